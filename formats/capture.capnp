@@ -1,0 +1,139 @@
+@0xbd810584126bb2ae;
+# The trace of a capture. docs/format.md describes the file around it.
+# The reader enforces every rule stated here.
+
+using Cxx = import "/capnp/c++.capnp";
+$Cxx.namespace("torchrepro::schema");
+
+struct Capture {
+  facts @0 :List(Fact);
+  operators @1 :List(Operator);
+  storages @2 :List(Storage);
+  frames @3 :List(Frame);
+  ops @4 :List(Op);      # In the order in which they ended.
+  chunks @5 :List(Chunk);  # In file order, with no gap. Unpacked, they form one stream of bytes.
+}
+
+struct Chunk {
+  packedSize @0 :UInt32;
+  size @1 :UInt32;      # 1 byte to 1 MiB.
+  checksum @2 :UInt64;  # XXH3 of the packed bytes.
+}
+
+struct Blob {
+  offset @0 :Int64;  # With size, inside the stream that the chunks form.
+  size @1 :Int64;
+}
+
+struct Fact {
+  key @0 :Text;
+  value @1 :Text;
+}
+
+struct Device {
+  type @0 :Text;  # Lower-case letters, digits and underscores.
+  index @1 :Int8;
+}
+
+struct Storage {
+  device @0 :Device;
+  alignment @1 :UInt8;  # Its address modulo 256.
+}
+
+struct View {
+  storage @0 :UInt32;       # An index into storages.
+  dtype @1 :UInt8;          # A c10::ScalarType that formats/dtype.cpp lists.
+  offset @2 :Int64;         # In elements; not negative.
+  sizes @3 :List(Int64);    # Not negative.
+  strides @4 :List(Int64);  # In elements; one for each size; not negative.
+  conjugate @5 :Bool;
+  negative @6 :Bool;
+}
+
+struct Sparse {
+  enum Layout { coo @0; csr @1; csc @2; bsr @3; bsc @4; }
+  layout @0 :Layout;
+  sizes @1 :List(Int64);
+  coalesced @2 :Bool;
+  parts @3 :List(View);  # Two for coo, three for the others; the values come last.
+}
+
+struct Value {
+  union {
+    none @0 :Void;
+    boolean @1 :Bool;
+    integer @2 :Int64;
+    natural @3 :UInt64;  # For integers past Int64.
+    real @4 :Float64;
+    complex @5 :List(Float64);  # Two parts.
+    text @6 :Text;
+    device @7 :Device;
+    view @8 :View;
+    sparse @9 :Sparse;
+    opaque @10 :Text;
+    list @11 :List(Value);
+  }
+}
+
+struct Operator {
+  enum Effect { compute @0; view @1; allocate @2; external @3; }
+  enum Access { read @0; write @1; readWrite @2; shapeOnly @3; }
+  struct Parameter {
+    name @0 :Text;  # An identifier.
+    access @1 :Access;
+  }
+  name @0 :Text;      # Two identifiers joined by "::".
+  overload @1 :Text;  # An identifier, or empty.
+  effect @2 :Effect;
+  parameters @3 :List(Parameter);
+}
+
+struct Frame {
+  caller @0 :UInt32;  # Frames count from 1. 0, or a frame before this one.
+  file @1 :Text;
+  function @2 :Text;
+  line @3 :Int32;
+  text @4 :Text;
+  installed @5 :Bool;
+}
+
+struct Snapshot {
+  enum Kind { input @0; derived @1; unverified @2; }
+  kind @0 :Kind;
+  view @1 :View;
+  bytes @2 :Blob;  # Every element in row-major order, one element for all, or none if unsaved.
+}
+
+struct Extremes {
+  view @0 :View;
+  values @1 :Blob;       # Two elements: the smallest, then the largest.
+  smallestAt @2 :Int64;  # Row-major indices into the view.
+  largestAt @3 :Int64;
+}
+
+struct BatchTensor {
+  view @0 :View;
+  dim @1 :Int8;             # A dimension of the view, or -1 if all of it is one sample.
+  samples @2 :List(Int64);  # Empty, or one dataset index for each row; -1 where unknown.
+}
+
+struct Op {
+  enum Ending { returned @0; caught @1; raised @2; unfinished @3; }
+  enum Phase { forward @0; backward @1; optimizer @2; }
+  operatorId @0 :UInt32;      # An index into operators.
+  arguments @1 :List(Value);  # One for each parameter.
+  results @2 :List(Value);
+  ending @3 :Ending;
+  error @4 :Text;
+  phase @5 :Phase;
+  step @6 :Int64;
+  frame @7 :UInt32;         # 0, or a frame.
+  forwardFrame @8 :UInt32;  # The same.
+  settings @9 :UInt16;      # The bits of formats/kinds.h.
+  defaultDtype @10 :UInt8;  # A floating-point dtype.
+  randomState @11 :Blob;
+  random @12 :Bool;
+  snapshots @13 :List(Snapshot);
+  extremes @14 :List(Extremes);
+  batch @15 :List(BatchTensor);
+}

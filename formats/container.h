@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+
+// The fixed parts of a capture file: Header, chunks, the packed trace, Trailer.
+namespace torchrepro::container {
+
+static_assert(std::endian::native == std::endian::little);
+
+using Magic = std::array<char, 8>;
+
+// As in PNG, a transfer that converts line endings or strips the high bit spoils the magic number.
+constexpr Magic kMagic = {'\x89', 'T', 'R', 'P', '\r', '\n', '\x1a', '\n'};
+constexpr Magic kEndMagic = {'T', 'R', 'P', '-', 'E', 'N', 'D', '\n'};
+constexpr uint64_t kVersion = 1;
+constexpr int64_t kChunkSize = 1 << 20;
+
+struct Header {
+  Magic magic = kMagic;
+  uint64_t version = kVersion;
+};
+
+struct Trailer {
+  uint64_t packed_size = 0;  // Of the trace, which ends where the trailer starts.
+  uint64_t size = 0;
+  uint64_t checksum = 0;  // XXH3 of the packed trace.
+  Magic magic = kEndMagic;
+};
+
+struct Chunk {
+  uint32_t packed_size = 0;
+  uint32_t size = 0;
+  uint64_t checksum = 0;
+};
+
+// Where a blob lies in the stream that the chunks form.
+struct Place {
+  int64_t offset = 0;
+  int64_t size = 0;
+};
+
+}  // namespace torchrepro::container

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace torchrepro {
+
+// An element type, numbered as c10::ScalarType is. Only those that our own code names are listed.
+enum class DType : uint8_t { kUInt8 = 0, kInt64 = 4, kFloat32 = 6, kFloat64 = 7, kBool = 11 };
+
+enum class NumberKind : uint8_t { kBool, kInteger, kFloat, kComplex };
+
+struct DTypeInfo {
+  uint8_t code;
+  std::string_view name;      // As in `torch.float32`.
+  std::string_view cpp_name;  // As in `at::kFloat`.
+  int64_t size;
+  NumberKind kind;
+};
+
+// The dtype with this code, if a capture can hold it. Quantized and sub-byte types it cannot.
+std::optional<DType> dtype_from_code(int64_t code);
+
+const DTypeInfo& info(DType dtype);
+
+// Whether values are whole numbers or booleans, which every device computes alike.
+bool is_discrete(DType dtype);
+
+}  // namespace torchrepro

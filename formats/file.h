@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string_view>
+#include <utility>
+
+namespace torchrepro {
+
+// Owns a file descriptor.
+class Descriptor {
+ public:
+  Descriptor() = default;
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor();
+
+  [[nodiscard]] int get() const { return number_; }
+  int release() { return std::exchange(number_, -1); }
+  explicit operator bool() const { return number_ >= 0; }
+
+ private:
+  int number_ = -1;
+};
+
+// Throws std::system_error for errno, naming the action, if a system call returned a negative.
+int64_t checked(int64_t result, std::string_view action);
+
+void write_fully(int descriptor, std::span<const std::byte> bytes);
+
+// A file that only its owner can read, and that has its name only once it is whole.
+// Left unpublished, it is removed.
+class PendingFile {
+ public:
+  explicit PendingFile(const std::filesystem::path& folder);
+  PendingFile(const PendingFile&) = delete;
+  PendingFile& operator=(const PendingFile&) = delete;
+  ~PendingFile();
+
+  [[nodiscard]] int descriptor() const { return descriptor_.get(); }
+
+  // Replaces any file of that name.
+  void publish(const std::filesystem::path& path);
+
+  // Replaces nothing: adds "-2", "-3" and so on to the stem. Returns the name that it took.
+  std::filesystem::path publish_beside(const std::filesystem::path& path);
+
+ private:
+  std::filesystem::path temporary_;
+  Descriptor descriptor_;
+};
+
+void write_text_file(const std::filesystem::path& path, std::string_view text);
+
+// The folder that holds this path; "." for a bare name.
+std::filesystem::path folder_of(const std::filesystem::path& path);
+
+}  // namespace torchrepro

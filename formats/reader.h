@@ -1,0 +1,17 @@
+#pragma once
+
+#include <filesystem>
+
+#include "formats/capture_limits.h"
+#include "formats/file.h"
+#include "formats/trace.h"
+
+namespace torchrepro {
+
+// Reads and checks a capture. Its blobs keep the file open and unpack on demand.
+// Throws InputError, whose message starts with "cannot read <name>: ".
+Capture read_capture(Descriptor file, const std::string& name, const Limits& limits = {});
+
+Capture read_capture(const std::filesystem::path& path, const Limits& limits = {});
+
+}  // namespace torchrepro

@@ -1,0 +1,137 @@
+#include "formats/text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+#include <cmath>
+
+#include "formats/error.h"
+
+namespace torchrepro {
+namespace {
+
+constexpr std::string_view kSpace = " \t\r\n";
+
+bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+
+bool is_word_letter(char letter) {
+  return is_digit(letter) || letter == '_' || (letter >= 'a' && letter <= 'z') ||
+         (letter >= 'A' && letter <= 'Z');
+}
+
+std::string_view trimmed(std::string_view text) {
+  const size_t begin = text.find_first_not_of(kSpace);
+  if (begin == std::string_view::npos) return {};
+  return text.substr(begin, text.find_last_not_of(kSpace) + 1 - begin);
+}
+
+// The length of the first character, or 0 if it is malformed or would act on a terminal.
+size_t harmless_length(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
+  const size_t length = std::countl_one(lead);
+  if (length < 2 || length > 4 || length > text.size()) return 0;
+  uint32_t point = lead & (0x7fU >> length);
+  for (const char letter : text.substr(1, length - 1)) {
+    const auto byte = static_cast<unsigned char>(letter);
+    if ((byte & 0xc0U) != 0x80) return 0;
+    point = point << 6U | (byte & 0x3fU);
+  }
+  constexpr uint32_t kSmallest[] = {0, 0, 0xa0, 0x800, 0x10000};  // 0x80 to 0x9f are controls.
+  const auto among = [&](uint32_t first, uint32_t last) { return first <= point && point <= last; };
+  const bool malformed = point < kSmallest[length] || point > 0x10ffff || among(0xd800, 0xdfff);
+  const bool steers_layout = among(0x2028, 0x202e) || among(0x2066, 0x2069);
+  return malformed || steers_layout ? 0 : length;
+}
+
+std::string escape(std::string_view text, std::string_view kept) {
+  std::string out;
+  while (!text.empty()) {
+    const size_t length = kept.find(text[0]) != std::string_view::npos ? 1 : harmless_length(text);
+    out += length > 0 ? std::string(text.substr(0, length))
+                      : fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return out;
+}
+
+std::string without_numbers(std::string_view text) {
+  std::string out;
+  for (const char letter : text) {
+    if (!is_digit(letter)) {
+      out += letter;
+    } else if (!out.ends_with('#')) {
+      out += '#';
+    }
+  }
+  return out;
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) { return escape(text, ""); }
+
+std::string printable_lines(std::string_view text) { return escape(text, "\n\t"); }
+
+std::string first_line(std::string_view text) {
+  text = trimmed(text);
+  return std::string(trimmed(text.substr(0, text.find('\n'))));
+}
+
+bool is_identifier(std::string_view text) {
+  return !text.empty() && std::ranges::all_of(text, is_word_letter);
+}
+
+bool same_but_for_numbers(std::string_view left, std::string_view right) {
+  return without_numbers(first_line(left)) == without_numbers(first_line(right));
+}
+
+std::string format_size(int64_t bytes) {
+  if (bytes < 1000) return count_of(bytes, "byte");
+  auto amount = static_cast<double>(bytes) / 1000;
+  const char* unit = "kMGTPE";
+  for (; amount >= 999.5; ++unit) amount /= 1000;
+  return fmt::format("{:.{}f} {}B", amount, amount < 9.95 ? 1 : 0, *unit);
+}
+
+std::string count_of(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+int64_t parse_size(std::string_view text) {
+  const auto refuse = [&] {
+    return InputError(
+        fmt::format("'{}' is not a size. Write it like 512M, 2G or 1.5GiB.", printable(text)));
+  };
+  const auto rest = trimmed(text);
+  double amount = 0;
+  const auto [end, error] =
+      std::from_chars(rest.data(), rest.data() + rest.size(), amount, std::chars_format::fixed);
+  if (error != std::errc()) throw refuse();
+  std::string unit(trimmed(rest.substr(end - rest.data())));
+  std::ranges::transform(unit, unit.begin(), [](unsigned char c) { return std::tolower(c); });
+  if (!unit.empty() && unit != "b") {
+    const size_t power = std::string_view("kmgt").find(unit[0]);
+    const auto suffix = unit.substr(1);
+    if (power == std::string_view::npos) throw refuse();
+    if (!suffix.empty() && suffix != "b" && suffix != "i" && suffix != "ib") throw refuse();
+    amount = std::ldexp(amount, 10 * (static_cast<int>(power) + 1));
+  }
+  if (!std::isfinite(amount) || amount < 0 || amount > 0x1p62) throw refuse();
+  return static_cast<int64_t>(amount);
+}
+
+std::string shell_word(std::string_view text) {
+  const auto plain = [](char letter) {
+    return is_word_letter(letter) || std::string_view("./-+=:,@").find(letter) != std::string::npos;
+  };
+  if (!text.empty() && std::ranges::all_of(text, plain)) return std::string(text);
+  std::string out = "'";
+  for (const char letter : printable(text))
+    out += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return out + "'";
+}
+
+}  // namespace torchrepro

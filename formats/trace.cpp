@@ -1,0 +1,81 @@
+#include "formats/trace.h"
+
+namespace torchrepro {
+namespace {
+
+void for_each_argument(const Capture& capture, const Op& op, bool (*wanted)(Access),
+                       const ViewVisitor& visit) {
+  const auto& parameters = operator_of(capture, op).parameters;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (wanted(parameters[i].access)) for_each_view(op.arguments[i], visit);
+  }
+}
+
+}  // namespace
+
+void for_each_read(const Capture& capture, const Op& op, const ViewVisitor& visit) {
+  for_each_argument(capture, op, reads, visit);
+}
+
+void for_each_write(const Capture& capture, const Op& op, const ViewVisitor& visit) {
+  if (operator_of(capture, op).effect == Effect::kView) return;
+  for_each_argument(capture, op, writes, visit);
+  // A result may be an argument handed back, which the op then wrote only if it says so.
+  for_each_view(op.results, [&](const View& result) {
+    bool handed_back = false;
+    for_each_view(op.arguments, [&](const View& view) { handed_back |= view == result; });
+    if (!handed_back) visit(result);
+  });
+}
+
+const Operator& operator_of(const Capture& capture, const Op& op) {
+  return capture.operators[op.operator_id];
+}
+
+std::string full_name(const Operator& op) {
+  return op.overload.empty() ? op.name : op.name + "." + op.overload;
+}
+
+std::optional<size_t> find_parameter(const Operator& op, std::string_view name) {
+  for (size_t i = 0; i < op.parameters.size(); ++i) {
+    if (op.parameters[i].name == name) return i;
+  }
+  return std::nullopt;
+}
+
+const Value* find_argument(const Capture& capture, const Op& op, std::string_view name) {
+  const auto index = find_parameter(operator_of(capture, op), name);
+  return index ? &op.arguments[*index] : nullptr;
+}
+
+Device device_of(const Capture& capture, const Op& op) {
+  Device found;
+  const auto consider = [&](const Device& device) {
+    if (found.is_cpu() && !device.is_cpu()) found = device;
+  };
+  const auto consider_view = [&](const View& view) {
+    consider(capture.storages[view.storage].device);
+  };
+  for_each_view(op.results, consider_view);
+  for_each_view(op.arguments, consider_view);
+  for (const auto& argument : op.arguments) {
+    if (const auto* device = argument.as<Device>()) consider(*device);
+  }
+  return found;
+}
+
+std::string fact(const Capture& capture, std::string_view key) {
+  const auto found = capture.facts.find(key);
+  return found == capture.facts.end() ? std::string() : found->second;
+}
+
+const Frame* source_of(const Capture& capture, const Op& op) {
+  for (uint32_t id = op.forward_frame != 0 ? op.forward_frame : op.frame; id != 0;) {
+    const Frame& frame = capture.frames[id - 1];
+    if (!frame.installed) return &frame;
+    id = frame.caller;
+  }
+  return nullptr;
+}
+
+}  // namespace torchrepro

@@ -1,0 +1,193 @@
+#pragma once
+
+#include <complex>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "formats/blob.h"
+#include "formats/kinds.h"
+#include "formats/view.h"
+
+// A capture as plain values. capture.capnp states the rule for each field.
+namespace torchrepro {
+
+struct Device {
+  std::string type = "cpu";
+  int index = -1;
+
+  [[nodiscard]] bool is_cpu() const { return type == "cpu"; }
+  bool operator==(const Device&) const = default;
+};
+
+struct Storage {
+  Device device;
+  uint8_t alignment = 0;  // Its address modulo 256: kernels pick code paths by it.
+};
+
+// COO has the parts (indices, values); the other layouts have (compressed, plain, values).
+struct Sparse {
+  SparseLayout layout = SparseLayout::kCoo;
+  Shape sizes;
+  bool coalesced = false;
+  std::vector<View> parts;
+
+  bool operator==(const Sparse&) const = default;
+};
+
+// An argument that cannot be rebuilt: a process group, a stream, a quantized tensor.
+struct Opaque {
+  std::string what;
+
+  bool operator==(const Opaque&) const = default;
+};
+
+// An argument or result. A number in a tensor's place is a Python scalar, as in `x * 2`.
+struct Value {
+  using None = std::monostate;
+  using List = std::vector<Value>;
+
+  std::variant<None, bool, int64_t, uint64_t, double, std::complex<double>, std::string, Device,
+               View, Sparse, Opaque, List>
+      data;
+
+  template <typename T>
+  [[nodiscard]] const T* as() const {
+    return std::get_if<T>(&data);
+  }
+  template <typename T>
+  [[nodiscard]] T* as() {
+    return std::get_if<T>(&data);
+  }
+  bool operator==(const Value&) const = default;
+};
+
+struct Parameter {
+  std::string name;
+  Access access = Access::kRead;
+};
+
+struct Operator {
+  std::string name;  // With its namespace: "aten::add".
+  std::string overload;
+  Effect effect = Effect::kCompute;
+  std::vector<Parameter> parameters;
+};
+
+// What a view held just before an op ran.
+struct Snapshot {
+  SnapshotKind kind = SnapshotKind::kInput;
+  View view;
+  // Every element in row-major order, or one element that fills the view, or, if it could not be
+  // saved, nothing.
+  Blob bytes;
+};
+
+// The smallest and largest element of a checked operand that was too large to copy.
+struct Extremes {
+  View view;
+  Blob values;  // The smallest, then the largest, in the view's dtype.
+  int64_t smallest_at = 0;
+  int64_t largest_at = 0;
+};
+
+// A tensor that came out of a DataLoader, or a whole copy of one.
+struct BatchTensor {
+  static constexpr int kOneSample = -1;
+  static constexpr int64_t kUnknownSample = -1;
+
+  View view;
+  int dim = kOneSample;          // The dimension that counts samples.
+  std::vector<int64_t> samples;  // The dataset index of each row; empty if none is known.
+};
+
+struct Frame {
+  uint32_t caller = 0;  // Frames count from 1; 0 is no frame.
+  std::string file;
+  std::string function;
+  int line = 0;
+  std::string text;
+  bool installed = false;  // In an installed package or the standard library.
+};
+
+struct Op {
+  uint32_t operator_id = 0;
+  std::vector<Value> arguments;
+  std::vector<Value> results;
+  Ending ending = Ending::kReturned;
+  std::string error;
+  Phase phase = Phase::kForward;
+  int64_t step = 0;
+  uint32_t frame = 0;
+  uint32_t forward_frame = 0;  // In backward: where the autograd node was made.
+  Settings settings = kDefaultSettings;
+  DType default_dtype = DType::kFloat32;
+  Blob random_state;  // Of the generator that it drew from. Empty if it drew nothing.
+  bool random = false;
+  std::vector<Snapshot> snapshots;
+  std::vector<Extremes> extremes;
+  std::vector<BatchTensor> batch;
+};
+
+struct Capture {
+  std::map<std::string, std::string, std::less<>> facts;  // Keys are in facts.h.
+  std::vector<Operator> operators;
+  std::vector<Storage> storages;
+  std::vector<Frame> frames;
+  std::vector<Op> ops;
+};
+
+// Visits each strided tensor in a value, the parts of sparse ones included.
+template <typename V, typename Visit>
+void for_each_view(V& value, const Visit& visit) {
+  if constexpr (!std::is_same_v<std::remove_const_t<V>, Value>) {
+    for (auto& item : value) for_each_view(item, visit);
+  } else if (auto* view = value.template as<View>()) {
+    visit(*view);
+  } else if (auto* sparse = value.template as<Sparse>()) {
+    for (auto& part : sparse->parts) visit(part);
+  } else if (auto* list = value.template as<Value::List>()) {
+    for_each_view(*list, visit);
+  }
+}
+
+// Visits each view that an op names anywhere.
+template <typename O, typename Visit>
+void for_each_view_in_op(O& op, const Visit& visit) {
+  for_each_view(op.arguments, visit);
+  for_each_view(op.results, visit);
+  for (auto& snapshot : op.snapshots) visit(snapshot.view);
+  for (auto& extremes : op.extremes) visit(extremes.view);
+  for (auto& tensor : op.batch) visit(tensor.view);
+}
+
+using ViewVisitor = std::function<void(const View&)>;
+
+// Visits the arguments whose elements the op reads.
+void for_each_read(const Capture& capture, const Op& op, const ViewVisitor& visit);
+
+// Visits the arguments that the op writes to, and its results.
+void for_each_write(const Capture& capture, const Op& op, const ViewVisitor& visit);
+
+const Operator& operator_of(const Capture& capture, const Op& op);
+
+// "aten::add.Tensor"
+std::string full_name(const Operator& op);
+
+std::optional<size_t> find_parameter(const Operator& op, std::string_view name);
+
+// The argument with this name, or null.
+const Value* find_argument(const Capture& capture, const Op& op, std::string_view name);
+
+// The accelerator that the op ran on, or else the CPU.
+Device device_of(const Capture& capture, const Op& op);
+
+// The fact with this key, or an empty text.
+std::string fact(const Capture& capture, std::string_view key);
+
+// The user's own innermost frame for an op; for a backward op, that of its forward op.
+const Frame* source_of(const Capture& capture, const Op& op);
+
+}  // namespace torchrepro

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "formats/dtype.h"
+
+namespace torchrepro {
+
+using Shape = std::vector<int64_t>;
+
+// A half-open range of bytes in a storage.
+struct Range {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  [[nodiscard]] int64_t size() const { return end - begin; }
+  [[nodiscard]] bool contains(Range other) const {
+    return begin <= other.begin && other.end <= end;
+  }
+  [[nodiscard]] bool overlaps(Range other) const { return begin < other.end && other.begin < end; }
+  bool operator==(const Range&) const = default;
+};
+
+// A strided tensor. Tensors have no identity in a trace: two that alias name the same storage.
+struct View {
+  uint32_t storage = 0;
+  DType dtype = DType::kUInt8;
+  int64_t offset = 0;  // In elements, as are the strides.
+  Shape sizes;
+  Shape strides;
+  bool conjugate = false;
+  bool negative = false;
+
+  bool operator==(const View&) const = default;
+};
+
+Shape contiguous_strides(const Shape& sizes);
+View contiguous_view(uint32_t storage, DType dtype, const Shape& sizes);
+View byte_view(uint32_t storage, Range range);
+
+int64_t element_count(std::span<const int64_t> sizes);
+int64_t byte_count(const View& view);
+bool is_contiguous(const View& view);
+
+// From the view's first byte to its last, gaps included.
+Range extent(const View& view);
+
+// Visits every byte of the view, in ranges that are as long as its layout allows.
+void for_each_run(const View& view, const std::function<void(Range)>& visit);
+
+// The position of the element that comes at `index` in row-major order.
+Shape unravel(int64_t index, const Shape& sizes);
+
+// The byte at which an element starts.
+int64_t address_of(const View& view, const Shape& position);
+
+// The element that starts at this byte. Where elements share it, the one nearest the origin.
+std::optional<Shape> position_at(const View& view, int64_t address);
+
+}  // namespace torchrepro

@@ -1,0 +1,240 @@
+#include "formats/writer.h"
+
+#include <capnp/message.h>
+#include <capnp/serialize.h>
+#include <xxhash.h>
+#include <zstd.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "formats/capture.capnp.h"
+#include "formats/container.h"
+#include "formats/file.h"
+#include "formats/overloaded.h"
+
+namespace torchrepro {
+namespace {
+
+// Appends blobs to the file as one stream, cut into compressed chunks.
+class ChunkWriter {
+ public:
+  explicit ChunkWriter(int descriptor) : descriptor_(descriptor) {}
+
+  container::Place append(const Blob& blob) {
+    const int64_t start = flushed_ + used_;
+    for (int64_t done = 0; done < blob.size();) {
+      const int64_t count = std::min(blob.size() - done, container::kChunkSize - used_);
+      try {
+        blob.read(done, std::span(buffer_).subspan(used_, count));
+      } catch (const BlobLost&) {
+        return {};
+      }
+      done += count;
+      used_ += count;
+      if (used_ == container::kChunkSize) flush();
+    }
+    return {start, blob.size()};
+  }
+
+  const std::vector<container::Chunk>& finish() {
+    if (used_ > 0) flush();
+    return chunks_;
+  }
+
+  // Returns the packed size and its checksum.
+  std::pair<size_t, uint64_t> write_packed(std::span<const std::byte> bytes) {
+    packed_.resize(ZSTD_compressBound(bytes.size()));
+    const size_t size = ZSTD_compressCCtx(context_.get(), packed_.data(), packed_.size(),
+                                          bytes.data(), bytes.size(), /*compressionLevel=*/1);
+    if (ZSTD_isError(size) != 0) throw std::runtime_error(ZSTD_getErrorName(size));
+    write_fully(descriptor_, std::span(packed_).first(size));
+    return {size, XXH3_64bits(packed_.data(), size)};
+  }
+
+ private:
+  void flush() {
+    const auto [size, checksum] = write_packed(std::span(buffer_).first(used_));
+    chunks_.push_back({static_cast<uint32_t>(size), static_cast<uint32_t>(used_), checksum});
+    flushed_ += std::exchange(used_, 0);
+  }
+
+  int descriptor_;
+  std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> context_{ZSTD_createCCtx(), ZSTD_freeCCtx};
+  Bytes buffer_ = Bytes(container::kChunkSize);
+  Bytes packed_;
+  int64_t used_ = 0;
+  int64_t flushed_ = 0;
+  std::vector<container::Chunk> chunks_;
+};
+
+capnp::Text::Reader text(const std::string& value) { return {value.c_str(), value.size()}; }
+
+kj::ArrayPtr<const int64_t> array(const Shape& values) { return {values.data(), values.size()}; }
+
+// Fills the trace message, and sends the blobs that it meets to the chunks.
+class Encoder {
+ public:
+  explicit Encoder(ChunkWriter& chunks) : chunks_(chunks) {}
+
+  void put(schema::Capture::Builder out, const Capture& capture) {
+    auto facts = out.initFacts(capture.facts.size());
+    for (unsigned i = 0; const auto& [key, value] : capture.facts) {
+      facts[i].setKey(text(key));
+      facts[i++].setValue(text(value));
+    }
+    put_all(out.initOperators(capture.operators.size()), capture.operators);
+    put_all(out.initStorages(capture.storages.size()), capture.storages);
+    put_all(out.initFrames(capture.frames.size()), capture.frames);
+    put_all(out.initOps(capture.ops.size()), capture.ops);
+    const auto& chunks = chunks_.finish();
+    put_all(out.initChunks(chunks.size()), chunks);
+  }
+
+ private:
+  template <typename List, typename Item>
+  void put_all(List out, const std::vector<Item>& items) {
+    for (unsigned i = 0; i < items.size(); ++i) put(out[i], items[i]);
+  }
+
+  static void put(schema::Chunk::Builder out, const container::Chunk& chunk) {
+    out.setPackedSize(chunk.packed_size);
+    out.setSize(chunk.size);
+    out.setChecksum(chunk.checksum);
+  }
+
+  void put(schema::Blob::Builder out, const Blob& blob) {
+    const auto place = chunks_.append(blob);
+    out.setOffset(place.offset);
+    out.setSize(place.size);
+  }
+
+  static void put(schema::Device::Builder out, const Device& device) {
+    out.setType(text(device.type));
+    out.setIndex(static_cast<int8_t>(device.index));
+  }
+
+  static void put(schema::Storage::Builder out, const Storage& storage) {
+    put(out.initDevice(), storage.device);
+    out.setAlignment(storage.alignment);
+  }
+
+  static void put(schema::View::Builder out, const View& view) {
+    out.setStorage(view.storage);
+    out.setDtype(static_cast<uint8_t>(view.dtype));
+    out.setOffset(view.offset);
+    out.setSizes(array(view.sizes));
+    out.setStrides(array(view.strides));
+    out.setConjugate(view.conjugate);
+    out.setNegative(view.negative);
+  }
+
+  void put(schema::Sparse::Builder out, const Sparse& sparse) {
+    out.setLayout(static_cast<schema::Sparse::Layout>(sparse.layout));
+    out.setSizes(array(sparse.sizes));
+    out.setCoalesced(sparse.coalesced);
+    put_all(out.initParts(sparse.parts.size()), sparse.parts);
+  }
+
+  void put(schema::Value::Builder out, const Value& value) {
+    std::visit(Overloaded{
+                   [&](Value::None) { out.setNone(); },
+                   [&](bool held) { out.setBoolean(held); },
+                   [&](int64_t held) { out.setInteger(held); },
+                   [&](uint64_t held) { out.setNatural(held); },
+                   [&](double held) { out.setReal(held); },
+                   [&](std::complex<double> held) { out.setComplex({held.real(), held.imag()}); },
+                   [&](const std::string& held) { out.setText(text(held)); },
+                   [&](const Device& held) { put(out.initDevice(), held); },
+                   [&](const View& held) { put(out.initView(), held); },
+                   [&](const Sparse& held) { put(out.initSparse(), held); },
+                   [&](const Opaque& held) { out.setOpaque(text(held.what)); },
+                   [&](const Value::List& held) { put_all(out.initList(held.size()), held); },
+               },
+               value.data);
+  }
+
+  static void put(schema::Operator::Parameter::Builder out, const Parameter& parameter) {
+    out.setName(text(parameter.name));
+    out.setAccess(static_cast<schema::Operator::Access>(parameter.access));
+  }
+
+  void put(schema::Operator::Builder out, const Operator& op) {
+    out.setName(text(op.name));
+    out.setOverload(text(op.overload));
+    out.setEffect(static_cast<schema::Operator::Effect>(op.effect));
+    put_all(out.initParameters(op.parameters.size()), op.parameters);
+  }
+
+  static void put(schema::Frame::Builder out, const Frame& frame) {
+    out.setCaller(frame.caller);
+    out.setFile(text(frame.file));
+    out.setFunction(text(frame.function));
+    out.setLine(frame.line);
+    out.setText(text(frame.text));
+    out.setInstalled(frame.installed);
+  }
+
+  void put(schema::Snapshot::Builder out, const Snapshot& snapshot) {
+    out.setKind(static_cast<schema::Snapshot::Kind>(snapshot.kind));
+    put(out.initView(), snapshot.view);
+    put(out.initBytes(), snapshot.bytes);
+  }
+
+  void put(schema::Extremes::Builder out, const Extremes& extremes) {
+    put(out.initView(), extremes.view);
+    put(out.initValues(), extremes.values);
+    out.setSmallestAt(extremes.smallest_at);
+    out.setLargestAt(extremes.largest_at);
+  }
+
+  static void put(schema::BatchTensor::Builder out, const BatchTensor& tensor) {
+    put(out.initView(), tensor.view);
+    out.setDim(static_cast<int8_t>(tensor.dim));
+    out.setSamples(array(tensor.samples));
+  }
+
+  void put(schema::Op::Builder out, const Op& op) {
+    out.setOperatorId(op.operator_id);
+    put_all(out.initArguments(op.arguments.size()), op.arguments);
+    put_all(out.initResults(op.results.size()), op.results);
+    out.setEnding(static_cast<schema::Op::Ending>(op.ending));
+    if (!op.error.empty()) out.setError(text(op.error));
+    out.setPhase(static_cast<schema::Op::Phase>(op.phase));
+    out.setStep(op.step);
+    out.setFrame(op.frame);
+    out.setForwardFrame(op.forward_frame);
+    out.setSettings(op.settings);
+    out.setDefaultDtype(static_cast<uint8_t>(op.default_dtype));
+    if (!op.random_state.empty()) put(out.initRandomState(), op.random_state);
+    out.setRandom(op.random);
+    put_all(out.initSnapshots(op.snapshots.size()), op.snapshots);
+    put_all(out.initExtremes(op.extremes.size()), op.extremes);
+    put_all(out.initBatch(op.batch.size()), op.batch);
+  }
+
+  ChunkWriter& chunks_;
+};
+
+}  // namespace
+
+void write_capture(const Capture& capture, int descriptor) {
+  const container::Header header;
+  write_fully(descriptor, std::as_bytes(std::span(&header, 1)));
+  ChunkWriter chunks(descriptor);
+  capnp::MallocMessageBuilder message;
+  Encoder(chunks).put(message.initRoot<schema::Capture>(), capture);
+  const auto words = capnp::messageToFlatArray(message);
+  const auto trace = std::as_bytes(std::span(words.begin(), words.size()));
+  const auto [packed_size, checksum] = chunks.write_packed(trace);
+  const container::Trailer trailer{packed_size, trace.size(), checksum};
+  write_fully(descriptor, std::as_bytes(std::span(&trailer, 1)));
+}
+
+void write_capture(const Capture& capture, const std::filesystem::path& path) {
+  PendingFile file(folder_of(path));
+  write_capture(capture, file.descriptor());
+  file.publish(path);
+}
+
+}  // namespace torchrepro
