@@ -1,0 +1,110 @@
+#include "device/device.h"
+
+#include <ATen/Context.h>
+#include <ATen/DeviceAccelerator.h>
+#include <ATen/core/Tensor.h>
+#include <c10/core/DeviceGuard.h>
+#include <c10/core/Event.h>
+#include <c10/core/impl/DeviceGuardImplInterface.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "device/cuda.h"
+#include "device/tensors.h"
+
+namespace torchrepro::device {
+namespace {
+
+void copy(std::span<std::byte> to, const void* from, c10::Device device, bool non_blocking) {
+  const Unobserved unobserved;
+  const auto size = static_cast<int64_t>(to.size());
+  borrow_bytes(to.data(), size, c10::kCPU).copy_(borrow_bytes(from, size, device), non_blocking);
+}
+
+bool mentions(std::string_view message, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words, [&](auto word) { return message.find(word) != message.npos; });
+}
+
+}  // namespace
+
+std::optional<c10::Device> open_accelerator() {
+  cuda::load_torch_kernels();
+  try {
+    const auto type = at::accelerator::getAccelerator();
+    if (!type || at::accelerator::deviceCount() == 0) return std::nullopt;
+    at::globalContext().lazyInitDevice(*type);
+    return c10::Device(*type, 0);
+  } catch (const c10::Error&) {
+    return std::nullopt;
+  }
+}
+
+c10::Stream current_stream(c10::Device device) {
+  return c10::impl::getDeviceGuardImpl(device.type())->getStream(device);
+}
+
+bool is_capturing(c10::Stream stream) {
+  if (stream.device_type() != c10::kCUDA) return false;
+  const c10::DeviceGuard guard(stream.device());
+  return cuda::is_capturing(stream.native_handle());
+}
+
+bool pin(std::span<std::byte> memory, c10::Device device) {
+  // c10 has no call that pins existing memory, so this is the one step that a device type must add.
+  if (!device.is_cuda()) return true;
+  const c10::DeviceGuard guard(device);
+  return cuda::register_host_memory(memory);
+}
+
+void start_copy_to_host(std::span<std::byte> to, const void* from, c10::Device device) {
+  copy(to, from, device, /*non_blocking=*/true);
+}
+
+void copy_to_host(std::span<std::byte> to, const void* from, c10::Device device) {
+  copy(to, from, device, /*non_blocking=*/false);
+}
+
+std::optional<std::string> wait(c10::Device device) {
+  if (device.is_cpu()) return std::nullopt;
+  try {
+    c10::impl::getDeviceGuardImpl(device.type())->synchronizeDevice(device.index());
+    return std::nullopt;
+  } catch (const std::exception& error) {
+    return message_of(error);
+  }
+}
+
+Health probe(c10::Device device, std::chrono::milliseconds patience) {
+  using Clock = std::chrono::steady_clock;
+  try {
+    const auto stream = current_stream(device);
+    if (is_capturing(stream)) return {};
+    c10::Event event(device.type());
+    event.record(stream);
+    for (const auto deadline = Clock::now() + patience; !event.query();) {
+      if (Clock::now() > deadline) return {};
+      std::this_thread::yield();
+    }
+    return {true, ""};
+  } catch (const std::exception& error) {
+    return {false, message_of(error)};
+  }
+}
+
+bool is_device_error(std::string_view message) {
+  return mentions(message, {"CUDA error", "cuDNN error", "CUBLAS_STATUS_", "CUDNN_STATUS_",
+                            "cuFFT error", "cusolver error", "HIP error", "NCCL error",
+                            "unable to find an engine", "valid cuDNN algorithm"});
+}
+
+bool is_out_of_memory(std::string_view message) {
+  return mentions(message, {"out of memory", "can't allocate memory", "std::bad_alloc"});
+}
+
+std::string message_of(const std::exception& error) {
+  const auto* ours = dynamic_cast<const c10::Error*>(&error);
+  return ours != nullptr ? ours->what_without_backtrace() : error.what();
+}
+
+}  // namespace torchrepro::device

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <c10/core/Device.h>
+#include <c10/core/Stream.h>
+
+#include <chrono>
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+
+// The one seam to an accelerator. Nothing here reads a device pointer from the host.
+namespace torchrepro::device {
+
+// Initialises the first device of this process's accelerator, if it has one that works.
+std::optional<c10::Device> open_accelerator();
+
+c10::Stream current_stream(c10::Device device);
+
+// Whether work on this stream goes into a graph instead of being run.
+bool is_capturing(c10::Stream stream);
+
+// Lets copies into this memory run asynchronously. Returns false, leaving no error behind for the
+// job to meet, if the device refuses.
+bool pin(std::span<std::byte> memory, c10::Device device);
+
+// Queues a copy on the current stream, into memory that one call of `pin` covered.
+void start_copy_to_host(std::span<std::byte> to, const void* from, c10::Device device);
+
+void copy_to_host(std::span<std::byte> to, const void* from, c10::Device device);
+
+// Waits for the device. Returns its error if it has one.
+std::optional<std::string> wait(c10::Device device);
+
+// Waits for the current stream, but not for ever: a collective may never finish.
+struct Health {
+  bool idle = false;
+  std::string error;
+};
+Health probe(c10::Device device, std::chrono::milliseconds patience);
+
+// Whether an error's text is that of a device or its libraries, and so may belong to an earlier op.
+bool is_device_error(std::string_view message);
+
+bool is_out_of_memory(std::string_view message);
+
+// The error's own words, without the C++ backtrace that c10 adds.
+std::string message_of(const std::exception& error);
+
+}  // namespace torchrepro::device

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "formats/trace.h"
+
+// The operands whose values a kernel checks, or should. The recorder saves them as witnesses, and
+// the replayer applies the rule itself.
+namespace torchrepro::ops {
+
+enum class Rule : uint8_t {
+  kIndex,         // 0 <= x < bound
+  kWrappedIndex,  // -bound <= x < bound
+  kIndexList,     // A wrapped index for each dimension of the bounded tensor.
+  kProbability,   // 0 <= x <= 1
+  kNonNegative,   // x >= 0
+  kDistribution,  // Finite, x >= 0, and no row is all zero.
+  kNonZero,       // x != 0
+};
+
+// Where the size comes from that an index must stay below.
+struct Bound {
+  enum class Kind : uint8_t {
+    kNone,
+    kFirstDim,  // Of a tensor argument.
+    kLastDim,
+    kClassDim,  // Dimension 1, or 0 without a batch.
+    kNamedDim,  // The dimension that the argument "dim" names.
+    kElements,
+    kNumber,  // An integer argument, or the product of a list.
+  };
+  Kind kind = Kind::kNone;
+  std::string_view argument;
+};
+
+// What the operand means to a user, which decides the wording and the advice.
+enum class Role : uint8_t { kLabel, kToken, kIndex, kProbability, kCount, kValue };
+
+struct Check {
+  std::string_view op;
+  std::string_view operand;
+  Role role;
+  Rule rule;
+  Bound bound = {};
+  std::string_view exempt = {};  // An argument that names one more valid value.
+  // If this argument is given, the CPU kernel accepts the bad value or crashes on it.
+  std::string_view unsafe_with = {};
+};
+
+// The rows for an operator, in the order in which its kernel checks them.
+std::vector<const Check*> checks_of(const Operator& op);
+
+// Whether the CPU kernel can be trusted to raise an error for an operand that breaks the rule.
+bool cpu_raises(const Check& check, const Capture& capture, const Op& op);
+
+// One tensor to check. An index list gives one for each of its integer tensors.
+struct CheckedOperand {
+  const Check* check;
+  View view;
+  std::optional<int64_t> limit;
+  std::optional<int64_t> exempt;
+};
+
+// Leaves out an operand whose shape or dtype the kernel would refuse before reading it.
+std::vector<CheckedOperand> checked_operands(const Capture& capture, const Op& op);
+
+// A value that keeps the rule, in any position.
+int64_t valid_value(Rule rule);
+
+// Composite ops that check values themselves on the CPU, before any backend op is called.
+bool checks_above_backend(std::string_view name);
+
+}  // namespace torchrepro::ops

@@ -1,0 +1,53 @@
+#include "ops/settings.h"
+
+#include <ATen/Context.h>
+#include <c10/core/GradMode.h>
+
+namespace torchrepro::ops {
+namespace {
+
+struct Tf32Switch {
+  Settings bit;
+  at::Float32Op op;
+};
+
+constexpr Tf32Switch kTf32Switches[] = {{kTf32Matmul, at::Float32Op::MATMUL},
+                                        {kTf32Convolution, at::Float32Op::CONV},
+                                        {kTf32Rnn, at::Float32Op::RNN}};
+
+}  // namespace
+
+Settings current_settings(bool on_accelerator) {
+  const auto& context = at::globalContext();
+  Settings settings = 0;
+  const auto put = [&](Settings bit, bool on) { settings |= on ? bit : 0; };
+  put(kGradEnabled, c10::GradMode::is_enabled());
+  put(kDeterministic,
+      context.deterministicAlgorithms() && !context.deterministicAlgorithmsWarnOnly());
+  put(kMkldnnEnabled, context.userEnabledMkldnn());
+  if (!on_accelerator) return settings | (kDefaultSettings & ~kMkldnnEnabled);
+  put(kCudnnEnabled, context.userEnabledCuDNN());
+  put(kCudnnBenchmark, context.benchmarkCuDNN());
+  put(kCudnnDeterministic, context.deterministicCuDNN());
+  for (const auto& [bit, op] : kTf32Switches) {
+    put(bit, context.float32Precision(at::Float32Backend::CUDA, op) == at::Float32Precision::TF32);
+  }
+  return settings;
+}
+
+void apply_settings(Settings settings) {
+  auto& context = at::globalContext();
+  const auto on = [&](Settings bit) { return (settings & bit) != 0; };
+  c10::GradMode::set_enabled(on(kGradEnabled));
+  context.setDeterministicAlgorithms(on(kDeterministic), /*warn_only=*/false);
+  context.setUserEnabledMkldnn(on(kMkldnnEnabled));
+  context.setUserEnabledCuDNN(on(kCudnnEnabled));
+  context.setBenchmarkCuDNN(on(kCudnnBenchmark));
+  context.setDeterministicCuDNN(on(kCudnnDeterministic));
+  for (const auto& [bit, op] : kTf32Switches) {
+    context.setFloat32Precision(at::Float32Backend::CUDA, op,
+                                on(bit) ? at::Float32Precision::TF32 : at::Float32Precision::IEEE);
+  }
+}
+
+}  // namespace torchrepro::ops
