@@ -1,0 +1,212 @@
+#include "python/native/batches.h"
+
+#include <ATen/Dispatch.h>
+#include <torch/csrc/autograd/python_variable.h>
+
+#include <cstring>
+#include <numeric>
+
+#include "recorder/collation.h"
+#include "recorder/encoder.h"
+#include "recorder/recorder.h"
+
+namespace torchrepro::python {
+namespace {
+
+namespace py = pybind11;
+using recorder::Field;
+using recorder::Rows;
+
+constexpr int kDeepest = 5;
+constexpr size_t kMostLeaves = 4096;
+
+bool is_number(py::handle value) { return PyLong_Check(value.ptr()) || PyFloat_Check(value.ptr()); }
+
+bool is_sequence(py::handle value) {
+  return PyList_Check(value.ptr()) || PyTuple_Check(value.ptr());
+}
+
+std::span<PyObject*> items_of(py::handle sequence) {
+  return {PySequence_Fast_ITEMS(sequence.ptr()),
+          static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence.ptr()))};
+}
+
+// Reads containers directly, so that none of the user's own methods runs.
+void add_leaves(py::handle value, std::vector<py::object>& leaves, int depth = 0) {
+  PyObject* object = value.ptr();
+  if (depth > kDeepest || leaves.size() >= kMostLeaves || PyBytes_Check(object)) return;
+  const bool numbers = depth > 0 && PyList_Check(object) && !items_of(value).empty() &&
+                       is_number(items_of(value).front()) && is_number(items_of(value).back());
+  if (THPVariable_Check(object) || is_number(value) || numbers ||
+      PyObject_CheckBuffer(object) != 0) {
+    leaves.push_back(py::reinterpret_borrow<py::object>(value));
+  } else if (is_sequence(value)) {
+    for (PyObject* item : items_of(value)) add_leaves(item, leaves, depth + 1);
+  } else if (PyDict_Check(object)) {
+    for (const auto item : py::reinterpret_borrow<py::dict>(value)) {
+      add_leaves(item.second, leaves, depth + 1);
+    }
+  } else if (depth < 2 && Py_TYPE(object)->tp_dictoffset != 0 && PyCallable_Check(object) == 0) {
+    // A dataclass, or a mapping like transformers' BatchEncoding.
+    const auto attributes =
+        py::reinterpret_steal<py::object>(PyObject_GenericGetDict(object, nullptr));
+    if (attributes) add_leaves(attributes, leaves, depth + 1);
+    PyErr_Clear();
+  }
+}
+
+std::vector<py::object> tensors_in(py::handle batch) {
+  std::vector<py::object> leaves;
+  add_leaves(batch, leaves);
+  std::erase_if(leaves, [](const py::object& leaf) { return !THPVariable_Check(leaf.ptr()); });
+  return leaves;
+}
+
+Field strided_field(const void* data, c10::ScalarType dtype, Shape sizes, Shape byte_strides) {
+  return {
+      std::move(sizes), [data, dtype, strides = std::move(byte_strides)](const Shape& position) {
+        const auto* element =
+            static_cast<const char*>(data) +
+            std::inner_product(position.begin(), position.end(), strides.begin(), int64_t{0});
+        return AT_DISPATCH_ALL_TYPES_AND3(at::kBool, at::kHalf, at::kBFloat16, dtype, "rows", [&] {
+          scalar_t value{};
+          std::memcpy(static_cast<void*>(&value), element, sizeof value);
+          return static_cast<double>(value);
+        });
+      }};
+}
+
+// Equal to nothing, so that it is evidence of nothing.
+Field unreadable(Shape sizes) {
+  return {std::move(sizes), [](const Shape&) {
+            static double next = 0;
+            return -1e300 * ++next;
+          }};
+}
+
+bool is_readable(c10::ScalarType dtype) {
+  return dtype <= at::kDouble || dtype == at::kBool || dtype == at::kBFloat16;
+}
+
+Field tensor_field(const at::Tensor& tensor) {
+  const auto& impl = *tensor.unsafeGetTensorImpl();
+  if (!recorder::is_plain(impl)) return unreadable({});
+  if (!impl.is_cpu() || !is_readable(tensor.scalar_type())) return unreadable(impl.sizes().vec());
+  auto strides = impl.strides().vec();
+  for (auto& stride : strides) stride *= tensor.element_size();
+  return strided_field(impl.data(), tensor.scalar_type(), impl.sizes().vec(), std::move(strides));
+}
+
+Field buffer_field(py::handle array, std::vector<py::buffer_info>& held) {
+  static const std::unordered_map<std::string, c10::ScalarType> dtypes = {
+      {"?", at::kBool}, {"B", at::kByte}, {"b", at::kChar}, {"h", at::kShort}, {"i", at::kInt},
+      {"l", at::kLong}, {"q", at::kLong}, {"e", at::kHalf}, {"f", at::kFloat}, {"d", at::kDouble}};
+  try {
+    const auto& buffer = held.emplace_back(py::reinterpret_borrow<py::buffer>(array).request());
+    const auto dtype = dtypes.find(buffer.format);
+    if (dtype == dtypes.end()) return unreadable({});
+    return strided_field(buffer.ptr, dtype->second, {buffer.shape.begin(), buffer.shape.end()},
+                         {buffer.strides.begin(), buffer.strides.end()});
+  } catch (const py::error_already_set&) {
+    return unreadable({});
+  }
+}
+
+double number_of(py::handle value) {
+  if (PyFloat_Check(value.ptr())) return PyFloat_AS_DOUBLE(value.ptr());
+  int overflow = 0;
+  if (!PyLong_Check(value.ptr())) return unreadable({}).at({});
+  return static_cast<double>(PyLong_AsLongLongAndOverflow(value.ptr(), &overflow));
+}
+
+// The field borrows the leaf.
+Field field_of(py::handle leaf, std::vector<py::buffer_info>& held) {
+  if (THPVariable_Check(leaf.ptr())) {
+    auto field = tensor_field(THPVariable_Unpack(leaf.ptr()));
+    field.identity = leaf.ptr();
+    return field;
+  }
+  if (is_number(leaf)) return {{}, [leaf](const Shape&) { return number_of(leaf); }};
+  if (!is_sequence(leaf)) return buffer_field(leaf, held);
+  return {{std::ssize(items_of(leaf))},
+          [leaf](const Shape& position) { return number_of(items_of(leaf)[position[0]]); }};
+}
+
+std::vector<Rows> unpack(std::string_view bytes) {
+  std::vector<int64_t> numbers(bytes.size() / sizeof(int64_t));
+  std::memcpy(numbers.data(), bytes.data(), numbers.size() * sizeof(int64_t));
+  std::vector<Rows> all;
+  for (auto at = numbers.begin(); at != numbers.end(); at += 2 + at[1]) {
+    all.push_back({static_cast<int>(at[0]), {at + 2, at + 2 + at[1]}});
+  }
+  return all;
+}
+
+// -1 for a key that is no integer, as a sampler of names gives.
+std::vector<int64_t> dataset_indices(py::handle indices) {
+  std::vector<int64_t> numbers;
+  if (!is_sequence(indices)) return numbers;
+  for (PyObject* index : items_of(indices)) {
+    if (THPVariable_Check(index)) {
+      const auto field = tensor_field(THPVariable_Unpack(index));
+      const bool scalar = field.sizes.empty() && field.at({}) >= 0;
+      numbers.push_back(scalar ? static_cast<int64_t>(field.at({})) : -1);
+    } else {
+      numbers.push_back(PyIndex_Check(index) != 0
+                            ? std::max<int64_t>(PyNumber_AsSsize_t(index, nullptr), -1)
+                            : -1);
+      PyErr_Clear();
+    }
+  }
+  return numbers;
+}
+
+}  // namespace
+
+py::bytes find_rows(py::handle samples, py::handle batch) {
+  std::vector<py::buffer_info> held;
+  std::vector<std::vector<py::object>> leaves;
+  std::vector<std::vector<Field>> sample_fields;
+  for (PyObject* sample : items_of(samples)) {
+    add_leaves(sample, leaves.emplace_back(), PyList_Check(sample) ? 1 : 0);
+    auto& fields = sample_fields.emplace_back();
+    for (const auto& leaf : leaves.back()) fields.push_back(field_of(leaf, held));
+  }
+  std::vector<Field> batch_fields;
+  for (const auto& tensor : leaves.emplace_back(tensors_in(batch))) {
+    batch_fields.push_back(field_of(tensor, held));
+  }
+  std::vector<int64_t> numbers;
+  for (const auto& [dim, order] : recorder::find_rows(sample_fields, batch_fields)) {
+    numbers.insert(numbers.end(), {dim, std::ssize(order)});
+    numbers.insert(numbers.end(), order.begin(), order.end());
+  }
+  return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(int64_t)};
+}
+
+void label_batch(py::handle batch, py::handle rows, py::handle indices) {
+  const auto tensors = tensors_in(batch);
+  const auto samples = dataset_indices(indices);
+  std::vector<Rows> found;
+  if (PyBytes_Check(rows.ptr())) {
+    found = unpack(py::reinterpret_borrow<py::bytes>(rows));
+  } else if (!rows.is_none()) {
+    found.assign(tensors.size(), {rows.cast<int>(), Shape(samples.size())});
+    for (auto& [dim, order] : found) std::iota(order.begin(), order.end(), 0);
+  }
+  if (found.size() != tensors.size()) found.assign(tensors.size(), {});
+
+  std::vector<recorder::BatchPart> parts;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const auto& tensor = THPVariable_Unpack(tensors[i].ptr());
+    if (!recorder::is_plain(*tensor.unsafeGetTensorImpl())) continue;
+    auto& [dim, order] = found[i];
+    const int64_t count = dim < 0 ? 1 : dim < tensor.dim() ? tensor.size(dim) : -1;
+    if (count != std::ssize(order) || samples.empty()) found[i] = {};
+    for (auto& row : order) row = row >= 0 && row < std::ssize(samples) ? samples[row] : -1;
+    parts.push_back({&tensor, dim, std::move(order)});
+  }
+  recorder::label_batch(parts);
+}
+
+}  // namespace torchrepro::python

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+// Batches and samples are nested lists, tuples, mappings and objects. Their tensors are always
+// visited in the same order, which pinning and the trip from a worker keep.
+namespace torchrepro::python {
+
+// The rows of each tensor in a collated batch, as bytes that any container passes on untouched.
+pybind11::bytes find_rows(pybind11::handle samples, pybind11::handle batch);
+
+// `rows` is what find_rows gave, or a dimension that counts samples in every tensor, or None.
+// `indices` lists the samples' dataset indices, or is None.
+void label_batch(pybind11::handle batch, pybind11::handle rows, pybind11::handle indices);
+
+}  // namespace torchrepro::python

@@ -1,0 +1,1 @@
+"""Records the step in which a PyTorch job fails. See `torchrepro --help`."""

@@ -1,0 +1,129 @@
+"""Labels each batch of a DataLoader with its dataset indices, and keeps the loading unrecorded."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from torch.utils.data import Subset, dataloader
+from torch.utils.data._utils import collate, pin_memory
+
+from . import _native
+
+_Iterator = Any  # One of torch's own iterators, whose private attributes we read.
+_Method = Callable[..., Any]
+_OWN_ITERATORS = (
+    dataloader._SingleProcessDataLoaderIter,
+    dataloader._MultiProcessingDataLoaderIter,
+)
+
+
+class _Collated(NamedTuple):
+    """A batch on its way from a custom collate function, with where that put each sample."""
+
+    batch: object
+    rows: bytes
+
+
+class _WatchedCollate:
+    def __init__(self, collate_fn: Callable[[Any], object]) -> None:
+        self.collate_fn = collate_fn
+
+    def __call__(self, samples: object) -> object:
+        if not isinstance(samples, list):
+            return self.collate_fn(samples)
+        as_fetched = samples.copy()  # It may sort them in place.
+        batch = self.collate_fn(samples)
+        return _Collated(batch, _native.find_rows(as_fetched, batch))
+
+
+def _dataset_indices(dataset: object, indices: list[Any]) -> list[Any] | None:
+    """Looks through Subset, whose own positions mean nothing to the user after random_split."""
+    while type(dataset) is Subset:
+        if not isinstance(dataset.indices, list | tuple | range) and not hasattr(
+            dataset.indices, "tolist"
+        ):
+            return None
+        indices = [dataset.indices[index] for index in indices]
+        dataset = dataset.dataset
+    return indices
+
+
+def _label(iterator: _Iterator, data: object, index: Any) -> object:
+    rows: bytes | int | None = None
+    if isinstance(data, _Collated):
+        data, rows = data
+    elif iterator._collate_fn is collate.default_collate:
+        rows = 0
+    if not iterator._auto_collation:
+        index, rows = [index], -1
+    try:
+        indices = _dataset_indices(iterator._dataset, index)
+    except (TypeError, IndexError):  # The job is about to hear of it from the dataset itself.
+        indices = None
+    _native.label_batch(data, rows, indices)
+    return data
+
+
+def _init(original: _Method, iterator: _Iterator, loader: object) -> None:
+    original(iterator, loader)
+    iterator._torchrepro_indices = {}
+    # Only these two are sure to pass their batches through the methods that unwrap them.
+    if (
+        type(iterator) in _OWN_ITERATORS
+        and iterator._auto_collation
+        and iterator._dataset_kind == dataloader._DatasetKind.Map
+        and iterator._collate_fn is not collate.default_collate
+    ):
+        iterator._collate_fn = _WatchedCollate(iterator._collate_fn)
+
+
+def _next_index(original: _Method, iterator: _Iterator) -> object:
+    index = original(iterator)
+    if type(iterator) in _OWN_ITERATORS:
+        # A sampler may refill one list for every batch.
+        kept = index.copy() if isinstance(index, list) else index
+        iterator._torchrepro_indices[getattr(iterator, "_send_idx", None)] = kept
+    return index
+
+
+def _fetch_here(original: _Method, iterator: _Iterator) -> object:
+    return _label(iterator, original(iterator), iterator._torchrepro_indices.pop(None, None))
+
+
+def _receive_from_worker(original: _Method, iterator: _Iterator) -> tuple[object, object]:
+    task, data = original(iterator)
+    index = iterator._torchrepro_indices.pop(task, None) if isinstance(task, int) else None
+    return task, _label(iterator, data, index)
+
+
+def _unrecorded(original: _Method, *args: object) -> object:
+    _native.pause()
+    try:
+        return original(*args)
+    finally:
+        _native.resume()
+
+
+def _next(original: _Method, iterator: _Iterator) -> object:
+    batch = _unrecorded(original, iterator)
+    _native.begin_batch()
+    return batch
+
+
+def _wrap(owner: object, name: str, around: _Method) -> None:
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def wrapper(*args: object) -> object:
+        return around(original, *args)
+
+    setattr(owner, name, wrapper)
+
+
+def watch() -> None:
+    _wrap(dataloader._BaseDataLoaderIter, "__init__", _init)
+    _wrap(dataloader._BaseDataLoaderIter, "__next__", _next)
+    _wrap(dataloader._BaseDataLoaderIter, "_next_index", _next_index)
+    _wrap(dataloader._SingleProcessDataLoaderIter, "_next_data", _fetch_here)
+    _wrap(dataloader._MultiProcessingDataLoaderIter, "_get_data", _receive_from_worker)
+    _wrap(pin_memory, "_pin_memory_loop", _unrecorded)

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <c10/core/Stream.h>
+
+#include <optional>
+#include <vector>
+
+#include "device/scratch.h"
+#include "recorder/journal.h"
+
+namespace torchrepro::recorder {
+
+// The recorder's own work on the job's streams: copies into the journal, and the marks behind them
+// that say they have landed. It never waits.
+//
+// Our copy may be the first to meet a fault of the job's. Such an error is swallowed here, and
+// ends our work for the window: the job's next op will raise it. Not thread-safe.
+class DeviceQueue {
+ public:
+  explicit DeviceQueue(Journal& journal) : journal_(journal), scratch_(journal::kMark) {}
+
+  // Notes an op of the job's on this device's current stream.
+  void note_op(c10::Device device);
+
+  // The journal's number for the current stream, or 0 if nothing can be queued on it now.
+  uint32_t usable_stream(c10::Device device);
+
+  // These append pieces to the journal, and return whether they queued them all.
+  bool copy(uint32_t stream, const std::byte* from, int64_t size, Need need);
+  bool copy_extremes(uint32_t stream, const at::Tensor& tensor);
+
+  // Puts a mark on each stream that has at least this many copies without one.
+  void mark_copies(int least);
+
+  // Marks each stream that was used since the last seal, and returns the words to watch.
+  // If that fails, the streams stay due for the next seal.
+  std::optional<std::vector<const int64_t*>> seal();
+
+  [[nodiscard]] int64_t launches() const { return launches_; }
+  [[nodiscard]] int64_t job_ops() const { return job_ops_; }
+  [[nodiscard]] std::vector<c10::Device> devices() const;
+
+ private:
+  struct Stream {
+    c10::Stream stream;
+    bool used = false;
+    int unmarked = 0;
+  };
+
+  uint32_t number_of(c10::Device device);
+  std::span<std::byte> reserve_pinned(uint32_t stream, journal::Kind kind, size_t least,
+                                      size_t most, Need need);
+  const int64_t* mark(uint32_t stream);
+  template <typename Launch>
+  bool attempt(int launches, const Launch& launch);
+
+  Journal& journal_;
+  device::Scratch scratch_;
+  std::vector<Stream> streams_;  // Stream n is at n - 1.
+  int64_t launches_ = 0;
+  int64_t job_ops_ = 0;
+  bool refused_ = false;
+  bool can_pin_ = true;
+};
+
+}  // namespace torchrepro::recorder

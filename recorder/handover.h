@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "formats/file.h"
+#include "recorder/journal_layout.h"
+
+// How a process and the harvester talk: over a Unix stream socket that only their user may use.
+//
+// The process sends kJournal with the memfd attached, or kExcuse and a text. After an uncaught
+// exception it sends kFailed, and answers each Request with one byte, 1 if the bytes follow, until
+// a request for no bytes.
+namespace torchrepro::handover {
+
+// The environment that `torchrepro record` gives to the job.
+constexpr const char* kSocketVariable = "TORCHREPRO_SOCKET";
+constexpr const char* kMemoryVariable = "TORCHREPRO_MEMORY";
+constexpr const char* kFullVariable = "TORCHREPRO_FULL";
+
+enum class Message : char { kJournal = 'J', kExcuse = 'X', kFailed = 'F' };
+
+struct Request {
+  journal::Version version;
+  journal::Region region;
+  int64_t skip;
+  int64_t size;
+};
+
+// Both throw std::system_error.
+Descriptor listen(const std::string& name);
+Descriptor connect(const std::string& name);
+
+struct Peer {
+  Descriptor socket;
+  int pid;
+};
+
+// Nothing if no one is waiting, or if it is another user.
+std::optional<Peer> accept(int listener);
+
+// These return false if the other end has gone or has stopped answering.
+bool send(int socket, Message message, int attached = -1);
+bool receive(int socket, Message& message, Descriptor& attached);
+bool send_bytes(int socket, std::span<const std::byte> bytes);
+bool receive_bytes(int socket, std::span<std::byte> bytes);
+
+template <typename Value>
+bool send_value(int socket, const Value& value) {
+  return send_bytes(socket, std::as_bytes(std::span(&value, 1)));
+}
+
+template <typename Value>
+bool receive_value(int socket, Value& value) {
+  return receive_bytes(socket, std::as_writable_bytes(std::span(&value, 1)));
+}
+
+}  // namespace torchrepro::handover

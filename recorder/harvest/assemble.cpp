@@ -1,0 +1,175 @@
+#include "recorder/harvest/assemble.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "formats/facts.h"
+#include "recorder/harvest/decoder.h"
+#include "recorder/region.h"
+
+namespace torchrepro::harvest {
+namespace {
+
+using journal::Kind;
+using Pieces = std::vector<std::span<const std::byte>>;
+
+Blob blob_of(Pieces pieces) {
+  std::vector<int64_t> ends;
+  for (const auto piece : pieces)
+    ends.push_back((ends.empty() ? 0 : ends.back()) + std::ssize(piece));
+  const int64_t size = ends.empty() ? 0 : ends.back();
+  return {size, [pieces = std::move(pieces), ends](int64_t offset, std::span<std::byte> into) {
+            for (auto i = std::ranges::upper_bound(ends, offset) - ends.begin(); !into.empty();
+                 ++i) {
+              const auto rest = pieces[i].last(ends[i] - offset);
+              const size_t count = std::min(rest.size(), into.size());
+              std::memcpy(into.data(), rest.data(), count);
+              into = into.subspan(count);
+              offset += static_cast<int64_t>(count);
+            }
+          }};
+}
+
+class Assembler {
+ public:
+  Assembler(const JournalReader& journal, const LateReader& read_late)
+      : events_(events_to_keep(journal)), decoder_(journal, capture_), read_late_(read_late) {}
+
+  Capture run() && {
+    find_landed_marks();
+    for (at_ = 0; at_ < events_.size(); ++at_) handle(events_[at_].kind, Cursor(events_[at_].body));
+    for (auto& [serial, op] : open_) capture_.ops.push_back(std::move(op));
+    return std::move(capture_);
+  }
+
+ private:
+  void find_landed_marks() {
+    for (size_t i = 0; i < events_.size(); ++i) {
+      if (events_[i].kind != Kind::kMark) continue;
+      const auto mark = Cursor(events_[i].body).get<journal::Mark>();
+      if (mark.word == journal::kMark) landed_before_[mark.stream] = i;
+    }
+  }
+
+  void handle(Kind kind, Cursor in) {
+    if (kind == Kind::kWindow) {
+      capture_.facts[std::string(facts::kThreads)] =
+          std::to_string(in.get<journal::Window>().threads);
+    } else if (kind == Kind::kBegin) {
+      begin(in);
+    } else if (kind != Kind::kPiece && kind != Kind::kMark) {
+      // Every other event starts with its op, whose start may lie in a window that is gone.
+      const auto op = open_.find(Cursor(in).get<uint64_t>());
+      if (op == open_.end()) return;
+      if (kind == Kind::kSave) return add_snapshot(op->second, in.get<journal::Save>());
+      in.get<uint64_t>();
+      add(op->second, kind, in);
+      if (op->second.ending != Ending::kUnfinished) {
+        capture_.ops.push_back(std::move(op->second));
+        open_.erase(op);
+      }
+    }
+  }
+
+  void begin(Cursor& in) {
+    const auto begin = in.get<journal::Begin>();
+    Op& op = open_[begin.op];
+    op.operator_id = decoder_.operator_id(begin.operator_id);
+    op.arguments = decoder_.values(in);
+    require_intact(op.arguments.size() == operator_of(capture_, op).parameters.size());
+    op.ending = Ending::kUnfinished;
+    op.phase = begin.phase;
+    op.step = begin.step;
+    op.frame = decoder_.frame(begin.frame);
+    op.settings = begin.settings;
+    op.default_dtype = static_cast<DType>(begin.default_dtype);
+    op.random = begin.random;
+    if (begin.phase != Phase::kBackward) {
+      if (begin.node != 0) node_frames_[begin.node] = op.frame;
+    } else if (const auto made = node_frames_.find(begin.node); made != node_frames_.end()) {
+      op.forward_frame = made->second;
+    }
+  }
+
+  void add(Op& op, Kind kind, Cursor& in) {
+    if (kind == Kind::kEnd) {
+      op.results = decoder_.values(in);
+      op.ending = Ending::kReturned;
+    } else if (kind == Kind::kRaise) {
+      op.error = in.text();
+      op.ending = Ending::kCaught;
+    } else if (kind == Kind::kRandom) {
+      op.random_state = blob_of({in.rest()});
+    } else if (kind == Kind::kBatch) {
+      op.batch.push_back({decoder_.view(in), in.get<int>(), in.integers(in.get<uint32_t>())});
+    } else if (kind == Kind::kExtremes) {
+      add_extremes(op, in);
+    }
+  }
+
+  // The bytes that follow the current event, if they are all there and have landed.
+  Blob following_bytes(uint32_t stream, int64_t size) {
+    Pieces pieces;
+    size_t next = at_ + 1;
+    for (; next < events_.size() && events_[next].kind == Kind::kPiece; ++next) {
+      pieces.push_back(events_[next].body);
+    }
+    auto bytes = blob_of(std::move(pieces));
+    return bytes.size() == size && (stream == 0 || next <= landed_before_[stream]) ? bytes : Blob();
+  }
+
+  void add_snapshot(Op& op, const journal::Save& save) {
+    const auto storage = decoder_.known_storage(save.version.storage);
+    if (!storage) return;
+    Snapshot snapshot{save.kind, recorder::view_of(save.region, *storage),
+                      following_bytes(save.stream, save.region.size())};
+    auto& asked = asked_for_[*storage];
+    if (!snapshot.bytes.empty()) {
+      asked.clear();
+    } else if (asked
+                   .emplace(save.version.writes, save.region.begin, save.region.size(),
+                            save.region.end())
+                   .second) {
+      if (save.shared) snapshot.kind = SnapshotKind::kUnverified;
+      if (read_late_) snapshot.bytes = read_late_(save.version, save.region);
+    } else {
+      return;
+    }
+    op.snapshots.push_back(std::move(snapshot));
+  }
+
+  void add_extremes(Op& op, Cursor& in) {
+    const auto stream = in.get<uint32_t>();
+    const View view = decoder_.view(in);
+    const Bytes slots = following_bytes(stream, 32).read_all();
+    if (slots.empty()) return;
+    const int64_t item = info(view.dtype).size;
+    require_intact(item <= 8);
+    Bytes values(slots.begin(), slots.begin() + item);
+    values.insert(values.end(), slots.begin() + 8, slots.begin() + 8 + item);
+    Cursor places{std::span<const std::byte>(slots).subspan(16)};
+    op.extremes.push_back(
+        {view, Blob(std::move(values)), places.get<int64_t>(), places.get<int64_t>()});
+  }
+
+  Capture capture_;
+  std::vector<Entry> events_;
+  Decoder decoder_;
+  const LateReader& read_late_;
+  size_t at_ = 0;
+  std::map<uint64_t, Op> open_;
+  std::unordered_map<uint32_t, size_t> landed_before_;
+  std::unordered_map<uint64_t, uint32_t> node_frames_;
+  // Unsaved bytes that an earlier op has asked for, and so need not be in the capture twice.
+  std::unordered_map<uint32_t, std::set<std::tuple<uint64_t, int64_t, int64_t, int64_t>>>
+      asked_for_;
+};
+
+}  // namespace
+
+Capture assemble(const JournalReader& journal, const LateReader& read_late) {
+  return Assembler(journal, read_late).run();
+}
+
+}  // namespace torchrepro::harvest

@@ -1,0 +1,183 @@
+#include "recorder/harvest/harvester.h"
+
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <random>
+
+#include "formats/facts.h"
+#include "formats/text.h"
+#include "formats/writer.h"
+#include "recorder/harvest/assemble.h"
+#include "recorder/harvest/ending.h"
+#include "recorder/harvest/sources.h"
+
+namespace torchrepro::harvest {
+namespace {
+
+namespace fs = std::filesystem;
+using journal::State;
+
+// Each holds its journal's memory.
+constexpr size_t kMostSilent = 16;
+
+std::string random_name() {
+  std::random_device random;
+  return fmt::format("torchrepro-{}-{:08x}{:08x}", ::getpid(), random(), random());
+}
+
+std::string file_name(const Capture& capture) {
+  std::string name;
+  for (const char letter : fs::path(fact(capture, facts::kProgram)).stem().string().substr(0, 64)) {
+    name += is_identifier({&letter, 1}) ? letter : '_';
+  }
+  if (name.empty() || name.starts_with('_')) name = "job";
+  if (const auto rank = fact(capture, facts::kRank); is_identifier(rank)) name += "-rank" + rank;
+  return fmt::format("{}-step{}.repro", name, capture.ops.back().step);
+}
+
+LateReader late_reader(int socket) {
+  return [socket, answering = std::make_shared<bool>(true)](const journal::Version& version,
+                                                            const journal::Region& region) {
+    return Blob(region.size(), [=](int64_t skip, std::span<std::byte> into) {
+      bool found = false;
+      *answering = *answering &&
+                   handover::send_value(
+                       socket, handover::Request{version, region, skip, std::ssize(into)}) &&
+                   handover::receive_value(socket, found) &&
+                   (!found || handover::receive_bytes(socket, into));
+      if (!*answering || !found) throw BlobLost("the process no longer has these bytes");
+    });
+  };
+}
+
+std::string read_excuse(int socket) {
+  std::string text(1024, '\0');
+  text.resize(std::max<ssize_t>(::recv(socket, text.data(), text.size(), MSG_WAITALL), 0));
+  return text;
+}
+
+}  // namespace
+
+Harvester::Harvester(fs::path folder, ExcuseListener on_excuse)
+    : folder_(std::move(folder)),
+      on_excuse_(std::move(on_excuse)),
+      socket_name_(random_name()),
+      listener_(handover::listen(socket_name_)) {}
+
+void Harvester::serve_until(int readable) {
+  while (serve(readable, -1)) {
+  }
+}
+
+bool Harvester::serve(int readable, int timeout) {
+  std::vector<pollfd> watched = {{readable, POLLIN, 0}, {listener_.get(), POLLIN, 0}};
+  for (const auto& process : living_) watched.push_back({process.peer.socket.get(), POLLIN, 0});
+  const auto ready = TEMP_FAILURE_RETRY(::poll(watched.data(), watched.size(), timeout));
+  if (checked(ready, "cannot wait for the job") == 0 || watched[0].revents != 0) return false;
+  auto process = living_.begin();
+  for (const auto& watch : std::span(watched).subspan(2)) {
+    if (watch.revents == 0 || hear(*process)) {
+      ++process;
+    } else {
+      bury(std::move(*process));
+      process = living_.erase(process);
+    }
+  }
+  while (auto peer = handover::accept(listener_.get())) {
+    living_.push_back({std::move(*peer), fs::file_time_type::clock::now(), nullptr});
+  }
+  return true;
+}
+
+// Returns whether there is more to hear.
+bool Harvester::hear(Process& process) {
+  const int socket = process.peer.socket.get();
+  handover::Message message{};
+  Descriptor attached;
+  if (!handover::receive(socket, message, attached)) return false;
+  if (message == handover::Message::kExcuse) {
+    excuse(read_excuse(socket));
+  } else if (message == handover::Message::kFailed && process.journal) {
+    write(process, /*alive=*/true);
+    handover::send_value(socket, handover::Request{});
+  } else if (message == handover::Message::kJournal) {
+    try {
+      process.journal = std::make_unique<JournalReader>(attached);
+      ++harvest_.recorded_processes;
+      return true;
+    } catch (const std::exception& error) {
+      excuse(error.what());
+    }
+  }
+  return false;
+}
+
+void Harvester::excuse(const std::string& reason) {
+  if (harvest_.excuses.insert(reason).second) on_excuse_(reason);
+}
+
+void Harvester::bury(Process process) {
+  if (!process.journal) return;
+  const auto& header = process.journal->header();
+  const State state = header.state;
+  if (state == State::kRunning) {
+    process.peer.socket = {};
+    silent_.push_back(std::move(process));
+    if (silent_.size() > kMostSilent) silent_.pop_front();
+  } else if (state == State::kExited) {
+    if (!interrupted_ && header.code != 128 + SIGINT) write(process, /*alive=*/false);
+  } else if (state != State::kClean) {
+    write(process, /*alive=*/false);
+  }
+}
+
+void Harvester::write(Process& process, bool alive, std::optional<int> wait_status) {
+  const auto journal = std::move(process.journal);
+  try {
+    auto capture = assemble(*journal, alive ? late_reader(process.peer.socket.get()) : nullptr);
+    if (capture.ops.empty()) {
+      ++harvest_.failed_before_any_op;
+      return;
+    }
+    add_ending(capture, journal->header(), wait_status);
+    add_sources(capture, process.started);
+    fs::create_directories(folder_);
+    PendingFile file(folder_);
+    write_capture(capture, file.descriptor());
+    written_.emplace_back(std::stoll(fact(capture, facts::kFailedAt)),
+                          file.publish_beside(folder_ / file_name(capture)));
+  } catch (const std::exception& error) {
+    harvest_.losses.push_back(
+        fmt::format("process {} failed, but left no capture: {}", process.peer.pid, error.what()));
+  }
+}
+
+Harvest Harvester::finish(int pid, int wait_status) {
+  while (serve(-1, 0)) {
+  }
+  // A child of the job may still hold the socket of the command's own process.
+  for (auto& process : living_) {
+    if (process.peer.pid == pid) bury(std::move(process));
+  }
+  living_.clear();
+  const bool by_interrupt = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) == SIGINT
+                                                     : WEXITSTATUS(wait_status) == 128 + SIGINT;
+  if (wait_status != 0 && !interrupted_ && !by_interrupt) {
+    for (auto& process : silent_) {
+      write(process, /*alive=*/false,
+            process.peer.pid == pid ? std::optional(wait_status) : std::nullopt);
+    }
+  }
+  silent_.clear();
+  std::ranges::sort(written_);
+  for (auto& [time, path] : written_) harvest_.captures.push_back(std::move(path));
+  return std::move(harvest_);
+}
+
+}  // namespace torchrepro::harvest

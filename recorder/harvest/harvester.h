@@ -1,0 +1,70 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <list>
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "recorder/handover.h"
+#include "recorder/harvest/journal_reader.h"
+
+namespace torchrepro::harvest {
+
+struct Harvest {
+  std::vector<std::filesystem::path> captures;  // The earliest failure first.
+  std::vector<std::string> losses;              // Failures that left no capture, and why.
+  std::set<std::string> excuses;                // Why a process could not be recorded.
+  int recorded_processes = 0;
+  int failed_before_any_op = 0;
+};
+
+// Receives the journals of one job's processes, and writes a capture for each that fails.
+// It needs nothing from a process that has died.
+class Harvester {
+ public:
+  using ExcuseListener = std::function<void(const std::string&)>;
+
+  // `on_excuse` hears, at once, each new reason why a process cannot be recorded.
+  Harvester(std::filesystem::path folder, ExcuseListener on_excuse);
+
+  // What the job must have in handover::kSocketVariable.
+  [[nodiscard]] const std::string& socket_name() const { return socket_name_; }
+
+  // Serves the job until this descriptor can be read.
+  void serve_until(int readable);
+
+  // The user has pressed Ctrl-C: what ends from now on is no failure, unless it says so itself.
+  void note_interrupt() { interrupted_ = true; }
+
+  // Call once the command's own process has ended.
+  Harvest finish(int pid, int wait_status);
+
+ private:
+  struct Process {
+    handover::Peer peer;
+    std::filesystem::file_time_type started;
+    std::unique_ptr<JournalReader> journal;
+  };
+
+  bool serve(int readable, int timeout);
+  bool hear(Process& process);
+  void excuse(const std::string& reason);
+  void bury(Process process);
+  void write(Process& process, bool alive, std::optional<int> wait_status = {});
+
+  std::filesystem::path folder_;
+  ExcuseListener on_excuse_;
+  std::string socket_name_;
+  Descriptor listener_;
+  std::list<Process> living_;
+  // Processes that ended without a word. Healthy jobs kill their helpers too, so these count only
+  // if the job as a whole fails.
+  std::list<Process> silent_;
+  std::vector<std::pair<int64_t, std::filesystem::path>> written_;
+  Harvest harvest_;
+  bool interrupted_ = false;
+};
+
+}  // namespace torchrepro::harvest

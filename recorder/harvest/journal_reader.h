@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstring>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "formats/file.h"
+#include "recorder/journal_layout.h"
+
+namespace torchrepro::harvest {
+
+// A job that corrupts its memory may corrupt its journal too.
+inline void require_intact(bool holds) {
+  if (!holds) throw std::runtime_error("its journal is damaged");
+}
+
+// Reads the body of one record from front to back.
+class Cursor {
+ public:
+  explicit Cursor(std::span<const std::byte> bytes) : rest_(bytes) {}
+
+  std::span<const std::byte> take(size_t size) {
+    require_intact(size <= rest_.size());
+    return std::exchange(rest_, rest_.subspan(size)).first(size);
+  }
+
+  template <typename Value>
+  Value get() {
+    Value value;
+    std::memcpy(static_cast<void*>(&value), take(sizeof value).data(), sizeof value);
+    return value;
+  }
+
+  std::string text() {
+    const auto bytes = take(get<uint32_t>());
+    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+  }
+
+  std::vector<int64_t> integers(size_t count) {
+    std::vector<int64_t> values;
+    for (Cursor items(take(count * sizeof(int64_t))); !items.done();) {
+      values.push_back(items.get<int64_t>());
+    }
+    return values;
+  }
+
+  [[nodiscard]] bool done() const { return rest_.empty(); }
+  [[nodiscard]] std::span<const std::byte> rest() const { return rest_; }
+
+ private:
+  std::span<const std::byte> rest_;
+};
+
+struct Entry {
+  journal::Kind kind;
+  std::span<const std::byte> body;
+};
+
+// The reading end of another process's journal. Entries point into it.
+class JournalReader {
+ public:
+  explicit JournalReader(const Descriptor& file);
+  JournalReader(const JournalReader&) = delete;
+  JournalReader& operator=(const JournalReader&) = delete;
+  ~JournalReader();
+
+  [[nodiscard]] const journal::Header& header() const {
+    return *reinterpret_cast<const journal::Header*>(memory_.data());
+  }
+
+  [[nodiscard]] std::vector<Entry> entries(journal::Log log) const;
+
+ private:
+  std::span<std::byte> memory_;
+};
+
+// The events that a capture needs: from the oldest window that the device had not passed, or else
+// the last, and the one before it if that leaves too little to go on.
+std::vector<Entry> events_to_keep(const JournalReader& journal);
+
+}  // namespace torchrepro::harvest

@@ -1,0 +1,50 @@
+#include "recorder/harvest/sources.h"
+
+#include <fstream>
+
+#include "formats/facts.h"
+#include "formats/text.h"
+
+namespace torchrepro::harvest {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kLongestLine = 200;
+
+bool is_installed(const std::string& file, const std::string& standard_library) {
+  return file.find("/site-packages/") != std::string::npos ||
+         file.find("/dist-packages/") != std::string::npos || file.starts_with("<frozen ") ||
+         file.starts_with("<eval_with_key>") ||
+         (!standard_library.empty() && file.starts_with(standard_library + "/"));
+}
+
+std::vector<std::string> lines_of(const fs::path& path, fs::file_time_type started) {
+  std::error_code error;
+  if (!fs::is_regular_file(path, error) || fs::last_write_time(path, error) > started) return {};
+  std::vector<std::string> lines;
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    lines.push_back(first_line(line).substr(0, kLongestLine));
+  }
+  return lines;
+}
+
+}  // namespace
+
+void add_sources(Capture& capture, fs::file_time_type started) {
+  const auto standard_library = fact(capture, facts::kStandardLibrary);
+  const fs::path directory = fact(capture, facts::kDirectory);
+  std::map<std::string, std::vector<std::string>> files;
+  for (auto& frame : capture.frames) {
+    frame.installed = is_installed(frame.file, standard_library);
+    if (frame.installed) continue;
+    const auto [entry, added] = files.try_emplace(frame.file);
+    if (added) entry->second = lines_of(directory / frame.file, started);
+    if (frame.line > 0 && frame.line <= std::ssize(entry->second)) {
+      frame.text = entry->second[frame.line - 1];
+    }
+  }
+}
+
+}  // namespace torchrepro::harvest

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <deque>
+#include <span>
+#include <vector>
+
+#include "formats/file.h"
+#include "recorder/journal_layout.h"
+
+namespace torchrepro::recorder {
+
+// Which records give way first as the journal fills.
+enum class Need : uint8_t {
+  kOptional,   // Weights and batches: they leave half of the journal to the rest.
+  kNormal,     // Ops and witnesses.
+  kEssential,  // What closes a window, so that its room can be had back.
+};
+
+// The writing end of a journal: a bounded memfd whose pages are committed as they are needed.
+// Not thread-safe.
+class Journal {
+ public:
+  // Throws std::system_error.
+  explicit Journal(int64_t capacity);
+  Journal(const Journal&) = delete;
+  Journal& operator=(const Journal&) = delete;
+  ~Journal();
+
+  [[nodiscard]] int descriptor() const { return file_.get(); }
+  [[nodiscard]] journal::Header& header() const { return *header_; }
+  [[nodiscard]] int64_t capacity() const { return segment_size_ * segment_count_; }
+  [[nodiscard]] size_t largest_record() const { return segment_size_ - sizeof(journal::Record); }
+
+  // The bytes that records of this need could still take.
+  [[nodiscard]] int64_t room(Need need) const;
+
+  // Both return false, and write nothing, if there is no room.
+  bool define(journal::Kind kind, std::span<const std::byte> body);
+  bool append(journal::Kind kind, std::span<const std::byte> body, Need need = Need::kNormal);
+
+  // The body of a new event, of `least` to `most` bytes, or an empty span. It counts at `commit`.
+  std::span<std::byte> reserve(journal::Kind kind, size_t least, size_t most, Need need);
+  void commit();
+
+  // The segment that the last reservation lies in, and whether the caller has pinned it.
+  [[nodiscard]] std::span<std::byte> open_segment() const { return memory_of(events_.back()); }
+  [[nodiscard]] bool is_pinned() const { return pinned_[events_.back()]; }
+  void set_pinned() { pinned_[events_.back()] = true; }
+
+  // Names the segment that the last event went into.
+  [[nodiscard]] uint64_t position() const { return header_->segments[events_.back()].order; }
+  [[nodiscard]] int64_t bytes_written() const { return bytes_written_; }
+
+  // Makes `window`, whose record lies at `position`, the oldest, and frees what came before it.
+  void drop_before(uint64_t window, uint64_t position);
+
+ private:
+  [[nodiscard]] std::span<std::byte> memory_of(uint32_t segment) const;
+  [[nodiscard]] int64_t spare_segments(Need need) const;
+  std::span<std::byte> reserve_in(journal::Log log, journal::Kind kind, size_t least, size_t most,
+                                  Need need);
+
+  Descriptor file_;
+  int64_t segment_size_;
+  int64_t segment_count_;
+  journal::Header* header_ = nullptr;
+  std::deque<uint32_t> definitions_;
+  std::deque<uint32_t> events_;
+  std::vector<uint32_t> free_;  // The last freed is reused first, while its pages are resident.
+  std::vector<bool> pinned_;
+  uint64_t opened_ = 0;
+  int64_t bytes_written_ = 0;
+  journal::Segment* reserved_in_ = nullptr;
+  uint32_t reserved_size_ = 0;
+};
+
+}  // namespace torchrepro::recorder

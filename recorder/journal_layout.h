@@ -1,0 +1,166 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "formats/kinds.h"
+
+// The journal's memory, as the recorder writes it and the harvester reads it. It holds no pointer,
+// and is valid at every instant: a record counts once its segment's `used` covers it.
+//
+// A Header is followed by segments of equal size. Each belongs to one of two logs: definitions,
+// which stay, and events, whose oldest segments are reused.
+namespace torchrepro::journal {
+
+constexpr uint64_t kMagic = 0x01'4c'4e'52'4a'50'52'54;  // Its top byte is the layout's version.
+constexpr int64_t kMark = 0x5a5a'1a2d'ed00'5a5a;
+constexpr size_t kMostSegments = 1 << 16;
+
+enum class State : uint32_t {
+  kRunning,
+  kClean,
+  kFailed,     // By an uncaught exception, which LastWords describes.
+  kExited,     // With the exit code `code`, which is not 0.
+  kSignalled,  // By the signal `code`.
+};
+
+enum class Log : uint32_t { kDefinitions, kEvents };
+
+struct Segment {
+  std::atomic<uint64_t> order;  // Its place among all segments ever opened; 0 while it is free.
+  std::atomic<uint32_t> used;
+  Log log;
+};
+
+// Texts that end with a zero byte.
+struct LastWords {
+  using Text = std::array<char, 1 << 15>;
+  Text reported;
+  Text traceback;
+  Text causes;  // The message of each exception in the chain.
+  Text device_error;
+};
+
+struct alignas(1 << 16) Header {
+  uint64_t magic;
+  uint64_t segment_size;
+  uint64_t segment_count;
+  std::atomic<State> state;
+  int32_t code;
+  int64_t failed_at;
+  std::atomic<uint64_t> first_window;  // Events before this window's record are stale.
+  uint64_t ops_dropped;
+  LastWords last_words;
+  std::array<Segment, kMostSegments> segments;
+};
+
+enum class Kind : uint32_t {
+  kFact,        // key, value
+  kDeviceName,  // type, name
+  kOperator,    // id, name, overload, effect, count, then (name, access) for each parameter
+  kFrame,       // caller, line, file, function
+  kWindow,      // Window
+  kBegin,       // Begin, then the arguments
+  kEnd,         // op, then the results
+  kRaise,       // op, message
+  kRandom,      // op, then the generator's state
+  kBatch,       // op, a tensor, dim, count, then the samples
+  kSave,        // Save; its bytes follow in pieces, or some of them, or none
+  kPiece,       // bytes
+  kExtremes,    // op, stream, a tensor; one piece follows
+  kMark,        // Mark
+};
+
+// Records start at multiples of 8. A text is a 32-bit length and its bytes.
+struct Record {
+  Kind kind;
+  uint32_t size;  // Of what follows, before padding.
+};
+
+constexpr size_t padded(size_t size) { return (size + 7) & ~size_t{7}; }
+
+enum class Cut : uint32_t { kStart, kStep, kBatch, kSize, kGap };
+
+struct Window {
+  uint64_t id;
+  Cut cut;  // Why the window before it ended.
+  uint32_t threads;
+};
+
+struct Begin {
+  uint64_t op;
+  int64_t step;
+  uint64_t node;  // In backward, the autograd node that runs; else the one just made, or 0.
+  uint32_t operator_id;
+  uint32_t frame;
+  Settings settings;
+  Phase phase;
+  uint8_t default_dtype;
+  bool random;
+};
+
+// Runs of `run` bytes, repeated along two axes, the inner one first.
+struct Region {
+  int64_t begin = 0;
+  int64_t run = 0;
+  std::array<int64_t, 2> counts = {1, 1};
+  std::array<int64_t, 2> strides = {0, 0};
+
+  [[nodiscard]] int64_t size() const { return run * counts[0] * counts[1]; }
+  [[nodiscard]] int64_t end() const {
+    return begin + (counts[0] - 1) * strides[0] + (counts[1] - 1) * strides[1] + run;
+  }
+  bool operator==(const Region&) const = default;
+};
+
+// A storage at one moment. The living process can tell from it whether the bytes are still those.
+struct Version {
+  uint64_t storage;
+  uint64_t key;
+  uint64_t writes;
+};
+
+struct Save {
+  uint64_t op;
+  Version version;
+  Region region;
+  uint32_t stream;  // Its bytes count once a later mark of this stream has landed; 0 for the host.
+  SnapshotKind kind;
+  bool shared;  // Something that the tap cannot see may write to this memory.
+};
+
+struct Mark {
+  int64_t word;  // The device sets it to kMark.
+  uint32_t stream;
+};
+
+enum class Tag : uint8_t {
+  kNone,
+  kFalse,
+  kTrue,
+  kInteger,
+  kNatural,
+  kReal,
+  kComplex,
+  kText,
+  kDevice,  // type, index
+  kTensor,  // Tensor, then its sizes and its strides
+  kSparse,  // layout, coalesced, rank, the sizes, count, then the parts as tagged tensors
+  kOpaque,  // a text
+  kList,    // count, then the items
+};
+
+struct Tensor {
+  uint64_t storage;
+  int64_t offset;
+  int8_t device_type;
+  int8_t device_index;
+  uint8_t alignment;
+  uint8_t dtype;
+  uint8_t rank;
+  bool conjugate;
+  bool negative;
+};
+
+}  // namespace torchrepro::journal

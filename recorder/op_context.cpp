@@ -1,0 +1,61 @@
+#include "recorder/op_context.h"
+
+#include <ATen/Context.h>
+#include <ATen/SequenceNumber.h>
+#include <torch/csrc/autograd/function.h>
+
+#include "device/device.h"
+#include "device/tensors.h"
+#include "ops/describe.h"
+
+namespace torchrepro::recorder {
+namespace {
+
+// Each thread numbers its nodes from 0. The result is never 0.
+uint64_t node_key(uint64_t thread, uint64_t sequence) { return thread << 48U ^ sequence; }
+
+at::Tensor generator_state(c10::ArrayRef<c10::IValue> arguments) {
+  std::optional<c10::Device> device;
+  at::Generator generator;
+  for (const auto& value : arguments) {
+    if (value.isGenerator()) generator = value.toGenerator();
+    if (value.isDevice()) device = value.toDevice();
+    if (value.isTensor() && value.toTensor().defined() && !device)
+      device = value.toTensor().device();
+  }
+  try {
+    const auto where = device.value_or(c10::kCPU);
+    if (!where.is_cpu() && device::is_capturing(device::current_stream(where))) return {};
+    if (!generator.defined()) generator = at::globalContext().defaultGenerator(where);
+    const device::Unobserved unobserved;
+    const std::lock_guard lock(generator.mutex());
+    return generator.get_state();
+  } catch (const c10::Error&) {
+    return {};  // No such device or generator: the op itself is about to say so.
+  }
+}
+
+}  // namespace
+
+OpContext context_of(const TappedOp& op, const c10::OperatorHandle& handle,
+                     c10::ArrayRef<c10::IValue> arguments, ThreadState& thread) {
+  OpContext context;
+  // Autograd makes an op's node just before the op gets here.
+  const uint64_t nodes_made = at::sequence_number::peek();
+  const bool made_node = std::exchange(thread.last_node, nodes_made) != nodes_made;
+  if (const auto node = torch::autograd::get_current_node()) {
+    context.phase = Phase::kBackward;
+    context.node = node_key(node->thread_id(), node->sequence_nr());
+  } else if (thread.inside_optimizer && !c10::GradMode::is_enabled()) {  // Else it is a closure.
+    context.phase = Phase::kOptimizer;
+  } else if (made_node) {
+    context.node = node_key(at::RecordFunction::currentThreadId(), nodes_made - 1);
+  }
+  if (op.may_draw && ops::draws_random(handle, arguments)) {
+    context.random = true;
+    context.random_state = generator_state(arguments);
+  }
+  return context;
+}
+
+}  // namespace torchrepro::recorder

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include "recorder/tap.h"
+
+namespace torchrepro::recorder {
+
+// Reads the thread's autograd state and, for a random op, its generator.
+OpContext context_of(const TappedOp& op, const c10::OperatorHandle& handle,
+                     c10::ArrayRef<c10::IValue> arguments, ThreadState& thread);
+
+}  // namespace torchrepro::recorder

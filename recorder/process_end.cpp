@@ -1,0 +1,53 @@
+#include "recorder/process_end.h"
+
+#include <csignal>
+#include <cstdlib>
+#include <ctime>
+#include <mutex>
+
+namespace torchrepro::recorder {
+namespace {
+
+std::atomic<journal::Header*> reported_to = nullptr;
+
+void on_crash(int signal) {
+  note_end(journal::State::kSignalled, signal);
+  // SA_RESETHAND has restored the default, unless a later handler has chained to this one.
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+void on_process_exit(int code, void* /*unused*/) {
+  note_end(code == 0 ? journal::State::kClean : journal::State::kExited, code);
+}
+
+void install_handlers() {
+  ::on_exit(on_process_exit, nullptr);
+  for (const int signal : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV}) {
+    struct sigaction action{};
+    if (::sigaction(signal, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) continue;
+    action.sa_handler = on_crash;
+    action.sa_flags = SA_RESETHAND | SA_NODEFER | SA_ONSTACK;
+    ::sigaction(signal, &action, nullptr);
+  }
+}
+
+}  // namespace
+
+void report_end_to(journal::Header* header) {
+  static std::once_flag installed;
+  reported_to = header;
+  if (header != nullptr) std::call_once(installed, install_handlers);
+}
+
+void note_end(journal::State state, int code) {
+  journal::Header* header = reported_to;
+  if (header == nullptr || header->state != journal::State::kRunning) return;
+  timespec now{};
+  ::clock_gettime(CLOCK_REALTIME, &now);
+  header->failed_at = now.tv_sec * 1'000'000'000 + now.tv_nsec;
+  header->code = code;
+  header->state = state;
+}
+
+}  // namespace torchrepro::recorder

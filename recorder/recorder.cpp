@@ -1,0 +1,157 @@
+#include "recorder/recorder.h"
+
+#include <ATen/Version.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "device/device.h"
+#include "formats/facts.h"
+#include "formats/text.h"
+#include "recorder/handover.h"
+#include "recorder/process_end.h"
+#include "recorder/tap.h"
+
+namespace torchrepro::recorder {
+namespace {
+
+constexpr std::chrono::seconds kPatienceWithDevice(10);
+
+// Open for as long as the process lives: its closing tells the harvester of a death.
+int harvester_socket = -1;
+int journal_descriptor = -1;
+
+template <typename Work>
+void with_recording(const Work& work) noexcept {
+  try {
+    const Untapped untapped;
+    if (Recording* recording = active_recording) work(*recording);
+  } catch (const std::exception& error) {
+    give_up(error);
+  }
+}
+
+// A forked child keeps the tap, but not the journal's memory.
+void forget_in_child() {
+  active_recording = nullptr;
+  report_end_to(nullptr);
+  thread_state() = {};
+  for (int* descriptor : {&harvester_socket, &journal_descriptor}) {
+    if (*descriptor >= 0) ::close(std::exchange(*descriptor, -1));
+  }
+}
+
+void put(journal::LastWords::Text& to, std::string_view text, bool keep_end = false) {
+  const size_t size = std::min(text.size(), to.size() - 1);
+  text.copy(to.data(), size, keep_end ? text.size() - size : 0);
+  to[size] = '\0';
+}
+
+bool read_storage(Recording& recording, const handover::Request& request, bool devices_live,
+                  Bytes& into) {
+  const auto storage = recording.unchanged(request.version);
+  const auto& region = request.region;
+  if (!storage || std::cmp_greater(region.end(), storage.nbytes())) return false;
+  const std::byte* data = address_of(*storage.unsafeGetStorageImpl());
+  into.resize(request.size);
+  if (storage.device().is_cpu()) {
+    gather(region, data, request.skip, into);
+  } else if (devices_live) {
+    try {
+      device::copy_to_host(into, data + region.begin + request.skip, storage.device());
+    } catch (const c10::Error&) {
+      return false;
+    }
+  } else {
+    return false;
+  }
+  // Another thread may have written to it meanwhile.
+  return static_cast<bool>(recording.unchanged(request.version));
+}
+
+void serve_harvester(Recording& recording, bool devices_live) {
+  if (!handover::send(harvester_socket, handover::Message::kFailed)) return;
+  Bytes bytes;
+  for (handover::Request request{};
+       handover::receive_value(harvester_socket, request) && request.size > 0;) {
+    const bool found = read_storage(recording, request, devices_live, bytes);
+    if (!handover::send_value(harvester_socket, found)) return;
+    if (found && !handover::send_bytes(harvester_socket, bytes)) return;
+  }
+}
+
+}  // namespace
+
+void start(const std::map<std::string, std::string>& facts, FrameSource frames) {
+  const char* socket_name = std::getenv(handover::kSocketVariable);
+  if (socket_name == nullptr || active_recording != nullptr) return;
+  try {
+    const char* memory = std::getenv(handover::kMemoryVariable);
+    auto socket = handover::connect(socket_name);
+    auto recording =
+        std::make_unique<Recording>(parse_size(memory != nullptr ? memory : "1G"),
+                                    std::getenv(handover::kFullVariable) != nullptr, frames);
+    for (const auto& [key, value] : facts) recording->define_fact(key, value);
+    recording->define_fact(facts::kCpuCapability, at::get_cpu_capability());
+    install_tap();
+    if (!handover::send(socket.get(), handover::Message::kJournal,
+                        recording->journal().descriptor())) {
+      throw std::runtime_error("`torchrepro record` has gone");
+    }
+    static const int registered = ::pthread_atfork(nullptr, nullptr, forget_in_child);
+    (void)registered;
+    harvester_socket = socket.release();
+    journal_descriptor = recording->journal().descriptor();
+    report_end_to(&recording->journal().header());
+    active_recording = recording.release();
+  } catch (const std::exception& error) {
+    give_up(error);
+  }
+}
+
+void finish(int exit_code) {
+  active_recording = nullptr;
+  note_end(exit_code == 0 ? journal::State::kClean : journal::State::kExited, exit_code);
+}
+
+void fail(const Exception& exception) {
+  with_recording([&](Recording& recording) {
+    auto& words = recording.journal().header().last_words;
+    put(words.reported, exception.reported);
+    put(words.traceback, exception.traceback, /*keep_end=*/true);
+    put(words.causes, exception.causes);
+    note_end(journal::State::kFailed, 0);
+    bool devices_live = true;
+    for (const auto device : recording.freeze()) {
+      const auto health = device::probe(device, kPatienceWithDevice);
+      devices_live &= health.idle;
+      if (!health.error.empty()) put(words.device_error, health.error);
+    }
+    serve_harvester(recording, devices_live);
+  });
+  active_recording = nullptr;
+}
+
+void begin_optimizer() { thread_state().inside_optimizer = true; }
+
+void end_optimizer() {
+  thread_state().inside_optimizer = false;
+  with_recording([](Recording& recording) { recording.end_step(); });
+}
+
+void pause() { ++thread_state().paused; }
+
+void resume() { --thread_state().paused; }
+
+void begin_batch() {
+  if (thread_state().paused > 0) return;  // A DataLoader inside another.
+  with_recording([](Recording& recording) { recording.begin_batch(); });
+}
+
+void label_batch(const std::vector<BatchPart>& parts) {
+  with_recording([&](Recording& recording) { recording.label_batch(parts); });
+}
+
+}  // namespace torchrepro::recorder

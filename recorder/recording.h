@@ -1,0 +1,95 @@
+#pragma once
+
+#include <ATen/core/ivalue.h>
+
+#include <mutex>
+
+#include "recorder/call_stacks.h"
+#include "recorder/encoder.h"
+#include "recorder/saver.h"
+#include "recorder/tapped_op.h"
+#include "recorder/windows.h"
+
+namespace torchrepro::recorder {
+
+// What the calling thread knows about an op before it runs.
+struct OpContext {
+  Phase phase = Phase::kForward;
+  uint64_t node = 0;
+  bool random = false;
+  at::Tensor random_state;
+};
+
+// What the recording carries from an op's start to its end.
+struct OpenOp {
+  uint64_t serial = 0;  // 0 if the op is not being recorded.
+  bool unrepeatable = false;
+  bool host_has_source = false;
+  std::optional<BatchLabel> label;
+  c10::SmallVector<const c10::StorageImpl*, 4> written;
+};
+
+// One process's recording: turns ops into journal records, and decides what to save for them.
+// Thread-safe. Its lock is never held while an op of the job's runs, and nothing under it takes
+// the GIL.
+class Recording {
+ public:
+  Recording(int64_t memory, bool save_everything, FrameSource frames);
+
+  [[nodiscard]] Journal& journal() { return journal_; }
+  void define_fact(std::string_view key, std::string_view value);
+
+  void begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> arguments, const OpContext& context,
+                OpenOp& open);
+  void end_op(const TappedOp& op, const OpenOp& open, c10::ArrayRef<c10::IValue> results);
+  // The arguments are those that the boxed call has left on its stack.
+  void raise_op(const TappedOp& op, const OpenOp& open, c10::ArrayRef<c10::IValue> arguments,
+                std::string_view message);
+
+  // For an op that is not recorded: what it writes must not replay as if it had not run.
+  void skip_op(const TappedOp& op, c10::ArrayRef<c10::IValue> arguments);
+
+  void end_step();
+  void begin_batch();
+  void label_batch(const std::vector<BatchPart>& parts);
+
+  // After this the journal's records no longer change. Returns the devices that were used.
+  std::vector<c10::Device> freeze();
+
+  // The storage, if it is alive and nothing has written to it since that version.
+  c10::Storage unchanged(const journal::Version& version);
+
+ private:
+  bool has_window();
+  void cut(journal::Cut reason);
+  bool define(const TappedOp& op);
+  void disown_writes(const TappedOp& op, const std::vector<Use>& uses);
+  void enter_window(uint64_t serial, Tracked& tracked);
+  void save_input(const TappedOp& op, const Use& use, bool to_device, OpenOp& open);
+  void save_witness(uint64_t serial, const Use& use);
+  void note_result(const TappedOp& op, const OpenOp& open, const Use& use, bool fresh);
+
+  std::mutex mutex_;
+  Journal journal_;
+  DeviceQueue queue_;
+  Windows windows_;
+  Saver saver_;
+  StorageTable storages_;
+  Encoder encoder_;
+  CallStacks stacks_;
+  RecordBuffer buffer_;
+  std::vector<bool> defined_;
+
+  bool frozen_ = false;
+  uint64_t last_serial_ = 0;
+  uint64_t serial_at_step_ = 0;
+  int64_t step_ = 0;
+  Phase last_phase_ = Phase::kForward;
+
+  // About the open window.
+  uint64_t serial_at_cut_ = 0;
+  int64_t bytes_at_cut_ = 0;
+  bool awaits_batch_ = false;
+};
+
+}  // namespace torchrepro::recorder

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "formats/view.h"
+#include "recorder/journal_layout.h"
+
+namespace torchrepro::recorder {
+
+// A tensor's place in its storage, borrowed from the tensor.
+struct Geometry {
+  int64_t item_size;
+  int64_t offset;
+  std::span<const int64_t> sizes;
+  std::span<const int64_t> strides;
+};
+
+// From the first byte to the last, gaps included.
+Range extent(const Geometry& geometry);
+
+// The bytes to save for a tensor: its extent, unless that is mostly gaps, as for a column of a
+// dataset.
+journal::Region tight_region(const Geometry& geometry);
+
+inline journal::Region dense_region(Range range) { return {range.begin, range.size()}; }
+
+// Copies out the region's bytes, starting `skip` bytes into them.
+void gather(const journal::Region& region, const std::byte* storage, int64_t skip,
+            std::span<std::byte> into);
+
+View view_of(const journal::Region& region, uint32_t storage);
+
+}  // namespace torchrepro::recorder

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <c10/core/StorageImpl.h>
+#include <c10/core/TensorImpl.h>
+#include <c10/util/SmallVector.h>
+#include <c10/util/flat_hash_map.h>
+
+#include <deque>
+#include <memory>
+#include <optional>
+
+#include "recorder/region.h"
+
+namespace torchrepro::recorder {
+
+// A set of byte ranges.
+class Coverage {
+ public:
+  [[nodiscard]] bool contains(Range range) const;
+  void add(Range range);
+  void clear() { ranges_.clear(); }
+
+ private:
+  c10::SmallVector<Range, 1> ranges_;  // Sorted, and none touches another.
+};
+
+// Says which samples one tensor of a batch holds.
+struct BatchLabel {
+  View view;  // Its storage is the one that carries the label.
+  int dim;
+  std::vector<int64_t> samples;
+};
+
+// What the recorder knows of one storage.
+struct Tracked {
+  // Weak, so that the memory is freed as usual, but no new storage can take the same address.
+  std::optional<c10::weak_intrusive_ptr<c10::StorageImpl>> owner;
+  const std::byte* data = nullptr;
+  uint64_t id = 0;      // Changes whenever the bytes change behind the recorded ops' back.
+  uint64_t writes = 0;  // Our own count: `.data` and inference tensors defeat PyTorch's.
+  std::vector<BatchLabel> labels;
+  bool from_loader = false;
+
+  // About the window that last used it.
+  uint64_t window = 0;
+  Coverage covered;       // What that window has saved, computed or given up on.
+  journal::Region saved;  // What that window has saved, with no write since.
+  bool derived = false;   // What is not covered came from an op that replay may not repeat.
+
+  [[nodiscard]] const c10::StorageImpl& impl() const { return *owner->_unsafe_get_target(); }
+  // NumPy arrays, mapped files and DLPack capsules are all storages that torch may not resize.
+  [[nodiscard]] bool is_shared() const { return !impl().resizable(); }
+  [[nodiscard]] journal::Version version() const {
+    return {id, reinterpret_cast<uintptr_t>(&impl()), writes};
+  }
+};
+
+// Gives every storage an identity without keeping it alive. Entries do not move. Not thread-safe.
+class StorageTable {
+ public:
+  // Adds the storage if it is new, and renews it if its memory has been swapped.
+  Tracked& track(const c10::Storage& storage);
+
+  // Takes no notice of swapped memory.
+  Tracked* find(const c10::StorageImpl* storage);
+
+  // Makes it a storage that has never been seen.
+  void renew(Tracked& tracked);
+
+  // Accepts that an op has moved the storage's bytes to new memory.
+  void follow_move(const c10::StorageImpl* storage);
+
+  [[nodiscard]] uint64_t last_id() const { return last_id_; }
+
+  // Forgets dead storages, often enough to bound the table and rarely enough to cost little.
+  void sweep();
+
+ private:
+  ska::flat_hash_map<const c10::StorageImpl*, Tracked*> index_;
+  std::deque<Tracked> entries_;
+  std::vector<Tracked*> unused_;
+  uint64_t last_id_ = 0;
+  size_t sweep_at_ = 0;
+};
+
+// The address of a storage's bytes, without the side effects of asking to write to them.
+const std::byte* address_of(const c10::StorageImpl& storage);
+
+Geometry geometry_of(const c10::TensorImpl& tensor);
+
+// Whether the window already accounts for every byte of the tensor.
+bool is_covered(const Tracked& tracked, const c10::TensorImpl& tensor);
+
+}  // namespace torchrepro::recorder

@@ -1,0 +1,260 @@
+#include "recorder/tap.h"
+
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <c10/core/impl/TorchDispatchModeTLS.h>
+#include <c10/util/ScopeExit.h>
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "device/device.h"
+#include "ops/checks.h"
+#include "ops/describe.h"
+#include "ops/moves.h"
+#include "recorder/op_context.h"
+#include "recorder/warning.h"
+
+namespace torchrepro::recorder {
+
+std::atomic<Recording*> active_recording = nullptr;
+
+ThreadState& thread_state() {
+  thread_local ThreadState state;
+  return state;
+}
+
+void give_up(const std::exception& error) noexcept {
+  if (Recording* recording = active_recording.exchange(nullptr)) {
+    recording->journal().header().state = journal::State::kClean;
+  }
+  warn_once("stopped recording, and the job goes on: " + device::message_of(error));
+}
+
+namespace {
+
+using c10::DispatchKey;
+using c10::DispatchKeySet;
+
+constexpr DispatchKeySet kBelowTap(DispatchKeySet::FULL_AFTER, DispatchKey::BackendSelect);
+
+void tap_new_ops();
+std::atomic<bool> has_new_ops = false;
+
+TappedOp describe_tapped(const c10::OperatorHandle& handle) {
+  static uint32_t last_id = 0;
+  TappedOp op{++last_id, ops::describe(handle), handle.schema().returns().size()};
+  const auto& parameters = op.description.parameters;
+  op.witnessed.resize(parameters.size());
+  for (const auto* check : ops::checks_of(op.description)) {
+    op.witnessed[find_parameter(op.description, check->operand).value()] = op.has_checks = true;
+  }
+  op.has_writes = std::ranges::any_of(parameters, writes, &Parameter::access);
+  op.resizes = op.description.name.starts_with("aten::resize_");
+  op.may_draw =
+      handle.hasTag(at::Tag::nondeterministic_seeded) && op.description.effect == Effect::kCompute;
+  if (const auto* move = ops::move_of(op.description); move != nullptr && move->whole_copy) {
+    op.copied = find_parameter(op.description, move->sources[0]);
+  }
+  return op;
+}
+
+// Shape inference, as torch.compile does it, runs ops on tensors that have no memory.
+bool is_imaginary(DispatchKeySet keys, c10::ArrayRef<c10::IValue> arguments) {
+  return keys.has_backend(c10::BackendComponent::MetaBit) ||
+         std::ranges::any_of(arguments, [](const c10::IValue& value) {
+           return value.isDevice() && value.toDevice().is_meta();
+         });
+}
+
+template <typename Work>
+void guarded(const Work& work) noexcept {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    give_up(error);
+  }
+}
+
+// The kernel in front of one op.
+class Tap final : public c10::OperatorKernel {
+ public:
+  Tap(TappedOp op, std::optional<c10::SafeKernelFunction> replaced, bool above_backend)
+      : op_(std::move(op)), replaced_(std::move(replaced)), above_backend_(above_backend) {}
+
+  // For an op that has been removed: its name may come back with another schema.
+  void retire() { retired_ = true; }
+
+  void operator()(const c10::OperatorHandle& handle, DispatchKeySet keys, c10::Stack* stack) {
+    Recording* recording = active_recording.load(std::memory_order_acquire);
+    ThreadState& thread = thread_state();
+    if (recording == nullptr || thread.inside_op || retired_) return run(handle, keys, stack);
+    const bool wanted = thread.paused == 0 && (!thread.inside_external || op_.has_checks);
+    const auto arguments = torch::jit::last(*stack, op_.description.parameters.size());
+    if ((!wanted && !op_.has_writes) || is_imaginary(keys, arguments) || is_wrapped(arguments)) {
+      return run(handle, keys, stack);
+    }
+
+    thread.inside_op = true;
+    const auto leave = c10::make_scope_exit([&thread, external = thread.inside_external] {
+      thread.inside_op = false;
+      thread.inside_external = external;
+    });
+    OpenOp open;
+    guarded([&] {
+      if (has_new_ops.load(std::memory_order_relaxed)) [[unlikely]]
+        tap_new_ops();
+      if (!wanted) return recording->skip_op(op_, arguments);
+      recording->begin_op(op_, arguments, context_of(op_, handle, arguments, thread), open);
+    });
+    if (open.serial == 0) return run(handle, keys, stack);
+
+    const size_t stack_size = stack->size();
+    try {
+      // The ops inside a custom op are not recorded, but their writes and witnesses count.
+      thread.inside_external = op_.description.effect == Effect::kExternal;
+      thread.inside_op = !thread.inside_external;
+      run(handle, keys, stack);
+      thread.inside_op = true;
+    } catch (const std::exception& error) {
+      thread.inside_op = true;
+      const auto left =
+          torch::jit::last(*stack, stack->size() == stack_size ? arguments.size() : 0);
+      guarded([&] { recording->raise_op(op_, open, left, device::message_of(error)); });
+      throw;
+    }
+    guarded([&] { recording->end_op(op_, open, torch::jit::last(*stack, op_.result_count)); });
+  }
+
+ private:
+  // Above the backend, the arguments may still be functorch's wrappers or a subclass.
+  [[nodiscard]] bool is_wrapped(c10::ArrayRef<c10::IValue> arguments) const {
+    return above_backend_ && (c10::impl::TorchDispatchModeTLS::any_modes_set() ||
+                              std::ranges::any_of(arguments, [](const c10::IValue& value) {
+                                return value.isTensor() && !is_plain(*value.unsafeToTensorImpl());
+                              }));
+  }
+
+  void run(const c10::OperatorHandle& handle, DispatchKeySet keys, c10::Stack* stack) const {
+    if (replaced_) {
+      replaced_->callBoxed(handle, keys, stack);
+    } else {
+      handle.redispatchBoxed(keys & kBelowTap, stack);
+    }
+  }
+
+  TappedOp op_;
+  std::optional<c10::SafeKernelFunction> replaced_;
+  bool above_backend_;
+  std::atomic<bool> retired_ = false;
+};
+
+// A composite op with no backend kernel is seen as the ops that it calls.
+bool reaches_backend(const c10::OperatorHandle& op) {
+  return !op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd) ||
+         op.hasKernelForAnyDispatchKey(
+             c10::getRuntimeDispatchKeySet(DispatchKey::CompositeExplicitAutograd)) ||
+         op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutograd) ||
+         op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutogradNonFunctional);
+}
+
+bool is_worth_tapping(const c10::OperatorHandle& op) {
+  if (!op.hasSchema() || op.schema().is_vararg() || op.schema().is_varret()) return false;
+  if (op.schema().name().starts_with("aten::")) {
+    return reaches_backend(op) || ops::checks_above_backend(op.schema().name());
+  }
+  // A custom op without tensor arguments registers a kernel of its own at our key.
+  const auto takes_tensor = [](const c10::Argument& argument) {
+    return argument.type()->str().find("Tensor") != std::string::npos;
+  };
+  return reaches_backend(op) && std::ranges::any_of(op.schema().arguments(), takes_tensor);
+}
+
+// Replacing the kernel of a factory op makes the dispatcher warn.
+struct IgnoreWarnings final : c10::WarningHandler {
+  void process(const c10::Warning& /*warning*/) override {}
+};
+
+// Owns the registrations, and hears of ops that are defined or removed later.
+class Registry final : public c10::OpRegistrationListener {
+ public:
+  // The dispatcher calls these under its own lock, so they may only take notes.
+  void onOperatorRegistered(const c10::OperatorHandle& op) override {
+    const std::lock_guard lock(names_mutex_);
+    new_names_.push_back(op.operator_name());
+    has_new_ops = true;
+  }
+  void onOperatorDeregistered(const c10::OperatorHandle& op) override {
+    const std::lock_guard lock(names_mutex_);
+    if (const auto found = taps_.find(op.operator_name()); found != taps_.end()) {
+      found->second->retire();
+      taps_.erase(found);
+    }
+  }
+
+  void tap_new_ops() {
+    const std::lock_guard tapping(tapping_mutex_);
+    std::vector<c10::OperatorName> names;
+    {
+      const std::lock_guard lock(names_mutex_);
+      names.swap(new_names_);
+      has_new_ops = false;
+    }
+    IgnoreWarnings ignore;
+    const c10::WarningUtils::WarningHandlerGuard quiet(&ignore);
+    for (const auto& name : names) {
+      const auto op = c10::Dispatcher::singleton().findSchema(name);
+      if (!op || !is_worth_tapping(*op)) continue;
+      tap(*op, DispatchKey::BackendSelect);
+      if (ops::checks_above_backend(name.name)) tap(*op, DispatchKey::AutogradCPU);
+    }
+  }
+
+ private:
+  void tap(const c10::OperatorHandle& op, DispatchKey key) {
+    const bool above_backend = key != DispatchKey::BackendSelect;
+    // An op that was removed and defined again still has its old tap, which is then replaced.
+    const bool ours = !registered_.insert(c10::str(op.operator_name(), key)).second;
+    std::optional<c10::SafeKernelFunction> replaced;
+    if (!ours && (above_backend || op.hasKernelForDispatchKey(key))) {
+      replaced = op.getComputedKernelForDispatchKey(key);
+    }
+    auto kernel = std::make_unique<Tap>(describe_tapped(op), std::move(replaced), above_backend);
+    {
+      const std::lock_guard lock(names_mutex_);
+      taps_[op.operator_name()] = kernel.get();
+    }
+    handles_.push_back(c10::Dispatcher::singleton().registerImpl(
+        op.operator_name(), key, c10::KernelFunction::makeFromBoxedFunctor(std::move(kernel)),
+        std::nullopt, nullptr, "torchrepro"));
+  }
+
+  std::mutex names_mutex_;
+  std::vector<c10::OperatorName> new_names_;
+  std::unordered_map<c10::OperatorName, Tap*> taps_;
+
+  std::mutex tapping_mutex_;
+  std::unordered_set<std::string> registered_;
+  std::vector<c10::RegistrationHandleRAII> handles_;
+};
+
+Registry& registry() {
+  static Registry* const instance = [] {
+    auto listener = std::make_unique<Registry>();
+    Registry* kept = listener.get();
+    // The listener is told of every op that exists already. Its handle is never released.
+    static const auto* const handle = new c10::RegistrationHandleRAII(
+        c10::Dispatcher::singleton().addRegistrationListener(std::move(listener)));
+    (void)handle;
+    return kept;
+  }();
+  return *instance;
+}
+
+void tap_new_ops() { registry().tap_new_ops(); }
+
+}  // namespace
+
+void install_tap() { tap_new_ops(); }
+
+}  // namespace torchrepro::recorder

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <atomic>
+
+#include "recorder/recording.h"
+
+namespace torchrepro::recorder {
+
+// The recording that the tap feeds, or null. A recording is never destroyed, since another thread
+// may be inside an op.
+extern std::atomic<Recording*> active_recording;
+
+struct ThreadState {
+  bool inside_op = false;  // Calls that a kernel or the recorder makes are not the job's ops.
+  bool inside_external = false;
+  bool inside_optimizer = false;
+  int paused = 0;
+  uint64_t last_node = 0;
+};
+
+ThreadState& thread_state();
+
+// Marks this thread's calls as the recorder's own, until it is destroyed.
+class Untapped {
+ public:
+  Untapped() : before_(std::exchange(thread_state().inside_op, true)) {}
+  Untapped(const Untapped&) = delete;
+  Untapped& operator=(const Untapped&) = delete;
+  ~Untapped() { thread_state().inside_op = before_; }
+
+ private:
+  bool before_;
+};
+
+// Puts a kernel in front of every backend op, now and as new ones are defined. There is no
+// way back: deregistering crashes while other threads run ops.
+void install_tap();
+
+// Warns once, and stops recording for good.
+void give_up(const std::exception& error) noexcept;
+
+}  // namespace torchrepro::recorder

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "formats/trace.h"
+
+namespace torchrepro::recorder {
+
+// What the recorder needs to know about an operator, worked out once, when it is tapped.
+struct TappedOp {
+  uint32_t id = 0;
+  Operator description;
+  size_t result_count = 0;
+  std::vector<bool> witnessed;  // For each parameter.
+  bool has_checks = false;
+  bool has_writes = false;
+  bool resizes = false;
+  bool may_draw = false;
+  std::optional<size_t> copied;  // The parameter of which the result is a whole copy.
+};
+
+}  // namespace torchrepro::recorder

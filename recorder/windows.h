@@ -1,0 +1,45 @@
+#pragma once
+
+#include <deque>
+
+#include "recorder/device_queue.h"
+#include "recorder/journal.h"
+
+namespace torchrepro::recorder {
+
+// Cuts the journal into windows, each of which replays on its own, and decides how long they stay.
+//
+// The host runs ahead of the device, so a window stays until the device has passed it. The last
+// one that it passed stays too, while there is room, in case the next fails at its very start.
+// Not thread-safe.
+class Windows {
+ public:
+  Windows(Journal& journal, DeviceQueue& queue) : journal_(journal), queue_(queue) {}
+
+  // The open window, or 0 while there is none.
+  [[nodiscard]] uint64_t current() const { return open_ ? last_id_ : 0; }
+
+  void close();
+
+  // Fails if the journal is full of windows that the device has yet to pass.
+  bool open(journal::Cut cut);
+
+ private:
+  struct Kept {
+    uint64_t id;
+    uint64_t position;
+    // The marks that end it. Without them, it ends with the window after it.
+    std::optional<std::vector<const int64_t*>> seal;
+  };
+
+  [[nodiscard]] size_t count_passed() const;
+  void drop(size_t count);
+
+  Journal& journal_;
+  DeviceQueue& queue_;
+  std::deque<Kept> kept_;
+  uint64_t last_id_ = 0;
+  bool open_ = false;
+};
+
+}  // namespace torchrepro::recorder
