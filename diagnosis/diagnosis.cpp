@@ -1,0 +1,51 @@
+#include "diagnosis/diagnosis.h"
+
+namespace torchrepro {
+namespace {
+
+constexpr double kQuickTimeout = 60;
+
+Diagnosis with_origin(const Capture& capture, const ReplayOptions& options, Replay replay,
+                      Depth depth) {
+  const Failed* failure = replay.failure();
+  auto origin = failure != nullptr ? find_origin(capture, *failure, options, depth) : Origin{};
+  return {options.mode, std::move(replay), std::move(origin)};
+}
+
+}  // namespace
+
+Diagnosis diagnose(const Capture& capture, const ReplayOptions& options) {
+  return with_origin(capture, options, replay(capture, options), Depth::kKnown);
+}
+
+Diagnosis diagnose_quickly(const Capture& capture) {
+  const ReplayOptions options{.quiet = true, .timeout = kQuickTimeout};
+  return with_origin(capture, options, replay(capture, options, Depth::kMoves), Depth::kMoves);
+}
+
+std::optional<ops::CheckedOperand> operand_of(const Capture& capture, const Failed& failure) {
+  if (!failure.op || !failure.offence) return std::nullopt;
+  return ops::checked_operands(capture, capture.ops[*failure.op]).at(failure.offence->operand);
+}
+
+const Op* last_op_of_job(const Capture& capture) {
+  for (const auto& op : capture.ops) {
+    if (op.ending == Ending::kRaised || op.ending == Ending::kUnfinished) return &op;
+  }
+  return nullptr;
+}
+
+SavedBytes count_saved(const Capture& capture) {
+  SavedBytes count;
+  for (const auto& op : capture.ops) {
+    for (const auto& snapshot : op.snapshots) {
+      count.saved += snapshot.bytes.size();
+      if (!snapshot.bytes.empty() || snapshot.kind == SnapshotKind::kDerived) continue;
+      count.unsaved += byte_count(snapshot.view);
+      ++count.unsaved_tensors;
+    }
+  }
+  return count;
+}
+
+}  // namespace torchrepro

@@ -1,0 +1,93 @@
+#include "replayer/child.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstdio>
+
+#include "device/device.h"
+#include "formats/error.h"
+
+namespace torchrepro::replayer {
+namespace {
+
+enum ExitCode : uint8_t { kAnswered = 0, kBadInput = 2, kOurError = 3 };
+
+void answer_with(int answer, const std::string& text) {
+  if (::ftruncate(answer, 0) == 0) std::ignore = ::pwrite(answer, text.data(), text.size(), 0);
+}
+
+[[noreturn]] void be_child(const std::function<void(int)>& work, int answer, bool quiet) {
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  const rlimit no_core{0, 0};
+  ::setrlimit(RLIMIT_CORE, &no_core);
+  std::signal(SIGINT, SIG_DFL);
+  if (quiet) ::dup2(::open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+  ::dup2(STDERR_FILENO, STDOUT_FILENO);  // A kernel's printf must not land in our JSON.
+  ExitCode code = kAnswered;
+  try {
+    work(answer);
+  } catch (const InputError& error) {
+    answer_with(answer, error.what());
+    code = kBadInput;
+  } catch (const std::exception& error) {
+    answer_with(answer, device::message_of(error));
+    code = kOurError;
+  }
+  // Destructors may throw once a device is dead.
+  ::_exit(code);
+}
+
+}  // namespace
+
+ChildResult run_in_child(const std::function<void(int answer)>& work, double timeout, bool quiet) {
+  constexpr std::string_view kAction = "cannot start a process for the replay";
+  Descriptor answer(::memfd_create("torchrepro-answer", MFD_CLOEXEC));
+  checked(answer.get(), kAction);
+  std::array<int, 2> ends{};
+  checked(::pipe2(ends.data(), O_CLOEXEC), kAction);
+  const Descriptor ended(ends[0]);
+  Descriptor held_by_child(ends[1]);
+  std::fflush(nullptr);
+  const auto child = static_cast<pid_t>(checked(::fork(), kAction));
+  if (child == 0) be_child(work, answer.get(), quiet);
+  held_by_child = {};
+
+  pollfd watch{ended.get(), POLLIN, 0};
+  const bool finished =
+      ::poll(&watch, 1, static_cast<int>(std::clamp(timeout * 1e3, 0.0, 2e9))) > 0;
+  if (!finished) ::kill(child, SIGKILL);
+  int status = 0;
+  checked(TEMP_FAILURE_RETRY(::waitpid(child, &status, 0)), kAction);
+  if (!finished) return TimedOut{};
+  if (WIFSIGNALED(status)) return Crashed{WTERMSIG(status)};
+  if (WEXITSTATUS(status) == kBadInput) throw InputError(read_answer(answer));
+  if (WEXITSTATUS(status) != kAnswered) throw std::runtime_error(read_answer(answer));
+  ::lseek(answer.get(), 0, SEEK_SET);
+  return answer;
+}
+
+std::string read_answer(const Descriptor& answer) {
+  constexpr std::string_view kAction = "cannot read the replay's answer";
+  std::string text(checked(::lseek(answer.get(), 0, SEEK_END), kAction), '\0');
+  text.resize(checked(::pread(answer.get(), text.data(), text.size(), 0), kAction));
+  return text;
+}
+
+void* map_shared(size_t size) {
+  void* memory = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
+  return memory;
+}
+
+void unmap_shared(void* memory, size_t size) { ::munmap(memory, size); }
+
+}  // namespace torchrepro::replayer

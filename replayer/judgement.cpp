@@ -1,0 +1,69 @@
+#include "replayer/judgement.h"
+
+#include <fmt/format.h>
+
+#include "device/device.h"
+#include "formats/facts.h"
+#include "formats/text.h"
+
+namespace torchrepro::replayer {
+
+bool may_be_device_fault(const Capture& capture) {
+  // Only a job that died of an exception has had its devices asked.
+  return !fact(capture, facts::kDeviceError).empty() || fact(capture, facts::kTraceback).empty() ||
+         device::is_device_error(fact(capture, facts::kReported));
+}
+
+bool raised_by_itself(const Op& op) {
+  return op.ending == Ending::kRaised && !device::is_device_error(op.error) &&
+         !device::is_out_of_memory(op.error);
+}
+
+bool repeats_device_error(const Capture& capture, const std::string& message) {
+  const auto line = first_line(message);
+  const auto recorded = fact(capture, facts::kDeviceError) + fact(capture, facts::kReported);
+  return !line.empty() && recorded.find(line) != std::string::npos;
+}
+
+bool error_counts(const Capture& capture, const Op& op, const std::string& message,
+                  bool inputs_known) {
+  if (op.ending == Ending::kRaised && same_but_for_numbers(op.error, message)) return true;
+  if (device::is_out_of_memory(message)) return false;
+  if (device::is_device_error(message))
+    return inputs_known || repeats_device_error(capture, message);
+  // Each device has its own words for a wrong shape or dtype.
+  return raised_by_itself(op) && (inputs_known || !device_of(capture, op).is_cpu());
+}
+
+std::string to_string(const Number& number) {
+  if (const auto* whole = std::get_if<int64_t>(&number)) return std::to_string(*whole);
+  const double real = std::get<double>(number);
+  if (std::isnan(real)) return "nan";
+  const auto narrow = static_cast<float>(real);
+  return narrow == real ? fmt::format("{}", narrow) : fmt::format("{}", real);
+}
+
+std::string valid_values(const ops::CheckedOperand& operand) {
+  using ops::Rule;
+  switch (operand.check->rule) {
+    case Rule::kProbability: return "0 to 1";
+    case Rule::kNonNegative: return "0 or more";
+    case Rule::kDistribution: return "finite, 0 or more, and not all 0 in a row";
+    case Rule::kNonZero: return "anything but 0";
+    default: break;
+  }
+  if (!operand.limit) return "0 or more";
+  if (*operand.limit == 0) return "none";
+  const int64_t lowest = operand.check->rule == Rule::kIndex ? 0 : -*operand.limit;
+  const bool exempt_outside =
+      operand.exempt && (*operand.exempt < 0 || operand.exempt >= operand.limit);
+  return fmt::format("{} to {}{}", lowest, *operand.limit - 1,
+                     exempt_outside ? fmt::format(", or {}", *operand.exempt) : "");
+}
+
+std::string own_message(const ops::CheckedOperand& operand, const Offence& offence) {
+  return fmt::format("'{}' of {} holds {}; valid values are {}", operand.check->operand,
+                     operand.check->op, to_string(offence.value), valid_values(operand));
+}
+
+}  // namespace torchrepro::replayer

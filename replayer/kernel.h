@@ -1,0 +1,33 @@
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <functional>
+
+#include "formats/trace.h"
+
+namespace torchrepro::replayer {
+
+// An op that cannot be called as it was recorded. Its results are then unknown.
+struct Unavailable : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// This torch's op of that name. Throws Unavailable.
+c10::OperatorHandle find_op(const Operator& recorded);
+
+// Where an op's tensors and devices come from.
+struct Binder {
+  std::function<at::Tensor(const View&, const Parameter&)> tensor;
+  std::function<c10::Device(const Device&)> device;
+};
+
+// The arguments in the order of this torch's schema, each checked against its type. An argument
+// that the recorded torch did not have takes its default. Throws Unavailable.
+c10::Stack build_arguments(const c10::FunctionSchema& schema, const Operator& recorded,
+                           const Op& op, const Binder& binder);
+
+// Runs the op, or on the CPU its CPU form if it has one. Throws Unavailable, or what the op throws.
+void call(const c10::OperatorHandle& op, c10::Stack& stack, c10::Device device);
+
+}  // namespace torchrepro::replayer

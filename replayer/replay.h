@@ -1,0 +1,86 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "formats/trace.h"
+#include "ops/checks.h"
+
+namespace torchrepro {
+
+enum class Mode : uint8_t { kCpu, kGpu, kBlocking };
+
+std::string_view name_of(Mode mode);
+
+// How much of a trace to compute. What is left out is unknown, but witnesses are still checked.
+enum class Depth : uint8_t {
+  kMoves,       // Only ops that move elements: quick, whatever the size of the model.
+  kKnown,       // Every op whose inputs are known.
+  kEverything,  // The others too, on stand-ins.
+};
+
+struct ReplayOptions {
+  Mode mode = Mode::kCpu;
+  bool recompute = false;
+  bool custom_ops = false;  // Whether the user has loaded libraries whose ops may be run.
+  bool quiet = false;       // Discards what kernels print.
+  double timeout = 3600;    // In seconds.
+};
+
+// Ordered from best to worst. The last two are both "unknown" to a user.
+enum class Certainty : uint8_t { kExact, kApproximate, kStandIn, kMissing };
+
+constexpr bool is_known(Certainty certainty) { return certainty <= Certainty::kApproximate; }
+
+// "exact", "approximate" or "unknown"
+std::string_view name_of(Certainty certainty);
+
+using Number = std::variant<int64_t, double>;
+
+// An element that breaks the rule of its op.
+struct Offence {
+  size_t operand = 0;  // An index into ops::checked_operands.
+  Number value;
+  Shape position;
+  std::optional<int64_t> count;  // Of all offending elements, if all were seen.
+};
+
+struct Passed {};
+
+struct Failed {
+  std::optional<size_t> op;  // Unknown if a device reported it some time later.
+  std::string message;
+  std::optional<Offence> offence;
+  Certainty certainty = Certainty::kExact;  // Of the values that decided it.
+  bool may_crash = false;  // The kernel gives no error of its own, so the message is ours.
+};
+
+struct Inconclusive {
+  std::string reason;
+  bool mode_unavailable = false;
+};
+
+using Outcome = std::variant<Passed, Failed, Inconclusive>;
+
+struct Replay {
+  Outcome outcome;
+  std::string device_type = "cpu";
+  int64_t ops_replayed = 0;
+  int64_t ops_on_stand_ins = 0;
+  int64_t ops_skipped = 0;
+
+  [[nodiscard]] const Failed* failure() const { return std::get_if<Failed>(&outcome); }
+};
+
+// Loads libraries that bring a device or custom ops. Throws InputError.
+void load_libraries(const std::vector<std::string>& paths);
+
+// Runs the trace in a child process, which a kernel may crash or hang without harm to the caller.
+Replay replay(const Capture& capture, const ReplayOptions& options, Depth depth);
+
+// Goes as deep as it takes to get an answer.
+Replay replay(const Capture& capture, const ReplayOptions& options);
+
+}  // namespace torchrepro

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <variant>
+
+#include <nlohmann/json.hpp>
+
+#include "formats/file.h"
+#include "replayer/child.h"
+
+// How a child's answer reaches its parent: as MessagePack, which unlike JSON has NaN.
+template <typename T>
+struct nlohmann::adl_serializer<std::optional<T>> {
+  static void to_json(json& out, const std::optional<T>& value) {
+    out = value ? json(*value) : json(nullptr);
+  }
+  static void from_json(const json& in, std::optional<T>& value) {
+    value = in.is_null() ? std::nullopt : std::optional(in.get<T>());
+  }
+};
+
+template <typename... Types>
+struct nlohmann::adl_serializer<std::variant<Types...>> {
+  using Variant = std::variant<Types...>;
+  static void to_json(json& out, const Variant& value) {
+    std::visit([&](const auto& held) { out = json::array({value.index(), held}); }, value);
+  }
+  static void from_json(const json& in, Variant& value) {
+    size_t index = 0;
+    ((in.at(0) == index++ ? void(value = in.at(1).get<Types>()) : void()), ...);
+  }
+};
+
+namespace torchrepro::replayer {
+
+inline void send_answer(int answer, const nlohmann::json& value) {
+  const auto bytes = nlohmann::json::to_msgpack(value);
+  write_fully(answer, std::as_bytes(std::span(bytes)));
+}
+
+inline nlohmann::json receive_answer(const Descriptor& answer) {
+  return nlohmann::json::from_msgpack(read_answer(answer));
+}
+
+}  // namespace torchrepro::replayer
