@@ -1,0 +1,91 @@
+#include "minimizer/cut.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+
+#include "formats/reader.h"
+#include "formats/writer.h"
+#include "minimizer/operands.h"
+#include "replayer/child.h"
+#include "replayer/machine.h"
+
+namespace torchrepro::minimizer {
+namespace {
+
+Snapshot snapshot_of(View view, replayer::Memory& memory) {
+  view = without_repeats(view);
+  if (memory.certainty(view) == Certainty::kMissing) {
+    if (memory.is_all_missing(view)) return filled(view, 0);
+    memory.fill_missing(view, /*seeded=*/false);
+  }
+  return {SnapshotKind::kInput, view, Blob(memory.read(view))};
+}
+
+void cut_here(const Capture& capture, const Subset& ops, const ReplayOptions& options, Depth depth,
+              int answer) {
+  replayer::Progress progress;
+  const auto target = replayer::enter_mode(capture, options.mode).value_or(c10::kCPU);
+  replayer::Machine machine(capture, options, depth, target, progress);
+  Capture edited = capture;
+  std::map<uint32_t, replayer::CertaintyMap> provided;  // By the kept ops and their snapshots.
+  const auto provide = [&](const View& view) {
+    provided[view.storage].set(view, Certainty::kExact);
+  };
+  for (size_t index = 0; index <= ops.back(); ++index) {
+    machine.prepare(index);
+    if (Op& op = edited.ops[index]; std::ranges::binary_search(ops, index)) {
+      op.snapshots.clear();
+      op.extremes.clear();
+      op.batch.clear();
+      for_each_read(capture, op, [&](const View& view) {
+        if (is_known(provided[view.storage].worst(view))) return;
+        if (depth == Depth::kEverything) machine.memory().fill_missing(view, /*seeded=*/true);
+        op.snapshots.push_back(snapshot_of(view, machine.memory()));
+        if (ops.size() > 1) provide(view);
+      });
+      for_each_write(capture, op, provide);
+    }
+    if (index < ops.back()) machine.execute(index);
+  }
+  write_capture(keep_ops(edited, ops), answer);
+}
+
+}  // namespace
+
+Capture keep_ops(const Capture& capture, const Subset& ops) {
+  Capture kept{capture.facts, {}, {}, capture.frames, {}};
+  std::map<uint32_t, uint32_t> operators;
+  std::map<uint32_t, uint32_t> storages;
+  const auto renumber = [](uint32_t& id, auto& numbers, const auto& from, auto& to) {
+    const auto [entry, added] = numbers.try_emplace(id, to.size());
+    if (added) to.push_back(from[id]);
+    id = entry->second;
+  };
+  for (const size_t index : ops) {
+    Op& op = kept.ops.emplace_back(capture.ops[index]);
+    renumber(op.operator_id, operators, capture.operators, kept.operators);
+    for_each_view_in_op(
+        op, [&](View& view) { renumber(view.storage, storages, capture.storages, kept.storages); });
+  }
+  return kept;
+}
+
+std::optional<Capture> cut_out(const Capture& capture, const Subset& ops,
+                               const ReplayOptions& options, Depth depth) {
+  auto ended = replayer::run_in_child(
+      [&](int answer) {
+        try {
+          cut_here(capture, ops, options, depth, answer);
+        } catch (const c10::Error&) {  // The device died on the way, and so nothing was written.
+          return;
+        }
+      },
+      options.timeout, /*quiet=*/true);
+  auto* answer = std::get_if<Descriptor>(&ended);
+  if (answer == nullptr || ::lseek(answer->get(), 0, SEEK_END) == 0) return std::nullopt;
+  return read_capture(std::move(*answer), "the minimizer's own case");
+}
+
+}  // namespace torchrepro::minimizer

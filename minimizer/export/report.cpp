@@ -1,0 +1,96 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "diagnosis/words.h"
+#include "formats/facts.h"
+#include "formats/text.h"
+#include "minimizer/export/exporters.h"
+#include "minimizer/numbers.h"
+#include "minimizer/operands.h"
+#include "minimizer/scrub.h"
+
+namespace torchrepro::minimizer {
+namespace {
+
+// In a fence that is longer than any run of backticks inside it.
+std::string fenced(const std::string& text, std::string_view language = "text") {
+  std::string fence = "```";
+  while (text.find(fence) != std::string::npos) fence += '`';
+  return fmt::format("{0}{1}\n{2}{3}{0}\n", fence, language, printable_lines(text),
+                     text.ends_with('\n') ? "" : "\n");
+}
+
+std::string versions(const Capture& capture) {
+  constexpr std::pair<std::string_view, std::string_view> kRows[] = {
+      {"PyTorch version", facts::kTorch},
+      {"CUDA used to build PyTorch", facts::kCuda},
+      {"Python version", facts::kPython},
+      {"Platform", facts::kPlatform},
+      {"CPU capability", facts::kCpuCapability}};
+  std::string text;
+  for (const auto& [label, key] : kRows) {
+    if (const auto value = fact(capture, key); !value.empty())
+      text += fmt::format("{}: {}\n", label, printable(value));
+  }
+  return text;
+}
+
+int64_t count_real(const Snapshot& snapshot) {
+  const Bytes bytes = snapshot.bytes.read_all();
+  const Bytes zero = element_bytes(snapshot.view.dtype, 0);
+  const Bytes one = element_bytes(snapshot.view.dtype, 1);
+  int64_t count = 0;
+  for (size_t at = 0; at < bytes.size(); at += zero.size()) {
+    const auto element = std::span(bytes).subspan(at, zero.size());
+    count += std::ranges::equal(element, zero) || std::ranges::equal(element, one) ? 0 : 1;
+  }
+  return count;
+}
+
+}  // namespace
+
+std::vector<std::string> real_values(const Capture& minimized) {
+  std::vector<std::string> tensors;
+  for (const auto& op : minimized.ops) {
+    const auto& parameters = operator_of(minimized, op).parameters;
+    for (const auto& snapshot : op.snapshots) {
+      std::string name = "a tensor";
+      for (size_t i = 0; i < parameters.size(); ++i) {
+        for_each_view(op.arguments[i], [&](const View& view) {
+          if (without_repeats(view) == snapshot.view)
+            name = parameters[i].name == "self" ? "input" : parameters[i].name;
+        });
+      }
+      if (const int64_t count = count_real(snapshot); count > 0)
+        tensors.push_back(fmt::format("{} ({})", name, count_of(count, "value")));
+    }
+  }
+  return tensors;
+}
+
+std::string markdown_report(const Minimized& minimized, const std::string& script, bool verified) {
+  const Capture& capture = minimized.capture;
+  const Failed& failure = minimized.failure;
+  const auto op = failure.op
+                      ? fmt::format("`{}`", operator_of(capture, capture.ops[*failure.op]).name)
+                      : "An op";
+  std::string text = fmt::format("### Describe the bug\n\n{} fails on `{}`:\n\n{}", op,
+                                 minimized.device_type, fenced(without_paths(failure.message)));
+  if (const auto operand = operand_of(capture, failure); operand && failure.offence) {
+    text += fmt::format(
+        "\nThe cause is `{}`{}\n", describe_offence(*operand, *failure.offence),
+        minimized.repair_passes == true ? " With a valid value in its place, the op passes." : "");
+  }
+  text +=
+      fmt::format("\n{}\n\n{}",
+                  verified ? "This script shows it:" : "This script was not confirmed to show it:",
+                  fenced(script, "python"));
+  if (const auto reported = fact(capture, facts::kReported); !reported.empty()) {
+    text += "\nThe job in which it was recorded ended with:\n\n" + fenced(reported);
+  }
+  return text + "\n### Versions\n\n" + fenced(versions(capture));
+}
+
+}  // namespace torchrepro::minimizer

@@ -1,0 +1,254 @@
+#include "minimizer/export/script.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "formats/text.h"
+#include "minimizer/operands.h"
+
+namespace torchrepro::minimizer {
+namespace {
+
+// Names that either language, or the script around the statements, has a use for.
+constexpr std::string_view kReserved[] = {"from", "lambda", "in",      "is",    "not",  "and",
+                                          "or",   "torch",  "at",      "F",     "main", "new",
+                                          "int",  "float",  "default", "device"};
+
+class Writer {
+ public:
+  Writer(const Capture& capture, const std::string& device_type, const Language& language)
+      : capture_(capture),
+        language_(language),
+        device_type_(device_type == "cpu" ? "" : device_type),
+        all_on_host_(std::ranges::all_of(capture.storages, &Device::is_cpu, &Storage::device)),
+        sizes_(capture.storages.size()) {
+    for (const auto& op : capture.ops) {
+      for_each_view_in_op(op, [&](const View& view) {
+        sizes_[view.storage] = std::max(sizes_[view.storage], extent(view).end);
+      });
+    }
+  }
+
+  std::vector<std::string> write() && {
+    for (const auto& op : capture_.ops) write(op);
+    return std::move(lines_);
+  }
+
+ private:
+  struct Named {
+    View view;
+    std::string name;
+  };
+
+  [[nodiscard]] std::string device_for(const Device& recorded) const {
+    return recorded.is_cpu() && !all_on_host_ ? "" : device_type_;
+  }
+
+  std::string fresh(std::string name) {
+    if (name == "self") name = "input";
+    if (std::ranges::count(kReserved, name) > 0) name += "_";
+    const int uses = ++uses_[name];
+    return uses == 1 ? name : fmt::format("{}_{}", name, uses);
+  }
+
+  std::string define(const View& view, const std::string& name, const std::string& value) {
+    named_.push_back({view, fresh(name)});
+    lines_.push_back(language_.assign(named_.back().name, value));
+    return named_.back().name;
+  }
+
+  [[nodiscard]] const Named* base_of(uint32_t storage) const {
+    const auto found =
+        std::ranges::find(named_, storage, [](const Named& named) { return named.view.storage; });
+    return found == named_.end() ? nullptr : &*found;
+  }
+
+  [[nodiscard]] bool owns_storage(const View& view) const {
+    return base_of(view.storage) == nullptr && view.offset == 0 && is_contiguous(view) &&
+           extent(view).end == sizes_[view.storage];
+  }
+
+  // The tensor's memory, without its lazy conjugation or negation.
+  std::string memory(View view, const std::string& name) {
+    view.conjugate = view.negative = false;
+    if (const auto found = std::ranges::find(named_, view, &Named::view); found != named_.end())
+      return found->name;
+    const auto device = device_for(capture_.storages[view.storage].device);
+    if (owns_storage(view))
+      return define(view, name, language_.filled(0, view.dtype, view.sizes, device));
+    if (base_of(view.storage) == nullptr) {
+      const int64_t item = info(view.dtype).size;
+      const Shape sizes = {(sizes_[view.storage] + item - 1) / item};
+      define(contiguous_view(view.storage, view.dtype, sizes), "memory",
+             language_.filled(0, view.dtype, sizes, device));
+    }
+    const Named base = *base_of(view.storage);
+    return define(view, name,
+                  base.view.dtype == view.dtype ? language_.strided(base.name, view)
+                                                : language_.reinterpreted(base.name, view));
+  }
+
+  void load(const Snapshot& snapshot, const std::string& name) {
+    View view = snapshot.view;
+    view.conjugate = view.negative = false;
+    const auto device = device_for(capture_.storages[view.storage].device);
+    const auto fill = fill_of(snapshot);
+    std::string values;
+    if (fill) {
+      values = language_.filled(*fill, view.dtype, view.sizes, device);
+    } else {
+      const Bytes bytes = elements_of(snapshot);
+      std::vector<Element> elements;
+      for (size_t at = 0; at < bytes.size(); at += info(view.dtype).size) {
+        elements.push_back(read_element(view.dtype, std::span(bytes).subspan(at)));
+      }
+      values = language_.literal(elements, view.dtype, view.sizes, device);
+    }
+    if (owns_storage(view)) return void(define(view, name, values));
+    const bool zero_already = fill == 0 && base_of(view.storage) == nullptr;
+    const auto tensor = memory(view, name);
+    if (!zero_already)
+      lines_.push_back(language_.discard(fmt::format("{}.copy_({})", tensor, values)));
+  }
+
+  std::string tensor(const View& view, const std::string& name) {
+    auto text = memory(view, name);
+    if (view.conjugate) text += ".conj()";
+    return view.negative ? language_.negated(text) : text;
+  }
+
+  std::string expression(const Value& value, const Signature::Argument& argument) {
+    if (const auto* view = value.as<View>()) return tensor(*view, argument.name);
+    std::vector<std::string> parts;
+    if (const auto* sparse = value.as<Sparse>()) {
+      for (const auto& part : sparse->parts) parts.push_back(tensor(part, argument.name));
+      return language_.sparse(*sparse, parts);
+    }
+    if (const auto* list = value.as<Value::List>()) {
+      for (const auto& item : *list) parts.push_back(expression(item, argument));
+      return language_.list(parts, argument);
+    }
+    const auto* device = value.as<Device>();
+    return language_.constant(value, argument, device != nullptr ? device_for(*device) : "");
+  }
+
+  void write_settings(const Op& op) {
+    // Those of cuDNN and cuBLAS mean nothing on the CPU.
+    const Settings last = device_type_.empty() ? kMkldnnEnabled : kTf32Rnn;
+    for (Settings bit = kDeterministic; bit <= last; bit <<= 1U) {
+      if (((op.settings ^ settings_) & bit) != 0)
+        lines_.push_back(language_.set(bit, (op.settings & bit) != 0));
+    }
+    settings_ = op.settings;
+    if (std::exchange(default_dtype_, op.default_dtype) != op.default_dtype) {
+      lines_.push_back(language_.set_default_dtype(op.default_dtype));
+    }
+  }
+
+  void name_results(const Value& value, const std::string& text) {
+    if (const auto* view = value.as<View>()) named_.push_back({*view, text});
+    if (const auto* list = value.as<Value::List>()) {
+      for (size_t i = 0; i < list->size(); ++i)
+        name_results((*list)[i], fmt::format("{}[{}]", text, i));
+    }
+  }
+
+  void write(const Op& op) {
+    write_settings(op);
+    const Signature signature = signature_of(capture_, op);
+    for (const auto& snapshot : op.snapshots) {
+      std::string name = "values";
+      for (const auto& argument : signature.arguments) {
+        for_each_view(argument.value, [&](const View& view) {
+          if (without_repeats(view) == snapshot.view) name = argument.name;
+        });
+      }
+      load(snapshot, name);
+    }
+    std::vector<std::string> arguments;
+    arguments.reserve(signature.arguments.size());
+    for (const auto& argument : signature.arguments)
+      arguments.push_back(expression(argument.value, argument));
+    const auto call = language_.call(operator_of(capture_, op), signature, arguments);
+    if (op.results.empty()) return lines_.push_back(language_.discard(call));
+    const auto name = fresh("result");
+    lines_.push_back(language_.assign(name, call));
+    for (size_t i = 0; i < op.results.size(); ++i) {
+      name_results(op.results[i], signature.result_count == 1 ? name : language_.result(name, i));
+    }
+  }
+
+  const Capture& capture_;
+  const Language& language_;
+  std::string device_type_;
+  bool all_on_host_;
+  std::vector<int64_t> sizes_;
+  std::vector<Named> named_;
+  std::map<std::string, int> uses_;
+  std::vector<std::string> lines_;
+  Settings settings_ = kDefaultSettings;
+  DType default_dtype_ = DType::kFloat32;
+};
+
+bool is_plain_ascii(char letter) { return letter >= ' ' && letter <= '~' && letter != '\\'; }
+
+// In the order of c10::Layout and c10::MemoryFormat.
+constexpr EnumeratorNames kLayouts[] = {{"strided", "kStrided"},      {"sparse_coo", "kSparse"},
+                                        {"sparse_csr", "kSparseCsr"}, {"_mkldnn", "kMkldnn"},
+                                        {"sparse_csc", "kSparseCsc"}, {"sparse_bsr", "kSparseBsr"},
+                                        {"sparse_bsc", "kSparseBsc"}, {"jagged", "kJagged"}};
+constexpr EnumeratorNames kMemoryFormats[] = {{"contiguous_format", "MemoryFormat::Contiguous"},
+                                              {"preserve_format", "MemoryFormat::Preserve"},
+                                              {"channels_last", "MemoryFormat::ChannelsLast"},
+                                              {"channels_last_3d", "MemoryFormat::ChannelsLast3d"}};
+
+}  // namespace
+
+std::vector<std::string> write_statements(const Capture& capture, const std::string& device_type,
+                                          const Language& language) {
+  return Writer(capture, device_type, language).write();
+}
+
+std::string shortest_digits(double value, DType dtype) {
+  const bool wide = info(dtype).size == (info(dtype).kind == NumberKind::kComplex ? 16 : 8);
+  auto digits = wide ? fmt::format("{}", value) : fmt::format("{}", static_cast<float>(value));
+  return digits.find_first_of(".e") == std::string::npos ? digits + ".0" : digits;
+}
+
+std::string string_literal(std::string_view text) {
+  std::string out = "\"";
+  for (const char letter : text) {
+    const bool plain = is_plain_ascii(letter) && letter != '"' && letter != '`';
+    out += plain ? std::string(1, letter)
+                 : fmt::format("\\{:03o}", static_cast<unsigned char>(letter));
+  }
+  return out + "\"";
+}
+
+std::string comment_text(std::string_view text) {
+  std::string line = first_line(text).substr(0, 200);
+  std::ranges::replace_if(line, [](char letter) { return !is_plain_ascii(letter); }, '?');
+  return line;
+}
+
+std::optional<EnumeratorNames> enumerator_names(std::string_view type, int64_t code) {
+  const std::span<const EnumeratorNames> names =
+      type == "Layout"         ? std::span<const EnumeratorNames>(kLayouts)
+      : type == "MemoryFormat" ? std::span<const EnumeratorNames>(kMemoryFormats)
+                               : std::span<const EnumeratorNames>();
+  if (type == "ScalarType") {
+    if (const auto dtype = dtype_from_code(code))
+      return EnumeratorNames{info(*dtype).name, info(*dtype).cpp_name};
+  }
+  return code >= 0 && code < std::ssize(names) ? std::optional(names[code]) : std::nullopt;
+}
+
+int64_t layout_code(SparseLayout layout) {
+  constexpr int64_t kCodes[] = {1, 2, 4, 5, 6};
+  return kCodes[static_cast<size_t>(layout)];
+}
+
+}  // namespace torchrepro::minimizer

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "minimizer/numbers.h"
+#include "minimizer/signature.h"
+
+namespace torchrepro::minimizer {
+
+// How one language writes the parts of a script. Each function returns an expression, unless it
+// says otherwise. `device` is empty for the CPU.
+class Language {
+ public:
+  Language() = default;
+  Language(const Language&) = delete;
+  Language& operator=(const Language&) = delete;
+  virtual ~Language() = default;
+
+  // Statements.
+  [[nodiscard]] virtual std::string assign(const std::string& name,
+                                           const std::string& value) const = 0;
+  [[nodiscard]] virtual std::string discard(const std::string& value) const = 0;
+  [[nodiscard]] virtual std::string set(Settings bit, bool on) const = 0;
+  [[nodiscard]] virtual std::string set_default_dtype(DType dtype) const = 0;
+
+  [[nodiscard]] virtual std::string filled(int value, DType dtype, const Shape& sizes,
+                                           const std::string& device) const = 0;
+  [[nodiscard]] virtual std::string literal(const std::vector<Element>& elements, DType dtype,
+                                            const Shape& sizes,
+                                            const std::string& device) const = 0;
+  // A view of the storage under `base`.
+  [[nodiscard]] virtual std::string strided(const std::string& base, const View& view) const = 0;
+  [[nodiscard]] virtual std::string reinterpreted(const std::string& base,
+                                                  const View& view) const = 0;
+  [[nodiscard]] virtual std::string negated(const std::string& tensor) const = 0;
+  [[nodiscard]] virtual std::string sparse(const Sparse& sparse,
+                                           const std::vector<std::string>& parts) const = 0;
+
+  // Anything but a list or a tensor that has a storage.
+  [[nodiscard]] virtual std::string constant(const Value& value,
+                                             const Signature::Argument& argument,
+                                             const std::string& device) const = 0;
+  [[nodiscard]] virtual std::string list(const std::vector<std::string>& items,
+                                         const Signature::Argument& argument) const = 0;
+
+  // `arguments` has one expression for each of the signature's.
+  [[nodiscard]] virtual std::string call(const Operator& op, const Signature& signature,
+                                         const std::vector<std::string>& arguments) const = 0;
+  [[nodiscard]] virtual std::string result(const std::string& tuple, size_t index) const = 0;
+};
+
+// The statements that make the case's inputs and run its ops. Every accelerator of the capture
+// becomes `device_type`.
+std::vector<std::string> write_statements(const Capture& capture, const std::string& device_type,
+                                          const Language& language);
+
+// The fewest digits that give this value back in this dtype. It must be finite.
+std::string shortest_digits(double value, DType dtype);
+
+// In double quotes, with every byte that could end the literal or the line written in octal.
+std::string string_literal(std::string_view text);
+
+// One line of plain ASCII that cannot end a comment or continue it.
+std::string comment_text(std::string_view text);
+
+// The name of a Layout or MemoryFormat in Python and in C++.
+struct EnumeratorNames {
+  std::string_view python;
+  std::string_view cpp;
+};
+std::optional<EnumeratorNames> enumerator_names(std::string_view type, int64_t code);
+
+int64_t layout_code(SparseLayout layout);
+
+}  // namespace torchrepro::minimizer

@@ -1,0 +1,85 @@
+#include "minimizer/export/verify.h"
+
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <cstring>
+#include <sstream>
+
+#include "device/device.h"
+#include "formats/signals.h"
+#include "formats/text.h"
+#include "minimizer/export/exporters.h"
+#include "replayer/child.h"
+
+namespace torchrepro::minimizer {
+namespace {
+
+constexpr double kPatience = 300;
+
+// Runs the script from standard input, and writes how it ended and what it printed to `answer`.
+void run_python(const std::string& python, const std::string& script, int answer) {
+  const Descriptor input(::memfd_create("repro.py", MFD_CLOEXEC));
+  write_fully(input.get(), std::as_bytes(std::span(script)));
+  ::lseek(input.get(), 0, SEEK_SET);
+  ::dup2(input.get(), STDIN_FILENO);
+  ::dup2(answer, STDERR_FILENO);
+  // -P keeps the current folder, which a stranger's files may be in, off the import path.
+  const std::array<const char*, 4> arguments = {python.c_str(), "-P", "-", nullptr};
+  pid_t child = 0;
+  int status = 0;
+  if (const int error = ::posix_spawnp(&child, python.c_str(), nullptr, nullptr,
+                                       const_cast<char* const*>(arguments.data()), environ)) {
+    ::dprintf(answer, "cannot start %s: %s\n", python.c_str(), std::strerror(error));
+  } else if (TEMP_FAILURE_RETRY(::waitpid(child, &status, 0)) == child && WIFSIGNALED(status)) {
+    ::dprintf(answer, "\ncrashed with %s\n", signal_name(WTERMSIG(status)).c_str());
+  } else if (status == 0) {
+    std::ignore = ::ftruncate(answer, 0);
+  }
+}
+
+// Empty if the script fails as it should.
+std::string doubt_about(const std::string& script, const Minimized& minimized,
+                        const std::string& python) {
+  const auto ended = replayer::run_in_child([&](int answer) { run_python(python, script, answer); },
+                                            kPatience, /*quiet=*/true);
+  const auto* answer = std::get_if<Descriptor>(&ended);
+  if (answer == nullptr) return "it was stopped before it ended";
+  const std::string printed = replayer::read_answer(*answer);
+  if (printed.empty()) return "it ran without an error";
+
+  const auto& wanted = minimized.failure.message;
+  const bool crashes = minimized.failure.may_crash;
+  std::istringstream lines(printed);
+  std::string last;
+  for (std::string line; std::getline(lines, line);) {
+    const size_t after_type = line.find(": ");
+    if (after_type != std::string::npos &&
+        same_but_for_numbers(line.substr(after_type + 2), wanted))
+      return "";
+    if (crashes && line.starts_with("crashed with")) return "";
+    // Without blocking, a device's fault comes out of whichever call meets it.
+    if (device::is_device_error(wanted) && device::is_device_error(line)) return "";
+    if (!line.empty()) last = line;
+  }
+  return "it ended with: " + printable(last);
+}
+
+}  // namespace
+
+CheckedScript checked_script(const Minimized& minimized, const std::string& python) {
+  CheckedScript script;
+  for (const auto spelling : {Spelling::kUsual, Spelling::kExact}) {
+    auto text = python_script(minimized, spelling);
+    if (text == script.text) break;
+    script = {text, doubt_about(text, minimized, python)};
+    if (script.doubt.empty()) break;
+  }
+  return script;
+}
+
+}  // namespace torchrepro::minimizer

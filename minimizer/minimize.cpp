@@ -1,0 +1,93 @@
+#include "minimizer/minimize.h"
+
+#include <algorithm>
+
+#include "diagnosis/diagnosis.h"
+#include "minimizer/operands.h"
+#include "minimizer/passes/passes.h"
+#include "minimizer/scrub.h"
+
+namespace torchrepro {
+namespace {
+
+using minimizer::Reducer;
+
+// After drop_ops, these are repeated until none of them finds anything.
+constexpr void (*kPasses[])(Reducer&) = {
+    minimizer::fill_tensors, minimizer::simplify_layouts, minimizer::drop_arguments,
+    minimizer::trim_dims,    minimizer::clear_elements,
+};
+
+Replay confirm(const Capture& capture, const ReplayOptions& options) {
+  if (options.mode == Mode::kCpu) {
+    if (auto quick = replay(capture, options, Depth::kMoves); quick.failure() != nullptr)
+      return quick;
+  }
+  return replay(capture, options);
+}
+
+ReplayOptions in_mode(ReplayOptions options, Mode mode) {
+  options.mode = mode;
+  return options;
+}
+
+std::optional<bool> passes_once_repaired(Capture repaired, const Failed& failure,
+                                         const ReplayOptions& options) {
+  if (!failure.offence || repaired.ops.size() != 1) return std::nullopt;
+  const auto operand = operand_of(repaired, failure);
+  if (!operand) return std::nullopt;
+  const auto valid = static_cast<int>(ops::valid_value(operand->check->rule));
+  repaired.ops[0].snapshots.push_back(minimizer::filled(operand->view, valid));
+  return std::holds_alternative<Passed>(replay(repaired, options).outcome);
+}
+
+// Nothing if it was stopped before it had a case that is fit to share.
+std::optional<Minimized> shrink(const Capture& capture, const Replay& first,
+                                const ReplayOptions& options, const Reducer::Control& control) {
+  Reducer reducer(capture, *first.failure(), options, control);
+  minimizer::drop_ops(reducer);
+  if (reducer.accepted() == 0) return std::nullopt;
+  for (int64_t before = -1; reducer.accepted() > before && !reducer.stopped();) {
+    before = reducer.accepted();
+    for (const auto pass : kPasses) pass(reducer);
+  }
+  return Minimized{minimizer::scrubbed(reducer.best()),
+                   reducer.failure(),
+                   options.mode,
+                   first.device_type,
+                   reducer.tries(),
+                   reducer.stopped(),
+                   passes_once_repaired(reducer.best(), reducer.failure(), options)};
+}
+
+}  // namespace
+
+std::variant<Minimized, Replay> minimize(const Capture& capture, const ReplayOptions& asked,
+                                         const Reducer::Control& control) {
+  ReplayOptions options = asked;
+  options.quiet = true;
+  Replay first = confirm(capture, options);
+  if (first.failure() == nullptr) return first;
+
+  // The cheapest mode that shows the failure does the searching, and names its op.
+  for (const Mode mode : {Mode::kCpu, Mode::kBlocking, Mode::kGpu}) {
+    const bool is_asked = mode == options.mode;
+    const Replay there = is_asked ? first : confirm(capture, in_mode(options, mode));
+    if (there.failure() == nullptr) continue;
+    auto result = shrink(capture, there, in_mode(options, mode), control);
+    if (result && !is_asked) {
+      const Replay again = replay(result->capture, in_mode(options, Mode::kBlocking));
+      if (again.failure() == nullptr) continue;
+      result->failure = *again.failure();
+      result->mode = Mode::kBlocking;
+      result->device_type = again.device_type;
+    }
+    if (result) return *result;
+    if (is_asked) break;
+  }
+  first.outcome = Inconclusive{
+      "the failure happens, but could not be cut out of its step before the search ended"};
+  return first;
+}
+
+}  // namespace torchrepro

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "minimizer/reducer.h"
+
+namespace torchrepro {
+
+// A failure, shrunk.
+struct Minimized {
+  Capture capture;  // Holds no path, source text or traceback.
+  Failed failure;
+  Mode mode = Mode::kCpu;
+  std::string device_type = "cpu";
+  int64_t tries = 0;
+  bool stopped_early = false;
+  // Whether it passes once the offending value is made valid. Nothing if no value is to blame.
+  std::optional<bool> repair_passes;
+};
+
+// Shrinks the failure that the capture shows in this mode. Without one, returns the replay.
+std::variant<Minimized, Replay> minimize(const Capture& capture, const ReplayOptions& options,
+                                         const minimizer::Reducer::Control& control);
+
+}  // namespace torchrepro

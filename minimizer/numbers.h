@@ -1,0 +1,19 @@
+#pragma once
+
+#include <complex>
+#include <span>
+#include <variant>
+
+#include "formats/blob.h"
+#include "formats/dtype.h"
+
+namespace torchrepro::minimizer {
+
+using Element = std::variant<bool, int64_t, uint64_t, double, std::complex<double>>;
+
+Element read_element(DType dtype, std::span<const std::byte> bytes);
+
+// The bytes of a small whole number.
+Bytes element_bytes(DType dtype, int value);
+
+}  // namespace torchrepro::minimizer

@@ -1,0 +1,134 @@
+#include "minimizer/operands.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "minimizer/cut.h"
+#include "minimizer/numbers.h"
+
+namespace torchrepro::minimizer {
+namespace {
+
+// What the snapshots put in the view. An element that none of them covers is zero.
+Snapshot contents(const std::vector<Snapshot>& snapshots, const View& wanted) {
+  const View view = without_repeats(wanted);
+  const int64_t item = info(view.dtype).size;
+  std::vector<const Snapshot*> sources;
+  for (const auto& snapshot : snapshots) {
+    if (snapshot.view == view) return snapshot;
+    if (snapshot.view.storage == view.storage && snapshot.view.dtype == view.dtype &&
+        extent(snapshot.view).overlaps(extent(view))) {
+      sources.push_back(&snapshot);
+    }
+  }
+  if (sources.empty()) return filled(view, 0);
+  if (sources.size() == 1 && sources[0]->bytes.size() == item) {
+    return {SnapshotKind::kInput, view, sources[0]->bytes};
+  }
+  Bytes bytes(byte_count(view));
+  for (const Snapshot* source : sources) {
+    const Bytes held = source->bytes.read_all();
+    const View packed = contiguous_view(0, view.dtype, source->view.sizes);
+    for (int64_t index = 0; index * item < std::ssize(bytes); ++index) {
+      const auto position = position_at(source->view, address_of(view, unravel(index, view.sizes)));
+      if (!position) continue;
+      const int64_t from = std::ssize(held) == item ? 0 : address_of(packed, *position);
+      std::copy_n(held.begin() + from, item, bytes.begin() + index * item);
+    }
+  }
+  return {SnapshotKind::kInput, view, Blob(std::move(bytes))};
+}
+
+}  // namespace
+
+View without_repeats(View view) {
+  for (size_t dim = 0; dim < view.sizes.size(); ++dim) {
+    if (view.strides[dim] == 0) view.sizes[dim] = std::min<int64_t>(view.sizes[dim], 1);
+  }
+  return view;
+}
+
+Snapshot filled(const View& view, int value) {
+  return {SnapshotKind::kInput, view, Blob(element_bytes(view.dtype, value))};
+}
+
+std::optional<int> fill_of(const Snapshot& snapshot) {
+  if (snapshot.bytes.empty()) return 0;
+  if (snapshot.bytes.size() != info(snapshot.view.dtype).size) return std::nullopt;
+  for (const int value : {0, 1}) {
+    if (snapshot.bytes.read_all() == element_bytes(snapshot.view.dtype, value)) return value;
+  }
+  return std::nullopt;
+}
+
+Bytes elements_of(const Snapshot& snapshot) {
+  Bytes held = snapshot.bytes.read_all();
+  if (std::ssize(held) == byte_count(snapshot.view)) return held;
+  Bytes all(byte_count(snapshot.view));
+  for (size_t i = 0; i < all.size() && !held.empty(); ++i) all[i] = held[i % held.size()];
+  return all;
+}
+
+void take_snapshots(Capture& single) {
+  Op& op = single.ops.back();
+  std::vector<Snapshot> snapshots;
+  for_each_read(single, op,
+                [&](const View& view) { snapshots.push_back(contents(op.snapshots, view)); });
+  op.snapshots = std::move(snapshots);
+}
+
+bool is_plain(const Capture& single) {
+  std::set<uint32_t> seen;
+  bool plain = true;
+  for_each_view(single.ops.back().arguments, [&](const View& view) {
+    plain &= seen.insert(view.storage).second && view.offset == 0 && is_contiguous(view) &&
+             single.storages[view.storage].alignment % 64 == 0;
+  });
+  return plain;
+}
+
+Capture made_plain(Capture single) {
+  Op& op = single.ops.back();
+  const auto old = std::exchange(op.snapshots, {});
+  const auto& parameters = operator_of(single, op).parameters;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    for_each_view(op.arguments[i], [&](View& view) {
+      Snapshot values = contents(old, view);
+      if (values.view != view && values.bytes.size() != info(view.dtype).size) {
+        // Spells out what an expanded dimension repeats.
+        const Bytes once = values.bytes.read_all();
+        View spread = contiguous_view(0, view.dtype, values.view.sizes);
+        for (size_t dim = 0; dim < view.sizes.size(); ++dim)
+          spread.strides[dim] *= view.strides[dim] != 0 ? 1 : 0;
+        Bytes all;
+        for (int64_t index = 0; index < element_count(view.sizes); ++index) {
+          const auto from = once.begin() + address_of(spread, unravel(index, view.sizes));
+          all.insert(all.end(), from, from + info(view.dtype).size);
+        }
+        values.bytes = Blob(std::move(all));
+      }
+      single.storages.push_back({single.storages[view.storage].device, 0});
+      view.storage = single.storages.size() - 1;
+      view.offset = 0;
+      view.strides = contiguous_strides(view.sizes);
+      if (reads(parameters[i].access))
+        op.snapshots.push_back({SnapshotKind::kInput, view, values.bytes});
+    });
+  }
+  return keep_ops(single, {0});
+}
+
+int64_t count_elements(const Capture& capture) {
+  std::set<uint32_t> made;
+  int64_t count = 0;
+  for (const auto& op : capture.ops) {
+    for_each_view(op.arguments, [&](const View& view) {
+      if (made.insert(view.storage).second) count += element_count(view.sizes);
+    });
+    for_each_view(op.results, [&](const View& view) { made.insert(view.storage); });
+  }
+  return count;
+}
+
+}  // namespace torchrepro::minimizer

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "formats/trace.h"
+
+// The tensors of a case that has been cut out, read and edited as plain bytes.
+namespace torchrepro::minimizer {
+
+// The view with each expanded dimension cut to one element.
+View without_repeats(View view);
+
+// A snapshot that fills the view with 0 or 1.
+Snapshot filled(const View& view, int value);
+
+// 0 or 1 if the snapshot holds nothing else.
+std::optional<int> fill_of(const Snapshot& snapshot);
+
+// All elements in row-major order, also those of a fill.
+Bytes elements_of(const Snapshot& snapshot);
+
+// Makes the snapshots of a case's one op hold exactly the elements that its arguments now show.
+void take_snapshots(Capture& single);
+
+// Whether each tensor of the one op is contiguous, and alone in its storage.
+bool is_plain(const Capture& single);
+
+// The same case with plain tensors.
+Capture made_plain(Capture single);
+
+// Of the tensors that the case has to be given.
+int64_t count_elements(const Capture& capture);
+
+}  // namespace torchrepro::minimizer

@@ -1,0 +1,52 @@
+#include <algorithm>
+
+#include "minimizer/numbers.h"
+#include "minimizer/operands.h"
+#include "minimizer/passes/passes.h"
+#include "minimizer/search.h"
+
+namespace torchrepro::minimizer {
+namespace {
+
+// Where every value matters, the search takes about two tries for each.
+constexpr size_t kMostElements = 256;
+
+void replace_elements(Reducer& reducer, size_t op, size_t index, int value) {
+  const Capture before = reducer.best();
+  const Snapshot& snapshot = before.ops[op].snapshots[index];
+  if (fill_of(snapshot)) return;
+  const Bytes real = elements_of(snapshot);
+  const Bytes zero = element_bytes(snapshot.view.dtype, 0);
+  const Bytes one = element_bytes(snapshot.view.dtype, 1);
+  const auto item = std::ssize(zero);
+
+  std::vector<int64_t> places;  // Of the elements that are neither.
+  for (int64_t at = 0; at < std::ssize(real); at += item) {
+    const auto element = std::span(real).subspan(at, item);
+    if (!std::ranges::equal(element, zero) && !std::ranges::equal(element, one))
+      places.push_back(at);
+  }
+  const size_t run = places.size() / kMostElements + 1;
+  reduce_subset((places.size() + run - 1) / run, [&](const Subset& kept) {
+    Bytes bytes = real;
+    for (size_t i = 0; i < places.size(); ++i) {
+      if (!std::ranges::binary_search(kept, i / run))
+        std::ranges::copy(value == 0 ? zero : one, bytes.begin() + places[i]);
+    }
+    Capture candidate = before;
+    candidate.ops[op].snapshots[index].bytes = Blob(std::move(bytes));
+    return reducer.attempt(std::move(candidate));
+  });
+}
+
+}  // namespace
+
+void clear_elements(Reducer& reducer) {
+  for (size_t op = 0; op < reducer.best().ops.size(); ++op) {
+    for (size_t index = 0; index < reducer.best().ops[op].snapshots.size(); ++index) {
+      for (const int value : {0, 1}) replace_elements(reducer, op, index, value);
+    }
+  }
+}
+
+}  // namespace torchrepro::minimizer

@@ -1,0 +1,48 @@
+#include <numeric>
+
+#include "minimizer/cut.h"
+#include "minimizer/passes/passes.h"
+
+namespace torchrepro::minimizer {
+namespace {
+
+Subset first(size_t count) {
+  Subset ops(count);
+  std::iota(ops.begin(), ops.end(), 0);
+  return ops;
+}
+
+bool attempt_cut(Reducer& reducer, const Capture& whole, const Subset& ops, Depth depth) {
+  auto candidate = reducer.stopped() ? std::nullopt : cut_out(whole, ops, reducer.options(), depth);
+  if (!candidate) return false;
+  // Nothing uses them, and they would not fit an op whose arguments get trimmed.
+  candidate->ops.back().results.clear();
+  return reducer.attempt(keep_ops(*candidate, first(ops.size())));
+}
+
+}  // namespace
+
+void drop_ops(Reducer& reducer) {
+  const Capture whole = reducer.best();
+  const Depth depth = depth_for(reducer.options().mode);
+  if (const auto failing = reducer.failure().op) {
+    // Most failures are decided by witnesses, and need none of the model to be run.
+    if (attempt_cut(reducer, whole, {*failing}, Depth::kMoves) ||
+        attempt_cut(reducer, whole, {*failing}, depth)) {
+      return;
+    }
+  }
+  const auto last = reducer.failure().op;
+  const auto with_last = [&](Subset ops) {
+    if (last) ops.push_back(*last);
+    return ops;
+  };
+  if (!attempt_cut(reducer, whole, with_last(first(last.value_or(whole.ops.size()))), depth))
+    return;
+  const Capture cut = reducer.best();
+  reduce_subset(cut.ops.size() - (last ? 1 : 0), [&](const Subset& ops) {
+    return !with_last(ops).empty() && attempt_cut(reducer, cut, with_last(ops), depth);
+  });
+}
+
+}  // namespace torchrepro::minimizer

@@ -1,0 +1,134 @@
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "diagnosis/diagnosis.h"
+#include "minimizer/operands.h"
+#include "minimizer/passes/passes.h"
+#include "minimizer/search.h"
+
+namespace torchrepro::minimizer {
+namespace {
+
+// Every subset of a group this small is tried; of a larger, only the likeliest.
+constexpr size_t kSmallGroup = 4;
+
+// A size that can be shortened: a tensor's dimension, or an integer that names a size.
+struct Size {
+  int64_t* length;
+  View* view = nullptr;
+  size_t dim = 0;
+};
+
+using Group = std::vector<size_t>;  // Indices into sizes_of.
+
+bool names_sizes(const std::string& name) {
+  const auto has = [&](const char* part) { return name.find(part) != std::string::npos; };
+  return has("size") || has("shape") || name == "N" || name == "C" || name == "HxW";
+}
+
+std::vector<Size> sizes_of(Capture& single) {
+  std::vector<Size> sizes;
+  Op& op = single.ops[0];
+  for (size_t i = 0; i < op.arguments.size(); ++i) {
+    Value& argument = op.arguments[i];
+    const auto add = [&](Value& value) {
+      if (auto* view = value.as<View>()) {
+        for (size_t dim = 0; dim < view->sizes.size(); ++dim)
+          sizes.push_back({&view->sizes[dim], view, dim});
+      } else if (value.as<int64_t>() != nullptr &&
+                 names_sizes(operator_of(single, op).parameters[i].name)) {
+        sizes.push_back({value.as<int64_t>()});
+      }
+    };
+    add(argument);
+    if (auto* list = argument.as<Value::List>()) std::ranges::for_each(*list, add);
+  }
+  return sizes;
+}
+
+void add_subsets(const Group& group, std::set<Group>& groups) {
+  groups.insert(group);
+  if (group.size() <= kSmallGroup) {
+    for (unsigned mask = 1; mask < 1U << group.size(); ++mask) {
+      Group subset;
+      for (size_t i = 0; i < group.size(); ++i) {
+        if ((mask >> i & 1U) != 0) subset.push_back(group[i]);
+      }
+      groups.insert(subset);
+    }
+    return;
+  }
+  for (size_t i = 0; i < group.size(); ++i) {
+    groups.insert({group[i]});
+    for (size_t j = 0; j < i && group.size() <= 4 * kSmallGroup; ++j)
+      groups.insert({group[j], group[i]});
+  }
+}
+
+// Sizes that may have to agree are equal, or lie at the same place in tensors of the same rank, as
+// those of a convolution's input and output do.
+std::vector<Group> groups_of(const std::vector<Size>& sizes) {
+  std::map<int64_t, Group> equal;
+  std::map<std::pair<size_t, size_t>, Group> alike;
+  std::map<std::pair<int64_t, size_t>, Group> equal_and_alike;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    const auto& [length, view, dim] = sizes[i];
+    if (*length <= 1) continue;
+    equal[*length].push_back(i);
+    if (view == nullptr) continue;
+    alike[{view->sizes.size(), dim}].push_back(i);
+    equal_and_alike[{*length, dim}].push_back(i);
+  }
+  std::set<Group> unique;
+  for (const auto& [key, group] : equal) add_subsets(group, unique);
+  for (const auto& [key, group] : equal_and_alike) unique.insert(group);
+  for (const auto& [key, group] : alike) add_subsets(group, unique);
+  std::vector<Group> groups(unique.begin(), unique.end());
+  const auto promise = [&](const Group& group) {
+    const bool agree = std::ranges::all_of(
+        group, [&](size_t i) { return *sizes[i].length == *sizes[group[0]].length; });
+    return std::pair(agree, group.size());
+  };
+  std::ranges::stable_sort(groups, std::greater<>(), promise);
+  return groups;
+}
+
+void trim_group(Reducer& reducer, const Group& group) {
+  Capture before = reducer.best();
+  const auto sizes = sizes_of(before);
+  const auto operand = operand_of(before, reducer.failure());
+  const auto& offence = reducer.failure().offence;
+  int64_t shortest = INT64_MAX;
+  int64_t hint = 0;
+  for (const size_t i : group) {
+    const auto& [length, view, dim] = sizes[i];
+    shortest = std::min(shortest, *length);
+    if (operand && offence && view != nullptr && *view == operand->view)
+      hint = offence->position[dim];
+  }
+  const bool plain = is_plain(before);
+  shrink_span(shortest, hint, [&](Span span) {
+    if (reducer.stopped()) return false;
+    Capture candidate = before;
+    const auto edited = sizes_of(candidate);
+    for (const size_t i : group) {
+      const auto& [length, view, dim] = edited[i];
+      *length -= shortest - span.length;
+      if (view != nullptr) view->offset += span.start * view->strides[dim];
+    }
+    if (plain) return reducer.attempt(made_plain(std::move(candidate)));
+    take_snapshots(candidate);
+    return reducer.attempt(std::move(candidate));
+  });
+}
+
+}  // namespace
+
+void trim_dims(Reducer& reducer) {
+  if (reducer.best().ops.size() != 1) return;
+  Capture single = reducer.best();
+  for (const auto& group : groups_of(sizes_of(single))) trim_group(reducer, group);
+}
+
+}  // namespace torchrepro::minimizer

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+// The two searches that every pass is built on. They know nothing of tensors. A predicate says
+// whether the failure is still there, and is never asked about what it is given to start from.
+namespace torchrepro::minimizer {
+
+using Subset = std::vector<size_t>;
+
+// A subset of 0..count-1, in order, from which no single item can be dropped.
+Subset reduce_subset(size_t count, const std::function<bool(const Subset&)>& fails);
+
+struct Span {
+  int64_t start;
+  int64_t length;
+
+  bool operator==(const Span&) const = default;
+};
+
+// A part of 0..length-1, not empty, that can lose neither its first nor its last item.
+// It first tries the single item at `hint`.
+Span shrink_span(int64_t length, int64_t hint, const std::function<bool(Span)>& fails);
+
+}  // namespace torchrepro::minimizer

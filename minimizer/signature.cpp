@@ -1,0 +1,63 @@
+#include "minimizer/signature.h"
+
+#include <algorithm>
+
+#include "replayer/kernel.h"
+
+namespace torchrepro::minimizer {
+namespace {
+
+Value plain_default(const c10::IValue& value) {
+  if (value.isBool()) return {value.toBool()};
+  if (value.isInt()) return {value.toInt()};
+  if (value.isDouble()) return {value.toDouble()};
+  if (value.isString()) return {value.toStringRef()};
+  if (!value.isList()) return {};
+  Value::List items;
+  for (const auto& item : value.toListRef()) items.push_back(plain_default(item));
+  return {std::move(items)};
+}
+
+bool unwrap(c10::TypePtr& type, c10::TypeKind kind) {
+  if (type->kind() != kind) return false;
+  type = type->containedType(0);
+  return true;
+}
+
+}  // namespace
+
+bool Signature::is_optional(size_t recorded_at) const {
+  return std::ranges::any_of(arguments, [&](const Argument& argument) {
+    return argument.recorded_at == recorded_at && argument.optional;
+  });
+}
+
+const Signature::Argument* Signature::find(std::string_view name) const {
+  const auto found = std::ranges::find(arguments, name, &Argument::name);
+  return found == arguments.end() ? nullptr : &*found;
+}
+
+Signature signature_of(const Capture& capture, const Op& op) {
+  const Operator& recorded = operator_of(capture, op);
+  const auto& schema = replayer::find_op(recorded).schema();
+  Signature signature{{}, schema.returns().size()};
+  for (const auto& declared : schema.arguments()) {
+    auto& argument = signature.arguments.emplace_back();
+    auto type = declared.real_type();
+    argument.name = declared.name();
+    argument.optional = unwrap(type, c10::TypeKind::OptionalType);
+    argument.optional_items =
+        unwrap(type, c10::TypeKind::ListType) && unwrap(type, c10::TypeKind::OptionalType);
+    argument.type = type->str();
+    argument.keyword_only = declared.kwarg_only();
+    argument.recorded_at = find_parameter(recorded, declared.name());
+    const Value preset = plain_default(declared.default_value().value_or(c10::IValue()));
+    argument.value = argument.recorded_at && argument.name != "pin_memory"
+                         ? op.arguments[*argument.recorded_at]
+                         : preset;
+    argument.is_default = declared.default_value() && argument.value == preset;
+  }
+  return signature;
+}
+
+}  // namespace torchrepro::minimizer

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/trace.h"
+
+namespace torchrepro::minimizer {
+
+// An op's call as this torch's schema has it, in plain values.
+struct Signature {
+  struct Argument {
+    std::string name;
+    std::string type;  // Of the value or its items: "Tensor", "int", "ScalarType" and so on.
+    bool optional = false;
+    bool optional_items = false;
+    bool keyword_only = false;
+    bool is_default = false;
+    std::optional<size_t> recorded_at;
+    Value value;
+  };
+
+  std::vector<Argument> arguments;
+  size_t result_count = 0;
+
+  [[nodiscard]] bool is_optional(size_t recorded_at) const;
+  [[nodiscard]] const Argument* find(std::string_view name) const;
+};
+
+// Throws if this torch lacks the op.
+Signature signature_of(const Capture& capture, const Op& op);
+
+}  // namespace torchrepro::minimizer
