@@ -1,0 +1,82 @@
+cmake_minimum_required(VERSION 3.22)
+project(torchrepro VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TORCHREPRO_TESTS "Build the C++ tests" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+include(cmake/dependencies.cmake)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+include_directories(${PROJECT_SOURCE_DIR})
+
+# Each part is one static library, made of the sources that lie directly in its folders.
+function(add_part name folders)
+  list(TRANSFORM folders APPEND /*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${folders})
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
+set(schema ${PROJECT_BINARY_DIR}/generated/formats/capture.capnp)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
+add_custom_command(
+  OUTPUT ${schema}.c++ ${schema}.h
+  COMMAND ${CAPNP} compile -oc++:${PROJECT_BINARY_DIR}/generated formats/capture.capnp
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+  DEPENDS formats/capture.capnp)
+
+add_part(formats formats fmt_headers ${CAPNP_LIBRARY} ${KJ_LIBRARY} ${ZSTD_LIBRARY})
+target_sources(formats PRIVATE ${schema}.c++ ${schema}.h)
+target_include_directories(formats SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/generated)
+target_compile_definitions(formats PUBLIC XXH_INLINE_ALL)
+
+add_part(ops ops formats libtorch)
+add_part(device device libtorch ${CMAKE_DL_LIBS})
+add_part(recorder recorder ops device)
+add_part(harvest recorder/harvest recorder)
+add_part(replayer "replayer;replayer/cpu_forms" ops device)
+add_part(diagnosis diagnosis replayer)
+add_part(minimizer "minimizer;minimizer/passes;minimizer/export" diagnosis)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(torchrepro ${cli_sources})
+target_link_libraries(torchrepro PRIVATE minimizer harvest)
+target_compile_definitions(torchrepro PRIVATE TORCHREPRO_VERSION="${PROJECT_VERSION}")
+
+file(GLOB native_sources CONFIGURE_DEPENDS python/native/*.cpp python/native/*.c)
+Python_add_library(_native MODULE WITH_SOABI ${native_sources})
+target_link_libraries(_native PRIVATE recorder ${TORCH_ROOT}/lib/libtorch_python.so)
+
+file(CONFIGURE OUTPUT _build.py CONTENT [[
+TORCH_VERSION = "@TORCH_VERSION@"
+PYTHON_VERSION = "@Python_VERSION_MAJOR@.@Python_VERSION_MINOR@"
+]] @ONLY)
+install(TARGETS torchrepro DESTINATION torchrepro/bin)
+install(TARGETS _native DESTINATION torchrepro)
+install(FILES ${PROJECT_BINARY_DIR}/_build.py DESTINATION torchrepro)
+install(FILES python/torchrepro.pth DESTINATION .)
+
+if(TORCHREPRO_TESTS)
+  file(GLOB test_sources CONFIGURE_DEPENDS tests/unit/*.cpp)
+  add_executable(unit_tests ${test_sources})
+  target_link_libraries(unit_tests PRIVATE minimizer harvest)
+  target_compile_options(unit_tests PRIVATE -O0)
+  find_package(Catch2 REQUIRED)
+  target_link_libraries(unit_tests PRIVATE Catch2::Catch2)
+
+  # The tests compile simgpu themselves, for whichever torch runs them. This is for clang-tidy.
+  file(GLOB simgpu_sources CONFIGURE_DEPENDS tests/simgpu/simgpu/*.cpp)
+  add_library(simgpu OBJECT EXCLUDE_FROM_ALL ${simgpu_sources})
+  target_link_libraries(simgpu PRIVATE libtorch)
+endif()

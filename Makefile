@@ -1,0 +1,30 @@
+# `make` leaves .venv/bin/torchrepro and .venv/bin/python. Set PYTHON to build against the torch of
+# another interpreter.
+PYTHON ?= python3
+export PYTHON
+BIN := .venv/bin
+
+.PHONY: all setup demo test lint format clean
+
+all: setup
+	scripts/build
+
+setup:
+	scripts/setup
+
+demo: all
+	scripts/demo
+
+test: setup
+	scripts/build --tests
+	build/unit_tests
+	$(BIN)/python -m pytest -q -n 2
+
+lint: setup
+	scripts/lint
+
+format: setup
+	scripts/lint --fix
+
+clean:
+	rm -rf .venv build

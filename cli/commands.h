@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "replayer/replay.h"
+
+// One function for each command, in the file of its name. Each returns the exit code, and throws
+// InputError for bad usage or a file that cannot be read.
+namespace torchrepro::cli {
+
+constexpr int kDone = 0;
+constexpr int kFailure = 1;
+constexpr int kBadInput = 2;
+constexpr int kCannotTell = 125;
+
+struct RecordFlags {
+  std::string folder = "torchrepro-out";
+  std::string memory;
+  bool full = false;
+  std::vector<std::string> command;
+};
+
+// For the commands that read a capture.
+struct CaptureFlags {
+  std::string capture;
+  bool json = false;
+  std::vector<std::string> libraries;
+  ReplayOptions replay;
+};
+
+struct MinimizeFlags {
+  std::string folder;
+  double timeout = 600;
+};
+
+int record_command(const RecordFlags& flags);
+int replay_command(const CaptureFlags& flags);
+int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own);
+int inspect_command(const CaptureFlags& flags);
+
+// Loads the libraries and reads the capture.
+Capture open_capture(const CaptureFlags& flags);
+
+}  // namespace torchrepro::cli

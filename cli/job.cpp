@@ -1,0 +1,90 @@
+#include "cli/job.h"
+
+#include <poll.h>
+#include <spawn.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <system_error>
+
+namespace torchrepro::cli {
+namespace {
+
+std::vector<char*> pointers_to(const std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (const auto& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+std::vector<std::string> environment_with(const std::map<std::string, std::string>& variables) {
+  std::vector<std::string> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string text = *entry;
+    const auto name = text.substr(0, text.find('='));
+    // Those of an outer `record`, or of our launcher, are not for this job.
+    const bool ours = name.starts_with("TORCHREPRO_") && name != "TORCHREPRO_CACHE";
+    if (!variables.contains(name) && !ours) entries.push_back(text);
+  }
+  for (const auto& [name, value] : variables) entries.push_back((name + "=").append(value));
+  return entries;
+}
+
+}  // namespace
+
+Job::Job(const std::vector<std::string>& command,
+         const std::map<std::string, std::string>& variables) {
+  sigset_t watched;
+  ::sigemptyset(&watched);
+  for (const int signal :
+       {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU}) {
+    ::sigaddset(&watched, signal);
+  }
+  std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, no exit status is kept.
+  ::sigprocmask(SIG_BLOCK, &watched, &mask_before_);
+  signals_ = Descriptor(::signalfd(-1, &watched, SFD_CLOEXEC));
+  checked(signals_.get(), "cannot watch for signals");
+
+  posix_spawnattr_t attributes;
+  ::posix_spawnattr_init(&attributes);
+  ::posix_spawnattr_setsigmask(&attributes, &mask_before_);
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+  const auto environment = environment_with(variables);
+  const int error = ::posix_spawnp(&pid_, command[0].c_str(), nullptr, &attributes,
+                                   pointers_to(command).data(), pointers_to(environment).data());
+  ::posix_spawnattr_destroy(&attributes);
+  if (error != 0)
+    throw std::system_error(error, std::generic_category(), "cannot run " + command[0]);
+  // A limit on file sizes must give a write error, and a closed stderr must not end us.
+  std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGPIPE, SIG_IGN);
+}
+
+Job::~Job() {
+  // Signals that came for the job are dropped, and from here on Ctrl-C ends us.
+  pollfd pending{signals_.get(), POLLIN, 0};
+  for (signalfd_siginfo ignored{};
+       ::poll(&pending, 1, 0) > 0 && ::read(pending.fd, &ignored, sizeof ignored) > 0;) {
+  }
+  ::sigprocmask(SIG_SETMASK, &mask_before_, nullptr);
+}
+
+int Job::handle_signal() {
+  signalfd_siginfo received{};
+  checked(TEMP_FAILURE_RETRY(::read(signals_.get(), &received, sizeof received)),
+          "cannot read a signal");
+  const auto signal = static_cast<int>(received.ssi_signo);
+  if (signal == SIGCHLD) {
+    if (int status = 0; ::waitpid(pid_, &status, WNOHANG) == pid_) wait_status_ = status;
+    return signal;
+  }
+  // A terminal sends its keys to the whole foreground group, so the job has had those already.
+  const bool from_key = received.ssi_code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT);
+  if (!from_key) ::kill(pid_, signal);
+  return signal;
+}
+
+}  // namespace torchrepro::cli

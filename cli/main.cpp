@@ -1,0 +1,161 @@
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <cstdlib>
+
+#include "cli/commands.h"
+#include "formats/error.h"
+#include "formats/text.h"
+
+namespace torchrepro::cli {
+namespace {
+
+constexpr const char* kAbout =
+    R"(Records the step in which a PyTorch job fails, replays it, and shrinks it to a few lines.)";
+
+constexpr const char* kExamples = R"(Example:
+  torchrepro record -- python train.py
+  torchrepro replay torchrepro-out/train-step41207.repro
+  torchrepro minimize torchrepro-out/train-step41207.repro
+
+Run `torchrepro COMMAND --help` for a command's options.)";
+
+constexpr const char* kRecordNotes = R"(Example:
+  torchrepro record -- python train.py --epochs 10
+
+Exits as the command did. A healthy run leaves no file. A capture holds weights and data: keep it
+private, and share what `torchrepro minimize` makes of it.)";
+
+constexpr const char* kReplayNotes = R"(Exit codes, which suit `git bisect run`:
+  0    every op ran and nothing failed
+  1    the failure happened
+  2    bad usage, or a file that cannot be read
+  125  cannot tell: the mode is unavailable, or unsaved values decide it)";
+
+constexpr const char* kMinimizeNotes =
+    R"(Writes min.repro, repro.py, repro.cpp and report.md. Ctrl-C keeps the best result so far.
+Exits with 1 if the capture has no failure to keep in this mode.)";
+
+// The launcher put libtorch's folder on the search path, and no job or script may see that.
+void restore_library_path() {
+  if (std::getenv("TORCHREPRO_HOME") == nullptr) return;
+  if (const char* old = std::getenv("TORCHREPRO_OLD_LIBRARY_PATH")) {
+    ::setenv("LD_LIBRARY_PATH", old, /*replace=*/1);
+    ::unsetenv("TORCHREPRO_OLD_LIBRARY_PATH");
+  } else {
+    ::unsetenv("LD_LIBRARY_PATH");
+  }
+}
+
+void add_capture(CLI::App& command, CaptureFlags& flags) {
+  command.add_option("capture", flags.capture, "A file that `torchrepro record` wrote")
+      ->required()
+      ->type_name("");
+  command.add_flag("--json", flags.json, "Print one JSON object on stdout, and nothing else");
+}
+
+void add_load(CLI::App& command, CaptureFlags& flags) {
+  command
+      .add_option("--load", flags.libraries,
+                  "Load a library with a device or custom ops; repeatable")
+      ->type_name("LIBRARY")
+      ->allow_extra_args(false);
+}
+
+void add_mode(CLI::App& command, std::string& mode) {
+  command
+      .add_option("--mode", mode,
+                  "cpu (the default); gpu, on one device; or blocking, which waits after each op")
+      ->type_name("MODE")
+      ->transform(CLI::IsMember({"cpu", "gpu", "blocking"}, CLI::ignore_case).description(""));
+}
+
+int run(int argc, char** argv) {
+  CLI::App app(kAbout, "torchrepro");
+  app.footer(kExamples);
+  app.set_version_flag("--version", "torchrepro " TORCHREPRO_VERSION);
+  app.require_subcommand(0, 1);
+  app.get_formatter()->column_width(24);
+  CaptureFlags flags;
+  std::string mode = "cpu";
+
+  RecordFlags recording;
+  auto& record = *app.add_subcommand("record", "Run a command, and write a capture if it fails");
+  record.footer(kRecordNotes)->positionals_at_end();
+  record.add_option("-o,--output", recording.folder, "Where captures go (default: torchrepro-out)")
+      ->type_name("DIR");
+  record
+      .add_option("--memory", recording.memory,
+                  "The most host memory to use in each process (default: 1G)")
+      ->type_name("SIZE");
+  record.add_flag("--full", recording.full, "Save every input of every step, whatever it costs");
+  record.add_option("command", recording.command, "The command to run, after --")
+      ->required()
+      ->type_name("");
+
+  auto& replay = *app.add_subcommand("replay", "Run a capture again, and explain its failure");
+  replay.footer(kReplayNotes);
+  add_capture(replay, flags);
+  add_mode(replay, mode);
+  add_load(replay, flags);
+  replay.add_flag("--recompute", flags.replay.recompute,
+                  "Ignore saved values that can be computed; this tests the recording");
+
+  MinimizeFlags minimizing;
+  auto& minimize =
+      *app.add_subcommand("minimize", "Shrink a failure to a few lines for a bug report");
+  minimize.footer(kMinimizeNotes);
+  add_capture(minimize, flags);
+  add_mode(minimize, mode);
+  add_load(minimize, flags);
+  minimize
+      .add_option("-o,--output", minimizing.folder,
+                  "Where the results go (default: NAME-min, beside the capture)")
+      ->type_name("DIR");
+  minimize
+      .add_option("--timeout", minimizing.timeout, "Stop searching after this long (default: 600)")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(0.001, 1e9).description(""));
+
+  auto& inspect = *app.add_subcommand("inspect", "List what a capture holds");
+  inspect.footer("");
+  add_capture(inspect, flags);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    const auto chosen = app.get_subcommands();
+    throw InputError(printable(error.what()) + ". See `torchrepro " +
+                     (chosen.empty() ? "" : chosen[0]->get_name() + " ") + "--help`.");
+  }
+  flags.replay.mode = mode == "cpu" ? Mode::kCpu : mode == "gpu" ? Mode::kGpu : Mode::kBlocking;
+  flags.replay.custom_ops = !flags.libraries.empty();
+  if (record.parsed()) return record_command(recording);
+  if (replay.parsed()) return replay_command(flags);
+  if (minimize.parsed()) return minimize_command(flags, minimizing);
+  if (inspect.parsed()) return inspect_command(flags);
+  std::fputs(app.help().c_str(), stderr);
+  return kBadInput;
+}
+
+}  // namespace
+}  // namespace torchrepro::cli
+
+int main(int argc, char** argv) {
+  using namespace torchrepro;
+  try {
+    cli::restore_library_path();
+    return cli::run(argc, argv);
+  } catch (const InputError& error) {
+    std::fprintf(stderr, "torchrepro: %s\n", error.what());
+    return cli::kBadInput;
+  } catch (const std::system_error& error) {
+    std::fprintf(stderr, "torchrepro: %s\n", printable(error.what()).c_str());
+    return cli::kBadInput;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "torchrepro: internal error: %s\n",
+                 printable(first_line(error.what())).c_str());
+    return cli::kCannotTell;
+  }
+}

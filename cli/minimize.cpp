@@ -1,0 +1,150 @@
+#include "minimizer/minimize.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "formats/file.h"
+#include "formats/text.h"
+#include "formats/writer.h"
+#include "minimizer/export/exporters.h"
+#include "minimizer/export/verify.h"
+#include "minimizer/operands.h"
+
+namespace torchrepro::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using minimizer::Reducer;
+
+constexpr size_t kLongestScriptShown = 2048;
+
+volatile std::sig_atomic_t interrupted = 0;
+
+// The first Ctrl-C ends the search, and a second the program.
+void on_interrupt(int signal) {
+  interrupted = 1;
+  std::signal(signal, SIG_DFL);
+}
+
+void show_progress(const Reducer& reducer, int64_t first_elements) {
+  constexpr int kWidth = 24;
+  const int64_t elements = minimizer::count_elements(reducer.best());
+  // The sizes fall by factors, so the bar follows their logarithm.
+  const double left =
+      std::log1p(elements) / std::log1p(std::max({first_elements, elements, int64_t{1}}));
+  const auto done = static_cast<size_t>(std::lround(kWidth * (1 - left)));
+  fmt::print(stderr, "\r\033[K[{:<{}}] {}, {}, try {}", std::string(done, '#'), kWidth,
+             count_of(std::ssize(reducer.best().ops), "op"), count_of(elements, "element"),
+             reducer.tries());
+}
+
+std::variant<Minimized, Replay> search(const Capture& capture, const ReplayOptions& options,
+                                       double timeout) {
+  Reducer::Control control;
+  control.deadline = Reducer::Clock::now() + std::chrono::duration_cast<Reducer::Clock::duration>(
+                                                 std::chrono::duration<double>(timeout));
+  control.interrupted = [] { return interrupted != 0; };
+  const bool on_terminal = ::isatty(STDERR_FILENO) != 0;
+  if (on_terminal) {
+    control.on_try = [first = minimizer::count_elements(capture)](const Reducer& reducer) {
+      show_progress(reducer, first);
+    };
+  }
+  std::signal(SIGINT, on_interrupt);
+  auto result = minimize(capture, options, control);
+  if (on_terminal) std::fputs("\r\033[K", stderr);
+  return result;
+}
+
+int report_no_failure(const Capture& capture, const CaptureFlags& flags, const Replay& replay) {
+  const Diagnosis diagnosis{flags.replay.mode, replay, {}};
+  if (flags.json) {
+    print_json({{"ops", nullptr},
+                {"elements", nullptr},
+                {"tries", 0},
+                {"replay", replay_json(capture, diagnosis)}});
+  } else {
+    auto explanation = explain_replay(capture, diagnosis);
+    explanation.headline = "nothing to minimize: " + explanation.headline;
+    print(stdout, explanation);
+  }
+  const auto* open = std::get_if<Inconclusive>(&replay.outcome);
+  return open != nullptr && open->mode_unavailable ? kCannotTell : kFailure;
+}
+
+fs::path folder_for(const std::string& capture, const MinimizeFlags& own) {
+  if (!own.folder.empty()) return own.folder;
+  fs::path path = fs::path(capture).lexically_normal();
+  if (!path.has_filename()) path = path.parent_path();
+  return path.replace_filename(path.stem().string() + "-min");
+}
+
+void print_result(const Minimized& result, const minimizer::CheckedScript& script,
+                  const fs::path& folder) {
+  fmt::print("torchrepro: shrunk to {} and {} in {} {}{}\n\n",
+             count_of(std::ssize(result.capture.ops), "op"),
+             count_of(minimizer::count_elements(result.capture), "element"), result.tries,
+             result.tries == 1 ? "try" : "tries",
+             result.stopped_early ? ", and then stopped early" : "");
+  if (script.text.size() <= kLongestScriptShown) fmt::print("{}\n", script.text);
+  std::string checked = script.doubt.empty() ? "repro.py fails in a fresh process."
+                                             : "repro.py is NOT confirmed: " + script.doubt + ".";
+  if (result.repair_passes) {
+    checked += *result.repair_passes ? " With a valid value, the op passes."
+                                     : " With a valid value, the op still does not pass.";
+  }
+  const auto real = minimizer::real_values(result.capture);
+  fmt::print(
+      "{}",
+      format_lines({
+          {"Checked", checked},
+          {"Private", real.empty()
+                          ? "Only shapes, zeros and ones are left."
+                          : fmt::format("Left from your job: {}. The rest is zeros and ones.",
+                                        fmt::join(real, ", "))},
+          {"Wrote", printable((folder / "").string()) + "{report.md,repro.py,repro.cpp,min.repro}"},
+      }));
+}
+
+}  // namespace
+
+int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own) {
+  const Capture capture = open_capture(flags);
+  const auto found = search(capture, flags.replay, own.timeout);
+  if (const auto* replay = std::get_if<Replay>(&found))
+    return report_no_failure(capture, flags, *replay);
+
+  const auto& result = std::get<Minimized>(found);
+  const fs::path folder = folder_for(flags.capture, own);
+  std::error_code error;
+  if (fs::create_directories(folder, error); error)
+    throw std::system_error(error, "cannot create " + folder.string());
+  write_capture(result.capture, folder / "min.repro");
+  const char* python = std::getenv("TORCHREPRO_PYTHON");
+  const auto script = minimizer::checked_script(result, python != nullptr ? python : "python3");
+  write_text_file(folder / "repro.py", script.text);
+  write_text_file(folder / "repro.cpp", minimizer::cpp_program(result));
+  write_text_file(folder / "report.md",
+                  minimizer::markdown_report(result, script.text, script.doubt.empty()));
+
+  if (flags.json) {
+    print_json({{"ops", result.capture.ops.size()},
+                {"elements", minimizer::count_elements(result.capture)},
+                {"tries", result.tries},
+                {"folder", folder.string()},
+                {"stopped_early", result.stopped_early},
+                {"script_confirmed", script.doubt.empty()},
+                {"repair_passes", or_null(result.repair_passes)},
+                {"real_values", minimizer::real_values(result.capture)}});
+  } else {
+    print_result(result, script, folder);
+  }
+  return kDone;
+}
+
+}  // namespace torchrepro::cli
