@@ -19,7 +19,7 @@ constexpr const char* kExamples = R"(Example:
 
 Run `torchrepro COMMAND --help` for a command's options.)";
 
-constexpr const char* kRecordNotes = R"(Example:
+constexpr const char* kRecordNotes = R"(The command goes after --:
   torchrepro record -- python train.py --epochs 10
 
 Exits as the command did. A healthy run leaves no file. A capture holds weights and data: keep it
@@ -69,6 +69,19 @@ void add_mode(CLI::App& command, std::string& mode) {
       ->transform(CLI::IsMember({"cpu", "gpu", "blocking"}, CLI::ignore_case).description(""));
 }
 
+// The command starts at "--", or at the first word that is no option of ours.
+std::vector<std::string> command_of(std::vector<std::string> command,
+                                    std::span<const std::string> from_dashes) {
+  if (command.empty() && !from_dashes.empty()) {
+    from_dashes = from_dashes.subspan(1);
+  } else if (!command.empty() && command[0].starts_with('-')) {
+    throw CLI::ExtrasError({command[0]});
+  }
+  command.insert(command.end(), from_dashes.begin(), from_dashes.end());
+  if (command.empty()) throw CLI::RequiredError("A command to run");
+  return command;
+}
+
 int run(int argc, char** argv) {
   CLI::App app(kAbout, "torchrepro");
   app.footer(kExamples);
@@ -80,7 +93,7 @@ int run(int argc, char** argv) {
 
   RecordFlags recording;
   auto& record = *app.add_subcommand("record", "Run a command, and write a capture if it fails");
-  record.footer(kRecordNotes)->positionals_at_end();
+  record.footer(kRecordNotes)->prefix_command();
   record.add_option("-o,--output", recording.folder, "Where captures go (default: torchrepro-out)")
       ->type_name("DIR");
   record
@@ -88,9 +101,6 @@ int run(int argc, char** argv) {
                   "The most host memory to use in each process (default: 1G)")
       ->type_name("SIZE");
   record.add_flag("--full", recording.full, "Save every input of every step, whatever it costs");
-  record.add_option("command", recording.command, "The command to run, after --")
-      ->required()
-      ->type_name("");
 
   auto& replay = *app.add_subcommand("replay", "Run a capture again, and explain its failure");
   replay.footer(kReplayNotes);
@@ -120,8 +130,13 @@ int run(int argc, char** argv) {
   inspect.footer("");
   add_capture(inspect, flags);
 
+  // CLI11 never sees the job's words, since it would split one like "[a,b]".
+  const std::vector<std::string> words(argv, argv + argc);
+  const auto split =
+      argc > 1 && words[1] == "record" ? std::ranges::find(words, "--") : words.end();
   try {
-    app.parse(argc, argv);
+    app.parse(static_cast<int>(split - words.begin()), argv);
+    if (record.parsed()) recording.command = command_of(record.remaining(), {split, words.end()});
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {

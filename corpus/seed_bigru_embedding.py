@@ -28,7 +28,7 @@ class BiGRU(nn.Module):
 
 
 def collate(rows):
-    sentences, labels = zip(*rows)
+    sentences, labels = zip(*rows, strict=True)
     lengths = torch.tensor([len(sentence) for sentence in sentences])
     return pad_sequence(sentences, batch_first=True), lengths, torch.tensor(labels)
 

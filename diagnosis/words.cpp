@@ -53,7 +53,7 @@ std::string who(const Capture& capture) {
 std::string reported(const Capture& capture, const Op* culprit) {
   const Op* surfaced = last_op_of_job(capture);
   if (culprit != nullptr && surfaced == culprit && surfaced->ending == Ending::kRaised) return "";
-  const auto text = fmt::format("as \"{}\"", reported_line(capture));
+  auto text = fmt::format("as \"{}\"", reported_line(capture));
   if (culprit == nullptr || surfaced == culprit) return text;
   const auto place = surfaced != nullptr ? at_place(capture, *surfaced) : "";
   return fmt::format("later,{}{} {}", place, place.empty() ? "" : ",", text);

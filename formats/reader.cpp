@@ -1,6 +1,5 @@
 #include "formats/reader.h"
 
-#include <capnp/serialize.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 
@@ -8,9 +7,9 @@
 #include <cstring>
 #include <memory>
 
-#include "formats/capture.capnp.h"
 #include "formats/chunk_reader.h"
 #include "formats/error.h"
+#include "formats/schema.h"
 #include "formats/text.h"
 
 namespace torchrepro {

@@ -1,17 +1,15 @@
 #include "formats/writer.h"
 
-#include <capnp/message.h>
-#include <capnp/serialize.h>
 #include <xxhash.h>
 #include <zstd.h>
 
 #include <algorithm>
 #include <memory>
 
-#include "formats/capture.capnp.h"
 #include "formats/container.h"
 #include "formats/file.h"
 #include "formats/overloaded.h"
+#include "formats/schema.h"
 
 namespace torchrepro {
 namespace {

@@ -14,7 +14,7 @@ std::string without_paths(std::string_view text) {
   return std::regex_replace(std::string(text.substr(0, 1000)), folders, "$1.../");
 }
 
-Capture scrubbed(Capture capture) {
+Capture scrubbed(const Capture& capture) {
   constexpr std::string_view kKept[] = {facts::kTorch,    facts::kPython,        facts::kCuda,
                                         facts::kPlatform, facts::kCpuCapability, facts::kThreads};
   constexpr std::string_view kErrors[] = {facts::kReported, facts::kDeviceError};

@@ -6,7 +6,7 @@
 
 #include "formats/kinds.h"
 
-// The journal's memory, as the recorder writes it and the harvester reads it. It holds no pointer,
+// The journal's memory, as the recorder writes it and the harvester reads it. It holds no pointer to follow,
 // and is valid at every instant: a record counts once its segment's `used` covers it.
 //
 // A Header is followed by segments of equal size. Each belongs to one of two logs: definitions,
@@ -117,7 +117,7 @@ struct Region {
 // A storage at one moment. The living process can tell from it whether the bytes are still those.
 struct Version {
   uint64_t storage;
-  uint64_t key;
+  const void* key;  // Only ever compared, and only by the process that wrote it.
   uint64_t writes;
 };
 

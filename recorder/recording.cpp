@@ -319,7 +319,7 @@ c10::Storage Recording::unchanged(const journal::Version& version) {
   const std::byte* data = nullptr;
   {
     const std::lock_guard lock(mutex_);
-    const Tracked* tracked = storages_.find(reinterpret_cast<const c10::StorageImpl*>(version.key));
+    const Tracked* tracked = storages_.find(static_cast<const c10::StorageImpl*>(version.key));
     if (tracked == nullptr || tracked->id != version.storage || tracked->writes != version.writes) {
       return {};
     }

@@ -51,7 +51,7 @@ struct Tracked {
   // NumPy arrays, mapped files and DLPack capsules are all storages that torch may not resize.
   [[nodiscard]] bool is_shared() const { return !impl().resizable(); }
   [[nodiscard]] journal::Version version() const {
-    return {id, reinterpret_cast<uintptr_t>(&impl()), writes};
+    return {id, &impl(), writes};
   }
 };
 

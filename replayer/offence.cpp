@@ -23,7 +23,7 @@ at::Tensor offending(const ops::CheckedOperand& operand, const at::Tensor& value
     case Rule::kProbability: return ~((x >= 0) & (x <= 1));
     case Rule::kNonNegative: return ~(x >= 0);
     case Rule::kDistribution: {
-      const auto bad = ~(x >= 0) | x.isinf();
+      auto bad = ~(x >= 0) | x.isinf();
       if (bad.any().item<bool>() || x.dim() == 0) return bad;
       return (x == 0).all(-1, /*keepdim=*/true).expand_as(x);
     }

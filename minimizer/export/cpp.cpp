@@ -153,7 +153,7 @@ class Cpp final : public Language {
 
   [[nodiscard]] string list(const std::vector<string>& items,
                             const Signature::Argument& argument) const override {
-    const auto joined = fmt::format("{{{}}}", fmt::join(items, ", "));
+    auto joined = fmt::format("{{{}}}", fmt::join(items, ", "));
     if (argument.optional_items)
       return fmt::format("c10::List<std::optional<at::Tensor>>({})", joined);
     if (argument.type == "bool") return joined;

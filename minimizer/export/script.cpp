@@ -49,7 +49,7 @@ class Writer {
 
   std::string fresh(std::string name) {
     if (name == "self") name = "input";
-    if (std::ranges::count(kReserved, name) > 0) name += "_";
+    if (std::ranges::count(kReserved, name) > 0) name += '_';
     const int uses = ++uses_[name];
     return uses == 1 ? name : fmt::format("{}_{}", name, uses);
   }

@@ -98,7 +98,7 @@ bool Harvester::serve(int readable, int timeout) {
 // Returns whether there is more to hear.
 bool Harvester::hear(Process& process) {
   const int socket = process.peer.socket.get();
-  handover::Message message{};
+  auto message = handover::Message::kExcuse;
   Descriptor attached;
   if (!handover::receive(socket, message, attached)) return false;
   if (message == handover::Message::kExcuse) {

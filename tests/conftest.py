@@ -1,0 +1,26 @@
+import pytest
+from product import Product, simgpu_library
+
+
+@pytest.fixture
+def product(tmp_path):
+    return Product(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def load_simgpu():
+    return ["--load", simgpu_library()]
+
+
+@pytest.fixture(scope="module")
+def scenarios(request, tmp_path_factory):
+    """Records the program that a test module names in SCENARIOS, once for each device."""
+    recorded = {}
+
+    def captures(device="cpu"):
+        if device not in recorded:
+            product = Product(tmp_path_factory.mktemp(device), device)
+            recorded[device] = product.record_scenarios(request.module.SCENARIOS)
+        return recorded[device]
+
+    return captures

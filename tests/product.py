@@ -1,0 +1,94 @@
+"""Runs the installed `torchrepro` as a user does, in a scratch folder."""
+
+import functools
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+TESTS = Path(__file__).parent
+CORPUS = TESTS.parent / "corpus"
+PROGRAMS = TESTS / "programs"
+BIN = Path(sys.executable).parent
+DEVICES = ["cpu", "simgpu"]
+EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 125}
+
+
+@functools.cache
+def simgpu_library():
+    result = Product(TESTS, "simgpu").run("python", "-m", "simgpu")
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()
+
+
+def line_of(program, text):
+    """The number of the one line of a program that holds this text."""
+    (number,) = [n for n, line in enumerate(program.read_text().splitlines(), 1) if text in line]
+    return number
+
+
+class Product:
+    def __init__(self, folder, device="cpu"):
+        self.folder = folder
+        self.env = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "OMP_NUM_THREADS": "1"}
+        self.use(device)
+
+    def use(self, device):
+        self.device = device
+        if device == "simgpu":
+            self.env["PYTHONPATH"] = str(TESTS / "simgpu")
+        return self
+
+    def start(self, *command, **options):
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        return subprocess.Popen(
+            list(map(str, command)),
+            cwd=self.folder,
+            env=os.environ | self.env,
+            text=True,
+            errors="replace",
+            **pipes | options,
+        )
+
+    def run(self, *command, stdin=""):
+        with self.start(*command) as process:
+            try:
+                out, err = process.communicate(stdin, timeout=900)
+            finally:
+                process.kill()
+        return subprocess.CompletedProcess(command, process.returncode, out, err)
+
+    def record(self, *command, flags=(), stdin=""):
+        return self.run("torchrepro", "record", "-o", "out", *flags, "--", *command, stdin=stdin)
+
+    def record_code(self, code, flags=()):
+        (self.folder / "job.py").write_text(code)
+        return self.record("python", "job.py", self.device, flags=flags)
+
+    def captures(self):
+        return sorted((self.folder / "out").glob("*.repro"))
+
+    def capture(self):
+        (capture,) = self.captures()
+        return capture
+
+    def record_scenarios(self, program):
+        """See programs/scenarios.py. Returns the capture of each scenario, by its name."""
+        result = self.record("python", PROGRAMS / program, self.device)
+        assert result.returncode == 0, result.stderr
+        assert "torchrepro: warning" not in result.stderr
+        return {path.name.rpartition("-step")[0]: path for path in self.captures()}
+
+    def json(self, *arguments, exits=0):
+        result = self.run("torchrepro", *arguments, "--json")
+        assert result.returncode == exits, result.stdout + result.stderr
+        return json.loads(result.stdout)
+
+    def replay(self, capture, *flags, outcome="failed"):
+        answer = self.json("replay", capture, *flags, exits=EXIT_CODES[outcome])
+        assert answer["outcome"] == outcome
+        return answer
+
+    def failure(self, capture, *flags):
+        return self.replay(capture, *flags)["failure"]

@@ -1,0 +1,19 @@
+"""Each checked operand gives its bad value, its bound and its position."""
+
+import json
+import re
+
+import pytest
+from product import DEVICES, PROGRAMS
+
+SCENARIOS = "checks.py"
+NAMES = re.findall(r'^case\(\s*"(\w+)"', (PROGRAMS / SCENARIOS).read_text(), re.MULTILINE)
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("device", DEVICES)
+def test_check(product, scenarios, device, name):
+    capture = scenarios(device)[name]
+    expected = json.loads((capture.parent.parent / "expected.json").read_text())[name]
+    failure = product.failure(capture)
+    assert {key: failure[key] for key in expected} == expected

@@ -1,0 +1,92 @@
+"""What `minimize` leaves, and whether its exports do what they say."""
+
+import importlib.util
+from pathlib import Path
+
+import pytest
+from product import CORPUS
+
+SCENARIOS = "shrinkable.py"
+TORCH = Path(importlib.util.find_spec("torch").origin).parent
+
+
+def minimize(product, capture, *flags):
+    answer = product.json("minimize", capture, "-o", "min", *flags)
+    assert answer["script_confirmed"]
+    return answer, (product.folder / "min" / "repro.py").read_text()
+
+
+def test_only_the_bad_value_and_its_bound_are_left(product, scenarios):
+    answer, script = minimize(product, scenarios()["private_data"])
+    assert script.splitlines()[3:] == [
+        "input = torch.zeros(1, 300)",
+        "target = torch.tensor([301])",
+        'torch.nn.functional.nll_loss(input, target, reduction="sum")',
+    ]
+    assert answer["real_values"] == ["target (1 value)"]
+    held = product.json("inspect", "min/min.repro")
+    assert held["saved_bytes"] == 4 + 8  # One float that fills the input, and the label.
+    for text in [str(held), *(path.read_text() for path in product.folder.glob("min/re*"))]:
+        for private in ["0.731", "217", str(CORPUS.parent), str(product.folder.parent)]:
+            assert private not in text
+
+
+@pytest.mark.parametrize(
+    ("name", "most_elements", "line"),
+    [
+        ("index_list", 7, "input[:, indices]"),
+        ("list_of_tensors", 2, "torch.cat([tensors, tensors_2])"),
+        ("layout_matters", 4, "as_strided([2, 2], [1, 20]"),
+        ("not_a_number", 1, "torch.tensor([[torch.nan]], dtype=torch.float64)"),
+    ],
+)
+def test_script(product, scenarios, name, most_elements, line):
+    answer, script = minimize(product, scenarios()[name])
+    assert answer["elements"] <= most_elements
+    assert line in script
+
+
+def test_text_stays_text(product, scenarios):
+    _, script = minimize(product, scenarios()["hostile_text"])
+    assert len(script.splitlines()) == 5
+    assert product.run("python", "min/repro.py").stdout == ""
+    report = (product.folder / "min" / "report.md").read_text()
+    assert "````python\n" + script + "````\n" in report
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("private_data", "Target 301 is out of bounds"),
+        ("index_list", "index -9 is out of bounds"),
+        ("hostile_text", "import os"),
+    ],
+)
+def test_cpp_program_compiles_and_fails(product, scenarios, name, message):
+    minimize(product, scenarios()[name])
+    built = product.run(
+        "ccache", "g++", "-std=c++20", "-c", "min/repro.cpp", "-isystem", TORCH / "include"
+    )
+    assert built.returncode == 0, built.stderr
+    libraries = [f"-L{TORCH / 'lib'}", f"-Wl,-rpath,{TORCH / 'lib'}", "-ltorch_cpu", "-lc10"]
+    linked = product.run("g++", "repro.o", "-o", "repro", *libraries)
+    assert linked.returncode == 0, linked.stderr
+    result = product.run("./repro")
+    assert result.returncode == 1
+    assert message in result.stderr
+
+
+def test_failure_that_only_the_device_has(product, load_simgpu):
+    product.use("simgpu").env["SIMGPU_BROKEN"] = "convolution_backward:64"
+    assert product.record("python", CORPUS / "seed_conv3d_lstm.py", "simgpu").returncode == 1
+    product.replay(product.capture(), outcome="passed")
+    assert product.json("minimize", product.capture(), exits=1)["ops"] is None
+
+    answer, script = minimize(product, product.capture(), "--mode", "blocking", *load_simgpu)
+    assert answer["ops"] == 1
+    assert answer["elements"] < 300
+    assert 'device="simgpu"' in script
+    assert (
+        product.failure("min/min.repro", "--mode", "blocking", *load_simgpu)["op"]
+        == "aten::convolution_backward"
+    )

@@ -1,0 +1,58 @@
+#include "recorder/collation.h"
+
+#include "tests/unit/catch.h"
+
+namespace torchrepro::recorder {
+namespace {
+
+Field field(Shape sizes, std::vector<double> values) {
+  const View layout = contiguous_view(0, DType::kUInt8, sizes);
+  return {std::move(sizes), [layout, values = std::move(values)](const Shape& position) {
+            return values.at(address_of(layout, position));
+          }};
+}
+
+// Sentences of two, three and one tokens, with the labels 0, 0 and 1.
+std::vector<std::vector<Field>> sentences() {
+  return {{field({2}, {1, 2}), field({}, {0})},
+          {field({3}, {1, 2, 3}), field({}, {0})},
+          {field({1}, {7}), field({}, {1})}};
+}
+
+TEST_CASE("the batch dimension of a square tensor is told from its contents") {
+  const Shape in_order = {0, 1, 2};
+  CHECK(find_rows(sentences(), {field({3, 3}, {1, 2, 0, 1, 2, 3, 7, 0, 0})})[0] ==
+        Rows{0, in_order});
+  CHECK(find_rows(sentences(), {field({3, 3}, {1, 1, 7, 2, 2, 0, 0, 3, 0})})[0] ==
+        Rows{1, in_order});
+  CHECK(find_rows(sentences(), {field({3, 3}, {0, 1, 2, 1, 2, 3, 0, 0, 7})})[0] ==
+        Rows{0, in_order});
+}
+
+TEST_CASE("a batch sorted by length is followed, also in its labels and in what was computed") {
+  const auto rows = find_rows(sentences(), {field({3, 3}, {1, 2, 3, 1, 2, 0, 7, 0, 0}),
+                                            field({3}, {0, 0, 1}), field({3}, {3, 2, 1})});
+  for (const auto& found : rows) CHECK(found == Rows{0, {1, 0, 2}});
+}
+
+TEST_CASE("without evidence there is no answer") {
+  CHECK(find_rows(sentences(), {field({3}, {5, 6, 9})})[0].order.empty());
+  CHECK(find_rows(sentences(), {field({6}, {1, 2, 1, 2, 3, 7})})[0].order.empty());
+}
+
+TEST_CASE("boxes joined end to end are not rows, even if there are as many as images") {
+  const std::vector<std::vector<Field>> images = {{field({}, {10}), field({2}, {4, 5})},
+                                                  {field({}, {20}), field({0}, {})}};
+  const auto rows = find_rows(images, {field({2}, {10, 20}), field({2}, {4, 5})});
+  CHECK(rows[0] == Rows{0, {0, 1}});
+  CHECK(rows[1].order.empty());
+}
+
+TEST_CASE("a tensor that is passed on belongs to its sample as a whole") {
+  auto samples = sentences();
+  samples[1][0].identity = &samples;
+  CHECK(find_rows(samples, {samples[1][0]})[0] == Rows{-1, {1}});
+}
+
+}  // namespace
+}  // namespace torchrepro::recorder

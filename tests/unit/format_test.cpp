@@ -1,0 +1,176 @@
+#include <sys/stat.h>
+
+#include <cstring>
+
+#include "formats/container.h"
+#include "formats/error.h"
+#include "tests/unit/captures.h"
+#include "tests/unit/catch.h"
+
+namespace torchrepro::testing {
+namespace {
+
+namespace fs = std::filesystem;
+
+Value random_value(Random& random, int depth = 0) {
+  switch (between(random, 0, depth < 2 ? 11 : 10)) {
+    case 0: return {};
+    case 1: return {between(random, 0, 1) == 1};
+    case 2: return {between(random, INT64_MIN, INT64_MAX)};
+    case 3: return {uint64_t{random()}};
+    case 4: return {static_cast<double>(random()) / 7};
+    case 5: return {std::complex<double>(1.5, static_cast<double>(random()))};
+    case 6: return {std::string("a\0\xff\n\"", 5)};
+    case 7: return {Device{"cuda", static_cast<int>(between(random, -1, 7))}};
+    case 8: return {random_view(random, 1)};
+    case 9:
+      return {Sparse{SparseLayout::kCoo, {3, 4}, true, {random_view(random), random_view(random)}}};
+    case 10: return {Opaque{"Stream"}};
+    default: return {Value::List{random_value(random, depth + 1), random_value(random, depth + 1)}};
+  }
+}
+
+Capture random_capture(Random& random) {
+  Capture capture = small_capture();
+  capture.frames = {{0, "a.py", "main", 3, "f()", false}, {1, "b.py", "f", 9, "", true}};
+  for (int64_t count = between(random, 1, 20); count > 0; --count) {
+    Op& op = capture.ops.emplace_back();
+    op.arguments = {random_value(random)};
+    op.results = {random_value(random), random_value(random)};
+    op.ending = static_cast<Ending>(between(random, 0, 3));
+    op.phase = static_cast<Phase>(between(random, 0, 2));
+    op.step = between(random, 0, INT64_MAX);
+    op.frame = between(random, 0, 2);
+    op.random_state = Blob(random_bytes(random, between(random, 0, 40)));
+    const View view = random_view(random);
+    op.snapshots = {{SnapshotKind::kDerived, view, Blob(random_bytes(random, byte_count(view)))}};
+    op.batch = {{contiguous_view(0, DType::kInt64, {2}), 0, {between(random, 0, 99), -1}}};
+  }
+  return capture;
+}
+
+std::string refusal(const Bytes& bytes, const Limits& limits = {}) {
+  try {
+    from_bytes(bytes, limits);
+  } catch (const InputError& error) {
+    return error.what();
+  }
+  return "";
+}
+
+bool refused_with(const Capture& capture, std::string_view words, const Limits& limits = {}) {
+  return refusal(to_bytes(capture), limits).find(words) != std::string::npos;
+}
+
+TEST_CASE("a capture reads back as it was written") {
+  for (int seed = 0; seed < 100; ++seed) {
+    Random random(seed);
+    const Capture written = random_capture(random);
+    const Capture read = from_bytes(to_bytes(written));
+    REQUIRE(read.ops.size() == written.ops.size());
+    for (size_t i = 0; i < read.ops.size(); ++i) {
+      const Op& op = written.ops[i];
+      CHECK(read.ops[i].arguments == op.arguments);
+      CHECK(read.ops[i].results == op.results);
+      CHECK(read.ops[i].ending == op.ending);
+      CHECK(read.ops[i].step == op.step);
+      CHECK(read.ops[i].snapshots[0].bytes.read_all() == op.snapshots[0].bytes.read_all());
+    }
+    CHECK(to_bytes(read) == to_bytes(written));
+  }
+}
+
+TEST_CASE("a tensor may span many chunks, and be read from the middle") {
+  const Capture written = small_capture(container::kChunkSize - 3);
+  const Bytes expected = written.ops[0].snapshots[0].bytes.read_all();
+  const Blob blob = from_bytes(to_bytes(written)).ops[0].snapshots[0].bytes;
+  CHECK((blob.read_all() == expected));
+  Bytes part(100);
+  blob.read(container::kChunkSize - 50, part);
+  CHECK(std::memcmp(part.data(), &expected[container::kChunkSize - 50], part.size()) == 0);
+}
+
+TEST_CASE("bytes that are lost while they are written become an unsaved snapshot") {
+  Capture capture = small_capture(container::kChunkSize);
+  auto& snapshots = capture.ops[0].snapshots;
+  snapshots.push_back(snapshots[0]);
+  snapshots[0].bytes = Blob(snapshots[1].bytes.size(), [](int64_t offset, std::span<std::byte>) {
+    if (offset > 0) throw BlobLost("gone");
+  });
+  const auto read = from_bytes(to_bytes(capture)).ops[0].snapshots;
+  CHECK(read[0].bytes.empty());
+  CHECK((read[1].bytes.read_all() == snapshots[1].bytes.read_all()));
+}
+
+TEST_CASE("every cut and every flipped bit is refused, by the file's name") {
+  const Bytes whole = to_bytes(small_capture());
+  for (size_t at = 0; at < whole.size(); ++at) {
+    CHECK(refusal({whole.begin(), whole.begin() + at}).starts_with("cannot read test.repro: "));
+    for (int bit = 0; bit < 8; ++bit) {
+      Bytes flipped = whole;
+      flipped[at] ^= std::byte{1} << bit;
+      CHECK(refusal(flipped).starts_with("cannot read test.repro: "));
+    }
+  }
+}
+
+TEST_CASE("a newer format version says to upgrade") {
+  Bytes bytes = to_bytes(small_capture());
+  bytes[sizeof(container::Magic)] = std::byte{container::kVersion + 1};
+  CHECK(refusal(bytes).ends_with("Upgrade torchrepro."));
+}
+
+TEST_CASE("a trace that breaks a rule of the schema is refused") {
+  Capture capture = small_capture();
+  Op& op = capture.ops[0];
+  View& view = *op.arguments[0].as<View>();
+  const auto after = [&](auto&& /*edit*/, std::string_view words) {
+    return refused_with(capture, words);
+  };
+  SECTION("storage") { CHECK(after(view.storage = 2, "a storage that does not exist")); }
+  SECTION("dtype") { CHECK(after(view.dtype = DType{13}, "an unknown dtype")); }
+  SECTION("stride") { CHECK(after(view.strides = {-1}, "a negative size or stride")); }
+  SECTION("rank") { CHECK(after(view.strides = {1, 1}, "a malformed tensor")); }
+  SECTION("overflow") { CHECK(after(view.strides = {INT64_MAX / 4}, "size overflows")); }
+  SECTION("operator") { CHECK(after(op.operator_id = 1, "an op that it does not define")); }
+  SECTION("arguments") { CHECK(after(op.arguments.emplace_back(), "wrong number of arguments")); }
+  SECTION("frame") { CHECK(after(op.frame = 1, "a source line that does not exist")); }
+  SECTION("stack") { CHECK(after(capture.frames = {{1}}, "a stack that loops")); }
+  SECTION("phase") { CHECK(after(op.phase = Phase{9}, "an unknown enumerator")); }
+  SECTION("name") {
+    CHECK(after(capture.operators[0].name = "aten::a();b", "a malformed op name"));
+  }
+  SECTION("bytes") {
+    CHECK(after(op.snapshots[0].bytes = Blob(Bytes(5)), "wrong number of bytes"));
+  }
+  SECTION("batch") { CHECK(after(op.batch = {{view, 0, {1}}}, "wrong number of samples")); }
+}
+
+TEST_CASE("a capture past a limit is refused with both numbers") {
+  Capture capture = small_capture();
+  CHECK(refused_with(capture, "1 ops, over the limit of 0", {.ops = 0}));
+  CHECK(refused_with(capture, "1 dimensions, over the limit of 0", {.rank = 0}));
+  CHECK(refused_with(capture, "bytes, over the limit of 64", {.trace_bytes = 64}));
+  CHECK(refused_with(capture, "24 bytes, over the limit of 23", {.tensor_bytes = 23}));
+  capture.ops[0].results = {{Value::List{{Value::List{}}}}};
+  CHECK(refused_with(capture, "2 levels of lists", {.nesting = 1}));
+}
+
+TEST_CASE("files are private, whole, and never replace another capture") {
+  const fs::path folder =
+      fs::temp_directory_path() / ("torchrepro-test-" + std::to_string(::getpid()));
+  fs::create_directory(folder);
+  {
+    const PendingFile abandoned(folder);
+  }
+  CHECK(fs::is_empty(folder));
+  write_capture(small_capture(), folder / "a.repro");
+  CHECK(fs::status(folder / "a.repro").permissions() ==
+        (fs::perms::owner_read | fs::perms::owner_write));
+  CHECK(PendingFile(folder).publish_beside(folder / "a.repro") == folder / "a-2.repro");
+  CHECK(read_capture(folder / "a.repro").ops.size() == 1);
+  fs::remove_all(folder);
+}
+
+}  // namespace
+}  // namespace torchrepro::testing

@@ -1,0 +1,55 @@
+#include "formats/text.h"
+
+#include "formats/error.h"
+#include "minimizer/export/script.h"
+#include "minimizer/scrub.h"
+#include "tests/unit/catch.h"
+
+namespace torchrepro {
+namespace {
+
+TEST_CASE("text cannot act on a terminal") {
+  CHECK(printable("\x1b[2Ja\r\n") == "\\x1b[2Ja\\x0d\\x0a");
+  CHECK(printable("d\xc3\xa9j\xc3\xa0 \xe8\xae\xad") == "d\xc3\xa9j\xc3\xa0 \xe8\xae\xad");
+  CHECK(printable("\xc2\x9b") == "\\xc2\\x9b");
+  CHECK(printable(std::string{'\xe2', '\x80', '\xae'}) == "\\xe2\\x80\\xae");
+  CHECK(printable("\xe8\xae") == "\\xe8\\xae");
+  CHECK(printable_lines("a\n\a") == "a\n\\x07");
+}
+
+TEST_CASE("text cannot leave a literal or a comment") {
+  CHECK(minimizer::string_literal("a\"\\\n`1") == R"("a\042\134\012\1401")");
+  CHECK(minimizer::comment_text("a\rb\\\nimport os") == "a?b?");
+}
+
+TEST_CASE("sizes are read as people write them") {
+  for (const char* text : {"2G", "2gb", "2GiB", " 2 GB ", "2048m", "2Gi", "2147483648"})
+    CHECK(parse_size(text) == int64_t{2} << 30);
+  CHECK(parse_size("1.5G") == 3 << 29);
+  for (const char* text : {"", "G", "-1G", "1,5G", "2X", "2GG", "nan", "inf", "1e3", "9999999T"})
+    CHECK_THROWS_AS(parse_size(text), InputError);
+}
+
+TEST_CASE("sizes are written with two or three digits") {
+  CHECK(format_size(1) == "1 byte");
+  CHECK(format_size(1234) == "1.2 kB");
+  CHECK(format_size(999'999) == "1.0 MB");
+  CHECK(format_size(46'100'000) == "46 MB");
+}
+
+TEST_CASE("messages are compared without their numbers") {
+  CHECK(same_but_for_numbers("index 5 of size 12\nmore", "index 100 of size 3"));
+  CHECK_FALSE(same_but_for_numbers("index 5", "label 5"));
+}
+
+TEST_CASE("a name is quoted for the shell only where it must be") {
+  CHECK(shell_word("out/a-1.repro") == "out/a-1.repro");
+  CHECK(shell_word("it's $HOME") == R"('it'\''s $HOME')");
+}
+
+TEST_CASE("folders are taken out of a message") {
+  CHECK(minimizer::without_paths("at \"/home/ann/src/a.cpp\":3, 1/2") == "at \".../a.cpp\":3, 1/2");
+}
+
+}  // namespace
+}  // namespace torchrepro
