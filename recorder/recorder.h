@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <map>
 #include <string>
 #include <vector>
@@ -45,6 +46,9 @@ struct Exception {
 
 // Ends the recording, and returns once the harvester has read what it still needs.
 void fail(const Exception& exception);
+
+// Warns once, and stops recording for good.
+void give_up(const std::exception& error) noexcept;
 
 // Brackets an optimizer's step on this thread.
 void begin_optimizer();

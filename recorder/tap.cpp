@@ -13,6 +13,7 @@
 #include "ops/describe.h"
 #include "ops/moves.h"
 #include "recorder/op_context.h"
+#include "recorder/shortcuts.h"
 #include "recorder/warning.h"
 
 namespace torchrepro::recorder {
@@ -35,8 +36,6 @@ namespace {
 
 using c10::DispatchKey;
 using c10::DispatchKeySet;
-
-constexpr DispatchKeySet kBelowTap(DispatchKeySet::FULL_AFTER, DispatchKey::BackendSelect);
 
 void tap_new_ops();
 std::atomic<bool> has_new_ops = false;
@@ -225,7 +224,8 @@ class Registry final : public c10::OpRegistrationListener {
       taps_[op.operator_name()] = kernel.get();
     }
     handles_.push_back(c10::Dispatcher::singleton().registerImpl(
-        op.operator_name(), key, c10::KernelFunction::makeFromBoxedFunctor(std::move(kernel)),
+        op.operator_name(), key,
+        with_shortcut(op, c10::KernelFunction::makeFromBoxedFunctor(std::move(kernel))),
         std::nullopt, nullptr, "torchrepro"));
   }
 

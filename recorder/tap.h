@@ -6,6 +6,9 @@
 
 namespace torchrepro::recorder {
 
+constexpr c10::DispatchKeySet kBelowTap(c10::DispatchKeySet::FULL_AFTER,
+                                        c10::DispatchKey::BackendSelect);
+
 // The recording that the tap feeds, or null. A recording is never destroyed, since another thread
 // may be inside an op.
 extern std::atomic<Recording*> active_recording;
@@ -35,8 +38,5 @@ class Untapped {
 // Puts a kernel in front of every backend op, now and as new ones are defined. There is no
 // way back: deregistering crashes while other threads run ops.
 void install_tap();
-
-// Warns once, and stops recording for good.
-void give_up(const std::exception& error) noexcept;
 
 }  // namespace torchrepro::recorder
