@@ -75,6 +75,9 @@ if(TORCHREPRO_TESTS)
   find_package(Catch2 REQUIRED)
   target_link_libraries(unit_tests PRIVATE Catch2::Catch2)
 
+  add_executable(conformance_driver tests/conformance/driver.cpp)
+  target_link_libraries(conformance_driver PRIVATE replayer)
+
   # The tests compile simgpu themselves, for whichever torch runs them. This is for clang-tidy.
   file(GLOB simgpu_sources CONFIGURE_DEPENDS tests/simgpu/simgpu/*.cpp)
   add_library(simgpu OBJECT EXCLUDE_FROM_ALL ${simgpu_sources})

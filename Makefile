@@ -4,7 +4,7 @@ PYTHON ?= python3
 export PYTHON
 BIN := .venv/bin
 
-.PHONY: all setup demo test lint format clean
+.PHONY: all setup demo test conformance bench lint format clean
 
 all: setup
 	scripts/build
@@ -18,7 +18,14 @@ demo: all
 test: setup
 	scripts/build --tests
 	build/unit_tests
-	$(BIN)/python -m pytest -q -n 2
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+
+conformance: setup
+	scripts/build --tests
+	$(BIN)/python tests/conformance/run.py
+
+bench: all
+	$(BIN)/python bench/run.py
 
 lint: setup
 	scripts/lint

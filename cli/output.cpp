@@ -71,6 +71,7 @@ Json replay_json(const Capture& capture, const Diagnosis& diagnosis) {
       {"mode", name_of(diagnosis.mode)},
       {"ops_replayed", replay.ops_replayed},
       {"ops_on_stand_ins", replay.ops_on_stand_ins},
+      {"ops_skipped", replay.ops_skipped},
       {"reported", or_null(fact(capture, facts::kReported))},
       {"reason", open != nullptr ? Json(open->reason) : Json()},
       {"failure", failure != nullptr ? failure_json(capture, *failure, diagnosis.origin) : Json()}};

@@ -37,7 +37,7 @@ bool register_host_memory(std::span<std::byte> memory) {
 bool is_capturing(void* stream) {
   static auto* const call = find<int(void*, int*)>("cudaStreamIsCapturing");
   int status = kNotCapturing;
-  return call == nullptr || !succeeded(call(stream, &status)) || status != kNotCapturing;
+  return call != nullptr && (!succeeded(call(stream, &status)) || status != kNotCapturing);
 }
 
 void load_torch_kernels() {

@@ -9,7 +9,7 @@ namespace torchrepro::device::cuda {
 
 bool register_host_memory(std::span<std::byte> memory);
 
-// True also where that cannot be told.
+// True also if the runtime refuses to say, as it does beside another stream's capture.
 bool is_capturing(void* stream);
 
 // Loads torch's CUDA kernels if this torch has them. Does not initialise CUDA.

@@ -3,6 +3,7 @@
 #include <ATen/Context.h>
 #include <ATen/DeviceAccelerator.h>
 #include <ATen/core/Tensor.h>
+#include <c10/core/CachingDeviceAllocator.h>
 #include <c10/core/DeviceGuard.h>
 #include <c10/core/Event.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
@@ -92,6 +93,15 @@ Health probe(c10::Device device, std::chrono::milliseconds patience) {
   }
 }
 
+std::optional<MemoryUse> memory_use(c10::Device device) {
+  auto* allocator = dynamic_cast<c10::DeviceAllocator*>(c10::GetAllocator(device.type()));
+  if (allocator == nullptr || !allocator->initialized()) return std::nullopt;
+  const auto stats = allocator->getDeviceStats(device.index());
+  constexpr auto kAll = static_cast<size_t>(c10::CachingAllocator::StatType::AGGREGATE);
+  return MemoryUse{stats.allocated_bytes[kAll].current, stats.allocated_bytes[kAll].peak,
+                   stats.reserved_bytes[kAll].current};
+}
+
 bool is_device_error(std::string_view message) {
   return mentions(message, {"CUDA error", "cuDNN error", "CUBLAS_STATUS_", "CUDNN_STATUS_",
                             "cuFFT error", "cusolver error", "HIP error", "NCCL error",
@@ -99,7 +109,8 @@ bool is_device_error(std::string_view message) {
 }
 
 bool is_out_of_memory(std::string_view message) {
-  return mentions(message, {"out of memory", "can't allocate memory", "std::bad_alloc"});
+  return mentions(message,
+                  {"out of memory", "MemoryError", "can't allocate memory", "std::bad_alloc"});
 }
 
 std::string message_of(const std::exception& error) {

@@ -39,6 +39,15 @@ struct Health {
 };
 Health probe(c10::Device device, std::chrono::milliseconds patience);
 
+struct MemoryUse {
+  int64_t allocated;
+  int64_t peak;
+  int64_t reserved;
+};
+
+// From the allocator's own counts, so also for a dead device. Nothing if it keeps none.
+std::optional<MemoryUse> memory_use(c10::Device device);
+
 // Whether an error's text is that of a device or its libraries, and so may belong to an earlier op.
 bool is_device_error(std::string_view message);
 

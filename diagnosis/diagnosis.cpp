@@ -1,5 +1,7 @@
 #include "diagnosis/diagnosis.h"
 
+#include <set>
+
 namespace torchrepro {
 namespace {
 
@@ -37,10 +39,13 @@ const Op* last_op_of_job(const Capture& capture) {
 
 SavedBytes count_saved(const Capture& capture) {
   SavedBytes count;
+  std::set<std::pair<uint32_t, int64_t>> seen;
   for (const auto& op : capture.ops) {
     for (const auto& snapshot : op.snapshots) {
       count.saved += snapshot.bytes.size();
       if (!snapshot.bytes.empty() || snapshot.kind == SnapshotKind::kDerived) continue;
+      // A weight is left out once in each step, and is still one tensor.
+      if (!seen.emplace(snapshot.view.storage, extent(snapshot.view).begin).second) continue;
       count.unsaved += byte_count(snapshot.view);
       ++count.unsaved_tensors;
     }

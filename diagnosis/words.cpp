@@ -91,6 +91,11 @@ void add(Explanation& explanation, const std::string& label, const std::string& 
 }
 
 void add_gaps(Explanation& explanation, const Capture& capture) {
+  // The kernel's out-of-memory killer uses SIGKILL.
+  if (const auto ending = fact(capture, facts::kReported);
+      device::is_out_of_memory(ending) || ending == "SIGKILL") {
+    add(explanation, "Memory", printable(fact(capture, facts::kMemory)));
+  }
   if (const auto count = count_saved(capture); count.unsaved > 0) {
     add(explanation, "Unsaved",
         fmt::format("{} in {}, such as weights. `record --full` saves everything.",
@@ -269,7 +274,10 @@ Explanation explain_job(const Capture& capture, const Diagnosis& diagnosis) {
       fmt::format("step {} ended{} with \"{}\"", capture.ops.empty() ? 0 : capture.ops.back().step,
                   who(capture), reported_line(capture));
   add_surfacing(explanation, capture);
-  add(explanation, "Checked", "No saved label, index or probability is out of range.");
+  const auto* open = std::get_if<Inconclusive>(&diagnosis.replay.outcome);
+  add(explanation, "Checked",
+      open == nullptr ? "No saved label, index or probability is out of range."
+                      : "No cause was found, but " + printable(open->reason) + ".");
   add_gaps(explanation, capture);
   return explanation;
 }

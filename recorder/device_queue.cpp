@@ -29,7 +29,11 @@ uint32_t DeviceQueue::number_of(c10::Device device) {
 
 void DeviceQueue::note_op(c10::Device device) {
   ++job_ops_;
-  number_of(device);
+  try {
+    number_of(device);
+  } catch (const c10::Error&) {
+    return;  // There is no such device, and the op is about to say so.
+  }
 }
 
 uint32_t DeviceQueue::usable_stream(c10::Device device) {

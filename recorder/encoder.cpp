@@ -36,7 +36,8 @@ bool is_plain(const c10::TensorImpl& tensor) {
                                         DispatchKey::Batched};
   return tensor.key_set().has(DispatchKey::Dense) && !tensor.key_set().has_any(kExotic) &&
          tensor.has_storage() && !tensor.is_meta() && !tensor.has_symbolic_sizes_strides() &&
-         tensor.dim() <= 64 && dtype_from_code(static_cast<int>(tensor.dtype().toScalarType()));
+         tensor.dim() <= UINT8_MAX &&
+         dtype_from_code(static_cast<int>(tensor.dtype().toScalarType()));
 }
 
 const std::vector<Use>& Encoder::put(RecordBuffer& out, c10::ArrayRef<c10::IValue> values) {

@@ -6,8 +6,8 @@
 
 #include "formats/kinds.h"
 
-// The journal's memory, as the recorder writes it and the harvester reads it. It holds no pointer to follow,
-// and is valid at every instant: a record counts once its segment's `used` covers it.
+// The journal's memory, as the recorder writes it and the harvester reads it. It holds no pointer
+// to follow, and is valid at every instant: a record counts once its segment's `used` covers it.
 //
 // A Header is followed by segments of equal size. Each belongs to one of two logs: definitions,
 // which stay, and events, whose oldest segments are reused.
@@ -40,6 +40,7 @@ struct LastWords {
   Text traceback;
   Text causes;  // The message of each exception in the chain.
   Text device_error;
+  Text memory;
 };
 
 struct alignas(1 << 16) Header {

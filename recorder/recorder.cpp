@@ -1,8 +1,9 @@
 #include "recorder/recorder.h"
 
 #include <ATen/Version.h>
-#include <fcntl.h>
+#include <fmt/format.h>
 #include <pthread.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -49,6 +50,20 @@ void put(journal::LastWords::Text& to, std::string_view text, bool keep_end = fa
   to[size] = '\0';
 }
 
+std::string describe_memory(const std::vector<c10::Device>& devices) {
+  rusage usage{};
+  ::getrusage(RUSAGE_SELF, &usage);
+  auto text = fmt::format("host: {} at the peak", format_size(usage.ru_maxrss * 1024));
+  for (const auto device : devices) {
+    if (const auto use = device::memory_use(device)) {
+      text += fmt::format("; {}: {} in tensors, {} at the peak, {} reserved", device.str(),
+                          format_size(use->allocated), format_size(use->peak),
+                          format_size(use->reserved));
+    }
+  }
+  return text;
+}
+
 bool read_storage(Recording& recording, const handover::Request& request, bool devices_live,
                   Bytes& into) {
   const auto storage = recording.unchanged(request.version);
@@ -87,9 +102,10 @@ void serve_harvester(Recording& recording, bool devices_live) {
 void start(const std::map<std::string, std::string>& facts, FrameSource frames) {
   const char* socket_name = std::getenv(handover::kSocketVariable);
   if (socket_name == nullptr || active_recording != nullptr) return;
+  Descriptor socket;
   try {
     const char* memory = std::getenv(handover::kMemoryVariable);
-    auto socket = handover::connect(socket_name);
+    socket = handover::connect(socket_name);
     auto recording =
         std::make_unique<Recording>(parse_size(memory != nullptr ? memory : "1G"),
                                     std::getenv(handover::kFullVariable) != nullptr, frames);
@@ -107,7 +123,12 @@ void start(const std::map<std::string, std::string>& facts, FrameSource frames) 
     report_end_to(&recording->journal().header());
     active_recording = recording.release();
   } catch (const std::exception& error) {
-    give_up(error);
+    // `record` then says it once for all processes, and knows why it has no journal.
+    const auto excuse = device::message_of(error);
+    if (!handover::send(socket.get(), handover::Message::kExcuse) ||
+        !handover::send_bytes(socket.get(), std::as_bytes(std::span(excuse)))) {
+      give_up(error);
+    }
   }
 }
 
@@ -124,7 +145,9 @@ void fail(const Exception& exception) {
     put(words.causes, exception.causes);
     note_end(journal::State::kFailed, 0);
     bool devices_live = true;
-    for (const auto device : recording.freeze()) {
+    const auto devices = recording.freeze();
+    put(words.memory, describe_memory(devices));
+    for (const auto device : devices) {
       const auto health = device::probe(device, kPatienceWithDevice);
       devices_live &= health.idle;
       if (!health.error.empty()) put(words.device_error, health.error);

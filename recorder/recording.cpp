@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "ops/settings.h"
+#include "recorder/warning.h"
 
 namespace torchrepro::recorder {
 namespace {
@@ -204,7 +205,10 @@ void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> argument
   begin.settings = ops::current_settings(accelerator.has_value());
   buffer_.rewrite_start(begin);
   if (!recordable || !journal_.append(Kind::kBegin, buffer_.bytes())) [[unlikely]] {
-    if (!frozen_) ++journal_.header().ops_dropped;
+    if (!frozen_ && journal_.header().ops_dropped++ == 0) {
+      warn_once(
+          "the journal is full, so some ops go unrecorded. A larger --memory would keep them.");
+    }
     if (recordable && buffer_.bytes().size() <= journal_.largest_record()) windows_.close();
     disown_writes(op, uses);
     return;

@@ -50,9 +50,7 @@ struct Tracked {
   [[nodiscard]] const c10::StorageImpl& impl() const { return *owner->_unsafe_get_target(); }
   // NumPy arrays, mapped files and DLPack capsules are all storages that torch may not resize.
   [[nodiscard]] bool is_shared() const { return !impl().resizable(); }
-  [[nodiscard]] journal::Version version() const {
-    return {id, &impl(), writes};
-  }
+  [[nodiscard]] journal::Version version() const { return {id, &impl(), writes}; }
 };
 
 // Gives every storage an identity without keeping it alive. Entries do not move. Not thread-safe.

@@ -80,7 +80,7 @@ Field strided_field(const void* data, c10::ScalarType dtype, Shape sizes, Shape 
 Field unreadable(Shape sizes) {
   return {std::move(sizes), [](const Shape&) {
             static double next = 0;
-            return -1e300 * ++next;
+            return -1e200 * ++next;
           }};
 }
 

@@ -8,6 +8,23 @@
 namespace py = pybind11;
 namespace recorder = torchrepro::recorder;
 
+namespace {
+
+// An error of ours must not come out of the job's DataLoader.
+template <typename Result, typename... Args>
+auto guarded(Result (*function)(Args...)) {
+  return [function](Args... arguments) {
+    try {
+      return function(arguments...);
+    } catch (const std::exception& error) {
+      recorder::give_up(error);
+      return Result();
+    }
+  };
+}
+
+}  // namespace
+
 // torchrepro/_native.pyi has the types. Texts come as bytes, since a str may not encode.
 PYBIND11_MODULE(_native, module) {
   using WithoutGil = py::call_guard<py::gil_scoped_release>;
@@ -26,6 +43,6 @@ PYBIND11_MODULE(_native, module) {
   module.def("pause", &recorder::pause);
   module.def("resume", &recorder::resume);
   module.def("begin_batch", &recorder::begin_batch);
-  module.def("find_rows", &torchrepro::python::find_rows);
-  module.def("label_batch", &torchrepro::python::label_batch);
+  module.def("find_rows", guarded(torchrepro::python::find_rows));
+  module.def("label_batch", guarded(torchrepro::python::label_batch));
 }

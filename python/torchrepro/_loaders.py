@@ -58,7 +58,7 @@ def _label(iterator: _Iterator, data: object, index: Any) -> object:
         index, rows = [index], -1
     try:
         indices = _dataset_indices(iterator._dataset, index)
-    except (TypeError, IndexError):  # The job is about to hear of it from the dataset itself.
+    except (TypeError, LookupError):  # Not a batch, or one that the dataset has refused too.
         indices = None
     _native.label_batch(data, rows, indices)
     return data
@@ -96,10 +96,10 @@ def _receive_from_worker(original: _Method, iterator: _Iterator) -> tuple[object
     return task, _label(iterator, data, index)
 
 
-def _unrecorded(original: _Method, *args: object) -> object:
+def _unrecorded(original: _Method, *args: object, **kwargs: object) -> object:
     _native.pause()
     try:
-        return original(*args)
+        return original(*args, **kwargs)
     finally:
         _native.resume()
 
@@ -114,8 +114,8 @@ def _wrap(owner: object, name: str, around: _Method) -> None:
     original = getattr(owner, name)
 
     @functools.wraps(original)
-    def wrapper(*args: object) -> object:
-        return around(original, *args)
+    def wrapper(*args: object, **kwargs: object) -> object:
+        return around(original, *args, **kwargs)
 
     setattr(owner, name, wrapper)
 

@@ -1,6 +1,7 @@
 """Tells the recorder about this process: what it is, where its steps end, and how it dies."""
 
 import atexit
+import contextlib
 import functools
 import os
 import platform
@@ -29,7 +30,6 @@ def _encode(text: str) -> bytes:
 def _facts() -> dict[str, bytes]:
     facts = {
         "program": sys.argv[0] if sys.argv else None,
-        "directory": os.getcwd(),
         "standard_library": sysconfig.get_path("stdlib"),
         "rank": os.environ.get("RANK"),
         "torch": torch.__version__,
@@ -37,6 +37,8 @@ def _facts() -> dict[str, bytes]:
         "python": platform.python_version(),
         "platform": f"{platform.system()} {platform.machine()}",
     }
+    with contextlib.suppress(OSError):  # It may have been removed.
+        facts["directory"] = os.getcwd()
     return {key: os.fsencode(value) for key, value in facts.items() if value}
 
 
@@ -56,11 +58,13 @@ def _report(error: BaseException) -> None:
     if any(isinstance(cause, KeyboardInterrupt) for cause in _chain(error)):
         _native.finish(0)
         return
-    _native.fail(
-        _encode(_summary(error)),
-        _encode("".join(traceback.format_exception(error))),
-        _encode("\n".join(map(_summary, _chain(error)))),
-    )
+    # If even this fails, as it may without memory, the exit code still leads to a capture.
+    with contextlib.suppress(Exception):
+        _native.fail(
+            _encode(_summary(error)),
+            _encode("".join(traceback.format_exception(error))),
+            _encode("\n".join(map(_summary, _chain(error)))),
+        )
 
 
 def _watch_exceptions() -> None:

@@ -1,6 +1,7 @@
 #include "recorder/harvest/ending.h"
 
 #include <fmt/format.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -61,6 +62,10 @@ void add_ending(Capture& capture, const journal::Header& header, std::optional<i
   put(facts::kTraceback, text_of(header.last_words.traceback));
   put(facts::kDeviceError, text_of(header.last_words.device_error));
   put(facts::kFailedAt, std::to_string(header.failed_at != 0 ? header.failed_at : now.count()));
+  put(facts::kMemory, text_of(header.last_words.memory));
+  if (rusage usage{}; wait_status && ::getrusage(RUSAGE_CHILDREN, &usage) == 0) {
+    put(facts::kMemory, fmt::format("host: {} at the peak", format_size(usage.ru_maxrss * 1024)));
+  }
   if (header.ops_dropped > 0) put(facts::kOpsDropped, std::to_string(header.ops_dropped));
 
   auto op = std::find_if(capture.ops.rbegin(), capture.ops.rend(),

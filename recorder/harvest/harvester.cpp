@@ -26,6 +26,8 @@ using journal::State;
 // Each holds its journal's memory.
 constexpr size_t kMostSilent = 16;
 
+constexpr int64_t kLargeTensor = 256 << 10;
+
 std::string random_name() {
   std::random_device random;
   return fmt::format("torchrepro-{}-{:08x}{:08x}", ::getpid(), random(), random());
@@ -39,6 +41,28 @@ std::string file_name(const Capture& capture) {
   if (name.empty() || name.starts_with('_')) name = "job";
   if (const auto rank = fact(capture, facts::kRank); is_identifier(rank)) name += "-rank" + rank;
   return fmt::format("{}-step{}.repro", name, capture.ops.back().step);
+}
+
+fs::path publish(const Capture& capture, const fs::path& folder) {
+  fs::create_directories(folder);
+  PendingFile file(folder);
+  write_capture(capture, file.descriptor());
+  return file.publish_beside(folder / file_name(capture));
+}
+
+// Returns whether there were any.
+bool drop_large_tensors(Capture& capture) {
+  bool dropped = false;
+  for (auto& op : capture.ops) {
+    for (auto& snapshot : op.snapshots) {
+      if (snapshot.bytes.size() < kLargeTensor) continue;
+      // What replay has computed for an input may be stale, and must be forgotten in its place.
+      if (snapshot.kind == SnapshotKind::kInput) snapshot.kind = SnapshotKind::kUnverified;
+      snapshot.bytes = {};
+      dropped = true;
+    }
+  }
+  return dropped;
 }
 
 LateReader late_reader(int socket) {
@@ -147,11 +171,16 @@ void Harvester::write(Process& process, bool alive, std::optional<int> wait_stat
     }
     add_ending(capture, journal->header(), wait_status);
     add_sources(capture, process.started);
-    fs::create_directories(folder_);
-    PendingFile file(folder_);
-    write_capture(capture, file.descriptor());
-    written_.emplace_back(std::stoll(fact(capture, facts::kFailedAt)),
-                          file.publish_beside(folder_ / file_name(capture)));
+    const auto failed_at = std::stoll(fact(capture, facts::kFailedAt));
+    try {
+      written_.emplace_back(failed_at, publish(capture, folder_));
+    } catch (const std::system_error& error) {
+      // The labels and indices alone may still fit on a disk that is nearly full.
+      if (!drop_large_tensors(capture)) throw;
+      written_.emplace_back(failed_at, publish(capture, folder_));
+      harvest_.losses.push_back(
+          fmt::format("large tensors were left out of the capture: {}", error.what()));
+    }
   } catch (const std::exception& error) {
     harvest_.losses.push_back(
         fmt::format("process {} failed, but left no capture: {}", process.peer.pid, error.what()));

@@ -14,7 +14,7 @@ namespace torchrepro::harvest {
 
 struct Harvest {
   std::vector<std::filesystem::path> captures;  // The earliest failure first.
-  std::vector<std::string> losses;              // Failures that left no capture, and why.
+  std::vector<std::string> losses;              // What could not be written, and why.
   std::set<std::string> excuses;                // Why a process could not be recorded.
   int recorded_processes = 0;
   int failed_before_any_op = 0;

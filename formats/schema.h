@@ -1,0 +1,15 @@
+#pragma once
+
+#include <capnp/common.h>
+
+// Cap'n Proto 0.9 counts on C++20 to reverse this comparison, which Clang declines to do.
+#if defined(__clang__) && CAPNP_VERSION < 10000
+namespace kj {
+inline bool operator==(const char* left, const StringPtr& right) { return right == left; }
+}  // namespace kj
+#endif
+
+#include <capnp/message.h>
+#include <capnp/serialize.h>
+
+#include "formats/capture.capnp.h"
