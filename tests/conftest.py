@@ -19,6 +19,7 @@ def scenarios(request, tmp_path_factory):
 
     def captures(device="cpu"):
         if device not in recorded:
+            recorded[device] = {}  # If it fails, it is not run again for each test.
             product = Product(tmp_path_factory.mktemp(device), device)
             recorded[device] = product.record_scenarios(request.module.SCENARIOS)
         return recorded[device]

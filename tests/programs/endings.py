@@ -30,6 +30,13 @@ def error_that_was_caught():
 
 
 @scenario
+def after_probing_for_a_device():
+    with contextlib.suppress(RuntimeError):
+        torch.ones(1).to("ve")
+    z(3)[t(3)]
+
+
+@scenario
 def wrapped_error():
     try:
         z(2, 3) @ z(2, 3)  # wrapped

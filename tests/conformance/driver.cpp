@@ -1,0 +1,68 @@
+// Replays the captures that job.py leaves, and prints one JSON line for each.
+#include <filesystem>
+#include <iostream>
+
+#include "formats/reader.h"
+#include "replayer/machine.h"
+#include "replayer/wire.h"
+
+namespace torchrepro {
+namespace {
+
+using nlohmann::json;
+
+// For each `expect` op: its sample, and how the replayed value compares with the job's.
+json compare_results(const Capture& capture) {
+  replayer::enter_mode(capture, Mode::kCpu);
+  replayer::Progress progress;
+  replayer::Machine machine(capture, {.recompute = true}, Depth::kKnown, c10::kCPU, progress);
+  json verdicts = json::array();
+  for (size_t index = 0; index < capture.ops.size(); ++index) {
+    const Op& op = capture.ops[index];
+    auto& memory = machine.memory();
+    if (operator_of(capture, op).name != "conformance::expect") {
+      machine.prepare(index);
+    } else {
+      const View& actual = *op.arguments[0].as<View>();
+      // Asked before the op's own snapshots are loaded, which might hold the answer.
+      const bool computed = memory.certainty(actual) == Certainty::kExact;
+      machine.prepare(index);
+      const char* verdict = memory.certainty(actual) != Certainty::kExact ? "unknown"
+                            : memory.read(actual) != memory.read(*op.arguments[1].as<View>())
+                                ? "differs"
+                            : computed ? "identical"
+                                       : "saved";
+      verdicts.push_back({*op.arguments[2].as<int64_t>(), verdict});
+    }
+    machine.execute(index);
+  }
+  return verdicts;
+}
+
+json examine(const std::filesystem::path& path) {
+  const Capture capture = read_capture(path);
+  if (path.filename().string().starts_with("error")) {
+    const Replay result = replay(capture, {.recompute = true, .quiet = true});
+    return result.failure() != nullptr ? json(result.failure()->message) : json();
+  }
+  const auto ended = replayer::run_in_child(
+      [&](int answer) { replayer::send_answer(answer, compare_results(capture)); }, 600,
+      /*quiet=*/true);
+  const auto* answer = std::get_if<Descriptor>(&ended);
+  return answer != nullptr ? replayer::receive_answer(*answer) : json::array();
+}
+
+}  // namespace
+}  // namespace torchrepro
+
+int main(int argc, char** argv) try {
+  for (const std::filesystem::path path : std::span(argv, argc).subspan(1)) {
+    const auto name = path.stem().string();
+    std::cout << nlohmann::json::array(
+                     {name.substr(0, name.rfind("-step")), torchrepro::examine(path)})
+              << '\n';
+  }
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}

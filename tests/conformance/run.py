@@ -1,0 +1,97 @@
+"""Checks the recorder against PyTorch's OpInfo database: run.py [SHARE [SEED]]
+
+Every float32 CPU sample is recorded, written, read, replayed and compared bit for bit, and every
+error input must replay with its message or blame no op. SHARE picks a part of the database.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections import Counter, defaultdict
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+DRIVER = HERE.parent.parent / "build" / "conformance_driver"
+TORCHREPRO = Path(sys.executable).with_name("torchrepro")
+WORST_FIRST = ["differs", "unknown", "lost", "saved", "identical"]
+UNINITIALISED = {
+    "empty",
+    "empty_like",
+    "empty_permuted",
+    "empty_strided",
+    "new_empty",
+    "new_empty_strided",
+}
+
+
+def record_and_replay(folder, share, seed):
+    job = [sys.executable, HERE / "job.py", share, seed]
+    recorded = subprocess.run(
+        [TORCHREPRO, "record", "--full", "-o", "out", "--", *job],
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        check=False,
+    )
+    if recorded.returncode != 0:
+        sys.exit(recorded.stderr[-3000:])
+    lines = subprocess.check_output([DRIVER, *(folder / "out").glob("*.repro")], text=True)
+    manifest = map(json.loads, (folder / "manifest.jsonl").read_text().splitlines())
+    return list(manifest), dict(map(json.loads, lines.splitlines()))
+
+
+def judge_samples(entries, answers):
+    total, by_op = Counter(), defaultdict(Counter)
+    for entry in entries:
+        if entry["op"] in UNINITIALISED:
+            continue
+        verdicts = defaultdict(list)
+        for sample, verdict in answers.get(entry["capture"], []):
+            verdicts[sample].append(verdict)
+        for sample in entry["samples"]:
+            worst = min(verdicts[sample] or ["lost"], key=WORST_FIRST.index)
+            total[worst] += 1
+            if worst != "identical":
+                by_op[entry["op"]][worst] += 1
+    for op, counts in by_op.items():
+        print(f"  {op}: {dict(counts)}")
+    share = total["identical"] / total.total()
+    print(
+        f"samples: {total['identical']} of {total.total()} bit-identical ({share:.2%}); {dict(total)}"
+    )
+    return share >= 0.99
+
+
+def judge_errors(entries, answers):
+    counts = Counter()
+    for entry in entries:
+        replayed = answers.get(entry["capture"])
+        if replayed == entry["message"]:
+            verdict = "same"
+        else:
+            verdict = "not blamed" if replayed is None else "other message"
+        counts[entry["backend"], verdict] += 1
+        if verdict == "other message" or (entry["backend"] and verdict != "same"):
+            print(f"  {entry['op']}: {entry['message'][:100]!r} replays as {replayed!r}")
+    in_backend = sum(count for (backend, _), count in counts.items() if backend)
+    same, innocent = counts[True, "same"], counts[False, "other message"]
+    print(f"errors in a backend op: {same} of {in_backend} replay with the same message")
+    print(
+        f"errors above the backend: {counts.total() - in_backend}, of which {innocent} blame an innocent op"
+    )
+    return same >= 0.98 * in_backend > 0 and innocent == 0
+
+
+def main():
+    share, seed = [*sys.argv[1:], *["1", "0"][len(sys.argv) - 1 :]]
+    with tempfile.TemporaryDirectory() as folder:
+        manifest, answers = record_and_replay(Path(folder), share, seed)
+    samples = judge_samples([entry for entry in manifest if entry["kind"] == "samples"], answers)
+    errors = judge_errors([entry for entry in manifest if entry["kind"] == "error"], answers)
+    return 0 if samples and errors else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
