@@ -1,0 +1,22 @@
+"""Prints the tables of docs/performance.md."""
+
+import argparse
+
+import footprint
+import scaling
+import step_time
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("parts", nargs="*", help="any of: steps device memory scaling (default: all)")
+parser.add_argument("--turns", type=int, default=30, help="for the step times (default: 30)")
+arguments = parser.parse_args()
+parts = {
+    "steps": lambda: step_time.report(arguments.turns),
+    "device": footprint.report_device,
+    "memory": footprint.report_memory,
+    "scaling": scaling.report,
+}
+if unknown := set(arguments.parts) - parts.keys():
+    parser.error(f"no such part: {', '.join(unknown)}")
+for name in arguments.parts or parts:
+    parts[name]()

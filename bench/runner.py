@@ -1,0 +1,30 @@
+"""Starts the processes that the benchmarks measure."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+BENCH = Path(__file__).resolve().parent
+TORCHREPRO = Path(sys.executable).with_name("torchrepro")
+ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONWARNINGS": "ignore"}
+
+
+def start(arguments: Sequence[object], recorded: bool, **variables: str) -> subprocess.Popen[str]:
+    """Starts Python, with pipes for its input and output."""
+    command = [*([TORCHREPRO, "record", "--"] if recorded else []), sys.executable, *arguments]
+    return subprocess.Popen(
+        list(map(str, command)),
+        env=ENVIRONMENT | variables,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+
+
+def run_json(arguments: Sequence[object], recorded: bool, **variables: str) -> Any:
+    """Runs Python, and returns the JSON that it prints."""
+    return json.loads(start(arguments, recorded, **variables).communicate()[0])

@@ -1,0 +1,89 @@
+"""How writing and replaying a capture grow with its ops and its bytes.
+
+Run as a program, it is the failing job: scaling.py OPS BYTES
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from runner import ENVIRONMENT, TORCHREPRO
+
+SIZES = [(0, 8), (9_000, 8), (90_000, 8), (0, 100 << 20), (0, 1000 << 20), (0, 2100 << 20)]
+
+
+def peak_megabytes(pid: int) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
+
+def failing_job(ops: int, size: int) -> None:
+    """Dies on an index that depends on every op and every byte."""
+    import atexit
+
+    import numpy as np
+    import torch
+
+    data = torch.from_numpy(np.random.default_rng(0).integers(1 << 62, size=size // 8)).clone()
+    optimizer = torch.optim.SGD([torch.zeros(1, requires_grad=True)])
+    optimizer.step()
+    index = data.sum().view(1) % 1_000_003 + 1
+    for _ in range(max(ops, 20)):
+        index = index + 1
+    # The exception hook returns once the harvester, our parent, has written the capture.
+    failed = time.perf_counter()
+    atexit.register(
+        lambda: print(
+            json.dumps([int(index), time.perf_counter() - failed, peak_megabytes(os.getppid())])
+        )
+    )
+    torch.zeros(1)[index]
+
+
+def measure(ops: int, size: int) -> list[float]:
+    with tempfile.TemporaryDirectory() as folder:
+        record = [
+            TORCHREPRO,
+            "record",
+            "-o",
+            folder,
+            "--",
+            sys.executable,
+            __file__,
+            str(ops),
+            str(size),
+        ]
+        printed = subprocess.run(record, env=ENVIRONMENT, capture_output=True, check=False).stdout
+        index, write_seconds, write_megabytes = json.loads(printed)
+        (capture,) = Path(folder).glob("*.repro")
+        started = time.perf_counter()
+        replay = subprocess.Popen(
+            [TORCHREPRO, "replay", capture, "--recompute", "--json"], stdout=subprocess.PIPE
+        )
+        answer = json.loads(replay.stdout.read() if replay.stdout else "")
+        usage = os.wait4(replay.pid, 0)[2]
+        seconds = time.perf_counter() - started
+    # With unknown inputs, the replay would fall back on the saved index and prove nothing.
+    if answer["failure"]["value"] != index or answer["ops_skipped"] > 0:
+        sys.exit(f"{ops} ops and {size} bytes did not round-trip: {answer}")
+    return [write_seconds, write_megabytes, seconds, usage.ru_maxrss / 1024]
+
+
+def report() -> None:
+    print("\nWriting and replaying, beyond the cost of a nearly empty capture\n")
+    print("| Ops | Tensor, MiB | Write, s | Write, MiB | Replay, s | Replay, MiB |\n|" + "---|" * 6)
+    empty = measure(*SIZES[0])
+    for ops, size in SIZES[1:]:
+        added = [value - base for value, base in zip(measure(ops, size), empty, strict=True)]
+        print(
+            f"| {ops:,} | {size >> 20:,} | " + "{:.2f} | {:.0f} | {:.2f} | {:.0f} |".format(*added),
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    failing_job(int(sys.argv[1]), int(sys.argv[2]))

@@ -1,0 +1,103 @@
+"""Step time under the recorder and its alternatives, as ratios to a plain run.
+
+Each variant is a process of its own, and they take turns, so that all see the same machine.
+Run as a program, it is one of them: step_time.py VARIANT WORKLOAD
+"""
+
+import contextlib
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from runner import start
+
+STEPS_PER_TURN = {"tiny": 40, "transformer": 1, "cnn": 1}
+WARM_UP = 4
+VARIANTS = ["plain", "torchrepro", "detect_anomaly", "TorchDispatchMode", "torch.save"]
+
+
+@contextlib.contextmanager
+def applied(variant: str) -> Iterator[None]:
+    import torch
+    import workloads
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    class PassThrough(TorchDispatchMode):
+        def __torch_dispatch__(
+            self, op: Any, types: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            return op(*args, **(kwargs or {}))
+
+    with contextlib.ExitStack() as stack:
+        if variant == "detect_anomaly":
+            stack.enter_context(torch.autograd.detect_anomaly())
+        elif variant == "TorchDispatchMode":
+            stack.enter_context(PassThrough())
+        elif variant == "torch.save":
+            path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "step.pt"
+            step = workloads.Job.step
+
+            def step_and_save(job: workloads.Job) -> float:
+                loss = step(job)
+                torch.save((job.batch, job.model.state_dict(), job.optimizer.state_dict()), path)
+                return loss
+
+            workloads.Job.step = step_and_save
+        yield
+
+
+def serve(variant: str, workload: str) -> None:
+    """For each line on stdin, takes a turn of steps, and prints their times and the last loss."""
+    import workloads
+
+    job = workloads.Job(workload)
+    with applied(variant):
+        for _ in sys.stdin:
+            seconds = []
+            for _ in range(STEPS_PER_TURN[workload]):
+                started = time.perf_counter()
+                loss = job.step()
+                seconds.append(time.perf_counter() - started)
+            print(json.dumps([statistics.median(seconds), loss]), flush=True)
+
+
+def take_turn(process: subprocess.Popen[str]) -> list[float]:
+    assert process.stdin is not None and process.stdout is not None
+    print(file=process.stdin, flush=True)
+    return list(json.loads(process.stdout.readline()))
+
+
+def measure(workload: str, variants: list[str], turns: int) -> list[float]:
+    """The plain step's seconds, then each other variant's median ratio to it within a turn."""
+    with contextlib.ExitStack() as stack:
+        processes = [
+            stack.enter_context(
+                start([__file__, variant, workload], recorded=variant == "torchrepro")
+            )
+            for variant in variants
+        ]
+        rounds = [[take_turn(process) for process in processes] for _ in range(WARM_UP + turns)]
+    if any(plain[1] != recorded[1] for plain, recorded, *_ in rounds):
+        sys.exit(f"recording changed the loss of {workload}")
+    times = [[seconds for seconds, _ in one] for one in rounds[WARM_UP:]]
+    ratios = [statistics.median(one[i] / one[0] for one in times) for i in range(1, len(variants))]
+    return [statistics.median(one[0] for one in times), *ratios]
+
+
+def report(turns: int) -> None:
+    print(f"\nStep time as a ratio to plain, the median of {turns} interleaved turns\n")
+    print("| | " + " | ".join(VARIANTS) + " |\n|" + "---|" * (len(VARIANTS) + 1))
+    for workload in STEPS_PER_TURN:
+        seconds, *ratios = measure(workload, VARIANTS, turns)
+        cells = " | ".join(f"{ratio:.2f}" for ratio in ratios)
+        print(f"| {workload} | {seconds * 1e3:.3g} ms | {cells} |", flush=True)
+
+
+if __name__ == "__main__":
+    serve(sys.argv[1], sys.argv[2])
