@@ -78,6 +78,9 @@ if(TORCHREPRO_TESTS)
   add_executable(conformance_driver tests/conformance/driver.cpp)
   target_link_libraries(conformance_driver PRIVATE replayer)
 
+  add_library(forms_as_kernels MODULE tests/forms/as_kernels.cpp)
+  target_link_libraries(forms_as_kernels PRIVATE replayer)
+
   # The tests compile simgpu themselves, for whichever torch runs them. This is for clang-tidy.
   file(GLOB simgpu_sources CONFIGURE_DEPENDS tests/simgpu/simgpu/*.cpp)
   add_library(simgpu OBJECT EXCLUDE_FROM_ALL ${simgpu_sources})

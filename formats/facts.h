@@ -27,4 +27,15 @@ constexpr std::string_view kPlatform = "platform";
 constexpr std::string_view kCpuCapability = "cpu_capability";
 constexpr std::string_view kCuda = "cuda";
 
+// CUDA, at the failure. Versions are the libraries' own numbers: 13000 is CUDA 13.0.
+constexpr std::string_view kGpu = "gpu";
+constexpr std::string_view kGpuCapability = "gpu_capability";  // 86 is 8.6.
+constexpr std::string_view kGpuFreeBytes = "gpu_free_bytes";
+constexpr std::string_view kCudaDriver = "cuda_driver";
+constexpr std::string_view kCudaRuntime = "cuda_runtime";
+constexpr std::string_view kCudaArchitectures = "cuda_architectures";  // "sm_90 compute_120"
+constexpr std::string_view kCudnnBuilt = "cudnn_built";
+constexpr std::string_view kCudnnLoaded = "cudnn_loaded";
+constexpr std::string_view kCudnnFolders = "cudnn_folders";  // Joined by colons.
+
 }  // namespace torchrepro::facts

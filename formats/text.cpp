@@ -88,6 +88,13 @@ bool same_but_for_numbers(std::string_view left, std::string_view right) {
   return without_numbers(first_line(left)) == without_numbers(first_line(right));
 }
 
+std::optional<int64_t> parse_integer(std::string_view text) {
+  int64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(number)
+                                                                  : std::nullopt;
+}
+
 std::string format_size(int64_t bytes) {
   if (bytes < 1000) return count_of(bytes, "byte");
   auto amount = static_cast<double>(bytes) / 1000;

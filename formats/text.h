@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -21,6 +22,9 @@ bool is_identifier(std::string_view text);
 
 // Whether two error messages say the same, numbers aside.
 bool same_but_for_numbers(std::string_view left, std::string_view right);
+
+// Nothing unless the whole text is one.
+std::optional<int64_t> parse_integer(std::string_view text);
 
 // "46 MB"
 std::string format_size(int64_t bytes);

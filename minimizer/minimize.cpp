@@ -35,7 +35,7 @@ std::optional<bool> passes_once_repaired(Capture repaired, const Failed& failure
                                          const ReplayOptions& options) {
   if (!failure.offence || repaired.ops.size() != 1) return std::nullopt;
   const auto operand = operand_of(repaired, failure);
-  if (!operand) return std::nullopt;
+  if (!operand || ops::must_reach_limit(*operand)) return std::nullopt;
   const auto valid = static_cast<int>(ops::valid_value(operand->check->rule));
   repaired.ops[0].snapshots.push_back(minimizer::filled(operand->view, valid));
   return std::holds_alternative<Passed>(replay(repaired, options).outcome);

@@ -15,8 +15,10 @@ std::string without_paths(std::string_view text) {
 }
 
 Capture scrubbed(const Capture& capture) {
-  constexpr std::string_view kKept[] = {facts::kTorch,    facts::kPython,        facts::kCuda,
-                                        facts::kPlatform, facts::kCpuCapability, facts::kThreads};
+  constexpr std::string_view kKept[] = {
+      facts::kTorch,         facts::kPython,     facts::kCuda, facts::kPlatform,
+      facts::kCpuCapability, facts::kThreads,    facts::kGpu,  facts::kGpuCapability,
+      facts::kCudaDriver,    facts::kCudnnLoaded};
   constexpr std::string_view kErrors[] = {facts::kReported, facts::kDeviceError};
   Capture clean = capture;
   clean.facts.clear();

@@ -25,17 +25,39 @@ constexpr Check probability(std::string_view op, std::string_view operand) {
   return {op, operand, Role::kProbability, Rule::kProbability};
 }
 
+constexpr Check unsafe(Check check) {
+  check.unsafe_with = check.operand;
+  return check;
+}
+constexpr Check pooled(std::string_view op, Bound::Kind in) {
+  return {op,           "indices", Role::kIndex, Rule::kIndex,
+          {in, "self"}, {},        "indices",    /*witnessed=*/false};
+}
+constexpr Check offsets(std::string_view op, std::string_view operand, Bound bound) {
+  return unsafe({op, operand, Role::kValue, Rule::kOffsets, bound});
+}
+
 constexpr Check kChecks[] = {
     label("nll_loss_forward", {kClassDim, "self"}, "ignore_index"),
     label("nll_loss_backward", {kClassDim, "self"}, "ignore_index"),
     label("nll_loss2d_forward", {kClassDim, "self"}, "ignore_index"),
     label("nll_loss2d_backward", {kClassDim, "self"}, "ignore_index"),
     label("multi_margin_loss", {kLastDim, "self"}),
+    label("multilabel_margin_loss_forward", {kLastDim, "self"}),
+    unsafe({"_ctc_loss", "targets", Role::kLabel, Rule::kIndex, {kLastDim, "log_probs"}}),
+    unsafe({"_cudnn_ctc_loss", "targets", Role::kLabel, Rule::kIndex, {kLastDim, "log_probs"}}),
     {"one_hot", "self", Role::kLabel, Rule::kIndex, {kNumber, "num_classes"}},
 
     token("embedding"),
     token("_embedding_bag"),
     token("_embedding_bag_forward_only"),
+    offsets("_embedding_bag", "offsets", {kElements, "indices"}),
+    offsets("_embedding_bag_forward_only", "offsets", {kElements, "indices"}),
+    unsafe({"embedding_dense_backward",
+            "indices",
+            Role::kToken,
+            Rule::kIndex,
+            {kNumber, "num_weights"}}),
     {"embedding_renorm", "indices", Role::kToken, Rule::kWrappedIndex, {kFirstDim, "self"}},
 
     index("index_select"),
@@ -54,13 +76,40 @@ constexpr Check kChecks[] = {
     index_list("_index_put_impl"),
     {"max_unpool2d", "indices", Role::kIndex, Rule::kIndex, {kNumber, "output_size"}},
 
+    {"max_unpool3d", "indices", Role::kIndex, Rule::kIndex, {kNumber, "output_size"}},
+    {"masked_scatter", "mask", Role::kValue, Rule::kMask, {kElements, "source"}},
+    pooled("max_pool2d_with_indices_backward", kPlane),
+    pooled("adaptive_max_pool2d_backward", kPlane),
+    pooled("fractional_max_pool2d_backward", kPlane),
+    pooled("fractional_max_pool3d_backward", kVolume),
+
+    unsafe({"_to_dense", "self", Role::kIndex, Rule::kIndex}),
+    unsafe({"_convert_indices_from_coo_to_csr",
+            "self",
+            Role::kIndex,
+            Rule::kIndex,
+            {kNumber, "size"}}),
+    {"_validate_compressed_sparse_indices",
+     "compressed_idx",
+     Role::kValue,
+     Rule::kOffsets,
+     {kNumber, "nnz"}},
+    {"_validate_compressed_sparse_indices",
+     "plain_idx",
+     Role::kIndex,
+     Rule::kIndex,
+     {kNumber, "dim"}},
+    offsets("_grouped_mm", "offs", {kGroupedDim, "self"}),
+
     probability("binary_cross_entropy", "self"),
     probability("binary_cross_entropy", "target"),
     probability("bernoulli", "p"),
     {"multinomial", "self", Role::kProbability, Rule::kDistribution},
 
     {"repeat_interleave", "repeats", Role::kCount, Rule::kNonNegative, {}, {}, "output_size"},
+    {"repeat_interleave", "repeats", Role::kValue, Rule::kTotal, {kNumber, "output_size"}},
     {"segment_reduce", "lengths", Role::kCount, Rule::kNonNegative},
+    offsets("segment_reduce", "offsets", {kNamedDim, "data"}),
     {"poisson", "self", Role::kValue, Rule::kNonNegative},
     {"normal", "std", Role::kValue, Rule::kNonNegative},
     {"_assert_async", "self", Role::kValue, Rule::kNonZero},
@@ -105,7 +154,20 @@ std::optional<int64_t> limit_of(const Bound& bound, const Capture& capture, cons
     case kFirstDim: return size_at(*view, 0);
     case kLastDim: return size_at(*view, -1);
     case kClassDim: return size_at(*view, view->sizes.size() > 1 ? 1 : 0);
-    case kNamedDim: return size_at(*view, integer(find_argument(capture, op, "dim")));
+    case kNamedDim:
+      return size_at(
+          *view, integer(find_argument(capture, op, bound.argument == "data" ? "axis" : "dim")));
+    case kPlane:
+    case kVolume: {
+      const size_t dims = std::min<size_t>(bound.kind == kPlane ? 2 : 3, view->sizes.size());
+      return element_count(std::span(view->sizes).last(dims));
+    }
+    case kGroupedDim: {
+      const Value* other = find_argument(capture, op, "mat2");
+      if (other == nullptr || other->as<View>() == nullptr) return std::nullopt;
+      if (view->sizes.size() == 3) return size_at(*other->as<View>(), -1);
+      return size_at(*view, other->as<View>()->sizes.size() == 3 ? 0 : 1);
+    }
     case kElements: return element_count(view->sizes);
     default: return std::nullopt;
   }
@@ -122,6 +184,53 @@ void add_index_list(const Check& check, const Value::List& indices, const View& 
     }
     dim += mask ? view->sizes.size() : 1;
   }
+}
+
+View row_of(const View& matrix, int64_t row, int64_t length) {
+  return {matrix.storage,
+          matrix.dtype,
+          matrix.offset + row * matrix.strides[0],
+          {std::clamp<int64_t>(length, 0, matrix.sizes[1])},
+          {matrix.strides[1]}};
+}
+
+void add_coordinates(const Check& check, const Sparse& sparse,
+                     std::vector<CheckedOperand>& operands) {
+  const View& indices = sparse.parts[0];
+  if (sparse.layout != SparseLayout::kCoo || indices.sizes.size() != 2) return;
+  for (int64_t dim = 0; dim < std::min(indices.sizes[0], std::ssize(sparse.sizes)); ++dim) {
+    operands.push_back({&check, row_of(indices, dim, INT64_MAX), sparse.sizes[dim], std::nullopt});
+  }
+}
+
+// Padded CTC targets may hold anything after their lengths.
+void add_padded(const CheckedOperand& whole, const Value& lengths,
+                std::vector<CheckedOperand>& operands) {
+  const auto* list = lengths.as<Value::List>();
+  for (int64_t row = 0; list != nullptr && row < std::min(whole.view.sizes[0], std::ssize(*list));
+       ++row) {
+    operands.push_back(whole);
+    operands.back().view = row_of(whole.view, row, integer(&(*list)[row]).value_or(0));
+  }
+}
+
+void add_tensor(const Check& check, const View& view, const Capture& capture, const Op& op,
+                std::vector<CheckedOperand>& operands) {
+  const auto kind = info(view.dtype).kind;
+  const bool bounded = check.bound.kind != kNone;
+  const auto wanted = check.rule == Rule::kMask ? NumberKind::kBool : NumberKind::kInteger;
+  if (bounded ? kind != wanted : kind == NumberKind::kComplex || check.rule == Rule::kIndex) return;
+  CheckedOperand operand{&check, view, limit_of(check.bound, capture, op),
+                         integer(find_argument(capture, op, check.exempt))};
+  // Without its bound, a label can still be negative.
+  if (bounded && !operand.limit && (check.bound.kind != kNumber || check.rule != Rule::kIndex))
+    return;
+  if (check.op == "multilabel_margin_loss_forward") operand.exempt = -1;  // It ends a row's labels.
+  if (const Value* lengths = find_argument(capture, op, "target_lengths");
+      lengths != nullptr && view.sizes.size() == 2) {
+    return add_padded(operand, *lengths, operands);
+  }
+  operands.push_back(std::move(operand));
 }
 
 }  // namespace
@@ -151,12 +260,10 @@ std::vector<CheckedOperand> checked_operands(const Capture& capture, const Op& o
         add_index_list(*check, *list, *indexed->as<View>(), operands);
       }
     } else if (const auto* view = operand.as<View>()) {
-      const auto kind = info(view->dtype).kind;
-      const bool indexes = check->bound.kind != kNone;
-      if (indexes ? kind != NumberKind::kInteger : kind == NumberKind::kComplex) continue;
-      const auto limit = limit_of(check->bound, capture, op);
-      if (indexes && !limit && check->bound.kind != kNumber) continue;
-      operands.push_back({check, *view, limit, integer(find_argument(capture, op, check->exempt))});
+      add_tensor(*check, *view, capture, op, operands);
+    } else if (const auto* sparse = operand.as<Sparse>();
+               sparse != nullptr && check->bound.kind == kNone && check->rule == Rule::kIndex) {
+      add_coordinates(*check, *sparse, operands);
     }
   }
   return operands;
@@ -165,6 +272,12 @@ std::vector<CheckedOperand> checked_operands(const Capture& capture, const Op& o
 int64_t valid_value(Rule rule) {
   return rule == Rule::kDistribution || rule == Rule::kNonZero ? 1 : 0;
 }
+
+bool must_reach_limit(const CheckedOperand& operand) {
+  return operand.check->rule == Rule::kTotal || operand.check->operand == "compressed_idx";
+}
+
+bool is_range(Rule rule) { return rule <= Rule::kNonNegative; }
 
 bool checks_above_backend(std::string_view name) { return name == "aten::one_hot"; }
 

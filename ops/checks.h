@@ -17,6 +17,9 @@ enum class Rule : uint8_t {
   kNonNegative,   // x >= 0
   kDistribution,  // Finite, x >= 0, and no row is all zero.
   kNonZero,       // x != 0
+  kOffsets,       // 0 <= x <= bound, and never less than the one before
+  kMask,          // At most `bound` are true.
+  kTotal,         // They add up to the bound.
 };
 
 // Where the size comes from that an index must stay below.
@@ -28,7 +31,10 @@ struct Bound {
     kClassDim,  // Dimension 1, or 0 without a batch.
     kNamedDim,  // The dimension that the argument "dim" names.
     kElements,
-    kNumber,  // An integer argument, or the product of a list.
+    kPlane,       // The elements in the last two dimensions.
+    kVolume,      // And in the last three.
+    kGroupedDim,  // The dimension of a grouped matrix product that its offsets divide.
+    kNumber,      // An integer argument, or the product of a list.
   };
   Kind kind = Kind::kNone;
   std::string_view argument;
@@ -44,8 +50,12 @@ struct Check {
   Rule rule;
   Bound bound = {};
   std::string_view exempt = {};  // An argument that names one more valid value.
-  // If this argument is given, the CPU kernel accepts the bad value or crashes on it.
+  // If this argument is given, the CPU kernel accepts the bad value or crashes on it. Where it
+  // always does, this is the operand itself.
   std::string_view unsafe_with = {};
+  // False for indices that the forward op made: they are large and hardly ever wrong, so they are
+  // checked only where replay has them anyway.
+  bool witnessed = true;
 };
 
 // The rows for an operator, in the order in which its kernel checks them.
@@ -67,6 +77,12 @@ std::vector<CheckedOperand> checked_operands(const Capture& capture, const Op& o
 
 // A value that keeps the rule, in any position.
 int64_t valid_value(Rule rule);
+
+// Whether, beside that, the last element must be the limit.
+bool must_reach_limit(const CheckedOperand& operand);
+
+// Whether the smallest and the largest element decide the rule.
+bool is_range(Rule rule);
 
 // Composite ops that check values themselves on the CPU, before any backend op is called.
 bool checks_above_backend(std::string_view name);

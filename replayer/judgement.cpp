@@ -50,6 +50,12 @@ std::string valid_values(const ops::CheckedOperand& operand) {
     case Rule::kNonNegative: return "0 or more";
     case Rule::kDistribution: return "finite, 0 or more, and not all 0 in a row";
     case Rule::kNonZero: return "anything but 0";
+    case Rule::kOffsets:
+      return fmt::format("0 to {}, and never decrease", operand.limit.value_or(0));
+    case Rule::kMask:
+      return fmt::format("true for at most the {} of the source",
+                         count_of(operand.limit.value_or(0), "element"));
+    case Rule::kTotal: return fmt::format("those that add up to {}", operand.limit.value_or(0));
     default: break;
   }
   if (!operand.limit) return "0 or more";

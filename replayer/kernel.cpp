@@ -5,7 +5,6 @@
 
 #include "formats/overloaded.h"
 #include "ops/sparse.h"
-#include "replayer/cpu_forms/forms.h"
 
 namespace torchrepro::replayer {
 namespace {
@@ -145,7 +144,6 @@ c10::Stack build_arguments(const c10::FunctionSchema& schema, const Operator& re
 }
 
 void call(const c10::OperatorHandle& op, c10::Stack& stack, c10::Device device) {
-  if (device.is_cpu() && cpu_forms::run(op, stack)) return;
   try {
     op.callBoxed(stack);
   } catch (const c10::NotImplementedError& error) {

@@ -27,7 +27,7 @@ struct Binder {
 c10::Stack build_arguments(const c10::FunctionSchema& schema, const Operator& recorded,
                            const Op& op, const Binder& binder);
 
-// Runs the op, or on the CPU its CPU form if it has one. Throws Unavailable, or what the op throws.
+// Throws Unavailable, or what the op throws.
 void call(const c10::OperatorHandle& op, c10::Stack& stack, c10::Device device);
 
 }  // namespace torchrepro::replayer

@@ -18,6 +18,7 @@
 #include "ops/moves.h"
 #include "ops/settings.h"
 #include "ops/sparse.h"
+#include "replayer/cpu_forms/forms.h"
 #include "replayer/judgement.h"
 #include "replayer/kernel.h"
 #include "replayer/offence.h"
@@ -80,7 +81,7 @@ Outcome Machine::run() {
     failure = judge_dead_device(*fault, {}, progress_.on_stand_ins == 0);
   }
   if (failure) return *failure;
-  if (!undecided_.empty()) return Inconclusive{undecided_};
+  if (!undecided_.empty()) return Inconclusive{undecided_, false, /*reached_end=*/!device_dead_};
   return Passed{};
 }
 
@@ -122,7 +123,7 @@ void Machine::plant(const Op& op, const Extremes& extremes) {
   if (is_known(memory_.certainty(view))) return;
   const auto values = host_tensor(extremes.values, view.dtype, {2});
   for (const auto& operand : ops::checked_operands(capture_, op)) {
-    if (operand.view != view || operand.check->rule == ops::Rule::kNonZero) continue;
+    if (operand.view != view || !ops::is_range(operand.check->rule)) continue;
     const auto bad = offending_indices(operand, values, 1);
     // Valid extremes clear the whole operand, unless one is the exempt value, which hides others.
     const bool hides = operand.exempt && values.eq(*operand.exempt).any().item<bool>();
@@ -130,13 +131,23 @@ void Machine::plant(const Op& op, const Extremes& extremes) {
     memory_.fill(view, ops::valid_value(operand.check->rule), Certainty::kStandIn);
     planted_.push_back(view);
     if (bad.empty()) continue;
-    auto element = memory_.tensor(view);
-    for (const int64_t at :
-         unravel(bad[0] == 0 ? extremes.smallest_at : extremes.largest_at, view.sizes)) {
-      element = element[at];
-    }
-    element.copy_(values[bad[0]]);
+    element_at(view, bad[0] == 0 ? extremes.smallest_at : extremes.largest_at)
+        .copy_(values[bad[0]]);
   }
+}
+
+void Machine::repair(const ops::CheckedOperand& operand) {
+  memory_.fill(operand.view, ops::valid_value(operand.check->rule), Certainty::kStandIn);
+  if (ops::must_reach_limit(operand) && element_count(operand.view.sizes) > 0) {
+    element_at(operand.view, element_count(operand.view.sizes) - 1)
+        .fill_(operand.limit.value_or(0));
+  }
+}
+
+at::Tensor Machine::element_at(const View& view, int64_t index) {
+  auto element = memory_.tensor(view);
+  for (const int64_t at : unravel(index, view.sizes)) element = element[at];
+  return element;
 }
 
 Machine::Suspicion Machine::check(const Op& op) {
@@ -150,12 +161,12 @@ Machine::Suspicion Machine::check(const Op& op) {
     const bool planted = std::ranges::find(planted_, operand.view) != planted_.end();
     const auto certainty = planted ? Certainty::kExact : memory_.certainty(operand.view);
     if (!is_known(certainty)) {
-      if (!settled) {
+      if (!settled && operand.check->witnessed) {
         leave_undecided(fmt::format("'{}' of {} was not saved, so it cannot be checked",
                                     operand.check->operand, operator_of(capture_, op).name));
       }
-      if (depth_ == Depth::kEverything || !settled) {
-        memory_.fill(operand.view, ops::valid_value(operand.check->rule), Certainty::kStandIn);
+      if (depth_ == Depth::kEverything || (!settled && operand.check->witnessed)) {
+        repair(operand);
       }
     } else if (!settled && !suspicion.offence && options_.mode != Mode::kGpu) {
       const auto values = memory_.tensor(operand.view).cpu();
@@ -179,13 +190,34 @@ bool Machine::same_device_type(const Op& op) const {
 Certainty Machine::certainty_of_inputs(const Op& op) const {
   const bool redrawn = op.random && (op.random_state.empty() || !same_device_type(op));
   auto worst = redrawn ? Certainty::kStandIn : Certainty::kExact;
-  for_each_read(capture_, op,
-                [&](const View& view) { worst = std::max(worst, memory_.certainty(view)); });
+  const bool by_form = form_for(op) != nullptr;
+  const auto& parameters = operator_of(capture_, op).parameters;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const auto& [name, access] = parameters[i];
+    const auto* rate = op.arguments[i].as<double>();
+    const Value* training = find_argument(capture_, op, "train");
+    if (by_form && cpu_forms::is_dropout(name) && rate != nullptr && *rate > 0 &&
+        (training == nullptr || *training == Value{true})) {
+      return Certainty::kStandIn;
+    }
+    if (!reads(access) || (by_form && cpu_forms::ignores(name))) continue;
+    for_each_view(op.arguments[i],
+                  [&](const View& view) { worst = std::max(worst, memory_.certainty(view)); });
+  }
   return std::min(worst, Certainty::kStandIn);
 }
 
+const cpu_forms::Form* Machine::form_for(const Op& op) const {
+  const Operator& recorded = operator_of(capture_, op);
+  const bool avoided = options_.no_cudnn && recorded.name.find("cudnn") != std::string::npos;
+  return avoided || (target_.is_cpu() && !same_device_type(op))
+             ? cpu_forms::find(full_name(recorded))
+             : nullptr;
+}
+
 Certainty Machine::certainty_of_results(const Op& op, Certainty inputs) const {
-  if (inputs != Certainty::kExact || (same_software_ && same_device_type(op))) return inputs;
+  if (inputs != Certainty::kExact || (same_software_ && same_device_type(op) && !options_.no_cudnn))
+    return inputs;
   return is_portable(capture_, op) ? inputs : Certainty::kApproximate;
 }
 
@@ -209,12 +241,23 @@ c10::Stack Machine::launch(const Op& op) {
                       [&](const Device& device) { return memory_.map(device); }};
   auto stack = build_arguments(handle.schema(), recorded, op, binder);
   const auto device = memory_.map(device_of(capture_, op));
-  ops::apply_settings(op.settings);
+  ops::apply_settings(options_.no_cudnn ? op.settings & ~kCudnnEnabled : op.settings);
   c10::set_default_dtype(c10::scalarTypeToTypeMeta(static_cast<c10::ScalarType>(op.default_dtype)));
   if (!op.random_state.empty() && same_device_type(op)) restore_generator(op.random_state, device);
   progress_.in_kernel = true;
   const auto done = c10::make_scope_exit([&] { progress_.in_kernel = false; });
-  call(handle, stack, device);
+  if (const auto* form = form_for(op)) {
+    stack = form->run({handle.schema(), stack});
+  } else {
+    try {
+      call(handle, stack, device);
+    } catch (const c10::Error&) {
+      // The job's device took these dtypes, and the CPU may not.
+      if (!device.is_cpu() || same_device_type(op) || op.ending != Ending::kReturned) throw;
+      stack = build_arguments(handle.schema(), recorded, op, binder);
+      if (!cpu_forms::run_widened(handle, stack)) throw;
+    }
+  }
   if (options_.mode == Mode::kBlocking) {
     if (const auto fault = device::wait(target_)) throw std::runtime_error(*fault);
   }
@@ -312,7 +355,7 @@ std::optional<Failed> Machine::step(const Op& op) {
 
 std::optional<std::string> Machine::error_once_repaired(const Op& op) {
   for (const auto& operand : ops::checked_operands(capture_, op)) {
-    memory_.fill(operand.view, ops::valid_value(operand.check->rule), Certainty::kStandIn);
+    repair(operand);
   }
   try {
     launch(op);

@@ -10,6 +10,10 @@
 
 namespace torchrepro::replayer {
 
+namespace cpu_forms {
+struct Form;
+}
+
 // How far a replay has come. It outlives a crash, so it holds no pointer.
 struct Progress {
   size_t op = 0;
@@ -54,12 +58,15 @@ class Machine {
 
   void load(size_t index, const Snapshot& snapshot);
   void plant(const Op& op, const Extremes& extremes);
+  void repair(const ops::CheckedOperand& operand);
+  at::Tensor element_at(const View& view, int64_t index);
   Suspicion check(const Op& op);
   std::optional<Failed> step(const Op& op);
   void skip(const Op& op);
   [[nodiscard]] bool same_device_type(const Op& op) const;
   [[nodiscard]] Certainty certainty_of_inputs(const Op& op) const;
   [[nodiscard]] Certainty certainty_of_results(const Op& op, Certainty inputs) const;
+  [[nodiscard]] const cpu_forms::Form* form_for(const Op& op) const;
   c10::Stack launch(const Op& op);
   bool bind(const Value& recorded, const c10::IValue& result);
   void keep_results(const Op& op, const c10::Stack& results, Certainty certainty);

@@ -28,6 +28,20 @@ at::Tensor offending(const ops::CheckedOperand& operand, const at::Tensor& value
       return (x == 0).all(-1, /*keepdim=*/true).expand_as(x);
     }
     case Rule::kNonZero: return x == 0;
+    case Rule::kOffsets: {
+      auto bad = (x < 0) | (x > operand.limit.value_or(0));
+      if (x.dim() > 0 && x.size(-1) > 1) bad.slice(-1, 1) |= x.diff() < 0;
+      return bad;
+    }
+    case Rule::kMask:
+      return ((x.flatten().cumsum(0) > operand.limit.value_or(0)) & (x.flatten() != 0))
+          .view(x.sizes());
+    case Rule::kTotal: {
+      // The sum is at fault, and the last element stands for it.
+      auto bad = x.new_zeros({x.numel()}, at::kBool);
+      bad.slice(0, -1).fill_(x.sum().item<int64_t>() != operand.limit);
+      return bad.view(x.sizes());
+    }
   }
   throw std::logic_error("a rule has no test");
 }

@@ -19,7 +19,7 @@ void to_json(nlohmann::json& /*out*/, const Passed& /*passed*/) {}
 void from_json(const nlohmann::json& /*in*/, Passed& /*passed*/) {}
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Offence, operand, value, position, count)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failed, op, message, offence, certainty, may_crash)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Inconclusive, reason, mode_unavailable)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Inconclusive, reason, mode_unavailable, reached_end)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Replay, outcome, device_type)
 
 namespace {

@@ -24,6 +24,7 @@ enum class Depth : uint8_t {
 struct ReplayOptions {
   Mode mode = Mode::kCpu;
   bool recompute = false;
+  bool no_cudnn = false;
   bool custom_ops = false;  // Whether the user has loaded libraries whose ops may be run.
   bool quiet = false;       // Discards what kernels print.
   double timeout = 3600;    // In seconds.
@@ -60,6 +61,7 @@ struct Failed {
 struct Inconclusive {
   std::string reason;
   bool mode_unavailable = false;
+  bool reached_end = false;  // No op failed, but some could not be checked or run.
 };
 
 using Outcome = std::variant<Passed, Failed, Inconclusive>;

@@ -11,9 +11,11 @@ NAMES = re.findall(r'^case\(\s*"(\w+)"', (PROGRAMS / SCENARIOS).read_text(), re.
 
 
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", [*DEVICES, pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_check(product, scenarios, device, name):
     capture = scenarios(device)[name]
     expected = json.loads((capture.parent.parent / "expected.json").read_text())[name]
     failure = product.failure(capture)
+    if device == "cuda":  # It may reach the same check through another op.
+        del expected["op"]
     assert {key: failure[key] for key in expected} == expected

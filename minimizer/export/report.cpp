@@ -26,6 +26,9 @@ std::string versions(const Capture& capture) {
   constexpr std::pair<std::string_view, std::string_view> kRows[] = {
       {"PyTorch version", facts::kTorch},
       {"CUDA used to build PyTorch", facts::kCuda},
+      {"GPU", facts::kGpu},
+      {"CUDA level of the driver", facts::kCudaDriver},
+      {"cuDNN version", facts::kCudnnLoaded},
       {"Python version", facts::kPython},
       {"Platform", facts::kPlatform},
       {"CPU capability", facts::kCpuCapability}};

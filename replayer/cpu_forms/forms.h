@@ -4,7 +4,8 @@
 
 #include <span>
 
-// CPU forms: what to run in place of an op that only an accelerator has a kernel for.
+// CPU forms: what to run in place of an op that only an accelerator has a kernel for. They are made
+// of ordinary ops, so on a GPU they also serve to avoid cuDNN.
 namespace torchrepro::replayer::cpu_forms {
 
 // An op's arguments, by the names in its schema.
@@ -13,8 +14,10 @@ class Arguments {
   Arguments(const c10::FunctionSchema& schema, const c10::Stack& stack)
       : schema_(schema), stack_(stack) {}
 
-  [[nodiscard]] const c10::IValue& operator[](std::string_view name) const {
-    return stack_.at(schema_.argumentIndexWithName(name).value());
+  // None where the schema has no such argument.
+  [[nodiscard]] c10::IValue operator[](std::string_view name) const {
+    const auto index = schema_.argumentIndexWithName(name);
+    return index ? stack_.at(*index) : c10::IValue();
   }
 
   // Undefined where the argument is None.
@@ -22,11 +25,17 @@ class Arguments {
     return (*this)[name].isNone() ? at::Tensor() : (*this)[name].toTensor();
   }
 
+  [[nodiscard]] bool wants(std::string_view mask, size_t result) const {
+    return (*this)[mask].toBoolList().get(result);
+  }
+
  private:
   const c10::FunctionSchema& schema_;
   const c10::Stack& stack_;
 };
 
+// An empty or undefined tensor stands for a result that only the real kernel can make, such as a
+// reserve.
 using Results = c10::Stack;
 
 struct Form {
@@ -35,9 +44,34 @@ struct Form {
 };
 
 // One table for each family, in the file of that name.
+std::span<const Form> attention();
+std::span<const Form> norms();
+std::span<const Form> others();
+std::span<const Form> rnn();
 std::span<const Form> rnn_cells();
 
-// Replaces the arguments on the stack by the results, if the op has a CPU form.
-bool run(const c10::OperatorHandle& op, c10::Stack& stack);
+std::vector<Form> all();
+
+// Null if the op has none.
+const Form* find(std::string_view full_name);
+
+// Whether forms do without this argument: it holds a kernel's private state.
+bool ignores(std::string_view parameter);
+
+// Whether, above zero, this argument means a dropout mask that no form can rebuild.
+bool is_dropout(std::string_view parameter);
+
+// Runs an op whose half-precision arguments the CPU refuses, in float32. Returns false, and leaves
+// the stack alone, if it has none. The results stay in float32.
+bool run_widened(const c10::OperatorHandle& op, c10::Stack& stack);
+
+// The gradients of `forward` at these inputs, found by autograd. An undefined input or a result
+// with an undefined gradient takes no part.
+std::vector<at::Tensor> gradients(
+    const std::function<std::vector<at::Tensor>(const std::vector<at::Tensor>&)>& forward,
+    std::vector<at::Tensor> inputs, const std::vector<at::Tensor>& result_gradients);
+
+// In float32 if it is narrower, as kernels compute.
+at::Tensor widened(const at::Tensor& tensor);
 
 }  // namespace torchrepro::replayer::cpu_forms

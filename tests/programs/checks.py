@@ -121,6 +121,54 @@ case(
 case("poisson", "poisson", -1.0, None, [0], lambda: torch.poisson(t(-1.0)))
 case("normal", "normal", -0.25, None, [1], lambda: torch.normal(z(2), t(1.0, -0.25)))
 case("assertion", "_assert_async", 0, None, [0], lambda: torch._assert_async(t(0)))
+case(
+    "multilabel",
+    "multilabel_margin_loss_forward",
+    3,
+    3,
+    [0, 1],
+    lambda: F.multilabel_margin_loss(z(1, 3), t([0, 3, -1])),
+)
+case(
+    "unpool_3d",
+    "max_unpool3d",
+    8,
+    8,
+    [0, 0, 0, 0],
+    lambda: F.max_unpool3d(z(1, 1, 1, 1), t([[[8]]]), 2),
+)
+case(
+    "masked_scatter",
+    "masked_scatter_",
+    1,
+    1,
+    [2],
+    lambda: z(3).masked_scatter_(t(True, False, True), z(1)),
+)
+case(
+    "repeat_total",
+    "repeat_interleave",
+    2,
+    4,
+    [1],
+    lambda: z(2).repeat_interleave(t(1, 2), output_size=4),
+)
+case(
+    "csr_rows",
+    "_validate_compressed_sparse_indices",
+    1,
+    2,
+    [2],
+    lambda: aten._validate_compressed_sparse_indices(True, t(0, 2, 1), t(0, 1), 2, 4, 2),
+)
+case(
+    "csr_columns",
+    "_validate_compressed_sparse_indices",
+    4,
+    4,
+    [1],
+    lambda: aten._validate_compressed_sparse_indices(True, t(0, 1, 2), t(0, 4), 2, 4, 2),
+)
 # Only the CPU checks this one before it scatters.
 case(
     "one_hot",

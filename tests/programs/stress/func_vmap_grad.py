@@ -22,7 +22,9 @@ for step in range(4):
     x, labels = torch.randn(6, 8, device=device), torch.arange(6, device=device) % 3
     params = {name: p.detach() for name, p in model.named_parameters()}
     grads = per_sample(params, x, labels)
-    logits, tangent = jvp(lambda v: functional_call(model, params, (v,)) * v[:, :3], (x,), (-x,))
+    logits, tangent = jvp(
+        lambda v, params=params: functional_call(model, params, (v,)) * v[:, :3], (x,), (-x,)
+    )
     for name, p in model.named_parameters():
         p.grad = grads[name].clamp(-0.5, 0.5).mean(0)
     if step == 3:

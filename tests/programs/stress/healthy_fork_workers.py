@@ -34,7 +34,7 @@ for persistent in (False, True):
         persistent_workers=persistent,
         multiprocessing_context="fork",
     )
-    for epoch in range(3):
+    for _epoch in range(3):
         strength.mul_(0.9)
         for x, labels in loader:
             opt.zero_grad()

@@ -33,7 +33,7 @@ opt = torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.9)
 profiler = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU])
 for context in (Log(), profiler, Log()):
     with context:
-        for step in range(2):
+        for _step in range(2):
             opt.zero_grad()
             x = (Boxed(torch.randn(6, 8)).tanh() * 2).inner
             model(x).square().mean().backward()

@@ -16,7 +16,7 @@ scaler = torch.amp.GradScaler(kind, init_scale=2.0**21, growth_interval=3)
 hidden_keys = torch.ones(6, 6, dtype=torch.bool, device=device).triu(1)
 hidden_keys[2] = True  # A fully masked row, whose softmax is NaN.
 digest, skipped = hashlib.sha256(), []
-for step in range(16):
+for _step in range(16):
     opt.zero_grad()
     torch.full((64, 8), torch.nan, device=device)  # Leaves NaNs for the allocator to hand back.
     scratch = torch.empty(64, 8, device=device)

@@ -14,7 +14,7 @@ edges = graph.values()
 for step in range(4):
     opt.zero_grad()
     edges.mul_(0.9)
-    for micro in range(2):
+    for _micro in range(2):
         tokens = torch.randint(20, (6, 4))
         logits = torch.sparse.mm(graph, embed(tokens).sum(1) + bag(tokens))
         F.cross_entropy(logits, tokens[:, 0] % 3).backward()

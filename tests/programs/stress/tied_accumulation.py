@@ -19,7 +19,7 @@ for step in range(4):
     with torch.no_grad():
         head.mul_(0.99)
     partial = []
-    for micro in range(4):
+    for _micro in range(4):
         tokens = torch.randperm(12, device=device)[:5]
         hidden = embed(tokens).tanh()
         logits = F.linear(hidden, head)

@@ -1,0 +1,205 @@
+// Traces as CUDA would leave them, built here, and replayed on the CPU.
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include "minimizer/numbers.h"
+#include "ops/describe.h"
+#include "replayer/replay.h"
+#include "tests/unit/catch.h"
+
+namespace torchrepro {
+namespace {
+
+constexpr DType kInt32{3};
+constexpr DType kHalf{5};
+constexpr DType kFloat = DType::kFloat32;
+constexpr DType kLong = DType::kInt64;
+
+Value number(int64_t value) { return {value}; }
+
+Value numbers(const Shape& values) {
+  Value::List list;
+  for (const int64_t value : values) list.push_back(number(value));
+  return {list};
+}
+
+class Trace {
+ public:
+  Value fresh(DType dtype, const Shape& sizes) {
+    capture_.storages.push_back({{"cuda", 0}});
+    return {contiguous_view(capture_.storages.size() - 1, dtype, sizes)};
+  }
+
+  Value saved(DType dtype, const Shape& sizes, const std::vector<int>& values = {1}) {
+    Value tensor = fresh(dtype, sizes);
+    Bytes bytes;
+    for (const int value : values) {
+      const Bytes element = minimizer::element_bytes(dtype, value);
+      bytes.insert(bytes.end(), element.begin(), element.end());
+    }
+    pending_.push_back({SnapshotKind::kInput, *tensor.as<View>(), Blob(bytes)});
+    return tensor;
+  }
+
+  // Arguments that are left out are None.
+  Trace& add(const char* name, const char* overload, std::vector<Value> arguments,
+             std::vector<Value> results = {}) {
+    const auto handle = c10::Dispatcher::singleton().findSchemaOrThrow(name, overload);
+    arguments.resize(handle.schema().arguments().size());
+    capture_.operators.push_back(ops::describe(handle));
+    Op& op = capture_.ops.emplace_back();
+    op.operator_id = capture_.operators.size() - 1;
+    op.arguments = std::move(arguments);
+    op.results = std::move(results);
+    op.snapshots = std::exchange(pending_, {});
+    return *this;
+  }
+
+  [[nodiscard]] Replay replay() const { return torchrepro::replay(capture_, {.quiet = true}); }
+
+  // "7 at 1", or the kind of outcome.
+  [[nodiscard]] std::string offence() const {
+    const Replay result = replay();
+    const Failed* failure = result.failure();
+    if (failure == nullptr)
+      return std::holds_alternative<Passed>(result.outcome) ? "passed" : "inconclusive";
+    if (!failure->offence) return failure->message;
+    return std::to_string(std::get<int64_t>(failure->offence->value)) + " at " +
+           std::to_string(failure->offence->position.back());
+  }
+
+ private:
+  Capture capture_{{{"reported", "CUDA error: device-side assert triggered"}}};
+  std::vector<Snapshot> pending_;
+};
+
+TEST_CASE("an input that the CPU accepts or crashes on is caught by our own check") {
+  Trace t;
+  std::string expected;
+  SECTION("a negative repeat with a given size") {
+    t.add("aten::repeat_interleave", "Tensor", {t.saved(kLong, {2}, {5, -2}), number(3)});
+    expected = "-2 at 1";
+  }
+  SECTION("bag offsets that decrease") {
+    t.add("aten::_embedding_bag", "",
+          {t.saved(kFloat, {4, 2}),
+           t.saved(kLong, {5}),
+           t.saved(kLong, {3}, {0, 3, 2}),
+           {false},
+           number(2),
+           {false},
+           {},
+           {false},
+           number(-1)});
+    expected = "2 at 2";
+  }
+  SECTION("a CTC label, but not the padding after it") {
+    t.add("aten::_ctc_loss", "",
+          {t.saved(kFloat, {6, 2, 4}),
+           t.saved(kLong, {2, 2}, {1, -1, 2, 4}),
+           numbers({6, 6}),
+           numbers({1, 2}),
+           number(0),
+           {false}});
+    expected = "4 at 1";
+  }
+  SECTION("an embedding's gradient") {
+    t.add("aten::embedding_dense_backward", "",
+          {t.saved(kFloat, {2, 3}), t.saved(kLong, {2}, {0, 9}), number(4), number(-1), {true}});
+    expected = "9 at 1";
+  }
+  SECTION("pooling indices") {
+    t.add("aten::adaptive_max_pool2d_backward", "",
+          {t.saved(kFloat, {1, 1, 1}), t.saved(kFloat, {1, 2, 3}), t.saved(kLong, {1, 1, 1}, {6})});
+    expected = "6 at 0";
+  }
+  SECTION("a fractional pool's volume") {
+    t.add("aten::fractional_max_pool3d_backward", "",
+          {t.saved(kFloat, {1, 1, 1, 1}), t.saved(kFloat, {1, 2, 2, 2}), numbers({1, 1, 1}),
+           numbers({1, 1, 1}), t.saved(kLong, {1, 1, 1, 1}, {8})});
+    expected = "8 at 0";
+  }
+  SECTION("segment offsets") {
+    t.add("aten::segment_reduce", "",
+          {t.saved(kFloat, {3}),
+           {std::string("sum")},
+           {},
+           {},
+           t.saved(kLong, {2}, {0, 99}),
+           number(0),
+           {false}});
+    expected = "99 at 1";
+  }
+  SECTION("group offsets") {
+    t.add("aten::_grouped_mm", "",
+          {t.saved(kHalf, {16, 8}), t.saved(kHalf, {2, 8, 8}), t.saved(kInt32, {2}, {8, 24})});
+    expected = "24 at 1";
+  }
+  SECTION("sparse coordinates") {
+    const Sparse sparse{
+        SparseLayout::kCoo,
+        {9, 3},
+        false,
+        {*t.saved(kLong, {2, 2}, {8, 0, 1, 5}).as<View>(), *t.saved(kFloat, {2}).as<View>()}};
+    t.add("aten::_to_dense", "", {{sparse}});
+    expected = "5 at 1";
+  }
+  SECTION("row indices") {
+    t.add("aten::_convert_indices_from_coo_to_csr", "",
+          {t.saved(kLong, {2}, {0, 70}), number(3), {false}});
+    expected = "70 at 1";
+  }
+  CHECK(t.offence() == expected);
+}
+
+TEST_CASE("an error that only the CPU raises is not blamed") {
+  Trace t;
+  t.add("aten::floor_divide", "", {t.saved(kLong, {1}), t.saved(kLong, {1}, {0})});
+  CHECK(t.offence() == "inconclusive");
+  t.add("aten::take", "", {t.saved(kFloat, {2}), t.saved(kLong, {1}, {2})});
+  CHECK(t.offence() == "2 at 0");
+}
+
+TEST_CASE("arguments that the CPU refuses are widened") {
+  Trace t;
+  const Value probabilities = t.fresh(kFloat, {1, 4});
+  t.add("aten::_softmax", "", {t.saved(kHalf, {1, 4}), number(1), {true}}, {probabilities});
+  t.add("aten::_softmax_backward_data", "", {probabilities, probabilities, number(1), number(5)},
+        {t.fresh(kHalf, {1, 4})});
+  t.add("aten::native_layer_norm_backward", "",
+        {t.saved(kHalf, {2, 4}),
+         t.saved(kHalf, {2, 4}),
+         numbers({4}),
+         t.saved(kFloat, {2, 1}),
+         t.saved(kFloat, {2, 1}),
+         t.saved(kHalf, {4}),
+         t.saved(kHalf, {4}),
+         {Value::List(3, {true})}});
+  CHECK(t.offence() == "passed");
+  CHECK(t.replay().ops_on_stand_ins == 0);
+}
+
+TEST_CASE("a form's result takes the recorded dtype and strides, and needs no reserve") {
+  Trace t;
+  Value product = t.fresh(kFloat, {2, 2});
+  product.as<View>()->strides = {1, 2};
+  t.add("aten::mm", "dtype",
+        {t.saved(kHalf, {2, 1}, {0, 1}), t.saved(kHalf, {1, 2}, {7, 0}), number(6)}, {product});
+  const Value statistics = t.saved(kFloat, {2});
+  const Value reserve = t.fresh(DType::kUInt8, {64});
+  t.add("aten::cudnn_batch_norm", "",
+        {product, statistics, statistics, {}, {}, {true}, {0.1}, {1e-5}},
+        {t.fresh(kFloat, {2, 2}), t.fresh(kFloat, {2}), t.fresh(kFloat, {2}), reserve});
+  t.add("aten::cudnn_batch_norm_backward", "",
+        {product, product, statistics, {}, {}, statistics, statistics, {1e-5}, reserve});
+  // Element [1, 0] is the second in memory only if the product was laid out as recorded.
+  const Value indices = t.fresh(kLong, {4});
+  t.add("aten::copy_", "",
+        {indices, {contiguous_view(product.as<View>()->storage, kFloat, {4})}, {false}}, {indices});
+  t.add("aten::take", "", {statistics, indices});
+  CHECK(t.offence() == "7 at 1");
+  CHECK(t.replay().failure()->certainty == Certainty::kApproximate);
+  CHECK(t.replay().ops_skipped == 0);
+}
+
+}  // namespace
+}  // namespace torchrepro
