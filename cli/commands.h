@@ -35,9 +35,14 @@ struct MinimizeFlags {
 };
 
 int record_command(const RecordFlags& flags);
-int replay_command(const CaptureFlags& flags);
+int replay_command(const CaptureFlags& flags, int repeats);
+int compare_command(const CaptureFlags& flags);
+int doctor_command(const CaptureFlags& flags, bool self_test);
 int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own);
 int inspect_command(const CaptureFlags& flags);
+
+// The Python that this program was started from.
+std::string python_program();
 
 // Loads the libraries and reads the capture.
 Capture open_capture(const CaptureFlags& flags);

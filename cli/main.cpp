@@ -61,6 +61,12 @@ void add_load(CLI::App& command, CaptureFlags& flags) {
       ->allow_extra_args(false);
 }
 
+void add_timeout(CLI::App& command, double& seconds, const std::string& help) {
+  command.add_option("--timeout", seconds, help)
+      ->type_name("SECONDS")
+      ->check(CLI::Range(0.001, 1e9).description(""));
+}
+
 void add_mode(CLI::App& command, std::string& mode) {
   command
       .add_option("--mode", mode,
@@ -110,6 +116,21 @@ int run(int argc, char** argv) {
   replay.add_flag("--recompute", flags.replay.recompute,
                   "Ignore saved values that can be computed; this tests the recording");
 
+  replay.add_flag("--no-cudnn", flags.replay.no_cudnn,
+                  "On a GPU, avoid cuDNN, also for recorded cuDNN ops");
+  int repeats = 1;
+  replay.add_option("--repeat", repeats, "Run N times, and count the failures")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1'000'000).description(""));
+  add_timeout(replay, flags.replay.timeout, "Give up on a replay that hangs (default: 3600)");
+
+  auto& compare =
+      *app.add_subcommand("compare", "Replay in every mode, and say where the fault lies");
+  compare.footer("");
+  add_capture(compare, flags);
+  add_load(compare, flags);
+  add_timeout(compare, flags.replay.timeout, "Give up on a replay that hangs (default: 3600)");
+
   MinimizeFlags minimizing;
   auto& minimize =
       *app.add_subcommand("minimize", "Shrink a failure to a few lines for a bug report");
@@ -121,14 +142,22 @@ int run(int argc, char** argv) {
       .add_option("-o,--output", minimizing.folder,
                   "Where the results go (default: NAME-min, beside the capture)")
       ->type_name("DIR");
-  minimize
-      .add_option("--timeout", minimizing.timeout, "Stop searching after this long (default: 600)")
-      ->type_name("SECONDS")
-      ->check(CLI::Range(0.001, 1e9).description(""));
+  add_timeout(minimize, minimizing.timeout, "Stop searching after this long (default: 600)");
 
   auto& inspect = *app.add_subcommand("inspect", "List what a capture holds");
   inspect.footer("");
   add_capture(inspect, flags);
+
+  auto& doctor = *app.add_subcommand(
+      "doctor", "Check this machine's CUDA set-up, or the one that a capture came from");
+  doctor.footer("Exits with 1 if it finds a fault.");
+  add_capture(doctor, flags);
+  add_load(doctor, flags);
+  bool self_test = false;
+  doctor
+      .add_flag("--self-test", self_test,
+                "Plant a bad label on this GPU, and see that record and replay find it")
+      ->excludes(doctor.get_option("capture")->required(false));
 
   // CLI11 never sees the job's words, since it would split one like "[a,b]".
   const std::vector<std::string> words(argv, argv + argc);
@@ -147,7 +176,9 @@ int run(int argc, char** argv) {
   flags.replay.mode = mode == "cpu" ? Mode::kCpu : mode == "gpu" ? Mode::kGpu : Mode::kBlocking;
   flags.replay.custom_ops = !flags.libraries.empty();
   if (record.parsed()) return record_command(recording);
-  if (replay.parsed()) return replay_command(flags);
+  if (replay.parsed()) return replay_command(flags, repeats);
+  if (compare.parsed()) return compare_command(flags);
+  if (doctor.parsed()) return doctor_command(flags, self_test);
   if (minimize.parsed()) return minimize_command(flags, minimizing);
   if (inspect.parsed()) return inspect_command(flags);
   std::fputs(app.help().c_str(), stderr);

@@ -125,8 +125,7 @@ int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own) {
   if (fs::create_directories(folder, error); error)
     throw std::system_error(error, "cannot create " + folder.string());
   write_capture(result.capture, folder / "min.repro");
-  const char* python = std::getenv("TORCHREPRO_PYTHON");
-  const auto script = minimizer::checked_script(result, python != nullptr ? python : "python3");
+  const auto script = minimizer::checked_script(result, python_program());
   write_text_file(folder / "repro.py", script.text);
   write_text_file(folder / "repro.cpp", minimizer::cpp_program(result));
   write_text_file(folder / "report.md",

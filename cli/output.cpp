@@ -1,20 +1,11 @@
 #include "cli/output.h"
 
-#include <charconv>
-
 #include "formats/facts.h"
+#include "formats/text.h"
 #include "replayer/judgement.h"
 
 namespace torchrepro::cli {
 namespace {
-
-Json rank_of(const Capture& capture) {
-  const auto text = fact(capture, facts::kRank);
-  int64_t rank = 0;
-  return std::from_chars(text.data(), text.data() + text.size(), rank).ec == std::errc()
-             ? Json(rank)
-             : Json();
-}
 
 Json failure_json(const Capture& capture, const Failed& failure, const Origin& origin) {
   Json out;
@@ -23,7 +14,7 @@ Json failure_json(const Capture& capture, const Failed& failure, const Origin& o
         "samples", "source", "argument", "value_text", "bad_elements"}) {
     out[key] = nullptr;
   }
-  out["rank"] = rank_of(capture);
+  out["rank"] = or_null(parse_integer(fact(capture, facts::kRank)));
   out["message"] = failure.message;
   out["values"] = name_of(failure.certainty);
   if (!failure.op) return out;

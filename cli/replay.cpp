@@ -1,15 +1,30 @@
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "formats/text.h"
 
 namespace torchrepro::cli {
 
-int replay_command(const CaptureFlags& flags) {
+int replay_command(const CaptureFlags& flags, int repeats) {
   const Capture capture = open_capture(flags);
-  const Diagnosis diagnosis = diagnose(capture, flags.replay);
+  Diagnosis diagnosis;  // Of the first run that fails, or else of the last.
+  int failures = 0;
+  for (int run = 0; run < repeats; ++run) {
+    if (failures == 0) diagnosis = diagnose(capture, flags.replay);
+    const bool failed =
+        (failures == 0 ? diagnosis.replay : replay(capture, flags.replay)).failure() != nullptr;
+    failures += failed ? 1 : 0;
+  }
   if (flags.json) {
-    print_json(replay_json(capture, diagnosis));
+    Json answer = replay_json(capture, diagnosis);
+    answer["runs"] = repeats;
+    answer["failures"] = failures;
+    print_json(answer);
   } else {
-    print(stdout, explain_replay(capture, diagnosis));
+    auto explanation = explain_replay(capture, diagnosis);
+    if (repeats > 1)
+      explanation.lines.push_back(
+          {"Repeated", count_of(failures, "failure") + " in " + count_of(repeats, "run")});
+    print(stdout, explanation);
   }
   if (diagnosis.replay.failure() != nullptr) return kFailure;
   return std::holds_alternative<Passed>(diagnosis.replay.outcome) ? kDone : kCannotTell;

@@ -1,17 +1,26 @@
 #include "device/cuda.h"
 
+#include <ATen/detail/CUDAHooksInterface.h>
 #include <c10/core/DeviceType.h>
 #include <dlfcn.h>
 
+#include <array>
 #include <filesystem>
+#include <fstream>
+#include <regex>
+#include <set>
+
+#include "formats/facts.h"
 
 namespace torchrepro::device::cuda {
 namespace {
 
-// From the CUDA runtime's ABI: cudaSuccess, cudaHostRegisterPortable, cudaStreamCaptureStatusNone.
+// From the CUDA runtime's ABI, which keeps them across releases.
 constexpr int kSuccess = 0;
 constexpr unsigned kPortable = 1;
 constexpr int kNotCapturing = 0;
+constexpr int kCapabilityMajor = 75;
+constexpr int kCapabilityMinor = 76;
 
 template <typename Function>
 Function* find(const char* name) {
@@ -27,6 +36,19 @@ bool succeeded(int status) {
   return status == kSuccess;
 }
 
+std::string cudnn_folders() {
+  std::set<std::string> folders;
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    const size_t name = line.rfind("/libcudnn");
+    if (name != std::string::npos)
+      folders.insert(line.substr(line.find('/'), name - line.find('/')));
+  }
+  std::string joined;
+  for (const auto& folder : folders) joined += (joined.empty() ? "" : ":") + folder;
+  return joined;
+}
+
 }  // namespace
 
 bool register_host_memory(std::span<std::byte> memory) {
@@ -38,6 +60,59 @@ bool is_capturing(void* stream) {
   static auto* const call = find<int(void*, int*)>("cudaStreamIsCapturing");
   int status = kNotCapturing;
   return call != nullptr && (!succeeded(call(stream, &status)) || status != kNotCapturing);
+}
+
+std::string architectures_in(const std::string& build_description) {
+  static const std::regex target(R"(code=\[?((sm|compute)_\d+[af]?)(,(compute_\d+[af]?))?)");
+  std::string targets;
+  for (std::sregex_iterator match(build_description.begin(), build_description.end(), target), end;
+       match != end; ++match) {
+    for (const int part : {1, 4}) {
+      if ((*match)[part].matched) targets += (targets.empty() ? "" : " ") + match->str(part);
+    }
+  }
+  return targets;
+}
+
+std::map<std::string, std::string, std::less<>> describe(int device) {
+  std::map<std::string, std::string, std::less<>> all;
+  const auto put = [&](std::string_view key, const std::string& value) {
+    if (!value.empty()) all[std::string(key)] = value;
+  };
+  const auto call = [](const char* name, auto... arguments) {
+    auto* function = find<int(decltype(arguments)...)>(name);
+    return function != nullptr && succeeded(function(arguments...));
+  };
+  int number = 0;
+  if (!call("cudaDriverGetVersion", &number)) return all;
+  put(facts::kCudaDriver, std::to_string(number));
+  const auto& hooks = at::detail::getCUDAHooks();
+  put(facts::kCudaRuntime, std::to_string(hooks.versionCUDART()));
+  if (int minor = 0; call("cudaDeviceGetAttribute", &number, kCapabilityMajor, device) &&
+                     call("cudaDeviceGetAttribute", &minor, kCapabilityMinor, device)) {
+    put(facts::kGpuCapability, std::to_string(10 * number + minor));
+  }
+  // cudaDeviceProp starts with the name, and grows with each release.
+  alignas(16) std::array<char, 8192> properties{};
+  if (call("cudaGetDeviceProperties_v2", properties.data(), device) ||
+      call("cudaGetDeviceProperties", properties.data(), device)) {
+    put(facts::kGpu, properties.data());
+  }
+  if (size_t free = 0, total = 0;
+      call("cudaSetDevice", device) && call("cudaMemGetInfo", &free, &total)) {
+    put(facts::kGpuFreeBytes, std::to_string(free));
+  }
+  put(facts::kCudnnFolders, cudnn_folders());
+  if (hooks.compiledWithCuDNN()) {
+    put(facts::kCudnnBuilt, std::to_string(hooks.versionCuDNN()));
+    put(facts::kCudnnLoaded, std::to_string(hooks.versionRuntimeCuDNN()));
+  }
+  try {
+    put(facts::kCudaArchitectures, architectures_in(hooks.showConfig()));
+  } catch (const c10::Error&) {
+    return all;  // It asks the driver too, and there is none that works.
+  }
+  return all;
 }
 
 void load_torch_kernels() {

@@ -59,7 +59,7 @@ std::string for_dtype(const Capture& capture, const Op& op) {
   for (const auto* check : ops::checks_of(operator_of(capture, op))) {
     const auto* view = find_argument(capture, op, check->operand)->as<View>();
     if (view != nullptr && check->bound.kind != ops::Bound::Kind::kNone &&
-        info(view->dtype).kind != NumberKind::kInteger) {
+        check->rule != ops::Rule::kMask && info(view->dtype).kind != NumberKind::kInteger) {
       return fmt::format("'{}' is {}, and must be int64. Convert it with .long().", check->operand,
                          info(view->dtype).name);
     }

@@ -139,6 +139,11 @@ std::optional<Origin> find_here(const Capture& capture, size_t failing, const Of
 Origin find_origin(const Capture& capture, const Failed& failure, const ReplayOptions& options,
                    Depth depth) {
   if (!failure.op || !failure.offence) return {};
+  // Where a count is wrong, no one element is to blame.
+  const auto rule = ops::checked_operands(capture, capture.ops[*failure.op])
+                        .at(failure.offence->operand)
+                        .check->rule;
+  if (rule == ops::Rule::kMask || rule == ops::Rule::kTotal) return {};
   ReplayOptions on_cpu = options;
   on_cpu.mode = Mode::kCpu;
   for (const Depth tried : {Depth::kMoves, Depth::kKnown}) {

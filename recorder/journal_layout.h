@@ -41,6 +41,7 @@ struct LastWords {
   Text causes;  // The message of each exception in the chain.
   Text device_error;
   Text memory;
+  Text set_up;  // Lines of "key=value", with the keys of formats/facts.h.
 };
 
 struct alignas(1 << 16) Header {

@@ -6,8 +6,10 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
+#include "device/cuda.h"
 #include "device/device.h"
 #include "formats/facts.h"
 #include "formats/text.h"
@@ -62,6 +64,15 @@ std::string describe_memory(const std::vector<c10::Device>& devices) {
     }
   }
   return text;
+}
+
+std::string describe_set_up(const std::vector<c10::Device>& devices) {
+  const auto gpu = std::ranges::find_if(devices, &c10::Device::is_cuda);
+  if (gpu == devices.end()) return "";
+  std::string lines;
+  for (const auto& [key, value] : device::cuda::describe(gpu->index()))
+    lines += fmt::format("{}={}\n", key, value);
+  return lines;
 }
 
 bool read_storage(Recording& recording, const handover::Request& request, bool devices_live,
@@ -152,6 +163,7 @@ void fail(const Exception& exception) {
       devices_live &= health.idle;
       if (!health.error.empty()) put(words.device_error, health.error);
     }
+    put(words.set_up, describe_set_up(devices));
     serve_harvester(recording, devices_live);
   });
   active_recording = nullptr;

@@ -46,6 +46,7 @@ TappedOp describe_tapped(const c10::OperatorHandle& handle) {
   const auto& parameters = op.description.parameters;
   op.witnessed.resize(parameters.size());
   for (const auto* check : ops::checks_of(op.description)) {
+    if (!check->witnessed) continue;
     op.witnessed[find_parameter(op.description, check->operand).value()] = op.has_checks = true;
   }
   op.has_writes = std::ranges::any_of(parameters, writes, &Parameter::access);

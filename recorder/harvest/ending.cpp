@@ -8,6 +8,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstring>
+#include <sstream>
 
 #include "formats/facts.h"
 #include "formats/signals.h"
@@ -66,6 +67,9 @@ void add_ending(Capture& capture, const journal::Header& header, std::optional<i
   if (rusage usage{}; wait_status && ::getrusage(RUSAGE_CHILDREN, &usage) == 0) {
     put(facts::kMemory, fmt::format("host: {} at the peak", format_size(usage.ru_maxrss * 1024)));
   }
+  std::istringstream set_up(text_of(header.last_words.set_up));
+  for (std::string key, value; std::getline(set_up, key, '=') && std::getline(set_up, value);)
+    put(key, value);
   if (header.ops_dropped > 0) put(facts::kOpsDropped, std::to_string(header.ops_dropped));
 
   auto op = std::find_if(capture.ops.rbegin(), capture.ops.rend(),

@@ -1,0 +1,82 @@
+#include "diagnosis/doctor.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/self_test.h"
+#include "formats/facts.h"
+#include "formats/text.h"
+
+namespace torchrepro::cli {
+namespace {
+
+std::string describe_set_up(const Facts& all) {
+  std::string text;
+  for (const auto key :
+       {facts::kTorch, facts::kGpu, facts::kCudaRuntime, facts::kCudaDriver, facts::kCudnnLoaded}) {
+    if (const auto found = all.find(key); found != all.end()) {
+      text += fmt::format("{}{} {}", text.empty() ? "" : ", ", key, printable(found->second));
+    }
+  }
+  return text;
+}
+
+Finding live_finding(const Checkup& checkup) {
+  if (checkup.device.empty())
+    return {"live", false, "No GPU can be used here, so no kernel was tried.", ""};
+  const auto subject = "A convolution and a matrix product on " + checkup.device;
+  if (checkup.error.empty()) return {"live", false, subject + " agree with the CPU.", ""};
+  return {"live", true, subject + " failed: " + printable(checkup.error), ""};
+}
+
+}  // namespace
+
+int doctor_command(const CaptureFlags& flags, bool self_test) {
+  Facts all;
+  std::vector<Finding> findings;
+  bool has_gpu = true;
+  if (flags.capture.empty()) {
+    load_libraries(flags.libraries);
+    const Checkup checkup = check_this_machine();
+    all = checkup.facts;
+    has_gpu = !checkup.device.empty();
+    findings = examine(all);
+    findings.push_back(live_finding(checkup));
+    if (self_test && has_gpu) findings.push_back(run_self_test(checkup.device));
+  } else {
+    all = open_capture(flags).facts;
+    findings = examine(all);
+    if (!all.contains(facts::kCudaRuntime)) {
+      findings.push_back({"facts", false,
+                          "The capture has no facts about CUDA: the job used none, or did not die "
+                          "of an exception.",
+                          ""});
+    }
+  }
+
+  const bool fault = std::ranges::any_of(findings, &Finding::fault);
+  if (flags.json) {
+    Json list = Json::array();
+    for (const auto& finding : findings) {
+      list.push_back({{"rule", finding.rule},
+                      {"fault", finding.fault},
+                      {"text", finding.text},
+                      {"next", or_null(finding.next)}});
+    }
+    print_json({{"fault", fault}, {"findings", list}, {"facts", all}});
+  } else {
+    Explanation explanation{fault ? "the set-up has a fault" : "no fault was found in the set-up",
+                            {{"Set-up", describe_set_up(all)}}};
+    for (const auto& finding : findings) {
+      explanation.lines.push_back({finding.fault ? "Fault" : "Note", finding.text});
+      if (!finding.next.empty()) explanation.lines.push_back({"Next", finding.next});
+    }
+    print(stdout, explanation);
+  }
+  return fault ? kFailure : self_test && !has_gpu ? kCannotTell : kDone;
+}
+
+}  // namespace torchrepro::cli

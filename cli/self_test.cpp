@@ -1,0 +1,56 @@
+#include "cli/self_test.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "formats/reader.h"
+#include "replayer/child.h"
+
+namespace torchrepro::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr double kPatience = 300;
+
+// The label is computed on the device, so that only a copy from the device can tell it.
+constexpr const char* kJob = R"(import sys, torch
+model = torch.nn.Linear(4, 3).to(sys.argv[1])
+labels = torch.randint(7, 8, (1,), device=sys.argv[1])
+torch.nn.functional.cross_entropy(model(torch.ones(1, 4, device=sys.argv[1])), labels).item()
+)";
+
+Finding judge(const fs::path& folder, const std::string& device) {
+  const auto subject = "The label 7 was planted on " + device;
+  for (const auto& entry : fs::directory_iterator(folder)) {
+    const Capture capture = read_capture(entry.path());
+    const Replay result = replay(capture, {.quiet = true});
+    const Failed* failure = result.failure();
+    if (failure != nullptr && failure->offence && failure->offence->value == Number(int64_t{7})) {
+      return {"self_test", false,
+              fmt::format("{}. The job died with \"{}\", and the replay found: {}.", subject,
+                          reported_line(capture), headline_of(capture, *failure)),
+              ""};
+    }
+  }
+  return {"self_test", true, subject + ", and record and replay did not find it.",
+          "Run `torchrepro record` on any script to see why."};
+}
+
+}  // namespace
+
+Finding run_self_test(const std::string& device) {
+  std::string folder = fs::temp_directory_path() / "torchrepro-XXXXXX";
+  checked(::mkdtemp(folder.data()) == nullptr ? -1 : 0, "cannot make a folder for the self-test");
+  const RecordFlags flags{folder, "", false, {python_program(), "-P", "-c", kJob, device}};
+  replayer::run_in_child([&](int /*answer*/) { record_command(flags); }, kPatience, /*quiet=*/true);
+  auto finding = judge(folder, device);
+  fs::remove_all(folder);
+  return finding;
+}
+
+}  // namespace torchrepro::cli

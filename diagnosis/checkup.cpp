@@ -1,0 +1,64 @@
+#include <ATen/ops/conv2d.h>
+#include <ATen/ops/rand.h>
+#include <torch/version.h>
+
+#include "device/cuda.h"
+#include "device/device.h"
+#include "diagnosis/doctor.h"
+#include "formats/facts.h"
+#include "formats/signals.h"
+#include "formats/text.h"
+#include "replayer/wire.h"
+
+namespace torchrepro {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Checkup, facts, device, error)
+
+namespace {
+
+constexpr double kPatience = 300;
+
+std::string try_kernels(c10::Device device) {
+  const auto images = at::rand({2, 8, 16, 16});
+  const auto filters = at::rand({8, 8, 3, 3});
+  const auto compute = [&](c10::Device on) {
+    const auto features = at::conv2d(images.to(on), filters.to(on)).flatten(1);
+    return features.mm(features.t()).cpu();
+  };
+  try {
+    // Loose enough for TF32.
+    return compute(device).allclose(compute(c10::kCPU), /*rtol=*/1e-2)
+               ? ""
+               : "the results differ from the CPU's";
+  } catch (const c10::Error& error) {
+    return first_line(device::message_of(error));
+  }
+}
+
+Checkup check_here() {
+  Checkup checkup;
+  if (const auto device = device::open_accelerator()) {
+    checkup.device = device->str();
+    checkup.error = try_kernels(*device);
+  }
+  // After the convolution, which loads the parts of cuDNN.
+  checkup.facts = device::cuda::describe(0);
+  checkup.facts[std::string(facts::kTorch)] = TORCH_VERSION;
+  if (!checkup.error.empty()) checkup.facts[std::string(facts::kReported)] = checkup.error;
+  return checkup;
+}
+
+}  // namespace
+
+Checkup check_this_machine() {
+  const auto ended = replayer::run_in_child(
+      [](int answer) { replayer::send_answer(answer, check_here()); }, kPatience, /*quiet=*/true);
+  if (const auto* answer = std::get_if<Descriptor>(&ended))
+    return replayer::receive_answer(*answer).get<Checkup>();
+  const auto* crash = std::get_if<replayer::Crashed>(&ended);
+  return {{},
+          "the accelerator",
+          crash != nullptr ? "it crashed with " + signal_name(crash->signal) : "it did not finish"};
+}
+
+}  // namespace torchrepro

@@ -1,0 +1,93 @@
+#include "diagnosis/doctor.h"
+
+#include "device/cuda.h"
+#include "diagnosis/comparison.h"
+#include "tests/unit/catch.h"
+
+namespace torchrepro {
+namespace {
+
+// "rule!" for a fault, "rule" for a note.
+std::string found(const Facts& facts) {
+  std::string rules;
+  for (const auto& finding : examine(facts)) rules += finding.rule + (finding.fault ? "!" : "");
+  return rules;
+}
+
+std::string on_gpu(const char* capability, const char* built, const char* runtime = "13000") {
+  return found(
+      {{"gpu_capability", capability}, {"cuda_architectures", built}, {"cuda_runtime", runtime}});
+}
+
+TEST_CASE("a GPU needs kernels of its own generation, or PTX that its CUDA can serve") {
+  CHECK(on_gpu("86", "sm_35 sm_60 sm_70 compute_70", "9000") == "architecture!");
+  CHECK(on_gpu("89", "sm_75 sm_80").empty());
+  CHECK(on_gpu("80", "sm_86") == "architecture!");
+  CHECK(on_gpu("61", "sm_75 compute_120") == "architecture!");
+  CHECK(on_gpu("120", "sm_90 compute_90") == "architecture");
+  CHECK(on_gpu("103", "sm_100a compute_90a") == "architecture!");
+  CHECK(on_gpu("103", "sm_100f").empty());
+  CHECK(on_gpu("x", "sm_ _ a").empty());
+}
+
+TEST_CASE("architectures are read from torch's description of its build") {
+  CHECK(device::cuda::architectures_in(
+            "flags: "
+            "-gencode;arch=compute_90a,code=sm_90a;-gencode;arch=compute_120,code=compute_120\n") ==
+        "sm_90a compute_120");
+}
+
+TEST_CASE("a driver may be behind in its minor version only") {
+  CHECK(found({{"cuda_driver", "12080"}, {"cuda_runtime", "13000"}}) == "driver!");
+  CHECK(found({{"cuda_driver", "12020"}, {"cuda_runtime", "12080"}}) == "driver");
+  CHECK(found({{"cuda_driver", "13010"}, {"cuda_runtime", "12080"}}).empty());
+}
+
+TEST_CASE("cuDNN must be of the same major version, no older, and in one folder") {
+  CHECK(found({{"cudnn_built", "91900"}, {"cudnn_loaded", "92001"}}).empty());
+  CHECK(found({{"cudnn_built", "91900"}, {"cudnn_loaded", "91002"}}) == "cudnn_version!");
+  CHECK(found({{"cudnn_built", "8902"}, {"cudnn_loaded", "90100"}}) == "cudnn_version!");
+  CHECK(found({{"cudnn_folders", "/a"}}).empty());
+  CHECK(found({{"cudnn_folders", "/a:/b"}}) == "cudnn_folders!");
+}
+
+TEST_CASE("a library's status means out of memory only on a full GPU that still lives") {
+  Facts facts = {{"reported", "cuDNN error: CUDNN_STATUS_NOT_INITIALIZED"},
+                 {"gpu_free_bytes", "9000000"}};
+  CHECK(found(facts) == "out_of_memory!");
+  SECTION("room") { facts["gpu_free_bytes"] = "9000000000"; }
+  SECTION("dead") { facts["device_error"] = "device-side assert triggered"; }
+  SECTION("other error") { facts["reported"] = "KeyError"; }
+  CHECK(found(facts).empty());
+}
+
+// One letter for each mode: Failed, Passed, or Unavailable.
+std::string verdict(std::string_view modes, const Capture& capture = {}) {
+  const auto mode = [&](size_t i) -> Diagnosis {
+    if (modes[i] == 'F') return {Mode::kCpu, {Failed{}}, {}};
+    if (modes[i] == 'P') return {Mode::kCpu, {Passed{}}, {}};
+    return {Mode::kCpu, {Inconclusive{"", true}}, {}};
+  };
+  return judge_modes(capture, {mode(0), mode(1), mode(2), mode(3)}).name;
+}
+
+TEST_CASE("the verdict follows the modes") {
+  CHECK(verdict("FUUU") == "program");
+  CHECK(verdict("PFFF") == "device");
+  CHECK(verdict("PFFP") == "cudnn");
+  CHECK(verdict("PFPF") == "async");
+  CHECK(verdict("PPPP") == "not_reproduced");
+  Capture split{{{"reported", "cuDNN error: CUDNN_STATUS_MAPPING_ERROR"}},
+                {},
+                {{{"cuda", 0}}, {{"cuda", 3}}},
+                {},
+                {}};
+  CHECK(verdict("PPPP", split) == "multi_device");
+  CHECK(verdict("PUUU", split) == "not_reproduced");
+  split.facts["cudnn_folders"] = "/a:/b";
+  CHECK(verdict("PPPP", split) == "environment");
+  CHECK(verdict("FPPP", split) == "program");
+}
+
+}  // namespace
+}  // namespace torchrepro
