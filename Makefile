@@ -4,7 +4,7 @@ PYTHON ?= python3
 export PYTHON
 BIN := .venv/bin
 
-.PHONY: all setup demo test conformance bench lint format clean
+.PHONY: all setup demo test test-gpu conformance bench lint format clean
 
 all: setup
 	scripts/build
@@ -19,6 +19,10 @@ test: setup
 	scripts/build --tests
 	build/unit_tests
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+
+test-gpu: setup
+	scripts/build --tests
+	scripts/test-gpu
 
 conformance: setup
 	scripts/build --tests

@@ -42,11 +42,13 @@ def long_run(steps: int) -> list[dict[str, float]]:
 def report_memory() -> None:
     readings = run_json([__file__, STEPS], recorded=True)
     print(
-        "\nResident memory of a recorded job\n\n| After step | Journal, MiB | Heap, as a ratio to the first row |\n|---|---|---|"
+        "\nResident memory of a recorded job\n\n"
+        "| After step | Journal, MiB | Heap, as a ratio to the first row |\n|---|---|---|"
     )
     for reading in readings:
         print(
-            f"| {reading['step']:,} | {reading['Shmem']:.1f} | {reading['Anon'] / readings[0]['Anon']:.3f} |",
+            f"| {reading['step']:,} | {reading['Shmem']:.1f} "
+            f"| {reading['Anon'] / readings[0]['Anon']:.3f} |",
             flush=True,
         )
 
@@ -62,7 +64,8 @@ def report_device() -> None:
             run_json([BENCH / "workloads.py", "transformer", 12, "simgpu"], recorded, **variables)
         plain, ours = map(json.loads, counters.read_text().splitlines())
     print(
-        "\n12 steps of the transformer on simgpu\n\n| | Plain | Added by the recorder |\n|---|---|---|"
+        "\n12 steps of the transformer on simgpu\n\n"
+        "| | Plain | Added by the recorder |\n|---|---|---|"
     )
     for key in plain:
         print(

@@ -9,9 +9,10 @@ import step_time
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", help="any of: steps device memory scaling (default: all)")
 parser.add_argument("--turns", type=int, default=30, help="for the step times (default: 30)")
+parser.add_argument("--cuda", action="store_true", help="take the step times on a GPU")
 arguments = parser.parse_args()
 parts = {
-    "steps": lambda: step_time.report(arguments.turns),
+    "steps": lambda: step_time.report("cuda" if arguments.cuda else "cpu", arguments.turns),
     "device": footprint.report_device,
     "memory": footprint.report_memory,
     "scaling": scaling.report,

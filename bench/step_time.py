@@ -1,11 +1,12 @@
 """Step time under the recorder and its alternatives, as ratios to a plain run.
 
 Each variant is a process of its own, and they take turns, so that all see the same machine.
-Run as a program, it is one of them: step_time.py VARIANT WORKLOAD
+Run as a program, it is one of them: step_time.py VARIANT WORKLOAD DEVICE
 """
 
 import contextlib
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -17,9 +18,13 @@ from typing import Any
 
 from runner import start
 
-STEPS_PER_TURN = {"tiny": 40, "transformer": 1, "cnn": 1}
+STEPS_PER_TURN = {"tiny": 40}  # The others take one.
+WORKLOADS = {"cpu": ["tiny", "transformer", "cnn"], "cuda": ["resnet50", "gpt2"]}
 WARM_UP = 4
-VARIANTS = ["plain", "torchrepro", "detect_anomaly", "TorchDispatchMode", "torch.save"]
+VARIANTS = {
+    "cpu": ["plain", "torchrepro", "detect_anomaly", "TorchDispatchMode", "torch.save"],
+    "cuda": ["plain", "torchrepro", "CUDA_LAUNCH_BLOCKING"],
+}
 
 
 @contextlib.contextmanager
@@ -52,15 +57,17 @@ def applied(variant: str) -> Iterator[None]:
         yield
 
 
-def serve(variant: str, workload: str) -> None:
+def serve(variant: str, workload: str, device: str) -> None:
     """For each line on stdin, takes a turn of steps, and prints their times and the last loss."""
     import workloads
 
-    job = workloads.Job(workload)
+    if variant == "CUDA_LAUNCH_BLOCKING":
+        os.environ[variant] = "1"
+    job = workloads.Job(workload, device)
     with applied(variant):
         for _ in sys.stdin:
             seconds = []
-            for _ in range(STEPS_PER_TURN[workload]):
+            for _ in range(STEPS_PER_TURN.get(workload, 1)):
                 started = time.perf_counter()
                 loss = job.step()
                 seconds.append(time.perf_counter() - started)
@@ -73,31 +80,34 @@ def take_turn(process: subprocess.Popen[str]) -> list[float]:
     return list(json.loads(process.stdout.readline()))
 
 
-def measure(workload: str, variants: list[str], turns: int) -> list[float]:
+def measure(workload: str, device: str, turns: int) -> list[float]:
     """The plain step's seconds, then each other variant's median ratio to it within a turn."""
+    variants = VARIANTS[device]
     with contextlib.ExitStack() as stack:
         processes = [
             stack.enter_context(
-                start([__file__, variant, workload], recorded=variant == "torchrepro")
+                start([__file__, variant, workload, device], recorded=variant == "torchrepro")
             )
             for variant in variants
         ]
         rounds = [[take_turn(process) for process in processes] for _ in range(WARM_UP + turns)]
-    if any(plain[1] != recorded[1] for plain, recorded, *_ in rounds):
+    # Two runs on a GPU differ anyway.
+    if device == "cpu" and any(plain[1] != recorded[1] for plain, recorded, *_ in rounds):
         sys.exit(f"recording changed the loss of {workload}")
     times = [[seconds for seconds, _ in one] for one in rounds[WARM_UP:]]
     ratios = [statistics.median(one[i] / one[0] for one in times) for i in range(1, len(variants))]
     return [statistics.median(one[0] for one in times), *ratios]
 
 
-def report(turns: int) -> None:
+def report(device: str, turns: int) -> None:
+    variants = VARIANTS[device]
     print(f"\nStep time as a ratio to plain, the median of {turns} interleaved turns\n")
-    print("| | " + " | ".join(VARIANTS) + " |\n|" + "---|" * (len(VARIANTS) + 1))
-    for workload in STEPS_PER_TURN:
-        seconds, *ratios = measure(workload, VARIANTS, turns)
+    print("| | " + " | ".join(variants) + " |\n|" + "---|" * (len(variants) + 1))
+    for workload in WORKLOADS[device]:
+        seconds, *ratios = measure(workload, device, turns)
         cells = " | ".join(f"{ratio:.2f}" for ratio in ratios)
         print(f"| {workload} | {seconds * 1e3:.3g} ms | {cells} |", flush=True)
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1], sys.argv[2])
+    serve(*sys.argv[1:])
