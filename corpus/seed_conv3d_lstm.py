@@ -37,7 +37,7 @@ loader = DataLoader(dataset, batch_size=2, shuffle=True)
 model = ScanClassifier().to(device)
 criterion = nn.NLLLoss()
 optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
-for epoch in range(2):
+for _epoch in range(2):
     for scans, label in loader:
         loss = criterion(model(scans.to(device)), label.to(device))
         optimizer.zero_grad()

@@ -59,7 +59,8 @@ def judge_samples(entries, answers):
         print(f"  {op}: {dict(counts)}")
     share = total["identical"] / total.total()
     print(
-        f"samples: {total['identical']} of {total.total()} bit-identical ({share:.2%}); {dict(total)}"
+        f"samples: {total['identical']} of {total.total()} bit-identical "
+        f"({share:.2%}); {dict(total)}"
     )
     return share >= 0.99
 
@@ -79,7 +80,8 @@ def judge_errors(entries, answers):
     same, innocent = counts[True, "same"], counts[False, "other message"]
     print(f"errors in a backend op: {same} of {in_backend} replay with the same message")
     print(
-        f"errors above the backend: {counts.total() - in_backend}, of which {innocent} blame an innocent op"
+        f"errors above the backend: {counts.total() - in_backend}, "
+        f"of which {innocent} blame an innocent op"
     )
     return same >= 0.98 * in_backend > 0 and innocent == 0
 
