@@ -2,6 +2,7 @@
 
 #include "diagnosis/diagnosis.h"
 #include "formats/text.h"
+#include "ops/shapes.h"
 #include "replayer/judgement.h"
 
 namespace torchrepro::minimizer {
@@ -53,6 +54,8 @@ bool Reducer::is_ill_formed(const Capture& candidate) const {
 }
 
 bool Reducer::attempt(Capture candidate) {
+  const auto agrees = [](const Capture& of) { return ops::has_agreeing_shapes(of, of.ops.back()); };
+  if (best_.ops.size() == 1 && agrees(best_) && !agrees(candidate)) return false;
   if (stopped() || (cpu_can_judge_ && is_ill_formed(candidate))) return false;
   ++tries_;
   const Replay result = replay(candidate, options(), depth_for(options_.mode));

@@ -27,7 +27,9 @@ ThreadState& thread_state() {
 
 void give_up(const std::exception& error) noexcept {
   if (Recording* recording = active_recording.exchange(nullptr)) {
-    recording->journal().header().state = journal::State::kClean;
+    // A journal that has stopped early would mislead. One whose job has just failed is whole.
+    auto running = journal::State::kRunning;
+    recording->journal().header().state.compare_exchange_strong(running, journal::State::kClean);
   }
   warn_once("stopped recording, and the job goes on: " + device::message_of(error));
 }

@@ -86,6 +86,15 @@ def test_failure_that_only_the_device_has(product, load_simgpu):
     assert answer["ops"] == 1
     assert answer["elements"] < 300
     assert 'device="simgpu"' in script
+    # The kernel would not notice if the gradient no longer had the shape of the output.
+    gradient, image, weight = (
+        tensor["shape"] for tensor in product.json("inspect", "min/min.repro")["ops"][0]["inputs"]
+    )
+    assert gradient == [
+        image[0],
+        weight[0],
+        *(n + 4 - k + 1 for n, k in zip(image[2:], weight[2:])),
+    ]
     assert (
         product.failure("min/min.repro", "--mode", "blocking", *load_simgpu)["op"]
         == "aten::convolution_backward"

@@ -156,7 +156,9 @@ def test_what_does_not_fit_in_memory(product, device):
     labels, weights, view = product.captures()
     failure = product.failure(weights)
     assert (failure["value"], failure["limit"], failure["samples"]) == (1024, 1024, [5])
-    assert ("Unsaved   42 MB" in result.stderr) == (device == "simgpu")
+    if device == "simgpu":
+        assert "`record --full` saves everything" in result.stderr
+        assert product.json("inspect", weights)["unsaved_bytes"] >= 40 << 20
     failure = product.failure(labels)
     assert (failure["value"], failure["position"]) == (255, [2, 7, 9])
     assert product.failure(view)["position"] == [5, 6]

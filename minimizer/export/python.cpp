@@ -160,7 +160,10 @@ string python_script(const Minimized& minimized, Spelling spelling) {
       ops.size() == 1 ? spelling : Spelling::kExact,
       std::ranges::count(ops, DType::kFloat32, &Op::default_dtype) == std::ssize(ops));
   auto lines = write_statements(minimized.capture, minimized.device_type, python);
-  if (minimized.device_type != "cpu") lines.emplace_back("torch.accelerator.synchronize()");
+  if (minimized.device_type != "cpu") {
+    lines.push_back(python.filled(0, DType::kFloat32, {1}, minimized.device_type) +
+                    ".item()  # Waits for the device.");
+  }
   // The comment stays out of the first two lines, where Python would look in it for an encoding.
   return fmt::format("import torch\n\n# Fails with: {}\n{}\n",
                      comment_text(minimized.failure.message), fmt::join(lines, "\n"));
