@@ -14,8 +14,6 @@
 namespace torchrepro::replayer::cpu_forms {
 namespace {
 
-using at::Tensor;
-
 std::vector<int64_t> integers(const c10::IValue& value) {
   if (!value.isTensor()) return value.toIntVector();
   const auto tensor = value.toTensor().to(at::kCPU, at::kLong).contiguous();
