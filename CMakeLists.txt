@@ -32,11 +32,12 @@ set(schema ${PROJECT_BINARY_DIR}/generated/formats/capture.capnp)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
 add_custom_command(
   OUTPUT ${schema}.c++ ${schema}.h
-  COMMAND ${CAPNP} compile -oc++:${PROJECT_BINARY_DIR}/generated formats/capture.capnp
+  COMMAND ${CAPNP} compile -I${XXHASH_HEADER} -oc++:${PROJECT_BINARY_DIR}/generated formats/capture.capnp
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
   DEPENDS formats/capture.capnp)
 
-add_part(formats formats fmt_headers ${CAPNP_LIBRARY} ${KJ_LIBRARY} ${ZSTD_LIBRARY})
+add_part(formats formats fmt_headers ${CAPNP_LIBRARY} ${KJ_LIBRARY} ${ZSTD_LIBRARY}
+         ${MINIZIP_LIBRARY} ${ZLIB_LIBRARY})
 target_sources(formats PRIVATE ${schema}.c++ ${schema}.h)
 target_include_directories(formats SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/generated)
 target_compile_definitions(formats PUBLIC XXH_INLINE_ALL)
@@ -45,7 +46,7 @@ add_part(ops ops formats libtorch)
 add_part(device device libtorch ${CMAKE_DL_LIBS})
 add_part(recorder recorder ops device)
 add_part(harvest recorder/harvest recorder)
-add_part(replayer "replayer;replayer/cpu_forms" ops device)
+add_part(replayer "replayer;replayer/cpu_forms" ops device ${SECCOMP_LIBRARY})
 add_part(diagnosis diagnosis replayer)
 add_part(minimizer "minimizer;minimizer/passes;minimizer/export" diagnosis)
 
@@ -58,12 +59,22 @@ file(GLOB native_sources CONFIGURE_DEPENDS python/native/*.cpp python/native/*.c
 Python_add_library(_native MODULE WITH_SOABI ${native_sources})
 target_link_libraries(_native PRIVATE recorder ${TORCH_ROOT}/lib/libtorch_python.so)
 
+# For libtorch users.
+add_library(library SHARED library/record.cpp)
+set_target_properties(library PROPERTIES OUTPUT_NAME torchrepro)
+target_include_directories(library PRIVATE library/include)
+target_link_libraries(library PRIVATE recorder)
+
 file(CONFIGURE OUTPUT _build.py CONTENT [[
 TORCH_VERSION = "@TORCH_VERSION@"
+SOURCE = r"""@PROJECT_SOURCE_DIR@"""
 PYTHON_VERSION = "@Python_VERSION_MAJOR@.@Python_VERSION_MINOR@"
 ]] @ONLY)
 install(TARGETS torchrepro DESTINATION torchrepro/bin)
-install(TARGETS _native DESTINATION torchrepro)
+install(TARGETS _native library DESTINATION torchrepro)
+install(DIRECTORY library/include DESTINATION torchrepro)
+configure_file(library/torchrepro-config.cmake.in torchrepro-config.cmake @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/torchrepro-config.cmake DESTINATION torchrepro/cmake)
 install(FILES ${PROJECT_BINARY_DIR}/_build.py DESTINATION torchrepro)
 install(FILES python/torchrepro.pth DESTINATION .)
 
@@ -80,6 +91,17 @@ if(TORCHREPRO_TESTS)
 
   add_library(forms_as_kernels MODULE tests/forms/as_kernels.cpp)
   target_link_libraries(forms_as_kernels PRIVATE replayer)
+
+  add_library(custom_ops MODULE tests/tools/custom_ops.cpp)
+  target_link_libraries(custom_ops PRIVATE libtorch)
+
+  add_executable(strip_paths tests/tools/strip_paths.cpp)
+  target_link_libraries(strip_paths PRIVATE formats)
+
+  # These are built elsewhere, by a test and by `make fuzz`. This is for clang-tidy.
+  add_library(built_elsewhere OBJECT EXCLUDE_FROM_ALL examples/cpp/train.cpp tests/fuzz/reader.cpp)
+  target_include_directories(built_elsewhere PRIVATE library/include)
+  target_link_libraries(built_elsewhere PRIVATE libtorch formats)
 
   # The tests compile simgpu themselves, for whichever torch runs them. This is for clang-tidy.
   file(GLOB simgpu_sources CONFIGURE_DEPENDS tests/simgpu/simgpu/*.cpp)

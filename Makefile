@@ -4,7 +4,7 @@ PYTHON ?= python3
 export PYTHON
 BIN := .venv/bin
 
-.PHONY: all setup demo test test-gpu conformance bench lint format clean
+.PHONY: all setup demo test test-gpu test-versions fuzz conformance bench lint format clean
 
 all: setup
 	scripts/build
@@ -23,6 +23,13 @@ test: setup
 test-gpu: setup
 	scripts/build --tests
 	scripts/test-gpu
+
+test-versions: setup
+	scripts/test-versions
+
+fuzz: setup
+	scripts/build --tests
+	scripts/fuzz $(SECONDS)
 
 conformance: setup
 	scripts/build --tests

@@ -3,11 +3,14 @@
 import argparse
 
 import footprint
+import minimizing
 import scaling
 import step_time
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("parts", nargs="*", help="any of: steps device memory scaling (default: all)")
+parser.add_argument(
+    "parts", nargs="*", help="any of: steps device memory scaling minimize (default: all)"
+)
 parser.add_argument("--turns", type=int, default=30, help="for the step times (default: 30)")
 parser.add_argument("--cuda", action="store_true", help="take the step times on a GPU")
 arguments = parser.parse_args()
@@ -16,6 +19,7 @@ parts = {
     "device": footprint.report_device,
     "memory": footprint.report_memory,
     "scaling": scaling.report,
+    "minimize": minimizing.report,
 }
 if unknown := set(arguments.parts) - parts.keys():
     parser.error(f"no such part: {', '.join(unknown)}")

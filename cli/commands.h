@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/capture_limits.h"
 #include "replayer/replay.h"
 
 // One function for each command, in the file of its name. Each returns the exit code, and throws
@@ -19,6 +20,8 @@ struct RecordFlags {
   std::string memory;
   bool full = false;
   std::vector<std::string> command;
+  bool nan = false;
+  bool eager = false;
 };
 
 // For the commands that read a capture.
@@ -27,6 +30,7 @@ struct CaptureFlags {
   bool json = false;
   std::vector<std::string> libraries;
   ReplayOptions replay;
+  Limits limits;
 };
 
 struct MinimizeFlags {
@@ -41,10 +45,15 @@ int doctor_command(const CaptureFlags& flags, bool self_test);
 int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own);
 int inspect_command(const CaptureFlags& flags);
 
+// These two are for the Python package and the C++ library, and not for people.
+int harvest_command(const std::string& folder);
+int tensors_command(const CaptureFlags& flags, std::optional<size_t> op);
+
 // The Python that this program was started from.
 std::string python_program();
 
-// Loads the libraries and reads the capture.
+// Loads the libraries and reads the capture. Of several in a folder or an archive, it takes the
+// failure that the others followed from.
 Capture open_capture(const CaptureFlags& flags);
 
 }  // namespace torchrepro::cli

@@ -10,10 +10,7 @@ int compare_command(const CaptureFlags& flags) {
   const Capture capture = open_capture(flags);
   const Modes modes = replay_in_every_mode(capture, flags.replay);
   const Verdict verdict = judge_modes(capture, modes);
-  const std::pair<const char*, const Diagnosis*> rows[] = {{"cpu", &modes.cpu},
-                                                           {"gpu", &modes.gpu},
-                                                           {"blocking", &modes.blocking},
-                                                           {"no_cudnn", &modes.without_cudnn}};
+  const auto rows = modes.by_name();
   if (flags.json) {
     Json answers;
     for (const auto& [name, diagnosis] : rows) answers[name] = replay_json(capture, *diagnosis);

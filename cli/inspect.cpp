@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 
 #include <set>
+#include <sstream>
 
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -39,6 +40,7 @@ Json capture_json(const Capture& capture, const std::vector<Certainty>& certaint
                    {"step", op.step},
                    {"file", frame != nullptr ? Json(frame->file) : Json()},
                    {"line", frame != nullptr ? Json(frame->line) : Json()},
+                   {"module", or_null(module_of(capture, op))},
                    {"inputs", tensors_json(capture, op.arguments)},
                    {"outputs", tensors_json(capture, op.results)},
                    {"values", torchrepro::name_of(certainties[i])},
@@ -64,6 +66,10 @@ std::vector<Explanation::Line> summary_of(const Capture& capture) {
                              text(facts::kPython), fmt::join(devices, ", "))},
       {"Tensors", format_size(count.saved) + " saved" +
                       (count.unsaved > 0 ? ", " + format_size(count.unsaved) + " not saved" : "")}};
+  std::istringstream traceback(fact(capture, facts::kTraceback));
+  const char* label = "Traceback";
+  for (std::string line; std::getline(traceback, line);)
+    lines.push_back({std::exchange(label, ""), printable(line)});
   for (const auto& op : capture.ops) {
     for (const auto& [view, dim, samples] : op.batch) {
       const auto shown = std::span(samples).first(std::min<size_t>(samples.size(), 8));
@@ -101,7 +107,7 @@ void print_ops(const Capture& capture, const std::vector<Certainty>& certainties
 
 int inspect_command(const CaptureFlags& flags) {
   const Capture capture = open_capture(flags);
-  const auto certainties = survey(capture);
+  const auto certainties = survey(capture, flags.replay);
   if (flags.json) {
     print_json(capture_json(capture, certainties));
     return kDone;

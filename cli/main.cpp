@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "formats/error.h"
 #include "formats/text.h"
+#include "recorder/block.h"
 
 namespace torchrepro::cli {
 namespace {
@@ -47,10 +48,27 @@ void restore_library_path() {
 }
 
 void add_capture(CLI::App& command, CaptureFlags& flags) {
-  command.add_option("capture", flags.capture, "A file that `torchrepro record` wrote")
+  command
+      .add_option("capture", flags.capture,
+                  "What `torchrepro record` wrote: a file, a .gz or .zip of it, or a folder")
       ->required()
       ->type_name("");
   command.add_flag("--json", flags.json, "Print one JSON object on stdout, and nothing else");
+  command
+      .add_option_function<std::string>(
+          "--memory",
+          [&](const std::string& size) { flags.replay.memory = recorder::parse_memory(size); },
+          "The most host memory that a replay may take (default: 3/4 of the machine's)")
+      ->type_name("SIZE");
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--limit",
+          [&](const std::vector<std::string>& settings) {
+            for (const auto& setting : settings) set_limit(flags.limits, setting);
+          },
+          "Raise a limit on what the capture may hold, as its refusal says; repeatable")
+      ->type_name("NAME=VALUE")
+      ->allow_extra_args(false);
 }
 
 void add_load(CLI::App& command, CaptureFlags& flags) {
@@ -107,6 +125,10 @@ int run(int argc, char** argv) {
                   "The most host memory to use in each process (default: 1G)")
       ->type_name("SIZE");
   record.add_flag("--full", recording.full, "Save every input of every step, whatever it costs");
+  record.add_flag("--nan", recording.nan,
+                  "Also stop at the first loss, gradient or weight that is not finite");
+  record.add_flag("--eager", recording.eager,
+                  "Turn torch.compile off, so that its ops are recorded");
 
   auto& replay = *app.add_subcommand("replay", "Run a capture again, and explain its failure");
   replay.footer(kReplayNotes);
@@ -159,6 +181,14 @@ int run(int argc, char** argv) {
                 "Plant a bad label on this GPU, and see that record and replay find it")
       ->excludes(doctor.get_option("capture")->required(false));
 
+  auto& harvest = *app.add_subcommand("harvest")->group("");
+  harvest.add_option("folder", recording.folder)->required();
+  auto& tensors = *app.add_subcommand("tensors")->group("");
+  add_capture(tensors, flags);
+  add_load(tensors, flags);
+  std::optional<size_t> op;
+  tensors.add_option("--op", op);
+
   // CLI11 never sees the job's words, since it would split one like "[a,b]".
   const std::vector<std::string> words(argv, argv + argc);
   const auto split =
@@ -174,13 +204,14 @@ int run(int argc, char** argv) {
                      (chosen.empty() ? "" : chosen[0]->get_name() + " ") + "--help`.");
   }
   flags.replay.mode = mode == "cpu" ? Mode::kCpu : mode == "gpu" ? Mode::kGpu : Mode::kBlocking;
-  flags.replay.custom_ops = !flags.libraries.empty();
   if (record.parsed()) return record_command(recording);
   if (replay.parsed()) return replay_command(flags, repeats);
   if (compare.parsed()) return compare_command(flags);
   if (doctor.parsed()) return doctor_command(flags, self_test);
   if (minimize.parsed()) return minimize_command(flags, minimizing);
   if (inspect.parsed()) return inspect_command(flags);
+  if (harvest.parsed()) return harvest_command(recording.folder);
+  if (tensors.parsed()) return tensors_command(flags, op);
   std::fputs(app.help().c_str(), stderr);
   return kBadInput;
 }

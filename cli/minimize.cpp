@@ -80,6 +80,7 @@ int report_no_failure(const Capture& capture, const CaptureFlags& flags, const R
 fs::path folder_for(const std::string& capture, const MinimizeFlags& own) {
   if (!own.folder.empty()) return own.folder;
   fs::path path = fs::path(capture).lexically_normal();
+  if (path.filename() == "." || path.filename() == "..") return path / "torchrepro-min";
   if (!path.has_filename()) path = path.parent_path();
   return path.replace_filename(path.stem().string() + "-min");
 }
@@ -125,11 +126,14 @@ int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own) {
   if (fs::create_directories(folder, error); error)
     throw std::system_error(error, "cannot create " + folder.string());
   write_capture(result.capture, folder / "min.repro");
-  const auto script = minimizer::checked_script(result, python_program());
+  // Python takes seconds to import torch, and the modes are tried meanwhile.
+  minimizer::ScriptCheck check(result, python_program(), flags.replay.memory);
+  const Modes modes = replay_in_every_mode(result.capture, flags.replay);
+  const auto script = check.finish();
   write_text_file(folder / "repro.py", script.text);
   write_text_file(folder / "repro.cpp", minimizer::cpp_program(result));
   write_text_file(folder / "report.md",
-                  minimizer::markdown_report(result, script.text, script.doubt.empty()));
+                  minimizer::markdown_report(result, modes, script.text, script.doubt.empty()));
 
   if (flags.json) {
     print_json({{"ops", result.capture.ops.size()},

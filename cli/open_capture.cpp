@@ -1,8 +1,11 @@
 #include "cli/commands.h"
 
+#include <cstdio>
 #include <cstdlib>
 
-#include "formats/reader.h"
+#include "diagnosis/first_failure.h"
+#include "formats/attachments.h"
+#include "formats/text.h"
 
 namespace torchrepro::cli {
 
@@ -12,9 +15,15 @@ std::string python_program() {
 }
 
 Capture open_capture(const CaptureFlags& flags) {
-  auto capture = read_capture(flags.capture);
+  auto found = open_attachment(flags.capture, flags.limits);
   load_libraries(flags.libraries);
-  return capture;
+  if (found.size() > 1) {
+    put_first_failure_first(found, flags.replay);
+    std::fprintf(stderr,
+                 "torchrepro: of %zu captures, taking the first failure of the latest job: %s\n",
+                 found.size(), printable(found[0].name).c_str());
+  }
+  return std::move(found[0].capture);
 }
 
 }  // namespace torchrepro::cli

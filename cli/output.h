@@ -18,6 +18,7 @@ inline Json or_null(const std::string& text) { return text.empty() ? Json() : Js
 
 void print_json(const Json& object);
 
+std::string to_text(const Explanation& explanation);
 void print(std::FILE* stream, const Explanation& explanation);
 
 // The object that `replay --json` prints.

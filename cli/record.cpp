@@ -6,10 +6,9 @@
 
 #include "cli/commands.h"
 #include "cli/job.h"
-#include "cli/output.h"
-#include "formats/error.h"
-#include "formats/reader.h"
+#include "cli/report.h"
 #include "formats/text.h"
+#include "recorder/block.h"
 #include "recorder/harvest/harvester.h"
 
 namespace torchrepro::cli {
@@ -17,21 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int64_t kLeastMemory = 1 << 20;
-
 void say(const std::string& text) { std::fprintf(stderr, "torchrepro: %s\n", text.c_str()); }
-
-int64_t memory_for(const RecordFlags& flags) {
-  if (flags.memory.empty()) {
-    return flags.full ? ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE) : int64_t{1} << 30;
-  }
-  const int64_t memory = parse_size(flags.memory);
-  if (memory < kLeastMemory) {
-    throw InputError(fmt::format("--memory {} is {}, and the least is 1M. Is the unit missing?",
-                                 printable(flags.memory), format_size(memory)));
-  }
-  return memory;
-}
 
 // Says so now, not after hours. Creates nothing, since a healthy run leaves nothing.
 void warn_if_unwritable(const fs::path& folder) {
@@ -54,8 +39,10 @@ std::map<std::string, std::string> variables_for(const RecordFlags& flags,
                                                  const std::string& socket) {
   std::map<std::string, std::string> variables = {
       {handover::kSocketVariable, socket},
-      {handover::kMemoryVariable, std::to_string(memory_for(flags))}};
+      {handover::kMemoryVariable, std::to_string(recorder::parse_memory(flags.memory))}};
   if (flags.full) variables[handover::kFullVariable] = "1";
+  if (flags.nan) variables[handover::kNanVariable] = "1";
+  if (flags.eager) variables[handover::kEagerVariable] = "1";
   if (const char* home = std::getenv("TORCHREPRO_HOME")) {
     const char* path = std::getenv("PYTHONPATH");
     variables["PYTHONPATH"] =
@@ -65,32 +52,8 @@ std::map<std::string, std::string> variables_for(const RecordFlags& flags,
   return variables;
 }
 
-void explain_capture(const fs::path& path) {
-  const auto name = shell_word(path.string());
-  const Capture capture = read_capture(path);
-  const Diagnosis diagnosis = diagnose_quickly(capture);
-  std::fputc('\n', stderr);
-  print(stderr, explain_job(capture, diagnosis));
-  const auto size = format_size(static_cast<int64_t>(fs::file_size(path)));
-  const Explanation::Line next = diagnosis.replay.failure() != nullptr
-                                     ? Explanation::Line{"Share", "torchrepro minimize " + name}
-                                     : Explanation::Line{"Replay", "torchrepro replay " + name};
-  fmt::print(
-      stderr, "\n{}",
-      format_lines(
-          {{"Capture", fmt::format("{} ({}; holds your weights and batch)", name, size)}, next}));
-}
-
 void report(const harvest::Harvest& harvest, bool job_failed) {
-  for (const auto& path : harvest.captures) {
-    try {
-      explain_capture(path);
-    } catch (const std::exception& error) {
-      say(fmt::format("wrote {}, but cannot explain it: {}", printable(path.string()),
-                      printable(first_line(error.what()))));
-    }
-  }
-  for (const auto& loss : harvest.losses) say("warning: " + printable(loss));
+  std::fputs(describe_harvest(harvest).c_str(), stderr);
   if (harvest.recorded_processes == 0 && harvest.excuses.empty()) {
     say("nothing was recorded: no Python process of the command imported torch. "
         "One that runs in a container, on another machine, as another user, or without our "

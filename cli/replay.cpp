@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "diagnosis/birth.h"
 #include "formats/text.h"
 
 namespace torchrepro::cli {
@@ -11,7 +12,8 @@ int replay_command(const CaptureFlags& flags, int repeats) {
   for (int run = 0; run < repeats; ++run) {
     if (failures == 0) diagnosis = diagnose(capture, flags.replay);
     const bool failed =
-        (failures == 0 ? diagnosis.replay : replay(capture, flags.replay)).failure() != nullptr;
+        (failures == 0 ? diagnosis.replay : replay_to_cause(capture, flags.replay)).failure() !=
+        nullptr;
     failures += failed ? 1 : 0;
   }
   if (flags.json) {

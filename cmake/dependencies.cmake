@@ -17,12 +17,20 @@ find_library(KJ_LIBRARY libkj.a)
 require(CAPNP_LIBRARY libcapnp-dev)
 find_library(ZSTD_LIBRARY libzstd.a)
 require(ZSTD_LIBRARY libzstd-dev)
+find_library(ZLIB_LIBRARY libz.a)
+require(ZLIB_LIBRARY zlib1g-dev)
+find_library(MINIZIP_LIBRARY libminizip.a)
+require(MINIZIP_LIBRARY libminizip-dev)
+# Shared, for its licence. apt and systemd need it too, so it is there.
+find_library(SECCOMP_LIBRARY libseccomp.so)
+require(SECCOMP_LIBRARY libseccomp-dev)
 find_path(XXHASH_HEADER xxhash.h)
 require(XXHASH_HEADER libxxhash-dev)
 find_path(JSON_HEADER nlohmann/json.hpp)
 require(JSON_HEADER nlohmann-json3-dev)
 find_path(CLI11_HEADER CLI/CLI.hpp)
 require(CLI11_HEADER libcli11-dev)
+include_directories(SYSTEM ${XXHASH_HEADER})
 
 # torch's own CMake package is not used: for a CUDA build it demands the CUDA toolkit.
 execute_process(
@@ -42,12 +50,15 @@ if(TORCH_VERSION VERSION_LESS 2.11)
 endif()
 
 # torch ships the headers of fmt and pybind11, and its own headers need those very versions.
+# conda keeps them in the environment's own folder instead.
+find_path(FMT_HEADERS fmt/format.h NO_DEFAULT_PATH REQUIRED NO_CACHE
+          PATHS ${TORCH_ROOT}/include ${TORCH_ROOT}/../../../../include)
 add_library(fmt_headers INTERFACE)
-target_include_directories(fmt_headers SYSTEM INTERFACE ${TORCH_ROOT}/include)
+target_include_directories(fmt_headers SYSTEM INTERFACE ${TORCH_ROOT}/include ${FMT_HEADERS})
 target_compile_definitions(fmt_headers INTERFACE FMT_HEADER_ONLY)
 
 add_library(libtorch INTERFACE)
 target_include_directories(libtorch SYSTEM INTERFACE
-  ${TORCH_ROOT}/include ${TORCH_ROOT}/include/torch/csrc/api/include)
+  ${TORCH_ROOT}/include ${TORCH_ROOT}/include/torch/csrc/api/include ${FMT_HEADERS})
 target_link_libraries(libtorch INTERFACE
   ${TORCH_ROOT}/lib/libtorch_cpu.so ${TORCH_ROOT}/lib/libc10.so)

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "diagnosis/diagnosis.h"
 #include "diagnosis/doctor.h"
 
@@ -10,6 +12,10 @@ struct Modes {
   Diagnosis gpu;
   Diagnosis blocking;
   Diagnosis without_cudnn;  // Blocking too, unless only the gpu mode fails.
+
+  [[nodiscard]] std::array<std::pair<const char*, const Diagnosis*>, 4> by_name() const {
+    return {{{"cpu", &cpu}, {"gpu", &gpu}, {"blocking", &blocking}, {"no_cudnn", &without_cudnn}}};
+  }
 };
 
 struct Verdict {

@@ -1,27 +1,43 @@
 #include "diagnosis/diagnosis.h"
 
+#include <cmath>
 #include <set>
+
+#include "diagnosis/birth.h"
 
 namespace torchrepro {
 namespace {
 
 constexpr double kQuickTimeout = 60;
 
+std::optional<Failed> birth_of_offence(const Capture& capture, const Failed& failure,
+                                       ReplayOptions options) {
+  const auto operand = operand_of(capture, failure);
+  const auto* value = failure.offence ? std::get_if<double>(&failure.offence->value) : nullptr;
+  if (!operand || value == nullptr || std::isfinite(*value)) return std::nullopt;
+  options.mode = Mode::kCpu;
+  return find_birth(capture, *failure.op, operand->view, failure.offence->position, options);
+}
+
 Diagnosis with_origin(const Capture& capture, const ReplayOptions& options, Replay replay,
                       Depth depth) {
-  const Failed* failure = replay.failure();
-  auto origin = failure != nullptr ? find_origin(capture, *failure, options, depth) : Origin{};
-  return {options.mode, std::move(replay), std::move(origin)};
+  Diagnosis diagnosis{options.mode, std::move(replay)};
+  if (const Failed* failure = diagnosis.replay.failure()) {
+    diagnosis.origin = find_origin(capture, *failure, options, depth);
+    if (depth > Depth::kMoves) diagnosis.birth = birth_of_offence(capture, *failure, options);
+  }
+  return diagnosis;
 }
 
 }  // namespace
 
 Diagnosis diagnose(const Capture& capture, const ReplayOptions& options) {
-  return with_origin(capture, options, replay(capture, options), Depth::kKnown);
+  return with_origin(capture, options, replay_to_cause(capture, options), Depth::kKnown);
 }
 
 Diagnosis diagnose_quickly(const Capture& capture) {
   const ReplayOptions options{.quiet = true, .timeout = kQuickTimeout};
+  if (find_alarm(capture)) return diagnose(capture, options);
   return with_origin(capture, options, replay(capture, options, Depth::kMoves), Depth::kMoves);
 }
 

@@ -9,11 +9,13 @@ struct Diagnosis {
   Mode mode = Mode::kCpu;
   Replay replay;
   Origin origin;
+  std::optional<Failed> birth;  // Of the offending value, if that is a NaN or an inf.
 };
 
 Diagnosis diagnose(const Capture& capture, const ReplayOptions& options);
 
-// From the witnesses alone, without running the model. It finds a failure or it says nothing.
+// From the witnesses alone, without running the model, unless `--nan` stopped the job. It finds a
+// failure or it says nothing.
 Diagnosis diagnose_quickly(const Capture& capture);
 
 // The operand that holds a failure's offending element, if it has one.

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "diagnosis/swaps.h"
 #include "diagnosis/trail.h"
-#include "replayer/offence.h"
 #include "replayer/wire.h"
 
 namespace torchrepro {
@@ -17,7 +17,8 @@ using diagnosis::Lead;
 using Kind = Origin::Kind;
 
 constexpr int64_t kMostElements = 1 << 20;
-constexpr int kMostSteps = 2000;
+constexpr int kMostOps = 2000;
+constexpr double kSecondsForSwapping = 60;
 
 // Takes out of the lead the elements that lie in the view, and returns their positions in it.
 std::vector<Shape> take_within(Lead& lead, const View& view) {
@@ -34,8 +35,9 @@ std::vector<Shape> take_within(Lead& lead, const View& view) {
 // Walks the trace backwards from a set of elements, and gathers where they end.
 class Tracer {
  public:
-  Tracer(const Capture& capture, const replayer::Machine& machine, diagnosis::Trail& trail)
-      : capture_(capture), machine_(machine), trail_(trail) {}
+  Tracer(const Capture& capture, const replayer::Machine& machine, diagnosis::Trail& trail,
+         int64_t step)
+      : capture_(capture), machine_(machine), trail_(trail), step_(step) {}
 
   Origin trace(Lead lead) && {
     follow(std::move(lead));
@@ -48,14 +50,20 @@ class Tracer {
     if (origin_.kind == Kind::kBatch && !samples_.contains(BatchTensor::kUnknownSample)) {
       origin_.samples.emplace(samples_.begin(), samples_.end());
     }
+    auto& ops = origin_.changed_by;
+    std::ranges::sort(ops, std::greater<>());
+    ops.erase(std::ranges::unique(ops).begin(), ops.end());
     if (rows_.size() == 1) origin_.row = *rows_.begin();
     return std::move(origin_);
   }
 
  private:
   void follow(Lead lead) {
-    for (size_t index = lead.before + 1; index-- > 0 && !lead.addresses.empty();) {
+    for (size_t index = std::min(lead.before + 1, capture_.ops.size());
+         index-- > 0 && !lead.addresses.empty();) {
       const Op& op = capture_.ops[index];
+      // How earlier steps trained a weight is no part of this one's story.
+      if (op.step < step_ && capture_.storages[lead.storage].weight) break;
       if (index < lead.before) {
         for_each_write(capture_, op, [&](const View& view) { step_back(index, view, lead); });
       }
@@ -64,7 +72,8 @@ class Tracer {
         return void(kinds_.insert(Kind::kUnknown));
       }
     }
-    if (!lead.addresses.empty()) kinds_.insert(Kind::kInput);
+    if (lead.addresses.empty()) return;
+    kinds_.insert(capture_.storages[lead.storage].weight ? Kind::kWeight : Kind::kInput);
   }
 
   void step_back(size_t index, const View& output, Lead& lead) {
@@ -75,7 +84,7 @@ class Tracer {
       return void(kinds_.insert(Kind::kInput));
     }
     auto sources =
-        ++steps_ <= kMostSteps ? trail_.step_back(index, output, positions) : std::nullopt;
+        ++ops_followed_ <= kMostOps ? trail_.step_back(index, output, positions) : std::nullopt;
     if (!sources || sources->computed || sources->constant) origin_.changed_by.push_back(index);
     if (!sources) return void(kinds_.insert(Kind::kComputed));
     if (sources->constant) kinds_.insert(Kind::kConstant);
@@ -98,38 +107,37 @@ class Tracer {
   const Capture& capture_;
   const replayer::Machine& machine_;
   diagnosis::Trail& trail_;
+  int64_t step_;
   Origin origin_;
   std::set<Kind> kinds_;
   std::set<int64_t> samples_;
   std::set<int64_t> rows_;
-  int steps_ = 0;
+  int ops_followed_ = 0;
 };
 
 // Nothing if this depth does not give the values that it takes.
-std::optional<Origin> find_here(const Capture& capture, size_t failing, const Offence& offence,
+std::optional<Origin> find_here(const Capture& capture, const diagnosis::Suspect& suspect,
                                 const ReplayOptions& options, Depth depth, bool last_try) {
-  replayer::enter_mode(capture, Mode::kCpu);
+  replayer::enter_mode(capture, options);
   replayer::Progress progress;
   replayer::Machine machine(capture, options, depth, c10::kCPU, progress);
   diagnosis::Trail trail(capture);
-  for (size_t index = 0; index < failing; ++index) {
-    machine.prepare(index);
-    trail.observe(index, machine.memory());
-    machine.execute(index);
-  }
-  machine.prepare(failing);
+  replay_to(suspect, machine, [&](size_t index) { trail.observe(index, machine.memory()); });
 
-  const auto operand = ops::checked_operands(capture, capture.ops[failing]).at(offence.operand);
-  const View& view = operand.view;
+  const View& view = suspect.view;
   const auto follow = [&](std::vector<int64_t> addresses) {
-    return Tracer(capture, machine, trail).trace({failing, view.storage, std::move(addresses)});
+    return Tracer(capture, machine, trail, capture.ops[suspect.op].step)
+        .trace({suspect.op + (suspect.is_output ? 1 : 0), view.storage, std::move(addresses)});
   };
-  Origin origin = follow({address_of(view, offence.position)});
-  if (offence.count > 1) {
+  Origin origin = follow({address_of(view, suspect.position)});
+  if (!suspect.alone) {
     if (!is_known(machine.memory().certainty(view))) return std::nullopt;
-    auto all = replayer::offending_indices(operand, machine.memory().tensor(view), kMostElements);
+    const auto found =
+        suspect.offending(machine.memory().tensor(view)).flatten().nonzero().contiguous();
+    std::vector all(found.const_data_ptr<int64_t>(),
+                    found.const_data_ptr<int64_t>() + found.numel());
     for (auto& element : all) element = address_of(view, unravel(element, view.sizes));
-    origin.samples = follow(std::move(all)).samples;
+    origin.samples = found.numel() <= kMostElements ? follow(std::move(all)).samples : std::nullopt;
   }
   return trail.lacked_values() && !last_try ? std::nullopt : std::optional(origin);
 }
@@ -138,30 +146,28 @@ std::optional<Origin> find_here(const Capture& capture, size_t failing, const Of
 
 Origin find_origin(const Capture& capture, const Failed& failure, const ReplayOptions& options,
                    Depth depth) {
-  if (!failure.op || !failure.offence) return {};
-  // Where a count is wrong, no one element is to blame.
-  const auto rule = ops::checked_operands(capture, capture.ops[*failure.op])
-                        .at(failure.offence->operand)
-                        .check->rule;
-  if (rule == ops::Rule::kMask || rule == ops::Rule::kTotal) return {};
+  const auto suspect = diagnosis::suspect_of(capture, failure);
+  if (!suspect) return {};
   ReplayOptions on_cpu = options;
   on_cpu.mode = Mode::kCpu;
+  std::optional<Origin> origin;
   for (const Depth tried : {Depth::kMoves, Depth::kKnown}) {
-    if (tried > depth) break;
+    if (origin || tried > depth) break;
     const bool last_try = tried == std::min(depth, Depth::kKnown);
-    const auto ended = replayer::run_in_child(
-        [&](int answer) {
-          replayer::send_answer(
-              answer, find_here(capture, *failure.op, *failure.offence, on_cpu, tried, last_try));
-        },
-        options.timeout, /*quiet=*/true);
-    const auto* answer = std::get_if<Descriptor>(&ended);
-    if (answer == nullptr) break;
-    if (const auto origin = replayer::receive_answer(*answer); !origin.is_null()) {
-      return origin.get<Origin>();
-    }
+    origin = replayer::ask_child<Origin>(
+        options.timeout, [&] { return find_here(capture, *suspect, on_cpu, tried, last_try); });
   }
-  return {};
+  if (!origin) return {};
+  // An optimizer works on sums over the whole batch.
+  if (origin->kind == Kind::kComputed && depth > Depth::kMoves &&
+      capture.ops[suspect->op].phase != Phase::kOptimizer) {
+    origin->samples = replayer::ask_child<std::vector<int64_t>>(
+        std::min(options.timeout, kSecondsForSwapping), [&] {
+          replayer::enter_mode(capture, on_cpu);
+          return find_samples_by_swapping(capture, *suspect);
+        });
+  }
+  return *origin;
 }
 
 }  // namespace torchrepro

@@ -9,7 +9,8 @@ struct Origin {
   enum class Kind : uint8_t {
     kUnknown,
     kBatch,     // A DataLoader.
-    kInput,     // A tensor from before the step, such as a weight or data loaded by hand.
+    kWeight,    // As it was when the step began.
+    kInput,     // Another tensor from before the step, such as a buffer or data loaded by hand.
     kConstant,  // A factory op or a fill value.
     kComputed,  // An op that mixes elements, so that the trail ends there.
   };
@@ -24,7 +25,8 @@ struct Origin {
   std::optional<std::vector<int64_t>> samples;
 };
 
-// Follows the elements back through views, copies and elementwise ops, in a child process.
+// Follows the elements back through views, copies and elementwise ops, in a child process. Where
+// an op has mixed them, and the depth allows, the samples are looked for by experiment.
 Origin find_origin(const Capture& capture, const Failed& failure, const ReplayOptions& options,
                    Depth depth);
 

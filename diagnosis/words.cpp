@@ -3,11 +3,15 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "device/device.h"
 #include "diagnosis/advice.h"
+#include "diagnosis/birth.h"
+#include "diagnosis/provenance.h"
 #include "formats/facts.h"
-#include "formats/overloaded.h"
 #include "formats/text.h"
+#include "ops/names.h"
 #include "replayer/judgement.h"
 
 namespace torchrepro {
@@ -15,28 +19,6 @@ namespace {
 
 using ops::Role;
 using replayer::to_string;
-
-constexpr size_t kMostListed = 8;
-
-template <typename Item, typename Describe>
-std::string list_of(const std::vector<Item>& items, const Describe& describe) {
-  std::vector<std::string> parts;
-  for (size_t i = 0; i < std::min(items.size(), kMostListed); ++i)
-    parts.push_back(describe(items[i]));
-  if (items.size() > kMostListed)
-    parts.push_back(fmt::format("and {} more", items.size() - kMostListed));
-  return fmt::format("{}", fmt::join(parts, ", "));
-}
-
-std::string short_name(const Capture& capture, const Op& op) {
-  const auto& name = operator_of(capture, op).name;
-  return name.starts_with("aten::") ? name.substr(6) : name;
-}
-
-std::string at_place(const Capture& capture, const Op& op) {
-  const Frame* frame = source_of(capture, op);
-  return frame != nullptr ? " at " + place_of(capture, *frame) : "";
-}
 
 std::string where(const Capture& capture, const Op& op) {
   const Frame* frame = source_of(capture, op);
@@ -59,35 +41,38 @@ std::string reported(const Capture& capture, const Op* culprit) {
   return fmt::format("later,{}{} {}", place, place.empty() ? "" : ",", text);
 }
 
-std::string data_line(const Capture& capture, const Origin& origin) {
-  const auto ops = list_of(origin.changed_by, [&](size_t index) {
-    return short_name(capture, capture.ops[index]) + at_place(capture, capture.ops[index]);
-  });
-  const std::string then = ops.empty() ? " unchanged." : ", and was changed by " + ops + ".";
-  switch (origin.kind) {
-    case Origin::Kind::kUnknown: return "";
-    case Origin::Kind::kInput:
-      return "It came from a tensor that no recorded op or DataLoader made" +
-             (ops.empty() ? "." : then);
-    case Origin::Kind::kConstant: return "It was made by " + ops + ", not read from data.";
-    case Origin::Kind::kComputed: return "It was computed by " + ops + ".";
-    case Origin::Kind::kBatch: break;
-  }
-  if (!origin.samples) {
-    return fmt::format(
-        "It came from the DataLoader, at [{}] of its tensor{} Its dataset index is not known.",
-        fmt::join(origin.position, ", "), then.starts_with(',') ? then : "," + then);
-  }
-  const auto samples =
-      list_of(*origin.samples, [](int64_t index) { return fmt::format("dataset[{}]", index); });
-  const bool one = origin.samples->size() == 1;
-  const auto row = origin.row && one ? fmt::format(", row {} of the batch", *origin.row) : "";
-  return fmt::format("{}{}. {} came from the DataLoader{}", samples, row, one ? "It" : "The first",
-                     then);
-}
-
 void add(Explanation& explanation, const std::string& label, const std::string& text) {
   if (!text.empty()) explanation.lines.push_back({label, text});
+}
+
+// The user's own frames that called the op's line.
+void add_stack(Explanation& explanation, const Capture& capture, const Op& op) {
+  add(explanation, "Module", printable(module_of(capture, op)));
+  auto stack = stack_of(capture, op);
+  std::erase_if(stack, [](const Frame* frame) { return frame->installed; });
+  for (size_t i = 1; i < std::min(stack.size(), kMostListed); ++i) {
+    add(explanation, i == 1 ? "Called by" : "",
+        place_of(capture, *stack[i]) + "  " + printable(stack[i]->text));
+  }
+}
+
+bool is_compiled(const Capture& capture, const Op& op) {
+  return operator_of(capture, op).name == ops::kCompiled;
+}
+
+void add_blind_spots(Explanation& explanation, const Capture& capture) {
+  std::vector<std::string> regions;
+  for (const auto& op : capture.ops) {
+    const Value* name = is_compiled(capture, op) ? find_argument(capture, op, "name") : nullptr;
+    if (name == nullptr || name->as<std::string>() == nullptr) continue;
+    auto region = printable(*name->as<std::string>()) + at_place(capture, op);
+    if (std::ranges::find(regions, region) == regions.end()) regions.push_back(std::move(region));
+  }
+  if (regions.empty()) return;
+  add(explanation, "Unseen",
+      fmt::format("What ran inside {}. `torchrepro record --eager` turns torch.compile off, so "
+                  "that its ops are recorded.",
+                  list_of(regions, std::identity())));
 }
 
 void add_gaps(Explanation& explanation, const Capture& capture) {
@@ -114,23 +99,32 @@ Explanation explain_failure(const Capture& capture, const Diagnosis& diagnosis,
     explanation.headline = "the replay failed: " + printable(failure.message);
     add(explanation, "Where",
         "not known: the device reports a fault some time after the op that caused it");
-    add(explanation, "Next", advise(capture, failure));
+    add(explanation, "Next", advise(capture, failure, {}));
     return explanation;
   }
   const Op& op = capture.ops[*failure.op];
   explanation.headline =
       fmt::format("step {} failed{}: {}", op.step, who(capture), headline_of(capture, failure));
   add(explanation, "Where", where(capture, op));
+  add_stack(explanation, capture, op);
   add(explanation, "Op", describe_call(capture, op));
   add(explanation, "Reported", reported(capture, &op));
+  const std::string caveat = failure.certainty != Certainty::kExact
+                                 ? " This value is approximate: the job's own may have differed."
+                                 : "";
   if (const auto operand = operand_of(capture, failure); operand && failure.offence) {
-    const bool recomputed = failure.certainty != Certainty::kExact;
-    add(explanation, "What",
-        describe_offence(*operand, *failure.offence) +
-            (recomputed ? " This value is approximate: the job's own may have differed." : ""));
-    add(explanation, "Data", data_line(capture, diagnosis.origin));
+    add(explanation, "What", describe_offence(*operand, *failure.offence) + caveat);
+  } else if (failure.non_finite) {
+    add(explanation, "What", describe_non_finite(capture, failure) + caveat);
+    add(explanation, "Spread", describe_spread(capture, *failure.non_finite));
   }
-  add(explanation, "Next", advise(capture, failure));
+  add(explanation, "Data", describe_origin(capture, failure, diagnosis.origin));
+  if (const auto& birth = diagnosis.birth) {
+    add(explanation, "Born",
+        printable(birth->message) + at_place(capture, capture.ops[*birth->op]) + ".");
+  }
+  if (is_compiled(capture, op)) add_blind_spots(explanation, capture);
+  add(explanation, "Next", advise(capture, diagnosis.birth.value_or(failure), diagnosis.origin));
   add_gaps(explanation, capture);
   return explanation;
 }
@@ -139,7 +133,7 @@ Explanation explain_failure(const Capture& capture, const Diagnosis& diagnosis,
 void add_surfacing(Explanation& explanation, const Capture& capture) {
   const Op* op = last_op_of_job(capture);
   if (op == nullptr) {
-    if (capture.ops.empty()) return;
+    if (capture.ops.empty() || find_alarm(capture)) return;
     add(explanation, "Last op",
         short_name(capture, capture.ops.back()) + at_place(capture, capture.ops.back()) +
             ". The error did not come from a recorded op.");
@@ -154,58 +148,6 @@ void add_surfacing(Explanation& explanation, const Capture& capture) {
 }
 
 }  // namespace
-
-std::string_view name_of(Phase phase) {
-  return phase == Phase::kForward    ? "forward"
-         : phase == Phase::kBackward ? "backward"
-                                     : "optimizer";
-}
-
-std::string reported_line(const Capture& capture) {
-  return printable(first_line(fact(capture, facts::kReported)).substr(0, 300));
-}
-
-std::string place_of(const Capture& capture, const Frame& frame) {
-  const auto folder = fact(capture, facts::kDirectory) + "/";
-  const bool inside = folder.size() > 1 && frame.file.starts_with(folder);
-  return fmt::format("{}:{}", printable(frame.file.substr(inside ? folder.size() : 0)), frame.line);
-}
-
-std::string describe_value(const Value& value) {
-  const auto tensor = [](DType dtype, const Shape& sizes) {
-    return fmt::format("{}[{}]", info(dtype).name, fmt::join(sizes, ", "));
-  };
-  return std::visit(
-      Overloaded{
-          [](Value::None) -> std::string { return "None"; },
-          [](bool held) -> std::string { return held ? "True" : "False"; },
-          [](std::complex<double> held) {
-            return fmt::format("{}{:+}j", held.real(), held.imag());
-          },
-          [](const std::string& held) { return "'" + printable(held.substr(0, 60)) + "'"; },
-          [](const Device& held) {
-            return held.index < 0 ? held.type : fmt::format("{}:{}", held.type, held.index);
-          },
-          [&](const View& held) { return tensor(held.dtype, held.sizes); },
-          [&](const Sparse& held) {
-            return "sparse " + tensor(held.parts.back().dtype, held.sizes);
-          },
-          [](const Opaque& held) { return "<" + printable(held.what) + ">"; },
-          [](const Value::List& held) { return "[" + list_of(held, describe_value) + "]"; },
-          [](auto number) { return fmt::format("{}", number); },
-      },
-      value.data);
-}
-
-std::string describe_call(const Capture& capture, const Op& op) {
-  std::vector<std::string> parts;
-  const auto& parameters = operator_of(capture, op).parameters;
-  for (size_t i = 0; i < parameters.size(); ++i) {
-    if (op.arguments[i].as<Value::None>() != nullptr) continue;
-    parts.push_back(parameters[i].name + "=" + describe_value(op.arguments[i]));
-  }
-  return fmt::format("{}({})", short_name(capture, op), fmt::join(parts, ", "));
-}
 
 std::string headline_of(const Capture& capture, const Failed& failure) {
   const auto operand = operand_of(capture, failure);
@@ -228,9 +170,8 @@ std::string headline_of(const Capture& capture, const Failed& failure) {
 
 std::string describe_offence(const ops::CheckedOperand& operand, const Offence& offence) {
   const auto name = operand.check->operand == "self" ? "input" : operand.check->operand;
-  const auto position =
-      offence.position.empty() ? "" : fmt::format("[{}]", fmt::join(offence.position, ", "));
-  auto text = fmt::format("{}{} = {}; valid {} are {}.", name, position, to_string(offence.value),
+  auto text = fmt::format("{}{} = {}; valid {} are {}.", name, describe_position(offence.position),
+                          to_string(offence.value),
                           operand.check->role == Role::kLabel ? "labels" : "values",
                           replayer::valid_values(operand));
   if (const int64_t all = element_count(operand.view.sizes); offence.count && all > 1) {
@@ -257,8 +198,10 @@ Explanation explain_replay(const Capture& capture, const Diagnosis& diagnosis) {
   }
   add(explanation, "Reported", reported(capture, nullptr));
   add_surfacing(explanation, capture);
+  add_blind_spots(explanation, capture);
   const Op* surfaced = last_op_of_job(capture);
-  const bool on_device = (surfaced != nullptr && !device_of(capture, *surfaced).is_cpu()) ||
+  const bool on_device = (find_alarm(capture) && !uses_only_cpu(capture)) ||
+                         (surfaced != nullptr && !device_of(capture, *surfaced).is_cpu()) ||
                          !fact(capture, facts::kDeviceError).empty();
   if (on_device && diagnosis.mode == Mode::kCpu) {
     add(explanation, "Next", "The job failed on a device. Replay there with --mode blocking.");
@@ -274,10 +217,13 @@ Explanation explain_job(const Capture& capture, const Diagnosis& diagnosis) {
       fmt::format("step {} ended{} with \"{}\"", capture.ops.empty() ? 0 : capture.ops.back().step,
                   who(capture), reported_line(capture));
   add_surfacing(explanation, capture);
+  add_blind_spots(explanation, capture);
   const auto* open = std::get_if<Inconclusive>(&diagnosis.replay.outcome);
   add(explanation, "Checked",
-      open == nullptr ? "No saved label, index or probability is out of range."
-                      : "No cause was found, but " + printable(open->reason) + ".");
+      open != nullptr ? "No cause was found, but " + printable(open->reason) + "."
+      : find_alarm(capture)
+          ? "The NaN or inf does not appear on the CPU. Replay with --mode blocking."
+          : "No saved label, index or probability is out of range.");
   add_gaps(explanation, capture);
   return explanation;
 }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "diagnosis/diagnosis.h"
+#include "diagnosis/phrases.h"
 
 // A diagnosis in the words that the user reads. Text from a capture is made safe to print.
 namespace torchrepro {
@@ -28,18 +29,6 @@ std::string headline_of(const Capture& capture, const Failed& failure);
 
 // "target[11] = 10; valid labels are 0 to 9, or -100. 1 of 16 is bad."
 std::string describe_offence(const ops::CheckedOperand& operand, const Offence& offence);
-
-// "train.py:88"
-std::string place_of(const Capture& capture, const Frame& frame);
-
-// "nll_loss_forward(self=float32[16, 10], target=int64[16], ...)"
-std::string describe_call(const Capture& capture, const Op& op);
-std::string describe_value(const Value& value);
-
-std::string_view name_of(Phase phase);
-
-// The first line of what the job died with.
-std::string reported_line(const Capture& capture);
 
 // Aligned in two columns.
 std::string format_lines(const std::vector<Explanation::Line>& lines);

@@ -38,6 +38,7 @@ struct Device {
 struct Storage {
   device @0 :Device;
   alignment @1 :UInt8;  # Its address modulo 256.
+  weight @2 :Bool;      # Since version 2.
 }
 
 struct View {
@@ -95,6 +96,7 @@ struct Frame {
   line @3 :Int32;
   text @4 :Text;
   installed @5 :Bool;
+  module @6 :Text;  # Since version 2.
 }
 
 struct Snapshot {
@@ -117,6 +119,13 @@ struct BatchTensor {
   samples @2 :List(Int64);  # Empty, or one dataset index for each row; -1 where unknown.
 }
 
+struct Watch {
+  enum Kind { none @0; makes @1; passesOn @2; }
+  kind @0 :Kind;
+  inArgument @1 :Bool;
+  slot @2 :UInt32;  # With inArgument, an index into the op's arguments.
+}
+
 struct Op {
   enum Ending { returned @0; caught @1; raised @2; unfinished @3; }
   enum Phase { forward @0; backward @1; optimizer @2; }
@@ -136,4 +145,5 @@ struct Op {
   snapshots @13 :List(Snapshot);
   extremes @14 :List(Extremes);
   batch @15 :List(BatchTensor);
+  watch @16 :Watch;  # Since version 2.
 }

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "formats/error.h"
 #include "formats/text.h"
@@ -97,14 +98,16 @@ void ChunkReader::unpack(const Bytes& packed, std::span<std::byte> into,
 std::vector<uint64_t> ChunkReader::unpack_trace() const {
   const auto limit = static_cast<uint64_t>(limits_.trace_bytes);
   if (trailer_.packed_size > limit)
-    fail(over_limit("its trace", "bytes", trailer_.packed_size, limit));
+    fail(over_limit("its trace", "bytes", trailer_.packed_size, limit, "trace"));
   const auto packed =
       read_packed(trace_offset_, trailer_.packed_size, trailer_.checksum, "its trace");
   if (trailer_.size % sizeof(uint64_t) != 0 ||
       trailer_.size != ZSTD_getFrameContentSize(packed.data(), packed.size())) {
     fail("its trace has the wrong size. The file is damaged.");
   }
-  if (trailer_.size > limit) fail(over_limit("its trace", "bytes", trailer_.size, limit));
+  if (trailer_.size > limit) fail(over_limit("its trace", "bytes", trailer_.size, limit, "trace"));
+  if (std::cmp_greater(trailer_.size, most_unpacked(std::ssize(packed), limits_.expansion)))
+    fail(over_expansion("its trace", limits_.expansion, "expansion"));
   std::vector<uint64_t> words(trailer_.size / sizeof(uint64_t));
   unpack(packed, std::as_writable_bytes(std::span(words)), "its trace");
   return words;
@@ -127,7 +130,7 @@ void ChunkReader::set_chunks(const std::vector<container::Chunk>& chunks) {
   }
   if (offset != trace_offset_) fail("it has bytes that belong to no chunk. The file is damaged.");
   if (stream_size_ > limits_.tensor_bytes) {
-    fail(over_limit("its tensor data", "bytes", stream_size_, limits_.tensor_bytes));
+    fail(over_limit("its tensor data", "bytes", stream_size_, limits_.tensor_bytes, "tensors"));
   }
   for (size_t index = 0; index < entries_.size(); ++index) (void)read_chunk(index);
 }

@@ -14,7 +14,7 @@ using Magic = std::array<char, 8>;
 // As in PNG, a transfer that converts line endings or strips the high bit spoils the magic number.
 constexpr Magic kMagic = {'\x89', 'T', 'R', 'P', '\r', '\n', '\x1a', '\n'};
 constexpr Magic kEndMagic = {'T', 'R', 'P', '-', 'E', 'N', 'D', '\n'};
-constexpr uint64_t kVersion = 1;
+constexpr uint64_t kVersion = 2;
 constexpr int64_t kChunkSize = 1 << 20;
 
 struct Header {

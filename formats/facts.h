@@ -18,7 +18,9 @@ constexpr std::string_view kProgram = "program";
 constexpr std::string_view kDirectory = "directory";
 constexpr std::string_view kStandardLibrary = "standard_library";  // Python's folder for it.
 constexpr std::string_view kRank = "rank";
+constexpr std::string_view kJob = "job";  // SLURM's id for it.
 constexpr std::string_view kThreads = "threads";
+constexpr std::string_view kWatchesNan = "watches_nan";  // Present under `record --nan`.
 
 // The set-up.
 constexpr std::string_view kTorch = "torch";
@@ -26,6 +28,12 @@ constexpr std::string_view kPython = "python";
 constexpr std::string_view kPlatform = "platform";
 constexpr std::string_view kCpuCapability = "cpu_capability";
 constexpr std::string_view kCuda = "cuda";
+constexpr std::string_view kHip = "hip";
+constexpr std::string_view kDebugBuild = "debug_build";
+constexpr std::string_view kSystem = "system";  // The distribution.
+constexpr std::string_view kLibc = "libc";
+constexpr std::string_view kProcessor = "processor";
+constexpr std::string_view kPackages = "packages";  // "numpy==2.1.0 triton==3.6.0"
 
 // CUDA, at the failure. Versions are the libraries' own numbers: 13000 is CUDA 13.0.
 constexpr std::string_view kGpu = "gpu";

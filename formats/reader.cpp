@@ -15,13 +15,16 @@
 namespace torchrepro {
 namespace {
 
+// No item that the writer makes is this many times larger in memory than in the message.
+constexpr size_t kMostGrowth = 8;
+
 std::string text(capnp::Text::Reader in) { return {in.cStr(), in.size()}; }
 
 // Turns the trace message into plain values, enforcing the rules that capture.capnp states.
 class Decoder {
  public:
-  Decoder(std::shared_ptr<ChunkReader> file, const Limits& limits)
-      : file_(std::move(file)), limits_(limits) {}
+  Decoder(std::shared_ptr<ChunkReader> file, const Limits& limits, size_t trace_bytes)
+      : file_(std::move(file)), limits_(limits), room_(kMostGrowth * trace_bytes) {}
 
   Capture decode(schema::Capture::Reader in) {
     file_->set_chunks(get_all<container::Chunk>(in.getChunks()));
@@ -30,9 +33,10 @@ class Decoder {
     }
     capture_.operators = get_all<Operator>(in.getOperators());
     capture_.storages = get_all<Storage>(in.getStorages());
+    claim<Frame>(in.getFrames().size());
     for (const auto frame : in.getFrames()) capture_.frames.push_back(get(frame));
-    within("its trace", "ops", in.getOps().size(), limits_.ops);
-    for (const auto op : in.getOps()) capture_.ops.push_back(get(op));
+    within("its trace", "ops", in.getOps().size(), limits_.ops, "ops");
+    capture_.ops = get_all<Op>(in.getOps());
     return std::move(capture_);
   }
 
@@ -41,14 +45,23 @@ class Decoder {
     if (!holds) file_->fail(fmt::format("its trace has {}. The file is damaged.", otherwise));
   }
 
-  void within(const std::string& subject, const std::string& unit, uint64_t found,
-              int64_t limit) const {
-    if (std::cmp_greater(found, limit)) file_->fail(over_limit(subject, unit, found, limit));
+  void within(const std::string& subject, const std::string& unit, uint64_t found, int64_t limit,
+              std::string_view name) const {
+    if (std::cmp_greater(found, limit)) file_->fail(over_limit(subject, unit, found, limit, name));
+  }
+
+  // Items may take no room at all in a message, and still need theirs in memory.
+  template <typename Item>
+  size_t claim(size_t count) {
+    require(count <= room_ / sizeof(Item), "more items than its bytes can hold");
+    room_ -= count * sizeof(Item);
+    return count;
   }
 
   template <typename Item, typename List>
   std::vector<Item> get_all(List in) {
     std::vector<Item> items;
+    items.reserve(claim<Item>(in.size()));
     for (const auto item : in) items.push_back(get(item));
     return items;
   }
@@ -66,7 +79,7 @@ class Decoder {
   }
 
   [[nodiscard]] Shape shape(capnp::List<int64_t>::Reader in) const {
-    within("a tensor", "dimensions", in.size(), limits_.rank);
+    within("a tensor", "dimensions", in.size(), limits_.rank, "rank");
     Shape values;
     for (const int64_t value : in) {
       require(value >= 0, "a negative size or stride");
@@ -100,7 +113,9 @@ class Decoder {
     return {identifier(in.getType()), in.getIndex()};
   }
 
-  Storage get(schema::Storage::Reader in) { return {get(in.getDevice()), in.getAlignment()}; }
+  Storage get(schema::Storage::Reader in) {
+    return {get(in.getDevice()), in.getAlignment(), in.getWeight()};
+  }
 
   View get(schema::View::Reader in) {
     View view{in.getStorage(),        dtype(in.getDtype()), in.getOffset(),  shape(in.getSizes()),
@@ -119,7 +134,7 @@ class Decoder {
     }
     overflow |= __builtin_mul_overflow(end, info(view.dtype).size, &end);
     require(!overflow, "a tensor whose size overflows");
-    within("a tensor", "bytes", extent(view).end, limits_.tensor_bytes);
+    within("a tensor", "bytes", extent(view).end, limits_.tensor_bytes, "tensors");
     return view;
   }
 
@@ -146,7 +161,7 @@ class Decoder {
       case schema::Value::SPARSE: return {get(in.getSparse())};
       case schema::Value::OPAQUE: return {Opaque{text(in.getOpaque())}};
       case schema::Value::LIST: {
-        within("an argument", "levels of lists", ++nesting_, limits_.nesting);
+        within("an argument", "levels of lists", ++nesting_, limits_.nesting, "nesting");
         Value list{get_all<Value>(in.getList())};
         --nesting_;
         return list;
@@ -172,8 +187,8 @@ class Decoder {
 
   Frame get(schema::Frame::Reader in) {
     require(in.getCaller() <= capture_.frames.size(), "a stack that loops");
-    return {in.getCaller(), text(in.getFile()), text(in.getFunction()),
-            in.getLine(),   text(in.getText()), in.getInstalled()};
+    return {in.getCaller(),     text(in.getFile()), text(in.getFunction()), in.getLine(),
+            text(in.getText()), in.getInstalled(),  text(in.getModule())};
   }
 
   Snapshot get(schema::Snapshot::Reader in) {
@@ -231,11 +246,16 @@ class Decoder {
     op.snapshots = get_all<Snapshot>(in.getSnapshots());
     op.extremes = get_all<Extremes>(in.getExtremes());
     op.batch = get_all<BatchTensor>(in.getBatch());
+    op.watch = {enumerator(in.getWatch().getKind(), Watch::Kind::kPassesOn),
+                in.getWatch().getInArgument(), in.getWatch().getSlot()};
+    require(!op.watch.in_argument || op.watch.slot < op.arguments.size(),
+            "a watch on an argument that does not exist");
     return op;
   }
 
   std::shared_ptr<ChunkReader> file_;
   Limits limits_;
+  size_t room_;
   Capture capture_;
   int64_t nesting_ = 0;
 };
@@ -252,7 +272,8 @@ Capture read_capture(Descriptor file, const std::string& name, const Limits& lim
     options.nestingLimit = static_cast<int>(std::min<int64_t>(2 * limits.nesting + 16, 1024));
     capnp::FlatArrayMessageReader message(
         {reinterpret_cast<const capnp::word*>(words.data()), words.size()}, options);
-    return Decoder(reader, limits).decode(message.getRoot<schema::Capture>());
+    return Decoder(reader, limits, words.size() * sizeof(uint64_t))
+        .decode(message.getRoot<schema::Capture>());
   } catch (const kj::Exception&) {
     reader->fail("its trace is malformed. The file is damaged.");
   }

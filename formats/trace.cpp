@@ -1,5 +1,7 @@
 #include "formats/trace.h"
 
+#include <algorithm>
+
 namespace torchrepro {
 namespace {
 
@@ -26,6 +28,18 @@ void for_each_write(const Capture& capture, const Op& op, const ViewVisitor& vis
     for_each_view(op.arguments, [&](const View& view) { handed_back |= view == result; });
     if (!handed_back) visit(result);
   });
+}
+
+std::vector<View> reads_of(const Capture& capture, const Op& op) {
+  std::vector<View> views;
+  for_each_read(capture, op, [&](const View& view) { views.push_back(view); });
+  return views;
+}
+
+std::vector<View> writes_of(const Capture& capture, const Op& op) {
+  std::vector<View> views;
+  for_each_write(capture, op, [&](const View& view) { views.push_back(view); });
+  return views;
 }
 
 const Operator& operator_of(const Capture& capture, const Op& op) {
@@ -64,6 +78,10 @@ Device device_of(const Capture& capture, const Op& op) {
   return found;
 }
 
+bool uses_only_cpu(const Capture& capture) {
+  return std::ranges::all_of(capture.storages, &Device::is_cpu, &Storage::device);
+}
+
 std::string fact(const Capture& capture, std::string_view key) {
   const auto found = capture.facts.find(key);
   return found == capture.facts.end() ? std::string() : found->second;
@@ -76,6 +94,40 @@ const Frame* source_of(const Capture& capture, const Op& op) {
     id = frame.caller;
   }
   return nullptr;
+}
+
+std::vector<const Frame*> stack_of(const Capture& capture, const Op& op) {
+  std::vector<const Frame*> stack;
+  for (uint32_t id = op.forward_frame != 0 ? op.forward_frame : op.frame; id != 0;
+       id = stack.back()->caller) {
+    stack.push_back(&capture.frames[id - 1]);
+  }
+  return stack;
+}
+
+std::string module_of(const Capture& capture, const Op& op) {
+  for (const Frame* frame : stack_of(capture, op)) {
+    if (!frame->module.empty()) return frame->module;
+  }
+  return "";
+}
+
+Capture keep_ops(const Capture& capture, const std::vector<size_t>& ops) {
+  Capture kept{capture.facts, {}, {}, capture.frames, {}};
+  std::map<uint32_t, uint32_t> operators;
+  std::map<uint32_t, uint32_t> storages;
+  const auto renumber = [](uint32_t& id, auto& numbers, const auto& from, auto& to) {
+    const auto [entry, added] = numbers.try_emplace(id, to.size());
+    if (added) to.push_back(from[id]);
+    id = entry->second;
+  };
+  for (const size_t index : ops) {
+    Op& op = kept.ops.emplace_back(capture.ops[index]);
+    renumber(op.operator_id, operators, capture.operators, kept.operators);
+    for_each_view_in_op(
+        op, [&](View& view) { renumber(view.storage, storages, capture.storages, kept.storages); });
+  }
+  return kept;
 }
 
 }  // namespace torchrepro

@@ -25,6 +25,7 @@ struct Device {
 struct Storage {
   Device device;
   uint8_t alignment = 0;  // Its address modulo 256: kernels pick code paths by it.
+  bool weight = false;    // It holds a leaf tensor that requires a gradient.
 };
 
 // COO has the parts (indices, values); the other layouts have (compressed, plain, values).
@@ -110,6 +111,20 @@ struct Frame {
   int line = 0;
   std::string text;
   bool installed = false;  // In an installed package or the standard library.
+  std::string module;      // If this frame calls an nn.Module, its path: "model.encoder.embed".
+};
+
+// Marks the op of a shrunk case that fails by giving a NaN or an inf, and not by an error.
+struct Watch {
+  enum class Kind : uint8_t {
+    kNone,
+    kMakes,     // The output is worse than any input.
+    kPassesOn,  // An input and the output are both not finite.
+  };
+
+  Kind kind = Kind::kNone;
+  bool in_argument = false;  // Else the output is a result.
+  uint32_t slot = 0;
 };
 
 struct Op {
@@ -129,6 +144,7 @@ struct Op {
   std::vector<Snapshot> snapshots;
   std::vector<Extremes> extremes;
   std::vector<BatchTensor> batch;
+  Watch watch;
 };
 
 struct Capture {
@@ -171,6 +187,10 @@ void for_each_read(const Capture& capture, const Op& op, const ViewVisitor& visi
 // Visits the arguments that the op writes to, and its results.
 void for_each_write(const Capture& capture, const Op& op, const ViewVisitor& visit);
 
+// The same, as lists.
+std::vector<View> reads_of(const Capture& capture, const Op& op);
+std::vector<View> writes_of(const Capture& capture, const Op& op);
+
 const Operator& operator_of(const Capture& capture, const Op& op);
 
 // "aten::add.Tensor"
@@ -184,10 +204,21 @@ const Value* find_argument(const Capture& capture, const Op& op, std::string_vie
 // The accelerator that the op ran on, or else the CPU.
 Device device_of(const Capture& capture, const Op& op);
 
+bool uses_only_cpu(const Capture& capture);
+
 // The fact with this key, or an empty text.
 std::string fact(const Capture& capture, std::string_view key);
 
 // The user's own innermost frame for an op; for a backward op, that of its forward op.
 const Frame* source_of(const Capture& capture, const Op& op);
+
+// That stack as a whole, the innermost frame first.
+std::vector<const Frame*> stack_of(const Capture& capture, const Op& op);
+
+// The path of the innermost module on that stack, or an empty text.
+std::string module_of(const Capture& capture, const Op& op);
+
+// Only these ops, as they are, with the storages and operators that they name.
+Capture keep_ops(const Capture& capture, const std::vector<size_t>& ops);
 
 }  // namespace torchrepro

@@ -115,6 +115,7 @@ class Encoder {
   static void put(schema::Storage::Builder out, const Storage& storage) {
     put(out.initDevice(), storage.device);
     out.setAlignment(storage.alignment);
+    out.setWeight(storage.weight);
   }
 
   static void put(schema::View::Builder out, const View& view) {
@@ -171,6 +172,7 @@ class Encoder {
     out.setLine(frame.line);
     out.setText(text(frame.text));
     out.setInstalled(frame.installed);
+    if (!frame.module.empty()) out.setModule(text(frame.module));
   }
 
   void put(schema::Snapshot::Builder out, const Snapshot& snapshot) {
@@ -209,6 +211,11 @@ class Encoder {
     put_all(out.initSnapshots(op.snapshots.size()), op.snapshots);
     put_all(out.initExtremes(op.extremes.size()), op.extremes);
     put_all(out.initBatch(op.batch.size()), op.batch);
+    if (op.watch.kind == Watch::Kind::kNone) return;
+    auto watch = out.initWatch();
+    watch.setKind(static_cast<schema::Watch::Kind>(op.watch.kind));
+    watch.setInArgument(op.watch.in_argument);
+    watch.setSlot(op.watch.slot);
   }
 
   ChunkWriter& chunks_;

@@ -26,51 +26,40 @@ Snapshot snapshot_of(View view, replayer::Memory& memory) {
 void cut_here(const Capture& capture, const Subset& ops, const ReplayOptions& options, Depth depth,
               int answer) {
   replayer::Progress progress;
-  const auto target = replayer::enter_mode(capture, options.mode).value_or(c10::kCPU);
+  const auto target = replayer::enter_mode(capture, options).value_or(c10::kCPU);
   replayer::Machine machine(capture, options, depth, target, progress);
   Capture edited = capture;
   std::map<uint32_t, replayer::CertaintyMap> provided;  // By the kept ops and their snapshots.
   const auto provide = [&](const View& view) {
     provided[view.storage].set(view, Certainty::kExact);
   };
-  for (size_t index = 0; index <= ops.back(); ++index) {
-    machine.prepare(index);
-    if (Op& op = edited.ops[index]; std::ranges::binary_search(ops, index)) {
-      op.snapshots.clear();
-      op.extremes.clear();
-      op.batch.clear();
-      for_each_read(capture, op, [&](const View& view) {
-        if (is_known(provided[view.storage].worst(view))) return;
-        if (depth == Depth::kEverything) machine.memory().fill_missing(view, /*seeded=*/true);
-        op.snapshots.push_back(snapshot_of(view, machine.memory()));
-        if (ops.size() > 1) provide(view);
-      });
-      for_each_write(capture, op, provide);
+  const auto cut = [&](size_t index) {
+    Op& op = edited.ops[index];
+    op.snapshots.clear();
+    op.extremes.clear();
+    op.batch.clear();
+    for_each_read(capture, op, [&](const View& view) {
+      if (is_known(provided[view.storage].worst(view))) return;
+      if (depth == Depth::kEverything) machine.memory().fill_missing(view, /*seeded=*/true);
+      op.snapshots.push_back(snapshot_of(view, machine.memory()));
+      if (ops.size() > 1) provide(view);
+    });
+    for_each_write(capture, op, provide);
+  };
+  if (ops.size() == 1) {
+    machine.lead_up_to(ops[0], [&](size_t index) { machine.step(index); });
+    cut(ops[0]);
+  } else {
+    for (size_t index = 0; index <= ops.back(); ++index) {
+      machine.prepare(index);
+      if (std::ranges::binary_search(ops, index)) cut(index);
+      if (index < ops.back()) machine.execute(index);
     }
-    if (index < ops.back()) machine.execute(index);
   }
   write_capture(keep_ops(edited, ops), answer);
 }
 
 }  // namespace
-
-Capture keep_ops(const Capture& capture, const Subset& ops) {
-  Capture kept{capture.facts, {}, {}, capture.frames, {}};
-  std::map<uint32_t, uint32_t> operators;
-  std::map<uint32_t, uint32_t> storages;
-  const auto renumber = [](uint32_t& id, auto& numbers, const auto& from, auto& to) {
-    const auto [entry, added] = numbers.try_emplace(id, to.size());
-    if (added) to.push_back(from[id]);
-    id = entry->second;
-  };
-  for (const size_t index : ops) {
-    Op& op = kept.ops.emplace_back(capture.ops[index]);
-    renumber(op.operator_id, operators, capture.operators, kept.operators);
-    for_each_view_in_op(
-        op, [&](View& view) { renumber(view.storage, storages, capture.storages, kept.storages); });
-  }
-  return kept;
-}
 
 std::optional<Capture> cut_out(const Capture& capture, const Subset& ops,
                                const ReplayOptions& options, Depth depth) {

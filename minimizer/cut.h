@@ -7,9 +7,6 @@
 
 namespace torchrepro::minimizer {
 
-// Only these ops, as they are, with the storages and operators that they name.
-Capture keep_ops(const Capture& capture, const Subset& ops);
-
 // These ops, standing alone: a replay at this depth gives them whatever the other ops had made
 // for them, as snapshots of their arguments. What it does not know becomes zeros.
 // Nothing if the replay does not get that far.

@@ -1,10 +1,13 @@
 #include "minimizer/minimize.h"
 
 #include <algorithm>
+#include <array>
 
+#include "diagnosis/birth.h"
 #include "diagnosis/diagnosis.h"
 #include "minimizer/operands.h"
 #include "minimizer/passes/passes.h"
+#include "minimizer/restate.h"
 #include "minimizer/scrub.h"
 
 namespace torchrepro {
@@ -15,15 +18,15 @@ using minimizer::Reducer;
 // After drop_ops, these are repeated until none of them finds anything.
 constexpr void (*kPasses[])(Reducer&) = {
     minimizer::fill_tensors, minimizer::simplify_layouts, minimizer::drop_arguments,
-    minimizer::trim_dims,    minimizer::clear_elements,
+    minimizer::trim_dims,    minimizer::trim_shared_dims, minimizer::clear_elements,
 };
 
 Replay confirm(const Capture& capture, const ReplayOptions& options) {
-  if (options.mode == Mode::kCpu) {
+  if (options.mode == Mode::kCpu && !find_alarm(capture)) {
     if (auto quick = replay(capture, options, Depth::kMoves); quick.failure() != nullptr)
       return quick;
   }
-  return replay(capture, options);
+  return replay_to_cause(capture, options);
 }
 
 ReplayOptions in_mode(ReplayOptions options, Mode mode) {
@@ -31,11 +34,25 @@ ReplayOptions in_mode(ReplayOptions options, Mode mode) {
   return options;
 }
 
+// No one value is healthy for every function.
+bool passes_on_healthy_inputs(const Capture& single, const ReplayOptions& options) {
+  return std::ranges::any_of(std::array{1, 0, 2}, [&](int value) {
+    Capture repaired = single;
+    for (auto& snapshot : repaired.ops[0].snapshots) {
+      if (!is_discrete(snapshot.view.dtype)) snapshot = minimizer::filled(snapshot.view, value);
+    }
+    return std::holds_alternative<Passed>(replay(repaired, options).outcome);
+  });
+}
+
 std::optional<bool> passes_once_repaired(Capture repaired, const Failed& failure,
                                          const ReplayOptions& options) {
+  // Where no value helps, it is the shapes that make the NaN, as in the mean of nothing.
+  if (failure.non_finite && repaired.ops.size() == 1 && passes_on_healthy_inputs(repaired, options))
+    return true;
   if (!failure.offence || repaired.ops.size() != 1) return std::nullopt;
   const auto operand = operand_of(repaired, failure);
-  if (!operand || ops::must_reach_limit(*operand)) return std::nullopt;
+  if (!operand || operand->check->reaches_limit) return std::nullopt;
   const auto valid = static_cast<int>(ops::valid_value(operand->check->rule));
   repaired.ops[0].snapshots.push_back(minimizer::filled(operand->view, valid));
   return std::holds_alternative<Passed>(replay(repaired, options).outcome);
@@ -44,7 +61,9 @@ std::optional<bool> passes_once_repaired(Capture repaired, const Failed& failure
 // Nothing if it was stopped before it had a case that is fit to share.
 std::optional<Minimized> shrink(const Capture& capture, const Replay& first,
                                 const ReplayOptions& options, const Reducer::Control& control) {
-  Reducer reducer(capture, *first.failure(), options, control);
+  auto start = minimizer::restate(capture, *first.failure(), options);
+  if (!start) return std::nullopt;
+  Reducer reducer(std::move(start->capture), std::move(start->failure), options, control);
   minimizer::drop_ops(reducer);
   if (reducer.accepted() == 0) return std::nullopt;
   for (int64_t before = -1; reducer.accepted() > before && !reducer.stopped();) {
@@ -86,7 +105,9 @@ std::variant<Minimized, Replay> minimize(const Capture& capture, const ReplayOpt
     if (is_asked) break;
   }
   first.outcome = Inconclusive{
-      "the failure happens, but could not be cut out of its step before the search ended"};
+      first.failure()->non_finite
+          ? first.failure()->message + ", which cannot be shown by that op alone"
+          : "the failure happens, but could not be cut out of its step before the search ended"};
   return first;
 }
 

@@ -4,25 +4,29 @@
 #include <set>
 #include <utility>
 
-#include "minimizer/cut.h"
 #include "minimizer/numbers.h"
 
 namespace torchrepro::minimizer {
-namespace {
 
-// What the snapshots put in the view. An element that none of them covers is zero.
+bool names_sizes(const std::string& name) {
+  const auto has = [&](const char* part) { return name.find(part) != std::string::npos; };
+  return has("size") || has("shape") || has("lengths") || name == "N" || name == "C" ||
+         name == "HxW";
+}
+
 Snapshot contents(const std::vector<Snapshot>& snapshots, const View& wanted) {
   const View view = without_repeats(wanted);
   const int64_t item = info(view.dtype).size;
   std::vector<const Snapshot*> sources;
   for (const auto& snapshot : snapshots) {
-    if (snapshot.view == view) return snapshot;
+    if (snapshot.view == view) sources.clear();
     if (snapshot.view.storage == view.storage && snapshot.view.dtype == view.dtype &&
         extent(snapshot.view).overlaps(extent(view))) {
       sources.push_back(&snapshot);
     }
   }
   if (sources.empty()) return filled(view, 0);
+  if (sources.size() == 1 && sources[0]->view == view) return *sources[0];
   if (sources.size() == 1 && sources[0]->bytes.size() == item) {
     return {SnapshotKind::kInput, view, sources[0]->bytes};
   }
@@ -39,8 +43,6 @@ Snapshot contents(const std::vector<Snapshot>& snapshots, const View& wanted) {
   }
   return {SnapshotKind::kInput, view, Blob(std::move(bytes))};
 }
-
-}  // namespace
 
 View without_repeats(View view) {
   for (size_t dim = 0; dim < view.sizes.size(); ++dim) {

@@ -5,6 +5,9 @@
 // The tensors of a case that has been cut out, read and edited as plain bytes.
 namespace torchrepro::minimizer {
 
+// Whether an integer argument of this name gives a size.
+bool names_sizes(const std::string& name);
+
 // The view with each expanded dimension cut to one element.
 View without_repeats(View view);
 
@@ -16,6 +19,9 @@ std::optional<int> fill_of(const Snapshot& snapshot);
 
 // All elements in row-major order, also those of a fill.
 Bytes elements_of(const Snapshot& snapshot);
+
+// What the snapshots put in the view, in their order. An element that none covers is zero.
+Snapshot contents(const std::vector<Snapshot>& snapshots, const View& wanted);
 
 // Makes the snapshots of a case's one op hold exactly the elements that its arguments now show.
 void take_snapshots(Capture& single);

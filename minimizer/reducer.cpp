@@ -1,11 +1,26 @@
 #include "minimizer/reducer.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "diagnosis/diagnosis.h"
 #include "formats/text.h"
 #include "ops/shapes.h"
 #include "replayer/judgement.h"
 
 namespace torchrepro::minimizer {
+
+namespace {
+
+// Zeros make NaNs of their own: an overflow must not turn into a division by zero.
+bool same_kind_of_operands(const NonFinite& left, const NonFinite& right) {
+  const auto kind = [](const auto& operand) {
+    return std::pair(operand.second == 0, std::isfinite(operand.second));
+  };
+  return std::ranges::equal(left.operands, right.operands, {}, kind, kind);
+}
+
+}  // namespace
 
 bool same_failure(const Capture& capture, const Failed& failure, const Capture& other_capture,
                   const Failed& other) {
@@ -15,6 +30,8 @@ bool same_failure(const Capture& capture, const Failed& failure, const Capture& 
     return full_name(operator_of(of, of.ops[op]));
   };
   if (name(capture, *failure.op) != name(other_capture, *other.op)) return false;
+  if (failure.non_finite && other.non_finite)
+    return same_kind_of_operands(*failure.non_finite, *other.non_finite);
   const auto operand = operand_of(capture, failure);
   const auto other_operand = operand_of(other_capture, other);
   if (!operand || !other_operand || !failure.offence || !other.offence) {

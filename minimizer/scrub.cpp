@@ -16,9 +16,11 @@ std::string without_paths(std::string_view text) {
 
 Capture scrubbed(const Capture& capture) {
   constexpr std::string_view kKept[] = {
-      facts::kTorch,         facts::kPython,     facts::kCuda, facts::kPlatform,
-      facts::kCpuCapability, facts::kThreads,    facts::kGpu,  facts::kGpuCapability,
-      facts::kCudaDriver,    facts::kCudnnLoaded};
+      facts::kTorch,         facts::kPython,      facts::kCuda,        facts::kPlatform,
+      facts::kCpuCapability, facts::kThreads,     facts::kGpu,         facts::kGpuCapability,
+      facts::kCudaDriver,    facts::kCudnnLoaded, facts::kCudaRuntime, facts::kHip,
+      facts::kDebugBuild,    facts::kSystem,      facts::kLibc,        facts::kProcessor,
+      facts::kPackages};
   constexpr std::string_view kErrors[] = {facts::kReported, facts::kDeviceError};
   Capture clean = capture;
   clean.facts.clear();

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "ops/safety.h"
 #include "replayer/kernel.h"
+#include "replayer/replay.h"
 
 namespace torchrepro::minimizer {
 namespace {
@@ -37,10 +39,20 @@ const Signature::Argument* Signature::find(std::string_view name) const {
   return found == arguments.end() ? nullptr : &*found;
 }
 
+bool may_be_exported(const Operator& op) {
+  try {
+    return ops::is_arithmetic(replayer::find_op(op).schema()) || was_loaded(op);
+  } catch (const replayer::Unavailable&) {
+    return false;
+  }
+}
+
 Signature signature_of(const Capture& capture, const Op& op) {
   const Operator& recorded = operator_of(capture, op);
   const auto& schema = replayer::find_op(recorded).schema();
-  Signature signature{{}, schema.returns().size()};
+  Signature signature;
+  for (const auto& result : schema.returns())
+    signature.result_is_list.push_back(result.type()->kind() == c10::TypeKind::ListType);
   for (const auto& declared : schema.arguments()) {
     auto& argument = signature.arguments.emplace_back();
     auto type = declared.real_type();

@@ -22,11 +22,14 @@ struct Signature {
   };
 
   std::vector<Argument> arguments;
-  size_t result_count = 0;
+  std::vector<bool> result_is_list;  // One for each result.
 
   [[nodiscard]] bool is_optional(size_t recorded_at) const;
   [[nodiscard]] const Argument* find(std::string_view name) const;
 };
+
+// Whether a replay would run the op. A script must not call one that a replay would pass over.
+bool may_be_exported(const Operator& op);
 
 // Throws if this torch lacks the op.
 Signature signature_of(const Capture& capture, const Op& op);

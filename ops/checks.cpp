@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "formats/facts.h"
+#include "formats/text.h"
 #include "ops/names.h"
 
 namespace torchrepro::ops {
@@ -29,6 +31,14 @@ constexpr Check unsafe(Check check) {
   check.unsafe_with = check.operand;
   return check;
 }
+constexpr Check ended_by(int64_t terminator, Check check) {
+  check.terminator = terminator;
+  return check;
+}
+constexpr Check reaching_limit(Check check) {
+  check.reaches_limit = true;
+  return check;
+}
 constexpr Check pooled(std::string_view op, Bound::Kind in) {
   return {op,           "indices", Role::kIndex, Rule::kIndex,
           {in, "self"}, {},        "indices",    /*witnessed=*/false};
@@ -43,7 +53,7 @@ constexpr Check kChecks[] = {
     label("nll_loss2d_forward", {kClassDim, "self"}, "ignore_index"),
     label("nll_loss2d_backward", {kClassDim, "self"}, "ignore_index"),
     label("multi_margin_loss", {kLastDim, "self"}),
-    label("multilabel_margin_loss_forward", {kLastDim, "self"}),
+    ended_by(-1, label("multilabel_margin_loss_forward", {kLastDim, "self"})),
     unsafe({"_ctc_loss", "targets", Role::kLabel, Rule::kIndex, {kLastDim, "log_probs"}}),
     unsafe({"_cudnn_ctc_loss", "targets", Role::kLabel, Rule::kIndex, {kLastDim, "log_probs"}}),
     {"one_hot", "self", Role::kLabel, Rule::kIndex, {kNumber, "num_classes"}},
@@ -89,11 +99,11 @@ constexpr Check kChecks[] = {
             Role::kIndex,
             Rule::kIndex,
             {kNumber, "size"}}),
-    {"_validate_compressed_sparse_indices",
-     "compressed_idx",
-     Role::kValue,
-     Rule::kOffsets,
-     {kNumber, "nnz"}},
+    reaching_limit({"_validate_compressed_sparse_indices",
+                    "compressed_idx",
+                    Role::kValue,
+                    Rule::kOffsets,
+                    {kNumber, "nnz"}}),
     {"_validate_compressed_sparse_indices",
      "plain_idx",
      Role::kIndex,
@@ -107,12 +117,16 @@ constexpr Check kChecks[] = {
     {"multinomial", "self", Role::kProbability, Rule::kDistribution},
 
     {"repeat_interleave", "repeats", Role::kCount, Rule::kNonNegative, {}, {}, "output_size"},
-    {"repeat_interleave", "repeats", Role::kValue, Rule::kTotal, {kNumber, "output_size"}},
+    reaching_limit(
+        {"repeat_interleave", "repeats", Role::kValue, Rule::kTotal, {kNumber, "output_size"}}),
     {"segment_reduce", "lengths", Role::kCount, Rule::kNonNegative},
-    offsets("segment_reduce", "offsets", {kNamedDim, "data"}),
+    offsets("segment_reduce", "offsets", {kNamedDim, "data", "axis"}),
+    {"bincount", "self", Role::kValue, Rule::kNonNegative},
+    {"_pack_padded_sequence", "lengths", Role::kCount, Rule::kNonZero},
     {"poisson", "self", Role::kValue, Rule::kNonNegative},
     {"normal", "std", Role::kValue, Rule::kNonNegative},
     {"_assert_async", "self", Role::kValue, Rule::kNonZero},
+    {"_linalg_check_errors", "info", Role::kValue, Rule::kZero},
 };
 
 // bernoulli(self) has its probabilities where the other overloads have only a shape.
@@ -154,9 +168,7 @@ std::optional<int64_t> limit_of(const Bound& bound, const Capture& capture, cons
     case kFirstDim: return size_at(*view, 0);
     case kLastDim: return size_at(*view, -1);
     case kClassDim: return size_at(*view, view->sizes.size() > 1 ? 1 : 0);
-    case kNamedDim:
-      return size_at(
-          *view, integer(find_argument(capture, op, bound.argument == "data" ? "axis" : "dim")));
+    case kNamedDim: return size_at(*view, integer(find_argument(capture, op, bound.dim)));
     case kPlane:
     case kVolume: {
       const size_t dims = std::min<size_t>(bound.kind == kPlane ? 2 : 3, view->sizes.size());
@@ -171,6 +183,23 @@ std::optional<int64_t> limit_of(const Bound& bound, const Capture& capture, cons
     case kElements: return element_count(view->sizes);
     default: return std::nullopt;
   }
+}
+
+// Hopper and Blackwell multiply bfloat16 groups in one kernel. Where the groups divide a dimension
+// that is contiguous in an operand or in the result, it needs each to start at a multiple of 16
+// bytes (GroupMMCommon.cuh). Other GPUs and dtypes take a loop that accepts any size.
+int64_t group_multiple(const Capture& capture, const Op& op) {
+  const View& left = *find_argument(capture, op, "self")->as<View>();
+  const View& right = *find_argument(capture, op, "mat2")->as<View>();
+  const int64_t major = parse_integer(fact(capture, facts::kGpuCapability)).value_or(0) / 10;
+  if ((major != 9 && major != 10) || info(left.dtype).name != "bfloat16" || left.sizes.size() < 2 ||
+      right.sizes.size() < 2) {
+    return 1;
+  }
+  const bool contiguous = left.sizes.size() == 3    ? true
+                          : right.sizes.size() == 3 ? left.strides[1] != 1
+                                                    : left.strides[1] == 1 || right.strides[1] != 1;
+  return contiguous ? 16 / info(left.dtype).size : 1;
 }
 
 void add_index_list(const Check& check, const Value::List& indices, const View& indexed,
@@ -225,7 +254,8 @@ void add_tensor(const Check& check, const View& view, const Capture& capture, co
   // Without its bound, a label can still be negative.
   if (bounded && !operand.limit && (check.bound.kind != kNumber || check.rule != Rule::kIndex))
     return;
-  if (check.op == "multilabel_margin_loss_forward") operand.exempt = -1;  // It ends a row's labels.
+  if (check.terminator) operand.exempt = check.terminator;
+  if (check.bound.kind == kGroupedDim) operand.multiple = group_multiple(capture, op);
   if (const Value* lengths = find_argument(capture, op, "target_lengths");
       lengths != nullptr && view.sizes.size() == 2) {
     return add_padded(operand, *lengths, operands);
@@ -271,10 +301,6 @@ std::vector<CheckedOperand> checked_operands(const Capture& capture, const Op& o
 
 int64_t valid_value(Rule rule) {
   return rule == Rule::kDistribution || rule == Rule::kNonZero ? 1 : 0;
-}
-
-bool must_reach_limit(const CheckedOperand& operand) {
-  return operand.check->rule == Rule::kTotal || operand.check->operand == "compressed_idx";
 }
 
 bool is_range(Rule rule) { return rule <= Rule::kNonNegative; }

@@ -17,6 +17,7 @@ enum class Rule : uint8_t {
   kNonNegative,   // x >= 0
   kDistribution,  // Finite, x >= 0, and no row is all zero.
   kNonZero,       // x != 0
+  kZero,          // x == 0
   kOffsets,       // 0 <= x <= bound, and never less than the one before
   kMask,          // At most `bound` are true.
   kTotal,         // They add up to the bound.
@@ -29,7 +30,7 @@ struct Bound {
     kFirstDim,  // Of a tensor argument.
     kLastDim,
     kClassDim,  // Dimension 1, or 0 without a batch.
-    kNamedDim,  // The dimension that the argument "dim" names.
+    kNamedDim,  // The dimension that the argument `dim` names.
     kElements,
     kPlane,       // The elements in the last two dimensions.
     kVolume,      // And in the last three.
@@ -38,6 +39,7 @@ struct Bound {
   };
   Kind kind = Kind::kNone;
   std::string_view argument;
+  std::string_view dim = "dim";
 };
 
 // What the operand means to a user, which decides the wording and the advice.
@@ -56,6 +58,8 @@ struct Check {
   // False for indices that the forward op made: they are large and hardly ever wrong, so they are
   // checked only where replay has them anyway.
   bool witnessed = true;
+  std::optional<int64_t> terminator = {};  // One more valid value, whatever the arguments.
+  bool reaches_limit = false;              // The last element must be the limit.
 };
 
 // The rows for an operator, in the order in which its kernel checks them.
@@ -70,6 +74,7 @@ struct CheckedOperand {
   View view;
   std::optional<int64_t> limit;
   std::optional<int64_t> exempt;
+  int64_t multiple = 1;  // Of which every offset but the last must be one.
 };
 
 // Leaves out an operand whose shape or dtype the kernel would refuse before reading it.
@@ -77,9 +82,6 @@ std::vector<CheckedOperand> checked_operands(const Capture& capture, const Op& o
 
 // A value that keeps the rule, in any position.
 int64_t valid_value(Rule rule);
-
-// Whether, beside that, the last element must be the limit.
-bool must_reach_limit(const CheckedOperand& operand);
 
 // Whether the smallest and the largest element decide the rule.
 bool is_range(Rule rule);

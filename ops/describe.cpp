@@ -79,9 +79,6 @@ constexpr std::string_view kIgnoreSelf[] = {
     "new_full",      "_new_zeros_with_same_feature_meta",
 };
 
-// A collective fills its tensors after it has returned, and declares none of it.
-constexpr std::string_view kCollectives[] = {"c10d::", "_c10d_functional::", "symm_mem::"};
-
 // Arguments that, at zero or false, turn a random op into a plain one.
 constexpr std::string_view kRandomSwitches[] = {"dropout_p", "dropout", "train", "training"};
 
@@ -111,9 +108,7 @@ Effect effect_of(const c10::OperatorHandle& op) {
 
 Access access_of(const Operator& op, const c10::Argument& argument) {
   if (op.effect == Effect::kView) return kShapeOnly;
-  if (std::ranges::any_of(kCollectives, [&](auto space) { return op.name.starts_with(space); })) {
-    return kWrite;
-  }
+  if (is_collective(op.name)) return kWrite;  // It declares none of its writes.
   const auto name = table_name(op.name);
   for (const auto& row : kAccesses) {
     if (row.op == name && row.parameter == argument.name()) return row.access;

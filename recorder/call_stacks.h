@@ -2,6 +2,7 @@
 
 #include <c10/util/flat_hash_map.h>
 
+#include <mutex>
 #include <span>
 
 #include "recorder/journal.h"
@@ -17,15 +18,17 @@ class CallStacks {
   CallStacks(Journal& journal, FrameSource source) : journal_(journal), source_(source) {}
 
   // The innermost frame of this thread, or 0 if there is none or no room to define it.
-  uint32_t current();
+  // `lock` guards this object. It is let go while new frames are described, which may take the GIL.
+  uint32_t current(std::unique_lock<std::mutex>& lock);
 
  private:
-  uint32_t define(std::span<const RawFrame> frames);
+  uint32_t define(std::vector<RawFrame> frames, std::unique_lock<std::mutex>& lock);
 
   Journal& journal_;
   FrameSource source_;
   ska::flat_hash_map<uint64_t, uint32_t> ids_;  // By the hash of a frame and all its callers.
   uint32_t last_id_ = 0;
+  bool full_ = false;
   std::array<RawFrame, 128> frames_{};
   RecordBuffer buffer_;
 };

@@ -19,6 +19,8 @@ namespace torchrepro::handover {
 constexpr const char* kSocketVariable = "TORCHREPRO_SOCKET";
 constexpr const char* kMemoryVariable = "TORCHREPRO_MEMORY";
 constexpr const char* kFullVariable = "TORCHREPRO_FULL";
+constexpr const char* kNanVariable = "TORCHREPRO_NAN";
+constexpr const char* kEagerVariable = "TORCHREPRO_EAGER";
 
 enum class Message : char { kJournal = 'J', kExcuse = 'X', kFailed = 'F' };
 

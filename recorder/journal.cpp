@@ -117,7 +117,7 @@ bool Journal::define(journal::Kind kind, std::span<const std::byte> body) {
 }
 
 void Journal::drop_before(uint64_t window, uint64_t position) {
-  header_->first_window = window;
+  header_->first_window = std::max(window, header_->first_window.load());
   while (header_->segments[events_.front()].order < position) {
     header_->segments[events_.front()].order = 0;
     free_.push_back(events_.front());

@@ -13,7 +13,7 @@
 // which stay, and events, whose oldest segments are reused.
 namespace torchrepro::journal {
 
-constexpr uint64_t kMagic = 0x01'4c'4e'52'4a'50'52'54;  // Its top byte is the layout's version.
+constexpr uint64_t kMagic = 0x02'4c'4e'52'4a'50'52'54;  // Its top byte is the layout's version.
 constexpr int64_t kMark = 0x5a5a'1a2d'ed00'5a5a;
 constexpr size_t kMostSegments = 1 << 16;
 
@@ -61,7 +61,7 @@ enum class Kind : uint32_t {
   kFact,        // key, value
   kDeviceName,  // type, name
   kOperator,    // id, name, overload, effect, count, then (name, access) for each parameter
-  kFrame,       // caller, line, file, function
+  kFrame,       // caller, line, file, function, text, module
   kWindow,      // Window
   kBegin,       // Begin, then the arguments
   kEnd,         // op, then the results
@@ -130,6 +130,7 @@ struct Save {
   uint32_t stream;  // Its bytes count once a later mark of this stream has landed; 0 for the host.
   SnapshotKind kind;
   bool shared;  // Something that the tap cannot see may write to this memory.
+  bool weight;
 };
 
 struct Mark {

@@ -37,8 +37,7 @@ at::Tensor generator_state(c10::ArrayRef<c10::IValue> arguments) {
 
 }  // namespace
 
-OpContext context_of(const TappedOp& op, const c10::OperatorHandle& handle,
-                     c10::ArrayRef<c10::IValue> arguments, ThreadState& thread) {
+OpContext context_of(ThreadState& thread) {
   OpContext context;
   // Autograd makes an op's node just before the op gets here.
   const uint64_t nodes_made = at::sequence_number::peek();
@@ -51,6 +50,12 @@ OpContext context_of(const TappedOp& op, const c10::OperatorHandle& handle,
   } else if (made_node) {
     context.node = node_key(at::RecordFunction::currentThreadId(), nodes_made - 1);
   }
+  return context;
+}
+
+OpContext context_of(const TappedOp& op, const c10::OperatorHandle& handle,
+                     c10::ArrayRef<c10::IValue> arguments, ThreadState& thread) {
+  OpContext context = context_of(thread);
   if (op.may_draw && ops::draws_random(handle, arguments)) {
     context.random = true;
     context.random_state = generator_state(arguments);

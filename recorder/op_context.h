@@ -6,7 +6,10 @@
 
 namespace torchrepro::recorder {
 
-// Reads the thread's autograd state and, for a random op, its generator.
+// Reads the thread's autograd state.
+OpContext context_of(ThreadState& thread);
+
+// The same and, for a random op, its generator.
 OpContext context_of(const TappedOp& op, const c10::OperatorHandle& handle,
                      c10::ArrayRef<c10::IValue> arguments, ThreadState& thread);
 

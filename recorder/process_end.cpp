@@ -1,9 +1,13 @@
 #include "recorder/process_end.h"
 
+#include <sys/resource.h>
+
 #include <csignal>
 #include <cstdlib>
 #include <ctime>
 #include <mutex>
+
+#include "formats/text.h"
 
 namespace torchrepro::recorder {
 namespace {
@@ -48,6 +52,12 @@ void note_end(journal::State state, int code) {
   header->failed_at = now.tv_sec * 1'000'000'000 + now.tv_nsec;
   header->code = code;
   header->state = state;
+}
+
+std::string describe_host_peak(int whose) {
+  rusage usage{};
+  ::getrusage(whose, &usage);
+  return "host: " + format_size(usage.ru_maxrss * 1024) + " at the peak";
 }
 
 }  // namespace torchrepro::recorder

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "recorder/journal_layout.h"
 
 namespace torchrepro::recorder {
@@ -10,5 +12,8 @@ void report_end_to(journal::Header* header);
 
 // Sets the journal's final state, unless it has one. Safe in a signal handler.
 void note_end(journal::State state, int code);
+
+// "host: 2.1 GB at the peak", for RUSAGE_SELF or RUSAGE_CHILDREN.
+std::string describe_host_peak(int whose);
 
 }  // namespace torchrepro::recorder

@@ -1,6 +1,7 @@
 #include "recorder/recorder.h"
 
 #include <ATen/Version.h>
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <pthread.h>
 #include <sys/resource.h>
@@ -26,19 +27,24 @@ constexpr std::chrono::seconds kPatienceWithDevice(10);
 int harvester_socket = -1;
 int journal_descriptor = -1;
 
-template <typename Work>
-void with_recording(const Work& work) noexcept {
-  try {
-    const Untapped untapped;
-    if (Recording* recording = active_recording) work(*recording);
-  } catch (const std::exception& error) {
-    give_up(error);
-  }
+// It is used again by the next block, so that a thousand tests cost one journal.
+Recording* last_recording = nullptr;
+Options last_options;
+
+int64_t default_memory(const Options& options) {
+  constexpr int64_t kLean = int64_t{1} << 30;
+  const int64_t machine = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
+  if (options.full) return machine;
+  if (!options.nan) return kLean;
+  const char* ranks = std::getenv("LOCAL_WORLD_SIZE");
+  return std::max(
+      kLean,
+      machine / 4 / std::max<int64_t>(parse_integer(ranks != nullptr ? ranks : "").value_or(1), 1));
 }
 
 // A forked child keeps the tap, but not the journal's memory.
 void forget_in_child() {
-  active_recording = nullptr;
+  active_recording = last_recording = nullptr;
   report_end_to(nullptr);
   thread_state() = {};
   for (int* descriptor : {&harvester_socket, &journal_descriptor}) {
@@ -53,9 +59,7 @@ void put(journal::LastWords::Text& to, std::string_view text, bool keep_end = fa
 }
 
 std::string describe_memory(const std::vector<c10::Device>& devices) {
-  rusage usage{};
-  ::getrusage(RUSAGE_SELF, &usage);
-  auto text = fmt::format("host: {} at the peak", format_size(usage.ru_maxrss * 1024));
+  auto text = describe_host_peak(RUSAGE_SELF);
   for (const auto device : devices) {
     if (const auto use = device::memory_use(device)) {
       text += fmt::format("; {}: {} in tensors, {} at the peak, {} reserved", device.str(),
@@ -110,29 +114,47 @@ void serve_harvester(Recording& recording, bool devices_live) {
 
 }  // namespace
 
-void start(const std::map<std::string, std::string>& facts, FrameSource frames) {
+bool start(Descriptor socket, const Options& options, const Facts& facts, FrameSource frames) {
+  if (is_recording()) return false;
+  const Untapped untapped;
+  if (last_recording != nullptr && last_options == options) {
+    last_recording->restart();
+  } else {
+    const auto thrift = options.full  ? Thrift::kNone
+                        : options.nan ? Thrift::kGenerous
+                                      : Thrift::kLean;
+    last_recording = new Recording(options.memory > 0 ? options.memory : default_memory(options),
+                                   thrift, frames);
+    last_options = options;
+    last_recording->define_fact(facts::kCpuCapability, at::get_cpu_capability());
+    if (options.nan) last_recording->define_fact(facts::kWatchesNan, "1");
+  }
+  for (const auto& [key, value] : facts) last_recording->define_fact(key, value);
+  install_tap();
+  if (!handover::send(socket.get(), handover::Message::kJournal,
+                      last_recording->journal().descriptor())) {
+    throw std::runtime_error("the process that writes captures has gone");
+  }
+  [[maybe_unused]] static const int registered =
+      ::pthread_atfork(nullptr, nullptr, forget_in_child);
+  const Descriptor earlier(std::exchange(harvester_socket, socket.release()));
+  journal_descriptor = last_recording->journal().descriptor();
+  report_end_to(&last_recording->journal().header());
+  active_recording = last_recording;
+  return true;
+}
+
+void start_under_record(const Facts& facts, FrameSource frames) {
   const char* socket_name = std::getenv(handover::kSocketVariable);
-  if (socket_name == nullptr || active_recording != nullptr) return;
+  if (socket_name == nullptr || is_recording()) return;
   Descriptor socket;
   try {
-    const char* memory = std::getenv(handover::kMemoryVariable);
     socket = handover::connect(socket_name);
-    auto recording =
-        std::make_unique<Recording>(parse_size(memory != nullptr ? memory : "1G"),
-                                    std::getenv(handover::kFullVariable) != nullptr, frames);
-    for (const auto& [key, value] : facts) recording->define_fact(key, value);
-    recording->define_fact(facts::kCpuCapability, at::get_cpu_capability());
-    install_tap();
-    if (!handover::send(socket.get(), handover::Message::kJournal,
-                        recording->journal().descriptor())) {
-      throw std::runtime_error("`torchrepro record` has gone");
-    }
-    static const int registered = ::pthread_atfork(nullptr, nullptr, forget_in_child);
-    (void)registered;
-    harvester_socket = socket.release();
-    journal_descriptor = recording->journal().descriptor();
-    report_end_to(&recording->journal().header());
-    active_recording = recording.release();
+    const char* memory = std::getenv(handover::kMemoryVariable);
+    const Options options{memory != nullptr ? parse_size(memory) : 0,
+                          std::getenv(handover::kFullVariable) != nullptr,
+                          std::getenv(handover::kNanVariable) != nullptr};
+    start(Descriptor(::fcntl(socket.get(), F_DUPFD_CLOEXEC, 0)), options, facts, frames);
   } catch (const std::exception& error) {
     // `record` then says it once for all processes, and knows why it has no journal.
     const auto excuse = device::message_of(error);
@@ -143,9 +165,20 @@ void start(const std::map<std::string, std::string>& facts, FrameSource frames) 
   }
 }
 
+bool is_recording() { return active_recording != nullptr; }
+
+void set_fact(const std::string& key, const std::string& value) {
+  with_recording([&](Recording& recording) { recording.define_fact(key, value); });
+}
+
 void finish(int exit_code) {
   active_recording = nullptr;
   note_end(exit_code == 0 ? journal::State::kClean : journal::State::kExited, exit_code);
+}
+
+void note_causes(const std::string& causes) {
+  with_recording(
+      [&](Recording& recording) { put(recording.journal().header().last_words.causes, causes); });
 }
 
 void fail(const Exception& exception) {
@@ -173,7 +206,15 @@ void begin_optimizer() { thread_state().inside_optimizer = true; }
 
 void end_optimizer() {
   thread_state().inside_optimizer = false;
-  with_recording([](Recording& recording) { recording.end_step(); });
+  with_recording([](Recording& recording) { recording.end_step(/*by_optimizer=*/true); });
+}
+
+void end_step() {
+  with_recording([](Recording& recording) { recording.end_step(/*by_optimizer=*/false); });
+}
+
+void hold_window(bool held) {
+  with_recording([&](Recording& recording) { recording.hold_window(held); });
 }
 
 void pause() { ++thread_state().paused; }

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "formats/file.h"
+
 namespace at {
 class Tensor;
 }
@@ -16,24 +18,45 @@ namespace torchrepro::recorder {
 
 // A place in running code, cheap to take and to compare.
 struct RawFrame {
-  const void* code;
-  uint64_t place;  // The instruction, mixed with whatever tells this code from an earlier one here.
+  const void* code;  // Or the object that the code is a method of.
+  uint64_t place;    // The instruction, mixed with whatever else tells this frame from another.
 };
 
 struct SourceLine {
   std::string file;
   std::string function;
   int32_t line = 0;
+  std::string text;    // Only for code that is in no file, such as a notebook's cell.
+  std::string module;  // The module that it calls. With a leading dot, within the enclosing one.
 };
 
-// How to read the calling thread's own stack. Neither function may take the GIL.
+// How to read the calling thread's own stack. `walk` may not take the GIL; `describe` may.
 struct FrameSource {
   size_t (*walk)(RawFrame* innermost_first, size_t capacity) = nullptr;
-  SourceLine (*describe)(const RawFrame& frame) = nullptr;
+  SourceLine (*describe)(size_t depth) = nullptr;
 };
 
-// Hands a new journal to the harvester that the environment names, and starts to record.
-void start(const std::map<std::string, std::string>& facts, FrameSource frames);
+using Facts = std::map<std::string, std::string>;
+
+struct Options {
+  int64_t memory = 0;  // 0 leaves it to us.
+  bool full = false;
+  bool nan = false;
+
+  bool operator==(const Options&) const = default;
+};
+
+// Hands a journal to the harvester at the other end of this socket, and starts to record.
+// Unlike the rest, it throws if it cannot. Returns false if a recording runs already.
+bool start(Descriptor socket, const Options& options, const Facts& facts, FrameSource frames);
+
+// The same for the `torchrepro record` that the environment names, if it names one.
+void start_under_record(const Facts& facts, FrameSource frames);
+
+bool is_recording();
+
+// Adds a fact that was not known at the start, or replaces one.
+void set_fact(const std::string& key, const std::string& value);
 
 // Ends the recording of a process that has finished with this exit code.
 void finish(int exit_code);
@@ -47,12 +70,21 @@ struct Exception {
 // Ends the recording, and returns once the harvester has read what it still needs.
 void fail(const Exception& exception);
 
+// The job asks to exit while it handles exceptions with these messages.
+void note_causes(const std::string& causes);
+
 // Warns once, and stops recording for good.
 void give_up(const std::exception& error) noexcept;
 
 // Brackets an optimizer's step on this thread.
 void begin_optimizer();
 void end_optimizer();
+
+// Ends a step, unless an optimizer has ended one since the last call.
+void end_step();
+
+// While it is held, a new batch does not end the window: its gradients belong to the same step.
+void hold_window(bool held);
 
 // Brackets work on this thread that is not part of the step, such as loading data. May nest.
 void pause();

@@ -48,11 +48,11 @@ std::optional<c10::Device> accelerator_of(const std::vector<Use>& uses,
 
 }  // namespace
 
-Recording::Recording(int64_t memory, bool save_everything, FrameSource frames)
+Recording::Recording(int64_t memory, Thrift thrift, FrameSource frames)
     : journal_(memory),
       queue_(journal_),
       windows_(journal_, queue_),
-      saver_(journal_, queue_, save_everything),
+      saver_(journal_, queue_, thrift),
       encoder_(journal_, storages_),
       stacks_(journal_, frames) {
   cut(Cut::kStart);
@@ -93,8 +93,15 @@ bool Recording::has_window() {
   return !frozen_ && windows_.current() != 0;
 }
 
-void Recording::end_step() {
+void Recording::hold_window(bool held) {
   const std::lock_guard lock(mutex_);
+  window_held_ = held;
+}
+
+void Recording::end_step(bool by_optimizer) {
+  const std::lock_guard lock(mutex_);
+  window_held_ = false;
+  if (std::exchange(optimizer_stepped_, by_optimizer) && !by_optimizer) return;
   // An optimizer that wraps another ends right after it: that is one step.
   if (std::exchange(serial_at_step_, last_serial_) == last_serial_) return;
   ++step_;
@@ -103,7 +110,8 @@ void Recording::end_step() {
 
 void Recording::begin_batch() {
   const std::lock_guard lock(mutex_);
-  if (!std::exchange(awaits_batch_, false) && last_serial_ != serial_at_cut_) cut(Cut::kBatch);
+  if (!std::exchange(awaits_batch_, false) && last_serial_ != serial_at_cut_ && !window_held_)
+    cut(Cut::kBatch);
 }
 
 void Recording::label_batch(const std::vector<BatchPart>& parts) {
@@ -181,6 +189,15 @@ void Recording::disown_writes(const TappedOp& op, const std::vector<Use>& uses) 
   }
 }
 
+void Recording::disown(const std::vector<at::Tensor>& tensors, bool batches_too) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& tensor : tensors) {
+    if (!is_plain(*tensor.unsafeGetTensorImpl())) continue;
+    Tracked* tracked = storages_.find(tensor.storage().unsafeGetStorageImpl());
+    if (tracked != nullptr && (batches_too || !tracked->from_loader)) storages_.renew(*tracked);
+  }
+}
+
 void Recording::skip_op(const TappedOp& op, c10::ArrayRef<c10::IValue> arguments) {
   const std::lock_guard lock(mutex_);
   storages_.sweep();
@@ -189,16 +206,13 @@ void Recording::skip_op(const TappedOp& op, c10::ArrayRef<c10::IValue> arguments
 
 void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> arguments,
                          const OpContext& context, OpenOp& open) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
+  const uint32_t frame = frozen_ ? 0 : stacks_.current(lock);
   const bool recordable = has_window() && define(op);
-  journal::Begin begin{++last_serial_,
-                       step_,
-                       context.node,
-                       op.id,
-                       recordable ? stacks_.current() : 0,
-                       0,
-                       context.phase,
-                       static_cast<uint8_t>(c10::get_default_dtype_as_scalartype()),
+  journal::Begin begin{++last_serial_, step_,
+                       context.node,   op.id,
+                       frame,          0,
+                       context.phase,  static_cast<uint8_t>(c10::get_default_dtype_as_scalartype()),
                        context.random};
   const auto& uses = encoder_.put(buffer_.start(begin), arguments);
   const auto accelerator = accelerator_of(uses, arguments);
@@ -316,6 +330,25 @@ std::vector<c10::Device> Recording::freeze() {
   const std::lock_guard lock(mutex_);
   if (!std::exchange(frozen_, true)) windows_.close();
   return queue_.devices();
+}
+
+void Recording::restart() {
+  const std::lock_guard lock(mutex_);
+  auto& header = journal_.header();
+  auto& words = header.last_words;
+  for (auto* text : {&words.reported, &words.traceback, &words.causes, &words.device_error,
+                     &words.memory, &words.set_up}) {
+    text->front() = '\0';
+  }
+  header.failed_at = 0;
+  header.ops_dropped = 0;
+  header.state = journal::State::kRunning;
+  storages_.renew_all();
+  windows_.disown();
+  frozen_ = optimizer_stepped_ = window_held_ = false;
+  serial_at_step_ = last_serial_;
+  step_ = 0;
+  cut(Cut::kStart);
 }
 
 c10::Storage Recording::unchanged(const journal::Version& version) {

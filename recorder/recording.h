@@ -34,7 +34,7 @@ struct OpenOp {
 // the GIL.
 class Recording {
  public:
-  Recording(int64_t memory, bool save_everything, FrameSource frames);
+  Recording(int64_t memory, Thrift thrift, FrameSource frames);
 
   [[nodiscard]] Journal& journal() { return journal_; }
   void define_fact(std::string_view key, std::string_view value);
@@ -49,12 +49,20 @@ class Recording {
   // For an op that is not recorded: what it writes must not replay as if it had not run.
   void skip_op(const TappedOp& op, c10::ArrayRef<c10::IValue> arguments);
 
-  void end_step();
+  // For memory that was written where the tap could not see. Without `batches_too`, the tensors of
+  // a batch are taken to be untouched.
+  void disown(const std::vector<at::Tensor>& tensors, bool batches_too);
+
+  void end_step(bool by_optimizer);
+  void hold_window(bool held);
   void begin_batch();
   void label_batch(const std::vector<BatchPart>& parts);
 
   // After this the journal's records no longer change. Returns the devices that were used.
   std::vector<c10::Device> freeze();
+
+  // Begins anew, with nothing known of what the process did in between.
+  void restart();
 
   // The storage, if it is alive and nothing has written to it since that version.
   c10::Storage unchanged(const journal::Version& version);
@@ -84,6 +92,8 @@ class Recording {
   uint64_t last_serial_ = 0;
   uint64_t serial_at_step_ = 0;
   int64_t step_ = 0;
+  bool optimizer_stepped_ = false;  // Since the job last ended a step by itself.
+  bool window_held_ = false;
   Phase last_phase_ = Phase::kForward;
 
   // About the open window.

@@ -29,6 +29,13 @@ journal::Region region_of(const c10::TensorImpl& tensor) {
   return tensor.is_cpu() ? tight_region(geometry) : dense_region(extent(geometry));
 }
 
+bool is_weight(const c10::TensorImpl& impl) {
+  if (!impl.requires_grad()) return false;
+  using Handle = c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
+  const at::TensorBase tensor(Handle::reclaim_copy(const_cast<c10::TensorImpl*>(&impl)));
+  return (tensor.is_view() ? tensor._base() : tensor).is_leaf();
+}
+
 bool holds(const journal::Region& saved, const journal::Region& wanted) {
   return saved == wanted ||
          (saved.size() == saved.run && saved.begin <= wanted.begin && wanted.end() <= saved.end());
@@ -42,6 +49,10 @@ void Saver::begin_window() {
   const auto earned = static_cast<int64_t>(length.count() * kBytesPerSecondOfStep);
   const int64_t bytes = std::min(std::max(earned, kLeastBytes), journal_.capacity() / 8);
   bytes_left_ = {std::min(kWitnessBytes, journal_.capacity() / 8), bytes, bytes};
+  if (thrift_ == Thrift::kGenerous) {
+    bytes_left_[static_cast<size_t>(Priority::kBatch)] = journal_.capacity() / 16;
+    bytes_left_[static_cast<size_t>(Priority::kState)] = journal_.capacity() / 6;
+  }
   refilled_ = false;
   const int64_t job_ops = queue_.job_ops() - std::exchange(job_ops_before_, queue_.job_ops());
   launch_limit_ = queue_.launches() + std::max(kLeastLaunches, job_ops / kJobOpsPerLaunch);
@@ -50,8 +61,9 @@ void Saver::begin_window() {
 bool Saver::can_afford(int64_t size, bool on_host, Priority priority) const {
   if (on_host && size <= kNegligible) return true;
   if (size > journal_.room(need_of(priority))) return false;
-  if (everything_) return true;
-  const bool may_launch = priority != Priority::kState || queue_.launches() < launch_limit_;
+  if (thrift_ == Thrift::kNone) return true;
+  const bool may_launch =
+      thrift_ != Thrift::kLean || priority != Priority::kState || queue_.launches() < launch_limit_;
   return size <= bytes_left_[static_cast<size_t>(priority)] && (on_host || may_launch);
 }
 
@@ -86,7 +98,8 @@ bool Saver::save(uint64_t op, Tracked& tracked, const c10::TensorImpl& tensor, P
   wanted &= on_host || stream != 0;
   const bool derived = is_covered(tracked, tensor) || (tracked.derived && !shared);
   const auto kind = derived ? SnapshotKind::kDerived : SnapshotKind::kInput;
-  const journal::Save record{op, tracked.version(), region, stream, kind, shared};
+  const journal::Save record{
+      op, tracked.version(), region, stream, kind, shared, !derived && is_weight(tensor)};
   if (!journal_.append(journal::Kind::kSave, std::as_bytes(std::span(&record, 1)))) return false;
   if (region.size() == region.run) tracked.covered.add({region.begin, region.end()});
   if (!wanted) return false;

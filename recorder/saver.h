@@ -11,14 +11,19 @@ namespace torchrepro::recorder {
 // Why bytes are wanted, most important first. Each has a budget of its own in every window.
 enum class Priority : uint8_t { kWitness, kBatch, kState };
 
+enum class Thrift : uint8_t {
+  kLean,      // Budgets that follow the step's length, so that recording can stay on.
+  kGenerous,  // As much as lets the journal hold two steps.
+  kNone,      // Only the size of the journal limits it.
+};
+
 // Copies tensor bytes into the journal while the window's budgets last. What it leaves out it
 // notes, so that the harvester can ask for it if the process outlives its failure.
 // Not thread-safe.
 class Saver {
  public:
-  // With `everything`, only the size of the journal limits it.
-  Saver(Journal& journal, DeviceQueue& queue, bool everything)
-      : journal_(journal), queue_(queue), everything_(everything) {}
+  Saver(Journal& journal, DeviceQueue& queue, Thrift thrift)
+      : journal_(journal), queue_(queue), thrift_(thrift) {}
 
   // Sets the budgets from what the job did in the window that has ended.
   void begin_window();
@@ -35,7 +40,7 @@ class Saver {
 
   Journal& journal_;
   DeviceQueue& queue_;
-  bool everything_;
+  Thrift thrift_;
   std::array<int64_t, 3> bytes_left_{};
   bool refilled_ = false;
   int64_t launch_limit_ = 0;

@@ -45,6 +45,10 @@ void StorageTable::renew(Tracked& tracked) {
   tracked.window = 0;
 }
 
+void StorageTable::renew_all() {
+  for (const auto& [storage, tracked] : index_) renew(*tracked);
+}
+
 void StorageTable::follow_move(const c10::StorageImpl* storage) {
   if (Tracked* tracked = find(storage)) tracked->data = address_of(*storage);
 }

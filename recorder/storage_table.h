@@ -65,6 +65,8 @@ class StorageTable {
   // Makes it a storage that has never been seen.
   void renew(Tracked& tracked);
 
+  void renew_all();
+
   // Accepts that an op has moved the storage's bytes to new memory.
   void follow_move(const c10::StorageImpl* storage);
 

@@ -43,7 +43,7 @@ void tap_new_ops();
 std::atomic<bool> has_new_ops = false;
 
 TappedOp describe_tapped(const c10::OperatorHandle& handle) {
-  static uint32_t last_id = 0;
+  static uint32_t last_id = kLastOwnOp;
   TappedOp op{++last_id, ops::describe(handle), handle.schema().returns().size()};
   const auto& parameters = op.description.parameters;
   op.witnessed.resize(parameters.size());

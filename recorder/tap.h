@@ -35,6 +35,17 @@ class Untapped {
   bool before_;
 };
 
+// Does the recorder's own work on the recording, if one runs.
+template <typename Work>
+void with_recording(const Work& work) noexcept {
+  try {
+    const Untapped untapped;
+    if (Recording* recording = active_recording) work(*recording);
+  } catch (const std::exception& error) {
+    give_up(error);
+  }
+}
+
 // Puts a kernel in front of every backend op, now and as new ones are defined. There is no
 // way back: deregistering crashes while other threads run ops.
 void install_tap();

@@ -19,6 +19,8 @@
 namespace torchrepro::replayer {
 namespace {
 
+constexpr std::string_view kStarting = "cannot start a process for the replay";
+
 enum ExitCode : uint8_t { kAnswered = 0, kBadInput = 2, kOurError = 3 };
 
 void answer_with(int answer, const std::string& text) {
@@ -31,6 +33,7 @@ void answer_with(int answer, const std::string& text) {
   ::setrlimit(RLIMIT_CORE, &no_core);
   std::signal(SIGINT, SIG_DFL);
   if (quiet) ::dup2(::open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+  ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   ::dup2(STDERR_FILENO, STDOUT_FILENO);  // A kernel's printf must not land in our JSON.
   ExitCode code = kAnswered;
   try {
@@ -48,31 +51,38 @@ void answer_with(int answer, const std::string& text) {
 
 }  // namespace
 
-ChildResult run_in_child(const std::function<void(int answer)>& work, double timeout, bool quiet) {
-  constexpr std::string_view kAction = "cannot start a process for the replay";
-  Descriptor answer(::memfd_create("torchrepro-answer", MFD_CLOEXEC));
-  checked(answer.get(), kAction);
+Child::Child(const std::function<void(int answer)>& work, bool quiet)
+    : answer_(::memfd_create("torchrepro-answer", MFD_CLOEXEC)) {
+  checked(answer_.get(), kStarting);
   std::array<int, 2> ends{};
-  checked(::pipe2(ends.data(), O_CLOEXEC), kAction);
-  const Descriptor ended(ends[0]);
-  Descriptor held_by_child(ends[1]);
+  checked(::pipe2(ends.data(), O_CLOEXEC), kStarting);
+  ended_ = Descriptor(ends[0]);
+  const Descriptor held_by_child(ends[1]);
   std::fflush(nullptr);
-  const auto child = static_cast<pid_t>(checked(::fork(), kAction));
-  if (child == 0) be_child(work, answer.get(), quiet);
-  held_by_child = {};
+  pid_ = static_cast<pid_t>(checked(::fork(), kStarting));
+  if (pid_ == 0) be_child(work, answer_.get(), quiet);
+}
 
-  pollfd watch{ended.get(), POLLIN, 0};
-  const bool finished =
-      ::poll(&watch, 1, static_cast<int>(std::clamp(timeout * 1e3, 0.0, 2e9))) > 0;
-  if (!finished) ::kill(child, SIGKILL);
+Child::~Child() {
+  if (pid_ == 0) return;
+  ::kill(pid_, SIGKILL);
+  TEMP_FAILURE_RETRY(::waitpid(pid_, nullptr, 0));
+}
+
+ChildResult Child::wait(double timeout) {
+  pollfd watch{ended_.get(), POLLIN, 0};
+  if (::poll(&watch, 1, static_cast<int>(std::clamp(timeout * 1e3, 0.0, 2e9))) <= 0)
+    return TimedOut{};
   int status = 0;
-  checked(TEMP_FAILURE_RETRY(::waitpid(child, &status, 0)), kAction);
-  if (!finished) return TimedOut{};
+  const pid_t child = std::exchange(pid_, 0);
+  // One that closes the pipe and goes on must not hold us up. An exit under way keeps its status.
+  ::kill(child, SIGKILL);
+  checked(TEMP_FAILURE_RETRY(::waitpid(child, &status, 0)), kStarting);
   if (WIFSIGNALED(status)) return Crashed{WTERMSIG(status)};
-  if (WEXITSTATUS(status) == kBadInput) throw InputError(read_answer(answer));
-  if (WEXITSTATUS(status) != kAnswered) throw std::runtime_error(read_answer(answer));
-  ::lseek(answer.get(), 0, SEEK_SET);
-  return answer;
+  if (WEXITSTATUS(status) == kBadInput) throw InputError(read_answer(answer_));
+  if (WEXITSTATUS(status) != kAnswered) throw std::runtime_error(read_answer(answer_));
+  ::lseek(answer_.get(), 0, SEEK_SET);
+  return std::move(answer_);
 }
 
 std::string read_answer(const Descriptor& answer) {

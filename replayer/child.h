@@ -16,9 +16,28 @@ struct TimedOut {};
 // A file with what the child wrote, positioned at its start; or why there is none.
 using ChildResult = std::variant<Descriptor, Crashed, TimedOut>;
 
-// Runs `work` in a forked child, and hands it a file in memory for its answer. An exception in the
-// child is thrown again here. Forking is safe since only children run kernels or touch a device.
-ChildResult run_in_child(const std::function<void(int answer)>& work, double timeout, bool quiet);
+// Runs `work` in a forked child, and hands it a file in memory for its answer. Forking is safe
+// since only children run kernels or touch a device. One that is not waited for is killed.
+class Child {
+ public:
+  Child(const std::function<void(int answer)>& work, bool quiet);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  // Call it once. An exception in the child is thrown again here.
+  ChildResult wait(double timeout);
+
+ private:
+  Descriptor answer_;
+  Descriptor ended_;
+  int pid_ = 0;
+};
+
+inline ChildResult run_in_child(const std::function<void(int answer)>& work, double timeout,
+                                bool quiet) {
+  return Child(work, quiet).wait(timeout);
+}
 
 std::string read_answer(const Descriptor& answer);
 

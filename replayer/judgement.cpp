@@ -50,8 +50,11 @@ std::string valid_values(const ops::CheckedOperand& operand) {
     case Rule::kNonNegative: return "0 or more";
     case Rule::kDistribution: return "finite, 0 or more, and not all 0 in a row";
     case Rule::kNonZero: return "anything but 0";
+    case Rule::kZero: return "0";
     case Rule::kOffsets:
-      return fmt::format("0 to {}, and never decrease", operand.limit.value_or(0));
+      return fmt::format(
+          "0 to {}{}, and never decrease", operand.limit.value_or(0),
+          operand.multiple > 1 ? fmt::format(" in steps of {}", operand.multiple) : "");
     case Rule::kMask:
       return fmt::format("true for at most the {} of the source",
                          count_of(operand.limit.value_or(0), "element"));

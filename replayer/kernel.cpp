@@ -110,6 +110,11 @@ c10::OperatorHandle find_op(const Operator& recorded) {
   return *op;
 }
 
+bool has_cpu_kernel(const Operator& recorded) {
+  const auto op = c10::Dispatcher::singleton().findSchema({recorded.name, recorded.overload});
+  return op && op->hasComputedKernelForDispatchKey(c10::DispatchKey::CPU);
+}
+
 c10::Stack build_arguments(const c10::FunctionSchema& schema, const Operator& recorded,
                            const Op& op, const Binder& binder) {
   const auto refuse = [&](const std::string& argument, std::string_view why) {

@@ -16,6 +16,8 @@ struct Unavailable : std::runtime_error {
 // This torch's op of that name. Throws Unavailable.
 c10::OperatorHandle find_op(const Operator& recorded);
 
+bool has_cpu_kernel(const Operator& recorded);
+
 // Where an op's tensors and devices come from.
 struct Binder {
   std::function<at::Tensor(const View&, const Parameter&)> tensor;

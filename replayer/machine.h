@@ -1,18 +1,14 @@
 #pragma once
 
-#include <ATen/core/boxing/KernelFunction.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
 #include <set>
 
-#include "replayer/memory.h"
-#include "replayer/replay.h"
+#include "replayer/ancestry.h"
+#include "replayer/checker.h"
+#include "replayer/launcher.h"
 
 namespace torchrepro::replayer {
-
-namespace cpu_forms {
-struct Form;
-}
 
 // How far a replay has come. It outlives a crash, so it holds no pointer.
 struct Progress {
@@ -25,8 +21,8 @@ struct Progress {
 };
 
 // Sets this process up for a mode, and returns the device to run on if there is one.
-// For a child process only: it may initialise the device.
-std::optional<c10::Device> enter_mode(const Capture& capture, Mode mode);
+// For a child process only: it confines the process, and may initialise the device.
+std::optional<c10::Device> enter_mode(const Capture& capture, const ReplayOptions& options);
 
 // Runs a trace's ops in order, in this process, and judges their failures.
 // For each op in turn, call `prepare` and then `execute`; or call `run` once.
@@ -43,6 +39,18 @@ class Machine {
   // Returns the failure if the op fails in a way that counts.
   std::optional<Failed> execute(size_t index);
 
+  // The same, but keeps the storages that no later op uses.
+  std::optional<Failed> step(size_t index);
+
+  // Prepares each op up to `last`, and has `run` step those before it that it may depend on.
+  // `loaded` sees every op that was prepared.
+  using Visit = std::function<void(size_t op)>;
+  void lead_up_to(size_t last, const Visit& run, const Visit& loaded = {},
+                  Weights weights = Weights::kAsSaved);
+
+  // Runs the op on whatever the memory holds now, and judges nothing. False if it does not run.
+  bool run_again(size_t index);
+
   Memory& memory() { return memory_; }
 
   // Whether, just before this op, a storage turned out to differ from what the ops had left in it.
@@ -57,19 +65,9 @@ class Machine {
   };
 
   void load(size_t index, const Snapshot& snapshot);
-  void plant(const Op& op, const Extremes& extremes);
-  void repair(const ops::CheckedOperand& operand);
-  at::Tensor element_at(const View& view, int64_t index);
   Suspicion check(const Op& op);
-  std::optional<Failed> step(const Op& op);
+  std::optional<Failed> check_alarm(const Op& op);
   void skip(const Op& op);
-  [[nodiscard]] bool same_device_type(const Op& op) const;
-  [[nodiscard]] Certainty certainty_of_inputs(const Op& op) const;
-  [[nodiscard]] Certainty certainty_of_results(const Op& op, Certainty inputs) const;
-  [[nodiscard]] const cpu_forms::Form* form_for(const Op& op) const;
-  c10::Stack launch(const Op& op);
-  bool bind(const Value& recorded, const c10::IValue& result);
-  void keep_results(const Op& op, const c10::Stack& results, Certainty certainty);
   std::optional<std::string> error_once_repaired(const Op& op);
   std::optional<Failed> judge(const Op& op, const std::string& message, Suspicion suspicion,
                               Certainty inputs);
@@ -86,12 +84,12 @@ class Machine {
   c10::Device target_;
   Progress& progress_;
   Memory memory_;
-  bool same_software_;
+  Checker checker_;
+  Launcher launcher_;
   bool device_suspected_;
   bool device_dead_ = false;
   std::string undecided_;
   std::set<std::pair<size_t, uint32_t>> changed_from_outside_;
-  std::vector<View> planted_;
 };
 
 }  // namespace torchrepro::replayer

@@ -71,7 +71,7 @@ at::Tensor host_tensor(const Blob& bytes, DType dtype, const Shape& sizes) {
 Memory::Memory(const Capture& capture, c10::Device target)
     : capture_(capture),
       target_(target),
-      move_host_(std::ranges::all_of(capture.storages, &Device::is_cpu, &Storage::device)),
+      move_host_(uses_only_cpu(capture)),
       slots_(capture.storages.size()),
       last_used_by_(capture.ops.size()) {
   std::vector<bool> seen(slots_.size());
@@ -91,10 +91,9 @@ c10::Device Memory::map(const Device& recorded) const {
 c10::Storage& Memory::storage_of(uint32_t id) {
   Slot& slot = slots_[id];
   if (slot.storage) return slot.storage;
-  const auto& [recorded, alignment] = capture_.storages[id];
-  const auto device = map(recorded);
+  const auto device = map(capture_.storages[id].device);
   slot.storage = device.is_cpu()
-                     ? zeroed_host_storage(slot.size, alignment)
+                     ? zeroed_host_storage(slot.size, capture_.storages[id].alignment)
                      : at::zeros({slot.size}, at::TensorOptions(device).dtype(at::kByte)).storage();
   return slot.storage;
 }
@@ -209,8 +208,15 @@ void Memory::fill(const View& view, const c10::Scalar& value, Certainty certaint
   set_certainty(view, certainty);
 }
 
+void Memory::store(const View& view, const at::Tensor& values) {
+  copy_into(tensor(view), values.to(map(capture_.storages[view.storage].device)));
+  set_certainty(view, Certainty::kExact);
+}
+
+void Memory::release(uint32_t storage) { slots_[storage].storage = {}; }
+
 void Memory::release_after(size_t op) {
-  for (const uint32_t id : last_used_by_[op]) slots_[id].storage = {};
+  for (const uint32_t id : last_used_by_[op]) release(id);
 }
 
 }  // namespace torchrepro::replayer

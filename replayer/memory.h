@@ -39,6 +39,9 @@ class Memory {
   // The elements in row-major order, on the host. Lazy conjugation and negation are not applied.
   Bytes read(const View& view);
 
+  void store(const View& view, const at::Tensor& values);
+
+  void release(uint32_t storage);
   void release_after(size_t op);
 
  private:

@@ -28,9 +28,13 @@ at::Tensor offending(const ops::CheckedOperand& operand, const at::Tensor& value
       return (x == 0).all(-1, /*keepdim=*/true).expand_as(x);
     }
     case Rule::kNonZero: return x == 0;
+    case Rule::kZero: return x != 0;
     case Rule::kOffsets: {
       auto bad = (x < 0) | (x > operand.limit.value_or(0));
-      if (x.dim() > 0 && x.size(-1) > 1) bad.slice(-1, 1) |= x.diff() < 0;
+      if (x.dim() > 0 && x.size(-1) > 1) {
+        bad.slice(-1, 1) |= x.diff() < 0;
+        bad.slice(-1, 0, -1) |= x.slice(-1, 0, -1) % operand.multiple != 0;
+      }
       return bad;
     }
     case Rule::kMask:

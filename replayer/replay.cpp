@@ -1,26 +1,15 @@
 #include "replayer/replay.h"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <csignal>
-#include <filesystem>
 
 #include "device/cuda.h"
-#include "formats/error.h"
 #include "formats/signals.h"
-#include "formats/text.h"
 #include "replayer/machine.h"
-#include "replayer/wire.h"
+#include "replayer/replay_wire.h"
 
 namespace torchrepro {
-
-void to_json(nlohmann::json& /*out*/, const Passed& /*passed*/) {}
-void from_json(const nlohmann::json& /*in*/, Passed& /*passed*/) {}
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Offence, operand, value, position, count)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failed, op, message, offence, certainty, may_crash)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Inconclusive, reason, mode_unavailable, reached_end)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Replay, outcome, device_type)
 
 namespace {
 
@@ -28,7 +17,7 @@ using replayer::Progress;
 
 Replay replay_here(const Capture& capture, const ReplayOptions& options, Depth depth,
                    Progress& progress) {
-  const auto target = replayer::enter_mode(capture, options.mode);
+  const auto target = replayer::enter_mode(capture, options);
   if (!target) {
     return {
         Inconclusive{fmt::format("--mode {} needs a GPU, and this torch finds none on this machine",
@@ -63,14 +52,6 @@ std::string_view name_of(Mode mode) {
 
 std::string_view name_of(Certainty certainty) {
   return certainty == Certainty::kExact ? "exact" : is_known(certainty) ? "approximate" : "unknown";
-}
-
-void load_libraries(const std::vector<std::string>& paths) {
-  for (const auto& path : paths) {
-    if (::dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_GLOBAL) == nullptr) {
-      throw InputError(fmt::format("cannot load {}", printable(::dlerror())));
-    }
-  }
 }
 
 Replay replay(const Capture& capture, const ReplayOptions& options, Depth depth) {

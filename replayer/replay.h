@@ -25,9 +25,9 @@ struct ReplayOptions {
   Mode mode = Mode::kCpu;
   bool recompute = false;
   bool no_cudnn = false;
-  bool custom_ops = false;  // Whether the user has loaded libraries whose ops may be run.
-  bool quiet = false;       // Discards what kernels print.
-  double timeout = 3600;    // In seconds.
+  bool quiet = false;     // Discards what kernels print.
+  double timeout = 3600;  // In seconds.
+  int64_t memory = 0;     // What the child may allocate on the host. 0 is 3/4 of the machine's.
 };
 
 // Ordered from best to worst. The last two are both "unknown" to a user.
@@ -48,6 +48,25 @@ struct Offence {
   std::optional<int64_t> count;  // Of all offending elements, if all were seen.
 };
 
+// A NaN or inf that has done harm. Its position and count are within one tensor of the op.
+struct NonFinite {
+  enum class Source : uint8_t {
+    kUntraced,  // The op is the recorder's alarm: the birth has not been found.
+    kMade,      // By the op.
+    kCameIn,    // From the batch or an older tensor, and the op is the first to compute with it.
+    kReceived,  // From another rank, through the op.
+  };
+
+  Source source = Source::kUntraced;
+  double value = 0;
+  size_t tensor = 0;  // An index into what the op writes if made or received, else into its reads.
+  Shape position;
+  int64_t count = 0;
+  // For an elementwise op, the element of each argument that gave it.
+  std::vector<std::pair<std::string, double>> operands;
+  std::vector<size_t> spread_by;  // The ops between this one and the alarm, in order.
+};
+
 struct Passed {};
 
 struct Failed {
@@ -56,6 +75,7 @@ struct Failed {
   std::optional<Offence> offence;
   Certainty certainty = Certainty::kExact;  // Of the values that decided it.
   bool may_crash = false;  // The kernel gives no error of its own, so the message is ours.
+  std::optional<NonFinite> non_finite;
 };
 
 struct Inconclusive {
@@ -78,6 +98,9 @@ struct Replay {
 
 // Loads libraries that bring a device or custom ops. Throws InputError.
 void load_libraries(const std::vector<std::string>& paths);
+
+// Whether one of those libraries defined the op. No other custom op is ever run.
+bool was_loaded(const Operator& op);
 
 // Runs the trace in a child process, which a kernel may crash or hang without harm to the caller.
 Replay replay(const Capture& capture, const ReplayOptions& options, Depth depth);

@@ -1,23 +1,16 @@
 #include "replayer/survey.h"
 
-#include <algorithm>
-#include <set>
-
-#include "ops/moves.h"
 #include "replayer/certainty_map.h"
+#include "replayer/cpu_forms/forms.h"
+#include "replayer/kernel.h"
+#include "replayer/knowledge.h"
+#include "replayer/sandbox.h"
+#include "replayer/wire.h"
 
 namespace torchrepro {
+namespace {
 
-bool is_portable(const Capture& capture, const Op& op) {
-  std::set<DType> dtypes;
-  for_each_read(capture, op, [&](const View& view) { dtypes.insert(view.dtype); });
-  for_each_write(capture, op, [&](const View& view) { dtypes.insert(view.dtype); });
-  const auto* move = ops::move_of(capture, op);
-  const bool keeps_bits = move != nullptr && (!move->whole_copy || dtypes.size() == 1);
-  return keeps_bits || std::ranges::all_of(dtypes, is_discrete);
-}
-
-std::vector<Certainty> survey(const Capture& capture) {
+std::vector<Certainty> survey_here(const Capture& capture) {
   std::vector<replayer::CertaintyMap> storages(capture.storages.size());
   std::vector<Certainty> inputs;
   for (const auto& op : capture.ops) {
@@ -29,22 +22,29 @@ std::vector<Certainty> survey(const Capture& capture) {
         storages[view.storage].set(view, Certainty::kExact);
       }
     }
-    auto worst = Certainty::kExact;
-    for_each_read(capture, op, [&](const View& view) {
-      worst = std::max(worst, storages[view.storage].worst(view));
-    });
-    inputs.push_back(worst);
-
+    const Operator& recorded = operator_of(capture, op);
     const bool on_cpu = device_of(capture, op).is_cpu();
-    if (operator_of(capture, op).effect != Effect::kCompute || op.ending != Ending::kReturned ||
-        (op.random && (!on_cpu || op.random_state.empty()))) {
-      worst = Certainty::kMissing;
-    } else if (!on_cpu && !is_portable(capture, op)) {
-      worst = std::max(worst, Certainty::kApproximate);
-    }
+    const replayer::Manner manner{
+        on_cpu, on_cpu, !on_cpu && replayer::cpu_forms::find(full_name(recorded)) != nullptr};
+    inputs.push_back(certainty_of_inputs(
+        capture, op, manner, [&](const View& view) { return storages[view.storage].worst(view); }));
+    const bool runs = recorded.effect == Effect::kCompute && op.ending == Ending::kReturned &&
+                      (on_cpu || manner.by_form || replayer::has_cpu_kernel(recorded));
+    const auto worst =
+        runs ? certainty_of_results(capture, op, manner, inputs.back()) : Certainty::kMissing;
     for_each_write(capture, op, [&](const View& view) { storages[view.storage].set(view, worst); });
   }
   return inputs;
+}
+
+}  // namespace
+
+std::vector<Certainty> survey(const Capture& capture, const ReplayOptions& options) {
+  const auto found = replayer::ask_child<std::vector<Certainty>>(options.timeout, [&] {
+    replayer::confine(replayer::Freedom::kArithmetic, options.memory);
+    return survey_here(capture);
+  });
+  return found.value_or(std::vector(capture.ops.size(), Certainty::kMissing));
 }
 
 }  // namespace torchrepro

@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "formats/error.h"
 #include "formats/file.h"
 #include "replayer/child.h"
 
@@ -40,6 +41,25 @@ inline void send_answer(int answer, const nlohmann::json& value) {
 
 inline nlohmann::json receive_answer(const Descriptor& answer) {
   return nlohmann::json::from_msgpack(read_answer(answer));
+}
+
+// What `work` returns in a quiet child. Nothing if that crashes, fails or takes too long.
+template <typename Answer, typename Work>
+std::optional<Answer> ask_child(double timeout, const Work& work) {
+  const auto ended = run_in_child(
+      [&](int answer) {
+        try {
+          send_answer(answer, work());
+        } catch (const InputError&) {
+          throw;
+        } catch (const std::exception&) {
+          send_answer(answer, nullptr);
+        }
+      },
+      timeout, /*quiet=*/true);
+  const auto* answer = std::get_if<Descriptor>(&ended);
+  return answer != nullptr ? receive_answer(*answer).template get<std::optional<Answer>>()
+                           : std::nullopt;
 }
 
 }  // namespace torchrepro::replayer

@@ -21,7 +21,8 @@ def scenarios(request, tmp_path_factory):
         if device not in recorded:
             recorded[device] = {}  # If it fails, it is not run again for each test.
             product = Product(tmp_path_factory.mktemp(device), device)
-            recorded[device] = product.record_scenarios(request.module.SCENARIOS)
+            flags = getattr(request.module, "RECORD_FLAGS", [])
+            recorded[device] = product.record_scenarios(request.module.SCENARIOS, flags)
         return recorded[device]
 
     return captures

@@ -1,6 +1,7 @@
 """Runs the installed `torchrepro` as a user does, in a scratch folder."""
 
 import functools
+import importlib.util
 import json
 import os
 import subprocess
@@ -11,6 +12,8 @@ TESTS = Path(__file__).parent
 CORPUS = TESTS.parent / "corpus"
 PROGRAMS = TESTS / "programs"
 BIN = Path(sys.executable).parent
+BUILD = TESTS.parent / "build"
+TORCH = Path(importlib.util.find_spec("torch").origin).parent
 DEVICES = ["cpu", "simgpu"]
 EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 125}
 
@@ -73,12 +76,23 @@ class Product:
         (capture,) = self.captures()
         return capture
 
-    def record_scenarios(self, program):
+    def record_scenarios(self, program, flags=()):
         """See programs/scenarios.py. Returns the capture of each scenario, by its name."""
-        result = self.record("python", PROGRAMS / program, self.device)
+        result = self.record("python", PROGRAMS / program, self.device, flags=flags)
         assert result.returncode == 0, result.stderr
         assert "torchrepro: warning" not in result.stderr
         return {path.name.rpartition("-step")[0]: path for path in self.captures()}
+
+    def run_cpp(self, source):
+        """Compiles an exported program against libtorch, and runs it. It must fail."""
+        built = self.run("ccache", "g++", "-std=c++20", "-c", source, "-isystem", TORCH / "include")
+        assert built.returncode == 0, built.stderr
+        libraries = [f"-L{TORCH / 'lib'}", f"-Wl,-rpath,{TORCH / 'lib'}", "-ltorch_cpu", "-lc10"]
+        linked = self.run("g++", "repro.o", "-o", "repro", *libraries)
+        assert linked.returncode == 0, linked.stderr
+        result = self.run("./repro")
+        assert result.returncode == 1
+        return result
 
     def json(self, *arguments, exits=0):
         result = self.run("torchrepro", *arguments, "--json")

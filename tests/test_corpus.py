@@ -3,63 +3,100 @@
 import ast
 import json
 import math
+import os
 import re
+import shutil
 from pathlib import Path
 
 import pytest
+import torchrepro
 from product import CORPUS, DEVICES, line_of
 
 EXPECTED = json.loads((CORPUS / "expected.json").read_text())
+# A dtype, samples joined end to end, and a limit that left the tensors as a Python list.
+WITHOUT_SAMPLES = {"seed_bool_target", "embedding_bag_range", "generate_multinomial"}
+ADVICE = {
+    "bce_target_two": "Scale the targets to 0 to 1",
+    "bert_label_minus_one": "ignore_index=-1",
+    "gpt2_pad_token": "resize_token_embeddings",
+    "nan_adam_half": "Keep the weights in float32",
+    "seed_bool_target": ".long()",
+    "seed_gru_label": "from 1 to 10, subtract 1",
+    "seg_void_255": "ignore_index=255",
+}
 
 
-def programs(kind):
+def programs(*kinds):
     return [
         (name, device)
         for name, expected in EXPECTED.items()
-        if expected["kind"] == kind
+        if expected["kind"] in kinds
         for device in (["cpu"] if expected.get("cpu_only") else DEVICES)
     ]
 
 
 def assert_same_fault(failure, expected):
     assert failure["op"].removeprefix("aten::") in expected["ops"]
-    assert re.search(expected["message"], failure["message"])
+    assert re.search(expected.get("message", ""), failure["message"])
     if "value" in expected:
         assert math.isclose(failure["value"], expected["value"], rel_tol=0.01)
         assert failure["limit"] == expected.get("limit")
 
 
-@pytest.mark.parametrize(("name", "device"), programs("op_error"))
-def test_fault_is_found_and_shrunk(product, name, device):
-    program, expected = CORPUS / f"{name}.py", EXPECTED[name]
-    culprit = line_of(program, "# culprit")
-    recorded = product.use(device).record("python", program, device)
-    assert recorded.returncode == 1
-    assert f"{name}.py:{culprit}  " in recorded.stderr.partition("torchrepro: step")[2]
-    product.env.pop("PYTHONPATH", None)  # The capture must open without the device.
-
-    failure = product.failure(product.capture())
-    assert_same_fault(failure, expected)
-    assert (Path(failure["file"]), failure["line"]) == (program, culprit)
-    for key in {"phase", "step", "position"} & expected.keys():
-        assert failure[key] == expected[key]
-    if expected.get("must_name_samples") or failure["samples"]:
-        assert failure["samples"] == expected["samples"]
-
+def assert_shrinks(product, expected):
     answer = product.json("minimize", product.capture(), "-o", "min")
     assert answer["ops"] == 1
+    inputs = product.json("inspect", "min/min.repro")["ops"][0]["inputs"]
+    assert max(math.prod(tensor["shape"]) for tensor in inputs) <= expected["smallest_elements"]
     assert answer["elements"] <= expected["smallest_elements"] + 4
     assert answer["script_confirmed"]
-    assert answer["repair_passes"] is (True if "value" in expected else None)
+    assert answer["repair_passes"] is not False
+    assert answer["repair_passes"] or "value" not in expected
     assert_same_fault(product.failure("min/min.repro"), expected)
     script = (product.folder / "min" / "repro.py").read_text()
     assert [
         ast.unparse(node) for node in ast.parse(script).body if isinstance(node, ast.Import)
     ] == ["import torch"]
     assert len(script) < 2048
+    assert "torch.ops" not in script
     report = (product.folder / "min" / "report.md").read_text()
     assert script in report
     assert str(CORPUS) not in report
+
+
+@pytest.mark.parametrize(("name", "device"), programs("op_error", "nan"))
+def test_fault_is_found_and_shrunk(product, name, device):
+    program, expected = CORPUS / f"{name}.py", EXPECTED[name]
+    culprit = line_of(program, "# culprit")
+    flags = ["--nan"] if expected["kind"] == "nan" else []
+    recorded = product.use(device).record("python", program, device, flags=flags)
+    assert recorded.returncode == 1
+    report = recorded.stderr.partition("torchrepro: step")[2]
+    assert f"{name}.py:{culprit}  " in report
+    assert ADVICE.get(name, "") in report.partition("  Next  ")[2]
+    product.env.pop("PYTHONPATH", None)  # The capture must open without the device.
+    if kept := os.environ.get("TORCHREPRO_KEEP"):  # For `make test-versions`.
+        shutil.copy(product.capture(), Path(kept) / f"{name}.{device}.repro")
+
+    failure = product.failure(product.capture())
+    assert_same_fault(failure, expected)
+    assert (Path(failure["file"]), failure["line"]) == (program, culprit)
+    for key in {"phase", "step", "position"} & expected.keys():
+        assert failure[key] == expected[key]
+    assert failure["samples"] == (None if name in WITHOUT_SAMPLES else expected.get("samples"))
+    # The search runs on the CPU either way, and a device's capture is the harder start.
+    if device != "cpu" or expected.get("cpu_only"):
+        assert_shrinks(product, expected)
+
+
+@pytest.mark.parametrize(("name", "device"), programs("outside_ops"))
+def test_error_that_no_op_raised_blames_none(product, name, device):
+    assert product.use(device).record("python", CORPUS / f"{name}.py", device).returncode == 1
+    answer = product.replay(product.capture(), outcome="passed")
+    assert EXPECTED[name]["message"] in answer["reported"]
+    capture = torchrepro.load(product.capture())
+    assert "Traceback" in capture.facts["traceback"]
+    assert not capture.batch[0].tensor.is_meta
 
 
 @pytest.mark.parametrize(("name", "device"), programs("healthy"))

@@ -4,10 +4,10 @@ import re
 
 import pytest
 import torch
-from forms.cases import CASES, attention_op
-from product import TESTS
-
-aten = torch.ops.aten
+from forms.cases import CASES
+from product import BUILD
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
 
 # Their results are unknown in a CPU replay, unless the recorder saved them.
 WITHOUT_FORM = re.compile(
@@ -25,7 +25,7 @@ def has_kernel(name, *keys):
 
 @pytest.fixture(scope="module", autouse=True)
 def forms_as_cpu_kernels():
-    torch.ops.load_library(TESTS.parent / "build" / "libforms_as_kernels.so")
+    torch.ops.load_library(BUILD / "libforms_as_kernels.so")
 
 
 def values_and_gradients(function, inputs):
@@ -63,37 +63,49 @@ def test_form_agrees_with_the_real_kernel(name):
     )
 
 
-def attention_results(kind, device):
-    q, k, v = (torch.ones(2, 4, length, 8, device=device) for length in (33, 7, 7))
-    return attention_op(kind, q, k, v, None, False)[:2]
+class AgainstMetaKernels(TorchDispatchMode):
+    """Gives each result of a CUDA-only op the layout of its meta kernel's, as a replay does."""
+
+    def __init__(self):
+        super().__init__()
+        self.compared = set()
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        ours = op(*args, **(kwargs or {}))
+        if "as_kernels.cpp" not in torch._C._dispatch_dump(op.name()):
+            return ours
+        try:
+            on_meta = tree_map_only(torch.Tensor, meta_like, (args, kwargs or {}))
+            theirs = op(*on_meta[0], **on_meta[1])
+        except (NotImplementedError, TypeError):  # It has none, or one that ignores the overload.
+            return ours
+        self.compared.add(op.name())
+        if isinstance(ours, torch.Tensor):
+            return as_recorded(ours, theirs)
+        return tuple(map(as_recorded, ours, theirs))
 
 
-def rnn_results(mode, device):
-    def ones(*sizes):
-        return torch.ones(sizes, device=device)
-
-    rows = 20 if mode == 2 else 15
-    weights, cx = [ones(rows, 4), ones(rows, 5)], ones(1, 2, 5) if mode == 2 else None
-    options = [mode, 5, 0, 1, True, 0.0, True, False, [], None]
-    return aten._cudnn_rnn(ones(2, 3, 4), weights, 2, None, ones(1, 2, 5), cx, *options)[:3]
+def meta_like(tensor):
+    return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="meta")
 
 
-# The replayer lays each result out as it was recorded, so a form need only match the shapes.
-@pytest.mark.parametrize(
-    ("results", "variant"),
-    [
-        (attention_results, "flash"),
-        (attention_results, "efficient"),
-        (attention_results, "cudnn"),
-        (rnn_results, 2),
-        (rnn_results, 3),
-    ],
-)
-def test_shapes_are_those_of_the_meta_kernel(results, variant):
-    ours, theirs = (
-        [result.shape for result in results(variant, device)] for device in ("cpu", "meta")
-    )
-    assert ours == theirs
+def as_recorded(ours, theirs):
+    # A form leaves out what only the real kernel can make, such as a reserve or a seed.
+    if not isinstance(ours, torch.Tensor) or theirs is None or ours.numel() == 0:
+        return ours
+    kept = torch.ops.forms.as_recorded(ours, theirs)
+    assert (kept.shape, kept.stride()) == (theirs.shape, theirs.stride())
+    return kept
+
+
+def test_shapes_and_strides_are_those_of_the_meta_kernels():
+    mode = AgainstMetaKernels()
+    for name in CASES:
+        with mode:
+            laid_out = run(name, "cpu", True)
+        torch.testing.assert_close(laid_out, run(name, "cpu", False), rtol=1e-4, atol=1e-4)
+    print(sorted(mode.compared))
+    assert len(mode.compared) >= 12
 
 
 @pytest.mark.skipif(not torch.backends.cuda.is_built(), reason="this torch lists no CUDA kernels")

@@ -1,13 +1,15 @@
 """What `minimize` leaves, and whether its exports do what they say."""
 
-import importlib.util
-from pathlib import Path
+import os
+import pty
+import signal
 
 import pytest
-from product import CORPUS
+import torch
+import torchrepro
+from product import BUILD, CORPUS
 
 SCENARIOS = "shrinkable.py"
-TORCH = Path(importlib.util.find_spec("torch").origin).parent
 
 
 def minimize(product, capture, *flags):
@@ -29,6 +31,12 @@ def test_only_the_bad_value_and_its_bound_are_left(product, scenarios):
     for text in [str(held), *(path.read_text() for path in product.folder.glob("min/re*"))]:
         for private in ["0.731", "217", str(CORPUS.parent), str(product.folder.parent)]:
             assert private not in text
+    tensors = torchrepro.load(product.folder / "min" / "min.repro").ops[0].inputs()
+    assert (tensors["self"].count_nonzero(), tensors["weight"]) == (0, None)
+    report = (product.folder / "min" / "report.md").read_text()
+    assert "| cpu | fails |\n" in report
+    assert f"PyTorch version: {torch.__version__}\n" in report
+    assert "Libc version: glibc-" in report
 
 
 @pytest.mark.parametrize(
@@ -64,16 +72,7 @@ def test_text_stays_text(product, scenarios):
 )
 def test_cpp_program_compiles_and_fails(product, scenarios, name, message):
     minimize(product, scenarios()[name])
-    built = product.run(
-        "ccache", "g++", "-std=c++20", "-c", "min/repro.cpp", "-isystem", TORCH / "include"
-    )
-    assert built.returncode == 0, built.stderr
-    libraries = [f"-L{TORCH / 'lib'}", f"-Wl,-rpath,{TORCH / 'lib'}", "-ltorch_cpu", "-lc10"]
-    linked = product.run("g++", "repro.o", "-o", "repro", *libraries)
-    assert linked.returncode == 0, linked.stderr
-    result = product.run("./repro")
-    assert result.returncode == 1
-    assert message in result.stderr
+    assert message in product.run_cpp("min/repro.cpp").stderr
 
 
 def test_failure_that_only_the_device_has(product, load_simgpu):
@@ -99,3 +98,27 @@ def test_failure_that_only_the_device_has(product, load_simgpu):
         product.failure("min/min.repro", "--mode", "blocking", *load_simgpu)["op"]
         == "aten::convolution_backward"
     )
+
+
+def test_failure_that_takes_two_ops(product, scenarios):
+    load = ["--load", BUILD / "libcustom_ops.so"]
+    answer = product.json("minimize", scenarios()["two_calls"], "-o", "min", *load)
+    ops = product.json("inspect", "min/min.repro")["ops"]
+    assert [op["op"] for op in ops] == ["faulty::arm", "faulty::fire"]
+    assert [op["inputs"][0]["shape"] for op in ops] == [[3, 1], [3, 1]]
+    assert answer["real_values"] == []
+
+
+def test_ctrl_c_keeps_the_best_so_far_and_a_terminal_shows_progress(product, scenarios):
+    ours, terminal = pty.openpty()
+    command = ["torchrepro", "minimize", scenarios()["many_tries"], "-o", "min"]
+    with product.start(*command, stderr=terminal) as process:
+        shown = b""
+        while b"try 2" not in shown:
+            shown += os.read(ours, 100)
+        process.send_signal(signal.SIGINT)
+        os.close(terminal)
+        out = process.communicate()[0]
+    assert b"] 1 op, " in shown
+    assert (process.returncode, "and then stopped early" in out) == (0, True)
+    assert product.failure("min/min.repro")["op"] == "aten::repeat_interleave"

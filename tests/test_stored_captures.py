@@ -1,17 +1,35 @@
-"""A capture that an earlier release stored still opens, and gives the same answer."""
+"""A capture that an earlier release, a GPU or another torch stored opens, and gives the answer."""
 
 import json
+import math
+import os
+from pathlib import Path
 
 import pytest
 from product import CORPUS
 
 EXPECTED = json.loads((CORPUS / "expected.json").read_text())
-
-
 # Each is named PROGRAM.WHAT.repro, after its program in corpus/.
-@pytest.mark.parametrize("name", sorted(path.name for path in CORPUS.glob("captures/*.repro")))
+STORED = Path(os.environ.get("TORCHREPRO_STORED", CORPUS / "captures"))
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in STORED.glob("*.repro")))
 def test_stored_capture(product, name):
-    failure = product.failure(CORPUS / "captures" / name)
+    failure = product.failure(STORED / name)
     expected = EXPECTED[name.partition(".")[0]]
-    for key in ("step", "value", "limit", "samples"):
+    assert failure["op"].removeprefix("aten::") in expected["ops"]
+    for key in {"phase", "step", "limit"} & expected.keys():
         assert failure[key] == expected[key]
+    if "value" in expected:
+        assert math.isclose(failure["value"], expected["value"], rel_tol=0.01)
+    if expected.get("must_name_samples") or failure["samples"]:
+        assert failure["samples"] == expected["samples"]
+
+
+def test_every_format_version_has_a_stored_capture(product):
+    def version(path):
+        return int.from_bytes(path.read_bytes()[8:16], "little")
+
+    product.json("minimize", CORPUS / "captures" / "seed_gru_label.v1.repro", "-o", "min")
+    newest = version(product.folder / "min" / "min.repro")
+    assert {version(path) for path in CORPUS.glob("captures/*")} == set(range(1, newest + 1))

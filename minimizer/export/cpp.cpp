@@ -76,6 +76,18 @@ class Cpp final : public Language {
                        info(dtype).cpp_name);
   }
 
+  [[nodiscard]] string require_finite(const string& tensor, bool nan_only,
+                                      const string& message) const override {
+    return nan_only
+               ? fmt::format("TORCH_CHECK(!{}.isnan().any().item<bool>(), {});", tensor, message)
+               : fmt::format("TORCH_CHECK({}.isfinite().all().item<bool>(), {});", tensor, message);
+  }
+
+  [[nodiscard]] string for_each(const string& item, const string& list,
+                                const string& statement) const override {
+    return fmt::format("for (const auto& {} : {}) {}", item, list, statement);
+  }
+
   [[nodiscard]] string filled(int value, DType dtype, const Shape& sizes,
                               const string& device) const override {
     return fmt::format("at::{}({}, {})", value == 0 ? "zeros" : "ones", braced(sizes),
@@ -180,7 +192,7 @@ class Cpp final : public Language {
 }  // namespace
 
 string cpp_program(const Minimized& minimized) {
-  auto lines = write_statements(minimized.capture, minimized.device_type, Cpp());
+  auto lines = write_statements(minimized, Cpp());
   const bool on_device = minimized.device_type != "cpu";
   if (on_device) lines.emplace_back("at::accelerator::synchronizeDevice(0);");
   return fmt::format(R"(// Fails with: {} (so it exits with 1)

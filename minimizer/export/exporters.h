@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "diagnosis/comparison.h"
 #include "minimizer/minimize.h"
 
 namespace torchrepro::minimizer {
@@ -15,7 +16,8 @@ std::string python_script(const Minimized& minimized, Spelling spelling);
 std::string cpp_program(const Minimized& minimized);
 
 // Text for an issue tracker. `verified` says whether the script was seen to fail.
-std::string markdown_report(const Minimized& minimized, const std::string& script, bool verified);
+std::string markdown_report(const Minimized& minimized, const Modes& modes,
+                            const std::string& script, bool verified);
 
 // The tensors in which values from the job are left, as "target (1 value)".
 std::vector<std::string> real_values(const Capture& minimized);

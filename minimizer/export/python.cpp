@@ -68,6 +68,17 @@ class Python final : public Language {
     return fmt::format("torch.set_default_dtype(torch.{})", info(dtype).name);
   }
 
+  [[nodiscard]] string require_finite(const string& tensor, bool nan_only,
+                                      const string& message) const override {
+    return nan_only ? fmt::format("assert not {}.isnan().any(), {}", tensor, message)
+                    : fmt::format("assert {}.isfinite().all(), {}", tensor, message);
+  }
+
+  [[nodiscard]] string for_each(const string& item, const string& list,
+                                const string& statement) const override {
+    return fmt::format("for {} in {}:\n    {}", item, list, statement);
+  }
+
   [[nodiscard]] string filled(int value, DType dtype, const Shape& sizes,
                               const string& device) const override {
     return fmt::format("torch.{}({}{})", value == 0 ? "zeros" : "ones",
@@ -155,11 +166,14 @@ class Python final : public Language {
 
 string python_script(const Minimized& minimized, Spelling spelling) {
   const auto& ops = minimized.capture.ops;
-  // The usual functions return less than the ops do, and later ops may need the rest.
+  // The usual functions return less than the ops do, and later lines may need the rest.
+  const bool returns_enough =
+      ops.size() == 1 && (ops[0].watch.kind == Watch::Kind::kNone ||
+                          signature_of(minimized.capture, ops[0]).result_is_list.size() <= 1);
   const Python python(
-      ops.size() == 1 ? spelling : Spelling::kExact,
+      returns_enough ? spelling : Spelling::kExact,
       std::ranges::count(ops, DType::kFloat32, &Op::default_dtype) == std::ssize(ops));
-  auto lines = write_statements(minimized.capture, minimized.device_type, python);
+  auto lines = write_statements(minimized, python);
   if (minimized.device_type != "cpu") {
     lines.push_back(python.filled(0, DType::kFloat32, {1}, minimized.device_type) +
                     ".item()  # Waits for the device.");

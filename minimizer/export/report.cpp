@@ -25,19 +25,40 @@ std::string fenced(const std::string& text, std::string_view language = "text") 
 std::string versions(const Capture& capture) {
   constexpr std::pair<std::string_view, std::string_view> kRows[] = {
       {"PyTorch version", facts::kTorch},
+      {"Is debug build", facts::kDebugBuild},
       {"CUDA used to build PyTorch", facts::kCuda},
-      {"GPU", facts::kGpu},
+      {"ROCM used to build PyTorch", facts::kHip},
+      {"OS", facts::kSystem},
+      {"Libc version", facts::kLibc},
+      {"Python version", facts::kPython},
+      {"Python platform", facts::kPlatform},
+      {"GPU models and configuration", facts::kGpu},
+      {"CUDA runtime version", facts::kCudaRuntime},
       {"CUDA level of the driver", facts::kCudaDriver},
       {"cuDNN version", facts::kCudnnLoaded},
-      {"Python version", facts::kPython},
-      {"Platform", facts::kPlatform},
-      {"CPU capability", facts::kCpuCapability}};
+      {"CPU", facts::kProcessor},
+      {"CPU capability", facts::kCpuCapability},
+      {"Versions of relevant libraries", facts::kPackages}};
   std::string text;
   for (const auto& [label, key] : kRows) {
     if (const auto value = fact(capture, key); !value.empty())
       text += fmt::format("{}: {}\n", label, printable(value));
   }
   return text;
+}
+
+// Only words of ours go into the cells.
+std::string mode_table(const Modes& modes) {
+  std::string table = "| Mode | The shrunk case |\n|---|---|\n";
+  for (const auto& [name, diagnosis] : modes.by_name()) {
+    const auto* open = std::get_if<Inconclusive>(&diagnosis->replay.outcome);
+    table += fmt::format("| {} | {} |\n", name,
+                         diagnosis->replay.failure() != nullptr ? "fails"
+                         : open == nullptr                      ? "passes"
+                         : open->mode_unavailable               ? "not tried: no GPU"
+                                                                : "cannot tell");
+  }
+  return table;
 }
 
 int64_t count_real(const Snapshot& snapshot) {
@@ -73,7 +94,8 @@ std::vector<std::string> real_values(const Capture& minimized) {
   return tensors;
 }
 
-std::string markdown_report(const Minimized& minimized, const std::string& script, bool verified) {
+std::string markdown_report(const Minimized& minimized, const Modes& modes,
+                            const std::string& script, bool verified) {
   const Capture& capture = minimized.capture;
   const Failed& failure = minimized.failure;
   const auto op = failure.op
@@ -93,7 +115,7 @@ std::string markdown_report(const Minimized& minimized, const std::string& scrip
   if (const auto reported = fact(capture, facts::kReported); !reported.empty()) {
     text += "\nThe job in which it was recorded ended with:\n\n" + fenced(reported);
   }
-  return text + "\n### Versions\n\n" + fenced(versions(capture));
+  return text + "\n" + mode_table(modes) + "\n### Versions\n\n" + fenced(versions(capture));
 }
 
 }  // namespace torchrepro::minimizer

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <utility>
 
@@ -19,11 +20,13 @@ constexpr std::string_view kReserved[] = {"from", "lambda", "in",      "is",    
 
 class Writer {
  public:
-  Writer(const Capture& capture, const std::string& device_type, const Language& language)
+  Writer(const Capture& capture, const Failed& failure, const std::string& device_type,
+         const Language& language)
       : capture_(capture),
+        failure_(failure),
         language_(language),
         device_type_(device_type == "cpu" ? "" : device_type),
-        all_on_host_(std::ranges::all_of(capture.storages, &Device::is_cpu, &Storage::device)),
+        all_on_host_(uses_only_cpu(capture)),
         sizes_(capture.storages.size()) {
     for (const auto& op : capture.ops) {
       for_each_view_in_op(op, [&](const View& view) {
@@ -33,7 +36,9 @@ class Writer {
   }
 
   std::vector<std::string> write() && {
-    for (const auto& op : capture_.ops) write(op);
+    for (const auto& op : capture_.ops) {
+      if (may_be_exported(operator_of(capture_, op))) write(op);
+    }
     return std::move(lines_);
   }
 
@@ -173,15 +178,43 @@ class Writer {
     for (const auto& argument : signature.arguments)
       arguments.push_back(expression(argument.value, argument));
     const auto call = language_.call(operator_of(capture_, op), signature, arguments);
-    if (op.results.empty()) return lines_.push_back(language_.discard(call));
-    const auto name = fresh("result");
-    lines_.push_back(language_.assign(name, call));
-    for (size_t i = 0; i < op.results.size(); ++i) {
-      name_results(op.results[i], signature.result_count == 1 ? name : language_.result(name, i));
+    const bool watched = op.watch.kind != Watch::Kind::kNone && failure_.non_finite;
+    std::vector<std::string> results;
+    if (op.results.empty() && (!watched || op.watch.in_argument)) {
+      lines_.push_back(language_.discard(call));
+    } else {
+      const auto name = fresh("result");
+      lines_.push_back(language_.assign(name, call));
+      const size_t count = signature.result_is_list.size();
+      for (size_t i = 0; i < count; ++i)
+        results.push_back(count == 1 ? name : language_.result(name, i));
+    }
+    for (size_t i = 0; i < std::min(op.results.size(), results.size()); ++i)
+      name_results(op.results[i], results[i]);
+    if (watched) write_watch(op, signature, results);
+  }
+
+  void write_watch(const Op& op, const Signature& signature,
+                   const std::vector<std::string>& results) {
+    // An inf that turns into a NaN, as in a mask, is no fault of its own.
+    const bool nan_only =
+        op.watch.kind == Watch::Kind::kMakes && std::isnan(failure_.non_finite->value);
+    const auto require = [&](const std::string& values) {
+      return language_.require_finite(values, nan_only, string_literal(failure_.message));
+    };
+    const size_t slot = op.watch.slot;
+    if (op.watch.in_argument) {
+      for_each_view(op.arguments[slot],
+                    [&](const View& view) { lines_.push_back(require(tensor(view, "output"))); });
+    } else if (signature.result_is_list.at(slot)) {
+      lines_.push_back(language_.for_each("item", results[slot], require("item")));
+    } else {
+      lines_.push_back(require(results[slot]));
     }
   }
 
   const Capture& capture_;
+  const Failed& failure_;
   const Language& language_;
   std::string device_type_;
   bool all_on_host_;
@@ -207,9 +240,8 @@ constexpr EnumeratorNames kMemoryFormats[] = {{"contiguous_format", "MemoryForma
 
 }  // namespace
 
-std::vector<std::string> write_statements(const Capture& capture, const std::string& device_type,
-                                          const Language& language) {
-  return Writer(capture, device_type, language).write();
+std::vector<std::string> write_statements(const Minimized& minimized, const Language& language) {
+  return Writer(minimized.capture, minimized.failure, minimized.device_type, language).write();
 }
 
 std::string shortest_digits(double value, DType dtype) {

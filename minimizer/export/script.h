@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "minimizer/minimize.h"
 #include "minimizer/numbers.h"
 #include "minimizer/signature.h"
 
@@ -23,6 +24,10 @@ class Language {
   [[nodiscard]] virtual std::string discard(const std::string& value) const = 0;
   [[nodiscard]] virtual std::string set(Settings bit, bool on) const = 0;
   [[nodiscard]] virtual std::string set_default_dtype(DType dtype) const = 0;
+  [[nodiscard]] virtual std::string require_finite(const std::string& tensor, bool nan_only,
+                                                   const std::string& message) const = 0;
+  [[nodiscard]] virtual std::string for_each(const std::string& item, const std::string& list,
+                                             const std::string& statement) const = 0;
 
   [[nodiscard]] virtual std::string filled(int value, DType dtype, const Shape& sizes,
                                            const std::string& device) const = 0;
@@ -51,9 +56,8 @@ class Language {
 };
 
 // The statements that make the case's inputs and run its ops. Every accelerator of the capture
-// becomes `device_type`.
-std::vector<std::string> write_statements(const Capture& capture, const std::string& device_type,
-                                          const Language& language);
+// becomes the one that it was shrunk on.
+std::vector<std::string> write_statements(const Minimized& minimized, const Language& language);
 
 // The fewest digits that give this value back in this dtype. It must be finite.
 std::string shortest_digits(double value, DType dtype);

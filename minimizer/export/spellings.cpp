@@ -49,10 +49,31 @@ constexpr Functional kFunctionals[] = {
      {"indices", "weight", "offsets"},
      kBagKeywords},
     {"one_hot", "one_hot", {"self", "num_classes"}},
+    {"_softmax", "softmax", {"self", "dim"}},
+    {"_log_softmax", "log_softmax", {"self", "dim"}},
 };
 
 // Ops for which torch.<name>, or the method of that name, takes what the schema takes.
-constexpr std::string_view kAsInSchema[] = {"add",
+constexpr std::string_view kAsInSchema[] = {"argmax",
+                                            "atan2",
+                                            "clone",
+                                            "kthvalue",
+                                            "logsumexp",
+                                            "max",
+                                            "min",
+                                            "std",
+                                            "var",
+                                            "xlogy",
+                                            "acos",
+                                            "asin",
+                                            "atanh",
+                                            "log10",
+                                            "log1p",
+                                            "log2",
+                                            "mean",
+                                            "reciprocal",
+                                            "sum",
+                                            "add",
                                             "addcdiv",
                                             "addcmul",
                                             "addmm",
@@ -94,6 +115,10 @@ constexpr std::string_view kAsInSchema[] = {"add",
                                             "take",
                                             "topk",
                                             "where"};
+
+// Ops that a person calls as a method, with the arguments of the schema.
+constexpr std::pair<std::string_view, std::string_view> kMethods[] = {
+    {"_to_copy", "to"}, {"expand", "expand"}, {"view", "view"}};
 
 std::string spell_functional(const Functional& row, const Signature& signature,
                              const std::vector<std::string>& arguments) {
@@ -155,6 +180,15 @@ std::optional<std::string> usual_spelling(const Operator& op, const Signature& s
   if (full_name(op) == "aten::index.Tensor" ||
       (full_name(op) == "aten::index_put_" && arguments[3] == "False")) {
     return spell_indexing(signature, arguments);
+  }
+  if (name.starts_with("linalg_"))
+    return fmt::format("torch.linalg.{}({})", name.substr(7),
+                       argument_list(signature, arguments, 0));
+  if (name.starts_with("_foreach_"))
+    return fmt::format("torch.{}({})", op.name.substr(6), argument_list(signature, arguments, 0));
+  for (const auto& [known, method] : kMethods) {
+    if (known == name)
+      return fmt::format("{}.{}({})", arguments[0], method, argument_list(signature, arguments, 1));
   }
   if (std::ranges::count(kAsInSchema, name) == 0) return std::nullopt;
   if (op.name.ends_with('_'))

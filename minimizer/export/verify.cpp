@@ -13,8 +13,7 @@
 #include "device/device.h"
 #include "formats/signals.h"
 #include "formats/text.h"
-#include "minimizer/export/exporters.h"
-#include "replayer/child.h"
+#include "replayer/sandbox.h"
 
 namespace torchrepro::minimizer {
 namespace {
@@ -22,12 +21,14 @@ namespace {
 constexpr double kPatience = 300;
 
 // Runs the script from standard input, and writes how it ended and what it printed to `answer`.
-void run_python(const std::string& python, const std::string& script, int answer) {
+void run_python(const std::string& python, const std::string& script, int answer,
+                replayer::Freedom freedom, int64_t memory) {
   const Descriptor input(::memfd_create("repro.py", MFD_CLOEXEC));
   write_fully(input.get(), std::as_bytes(std::span(script)));
   ::lseek(input.get(), 0, SEEK_SET);
   ::dup2(input.get(), STDIN_FILENO);
   ::dup2(answer, STDERR_FILENO);
+  replayer::confine(freedom, memory);
   // -P keeps the current folder, which a stranger's files may be in, off the import path.
   const std::array<const char*, 4> arguments = {python.c_str(), "-P", "-", nullptr};
   pid_t child = 0;
@@ -43,10 +44,7 @@ void run_python(const std::string& python, const std::string& script, int answer
 }
 
 // Empty if the script fails as it should.
-std::string doubt_about(const std::string& script, const Minimized& minimized,
-                        const std::string& python) {
-  const auto ended = replayer::run_in_child([&](int answer) { run_python(python, script, answer); },
-                                            kPatience, /*quiet=*/true);
+std::string doubt_about(const replayer::ChildResult& ended, const Minimized& minimized) {
   const auto* answer = std::get_if<Descriptor>(&ended);
   if (answer == nullptr) return "it was stopped before it ended";
   const std::string printed = replayer::read_answer(*answer);
@@ -71,15 +69,24 @@ std::string doubt_about(const std::string& script, const Minimized& minimized,
 
 }  // namespace
 
-CheckedScript checked_script(const Minimized& minimized, const std::string& python) {
-  CheckedScript script;
-  for (const auto spelling : {Spelling::kUsual, Spelling::kExact}) {
-    auto text = python_script(minimized, spelling);
-    if (text == script.text) break;
-    script = {text, doubt_about(text, minimized, python)};
-    if (script.doubt.empty()) break;
-  }
-  return script;
+ScriptCheck::ScriptCheck(const Minimized& minimized, std::string python, int64_t memory)
+    : minimized_(minimized), python_(std::move(python)), memory_(memory) {
+  start(Spelling::kUsual);
+}
+
+void ScriptCheck::start(Spelling spelling) {
+  script_ = python_script(minimized_, spelling);
+  const auto freedom =
+      minimized_.device_type == "cpu" ? replayer::Freedom::kScript : replayer::Freedom::kDevice;
+  run_.emplace([&](int answer) { run_python(python_, script_, answer, freedom, memory_); },
+               /*quiet=*/true);
+}
+
+CheckedScript ScriptCheck::finish() {
+  CheckedScript script{script_, doubt_about(run_->wait(kPatience), minimized_)};
+  if (script.doubt.empty() || python_script(minimized_, Spelling::kExact) == script_) return script;
+  start(Spelling::kExact);
+  return {script_, doubt_about(run_->wait(kPatience), minimized_)};
 }
 
 }  // namespace torchrepro::minimizer

@@ -2,7 +2,8 @@
 
 #include <string>
 
-#include "minimizer/minimize.h"
+#include "minimizer/export/exporters.h"
+#include "replayer/child.h"
 
 namespace torchrepro::minimizer {
 
@@ -11,8 +12,22 @@ struct CheckedScript {
   std::string doubt;  // Why it was not seen to fail as the case does. Empty if it was.
 };
 
-// Writes the script in the most readable spelling that fails as the case does when this Python
-// runs it in a fresh process.
-CheckedScript checked_script(const Minimized& minimized, const std::string& python);
+// Finds the most readable spelling of the script that fails as the case does when this Python runs
+// it in a fresh, confined process. The first such process starts at once.
+class ScriptCheck {
+ public:
+  ScriptCheck(const Minimized& minimized, std::string python, int64_t memory);
+
+  CheckedScript finish();
+
+ private:
+  void start(Spelling spelling);
+
+  const Minimized& minimized_;
+  std::string python_;
+  int64_t memory_;
+  std::string script_;
+  std::optional<replayer::Child> run_;
+};
 
 }  // namespace torchrepro::minimizer

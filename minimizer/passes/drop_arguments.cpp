@@ -1,15 +1,34 @@
-#include "minimizer/cut.h"
 #include "minimizer/operands.h"
 #include "minimizer/passes/passes.h"
+#include "minimizer/search.h"
 #include "minimizer/signature.h"
 
 namespace torchrepro::minimizer {
 namespace {
 
-bool attempt_with(Reducer& reducer, Capture candidate, size_t argument, Value value) {
-  candidate.ops[0].arguments[argument] = std::move(value);
+bool attempt_edited(Reducer& reducer, Capture candidate) {
   take_snapshots(candidate);
   return reducer.attempt(keep_ops(candidate, {0}));
+}
+
+// With `in_step`, every other list of the same length loses the same items, as in a foreach op.
+void shorten_list(Reducer& reducer, size_t argument, bool in_step) {
+  const Capture before = reducer.best();
+  const auto* list = before.ops[0].arguments[argument].as<Value::List>();
+  if (list == nullptr || list->size() < 2 || list->back().as<View>() == nullptr) return;
+  reduce_subset(list->size(), [&](const Subset& kept) {
+    Capture candidate = before;
+    auto& arguments = candidate.ops[0].arguments;
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      auto* items = arguments[i].as<Value::List>();
+      if (items == nullptr || items->size() != list->size() || (i != argument && !in_step))
+        continue;
+      Value::List shorter;
+      for (const size_t item : kept) shorter.push_back((*items)[item]);
+      *items = std::move(shorter);
+    }
+    return !kept.empty() && attempt_edited(reducer, std::move(candidate));
+  });
 }
 
 }  // namespace
@@ -17,18 +36,14 @@ bool attempt_with(Reducer& reducer, Capture candidate, size_t argument, Value va
 void drop_arguments(Reducer& reducer) {
   if (reducer.best().ops.size() != 1) return;
   for (size_t i = 0; i < reducer.best().ops[0].arguments.size(); ++i) {
-    const Capture before = reducer.best();
-    const Value& argument = before.ops[0].arguments[i];
-    if (argument.as<View>() != nullptr && signature_of(before, before.ops[0]).is_optional(i)) {
-      attempt_with(reducer, before, i, {});
+    Capture candidate = reducer.best();
+    Value& argument = candidate.ops[0].arguments[i];
+    if (argument.as<View>() != nullptr &&
+        signature_of(candidate, candidate.ops[0]).is_optional(i)) {
+      argument = {};
+      attempt_edited(reducer, std::move(candidate));
     }
-    const auto* list = argument.as<Value::List>();
-    if (list == nullptr || list->size() < 2 || list->back().as<View>() == nullptr) continue;
-    reduce_subset(list->size(), [&](const Subset& kept) {
-      Value::List shorter;
-      for (const size_t item : kept) shorter.push_back((*list)[item]);
-      return !kept.empty() && attempt_with(reducer, before, i, {std::move(shorter)});
-    });
+    for (const bool in_step : {true, false}) shorten_list(reducer, i, in_step);
   }
 }
 

@@ -23,6 +23,9 @@ void drop_arguments(Reducer& reducer);
 // Shortens a single op's dimensions, together where they must agree.
 void trim_dims(Reducer& reducer);
 
+// Shortens a size everywhere at once, in a failure that takes several ops.
+void trim_shared_dims(Reducer& reducer);
+
 // Replaces single elements by zeros, and then by ones.
 void clear_elements(Reducer& reducer);
 

@@ -13,19 +13,17 @@ namespace {
 // Every subset of a group this small is tried; of a larger, only the likeliest.
 constexpr size_t kSmallGroup = 4;
 
-// A size that can be shortened: a tensor's dimension, or an integer that names a size.
+// A size that can be shortened: a tensor's dimension, an integer that names a size, or the length
+// of a list that has an item for each sample.
 struct Size {
-  int64_t* length;
+  int64_t length;
+  int64_t* stored = nullptr;
   View* view = nullptr;
   size_t dim = 0;
+  Value::List* list = nullptr;
 };
 
 using Group = std::vector<size_t>;  // Indices into sizes_of.
-
-bool names_sizes(const std::string& name) {
-  const auto has = [&](const char* part) { return name.find(part) != std::string::npos; };
-  return has("size") || has("shape") || name == "N" || name == "C" || name == "HxW";
-}
 
 std::vector<Size> sizes_of(Capture& single) {
   std::vector<Size> sizes;
@@ -35,14 +33,20 @@ std::vector<Size> sizes_of(Capture& single) {
     const auto add = [&](Value& value) {
       if (auto* view = value.as<View>()) {
         for (size_t dim = 0; dim < view->sizes.size(); ++dim)
-          sizes.push_back({&view->sizes[dim], view, dim});
+          sizes.push_back({view->sizes[dim], &view->sizes[dim], view, dim});
       } else if (value.as<int64_t>() != nullptr &&
                  names_sizes(operator_of(single, op).parameters[i].name)) {
-        sizes.push_back({value.as<int64_t>()});
+        sizes.push_back({*value.as<int64_t>(), value.as<int64_t>()});
       }
     };
     add(argument);
-    if (auto* list = argument.as<Value::List>()) std::ranges::for_each(*list, add);
+    auto* list = argument.as<Value::List>();
+    if (list == nullptr) continue;
+    if (list->size() > 1 && operator_of(single, op).parameters[i].name.ends_with("lengths")) {
+      sizes.push_back({.length = std::ssize(*list), .list = list});
+    } else {
+      std::ranges::for_each(*list, add);
+    }
   }
   return sizes;
 }
@@ -73,12 +77,12 @@ std::vector<Group> groups_of(const std::vector<Size>& sizes) {
   std::map<std::pair<size_t, size_t>, Group> alike;
   std::map<std::pair<int64_t, size_t>, Group> equal_and_alike;
   for (size_t i = 0; i < sizes.size(); ++i) {
-    const auto& [length, view, dim] = sizes[i];
-    if (*length <= 1) continue;
-    equal[*length].push_back(i);
+    const auto& [length, stored, view, dim, list] = sizes[i];
+    if (length <= 1) continue;
+    equal[length].push_back(i);
     if (view == nullptr) continue;
     alike[{view->sizes.size(), dim}].push_back(i);
-    equal_and_alike[{*length, dim}].push_back(i);
+    equal_and_alike[{length, dim}].push_back(i);
   }
   std::set<Group> unique;
   for (const auto& [key, group] : equal) add_subsets(group, unique);
@@ -87,7 +91,7 @@ std::vector<Group> groups_of(const std::vector<Size>& sizes) {
   std::vector<Group> groups(unique.begin(), unique.end());
   const auto promise = [&](const Group& group) {
     const bool agree = std::ranges::all_of(
-        group, [&](size_t i) { return *sizes[i].length == *sizes[group[0]].length; });
+        group, [&](size_t i) { return sizes[i].length == sizes[group[0]].length; });
     return std::pair(agree, group.size());
   };
   std::ranges::stable_sort(groups, std::greater<>(), promise);
@@ -99,13 +103,16 @@ void trim_group(Reducer& reducer, const Group& group) {
   const auto sizes = sizes_of(before);
   const auto operand = operand_of(before, reducer.failure());
   const auto& offence = reducer.failure().offence;
+  const auto& found = reducer.failure().non_finite;
   int64_t shortest = INT64_MAX;
   int64_t hint = 0;
   for (const size_t i : group) {
-    const auto& [length, view, dim] = sizes[i];
-    shortest = std::min(shortest, *length);
+    const auto& [length, stored, view, dim, list] = sizes[i];
+    shortest = std::min(shortest, length);
     if (operand && offence && view != nullptr && *view == operand->view)
       hint = offence->position[dim];
+    if (found && view != nullptr && view->sizes.size() == found->position.size())
+      hint = found->position[dim];
   }
   const bool plain = is_plain(before);
   shrink_span(shortest, hint, [&](Span span) {
@@ -113,8 +120,11 @@ void trim_group(Reducer& reducer, const Group& group) {
     Capture candidate = before;
     const auto edited = sizes_of(candidate);
     for (const size_t i : group) {
-      const auto& [length, view, dim] = edited[i];
-      *length -= shortest - span.length;
+      const auto& [length, stored, view, dim, list] = edited[i];
+      const int64_t left = length - (shortest - span.length);
+      if (list != nullptr)
+        *list = Value::List(list->begin() + span.start, list->begin() + span.start + left);
+      if (stored != nullptr) *stored = left;
       if (view != nullptr) view->offset += span.start * view->strides[dim];
     }
     if (plain) return reducer.attempt(made_plain(std::move(candidate)));

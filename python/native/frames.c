@@ -39,3 +39,15 @@ void* torchrepro_frame_code(void* frame) {
 int torchrepro_frame_offset(void* frame) {
   return _PyInterpreterFrame_LASTI((_PyInterpreterFrame*)frame) * (int)sizeof(_Py_CODEUNIT);
 }
+
+void* torchrepro_frame_globals(void* frame) { return ((_PyInterpreterFrame*)frame)->f_globals; }
+
+void* torchrepro_frame_local(void* frame, int index) {
+#if PY_VERSION_HEX >= 0x030E0000
+  const _PyStackRef local = ((_PyInterpreterFrame*)frame)->localsplus[index];
+  if (PyStackRef_IsNull(local) || PyStackRef_IsTaggedInt(local)) return NULL;
+  return PyStackRef_AsPyObjectBorrow(local);
+#else
+  return ((_PyInterpreterFrame*)frame)->localsplus[index];
+#endif
+}

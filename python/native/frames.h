@@ -16,6 +16,10 @@ void* torchrepro_calling_frame(void* frame);
 void* torchrepro_frame_code(void* frame);
 int torchrepro_frame_offset(void* frame);
 
+// Borrowed: the frame's globals, and one of the variables that co_localsplusnames lists, or null.
+void* torchrepro_frame_globals(void* frame);
+void* torchrepro_frame_local(void* frame, int index);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,11 +1,15 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
+#include <torch/csrc/autograd/python_variable.h>
 
 #include "python/native/batches.h"
+#include "python/native/module_paths.h"
 #include "python/native/source_lines.h"
-#include "recorder/recorder.h"
+#include "recorder/block.h"
+#include "recorder/own_ops.h"
 
 namespace py = pybind11;
+namespace python = torchrepro::python;
 namespace recorder = torchrepro::recorder;
 
 namespace {
@@ -23,14 +27,60 @@ auto guarded(Result (*function)(Args...)) {
   };
 }
 
+std::vector<at::Tensor> tensors_among(const py::list& values) {
+  std::vector<at::Tensor> tensors;
+  for (const auto value : values) {
+    if (THPVariable_Check(value.ptr())) tensors.push_back(THPVariable_Unpack(value.ptr()));
+  }
+  return tensors;
+}
+
 }  // namespace
 
 // torchrepro/_native.pyi has the types. Texts come as bytes, since a str may not encode.
 PYBIND11_MODULE(_native, module) {
   using WithoutGil = py::call_guard<py::gil_scoped_release>;
-  module.def("start", [](const std::map<std::string, std::string>& facts) {
-    recorder::start(facts, torchrepro::python::frame_source());
+  module.def("learn_modules", [](py::handle type, py::handle code) {
+    python::learn_modules(type.ptr(), code.ptr());
   });
+  module.def("start", [](const recorder::Facts& facts) {
+    recorder::start_under_record(facts, python::frame_source());
+  });
+  module.def("is_recording", &recorder::is_recording);
+  module.def("set_fact", &recorder::set_fact);
+  module.def("note_causes", &recorder::note_causes);
+  module.def("end_step", &recorder::end_step);
+  module.def("hold_window", &recorder::hold_window);
+  module.def("first_non_finite", [](const py::list& tensors) {
+    return recorder::first_non_finite(tensors_among(tensors));
+  });
+  module.def("note_alarm", [](const py::list& tensors, size_t index, const std::string& name) {
+    recorder::note_alarm(tensors_among(tensors).at(index), name);
+  });
+  py::class_<recorder::CompiledRegion>(module, "Region")
+      .def(py::init([](const std::string& name, const py::list& inputs, const py::list& written) {
+        return std::make_unique<recorder::CompiledRegion>(name, tensors_among(inputs),
+                                                          tensors_among(written));
+      }))
+      .def("end", [](recorder::CompiledRegion& region,
+                     const py::list& outputs) { region.end(tensors_among(outputs)); })
+      .def("fail", &recorder::CompiledRegion::fail);
+  py::class_<recorder::Block>(module, "Block")
+      .def(py::init([](const std::string& folder, const std::string& memory, bool full, bool nan,
+                       const recorder::Facts& facts) {
+        return std::make_unique<recorder::Block>(
+            folder, recorder::Options{recorder::parse_memory(memory), full, nan}, facts,
+            python::frame_source());
+      }))
+      .def("end", &recorder::Block::end)
+      .def("fail", [](recorder::Block& block, const std::string& reported,
+                      const std::string& traceback, const std::string& causes) {
+        const auto report = [&] {
+          const py::gil_scoped_release released;
+          return block.fail({reported, traceback, causes});
+        }();
+        return std::pair(py::bytes(report.capture), py::bytes(report.text));
+      });
   module.def("finish", &recorder::finish);
   module.def(
       "fail",
@@ -43,6 +93,6 @@ PYBIND11_MODULE(_native, module) {
   module.def("pause", &recorder::pause);
   module.def("resume", &recorder::resume);
   module.def("begin_batch", &recorder::begin_batch);
-  module.def("find_rows", guarded(torchrepro::python::find_rows));
-  module.def("label_batch", guarded(torchrepro::python::label_batch));
+  module.def("find_rows", guarded(python::find_rows));
+  module.def("label_batch", guarded(python::label_batch));
 }

@@ -1,28 +1,17 @@
 #include "python/native/source_lines.h"
 
 #include <Python.h>
+#include <c10/util/ScopeExit.h>
 
+#include "formats/text.h"
 #include "python/native/frames.h"
+#include "python/native/module_paths.h"
+#include "python/native/utf8.h"
 
 namespace torchrepro::python {
 namespace {
 
-// PyUnicode_AsUTF8 may allocate, which needs the GIL.
-std::string utf8_of(PyObject* text) {
-  std::string out;
-  const auto put = [&](uint32_t byte) { out += static_cast<char>(byte); };
-  for (Py_ssize_t i = 0; i < PyUnicode_GET_LENGTH(text); ++i) {
-    const uint32_t point = PyUnicode_READ_CHAR(text, i);
-    if (point < 0x80 || (point >= 0xdc80 && point <= 0xdcff)) {  // Or a file name's raw byte.
-      put(point & 0xffU);
-      continue;
-    }
-    const unsigned tails = point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-    put((0xff80U >> tails & 0xffU) | point >> (6 * tails));
-    for (unsigned tail = tails; tail-- > 0;) put(0x80U | (point >> (6 * tail) & 0x3fU));
-  }
-  return out;
-}
+constexpr size_t kLongestLine = 200;
 
 size_t walk(recorder::RawFrame* frames, size_t capacity) {
   size_t count = 0;
@@ -34,16 +23,45 @@ size_t walk(recorder::RawFrame* frames, size_t capacity) {
                                reinterpret_cast<uintptr_t>(code->co_linetable)) /
                                   8 +
                               code->co_firstlineno;
-    frames[count++] = {code,
+    const void* module = code == module_call_code ? torchrepro_frame_local(frame, 0) : nullptr;
+    frames[count++] = {module != nullptr ? module : code,
                        identity << 32U | static_cast<uint32_t>(torchrepro_frame_offset(frame))};
   }
   return count;
 }
 
-recorder::SourceLine describe(const recorder::RawFrame& frame) {
-  auto* code = static_cast<PyCodeObject*>(const_cast<void*>(frame.code));
-  return {utf8_of(code->co_filename), utf8_of(code->co_qualname),
-          PyCode_Addr2Line(code, static_cast<int32_t>(frame.place))};
+// IPython and doctest leave the source of what they run in linecache. Needs the GIL.
+std::string cached_line(PyObject* file, int line) {
+  PyObject* module = PyDict_GetItemString(PyImport_GetModuleDict(), "linecache");
+  PyObject* cache = module != nullptr && PyModule_Check(module)
+                        ? PyDict_GetItemString(PyModule_GetDict(module), "cache")
+                        : nullptr;
+  PyObject* entry = cache != nullptr && PyDict_Check(cache) ? PyDict_GetItem(cache, file) : nullptr;
+  if (entry == nullptr || !PyTuple_Check(entry) || PyTuple_GET_SIZE(entry) != 4) return "";
+  PyObject* lines = PyTuple_GET_ITEM(entry, 2);
+  if (!PyList_Check(lines) || line < 1 || line > PyList_GET_SIZE(lines)) return "";
+  PyObject* text = PyList_GET_ITEM(lines, line - 1);
+  return PyUnicode_Check(text) ? first_line(utf8_of(text)).substr(0, kLongestLine) : "";
+}
+
+recorder::SourceLine describe(size_t depth) {
+  void* frame = torchrepro_current_frame();
+  for (; depth > 0; --depth) frame = torchrepro_calling_frame(frame);
+  auto* code = static_cast<PyCodeObject*>(torchrepro_frame_code(frame));
+  recorder::SourceLine source{utf8_of(code->co_filename), utf8_of(code->co_qualname),
+                              PyCode_Addr2Line(code, torchrepro_frame_offset(frame))};
+  const bool is_cell = source.file.starts_with("<ipython-input-") ||
+                       source.file.find("/ipykernel_") != std::string::npos;
+  if (!is_cell && code != module_call_code) return source;
+  // Once for each place, and from a thread that held it a moment ago.
+  const auto gil = PyGILState_Ensure();
+  const auto release = c10::make_scope_exit([&] { PyGILState_Release(gil); });
+  if (is_cell) {
+    source.text = cached_line(code->co_filename, source.line);
+  } else {
+    source.module = module_path(frame);
+  }
+  return source;
 }
 
 }  // namespace

@@ -1,1 +1,51 @@
-"""Records the step in which a PyTorch job fails. See `torchrepro --help`."""
+"""Records the step in which a PyTorch job fails, replays it, and shrinks it to a few lines.
+
+`torchrepro record` imports this package into every Python that it starts, so it loads its parts,
+and torch, only when they are used.
+"""
+
+import os
+import sys
+
+TYPE_CHECKING = False  # Importing typing would slow down every start.
+if TYPE_CHECKING:
+    from ._block import record
+    from ._capture import BatchTensor, Capture, Op, load
+    from ._commands import Failure, Minimized, Replay, minimize, replay
+    from ._program import TorchreproError
+
+__all__ = [
+    "BatchTensor",
+    "Capture",
+    "Failure",
+    "Minimized",
+    "Op",
+    "Replay",
+    "TorchreproError",
+    "cmake_dir",
+    "load",
+    "minimize",
+    "record",
+    "replay",
+    "step",
+]
+
+cmake_dir = os.path.join(os.path.dirname(__file__), "cmake")
+"""What to give CMake as `torchrepro_DIR`."""
+
+
+def step() -> None:
+    """Ends a step, in a loop with no `torch.optim` optimizer. Does nothing unless recorded."""
+    if steps := sys.modules.get(f"{__name__}._steps"):
+        steps.end_by_hand()
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        import importlib
+
+        for part in ("_program", "_commands", "_block", "_capture") if name in __all__ else ():
+            if found := getattr(importlib.import_module(f"{__name__}.{part}"), name, None):
+                return found
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -3,16 +3,11 @@
 Any Python may import this at start-up, so it must stay light and must never raise.
 """
 
-from __future__ import annotations
-
 import os
 import sys
-from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-TYPE_CHECKING = False  # Importing typing would slow down every start.
-if TYPE_CHECKING:
-    from collections.abc import Sequence
+from ._imports import when_imported
 
 
 def _excuse(reason: str) -> None:
@@ -39,35 +34,4 @@ def _start(torch: ModuleType) -> None:
         _excuse(f"the recorder did not load in {sys.executable}: {error!r}")
 
 
-class _TorchWatcher:
-    """An import finder that finds nothing of its own, and learns when torch has been imported."""
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        if name != "torch":
-            return None
-        finders = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
-        spec = next(
-            filter(None, (finder.find_spec(name, path, target) for finder in finders)), None
-        )
-        if spec is None or spec.loader is None:
-            return spec
-        loader = spec.loader
-        run_module = loader.exec_module
-
-        def exec_module(module: ModuleType) -> None:
-            del loader.exec_module
-            run_module(module)
-            if self in sys.meta_path:
-                sys.meta_path.remove(self)
-            _start(module)
-
-        loader.exec_module = exec_module  # type: ignore[method-assign]
-        return spec
-
-
-if "torch" in sys.modules:
-    _start(sys.modules["torch"])
-else:
-    sys.meta_path.insert(0, _TorchWatcher())
+when_imported("torch", _start)

@@ -1,2 +1,3 @@
 TORCH_VERSION: str
 PYTHON_VERSION: str
+SOURCE: str

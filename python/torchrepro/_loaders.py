@@ -1,6 +1,5 @@
 """Labels each batch of a DataLoader with its dataset indices, and keeps the loading unrecorded."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,9 +7,9 @@ from torch.utils.data import Subset, dataloader
 from torch.utils.data._utils import collate, pin_memory
 
 from . import _native
+from ._patching import Function, wrap
 
 _Iterator = Any  # One of torch's own iterators, whose private attributes we read.
-_Method = Callable[..., Any]
 _OWN_ITERATORS = (
     dataloader._SingleProcessDataLoaderIter,
     dataloader._MultiProcessingDataLoaderIter,
@@ -48,12 +47,20 @@ def _dataset_indices(dataset: object, indices: list[Any]) -> list[Any] | None:
     return indices
 
 
+def _indices_of(iterator: _Iterator) -> dict[int | None, object]:
+    """Those of the batches that are on their way, by the number of their task."""
+    indices: dict[int | None, object] = iterator.__dict__.setdefault("_torchrepro_indices", {})
+    return indices
+
+
 def _label(iterator: _Iterator, data: object, index: Any) -> object:
     rows: bytes | int | None = None
     if isinstance(data, _Collated):
         data, rows = data
     elif iterator._collate_fn is collate.default_collate:
         rows = 0
+    if not _native.is_recording():
+        return data
     if not iterator._auto_collation:
         index, rows = [index], -1
     try:
@@ -64,9 +71,8 @@ def _label(iterator: _Iterator, data: object, index: Any) -> object:
     return data
 
 
-def _init(original: _Method, iterator: _Iterator, loader: object) -> None:
+def _init(original: Function, iterator: _Iterator, loader: object) -> None:
     original(iterator, loader)
-    iterator._torchrepro_indices = {}
     # Only these two are sure to pass their batches through the methods that unwrap them.
     if (
         type(iterator) in _OWN_ITERATORS
@@ -77,26 +83,26 @@ def _init(original: _Method, iterator: _Iterator, loader: object) -> None:
         iterator._collate_fn = _WatchedCollate(iterator._collate_fn)
 
 
-def _next_index(original: _Method, iterator: _Iterator) -> object:
+def _next_index(original: Function, iterator: _Iterator) -> object:
     index = original(iterator)
     if type(iterator) in _OWN_ITERATORS:
         # A sampler may refill one list for every batch.
         kept = index.copy() if isinstance(index, list) else index
-        iterator._torchrepro_indices[getattr(iterator, "_send_idx", None)] = kept
+        _indices_of(iterator)[getattr(iterator, "_send_idx", None)] = kept
     return index
 
 
-def _fetch_here(original: _Method, iterator: _Iterator) -> object:
-    return _label(iterator, original(iterator), iterator._torchrepro_indices.pop(None, None))
+def _fetch_here(original: Function, iterator: _Iterator) -> object:
+    return _label(iterator, original(iterator), _indices_of(iterator).pop(None, None))
 
 
-def _receive_from_worker(original: _Method, iterator: _Iterator) -> tuple[object, object]:
+def _receive_from_worker(original: Function, iterator: _Iterator) -> tuple[object, object]:
     task, data = original(iterator)
-    index = iterator._torchrepro_indices.pop(task, None) if isinstance(task, int) else None
+    index = _indices_of(iterator).pop(task, None) if isinstance(task, int) else None
     return task, _label(iterator, data, index)
 
 
-def _unrecorded(original: _Method, *args: object, **kwargs: object) -> object:
+def _unrecorded(original: Function, *args: object, **kwargs: object) -> object:
     _native.pause()
     try:
         return original(*args, **kwargs)
@@ -104,26 +110,17 @@ def _unrecorded(original: _Method, *args: object, **kwargs: object) -> object:
         _native.resume()
 
 
-def _next(original: _Method, iterator: _Iterator) -> object:
+def _next(original: Function, iterator: _Iterator) -> object:
     batch = _unrecorded(original, iterator)
     _native.begin_batch()
     return batch
 
 
-def _wrap(owner: object, name: str, around: _Method) -> None:
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def wrapper(*args: object, **kwargs: object) -> object:
-        return around(original, *args, **kwargs)
-
-    setattr(owner, name, wrapper)
-
-
 def watch() -> None:
-    _wrap(dataloader._BaseDataLoaderIter, "__init__", _init)
-    _wrap(dataloader._BaseDataLoaderIter, "__next__", _next)
-    _wrap(dataloader._BaseDataLoaderIter, "_next_index", _next_index)
-    _wrap(dataloader._SingleProcessDataLoaderIter, "_next_data", _fetch_here)
-    _wrap(dataloader._MultiProcessingDataLoaderIter, "_get_data", _receive_from_worker)
-    _wrap(pin_memory, "_pin_memory_loop", _unrecorded)
+    # An iterator may outlive the recording that it was made in, or be older than it.
+    wrap(dataloader._BaseDataLoaderIter, "__init__", _init)
+    wrap(dataloader._BaseDataLoaderIter, "__next__", _next)
+    wrap(dataloader._BaseDataLoaderIter, "_next_index", _next_index)
+    wrap(dataloader._SingleProcessDataLoaderIter, "_next_data", _fetch_here, always=True)
+    wrap(dataloader._MultiProcessingDataLoaderIter, "_get_data", _receive_from_worker, always=True)
+    wrap(pin_memory, "_pin_memory_loop", _unrecorded, always=True)

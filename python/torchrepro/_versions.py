@@ -11,15 +11,30 @@ def version_in(torch_folder: Path) -> str:
     return str(runpy.run_path(str(torch_folder / "version.py"))["__version__"])
 
 
+def _source() -> str:
+    """What pip installed us from, if it can build from that again, or else where we were built."""
+    import json
+
+    for record in Path(__file__).parents[1].glob("torchrepro-*.dist-info/direct_url.json"):
+        origin = json.loads(record.read_text())
+        if repository := origin.get("vcs_info"):
+            return f"{repository['vcs']}+{origin['url']}@{repository['commit_id']}"
+        if not origin["url"].endswith(".whl"):
+            return str(origin["url"])
+    return _build.SOURCE
+
+
 def mismatch(torch_version: str) -> str | None:
     """Says why this build cannot be used by this Python and that torch, if it cannot."""
     found = f"Python {sys.version_info[0]}.{sys.version_info[1]} with torch {torch_version}"
     built = f"Python {_build.PYTHON_VERSION} with torch {_build.TORCH_VERSION}"
     if found == built:
         return None
+    import shlex
+
+    install = f"{shlex.quote(sys.executable)} -m pip install"
     return (
-        f"{sys.executable} is {found}, but torchrepro was built for {built}. "
-        f"In torchrepro's source folder, run: {sys.executable} -m pip install "
-        "scikit-build-core && "
-        f"{sys.executable} -m pip install --no-build-isolation --force-reinstall --no-deps ."
+        f"{sys.executable} is {found}, but torchrepro was built for {built}. To build it again, "
+        f"run: {install} scikit-build-core && {install} --no-build-isolation --no-cache-dir "
+        f"--force-reinstall --no-deps {shlex.quote(_source())}"
     )

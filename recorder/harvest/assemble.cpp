@@ -34,7 +34,9 @@ Blob blob_of(Pieces pieces) {
 class Assembler {
  public:
   Assembler(const JournalReader& journal, const LateReader& read_late)
-      : events_(events_to_keep(journal)), decoder_(journal, capture_), read_late_(read_late) {}
+      : decoder_(journal, capture_),
+        events_(events_to_keep(journal, capture_.facts.contains(facts::kWatchesNan))),
+        read_late_(read_late) {}
 
   Capture run() && {
     find_landed_marks();
@@ -122,6 +124,7 @@ class Assembler {
   void add_snapshot(Op& op, const journal::Save& save) {
     const auto storage = decoder_.known_storage(save.version.storage);
     if (!storage) return;
+    capture_.storages[*storage].weight |= save.weight;
     Snapshot snapshot{save.kind, recorder::view_of(save.region, *storage),
                       following_bytes(save.stream, save.region.size())};
     auto& asked = asked_for_[*storage];
@@ -154,8 +157,8 @@ class Assembler {
   }
 
   Capture capture_;
-  std::vector<Entry> events_;
   Decoder decoder_;
+  std::vector<Entry> events_;
   const LateReader& read_late_;
   size_t at_ = 0;
   std::map<uint64_t, Op> open_;

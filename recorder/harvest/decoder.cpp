@@ -20,6 +20,8 @@ Frame read_frame(Cursor& in) {
   frame.line = in.get<int32_t>();
   frame.file = in.text();
   frame.function = in.text();
+  frame.text = in.text();
+  frame.module = in.text();
   return frame;
 }
 
@@ -59,6 +61,11 @@ uint32_t Decoder::frame(uint32_t journal_id) {
   require_intact(journal_id <= defined_frames_.size());
   Frame copy = defined_frames_[journal_id - 1];
   copy.caller = frame(copy.caller);
+  for (uint32_t outer = copy.caller; outer != 0 && copy.module.starts_with('.');) {
+    const Frame& enclosing = capture_.frames[outer - 1];
+    copy.module.insert(0, enclosing.module);
+    outer = enclosing.caller;
+  }
   capture_.frames.push_back(std::move(copy));
   return frames_[journal_id] = capture_.frames.size();
 }

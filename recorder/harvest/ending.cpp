@@ -11,8 +11,12 @@
 #include <sstream>
 
 #include "formats/facts.h"
+#include "formats/ranks.h"
 #include "formats/signals.h"
 #include "formats/text.h"
+#include "ops/moves.h"
+#include "ops/names.h"
+#include "recorder/process_end.h"
 
 namespace torchrepro::harvest {
 namespace {
@@ -27,46 +31,61 @@ std::string reported_by(const journal::Header& header, std::optional<int> wait_s
   const auto exited = [](int code) { return fmt::format("exit code {}", code); };
   switch (header.state) {
     case State::kFailed: return text_of(header.last_words.reported);
-    case State::kExited: return exited(header.code);
+    case State::kExited: {
+      const auto cause = first_line(text_of(header.last_words.causes));
+      return exited(header.code) + (cause.empty() ? "" : ", after " + cause);
+    }
     case State::kSignalled: return signal_name(header.code);
     default: break;
   }
-  if (!wait_status) return "killed or ended abruptly (SIGKILL, SIGTERM or os._exit)";
+  if (!wait_status) return std::string(kEndedAbruptly);
   return WIFSIGNALED(*wait_status) ? signal_name(WTERMSIG(*wait_status))
                                    : exited(WEXITSTATUS(*wait_status));
 }
 
+// Whether only tidying up came after the op, such as moving a model off its device.
+bool is_last_work(const Capture& capture, const Op& op) {
+  return std::all_of(&op + 1, capture.ops.data() + capture.ops.size(), [&](const Op& later) {
+    const Operator& recorded = operator_of(capture, later);
+    const auto* move = ops::move_of(recorded);
+    return recorded.effect == Effect::kView || (move != nullptr && move->whole_copy) ||
+           ops::is_collective(recorded.name);
+  });
+}
+
 bool died_of(const Capture& capture, const Op& op, const journal::Header& header) {
   if (op.ending != Ending::kCaught) return false;
-  const bool last = &op == &capture.ops.back();
-  if (header.state == State::kFailed) {
-    const auto message = first_line(op.error);
-    if (!message.empty() && text_of(header.last_words.causes).find(message) != std::string::npos) {
-      return true;
-    }
-    // An exception from Python code in a custom op has no text while it passes through C++.
-    return last && operator_of(capture, op).effect == Effect::kExternal;
+  const auto message = first_line(op.error);
+  const auto causes = text_of(header.last_words.causes);
+  const bool exited = header.state == State::kExited;
+  if ((header.state == State::kFailed || exited) && !message.empty() &&
+      causes.find(message) != std::string::npos) {
+    return true;
   }
+  // An exception from Python code in a custom op has no text while it passes through C++.
+  if (header.state == State::kFailed)
+    return &op == &capture.ops.back() && operator_of(capture, op).effect == Effect::kExternal;
   // The job reported the error in its own way, or an uncaught C++ exception aborted it.
-  return last && (header.state == State::kExited ||
-                  (header.state == State::kSignalled && header.code == SIGABRT));
+  if (exited) return causes.empty() && is_last_work(capture, op);
+  return &op == &capture.ops.back() && header.state == State::kSignalled && header.code == SIGABRT;
 }
 
 }  // namespace
 
-void add_ending(Capture& capture, const journal::Header& header, std::optional<int> wait_status) {
+void add_ending(Capture& capture, const journal::Header& header, std::optional<int> wait_status,
+                std::chrono::system_clock::time_point gone) {
   const auto put = [&](std::string_view key, const std::string& value) {
     if (!value.empty()) capture.facts[std::string(key)] = value;
   };
-  const auto now = std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch());
   put(facts::kReported, reported_by(header, wait_status));
   put(facts::kTraceback, text_of(header.last_words.traceback));
   put(facts::kDeviceError, text_of(header.last_words.device_error));
-  put(facts::kFailedAt, std::to_string(header.failed_at != 0 ? header.failed_at : now.count()));
+  put(facts::kFailedAt,
+      std::to_string(header.failed_at != 0
+                         ? header.failed_at
+                         : std::chrono::nanoseconds(gone.time_since_epoch()).count()));
   put(facts::kMemory, text_of(header.last_words.memory));
-  if (rusage usage{}; wait_status && ::getrusage(RUSAGE_CHILDREN, &usage) == 0) {
-    put(facts::kMemory, fmt::format("host: {} at the peak", format_size(usage.ru_maxrss * 1024)));
-  }
+  if (wait_status) put(facts::kMemory, recorder::describe_host_peak(RUSAGE_CHILDREN));
   std::istringstream set_up(text_of(header.last_words.set_up));
   for (std::string key, value; std::getline(set_up, key, '=') && std::getline(set_up, value);)
     put(key, value);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 
 #include "formats/trace.h"
@@ -8,7 +9,9 @@
 namespace torchrepro::harvest {
 
 // Adds how the process ended, and marks the op, if any, whose error it died of.
-// `wait_status` is known only for the command's own process.
-void add_ending(Capture& capture, const journal::Header& header, std::optional<int> wait_status);
+// `wait_status` is known only for the command's own process. `gone` stands for the time of the
+// failure if the process could not note it.
+void add_ending(Capture& capture, const journal::Header& header, std::optional<int> wait_status,
+                std::chrono::system_clock::time_point gone);
 
 }  // namespace torchrepro::harvest

@@ -11,10 +11,12 @@
 #include <random>
 
 #include "formats/facts.h"
+#include "formats/ranks.h"
 #include "formats/text.h"
 #include "formats/writer.h"
 #include "recorder/harvest/assemble.h"
 #include "recorder/harvest/ending.h"
+#include "recorder/harvest/machine_facts.h"
 #include "recorder/harvest/sources.h"
 
 namespace torchrepro::harvest {
@@ -28,6 +30,9 @@ constexpr size_t kMostSilent = 16;
 
 constexpr int64_t kLargeTensor = 256 << 10;
 
+// For a rank that only met the failure of another.
+constexpr int64_t kKnockOnBytes = 512 << 10;
+
 std::string random_name() {
   std::random_device random;
   return fmt::format("torchrepro-{}-{:08x}{:08x}", ::getpid(), random(), random());
@@ -39,6 +44,7 @@ std::string file_name(const Capture& capture) {
     name += is_identifier({&letter, 1}) ? letter : '_';
   }
   if (name.empty() || name.starts_with('_')) name = "job";
+  if (const auto job = fact(capture, facts::kJob); is_identifier(job)) name += "-job" + job;
   if (const auto rank = fact(capture, facts::kRank); is_identifier(rank)) name += "-rank" + rank;
   return fmt::format("{}-step{}.repro", name, capture.ops.back().step);
 }
@@ -50,12 +56,15 @@ fs::path publish(const Capture& capture, const fs::path& folder) {
   return file.publish_beside(folder / file_name(capture));
 }
 
-// Returns whether there were any.
-bool drop_large_tensors(Capture& capture) {
+// And the small ones past a total. Returns whether there were any.
+bool drop_large_tensors(Capture& capture, int64_t total = INT64_MAX) {
   bool dropped = false;
   for (auto& op : capture.ops) {
     for (auto& snapshot : op.snapshots) {
-      if (snapshot.bytes.size() < kLargeTensor) continue;
+      if (snapshot.bytes.size() < kLargeTensor && snapshot.bytes.size() <= total) {
+        total -= snapshot.bytes.size();
+        continue;
+      }
       // What replay has computed for an input may be stale, and must be forgotten in its place.
       if (snapshot.kind == SnapshotKind::kInput) snapshot.kind = SnapshotKind::kUnverified;
       snapshot.bytes = {};
@@ -97,6 +106,16 @@ Harvester::Harvester(fs::path folder, ExcuseListener on_excuse)
 void Harvester::serve_until(int readable) {
   while (serve(readable, -1)) {
   }
+}
+
+bool Harvester::serve_only(handover::Peer peer) {
+  Process process{std::move(peer), fs::file_time_type::clock::now(), nullptr};
+  for (pollfd watch{process.peer.socket.get(), POLLIN, 0};
+       TEMP_FAILURE_RETRY(::poll(&watch, 1, -1)) > 0 && hear(process);) {
+  }
+  const bool waits = !process.journal;
+  bury(std::move(process));
+  return waits;
 }
 
 bool Harvester::serve(int readable, int timeout) {
@@ -152,6 +171,7 @@ void Harvester::bury(Process process) {
   const State state = header.state;
   if (state == State::kRunning) {
     process.peer.socket = {};
+    process.gone = std::chrono::system_clock::now();
     silent_.push_back(std::move(process));
     if (silent_.size() > kMostSilent) silent_.pop_front();
   } else if (state == State::kExited) {
@@ -169,15 +189,17 @@ void Harvester::write(Process& process, bool alive, std::optional<int> wait_stat
       ++harvest_.failed_before_any_op;
       return;
     }
-    add_ending(capture, journal->header(), wait_status);
+    add_ending(capture, journal->header(), wait_status,
+               process.gone.value_or(std::chrono::system_clock::now()));
     add_sources(capture, process.started);
-    const auto failed_at = std::stoll(fact(capture, facts::kFailedAt));
+    add_machine_facts(capture);
+    if (is_knock_on(capture)) drop_large_tensors(capture, kKnockOnBytes);
     try {
-      written_.emplace_back(failed_at, publish(capture, folder_));
+      harvest_.captures.push_back(publish(capture, folder_));
     } catch (const std::system_error& error) {
       // The labels and indices alone may still fit on a disk that is nearly full.
       if (!drop_large_tensors(capture)) throw;
-      written_.emplace_back(failed_at, publish(capture, folder_));
+      harvest_.captures.push_back(publish(capture, folder_));
       harvest_.losses.push_back(
           fmt::format("large tensors were left out of the capture: {}", error.what()));
     }
@@ -204,8 +226,6 @@ Harvest Harvester::finish(int pid, int wait_status) {
     }
   }
   silent_.clear();
-  std::ranges::sort(written_);
-  for (auto& [time, path] : written_) harvest_.captures.push_back(std::move(path));
   return std::move(harvest_);
 }
 

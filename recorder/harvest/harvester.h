@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <filesystem>
 #include <functional>
 #include <list>
@@ -13,9 +14,9 @@
 namespace torchrepro::harvest {
 
 struct Harvest {
-  std::vector<std::filesystem::path> captures;  // The earliest failure first.
-  std::vector<std::string> losses;              // What could not be written, and why.
-  std::set<std::string> excuses;                // Why a process could not be recorded.
+  std::vector<std::filesystem::path> captures;
+  std::vector<std::string> losses;  // What could not be written, and why.
+  std::set<std::string> excuses;    // Why a process could not be recorded.
   int recorded_processes = 0;
   int failed_before_any_op = 0;
 };
@@ -35,6 +36,9 @@ class Harvester {
   // Serves the job until this descriptor can be read.
   void serve_until(int readable);
 
+  // Serves one process that is connected already, to its end. Returns whether it is still there.
+  bool serve_only(handover::Peer peer);
+
   // The user has pressed Ctrl-C: what ends from now on is no failure, unless it says so itself.
   void note_interrupt() { interrupted_ = true; }
 
@@ -46,6 +50,7 @@ class Harvester {
     handover::Peer peer;
     std::filesystem::file_time_type started;
     std::unique_ptr<JournalReader> journal;
+    std::optional<std::chrono::system_clock::time_point> gone = {};
   };
 
   bool serve(int readable, int timeout);
@@ -62,7 +67,6 @@ class Harvester {
   // Processes that ended without a word. Healthy jobs kill their helpers too, so these count only
   // if the job as a whole fails.
   std::list<Process> silent_;
-  std::vector<std::pair<int64_t, std::filesystem::path>> written_;
   Harvest harvest_;
   bool interrupted_ = false;
 };

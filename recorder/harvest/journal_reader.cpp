@@ -78,13 +78,14 @@ std::vector<Entry> JournalReader::entries(journal::Log log) const {
   return entries;
 }
 
-std::vector<Entry> events_to_keep(const JournalReader& journal) {
+std::vector<Entry> events_to_keep(const JournalReader& journal, bool one_more) {
   const auto events = journal.entries(journal::Log::kEvents);
   const auto windows = summarise(events, journal.header().first_window);
   if (windows.empty()) return {};
   size_t first = std::ranges::find(windows, false, &WindowSummary::passed) - windows.begin();
   first = std::min(first, windows.size() - 1);
-  if (first > 0 && (windows[first].ops < kFewOps || windows[first].cut == journal::Cut::kSize)) {
+  if (first > 0 &&
+      (one_more || windows[first].ops < kFewOps || windows[first].cut == journal::Cut::kSize)) {
     --first;
   }
   return {events.begin() + static_cast<ptrdiff_t>(windows[first].first_entry), events.end()};

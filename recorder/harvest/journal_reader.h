@@ -77,7 +77,7 @@ class JournalReader {
 };
 
 // The events that a capture needs: from the oldest window that the device had not passed, or else
-// the last, and the one before it if that leaves too little to go on.
-std::vector<Entry> events_to_keep(const JournalReader& journal);
+// the last, and the one before it if that leaves too little to go on, or with `one_more`.
+std::vector<Entry> events_to_keep(const JournalReader& journal, bool one_more = false);
 
 }  // namespace torchrepro::harvest

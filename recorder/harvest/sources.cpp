@@ -15,7 +15,7 @@ constexpr size_t kLongestLine = 200;
 bool is_installed(const std::string& file, const std::string& standard_library) {
   return file.find("/site-packages/") != std::string::npos ||
          file.find("/dist-packages/") != std::string::npos || file.starts_with("<frozen ") ||
-         file.starts_with("<eval_with_key>") ||
+         file.starts_with("<eval_with_key>") || file.find("/torchinductor_") != std::string::npos ||
          (!standard_library.empty() && file.starts_with(standard_library + "/"));
 }
 
@@ -38,7 +38,7 @@ void add_sources(Capture& capture, fs::file_time_type started) {
   std::map<std::string, std::vector<std::string>> files;
   for (auto& frame : capture.frames) {
     frame.installed = is_installed(frame.file, standard_library);
-    if (frame.installed) continue;
+    if (frame.installed || !frame.text.empty()) continue;
     const auto [entry, added] = files.try_emplace(frame.file);
     if (added) entry->second = lines_of(directory / frame.file, started);
     if (frame.line > 0 && frame.line <= std::ssize(entry->second)) {

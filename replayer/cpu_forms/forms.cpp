@@ -47,6 +47,17 @@ at::Tensor widened(const at::Tensor& tensor) {
   return tensor.defined() && is_narrow(tensor.scalar_type()) ? tensor.to(at::kFloat) : tensor;
 }
 
+// On CUDA the first bag starts at 0, and the last runs to the end, whatever the offsets say.
+void adapt(const c10::FunctionSchema& schema, c10::Stack& stack) {
+  const Arguments in(schema, stack);
+  if (!in["include_last_offset"].isBool() || !in["offsets"].isTensor()) return;
+  const auto offsets = in.tensor("offsets").clone();
+  if (offsets.dim() != 1 || offsets.numel() == 0) return;
+  if (in["include_last_offset"].toBool()) offsets[-1].fill_(in.tensor("indices").numel());
+  offsets[0].zero_();
+  stack.at(schema.argumentIndexWithName("offsets").value()) = offsets;
+}
+
 bool run_widened(const c10::OperatorHandle& op, c10::Stack& stack) {
   c10::Stack wide = stack;
   std::vector<std::pair<at::Tensor, at::Tensor>> converted;

@@ -61,6 +61,9 @@ bool ignores(std::string_view parameter);
 // Whether, above zero, this argument means a dropout mask that no form can rebuild.
 bool is_dropout(std::string_view parameter);
 
+// Changes arguments that CUDA reads in a way of its own into those that mean the same to the CPU.
+void adapt(const c10::FunctionSchema& schema, c10::Stack& stack);
+
 // Runs an op whose half-precision arguments the CPU refuses, in float32. Returns false, and leaves
 // the stack alone, if it has none. The results stay in float32.
 bool run_widened(const c10::OperatorHandle& op, c10::Stack& stack);

@@ -13,7 +13,7 @@ using nlohmann::json;
 
 // For each `expect` op: its sample, and how the replayed value compares with the job's.
 json compare_results(const Capture& capture) {
-  replayer::enter_mode(capture, Mode::kCpu);
+  replayer::enter_mode(capture, {});
   replayer::Progress progress;
   replayer::Machine machine(capture, {.recompute = true}, Depth::kKnown, c10::kCPU, progress);
   json verdicts = json::array();

@@ -2,6 +2,7 @@
 #include <torch/library.h>
 
 #include "replayer/cpu_forms/forms.h"
+#include "replayer/memory.h"
 
 namespace torchrepro::replayer::cpu_forms {
 namespace {
@@ -12,6 +13,19 @@ void run_form(const c10::OperatorHandle& op, c10::Stack* stack) {
     stack->push_back(std::move(result));
   }
 }
+
+// The result as a replay keeps it, if the job's was laid out like `recorded`.
+at::Tensor as_recorded(const at::Tensor& result, const at::Tensor& recorded) {
+  const View view{0, static_cast<DType>(recorded.scalar_type()), recorded.storage_offset(),
+                  recorded.sizes().vec(), recorded.strides().vec()};
+  Capture capture{.storages = {{{"cuda", 0}}}};
+  capture.ops.emplace_back().results = {{view}};
+  Memory memory(capture, c10::kCPU);
+  TORCH_CHECK(memory.bind(view, result), "its shape is ", result.sizes(), ", not ", view.sizes);
+  return memory.tensor(view);
+}
+
+TORCH_LIBRARY(forms, library) { library.def("as_recorded", as_recorded); }
 
 TORCH_LIBRARY_IMPL(aten, CPU, library) {
   for (const auto& form : all()) {

@@ -169,6 +169,23 @@ case(
     [1],
     lambda: aten._validate_compressed_sparse_indices(True, t(0, 1, 2), t(0, 4), 2, 4, 2),
 )
+case(
+    "singular",
+    "_linalg_check_errors",
+    1,
+    None,
+    [1],
+    lambda: torch.linalg.cholesky(t([[1.0]], [[0.0]])),
+)
+case("bincount", "bincount", -4, None, [1], lambda: t(1, -4).bincount())
+case(
+    "packing",
+    "_pack_padded_sequence",
+    0,
+    None,
+    [1],
+    lambda: torch.nn.utils.rnn.pack_padded_sequence(z(2, 2), [2, 0]),
+)
 # Only the CPU checks this one before it scatters.
 case(
     "one_hot",

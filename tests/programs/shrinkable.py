@@ -1,5 +1,7 @@
 """Failures whose exports each need something of their own."""
 
+from pathlib import Path
+
 import torch
 import torch.nn.functional as F
 from scenarios import run_all, scenario
@@ -38,6 +40,19 @@ def not_a_number():
 @scenario
 def hostile_text():
     torch._assert_async(torch.zeros(1), '"""\'); import os ``` */ \\\nprint("escaped")')
+
+
+@scenario
+def two_calls():
+    torch.ops.load_library(Path(__file__).parents[2] / "build" / "libcustom_ops.so")
+    rows = torch.ops.faulty.arm(torch.rand(40, 7).relu())
+    torch.ops.faulty.fire((rows @ torch.rand(7, 9)).tanh())
+
+
+@scenario
+def many_tries():
+    """Every value adds to the sum that is at fault, so the search has long to go."""
+    torch.repeat_interleave(torch.arange(2, 400), output_size=7)
 
 
 run_all()

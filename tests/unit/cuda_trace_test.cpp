@@ -54,6 +54,8 @@ class Trace {
     return *this;
   }
 
+  void set_fact(const std::string& key, const std::string& value) { capture_.facts[key] = value; }
+
   [[nodiscard]] Replay replay() const { return torchrepro::replay(capture_, {.quiet = true}); }
 
   // "7 at 1", or the kind of outcome.
@@ -149,6 +151,44 @@ TEST_CASE("an input that the CPU accepts or crashes on is caught by our own chec
     expected = "70 at 1";
   }
   CHECK(t.offence() == expected);
+}
+
+TEST_CASE("a group must start at a multiple of 16 bytes only where the kernel needs it") {
+  constexpr DType kBFloat16{15};
+  const auto offence = [&](const char* capability, DType dtype, const Shape& left,
+                           const Shape& right) {
+    Trace t;
+    t.set_fact("gpu_capability", capability);
+    t.add("aten::_grouped_mm", "",
+          {t.saved(dtype, left), t.saved(dtype, right), t.saved(kInt32, {3}, {8, 12, 21})});
+    return t.offence();
+  };
+  CHECK(offence("90", kBFloat16, {8, 24}, {24, 8}) == "12 at 1");
+  CHECK(offence("100", kBFloat16, {3, 8, 8}, {8, 24}) == "12 at 1");
+  CHECK(offence("90", kBFloat16, {24, 8}, {3, 8, 8}) == "passed");
+  CHECK(offence("80", kBFloat16, {8, 24}, {24, 8}) == "passed");
+  CHECK(offence("90", kHalf, {8, 24}, {24, 8}) == "passed");
+}
+
+TEST_CASE("the first bag starts at 0 and the last runs to the end, as on CUDA") {
+  Trace t;
+  const Value sums = t.fresh(kFloat, {2, 1});
+  t.add("aten::_embedding_bag", "",
+        {t.saved(kFloat, {1, 1}),
+         t.saved(kLong, {9}, {0}),
+         t.saved(kLong, {3}, {1, 2, 4}),
+         {false},
+         number(0),
+         {false},
+         {},
+         {true},
+         number(-1)},
+        {sums});
+  const Value indices = t.fresh(kLong, {2, 1});
+  t.add("aten::copy_", "", {indices, sums, {false}}, {indices});
+  const int64_t bound = GENERATE(2, 3);
+  t.add("aten::take", "", {t.saved(kFloat, {bound}), indices});
+  CHECK(t.offence() == (bound == 2 ? "2 at 0" : "7 at 0"));
 }
 
 TEST_CASE("an error that only the CPU raises is not blamed") {

@@ -1,4 +1,6 @@
 #include <sys/stat.h>
+#include <xxhash.h>
+#include <zstd.h>
 
 #include <cstring>
 
@@ -32,13 +34,15 @@ Value random_value(Random& random, int depth = 0) {
 
 Capture random_capture(Random& random) {
   Capture capture = small_capture();
-  capture.frames = {{0, "a.py", "main", 3, "f()", false}, {1, "b.py", "f", 9, "", true}};
+  capture.frames = {{0, "a.py", "main", 3, "f()", false, "model.head"},
+                    {1, "b.py", "f", 9, "", true}};
   for (int64_t count = between(random, 1, 20); count > 0; --count) {
     Op& op = capture.ops.emplace_back();
     op.arguments = {random_value(random)};
     op.results = {random_value(random), random_value(random)};
     op.ending = static_cast<Ending>(between(random, 0, 3));
     op.phase = static_cast<Phase>(between(random, 0, 2));
+    op.watch = {static_cast<Watch::Kind>(between(random, 0, 2)), between(random, 0, 1) == 1};
     op.step = between(random, 0, INT64_MAX);
     op.frame = between(random, 0, 2);
     op.random_state = Blob(random_bytes(random, between(random, 0, 40)));
@@ -74,6 +78,8 @@ TEST_CASE("a capture reads back as it was written") {
       CHECK(read.ops[i].results == op.results);
       CHECK(read.ops[i].ending == op.ending);
       CHECK(read.ops[i].step == op.step);
+      CHECK(read.ops[i].watch.kind == op.watch.kind);
+      CHECK(module_of(read, read.ops[i]) == (op.frame == 0 ? "" : "model.head"));
       CHECK(read.ops[i].snapshots[0].bytes.read_all() == op.snapshots[0].bytes.read_all());
     }
     CHECK(to_bytes(read) == to_bytes(written));
@@ -143,6 +149,9 @@ TEST_CASE("a trace that breaks a rule of the schema is refused") {
   SECTION("bytes") {
     CHECK(after(op.snapshots[0].bytes = Blob(Bytes(5)), "wrong number of bytes"));
   }
+  SECTION("watch") {
+    CHECK(after(op.watch = {Watch::Kind::kMakes, true, 1}, "a watch on an argument"));
+  }
   SECTION("batch") { CHECK(after(op.batch = {{view, 0, {1}}}, "wrong number of samples")); }
 }
 
@@ -154,6 +163,61 @@ TEST_CASE("a capture past a limit is refused with both numbers") {
   CHECK(refused_with(capture, "24 bytes, over the limit of 23", {.tensor_bytes = 23}));
   capture.ops[0].results = {{Value::List{{Value::List{}}}}};
   CHECK(refused_with(capture, "2 levels of lists", {.nesting = 1}));
+}
+
+// A capture around any message, with a checksum that holds.
+Bytes sealed(std::span<const std::byte> trace) {
+  Bytes packed(ZSTD_compressBound(trace.size()));
+  packed.resize(ZSTD_compress(packed.data(), packed.size(), trace.data(), trace.size(), 1));
+  const container::Header header;
+  const container::Trailer trailer{packed.size(), trace.size(),
+                                   XXH3_64bits(packed.data(), packed.size())};
+  Bytes file;
+  for (const auto part : {std::as_bytes(std::span<const container::Header>(&header, 1)),
+                          std::as_bytes(std::span(packed)),
+                          std::as_bytes(std::span<const container::Trailer>(&trailer, 1))}) {
+    file.insert(file.end(), part.begin(), part.end());
+  }
+  return file;
+}
+
+TEST_CASE("a small file cannot ask for much memory") {
+  const Bytes bomb = sealed(Bytes(64 << 20));
+  CHECK(bomb.size() < 10'000);
+  CHECK(refusal(bomb).find("its trace unpacks to over 1000 times its size") != std::string::npos);
+  CHECK(refusal(bomb, {.expansion = 100'000}).find("malformed") != std::string::npos);
+
+  // A list of ops that take no room at all: its one word of content says how many there are.
+  constexpr uint64_t kOps = 30'000;
+  std::vector<uint64_t> words = {0, 5ULL << 48U, 0, 0, 0, 0, 1 | 7ULL << 32U, kOps << 2U};
+  words.resize(kOps);
+  words[0] = (words.size() - 1) << 32U;
+  CHECK(
+      refusal(sealed(std::as_bytes(std::span(words)))).find("more items than its bytes can hold") !=
+      std::string::npos);
+}
+
+// Hidden: scripts/fuzz runs it. tests/fuzz/reader.cpp says what the parts are.
+TEST_CASE("seeds for the fuzzer", "[.][seeds]") {
+  const char* folder = std::getenv("TORCHREPRO_SEEDS");
+  REQUIRE(folder != nullptr);
+  for (int seed = 0; seed < 12; ++seed) {
+    Random random(seed);
+    const Bytes whole = to_bytes(random_capture(random));
+    container::Trailer trailer;
+    std::memcpy(static_cast<void*>(&trailer), &whole[whole.size() - sizeof trailer],
+                sizeof trailer);
+    const size_t trace_at = whole.size() - sizeof trailer - trailer.packed_size;
+    const auto chunk_bytes = static_cast<uint32_t>(trace_at - sizeof(container::Header));
+    std::string parts(sizeof chunk_bytes + chunk_bytes + trailer.size, '\0');
+    std::memcpy(parts.data(), &chunk_bytes, sizeof chunk_bytes);
+    std::memcpy(&parts[sizeof chunk_bytes], &whole[sizeof(container::Header)], chunk_bytes);
+    REQUIRE(ZSTD_decompress(&parts[sizeof chunk_bytes + chunk_bytes], trailer.size,
+                            &whole[trace_at], trailer.packed_size) == trailer.size);
+    write_text_file(fs::path(folder) / ("parts-" + std::to_string(seed)), parts);
+    write_text_file(fs::path(folder) / ("whole-" + std::to_string(seed)),
+                    {reinterpret_cast<const char*>(whole.data()), whole.size()});
+  }
 }
 
 TEST_CASE("files are private, whole, and never replace another capture") {

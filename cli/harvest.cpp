@@ -1,0 +1,30 @@
+#include <fmt/format.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "cli/commands.h"
+#include "cli/report.h"
+
+namespace torchrepro::cli {
+
+// The harvester of a recorder::Block, whose socket is its stdin. To a process that is still there
+// it answers on stdout: the capture's path, a zero byte, and the report.
+int harvest_command(const std::string& folder) {
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);
+  harvest::Harvester harvester(folder, [](const std::string& /*excuse*/) {});
+  const bool waits = harvester.serve_only({Descriptor(::dup(STDIN_FILENO)), ::getppid()});
+  const auto harvest = harvester.finish(/*pid=*/0, W_EXITCODE(1, 0));
+  const auto text = describe_harvest(harvest);
+  if (waits) {
+    fmt::print("{}{}{}", harvest.captures.empty() ? "" : harvest.captures[0].string(), '\0', text);
+  } else {
+    std::fputs(text.c_str(), stderr);
+  }
+  return kDone;
+}
+
+}  // namespace torchrepro::cli

@@ -1,0 +1,124 @@
+#include <unistd.h>
+
+#include <array>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "formats/error.h"
+#include "formats/overloaded.h"
+#include "replayer/child.h"
+#include "replayer/machine.h"
+
+namespace torchrepro::cli {
+namespace {
+
+// Gathers values as JSON, and the elements of their tensors as bytes that follow it.
+class Dump {
+ public:
+  explicit Dump(replayer::Memory& memory) : memory_(memory) {}
+
+  Json tensor(const View& view) {
+    const Certainty certainty = memory_.certainty(view);
+    Json out = {{"dtype", info(view.dtype).name}, {"shape", view.sizes}, {"offset", nullptr}};
+    if (!is_known(certainty)) return out;
+    const auto values = memory_.tensor(view).resolve_conj().resolve_neg().contiguous();
+    const auto* start = static_cast<const std::byte*>(values.const_data_ptr());
+    out["offset"] = bytes_.size();
+    bytes_.insert(bytes_.end(), start, start + values.nbytes());
+    return out;
+  }
+
+  // JSON has no NaN, so a float goes as its text.
+  Json value(const Value& of) {
+    return std::visit(
+        Overloaded{[](Value::None) { return Json(); },
+                   [](double held) { return Json{{"float", fmt::format("{}", held)}}; },
+                   [&](const View& held) { return tensor(held); },
+                   [&](const Value::List& held) {
+                     Json list = Json::array();
+                     for (const auto& item : held) list.push_back(value(item));
+                     return list;
+                   },
+                   [&]<typename T>(const T& held) {
+                     if constexpr (std::is_integral_v<T> || std::is_same_v<T, std::string>) {
+                       return Json(held);
+                     } else {
+                       return Json(describe_value(of));
+                     }
+                   }},
+        of.data);
+  }
+
+  void write(const Json& values, int answer) const {
+    const auto line = values.dump(-1, ' ', true, Json::error_handler_t::replace) + '\n';
+    write_fully(answer, std::as_bytes(std::span(line)));
+    write_fully(answer, bytes_);
+  }
+
+ private:
+  replayer::Memory& memory_;
+  Bytes bytes_;
+};
+
+void dump_inputs(const Capture& capture, size_t index, replayer::Machine& machine, int answer) {
+  machine.lead_up_to(index, [&](size_t earlier) { machine.step(earlier); });
+  Dump dump(machine.memory());
+  const Op& op = capture.ops[index];
+  Json values = Json::object();
+  for (size_t i = 0; i < op.arguments.size(); ++i) {
+    values[operator_of(capture, op).parameters[i].name] = dump.value(op.arguments[i]);
+  }
+  dump.write(values, answer);
+}
+
+// A batch's tensor is saved when an op first reads it, which may be after it was labelled.
+void dump_batch(const Capture& capture, replayer::Machine& machine, int answer) {
+  Dump dump(machine.memory());
+  Json values = Json::array();
+  std::vector<std::pair<size_t, const BatchTensor*>> awaited;
+  for (size_t index = 0; index < capture.ops.size(); ++index) {
+    machine.prepare(index);
+    for (const auto& tensor : capture.ops[index].batch) {
+      awaited.emplace_back(values.size(), &tensor);
+      values.push_back({{"tensor", dump.tensor(tensor.view)},
+                        {"dim", tensor.dim < 0 ? Json() : Json(tensor.dim)},
+                        {"samples", tensor.samples},
+                        {"step", capture.ops[index].step}});
+    }
+    std::erase_if(awaited, [&](const auto& entry) {
+      Json& held = values[entry.first]["tensor"];
+      if (held["offset"].is_null()) held = dump.tensor(entry.second->view);
+      return !held["offset"].is_null();
+    });
+    machine.memory().release_after(index);
+  }
+  dump.write(values, answer);
+}
+
+}  // namespace
+
+// Prints one line of JSON and then bytes: the arguments of an op, or else the batch.
+int tensors_command(const CaptureFlags& flags, std::optional<size_t> op) {
+  const Capture capture = open_capture(flags);
+  if (op >= capture.ops.size())
+    throw InputError(fmt::format("the capture has no op {}", op.value_or(0)));
+  const auto ended = replayer::run_in_child(
+      [&](int answer) {
+        replayer::enter_mode(capture, flags.replay);
+        replayer::Progress progress;
+        replayer::Machine machine(capture, flags.replay, Depth::kKnown, c10::kCPU, progress);
+        op ? dump_inputs(capture, *op, machine, answer) : dump_batch(capture, machine, answer);
+      },
+      flags.replay.timeout, /*quiet=*/true);
+  const auto* answer = std::get_if<Descriptor>(&ended);
+  if (answer == nullptr)
+    throw InputError("the replay crashed or hung before it came to those tensors");
+  std::array<std::byte, 1 << 16> buffer{};
+  while (const auto count = checked(::read(answer->get(), buffer.data(), buffer.size()),
+                                    "cannot read the tensors")) {
+    write_fully(STDOUT_FILENO, std::span(buffer).first(count));
+  }
+  return kDone;
+}
+
+}  // namespace torchrepro::cli

@@ -1,0 +1,103 @@
+#include "python/native/module_paths.h"
+
+#include <algorithm>
+#include <deque>
+#include <optional>
+#include <unordered_set>
+
+#include "python/native/frames.h"
+#include "python/native/utf8.h"
+
+namespace torchrepro::python {
+
+const PyCodeObject* module_call_code = nullptr;
+
+namespace {
+
+PyTypeObject* module_type = nullptr;
+
+bool is_module(PyObject* object) {
+  return object != nullptr && PyObject_TypeCheck(object, module_type);
+}
+
+template <typename Visit>
+void for_each_named(PyObject* dict, const Visit& visit) {
+  PyObject* name = nullptr;
+  PyObject* value = nullptr;
+  for (Py_ssize_t at = 0;
+       dict != nullptr && PyDict_Check(dict) && PyDict_Next(dict, &at, &name, &value) != 0;) {
+    if (PyUnicode_Check(name) && is_module(value)) visit(name, value);
+  }
+}
+
+// The shortest one, with a dot before each name.
+std::optional<std::string> path_within(PyObject* root, PyObject* wanted) {
+  std::unordered_set<PyObject*> seen = {root};
+  for (std::deque<std::pair<PyObject*, std::string>> queue = {{root, ""}}; !queue.empty();
+       queue.pop_front()) {
+    const auto& [module, path] = queue.front();
+    if (module == wanted) return path;
+    PyObject* attributes = PyObject_GenericGetDict(module, nullptr);
+    if (attributes == nullptr) {
+      PyErr_Clear();
+      continue;
+    }
+    for_each_named(PyDict_GetItemString(attributes, "_modules"),
+                   [&](PyObject* name, PyObject* child) {
+                     if (seen.insert(child).second)
+                       queue.emplace_back(child, path + "." + utf8_of(name));
+                   });
+    Py_DECREF(attributes);
+  }
+  return std::nullopt;
+}
+
+template <typename Visit>
+void for_each_variable(void* frame, const Visit& visit) {
+  const auto* code = static_cast<const PyCodeObject*>(torchrepro_frame_code(frame));
+  for (int i = 0; i < code->co_nlocalsplus; ++i) {
+    auto* value = static_cast<PyObject*>(torchrepro_frame_local(frame, i));
+    if (value != nullptr && PyCell_Check(value)) value = PyCell_GET(value);
+    if (is_module(value)) visit(PyTuple_GET_ITEM(code->co_localsplusnames, i), value);
+  }
+  for_each_named(static_cast<PyObject*>(torchrepro_frame_globals(frame)), visit);
+}
+
+// The largest model that holds it wins, and then the outermost name: that is the user's own.
+std::string path_from_a_variable(void* frame, PyObject* module) {
+  std::string best = Py_TYPE(module)->tp_name;
+  std::pair<ptrdiff_t, bool> best_rank{-1, false};
+  for (; frame != nullptr; frame = torchrepro_calling_frame(frame)) {
+    for_each_variable(frame, [&](PyObject* variable, PyObject* root) {
+      const auto path = path_within(root, module);
+      const auto name = utf8_of(variable);
+      const bool telling = name != "self" && !name.starts_with('_');
+      const std::pair rank(path ? std::ranges::count(*path, '.') : -2, telling);
+      if (rank < best_rank) return;
+      best_rank = rank;
+      best = (telling ? name : Py_TYPE(root)->tp_name) + *path;
+    });
+  }
+  return best;
+}
+
+}  // namespace
+
+void learn_modules(PyObject* type, PyObject* call_code) {
+  module_type = reinterpret_cast<PyTypeObject*>(type);
+  module_call_code = reinterpret_cast<const PyCodeObject*>(call_code);
+}
+
+std::string module_path(void* frame) {
+  auto* module = static_cast<PyObject*>(torchrepro_frame_local(frame, 0));
+  if (!is_module(module)) return "";
+  void* outer = torchrepro_calling_frame(frame);
+  while (outer != nullptr && torchrepro_frame_code(outer) != module_call_code)
+    outer = torchrepro_calling_frame(outer);
+  auto* enclosing =
+      static_cast<PyObject*>(outer != nullptr ? torchrepro_frame_local(outer, 0) : nullptr);
+  const auto within = is_module(enclosing) ? path_within(enclosing, module) : std::nullopt;
+  return within ? *within : path_from_a_variable(frame, module);
+}
+
+}  // namespace torchrepro::python

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <Python.h>
+
+#include <string>
+
+namespace torchrepro::python {
+
+// The code that runs whenever an nn.Module is called, and whose first variable is that module.
+extern const PyCodeObject* module_call_code;
+
+// `type` is nn.Module. Both objects must live for as long as the process.
+void learn_modules(PyObject* type, PyObject* call_code);
+
+// For a frame that runs that code: ".layers.0" if its module lies within the one that called it,
+// or else a path from the variable that holds the model, or else its class. Needs the GIL, and
+// runs no Python code.
+std::string module_path(void* frame);
+
+}  // namespace torchrepro::python

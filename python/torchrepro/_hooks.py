@@ -1,0 +1,23 @@
+"""What every recording needs from Python. Once in place they stay, and act only while we record."""
+
+import functools
+
+import torch
+
+from . import _compiled, _facts, _loaders, _native
+from ._patching import Function, wrap
+
+
+def _note_rank(original: Function, *args: object, **kwargs: object) -> None:
+    original(*args, **kwargs)
+    _facts.note_rank()
+
+
+@functools.cache
+def install() -> None:
+    _native.learn_modules(torch.nn.Module, torch.nn.Module._wrapped_call_impl.__code__)
+    _loaders.watch()
+    _compiled.watch()
+    # A child of mp.spawn learns its rank here, and not from the environment.
+    if torch.distributed.is_available():
+        wrap(torch.distributed.distributed_c10d, "_update_default_pg", _note_rank)

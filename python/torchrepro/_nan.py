@@ -1,0 +1,138 @@
+"""`--nan`: stops the job at the first loss, gradient or weight that is not finite."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.amp.grad_scaler import GradScaler
+from torch.optim import Optimizer
+
+from . import _native
+from ._patching import Function, wrap
+
+_Named = list[tuple[str, torch.Tensor]]
+
+
+def _plain(tensor: torch.Tensor) -> torch.Tensor:
+    tensor = getattr(tensor, "_local_tensor", tensor)
+    return tensor._values() if tensor.is_sparse else tensor
+
+
+def _trained(optimizer: Optimizer) -> list[torch.Tensor]:
+    return [p for group in optimizer.param_groups for p in group["params"] if p.grad is not None]
+
+
+class Guard:
+    """Looks once a step, before the optimizer, so that it waits once for a device."""
+
+    def __init__(self, on_alarm: Callable[[BaseException], None]) -> None:
+        self.on_alarm = on_alarm
+        self.due: _Named = []
+        self.has_optimizer = False
+        self.scaled = False  # GradScaler decides what becomes of this step.
+
+    def check(self, more: _Named, skipped: torch.Tensor | None = None) -> None:
+        named, self.due = self.due + more, []
+        tensors = [_plain(tensor) for _, tensor in named]
+        index = _native.first_non_finite(tensors)
+        if index is None or (skipped is not None and skipped.item()):
+            return
+        _native.note_alarm(tensors, index, named[index][0])
+        error = FloatingPointError(f"{named[index][0]} is not finite, so torchrepro stops the job")
+        self.on_alarm(error)
+        raise error
+
+    def after_backward(self, losses: object) -> None:
+        _native.hold_window(True)
+        if self.scaled:
+            return
+        for loss in losses if isinstance(losses, list | tuple) else [losses]:
+            if isinstance(loss, torch.Tensor) and loss.numel() == 1:
+                self.due.append(("the loss", loss.detach()))
+        if not self.has_optimizer:
+            self.check([])
+            _native.hold_window(False)
+
+    def before_step(
+        self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
+        def check_gradients() -> None:
+            gradients = [p.grad for p in _trained(optimizer) if p.grad is not None]
+            # GradScaler calls a fused optimizer even for a step that is to be skipped.
+            self.check(
+                [("a gradient", one) for one in gradients], getattr(optimizer, "found_inf", None)
+            )
+
+        self.has_optimizer = True
+        by_position = len(args) > 1 and callable(args[1])
+        closure = args[1] if by_position else kwargs.get("closure")
+        if closure is None:
+            check_gradients()
+            return None
+
+        def checked_closure() -> object:
+            loss = closure()
+            check_gradients()
+            return loss
+
+        if by_position:
+            return (args[0], checked_closure, *args[2:]), kwargs
+        return args, kwargs | {"closure": checked_closure}
+
+    def after_step(self, optimizer: Optimizer) -> None:
+        self.due += [("a weight", weight) for weight in _trained(optimizer)]
+        # On a device they go with the next step's gradients, and the capture holds both steps.
+        if all(tensor.is_cpu for _, tensor in self.due):
+            self.check([])
+
+
+guard: Guard | None = None
+
+
+def _backward(original: Function, tensors: object, *args: object, **kwargs: object) -> None:
+    original(tensors, *args, **kwargs)
+    # Checkpointing calls it again from inside, and a tensor subclass on its way down.
+    if guard and torch._C._current_graph_task_id() == -1:
+        guard.after_backward(tensors)
+
+
+def _scale(original: Function, scaler: Any, *args: object, **kwargs: object) -> object:
+    if guard and scaler.is_enabled():
+        guard.scaled = True
+    return original(scaler, *args, **kwargs)
+
+
+def _update(original: Function, *args: object, **kwargs: object) -> None:
+    original(*args, **kwargs)
+    if guard:
+        guard.scaled = False
+        _native.hold_window(False)
+
+
+def _add_group(original: Function, *args: object, **kwargs: object) -> None:
+    original(*args, **kwargs)
+    if guard:
+        guard.has_optimizer = True
+
+
+@functools.cache
+def _install() -> None:
+    wrap(torch.autograd, "backward", _backward)
+    wrap(GradScaler, "scale", _scale)
+    wrap(GradScaler, "update", _update)
+    wrap(Optimizer, "add_param_group", _add_group)
+
+
+def watch(on_alarm: Callable[[BaseException], None]) -> None:
+    global guard
+    _install()
+    guard = Guard(on_alarm)
+
+
+def finish() -> None:
+    """Stops watching. Raises if what was still to be checked is not finite."""
+    global guard
+    last, guard = guard, None
+    if last and _native.is_recording():
+        last.check([])

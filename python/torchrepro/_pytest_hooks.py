@@ -1,0 +1,45 @@
+"""What `pytest --torchrepro` does around each test."""
+
+import contextlib
+import io
+from collections.abc import Generator
+from unittest import SkipTest
+
+import pytest
+
+from ._block import record
+
+_REPORT = pytest.StashKey[str]()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
+    folder = item.config.invocation_params.dir / item.config.getoption("torchrepro_dir")
+    recording = record(folder, name=item.name.replace(".", "_").replace("/", "_"))
+    recording.__enter__()
+    failure: BaseException | None = None
+    try:
+        yield
+        # pytest keeps what a unittest.TestCase raises, instead of letting it through.
+        if kept := getattr(item, "_excinfo", None):
+            failure = kept[0].value
+    except BaseException as error:
+        failure = error
+        raise
+    finally:
+        expected = isinstance(failure, pytest.skip.Exception | pytest.xfail.Exception | SkipTest)
+        if expected or item.get_closest_marker("xfail"):
+            failure = None
+        with contextlib.redirect_stderr(io.StringIO()):
+            recording.__exit__(None, failure, None)
+        item.stash[_REPORT] = recording.report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item,
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if report.when == "call" and (text := item.stash.get(_REPORT, "")):
+        report.sections.append(("torchrepro", text.strip()))
+    return report

@@ -1,0 +1,138 @@
+#include "recorder/block.h"
+
+#include <c10/util/Exception.h>
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <system_error>
+
+#include "formats/error.h"
+#include "formats/text.h"
+#include "recorder/warning.h"
+
+namespace torchrepro::recorder {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int64_t kLeastMemory = 1 << 20;
+
+template <typename Function>
+fs::path folder_of_library_with(Function* function) {
+  Dl_info library{};
+  if (::dladdr(reinterpret_cast<void*>(function), &library) == 0)
+    throw std::runtime_error("cannot find a library's folder");
+  return fs::absolute(library.dli_fname).parent_path();
+}
+
+// It has a session of its own, so that the signal that ends this process does not end it too.
+int spawn_harvester(const std::string& folder, int socket, int report) {
+  const std::string program = folder_of_library_with(spawn_harvester) / "bin" / "torchrepro";
+  const std::string path = fs::absolute(folder);
+  const char* old = std::getenv("LD_LIBRARY_PATH");
+  std::string libraries = fmt::format(
+      "LD_LIBRARY_PATH={}{}{}", folder_of_library_with(c10::GetExceptionString).string(),
+      old != nullptr && *old != '\0' ? ":" : "", old != nullptr ? old : "");
+  std::vector<char*> environment = {libraries.data()};
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (!std::string_view(*entry).starts_with("LD_LIBRARY_PATH=")) environment.push_back(*entry);
+  }
+  environment.push_back(nullptr);
+  const std::array<const char*, 4> arguments = {"torchrepro", "harvest", path.c_str(), nullptr};
+
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  ::posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
+  ::posix_spawn_file_actions_adddup2(&actions, report, STDOUT_FILENO);
+  posix_spawnattr_t attributes;
+  ::posix_spawnattr_init(&attributes);
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+  pid_t pid = 0;
+  const int error = ::posix_spawn(&pid, program.c_str(), &actions, &attributes,
+                                  const_cast<char* const*>(arguments.data()), environment.data());
+  ::posix_spawnattr_destroy(&attributes);
+  ::posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) throw std::system_error(error, std::generic_category(), "cannot run " + program);
+  return pid;
+}
+
+std::string read_to_end(int descriptor) {
+  std::string text;
+  std::array<char, 4096> buffer{};
+  for (ssize_t count = 0;
+       (count = TEMP_FAILURE_RETRY(::read(descriptor, buffer.data(), buffer.size()))) > 0;) {
+    text.append(buffer.data(), count);
+  }
+  return text;
+}
+
+}  // namespace
+
+int64_t parse_memory(const std::string& text) {
+  if (text.empty()) return 0;
+  const int64_t memory = parse_size(text);
+  if (memory < kLeastMemory) {
+    throw InputError(fmt::format("--memory {} is {}, and the least is 1M. Is the unit missing?",
+                                 printable(text), format_size(memory)));
+  }
+  return memory;
+}
+
+Block::Block(const std::string& folder, const Options& options, const Facts& facts,
+             FrameSource frames) {
+  if (is_recording()) return;
+  try {
+    std::array<int, 2> ends{};
+    checked(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()),
+            "cannot make a socket");
+    Descriptor ours(ends[0]);
+    const Descriptor theirs(ends[1]);
+    checked(::pipe2(ends.data(), O_CLOEXEC), "cannot make a pipe");
+    report_ = Descriptor(ends[0]);
+    const Descriptor written(ends[1]);
+    harvester_ = spawn_harvester(folder, theirs.get(), written.get());
+    owner_ = ::getpid();
+    if (!start(std::move(ours), options, facts, frames)) reap();
+  } catch (const std::exception& error) {
+    reap();
+    warn_once(std::string("not recording: ") + error.what());
+  }
+}
+
+// A forked child may leave the block too.
+bool Block::is_ours() const { return harvester_ != 0 && owner_ == ::getpid(); }
+
+void Block::reap() {
+  if (!is_ours()) return;
+  ::kill(harvester_, SIGKILL);
+  TEMP_FAILURE_RETRY(::waitpid(harvester_, nullptr, 0));
+  harvester_ = 0;
+  report_ = {};
+}
+
+void Block::end() {
+  if (is_ours()) finish(0);
+  reap();
+}
+
+Block::Report Block::fail(const Exception& exception) {
+  if (!is_ours() || !is_recording()) {
+    end();
+    return {};
+  }
+  recorder::fail(exception);
+  const std::string answer = read_to_end(report_.get());
+  reap();
+  const size_t split = answer.find('\0');
+  return split == std::string::npos ? Report{}
+                                    : Report{answer.substr(0, split), answer.substr(split + 1)};
+}
+
+}  // namespace torchrepro::recorder

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "recorder/recorder.h"
+
+namespace torchrepro::recorder {
+
+// The value of a memory option, or 0 for an empty text. Throws InputError.
+int64_t parse_memory(const std::string& text);
+
+// A recording that the program itself starts and ends. It has a harvester of its own, so that a
+// crash inside it still leaves a capture. Inside another recording it does nothing.
+class Block {
+ public:
+  struct Report {
+    std::string capture;  // Its path, or empty.
+    std::string text;     // What `torchrepro record` would print.
+  };
+
+  // Throws InputError for bad options. If it cannot record, it warns once and the program goes on.
+  Block(const std::string& folder, const Options& options, const Facts& facts, FrameSource frames);
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+  ~Block() { end(); }
+
+  void end();
+  Report fail(const Exception& exception);
+
+ private:
+  [[nodiscard]] bool is_ours() const;
+  void reap();
+
+  int owner_ = 0;
+  int harvester_ = 0;
+  Descriptor report_;
+};
+
+}  // namespace torchrepro::recorder

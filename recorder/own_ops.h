@@ -1,0 +1,40 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+// What the recorder enters in a trace beside PyTorch's ops. ops/names.h has their names.
+namespace torchrepro::recorder {
+
+struct OpenOp;
+
+// The first of the tensors that holds a NaN or an inf. It waits once for each device, and is not
+// recorded. A device's error is the job's, and is thrown.
+std::optional<size_t> first_non_finite(const std::vector<at::Tensor>& tensors);
+
+// Says that this tensor is not finite, and is why the job is about to be stopped.
+void note_alarm(const at::Tensor& tensor, const std::string& name);
+
+// Kernels on this thread that bypass the dispatcher, from here to `end` or `fail`. Their inputs are
+// saved as any op's are, and nothing that they may have written keeps its recorded bytes.
+class CompiledRegion {
+ public:
+  CompiledRegion(const std::string& name, const std::vector<at::Tensor>& inputs,
+                 std::vector<at::Tensor> written);
+  CompiledRegion(const CompiledRegion&) = delete;
+  CompiledRegion& operator=(const CompiledRegion&) = delete;
+  ~CompiledRegion();
+
+  void end(std::vector<at::Tensor> outputs);
+  void fail(const std::string& message);
+
+ private:
+  std::unique_ptr<OpenOp> open_;
+  std::vector<at::Tensor> written_;
+};
+
+}  // namespace torchrepro::recorder

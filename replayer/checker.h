@@ -1,0 +1,33 @@
+#pragma once
+
+#include "replayer/memory.h"
+
+namespace torchrepro::replayer {
+
+// Applies the rules of ops/checks.cpp to the operands that a replay has in memory.
+class Checker {
+ public:
+  Checker(const Capture& capture, Memory& memory) : capture_(capture), memory_(memory) {}
+
+  // Stands in for each large operand with valid values, and an offending extreme at its real
+  // position. Call it for each op in turn.
+  void plant_extremes(const Op& op);
+
+  [[nodiscard]] Certainty certainty(const ops::CheckedOperand& operand) const;
+
+  // `index` is the operand's place in ops::checked_operands.
+  std::optional<Offence> first_offence(const ops::CheckedOperand& operand, size_t index);
+
+  // Fills the operand with valid values.
+  void repair(const ops::CheckedOperand& operand);
+
+ private:
+  void plant(const Op& op, const Extremes& extremes);
+  at::Tensor element_at(const View& view, int64_t index);
+
+  const Capture& capture_;
+  Memory& memory_;
+  std::vector<View> planted_;
+};
+
+}  // namespace torchrepro::replayer

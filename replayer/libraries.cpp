@@ -1,0 +1,51 @@
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <set>
+
+#include "formats/error.h"
+#include "formats/text.h"
+#include "replayer/replay.h"
+
+namespace torchrepro {
+namespace {
+
+std::set<std::string> loaded_ops;
+
+std::set<std::string> defined_ops() {
+  std::set<std::string> names;
+  auto& dispatcher = c10::Dispatcher::singleton();
+  for (const auto& name : dispatcher.getAllOpNames()) {
+    if (dispatcher.findSchema(name)) names.insert(c10::toString(name));
+  }
+  return names;
+}
+
+// A library may pull in torch's own, such as libtorch_cuda, and their ops are not the user's.
+bool is_torchs(const std::string& name) {
+  constexpr std::string_view kSpaces[] = {
+      "aten::",     "prim::",     "c10d::", "_c10d_",    "symm_mem::",
+      "inductor::", "profiler::", "fsdp::", "_dtensor::"};
+  return std::ranges::any_of(kSpaces, [&](auto space) { return name.starts_with(space); });
+}
+
+}  // namespace
+
+void load_libraries(const std::vector<std::string>& paths) {
+  if (paths.empty()) return;
+  const auto before = defined_ops();
+  for (const auto& path : paths) {
+    if (::dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_GLOBAL) == nullptr) {
+      throw InputError(fmt::format("cannot load {}", printable(::dlerror())));
+    }
+  }
+  for (const auto& name : defined_ops()) {
+    if (!before.contains(name) && !is_torchs(name)) loaded_ops.insert(name);
+  }
+}
+
+bool was_loaded(const Operator& op) { return loaded_ops.contains(full_name(op)); }
+
+}  // namespace torchrepro

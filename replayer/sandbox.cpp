@@ -1,0 +1,123 @@
+#include "replayer/sandbox.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <memory>
+#include <sstream>
+
+#include "formats/error.h"
+
+namespace torchrepro::replayer {
+namespace {
+
+constexpr const char* kHarmless =
+    "brk mmap mprotect mremap munmap madvise mbind get_mempolicy set_mempolicy membarrier "
+    "read pread64 readv write pwrite64 writev lseek ftruncate close dup dup2 dup3 pipe2 "
+    "fstat stat lstat newfstatat statx statfs fstatfs access faccessat faccessat2 readlink "
+    "readlinkat getdents64 getcwd poll ppoll "
+    "futex set_robust_list set_tid_address rseq arch_prctl sched_yield sched_getaffinity "
+    "sched_getparam sched_getscheduler sched_get_priority_max sched_get_priority_min getcpu "
+    "rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack restart_syscall exit exit_group "
+    "clock_gettime clock_getres clock_nanosleep nanosleep gettimeofday time times "
+    "getpid getppid gettid getuid geteuid getgid getegid getrandom getrusage getrlimit sysinfo "
+    "uname";
+
+constexpr const char* kForScripts = "execve clone vfork wait4";
+
+void require(int result) {
+  if (result >= 0) return;
+  throw InputError(std::string("cannot confine the replay, and so will not run it: ") +
+                   std::strerror(result == -1 ? errno : -result));
+}
+
+// Any call that no rule allows fails with EPERM, and the process goes on.
+class Filter {
+ public:
+  Filter() { require(context_ ? 0 : -ENOMEM); }
+
+  template <typename... Conditions>
+  void allow(const std::string& names, Conditions... conditions) {
+    std::istringstream words(names);
+    for (std::string name; words >> name;) add(SCMP_ACT_ALLOW, name, conditions...);
+  }
+
+  template <typename... Conditions>
+  void add(uint32_t action, const std::string& name, Conditions... conditions) {
+    // Each architecture lacks a few.
+    if (const int number = ::seccomp_syscall_resolve_name(name.c_str()); number >= 0) {
+      require(
+          ::seccomp_rule_add(context_.get(), action, number, sizeof...(conditions), conditions...));
+    }
+  }
+
+  void load() { require(::seccomp_load(context_.get())); }
+
+ private:
+  std::unique_ptr<void, void (*)(void*)> context_{::seccomp_init(SCMP_ACT_ERRNO(EPERM)),
+                                                  ::seccomp_release};
+};
+
+scmp_arg_cmp equal(unsigned argument, uint64_t value) { return {argument, SCMP_CMP_EQ, value, 0}; }
+
+scmp_arg_cmp masked(unsigned argument, uint64_t mask, uint64_t value) {
+  return {argument, SCMP_CMP_MASKED_EQ, mask, value};
+}
+
+void filter_calls(Freedom freedom) {
+  constexpr uint64_t kWriting = O_ACCMODE | O_CREAT | O_TRUNC;
+  Filter filter;
+  filter.allow(kHarmless);
+  filter.allow("open", masked(1, kWriting, O_RDONLY));
+  filter.allow("openat", masked(2, kWriting, O_RDONLY));
+  filter.allow("prlimit64", equal(2, 0));  // Only to read a limit.
+  filter.allow("prctl", equal(0, PR_SET_NAME));
+  filter.allow("sched_setaffinity", equal(0, 0));
+  filter.allow("tgkill", equal(0, ::getpid()));  // For abort().
+  for (const int command : {F_GETFD, F_SETFD, F_GETFL, F_DUPFD_CLOEXEC})
+    filter.allow("fcntl", equal(1, command));
+  // Its flags lie where a filter cannot read them. Told that it does not exist, libc uses clone.
+  filter.add(SCMP_ACT_ERRNO(ENOSYS), "clone3");
+  if (freedom == Freedom::kScript) {
+    filter.allow(kForScripts);
+    for (const int request : {FIOCLEX, FIONCLEX}) filter.allow("ioctl", equal(1, request));
+  } else {
+    filter.allow("clone", masked(0, CLONE_THREAD, CLONE_THREAD));
+  }
+  filter.load();
+}
+
+// What the process had before the replay began: the libraries' data, and the trace.
+int64_t data_in_use() {
+  std::ifstream sizes("/proc/self/statm");
+  int64_t pages = 0;
+  for (int field = 0; field < 6; ++field) sizes >> pages;
+  return pages * ::sysconf(_SC_PAGESIZE);
+}
+
+void limit_memory(int64_t memory) {
+  if (memory == 0) memory = ::sysconf(_SC_PHYS_PAGES) / 4 * 3 * ::sysconf(_SC_PAGESIZE);
+  rlimit limit{};
+  require(::getrlimit(RLIMIT_DATA, &limit));
+  limit.rlim_cur = limit.rlim_max = std::min<rlim_t>(limit.rlim_cur, memory + data_in_use());
+  require(::setrlimit(RLIMIT_DATA, &limit));
+}
+
+}  // namespace
+
+void confine(Freedom freedom, int64_t memory) {
+  limit_memory(memory);
+  require(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+  if (freedom != Freedom::kDevice) filter_calls(freedom);
+}
+
+}  // namespace torchrepro::replayer

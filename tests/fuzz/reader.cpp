@@ -1,0 +1,88 @@
+// The libFuzzer target of `make fuzz`.
+#include <sys/mman.h>
+#include <unistd.h>
+#include <xxhash.h>
+#include <zstd.h>
+
+#include <cstring>
+
+#include "formats/attachments.h"
+#include "formats/container.h"
+#include "formats/error.h"
+#include "formats/file.h"
+#include "formats/ranks.h"
+#include "formats/text.h"
+#include "formats/writer.h"
+
+namespace torchrepro {
+namespace {
+
+constexpr int64_t kMostBytesRead = 1 << 20;
+
+template <typename Value>
+void write_value(int file, const Value& value) {
+  write_fully(file, std::as_bytes(std::span(&value, 1)));
+}
+
+// No mutation gets past a checksum. So an input may also be the bare parts of a capture: the size
+// of the chunks in four bytes, the chunks, and the trace unpacked. This packs and seals them.
+void seal(std::span<const std::byte> parts, int file) {
+  uint32_t chunk_bytes = 0;
+  std::memcpy(&chunk_bytes, parts.data(), sizeof chunk_bytes);
+  parts = parts.subspan(sizeof chunk_bytes);
+  const auto chunks = parts.first(std::min<size_t>(chunk_bytes, parts.size()));
+  const auto trace = parts.subspan(chunks.size()).first((parts.size() - chunks.size()) / 8 * 8);
+  Bytes packed(ZSTD_compressBound(trace.size()));
+  packed.resize(ZSTD_compress(packed.data(), packed.size(), trace.data(), trace.size(), 1));
+  write_value(file, container::Header{});
+  write_fully(file, chunks);
+  write_fully(file, packed);
+  write_value(file, container::Trailer{packed.size(), trace.size(),
+                                       XXH3_64bits(packed.data(), packed.size())});
+}
+
+// What every command does with a capture before any kernel runs.
+void use(const Capture& capture) {
+  for (const auto& op : capture.ops) {
+    printable(module_of(capture, op) + op.error);
+    source_of(capture, op);
+    device_of(capture, op);
+    writes_of(capture, op);
+    for_each_view_in_op(op, [](const View& view) {
+      is_contiguous(view);
+      byte_count(view);
+      position_at(view, extent(view).begin);
+    });
+    for (const auto& snapshot : op.snapshots) {
+      if (snapshot.bytes.size() <= kMostBytesRead) std::ignore = snapshot.bytes.read_all();
+    }
+  }
+  failed_before(capture, capture);
+  if (capture.ops.empty()) return;
+  const Descriptor copy(::memfd_create("copy", 0));
+  write_capture(keep_ops(capture, {capture.ops.size() - 1}), copy.get());
+}
+
+}  // namespace
+}  // namespace torchrepro
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace torchrepro;
+  const auto input = std::as_bytes(std::span(data, size));
+  const Descriptor file(::memfd_create("input", 0));
+  // The third and fourth bytes of a small size are zero, and those of any magic number are not.
+  if (size >= 4 && data[2] == 0 && data[3] == 0) {
+    seal(input, file.get());
+  } else {
+    write_fully(file.get(), input);
+  }
+  try {
+    for (const auto& [name, capture] :
+         open_attachment("/proc/self/fd/" + std::to_string(file.get())))
+      use(capture);
+  } catch (const InputError&) {
+    return 0;  // A refusal is the right answer to nearly every input.
+  }
+  return 0;
+}

@@ -1,0 +1,74 @@
+"""Real ranks under torchrun and mp.spawn, on gloo over loopback."""
+
+import socket
+
+import pytest
+import torchrepro
+from product import PROGRAMS, line_of
+
+PROGRAM = PROGRAMS / "distributed.py"
+CULPRIT = {"rank": 1, "step": 3, "value": 7, "samples": [29], "line": line_of(PROGRAM, "# culprit")}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def torchrun(kind, *options, port=None):
+    address = ["--master-addr", "127.0.0.1", "--master-port", port or free_port()]
+    return ["python", "-m", "torch.distributed.run", *options, *address, PROGRAM, kind]
+
+
+def report_in(result):
+    assert result.returncode == 1
+    assert result.stderr.count("\ntorchrepro: ") == 1, result.stderr
+    return result.stderr.partition("\ntorchrepro: ")[2]
+
+
+def summary(failure):
+    return {key: failure[key] for key in CULPRIT}
+
+
+@pytest.mark.parametrize("kind", ["ddp", "fsdp"])
+def test_report_leads_with_the_rank_that_failed_first(product, kind):
+    product.env["SLURM_JOB_ID"] = "4711"
+    report = report_in(product.record(*torchrun(kind, "--nproc-per-node", 2), flags=["--full"]))
+    assert report.startswith("step 3 failed on rank 1: label 7 is out of range for 3 classes")
+    assert "  Others    rank 0: " in report
+    other, failed = product.captures()
+    assert failed.name == "distributed-job4711-rank1-step3.repro"
+    assert other.stat().st_size < 600_000
+    assert summary(product.failure("out")) == CULPRIT
+    # The rank's forward pass runs alone, on what the collectives gave it.
+    (loss,) = [op for op in torchrepro.load(failed).ops if op.error]
+    assert loss.inputs()["self"].exp().sum(1).tolist() == pytest.approx([1] * 4)
+
+
+def test_nan_made_here_is_told_from_one_received(product):
+    report = report_in(product.record(*torchrun("nan", "--nproc-per-node", 2), flags=["--nan"]))
+    assert report.startswith("step 3 failed on rank 1: ")
+    received, made = (product.failure(path) for path in product.captures())
+    assert (received["op"], received["non_finite"]["source"]) == ("c10d::allreduce_", "received")
+    assert (made["non_finite"]["source"], made["phase"]) == ("made", "backward")
+    assert made["line"] == line_of(PROGRAM, "# no slope")
+    assert product.failure("out")["rank"] == 1
+
+
+def test_one_record_on_each_node_and_a_shared_folder(product):
+    port = free_port()
+    record = ["torchrepro", "record", "-o", "out", "--"]
+    nodes = [
+        product.start(*record, *torchrun("ddp", "--nnodes", 2, "--node-rank", node, port=port))
+        for node in (0, 1)
+    ]
+    first, second = (node.communicate(timeout=300)[1] for node in nodes)
+    assert "Probably on another node" in first
+    assert "label 7 is out of range" in second
+    assert summary(product.failure("out")) == CULPRIT
+
+
+def test_spawned_children_are_recorded(product):
+    report = report_in(product.record("python", PROGRAM, "spawn"))
+    assert report.startswith("step 3 failed on rank 1: label 7")
+    assert summary(product.failure("out")) == CULPRIT

@@ -1,0 +1,112 @@
+"""Captures as strangers send them, and what a replay may do."""
+
+import gzip
+import os
+import shutil
+import zipfile
+
+import pytest
+from product import BUILD, CORPUS
+
+SCENARIOS = "misbehaving.py"
+STORED = CORPUS / "captures" / "seed_gru_label.v1.repro"
+LOAD = ["--load", BUILD / "libcustom_ops.so"]
+
+
+def zipped(path, entries):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in entries.items():
+            archive.writestr(name, content)
+
+
+def refusal(product, name, *flags):
+    capped = ["prlimit", f"--data={1 << 30}", "--cpu=20"]
+    result = product.run(*capped, "torchrepro", "replay", name, *flags)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+    assert name in result.stderr
+    return result.stderr
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "my step (1).TXT",
+        "no-extension",
+        "packed.zip",
+        "a.gz",
+        "misnamed.repro",
+        "folder",
+        "download",
+    ],
+)
+def test_capture_as_people_send_it(product, name):
+    whole, path = STORED.read_bytes(), product.folder / name
+    if name.endswith(".zip"):
+        zipped(path, {"log.txt": "text", "__MACOSX/._a.repro": "\0\5", "../out/a.repro": whole})
+    elif name in ("a.gz", "misnamed.repro"):
+        path.write_bytes(gzip.compress(whole))
+    elif name == "folder":
+        (path / "torchrepro-out").mkdir(parents=True)
+        os.mkfifo(path / "pipe")
+        shutil.copy(STORED, path / "torchrepro-out" / "a")
+    elif name == "download":
+        path.mkdir()
+        zipped(path / "a.zip", {"a.repro": whole})
+    else:
+        path.write_bytes(whole)
+    assert product.failure(name, "--mode", "CPU", "--memory", "1.5gb")["samples"] == [93]
+    assert list(product.folder.iterdir()) == [path]
+
+
+def test_archives_that_are_refused(product):
+    whole = STORED.read_bytes()
+    (product.folder / "empty").mkdir()
+    zipped(product.folder / "logs.zip", {"log.txt": "text"})
+    zipped(product.folder / "whole.zip", {"a.repro": whole})
+    (product.folder / "cut.zip").write_bytes((product.folder / "whole.zip").read_bytes()[:-30])
+    (product.folder / "cut.gz").write_bytes(gzip.compress(whole)[:-300])
+    (product.folder / "bomb.gz").write_bytes(gzip.compress(whole[:16] + bytes(1 << 26)) * 16)
+    assert "holds no torchrepro capture" in refusal(product, "empty")
+    assert "holds no torchrepro capture" in refusal(product, "logs.zip")
+    assert "cut short" in refusal(product, "cut.zip")
+    assert "cut short" in refusal(product, "cut.gz")
+    assert "--limit archive=" in refusal(product, "bomb.gz")
+
+
+def test_limit_can_be_lowered_and_raised_as_the_refusal_says(product):
+    message = refusal(product, str(STORED), "--limit", "ops=5")
+    assert product.failure(STORED, "--limit", "ops=5", *message.split()[-2:])["value"] == 10
+    for setting in ("ops", "ops=many", "size=1", "tensors=-1G"):
+        assert product.run("torchrepro", "replay", STORED, "--limit", setting).returncode == 2
+
+
+def test_custom_op_runs_only_if_loaded_and_then_confined(product, scenarios):
+    capture = scenarios()["reaches_out"]
+    target = capture.parents[1] / "written"
+    target.unlink()  # The job itself was free to make it.
+    assert "faulty::reach_out" in product.replay(capture, outcome="inconclusive")["reason"]
+    message = product.failure(capture, *LOAD)["message"]
+    assert message == "socket refused, write refused, exec refused"
+    assert not target.exists()
+
+
+def test_crash_is_a_result_that_names_the_op(product, scenarios):
+    failure = product.failure(scenarios()["crashes"], *LOAD)
+    assert failure["message"] == "faulty::crash crashed with SIGSEGV"
+
+
+def test_op_that_opens_a_file_is_not_run_even_with_a_library(product, scenarios):
+    answer = product.replay(scenarios()["opens_a_file"], *LOAD, outcome="inconclusive")
+    assert answer["reason"] == "aten::from_file is not run in a replay"
+
+
+def test_replay_keeps_to_its_memory(product, scenarios):
+    capture = scenarios()["large_step"]
+    answer = product.replay(capture, "--memory", "64M", outcome="inconclusive")
+    assert "memory" in answer["reason"]
+    product.replay(capture, "--memory", "2GiB", outcome="passed")
+
+
+def test_source_text_comes_from_the_capture(product):
+    (product.folder / "seed_gru_label.py").write_text("planted\n" * 100)
+    assert product.failure(STORED)["source"].startswith("loss = criterion(")

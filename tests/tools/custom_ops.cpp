@@ -1,0 +1,54 @@
+// Custom ops for the tests: a library bug that takes two calls, and kernels that misbehave.
+#include <ATen/core/Tensor.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <torch/library.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+
+namespace {
+
+int64_t armed_rows = 0;
+
+at::Tensor arm(const at::Tensor& input) {
+  armed_rows = input.size(0);
+  return input.clone();
+}
+
+at::Tensor fire(const at::Tensor& input) {
+  TORCH_CHECK(armed_rows < 3 || input.size(0) != armed_rows, "a stale workspace was used");
+  return input.clone();
+}
+
+// Its error says what it was allowed to do. The file is one that the test names.
+at::Tensor reach_out(const at::Tensor& /*input*/, const std::string& path) {
+  const auto outcome = [](int64_t result) {
+    return result < 0 && errno == EPERM ? "refused" : "allowed";
+  };
+  const char* const none[] = {nullptr};
+  const auto* socket = outcome(::socket(AF_UNIX, SOCK_STREAM, 0));
+  const auto* write = outcome(::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  // The file is no program, so this starts nothing even where it is allowed.
+  const auto* exec = outcome(::execv(path.c_str(), const_cast<char* const*>(none)));
+  TORCH_CHECK(false, "socket ", socket, ", write ", write, ", exec ", exec);
+}
+
+at::Tensor crash(const at::Tensor& input) {
+  std::raise(SIGSEGV);
+  return input;
+}
+
+TORCH_LIBRARY(faulty, library) {
+  const auto define = [&](const char* schema, auto kernel) {
+    library.def(schema, torch::dispatch(c10::DispatchKey::CompositeExplicitAutograd, kernel));
+  };
+  define("arm(Tensor input) -> Tensor", arm);
+  define("fire(Tensor input) -> Tensor", fire);
+  define("reach_out(Tensor input, str path) -> Tensor", reach_out);
+  define("crash(Tensor input) -> Tensor", crash);
+}
+
+}  // namespace

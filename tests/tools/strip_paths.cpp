@@ -1,0 +1,27 @@
+// Copies a capture without the folders of the machine that made it, so that it can go into corpus/.
+#include <iostream>
+
+#include "formats/facts.h"
+#include "formats/reader.h"
+#include "formats/writer.h"
+
+int main(int argc, char** argv) try {
+  using namespace torchrepro;
+  namespace fs = std::filesystem;
+  if (argc != 3) throw std::runtime_error("usage: strip_paths FROM TO");
+  Capture capture = read_capture(fs::path(argv[1]));
+  for (const auto key : {facts::kDirectory, facts::kStandardLibrary, facts::kCudnnFolders}) {
+    capture.facts.erase(std::string(key));
+  }
+  capture.facts[std::string(facts::kProgram)] = fs::path(fact(capture, facts::kProgram)).filename();
+  capture.facts[std::string(facts::kTraceback)] = fact(capture, facts::kReported);
+  for (auto& frame : capture.frames) {
+    const size_t package = frame.file.find("site-packages/");
+    frame.file = package != std::string::npos ? frame.file.substr(package)
+                                              : fs::path(frame.file).filename().string();
+  }
+  write_capture(capture, fs::path(argv[2]));
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
