@@ -64,8 +64,8 @@ def report() -> None:
         answer = json.loads(printed)
         if not answer.get("script_confirmed"):
             sys.exit(f"{workload} with a bad {fault} was not minimized: {answer}")
-        figures = f"{seconds:.1f} | {seconds / importing:.1f} | {answer['tries']} | {answer['elements']:,}"
-        print(f"| {workload} | {fault} | {figures} |", flush=True)
+        figures = f"{seconds:.1f} | {seconds / importing:.1f} | {answer['tries']}"
+        print(f"| {workload} | {fault} | {figures} | {answer['elements']:,} |", flush=True)
 
 
 if __name__ == "__main__":

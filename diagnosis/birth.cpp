@@ -172,6 +172,7 @@ std::optional<Replay> trace_in_child(const Capture& capture, size_t op, const Vi
                   contagion.ops_replayed()};
   });
   if (!found) return std::nullopt;
+  require_ops_of(capture, found->first);
   found->first.ops_replayed = found->second;
   return found->first;
 }

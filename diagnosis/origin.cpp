@@ -5,7 +5,7 @@
 
 #include "diagnosis/swaps.h"
 #include "diagnosis/trail.h"
-#include "replayer/wire.h"
+#include "replayer/replay_wire.h"
 
 namespace torchrepro {
 
@@ -158,6 +158,7 @@ Origin find_origin(const Capture& capture, const Failed& failure, const ReplayOp
         options.timeout, [&] { return find_here(capture, *suspect, on_cpu, tried, last_try); });
   }
   if (!origin) return {};
+  require_ops_of(capture, origin->changed_by);
   // An optimizer works on sums over the whole batch.
   if (origin->kind == Kind::kComputed && depth > Depth::kMoves &&
       capture.ops[suspect->op].phase != Phase::kOptimizer) {

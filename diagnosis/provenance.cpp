@@ -56,7 +56,7 @@ std::string describe_origin(const Capture& capture, const Failed& failure, const
       return ops.empty() ? "" : "It was made by " + ops + ", not read from data.";
     case Origin::Kind::kComputed: break;
   }
-  const auto computed = ops.empty() ? "" : "It was computed by " + ops + ".";
+  auto computed = ops.empty() ? "" : "It was computed by " + ops + ".";
   if (!origin.samples) return computed;
   return fmt::format("{}: with another sample's data in {}, the value is healthy. {}",
                      list_samples(*origin.samples),

@@ -101,8 +101,8 @@ class Opener {
     while (const int count = read(buffer.data(), buffer.size())) {
       if (count < 0) fail(name, "its archive is damaged or cut short. Copy it again.");
       if (!file && !std::string_view(buffer.data(), count).starts_with(kCaptureStart)) break;
-      if ((room_ -= count) < 0)
-        fail(name, over_expansion("its archive", limits_.archive, "archive"));
+      room_ -= count;
+      if (room_ < 0) fail(name, over_expansion("its archive", limits_.archive, "archive"));
       if (!file) file = nameless_file();
       write_fully(file.get(), std::as_bytes(std::span(buffer).first(count)));
     }

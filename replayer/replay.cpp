@@ -35,7 +35,7 @@ Outcome judge_crash(const Capture& capture, const Progress& progress, int signal
     return Inconclusive{fmt::format("the replay was ended by {}{}", name,
                                     signal == SIGKILL ? ", perhaps for lack of memory" : "")};
   }
-  const Op& op = capture.ops[progress.op];
+  const Op& op = capture.ops.at(progress.op);
   const auto message = fmt::format("{} crashed with {}", operator_of(capture, op).name, name);
   if (mode == Mode::kGpu && !device_of(capture, op).is_cpu()) {
     return Inconclusive{"the replay crashed with " + name + "; --mode blocking can name the op"};
@@ -66,11 +66,12 @@ Replay replay(const Capture& capture, const ReplayOptions& options, Depth depth)
   Replay result;
   if (const auto* answer = std::get_if<Descriptor>(&ended)) {
     result = replayer::receive_answer(*answer).get<Replay>();
+    require_ops_of(capture, result);
   } else if (const auto* crash = std::get_if<replayer::Crashed>(&ended)) {
     result.outcome = judge_crash(capture, *progress, crash->signal, options.mode);
   } else {
     const auto where =
-        progress->in_kernel ? " in " + operator_of(capture, capture.ops[progress->op]).name : "";
+        progress->in_kernel ? " in " + operator_of(capture, capture.ops.at(progress->op)).name : "";
     result.outcome =
         Inconclusive{fmt::format("the replay was stopped after {:g} s{}", options.timeout, where)};
   }

@@ -49,7 +49,7 @@ def test_wheel_runs_the_main_job_and_names_the_fix_for_another_torch(product):
 def test_readme_shows_what_its_commands_print(product):
     (product.folder / "corpus").symlink_to(ROOT / "corpus")
     (session,) = re.findall(r"```console\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    parts = re.findall(r"^\$ (.*)\n((?:[^$].*\n|\n)*)", session, re.MULTILINE)
+    parts = [part.split("\n", 1) for part in session.split("$ ")[1:]]
     assert len(parts) == 2
     for command, shown in parts:
         result = product.run(*shlex.split(command))

@@ -20,10 +20,9 @@ def _in_region(region: _native.Region, call: Callable[[], object]) -> object:
 
 
 def _run_graph(original: Function, graph: Any, inputs: list[object]) -> object:
+    written = [inputs[i] for i in getattr(graph, "mutated_input_idxs", range(len(inputs)))]
     # The call empties the list, so that it can free each input early.
-    region = _native.Region(
-        "torch.compile's code", list(inputs), [inputs[i] for i in graph.mutated_input_idxs]
-    )
+    region = _native.Region("torch.compile's code", list(inputs), written)
     return _in_region(region, lambda: original(graph, inputs))
 
 

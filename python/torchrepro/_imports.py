@@ -22,8 +22,7 @@ class _Watcher:
     ) -> ModuleSpec | None:
         if name != self.name:
             return None
-        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        finders = (finder for finder in later if hasattr(finder, "find_spec"))
+        finders = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
         spec = next(
             filter(None, (finder.find_spec(name, path, target) for finder in finders)), None
         )

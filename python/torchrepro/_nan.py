@@ -11,6 +11,7 @@ from torch.optim import Optimizer
 from . import _native
 from ._patching import Function, wrap
 
+_MOST_DUE = 10_000  # For a loop that calls backward and never steps its optimizer.
 _Named = list[tuple[str, torch.Tensor]]
 
 
@@ -50,7 +51,7 @@ class Guard:
         for loss in losses if isinstance(losses, list | tuple) else [losses]:
             if isinstance(loss, torch.Tensor) and loss.numel() == 1:
                 self.due.append(("the loss", loss.detach()))
-        if not self.has_optimizer:
+        if not self.has_optimizer or len(self.due) > _MOST_DUE:
             self.check([])
             _native.hold_window(False)
 

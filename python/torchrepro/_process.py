@@ -61,6 +61,8 @@ def _watch_exceptions() -> None:
     sys.excepthook = excepthook
     atexit.register(at_exit)
     wrap(sys, "exit", _exit)
+    # Like the built-in, it must not become a method of a class that stores it.
+    sys.exit = staticmethod(sys.exit)
 
 
 def _bootstrap(original: Function, process: BaseProcess, *args: Any, **kwargs: Any) -> object:

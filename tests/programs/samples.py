@@ -187,7 +187,7 @@ def unknown_without_a_loader():
 
 
 @scenario
-def unknown_mixed_across_rows():
+def mixed_across_rows():
     train(shuffled(TensorDataset(labels())), lambda batch: batch[0].sort().values)
 
 
