@@ -1,6 +1,6 @@
 #include <ATen/ops/conv2d.h>
 #include <ATen/ops/rand.h>
-#include <torch/version.h>
+#include <torch/headeronly/version.h>
 
 #include "device/cuda.h"
 #include "device/device.h"

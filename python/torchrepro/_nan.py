@@ -93,7 +93,7 @@ guard: Guard | None = None
 
 def _backward(original: Function, tensors: object, *args: object, **kwargs: object) -> None:
     original(tensors, *args, **kwargs)
-    # Checkpointing calls it again from inside, and a tensor subclass on its way down.
+    # Checkpointing calls it again from inside the backward pass.
     if guard and torch._C._current_graph_task_id() == -1:
         guard.after_backward(tensors)
 
