@@ -62,3 +62,5 @@ target_include_directories(libtorch SYSTEM INTERFACE
   ${TORCH_ROOT}/include ${TORCH_ROOT}/include/torch/csrc/api/include ${FMT_HEADERS})
 target_link_libraries(libtorch INTERFACE
   ${TORCH_ROOT}/lib/libtorch_cpu.so ${TORCH_ROOT}/lib/libc10.so)
+# In conda those two are links, and the linker does not find what they need in turn.
+target_link_options(libtorch INTERFACE LINKER:--allow-shlib-undefined)

@@ -20,6 +20,14 @@ namespace {
 
 constexpr double kPatience = 300;
 
+// Importing a newer torch calls find_library, which opens /dev/null and a temporary file for
+// writing. The filter refuses both, so it is made to find nothing, as on a machine with no
+// ldconfig.
+constexpr const char* kRunStdin = R"(import ctypes.util, sys
+if sys.argv[1] == "cpu":
+    ctypes.util.find_library = lambda name: None
+exec(sys.stdin.read(), {"__name__": "__main__"}))";
+
 // Runs the script from standard input, and writes how it ended and what it printed to `answer`.
 void run_python(const std::string& python, const std::string& script, int answer,
                 replayer::Freedom freedom, int64_t memory) {
@@ -30,7 +38,9 @@ void run_python(const std::string& python, const std::string& script, int answer
   ::dup2(answer, STDERR_FILENO);
   replayer::confine(freedom, memory);
   // -P keeps the current folder, which a stranger's files may be in, off the import path.
-  const std::array<const char*, 4> arguments = {python.c_str(), "-P", "-", nullptr};
+  const char* where = freedom == replayer::Freedom::kScript ? "cpu" : "device";
+  const std::array<const char*, 6> arguments = {python.c_str(), "-P",  "-c",
+                                                kRunStdin,      where, nullptr};
   pid_t child = 0;
   int status = 0;
   if (const int error = ::posix_spawnp(&child, python.c_str(), nullptr, nullptr,

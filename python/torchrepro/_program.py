@@ -31,7 +31,8 @@ def environment() -> dict[str, str]:
         os.environ, TORCHREPRO_PYTHON=sys.executable, TORCHREPRO_HOME=str(Path(__file__).parent)
     )
     # The program puts the old search path back, so that a recorded job never sees ours.
-    paths = [str(torch_folder() / "lib")]
+    library = (torch_folder() / "lib" / "libtorch_cpu.so").resolve()  # In conda it is a link.
+    paths = [str(library.parent)]
     if (old := os.environ.get("LD_LIBRARY_PATH")) is not None:
         variables["TORCHREPRO_OLD_LIBRARY_PATH"] = old
         paths += [old] if old else []
