@@ -103,8 +103,11 @@ if(TORCHREPRO_TESTS)
   target_include_directories(built_elsewhere PRIVATE library/include)
   target_link_libraries(built_elsewhere PRIVATE libtorch formats)
 
-  # The tests compile simgpu themselves, for whichever torch runs them. This is for clang-tidy.
-  file(GLOB simgpu_sources CONFIGURE_DEPENDS tests/simgpu/simgpu/*.cpp)
-  add_library(simgpu OBJECT EXCLUDE_FROM_ALL ${simgpu_sources})
-  target_link_libraries(simgpu PRIVATE libtorch)
+  # tests/simcuda/build.py compiles it, for whichever torch runs the tests. This is for clang-tidy.
+  file(GLOB simcuda_sources CONFIGURE_DEPENDS tests/simcuda/*/*.cpp)
+  file(GLOB cuda_headers ${TORCH_ROOT}/../nvidia/cu*/include)
+  add_library(simcuda OBJECT EXCLUDE_FROM_ALL ${simcuda_sources})
+  target_include_directories(simcuda SYSTEM PRIVATE ${cuda_headers}
+                             ${TORCH_ROOT}/../triton/backends/nvidia/include)
+  target_link_libraries(simcuda PRIVATE libtorch)
 endif()

@@ -4,13 +4,16 @@ Run as a program, it is the long run: footprint.py STEPS
 """
 
 import json
+import subprocess
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 from runner import BENCH, run_json
 
 STEPS = 100_000
+QUEUED = ("launches", "copies_to_host", "copies_to_device", "copies_on_device")
 
 
 def resident_megabytes() -> dict[str, float]:
@@ -53,23 +56,34 @@ def report_memory() -> None:
         )
 
 
+def device_counts(workload: str, recorded: bool) -> tuple[Counter[str], Counter[str]]:
+    """What simcuda counts in a whole run of 12 steps, and in the last 6 of them."""
+    build = [sys.executable, BENCH.parent / "tests" / "simcuda" / "build.py"]
+    simcuda = subprocess.run(build, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+    totals = []
+    for steps in (6, 12):
+        with tempfile.NamedTemporaryFile("r") as counters:
+            arguments = [BENCH / "workloads.py", workload, steps, "cuda"]
+            run_json(arguments, recorded, LD_PRELOAD=simcuda, SIMCUDA_COUNTERS=counters.name)
+            totals.append(Counter(max(map(json.loads, counters), key=len)))
+    return totals[1], totals[1] - totals[0]
+
+
 def report_device() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        counters = Path(folder) / "counters"
-        variables = {
-            "PYTHONPATH": str(BENCH.parent / "tests" / "simgpu"),
-            "SIMGPU_COUNTERS": str(counters),
-        }
-        for recorded in (False, True):
-            run_json([BENCH / "workloads.py", "transformer", 12, "simgpu"], recorded, **variables)
-        plain, ours = map(json.loads, counters.read_text().splitlines())
     print(
-        "\n12 steps of the transformer on simgpu\n\n"
-        "| | Plain | Added by the recorder |\n|---|---|---|"
+        "\nOne step on simcuda, and what the recorder adds to it\n\n"
+        "| | Launches and copies | Added | Waits added | KiB to the host | KiB held on the device |"
+        "\n|---|---|---|---|---|---|"
     )
-    for key in plain:
+    for workload in ("tiny", "transformer", "cnn"):
+        (plain_run, plain), (run, recorded) = (device_counts(workload, on) for on in (False, True))
+        recorded.subtract(plain)
+        calls, added = (sum(counts[key] for key in QUEUED) / 6 for counts in (plain, recorded))
         print(
-            f"| {key.replace('_', ' ')} | {plain[key]:,} | {ours[key] - plain[key]:,} |", flush=True
+            f"| {workload} | {calls:.0f} | {added:.1f} | {recorded['waits'] / 6:.0f} "
+            f"| {recorded['bytes_to_host'] / 6 / 1024:,.0f} "
+            f"| {(run['bytes_allocated'] - plain_run['bytes_allocated']) / 1024:,.0f} |",
+            flush=True,
         )
 
 

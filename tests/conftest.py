@@ -1,15 +1,10 @@
 import pytest
-from product import Product, simgpu_library
+from product import Product
 
 
 @pytest.fixture
 def product(tmp_path):
     return Product(tmp_path)
-
-
-@pytest.fixture(scope="session")
-def load_simgpu():
-    return ["--load", simgpu_library()]
 
 
 @pytest.fixture(scope="module")

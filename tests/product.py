@@ -8,19 +8,24 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 TESTS = Path(__file__).parent
 CORPUS = TESTS.parent / "corpus"
 PROGRAMS = TESTS / "programs"
 BIN = Path(sys.executable).parent
 BUILD = TESTS.parent / "build"
 TORCH = Path(importlib.util.find_spec("torch").origin).parent
-DEVICES = ["cpu", "simgpu"]
+DEVICES = ["cpu", "cuda"]
+DEVICES_WITH_GPU = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+# `make test-gpu` sets it to its output folder. Then `cuda` is the machine's own, and not simcuda.
+GPU_OUTPUT = os.environ.get("TORCHREPRO_GPU_OUTPUT")
 EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 125}
 
 
 @functools.cache
-def simgpu_library():
-    result = Product(TESTS, "simgpu").run("python", "-m", "simgpu")
+def simcuda_library():
+    result = Product(TESTS).run("python", TESTS / "simcuda" / "build.py")
     assert result.returncode == 0, result.stderr
     return result.stdout.strip()
 
@@ -39,9 +44,13 @@ class Product:
 
     def use(self, device):
         self.device = device
-        if device == "simgpu":
-            self.env["PYTHONPATH"] = str(TESTS / "simgpu")
+        if device == "cuda" and not GPU_OUTPUT:
+            self.env["LD_PRELOAD"] = simcuda_library()
         return self
+
+    def unplug(self):
+        """From here on, commands run as on a machine with no GPU."""
+        self.env |= {"LD_PRELOAD": "", "CUDA_VISIBLE_DEVICES": ""}
 
     def start(self, *command, **options):
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
@@ -76,12 +85,15 @@ class Product:
         (capture,) = self.captures()
         return capture
 
+    def captures_by_name(self):
+        return {path.name.rpartition("-step")[0]: path for path in self.captures()}
+
     def record_scenarios(self, program, flags=()):
         """See programs/scenarios.py. Returns the capture of each scenario, by its name."""
         result = self.record("python", PROGRAMS / program, self.device, flags=flags)
         assert result.returncode == 0, result.stderr
         assert "torchrepro: warning" not in result.stderr
-        return {path.name.rpartition("-step")[0]: path for path in self.captures()}
+        return self.captures_by_name()
 
     def run_cpp(self, source):
         """Compiles an exported program against libtorch, and runs it. It must fail."""

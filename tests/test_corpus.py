@@ -74,7 +74,7 @@ def test_fault_is_found_and_shrunk(product, name, device):
     report = recorded.stderr.partition("torchrepro: step")[2]
     assert f"{name}.py:{culprit}  " in report
     assert ADVICE.get(name, "") in report.partition("  Next  ")[2]
-    product.env.pop("PYTHONPATH", None)  # The capture must open without the device.
+    product.unplug()  # The capture must open without the device.
     if kept := os.environ.get("TORCHREPRO_KEEP"):  # For `make test-versions`.
         shutil.copy(product.capture(), Path(kept) / f"{name}.{device}.repro")
 
@@ -85,7 +85,7 @@ def test_fault_is_found_and_shrunk(product, name, device):
         assert failure[key] == expected[key]
     assert failure["samples"] == (None if name in WITHOUT_SAMPLES else expected.get("samples"))
     # The search runs on the CPU either way, and a device's capture is the harder start.
-    if device != "cpu" or expected.get("cpu_only"):
+    if device != "cpu" or expected.get("cpu_only") or kept:
         assert_shrinks(product, expected)
 
 

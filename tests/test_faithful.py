@@ -24,9 +24,9 @@ def labels_without_the_recorder(device):
 
 
 @pytest.mark.parametrize(("name", "device"), FINGERPRINTED)
-def test_fingerprint_is_recomputed(product, scenarios, load_simgpu, name, device):
-    mode = [] if device == "cpu" else ["--mode", "blocking", *load_simgpu]
-    answer = product.replay(scenarios(device)[name], "--recompute", *mode)
+def test_fingerprint_is_recomputed(product, scenarios, name, device):
+    mode = [] if device == "cpu" else ["--mode", "blocking"]
+    answer = product.use(device).replay(scenarios(device)[name], "--recompute", *mode)
     assert answer["failure"]["value"] == labels_without_the_recorder(device)[name]
     # An op with unknown inputs would let the saved label stand in for the computed one.
     assert (answer["ops_skipped"], answer["ops_on_stand_ins"]) == (0, 0)

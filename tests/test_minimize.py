@@ -75,16 +75,16 @@ def test_cpp_program_compiles_and_fails(product, scenarios, name, message):
     assert message in product.run_cpp("min/repro.cpp").stderr
 
 
-def test_failure_that_only_the_device_has(product, load_simgpu):
-    product.use("simgpu").env["SIMGPU_BROKEN"] = "convolution_backward:64"
-    assert product.record("python", CORPUS / "seed_conv3d_lstm.py", "simgpu").returncode == 1
+def test_failure_that_only_the_device_has(product):
+    product.use("cuda").env["SIMCUDA_BROKEN"] = "convolution_backward:64"
+    assert product.record("python", CORPUS / "seed_conv3d_lstm.py", "cuda").returncode == 1
     product.replay(product.capture(), outcome="passed")
     assert product.json("minimize", product.capture(), exits=1)["ops"] is None
 
-    answer, script = minimize(product, product.capture(), "--mode", "blocking", *load_simgpu)
+    answer, script = minimize(product, product.capture(), "--mode", "blocking")
     assert answer["ops"] == 1
     assert answer["elements"] < 300
-    assert 'device="simgpu"' in script
+    assert 'device="cuda"' in script
     # The kernel would not notice if the gradient no longer had the shape of the output.
     gradient, image, weight = (
         tensor["shape"] for tensor in product.json("inspect", "min/min.repro")["ops"][0]["inputs"]
@@ -95,8 +95,7 @@ def test_failure_that_only_the_device_has(product, load_simgpu):
         *(n + 4 - k + 1 for n, k in zip(image[2:], weight[2:])),
     ]
     assert (
-        product.failure("min/min.repro", "--mode", "blocking", *load_simgpu)["op"]
-        == "aten::convolution_backward"
+        product.failure("min/min.repro", "--mode", "blocking")["op"] == "aten::convolution_backward"
     )
 
 

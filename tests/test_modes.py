@@ -5,37 +5,37 @@ from product import CORPUS, PROGRAMS
 
 
 @pytest.mark.parametrize(("bug", "verdict"), [("1", "device"), ("1:1", "multi_device")])
-def test_verdict_holds_on_stand_ins(product, load_simgpu, bug, verdict):
-    product.use("simgpu").env["SIMGPU_BROKEN"] = f"convolution_backward:{bug}"
+def test_verdict_holds_on_stand_ins(product, bug, verdict):
+    product.use("cuda").env["SIMCUDA_BROKEN"] = f"convolution_backward:{bug}"
     product.record("python", PROGRAMS / "split_model.py", flags=["--memory", "8M"])
-    answer = product.json("compare", product.capture(), *load_simgpu)
+    answer = product.json("compare", product.capture())
     assert answer["verdict"] == verdict
     assert answer["modes"]["cpu"]["outcome"] == "passed"
     assert answer["modes"]["blocking"]["ops_on_stand_ins"] > 0
 
 
-def test_fault_in_the_data(product, load_simgpu):
-    product.use("simgpu").record("python", CORPUS / "seed_detector_head.py", "simgpu")
+def test_fault_in_the_data(product):
+    product.use("cuda").record("python", CORPUS / "seed_detector_head.py", "cuda")
     capture = product.capture()
-    table = product.run("torchrepro", "compare", capture, *load_simgpu).stdout
+    table = product.run("torchrepro", "compare", capture).stdout
     assert "Verdict   program. " in table
     assert "blocking  step 5 failed: label 12 is out of range for 12 classes" in table
 
-    answer = product.replay(capture, "--mode", "gpu", "--no-cudnn", "--repeat", 3, *load_simgpu)
+    answer = product.replay(capture, "--mode", "gpu", "--no-cudnn", "--repeat", 3)
     assert (answer["failures"], answer["runs"]) == (3, 3)
     answer = product.replay(capture, "--timeout", 0.001, outcome="inconclusive")
     assert "was stopped after 0.001 s" in answer["reason"]
     assert [finding["rule"] for finding in product.json("doctor", capture)["findings"]] == ["facts"]
 
 
-def test_doctor_tries_the_device(product, load_simgpu):
-    answer = product.use("simgpu").json("doctor", "--self-test", *load_simgpu)
+def test_doctor_tries_the_device(product):
+    answer = product.use("cuda").json("doctor", "--self-test")
     findings = {finding["rule"]: finding["text"] for finding in answer["findings"]}
-    assert "simgpu:0 agree with the CPU" in findings["live"]
+    assert "cuda:0 agree with the CPU" in findings["live"]
     assert "label 7 is out of range for 3 classes" in findings["self_test"]
 
-    product.env["SIMGPU_BROKEN"] = "convolution:1"
-    answer = product.json("doctor", *load_simgpu, exits=1)
+    product.env["SIMCUDA_BROKEN"] = "convolution:1"
+    answer = product.json("doctor", exits=1)
     assert answer["findings"][-1]["fault"]
 
 

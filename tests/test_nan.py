@@ -36,8 +36,8 @@ def test_skipped_steps_raise_no_alarm(scenarios):
     assert scenarios().keys() == BIRTHS.keys()
 
 
-def test_birth_is_found_on_the_device_too(product, scenarios, load_simgpu):
-    answer = product.json("compare", scenarios("simgpu")["overflow_through_inf"], *load_simgpu)
+def test_birth_is_found_on_the_device_too(product, scenarios):
+    answer = product.use("cuda").json("compare", scenarios("cuda")["overflow_through_inf"])
     assert answer["verdict"] == "program"
     assert answer["modes"]["blocking"]["failure"]["op"] == "aten::exp"
 

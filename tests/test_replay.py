@@ -81,21 +81,21 @@ def test_weights_are_read_after_the_failure_only_from_a_living_device(product, s
         ]
         for device in DEVICES
     }
-    assert unsaved == {"cpu": 0, "simgpu": 4096 * 1024 * 4}
+    assert unsaved == {"cpu": 0, "cuda": 4096 * 1024 * 4}
 
 
 def test_inspect_marks_exact_approximate_and_unknown(product, scenarios):
-    ops = product.json("inspect", scenarios("simgpu")["weights_too_large_to_copy"])["ops"]
+    ops = product.json("inspect", scenarios("cuda")["weights_too_large_to_copy"])["ops"]
     assert {op["values"] for op in ops if op["op"] == "aten::embedding"} == {"unknown"}
-    ops = product.json("inspect", scenarios("simgpu")["custom_op_raises"])["ops"]
+    ops = product.json("inspect", scenarios("cuda")["custom_op_raises"])["ops"]
     assert (ops[0]["values"], ops[-1]["values"]) == ("exact", "approximate")
 
 
-def test_blocking_mode_names_the_op_and_gpu_mode_does_not_guess(product, scenarios, load_simgpu):
-    capture = scenarios("simgpu")["weights_too_large_to_copy"]
-    blocking = product.failure(capture, "--mode", "blocking", *load_simgpu)
+def test_blocking_mode_names_the_op_and_gpu_mode_does_not_guess(product, scenarios):
+    capture = scenarios("cuda")["weights_too_large_to_copy"]
+    blocking = product.use("cuda").failure(capture, "--mode", "blocking")
     assert summary(blocking) == ("aten::embedding", 4096, 4096)
-    late = product.failure(capture, "--mode", "GPU", *load_simgpu)
+    late = product.failure(capture, "--mode", "GPU")
     assert (late["op"], late["message"]) == (None, "CUDA error: device-side assert triggered")
 
 

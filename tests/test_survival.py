@@ -44,16 +44,16 @@ def test_crash_under_a_shell_that_goes_on(product):
     assert product.replay(product.capture(), outcome="passed")["reported"] == "SIGSEGV"
 
 
-@pytest.mark.parametrize("variables", [{"SIMGPU_LAG": "100000"}, {"SIMGPU_ABORT": "1"}])
+@pytest.mark.parametrize("variables", [{"SIMCUDA_LAG": "100000"}, {"SIMCUDA_ABORT": "1"}])
 def test_fault_that_surfaces_many_steps_late(product, variables):
-    product.use("simgpu").env.update(variables)
+    product.use("cuda").env.update(variables)
     product.record_code(TRAINING + "step(3)\nfor _ in range(200): step()\nweight.sum().item()")
     failure = product.failure(product.capture())
     assert (failure["step"], failure["value"]) == (2, 3)
 
 
 def test_full_journal_keeps_the_oldest_steps_and_warns_once(product):
-    product.use("simgpu").env["SIMGPU_LAG"] = "10000000"
+    product.use("cuda").env["SIMCUDA_LAG"] = "10000000"
     code = TRAINING + "step(3)\nfor _ in range(1000): step()\nweight.sum().item()"
     result = product.record_code(code, flags=["--memory", "1M"])
     assert result.stderr.count("torchrepro: warning: the journal is full") == 1
@@ -62,7 +62,7 @@ def test_full_journal_keeps_the_oldest_steps_and_warns_once(product):
 
 
 def test_recording_resumes_once_the_device_catches_up(product):
-    product.use("simgpu").env["SIMGPU_LAG"] = "10000000"
+    product.use("cuda").env["SIMCUDA_LAG"] = "10000000"
     code = "for _ in range(1000): step()\nweight.sum().item()\nstep()\nstep(3)\nweight.sum().item()"
     product.record_code(TRAINING + code, flags=["--memory", "1M"])
     failure = product.failure(product.capture())
@@ -156,7 +156,7 @@ def test_what_does_not_fit_in_memory(product, device):
     labels, weights, view = product.captures()
     failure = product.failure(weights)
     assert (failure["value"], failure["limit"], failure["samples"]) == (1024, 1024, [5])
-    if device == "simgpu":
+    if device == "cuda":
         assert "`record --full` saves everything" in result.stderr
         assert product.json("inspect", weights)["unsaved_bytes"] >= 40 << 20
     failure = product.failure(labels)
@@ -166,7 +166,7 @@ def test_what_does_not_fit_in_memory(product, device):
 
 
 def test_full_saves_everything_from_a_device_that_dies(product):
-    product.use("simgpu").record("python", PROGRAMS / "pressure.py", "simgpu", flags=["--full"])
+    product.use("cuda").record("python", PROGRAMS / "pressure.py", "cuda", flags=["--full"])
     held = product.json("inspect", product.captures()[1])
     failing = next(i for i, op in enumerate(held["ops"]) if op["op"] == "aten::nll_loss_forward")
     assert held["saved_bytes"] > 40 << 20

@@ -1,10 +1,10 @@
-"""A healthy model split over two devices. SIMGPU_BROKEN can make only the second one fail."""
+"""A healthy model split over two devices. SIMCUDA_BROKEN can make only the second one fail."""
 
 import torch
 from torch import nn
 
 torch.manual_seed(0)
-first, second = "simgpu:0", "simgpu:1"
+first, second = "cuda:0", "cuda:1"
 front, back = nn.Conv3d(1, 2, 3).to(first), nn.Conv3d(2, 2, 3).to(second)
 lstm = nn.LSTM(8, 1024, batch_first=True).to(first)  # 16 MiB of weights
 optimizer = torch.optim.SGD([*front.parameters(), *back.parameters(), *lstm.parameters()], lr=0.1)

@@ -1,0 +1,132 @@
+"""Compiles simcuda for the installed torch, and only the files that have changed."""
+
+import fcntl
+import hashlib
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+SOURCES = Path(__file__).resolve().parent
+TORCH = Path(importlib.util.find_spec("torch").origin).parent
+NVIDIA = TORCH.parent / "nvidia"
+
+# The libraries that are replaced, each with its status for "not supported".
+REPLACED = {
+    "cudart": 801,
+    "cublas": 15,
+    "cublasLt": 15,
+    "cudnn": 3000,
+    "cufft": 16,
+    "cusolver": 9,
+    "cusparse": 10,
+    "nvrtc": 11,
+}
+# These come with the driver, so there is no real one to list. torch needs the names to exist.
+OF_THE_DRIVER = {
+    "libcuda.so.1": [],
+    "libnvidia-ml.so.1": [
+        "nvmlDeviceGetNvLinkRemoteDeviceType",
+        "nvmlDeviceGetNvLinkRemotePciInfo_v2",
+        "nvmlSystemGetCudaDriverVersion_v2",
+    ],
+}
+
+
+def run(*command: object) -> str:
+    return subprocess.run(
+        list(map(str, command)), check=True, stdout=subprocess.PIPE
+    ).stdout.decode()
+
+
+def include_flags() -> list[str]:
+    folders = [TORCH / "include", *NVIDIA.glob("cu*/include")]
+    # The wheels lack crt/, which the runtime's header needs. Triton and the toolkit both have it.
+    folders.append(TORCH.parent / "triton/backends/nvidia/include")
+    if nvcc := shutil.which("nvcc"):
+        folders.append(Path(nvcc).parent.parent / "include")
+    return [f"-isystem{folder}" for folder in folders]
+
+
+def compile_folder(name: str, out: Path) -> list[Path]:
+    folder = SOURCES / name
+    headers = {*folder.glob("*.h"), SOURCES / "runtime/hooks.h"}
+    shared = "".join(path.read_text() for path in sorted(headers))
+    objects = []
+    for source in sorted(folder.glob("*.cpp")):
+        target = out / f"{source.stem}-{digest(shared + source.read_text())}.o"
+        if not target.exists():
+            run("g++", "-std=c++20", "-fPIC", "-c", *include_flags(), source, "-o", out / "new.o")
+            (out / "new.o").rename(target)
+        objects.append(target)
+    return objects
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def functions_of(library: Path) -> dict[str, str]:
+    """Each exported C function, with its symbol version if it has one."""
+    listing = run("nm", "-D", "--defined-only", library)
+    return dict(re.findall(r" T (_*(?:cu|nv)\w+)(?:@@(\S+))?$", listing, re.MULTILINE))
+
+
+def stand_in(out: Path, soname: str, missing: list[str], status: int, versions: set[str]) -> Path:
+    """A library that the loader takes for the real one. What it lacks is in libsimruntime.so."""
+    lines = ["void simcuda_unsupported(const char*);"]
+    for name in missing:
+        if re.search("(Error|Status)(String|Name)$", name):
+            lines.append(f'const char* {name}() {{ return "not simulated"; }}')
+        else:
+            lines.append(f'int {name}() {{ simcuda_unsupported("{name}"); return {status}; }}')
+    (out / "stubs.c").write_text("\n".join(lines))
+    (out / "stubs.map").write_text("".join(f"{v} {{ *; }};" for v in versions) or "{ *; };")
+    # Under another name: torch loads NVIDIA's libraries by path if it sees a libcudart.so mapped.
+    target = out / soname.replace("libcudart", "cudart")
+    flags = [f"-Wl,-soname,{soname},--version-script,{out / 'stubs.map'}"]
+    link(out, target, ["-xc", out / "stubs.c", "-xnone", *flags, "-lsimruntime"])
+    if not (out / soname).exists():
+        (out / soname).symlink_to(target.name)
+    return target
+
+
+def link(out: Path, target: Path, inputs: list[object]) -> None:
+    flags = ["-shared", "-fPIC", f"-L{out}", "-Wl,--no-as-needed,-rpath,$ORIGIN"]
+    run("g++", *flags, *inputs, "-o", out / "new.so")
+    (out / "new.so").rename(target)
+
+
+def link_all(out: Path, runtime: list[Path], kernels: list[Path]) -> None:
+    link(out, out / "libsimruntime.so", [*runtime, "-Wl,-soname,libsimruntime.so"])
+    simulated = functions_of(out / "libsimruntime.so")
+    stand_ins = [stand_in(out, name, stubs, 3, set()) for name, stubs in OF_THE_DRIVER.items()]
+    for name, status in REPLACED.items():
+        real = next(NVIDIA.glob(f"*/lib/lib{name}.so.*"))
+        functions = functions_of(real)
+        missing = [function for function in functions if function not in simulated]
+        stand_ins.append(stand_in(out, real.name, missing, status, set(functions.values()) - {""}))
+    link(out, out / "libsimcuda.so", ["-lsimruntime", *stand_ins])
+    torch = [f"-L{TORCH / 'lib'}", "-lc10", "-lc10_cuda", "-ltorch_cpu"]
+    link(out, out / "libsimkernels.so", [*kernels, "-lsimruntime", *torch])
+
+
+def library() -> Path:
+    """The library to put in LD_PRELOAD."""
+    parent = Path(os.environ.get("SIMCUDA_BUILD", SOURCES.parents[1] / "build"))
+    out = parent / f"simcuda-{digest(str(TORCH) + (TORCH / 'version.py').read_text())}"
+    out.mkdir(parents=True, exist_ok=True)
+    with open(out / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        runtime, kernels = compile_folder("runtime", out), compile_folder("kernels", out)
+        stamp, linked = digest(f"{runtime}{kernels}{Path(__file__).read_text()}"), out / "linked"
+        if not linked.exists() or linked.read_text() != stamp:
+            link_all(out, runtime, kernels)
+            linked.write_text(stamp)
+    return out / "libsimcuda.so"
+
+
+if __name__ == "__main__":
+    print(library())
