@@ -41,6 +41,7 @@ add_part(formats formats fmt_headers ${CAPNP_LIBRARY} ${KJ_LIBRARY} ${ZSTD_LIBRA
 target_sources(formats PRIVATE ${schema}.c++ ${schema}.h)
 target_include_directories(formats SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/generated)
 target_compile_definitions(formats PUBLIC XXH_INLINE_ALL)
+target_compile_options(formats PRIVATE -include ${PROJECT_SOURCE_DIR}/formats/capnp_cxx20.h)
 
 add_part(ops ops formats libtorch)
 add_part(device device libtorch ${CMAKE_DL_LIBS})
