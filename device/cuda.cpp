@@ -1,7 +1,7 @@
 #include "device/cuda.h"
 
 #include <ATen/detail/CUDAHooksInterface.h>
-#include <c10/core/DeviceType.h>
+#include <c10/core/DeviceGuard.h>
 #include <dlfcn.h>
 
 #include <array>
@@ -19,6 +19,8 @@ namespace {
 constexpr int kSuccess = 0;
 constexpr unsigned kPortable = 1;
 constexpr int kNotCapturing = 0;
+constexpr int kRelaxedCaptureMode = 2;
+constexpr int kErrorImplicitCapture = 906;
 constexpr int kCapabilityMajor = 75;
 constexpr int kCapabilityMinor = 76;
 
@@ -36,6 +38,40 @@ bool succeeded(int status) {
   return status == kSuccess;
 }
 
+template <typename... Arguments>
+bool call(const char* name, Arguments... arguments) {
+  auto* function = find<int(Arguments...)>(name);
+  return function != nullptr && succeeded(function(arguments...));
+}
+
+void exchange_capture_mode(int& mode) {
+  static auto* const exchange = find<int(int*)>("cudaThreadExchangeStreamCaptureMode");
+  if (exchange != nullptr) succeeded(exchange(&mode));
+}
+
+std::optional<size_t> free_bytes(int gpu) {
+  try {
+    const c10::DeviceGuard guard(c10::Device(c10::kCUDA, static_cast<c10::DeviceIndex>(gpu)));
+    if (size_t free = 0, total = 0; call("cudaMemGetInfo", &free, &total)) return free;
+    return std::nullopt;
+  } catch (const c10::Error&) {
+    return std::nullopt;
+  }
+}
+
+// NVRTC opens its built-ins by their bare name, from a folder of the wheels that the loader does
+// not search. It finds them if they are loaded already.
+void load_nvrtc_builtins(const std::filesystem::path& nvidia_wheels) {
+  namespace fs = std::filesystem;
+  std::error_code absent;
+  for (const auto& wheel : fs::directory_iterator(nvidia_wheels, absent)) {
+    for (const auto& file : fs::directory_iterator(wheel.path() / "lib", absent)) {
+      if (file.path().filename().string().starts_with("libnvrtc-builtins.so."))
+        ::dlopen(file.path().c_str(), RTLD_LAZY);
+    }
+  }
+}
+
 std::string cudnn_folders() {
   std::set<std::string> folders;
   std::ifstream maps("/proc/self/maps");
@@ -51,15 +87,28 @@ std::string cudnn_folders() {
 
 }  // namespace
 
+BesideCapture::BesideCapture() : mode_(kRelaxedCaptureMode) { exchange_capture_mode(mode_); }
+
+BesideCapture::~BesideCapture() { exchange_capture_mode(mode_); }
+
 bool register_host_memory(std::span<std::byte> memory) {
-  static auto* const call = find<int(void*, size_t, unsigned)>("cudaHostRegister");
-  return call != nullptr && succeeded(call(memory.data(), memory.size(), kPortable));
+  const BesideCapture beside;
+  return call("cudaHostRegister", static_cast<void*>(memory.data()), memory.size(), kPortable);
+}
+
+std::byte* allocate(size_t size) {
+  const BesideCapture beside;
+  void* memory = nullptr;
+  return call("cudaMalloc", &memory, size) ? static_cast<std::byte*>(memory) : nullptr;
 }
 
 bool is_capturing(void* stream) {
-  static auto* const call = find<int(void*, int*)>("cudaStreamIsCapturing");
+  static auto* const ask = find<int(void*, int*)>("cudaStreamIsCapturing");
+  if (ask == nullptr) return false;
   int status = kNotCapturing;
-  return call != nullptr && (!succeeded(call(stream, &status)) || status != kNotCapturing);
+  const int error = ask(stream, &status);
+  // Any other error is that of an earlier launch.
+  return succeeded(error) ? status != kNotCapturing : error == kErrorImplicitCapture;
 }
 
 std::string architectures_in(const std::string& build_description) {
@@ -74,33 +123,27 @@ std::string architectures_in(const std::string& build_description) {
   return targets;
 }
 
-std::map<std::string, std::string, std::less<>> describe(int device) {
+std::map<std::string, std::string, std::less<>> describe(std::optional<int> gpu) {
   std::map<std::string, std::string, std::less<>> all;
   const auto put = [&](std::string_view key, const std::string& value) {
     if (!value.empty()) all[std::string(key)] = value;
-  };
-  const auto call = [](const char* name, auto... arguments) {
-    auto* function = find<int(decltype(arguments)...)>(name);
-    return function != nullptr && succeeded(function(arguments...));
   };
   int number = 0;
   if (!call("cudaDriverGetVersion", &number)) return all;
   put(facts::kCudaDriver, std::to_string(number));
   const auto& hooks = at::detail::getCUDAHooks();
   put(facts::kCudaRuntime, std::to_string(hooks.versionCUDART()));
-  if (int minor = 0; call("cudaDeviceGetAttribute", &number, kCapabilityMajor, device) &&
-                     call("cudaDeviceGetAttribute", &minor, kCapabilityMinor, device)) {
+  if (int minor = 0; gpu && call("cudaDeviceGetAttribute", &number, kCapabilityMajor, *gpu) &&
+                     call("cudaDeviceGetAttribute", &minor, kCapabilityMinor, *gpu)) {
     put(facts::kGpuCapability, std::to_string(10 * number + minor));
-  }
-  // cudaDeviceProp starts with the name, and grows with each release.
-  alignas(16) std::array<char, 8192> properties{};
-  if (call("cudaGetDeviceProperties_v2", properties.data(), device) ||
-      call("cudaGetDeviceProperties", properties.data(), device)) {
-    put(facts::kGpu, properties.data());
-  }
-  if (size_t free = 0, total = 0;
-      call("cudaSetDevice", device) && call("cudaMemGetInfo", &free, &total)) {
-    put(facts::kGpuFreeBytes, std::to_string(free));
+    // cudaDeviceProp starts with the name, and grows with each release.
+    alignas(16) std::array<char, 8192> properties{};
+    if (call("cudaGetDeviceProperties_v2", properties.data(), *gpu) ||
+        call("cudaGetDeviceProperties", properties.data(), *gpu)) {
+      put(facts::kGpu, properties.data());
+    }
+    const BesideCapture beside;
+    if (const auto free = free_bytes(*gpu)) put(facts::kGpuFreeBytes, std::to_string(*free));
   }
   put(facts::kCudnnFolders, cudnn_folders());
   if (hooks.compiledWithCuDNN()) {
@@ -123,6 +166,7 @@ void load_torch_kernels() {
   for (const char* name : {"libtorch_global_deps.so", "libtorch_cuda.so"}) {
     ::dlopen((folder / name).c_str(), RTLD_LAZY | RTLD_GLOBAL);
   }
+  load_nvrtc_builtins(folder / "../../nvidia");
 }
 
 }  // namespace torchrepro::device::cuda

@@ -9,6 +9,7 @@
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
 #include <algorithm>
+#include <atomic>
 #include <thread>
 
 #include "device/cuda.h"
@@ -42,7 +43,14 @@ std::optional<c10::Device> open_accelerator() {
 }
 
 c10::Stream current_stream(c10::Device device) {
-  return c10::impl::getDeviceGuardImpl(device.type())->getStream(device);
+  // c10's first lookup asks the current device for its priorities, which makes a context there.
+  static std::atomic<bool> looked_up = false;
+  c10::OptionalDeviceGuard guard;
+  if (!looked_up.load(std::memory_order_relaxed)) [[unlikely]]
+    guard.reset_device(device);
+  const auto stream = c10::impl::getDeviceGuardImpl(device.type())->getStream(device);
+  if (guard.current_device()) looked_up = true;
+  return stream;
 }
 
 bool is_capturing(c10::Stream stream) {
@@ -56,6 +64,17 @@ bool pin(std::span<std::byte> memory, c10::Device device) {
   if (!device.is_cuda()) return true;
   const c10::DeviceGuard guard(device);
   return cuda::register_host_memory(memory);
+}
+
+std::byte* allocate_for_good(size_t size, c10::Device device) {
+  const c10::DeviceGuard guard(device);
+  if (!device.is_cuda()) {
+    const auto* kept = new c10::DataPtr(c10::GetAllocator(device.type())->allocate(size));
+    return static_cast<std::byte*>(kept->get());
+  }
+  std::byte* memory = cuda::allocate(size);
+  TORCH_CHECK(memory != nullptr, "cannot allocate ", size, " bytes on ", device);
+  return memory;
 }
 
 void start_copy_to_host(std::span<std::byte> to, const void* from, c10::Device device) {
@@ -81,6 +100,7 @@ Health probe(c10::Device device, std::chrono::milliseconds patience) {
   try {
     const auto stream = current_stream(device);
     if (is_capturing(stream)) return {};
+    const cuda::BesideCapture beside;
     c10::Event event(device.type());
     event.record(stream);
     for (const auto deadline = Clock::now() + patience; !event.query();) {
@@ -103,9 +123,16 @@ std::optional<MemoryUse> memory_use(c10::Device device) {
 }
 
 bool is_device_error(std::string_view message) {
-  return mentions(message, {"CUDA error", "cuDNN error", "CUBLAS_STATUS_", "CUDNN_STATUS_",
-                            "cuFFT error", "cusolver error", "HIP error", "NCCL error",
-                            "unable to find an engine", "valid cuDNN algorithm"});
+  return mentions(
+      message, {"CUDA error", "CUDA driver error", "HIP error", "NCCL error", "Triton Error [",
+                "cuDNN error", "cuDNN Frontend error", "CUDNN_STATUS_", "mha_graph.execute",
+                "mha_graph->execute", "unable to find an engine", "valid cuDNN algorithm",
+                "CUBLAS_STATUS_", "CUSPARSE_STATUS_", "cuFFT error", "cusolver error"});
+}
+
+bool is_start_up_error(std::string_view message) {
+  return mentions(message, {"NVIDIA driver on your system", "CUDA driver initialization failed",
+                            "Unexpected error from cudaGetDeviceCount"});
 }
 
 bool is_out_of_memory(std::string_view message) {

@@ -15,6 +15,7 @@ namespace torchrepro::device {
 // Initialises the first device of this process's accelerator, if it has one that works.
 std::optional<c10::Device> open_accelerator();
 
+// Gives no other device a context.
 c10::Stream current_stream(c10::Device device);
 
 // Whether work on this stream goes into a graph instead of being run.
@@ -23,6 +24,10 @@ bool is_capturing(c10::Stream stream);
 // Lets copies into this memory run asynchronously. Returns false, leaving no error behind for the
 // job to meet, if the device refuses.
 bool pin(std::span<std::byte> memory, c10::Device device);
+
+// Memory that is never freed, and that torch's allocator does not know of, where it might count
+// against the job or land in a graph's private pool. Throws c10::Error if there is none.
+std::byte* allocate_for_good(size_t size, c10::Device device);
 
 // Queues a copy on the current stream, into memory that one call of `pin` covered.
 void start_copy_to_host(std::span<std::byte> to, const void* from, c10::Device device);
@@ -50,6 +55,9 @@ std::optional<MemoryUse> memory_use(c10::Device device);
 
 // Whether an error's text is that of a device or its libraries, and so may belong to an earlier op.
 bool is_device_error(std::string_view message);
+
+// Whether it is the text with which torch gives up on starting CUDA.
+bool is_start_up_error(std::string_view message);
 
 bool is_out_of_memory(std::string_view message);
 

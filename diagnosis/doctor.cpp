@@ -6,6 +6,7 @@
 #include <optional>
 #include <sstream>
 
+#include "device/device.h"
 #include "formats/facts.h"
 #include "formats/text.h"
 
@@ -69,6 +70,10 @@ Result driver(const Facts& all) {
   const auto driver = number(all, facts::kCudaDriver);
   const auto runtime = number(all, facts::kCudaRuntime);
   if (!driver || !runtime || driver >= runtime) return std::nullopt;
+  if (driver == 0 && device::is_start_up_error(text(all, facts::kTraceback))) {
+    return Finding{"driver", true, "The job asked for a GPU, and found no NVIDIA driver.",
+                   "Install the driver, or give the container access to the GPU."};
+  }
   if (driver == 0)
     return Finding{"driver", false, "There is no NVIDIA driver, so only the CPU can be used.", ""};
   const auto subject = fmt::format("The driver supports CUDA {}, and this torch uses CUDA {}.",

@@ -70,11 +70,13 @@ std::string describe_memory(const std::vector<c10::Device>& devices) {
   return text;
 }
 
-std::string describe_set_up(const std::vector<c10::Device>& devices) {
-  const auto gpu = std::ranges::find_if(devices, &c10::Device::is_cuda);
-  if (gpu == devices.end()) return "";
+// Nothing for a job that never asked for a GPU: the machine's set-up cannot be its trouble.
+std::string describe_set_up(const std::vector<c10::Device>& devices, const Exception& exception) {
+  const auto used = std::ranges::find_if(devices, &c10::Device::is_cuda);
+  const auto gpu = used != devices.end() ? std::optional<int>(used->index()) : std::nullopt;
+  if (!gpu && !device::is_start_up_error(exception.causes)) return "";
   std::string lines;
-  for (const auto& [key, value] : device::cuda::describe(gpu->index()))
+  for (const auto& [key, value] : device::cuda::describe(gpu))
     lines += fmt::format("{}={}\n", key, value);
   return lines;
 }
@@ -181,13 +183,21 @@ void note_causes(const std::string& causes) {
       [&](Recording& recording) { put(recording.journal().header().last_words.causes, causes); });
 }
 
-void fail(const Exception& exception) {
+void note_failure(const Exception& exception) {
   with_recording([&](Recording& recording) {
     auto& words = recording.journal().header().last_words;
     put(words.reported, exception.reported);
     put(words.traceback, exception.traceback, /*keep_end=*/true);
     put(words.causes, exception.causes);
     note_end(journal::State::kFailed, 0);
+    recording.freeze();
+  });
+}
+
+void fail(const Exception& exception) {
+  note_failure(exception);
+  with_recording([&](Recording& recording) {
+    auto& words = recording.journal().header().last_words;
     bool devices_live = true;
     const auto devices = recording.freeze();
     put(words.memory, describe_memory(devices));
@@ -196,7 +206,7 @@ void fail(const Exception& exception) {
       devices_live &= health.idle;
       if (!health.error.empty()) put(words.device_error, health.error);
     }
-    put(words.set_up, describe_set_up(devices));
+    put(words.set_up, describe_set_up(devices, exception));
     serve_harvester(recording, devices_live);
   });
   active_recording = nullptr;

@@ -67,6 +67,9 @@ struct Exception {
   std::string causes;  // The message of each exception in the chain.
 };
 
+// The part of `fail` that never waits. A capture is made even if `fail` does not follow.
+void note_failure(const Exception& exception);
+
 // Ends the recording, and returns once the harvester has read what it still needs.
 void fail(const Exception& exception);
 

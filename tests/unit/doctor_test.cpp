@@ -1,6 +1,7 @@
 #include "diagnosis/doctor.h"
 
 #include "device/cuda.h"
+#include "device/device.h"
 #include "diagnosis/comparison.h"
 #include "tests/unit/catch.h"
 
@@ -41,6 +42,23 @@ TEST_CASE("a driver may be behind in its minor version only") {
   CHECK(found({{"cuda_driver", "12080"}, {"cuda_runtime", "13000"}}) == "driver!");
   CHECK(found({{"cuda_driver", "12020"}, {"cuda_runtime", "12080"}}) == "driver");
   CHECK(found({{"cuda_driver", "13010"}, {"cuda_runtime", "12080"}}).empty());
+}
+
+TEST_CASE("a missing driver is a fault only for a job that asked for a GPU") {
+  Facts facts = {{"cuda_driver", "0"}, {"cuda_runtime", "13000"}, {"traceback", "KeyError"}};
+  CHECK(found(facts) == "driver");
+  facts["traceback"] = "RuntimeError: Found no NVIDIA driver on your system.";
+  CHECK(found(facts) == "driver!");
+}
+
+TEST_CASE("each library's words for a device's error are known") {
+  for (const char* words :
+       {"Expected mha_graph.execute(handle, variant_pack, workspace).is_good() to be true",
+        "cuDNN Frontend error: execute failed", "CUDA driver error: unknown error",
+        "Triton Error [CUDA]: device-side assert triggered"}) {
+    CHECK(device::is_device_error(words));
+  }
+  CHECK_FALSE(device::is_device_error("Expected all tensors to be on CUDA, as Triton needs"));
 }
 
 TEST_CASE("cuDNN must be of the same major version, no older, and in one folder") {

@@ -1,0 +1,77 @@
+"""Several GPUs, old drivers and libraries' errors, which take simcuda's switches and counters."""
+
+import json
+
+import pytest
+
+ON_GPU_ONE = """
+import torch
+weight = torch.ones(3, 2).to("cuda:1")
+(weight.t() @ weight).sum().item()
+weight @ weight
+"""
+
+DEAD_AND_IN_OTHER_WORDS = """
+import contextlib, torch
+
+@torch.library.custom_op("jobs::attend", mutates_args=())
+def attend(x: torch.Tensor) -> torch.Tensor:
+    with contextlib.suppress(RuntimeError):
+        torch.cuda.synchronize()
+    raise RuntimeError({!r})
+
+attend(torch.ones(4, device="cuda").cos())
+"""
+
+
+def test_no_other_gpu_gets_a_context(product):
+    product.use("cuda").env["SIMCUDA_COUNTERS"] = str(product.folder / "counters")
+    assert product.record_code(ON_GPU_ONE).returncode == 1
+    lines = (product.folder / "counters").read_text().splitlines()
+    contexts = {key for line in lines for key in json.loads(line) if key.startswith("context_on")}
+    assert contexts == {"context_on_1"}
+    assert int(product.json("inspect", "out")["facts"]["gpu_free_bytes"]) > 0
+
+
+def test_failed_block_leaves_the_current_device(product):
+    code = f"""
+import torch, torchrepro
+torch.cuda.set_device(2)
+try:
+    with torchrepro.record("out"):
+        exec({ON_GPU_ONE!r})
+except RuntimeError:
+    print(torch.cuda.current_device())
+"""
+    assert product.use("cuda").run("python", "-c", code).stdout == "2\n"
+    assert product.failure("out")["op"] == "aten::mm"
+
+
+@pytest.mark.parametrize(
+    ("words", "late"),
+    [("Triton Error [CUDA]: an illegal memory access", True), ("heads must divide 4", False)],
+)
+def test_op_that_only_met_a_dead_gpu_is_not_said_to_have_raised(product, words, late):
+    if late:
+        product.env["SIMCUDA_BROKEN"] = "cos:1"
+    result = product.use("cuda").record_code(DEAD_AND_IN_OTHER_WORDS.format(words))
+    assert ("a device reports its faults late" in result.stderr) == late
+    assert ("Raised at" in result.stderr) != late
+
+
+@pytest.mark.parametrize(
+    ("ending", "verdict"), [("torch.ones(1).cuda()", "environment"), ("{}[1]", "not_reproduced")]
+)
+def test_old_driver_is_blamed_only_if_the_job_met_it(product, ending, verdict):
+    product.use("cuda").env["SIMCUDA_DRIVER"] = "12040"
+    product.record_code(f"import torch\ntorch.ones(1).sum()\n{ending}")
+    assert product.json("compare", "out")["verdict"] == verdict
+
+
+def test_replay_on_a_gpu_loads_the_built_ins_of_nvrtc(product):
+    product.use("cuda").record_code(ON_GPU_ONE)
+    product.env["LD_DEBUG"] = "files"
+    for mode, loaded in [("blocking", True), ("cpu", False)]:
+        result = product.run("torchrepro", "replay", "out", "--mode", mode)
+        assert result.returncode == 1
+        assert ("libnvrtc-builtins.so" in result.stderr) == loaded
