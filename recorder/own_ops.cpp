@@ -2,9 +2,12 @@
 
 #include <ATen/ops/stack.h>
 
+#include <algorithm>
 #include <cmath>
 #include <unordered_map>
+#include <unordered_set>
 
+#include "device/device.h"
 #include "device/tensors.h"
 #include "ops/names.h"
 #include "recorder/op_context.h"
@@ -57,6 +60,16 @@ std::optional<size_t> first_non_finite(const std::vector<at::Tensor>& tensors) {
     }
   }
   return first;
+}
+
+bool in_graph_capture(const std::vector<at::Tensor>& tensors) {
+  std::unordered_set<c10::Device> devices;
+  for (const auto& tensor : tensors) {
+    if (tensor.is_cuda()) devices.insert(tensor.device());
+  }
+  return std::ranges::any_of(devices, [](c10::Device device) {
+    return device::is_capturing(device::current_stream(device));
+  });
 }
 
 void note_alarm(const at::Tensor& tensor, const std::string& name) {

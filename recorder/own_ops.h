@@ -16,6 +16,9 @@ struct OpenOp;
 // recorded. A device's error is the job's, and is thrown.
 std::optional<size_t> first_non_finite(const std::vector<at::Tensor>& tensors);
 
+// Whether work on any of the tensors would now go into a CUDA graph, and so has no values to read.
+bool in_graph_capture(const std::vector<at::Tensor>& tensors);
+
 // Says that this tensor is not finite, and is why the job is about to be stopped.
 void note_alarm(const at::Tensor& tensor, const std::string& name);
 

@@ -54,6 +54,9 @@ PYBIND11_MODULE(_native, module) {
   module.def("first_non_finite", [](const py::list& tensors) {
     return recorder::first_non_finite(tensors_among(tensors));
   });
+  module.def("in_graph_capture", [](const py::list& tensors) {
+    return recorder::in_graph_capture(tensors_among(tensors));
+  });
   module.def("note_alarm", [](const py::list& tensors, size_t index, const std::string& name) {
     recorder::note_alarm(tensors_among(tensors).at(index), name);
   });
@@ -82,6 +85,10 @@ PYBIND11_MODULE(_native, module) {
         return std::pair(py::bytes(report.capture), py::bytes(report.text));
       });
   module.def("finish", &recorder::finish);
+  module.def("note_failure", [](const std::string& reported, const std::string& traceback,
+                                const std::string& causes) {
+    recorder::note_failure({reported, traceback, causes});
+  });
   module.def(
       "fail",
       [](const std::string& reported, const std::string& traceback, const std::string& causes) {

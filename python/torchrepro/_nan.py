@@ -34,8 +34,11 @@ class Guard:
         self.scaled = False  # GradScaler decides what becomes of this step.
 
     def check(self, more: _Named, skipped: torch.Tensor | None = None) -> None:
-        named, self.due = self.due + more, []
+        named = self.due + more
         tensors = [_plain(tensor) for _, tensor in named]
+        if _native.in_graph_capture(tensors):
+            return
+        self.due = []
         index = _native.first_non_finite(tensors)
         if index is None or (skipped is not None and skipped.item()):
             return
@@ -49,7 +52,8 @@ class Guard:
         if self.scaled:
             return
         for loss in losses if isinstance(losses, list | tuple) else [losses]:
-            if isinstance(loss, torch.Tensor) and loss.numel() == 1:
+            is_number = isinstance(loss, torch.Tensor) and loss.numel() == 1
+            if is_number and not _native.in_graph_capture([loss]):
                 self.due.append(("the loss", loss.detach()))
         if not self.has_optimizer or len(self.due) > _MOST_DUE:
             self.check([])

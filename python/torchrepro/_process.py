@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import os
 import sys
+import threading
 import traceback
 from multiprocessing.process import BaseProcess
 from types import TracebackType
@@ -26,6 +27,15 @@ def _report(error: BaseException) -> None:
         _native.fail(*_errors.last_words(failure))
 
 
+def _report_after_hooks(error: BaseException) -> None:
+    """torch.distributed's excepthook wraps ours, and holds the traceback back until we return."""
+    if (failure := _errors.failure_in(error)) is not None:
+        with contextlib.suppress(Exception):
+            _native.note_failure(*_errors.last_words(failure))
+    # Unlike atexit, this does not wait for the job's threads to end.
+    threading._register_atexit(_report, error)  # type: ignore[attr-defined]
+
+
 def _exit(original: Function, *args: object) -> None:
     """A job that reports an error by itself then exits, from the handler, with no traceback."""
     if (handled := sys.exception()) is not None:
@@ -42,7 +52,8 @@ def _watch_exceptions() -> None:
         try:
             previous(kind, error, frames)
         finally:
-            _report(error)
+            wrapped = sys.excepthook is not excepthook and sys.stderr is not sys.__stderr__
+            (_report_after_hooks if wrapped else _report)(error)
 
     def at_exit() -> None:
         # For a job that installs a hook of its own over ours.
