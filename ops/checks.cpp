@@ -202,6 +202,23 @@ int64_t group_multiple(const Capture& capture, const Op& op) {
   return contiguous ? 16 / info(left.dtype).size : 1;
 }
 
+// Nothing if the two do not broadcast.
+std::optional<int64_t> repeats_of(const View& mask, const Value* other) {
+  if (other == nullptr || other->as<View>() == nullptr) return std::nullopt;
+  const Shape& sizes = other->as<View>()->sizes;
+  int64_t repeats = 1;
+  for (size_t back = 1; back <= sizes.size(); ++back) {
+    const int64_t wanted = sizes[sizes.size() - back];
+    const int64_t held = back <= mask.sizes.size() ? mask.sizes[mask.sizes.size() - back] : 1;
+    if (held == 1) {
+      repeats *= wanted;
+    } else if (wanted != 1 && wanted != held) {
+      return std::nullopt;
+    }
+  }
+  return repeats;
+}
+
 void add_index_list(const Check& check, const Value::List& indices, const View& indexed,
                     std::vector<CheckedOperand>& operands) {
   size_t dim = 0;
@@ -256,6 +273,11 @@ void add_tensor(const Check& check, const View& view, const Capture& capture, co
     return;
   if (check.terminator) operand.exempt = check.terminator;
   if (check.bound.kind == kGroupedDim) operand.multiple = group_multiple(capture, op);
+  if (check.rule == Rule::kMask) {
+    const auto repeats = repeats_of(view, find_argument(capture, op, "self"));
+    if (!repeats || *repeats == 0) return;
+    operand.repeats = *repeats;
+  }
   if (const Value* lengths = find_argument(capture, op, "target_lengths");
       lengths != nullptr && view.sizes.size() == 2) {
     return add_padded(operand, *lengths, operands);

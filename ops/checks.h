@@ -19,7 +19,7 @@ enum class Rule : uint8_t {
   kNonZero,       // x != 0
   kZero,          // x == 0
   kOffsets,       // 0 <= x <= bound, and never less than the one before
-  kMask,          // At most `bound` are true.
+  kMask,          // At most `bound` are true, once it is broadcast.
   kTotal,         // They add up to the bound.
 };
 
@@ -75,6 +75,7 @@ struct CheckedOperand {
   std::optional<int64_t> limit;
   std::optional<int64_t> exempt;
   int64_t multiple = 1;  // Of which every offset but the last must be one.
+  int64_t repeats = 1;   // How many elements each one of a mask stands for, once it is broadcast.
 };
 
 // Leaves out an operand whose shape or dtype the kernel would refuse before reading it.

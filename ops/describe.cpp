@@ -21,6 +21,8 @@ constexpr EffectRow kEffects[] = {
     {"empty_strided", Effect::kAllocate},
     {"new_empty", Effect::kAllocate},
     {"new_empty_strided", Effect::kAllocate},
+    // It points each weight into its result, where they are saved at their next use.
+    {"_cudnn_rnn_flatten_weight", Effect::kAllocate},
     // Views whose schemas hide it.
     {"_unsafe_view", Effect::kView},
     {"unsafe_split", Effect::kView},

@@ -56,6 +56,11 @@ std::string valid_values(const ops::CheckedOperand& operand) {
           "0 to {}{}, and never decrease", operand.limit.value_or(0),
           operand.multiple > 1 ? fmt::format(" in steps of {}", operand.multiple) : "");
     case Rule::kMask:
+      if (operand.repeats > 1) {
+        return fmt::format("true in at most {}: each is broadcast to {} of the source's {}",
+                           count_of(operand.limit.value_or(0) / operand.repeats, "place"),
+                           operand.repeats, count_of(operand.limit.value_or(0), "element"));
+      }
       return fmt::format("true for at most the {} of the source",
                          count_of(operand.limit.value_or(0), "element"));
     case Rule::kTotal: return fmt::format("those that add up to {}", operand.limit.value_or(0));

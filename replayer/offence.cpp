@@ -37,9 +37,10 @@ at::Tensor offending(const ops::CheckedOperand& operand, const at::Tensor& value
       }
       return bad;
     }
-    case Rule::kMask:
-      return ((x.flatten().cumsum(0) > operand.limit.value_or(0)) & (x.flatten() != 0))
-          .view(x.sizes());
+    case Rule::kMask: {
+      const int64_t most = operand.limit.value_or(0) / operand.repeats;
+      return ((x.flatten().cumsum(0) > most) & (x.flatten() != 0)).view(x.sizes());
+    }
     case Rule::kTotal: {
       // The sum is at fault, and the last element stands for it.
       auto bad = x.new_zeros({x.numel()}, at::kBool);

@@ -4,18 +4,21 @@ import json
 import re
 
 import pytest
-from product import DEVICES, PROGRAMS
+from product import DEVICES_WITH_GPU, PROGRAMS
 
 SCENARIOS = "checks.py"
 NAMES = re.findall(r'^case\(\s*"(\w+)"', (PROGRAMS / SCENARIOS).read_text(), re.MULTILINE)
+# The kernel uses the bad value as it is, so the job goes on and leaves no capture.
+UNCHECKED_ON_CUDA = {"multilabel"}
 
 
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize("device", [*DEVICES, pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("device", DEVICES_WITH_GPU)
 def test_check(product, scenarios, device, name):
+    if device == "cuda" and name in UNCHECKED_ON_CUDA:
+        assert name not in scenarios(device)
+        return
     capture = scenarios(device)[name]
     expected = json.loads((capture.parent.parent / "expected.json").read_text())[name]
     failure = product.failure(capture)
-    if device == "cuda":  # It may reach the same check through another op.
-        del expected["op"]
     assert {key: failure[key] for key in expected} == expected

@@ -87,7 +87,7 @@ constexpr Form kForms[] = {
     {"_cudnn_rnn", forward},
     {"_cudnn_rnn_backward", backward},
     {"_cudnn_init_dropout_state", nothing},
-    // The weights that it moves are saved again at their next use.
+    // The weights that it moves are saved again at their next use. Only older captures run it.
     {"_cudnn_rnn_flatten_weight", nothing},
 };
 

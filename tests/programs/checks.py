@@ -146,6 +146,23 @@ case(
     lambda: z(3).masked_scatter_(t(True, False, True), z(1)),
 )
 case(
+    "broadcast_mask",
+    "masked_scatter_",
+    1,
+    7,
+    [2, 0],
+    lambda: z(3, 4).masked_scatter_(t([True], [False], [True]), z(7)),
+)
+# Its broadcast mask takes all of the source and no more, so the fault is the index after it.
+case(
+    "full_broadcast_mask",
+    "index",
+    3,
+    3,
+    [0],
+    lambda: z(3, 4).masked_scatter_(t([True], [False], [True]), z(8))[t(3)],
+)
+case(
     "repeat_total",
     "repeat_interleave",
     2,
