@@ -20,8 +20,8 @@ constexpr std::string_view kFromPeer[] = {"Connection closed by peer",
                                           "NCCL communicator was aborted",
                                           "collective operation timeout",
                                           "DistNetworkError",
-                                          "DistStoreError",
-                                          "SIGTERM"};
+                                          "DistStoreError"};
+constexpr std::string_view kStopped[] = {"SIGTERM"};
 
 // A process that is killed is noticed a moment after its peers have missed it.
 constexpr int64_t kNoticeNanoseconds = 200'000'000;
@@ -32,18 +32,37 @@ bool reports_any(const Capture& capture, std::span<const std::string_view> phras
       phrases, [&](auto phrase) { return reported.find(phrase) != std::string::npos; });
 }
 
+// From the likeliest cause to the least. A rank that hangs is stopped by the launcher only after
+// its peers have given up waiting for it.
+enum class Part : uint8_t { kFailed, kWasStopped, kMissedPeer, kLaunched };
+
+Part part_of(const Capture& capture) {
+  if (reports_any(capture, kFromLauncher)) return Part::kLaunched;
+  if (!capture.facts.contains(facts::kRank)) return Part::kFailed;
+  if (reports_any(capture, kFromPeer)) return Part::kMissedPeer;
+  return reports_any(capture, kStopped) ? Part::kWasStopped : Part::kFailed;
+}
+
+// Its last step, and whether it had got to a collective in it.
+std::pair<int64_t, bool> progress_of(const Capture& capture) {
+  if (capture.ops.empty()) return {};
+  const int64_t step = capture.ops.back().step;
+  return {step, std::ranges::any_of(capture.ops, [&](const Op& op) {
+            return op.step == step && operator_of(capture, op).name.starts_with("c10d::");
+          })};
+}
+
 auto order_of(const Capture& capture) {
+  const Part part = part_of(capture);
   const bool silent = fact(capture, facts::kReported) == kEndedAbruptly;
-  return std::tuple(reports_any(capture, kFromLauncher), is_knock_on(capture),
-                    failed_at(capture) - (silent ? kNoticeNanoseconds : 0));
+  // Those that were stopped while they waited are ahead of the one that they waited for.
+  const auto progress = part == Part::kWasStopped ? progress_of(capture) : std::pair<int64_t, bool>();
+  return std::tuple(part, progress, failed_at(capture) - (silent ? kNoticeNanoseconds : 0));
 }
 
 }  // namespace
 
-bool is_knock_on(const Capture& capture) {
-  return reports_any(capture, kFromLauncher) ||
-         (capture.facts.contains(facts::kRank) && reports_any(capture, kFromPeer));
-}
+bool is_knock_on(const Capture& capture) { return part_of(capture) != Part::kFailed; }
 
 int64_t failed_at(const Capture& capture) {
   return std::max<int64_t>(parse_integer(fact(capture, facts::kFailedAt)).value_or(0), 0);

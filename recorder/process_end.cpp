@@ -5,6 +5,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <ctime>
+#include <exception>
 #include <mutex>
 
 #include "formats/text.h"
@@ -25,7 +26,31 @@ void on_process_exit(int code, void* /*unused*/) {
   note_end(code == 0 ? journal::State::kClean : journal::State::kExited, code);
 }
 
+std::terminate_handler earlier_terminate = nullptr;
+
+// NCCL's watchdog ends a process by throwing on a thread of its own. Only the exception says
+// whether this rank failed or waited for another.
+[[noreturn]] void on_terminate() {
+  journal::Header* header = reported_to;
+  if (const auto thrown = std::current_exception();
+      thrown && header != nullptr && header->state == journal::State::kRunning) {
+    auto& causes = header->last_words.causes;
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const std::exception& error) {
+      causes[std::string_view(error.what()).copy(causes.data(), causes.size() - 1)] = '\0';
+    } catch (...) {
+      causes.front() = '\0';
+    }
+    // Here, since a handler of the job's own may keep the signal from ours.
+    note_end(journal::State::kSignalled, SIGABRT);
+  }
+  if (earlier_terminate != nullptr) earlier_terminate();
+  std::abort();
+}
+
 void install_handlers() {
+  earlier_terminate = std::set_terminate(on_terminate);
   ::on_exit(on_process_exit, nullptr);
   for (const int signal : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV}) {
     struct sigaction action{};

@@ -7,7 +7,8 @@
 namespace torchrepro::recorder {
 
 // Has this process note in the header how it ends, where it can still tell: its exit code, or the
-// signal of a crash. Only a parent could learn these from outside. Null stops it.
+// signal of a crash and the C++ exception behind it. Only a parent could learn the first two from
+// outside. Null stops it.
 void report_end_to(journal::Header* header);
 
 // Sets the journal's final state, unless it has one. Safe in a signal handler.

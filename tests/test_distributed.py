@@ -1,6 +1,8 @@
 """Real ranks under torchrun and mp.spawn, on gloo over loopback."""
 
+import signal
 import socket
+import threading
 
 import pytest
 import torchrepro
@@ -66,6 +68,39 @@ def test_one_record_on_each_node_and_a_shared_folder(product):
     assert "Probably on another node" in first
     assert "label 7 is out of range" in second
     assert summary(product.failure("out")) == CULPRIT
+
+
+def test_rank_that_hung_comes_before_the_one_that_its_watchdog_ended(product):
+    report = report_in(product.record(*torchrun("hang", "--nproc-per-node", 2)))
+    assert report.startswith("step 0 ended on rank 1 ")
+    assert (
+        "SIGABRT, after Watchdog caught"
+        in product.json("inspect", product.captures()[0])["facts"]["reported"]
+    )
+
+
+def test_traceback_does_not_wait_for_the_capture(product):
+    (product.folder / "job.py").write_text("""
+import sys, torch, torch.distributed as dist
+dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+print("ready", flush=True)
+sys.stdin.readline()
+torch.zeros(3)[torch.tensor([7])]
+""")
+    product.env["GLOO_SOCKET_IFNAME"] = "lo"
+    with product.start("torchrepro", "record", "-o", "out", "--", "python", "job.py") as record:
+        assert "ready\n" in record.stdout
+        record.send_signal(signal.SIGSTOP)
+        rescue = threading.Timer(60, record.send_signal, [signal.SIGCONT])
+        rescue.start()
+        print(file=record.stdin, flush=True)
+        assert any("IndexError" in line for line in record.stderr)
+        printed_first = not rescue.finished.is_set()
+        rescue.cancel()
+        record.send_signal(signal.SIGCONT)
+        record.communicate()
+    assert printed_first
+    assert product.failure("out")["value"] == 7
 
 
 def test_spawned_children_are_recorded(product):

@@ -29,13 +29,12 @@ std::string text_of(const journal::LastWords::Text& text) {
 
 std::string reported_by(const journal::Header& header, std::optional<int> wait_status) {
   const auto exited = [](int code) { return fmt::format("exit code {}", code); };
+  const auto cause = first_line(text_of(header.last_words.causes));
+  const auto after = cause.empty() ? "" : ", after " + cause;
   switch (header.state) {
     case State::kFailed: return text_of(header.last_words.reported);
-    case State::kExited: {
-      const auto cause = first_line(text_of(header.last_words.causes));
-      return exited(header.code) + (cause.empty() ? "" : ", after " + cause);
-    }
-    case State::kSignalled: return signal_name(header.code);
+    case State::kExited: return exited(header.code) + after;
+    case State::kSignalled: return signal_name(header.code) + after;
     default: break;
   }
   if (!wait_status) return std::string(kEndedAbruptly);

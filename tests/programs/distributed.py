@@ -1,10 +1,12 @@
 """Trains on several gloo ranks. Sample 29, which rank 1 of 2 meets at step 3, is bad.
 
-Usage: distributed.py ddp|fsdp|nan|spawn
+Usage: distributed.py ddp|fsdp|nan|spawn|hang
 """
 
 import os
 import sys
+import time
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -24,6 +26,18 @@ def parallel(net):
     mesh = dist.device_mesh.init_device_mesh("cpu", (dist.get_world_size(),))
     fully_shard(net[0], mesh=mesh)
     return fully_shard(net, mesh=mesh)
+
+
+def hang():
+    """Rank 1 never comes, and rank 0 ends as NCCL's watchdog would end it."""
+    torch.ops.load_library(Path(__file__).parents[2] / "build" / "libcustom_ops.so")
+    dist.init_process_group("gloo")
+    dist.all_reduce(torch.ones(1))
+    if dist.get_rank() == 1:
+        time.sleep(300)
+    torch.ops.faulty.throw_on_a_thread(
+        torch.ones(1), "Watchdog caught collective operation timeout"
+    )
 
 
 def train(rank=None):
@@ -48,4 +62,7 @@ def train(rank=None):
 
 
 if __name__ == "__main__":
-    torch.multiprocessing.spawn(train, nprocs=2) if KIND == "spawn" else train()
+    if KIND == "spawn":
+        torch.multiprocessing.spawn(train, nprocs=2)
+    else:
+        hang() if KIND == "hang" else train()

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <thread>
 
 namespace {
 
@@ -41,6 +42,11 @@ at::Tensor crash(const at::Tensor& input) {
   return input;
 }
 
+// Ends the process as NCCL's watchdog does.
+void throw_on_a_thread(const at::Tensor& /*input*/, const std::string& message) {
+  std::thread([&] { throw std::runtime_error(message); }).join();
+}
+
 TORCH_LIBRARY(faulty, library) {
   const auto define = [&](const char* schema, auto kernel) {
     library.def(schema, torch::dispatch(c10::DispatchKey::CompositeExplicitAutograd, kernel));
@@ -49,6 +55,7 @@ TORCH_LIBRARY(faulty, library) {
   define("fire(Tensor input) -> Tensor", fire);
   define("reach_out(Tensor input, str path) -> Tensor", reach_out);
   define("crash(Tensor input) -> Tensor", crash);
+  define("throw_on_a_thread(Tensor input, str message) -> ()", throw_on_a_thread);
 }
 
 }  // namespace

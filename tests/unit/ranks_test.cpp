@@ -1,0 +1,46 @@
+#include "formats/ranks.h"
+
+#include "tests/unit/captures.h"
+#include "tests/unit/catch.h"
+
+namespace torchrepro {
+namespace {
+
+constexpr std::string_view kTimedOut =
+    "SIGABRT, after [Rank 0] Process group watchdog thread terminated with exception: "
+    "Watchdog caught collective operation timeout";
+
+Capture rank_ended(std::string_view reported, int second, int64_t step = 7) {
+  Capture capture = testing::small_capture();
+  capture.facts = {{"rank", "0"},
+                   {"reported", std::string(reported)},
+                   {"failed_at", std::to_string(second) + "000000000"}};
+  capture.ops[0].step = step;
+  return capture;
+}
+
+TEST_CASE("a rank that hung comes before the peer whose watchdog gave up on it") {
+  const Capture peer = rank_ended(kTimedOut, 1);
+  CHECK(is_knock_on(peer));
+  CHECK(failed_before(rank_ended("SIGTERM", 2), peer));
+  CHECK(failed_before(rank_ended(kEndedAbruptly, 2), peer));
+}
+
+TEST_CASE("a rank that aborts for a reason of its own comes first") {
+  for (const char* reported : {"SIGABRT", "SIGABRT, after watchdog thread: CUDA error: assert"}) {
+    const Capture guilty = rank_ended(reported, 3);
+    CHECK_FALSE(is_knock_on(guilty));
+    CHECK(failed_before(guilty, rank_ended("SIGTERM", 2)));
+  }
+}
+
+TEST_CASE("of the ranks that were stopped, the one that was behind comes first") {
+  CHECK(failed_before(rank_ended("SIGTERM", 2, /*step=*/6), rank_ended("SIGTERM", 1)));
+  Capture waiting = rank_ended("SIGTERM", 1);
+  waiting.operators[0].name = "c10d::allreduce_";
+  CHECK(failed_before(rank_ended("SIGTERM", 2), waiting));
+  CHECK(failed_before(rank_ended("SIGTERM", 1), rank_ended("SIGTERM", 2)));
+}
+
+}  // namespace
+}  // namespace torchrepro
