@@ -8,6 +8,10 @@ endfunction()
 
 find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
 require(Python_Development.Module_FOUND python3-dev)
+if(Python_SOABI MATCHES "^cpython-[0-9]+t")
+  message(FATAL_ERROR "${Python_EXECUTABLE} is a free-threaded Python, and torchrepro counts on "
+                      "the GIL. Use the ordinary build of Python.")
+endif()
 
 find_program(CAPNP capnp)
 require(CAPNP capnproto)

@@ -26,6 +26,11 @@ def _source() -> str:
 
 def mismatch(torch_version: str) -> str | None:
     """Says why this build cannot be used by this Python and that torch, if it cannot."""
+    if "t" in sys.abiflags:
+        return (
+            f"{sys.executable} is a free-threaded Python, and torchrepro counts on the GIL. "
+            "Use the ordinary build of Python."
+        )
     found = f"Python {sys.version_info[0]}.{sys.version_info[1]} with torch {torch_version}"
     built = f"Python {_build.PYTHON_VERSION} with torch {_build.TORCH_VERSION}"
     if found == built:
