@@ -98,6 +98,8 @@ std::optional<std::string> wait(c10::Device device) {
 Health probe(c10::Device device, std::chrono::milliseconds patience) {
   using Clock = std::chrono::steady_clock;
   try {
+    // An event sets the earlier device back with a call that makes a context there.
+    const c10::DeviceGuard guard(device);
     const auto stream = current_stream(device);
     if (is_capturing(stream)) return {};
     const cuda::BesideCapture beside;
@@ -123,11 +125,11 @@ std::optional<MemoryUse> memory_use(c10::Device device) {
 }
 
 bool is_device_error(std::string_view message) {
-  return mentions(
-      message, {"CUDA error", "CUDA driver error", "HIP error", "NCCL error", "Triton Error [",
-                "cuDNN error", "cuDNN Frontend error", "CUDNN_STATUS_", "mha_graph.execute",
-                "mha_graph->execute", "unable to find an engine", "valid cuDNN algorithm",
-                "CUBLAS_STATUS_", "CUSPARSE_STATUS_", "cuFFT error", "cusolver error"});
+  return mentions(message,
+                  {"CUDA error", "CUDA driver error", "HIP error", "NCCL error", "Triton Error [",
+                   "cuDNN error", "cuDNN Frontend error", "CUDNN_STATUS_", "mha_graph.execute",
+                   "mha_graph->execute", "unable to find an engine", "valid cuDNN algorithm",
+                   "CUBLAS_STATUS_", "CUSPARSE_STATUS_", "cuFFT error", "cusolver error"});
 }
 
 bool is_start_up_error(std::string_view message) {

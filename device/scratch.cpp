@@ -1,49 +1,81 @@
 #include "device/scratch.h"
 
-#include <ATen/ops/aminmax.h>
-#include <ATen/ops/argmax.h>
-#include <ATen/ops/argmin.h>
-#include <ATen/ops/full.h>
+#include <ATen/ops/cat.h>
 #include <c10/core/StreamGuard.h>
 
+#include <algorithm>
+
 #include "device/device.h"
+#include "device/extremes.h"
 #include "device/tensors.h"
 
 namespace torchrepro::device {
+namespace {
 
-at::Tensor& Scratch::memory_for(c10::Stream stream) {
-  auto& memory = memory_[stream];
-  if (!memory.defined()) {
-    // Word 0 keeps the mark; the other four take extremes.
-    memory = at::full({5}, mark_, at::TensorOptions(stream.device()).dtype(at::kLong));
-  }
-  return memory;
+// A stream's slot holds the mark, and then extremes. torch's pools have at most 128 streams.
+constexpr size_t kSlotSize = 64;
+constexpr size_t kSlotsOnDevice = 512;
+
+// A job that warms up on one stream and trains on another needs two.
+constexpr int64_t kGatherAreasOnDevice = 2;
+
+}  // namespace
+
+void Scratch::reserve(c10::Device device) {
+  auto& first = devices_[device].first;
+  if (first == nullptr) first = allocate_for_good(kSlotSize * kSlotsOnDevice, device);
+}
+
+std::byte* Scratch::slot_of(c10::Stream stream) {
+  if (const auto found = slots_.find(stream); found != slots_.end()) return found->second;
+  reserve(stream.device());
+  auto& [first, taken] = devices_[stream.device()];
+  std::byte* slot = first + taken % kSlotsOnDevice * kSlotSize;
+  borrow_bytes(slot, kSlotSize, stream.device()).view(at::kLong).fill_(mark_);
+  ++taken;
+  return slots_[stream] = slot;
 }
 
 void Scratch::start_mark(int64_t* word, c10::Stream stream) {
   const Unobserved unobserved;
   const c10::StreamGuard guard(stream);
-  start_copy_to_host(std::as_writable_bytes(std::span(word, 1)),
-                     memory_for(stream).const_data_ptr(), stream.device());
+  start_copy_to_host(std::as_writable_bytes(std::span(word, 1)), slot_of(stream), stream.device());
 }
 
-void Scratch::start_extremes(std::span<std::byte, 32> to, const at::Tensor& tensor) {
+void Scratch::start_extremes(std::span<std::byte> to, const ExtremesSearch& search,
+                             c10::Stream stream) {
   const Unobserved unobserved;
-  const auto& memory = memory_for(current_stream(tensor.device()));
-  const auto slot = [&](int64_t word, c10::ScalarType dtype) {
-    auto view = tensor_over(memory.storage(), dtype);
-    view.unsafeGetTensorImpl()->set_sizes_and_strides(c10::IntArrayRef(), c10::IntArrayRef(),
-                                                      word * 8 / view.element_size());
-    return view;
-  };
-  auto smallest = slot(1, tensor.scalar_type());
-  auto largest = slot(2, tensor.scalar_type());
-  auto smallest_at = slot(3, at::kLong);
-  auto largest_at = slot(4, at::kLong);
-  at::aminmax_out(smallest, largest, tensor);
-  at::argmin_out(smallest_at, tensor);
-  at::argmax_out(largest_at, tensor);
-  start_copy_to_host(to, smallest.const_data_ptr(), tensor.device());
+  std::byte* result = slot_of(stream) + sizeof mark_;
+  search.start(result);
+  start_copy_to_host(to, result, stream.device());
+}
+
+bool Scratch::can_gather(c10::Stream stream) {
+  const auto [area, added] = gather_areas_.try_emplace(stream, nullptr);
+  const auto on_its_device = [&](const auto& one) { return one.first.device() == stream.device(); };
+  if (added && std::ranges::count_if(gather_areas_, on_its_device) <= kGatherAreasOnDevice) {
+    try {
+      area->second = allocate_for_good(kMostGatheredBytes, stream.device());
+    } catch (const c10::Error&) {
+      return false;
+    }
+  }
+  return area->second != nullptr;
+}
+
+const std::byte* Scratch::start_gather(std::span<const DeviceBytes> parts, c10::Stream stream) {
+  const Unobserved unobserved;
+  std::vector<at::Tensor> tensors;
+  tensors.reserve(parts.size());
+  int64_t size = 0;
+  for (const auto part : parts) {
+    tensors.push_back(borrow_bytes(part.data(), std::ssize(part), stream.device()));
+    size += std::ssize(part);
+  }
+  const std::byte* area = gather_areas_.at(stream);
+  auto joined = borrow_bytes(area, size, stream.device());
+  at::cat_out(joined, tensors);
+  return area;
 }
 
 }  // namespace torchrepro::device

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <ATen/core/Tensor.h>
 #include <c10/core/Stream.h>
 
 #include <span>
@@ -8,25 +7,49 @@
 
 namespace torchrepro::device {
 
-// The only device memory that the recorder holds: a few bytes for each stream.
-// Results go to pinned host memory, in stream order. Not thread-safe.
+class ExtremesSearch;
+
+// Device memory that is not read from the host.
+using DeviceBytes = std::span<const std::byte>;
+
+// The only device memory that the recorder holds. Work is queued on the given stream, which must
+// be current unless it says otherwise, and throws c10::Error. Not thread-safe.
 class Scratch {
  public:
+  // What one launch can gather. The count is that of torch's `cat` kernel.
+  static constexpr int64_t kMostGatheredBytes = 2 << 20;
+  static constexpr size_t kMostGathered = 128;
+
   explicit Scratch(int64_t mark) : mark_(mark) {}
 
-  // Events cannot be queried after a fault, so progress is a word that the stream itself sets to
-  // the mark.
+  // Takes the few bytes that marks and extremes need, before the job's cache can fill the device.
+  void reserve(c10::Device device);
+
+  // Events cannot be queried after a fault, so progress is a word of pinned memory that the stream
+  // itself sets to the mark. The stream need not be current.
   void start_mark(int64_t* word, c10::Stream stream);
 
-  // Queues four 8-byte slots on the current stream: the smallest element, the largest, and the
-  // row-major index of each.
-  void start_extremes(std::span<std::byte, 32> to, const at::Tensor& tensor);
+  // The result goes to pinned memory.
+  void start_extremes(std::span<std::byte> to, const ExtremesSearch& search, c10::Stream stream);
+
+  // Whether this stream has memory to gather in, or can be given some now.
+  bool can_gather(c10::Stream stream);
+
+  // Joins the parts, end to end. They stay at the returned address until the stream's next gather.
+  const std::byte* start_gather(std::span<const DeviceBytes> parts, c10::Stream stream);
 
  private:
-  at::Tensor& memory_for(c10::Stream stream);
+  struct Slots {
+    std::byte* first = nullptr;
+    size_t taken = 0;
+  };
+
+  std::byte* slot_of(c10::Stream stream);
 
   int64_t mark_;
-  std::unordered_map<c10::Stream, at::Tensor> memory_;
+  std::unordered_map<c10::Device, Slots> devices_;
+  std::unordered_map<c10::Stream, std::byte*> slots_;
+  std::unordered_map<c10::Stream, std::byte*> gather_areas_;  // Null where there was no room.
 };
 
 }  // namespace torchrepro::device

@@ -56,7 +56,8 @@ auto order_of(const Capture& capture) {
   const Part part = part_of(capture);
   const bool silent = fact(capture, facts::kReported) == kEndedAbruptly;
   // Those that were stopped while they waited are ahead of the one that they waited for.
-  const auto progress = part == Part::kWasStopped ? progress_of(capture) : std::pair<int64_t, bool>();
+  const auto progress =
+      part == Part::kWasStopped ? progress_of(capture) : std::pair<int64_t, bool>();
   return std::tuple(part, progress, failed_at(capture) - (silent ? kNoticeNanoseconds : 0));
 }
 

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "device/device.h"
+#include "device/extremes.h"
 #include "recorder/warning.h"
 
 namespace torchrepro::recorder {
@@ -19,27 +20,36 @@ bool DeviceQueue::attempt(int launches, const Launch& launch) {
   return !refused_;
 }
 
-uint32_t DeviceQueue::number_of(c10::Device device) {
-  const auto stream = device::current_stream(device);
+uint32_t DeviceQueue::number_of(c10::Stream stream) {
   const auto index = std::ranges::find(streams_, stream, &Stream::stream) - streams_.begin();
-  if (index == std::ssize(streams_)) streams_.push_back({stream});
+  if (index == std::ssize(streams_)) {
+    streams_.push_back({stream});
+    attempt(0, [&] { scratch_.reserve(stream.device()); });
+  }
   streams_[index].used = true;
   return index + 1;
 }
 
-void DeviceQueue::note_op(c10::Device device) {
-  ++job_ops_;
+DeviceQueue::Destination DeviceQueue::note_op(c10::Device device) {
   try {
-    number_of(device);
+    const auto stream = device::current_stream(device);
+    // The default stream cannot be captured, which spares most jobs the question.
+    if (stream.id() != 0 && device::is_capturing(stream)) return {.captured = true};
+    ++job_ops_;
+    return {number_of(stream)};
   } catch (const c10::Error&) {
-    return;  // There is no such device, and the op is about to say so.
+    return {};  // There is no such device, and the op is about to say so.
   }
+}
+
+uint32_t DeviceQueue::stream_of(c10::Device device) {
+  return number_of(device::current_stream(device));
 }
 
 uint32_t DeviceQueue::usable_stream(c10::Device device) {
   if (refused_) return 0;
-  const uint32_t number = number_of(device);
-  return device::is_capturing(streams_[number - 1].stream) ? 0 : number;
+  const auto stream = device::current_stream(device);
+  return device::is_capturing(stream) ? 0 : number_of(stream);
 }
 
 std::span<std::byte> DeviceQueue::reserve_pinned(uint32_t stream, journal::Kind kind, size_t least,
@@ -59,31 +69,54 @@ std::span<std::byte> DeviceQueue::reserve_pinned(uint32_t stream, journal::Kind 
   return {};
 }
 
-bool DeviceQueue::copy(uint32_t stream, const std::byte* from, int64_t size, Need need) {
-  auto& state = streams_[stream - 1];
-  while (size > 0) {
+std::span<std::byte> DeviceQueue::reserve_piece(uint32_t stream, size_t least, size_t most,
+                                                Need need) {
+  const auto space = reserve_pinned(stream, journal::Kind::kPiece, least, most, need);
+  if (space.size() > journal::kMostPrefilled) {
+    ++streams_[stream - 1].unmarked;
+  } else {
+    // A record is padded to whole words.
+    std::fill_n(reinterpret_cast<int64_t*>(space.data()), journal::padded(space.size()) / 8,
+                journal::kMark);
+  }
+  return space;
+}
+
+int64_t DeviceQueue::launches_for(int64_t size) const {
+  return 1 + size / static_cast<int64_t>(journal_.largest_record() + 1);
+}
+
+bool DeviceQueue::copy(uint32_t stream, device::DeviceBytes from, Need need) {
+  const auto device = streams_[stream - 1].stream.device();
+  while (!from.empty()) {
     // Each piece costs a launch, so none is made from a sliver at the end of a segment.
-    const size_t least = std::min<size_t>(size, journal_.largest_record() / 4);
-    const auto space = reserve_pinned(stream, journal::Kind::kPiece, least, size, need);
+    const size_t least = std::min(from.size(), journal_.largest_record() / 4);
+    const auto space = reserve_piece(stream, least, from.size(), need);
     if (space.empty() ||
-        !attempt(1, [&] { device::start_copy_to_host(space, from, state.stream.device()); })) {
+        !attempt(1, [&] { device::start_copy_to_host(space, from.data(), device); })) {
       return false;
     }
     journal_.commit();
-    ++state.unmarked;
-    from += space.size();
-    size -= std::ssize(space);
+    from = from.subspan(space.size());
   }
   return true;
 }
 
-bool DeviceQueue::copy_extremes(uint32_t stream, const at::Tensor& tensor) {
-  const auto space = reserve_pinned(stream, journal::Kind::kPiece, 32, 32, Need::kNormal);
-  if (space.empty() || !attempt(4, [&] { scratch_.start_extremes(space.first<32>(), tensor); })) {
-    return false;
-  }
+bool DeviceQueue::copy_gathered(uint32_t stream, std::span<const device::DeviceBytes> parts,
+                                Need need) {
+  size_t size = 0;
+  for (const auto part : parts) size += part.size();
+  const std::byte* joined = nullptr;
+  return attempt(1, [&] { joined = scratch_.start_gather(parts, streams_[stream - 1].stream); }) &&
+         copy(stream, {joined, size}, need);
+}
+
+bool DeviceQueue::copy_extremes(uint32_t stream, const device::ExtremesSearch& search) {
+  constexpr size_t kSize = device::ExtremesSearch::kResultSize;
+  const auto space = reserve_piece(stream, kSize, kSize, Need::kNormal);
+  const auto start = [&] { scratch_.start_extremes(space, search, streams_[stream - 1].stream); };
+  if (space.empty() || !attempt(search.launches() + 1, start)) return false;
   journal_.commit();
-  ++streams_[stream - 1].unmarked;
   return true;
 }
 
@@ -94,8 +127,8 @@ const int64_t* DeviceQueue::mark(uint32_t stream) {
   const auto space = reserve_pinned(stream, journal::Kind::kMark, kSize, kSize, Need::kEssential);
   if (space.empty()) return nullptr;
   auto* record = new (space.data()) journal::Mark{0, stream};
-  journal_
-      .commit();  // First, so that a mark which cannot be queued stands as one that never landed.
+  // First, so that a mark which cannot be queued stands as one that never landed.
+  journal_.commit();
   if (!attempt(1, [&] { scratch_.start_mark(&record->word, state.stream); })) return nullptr;
   state.unmarked = 0;
   return &record->word;

@@ -17,19 +17,34 @@ namespace torchrepro::recorder {
 // ends our work for the window: the job's next op will raise it. Not thread-safe.
 class DeviceQueue {
  public:
+  // Where an op of the job's goes.
+  struct Destination {
+    uint32_t stream = 0;    // The journal's number for it; 0 if there is no such device.
+    bool captured = false;  // Into a CUDA graph, so that the op does not run.
+  };
+
   explicit DeviceQueue(Journal& journal) : journal_(journal), scratch_(journal::kMark) {}
 
   // Notes an op of the job's on this device's current stream.
-  void note_op(c10::Device device);
+  Destination note_op(c10::Device device);
 
-  // The journal's number for the current stream, or 0 if nothing can be queued on it now.
+  // The journal's number for the device's current stream.
+  uint32_t stream_of(c10::Device device);
+
+  // The same, or 0 if nothing can be queued on it now.
   uint32_t usable_stream(c10::Device device);
 
   // These append pieces to the journal, and return whether they queued them all.
-  bool copy(uint32_t stream, const std::byte* from, int64_t size, Need need);
-  bool copy_extremes(uint32_t stream, const at::Tensor& tensor);
+  bool copy(uint32_t stream, device::DeviceBytes from, Need need);
+  bool copy_gathered(uint32_t stream, std::span<const device::DeviceBytes> parts, Need need);
+  bool copy_extremes(uint32_t stream, const device::ExtremesSearch& search);
 
-  // Puts a mark on each stream that has at least this many copies without one.
+  bool can_gather(uint32_t stream) { return scratch_.can_gather(streams_[stream - 1].stream); }
+
+  // The fewest launches that a copy of this size takes.
+  [[nodiscard]] int64_t launches_for(int64_t size) const;
+
+  // Puts a mark on each stream that has at least this many copies that need one.
   void mark_copies(int least);
 
   // Marks each stream that was used since the last seal, and returns the words to watch.
@@ -47,9 +62,10 @@ class DeviceQueue {
     int unmarked = 0;
   };
 
-  uint32_t number_of(c10::Device device);
+  uint32_t number_of(c10::Stream stream);
   std::span<std::byte> reserve_pinned(uint32_t stream, journal::Kind kind, size_t least,
                                       size_t most, Need need);
+  std::span<std::byte> reserve_piece(uint32_t stream, size_t least, size_t most, Need need);
   const int64_t* mark(uint32_t stream);
   template <typename Launch>
   bool attempt(int launches, const Launch& launch);

@@ -13,8 +13,11 @@
 // which stay, and events, whose oldest segments are reused.
 namespace torchrepro::journal {
 
-constexpr uint64_t kMagic = 0x02'4c'4e'52'4a'50'52'54;  // Its top byte is the layout's version.
+constexpr uint64_t kMagic = 0x03'4c'4e'52'4a'50'52'54;  // Its top byte is the layout's version.
 constexpr int64_t kMark = 0x5a5a'1a2d'ed00'5a5a;
+// A piece of up to this size is filled with marks before a device's copy into it is queued. It has
+// landed once none is left, and so needs no mark of its own behind it.
+constexpr size_t kMostPrefilled = 32 << 10;
 constexpr size_t kMostSegments = 1 << 16;
 
 enum class State : uint32_t {
@@ -70,8 +73,10 @@ enum class Kind : uint32_t {
   kBatch,       // op, a tensor, dim, count, then the samples
   kSave,        // Save; its bytes follow in pieces, or some of them, or none
   kPiece,       // bytes
-  kExtremes,    // op, stream, a tensor; one piece follows
+  kExtremes,    // op, stream, a tensor, count, then the dimensions searched; one piece follows
   kMark,        // Mark
+  kGather,      // Gather; its bytes follow in pieces
+  kCaptured,    // op, in place of kEnd: it went into a CUDA graph, and did not run
 };
 
 // Records start at multiples of 8. A text is a 32-bit length and its bytes.
@@ -123,14 +128,23 @@ struct Version {
   uint64_t writes;
 };
 
+// Many storages of a device, copied as one.
+struct Gather {
+  uint64_t id;  // From 1.
+  int64_t size;
+  uint32_t stream;
+};
+
 struct Save {
   uint64_t op;
   Version version;
   Region region;
-  uint32_t stream;  // Its bytes count once a later mark of this stream has landed; 0 for the host.
+  uint32_t stream;  // Its bytes count once this stream has landed them; 0 for the host.
   SnapshotKind kind;
   bool shared;  // Something that the tap cannot see may write to this memory.
   bool weight;
+  uint64_t gather = 0;  // If not 0, no pieces follow: the bytes lie in this gather.
+  int64_t gathered_at = 0;
 };
 
 struct Mark {

@@ -83,7 +83,7 @@ std::string describe_set_up(const std::vector<c10::Device>& devices, const Excep
 
 bool read_storage(Recording& recording, const handover::Request& request, bool devices_live,
                   Bytes& into) {
-  const auto storage = recording.unchanged(request.version);
+  const auto storage = recording.unchanged(request.version, devices_live);
   const auto& region = request.region;
   if (!storage || std::cmp_greater(region.end(), storage.nbytes())) return false;
   const std::byte* data = address_of(*storage.unsafeGetStorageImpl());
@@ -100,7 +100,7 @@ bool read_storage(Recording& recording, const handover::Request& request, bool d
     return false;
   }
   // Another thread may have written to it meanwhile.
-  return static_cast<bool>(recording.unchanged(request.version));
+  return static_cast<bool>(recording.unchanged(request.version, devices_live));
 }
 
 void serve_harvester(Recording& recording, bool devices_live) {

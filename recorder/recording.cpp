@@ -17,24 +17,6 @@ using journal::Kind;
 constexpr uint64_t kMostOpsInWindow = 100'000;
 constexpr int kCopiesPerMark = 16;
 
-Access access_of(const TappedOp& op, const Use& use) {
-  return op.description.parameters[use.slot].access;
-}
-
-bool is_discrete(const c10::TensorImpl& tensor) {
-  return c10::isIntegralType(tensor.dtype().toScalarType(), /*includeBool=*/true);
-}
-
-View view_of(const c10::TensorImpl& tensor) {
-  return {0,
-          static_cast<DType>(tensor.dtype().toScalarType()),
-          tensor.storage_offset(),
-          tensor.sizes().vec(),
-          tensor.strides().vec(),
-          tensor.is_conj(),
-          tensor.is_neg()};
-}
-
 std::optional<c10::Device> accelerator_of(const std::vector<Use>& uses,
                                           c10::ArrayRef<c10::IValue> arguments) {
   for (const auto& use : uses) {
@@ -52,8 +34,9 @@ Recording::Recording(int64_t memory, Thrift thrift, FrameSource frames)
     : journal_(memory),
       queue_(journal_),
       windows_(journal_, queue_),
-      saver_(journal_, queue_, thrift),
       encoder_(journal_, storages_),
+      saver_(journal_, queue_, encoder_, thrift),
+      operands_(journal_, windows_, storages_, encoder_, saver_),
       stacks_(journal_, frames) {
   cut(Cut::kStart);
 }
@@ -132,63 +115,6 @@ void Recording::label_batch(const std::vector<BatchPart>& parts) {
   }
 }
 
-void Recording::enter_window(uint64_t serial, Tracked& tracked) {
-  if (tracked.window == windows_.current()) [[likely]]
-    return;
-  tracked.window = windows_.current();
-  tracked.covered.clear();
-  tracked.saved = {};
-  tracked.derived = false;
-  for (const auto& [view, dim, samples] : tracked.labels) {
-    encoder_.put(buffer_.start(serial), tracked, view);
-    buffer_.put(dim, static_cast<uint32_t>(samples.size()));
-    buffer_.put_raw(samples.data(), samples.size() * sizeof(int64_t));
-    journal_.append(Kind::kBatch, buffer_.bytes());
-  }
-}
-
-void Recording::save_input(const TappedOp& op, const Use& use, bool to_device, OpenOp& open) {
-  Tracked& tracked = *use.tracked;
-  const bool is_source = op.copied == use.slot;
-  if (is_source && !tracked.labels.empty()) {
-    const auto label = std::ranges::find(tracked.labels, view_of(*use.tensor), &BatchLabel::view);
-    if (label != tracked.labels.end()) open.label = *label;
-  }
-  // A copy to a device is saved from its host side, where that costs no launch.
-  const bool uploads = is_source && to_device && use.tensor->is_cpu();
-  if (!uploads && is_covered(tracked, *use.tensor)) return;
-
-  const auto priority = !tracked.from_loader && !uploads ? Priority::kState
-                        : is_discrete(*use.tensor)       ? Priority::kWitness
-                                                         : Priority::kBatch;
-  const bool saved = saver_.save(open.serial, tracked, *use.tensor, priority);
-  // Any other host buffer may be overwritten before an asynchronous copy has read it.
-  open.host_has_source |= saved && uploads && tracked.from_loader && is_discrete(*use.tensor);
-}
-
-void Recording::save_witness(uint64_t serial, const Use& use) {
-  auto& tensor = *use.tensor;
-  if (saver_.save(serial, *use.tracked, tensor, Priority::kWitness)) return;
-  // On the host, a failed check raises at once, and the operand is saved then.
-  if (tensor.is_cpu() || tensor.numel() == 0 || tensor.dtype() == c10::kBool ||
-      c10::isComplexType(tensor.dtype().toScalarType())) {
-    return;
-  }
-  const uint32_t stream = queue_.usable_stream(tensor.device());
-  if (stream == 0) return;
-  encoder_.put(buffer_.start(serial, stream), *use.tracked, tensor);
-  if (journal_.append(Kind::kExtremes, buffer_.bytes())) {
-    using Handle = c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
-    queue_.copy_extremes(stream, at::Tensor(Handle::reclaim_copy(&tensor)));
-  }
-}
-
-void Recording::disown_writes(const TappedOp& op, const std::vector<Use>& uses) {
-  for (const auto& use : uses) {
-    if (writes(access_of(op, use))) storages_.renew(*use.tracked);
-  }
-}
-
 void Recording::disown(const std::vector<at::Tensor>& tensors, bool batches_too) {
   const std::lock_guard lock(mutex_);
   for (const auto& tensor : tensors) {
@@ -201,7 +127,28 @@ void Recording::disown(const std::vector<at::Tensor>& tensors, bool batches_too)
 void Recording::skip_op(const TappedOp& op, c10::ArrayRef<c10::IValue> arguments) {
   const std::lock_guard lock(mutex_);
   storages_.sweep();
-  disown_writes(op, encoder_.put(buffer_.start(), arguments));
+  operands_.disown_writes(op, encoder_.put(buffer_.start(), arguments), /*captured=*/false);
+}
+
+void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
+  const uint64_t window = windows_.current();
+  const auto chosen = saver_.gatherer().choose(stream, window);
+  if (chosen.empty()) return;
+  // No op of the job's holds these, so another thread could free them under our launch. Taking
+  // and dropping a reference may each take the GIL.
+  std::vector<c10::Storage> held;
+  lock.unlock();
+  for (const auto& weak : chosen) {
+    if (auto storage = weak.lock()) held.emplace_back(std::move(storage));
+  }
+  lock.lock();
+  if (!frozen_ && windows_.current() == window && !held.empty() &&
+      queue_.usable_stream(held[0].device()) == stream) {
+    saver_.gatherer().gather(stream, held, storages_);
+  }
+  lock.unlock();
+  held.clear();
+  lock.lock();
 }
 
 void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> arguments,
@@ -216,6 +163,7 @@ void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> argument
                        context.random};
   const auto& uses = encoder_.put(buffer_.start(begin), arguments);
   const auto accelerator = accelerator_of(uses, arguments);
+  const Effect effect = op.description.effect;
   begin.settings = ops::current_settings(accelerator.has_value());
   buffer_.rewrite_start(begin);
   if (!recordable || !journal_.append(Kind::kBegin, buffer_.bytes())) [[unlikely]] {
@@ -224,52 +172,43 @@ void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> argument
           "the journal is full, so some ops go unrecorded. A larger --memory would keep them.");
     }
     if (recordable && buffer_.bytes().size() <= journal_.largest_record()) windows_.close();
-    disown_writes(op, uses);
+    operands_.disown_writes(op, uses, /*captured=*/false);
     return;
   }
   open.serial = begin.op;
-  open.unrepeatable = op.description.effect == Effect::kExternal || (context.random && accelerator);
+  open.on_device = accelerator.has_value();
+  open.has_data = context.random;
+  open.non_blocking = op.non_blocking && arguments[*op.non_blocking].toBool();
+  open.unrepeatable = effect == Effect::kExternal || (context.random && accelerator);
+  if (accelerator && effect != Effect::kView && effect != Effect::kAllocate) {
+    const auto destination = queue_.note_op(*accelerator);
+    open.stream = destination.stream;
+    open.captured = destination.captured;
+  }
+  if (open.captured) [[unlikely]]
+    return operands_.disown_writes(op, uses, /*captured=*/true);
   if (const auto& state = context.random_state; state.defined()) {
     buffer_.start(open.serial).put_raw(state.const_data_ptr(), state.nbytes());
     journal_.append(Kind::kRandom, buffer_.bytes());
   }
 
-  for (const auto& use : uses) {
-    enter_window(open.serial, *use.tracked);
-    if (op.witnessed[use.slot]) {
-      save_witness(open.serial, use);
-    } else if (reads(access_of(op, use))) {
-      save_input(op, use, accelerator.has_value(), open);
-    }
+  const auto starts_gather = [&](const Use& use) {
+    return saver_.gatherer().is_due(*use.tracked, open.stream);
+  };
+  if (open.stream != 0 && std::ranges::any_of(uses, starts_gather)) [[unlikely]] {
+    gather(open.stream, lock);
+    // Another thread may have used the encoder, or ended the window, meanwhile.
+    encoder_.put(buffer_.start(), arguments);
+    if (frozen_ || windows_.current() == 0)
+      return operands_.disown_writes(op, uses, /*captured=*/false);
   }
+  operands_.save_reads(op, uses, open);
   if (accelerator) {
-    if (op.description.effect != Effect::kView) queue_.note_op(*accelerator);
     // Copied and marked before the launch: after an assert the device can no longer be read.
     const bool new_phase = std::exchange(last_phase_, context.phase) != context.phase;
     queue_.mark_copies(op.has_checks || new_phase ? 1 : kCopiesPerMark);
   }
-  if (!op.has_writes) return;
-  for (const auto& use : uses) {
-    if (!writes(access_of(op, use))) continue;
-    Tracked& tracked = *use.tracked;
-    ++tracked.writes;
-    tracked.saved = {};
-    tracked.labels.clear();
-    open.written.push_back(&tracked.impl());
-    note_result(op, open, use, /*fresh=*/false);
-  }
-}
-
-void Recording::note_result(const TappedOp& op, const OpenOp& open, const Use& use, bool fresh) {
-  Tracked& tracked = *use.tracked;
-  if (open.unrepeatable) {
-    // Saved at its first use, not now: a collective's result arrives after the op has returned.
-    tracked.covered.clear();
-    tracked.derived = true;
-  } else if (op.description.effect == Effect::kCompute &&
-             (fresh || use.tensor->is_non_overlapping_and_dense())) {
-    tracked.covered.add(extent(geometry_of(*use.tensor)));
-  }
+  if (op.has_writes) operands_.note_writes(op, uses, open);
 }
 
 void Recording::end_op(const TappedOp& op, const OpenOp& open, c10::ArrayRef<c10::IValue> results) {
@@ -283,24 +222,13 @@ void Recording::end_op(const TappedOp& op, const OpenOp& open, c10::ArrayRef<c10
   }
   const uint64_t last_old_id = storages_.last_id();
   const auto& uses = encoder_.put(buffer_.start(open.serial), results);
-  if (windows_.current() == 0 || !journal_.append(Kind::kEnd, buffer_.bytes())) [[unlikely]] {
+  if (open.captured) [[unlikely]] {
+    for (const auto& use : uses) use.tracked->in_graph = true;
+    journal_.append(Kind::kCaptured, buffer_.start(open.serial).bytes(), Need::kEssential);
+  } else if (windows_.current() != 0 && journal_.append(Kind::kEnd, buffer_.bytes())) {
+    operands_.note_results(op, open, uses, last_old_id);
+  } else {
     for (const auto& use : uses) storages_.renew(*use.tracked);
-    return;
-  }
-  for (const auto& use : uses) {
-    Tracked& tracked = *use.tracked;
-    const bool fresh = tracked.id > last_old_id;
-    if (!fresh && std::ranges::find(open.written, &tracked.impl()) == open.written.end()) continue;
-    enter_window(open.serial, tracked);
-    note_result(op, open, use, fresh);
-    if (open.host_has_source && is_discrete(*use.tensor) &&
-        use.tensor->is_non_overlapping_and_dense()) {
-      tracked.saved = dense_region(extent(geometry_of(*use.tensor)));
-    }
-    if (open.label && use.tensor->sizes() == open.label->view.sizes) {
-      tracked.labels.push_back({view_of(*use.tensor), open.label->dim, open.label->samples});
-      tracked.from_loader = true;
-    }
   }
 }
 
@@ -308,20 +236,14 @@ void Recording::raise_op(const TappedOp& op, const OpenOp& open,
                          c10::ArrayRef<c10::IValue> arguments, std::string_view message) {
   const std::lock_guard lock(mutex_);
   if (frozen_ || windows_.current() == 0) return;
-  // The inputs are alive now, and may not be by the time the job gives up.
-  saver_.refill();
   const auto& uses = encoder_.put(buffer_.start(), arguments);
-  for (const bool witnessed : {true, false}) {
-    for (const auto& use : uses) {
-      if (access_of(op, use) != Access::kRead || op.witnessed[use.slot] != witnessed) continue;
-      saver_.save(open.serial, *use.tracked, *use.tensor,
-                  witnessed ? Priority::kWitness : Priority::kState);
-    }
+  // An allocation that fails may be all that the job has asked of its device.
+  if (const auto accelerator = accelerator_of(uses, arguments);
+      accelerator && op.description.effect == Effect::kAllocate) {
+    queue_.note_op(*accelerator);
   }
+  if (!open.captured) operands_.save_after_error(op, open, uses);
   queue_.mark_copies(1);
-  for (const auto* storage : open.written) {
-    if (Tracked* tracked = storages_.find(storage)) tracked->covered.clear();
-  }
   journal_.append(Kind::kRaise, buffer_.start(open.serial, message.substr(0, 8192)).bytes(),
                   Need::kEssential);
 }
@@ -345,19 +267,21 @@ void Recording::restart() {
   header.state = journal::State::kRunning;
   storages_.renew_all();
   windows_.disown();
+  saver_.restart();
   frozen_ = optimizer_stepped_ = window_held_ = false;
   serial_at_step_ = last_serial_;
   step_ = 0;
   cut(Cut::kStart);
 }
 
-c10::Storage Recording::unchanged(const journal::Version& version) {
+c10::Storage Recording::unchanged(const journal::Version& version, bool devices_idle) {
   std::optional<c10::weak_intrusive_ptr<c10::StorageImpl>> owner;
   const std::byte* data = nullptr;
   {
     const std::lock_guard lock(mutex_);
     const Tracked* tracked = storages_.find(static_cast<const c10::StorageImpl*>(version.key));
-    if (tracked == nullptr || tracked->id != version.storage || tracked->writes != version.writes) {
+    if (tracked == nullptr || tracked->id != version.storage || tracked->writes != version.writes ||
+        (tracked->filled_late && !devices_idle)) {
       return {};
     }
     owner = tracked->owner;

@@ -5,10 +5,7 @@
 #include <mutex>
 
 #include "recorder/call_stacks.h"
-#include "recorder/encoder.h"
-#include "recorder/saver.h"
-#include "recorder/tapped_op.h"
-#include "recorder/windows.h"
+#include "recorder/operands.h"
 
 namespace torchrepro::recorder {
 
@@ -20,16 +17,7 @@ struct OpContext {
   at::Tensor random_state;
 };
 
-// What the recording carries from an op's start to its end.
-struct OpenOp {
-  uint64_t serial = 0;  // 0 if the op is not being recorded.
-  bool unrepeatable = false;
-  bool host_has_source = false;
-  std::optional<BatchLabel> label;
-  c10::SmallVector<const c10::StorageImpl*, 4> written;
-};
-
-// One process's recording: turns ops into journal records, and decides what to save for them.
+// One process's recording: turns ops into journal records, and cuts them into windows.
 // Thread-safe. Its lock is never held while an op of the job's runs, and nothing under it takes
 // the GIL.
 class Recording {
@@ -64,26 +52,24 @@ class Recording {
   // Begins anew, with nothing known of what the process did in between.
   void restart();
 
-  // The storage, if it is alive and nothing has written to it since that version.
-  c10::Storage unchanged(const journal::Version& version);
+  // The storage, if it is alive and nothing has written to it since that version. Unless the
+  // devices are idle, host memory that one of them fills is not known to have been filled.
+  c10::Storage unchanged(const journal::Version& version, bool devices_idle);
 
  private:
   bool has_window();
   void cut(journal::Cut reason);
   bool define(const TappedOp& op);
-  void disown_writes(const TappedOp& op, const std::vector<Use>& uses);
-  void enter_window(uint64_t serial, Tracked& tracked);
-  void save_input(const TappedOp& op, const Use& use, bool to_device, OpenOp& open);
-  void save_witness(uint64_t serial, const Use& use);
-  void note_result(const TappedOp& op, const OpenOp& open, const Use& use, bool fresh);
+  void gather(uint32_t stream, std::unique_lock<std::mutex>& lock);
 
   std::mutex mutex_;
   Journal journal_;
   DeviceQueue queue_;
   Windows windows_;
-  Saver saver_;
   StorageTable storages_;
   Encoder encoder_;
+  Saver saver_;
+  Operands operands_;
   CallStacks stacks_;
   RecordBuffer buffer_;
   std::vector<bool> defined_;

@@ -3,24 +3,17 @@
 #include <algorithm>
 #include <utility>
 
+#include "device/extremes.h"
+
 namespace torchrepro::recorder {
 namespace {
-
-// Whatever a step's length, so that a small model and its batch are saved whole.
-constexpr int64_t kLeastBytes = 2 << 20;
-constexpr int64_t kLeastLaunches = 40;
-
-// Beyond that, a copy at 5 GB/s may take 0.4% of the step, and copies may add 5% to its launches.
-constexpr double kBytesPerSecondOfStep = 20e6;
-constexpr int64_t kJobOpsPerLaunch = 20;
-
-constexpr int64_t kWitnessBytes = 32 << 20;
 
 // Saving so few bytes of host memory costs no more than noting that they were left out.
 constexpr int64_t kNegligible = 256;
 
 Need need_of(Priority priority) {
-  return priority == Priority::kWitness ? Need::kNormal : Need::kOptional;
+  const bool witness = priority == Priority::kWitness || priority == Priority::kCrossCheck;
+  return witness ? Need::kNormal : Need::kOptional;
 }
 
 // A strided copy on a device would allocate there.
@@ -41,37 +34,26 @@ bool holds(const journal::Region& saved, const journal::Region& wanted) {
          (saved.size() == saved.run && saved.begin <= wanted.begin && wanted.end() <= saved.end());
 }
 
+journal::Region whole_of(const Tracked& tracked) {
+  return dense_region({0, static_cast<int64_t>(tracked.impl().nbytes())});
+}
+
+bool is_gathered(const Tracked& tracked, const journal::Region& region) {
+  const auto& [gather, at, size, writes] = tracked.gathered;
+  return gather != 0 && writes == tracked.writes && region.end() <= size;
+}
+
 }  // namespace
 
 void Saver::begin_window() {
   const auto now = std::chrono::steady_clock::now();
-  const std::chrono::duration<double> length = now - std::exchange(window_began_, now);
-  const auto earned = static_cast<int64_t>(length.count() * kBytesPerSecondOfStep);
-  const int64_t bytes = std::min(std::max(earned, kLeastBytes), journal_.capacity() / 8);
-  bytes_left_ = {std::min(kWitnessBytes, journal_.capacity() / 8), bytes, bytes};
-  if (thrift_ == Thrift::kGenerous) {
-    bytes_left_[static_cast<size_t>(Priority::kBatch)] = journal_.capacity() / 16;
-    bytes_left_[static_cast<size_t>(Priority::kState)] = journal_.capacity() / 6;
-  }
-  refilled_ = false;
-  const int64_t job_ops = queue_.job_ops() - std::exchange(job_ops_before_, queue_.job_ops());
-  launch_limit_ = queue_.launches() + std::max(kLeastLaunches, job_ops / kJobOpsPerLaunch);
+  budget_.begin_window(now - std::exchange(window_began_, now), traffic());
+  gatherer_.begin_window();
 }
 
-bool Saver::can_afford(int64_t size, bool on_host, Priority priority) const {
-  if (on_host && size <= kNegligible) return true;
-  if (size > journal_.room(need_of(priority))) return false;
-  if (thrift_ == Thrift::kNone) return true;
-  const bool may_launch =
-      thrift_ != Thrift::kLean || priority != Priority::kState || queue_.launches() < launch_limit_;
-  return size <= bytes_left_[static_cast<size_t>(priority)] && (on_host || may_launch);
-}
-
-void Saver::refill() {
-  if (std::exchange(refilled_, true)) return;
-  bytes_left_[static_cast<size_t>(Priority::kWitness)] = journal_.capacity() / 4;
-  bytes_left_[static_cast<size_t>(Priority::kState)] = kLeastBytes;
-  launch_limit_ = queue_.launches() + kLeastLaunches;
+bool Saver::can_afford(const Cost& cost) const {
+  if (cost.launches == 0 && cost.bytes <= kNegligible) return true;
+  return cost.bytes <= journal_.room(need_of(cost.priority)) && budget_.allows(cost, traffic());
 }
 
 bool Saver::copy_from_host(const Tracked& tracked, const journal::Region& region, Need need) {
@@ -86,31 +68,66 @@ bool Saver::copy_from_host(const Tracked& tracked, const journal::Region& region
 }
 
 bool Saver::save(uint64_t op, Tracked& tracked, const c10::TensorImpl& tensor, Priority priority) {
-  const auto region = region_of(tensor);
+  auto region = region_of(tensor);
   // FSDP shrinks a storage to nothing under its live tensors.
   if (region.size() == 0 || std::cmp_greater(region.end(), tracked.impl().nbytes())) return false;
   const bool shared = tracked.is_shared();
   if (!shared && holds(tracked.saved, region)) return true;
 
   const bool on_host = tensor.is_cpu();
-  bool wanted = can_afford(region.size(), on_host, priority);
-  const uint32_t stream = wanted && !on_host ? queue_.usable_stream(tensor.device()) : 0;
-  wanted &= on_host || stream != 0;
-  const bool derived = is_covered(tracked, tensor) || (tracked.derived && !shared);
+  const bool covered = is_covered(tracked, tensor);
+  const bool derived = covered || (tracked.derived && !shared);
+  const bool weight = !derived && is_weight(tensor);
+  const bool is_state = !on_host && priority == Priority::kState && !derived && !shared;
+  // cuDNN keeps all the weights of an RNN in one storage, and one copy takes them all.
+  if (is_state && weight && tracked.covered.empty() &&
+      whole_of(tracked).size() <= device::Scratch::kMostGatheredBytes) {
+    region = whole_of(tracked);
+  }
   const auto kind = derived ? SnapshotKind::kDerived : SnapshotKind::kInput;
-  const journal::Save record{
-      op, tracked.version(), region, stream, kind, shared, !derived && is_weight(tensor)};
-  if (!journal_.append(journal::Kind::kSave, std::as_bytes(std::span(&record, 1)))) return false;
-  if (region.size() == region.run) tracked.covered.add({region.begin, region.end()});
-  if (!wanted) return false;
+  journal::Save record{op, tracked.version(), region, 0, kind, shared, weight};
+  Cost cost{priority, region.size(), on_host ? 0 : queue_.launches_for(region.size())};
+  bool copies = false;
+  if (is_state && is_gathered(tracked, region)) {
+    record.gather = tracked.gathered.gather;
+    record.gathered_at = tracked.gathered.at + region.begin;
+  } else {
+    // A blank buffer is what a kernel that the tap cannot see would fill just before its use.
+    const bool recurs = thrift_ == Thrift::kLean && is_state &&
+                        (weight || (!tracked.blank && region == whole_of(tracked)));
+    if (recurs) cost.one_off = gatherer_.list(tracked, queue_.stream_of(tensor.device()));
+    copies = can_afford(cost);
+    if (copies && !on_host) record.stream = queue_.usable_stream(tensor.device());
+    copies &= on_host || record.stream != 0;
+  }
 
-  bytes_left_[static_cast<size_t>(priority)] -= region.size();
-  const Need need = region.size() <= kNegligible ? Need::kNormal : need_of(priority);
-  const bool copied = on_host
-                          ? copy_from_host(tracked, region, need)
-                          : queue_.copy(stream, tracked.data + region.begin, region.size(), need);
-  if (copied) tracked.saved = region;
-  return copied;
+  bool saved = journal_.append(journal::Kind::kSave, std::as_bytes(std::span(&record, 1)));
+  if (saved && region.size() == region.run) tracked.covered.add({region.begin, region.end()});
+  if (saved && copies) {
+    budget_.spend(cost, traffic());
+    const Need need = region.size() <= kNegligible ? Need::kNormal : need_of(priority);
+    const device::DeviceBytes bytes(tracked.data + region.begin, region.size());
+    saved =
+        on_host ? copy_from_host(tracked, region, need) : queue_.copy(record.stream, bytes, need);
+    // Not for a gather, which is older than the moment that a witness must show.
+    if (saved) tracked.saved = region;
+  } else {
+    saved &= record.gather != 0;
+  }
+  tracked.unknown |= !saved && !covered;
+  return saved;
+}
+
+void Saver::save_extremes(uint64_t op, const Tracked& tracked, const c10::TensorImpl& tensor) {
+  const device::ExtremesSearch search(tensor);
+  if (!budget_.allows({Priority::kWitness, 0, search.launches() + 1}, traffic())) return;
+  const uint32_t stream = queue_.usable_stream(tensor.device());
+  if (stream == 0) return;
+  encoder_.put(buffer_.start(op, stream), tracked, tensor);
+  buffer_.put(static_cast<uint32_t>(search.dims().size()));
+  for (const int64_t dim : search.dims()) buffer_.put(dim);
+  if (journal_.append(journal::Kind::kExtremes, buffer_.bytes()))
+    queue_.copy_extremes(stream, search);
 }
 
 }  // namespace torchrepro::recorder

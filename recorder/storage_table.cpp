@@ -25,6 +25,8 @@ Tracked& StorageTable::track(const c10::Storage& storage) {
     entry = unused_.back();
     unused_.pop_back();
     entry->owner = storage.getWeakStorageImpl();
+    entry->in_graph = entry->filled_late = false;
+    entry->gathered_on = 0;
     renew(*entry);
   } else if (entry->data != address_of(entry->impl())) {
     renew(*entry);
@@ -41,7 +43,9 @@ void StorageTable::renew(Tracked& tracked) {
   tracked.data = address_of(tracked.impl());
   tracked.id = ++last_id_;
   tracked.labels.clear();
-  tracked.from_loader = false;
+  tracked.from_loader = tracked.blank = false;
+  tracked.ready_on = 0;
+  tracked.gathered = {};
   tracked.window = 0;
 }
 

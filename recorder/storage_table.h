@@ -19,6 +19,7 @@ class Coverage {
   [[nodiscard]] bool contains(Range range) const;
   void add(Range range);
   void clear() { ranges_.clear(); }
+  [[nodiscard]] bool empty() const { return ranges_.empty(); }
 
  private:
   c10::SmallVector<Range, 1> ranges_;  // Sorted, and none touches another.
@@ -31,6 +32,14 @@ struct BatchLabel {
   std::vector<int64_t> samples;
 };
 
+// Where a gather has put all of a storage.
+struct Gathered {
+  uint64_t gather = 0;
+  int64_t at = 0;
+  int64_t size = 0;
+  uint64_t writes = 0;  // The storage's count at that time.
+};
+
 // What the recorder knows of one storage.
 struct Tracked {
   // Weak, so that the memory is freed as usual, but no new storage can take the same address.
@@ -40,16 +49,26 @@ struct Tracked {
   uint64_t writes = 0;  // Our own count: `.data` and inference tensors defeat PyTorch's.
   std::vector<BatchLabel> labels;
   bool from_loader = false;
+  uint32_t ready_on = 0;  // A stream whose later work is sure to see the last write, or 0.
+  bool blank = false;     // Its last write put no data in it, as `empty` and `zeros` do.
+
+  // These outlast a change of `id`.
+  bool in_graph = false;     // Any launch of a CUDA graph may write to it.
+  bool filled_late = false;  // Host memory that a device fills some time after the op returns.
+  uint32_t gathered_on = 0;  // The stream whose gathers it is listed for, or 0.
 
   // About the window that last used it.
   uint64_t window = 0;
   Coverage covered;       // What that window has saved, computed or given up on.
   journal::Region saved;  // What that window has saved, with no write since.
   bool derived = false;   // What is not covered came from an op that replay may not repeat.
+  bool unknown = false;   // Some of it was not saved, or was computed from what was not.
+  bool computed = false;  // That window has written to it.
+  Gathered gathered;
 
   [[nodiscard]] const c10::StorageImpl& impl() const { return *owner->_unsafe_get_target(); }
   // NumPy arrays, mapped files and DLPack capsules are all storages that torch may not resize.
-  [[nodiscard]] bool is_shared() const { return !impl().resizable(); }
+  [[nodiscard]] bool is_shared() const { return in_graph || !impl().resizable(); }
   [[nodiscard]] journal::Version version() const { return {id, &impl(), writes}; }
 };
 

@@ -53,6 +53,8 @@ TappedOp describe_tapped(const c10::OperatorHandle& handle) {
   }
   op.has_writes = std::ranges::any_of(parameters, writes, &Parameter::access);
   op.resizes = op.description.name.starts_with("aten::resize_");
+  if (op.description.effect == Effect::kCompute)
+    op.non_blocking = find_parameter(op.description, "non_blocking");
   op.may_draw =
       handle.hasTag(at::Tag::nondeterministic_seeded) && op.description.effect == Effect::kCompute;
   if (const auto* move = ops::move_of(op.description); move != nullptr && move->whole_copy) {

@@ -21,6 +21,7 @@ struct TappedOp {
   bool resizes = false;
   bool may_draw = false;
   std::optional<size_t> copied;  // The parameter of which the result is a whole copy.
+  std::optional<size_t> non_blocking;
 };
 
 }  // namespace torchrepro::recorder

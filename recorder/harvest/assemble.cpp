@@ -31,6 +31,36 @@ Blob blob_of(Pieces pieces) {
           }};
 }
 
+Blob part_of(Blob whole, int64_t begin, int64_t size) {
+  if (whole.empty()) return {};
+  require_intact(begin >= 0 && size >= 0 && size <= whole.size() - begin);
+  return {size, [whole = std::move(whole), begin](int64_t offset, std::span<std::byte> into) {
+            whole.read(begin + offset, into);
+          }};
+}
+
+// Whether a piece says by itself that it has landed: see journal::kMostPrefilled.
+bool is_overwritten(std::span<const std::byte> piece) {
+  if (piece.size() > journal::kMostPrefilled) return false;
+  for (size_t at = 0; at < piece.size(); at += sizeof journal::kMark) {
+    const size_t size = std::min(sizeof journal::kMark, piece.size() - at);
+    if (std::memcmp(&piece[at], &journal::kMark, size) == 0) return false;
+  }
+  return true;
+}
+
+// From an index that counts over these dimensions alone, in this order.
+int64_t row_major_index(int64_t index, const Shape& dims, const Shape& sizes) {
+  const Shape strides = contiguous_strides(sizes);
+  int64_t found = 0;
+  for (auto dim = dims.rbegin(); dim != dims.rend(); ++dim) {
+    require_intact(*dim >= 0 && *dim < std::ssize(sizes) && sizes[*dim] > 0);
+    found += index % sizes[*dim] * strides[*dim];
+    index /= sizes[*dim];
+  }
+  return found;
+}
+
 class Assembler {
  public:
   Assembler(const JournalReader& journal, const LateReader& read_late)
@@ -60,6 +90,11 @@ class Assembler {
           std::to_string(in.get<journal::Window>().threads);
     } else if (kind == Kind::kBegin) {
       begin(in);
+    } else if (kind == Kind::kGather) {
+      const auto gather = in.get<journal::Gather>();
+      gathers_[gather.id] = following_bytes(gather.stream, gather.size);
+    } else if (kind == Kind::kCaptured) {
+      open_.erase(in.get<uint64_t>());
     } else if (kind != Kind::kPiece && kind != Kind::kMark) {
       // Every other event starts with its op, whose start may lie in a window that is gone.
       const auto op = open_.find(Cursor(in).get<uint64_t>());
@@ -117,16 +152,20 @@ class Assembler {
     for (; next < events_.size() && events_[next].kind == Kind::kPiece; ++next) {
       pieces.push_back(events_[next].body);
     }
+    const bool landed = stream == 0 || next <= landed_before_[stream] ||
+                        std::ranges::all_of(pieces, is_overwritten);
     auto bytes = blob_of(std::move(pieces));
-    return bytes.size() == size && (stream == 0 || next <= landed_before_[stream]) ? bytes : Blob();
+    return landed && bytes.size() == size ? bytes : Blob();
   }
 
   void add_snapshot(Op& op, const journal::Save& save) {
     const auto storage = decoder_.known_storage(save.version.storage);
     if (!storage) return;
     capture_.storages[*storage].weight |= save.weight;
+    const int64_t size = save.region.size();
     Snapshot snapshot{save.kind, recorder::view_of(save.region, *storage),
-                      following_bytes(save.stream, save.region.size())};
+                      save.gather != 0 ? part_of(gathers_[save.gather], save.gathered_at, size)
+                                       : following_bytes(save.stream, size)};
     auto& asked = asked_for_[*storage];
     if (!snapshot.bytes.empty()) {
       asked.clear();
@@ -145,6 +184,7 @@ class Assembler {
   void add_extremes(Op& op, Cursor& in) {
     const auto stream = in.get<uint32_t>();
     const View view = decoder_.view(in);
+    const Shape dims = in.integers(in.get<uint32_t>());
     const Bytes slots = following_bytes(stream, 32).read_all();
     if (slots.empty()) return;
     const int64_t item = info(view.dtype).size;
@@ -152,8 +192,8 @@ class Assembler {
     Bytes values(slots.begin(), slots.begin() + item);
     values.insert(values.end(), slots.begin() + 8, slots.begin() + 8 + item);
     Cursor places{std::span<const std::byte>(slots).subspan(16)};
-    op.extremes.push_back(
-        {view, Blob(std::move(values)), places.get<int64_t>(), places.get<int64_t>()});
+    const auto place = [&] { return row_major_index(places.get<int64_t>(), dims, view.sizes); };
+    op.extremes.push_back({view, Blob(std::move(values)), place(), place()});
   }
 
   Capture capture_;
@@ -163,6 +203,7 @@ class Assembler {
   size_t at_ = 0;
   std::map<uint64_t, Op> open_;
   std::unordered_map<uint32_t, size_t> landed_before_;
+  std::unordered_map<uint64_t, Blob> gathers_;
   std::unordered_map<uint64_t, uint32_t> node_frames_;
   // Unsaved bytes that an earlier op has asked for, and so need not be in the capture twice.
   std::unordered_map<uint32_t, std::set<std::tuple<uint64_t, int64_t, int64_t, int64_t>>>

@@ -1,0 +1,128 @@
+#include "recorder/budget.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+namespace torchrepro::recorder {
+namespace {
+
+// The usual window is the median of so many, which one pause for a checkpoint does not move.
+constexpr size_t kWindowsRemembered = 5;
+
+// Whatever a step's length, so that a small model and its batch are saved whole.
+constexpr int64_t kLeastBytes = 2 << 20;
+// Beyond that, a copy at 5 GB/s may take 0.4% of the step.
+constexpr double kBytesPerSecondOfStep = 20e6;
+
+constexpr int64_t kLeastWitnessBytes = 4 << 20;
+constexpr int64_t kMostWitnessBytes = 32 << 20;
+constexpr double kWitnessBytesPerSecondOfStep = 200e6;
+
+constexpr int64_t kLeastLaunches = 6;
+constexpr int64_t kJobOpsPerLaunch = 25;
+
+// Without a witness that replay cannot compute there is no diagnosis, so these may go further.
+constexpr int64_t kLeastWitnessLaunches = 64;
+constexpr int64_t kJobOpsPerWitnessLaunch = 4;
+
+// Weights and an optimizer's state are copied one by one until they have been seen.
+constexpr int64_t kWarmUpWindows = 3;
+constexpr int64_t kWarmUpLaunches = 96;
+constexpr int64_t kMostOneOffLaunches = 256;
+
+constexpr int64_t kRefillLaunches = 48;
+
+template <typename Range, typename Field>
+auto lower_median(const Range& range, Field field) {
+  std::vector<std::remove_cvref_t<decltype(range.front().*field)>> values;
+  values.reserve(range.size());
+  for (const auto& item : range) values.push_back(item.*field);
+  std::ranges::sort(values);
+  return values[(values.size() - 1) / 2];
+}
+
+}  // namespace
+
+void Budget::begin_window(Seconds last_length, Traffic now) {
+  const int64_t last_ops = now.job_ops - at_start_.job_ops;
+  past_.push_back({last_length, last_ops});
+  if (past_.size() > kWindowsRemembered) past_.pop_front();
+  device_windows_ += last_ops > 0 ? 1 : 0;
+  last_ = launches_so_far(now);
+
+  at_start_ = now;
+  spent_ = {};
+  refilled_ = false;
+  usual_ops_ = lower_median(past_, &Past::job_ops);
+  extra_launches_ = device_windows_ < kWarmUpWindows ? kWarmUpLaunches : 0;
+
+  // A job's first steps are slow, and say little of the rest.
+  const bool timed = past_.size() == kWindowsRemembered;
+  const double seconds = timed ? lower_median(past_, &Past::length).count() : 0;
+  const auto earned = [&](double rate) { return static_cast<int64_t>(seconds * rate); };
+  const int64_t most_witness = std::min(kMostWitnessBytes, capacity_ / 8);
+  const int64_t witness = std::max(earned(kWitnessBytesPerSecondOfStep), kLeastWitnessBytes);
+  step_bytes_ = std::min(std::max(earned(kBytesPerSecondOfStep), kLeastBytes), capacity_ / 8);
+  if (thrift_ == Thrift::kLean) {
+    bytes_left_ = {most_witness, timed ? std::min(witness, most_witness) : most_witness,
+                   step_bytes_, step_bytes_};
+  } else {
+    bytes_left_ = {most_witness, most_witness, capacity_ / 16, capacity_ / 6};
+  }
+}
+
+void Budget::refill(Traffic now) {
+  if (std::exchange(refilled_, true)) return;
+  bytes_left_[kHostWitnessBytes] = bytes_left_[kDeviceWitnessBytes] = capacity_ / 4;
+  bytes_left_[kStateBytes] = kLeastBytes;
+  extra_launches_ = now.launches - at_start_.launches + kRefillLaunches;
+  last_ = {};
+}
+
+Budget::Pool Budget::pool_of(const Cost& cost) {
+  if (cost.priority == Priority::kBatch) return kBatchBytes;
+  if (cost.priority == Priority::kState) return kStateBytes;
+  return cost.launches == 0 ? kHostWitnessBytes : kDeviceWitnessBytes;
+}
+
+Budget::Launches Budget::launches_so_far(Traffic now) const {
+  return {now.launches - at_start_.launches - spent_.cross_checks - spent_.state,
+          spent_.cross_checks, spent_.state};
+}
+
+bool Budget::has_launches_for(const Cost& cost, Traffic now) const {
+  const int64_t ops = std::max(usual_ops_, now.job_ops - at_start_.job_ops);
+  int64_t limit = kLeastLaunches + ops / kJobOpsPerLaunch + extra_launches_;
+  auto due = launches_so_far(now);
+  if (cost.priority <= Priority::kBatch) {
+    limit += kLeastWitnessLaunches + ops / kJobOpsPerWitnessLaunch;
+  } else {
+    // What matters more keeps as many launches as it took in the last window.
+    due.needed = std::max(due.needed, last_.needed);
+    if (cost.priority == Priority::kState)
+      due.cross_checks = std::max(due.cross_checks, last_.cross_checks);
+  }
+  return due.needed + due.cross_checks + due.state + cost.launches <= limit;
+}
+
+bool Budget::allows(const Cost& cost, Traffic now) const {
+  if (thrift_ == Thrift::kNone) return true;
+  if (cost.bytes > bytes_left_[pool_of(cost)]) return false;
+  return cost.launches == 0 || thrift_ != Thrift::kLean || has_launches_for(cost, now) ||
+         (cost.one_off && one_off_launches_ < kMostOneOffLaunches);
+}
+
+void Budget::spend(const Cost& cost, Traffic now) {
+  bytes_left_[pool_of(cost)] -= cost.bytes;
+  if (cost.one_off && !has_launches_for(cost, now)) one_off_launches_ += cost.launches;
+  if (cost.priority == Priority::kCrossCheck) spent_.cross_checks += cost.launches;
+  if (cost.priority == Priority::kState) spent_.state += cost.launches;
+}
+
+void Budget::spend_on_gather(int64_t bytes) {
+  auto& left = bytes_left_[kStateBytes];
+  left = std::max(left - bytes, std::min(left, step_bytes_ / 4));
+}
+
+}  // namespace torchrepro::recorder

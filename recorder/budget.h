@@ -1,0 +1,96 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <deque>
+
+namespace torchrepro::recorder {
+
+enum class Thrift : uint8_t {
+  kLean,      // Budgets that follow the step's length, so that recording can stay on.
+  kGenerous,  // As much as lets the journal hold two steps.
+  kNone,      // Only the size of the journal limits it.
+};
+
+// Why bytes are wanted, most important first.
+enum class Priority : uint8_t {
+  kWitness,
+  kBatch,
+  kCrossCheck,  // A witness that replay can compute from what has been saved.
+  kState,
+};
+
+// What one copy costs.
+struct Cost {
+  Priority priority;
+  int64_t bytes;
+  int64_t launches = 0;  // 0 for a copy from host memory.
+  bool one_off = false;  // Later steps will have it for nothing, from a gather.
+};
+
+// All that has been queued on devices so far.
+struct Traffic {
+  int64_t job_ops = 0;
+  int64_t launches = 0;  // The recorder's own launches and copies.
+};
+
+// What the recorder may copy in one window. Bytes hold up the device, since a stream runs its work
+// in order, and each launch costs the host some microseconds however little it moves.
+class Budget {
+ public:
+  using Seconds = std::chrono::duration<double>;
+
+  Budget(int64_t journal_capacity, Thrift thrift) : capacity_(journal_capacity), thrift_(thrift) {}
+
+  // Sets the budgets from the last few windows, of which the latest took this long.
+  void begin_window(Seconds last_length, Traffic now);
+
+  // Gives the window its budgets a second time, but not a third: for an op that has raised.
+  void refill(Traffic now);
+
+  [[nodiscard]] bool allows(const Cost& cost, Traffic now) const;
+  void spend(const Cost& cost, Traffic now);
+
+  [[nodiscard]] int64_t state_bytes_left() const { return bytes_left_[kStateBytes]; }
+
+  // A gather is spent before it is known what else the step reads, and so leaves some bytes over.
+  void spend_on_gather(int64_t bytes);
+
+ private:
+  enum Pool : uint8_t { kHostWitnessBytes, kDeviceWitnessBytes, kBatchBytes, kStateBytes };
+
+  // The launches of one window. Those that are needed are witnesses, batches, gathers and marks.
+  struct Launches {
+    int64_t needed = 0;
+    int64_t cross_checks = 0;
+    int64_t state = 0;
+  };
+
+  struct Past {
+    Seconds length;
+    int64_t job_ops;
+  };
+
+  static Pool pool_of(const Cost& cost);
+  [[nodiscard]] Launches launches_so_far(Traffic now) const;
+  [[nodiscard]] bool has_launches_for(const Cost& cost, Traffic now) const;
+
+  int64_t capacity_;
+  Thrift thrift_;
+  std::deque<Past> past_;
+  int64_t device_windows_ = 0;
+  int64_t one_off_launches_ = 0;
+  Launches last_;
+
+  // About the open window.
+  Traffic at_start_;
+  int64_t usual_ops_ = 0;
+  int64_t step_bytes_ = 0;
+  std::array<int64_t, 4> bytes_left_{};
+  Launches spent_;
+  int64_t extra_launches_ = 0;
+  bool refilled_ = false;
+};
+
+}  // namespace torchrepro::recorder

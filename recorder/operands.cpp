@@ -1,0 +1,177 @@
+#include "recorder/operands.h"
+
+#include <algorithm>
+
+namespace torchrepro::recorder {
+namespace {
+
+bool is_discrete(const c10::TensorImpl& tensor) {
+  return c10::isIntegralType(tensor.dtype().toScalarType(), /*includeBool=*/true);
+}
+
+// A copy from the device may be on its way into this memory: the device will read what has landed
+// by then, and the host would read what is there now.
+bool is_in_flight(const OpenOp& open, const Use& use) {
+  return open.on_device && use.tracked->filled_late;
+}
+
+void note_write(const TappedOp& op, const OpenOp& open, const Use& use, bool fresh) {
+  Tracked& tracked = *use.tracked;
+  const Effect effect = op.description.effect;
+  tracked.ready_on = effect == Effect::kCompute ? open.stream : 0;
+  tracked.blank = !open.has_data;
+  tracked.filled_late |= open.non_blocking && open.on_device && use.tensor->is_cpu();
+  if (open.unrepeatable) {
+    // Saved at its first use, not now: a collective's result arrives after the op has returned.
+    tracked.covered.clear();
+    tracked.derived = true;
+  } else if (effect == Effect::kCompute && (fresh || use.tensor->is_non_overlapping_and_dense())) {
+    tracked.covered.add(extent(geometry_of(*use.tensor)));
+  }
+  tracked.computed |= effect == Effect::kCompute;
+  tracked.unknown |= open.reads_unknown;
+}
+
+}  // namespace
+
+Access access_of(const TappedOp& op, const Use& use) {
+  return op.description.parameters[use.slot].access;
+}
+
+View view_of(const c10::TensorImpl& tensor) {
+  return {0,
+          static_cast<DType>(tensor.dtype().toScalarType()),
+          tensor.storage_offset(),
+          tensor.sizes().vec(),
+          tensor.strides().vec(),
+          tensor.is_conj(),
+          tensor.is_neg()};
+}
+
+void Operands::enter_window(uint64_t serial, Tracked& tracked) {
+  if (tracked.window == windows_.current()) [[likely]]
+    return;
+  tracked.window = windows_.current();
+  tracked.covered.clear();
+  tracked.saved = {};
+  tracked.derived = tracked.unknown = tracked.computed = false;
+  for (const auto& [view, dim, samples] : tracked.labels) {
+    encoder_.put(buffer_.start(serial), tracked, view);
+    buffer_.put(dim, static_cast<uint32_t>(samples.size()));
+    buffer_.put_raw(samples.data(), samples.size() * sizeof(int64_t));
+    journal_.append(journal::Kind::kBatch, buffer_.bytes());
+  }
+}
+
+void Operands::save_input(const TappedOp& op, const Use& use, OpenOp& open) {
+  Tracked& tracked = *use.tracked;
+  const bool is_source = op.copied == use.slot;
+  if (is_source && !tracked.labels.empty()) {
+    const auto label = std::ranges::find(tracked.labels, view_of(*use.tensor), &BatchLabel::view);
+    if (label != tracked.labels.end()) open.label = *label;
+  }
+  // A copy to a device is saved from its host side, where that costs no launch.
+  const bool uploads = is_source && open.on_device && use.tensor->is_cpu();
+  if (!uploads && is_covered(tracked, *use.tensor)) return;
+
+  const auto priority = !tracked.from_loader && !uploads ? Priority::kState
+                        : is_discrete(*use.tensor)       ? Priority::kWitness
+                                                         : Priority::kBatch;
+  const bool saved = saver_.save(open.serial, tracked, *use.tensor, priority);
+  // Any other host buffer may be overwritten before an asynchronous copy has read it.
+  open.host_has_source |= saved && uploads && tracked.from_loader && is_discrete(*use.tensor);
+}
+
+void Operands::save_witness(uint64_t serial, const Use& use) {
+  const auto& tensor = *use.tensor;
+  Tracked& tracked = *use.tracked;
+  const bool replay_computes_it = !tensor.is_cpu() && is_discrete(tensor) && tracked.computed &&
+                                  !tracked.unknown && is_covered(tracked, tensor);
+  if (saver_.save(serial, tracked, tensor,
+                  replay_computes_it ? Priority::kCrossCheck : Priority::kWitness)) {
+    return;
+  }
+  // On the host, a failed check raises at once, and the operand is saved then.
+  if (replay_computes_it || tensor.is_cpu() || tensor.numel() == 0 ||
+      tensor.dtype() == c10::kBool || c10::isComplexType(tensor.dtype().toScalarType())) {
+    return;
+  }
+  saver_.save_extremes(serial, tracked, tensor);
+}
+
+void Operands::save_reads(const TappedOp& op, const std::vector<Use>& arguments, OpenOp& open) {
+  for (const auto& use : arguments) {
+    enter_window(open.serial, *use.tracked);
+    const bool witnessed = op.witnessed[use.slot];
+    if (!witnessed && !reads(access_of(op, use))) continue;
+    if (is_in_flight(open, use)) {
+      // The result is then saved from the device, unless the window has computed the source.
+      open.unrepeatable |= !is_covered(*use.tracked, *use.tensor);
+    } else if (witnessed) {
+      save_witness(open.serial, use);
+    } else {
+      save_input(op, use, open);
+    }
+    open.has_data = true;
+    open.reads_unknown |= use.tracked->unknown;
+  }
+}
+
+void Operands::note_writes(const TappedOp& op, const std::vector<Use>& arguments, OpenOp& open) {
+  for (const auto& use : arguments) {
+    if (!writes(access_of(op, use))) continue;
+    Tracked& tracked = *use.tracked;
+    ++tracked.writes;
+    tracked.saved = {};
+    tracked.labels.clear();
+    open.written.push_back(&tracked.impl());
+    note_write(op, open, use, /*fresh=*/false);
+  }
+}
+
+void Operands::note_results(const TappedOp& op, const OpenOp& open, const std::vector<Use>& results,
+                            uint64_t last_old_id) {
+  for (const auto& use : results) {
+    Tracked& tracked = *use.tracked;
+    const bool fresh = tracked.id > last_old_id;
+    if (!fresh && std::ranges::find(open.written, &tracked.impl()) == open.written.end()) continue;
+    enter_window(open.serial, tracked);
+    note_write(op, open, use, fresh);
+    if (open.host_has_source && is_discrete(*use.tensor) &&
+        use.tensor->is_non_overlapping_and_dense()) {
+      tracked.saved = dense_region(extent(geometry_of(*use.tensor)));
+    }
+    if (open.label && use.tensor->sizes() == open.label->view.sizes) {
+      tracked.labels.push_back({view_of(*use.tensor), open.label->dim, open.label->samples});
+      tracked.from_loader = true;
+    }
+  }
+}
+
+void Operands::save_after_error(const TappedOp& op, const OpenOp& open,
+                                const std::vector<Use>& arguments) {
+  saver_.refill();
+  for (const bool witnessed : {true, false}) {
+    for (const auto& use : arguments) {
+      if (access_of(op, use) != Access::kRead || op.witnessed[use.slot] != witnessed ||
+          is_in_flight(open, use)) {
+        continue;
+      }
+      saver_.save(open.serial, *use.tracked, *use.tensor,
+                  witnessed ? Priority::kWitness : Priority::kState);
+    }
+  }
+  for (const auto* storage : open.written) {
+    if (Tracked* tracked = storages_.find(storage)) tracked->covered.clear();
+  }
+}
+
+void Operands::disown_writes(const TappedOp& op, const std::vector<Use>& arguments, bool captured) {
+  for (const auto& use : arguments) {
+    if (!writes(access_of(op, use))) continue;
+    storages_.renew(*use.tracked);
+    use.tracked->in_graph |= captured;
+  }
+}
+
+}  // namespace torchrepro::recorder

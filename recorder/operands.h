@@ -1,0 +1,68 @@
+#pragma once
+
+#include "recorder/saver.h"
+#include "recorder/tapped_op.h"
+#include "recorder/windows.h"
+
+namespace torchrepro::recorder {
+
+// What the recording carries from an op's start to its end.
+struct OpenOp {
+  uint64_t serial = 0;  // 0 if the op is not being recorded.
+  bool on_device = false;
+  uint32_t stream = 0;
+  bool captured = false;  // It goes into a CUDA graph, and does not run.
+  bool non_blocking = false;
+  bool unrepeatable = false;
+  bool has_data = false;  // It reads a tensor or draws random numbers.
+  bool reads_unknown = false;
+  bool host_has_source = false;
+  std::optional<BatchLabel> label;
+  c10::SmallVector<const c10::StorageImpl*, 4> written;
+};
+
+// Keeps account of which bytes the open window can rebuild, and saves those that an op reads and
+// that it cannot. Not thread-safe.
+class Operands {
+ public:
+  Operands(Journal& journal, const Windows& windows, StorageTable& storages, Encoder& encoder,
+           Saver& saver)
+      : journal_(journal),
+        windows_(windows),
+        storages_(storages),
+        encoder_(encoder),
+        saver_(saver) {}
+
+  // Before the op runs, in this order.
+  void save_reads(const TappedOp& op, const std::vector<Use>& arguments, OpenOp& open);
+  void note_writes(const TappedOp& op, const std::vector<Use>& arguments, OpenOp& open);
+
+  // Storages with an id above `last_old_id` are those that the op has made.
+  void note_results(const TappedOp& op, const OpenOp& open, const std::vector<Use>& results,
+                    uint64_t last_old_id);
+
+  // The inputs of an op that has raised are alive now, and may not be when the job gives up.
+  void save_after_error(const TappedOp& op, const OpenOp& open, const std::vector<Use>& arguments);
+
+  // What an unrecorded or captured op writes must not replay with its old bytes.
+  void disown_writes(const TappedOp& op, const std::vector<Use>& arguments, bool captured);
+
+ private:
+  void enter_window(uint64_t serial, Tracked& tracked);
+  void save_input(const TappedOp& op, const Use& use, OpenOp& open);
+  void save_witness(uint64_t serial, const Use& use);
+
+  Journal& journal_;
+  const Windows& windows_;
+  StorageTable& storages_;
+  Encoder& encoder_;
+  Saver& saver_;
+  RecordBuffer buffer_;
+};
+
+Access access_of(const TappedOp& op, const Use& use);
+
+// Its storage is left as 0.
+View view_of(const c10::TensorImpl& tensor);
+
+}  // namespace torchrepro::recorder

@@ -1,0 +1,99 @@
+"""Jobs that die after many steps, on an index that depends on state that is copied in one piece.
+
+Each prints its name and that index first.
+"""
+
+import sys
+
+import torch
+import torch.nn.functional as F
+from scenarios import run_all, scenario
+from torch import nn
+
+LAST = 9
+
+
+def die_on(values):
+    index = (values.detach().flatten().view(torch.int32).long().sum() % 1_000_003 + 10).view(1)
+    print(sys.argv[0], index.item(), flush=True)
+    torch.zeros(3, device="cuda")[index].item()
+
+
+def train(model, before_step=lambda step: None, steps=LAST + 1):
+    optimizer = torch.optim.Adam([p for p in model.parameters() if p.requires_grad], lr=0.1)
+    for step in range(steps):
+        before_step(step)
+        optimizer.zero_grad()
+        scores = model(torch.rand(8, 4).cuda())
+        if step == LAST:
+            die_on(scores)
+        F.cross_entropy(scores, torch.randint(4, (8,)).cuda()).backward()
+        optimizer.step()
+
+
+def layers(count, *more):
+    made = (layer for _ in range(count) for layer in (nn.Linear(4, 4), *(one() for one in more)))
+    return nn.Sequential(*made).cuda()
+
+
+@scenario
+def many_weights():
+    train(layers(12, lambda: nn.BatchNorm1d(4)))
+
+
+@scenario
+def frozen_weights():
+    model = layers(12, nn.Tanh)
+    model[:-2].requires_grad_(False)
+    train(model)
+
+
+@scenario
+def dropout():
+    train(layers(12, lambda: nn.Dropout(0.1)))
+
+
+@scenario
+def second_model():
+    train(layers(12), steps=5)
+    train(layers(12))
+
+
+@scenario
+def weight_changed_in_the_step():
+    model = layers(6)
+
+    def clip(layer, _):
+        layer.weight.data.clamp_(-0.1, 0.1)
+
+    model[4].register_forward_pre_hook(clip)
+    train(model)
+
+
+@scenario
+def buffer_filled_unseen():
+    """Like an extension's kernel, a copy that is not recorded fills a workspace in each step."""
+    model, workspace = layers(6), torch.zeros(4, device="cuda")
+    alias = torch.from_dlpack(workspace)
+
+    def shift(_, inputs):
+        alias.copy_(torch.rand(4))
+        return inputs[0] + workspace
+
+    model[4].register_forward_pre_hook(shift)
+    train(model)
+
+
+@scenario
+def weights_freed():
+    model = layers(8)
+
+    def shrink(step):
+        if step == LAST:
+            del model[2]
+            torch.cuda.empty_cache()
+
+    train(model, shrink)
+
+
+run_all()

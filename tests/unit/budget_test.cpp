@@ -1,0 +1,80 @@
+#include "recorder/budget.h"
+
+#include "tests/unit/catch.h"
+
+namespace torchrepro::recorder {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int64_t kMiB = 1 << 20;
+
+// A job whose steps are of 100 ops.
+class Job {
+ public:
+  Job() { run(8, 1ms); }
+
+  void run(int steps, Budget::Seconds length) {
+    for (int step = 0; step < steps; ++step) {
+      now_.job_ops += 100;
+      budget_.begin_window(length, now_);
+    }
+  }
+
+  [[nodiscard]] bool allows(const Cost& cost) const { return budget_.allows(cost, now_); }
+
+  // How many of these small copies it is allowed, out of the most that it asks for.
+  int copies(Priority priority, int most = 1000, bool one_off = false) {
+    const Cost cost{priority, 8, 1, one_off};
+    int made = 0;
+    for (; made < most && allows(cost); ++made, ++now_.launches) budget_.spend(cost, now_);
+    return made;
+  }
+
+ private:
+  Budget budget_{1024 * kMiB, Thrift::kLean};
+  Traffic now_;
+};
+
+TEST_CASE("bytes follow the usual step, and not one pause") {
+  Job job;
+  const Cost weight{Priority::kState, 10 * kMiB, 1};
+  job.run(1, 600s);
+  CHECK_FALSE(job.allows(weight));
+  job.run(4, 1s);
+  CHECK(job.allows(weight));
+}
+
+TEST_CASE("a short step copies only small witnesses from its device") {
+  Job job;
+  CHECK(job.allows({Priority::kWitness, 3 * kMiB, 2}));
+  CHECK_FALSE(job.allows({Priority::kWitness, 16 * kMiB, 8}));
+  CHECK(job.allows({Priority::kWitness, 16 * kMiB, 0}));
+  job.run(4, 100ms);
+  CHECK(job.allows({Priority::kWitness, 16 * kMiB, 8}));
+}
+
+TEST_CASE("witnesses may take more launches than state, and not any number") {
+  CHECK(Job().copies(Priority::kState) == 10);
+  CHECK(Job().copies(Priority::kCrossCheck) == 10);
+  CHECK(Job().copies(Priority::kWitness) == 99);
+}
+
+TEST_CASE("state leaves the launches that witnesses took in the last step") {
+  Job job;
+  job.copies(Priority::kWitness, 3);
+  job.copies(Priority::kCrossCheck, 2);
+  job.run(1, 1ms);
+  CHECK(job.copies(Priority::kState) == 5);
+  CHECK(job.copies(Priority::kCrossCheck) == 2);
+}
+
+TEST_CASE("state that is new may go over the budget, but not in every step") {
+  Job job;
+  CHECK(job.copies(Priority::kState, 1000, /*one_off=*/true) > 200);
+  job.run(1, 1ms);
+  CHECK(job.copies(Priority::kState, 1000, /*one_off=*/true) == 10);
+}
+
+}  // namespace
+}  // namespace torchrepro::recorder
