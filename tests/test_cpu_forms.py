@@ -1,14 +1,16 @@
-"""CPU forms against the ordinary modules, the meta kernels and, on a GPU, the real kernels."""
+"""CPU forms against the ordinary modules, the meta kernels and the CUDA ops."""
 
+import json
 import re
 
 import pytest
 import torch
-from forms.cases import CASES
-from product import BUILD
+from forms.cases import CASES, run
+from product import BUILD, TESTS, Product
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
+FORMS = BUILD / "libforms_as_kernels.so"
 # Their results are unknown in a CPU replay, unless the recorder saved them.
 WITHOUT_FORM = re.compile(
     r"miopen"  # ROCm
@@ -25,27 +27,7 @@ def has_kernel(name, *keys):
 
 @pytest.fixture(scope="module", autouse=True)
 def forms_as_cpu_kernels():
-    torch.ops.load_library(BUILD / "libforms_as_kernels.so")
-
-
-def values_and_gradients(function, inputs):
-    leaves = [tensor.clone().requires_grad_() for tensor in inputs]
-    results = list(function(*leaves))
-    weighted = [
-        (result * torch.arange(result.numel()).cos().view(result.shape).to(result)).sum()
-        for result in results
-        if result.requires_grad
-    ]
-    gradients = (
-        torch.autograd.grad(sum(weighted), leaves, materialize_grads=True) if weighted else []
-    )
-    return [tensor.detach().cpu() for tensor in [*results, *gradients]]
-
-
-def run(name, device, by_op):
-    torch.manual_seed(0)
-    inputs, *functions = CASES[name](device)
-    return values_and_gradients(functions[0 if by_op else 1], inputs)
+    torch.ops.load_library(FORMS)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -55,12 +37,18 @@ def test_form_agrees_with_the_ordinary_module(name):
     )
 
 
+@pytest.fixture(scope="module")
+def differences_from_cuda(tmp_path_factory):
+    product = Product(tmp_path_factory.mktemp("forms"), "cuda")
+    result = product.run("python", TESTS / "forms" / "against_cuda.py", FORMS)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", CASES)
-def test_form_agrees_with_the_real_kernel(name):
-    torch.testing.assert_close(
-        run(name, "cpu", True), run(name, "cuda", True), rtol=2e-2, atol=2e-2
-    )
+def test_form_agrees_with_the_cuda_op(differences_from_cuda, name):
+    assert differences_from_cuda[name] == ""
 
 
 class AgainstMetaKernels(TorchDispatchMode):

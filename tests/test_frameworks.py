@@ -1,7 +1,7 @@
 """Steps, lines and samples under the real frameworks. It downloads distilgpt2 once."""
 
 import pytest
-from product import PROGRAMS, line_of
+from product import DEVICES_WITH_GPU, GPU_OUTPUT, PROGRAMS, line_of
 
 SCENARIOS = "frameworks.py"
 
@@ -11,14 +11,19 @@ SCENARIOS = "frameworks.py"
     [
         ("trainer", 3, 50257, "# trainer", "model.transformer.wte"),
         ("generate", 0, 50257, "# generate", "model.transformer.wte"),
+        ("trainer_mixed_precision", 3, 5, "# classifier", "model"),
         ("trainer_evaluation", 5, 5, "# classifier", "model"),
         ("accelerate", 3, 5, "# classifier", "model"),
         ("exits_by_itself", 3, 5, "# classifier", "model"),
         ("lightning_training", 3, 5, "# classifier", "model.classifier"),
+        ("lightning_mixed_precision", 3, 5, "# classifier", "model.classifier"),
         ("lightning_validation", 6, 5, "# classifier", "model.classifier"),
     ],
 )
-def test_fault(product, scenarios, name, step, value, line, module):
-    failure = product.failure(scenarios()[name])
+@pytest.mark.parametrize("device", DEVICES_WITH_GPU)
+def test_fault(product, scenarios, device, name, step, value, line, module):
+    if GPU_OUTPUT and name in ("trainer", "generate"):
+        pytest.skip("needs distilgpt2, and `make test-gpu` uses no network")
+    failure = product.failure(scenarios(device)[name])
     assert (failure["step"], failure["value"], failure["samples"]) == (step, value, [13])
     assert (failure["line"], failure["module"]) == (line_of(PROGRAMS / SCENARIOS, line), module)

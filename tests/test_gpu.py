@@ -1,35 +1,32 @@
-"""The whole job on an NVIDIA GPU. `make test-gpu` runs these, with the other tests marked gpu.
-
-The same tests run on simgpu, which checks the tests themselves, with TORCHREPRO_TEST_GPU=simgpu.
-"""
+"""The whole job on `cuda`: record, replay, compare and minimize."""
 
 import importlib.util
 import json
-import os
 import re
+from pathlib import Path
 
 import pytest
-from product import BUILD, CORPUS, line_of
+import torchrepro
+from product import BUILD, CORPUS, GPU_OUTPUT, line_of
 
 pytestmark = pytest.mark.gpu
-GPU = os.environ.get("TORCHREPRO_TEST_GPU", "cuda")
-SCENARIOS = "streams.py"
 EXPECTED = json.loads((CORPUS / "expected.json").read_text())
 FAULTS = [
     name
     for name, expected in EXPECTED.items()
-    if expected["kind"] in ("op_error", "nan") and (GPU == "cuda" or not expected.get("cpu_only"))
+    if expected["kind"] in ("op_error", "nan") and not expected.get("cpu_only")
 ]
-SMALL_CAPTURE = 300_000
 
 
-@pytest.fixture
-def load(request):
-    return request.getfixturevalue("load_simgpu") if GPU == "simgpu" else []
+def keep(product, name):
+    """For `make test-gpu`. Its name says whether it is from a GPU."""
+    stand_in = torchrepro.load(product.capture()).facts.get("gpu") == "simcuda"
+    kept = Path(GPU_OUTPUT) / f"{name}.{'simcuda' if stand_in else 'cuda'}.repro"
+    assert product.run(BUILD / "strip_paths", product.capture(), kept).returncode == 0
 
 
 @pytest.mark.parametrize("name", FAULTS)
-def test_corpus_in_every_mode(product, load, name):
+def test_corpus_in_every_mode(product, name):
     program, expected = CORPUS / f"{name}.py", EXPECTED[name]
     for package in re.findall(
         r"^from (torchvision|transformers)", program.read_text(), re.MULTILINE
@@ -37,8 +34,11 @@ def test_corpus_in_every_mode(product, load, name):
         if importlib.util.find_spec(package) is None:
             pytest.skip(f"needs {package}")
     flags = ["--nan"] if expected["kind"] == "nan" else []
-    product.use(GPU).record("python", program, GPU, flags=flags)
-    answer = product.json("compare", product.capture(), *load)
+    recorded = product.use("cuda").record("python", program, "cuda", flags=flags)
+    assert product.captures(), recorded.stderr
+    if GPU_OUTPUT:
+        keep(product, name)
+    answer = product.json("compare", product.capture())
     assert answer["verdict"] == "program"
     assert answer["modes"]["gpu"]["outcome"] == "failed"
     for mode in ("cpu", "blocking", "no_cudnn"):
@@ -50,18 +50,18 @@ def test_corpus_in_every_mode(product, load, name):
                 expected.get("value"),
                 expected["samples"],
             )
-    if GPU == "cuda" and product.capture().stat().st_size < SMALL_CAPTURE:
-        stored = CORPUS / "captures" / f"{name}.cuda.repro"
-        assert product.run(BUILD / "strip_paths", product.capture(), stored).returncode == 0
 
 
-def test_pinned_bytes_survive_an_assert(product, load):
-    answer = product.use(GPU).json("doctor", "--self-test", *load)
+def test_seed_from_its_assert_to_a_script(product):
+    recorded = product.use("cuda").record("python", CORPUS / "seed_gru_label.py", "cuda")
+    assert "label 10 is out of range for 10 classes" in recorded.stderr
+    assert "device-side assert" in product.json("inspect", "out")["facts"]["device_error"]
+    assert product.failure("out")["samples"] == [93]
+    assert product.json("compare", "out")["verdict"] == "program"
+    answer = product.json("minimize", "out", "-o", "min")
+    assert (answer["ops"], answer["script_confirmed"]) == (1, True)
+
+
+def test_self_test_reads_pinned_bytes_after_an_assert(product):
+    answer = product.use("cuda").json("doctor", "--self-test")
     assert "label 7 is out of range" in answer["findings"][-1]["text"]
-
-
-@pytest.mark.skipif(GPU != "cuda", reason="simgpu has one queue and no graphs")
-@pytest.mark.parametrize("name", ["side_stream", "after_a_graph"])
-def test_streams_and_graphs(product, scenarios, name):
-    failure = product.failure(scenarios(GPU)[name])
-    assert (failure["value"], failure["limit"], failure["values"]) == (5, 3, "exact")

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 import pytest
+import torchrepro
 from product import CORPUS
 
 EXPECTED = json.loads((CORPUS / "expected.json").read_text())
@@ -24,6 +25,13 @@ def test_stored_capture(product, name):
         assert math.isclose(failure["value"], expected["value"], rel_tol=0.01)
     if expected.get("must_name_samples") or failure["samples"]:
         assert failure["samples"] == expected["samples"]
+
+
+def test_no_capture_from_a_stand_in_passes_for_a_real_one():
+    for path in CORPUS.glob("captures/*"):
+        gpu = torchrepro.load(path).facts.get("gpu", "")
+        assert gpu != "simcuda"
+        assert gpu or not path.name.endswith(".cuda.repro")
 
 
 def test_every_format_version_has_a_stored_capture(product):

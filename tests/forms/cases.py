@@ -25,6 +25,23 @@ def case(*variants):
     return register
 
 
+def run(name, device, by_op):
+    """The results of a case and the gradients of its inputs, on the CPU."""
+    torch.manual_seed(0)
+    inputs, *functions = CASES[name](device)
+    leaves = [tensor.clone().requires_grad_() for tensor in inputs]
+    results = list(functions[0 if by_op else 1](*leaves))
+    weighted = [
+        (result * torch.arange(result.numel()).cos().view(result.shape).to(result)).sum()
+        for result in results
+        if result.requires_grad
+    ]
+    gradients = (
+        torch.autograd.grad(sum(weighted), leaves, materialize_grads=True) if weighted else []
+    )
+    return [tensor.detach().cpu() for tensor in [*results, *gradients]]
+
+
 def randn(device, *shapes):
     return [torch.randn(shape).to(device) for shape in shapes]
 

@@ -1,18 +1,22 @@
 """Jobs on Trainer, generate(), Accelerate and Lightning. Sample 13 is the bad one."""
 
+import os
 import sys
+
+from scenarios import DEVICE, run_all, scenario  # isort: skip
 
 import lightning
 import torch
 import torch.nn.functional as F
 import transformers
 from accelerate import Accelerator
-from scenarios import run_all, scenario
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 from transformers import DataCollatorForLanguageModeling, Trainer, TrainingArguments
 
 MODEL = "distilbert/distilgpt2"
+# Trainer would spread its batches over all the GPUs that it sees.
+os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")
 
 
 def labelled(bad=True):
@@ -22,9 +26,8 @@ def labelled(bad=True):
 
 
 def arguments(**options):
-    return TrainingArguments(
-        "runs", use_cpu=True, report_to=[], save_strategy="no", disable_tqdm=True, **options
-    )
+    quiet = {"report_to": [], "save_strategy": "no", "disable_tqdm": True}
+    return TrainingArguments("runs", use_cpu=DEVICE == "cpu", **quiet, **options)
 
 
 def with_new_pad_token():
@@ -50,6 +53,7 @@ def trainer():
 @scenario
 def generate():
     tokenizer, model = with_new_pad_token()
+    model.to(DEVICE)
     texts = [tokenizer(f"{i} is a" + " number" * (i != 13)) for i in range(8, 16)]
     subset = torch.utils.data.Subset([None] * 8 + texts, range(8, 16))
     for batch in DataLoader(
@@ -57,7 +61,7 @@ def generate():
         4,
         collate_fn=lambda rows: tokenizer.pad(rows, padding_side="left", return_tensors="pt"),
     ):
-        model.generate(**batch, max_new_tokens=2, pad_token_id=0)  # generate
+        model.generate(**batch.to(DEVICE), max_new_tokens=2, pad_token_id=0)  # generate
 
 
 class Classifier(nn.Module):
@@ -69,17 +73,27 @@ class Classifier(nn.Module):
         return {"loss": F.cross_entropy(self.layer(x), labels)}  # classifier
 
 
+def rows(dataset):
+    return [{"x": x, "labels": label} for x, label in dataset]
+
+
+@scenario
+def trainer_mixed_precision():
+    precision = {"bf16" if DEVICE == "cpu" else "fp16": True}
+    options = arguments(
+        per_device_train_batch_size=4, train_sampling_strategy="sequential", **precision
+    )
+    Trainer(Classifier(), options, None, rows(labelled())).train()
+
+
 @scenario
 def trainer_evaluation():
-    def rows(dataset):
-        return [{"x": x, "labels": label} for x, label in dataset]
-
     options = arguments(per_device_train_batch_size=4, eval_strategy="steps", eval_steps=5)
     Trainer(Classifier(), options, None, rows(labelled(bad=False)), rows(labelled())).train()
 
 
 def accelerated_loop():
-    accelerator = Accelerator(cpu=True, gradient_accumulation_steps=2)
+    accelerator = Accelerator(cpu=DEVICE == "cpu", gradient_accumulation_steps=2)
     model = Classifier()
     model, optimizer, loader = accelerator.prepare(
         model, torch.optim.SGD(model.parameters()), DataLoader(labelled(), 2)
@@ -98,7 +112,7 @@ scenario(accelerated_loop, "accelerate")
 def exits_by_itself():
     try:
         accelerated_loop()
-    except IndexError:
+    except (IndexError, RuntimeError):
         torch.ones(3).sum()  # As if it saved a checkpoint.
         sys.exit(3)
 
@@ -120,12 +134,19 @@ class Lit(lightning.LightningModule):
 def fit(*loaders, **options):
     quiet = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
     model = Lit()
-    lightning.Trainer(accelerator="cpu", max_epochs=1, **quiet, **options).fit(model, *loaders)
+    lightning.Trainer(accelerator=DEVICE, devices=1, max_epochs=1, **quiet, **options).fit(
+        model, *loaders
+    )
 
 
 @scenario
 def lightning_training():
     fit(DataLoader(labelled(), 2), accumulate_grad_batches=2)
+
+
+@scenario
+def lightning_mixed_precision():
+    fit(DataLoader(labelled(), 4), precision="bf16-mixed" if DEVICE == "cpu" else "16-mixed")
 
 
 @scenario
