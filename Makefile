@@ -21,8 +21,7 @@ test: setup
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
 
 test-gpu: setup
-	scripts/build --tests
-	scripts/test-gpu
+	$(BIN)/python scripts/test_gpu.py "$(OUT)" $(PARTS) $(if $(MINUTES),--minutes $(MINUTES))
 
 test-versions: setup
 	scripts/test-versions

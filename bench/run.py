@@ -13,9 +13,11 @@ parser.add_argument(
 )
 parser.add_argument("--turns", type=int, default=30, help="for the step times (default: 30)")
 parser.add_argument("--cuda", action="store_true", help="take the step times on a GPU")
+parser.add_argument("--workloads", nargs="+", help="for the step times (default: all)")
 arguments = parser.parse_args()
+device = "cuda" if arguments.cuda else "cpu"
 parts = {
-    "steps": lambda: step_time.report("cuda" if arguments.cuda else "cpu", arguments.turns),
+    "steps": lambda: step_time.report(device, arguments.turns, arguments.workloads),
     "device": footprint.report_device,
     "memory": footprint.report_memory,
     "scaling": scaling.report,

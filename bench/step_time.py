@@ -19,7 +19,7 @@ from typing import Any
 from runner import start
 
 STEPS_PER_TURN = {"tiny": 40}  # The others take one.
-WORKLOADS = {"cpu": ["tiny", "transformer", "cnn"], "cuda": ["resnet50", "gpt2"]}
+WORKLOADS = {"cpu": ["tiny", "transformer", "cnn"], "cuda": ["tiny", "resnet50", "gpt2"]}
 WARM_UP = 4
 VARIANTS = {
     "cpu": ["plain", "torchrepro", "detect_anomaly", "TorchDispatchMode", "torch.save"],
@@ -99,11 +99,11 @@ def measure(workload: str, device: str, turns: int) -> list[float]:
     return [statistics.median(one[0] for one in times), *ratios]
 
 
-def report(device: str, turns: int) -> None:
+def report(device: str, turns: int, workloads: list[str] | None) -> None:
     variants = VARIANTS[device]
     print(f"\nStep time as a ratio to plain, the median of {turns} interleaved turns\n")
     print("| | " + " | ".join(variants) + " |\n|" + "---|" * (len(variants) + 1))
-    for workload in WORKLOADS[device]:
+    for workload in workloads or WORKLOADS[device]:
         seconds, *ratios = measure(workload, device, turns)
         cells = " | ".join(f"{ratio:.2f}" for ratio in ratios)
         print(f"| {workload} | {seconds * 1e3:.3g} ms | {cells} |", flush=True)

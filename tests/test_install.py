@@ -46,6 +46,22 @@ def test_wheel_runs_the_main_job_and_names_the_fix_for_another_torch(product):
     assert product.run("python", "-c", "import torch, torchrepro").returncode == 0
 
 
+def test_free_threaded_python_is_refused(product):
+    (product.folder / "job.py").write_text("import sys\nsys.abiflags = 't'\nimport torch\nprint(1)")
+    result = product.record("python", "job.py")
+    assert (result.returncode, result.stdout) == (0, "1\n")
+    assert "is a free-threaded Python" in result.stderr
+
+
+def test_gpu_tests_fail_without_a_gpu(product):
+    product.unplug()
+    result = product.run("python", ROOT / "scripts" / "test_gpu.py", "gpu")
+    assert result.returncode == 1
+    assert "Traceback" in result.stderr
+    assert "finds no NVIDIA GPU" in result.stderr
+    assert (product.folder / "gpu" / "report.md").read_text().startswith("# No GPU was found")
+
+
 def test_readme_shows_what_its_commands_print(product):
     (product.folder / "corpus").symlink_to(ROOT / "corpus")
     (session,) = re.findall(r"```console\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
