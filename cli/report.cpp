@@ -37,7 +37,12 @@ std::string fold(const std::vector<NamedCapture>& others) {
 std::string explain(const NamedCapture& one, const std::vector<NamedCapture>& others) {
   const Diagnosis diagnosis = diagnose_quickly(one.capture);
   Explanation explanation = explain_job(one.capture, diagnosis);
-  if (is_knock_on(one.capture)) {
+  const auto gave_up = [&](const NamedCapture& peer) { return outlasted(one.capture, peer.capture); };
+  if (std::ranges::any_of(others, gave_up)) {
+    explanation.lines.push_back({"Cause",
+                                 "A peer gave up waiting while this rank still ran, so it may have "
+                                 "hung. If it was waiting too, the cause is on another node."});
+  } else if (is_knock_on(one.capture)) {
     explanation.lines.push_back({"Cause",
                                  "Probably on another node or outside the job. With the captures "
                                  "of all nodes in one folder, replay that folder."});

@@ -39,7 +39,10 @@ std::string_view name_of(Phase phase) {
 }
 
 std::string reported_line(const Capture& capture) {
-  return printable(first_line(fact(capture, facts::kReported)).substr(0, 300));
+  auto line = first_line(fact(capture, facts::kReported));
+  if (const auto uncaught = fact(capture, facts::kUncaught); !uncaught.empty())
+    line += ", after " + first_line(uncaught);
+  return printable(line.substr(0, 300));
 }
 
 std::string place_of(const Capture& capture, const Frame& frame) {

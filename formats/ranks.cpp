@@ -14,20 +14,19 @@ constexpr std::string_view kFromLauncher[] = {"ProcessRaisedException", "Process
 constexpr std::string_view kFromPeer[] = {"Connection closed by peer",
                                           "Connection reset by peer",
                                           "Broken pipe",
-                                          "Timed out waiting",
                                           "remote process exited",
                                           "ncclRemoteError",
                                           "NCCL communicator was aborted",
-                                          "collective operation timeout",
                                           "DistNetworkError",
                                           "DistStoreError"};
+constexpr std::string_view kTimedOut[] = {"Timed out waiting", "collective operation timeout"};
 constexpr std::string_view kStopped[] = {"SIGTERM"};
 
 // A process that is killed is noticed a moment after its peers have missed it.
 constexpr int64_t kNoticeNanoseconds = 200'000'000;
 
 bool reports_any(const Capture& capture, std::span<const std::string_view> phrases) {
-  const auto reported = fact(capture, facts::kReported);
+  const auto reported = fact(capture, facts::kReported) + fact(capture, facts::kUncaught);
   return std::ranges::any_of(
       phrases, [&](auto phrase) { return reported.find(phrase) != std::string::npos; });
 }
@@ -39,7 +38,7 @@ enum class Part : uint8_t { kFailed, kWasStopped, kMissedPeer, kLaunched };
 Part part_of(const Capture& capture) {
   if (reports_any(capture, kFromLauncher)) return Part::kLaunched;
   if (!capture.facts.contains(facts::kRank)) return Part::kFailed;
-  if (reports_any(capture, kFromPeer)) return Part::kMissedPeer;
+  if (reports_any(capture, kFromPeer) || reports_any(capture, kTimedOut)) return Part::kMissedPeer;
   return reports_any(capture, kStopped) ? Part::kWasStopped : Part::kFailed;
 }
 
@@ -64,6 +63,10 @@ auto order_of(const Capture& capture) {
 }  // namespace
 
 bool is_knock_on(const Capture& capture) { return part_of(capture) != Part::kFailed; }
+
+bool outlasted(const Capture& capture, const Capture& peer) {
+  return part_of(capture) == Part::kWasStopped && reports_any(peer, kTimedOut);
+}
 
 int64_t failed_at(const Capture& capture) {
   return std::max<int64_t>(parse_integer(fact(capture, facts::kFailedAt)).value_or(0), 0);

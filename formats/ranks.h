@@ -13,6 +13,9 @@ constexpr std::string_view kEndedAbruptly =
 // stopped by the launcher, or is the launcher.
 bool is_knock_on(const Capture& capture);
 
+// Whether this rank was still running when that peer gave up waiting, and was then stopped.
+bool outlasted(const Capture& capture, const Capture& peer);
+
 // Nanoseconds since 1970, or 0.
 int64_t failed_at(const Capture& capture);
 

@@ -42,6 +42,7 @@ struct LastWords {
   Text reported;
   Text traceback;
   Text causes;  // The message of each exception in the chain.
+  Text uncaught;  // The message of a C++ exception that aborted the process.
   Text device_error;
   Text memory;
   Text set_up;  // Lines of "key=value", with the keys of formats/facts.h.

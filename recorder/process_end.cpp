@@ -34,13 +34,15 @@ std::terminate_handler earlier_terminate = nullptr;
   journal::Header* header = reported_to;
   if (const auto thrown = std::current_exception();
       thrown && header != nullptr && header->state == journal::State::kRunning) {
-    auto& causes = header->last_words.causes;
+    const auto note = [&text = header->last_words.uncaught](std::string_view message) {
+      text[message.copy(text.data(), text.size() - 1)] = '\0';
+    };
     try {
       std::rethrow_exception(thrown);
     } catch (const std::exception& error) {
-      causes[std::string_view(error.what()).copy(causes.data(), causes.size() - 1)] = '\0';
+      note(error.what());
     } catch (...) {
-      causes.front() = '\0';
+      note("an exception with no message");
     }
     // Here, since a handler of the job's own may keep the signal from ours.
     note_end(journal::State::kSignalled, SIGABRT);

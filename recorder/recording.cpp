@@ -258,7 +258,7 @@ void Recording::restart() {
   const std::lock_guard lock(mutex_);
   auto& header = journal_.header();
   auto& words = header.last_words;
-  for (auto* text : {&words.reported, &words.traceback, &words.causes, &words.device_error,
+  for (auto* text : {&words.reported, &words.traceback, &words.causes, &words.uncaught, &words.device_error,
                      &words.memory, &words.set_up}) {
     text->front() = '\0';
   }

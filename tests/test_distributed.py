@@ -73,10 +73,11 @@ def test_one_record_on_each_node_and_a_shared_folder(product):
 def test_rank_that_hung_comes_before_the_one_that_its_watchdog_ended(product):
     report = report_in(product.record(*torchrun("hang", "--nproc-per-node", 2)))
     assert report.startswith("step 0 ended on rank 1 ")
-    assert (
-        "SIGABRT, after Watchdog caught"
-        in product.json("inspect", product.captures()[0])["facts"]["reported"]
-    )
+    assert "it may have hung" in report
+    assert "  Others    rank 0: lost a peer." in report
+    peer = product.captures()[0]
+    assert product.replay(peer, outcome="passed")["reported"] == "SIGABRT"
+    assert "SIGABRT, after Watchdog caught" in product.run("torchrepro", "replay", peer).stdout
 
 
 def test_traceback_does_not_wait_for_the_capture(product):

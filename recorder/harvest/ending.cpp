@@ -29,12 +29,13 @@ std::string text_of(const journal::LastWords::Text& text) {
 
 std::string reported_by(const journal::Header& header, std::optional<int> wait_status) {
   const auto exited = [](int code) { return fmt::format("exit code {}", code); };
-  const auto cause = first_line(text_of(header.last_words.causes));
-  const auto after = cause.empty() ? "" : ", after " + cause;
   switch (header.state) {
     case State::kFailed: return text_of(header.last_words.reported);
-    case State::kExited: return exited(header.code) + after;
-    case State::kSignalled: return signal_name(header.code) + after;
+    case State::kExited: {
+      const auto cause = first_line(text_of(header.last_words.causes));
+      return exited(header.code) + (cause.empty() ? "" : ", after " + cause);
+    }
+    case State::kSignalled: return signal_name(header.code);
     default: break;
   }
   if (!wait_status) return std::string(kEndedAbruptly);
@@ -78,6 +79,7 @@ void add_ending(Capture& capture, const journal::Header& header, std::optional<i
   };
   put(facts::kReported, reported_by(header, wait_status));
   put(facts::kTraceback, text_of(header.last_words.traceback));
+  put(facts::kUncaught, text_of(header.last_words.uncaught));
   put(facts::kDeviceError, text_of(header.last_words.device_error));
   put(facts::kFailedAt,
       std::to_string(header.failed_at != 0

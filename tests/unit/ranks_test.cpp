@@ -6,10 +6,6 @@
 namespace torchrepro {
 namespace {
 
-constexpr std::string_view kTimedOut =
-    "SIGABRT, after [Rank 0] Process group watchdog thread terminated with exception: "
-    "Watchdog caught collective operation timeout";
-
 Capture rank_ended(std::string_view reported, int second, int64_t step = 7) {
   Capture capture = testing::small_capture();
   capture.facts = {{"rank", "0"},
@@ -19,17 +15,25 @@ Capture rank_ended(std::string_view reported, int second, int64_t step = 7) {
   return capture;
 }
 
+Capture aborted(const std::string& uncaught, int second) {
+  Capture capture = rank_ended("SIGABRT", second);
+  capture.facts["uncaught"] = uncaught;
+  return capture;
+}
+
 TEST_CASE("a rank that hung comes before the peer whose watchdog gave up on it") {
-  const Capture peer = rank_ended(kTimedOut, 1);
+  const Capture peer = aborted("[Rank 0] Watchdog caught collective operation timeout", 1);
   CHECK(is_knock_on(peer));
+  CHECK(outlasted(rank_ended("SIGTERM", 2), peer));
   CHECK(failed_before(rank_ended("SIGTERM", 2), peer));
   CHECK(failed_before(rank_ended(kEndedAbruptly, 2), peer));
 }
 
 TEST_CASE("a rank that aborts for a reason of its own comes first") {
-  for (const char* reported : {"SIGABRT", "SIGABRT, after watchdog thread: CUDA error: assert"}) {
-    const Capture guilty = rank_ended(reported, 3);
+  for (const char* uncaught : {"", "watchdog thread terminated with exception: CUDA error"}) {
+    const Capture guilty = aborted(uncaught, 3);
     CHECK_FALSE(is_knock_on(guilty));
+    CHECK_FALSE(outlasted(rank_ended("SIGTERM", 4), guilty));
     CHECK(failed_before(guilty, rank_ended("SIGTERM", 2)));
   }
 }
