@@ -6,7 +6,7 @@ import re
 import pytest
 import torch
 from forms.cases import CASES, run
-from product import BUILD, TESTS, Product
+from product import BUILD, PROGRAMS, TESTS, Product
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
@@ -40,6 +40,7 @@ def test_form_agrees_with_the_ordinary_module(name):
 @pytest.fixture(scope="module")
 def differences_from_cuda(tmp_path_factory):
     product = Product(tmp_path_factory.mktemp("forms"), "cuda")
+    product.env["PYTHONPATH"] = str(PROGRAMS)
     result = product.run("python", TESTS / "forms" / "against_cuda.py", FORMS)
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout)

@@ -18,11 +18,12 @@ FAULTS = [
 ]
 
 
-def keep(product, name):
-    """For `make test-gpu`. Its name says whether it is from a GPU."""
-    stand_in = torchrepro.load(product.capture()).facts.get("gpu") == "simcuda"
-    kept = Path(GPU_OUTPUT) / f"{name}.{'simcuda' if stand_in else 'cuda'}.repro"
+def keep(product, name, folder):
+    """Only a capture that names a real GPU is called NAME.cuda.repro."""
+    gpu = torchrepro.load(product.capture()).facts.get("gpu", "unknown")
+    kept = Path(folder) / f"{name}.{gpu if gpu in ('simcuda', 'unknown') else 'cuda'}.repro"
     assert product.run(BUILD / "strip_paths", product.capture(), kept).returncode == 0
+    return kept.name
 
 
 @pytest.mark.parametrize("name", FAULTS)
@@ -36,8 +37,8 @@ def test_corpus_in_every_mode(product, name):
     flags = ["--nan"] if expected["kind"] == "nan" else []
     recorded = product.use("cuda").record("python", program, "cuda", flags=flags)
     assert product.captures(), recorded.stderr
-    if GPU_OUTPUT:
-        keep(product, name)
+    kept = keep(product, name, GPU_OUTPUT or product.folder)
+    assert GPU_OUTPUT or kept == f"{name}.simcuda.repro"
     answer = product.json("compare", product.capture())
     assert answer["verdict"] == "program"
     assert answer["modes"]["gpu"]["outcome"] == "failed"

@@ -7,28 +7,35 @@ simcuda has no arithmetic for gets its values from the form itself.
 """
 
 import json
-import multiprocessing
-import os
+import signal
 import sys
 import traceback
+from functools import partial
+from pathlib import Path
 
 import torch
 from cases import CASES, run
+from children import in_children
 
 
-def difference(name):
+def compare(name):
+    torch.testing.assert_close(
+        run(name, "cpu", True), run(name, "cuda", True), rtol=2e-2, atol=2e-2
+    )
+
+
+def in_child(name):
+    signal.alarm(60)
     try:
-        torch.testing.assert_close(
-            run(name, "cpu", True), run(name, "cuda", True), rtol=2e-2, atol=2e-2
-        )
+        compare(name)
+        Path(name).write_text("")
     except Exception:
-        return traceback.format_exc()
-    return ""
+        Path(name).write_text(traceback.format_exc())
 
 
 torch.ops.load_library(sys.argv[1])
 # A process for each case, since one fault would fail all that come after it.
-at_once = int(os.environ.get("SCENARIOS_AT_ONCE", "1"))
-with multiprocessing.get_context("fork").Pool(at_once, maxtasksperchild=1) as pool:
-    found = pool.map_async(difference, CASES, chunksize=1).get(timeout=600)
-print(json.dumps(dict(zip(CASES, found))))
+for name in CASES:
+    Path(name).write_text("it crashed or hung")
+in_children(partial(in_child, name) for name in CASES)
+print(json.dumps({name: Path(name).read_text() for name in CASES}))
