@@ -37,7 +37,9 @@ std::string fold(const std::vector<NamedCapture>& others) {
 std::string explain(const NamedCapture& one, const std::vector<NamedCapture>& others) {
   const Diagnosis diagnosis = diagnose_quickly(one.capture);
   Explanation explanation = explain_job(one.capture, diagnosis);
-  const auto gave_up = [&](const NamedCapture& peer) { return outlasted(one.capture, peer.capture); };
+  const auto gave_up = [&](const NamedCapture& peer) {
+    return outlasted(one.capture, peer.capture);
+  };
   if (std::ranges::any_of(others, gave_up)) {
     explanation.lines.push_back({"Cause",
                                  "A peer gave up waiting while this rank still ran, so it may have "

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "device/cuda.h"
 #include "device/device.h"
 #include "device/extremes.h"
 #include "device/tensors.h"
@@ -45,6 +46,7 @@ void Scratch::start_mark(int64_t* word, c10::Stream stream) {
 void Scratch::start_extremes(std::span<std::byte> to, const ExtremesSearch& search,
                              c10::Stream stream) {
   const Unobserved unobserved;
+  const cuda::BesideCapture beside;  // A large reduction allocates.
   std::byte* result = slot_of(stream) + sizeof mark_;
   search.start(result);
   start_copy_to_host(to, result, stream.device());

@@ -8,7 +8,7 @@ namespace torchrepro::facts {
 // How the job ended.
 constexpr std::string_view kReported = "reported";  // Its error text or signal name.
 constexpr std::string_view kTraceback = "traceback";
-constexpr std::string_view kUncaught = "uncaught";  // The C++ exception behind a SIGABRT.
+constexpr std::string_view kUncaught = "uncaught";         // The C++ exception behind a SIGABRT.
 constexpr std::string_view kDeviceError = "device_error";  // What a wait gave after the failure.
 constexpr std::string_view kMemory = "memory";             // What was in use, in words.
 constexpr std::string_view kFailedAt = "failed_at";        // Nanoseconds since 1970.

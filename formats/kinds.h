@@ -36,7 +36,7 @@ enum class Ending : uint8_t {
 enum class SnapshotKind : uint8_t {
   kInput,       // Not computed by the recorded ops: a batch, a weight, memory written from outside.
   kDerived,     // Computed by the recorded ops, and saved in case replay cannot do the same.
-  kUnverified,  // An input read after the failure, from memory that NumPy may have changed since.
+  kUnverified,  // An input read before or after its use, which may not be what the op read.
 };
 
 // PyTorch's switches that change what a kernel does, one bit each.

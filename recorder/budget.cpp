@@ -1,6 +1,7 @@
 #include "recorder/budget.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -57,19 +58,21 @@ void Budget::begin_window(Seconds last_length, Traffic now) {
   usual_ops_ = lower_median(past_, &Past::job_ops);
   extra_launches_ = device_windows_ < kWarmUpWindows ? kWarmUpLaunches : 0;
 
+  const auto earned = [seconds = lower_median(past_, &Past::length).count()](double rate) {
+    return static_cast<int64_t>(seconds * rate);
+  };
+  const int64_t most_witness = std::min(kMostWitnessBytes, capacity_ / 8);
+  if (thrift_ != Thrift::kLean) {
+    bytes_left_ = {most_witness, most_witness, capacity_ / 16, capacity_ / 6};
+    return;
+  }
+  const int64_t witness = std::max(earned(kWitnessBytesPerSecondOfStep), kLeastWitnessBytes);
+  const int64_t batch = std::max(earned(kBytesPerSecondOfStep), kLeastBytes);
   // A job's first steps are slow, and say little of the rest.
   const bool timed = past_.size() == kWindowsRemembered;
-  const double seconds = timed ? lower_median(past_, &Past::length).count() : 0;
-  const auto earned = [&](double rate) { return static_cast<int64_t>(seconds * rate); };
-  const int64_t most_witness = std::min(kMostWitnessBytes, capacity_ / 8);
-  const int64_t witness = std::max(earned(kWitnessBytesPerSecondOfStep), kLeastWitnessBytes);
-  step_bytes_ = std::min(std::max(earned(kBytesPerSecondOfStep), kLeastBytes), capacity_ / 8);
-  if (thrift_ == Thrift::kLean) {
-    bytes_left_ = {most_witness, timed ? std::min(witness, most_witness) : most_witness,
-                   step_bytes_, step_bytes_};
-  } else {
-    bytes_left_ = {most_witness, most_witness, capacity_ / 16, capacity_ / 6};
-  }
+  step_bytes_ = std::min(timed ? batch : kLeastBytes, capacity_ / 8);
+  bytes_left_ = {most_witness, timed ? std::min(witness, most_witness) : most_witness,
+                 std::min(batch, capacity_ / 8), step_bytes_};
 }
 
 void Budget::refill(Traffic now) {
@@ -82,13 +85,14 @@ void Budget::refill(Traffic now) {
 
 Budget::Pool Budget::pool_of(const Cost& cost) {
   if (cost.priority == Priority::kBatch) return kBatchBytes;
-  if (cost.priority == Priority::kState) return kStateBytes;
+  if (cost.priority >= Priority::kState) return kStateBytes;
   return cost.launches == 0 ? kHostWitnessBytes : kDeviceWitnessBytes;
 }
 
 Budget::Launches Budget::launches_so_far(Traffic now) const {
-  return {now.launches - at_start_.launches - spent_.cross_checks - spent_.state,
-          spent_.cross_checks, spent_.state};
+  Launches all = spent_;
+  all[0] = now.launches - at_start_.launches - std::reduce(spent_.begin(), spent_.end());
+  return all;
 }
 
 bool Budget::has_launches_for(const Cost& cost, Traffic now) const {
@@ -99,11 +103,10 @@ bool Budget::has_launches_for(const Cost& cost, Traffic now) const {
     limit += kLeastWitnessLaunches + ops / kJobOpsPerWitnessLaunch;
   } else {
     // What matters more keeps as many launches as it took in the last window.
-    due.needed = std::max(due.needed, last_.needed);
-    if (cost.priority == Priority::kState)
-      due.cross_checks = std::max(due.cross_checks, last_.cross_checks);
+    for (size_t above = 0; above < static_cast<size_t>(cost.priority); ++above)
+      due[above] = std::max(due[above], last_[above]);
   }
-  return due.needed + due.cross_checks + due.state + cost.launches <= limit;
+  return std::reduce(due.begin(), due.end()) + cost.launches <= limit;
 }
 
 bool Budget::allows(const Cost& cost, Traffic now) const {
@@ -116,8 +119,7 @@ bool Budget::allows(const Cost& cost, Traffic now) const {
 void Budget::spend(const Cost& cost, Traffic now) {
   bytes_left_[pool_of(cost)] -= cost.bytes;
   if (cost.one_off && !has_launches_for(cost, now)) one_off_launches_ += cost.launches;
-  if (cost.priority == Priority::kCrossCheck) spent_.cross_checks += cost.launches;
-  if (cost.priority == Priority::kState) spent_.state += cost.launches;
+  if (cost.priority > Priority::kBatch) spent_[static_cast<size_t>(cost.priority)] += cost.launches;
 }
 
 void Budget::spend_on_gather(int64_t bytes) {

@@ -19,6 +19,7 @@ enum class Priority : uint8_t {
   kBatch,
   kCrossCheck,  // A witness that replay can compute from what has been saved.
   kState,
+  kRedrawn,  // Random results, which only a replay on the CPU cannot draw again.
 };
 
 // What one copy costs.
@@ -60,12 +61,8 @@ class Budget {
  private:
   enum Pool : uint8_t { kHostWitnessBytes, kDeviceWitnessBytes, kBatchBytes, kStateBytes };
 
-  // The launches of one window. Those that are needed are witnesses, batches, gathers and marks.
-  struct Launches {
-    int64_t needed = 0;
-    int64_t cross_checks = 0;
-    int64_t state = 0;
-  };
+  // The launches of one window, by Priority. Batches, gathers and marks count as witnesses.
+  using Launches = std::array<int64_t, 5>;
 
   struct Past {
     Seconds length;
@@ -81,14 +78,14 @@ class Budget {
   std::deque<Past> past_;
   int64_t device_windows_ = 0;
   int64_t one_off_launches_ = 0;
-  Launches last_;
+  Launches last_{};
 
   // About the open window.
   Traffic at_start_;
   int64_t usual_ops_ = 0;
   int64_t step_bytes_ = 0;
   std::array<int64_t, 4> bytes_left_{};
-  Launches spent_;
+  Launches spent_{};  // But for those that count as witnesses.
   int64_t extra_launches_ = 0;
   bool refilled_ = false;
 };

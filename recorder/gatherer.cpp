@@ -8,6 +8,10 @@ namespace {
 
 using device::Scratch;
 
+// The list is gone through in every window. When it is full, those that lie unused make way.
+constexpr size_t kMostMembers = 1024;
+constexpr uint64_t kMostWindowsUnused = 8;
+
 int64_t size_of(const Tracked& tracked) { return static_cast<int64_t>(tracked.impl().nbytes()); }
 
 // A collective or another stream may still be writing to a storage that is not ready.
@@ -19,13 +23,19 @@ bool can_be_read_early(const Tracked& tracked, uint32_t stream) {
 
 }  // namespace
 
-bool Gatherer::list(Tracked& tracked, uint32_t stream) {
-  if (size_of(tracked) > Scratch::kMostGatheredBytes) return false;
-  // The job has had to wait for whatever wrote to it.
-  tracked.ready_on = stream;
-  if (std::exchange(tracked.gathered_on, stream) != 0) return false;
-  members_.push_back({*tracked.owner, &tracked});
-  return true;
+bool Gatherer::list(Tracked& tracked, uint32_t stream, bool recurs) {
+  const bool listed = tracked.gathered_on != 0;
+  if (size_of(tracked) > Scratch::kMostGatheredBytes ||
+      (!listed && members_.size() == kMostMembers))
+    return false;
+  const uint64_t read_before = std::exchange(tracked.read_in, tracked.window);
+  if (listed || recurs ||
+      (read_before != 0 && read_before + kMostWindowsUnused >= tracked.window)) {
+    // The job has had to wait for whatever wrote to it.
+    tracked.ready_on = tracked.gathered_on = stream;
+    if (!listed) members_.push_back({*tracked.owner, &tracked});
+  }
+  return !listed;
 }
 
 void Gatherer::begin_window() {
@@ -36,6 +46,11 @@ void Gatherer::begin_window() {
   const auto last_use = [](const Member& member) { return member.tracked->window; };
   if (!std::ranges::is_sorted(members_, std::greater<>(), last_use))
     std::ranges::stable_sort(members_, std::greater<>(), last_use);
+  if (members_.size() < kMostMembers) return;
+  while (last_use(members_.back()) + kMostWindowsUnused < last_use(members_.front())) {
+    members_.back().tracked->gathered_on = 0;
+    members_.pop_back();
+  }
 }
 
 std::vector<Gatherer::WeakStorage> Gatherer::choose(uint32_t stream, uint64_t window) {

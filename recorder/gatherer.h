@@ -21,8 +21,9 @@ class Gatherer {
   Gatherer(Journal& journal, DeviceQueue& queue, Budget& budget)
       : journal_(journal), queue_(queue), budget_(budget) {}
 
-  // Lists a storage that an op on this stream reads. Returns whether it is new to the list.
-  bool list(Tracked& tracked, uint32_t stream);
+  // Lists a storage that an op on this stream reads: at once if it is sure to be read again, and
+  // else when a window soon after does. Returns whether it is of a size to list, and was not on it.
+  bool list(Tracked& tracked, uint32_t stream, bool recurs);
 
   void begin_window();
 

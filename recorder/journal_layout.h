@@ -41,7 +41,7 @@ struct LastWords {
   using Text = std::array<char, 1 << 15>;
   Text reported;
   Text traceback;
-  Text causes;  // The message of each exception in the chain.
+  Text causes;    // The message of each exception in the chain.
   Text uncaught;  // The message of a C++ exception that aborted the process.
   Text device_error;
   Text memory;

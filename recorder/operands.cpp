@@ -9,6 +9,8 @@ bool is_discrete(const c10::TensorImpl& tensor) {
   return c10::isIntegralType(tensor.dtype().toScalarType(), /*includeBool=*/true);
 }
 
+bool is_on_device(const Use& use) { return !use.tensor->is_cpu(); }
+
 // A copy from the device may be on its way into this memory: the device will read what has landed
 // by then, and the host would read what is there now.
 bool is_in_flight(const OpenOp& open, const Use& use) {
@@ -19,17 +21,17 @@ void note_write(const TappedOp& op, const OpenOp& open, const Use& use, bool fre
   Tracked& tracked = *use.tracked;
   const Effect effect = op.description.effect;
   tracked.ready_on = effect == Effect::kCompute ? open.stream : 0;
-  tracked.blank = !open.has_data;
   tracked.filled_late |= open.non_blocking && open.on_device && use.tensor->is_cpu();
   if (open.unrepeatable) {
     // Saved at its first use, not now: a collective's result arrives after the op has returned.
     tracked.covered.clear();
     tracked.derived = true;
+    tracked.redrawn = open.random;
   } else if (effect == Effect::kCompute && (fresh || use.tensor->is_non_overlapping_and_dense())) {
     tracked.covered.add(extent(geometry_of(*use.tensor)));
   }
   tracked.computed |= effect == Effect::kCompute;
-  tracked.unknown |= open.reads_unknown;
+  tracked.inexact |= open.reads_inexact;
 }
 
 }  // namespace
@@ -54,7 +56,7 @@ void Operands::enter_window(uint64_t serial, Tracked& tracked) {
   tracked.window = windows_.current();
   tracked.covered.clear();
   tracked.saved = {};
-  tracked.derived = tracked.unknown = tracked.computed = false;
+  tracked.derived = tracked.redrawn = tracked.inexact = tracked.computed = false;
   for (const auto& [view, dim, samples] : tracked.labels) {
     encoder_.put(buffer_.start(serial), tracked, view);
     buffer_.put(dim, static_cast<uint32_t>(samples.size()));
@@ -74,9 +76,9 @@ void Operands::save_input(const TappedOp& op, const Use& use, OpenOp& open) {
   const bool uploads = is_source && open.on_device && use.tensor->is_cpu();
   if (!uploads && is_covered(tracked, *use.tensor)) return;
 
-  const auto priority = !tracked.from_loader && !uploads ? Priority::kState
-                        : is_discrete(*use.tensor)       ? Priority::kWitness
-                                                         : Priority::kBatch;
+  auto priority = tracked.redrawn ? Priority::kRedrawn : Priority::kState;
+  if (tracked.from_loader || uploads)
+    priority = is_discrete(*use.tensor) ? Priority::kWitness : Priority::kBatch;
   const bool saved = saver_.save(open.serial, tracked, *use.tensor, priority);
   // Any other host buffer may be overwritten before an asynchronous copy has read it.
   open.host_has_source |= saved && uploads && tracked.from_loader && is_discrete(*use.tensor);
@@ -85,18 +87,17 @@ void Operands::save_input(const TappedOp& op, const Use& use, OpenOp& open) {
 void Operands::save_witness(uint64_t serial, const Use& use) {
   const auto& tensor = *use.tensor;
   Tracked& tracked = *use.tracked;
+  // Only arithmetic on integers is sure to give the same on the CPU.
   const bool replay_computes_it = !tensor.is_cpu() && is_discrete(tensor) && tracked.computed &&
-                                  !tracked.unknown && is_covered(tracked, tensor);
-  if (saver_.save(serial, tracked, tensor,
-                  replay_computes_it ? Priority::kCrossCheck : Priority::kWitness)) {
-    return;
-  }
+                                  !tracked.inexact && is_covered(tracked, tensor);
+  const auto priority = replay_computes_it ? Priority::kCrossCheck : Priority::kWitness;
+  if (saver_.save(serial, tracked, tensor, priority)) return;
   // On the host, a failed check raises at once, and the operand is saved then.
-  if (replay_computes_it || tensor.is_cpu() || tensor.numel() == 0 ||
-      tensor.dtype() == c10::kBool || c10::isComplexType(tensor.dtype().toScalarType())) {
+  if (tensor.is_cpu() || tensor.numel() == 0 || tensor.dtype() == c10::kBool ||
+      c10::isComplexType(tensor.dtype().toScalarType())) {
     return;
   }
-  saver_.save_extremes(serial, tracked, tensor);
+  saver_.save_extremes(serial, tracked, tensor, priority);
 }
 
 void Operands::save_reads(const TappedOp& op, const std::vector<Use>& arguments, OpenOp& open) {
@@ -107,13 +108,14 @@ void Operands::save_reads(const TappedOp& op, const std::vector<Use>& arguments,
     if (is_in_flight(open, use)) {
       // The result is then saved from the device, unless the window has computed the source.
       open.unrepeatable |= !is_covered(*use.tracked, *use.tensor);
+      const bool rebuilt = !open.unrepeatable && !use.tracked->inexact;
+      if (witnessed && !rebuilt) saver_.save_unverified(open.serial, *use.tracked, *use.tensor);
     } else if (witnessed) {
       save_witness(open.serial, use);
     } else {
       save_input(op, use, open);
     }
-    open.has_data = true;
-    open.reads_unknown |= use.tracked->unknown;
+    open.reads_inexact |= use.tracked->inexact || !is_discrete(*use.tensor);
   }
 }
 
@@ -123,6 +125,7 @@ void Operands::note_writes(const TappedOp& op, const std::vector<Use>& arguments
     Tracked& tracked = *use.tracked;
     ++tracked.writes;
     tracked.saved = {};
+    tracked.updated = reads(access_of(op, use)) && !open.unrepeatable;
     tracked.labels.clear();
     open.written.push_back(&tracked.impl());
     note_write(op, open, use, /*fresh=*/false);
@@ -171,6 +174,8 @@ void Operands::disown_writes(const TappedOp& op, const std::vector<Use>& argumen
     if (!writes(access_of(op, use))) continue;
     storages_.renew(*use.tracked);
     use.tracked->in_graph |= captured;
+    use.tracked->filled_late |=
+        use.tensor->is_cpu() && std::ranges::any_of(arguments, is_on_device);
   }
 }
 

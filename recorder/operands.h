@@ -14,8 +14,8 @@ struct OpenOp {
   bool captured = false;  // It goes into a CUDA graph, and does not run.
   bool non_blocking = false;
   bool unrepeatable = false;
-  bool has_data = false;  // It reads a tensor or draws random numbers.
-  bool reads_unknown = false;
+  bool random = false;
+  bool reads_inexact = false;  // A CPU replay may not give it the job's very bytes.
   bool host_has_source = false;
   std::optional<BatchLabel> label;
   c10::SmallVector<const c10::StorageImpl*, 4> written;

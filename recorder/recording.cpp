@@ -177,7 +177,7 @@ void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> argument
   }
   open.serial = begin.op;
   open.on_device = accelerator.has_value();
-  open.has_data = context.random;
+  open.random = context.random;
   open.non_blocking = op.non_blocking && arguments[*op.non_blocking].toBool();
   open.unrepeatable = effect == Effect::kExternal || (context.random && accelerator);
   if (accelerator && effect != Effect::kView && effect != Effect::kAllocate) {
@@ -223,7 +223,10 @@ void Recording::end_op(const TappedOp& op, const OpenOp& open, c10::ArrayRef<c10
   const uint64_t last_old_id = storages_.last_id();
   const auto& uses = encoder_.put(buffer_.start(open.serial), results);
   if (open.captured) [[unlikely]] {
-    for (const auto& use : uses) use.tracked->in_graph = true;
+    for (const auto& use : uses) {
+      use.tracked->in_graph = true;
+      use.tracked->filled_late |= use.tensor->is_cpu();
+    }
     journal_.append(Kind::kCaptured, buffer_.start(open.serial).bytes(), Need::kEssential);
   } else if (windows_.current() != 0 && journal_.append(Kind::kEnd, buffer_.bytes())) {
     operands_.note_results(op, open, uses, last_old_id);
@@ -258,8 +261,8 @@ void Recording::restart() {
   const std::lock_guard lock(mutex_);
   auto& header = journal_.header();
   auto& words = header.last_words;
-  for (auto* text : {&words.reported, &words.traceback, &words.causes, &words.uncaught, &words.device_error,
-                     &words.memory, &words.set_up}) {
+  for (auto* text : {&words.reported, &words.traceback, &words.causes, &words.uncaught,
+                     &words.device_error, &words.memory, &words.set_up}) {
     text->front() = '\0';
   }
   header.failed_at = 0;

@@ -11,6 +11,9 @@ namespace {
 // Saving so few bytes of host memory costs no more than noting that they were left out.
 constexpr int64_t kNegligible = 256;
 
+// One copy of such a storage costs no more than one of a part, and serves all its views.
+constexpr int64_t kSmallStorage = 32 << 10;
+
 Need need_of(Priority priority) {
   const bool witness = priority == Priority::kWitness || priority == Priority::kCrossCheck;
   return witness ? Need::kNormal : Need::kOptional;
@@ -22,11 +25,22 @@ journal::Region region_of(const c10::TensorImpl& tensor) {
   return tensor.is_cpu() ? tight_region(geometry) : dense_region(extent(geometry));
 }
 
-bool is_weight(const c10::TensorImpl& impl) {
-  if (!impl.requires_grad()) return false;
+// The tensor that this is a view of, or else itself.
+at::TensorBase base_of(const c10::TensorImpl& impl) {
   using Handle = c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
   const at::TensorBase tensor(Handle::reclaim_copy(const_cast<c10::TensorImpl*>(&impl)));
-  return (tensor.is_view() ? tensor._base() : tensor).is_leaf();
+  return tensor.is_view() ? tensor._base() : tensor;
+}
+
+bool is_weight(const c10::TensorImpl& tensor) {
+  return tensor.requires_grad() && base_of(tensor).is_leaf();
+}
+
+// A weight that has been frozen keeps autograd's record of it, which a buffer never had.
+bool is_or_was_weight(const c10::TensorImpl& tensor) {
+  if (tensor.autograd_meta() == nullptr) return false;
+  const auto base = base_of(tensor);
+  return base.unsafeGetTensorImpl()->autograd_meta() != nullptr && base.is_leaf();
 }
 
 bool holds(const journal::Region& saved, const journal::Region& wanted) {
@@ -79,26 +93,27 @@ bool Saver::save(uint64_t op, Tracked& tracked, const c10::TensorImpl& tensor, P
   const bool derived = covered || (tracked.derived && !shared);
   const bool weight = !derived && is_weight(tensor);
   const bool is_state = !on_host && priority == Priority::kState && !derived && !shared;
-  // cuDNN keeps all the weights of an RNN in one storage, and one copy takes them all.
-  if (is_state && weight && tracked.covered.empty() &&
-      whole_of(tracked).size() <= device::Scratch::kMostGatheredBytes) {
-    region = whole_of(tracked);
-  }
+  const bool weights = is_state && is_or_was_weight(tensor);
+  // Any other buffer may be one that a kernel which the tap cannot see fills just before its use.
+  const bool trusted = weights || tracked.updated;
+  // cuDNN keeps all the weights of an RNN in one storage.
+  const int64_t most = weights ? device::Scratch::kMostGatheredBytes : kSmallStorage;
+  const bool as_whole =
+      is_state && (region == whole_of(tracked) || whole_of(tracked).size() <= most);
+  if (as_whole && trusted && tracked.covered.empty()) region = whole_of(tracked);
   const auto kind = derived ? SnapshotKind::kDerived : SnapshotKind::kInput;
   journal::Save record{op, tracked.version(), region, 0, kind, shared, weight};
   Cost cost{priority, region.size(), on_host ? 0 : queue_.launches_for(region.size())};
-  bool copies = false;
-  if (is_state && is_gathered(tracked, region)) {
+  const bool gathered = is_state && is_gathered(tracked, region);
+  if (as_whole && !gathered && thrift_ == Thrift::kLean)
+    cost.one_off = gatherer_.list(tracked, queue_.stream_of(tensor.device()), trusted);
+  bool copies = !(gathered && trusted) && can_afford(cost);
+  if (copies && !on_host) record.stream = queue_.usable_stream(tensor.device());
+  copies &= on_host || record.stream != 0;
+  if (gathered && !copies) {
     record.gather = tracked.gathered.gather;
     record.gathered_at = tracked.gathered.at + region.begin;
-  } else {
-    // A blank buffer is what a kernel that the tap cannot see would fill just before its use.
-    const bool recurs = thrift_ == Thrift::kLean && is_state &&
-                        (weight || (!tracked.blank && region == whole_of(tracked)));
-    if (recurs) cost.one_off = gatherer_.list(tracked, queue_.stream_of(tensor.device()));
-    copies = can_afford(cost);
-    if (copies && !on_host) record.stream = queue_.usable_stream(tensor.device());
-    copies &= on_host || record.stream != 0;
+    if (!trusted) record.kind = SnapshotKind::kUnverified;
   }
 
   bool saved = journal_.append(journal::Kind::kSave, std::as_bytes(std::span(&record, 1)));
@@ -114,15 +129,30 @@ bool Saver::save(uint64_t op, Tracked& tracked, const c10::TensorImpl& tensor, P
   } else {
     saved &= record.gather != 0;
   }
-  tracked.unknown |= !saved && !covered;
+  tracked.inexact |= (!saved && !covered) || record.kind == SnapshotKind::kUnverified;
   return saved;
 }
 
-void Saver::save_extremes(uint64_t op, const Tracked& tracked, const c10::TensorImpl& tensor) {
+void Saver::save_unverified(uint64_t op, const Tracked& tracked, const c10::TensorImpl& tensor) {
+  const auto region = region_of(tensor);
+  const Cost cost{Priority::kWitness, region.size()};
+  const journal::Save record{op, tracked.version(), region, 0, SnapshotKind::kUnverified};
+  if (region.size() == 0 || std::cmp_greater(region.end(), tracked.impl().nbytes()) ||
+      !can_afford(cost) ||
+      !journal_.append(journal::Kind::kSave, std::as_bytes(std::span(&record, 1)))) {
+    return;
+  }
+  budget_.spend(cost, traffic());
+  copy_from_host(tracked, region, Need::kNormal);
+}
+
+void Saver::save_extremes(uint64_t op, const Tracked& tracked, const c10::TensorImpl& tensor,
+                          Priority priority) {
   const device::ExtremesSearch search(tensor);
-  if (!budget_.allows({Priority::kWitness, 0, search.launches() + 1}, traffic())) return;
-  const uint32_t stream = queue_.usable_stream(tensor.device());
+  const Cost cost{priority, 0, search.launches() + 1};
+  const uint32_t stream = can_afford(cost) ? queue_.usable_stream(tensor.device()) : 0;
   if (stream == 0) return;
+  budget_.spend(cost, traffic());
   encoder_.put(buffer_.start(op, stream), tracked, tensor);
   buffer_.put(static_cast<uint32_t>(search.dims().size()));
   for (const int64_t dim : search.dims()) buffer_.put(dim);

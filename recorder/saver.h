@@ -36,7 +36,11 @@ class Saver {
   bool save(uint64_t op, Tracked& tracked, const c10::TensorImpl& tensor, Priority priority);
 
   // For a checked operand on a device that is too large to save.
-  void save_extremes(uint64_t op, const Tracked& tracked, const c10::TensorImpl& tensor);
+  void save_extremes(uint64_t op, const Tracked& tracked, const c10::TensorImpl& tensor,
+                     Priority priority);
+
+  // For a checked operand on the host that a device may not have finished filling.
+  void save_unverified(uint64_t op, const Tracked& tracked, const c10::TensorImpl& tensor);
 
  private:
   [[nodiscard]] Traffic traffic() const { return {queue_.job_ops(), queue_.launches()}; }

@@ -27,6 +27,7 @@ Tracked& StorageTable::track(const c10::Storage& storage) {
     entry->owner = storage.getWeakStorageImpl();
     entry->in_graph = entry->filled_late = false;
     entry->gathered_on = 0;
+    entry->read_in = 0;
     renew(*entry);
   } else if (entry->data != address_of(entry->impl())) {
     renew(*entry);
@@ -43,7 +44,7 @@ void StorageTable::renew(Tracked& tracked) {
   tracked.data = address_of(tracked.impl());
   tracked.id = ++last_id_;
   tracked.labels.clear();
-  tracked.from_loader = tracked.blank = false;
+  tracked.from_loader = tracked.updated = false;
   tracked.ready_on = 0;
   tracked.gathered = {};
   tracked.window = 0;

@@ -50,19 +50,21 @@ struct Tracked {
   std::vector<BatchLabel> labels;
   bool from_loader = false;
   uint32_t ready_on = 0;  // A stream whose later work is sure to see the last write, or 0.
-  bool blank = false;     // Its last write put no data in it, as `empty` and `zeros` do.
+  bool updated = false;   // Its last write was by an op that read it too, as an optimizer's does.
 
   // These outlast a change of `id`.
   bool in_graph = false;     // Any launch of a CUDA graph may write to it.
   bool filled_late = false;  // Host memory that a device fills some time after the op returns.
   uint32_t gathered_on = 0;  // The stream whose gathers it is listed for, or 0.
+  uint64_t read_in = 0;      // The last window that read it as state, while it was not gathered.
 
   // About the window that last used it.
   uint64_t window = 0;
   Coverage covered;       // What that window has saved, computed or given up on.
   journal::Region saved;  // What that window has saved, with no write since.
   bool derived = false;   // What is not covered came from an op that replay may not repeat.
-  bool unknown = false;   // Some of it was not saved, or was computed from what was not.
+  bool redrawn = false;   // That op drew random numbers, which a device can draw again.
+  bool inexact = false;   // Some of it was not saved, or comes from that or from floats.
   bool computed = false;  // That window has written to it.
   Gathered gathered;
 

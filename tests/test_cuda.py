@@ -20,6 +20,8 @@ def summary(failure):
         "after_a_graph",
         "placeholder_that_no_kernel_read",
         "mixed_precision",
+        "after_many_indices",
+        "computed_from_integers",
     ],
 )
 def test_bad_value_is_found(product, scenarios, name):
@@ -39,6 +41,10 @@ def test_bad_value_is_computed_from_the_right_bytes(product, scenarios, name, sk
     answer = product.replay(scenarios("cuda")[name], "--recompute")
     assert answer["failure"]["value"] == 5
     assert (answer["ops_skipped"], answer["ops_on_stand_ins"]) == (skipped, 0)
+
+
+def test_index_that_may_not_have_landed_is_not_called_exact(product, scenarios):
+    assert summary(product.failure(scenarios("cuda")["index_on_the_host"])) == (5, 3, "approximate")
 
 
 def test_ops_that_went_into_a_graph_are_not_listed_as_run(product, scenarios):

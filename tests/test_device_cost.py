@@ -35,4 +35,6 @@ def test_small_model_replays_exactly_from_a_dead_device(product, gathered, name)
     index, capture = gathered[name]
     answer = product.use("cuda").replay(capture, "--mode", "blocking", "--recompute")
     assert answer["failure"]["value"] == index
+    # Buffers that were only gathered ahead of their use are right here, but are not known to be.
+    assert answer["failure"]["values"] == ("approximate" if name == "many_constants" else "exact")
     assert (answer["ops_skipped"], answer["ops_on_stand_ins"]) == (0, 0)

@@ -76,7 +76,7 @@ def test_rank_that_hung_comes_before_the_one_that_its_watchdog_ended(product):
     assert "it may have hung" in report
     assert "  Others    rank 0: lost a peer." in report
     peer = product.captures()[0]
-    assert product.replay(peer, outcome="passed")["reported"] == "SIGABRT"
+    assert product.replay(peer, outcome="inconclusive")["reported"] == "SIGABRT"
     assert "SIGABRT, after Watchdog caught" in product.run("torchrepro", "replay", peer).stdout
 
 

@@ -25,7 +25,12 @@ def test_fault_in_the_data(product):
     assert (answer["failures"], answer["runs"]) == (3, 3)
     answer = product.replay(capture, "--timeout", 0.001, outcome="inconclusive")
     assert "was stopped after 0.001 s" in answer["reason"]
-    assert [finding["rule"] for finding in product.json("doctor", capture)["findings"]] == ["facts"]
+    assert product.json("doctor", capture)["findings"] == []
+
+
+def test_doctor_says_when_a_capture_has_no_facts_about_cuda(product):
+    answer = product.json("doctor", CORPUS / "captures" / "seed_gru_label.v1.repro")
+    assert [finding["rule"] for finding in answer["findings"]] == ["facts"]
 
 
 def test_doctor_tries_the_device(product):

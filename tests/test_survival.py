@@ -5,6 +5,7 @@ import signal
 import pytest
 from product import DEVICES, PROGRAMS
 
+FAR_BEHIND = {"SIMCUDA_LAG": "10000000", "SIMCUDA_NO_IMPLICIT_WAITS": "1"}
 TRAINING = """
 import ctypes, os, resource, signal, sys, time, torch
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -44,7 +45,7 @@ def test_crash_under_a_shell_that_goes_on(product):
     assert product.replay(product.capture(), outcome="passed")["reported"] == "SIGSEGV"
 
 
-@pytest.mark.parametrize("variables", [{"SIMCUDA_LAG": "100000"}, {"SIMCUDA_ABORT": "1"}])
+@pytest.mark.parametrize("variables", [FAR_BEHIND, {"SIMCUDA_ABORT": "1"}])
 def test_fault_that_surfaces_many_steps_late(product, variables):
     product.use("cuda").env.update(variables)
     product.record_code(TRAINING + "step(3)\nfor _ in range(200): step()\nweight.sum().item()")
@@ -53,7 +54,7 @@ def test_fault_that_surfaces_many_steps_late(product, variables):
 
 
 def test_full_journal_keeps_the_oldest_steps_and_warns_once(product):
-    product.use("cuda").env["SIMCUDA_LAG"] = "10000000"
+    product.use("cuda").env |= FAR_BEHIND
     code = TRAINING + "step(3)\nfor _ in range(1000): step()\nweight.sum().item()"
     result = product.record_code(code, flags=["--memory", "1M"])
     assert result.stderr.count("torchrepro: warning: the journal is full") == 1
@@ -62,9 +63,10 @@ def test_full_journal_keeps_the_oldest_steps_and_warns_once(product):
 
 
 def test_recording_resumes_once_the_device_catches_up(product):
-    product.use("cuda").env["SIMCUDA_LAG"] = "10000000"
+    product.use("cuda").env |= FAR_BEHIND
     code = "for _ in range(1000): step()\nweight.sum().item()\nstep()\nstep(3)\nweight.sum().item()"
-    product.record_code(TRAINING + code, flags=["--memory", "1M"])
+    result = product.record_code(TRAINING + code, flags=["--memory", "1M"])
+    assert "the journal is full" in result.stderr
     failure = product.failure(product.capture())
     assert (failure["step"], failure["value"]) == (1003, 3)
 

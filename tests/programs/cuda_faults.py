@@ -91,6 +91,32 @@ scenario(lambda: offload(new_window), "offloaded_a_step_before")
 
 
 @scenario
+def index_on_the_host():
+    index = five().to("cpu", non_blocking=True)
+    new_window()
+    table()[index]
+
+
+@scenario
+def after_many_indices():
+    """Those before it use up the launches, and only a copy shows that floats made it."""
+    for step in range(8):
+        new_window()
+        for _ in range(12):
+            table()[torch.arange(2, device="cuda")]
+        table()[(torch.zeros(1, device="cuda").cos() * (5 if step == 7 else 1)).long()]
+
+
+@scenario
+def computed_from_integers():
+    for step in range(8):
+        new_window()
+        for _ in range(12):
+            table()[torch.arange(2, device="cuda")]
+        table()[torch.arange(1, device="cuda") + (5 if step == 7 else 1)]
+
+
+@scenario
 def flattened_lstm():
     lstm = nn.LSTM(3, 4, num_layers=3).cuda()
     for step in range(6):

@@ -21,9 +21,9 @@ def audited_memory_pool():
 
 @scenario
 def work_beside_a_capture():
-    """The witnesses fill journal segments that have yet to be pinned."""
+    """The witnesses fill journal segments that have yet to be pinned, or are reduced instead."""
     rows, other = torch.zeros(3, device="cuda"), torch.cuda.Stream()
-    indices = [torch.randint(3, (120_000,), device="cuda") for _ in range(6)]
+    indices = [torch.randint(3, (400_000,), device="cuda") for _ in range(6)]
     count = torch.zeros(1, device="cuda")
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):

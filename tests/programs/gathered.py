@@ -54,6 +54,22 @@ def dropout():
 
 
 @scenario
+def constants_after_dropout():
+    model, mask = layers(12, lambda: nn.Dropout(0.1)), torch.rand(16, 16).cuda()
+    model[-2].register_forward_pre_hook(lambda _, inputs: inputs[0] * mask[:8, :4])
+    train(model)
+
+
+@scenario
+def many_constants():
+    model = layers(40)
+    for layer in model:
+        scale = torch.rand(4).cuda() + 0.5
+        layer.register_forward_pre_hook(lambda _, inputs, scale=scale: inputs[0] * scale)
+    train(model)
+
+
+@scenario
 def second_model():
     train(layers(12), steps=5)
     train(layers(12))
@@ -73,7 +89,7 @@ def weight_changed_in_the_step():
 @scenario
 def buffer_filled_unseen():
     """Like an extension's kernel, a copy that is not recorded fills a workspace in each step."""
-    model, workspace = layers(6), torch.zeros(4, device="cuda")
+    model, workspace = layers(6), torch.zeros(4).cuda()
     alias = torch.from_dlpack(workspace)
 
     def shift(_, inputs):
