@@ -30,7 +30,7 @@ def passes(source: Path) -> bool:
     digest = hashlib.sha256()
     for path in [
         *SETTINGS,
-        *source.parent.glob(".clang-tidy"),
+        *(path for folder in source.parents[:-1] for path in folder.glob(".clang-tidy")),
         *sorted(with_includes(source, set())),
     ]:
         digest.update(bytes(path) + path.read_bytes())

@@ -52,8 +52,9 @@ class Guard:
         if self.scaled:
             return
         for loss in losses if isinstance(losses, list | tuple) else [losses]:
-            is_number = isinstance(loss, torch.Tensor) and loss.numel() == 1
-            if is_number and not _native.in_graph_capture([loss]):
+            if not isinstance(loss, torch.Tensor) or _native.in_graph_capture([loss]):
+                continue
+            if loss.numel() == 1:
                 self.due.append(("the loss", loss.detach()))
         if not self.has_optimizer or len(self.due) > _MOST_DUE:
             self.check([])
