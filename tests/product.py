@@ -18,7 +18,7 @@ BUILD = TESTS.parent / "build"
 TORCH = Path(importlib.util.find_spec("torch").origin).parent
 DEVICES = ["cpu", "cuda"]
 DEVICES_WITH_GPU = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
-# `make test-gpu` sets it to its output folder. Then `cuda` is the machine's own, and not simcuda.
+# `make test-gpu` sets it to a folder for captures. Then `cuda` is the machine's own, not simcuda.
 GPU_OUTPUT = os.environ.get("TORCHREPRO_GPU_OUTPUT")
 EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 125}
 

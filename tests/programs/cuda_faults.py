@@ -97,23 +97,24 @@ def index_on_the_host():
     table()[index]
 
 
-@scenario
-def after_many_indices():
-    """Those before it use up the launches, and only a copy shows that floats made it."""
+def after_spent_launches(index_of):
+    """In each step, the indices before the last use up the launches that are to spare."""
     for step in range(8):
         new_window()
         for _ in range(12):
             table()[torch.arange(2, device="cuda")]
-        table()[(torch.zeros(1, device="cuda").cos() * (5 if step == 7 else 1)).long()]
+        table()[index_of(5 if step == 7 else 1)]
+
+
+@scenario
+def after_many_indices():
+    """Floats make it, so only a copy gives it exactly."""
+    after_spent_launches(lambda value: (torch.zeros(1, device="cuda").cos() * value).long())
 
 
 @scenario
 def computed_from_integers():
-    for step in range(8):
-        new_window()
-        for _ in range(12):
-            table()[torch.arange(2, device="cuda")]
-        table()[torch.arange(1, device="cuda") + (5 if step == 7 else 1)]
+    after_spent_launches(lambda value: torch.arange(1, device="cuda") + value)
 
 
 @scenario
