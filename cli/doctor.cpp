@@ -1,14 +1,14 @@
-#include "diagnosis/doctor.h"
+#include "doctor/rules.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/self_test.h"
 #include "formats/facts.h"
-#include "formats/text.h"
 
 namespace torchrepro::cli {
 namespace {

@@ -4,10 +4,10 @@
 #include <set>
 #include <sstream>
 
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "formats/facts.h"
-#include "formats/text.h"
 #include "replayer/survey.h"
 
 namespace torchrepro::cli {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/file.h"
+#include "base/file.h"
 
 namespace torchrepro::cli {
 

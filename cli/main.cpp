@@ -2,9 +2,9 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/error.h"
+#include "base/text.h"
 #include "cli/commands.h"
-#include "formats/error.h"
-#include "formats/text.h"
 #include "recorder/block.h"
 
 namespace torchrepro::cli {

@@ -6,10 +6,10 @@
 
 #include <csignal>
 
+#include "base/file.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "formats/file.h"
-#include "formats/text.h"
 #include "formats/writer.h"
 #include "minimizer/export/exporters.h"
 #include "minimizer/export/verify.h"

@@ -3,9 +3,9 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/text.h"
 #include "diagnosis/first_failure.h"
 #include "formats/attachments.h"
-#include "formats/text.h"
 
 namespace torchrepro::cli {
 

@@ -1,7 +1,7 @@
 #include "cli/output.h"
 
+#include "base/text.h"
 #include "formats/facts.h"
-#include "formats/text.h"
 #include "replayer/judgement.h"
 
 namespace torchrepro::cli {

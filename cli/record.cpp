@@ -4,10 +4,10 @@
 
 #include <csignal>
 
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "cli/report.h"
-#include "formats/text.h"
 #include "recorder/block.h"
 #include "recorder/harvest/harvester.h"
 
@@ -54,7 +54,7 @@ std::map<std::string, std::string> variables_for(const RecordFlags& flags,
 
 void report(const harvest::Harvest& harvest, bool job_failed) {
   std::fputs(describe_harvest(harvest).c_str(), stderr);
-  if (harvest.recorded_processes == 0 && harvest.excuses.empty()) {
+  if (harvest.recorded_processes == 0 && harvest.refusals.empty()) {
     say("nothing was recorded: no Python process of the command imported torch. "
         "One that runs in a container, on another machine, as another user, or without our "
         "environment variables is not seen.");
@@ -68,8 +68,8 @@ void report(const harvest::Harvest& harvest, bool job_failed) {
 }  // namespace
 
 int record_command(const RecordFlags& flags) {
-  harvest::Harvester harvester(flags.folder, [](const std::string& excuse) {
-    say("warning: not recording: " + printable(excuse));
+  harvest::Harvester harvester(flags.folder, [](const std::string& reason) {
+    say("warning: not recording: " + printable(reason));
   });
   const auto variables = variables_for(flags, harvester.socket_name());
   warn_if_unwritable(flags.folder);

@@ -1,7 +1,7 @@
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "diagnosis/birth.h"
-#include "formats/text.h"
 
 namespace torchrepro::cli {
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "cli/output.h"
 #include "diagnosis/first_failure.h"
 #include "formats/facts.h"
 #include "formats/ranks.h"
 #include "formats/reader.h"
-#include "formats/text.h"
 
 namespace torchrepro::cli {
 namespace {

@@ -8,7 +8,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "formats/reader.h"
-#include "replayer/child.h"
+#include "sandbox/child.h"
 
 namespace torchrepro::cli {
 namespace {
@@ -47,7 +47,7 @@ Finding run_self_test(const std::string& device) {
   std::string folder = fs::temp_directory_path() / "torchrepro-XXXXXX";
   checked(::mkdtemp(folder.data()) == nullptr ? -1 : 0, "cannot make a folder for the self-test");
   const RecordFlags flags{folder, "", false, {python_program(), "-P", "-c", kJob, device}};
-  replayer::run_in_child([&](int /*answer*/) { record_command(flags); }, kPatience, /*quiet=*/true);
+  sandbox::run_in_child([&](int /*answer*/) { record_command(flags); }, kPatience, /*quiet=*/true);
   auto finding = judge(folder, device);
   fs::remove_all(folder);
   return finding;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "diagnosis/doctor.h"
+#include "doctor/rules.h"
 
 namespace torchrepro::cli {
 

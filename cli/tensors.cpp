@@ -2,12 +2,12 @@
 
 #include <array>
 
+#include "base/error.h"
+#include "base/overloaded.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "formats/error.h"
-#include "formats/overloaded.h"
-#include "replayer/child.h"
 #include "replayer/machine.h"
+#include "sandbox/child.h"
 
 namespace torchrepro::cli {
 namespace {
@@ -102,7 +102,7 @@ int tensors_command(const CaptureFlags& flags, std::optional<size_t> op) {
   const Capture capture = open_capture(flags);
   if (op >= capture.ops.size())
     throw InputError(fmt::format("the capture has no op {}", op.value_or(0)));
-  const auto ended = replayer::run_in_child(
+  const auto ended = sandbox::run_in_child(
       [&](int answer) {
         replayer::enter_mode(capture, flags.replay);
         replayer::Progress progress;

@@ -161,7 +161,7 @@ std::optional<Replay> trace_in_child(const Capture& capture, size_t op, const Vi
                                      const std::optional<Shape>& position,
                                      const ReplayOptions& options, replayer::Weights weights) {
   using Answer = std::pair<Replay, int64_t>;
-  auto found = replayer::ask_child<Answer>(options.timeout, [&]() -> std::optional<Answer> {
+  auto found = sandbox::ask_child<Answer>(options.timeout, [&]() -> std::optional<Answer> {
     const auto target = replayer::enter_mode(capture, options);
     if (!target) return std::nullopt;
     Contagion contagion(capture, op, options, *target, weights);

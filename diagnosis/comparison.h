@@ -3,7 +3,7 @@
 #include <array>
 
 #include "diagnosis/diagnosis.h"
-#include "diagnosis/doctor.h"
+#include "doctor/rules.h"
 
 namespace torchrepro {
 

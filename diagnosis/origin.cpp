@@ -154,7 +154,7 @@ Origin find_origin(const Capture& capture, const Failed& failure, const ReplayOp
   for (const Depth tried : {Depth::kMoves, Depth::kKnown}) {
     if (origin || tried > depth) break;
     const bool last_try = tried == std::min(depth, Depth::kKnown);
-    origin = replayer::ask_child<Origin>(
+    origin = sandbox::ask_child<Origin>(
         options.timeout, [&] { return find_here(capture, *suspect, on_cpu, tried, last_try); });
   }
   if (!origin) return {};
@@ -162,7 +162,7 @@ Origin find_origin(const Capture& capture, const Failed& failure, const ReplayOp
   // An optimizer works on sums over the whole batch.
   if (origin->kind == Kind::kComputed && depth > Depth::kMoves &&
       capture.ops[suspect->op].phase != Phase::kOptimizer) {
-    origin->samples = replayer::ask_child<std::vector<int64_t>>(
+    origin->samples = sandbox::ask_child<std::vector<int64_t>>(
         std::min(options.timeout, kSecondsForSwapping), [&] {
           replayer::enter_mode(capture, on_cpu);
           return find_samples_by_swapping(capture, *suspect);

@@ -1,8 +1,8 @@
 #include "diagnosis/phrases.h"
 
+#include "base/overloaded.h"
+#include "base/text.h"
 #include "formats/facts.h"
-#include "formats/overloaded.h"
-#include "formats/text.h"
 
 namespace torchrepro {
 

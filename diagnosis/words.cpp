@@ -5,12 +5,12 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "device/device.h"
 #include "diagnosis/advice.h"
 #include "diagnosis/birth.h"
 #include "diagnosis/provenance.h"
 #include "formats/facts.h"
-#include "formats/text.h"
 #include "ops/names.h"
 #include "replayer/judgement.h"
 

@@ -10,10 +10,10 @@
 #include <cstring>
 #include <memory>
 
+#include "base/error.h"
+#include "base/text.h"
 #include "formats/container.h"
-#include "formats/error.h"
 #include "formats/reader.h"
-#include "formats/text.h"
 
 namespace torchrepro {
 namespace {

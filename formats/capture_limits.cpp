@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "formats/error.h"
-#include "formats/text.h"
+#include "base/error.h"
+#include "base/text.h"
 
 namespace torchrepro {
 namespace {

@@ -10,8 +10,8 @@
 #include <cstring>
 #include <utility>
 
-#include "formats/error.h"
-#include "formats/text.h"
+#include "base/error.h"
+#include "base/text.h"
 
 namespace torchrepro {
 namespace {

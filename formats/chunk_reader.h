@@ -3,10 +3,10 @@
 #include <string>
 #include <vector>
 
+#include "base/file.h"
 #include "formats/blob.h"
 #include "formats/capture_limits.h"
 #include "formats/container.h"
-#include "formats/file.h"
 
 namespace torchrepro {
 

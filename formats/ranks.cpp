@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "base/text.h"
 #include "formats/facts.h"
-#include "formats/text.h"
 
 namespace torchrepro {
 namespace {

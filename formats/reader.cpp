@@ -7,10 +7,10 @@
 #include <cstring>
 #include <memory>
 
+#include "base/error.h"
+#include "base/text.h"
 #include "formats/chunk_reader.h"
-#include "formats/error.h"
 #include "formats/schema.h"
-#include "formats/text.h"
 
 namespace torchrepro {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
+#include "base/file.h"
 #include "formats/capture_limits.h"
-#include "formats/file.h"
 #include "formats/trace.h"
 
 namespace torchrepro {

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <memory>
 
+#include "base/file.h"
+#include "base/overloaded.h"
 #include "formats/container.h"
-#include "formats/file.h"
-#include "formats/overloaded.h"
 #include "formats/schema.h"
 
 namespace torchrepro {

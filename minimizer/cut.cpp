@@ -8,8 +8,8 @@
 #include "formats/reader.h"
 #include "formats/writer.h"
 #include "minimizer/operands.h"
-#include "replayer/child.h"
 #include "replayer/machine.h"
+#include "sandbox/child.h"
 
 namespace torchrepro::minimizer {
 namespace {
@@ -63,7 +63,7 @@ void cut_here(const Capture& capture, const Subset& ops, const ReplayOptions& op
 
 std::optional<Capture> cut_out(const Capture& capture, const Subset& ops,
                                const ReplayOptions& options, Depth depth) {
-  auto ended = replayer::run_in_child(
+  auto ended = sandbox::run_in_child(
       [&](int answer) {
         try {
           cut_here(capture, ops, options, depth, answer);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/text.h"
 #include "diagnosis/diagnosis.h"
-#include "formats/text.h"
 #include "ops/shapes.h"
 #include "replayer/judgement.h"
 

@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <regex>
 
+#include "base/text.h"
 #include "formats/facts.h"
-#include "formats/text.h"
 
 namespace torchrepro::minimizer {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "formats/facts.h"
-#include "formats/text.h"
 #include "ops/names.h"
 
 namespace torchrepro::ops {

@@ -13,8 +13,8 @@
 #include <csignal>
 #include <system_error>
 
-#include "formats/error.h"
-#include "formats/text.h"
+#include "base/error.h"
+#include "base/text.h"
 #include "recorder/warning.h"
 
 namespace torchrepro::recorder {

@@ -62,7 +62,7 @@ void Budget::begin_window(Seconds last_length, Traffic now) {
     return static_cast<int64_t>(seconds * rate);
   };
   const int64_t most_witness = std::min(kMostWitnessBytes, capacity_ / 8);
-  if (thrift_ != Thrift::kLean) {
+  if (allowance_ != Allowance::kLean) {
     bytes_left_ = {most_witness, most_witness, capacity_ / 16, capacity_ / 6};
     return;
   }
@@ -110,9 +110,9 @@ bool Budget::has_launches_for(const Cost& cost, Traffic now) const {
 }
 
 bool Budget::allows(const Cost& cost, Traffic now) const {
-  if (thrift_ == Thrift::kNone) return true;
+  if (allowance_ == Allowance::kUnlimited) return true;
   if (cost.bytes > bytes_left_[pool_of(cost)]) return false;
-  return cost.launches == 0 || thrift_ != Thrift::kLean || has_launches_for(cost, now) ||
+  return cost.launches == 0 || allowance_ != Allowance::kLean || has_launches_for(cost, now) ||
          (cost.one_off && one_off_launches_ < kMostOneOffLaunches);
 }
 

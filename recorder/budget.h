@@ -7,10 +7,10 @@
 
 namespace torchrepro::recorder {
 
-enum class Thrift : uint8_t {
-  kLean,      // Budgets that follow the step's length, so that recording can stay on.
-  kGenerous,  // As much as lets the journal hold two steps.
-  kNone,      // Only the size of the journal limits it.
+enum class Allowance : uint8_t {
+  kLean,       // Budgets that follow the step's length, so that recording can stay on.
+  kTwoSteps,   // As much as lets the journal hold two steps.
+  kUnlimited,  // Only the size of the journal limits it.
 };
 
 // Why bytes are wanted, most important first.
@@ -42,7 +42,8 @@ class Budget {
  public:
   using Seconds = std::chrono::duration<double>;
 
-  Budget(int64_t journal_capacity, Thrift thrift) : capacity_(journal_capacity), thrift_(thrift) {}
+  Budget(int64_t journal_capacity, Allowance allowance)
+      : capacity_(journal_capacity), allowance_(allowance) {}
 
   // Sets the budgets from the last few windows, of which the latest took this long.
   void begin_window(Seconds last_length, Traffic now);
@@ -74,7 +75,7 @@ class Budget {
   [[nodiscard]] bool has_launches_for(const Cost& cost, Traffic now) const;
 
   int64_t capacity_;
-  Thrift thrift_;
+  Allowance allowance_;
   std::deque<Past> past_;
   int64_t device_windows_ = 0;
   int64_t one_off_launches_ = 0;

@@ -5,14 +5,14 @@
 #include <span>
 #include <string>
 
-#include "formats/file.h"
+#include "base/file.h"
 #include "recorder/journal_layout.h"
 
 // How a process and the harvester talk: over a Unix stream socket that only their user may use.
 //
-// The process sends kJournal with the memfd attached, or kExcuse and a text. After an uncaught
-// exception it sends kFailed, and answers each Request with one byte, 1 if the bytes follow, until
-// a request for no bytes.
+// The process sends kJournal with the memfd attached, or kNotRecording and a text. After an
+// uncaught exception it sends kFailed, and answers each Request with one byte, 1 if the bytes
+// follow, until a request for no bytes.
 namespace torchrepro::handover {
 
 // The environment that `torchrepro record` gives to the job.
@@ -22,7 +22,7 @@ constexpr const char* kFullVariable = "TORCHREPRO_FULL";
 constexpr const char* kNanVariable = "TORCHREPRO_NAN";
 constexpr const char* kEagerVariable = "TORCHREPRO_EAGER";
 
-enum class Message : char { kJournal = 'J', kExcuse = 'X', kFailed = 'F' };
+enum class Message : char { kJournal = 'J', kNotRecording = 'X', kFailed = 'F' };
 
 struct Request {
   journal::Version version;

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "formats/file.h"
+#include "base/file.h"
 #include "recorder/journal_layout.h"
 
 namespace torchrepro::recorder {

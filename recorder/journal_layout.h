@@ -23,7 +23,7 @@ constexpr size_t kMostSegments = 1 << 16;
 enum class State : uint32_t {
   kRunning,
   kClean,
-  kFailed,     // By an uncaught exception, which LastWords describes.
+  kFailed,     // By an uncaught exception, which FailureTexts describes.
   kExited,     // With the exit code `code`, which is not 0.
   kSignalled,  // By the signal `code`.
 };
@@ -37,7 +37,7 @@ struct Segment {
 };
 
 // Texts that end with a zero byte.
-struct LastWords {
+struct FailureTexts {
   using Text = std::array<char, 1 << 15>;
   Text reported;
   Text traceback;
@@ -57,7 +57,7 @@ struct alignas(1 << 16) Header {
   int64_t failed_at;
   std::atomic<uint64_t> first_window;  // Events before this window's record are stale.
   uint64_t ops_dropped;
-  LastWords last_words;
+  FailureTexts failure_texts;
   std::array<Segment, kMostSegments> segments;
 };
 

@@ -169,7 +169,8 @@ void Operands::save_after_error(const TappedOp& op, const OpenOp& open,
   }
 }
 
-void Operands::disown_writes(const TappedOp& op, const std::vector<Use>& arguments, bool captured) {
+void Operands::forget_written(const TappedOp& op, const std::vector<Use>& arguments,
+                              bool captured) {
   for (const auto& use : arguments) {
     if (!writes(access_of(op, use))) continue;
     storages_.renew(*use.tracked);

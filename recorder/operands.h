@@ -45,7 +45,7 @@ class Operands {
   void save_after_error(const TappedOp& op, const OpenOp& open, const std::vector<Use>& arguments);
 
   // What an unrecorded or captured op writes must not replay with its old bytes.
-  void disown_writes(const TappedOp& op, const std::vector<Use>& arguments, bool captured);
+  void forget_written(const TappedOp& op, const std::vector<Use>& arguments, bool captured);
 
  private:
   void enter_window(uint64_t serial, Tracked& tracked);

@@ -8,7 +8,7 @@
 #include <exception>
 #include <mutex>
 
-#include "formats/text.h"
+#include "base/text.h"
 
 namespace torchrepro::recorder {
 namespace {
@@ -34,7 +34,7 @@ std::terminate_handler earlier_terminate = nullptr;
   journal::Header* header = reported_to;
   if (const auto thrown = std::current_exception();
       thrown && header != nullptr && header->state == journal::State::kRunning) {
-    const auto note = [&text = header->last_words.uncaught](std::string_view message) {
+    const auto note = [&text = header->failure_texts.uncaught](std::string_view message) {
       text[message.copy(text.data(), text.size() - 1)] = '\0';
     };
     try {

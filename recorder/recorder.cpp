@@ -10,10 +10,10 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/text.h"
 #include "device/cuda.h"
 #include "device/device.h"
 #include "formats/facts.h"
-#include "formats/text.h"
 #include "recorder/handover.h"
 #include "recorder/process_end.h"
 #include "recorder/tap.h"
@@ -52,7 +52,7 @@ void forget_in_child() {
   }
 }
 
-void put(journal::LastWords::Text& to, std::string_view text, bool keep_end = false) {
+void put(journal::FailureTexts::Text& to, std::string_view text, bool keep_end = false) {
   const size_t size = std::min(text.size(), to.size() - 1);
   text.copy(to.data(), size, keep_end ? text.size() - size : 0);
   to[size] = '\0';
@@ -122,11 +122,11 @@ bool start(Descriptor socket, const Options& options, const Facts& facts, FrameS
   if (last_recording != nullptr && last_options == options) {
     last_recording->restart();
   } else {
-    const auto thrift = options.full  ? Thrift::kNone
-                        : options.nan ? Thrift::kGenerous
-                                      : Thrift::kLean;
+    const auto allowance = options.full  ? Allowance::kUnlimited
+                           : options.nan ? Allowance::kTwoSteps
+                                         : Allowance::kLean;
     last_recording = new Recording(options.memory > 0 ? options.memory : default_memory(options),
-                                   thrift, frames);
+                                   allowance, frames);
     last_options = options;
     last_recording->define_fact(facts::kCpuCapability, at::get_cpu_capability());
     if (options.nan) last_recording->define_fact(facts::kWatchesNan, "1");
@@ -159,9 +159,9 @@ void start_under_record(const Facts& facts, FrameSource frames) {
     start(Descriptor(::fcntl(socket.get(), F_DUPFD_CLOEXEC, 0)), options, facts, frames);
   } catch (const std::exception& error) {
     // `record` then says it once for all processes, and knows why it has no journal.
-    const auto excuse = device::message_of(error);
-    if (!handover::send(socket.get(), handover::Message::kExcuse) ||
-        !handover::send_bytes(socket.get(), std::as_bytes(std::span(excuse)))) {
+    const auto reason = device::message_of(error);
+    if (!handover::send(socket.get(), handover::Message::kNotRecording) ||
+        !handover::send_bytes(socket.get(), std::as_bytes(std::span(reason)))) {
       give_up(error);
     }
   }
@@ -179,16 +179,17 @@ void finish(int exit_code) {
 }
 
 void note_causes(const std::string& causes) {
-  with_recording(
-      [&](Recording& recording) { put(recording.journal().header().last_words.causes, causes); });
+  with_recording([&](Recording& recording) {
+    put(recording.journal().header().failure_texts.causes, causes);
+  });
 }
 
 void note_failure(const Exception& exception) {
   with_recording([&](Recording& recording) {
-    auto& words = recording.journal().header().last_words;
-    put(words.reported, exception.reported);
-    put(words.traceback, exception.traceback, /*keep_end=*/true);
-    put(words.causes, exception.causes);
+    auto& texts = recording.journal().header().failure_texts;
+    put(texts.reported, exception.reported);
+    put(texts.traceback, exception.traceback, /*keep_end=*/true);
+    put(texts.causes, exception.causes);
     note_end(journal::State::kFailed, 0);
     recording.freeze();
   });
@@ -197,16 +198,16 @@ void note_failure(const Exception& exception) {
 void fail(const Exception& exception) {
   note_failure(exception);
   with_recording([&](Recording& recording) {
-    auto& words = recording.journal().header().last_words;
+    auto& texts = recording.journal().header().failure_texts;
     bool devices_live = true;
     const auto devices = recording.freeze();
-    put(words.memory, describe_memory(devices));
+    put(texts.memory, describe_memory(devices));
     for (const auto device : devices) {
       const auto health = device::probe(device, kPatienceWithDevice);
       devices_live &= health.idle;
-      if (!health.error.empty()) put(words.device_error, health.error);
+      if (!health.error.empty()) put(texts.device_error, health.error);
     }
-    put(words.set_up, describe_set_up(devices, exception));
+    put(texts.set_up, describe_set_up(devices, exception));
     serve_harvester(recording, devices_live);
   });
   active_recording = nullptr;

@@ -30,12 +30,12 @@ std::optional<c10::Device> accelerator_of(const std::vector<Use>& uses,
 
 }  // namespace
 
-Recording::Recording(int64_t memory, Thrift thrift, FrameSource frames)
+Recording::Recording(int64_t memory, Allowance allowance, FrameSource frames)
     : journal_(memory),
       queue_(journal_),
       windows_(journal_, queue_),
       encoder_(journal_, storages_),
-      saver_(journal_, queue_, encoder_, thrift),
+      saver_(journal_, queue_, encoder_, allowance),
       operands_(journal_, windows_, storages_, encoder_, saver_),
       stacks_(journal_, frames) {
   cut(Cut::kStart);
@@ -127,7 +127,7 @@ void Recording::disown(const std::vector<at::Tensor>& tensors, bool batches_too)
 void Recording::skip_op(const TappedOp& op, c10::ArrayRef<c10::IValue> arguments) {
   const std::lock_guard lock(mutex_);
   storages_.sweep();
-  operands_.disown_writes(op, encoder_.put(buffer_.start(), arguments), /*captured=*/false);
+  operands_.forget_written(op, encoder_.put(buffer_.start(), arguments), /*captured=*/false);
 }
 
 void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
@@ -172,7 +172,7 @@ void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> argument
           "the journal is full, so some ops go unrecorded. A larger --memory would keep them.");
     }
     if (recordable && buffer_.bytes().size() <= journal_.largest_record()) windows_.close();
-    operands_.disown_writes(op, uses, /*captured=*/false);
+    operands_.forget_written(op, uses, /*captured=*/false);
     return;
   }
   open.serial = begin.op;
@@ -186,7 +186,7 @@ void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> argument
     open.captured = destination.captured;
   }
   if (open.captured) [[unlikely]]
-    return operands_.disown_writes(op, uses, /*captured=*/true);
+    return operands_.forget_written(op, uses, /*captured=*/true);
   if (const auto& state = context.random_state; state.defined()) {
     buffer_.start(open.serial).put_raw(state.const_data_ptr(), state.nbytes());
     journal_.append(Kind::kRandom, buffer_.bytes());
@@ -200,7 +200,7 @@ void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> argument
     // Another thread may have used the encoder, or ended the window, meanwhile.
     encoder_.put(buffer_.start(), arguments);
     if (frozen_ || windows_.current() == 0)
-      return operands_.disown_writes(op, uses, /*captured=*/false);
+      return operands_.forget_written(op, uses, /*captured=*/false);
   }
   operands_.save_reads(op, uses, open);
   if (accelerator) {
@@ -260,9 +260,9 @@ std::vector<c10::Device> Recording::freeze() {
 void Recording::restart() {
   const std::lock_guard lock(mutex_);
   auto& header = journal_.header();
-  auto& words = header.last_words;
-  for (auto* text : {&words.reported, &words.traceback, &words.causes, &words.uncaught,
-                     &words.device_error, &words.memory, &words.set_up}) {
+  auto& texts = header.failure_texts;
+  for (auto* text : {&texts.reported, &texts.traceback, &texts.causes, &texts.uncaught,
+                     &texts.device_error, &texts.memory, &texts.set_up}) {
     text->front() = '\0';
   }
   header.failed_at = 0;

@@ -22,7 +22,7 @@ struct OpContext {
 // the GIL.
 class Recording {
  public:
-  Recording(int64_t memory, Thrift thrift, FrameSource frames);
+  Recording(int64_t memory, Allowance allowance, FrameSource frames);
 
   [[nodiscard]] Journal& journal() { return journal_; }
   void define_fact(std::string_view key, std::string_view value);

@@ -105,7 +105,7 @@ bool Saver::save(uint64_t op, Tracked& tracked, const c10::TensorImpl& tensor, P
   journal::Save record{op, tracked.version(), region, 0, kind, shared, weight};
   Cost cost{priority, region.size(), on_host ? 0 : queue_.launches_for(region.size())};
   const bool gathered = is_state && is_gathered(tracked, region);
-  if (as_whole && !gathered && thrift_ == Thrift::kLean)
+  if (as_whole && !gathered && allowance_ == Allowance::kLean)
     cost.one_off = gatherer_.list(tracked, queue_.stream_of(tensor.device()), trusted);
   bool copies = !(gathered && trusted) && can_afford(cost);
   if (copies && !on_host) record.stream = queue_.usable_stream(tensor.device());

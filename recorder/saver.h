@@ -14,12 +14,12 @@ namespace torchrepro::recorder {
 // Not thread-safe.
 class Saver {
  public:
-  Saver(Journal& journal, DeviceQueue& queue, Encoder& encoder, Thrift thrift)
+  Saver(Journal& journal, DeviceQueue& queue, Encoder& encoder, Allowance allowance)
       : journal_(journal),
         queue_(queue),
         encoder_(encoder),
-        thrift_(thrift),
-        budget_(journal.capacity(), thrift),
+        allowance_(allowance),
+        budget_(journal.capacity(), allowance),
         gatherer_(journal, queue, budget_) {}
 
   [[nodiscard]] Gatherer& gatherer() { return gatherer_; }
@@ -27,7 +27,7 @@ class Saver {
   void begin_window();
 
   // Forgets how long the steps have been.
-  void restart() { budget_ = Budget(journal_.capacity(), thrift_); }
+  void restart() { budget_ = Budget(journal_.capacity(), allowance_); }
 
   // See Budget::refill.
   void refill() { budget_.refill(traffic()); }
@@ -50,7 +50,7 @@ class Saver {
   Journal& journal_;
   DeviceQueue& queue_;
   Encoder& encoder_;
-  Thrift thrift_;
+  Allowance allowance_;
   Budget budget_;
   Gatherer gatherer_;
   RecordBuffer buffer_;

@@ -64,7 +64,7 @@ TappedOp describe_tapped(const c10::OperatorHandle& handle) {
 }
 
 // Shape inference, as torch.compile does it, runs ops on tensors that have no memory.
-bool is_imaginary(DispatchKeySet keys, c10::ArrayRef<c10::IValue> arguments) {
+bool is_on_meta_device(DispatchKeySet keys, c10::ArrayRef<c10::IValue> arguments) {
   return keys.has_backend(c10::BackendComponent::MetaBit) ||
          std::ranges::any_of(arguments, [](const c10::IValue& value) {
            return value.isDevice() && value.toDevice().is_meta();
@@ -95,7 +95,8 @@ class Tap final : public c10::OperatorKernel {
     if (recording == nullptr || thread.inside_op || retired_) return run(handle, keys, stack);
     const bool wanted = thread.paused == 0 && (!thread.inside_external || op_.has_checks);
     const auto arguments = torch::jit::last(*stack, op_.description.parameters.size());
-    if ((!wanted && !op_.has_writes) || is_imaginary(keys, arguments) || is_wrapped(arguments)) {
+    if ((!wanted && !op_.has_writes) || is_on_meta_device(keys, arguments) ||
+        is_wrapped(arguments)) {
       return run(handle, keys, stack);
     }
 

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "base/text.h"
 #include "device/device.h"
 #include "formats/facts.h"
-#include "formats/text.h"
 
 namespace torchrepro::replayer {
 

@@ -3,7 +3,7 @@
 #include <ATen/ScalarOps.h>
 #include <fmt/format.h>
 
-#include "formats/overloaded.h"
+#include "base/overloaded.h"
 #include "ops/sparse.h"
 
 namespace torchrepro::replayer {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "ops/cpu_forms/forms.h"
 #include "ops/moves.h"
-#include "replayer/cpu_forms/forms.h"
 
 namespace torchrepro::replayer {
 namespace {
@@ -29,11 +29,11 @@ Certainty certainty_of_inputs(const Capture& capture, const Op& op, Manner manne
   for (size_t i = 0; i < parameters.size(); ++i) {
     const auto& [name, access] = parameters[i];
     const auto* rate = op.arguments[i].as<double>();
-    if (manner.by_form && cpu_forms::is_dropout(name) && rate != nullptr && *rate > 0) {
+    if (manner.by_form && ops::cpu_forms::is_dropout(name) && rate != nullptr && *rate > 0) {
       const Value* training = find_argument(capture, op, "train");
       if (training == nullptr || *training == Value{true}) return Certainty::kStandIn;
     }
-    if (!reads(access) || (manner.by_form && cpu_forms::ignores(name))) continue;
+    if (!reads(access) || (manner.by_form && ops::cpu_forms::ignores(name))) continue;
     for_each_view(op.arguments[i],
                   [&](const View& view) { worst = std::max(worst, certainty_of(view)); });
   }

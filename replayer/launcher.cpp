@@ -9,11 +9,11 @@
 
 #include "device/device.h"
 #include "formats/facts.h"
+#include "ops/cpu_forms/forms.h"
 #include "ops/names.h"
 #include "ops/safety.h"
 #include "ops/settings.h"
 #include "ops/sparse.h"
-#include "replayer/cpu_forms/forms.h"
 #include "replayer/kernel.h"
 
 namespace torchrepro::replayer {
@@ -46,11 +46,11 @@ bool Launcher::same_device_type(const Op& op) const {
   return c10::DeviceTypeName(memory_.map(recorded).type(), /*lower_case=*/true) == recorded.type;
 }
 
-const cpu_forms::Form* Launcher::form_for(const Op& op) const {
+const ops::cpu_forms::Form* Launcher::form_for(const Op& op) const {
   const Operator& recorded = operator_of(capture_, op);
   const bool avoided = options_.no_cudnn && recorded.name.find("cudnn") != std::string::npos;
   return avoided || (target_.is_cpu() && !same_device_type(op))
-             ? cpu_forms::find(full_name(recorded))
+             ? ops::cpu_forms::find(full_name(recorded))
              : nullptr;
 }
 
@@ -83,14 +83,14 @@ c10::Stack Launcher::launch(const Op& op, bool seeded) {
     stack = form->run({handle.schema(), stack});
   } else {
     const bool moved_to_cpu = device.is_cpu() && !same_device_type(op);
-    if (moved_to_cpu) cpu_forms::adapt(handle.schema(), stack);
+    if (moved_to_cpu) ops::cpu_forms::adapt(handle.schema(), stack);
     try {
       call(handle, stack, device);
     } catch (const c10::Error&) {
       // The job's device took these dtypes, and the CPU may not.
       if (!moved_to_cpu || op.ending != Ending::kReturned) throw;
       stack = build_arguments(handle.schema(), recorded, op, binder);
-      if (!cpu_forms::run_widened(handle, stack)) throw;
+      if (!ops::cpu_forms::run_widened(handle, stack)) throw;
     }
   }
   if (options_.mode == Mode::kBlocking) {

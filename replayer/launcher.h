@@ -5,11 +5,11 @@
 #include "replayer/knowledge.h"
 #include "replayer/memory.h"
 
-namespace torchrepro::replayer {
-
-namespace cpu_forms {
+namespace torchrepro::ops::cpu_forms {
 struct Form;
 }
+
+namespace torchrepro::replayer {
 
 // Calls a recorded op, or its CPU form, on the tensors in a replay's memory.
 class Launcher {
@@ -28,7 +28,7 @@ class Launcher {
 
  private:
   [[nodiscard]] bool same_device_type(const Op& op) const;
-  [[nodiscard]] const cpu_forms::Form* form_for(const Op& op) const;
+  [[nodiscard]] const ops::cpu_forms::Form* form_for(const Op& op) const;
   bool bind(const Value& recorded, const c10::IValue& result);
 
   const Capture& capture_;

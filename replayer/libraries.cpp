@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <set>
 
-#include "formats/error.h"
-#include "formats/text.h"
+#include "base/error.h"
+#include "base/text.h"
 #include "replayer/replay.h"
 
 namespace torchrepro {

@@ -5,23 +5,25 @@
 
 #include <algorithm>
 
+#include "base/error.h"
+#include "base/text.h"
 #include "device/device.h"
-#include "formats/error.h"
 #include "formats/facts.h"
-#include "formats/text.h"
 #include "ops/moves.h"
 #include "ops/names.h"
 #include "replayer/judgement.h"
 #include "replayer/kernel.h"
 #include "replayer/non_finite.h"
-#include "replayer/sandbox.h"
+#include "sandbox/confine.h"
 
 namespace torchrepro::replayer {
 
 constexpr const char* kOutOfMemory = "the replay ran out of memory. --memory raises its cap";
 
 std::optional<c10::Device> enter_mode(const Capture& capture, const ReplayOptions& options) {
-  confine(options.mode == Mode::kCpu ? Freedom::kArithmetic : Freedom::kDevice, options.memory);
+  using sandbox::Freedom;
+  sandbox::confine(options.mode == Mode::kCpu ? Freedom::kArithmetic : Freedom::kDevice,
+                   options.memory);
   // Sums split across threads round differently, so a CPU job replays with as many as it had.
   if (uses_only_cpu(capture)) {
     const int64_t threads = parse_integer(fact(capture, facts::kThreads)).value_or(0);

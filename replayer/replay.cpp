@@ -4,8 +4,8 @@
 
 #include <csignal>
 
+#include "base/signals.h"
 #include "device/cuda.h"
-#include "formats/signals.h"
 #include "replayer/machine.h"
 #include "replayer/replay_wire.h"
 
@@ -57,17 +57,17 @@ std::string_view name_of(Certainty certainty) {
 Replay replay(const Capture& capture, const ReplayOptions& options, Depth depth) {
   // Here, so that the minimizer's many children do not each pay for it.
   if (options.mode != Mode::kCpu) device::cuda::load_torch_kernels();
-  const replayer::Shared<Progress> progress;
-  const auto ended = replayer::run_in_child(
+  const sandbox::Shared<Progress> progress;
+  const auto ended = sandbox::run_in_child(
       [&](int answer) {
-        replayer::send_answer(answer, replay_here(capture, options, depth, *progress));
+        sandbox::send_answer(answer, replay_here(capture, options, depth, *progress));
       },
       options.timeout, options.quiet);
   Replay result;
   if (const auto* answer = std::get_if<Descriptor>(&ended)) {
-    result = replayer::receive_answer(*answer).get<Replay>();
+    result = sandbox::receive_answer(*answer).get<Replay>();
     require_ops_of(capture, result);
-  } else if (const auto* crash = std::get_if<replayer::Crashed>(&ended)) {
+  } else if (const auto* crash = std::get_if<sandbox::Crashed>(&ended)) {
     result.outcome = judge_crash(capture, *progress, crash->signal, options.mode);
   } else {
     const auto where =

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "replayer/replay.h"
-#include "replayer/wire.h"
+#include "sandbox/answer.h"
 
 // Lets a child answer with the values of replay.h.
 namespace torchrepro {

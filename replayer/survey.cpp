@@ -1,11 +1,11 @@
 #include "replayer/survey.h"
 
+#include "ops/cpu_forms/forms.h"
 #include "replayer/certainty_map.h"
-#include "replayer/cpu_forms/forms.h"
 #include "replayer/kernel.h"
 #include "replayer/knowledge.h"
-#include "replayer/sandbox.h"
-#include "replayer/wire.h"
+#include "sandbox/answer.h"
+#include "sandbox/confine.h"
 
 namespace torchrepro {
 namespace {
@@ -24,8 +24,8 @@ std::vector<Certainty> survey_here(const Capture& capture) {
     }
     const Operator& recorded = operator_of(capture, op);
     const bool on_cpu = device_of(capture, op).is_cpu();
-    const replayer::Manner manner{
-        on_cpu, on_cpu, !on_cpu && replayer::cpu_forms::find(full_name(recorded)) != nullptr};
+    const replayer::Manner manner{on_cpu, on_cpu,
+                                  !on_cpu && ops::cpu_forms::find(full_name(recorded)) != nullptr};
     inputs.push_back(certainty_of_inputs(
         capture, op, manner, [&](const View& view) { return storages[view.storage].worst(view); }));
     const bool runs = recorded.effect == Effect::kCompute && op.ending == Ending::kReturned &&
@@ -40,8 +40,8 @@ std::vector<Certainty> survey_here(const Capture& capture) {
 }  // namespace
 
 std::vector<Certainty> survey(const Capture& capture, const ReplayOptions& options) {
-  const auto found = replayer::ask_child<std::vector<Certainty>>(options.timeout, [&] {
-    replayer::confine(replayer::Freedom::kArithmetic, options.memory);
+  const auto found = sandbox::ask_child<std::vector<Certainty>>(options.timeout, [&] {
+    sandbox::confine(sandbox::Freedom::kArithmetic, options.memory);
     return survey_here(capture);
   });
   return found.value_or(std::vector(capture.ops.size(), Certainty::kMissing));

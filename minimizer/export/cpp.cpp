@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "formats/overloaded.h"
+#include "base/overloaded.h"
 #include "minimizer/export/exporters.h"
 #include "minimizer/export/script.h"
 

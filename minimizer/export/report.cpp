@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "diagnosis/words.h"
 #include "formats/facts.h"
-#include "formats/text.h"
 #include "minimizer/export/exporters.h"
 #include "minimizer/numbers.h"
 #include "minimizer/operands.h"

@@ -7,7 +7,7 @@
 #include <map>
 #include <utility>
 
-#include "formats/text.h"
+#include "base/text.h"
 #include "minimizer/operands.h"
 
 namespace torchrepro::minimizer {

@@ -10,10 +10,10 @@
 #include <cstring>
 #include <sstream>
 
+#include "base/signals.h"
+#include "base/text.h"
 #include "device/device.h"
-#include "formats/signals.h"
-#include "formats/text.h"
-#include "replayer/sandbox.h"
+#include "sandbox/confine.h"
 
 namespace torchrepro::minimizer {
 namespace {
@@ -30,15 +30,15 @@ exec(sys.stdin.read(), {"__name__": "__main__"}))";
 
 // Runs the script from standard input, and writes how it ended and what it printed to `answer`.
 void run_python(const std::string& python, const std::string& script, int answer,
-                replayer::Freedom freedom, int64_t memory) {
+                sandbox::Freedom freedom, int64_t memory) {
   const Descriptor input(::memfd_create("repro.py", MFD_CLOEXEC));
   write_fully(input.get(), std::as_bytes(std::span(script)));
   ::lseek(input.get(), 0, SEEK_SET);
   ::dup2(input.get(), STDIN_FILENO);
   ::dup2(answer, STDERR_FILENO);
-  replayer::confine(freedom, memory);
+  sandbox::confine(freedom, memory);
   // -P keeps the current folder, which a stranger's files may be in, off the import path.
-  const char* where = freedom == replayer::Freedom::kScript ? "cpu" : "device";
+  const char* where = freedom == sandbox::Freedom::kScript ? "cpu" : "device";
   const std::array<const char*, 6> arguments = {python.c_str(), "-P",  "-c",
                                                 kRunStdin,      where, nullptr};
   pid_t child = 0;
@@ -54,10 +54,10 @@ void run_python(const std::string& python, const std::string& script, int answer
 }
 
 // Empty if the script fails as it should.
-std::string doubt_about(const replayer::ChildResult& ended, const Minimized& minimized) {
+std::string doubt_about(const sandbox::ChildResult& ended, const Minimized& minimized) {
   const auto* answer = std::get_if<Descriptor>(&ended);
   if (answer == nullptr) return "it was stopped before it ended";
-  const std::string printed = replayer::read_answer(*answer);
+  const std::string printed = sandbox::read_answer(*answer);
   if (printed.empty()) return "it ran without an error";
 
   const auto& wanted = minimized.failure.message;
@@ -87,7 +87,7 @@ ScriptCheck::ScriptCheck(const Minimized& minimized, std::string python, int64_t
 void ScriptCheck::start(Spelling spelling) {
   script_ = python_script(minimized_, spelling);
   const auto freedom =
-      minimized_.device_type == "cpu" ? replayer::Freedom::kScript : replayer::Freedom::kDevice;
+      minimized_.device_type == "cpu" ? sandbox::Freedom::kScript : sandbox::Freedom::kDevice;
   run_.emplace([&](int answer) { run_python(python_, script_, answer, freedom, memory_); },
                /*quiet=*/true);
 }

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "minimizer/export/exporters.h"
-#include "replayer/child.h"
+#include "sandbox/child.h"
 
 namespace torchrepro::minimizer {
 
@@ -27,7 +27,7 @@ class ScriptCheck {
   std::string python_;
   int64_t memory_;
   std::string script_;
-  std::optional<replayer::Child> run_;
+  std::optional<sandbox::Child> run_;
 };
 
 }  // namespace torchrepro::minimizer

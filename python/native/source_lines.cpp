@@ -3,7 +3,7 @@
 #include <Python.h>
 #include <c10/util/ScopeExit.h>
 
-#include "formats/text.h"
+#include "base/text.h"
 #include "python/native/frames.h"
 #include "python/native/module_paths.h"
 #include "python/native/utf8.h"

@@ -10,7 +10,7 @@ from types import ModuleType
 from ._imports import when_imported
 
 
-def _excuse(reason: str) -> None:
+def _say_why_not_recorded(reason: str) -> None:
     """Tells `torchrepro record` why this process is not recorded."""
     import contextlib
     import socket
@@ -25,13 +25,13 @@ def _start(torch: ModuleType) -> None:
         from . import _versions
 
         if problem := _versions.mismatch(torch.__version__):
-            _excuse(problem)
+            _say_why_not_recorded(problem)
             return
         from . import _process
 
         _process.start()
     except Exception as error:
-        _excuse(f"the recorder did not load in {sys.executable}: {error!r}")
+        _say_why_not_recorded(f"the recorder did not load in {sys.executable}: {error!r}")
 
 
 when_imported("torch", _start)

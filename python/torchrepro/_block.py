@@ -84,7 +84,7 @@ class record(contextlib.ContextDecorator):
                 stop_steps()
                 if failure := _errors.failure_in(error):
                     _facts.note_libraries()
-                    self._tell(*block.fail(*_errors.last_words(failure)))
+                    self._tell(*block.fail(*_errors.failure_texts(failure)))
                 block.end()
 
         return end

@@ -24,7 +24,7 @@ def causes(error: BaseException) -> bytes:
     return b"\n".join(map(summary, _chain(error)))
 
 
-def last_words(error: BaseException) -> tuple[bytes, bytes, bytes]:
+def failure_texts(error: BaseException) -> tuple[bytes, bytes, bytes]:
     return summary(error), _encode("".join(traceback.format_exception(error))), causes(error)
 
 

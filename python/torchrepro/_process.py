@@ -24,14 +24,14 @@ def _report(error: BaseException) -> None:
     # If even this fails, as it may without memory, the exit code still leads to a capture.
     with contextlib.suppress(Exception):
         _facts.note_libraries()
-        _native.fail(*_errors.last_words(failure))
+        _native.fail(*_errors.failure_texts(failure))
 
 
 def _report_after_hooks(error: BaseException) -> None:
     """torch.distributed's excepthook wraps ours, and holds the traceback back until we return."""
     if (failure := _errors.failure_in(error)) is not None:
         with contextlib.suppress(Exception):
-            _native.note_failure(*_errors.last_words(failure))
+            _native.note_failure(*_errors.failure_texts(failure))
     # Unlike atexit, this does not wait for the job's threads to end.
     threading._register_atexit(_report, error)  # type: ignore[attr-defined]
 

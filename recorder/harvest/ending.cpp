@@ -10,10 +10,10 @@
 #include <cstring>
 #include <sstream>
 
+#include "base/signals.h"
+#include "base/text.h"
 #include "formats/facts.h"
 #include "formats/ranks.h"
-#include "formats/signals.h"
-#include "formats/text.h"
 #include "ops/moves.h"
 #include "ops/names.h"
 #include "recorder/process_end.h"
@@ -23,16 +23,16 @@ namespace {
 
 using journal::State;
 
-std::string text_of(const journal::LastWords::Text& text) {
+std::string text_of(const journal::FailureTexts::Text& text) {
   return {text.data(), ::strnlen(text.data(), text.size())};
 }
 
 std::string reported_by(const journal::Header& header, std::optional<int> wait_status) {
   const auto exited = [](int code) { return fmt::format("exit code {}", code); };
   switch (header.state) {
-    case State::kFailed: return text_of(header.last_words.reported);
+    case State::kFailed: return text_of(header.failure_texts.reported);
     case State::kExited: {
-      const auto cause = first_line(text_of(header.last_words.causes));
+      const auto cause = first_line(text_of(header.failure_texts.causes));
       return exited(header.code) + (cause.empty() ? "" : ", after " + cause);
     }
     case State::kSignalled: return signal_name(header.code);
@@ -56,7 +56,7 @@ bool is_last_work(const Capture& capture, const Op& op) {
 bool died_of(const Capture& capture, const Op& op, const journal::Header& header) {
   if (op.ending != Ending::kCaught) return false;
   const auto message = first_line(op.error);
-  const auto causes = text_of(header.last_words.causes);
+  const auto causes = text_of(header.failure_texts.causes);
   const bool exited = header.state == State::kExited;
   if ((header.state == State::kFailed || exited) && !message.empty() &&
       causes.find(message) != std::string::npos) {
@@ -78,16 +78,16 @@ void add_ending(Capture& capture, const journal::Header& header, std::optional<i
     if (!value.empty()) capture.facts[std::string(key)] = value;
   };
   put(facts::kReported, reported_by(header, wait_status));
-  put(facts::kTraceback, text_of(header.last_words.traceback));
-  put(facts::kUncaught, text_of(header.last_words.uncaught));
-  put(facts::kDeviceError, text_of(header.last_words.device_error));
+  put(facts::kTraceback, text_of(header.failure_texts.traceback));
+  put(facts::kUncaught, text_of(header.failure_texts.uncaught));
+  put(facts::kDeviceError, text_of(header.failure_texts.device_error));
   put(facts::kFailedAt,
       std::to_string(header.failed_at != 0
                          ? header.failed_at
                          : std::chrono::nanoseconds(gone.time_since_epoch()).count()));
-  put(facts::kMemory, text_of(header.last_words.memory));
+  put(facts::kMemory, text_of(header.failure_texts.memory));
   if (wait_status) put(facts::kMemory, recorder::describe_host_peak(RUSAGE_CHILDREN));
-  std::istringstream set_up(text_of(header.last_words.set_up));
+  std::istringstream set_up(text_of(header.failure_texts.set_up));
   for (std::string key, value; std::getline(set_up, key, '=') && std::getline(set_up, value);)
     put(key, value);
   if (header.ops_dropped > 0) put(facts::kOpsDropped, std::to_string(header.ops_dropped));

@@ -10,9 +10,9 @@
 #include <csignal>
 #include <random>
 
+#include "base/text.h"
 #include "formats/facts.h"
 #include "formats/ranks.h"
-#include "formats/text.h"
 #include "formats/writer.h"
 #include "recorder/harvest/assemble.h"
 #include "recorder/harvest/ending.h"
@@ -89,7 +89,7 @@ LateReader late_reader(int socket) {
   };
 }
 
-std::string read_excuse(int socket) {
+std::string read_refusal(int socket) {
   std::string text(1024, '\0');
   text.resize(std::max<ssize_t>(::recv(socket, text.data(), text.size(), MSG_WAITALL), 0));
   return text;
@@ -97,9 +97,9 @@ std::string read_excuse(int socket) {
 
 }  // namespace
 
-Harvester::Harvester(fs::path folder, ExcuseListener on_excuse)
+Harvester::Harvester(fs::path folder, RefusalListener on_refusal)
     : folder_(std::move(folder)),
-      on_excuse_(std::move(on_excuse)),
+      on_refusal_(std::move(on_refusal)),
       socket_name_(random_name()),
       listener_(handover::listen(socket_name_)) {}
 
@@ -111,10 +111,10 @@ void Harvester::serve_until(int readable) {
 bool Harvester::serve_only(handover::Peer peer) {
   Process process{std::move(peer), fs::file_time_type::clock::now(), nullptr};
   for (pollfd watch{process.peer.socket.get(), POLLIN, 0};
-       TEMP_FAILURE_RETRY(::poll(&watch, 1, -1)) > 0 && hear(process);) {
+       TEMP_FAILURE_RETRY(::poll(&watch, 1, -1)) > 0 && receive_from(process);) {
   }
   const bool waits = !process.journal;
-  bury(std::move(process));
+  handle_exit(std::move(process));
   return waits;
 }
 
@@ -125,10 +125,10 @@ bool Harvester::serve(int readable, int timeout) {
   if (checked(ready, "cannot wait for the job") == 0 || watched[0].revents != 0) return false;
   auto process = living_.begin();
   for (const auto& watch : std::span(watched).subspan(2)) {
-    if (watch.revents == 0 || hear(*process)) {
+    if (watch.revents == 0 || receive_from(*process)) {
       ++process;
     } else {
-      bury(std::move(*process));
+      handle_exit(std::move(*process));
       process = living_.erase(process);
     }
   }
@@ -138,14 +138,14 @@ bool Harvester::serve(int readable, int timeout) {
   return true;
 }
 
-// Returns whether there is more to hear.
-bool Harvester::hear(Process& process) {
+// Returns whether there is more to receive_from.
+bool Harvester::receive_from(Process& process) {
   const int socket = process.peer.socket.get();
-  auto message = handover::Message::kExcuse;
+  auto message = handover::Message::kNotRecording;
   Descriptor attached;
   if (!handover::receive(socket, message, attached)) return false;
-  if (message == handover::Message::kExcuse) {
-    excuse(read_excuse(socket));
+  if (message == handover::Message::kNotRecording) {
+    note_refusal(read_refusal(socket));
   } else if (message == handover::Message::kFailed && process.journal) {
     write(process, /*alive=*/true);
     handover::send_value(socket, handover::Request{});
@@ -155,17 +155,17 @@ bool Harvester::hear(Process& process) {
       ++harvest_.recorded_processes;
       return true;
     } catch (const std::exception& error) {
-      excuse(error.what());
+      note_refusal(error.what());
     }
   }
   return false;
 }
 
-void Harvester::excuse(const std::string& reason) {
-  if (harvest_.excuses.insert(reason).second) on_excuse_(reason);
+void Harvester::note_refusal(const std::string& reason) {
+  if (harvest_.refusals.insert(reason).second) on_refusal_(reason);
 }
 
-void Harvester::bury(Process process) {
+void Harvester::handle_exit(Process process) {
   if (!process.journal) return;
   const auto& header = process.journal->header();
   const State state = header.state;
@@ -214,7 +214,7 @@ Harvest Harvester::finish(int pid, int wait_status) {
   }
   // A child of the job may still hold the socket of the command's own process.
   for (auto& process : living_) {
-    if (process.peer.pid == pid) bury(std::move(process));
+    if (process.peer.pid == pid) handle_exit(std::move(process));
   }
   living_.clear();
   const bool by_interrupt = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) == SIGINT

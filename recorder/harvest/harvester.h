@@ -16,7 +16,7 @@ namespace torchrepro::harvest {
 struct Harvest {
   std::vector<std::filesystem::path> captures;
   std::vector<std::string> losses;  // What could not be written, and why.
-  std::set<std::string> excuses;    // Why a process could not be recorded.
+  std::set<std::string> refusals;   // Why a process could not be recorded.
   int recorded_processes = 0;
   int failed_before_any_op = 0;
 };
@@ -25,10 +25,10 @@ struct Harvest {
 // It needs nothing from a process that has died.
 class Harvester {
  public:
-  using ExcuseListener = std::function<void(const std::string&)>;
+  using RefusalListener = std::function<void(const std::string&)>;
 
-  // `on_excuse` hears, at once, each new reason why a process cannot be recorded.
-  Harvester(std::filesystem::path folder, ExcuseListener on_excuse);
+  // `on_refusal` hears, at once, each new reason why a process cannot be recorded.
+  Harvester(std::filesystem::path folder, RefusalListener on_refusal);
 
   // What the job must have in handover::kSocketVariable.
   [[nodiscard]] const std::string& socket_name() const { return socket_name_; }
@@ -54,13 +54,13 @@ class Harvester {
   };
 
   bool serve(int readable, int timeout);
-  bool hear(Process& process);
-  void excuse(const std::string& reason);
-  void bury(Process process);
+  bool receive_from(Process& process);
+  void note_refusal(const std::string& reason);
+  void handle_exit(Process process);
   void write(Process& process, bool alive, std::optional<int> wait_status = {});
 
   std::filesystem::path folder_;
-  ExcuseListener on_excuse_;
+  RefusalListener on_refusal_;
   std::string socket_name_;
   Descriptor listener_;
   std::list<Process> living_;

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/file.h"
+#include "base/file.h"
 #include "recorder/journal_layout.h"
 
 namespace torchrepro::harvest {

@@ -2,8 +2,8 @@
 
 #include <fstream>
 
+#include "base/text.h"
 #include "formats/facts.h"
-#include "formats/text.h"
 
 namespace torchrepro::harvest {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "formats/reader.h"
 #include "replayer/machine.h"
-#include "replayer/wire.h"
+#include "sandbox/answer.h"
 
 namespace torchrepro {
 namespace {
@@ -45,11 +45,11 @@ json examine(const std::filesystem::path& path) {
     const Replay result = replay(capture, {.recompute = true, .quiet = true});
     return result.failure() != nullptr ? json(result.failure()->message) : json();
   }
-  const auto ended = replayer::run_in_child(
-      [&](int answer) { replayer::send_answer(answer, compare_results(capture)); }, 600,
+  const auto ended = sandbox::run_in_child(
+      [&](int answer) { sandbox::send_answer(answer, compare_results(capture)); }, 600,
       /*quiet=*/true);
   const auto* answer = std::get_if<Descriptor>(&ended);
-  return answer != nullptr ? replayer::receive_answer(*answer) : json::array();
+  return answer != nullptr ? sandbox::receive_answer(*answer) : json::array();
 }
 
 }  // namespace

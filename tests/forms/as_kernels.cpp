@@ -1,10 +1,10 @@
 // Registers each CPU form as the CPU kernel of its op, so that Python tests can call it by name.
 #include <torch/library.h>
 
-#include "replayer/cpu_forms/forms.h"
+#include "ops/cpu_forms/forms.h"
 #include "replayer/memory.h"
 
-namespace torchrepro::replayer::cpu_forms {
+namespace torchrepro::ops::cpu_forms {
 namespace {
 
 void run_form(const c10::OperatorHandle& op, c10::Stack* stack) {
@@ -20,7 +20,7 @@ at::Tensor as_recorded(const at::Tensor& result, const at::Tensor& recorded) {
                   recorded.sizes().vec(), recorded.strides().vec()};
   Capture capture{.storages = {{{"cuda", 0}}}};
   capture.ops.emplace_back().results = {{view}};
-  Memory memory(capture, c10::kCPU);
+  replayer::Memory memory(capture, c10::kCPU);
   TORCH_CHECK(memory.bind(view, result), "its shape is ", result.sizes(), ", not ", view.sizes);
   return memory.tensor(view);
 }
@@ -35,4 +35,4 @@ TORCH_LIBRARY_IMPL(aten, CPU, library) {
 }
 
 }  // namespace
-}  // namespace torchrepro::replayer::cpu_forms
+}  // namespace torchrepro::ops::cpu_forms

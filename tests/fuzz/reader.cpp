@@ -6,12 +6,12 @@
 
 #include <cstring>
 
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
 #include "formats/attachments.h"
 #include "formats/container.h"
-#include "formats/error.h"
-#include "formats/file.h"
 #include "formats/ranks.h"
-#include "formats/text.h"
 #include "formats/writer.h"
 
 namespace torchrepro {

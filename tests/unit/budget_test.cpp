@@ -32,7 +32,7 @@ class Job {
   }
 
  private:
-  Budget budget_{1024 * kMiB, Thrift::kLean};
+  Budget budget_{1024 * kMiB, Allowance::kLean};
   Traffic now_;
 };
 

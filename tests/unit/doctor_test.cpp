@@ -1,4 +1,4 @@
-#include "diagnosis/doctor.h"
+#include "doctor/rules.h"
 
 #include "device/cuda.h"
 #include "device/device.h"

@@ -4,8 +4,8 @@
 
 #include <cstring>
 
+#include "base/error.h"
 #include "formats/container.h"
-#include "formats/error.h"
 #include "tests/unit/captures.h"
 #include "tests/unit/catch.h"
 

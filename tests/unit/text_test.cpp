@@ -1,6 +1,6 @@
-#include "formats/text.h"
+#include "base/text.h"
 
-#include "formats/error.h"
+#include "base/error.h"
 #include "minimizer/export/script.h"
 #include "minimizer/scrub.h"
 #include "tests/unit/catch.h"

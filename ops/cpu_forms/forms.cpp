@@ -1,4 +1,4 @@
-#include "replayer/cpu_forms/forms.h"
+#include "ops/cpu_forms/forms.h"
 
 #include <ATen/ops/zeros_like.h>
 #include <torch/csrc/autograd/autograd.h>
@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <map>
 
-namespace torchrepro::replayer::cpu_forms {
+namespace torchrepro::ops::cpu_forms {
 namespace {
 
 constexpr std::string_view kPrivateState[] = {"reserve",       "reserveSpace", "weight_buf",
@@ -113,4 +113,4 @@ std::vector<at::Tensor> gradients(
   return inputs;
 }
 
-}  // namespace torchrepro::replayer::cpu_forms
+}  // namespace torchrepro::ops::cpu_forms

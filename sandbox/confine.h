@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace torchrepro::replayer {
+namespace torchrepro::sandbox {
 
 // What a process that handles a stranger's values may still do.
 enum class Freedom : uint8_t {
@@ -16,4 +16,4 @@ enum class Freedom : uint8_t {
 // Throws InputError if the kernel refuses.
 void confine(Freedom freedom, int64_t memory);
 
-}  // namespace torchrepro::replayer
+}  // namespace torchrepro::sandbox

@@ -1,4 +1,4 @@
-#include "formats/file.h"
+#include "base/file.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -6,7 +6,7 @@
 
 // CPU forms: what to run in place of an op that only an accelerator has a kernel for. They are made
 // of ordinary ops, so on a GPU they also serve to avoid cuDNN.
-namespace torchrepro::replayer::cpu_forms {
+namespace torchrepro::ops::cpu_forms {
 
 // An op's arguments, by the names in its schema.
 class Arguments {
@@ -77,4 +77,4 @@ std::vector<at::Tensor> gradients(
 // In float32 if it is narrower, as kernels compute.
 at::Tensor widened(const at::Tensor& tensor);
 
-}  // namespace torchrepro::replayer::cpu_forms
+}  // namespace torchrepro::ops::cpu_forms

@@ -6,9 +6,9 @@
 
 #include <cmath>
 
-#include "replayer/cpu_forms/forms.h"
+#include "ops/cpu_forms/forms.h"
 
-namespace torchrepro::replayer::cpu_forms {
+namespace torchrepro::ops::cpu_forms {
 namespace {
 
 using at::Tensor;
@@ -94,4 +94,4 @@ constexpr Form kForms[] = {
 
 std::span<const Form> attention() { return kForms; }
 
-}  // namespace torchrepro::replayer::cpu_forms
+}  // namespace torchrepro::ops::cpu_forms

@@ -1,4 +1,4 @@
-#include "diagnosis/doctor.h"
+#include "doctor/rules.h"
 
 #include <fmt/format.h>
 
@@ -6,9 +6,9 @@
 #include <optional>
 #include <sstream>
 
+#include "base/text.h"
 #include "device/device.h"
 #include "formats/facts.h"
-#include "formats/text.h"
 
 namespace torchrepro {
 namespace {

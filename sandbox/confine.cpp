@@ -1,4 +1,4 @@
-#include "replayer/sandbox.h"
+#include "sandbox/confine.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -15,9 +15,9 @@
 #include <memory>
 #include <sstream>
 
-#include "formats/error.h"
+#include "base/error.h"
 
-namespace torchrepro::replayer {
+namespace torchrepro::sandbox {
 namespace {
 
 constexpr const char* kHarmless =
@@ -120,4 +120,4 @@ void confine(Freedom freedom, int64_t memory) {
   if (freedom != Freedom::kDevice) filter_calls(freedom);
 }
 
-}  // namespace torchrepro::replayer
+}  // namespace torchrepro::sandbox

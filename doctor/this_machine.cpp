@@ -2,13 +2,13 @@
 #include <ATen/ops/rand.h>
 #include <torch/headeronly/version.h>
 
+#include "base/signals.h"
+#include "base/text.h"
 #include "device/cuda.h"
 #include "device/device.h"
-#include "diagnosis/doctor.h"
+#include "doctor/rules.h"
 #include "formats/facts.h"
-#include "formats/signals.h"
-#include "formats/text.h"
-#include "replayer/wire.h"
+#include "sandbox/answer.h"
 
 namespace torchrepro {
 
@@ -51,11 +51,11 @@ Checkup check_here() {
 }  // namespace
 
 Checkup check_this_machine() {
-  const auto ended = replayer::run_in_child(
-      [](int answer) { replayer::send_answer(answer, check_here()); }, kPatience, /*quiet=*/true);
+  const auto ended = sandbox::run_in_child(
+      [](int answer) { sandbox::send_answer(answer, check_here()); }, kPatience, /*quiet=*/true);
   if (const auto* answer = std::get_if<Descriptor>(&ended))
-    return replayer::receive_answer(*answer).get<Checkup>();
-  const auto* crash = std::get_if<replayer::Crashed>(&ended);
+    return sandbox::receive_answer(*answer).get<Checkup>();
+  const auto* crash = std::get_if<sandbox::Crashed>(&ended);
   return {{},
           "the accelerator",
           crash != nullptr ? "it crashed with " + signal_name(crash->signal) : "it did not finish"};

@@ -4,9 +4,9 @@
 #include <string>
 #include <variant>
 
-#include "formats/file.h"
+#include "base/file.h"
 
-namespace torchrepro::replayer {
+namespace torchrepro::sandbox {
 
 struct Crashed {
   int signal;
@@ -60,4 +60,4 @@ class Shared {
   Value* value_;
 };
 
-}  // namespace torchrepro::replayer
+}  // namespace torchrepro::sandbox

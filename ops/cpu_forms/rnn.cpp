@@ -7,9 +7,9 @@
 #include <ATen/ops/tensor.h>
 #include <c10/util/ScopeExit.h>
 
-#include "replayer/cpu_forms/forms.h"
+#include "ops/cpu_forms/forms.h"
 
-namespace torchrepro::replayer::cpu_forms {
+namespace torchrepro::ops::cpu_forms {
 namespace {
 
 using at::Tensor;
@@ -95,4 +95,4 @@ constexpr Form kForms[] = {
 
 std::span<const Form> rnn() { return kForms; }
 
-}  // namespace torchrepro::replayer::cpu_forms
+}  // namespace torchrepro::ops::cpu_forms

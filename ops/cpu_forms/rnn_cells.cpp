@@ -6,9 +6,9 @@
 #include <ATen/ops/tanh_backward.h>
 #include <ATen/ops/zeros_like.h>
 
-#include "replayer/cpu_forms/forms.h"
+#include "ops/cpu_forms/forms.h"
 
-namespace torchrepro::replayer::cpu_forms {
+namespace torchrepro::ops::cpu_forms {
 namespace {
 
 using at::Tensor;
@@ -86,4 +86,4 @@ constexpr Form kForms[] = {
 
 std::span<const Form> rnn_cells() { return kForms; }
 
-}  // namespace torchrepro::replayer::cpu_forms
+}  // namespace torchrepro::ops::cpu_forms

@@ -7,9 +7,9 @@
 #include <limits>
 #include <numeric>
 
-#include "replayer/cpu_forms/forms.h"
+#include "ops/cpu_forms/forms.h"
 
-namespace torchrepro::replayer::cpu_forms {
+namespace torchrepro::ops::cpu_forms {
 namespace {
 
 using at::Tensor;
@@ -144,4 +144,4 @@ constexpr Form kForms[] = {
 
 std::span<const Form> norms() { return kForms; }
 
-}  // namespace torchrepro::replayer::cpu_forms
+}  // namespace torchrepro::ops::cpu_forms

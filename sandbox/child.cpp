@@ -1,4 +1,4 @@
-#include "replayer/child.h"
+#include "sandbox/child.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -13,10 +13,9 @@
 #include <csignal>
 #include <cstdio>
 
-#include "device/device.h"
-#include "formats/error.h"
+#include "base/error.h"
 
-namespace torchrepro::replayer {
+namespace torchrepro::sandbox {
 namespace {
 
 constexpr std::string_view kStarting = "cannot start a process for the replay";
@@ -42,7 +41,7 @@ void answer_with(int answer, const std::string& text) {
     answer_with(answer, error.what());
     code = kBadInput;
   } catch (const std::exception& error) {
-    answer_with(answer, device::message_of(error));
+    answer_with(answer, error.what());
     code = kOurError;
   }
   // Destructors may throw once a device is dead.
@@ -100,4 +99,4 @@ void* map_shared(size_t size) {
 
 void unmap_shared(void* memory, size_t size) { ::munmap(memory, size); }
 
-}  // namespace torchrepro::replayer
+}  // namespace torchrepro::sandbox

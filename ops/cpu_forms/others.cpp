@@ -9,9 +9,9 @@
 #include <ATen/ops/grid_sampler_2d_backward.h>
 #include <ATen/ops/ones_like.h>
 
-#include "replayer/cpu_forms/forms.h"
+#include "ops/cpu_forms/forms.h"
 
-namespace torchrepro::replayer::cpu_forms {
+namespace torchrepro::ops::cpu_forms {
 namespace {
 
 std::vector<int64_t> integers(const c10::IValue& value) {
@@ -131,4 +131,4 @@ constexpr Form kForms[] = {
 
 std::span<const Form> others() { return kForms; }
 
-}  // namespace torchrepro::replayer::cpu_forms
+}  // namespace torchrepro::ops::cpu_forms

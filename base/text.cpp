@@ -1,4 +1,4 @@
-#include "formats/text.h"
+#include "base/text.h"
 
 #include <fmt/format.h>
 
@@ -7,7 +7,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "formats/error.h"
+#include "base/error.h"
 
 namespace torchrepro {
 namespace {

@@ -5,9 +5,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "formats/error.h"
-#include "formats/file.h"
-#include "replayer/child.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "sandbox/child.h"
 
 // How a child's answer reaches its parent: as MessagePack, which unlike JSON has NaN.
 template <typename T>
@@ -32,7 +32,7 @@ struct nlohmann::adl_serializer<std::variant<Types...>> {
   }
 };
 
-namespace torchrepro::replayer {
+namespace torchrepro::sandbox {
 
 inline void send_answer(int answer, const nlohmann::json& value) {
   const auto bytes = nlohmann::json::to_msgpack(value);
@@ -62,4 +62,4 @@ std::optional<Answer> ask_child(double timeout, const Work& work) {
                            : std::nullopt;
 }
 
-}  // namespace torchrepro::replayer
+}  // namespace torchrepro::sandbox
