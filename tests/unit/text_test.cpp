@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include "base/error.h"
+#include "base/python_source.h"
 #include "minimizer/export/script.h"
 #include "minimizer/scrub.h"
 #include "tests/unit/catch.h"
@@ -45,6 +46,32 @@ TEST_CASE("messages are compared without their numbers") {
 TEST_CASE("a name is quoted for the shell only where it must be") {
   CHECK(shell_word("out/a-1.repro") == "out/a-1.repro");
   CHECK(shell_word("it's $HOME") == R"('it'\''s $HOME')");
+}
+
+TEST_CASE("a statement is found whole from any of its lines") {
+  const std::vector<std::string> lines = {"def f():  # (",
+                                          R"(    """It's ()",
+                                          R"(    """)",
+                                          "    loss = criterion(",
+                                          "        a[')'],  # ]",
+                                          "    )",
+                                          "    x = 1 + \\",
+                                          "        2",
+                                          "    y = 'a\\'(' + \"#\""};
+  CHECK(statement_at(lines, 1) == "def f():  # (");
+  for (const int line : {4, 5, 6})
+    CHECK(statement_at(lines, line) == "loss = criterion(\n    a[')'],  # ]\n)");
+  CHECK(statement_at(lines, 8) == "x = 1 + \\\n    2");
+  CHECK(statement_at(lines, 9) == lines[8].substr(4));
+  CHECK(statement_at(lines, 10).empty());
+}
+
+TEST_CASE("of a very long statement, the lines around the wanted one are kept") {
+  std::vector<std::string> lines = {"f("};
+  for (int line = 2; line < 100; ++line) lines.push_back(std::to_string(line));
+  const auto text = statement_at(lines, 50);
+  CHECK(text.starts_with("...\n40\n"));
+  CHECK(text.ends_with("\n59\n..."));
 }
 
 TEST_CASE("folders are taken out of a message") {

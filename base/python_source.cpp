@@ -1,0 +1,77 @@
+#include "base/python_source.h"
+
+#include <algorithm>
+#include <string_view>
+#include <utility>
+
+namespace torchrepro {
+namespace {
+
+constexpr size_t kLongestLine = 200;
+constexpr size_t kMostLines = 20;
+constexpr std::string_view kSpace = " \t\r\n";
+
+// Is given the lines of a file in order, and says whether a statement goes on after each.
+class StatementScanner {
+ public:
+  bool continues_after(std::string_view line) {
+    line = line.substr(0, line.find_last_not_of("\r\n") + 1);
+    bool escaped_newline = false;
+    while (!line.empty() && (line[0] != '#' || !quote_.empty())) {
+      escaped_newline = line == "\\";
+      line.remove_prefix(std::min(consume(line), line.size()));
+    }
+    if (quote_.size() == 1 && !escaped_newline) quote_.clear();
+    return escaped_newline || open_brackets_ > 0 || !quote_.empty();
+  }
+
+ private:
+  // Returns the length of the token that it took from the start of the text.
+  size_t consume(std::string_view text) {
+    const char first = text[0];
+    if (first == '\\') return 2;
+    if (!quote_.empty()) return text.starts_with(quote_) ? std::exchange(quote_, {}).size() : 1;
+    if (first == '"' || first == '\'') {
+      quote_.assign(text.starts_with(std::string(3, first)) ? 3 : 1, first);
+      return quote_.size();
+    }
+    if (first == '(' || first == '[' || first == '{') ++open_brackets_;
+    if ((first == ')' || first == ']' || first == '}') && open_brackets_ > 0) --open_brackets_;
+    return 1;
+  }
+
+  std::string quote_;  // What ends the open string, if there is one.
+  int open_brackets_ = 0;
+};
+
+std::string_view without_indentation(std::string_view line, size_t indentation) {
+  line = line.substr(0, line.find_last_not_of(kSpace) + 1);
+  line.remove_prefix(std::min({indentation, line.find_first_not_of(kSpace), line.size()}));
+  return line.substr(0, kLongestLine);
+}
+
+}  // namespace
+
+std::string statement_at(const std::vector<std::string>& lines, int line) {
+  if (line < 1 || line > std::ssize(lines)) return "";
+  const size_t wanted = line - 1;
+  StatementScanner scanner;
+  size_t first = 0;
+  size_t end = 0;
+  while (end < lines.size()) {
+    if (scanner.continues_after(lines[end++])) continue;
+    if (end > wanted) break;
+    first = end;
+  }
+  const bool starts_early = end - first > kMostLines && wanted - first > kMostLines / 2;
+  const size_t shown_from = starts_early ? wanted - kMostLines / 2 : first;
+  const size_t shown_to = std::min(end, shown_from + kMostLines);
+  const size_t indentation = lines[first].find_first_not_of(kSpace);
+  std::string text = starts_early ? "...\n" : "";
+  for (size_t at = shown_from; at < shown_to; ++at) {
+    text.append(at > shown_from ? "\n" : "").append(without_indentation(lines[at], indentation));
+  }
+  return shown_to < end ? text + "\n..." : text;
+}
+
+}  // namespace torchrepro
