@@ -26,7 +26,8 @@ class CallStacks {
 
   Journal& journal_;
   FrameSource source_;
-  ska::flat_hash_map<uint64_t, uint32_t> ids_;  // By the hash of a frame and all its callers.
+  ska::flat_hash_map<uint64_t, uint32_t> ids_;      // By the hash of a frame and all its callers.
+  ska::flat_hash_map<uint64_t, uint32_t> defined_;  // By the hash of a frame's record.
   uint32_t last_id_ = 0;
   bool full_ = false;
   std::array<RawFrame, 128> frames_{};

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "python/native/frames.h"
+#include "python/native/module_identity.h"
 #include "python/native/utf8.h"
 
 namespace torchrepro::python {
@@ -97,7 +98,10 @@ std::string module_path(void* frame) {
   auto* enclosing =
       static_cast<PyObject*>(outer != nullptr ? torchrepro_frame_local(outer, 0) : nullptr);
   const auto within = is_module(enclosing) ? path_within(enclosing, module) : std::nullopt;
-  return within ? *within : path_from_a_variable(frame, module);
+  auto path = within ? *within : path_from_a_variable(frame, module);
+  // The name of its class alone is true of any module of that class.
+  if (path != Py_TYPE(module)->tp_name) watch_for_free(module);
+  return path;
 }
 
 }  // namespace torchrepro::python

@@ -3,15 +3,14 @@
 #include <Python.h>
 #include <c10/util/ScopeExit.h>
 
-#include "base/text.h"
+#include "base/python_source.h"
 #include "python/native/frames.h"
+#include "python/native/module_identity.h"
 #include "python/native/module_paths.h"
 #include "python/native/utf8.h"
 
 namespace torchrepro::python {
 namespace {
-
-constexpr size_t kLongestLine = 200;
 
 size_t walk(recorder::RawFrame* frames, size_t capacity) {
   size_t count = 0;
@@ -19,11 +18,12 @@ size_t walk(recorder::RawFrame* frames, size_t capacity) {
        frame = torchrepro_calling_frame(frame)) {
     const auto* code = static_cast<const PyCodeObject*>(torchrepro_frame_code(frame));
     // Code that was freed may have left its address to other code.
-    const uint64_t identity = (reinterpret_cast<uintptr_t>(code->co_filename) * 31 +
-                               reinterpret_cast<uintptr_t>(code->co_linetable)) /
-                                  8 +
-                              code->co_firstlineno;
+    uint64_t identity = (reinterpret_cast<uintptr_t>(code->co_filename) * 31 +
+                         reinterpret_cast<uintptr_t>(code->co_linetable)) /
+                            8 +
+                        code->co_firstlineno;
     const void* module = code == module_call_code ? torchrepro_frame_local(frame, 0) : nullptr;
+    if (module != nullptr) identity += module_generation(static_cast<const PyObject*>(module));
     frames[count++] = {module != nullptr ? module : code,
                        identity << 32U | static_cast<uint32_t>(torchrepro_frame_offset(frame))};
   }
@@ -31,7 +31,7 @@ size_t walk(recorder::RawFrame* frames, size_t capacity) {
 }
 
 // IPython and doctest leave the source of what they run in linecache. Needs the GIL.
-std::string cached_line(PyObject* file, int line) {
+std::string cached_statement(PyObject* file, int line) {
   PyObject* module = PyDict_GetItemString(PyImport_GetModuleDict(), "linecache");
   PyObject* cache = module != nullptr && PyModule_Check(module)
                         ? PyDict_GetItemString(PyModule_GetDict(module), "cache")
@@ -39,9 +39,13 @@ std::string cached_line(PyObject* file, int line) {
   PyObject* entry = cache != nullptr && PyDict_Check(cache) ? PyDict_GetItem(cache, file) : nullptr;
   if (entry == nullptr || !PyTuple_Check(entry) || PyTuple_GET_SIZE(entry) != 4) return "";
   PyObject* lines = PyTuple_GET_ITEM(entry, 2);
-  if (!PyList_Check(lines) || line < 1 || line > PyList_GET_SIZE(lines)) return "";
-  PyObject* text = PyList_GET_ITEM(lines, line - 1);
-  return PyUnicode_Check(text) ? first_line(utf8_of(text)).substr(0, kLongestLine) : "";
+  if (!PyList_Check(lines)) return "";
+  std::vector<std::string> texts;
+  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(lines); ++i) {
+    PyObject* text = PyList_GET_ITEM(lines, i);
+    texts.push_back(PyUnicode_Check(text) ? utf8_of(text) : "");
+  }
+  return statement_at(texts, line);
 }
 
 recorder::SourceLine describe(size_t depth) {
@@ -57,7 +61,7 @@ recorder::SourceLine describe(size_t depth) {
   const auto gil = PyGILState_Ensure();
   const auto release = c10::make_scope_exit([&] { PyGILState_Release(gil); });
   if (is_cell) {
-    source.text = cached_line(code->co_filename, source.line);
+    source.text = cached_statement(code->co_filename, source.line);
   } else {
     source.module = module_path(frame);
   }
