@@ -1,5 +1,7 @@
 """Puts an exception into the words that a capture keeps."""
 
+import ast
+import linecache
 import traceback
 from collections.abc import Iterator
 
@@ -9,6 +11,7 @@ def _encode(text: str) -> bytes:
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, and each earlier one that it was raised from or during."""
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))
@@ -16,12 +19,44 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
+def _was_recovering(error: BaseException) -> bool:
+    """Whether the error came from an `except` block that had caught another one, meaning to go on.
+
+    A block that ends in `raise` passes the first error on, and `finally` has not caught it.
+    """
+    caught = error.__context__ and error.__context__.__traceback__
+    if not caught or error.__suppress_context__ or isinstance(error, SystemExit):
+        return False
+    frame = caught.tb_frame
+    line = dict(traceback.walk_tb(error.__traceback__)).get(frame, 0)
+    try:
+        module = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
+    except (SyntaxError, ValueError):  # The file has changed, or is a notebook's cell.
+        return False
+    around = [
+        node
+        for node in ast.walk(module)
+        if isinstance(node, ast.ExceptHandler | ast.Raise)
+        and node.lineno <= line <= (node.end_lineno or 0)
+    ]
+    innermost = around[-1] if around else None
+    return isinstance(innermost, ast.ExceptHandler) and not isinstance(
+        innermost.body[-1], ast.Raise
+    )
+
+
 def summary(error: BaseException) -> bytes:
     return _encode("".join(traceback.format_exception_only(error)).strip())
 
 
 def causes(error: BaseException) -> bytes:
-    return b"\n".join(map(summary, _chain(error)))
+    """The messages of the error and of those that led to it. One that was handled is none."""
+    messages = []
+    for cause in _chain(error):
+        messages.append(summary(cause))
+        if _was_recovering(cause):
+            break
+    return b"\n".join(messages)
 
 
 def failure_texts(error: BaseException) -> tuple[bytes, bytes, bytes]:
