@@ -39,14 +39,14 @@ add_custom_command(
 add_part(base base fmt_headers)
 add_part(sandbox sandbox base ${SECCOMP_LIBRARY})
 add_part(formats formats base ${CAPNP_LIBRARY} ${KJ_LIBRARY} ${ZSTD_LIBRARY}
-         ${MINIZIP_LIBRARY} ${ZLIB_LIBRARY})
+         ${MINIZIP_LIBRARY} ${ARCHIVE_LIBRARY} ${ZLIB_LIBRARY})
 target_sources(formats PRIVATE ${schema}.c++ ${schema}.h)
 target_include_directories(formats SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/generated)
 target_compile_definitions(formats PUBLIC XXH_INLINE_ALL)
 target_compile_options(formats PRIVATE -include ${PROJECT_SOURCE_DIR}/formats/capnp_cxx20.h)
 
 add_part(ops "ops;ops/cpu_forms" formats libtorch)
-add_part(device device libtorch ${CMAKE_DL_LIBS})
+add_part(device device base libtorch ${CMAKE_DL_LIBS})
 add_part(recorder recorder ops device)
 add_part(harvest recorder/harvest recorder)
 add_part(doctor doctor device formats sandbox)

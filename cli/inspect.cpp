@@ -71,13 +71,14 @@ std::vector<Explanation::Line> summary_of(const Capture& capture) {
   for (std::string line; std::getline(traceback, line);)
     lines.push_back({std::exchange(label, ""), printable(line)});
   for (const auto& op : capture.ops) {
-    for (const auto& [view, dim, samples] : op.batch) {
+    for (const auto& tensor : op.batch) {
+      const auto& samples = tensor.samples;
       const auto shown = std::span(samples).first(std::min<size_t>(samples.size(), 8));
       const auto which = samples.empty()
                              ? "samples not known"
                              : fmt::format("samples {}{}", fmt::join(shown, ", "),
                                            samples.size() > shown.size() ? ", ..." : "");
-      lines.push_back({"Batch", describe_value({view}) + ", " + which});
+      lines.push_back({"Batch", describe_value({tensor.view}) + ", " + which});
     }
   }
   return lines;

@@ -9,6 +9,8 @@
 #include <csignal>
 #include <system_error>
 
+#include "base/debug_log.h"
+
 namespace torchrepro::cli {
 namespace {
 
@@ -26,7 +28,8 @@ std::vector<std::string> environment_with(const std::map<std::string, std::strin
     const std::string text = *entry;
     const auto name = text.substr(0, text.find('='));
     // Those of an outer `record`, or of our launcher, are not for this job.
-    const bool ours = name.starts_with("TORCHREPRO_") && name != "TORCHREPRO_CACHE";
+    const bool ours =
+        name.starts_with("TORCHREPRO_") && name != "TORCHREPRO_CACHE" && name != kDebugVariable;
     if (!variables.contains(name) && !ours) entries.push_back(text);
   }
   for (const auto& [name, value] : variables) entries.push_back((name + "=").append(value));

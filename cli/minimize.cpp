@@ -82,6 +82,7 @@ fs::path folder_for(const std::string& capture, const MinimizeFlags& own) {
   fs::path path = fs::path(capture).lexically_normal();
   if (path.filename() == "." || path.filename() == "..") return path / "torchrepro-min";
   if (!path.has_filename()) path = path.parent_path();
+  if (path.stem().extension() == ".tar") path.replace_extension();
   return path.replace_filename(path.stem().string() + "-min");
 }
 

@@ -4,9 +4,9 @@
 
 #include "base/text.h"
 #include "cli/output.h"
-#include "diagnosis/first_failure.h"
+#include "diagnosis/ranks.h"
 #include "formats/facts.h"
-#include "formats/ranks.h"
+#include "formats/process_end.h"
 #include "formats/reader.h"
 
 namespace torchrepro::cli {
@@ -17,11 +17,11 @@ constexpr double kPatience = 60;
 std::string fold(const std::vector<NamedCapture>& others) {
   std::map<std::string, std::vector<std::string>> by_ending;
   for (const auto& [name, capture] : others) {
-    const auto reported = fact(capture, facts::kReported);
-    const auto* ending = reported.find("SIGTERM") != std::string::npos ? "stopped"
-                         : !is_knock_on(capture)                       ? "failed too"
-                         : capture.facts.contains(facts::kRank)        ? "lost a peer"
-                                                                       : "passed it on";
+    using enum ProcessEnd::Kind;
+    const auto* ending = capture.end.kind == kStopped || capture.end.kind == kVanished ? "stopped"
+                         : !is_secondary_failure(capture)       ? "failed too"
+                         : capture.facts.contains(facts::kRank) ? "lost a peer"
+                                                                : "passed it on";
     const auto rank = fact(capture, facts::kRank);
     by_ending[ending].push_back(rank.empty() ? "the launcher" : "rank " + printable(rank));
   }
@@ -44,7 +44,7 @@ std::string explain(const NamedCapture& one, const std::vector<NamedCapture>& ot
     explanation.lines.push_back({"Cause",
                                  "A peer gave up waiting while this rank still ran, so it may have "
                                  "hung. If it was waiting too, the cause is on another node."});
-  } else if (is_knock_on(one.capture)) {
+  } else if (is_secondary_failure(one.capture)) {
     explanation.lines.push_back({"Cause",
                                  "Probably on another node or outside the job. With the captures "
                                  "of all nodes in one folder, replay that folder."});
@@ -77,7 +77,7 @@ std::string describe_harvest(const harvest::Harvest& harvest) {
     attempt(path, [&] {
       NamedCapture one{path, read_capture(path)};
       if (one.capture.facts.contains(facts::kRank) ||
-          (is_knock_on(one.capture) && harvest.captures.size() > 1)) {
+          (is_secondary_failure(one.capture) && harvest.captures.size() > 1)) {
         ranks.push_back(std::move(one));
       } else {
         text += explain(one, {});

@@ -25,6 +25,8 @@ find_library(ZLIB_LIBRARY libz.a)
 require(ZLIB_LIBRARY zlib1g-dev)
 find_library(MINIZIP_LIBRARY libminizip.a)
 require(MINIZIP_LIBRARY libminizip-dev)
+find_library(ARCHIVE_LIBRARY libarchive.a)
+require(ARCHIVE_LIBRARY libarchive-dev)
 # Shared, for its licence. apt and systemd need it too, so it is there.
 find_library(SECCOMP_LIBRARY libseccomp.so)
 require(SECCOMP_LIBRARY libseccomp-dev)

@@ -24,10 +24,6 @@ void copy(std::span<std::byte> to, const void* from, c10::Device device, bool no
   borrow_bytes(to.data(), size, c10::kCPU).copy_(borrow_bytes(from, size, device), non_blocking);
 }
 
-bool mentions(std::string_view message, std::initializer_list<std::string_view> words) {
-  return std::ranges::any_of(words, [&](auto word) { return message.find(word) != message.npos; });
-}
-
 }  // namespace
 
 std::optional<c10::Device> open_accelerator() {
@@ -122,24 +118,6 @@ std::optional<MemoryUse> memory_use(c10::Device device) {
   constexpr auto kAll = static_cast<size_t>(c10::CachingAllocator::StatType::AGGREGATE);
   return MemoryUse{stats.allocated_bytes[kAll].current, stats.allocated_bytes[kAll].peak,
                    stats.reserved_bytes[kAll].current};
-}
-
-bool is_device_error(std::string_view message) {
-  return mentions(message,
-                  {"CUDA error", "CUDA driver error", "HIP error", "NCCL error", "Triton Error [",
-                   "cuDNN error", "cuDNN Frontend error", "CUDNN_STATUS_", "mha_graph.execute",
-                   "mha_graph->execute", "unable to find an engine", "valid cuDNN algorithm",
-                   "CUBLAS_STATUS_", "CUSPARSE_STATUS_", "cuFFT error", "cusolver error"});
-}
-
-bool is_start_up_error(std::string_view message) {
-  return mentions(message, {"NVIDIA driver on your system", "CUDA driver initialization failed",
-                            "Unexpected error from cudaGetDeviceCount"});
-}
-
-bool is_out_of_memory(std::string_view message) {
-  return mentions(message,
-                  {"out of memory", "MemoryError", "can't allocate memory", "std::bad_alloc"});
 }
 
 std::string message_of(const std::exception& error) {

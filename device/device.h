@@ -53,14 +53,6 @@ struct MemoryUse {
 // From the allocator's own counts, so also for a dead device. Nothing if it keeps none.
 std::optional<MemoryUse> memory_use(c10::Device device);
 
-// Whether an error's text is that of a device or its libraries, and so may belong to an earlier op.
-bool is_device_error(std::string_view message);
-
-// Whether it is the text with which torch gives up on starting CUDA.
-bool is_start_up_error(std::string_view message);
-
-bool is_out_of_memory(std::string_view message);
-
 // The error's own words, without the C++ backtrace that c10 adds.
 std::string message_of(const std::exception& error);
 

@@ -85,8 +85,9 @@ Verdict judge_modes(const Capture& capture, const Modes& modes) {
     return {"not_reproduced", "It was not seen to fail, but no replay on a GPU ran to its end.",
             "Run `torchrepro compare` on a machine with a GPU, best the one that the job ran on."};
   }
-  const bool device_fault = !fact(capture, facts::kDeviceError).empty() ||
-                            device::is_device_error(fact(capture, facts::kReported));
+  const bool device_fault =
+      !fact(capture, facts::kDeviceError).empty() ||
+      is_error_of_kind(fact(capture, facts::kReported), ErrorKind::kDeviceFault);
   if (const size_t count = count_accelerators(capture); count > 1 && device_fault) {
     return {"multi_device",
             fmt::format("The job failed on {} devices, and the same ops run clean on one. The "

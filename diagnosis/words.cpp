@@ -78,7 +78,7 @@ void add_blind_spots(Explanation& explanation, const Capture& capture) {
 void add_gaps(Explanation& explanation, const Capture& capture) {
   // The kernel's out-of-memory killer uses SIGKILL.
   if (const auto ending = fact(capture, facts::kReported);
-      device::is_out_of_memory(ending) || ending == "SIGKILL") {
+      is_error_of_kind(ending, ErrorKind::kOutOfMemory) || ending == "SIGKILL") {
     add(explanation, "Memory", printable(fact(capture, facts::kMemory)));
   }
   if (const auto count = count_saved(capture); count.unsaved > 0) {
@@ -137,7 +137,8 @@ void add_surfacing(Explanation& explanation, const Capture& capture) {
     add(explanation, "Last op",
         short_name(capture, capture.ops.back()) + at_place(capture, capture.ops.back()) +
             ". The error did not come from a recorded op.");
-  } else if (op->ending == Ending::kRaised && device::is_device_error(op->error)) {
+  } else if (op->ending == Ending::kRaised &&
+             is_error_of_kind(op->error, ErrorKind::kDeviceFault)) {
     add(explanation, "Surfaced",
         fmt::format("in {}{}, but a device reports its faults late.", short_name(capture, *op),
                     at_place(capture, *op)));

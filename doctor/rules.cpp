@@ -7,7 +7,7 @@
 #include <sstream>
 
 #include "base/text.h"
-#include "device/device.h"
+#include "formats/error_kind.h"
 #include "formats/facts.h"
 
 namespace torchrepro {
@@ -70,7 +70,7 @@ Result driver(const Facts& all) {
   const auto driver = number(all, facts::kCudaDriver);
   const auto runtime = number(all, facts::kCudaRuntime);
   if (!driver || !runtime || driver >= runtime) return std::nullopt;
-  if (driver == 0 && device::is_start_up_error(text(all, facts::kTraceback))) {
+  if (driver == 0 && is_error_of_kind(text(all, facts::kTraceback), ErrorKind::kNoDevice)) {
     return Finding{"driver", true, "The job asked for a GPU, and found no NVIDIA driver.",
                    "Install the driver, or give the container access to the GPU."};
   }
@@ -112,15 +112,11 @@ Result cudnn_folders(const Facts& all) {
 }
 
 Result disguised_out_of_memory(const Facts& all) {
-  constexpr std::string_view kDisguises[] = {
-      "CUBLAS_STATUS_ALLOC_FAILED", "_STATUS_NOT_INITIALIZED",  "CUDNN_STATUS_INTERNAL_ERROR",
-      "CUDNN_STATUS_ALLOC_FAILED",  "unable to find an engine", "valid cuDNN algorithm"};
   const auto reported = text(all, facts::kReported);
   const auto free = number(all, facts::kGpuFreeBytes);
   // An earlier fault gives the same statuses, and leaves the device dead.
   if (!free || free >= kNearlyFull || !text(all, facts::kDeviceError).empty() ||
-      std::ranges::none_of(kDisguises,
-                           [&](auto words) { return reported.find(words) != std::string::npos; })) {
+      !is_error_of_kind(reported, ErrorKind::kLibraryAllocation)) {
     return std::nullopt;
   }
   return Finding{

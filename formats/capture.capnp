@@ -12,6 +12,33 @@ struct Capture {
   frames @3 :List(Frame);
   ops @4 :List(Op);      # In the order in which they ended.
   chunks @5 :List(Chunk);  # In file order, with no gap. Unpacked, they form one stream of bytes.
+  end @6 :ProcessEnd;      # If it is absent, the reader works it out, and each op's errorKind too.
+  live @7 :List(LiveTensors);
+}
+
+enum ErrorKind {
+  other @0; childFailed @1; outOfMemory @2; deviceFault @3; noDevice @4; misplacedTensor @5;
+  internalAssert @6; lostPeer @7; peerTimeout @8; terminated @9; nonFinite @10;
+  libraryAllocation @11;
+}
+
+struct ProcessEnd {
+  enum Kind {
+    unknown @0; exception @1; exit @2; signal @3; vanished @4; deviceFault @5; outOfMemory @6;
+    alarm @7; stopped @8; lostPeer @9; peerTimeout @10; childFailed @11;
+  }
+  kind @0 :Kind;
+  error @1 :ErrorKind;
+  signal @2 :UInt8;
+  devicesHealthy @3 :Bool;
+}
+
+struct LiveTensors {
+  device @0 :Device;
+  bytes @1 :Int64;       # Not negative, and less than 2^50.
+  count @2 :UInt32;
+  madeBy @3 :UInt32;     # 0, or 1 more than an index into operators.
+  frame @4 :UInt32;      # 0, or a frame.
 }
 
 struct Chunk {
@@ -117,6 +144,12 @@ struct BatchTensor {
   view @0 :View;
   dim @1 :Int8;             # A dimension of the view, or -1 if all of it is one sample.
   samples @2 :List(Int64);  # Empty, or one dataset index for each row; -1 where unknown.
+  enum Edit { none @0; unrecorded @1; inEarlierUse @2; }
+  padding @3 :List(Float64);
+  inserted @4 :List(Float64);
+  computed @5 :Bool;
+  edit @6 :Edit;
+  editFrame @7 :UInt32;     # 0, or a frame.
 }
 
 struct Watch {
@@ -146,4 +179,6 @@ struct Op {
   extremes @14 :List(Extremes);
   batch @15 :List(BatchTensor);
   watch @16 :Watch;  # Since version 2.
+  errorKind @17 :ErrorKind;
+  onOtherThread @18 :Bool;
 }

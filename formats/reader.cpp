@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "formats/chunk_reader.h"
+#include "formats/process_end.h"
 #include "formats/schema.h"
 
 namespace torchrepro {
@@ -34,9 +35,15 @@ class Decoder {
     capture_.operators = get_all<Operator>(in.getOperators());
     capture_.storages = get_all<Storage>(in.getStorages());
     claim<Frame>(in.getFrames().size());
-    for (const auto frame : in.getFrames()) capture_.frames.push_back(get(frame));
+    for (const auto stored : in.getFrames()) capture_.frames.push_back(get(stored));
     within("its trace", "ops", in.getOps().size(), limits_.ops, "ops");
     capture_.ops = get_all<Op>(in.getOps());
+    capture_.live = get_all<LiveTensors>(in.getLive());
+    if (in.hasEnd()) {
+      capture_.end = get(in.getEnd());
+    } else {
+      classify_stored_end(capture_);
+    }
     return std::move(capture_);
   }
 
@@ -92,6 +99,13 @@ class Decoder {
     require(is_identifier(text(in)), "a malformed name");
     return text(in);
   }
+
+  [[nodiscard]] uint32_t frame(uint32_t number) const {
+    require(number <= capture_.frames.size(), "a source line that does not exist");
+    return number;
+  }
+
+  static double get(double in) { return in; }
 
   static container::Chunk get(schema::Chunk::Reader in) {
     return {in.getPackedSize(), in.getSize(), in.getChecksum()};
@@ -219,7 +233,25 @@ class Decoder {
     const int64_t rows = tensor.dim < 0 ? 1 : tensor.view.sizes[tensor.dim];
     require(tensor.samples.empty() || std::ssize(tensor.samples) == rows,
             "a batch with the wrong number of samples");
+    tensor.collator = {get_all<double>(in.getPadding()), get_all<double>(in.getInserted()),
+                       in.getComputed()};
+    tensor.edit = enumerator(in.getEdit(), BatchTensor::Edit::kInEarlierUse);
+    tensor.edit_frame = frame(in.getEditFrame());
     return tensor;
+  }
+
+  ProcessEnd get(schema::ProcessEnd::Reader in) {
+    return {enumerator(in.getKind(), ProcessEnd::Kind::kChildFailed),
+            enumerator(in.getError(), ErrorKind::kLibraryAllocation), in.getSignal(),
+            in.getDevicesHealthy()};
+  }
+
+  LiveTensors get(schema::LiveTensors::Reader in) {
+    require(in.getBytes() >= 0 && in.getBytes() < int64_t{1} << 50, "an impossible size");
+    require(in.getMadeBy() <= capture_.operators.size(), "an op that it does not define");
+    return {get(in.getDevice()), in.getBytes(), in.getCount(),
+            in.getMadeBy() > 0 ? std::optional(in.getMadeBy() - 1) : std::nullopt,
+            frame(in.getFrame())};
   }
 
   Op get(schema::Op::Reader in) {
@@ -234,10 +266,10 @@ class Decoder {
     op.error = text(in.getError());
     op.phase = enumerator(in.getPhase(), Phase::kOptimizer);
     op.step = in.getStep();
-    op.frame = in.getFrame();
-    op.forward_frame = in.getForwardFrame();
-    require(std::max(op.frame, op.forward_frame) <= capture_.frames.size(),
-            "a source line that does not exist");
+    op.frame = frame(in.getFrame());
+    op.forward_frame = frame(in.getForwardFrame());
+    op.error_kind = enumerator(in.getErrorKind(), ErrorKind::kLibraryAllocation);
+    op.on_other_thread = in.getOnOtherThread();
     op.settings = in.getSettings();
     op.default_dtype = dtype(in.getDefaultDtype());
     require(info(op.default_dtype).kind == NumberKind::kFloat, "an impossible default dtype");

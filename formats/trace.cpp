@@ -88,10 +88,12 @@ std::string fact(const Capture& capture, std::string_view key) {
 }
 
 const Frame* source_of(const Capture& capture, const Op& op) {
-  for (uint32_t id = op.forward_frame != 0 ? op.forward_frame : op.frame; id != 0;) {
-    const Frame& frame = capture.frames[id - 1];
-    if (!frame.installed) return &frame;
-    id = frame.caller;
+  return source_of(capture, op.forward_frame != 0 ? op.forward_frame : op.frame);
+}
+
+const Frame* source_of(const Capture& capture, uint32_t frame) {
+  for (; frame != 0; frame = capture.frames[frame - 1].caller) {
+    if (!capture.frames[frame - 1].installed) return &capture.frames[frame - 1];
   }
   return nullptr;
 }
@@ -113,7 +115,7 @@ std::string module_of(const Capture& capture, const Op& op) {
 }
 
 Capture keep_ops(const Capture& capture, const std::vector<size_t>& ops) {
-  Capture kept{capture.facts, {}, {}, capture.frames, {}};
+  Capture kept{capture.facts, {}, {}, capture.frames, {}, capture.end};
   std::map<uint32_t, uint32_t> operators;
   std::map<uint32_t, uint32_t> storages;
   const auto renumber = [](uint32_t& id, auto& numbers, const auto& from, auto& to) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "formats/blob.h"
+#include "formats/error_kind.h"
 #include "formats/kinds.h"
 #include "formats/view.h"
 
@@ -94,14 +95,33 @@ struct Extremes {
   int64_t largest_at = 0;
 };
 
+// The values in a batch's tensor that a custom collate function made, and no sample held.
+struct CollatorValues {
+  std::vector<double> padding;   // What fills the rows beyond their samples' ends.
+  std::vector<double> inserted;  // Others, such as a mask token.
+  bool computed = false;         // Any value may be the collator's: it could not be checked.
+
+  bool operator==(const CollatorValues&) const = default;
+};
+
 // A tensor that came out of a DataLoader, or a whole copy of one.
 struct BatchTensor {
   static constexpr int kOneSample = -1;
   static constexpr int64_t kUnknownSample = -1;
 
+  // How its values came to differ from those that the dataset was built with.
+  enum class Edit : uint8_t {
+    kNone,
+    kUnrecorded,    // Since the loader gave it, and not by an op: through NumPy, for example.
+    kInEarlierUse,  // It is the dataset's own memory, and an op wrote to it in an earlier batch.
+  };
+
   View view;
   int dim = kOneSample;          // The dimension that counts samples.
   std::vector<int64_t> samples;  // The dataset index of each row; empty if none is known.
+  CollatorValues collator;
+  Edit edit = Edit::kNone;
+  uint32_t edit_frame = 0;  // With kInEarlierUse, the line that wrote to it.
 };
 
 struct Frame {
@@ -109,7 +129,7 @@ struct Frame {
   std::string file;
   std::string function;
   int line = 0;
-  std::string text;
+  std::string text;        // The whole statement, which may have several lines.
   bool installed = false;  // In an installed package or the standard library.
   std::string module;      // If this frame calls an nn.Module, its path: "model.encoder.embed".
 };
@@ -145,6 +165,40 @@ struct Op {
   std::vector<Extremes> extremes;
   std::vector<BatchTensor> batch;
   Watch watch;
+  ErrorKind error_kind = ErrorKind::kOther;
+  bool on_other_thread = false;  // Not on the thread that failed, nor in a backward pass.
+};
+
+// How the recorded process ended. formats/process_end.h works it out.
+struct ProcessEnd {
+  enum class Kind : uint8_t {
+    kUnknown,
+    kException,  // An uncaught one that is none of the kinds below.
+    kExit,       // With a code that is not 0.
+    kSignal,
+    kVanished,  // Killed or gone, and nothing says how.
+    kDeviceFault,
+    kOutOfMemory,
+    kAlarm,        // `record --nan` stopped it.
+    kStopped,      // By SIGTERM, as a launcher stops the other ranks.
+    kLostPeer,     // The connection to another rank broke.
+    kPeerTimeout,  // It waited for another rank in vain.
+    kChildFailed,  // It is a launcher, and one of its processes failed.
+  };
+
+  Kind kind = Kind::kUnknown;
+  ErrorKind error = ErrorKind::kOther;  // Of the error that it ended with.
+  int signal = 0;                       // That killed it, if that is known.
+  bool devices_healthy = false;         // They were asked after the failure, and had no error.
+};
+
+// Tensors that were alive when memory ran out, and were all made by one op on one line.
+struct LiveTensors {
+  Device device;
+  int64_t bytes = 0;
+  int64_t count = 0;
+  std::optional<uint32_t> operator_id;  // Nothing if no recorded op made them.
+  uint32_t frame = 0;
 };
 
 struct Capture {
@@ -153,6 +207,8 @@ struct Capture {
   std::vector<Storage> storages;
   std::vector<Frame> frames;
   std::vector<Op> ops;
+  ProcessEnd end;
+  std::vector<LiveTensors> live;
 };
 
 // Visits each strided tensor in a value, the parts of sparse ones included.
@@ -212,7 +268,10 @@ std::string fact(const Capture& capture, std::string_view key);
 // The user's own innermost frame for an op; for a backward op, that of its forward op.
 const Frame* source_of(const Capture& capture, const Op& op);
 
-// That stack as a whole, the innermost frame first.
+// The same for the stack that ends in this frame. Null if all of it is in installed packages.
+const Frame* source_of(const Capture& capture, uint32_t frame);
+
+// An op's stack as a whole, the innermost frame first.
 std::vector<const Frame*> stack_of(const Capture& capture, const Op& op);
 
 // The path of the innermost module on that stack, or an empty text.

@@ -85,6 +85,8 @@ class Encoder {
     put_all(out.initStorages(capture.storages.size()), capture.storages);
     put_all(out.initFrames(capture.frames.size()), capture.frames);
     put_all(out.initOps(capture.ops.size()), capture.ops);
+    put(out.initEnd(), capture.end);
+    put_all(out.initLive(capture.live.size()), capture.live);
     const auto& chunks = chunks_.finish();
     put_all(out.initChunks(chunks.size()), chunks);
   }
@@ -192,6 +194,27 @@ class Encoder {
     put(out.initView(), tensor.view);
     out.setDim(static_cast<int8_t>(tensor.dim));
     out.setSamples(array(tensor.samples));
+    const auto& [padding, inserted, computed] = tensor.collator;
+    out.setPadding(kj::arrayPtr(padding.data(), padding.size()));
+    out.setInserted(kj::arrayPtr(inserted.data(), inserted.size()));
+    out.setComputed(computed);
+    out.setEdit(static_cast<schema::BatchTensor::Edit>(tensor.edit));
+    out.setEditFrame(tensor.edit_frame);
+  }
+
+  static void put(schema::ProcessEnd::Builder out, const ProcessEnd& end) {
+    out.setKind(static_cast<schema::ProcessEnd::Kind>(end.kind));
+    out.setError(static_cast<schema::ErrorKind>(end.error));
+    out.setSignal(end.signal);
+    out.setDevicesHealthy(end.devices_healthy);
+  }
+
+  static void put(schema::LiveTensors::Builder out, const LiveTensors& tensors) {
+    put(out.initDevice(), tensors.device);
+    out.setBytes(tensors.bytes);
+    out.setCount(tensors.count);
+    out.setMadeBy(tensors.operator_id ? *tensors.operator_id + 1 : 0);
+    out.setFrame(tensors.frame);
   }
 
   void put(schema::Op::Builder out, const Op& op) {
@@ -200,6 +223,8 @@ class Encoder {
     put_all(out.initResults(op.results.size()), op.results);
     out.setEnding(static_cast<schema::Op::Ending>(op.ending));
     if (!op.error.empty()) out.setError(text(op.error));
+    out.setErrorKind(static_cast<schema::ErrorKind>(op.error_kind));
+    out.setOnOtherThread(op.on_other_thread);
     out.setPhase(static_cast<schema::Op::Phase>(op.phase));
     out.setStep(op.step);
     out.setFrame(op.frame);

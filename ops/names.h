@@ -1,13 +1,32 @@
 #pragma once
 
+#include <algorithm>
 #include <string_view>
 
+// What an op's name alone says. Names have their namespace and no overload: "aten::add".
 namespace torchrepro::ops {
 
-// What the recorder enters in a trace beside PyTorch's ops. None of them is ever run.
-constexpr std::string_view kAlarm = "torchrepro::non_finite";  // (self, name): `--nan` found one.
-constexpr std::string_view kCompiled =
-    "torchrepro::compiled";  // (inputs, name): kernels we cannot see.
+// What the recorder enters in a trace beside PyTorch's ops. Neither is ever run.
+constexpr std::string_view kAlarm = "torchrepro::non_finite";   // (self, name): from `--nan`.
+constexpr std::string_view kCompiled = "torchrepro::compiled";  // (inputs, name): unseen kernels.
+
+constexpr std::string_view kAtenPrefix = "aten::";
+
+constexpr bool is_aten(std::string_view name) { return name.starts_with(kAtenPrefix); }
+
+// The name as users read it: "add" for "aten::add". Other namespaces are kept.
+constexpr std::string_view short_name(std::string_view name) {
+  return is_aten(name) ? name.substr(kAtenPrefix.size()) : name;
+}
+
+// The name under which the tables list an ATen op and its in-place twin: "aten::scatter_" is
+// "scatter". Empty for an op of another namespace.
+constexpr std::string_view table_name(std::string_view name) {
+  if (!is_aten(name)) return {};
+  name = short_name(name);
+  if (name.ends_with('_') && !name.ends_with("__")) name.remove_suffix(1);
+  return name;
+}
 
 // A collective fills its tensors after it has returned, with what other processes have sent.
 constexpr bool is_collective(std::string_view name) {
@@ -15,14 +34,28 @@ constexpr bool is_collective(std::string_view name) {
          name.starts_with("symm_mem::");
 }
 
-// The name under which the tables list an ATen op and its in-place twin: "aten::scatter_" is
-// "scatter". Empty for an op of another namespace.
-constexpr std::string_view table_name(std::string_view name) {
-  constexpr std::string_view kAten = "aten::";
-  if (!name.starts_with(kAten)) return {};
-  name.remove_prefix(kAten.size());
-  if (name.ends_with('_') && !name.ends_with("__")) name.remove_suffix(1);
-  return name;
+// Whether one of PyTorch's own libraries defines it.
+constexpr bool is_built_in(std::string_view name) {
+  constexpr std::string_view kPrefixes[] = {
+      kAtenPrefix, "prim::", "_c10d_", "inductor::", "profiler::", "fsdp::", "_dtensor::"};
+  return is_collective(name) ||
+         std::ranges::any_of(kPrefixes, [&](auto prefix) { return name.starts_with(prefix); });
 }
+
+// It applies one elementwise op to each tensor of its lists.
+constexpr bool is_foreach(std::string_view name) { return name.starts_with("aten::_foreach_"); }
+
+// It may move its argument's storage to new memory.
+constexpr bool is_resize(std::string_view name) { return name.starts_with("aten::resize_"); }
+
+constexpr bool uses_cudnn(std::string_view name) {
+  return name.find("cudnn") != std::string_view::npos;
+}
+
+// Tensor.numpy() calls this op before it hands the memory out.
+constexpr bool precedes_numpy(std::string_view name) { return name == "aten::detach"; }
+
+// Its results count up in equal steps, as positions do.
+constexpr bool counts_up(std::string_view name) { return name == "aten::arange"; }
 
 }  // namespace torchrepro::ops

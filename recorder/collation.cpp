@@ -5,15 +5,15 @@
 #include <numeric>
 #include <set>
 
+#include "recorder/inserted_values.h"
+
 namespace torchrepro::recorder {
 namespace {
 
 // These bound the cost for each batch.
 constexpr int64_t kElementsCompared = 48;
 constexpr int64_t kMostRowsToSearch = 256;
-
-// The same field of every sample.
-using Column = std::vector<const Field*>;
+constexpr size_t kMostPaddingValues = 8;
 
 bool same(double left, double right) {
   // A collate function may turn Python's floats into float32.
@@ -44,8 +44,11 @@ struct Excerpt {
   }
 };
 
-// Whether a row of the tensor is this sample, with any padding after it or before it.
-bool row_holds(const Field& tensor, size_t dim, int64_t row, const Excerpt& sample) {
+enum class Padding : uint8_t { kAfter, kBefore };
+
+// If a row of the tensor is this sample, on which side of it any padding lies.
+std::optional<Padding> row_holds(const Field& tensor, size_t dim, int64_t row,
+                                 const Excerpt& sample) {
   Shape at(tensor.sizes.size());
   for (const bool padded_before : {false, true}) {
     bool equal = true;
@@ -53,20 +56,21 @@ bool row_holds(const Field& tensor, size_t dim, int64_t row, const Excerpt& samp
       for (size_t inner = 0; inner < sample.sizes.size(); ++inner) {
         const size_t outer = inner < dim ? inner : inner + 1;
         const int64_t padding = tensor.sizes[outer] - sample.sizes[inner];
-        if (padding < 0) return false;
+        if (padding < 0) return std::nullopt;
         at[outer] = sample.positions[i][inner] + (padded_before ? padding : 0);
       }
       at[dim] = row;
       equal = same(sample.values[i], tensor.at(at));
     }
-    if (equal) return true;
+    if (equal) return padded_before ? Padding::kBefore : Padding::kAfter;
   }
-  return false;
+  return std::nullopt;
 }
 
 struct Match {
   Rows rows;
   bool tells_samples_apart = false;
+  size_t column = 0;  // The field of the samples that the tensor holds.
 };
 
 std::optional<Match> match_along(const Field& tensor, size_t dim,
@@ -75,7 +79,9 @@ std::optional<Match> match_along(const Field& tensor, size_t dim,
   Match match{{static_cast<int>(dim), Shape(count)}};
   auto& order = match.rows.order;
   std::iota(order.begin(), order.end(), 0);
-  const auto in_place = [&](int64_t row) { return row_holds(tensor, dim, row, samples[row]); };
+  const auto in_place = [&](int64_t row) {
+    return row_holds(tensor, dim, row, samples[row]).has_value();
+  };
   if (std::ranges::all_of(order, in_place)) {
     std::set<std::pair<Shape, std::vector<double>>> distinct;
     for (const auto& sample : samples) distinct.emplace(sample.sizes, sample.values);
@@ -103,7 +109,8 @@ std::optional<Match> match_along(const Field& tensor, size_t dim,
 
 std::optional<Match> match(const Field& tensor, const std::vector<std::vector<Excerpt>>& columns) {
   std::optional<Match> best;
-  for (const auto& samples : columns) {
+  for (size_t column = 0; column < columns.size(); ++column) {
+    const auto& samples = columns[column];
     const auto fits = [&](const Excerpt& sample) {
       return sample.sizes.size() + 1 == tensor.sizes.size();
     };
@@ -113,7 +120,10 @@ std::optional<Match> match(const Field& tensor, const std::vector<std::vector<Ex
       if (tensor.sizes[dim] != std::ssize(samples)) continue;
       if (auto along = match_along(tensor, dim, samples)) found.push_back(std::move(*along));
     }
-    if (found.size() == 1 && (!best || found[0].tells_samples_apart)) best = found[0];
+    if (found.size() == 1 && (!best || found[0].tells_samples_apart)) {
+      best = found[0];
+      best->column = column;
+    }
   }
   return best;
 }
@@ -165,11 +175,42 @@ Rows rows_like_siblings(const Field& tensor, const std::vector<Field>& batch,
   return dims.size() == 1 ? Rows{*dims.begin(), rows->order} : Rows{};
 }
 
+// Equal samples leave a tensor's order open. The other tensors' order settles it, but only if the
+// rows agree with that: a collate function may have reordered this tensor alone.
+Rows settle_order(const Field& tensor, const Rows& own, const Rows& of_siblings,
+                  const std::vector<Excerpt>& samples) {
+  if (of_siblings.order.empty()) return own;
+  for (int64_t row = 0; row < std::ssize(samples); ++row) {
+    if (!row_holds(tensor, own.dim, row, samples[of_siblings.order[row]])) return own;
+  }
+  return {own.dim, of_siblings.order};
+}
+
+// Read from the outer corner of each row that is larger than its sample.
+std::vector<double> padding_values(const Field& tensor, const Rows& rows,
+                                   const std::vector<Excerpt>& samples) {
+  std::vector<double> values;
+  const int64_t row_size = element_count(tensor.sizes) / std::ssize(samples);
+  for (int64_t row = 0; row < std::ssize(samples); ++row) {
+    if (rows.order[row] == Rows::kUnknown) continue;
+    const Excerpt& sample = samples[rows.order[row]];
+    if (element_count(sample.sizes) == row_size) continue;
+    const bool before = row_holds(tensor, rows.dim, row, sample) == Padding::kBefore;
+    Shape corner = unravel(before ? 0 : element_count(tensor.sizes) - 1, tensor.sizes);
+    corner[rows.dim] = row;
+    const double value = tensor.at(corner);
+    const auto is_value = [&](double known) { return same(known, value); };
+    if (values.size() < kMostPaddingValues && std::ranges::none_of(values, is_value))
+      values.push_back(value);
+  }
+  return values;
+}
+
 }  // namespace
 
 std::vector<Rows> find_rows(const std::vector<std::vector<Field>>& samples,
                             const std::vector<Field>& batch) {
-  if (samples.size() <= 1) return {batch.size(), {-1, Shape(samples.size())}};
+  if (samples.empty()) return std::vector<Rows>(batch.size());
   const auto columns = columns_of(samples);
   std::vector<std::vector<Excerpt>> excerpts;
   for (const auto& column : columns) {
@@ -181,18 +222,31 @@ std::vector<Rows> find_rows(const std::vector<std::vector<Field>>& samples,
   for (const auto& tensor : batch) matches.push_back(match(tensor, excerpts));
 
   const bool joined = std::ranges::any_of(columns, may_be_joined);
+  InsertedValueSearch search;
   std::vector<Rows> answers;
   for (size_t i = 0; i < batch.size(); ++i) {
-    const auto& own = matches[i];
-    if (const auto whole = passed_on(batch[i], samples)) {
+    const Field& tensor = batch[i];
+    if (const auto whole = passed_on(tensor, samples)) {
       answers.push_back(*whole);
-    } else if (own && own->tells_samples_apart) {
-      answers.push_back(own->rows);
-    } else {
-      const auto rows =
-          joined ? Rows{} : rows_like_siblings(batch[i], batch, matches, std::ssize(samples));
-      answers.push_back(rows.order.empty() && own ? own->rows : rows);
+      continue;
     }
+    const auto& own = matches[i];
+    Rows rows;
+    if (own && own->tells_samples_apart) {
+      rows = own->rows;
+    } else if (samples.size() == 1) {
+      rows = {-1, {0}};
+    } else {
+      if (!joined) rows = rows_like_siblings(tensor, batch, matches, std::ssize(samples));
+      if (own) rows = settle_order(tensor, own->rows, rows, excerpts[own->column]);
+    }
+    if (own) {
+      rows.collator.padding = padding_values(tensor, rows, excerpts[own->column]);
+      search.check_copy(tensor, columns[own->column], rows);
+    } else if (!rows.order.empty()) {
+      search.check_computed(tensor, columns, rows);
+    }
+    answers.push_back(std::move(rows));
   }
   return answers;
 }

@@ -13,7 +13,7 @@
 // which stay, and events, whose oldest segments are reused.
 namespace torchrepro::journal {
 
-constexpr uint64_t kMagic = 0x03'4c'4e'52'4a'50'52'54;  // Its top byte is the layout's version.
+constexpr uint64_t kMagic = 0x04'4c'4e'52'4a'50'52'54;  // Its top byte is the layout's version.
 constexpr int64_t kMark = 0x5a5a'1a2d'ed00'5a5a;
 // A piece of up to this size is filled with marks before a device's copy into it is queued. It has
 // landed once none is left, and so needs no mark of its own behind it.
@@ -48,6 +48,9 @@ struct FailureTexts {
   Text set_up;  // Lines of "key=value", with the keys of formats/facts.h.
 };
 
+// Other threads go by the kernel's id for them.
+constexpr uint32_t kMainThread = 1;
+
 struct alignas(1 << 16) Header {
   uint64_t magic;
   uint64_t segment_size;
@@ -55,6 +58,7 @@ struct alignas(1 << 16) Header {
   std::atomic<State> state;
   int32_t code;
   int64_t failed_at;
+  uint32_t failed_thread;              // 0 if it is not known.
   std::atomic<uint64_t> first_window;  // Events before this window's record are stale.
   uint64_t ops_dropped;
   FailureTexts failure_texts;
@@ -71,13 +75,14 @@ enum class Kind : uint32_t {
   kEnd,         // op, then the results
   kRaise,       // op, message
   kRandom,      // op, then the generator's state
-  kBatch,       // op, a tensor, dim, count, then the samples
+  kBatch,       // op, a tensor, Batch, then the samples, the padding and the inserted values
   kSave,        // Save; its bytes follow in pieces, or some of them, or none
   kPiece,       // bytes
   kExtremes,    // op, stream, a tensor, count, then the dimensions searched; one piece follows
   kMark,        // Mark
   kGather,      // Gather; its bytes follow in pieces
   kCaptured,    // op, in place of kEnd: it went into a CUDA graph, and did not run
+  kLive,        // count, then that many of Live. Each such record replaces the one before.
 };
 
 // Records start at multiples of 8. A text is a 32-bit length and its bytes.
@@ -102,10 +107,32 @@ struct Begin {
   uint64_t node;  // In backward, the autograd node that runs; else the one just made, or 0.
   uint32_t operator_id;
   uint32_t frame;
+  uint32_t thread;
   Settings settings;
   Phase phase;
   uint8_t default_dtype;
   bool random;
+};
+
+// The fields of a BatchTensor, with a count for each list.
+struct Batch {
+  int32_t dim;
+  uint32_t samples;
+  uint32_t padding;
+  uint32_t inserted;
+  uint32_t edit_frame;
+  uint8_t edit;
+  bool computed;
+};
+
+// Storages that are alive, and that one operator made at one frame.
+struct Live {
+  int64_t bytes;
+  uint32_t count;
+  uint32_t operator_id;  // 0 if no recorded op made them.
+  uint32_t frame;
+  int8_t device_type;
+  int8_t device_index;
 };
 
 // Runs of `run` bytes, repeated along two axes, the inner one first.

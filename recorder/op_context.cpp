@@ -7,6 +7,7 @@
 #include "device/device.h"
 #include "device/tensors.h"
 #include "ops/describe.h"
+#include "recorder/process_end.h"
 
 namespace torchrepro::recorder {
 namespace {
@@ -38,7 +39,8 @@ at::Tensor generator_state(c10::ArrayRef<c10::IValue> arguments) {
 }  // namespace
 
 OpContext context_of(ThreadState& thread) {
-  OpContext context;
+  if (thread.number == 0) thread.number = current_thread();
+  OpContext context{.thread = thread.number};
   // Autograd makes an op's node just before the op gets here.
   const uint64_t nodes_made = at::sequence_number::peek();
   const bool made_node = std::exchange(thread.last_node, nodes_made) != nodes_made;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "recorder/batch_labels.h"
+
 namespace torchrepro::recorder {
 namespace {
 
@@ -57,11 +59,29 @@ void Operands::enter_window(uint64_t serial, Tracked& tracked) {
   tracked.covered.clear();
   tracked.saved = {};
   tracked.derived = tracked.redrawn = tracked.inexact = tracked.computed = false;
-  for (const auto& [view, dim, samples] : tracked.labels) {
-    encoder_.put(buffer_.start(serial), tracked, view);
-    buffer_.put(dim, static_cast<uint32_t>(samples.size()));
-    buffer_.put_raw(samples.data(), samples.size() * sizeof(int64_t));
-    journal_.append(journal::Kind::kBatch, buffer_.bytes());
+  for (const auto& label : tracked.labels) write_label(serial, tracked, label.tensor);
+}
+
+void Operands::write_label(uint64_t serial, const Tracked& tracked, const BatchTensor& tensor) {
+  const auto count = [](const auto& list) { return static_cast<uint32_t>(list.size()); };
+  const auto& [padding, inserted, computed] = tensor.collator;
+  encoder_.put(buffer_.start(serial), tracked, tensor.view);
+  buffer_.put(journal::Batch{tensor.dim, count(tensor.samples), count(padding), count(inserted),
+                             tensor.edit_frame, static_cast<uint8_t>(tensor.edit), computed});
+  buffer_.put_raw(tensor.samples.data(), tensor.samples.size() * sizeof(int64_t));
+  for (const auto* values : {&padding, &inserted})
+    buffer_.put_raw(values->data(), values->size() * sizeof(double));
+  journal_.append(journal::Kind::kBatch, buffer_.bytes());
+}
+
+void Operands::update_labels(const TappedOp& op, const Use& use, uint64_t serial) {
+  Tracked& tracked = *use.tracked;
+  if (op.precedes_numpy) take_checksums(tracked);
+  if (!reads(access_of(op, use))) return;
+  for (auto& label : tracked.labels) {
+    // A storage that is new to the window is about to have all its labels written.
+    if (detect_unrecorded_edit(tracked, label) && tracked.window == windows_.current())
+      write_label(serial, tracked, label.tensor);
   }
 }
 
@@ -69,8 +89,9 @@ void Operands::save_input(const TappedOp& op, const Use& use, OpenOp& open) {
   Tracked& tracked = *use.tracked;
   const bool is_source = op.copied == use.slot;
   if (is_source && !tracked.labels.empty()) {
-    const auto label = std::ranges::find(tracked.labels, view_of(*use.tensor), &BatchLabel::view);
-    if (label != tracked.labels.end()) open.label = *label;
+    for (const auto& label : tracked.labels) {
+      if (label.tensor.view == view_of(*use.tensor)) open.label = label.tensor;
+    }
   }
   // A copy to a device is saved from its host side, where that costs no launch.
   const bool uploads = is_source && open.on_device && use.tensor->is_cpu();
@@ -102,6 +123,7 @@ void Operands::save_witness(uint64_t serial, const Use& use) {
 
 void Operands::save_reads(const TappedOp& op, const std::vector<Use>& arguments, OpenOp& open) {
   for (const auto& use : arguments) {
+    if (!use.tracked->labels.empty()) update_labels(op, use, open.serial);
     enter_window(open.serial, *use.tracked);
     const bool witnessed = op.witnessed[use.slot];
     if (!witnessed && !reads(access_of(op, use))) continue;
@@ -126,7 +148,8 @@ void Operands::note_writes(const TappedOp& op, const std::vector<Use>& arguments
     ++tracked.writes;
     tracked.saved = {};
     tracked.updated = reads(access_of(op, use)) && !open.unrepeatable;
-    tracked.labels.clear();
+    if (tracked.from_loader)
+      note_write_to_batch(tracked, extent(geometry_of(*use.tensor)), open.frame);
     open.written.push_back(&tracked.impl());
     note_write(op, open, use, /*fresh=*/false);
   }
@@ -140,12 +163,17 @@ void Operands::note_results(const TappedOp& op, const OpenOp& open, const std::v
     if (!fresh && std::ranges::find(open.written, &tracked.impl()) == open.written.end()) continue;
     enter_window(open.serial, tracked);
     note_write(op, open, use, fresh);
+    if (fresh) {
+      tracked.made_by = op.id;
+      tracked.made_at = open.frame;
+    }
     if (open.host_has_source && is_discrete(*use.tensor) &&
         use.tensor->is_non_overlapping_and_dense()) {
       tracked.saved = dense_region(extent(geometry_of(*use.tensor)));
     }
     if (open.label && use.tensor->sizes() == open.label->view.sizes) {
-      tracked.labels.push_back({view_of(*use.tensor), open.label->dim, open.label->samples});
+      tracked.labels.push_back({*open.label});
+      tracked.labels.back().tensor.view = view_of(*use.tensor);
       tracked.from_loader = true;
     }
   }
@@ -174,6 +202,7 @@ void Operands::forget_written(const TappedOp& op, const std::vector<Use>& argume
   for (const auto& use : arguments) {
     if (!writes(access_of(op, use))) continue;
     storages_.renew(*use.tracked);
+    use.tracked->edited.clear();
     use.tracked->in_graph |= captured;
     use.tracked->filled_late |=
         use.tensor->is_cpu() && std::ranges::any_of(arguments, is_on_device);

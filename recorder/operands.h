@@ -9,6 +9,7 @@ namespace torchrepro::recorder {
 // What the recording carries from an op's start to its end.
 struct OpenOp {
   uint64_t serial = 0;  // 0 if the op is not being recorded.
+  uint32_t frame = 0;
   bool on_device = false;
   uint32_t stream = 0;
   bool captured = false;  // It goes into a CUDA graph, and does not run.
@@ -17,7 +18,7 @@ struct OpenOp {
   bool random = false;
   bool reads_inexact = false;  // A CPU replay may not give it the job's very bytes.
   bool host_has_source = false;
-  std::optional<BatchLabel> label;
+  std::optional<BatchTensor> label;  // Of the batch's tensor that it copies whole.
   c10::SmallVector<const c10::StorageImpl*, 4> written;
 };
 
@@ -48,6 +49,8 @@ class Operands {
   void forget_written(const TappedOp& op, const std::vector<Use>& arguments, bool captured);
 
  private:
+  void write_label(uint64_t serial, const Tracked& tracked, const BatchTensor& tensor);
+  void update_labels(const TappedOp& op, const Use& use, uint64_t serial);
   void enter_window(uint64_t serial, Tracked& tracked);
   void save_input(const TappedOp& op, const Use& use, OpenOp& open);
   void save_witness(uint64_t serial, const Use& use);

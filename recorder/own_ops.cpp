@@ -92,8 +92,8 @@ void CompiledRegion::end(std::vector<at::Tensor> outputs) {
   resume();
   with_recording([&](Recording& recording) {
     // An output may lie in the memory of an input that was no longer needed.
-    recording.disown(outputs, /*batches_too=*/false);
-    recording.disown(written_, /*batches_too=*/true);
+    recording.forget_contents(outputs, /*batches_too=*/false);
+    recording.forget_contents(written_, /*batches_too=*/true);
     outputs.insert(outputs.end(), written_.begin(), written_.end());
     if (open_->serial != 0) recording.end_op(region_op, *open_, {c10::IValue(outputs)});
   });
@@ -103,7 +103,7 @@ void CompiledRegion::end(std::vector<at::Tensor> outputs) {
 void CompiledRegion::fail(const std::string& message) {
   resume();
   with_recording([&](Recording& recording) {
-    recording.disown(written_, /*batches_too=*/true);
+    recording.forget_contents(written_, /*batches_too=*/true);
     if (open_->serial != 0) recording.raise_op(region_op, *open_, {}, message);
   });
   written_.clear();

@@ -1,7 +1,9 @@
 #include "recorder/process_end.h"
 
 #include <sys/resource.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <ctime>
@@ -34,15 +36,12 @@ std::terminate_handler earlier_terminate = nullptr;
   journal::Header* header = reported_to;
   if (const auto thrown = std::current_exception();
       thrown && header != nullptr && header->state == journal::State::kRunning) {
-    const auto note = [&text = header->failure_texts.uncaught](std::string_view message) {
-      text[message.copy(text.data(), text.size() - 1)] = '\0';
-    };
     try {
       std::rethrow_exception(thrown);
     } catch (const std::exception& error) {
-      note(error.what());
+      put_text(header->failure_texts.uncaught, error.what());
     } catch (...) {
-      note("an exception with no message");
+      put_text(header->failure_texts.uncaught, "an exception with no message");
     }
     // Here, since a handler of the job's own may keep the signal from ours.
     note_end(journal::State::kSignalled, SIGABRT);
@@ -71,12 +70,24 @@ void report_end_to(journal::Header* header) {
   if (header != nullptr) std::call_once(installed, install_handlers);
 }
 
+uint32_t current_thread() {
+  const pid_t thread = ::gettid();
+  return thread == ::getpid() ? journal::kMainThread : thread;
+}
+
+void put_text(journal::FailureTexts::Text& to, std::string_view text, bool keep_end) {
+  const size_t size = std::min(text.size(), to.size() - 1);
+  text.copy(to.data(), size, keep_end ? text.size() - size : 0);
+  to[size] = '\0';
+}
+
 void note_end(journal::State state, int code) {
   journal::Header* header = reported_to;
   if (header == nullptr || header->state != journal::State::kRunning) return;
   timespec now{};
   ::clock_gettime(CLOCK_REALTIME, &now);
   header->failed_at = now.tv_sec * 1'000'000'000 + now.tv_nsec;
+  header->failed_thread = current_thread();
   header->code = code;
   header->state = state;
 }

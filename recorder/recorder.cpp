@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/debug_log.h"
 #include "base/text.h"
 #include "device/cuda.h"
 #include "device/device.h"
@@ -44,18 +45,14 @@ int64_t default_memory(const Options& options) {
 
 // A forked child keeps the tap, but not the journal's memory.
 void forget_in_child() {
+  if (is_recording())
+    debug_log("forked from a recorded process, whose recording it does not share");
   active_recording = last_recording = nullptr;
   report_end_to(nullptr);
   thread_state() = {};
   for (int* descriptor : {&harvester_socket, &journal_descriptor}) {
     if (*descriptor >= 0) ::close(std::exchange(*descriptor, -1));
   }
-}
-
-void put(journal::FailureTexts::Text& to, std::string_view text, bool keep_end = false) {
-  const size_t size = std::min(text.size(), to.size() - 1);
-  text.copy(to.data(), size, keep_end ? text.size() - size : 0);
-  to[size] = '\0';
 }
 
 std::string describe_memory(const std::vector<c10::Device>& devices) {
@@ -74,7 +71,7 @@ std::string describe_memory(const std::vector<c10::Device>& devices) {
 std::string describe_set_up(const std::vector<c10::Device>& devices, const Exception& exception) {
   const auto used = std::ranges::find_if(devices, &c10::Device::is_cuda);
   const auto gpu = used != devices.end() ? std::optional<int>(used->index()) : std::nullopt;
-  if (!gpu && !device::is_start_up_error(exception.causes)) return "";
+  if (!gpu && !is_error_of_kind(exception.causes, ErrorKind::kNoDevice)) return "";
   std::string lines;
   for (const auto& [key, value] : device::cuda::describe(gpu))
     lines += fmt::format("{}={}\n", key, value);
@@ -117,7 +114,10 @@ void serve_harvester(Recording& recording, bool devices_live) {
 }  // namespace
 
 bool start(Descriptor socket, const Options& options, const Facts& facts, FrameSource frames) {
-  if (is_recording()) return false;
+  if (is_recording()) {
+    debug_log("no new recording is started: one runs already");
+    return false;
+  }
   const Untapped untapped;
   if (last_recording != nullptr && last_options == options) {
     last_recording->restart();
@@ -143,6 +143,7 @@ bool start(Descriptor socket, const Options& options, const Facts& facts, FrameS
   journal_descriptor = last_recording->journal().descriptor();
   report_end_to(&last_recording->journal().header());
   active_recording = last_recording;
+  debug_log("recording, into a journal of {}", format_size(last_recording->journal().capacity()));
   return true;
 }
 
@@ -160,6 +161,7 @@ void start_under_record(const Facts& facts, FrameSource frames) {
   } catch (const std::exception& error) {
     // `record` then says it once for all processes, and knows why it has no journal.
     const auto reason = device::message_of(error);
+    debug_log("not recorded: {}", reason);
     if (!handover::send(socket.get(), handover::Message::kNotRecording) ||
         !handover::send_bytes(socket.get(), std::as_bytes(std::span(reason)))) {
       give_up(error);
@@ -180,17 +182,18 @@ void finish(int exit_code) {
 
 void note_causes(const std::string& causes) {
   with_recording([&](Recording& recording) {
-    put(recording.journal().header().failure_texts.causes, causes);
+    put_text(recording.journal().header().failure_texts.causes, causes);
   });
 }
 
 void note_failure(const Exception& exception) {
   with_recording([&](Recording& recording) {
     auto& texts = recording.journal().header().failure_texts;
-    put(texts.reported, exception.reported);
-    put(texts.traceback, exception.traceback, /*keep_end=*/true);
-    put(texts.causes, exception.causes);
+    put_text(texts.reported, exception.reported);
+    put_text(texts.traceback, exception.traceback, /*keep_end=*/true);
+    put_text(texts.causes, exception.causes);
     note_end(journal::State::kFailed, 0);
+    recording.note_live_tensors_after(exception.causes);
     recording.freeze();
   });
 }
@@ -201,13 +204,17 @@ void fail(const Exception& exception) {
     auto& texts = recording.journal().header().failure_texts;
     bool devices_live = true;
     const auto devices = recording.freeze();
-    put(texts.memory, describe_memory(devices));
+    put_text(texts.memory, describe_memory(devices));
     for (const auto device : devices) {
       const auto health = device::probe(device, kPatienceWithDevice);
       devices_live &= health.idle;
-      if (!health.error.empty()) put(texts.device_error, health.error);
+      debug_log("{} after the failure: {}", device.str(),
+                health.idle            ? "idle"
+                : health.error.empty() ? "still busy"
+                                       : health.error);
+      if (!health.error.empty()) put_text(texts.device_error, health.error);
     }
-    put(texts.set_up, describe_set_up(devices, exception));
+    put_text(texts.set_up, describe_set_up(devices, exception));
     serve_harvester(recording, devices_live);
   });
   active_recording = nullptr;

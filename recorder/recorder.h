@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "formats/trace.h"
 
 namespace at {
 class Tensor;
@@ -100,6 +101,7 @@ struct BatchPart {
   const at::Tensor* tensor;
   int dim;                       // The dimension that counts samples; -1 if it is all one sample.
   std::vector<int64_t> samples;  // Their dataset indices; -1, or none at all, where unknown.
+  CollatorValues collator;
 };
 
 // Labels the tensors of one batch, which may be fetched long before it is used.

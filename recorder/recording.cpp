@@ -4,7 +4,12 @@
 
 #include <algorithm>
 
+#include "base/assertion.h"
+#include "base/debug_log.h"
+#include "base/text.h"
 #include "ops/settings.h"
+#include "recorder/batch_labels.h"
+#include "recorder/live_tensors.h"
 #include "recorder/warning.h"
 
 namespace torchrepro::recorder {
@@ -59,6 +64,7 @@ bool Recording::define(const TappedOp& op) {
 void Recording::cut(Cut reason) {
   if (frozen_) return;
   const bool after_gap = windows_.current() == 0 && reason != Cut::kStart;
+  log_window();
   windows_.close();
   storages_.sweep();
   if (!windows_.open(after_gap ? Cut::kGap : reason)) return;
@@ -66,6 +72,14 @@ void Recording::cut(Cut reason) {
   serial_at_cut_ = last_serial_;
   bytes_at_cut_ = journal_.bytes_written();
   awaits_batch_ = reason == Cut::kStep;
+}
+
+void Recording::log_window() {
+  const auto [saved, left_out] = saver_.totals();
+  if (!is_debugging() || windows_.current() == 0) return;
+  debug_log("window {} ends with {} steps done: {} ops, {} of tensors saved and {} left out",
+            windows_.current(), step_, last_serial_ - serial_at_cut_, format_size(saved),
+            format_size(left_out));
 }
 
 bool Recording::has_window() {
@@ -101,13 +115,12 @@ void Recording::label_batch(const std::vector<BatchPart>& parts) {
   const std::lock_guard lock(mutex_);
   // All are renewed before any is labelled, since the tensors of a batch may share a storage.
   for (const bool labelling : {false, true}) {
-    for (const auto& [tensor, dim, samples] : parts) {
+    for (const auto& [tensor, dim, samples, collator] : parts) {
       const auto& impl = *tensor->unsafeGetTensorImpl();
       if (!is_plain(impl)) continue;
       Tracked& tracked = storages_.track(impl.unsafe_storage());
       if (labelling) {
-        tracked.labels.push_back({view_of(impl), dim, samples});
-        tracked.from_loader = true;
+        add_label(tracked, {view_of(impl), dim, samples, collator});
       } else {
         storages_.renew(tracked);
       }
@@ -115,7 +128,7 @@ void Recording::label_batch(const std::vector<BatchPart>& parts) {
   }
 }
 
-void Recording::disown(const std::vector<at::Tensor>& tensors, bool batches_too) {
+void Recording::forget_contents(const std::vector<at::Tensor>& tensors, bool batches_too) {
   const std::lock_guard lock(mutex_);
   for (const auto& tensor : tensors) {
     if (!is_plain(*tensor.unsafeGetTensorImpl())) continue;
@@ -156,11 +169,16 @@ void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> argument
   std::unique_lock lock(mutex_);
   const uint32_t frame = frozen_ ? 0 : stacks_.current(lock);
   const bool recordable = has_window() && define(op);
-  journal::Begin begin{++last_serial_, step_,
-                       context.node,   op.id,
-                       frame,          0,
-                       context.phase,  static_cast<uint8_t>(c10::get_default_dtype_as_scalartype()),
-                       context.random};
+  journal::Begin begin{
+      .op = ++last_serial_,
+      .step = step_,
+      .node = context.node,
+      .operator_id = op.id,
+      .frame = frame,
+      .thread = context.thread,
+      .phase = context.phase,
+      .default_dtype = static_cast<uint8_t>(c10::get_default_dtype_as_scalartype()),
+      .random = context.random};
   const auto& uses = encoder_.put(buffer_.start(begin), arguments);
   const auto accelerator = accelerator_of(uses, arguments);
   const Effect effect = op.description.effect;
@@ -176,6 +194,7 @@ void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> argument
     return;
   }
   open.serial = begin.op;
+  open.frame = frame;
   open.on_device = accelerator.has_value();
   open.random = context.random;
   open.non_blocking = op.non_blocking && arguments[*op.non_blocking].toBool();
@@ -212,6 +231,7 @@ void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> argument
 }
 
 void Recording::end_op(const TappedOp& op, const OpenOp& open, c10::ArrayRef<c10::IValue> results) {
+  assert_that(open.serial != 0, "only an op whose start was recorded is ended");
   const std::lock_guard lock(mutex_);
   if (frozen_) return;
   // An op that grows its output moves the memory, but it is still the same storage.
@@ -249,11 +269,31 @@ void Recording::raise_op(const TappedOp& op, const OpenOp& open,
   queue_.mark_copies(1);
   journal_.append(Kind::kRaise, buffer_.start(open.serial, message.substr(0, 8192)).bytes(),
                   Need::kEssential);
+  // Now, since the exception frees tensors on its way out.
+  write_live_tensors_after(message);
+}
+
+void Recording::note_live_tensors_after(std::string_view error) {
+  const std::lock_guard lock(mutex_);
+  if (!frozen_ && windows_.current() != 0) write_live_tensors_after(error);
+}
+
+void Recording::write_live_tensors_after(std::string_view error) {
+  const bool may_be_full = is_error_of_kind(error, ErrorKind::kOutOfMemory) ||
+                           is_error_of_kind(error, ErrorKind::kLibraryAllocation);
+  if (!may_be_full || std::exchange(serial_at_live_list_, last_serial_) == last_serial_) return;
+  const auto groups = largest_live_groups(storages_);
+  buffer_.start(static_cast<uint32_t>(groups.size()));
+  for (const auto& group : groups) buffer_.put(group);
+  journal_.append(Kind::kLive, buffer_.bytes(), Need::kEssential);
 }
 
 std::vector<c10::Device> Recording::freeze() {
   const std::lock_guard lock(mutex_);
-  if (!std::exchange(frozen_, true)) windows_.close();
+  if (!std::exchange(frozen_, true)) {
+    log_window();
+    windows_.close();
+  }
   return queue_.devices();
 }
 
@@ -266,10 +306,11 @@ void Recording::restart() {
     text->front() = '\0';
   }
   header.failed_at = 0;
+  header.failed_thread = 0;
   header.ops_dropped = 0;
   header.state = journal::State::kRunning;
   storages_.renew_all();
-  windows_.disown();
+  windows_.forget_earlier();
   saver_.restart();
   frozen_ = optimizer_stepped_ = window_held_ = false;
   serial_at_step_ = last_serial_;

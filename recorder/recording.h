@@ -15,6 +15,7 @@ struct OpContext {
   uint64_t node = 0;
   bool random = false;
   at::Tensor random_state;
+  uint32_t thread = 0;
 };
 
 // One process's recording: turns ops into journal records, and cuts them into windows.
@@ -39,12 +40,15 @@ class Recording {
 
   // For memory that was written where the tap could not see. Without `batches_too`, the tensors of
   // a batch are taken to be untouched.
-  void disown(const std::vector<at::Tensor>& tensors, bool batches_too);
+  void forget_contents(const std::vector<at::Tensor>& tensors, bool batches_too);
 
   void end_step(bool by_optimizer);
   void hold_window(bool held);
   void begin_batch();
   void label_batch(const std::vector<BatchPart>& parts);
+
+  // If the error may mean that memory ran out, lists the largest live storages in the journal.
+  void note_live_tensors_after(std::string_view error);
 
   // After this the journal's records no longer change. Returns the devices that were used.
   std::vector<c10::Device> freeze();
@@ -57,6 +61,8 @@ class Recording {
   c10::Storage unchanged(const journal::Version& version, bool devices_idle);
 
  private:
+  void write_live_tensors_after(std::string_view error);
+  void log_window();
   bool has_window();
   void cut(journal::Cut reason);
   bool define(const TappedOp& op);
@@ -77,6 +83,7 @@ class Recording {
   bool frozen_ = false;
   uint64_t last_serial_ = 0;
   uint64_t serial_at_step_ = 0;
+  uint64_t serial_at_live_list_ = 0;
   int64_t step_ = 0;
   bool optimizer_stepped_ = false;  // Since the job last ended a step by itself.
   bool window_held_ = false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/assertion.h"
 #include "device/extremes.h"
 
 namespace torchrepro::recorder {
@@ -63,6 +64,7 @@ void Saver::begin_window() {
   const auto now = std::chrono::steady_clock::now();
   budget_.begin_window(now - std::exchange(window_began_, now), traffic());
   gatherer_.begin_window();
+  totals_ = {};
 }
 
 bool Saver::can_afford(const Cost& cost) const {
@@ -119,6 +121,8 @@ bool Saver::save(uint64_t op, Tracked& tracked, const c10::TensorImpl& tensor, P
   bool saved = journal_.append(journal::Kind::kSave, std::as_bytes(std::span(&record, 1)));
   if (saved && region.size() == region.run) tracked.covered.add({region.begin, region.end()});
   if (saved && copies) {
+    assert_that(on_host == (record.stream == 0),
+                "a copy from a device, and no other, has a stream");
     budget_.spend(cost, traffic());
     const Need need = region.size() <= kNegligible ? Need::kNormal : need_of(priority);
     const device::DeviceBytes bytes(tracked.data + region.begin, region.size());
@@ -129,6 +133,7 @@ bool Saver::save(uint64_t op, Tracked& tracked, const c10::TensorImpl& tensor, P
   } else {
     saved &= record.gather != 0;
   }
+  (saved ? totals_.saved : totals_.left_out) += region.size();
   tracked.inexact |= (!saved && !covered) || record.kind == SnapshotKind::kUnverified;
   return saved;
 }

@@ -26,6 +26,13 @@ class Saver {
 
   void begin_window();
 
+  // The tensor bytes that the open window has asked for.
+  struct Totals {
+    int64_t saved = 0;
+    int64_t left_out = 0;
+  };
+  [[nodiscard]] Totals totals() const { return totals_; }
+
   // Forgets how long the steps have been.
   void restart() { budget_ = Budget(journal_.capacity(), allowance_); }
 
@@ -54,6 +61,7 @@ class Saver {
   Budget budget_;
   Gatherer gatherer_;
   RecordBuffer buffer_;
+  Totals totals_;
   std::chrono::steady_clock::time_point window_began_ = std::chrono::steady_clock::now();
 };
 

@@ -9,6 +9,11 @@ bool Coverage::contains(Range range) const {
   return found != ranges_.end() && found->contains(range);
 }
 
+bool Coverage::overlaps(Range range) const {
+  const auto* found = std::ranges::upper_bound(ranges_, range.begin, {}, &Range::end);
+  return found != ranges_.end() && found->overlaps(range);
+}
+
 void Coverage::add(Range range) {
   auto* first = std::ranges::lower_bound(ranges_, range.begin, {}, &Range::end);
   auto* last = first;
@@ -28,6 +33,8 @@ Tracked& StorageTable::track(const c10::Storage& storage) {
     entry->in_graph = entry->filled_late = false;
     entry->gathered_on = 0;
     entry->read_in = 0;
+    entry->made_by = entry->made_at = 0;
+    entry->edited.clear();
     renew(*entry);
   } else if (entry->data != address_of(entry->impl())) {
     renew(*entry);

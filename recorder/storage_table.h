@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 
+#include "formats/trace.h"
 #include "recorder/region.h"
 
 namespace torchrepro::recorder {
@@ -17,6 +18,8 @@ namespace torchrepro::recorder {
 class Coverage {
  public:
   [[nodiscard]] bool contains(Range range) const;
+  [[nodiscard]] bool overlaps(Range range) const;
+  [[nodiscard]] size_t range_count() const { return ranges_.size(); }
   void add(Range range);
   void clear() { ranges_.clear(); }
   [[nodiscard]] bool empty() const { return ranges_.empty(); }
@@ -27,9 +30,8 @@ class Coverage {
 
 // Says which samples one tensor of a batch holds.
 struct BatchLabel {
-  View view;  // Its storage is the one that carries the label.
-  int dim;
-  std::vector<int64_t> samples;
+  BatchTensor tensor;                // Its storage is the one that carries the label.
+  std::optional<uint64_t> checksum;  // Of its bytes, from when NumPy may first have been given it.
 };
 
 // Where a gather has put all of a storage.
@@ -57,6 +59,10 @@ struct Tracked {
   bool filled_late = false;  // Host memory that a device fills some time after the op returns.
   uint32_t gathered_on = 0;  // The stream whose gathers it is listed for, or 0.
   uint64_t read_in = 0;      // The last window that read it as state, while it was not gathered.
+  uint32_t made_by = 0;      // The operator that allocated it, or 0.
+  uint32_t made_at = 0;      // The frame that called that.
+  Coverage edited;           // What ops have written to while it was a batch.
+  uint32_t edited_at = 0;    // The frame of the last such op.
 
   // About the window that last used it.
   uint64_t window = 0;
@@ -90,6 +96,9 @@ class StorageTable {
 
   // Accepts that an op has moved the storage's bytes to new memory.
   void follow_move(const c10::StorageImpl* storage);
+
+  // Those of dead storages too: see Tracked::owner.
+  [[nodiscard]] const std::deque<Tracked>& entries() const { return entries_; }
 
   [[nodiscard]] uint64_t last_id() const { return last_id_; }
 

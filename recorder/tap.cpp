@@ -12,6 +12,7 @@
 #include "ops/checks.h"
 #include "ops/describe.h"
 #include "ops/moves.h"
+#include "ops/names.h"
 #include "recorder/op_context.h"
 #include "recorder/shortcuts.h"
 #include "recorder/warning.h"
@@ -52,7 +53,8 @@ TappedOp describe_tapped(const c10::OperatorHandle& handle) {
     op.witnessed[find_parameter(op.description, check->operand).value()] = op.has_checks = true;
   }
   op.has_writes = std::ranges::any_of(parameters, writes, &Parameter::access);
-  op.resizes = op.description.name.starts_with("aten::resize_");
+  op.resizes = ops::is_resize(op.description.name);
+  op.precedes_numpy = ops::precedes_numpy(op.description.name);
   if (op.description.effect == Effect::kCompute)
     op.non_blocking = find_parameter(op.description, "non_blocking");
   op.may_draw =
@@ -165,7 +167,7 @@ bool reaches_backend(const c10::OperatorHandle& op) {
 
 bool is_worth_tapping(const c10::OperatorHandle& op) {
   if (!op.hasSchema() || op.schema().is_vararg() || op.schema().is_varret()) return false;
-  if (op.schema().name().starts_with("aten::")) {
+  if (ops::is_aten(op.schema().name())) {
     return reaches_backend(op) || ops::checks_above_backend(op.schema().name());
   }
   // A custom op without tensor arguments registers a kernel of its own at our key.

@@ -19,6 +19,7 @@ struct ThreadState {
   bool inside_optimizer = false;
   int paused = 0;
   uint64_t last_node = 0;
+  uint32_t number = 0;  // current_thread(), once an op has needed it.
 };
 
 ThreadState& thread_state();

@@ -19,6 +19,7 @@ struct TappedOp {
   bool has_checks = false;
   bool has_writes = false;
   bool resizes = false;
+  bool precedes_numpy = false;
   bool may_draw = false;
   std::optional<size_t> copied;  // The parameter of which the result is a whole copy.
   std::optional<size_t> non_blocking;

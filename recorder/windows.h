@@ -22,7 +22,7 @@ class Windows {
   void close();
 
   // Keeps all windows so far out of any capture.
-  void disown() { journal_.header().first_window = last_id_ + 1; }
+  void forget_earlier() { journal_.header().first_window = last_id_ + 1; }
 
   // Fails if the journal is full of windows that the device has yet to pass.
   bool open(journal::Cut cut);

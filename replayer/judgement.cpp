@@ -8,15 +8,9 @@
 
 namespace torchrepro::replayer {
 
-bool may_be_device_fault(const Capture& capture) {
-  // Only a job that died of an exception has had its devices asked.
-  return !fact(capture, facts::kDeviceError).empty() || fact(capture, facts::kTraceback).empty() ||
-         device::is_device_error(fact(capture, facts::kReported));
-}
-
 bool raised_by_itself(const Op& op) {
-  return op.ending == Ending::kRaised && !device::is_device_error(op.error) &&
-         !device::is_out_of_memory(op.error);
+  return op.ending == Ending::kRaised && op.error_kind != ErrorKind::kDeviceFault &&
+         op.error_kind != ErrorKind::kOutOfMemory;
 }
 
 bool repeats_device_error(const Capture& capture, const std::string& message) {
@@ -28,8 +22,8 @@ bool repeats_device_error(const Capture& capture, const std::string& message) {
 bool error_counts(const Capture& capture, const Op& op, const std::string& message,
                   bool inputs_known) {
   if (op.ending == Ending::kRaised && same_but_for_numbers(op.error, message)) return true;
-  if (device::is_out_of_memory(message)) return false;
-  if (device::is_device_error(message))
+  if (is_error_of_kind(message, ErrorKind::kOutOfMemory)) return false;
+  if (is_error_of_kind(message, ErrorKind::kDeviceFault))
     return inputs_known || repeats_device_error(capture, message);
   // Each device has its own words for a wrong shape or dtype.
   return raised_by_itself(op) && (inputs_known || !device_of(capture, op).is_cpu());

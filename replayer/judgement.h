@@ -5,9 +5,6 @@
 // When an error in a replay is the job's failure, and when it is only the replay's own.
 namespace torchrepro::replayer {
 
-// Whether the job may have died of a kernel that had been queued without complaint.
-bool may_be_device_fault(const Capture& capture);
-
 // Whether the op raised the job's error from its own checks, and did not just pass on a device's.
 bool raised_by_itself(const Op& op);
 

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "device/device.h"
 #include "formats/facts.h"
+#include "formats/process_end.h"
 #include "ops/moves.h"
 #include "ops/names.h"
 #include "replayer/judgement.h"
@@ -57,7 +58,8 @@ Outcome Machine::run() {
       const auto fault = device::wait(target_);
       if (!fault) {
         const auto message = first_line(device::message_of(error));
-        return Inconclusive{device::is_out_of_memory(message) ? kOutOfMemory : message};
+        return Inconclusive{is_error_of_kind(message, ErrorKind::kOutOfMemory) ? kOutOfMemory
+                                                                               : message};
       }
       failure = judge_dead_device(*fault, {}, progress_.on_stand_ins == 0);
     } catch (const std::bad_alloc&) {
@@ -268,9 +270,11 @@ std::optional<Failed> Machine::judge(const Op& op, const std::string& message, S
   if (error_counts(capture_, op, message, is_known(inputs))) {
     return Failed{progress_.op, first_line(message), std::nullopt, inputs};
   }
-  if (target_.is_cpu() && device::is_out_of_memory(message)) leave_undecided(kOutOfMemory);
+  if (target_.is_cpu() && is_error_of_kind(message, ErrorKind::kOutOfMemory))
+    leave_undecided(kOutOfMemory);
   // On stand-ins, an error in an op that the job got past says nothing.
-  if (is_known(inputs) || op.ending != Ending::kReturned || device::is_out_of_memory(message)) {
+  if (is_known(inputs) || op.ending != Ending::kReturned ||
+      is_error_of_kind(message, ErrorKind::kOutOfMemory)) {
     leave_undecided(fmt::format("{} fails here in a way that it did not in the job: {}",
                                 operator_of(capture_, op).name, first_line(message)));
   }

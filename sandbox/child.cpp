@@ -13,6 +13,7 @@
 #include <csignal>
 #include <cstdio>
 
+#include "base/debug_log.h"
 #include "base/error.h"
 
 namespace torchrepro::sandbox {
@@ -31,7 +32,7 @@ void answer_with(int answer, const std::string& text) {
   const rlimit no_core{0, 0};
   ::setrlimit(RLIMIT_CORE, &no_core);
   std::signal(SIGINT, SIG_DFL);
-  if (quiet) ::dup2(::open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+  if (quiet && !is_debugging()) ::dup2(::open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
   ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   ::dup2(STDERR_FILENO, STDOUT_FILENO);  // A kernel's printf must not land in our JSON.
   ExitCode code = kAnswered;

@@ -12,7 +12,6 @@
 
 #include "base/signals.h"
 #include "base/text.h"
-#include "device/device.h"
 #include "sandbox/confine.h"
 
 namespace torchrepro::minimizer {
@@ -71,7 +70,9 @@ std::string doubt_about(const sandbox::ChildResult& ended, const Minimized& mini
       return "";
     if (crashes && line.starts_with("crashed with")) return "";
     // Without blocking, a device's fault comes out of whichever call meets it.
-    if (device::is_device_error(wanted) && device::is_device_error(line)) return "";
+    if (is_error_of_kind(wanted, ErrorKind::kDeviceFault) &&
+        is_error_of_kind(line, ErrorKind::kDeviceFault))
+      return "";
     if (!line.empty()) last = line;
   }
   return "it ended with: " + printable(last);

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "base/assertion.h"
 #include "recorder/collation.h"
 #include "recorder/encoder.h"
 #include "recorder/recorder.h"
@@ -63,17 +64,18 @@ std::vector<py::object> tensors_in(py::handle batch) {
 }
 
 Field strided_field(const void* data, c10::ScalarType dtype, Shape sizes, Shape byte_strides) {
-  return {
-      std::move(sizes), [data, dtype, strides = std::move(byte_strides)](const Shape& position) {
-        const auto* element =
-            static_cast<const char*>(data) +
-            std::inner_product(position.begin(), position.end(), strides.begin(), int64_t{0});
-        return AT_DISPATCH_ALL_TYPES_AND3(at::kBool, at::kHalf, at::kBFloat16, dtype, "rows", [&] {
-          scalar_t value{};
-          std::memcpy(static_cast<void*>(&value), element, sizeof value);
-          return static_cast<double>(value);
-        });
-      }};
+  Field field{.sizes = std::move(sizes), .discrete = c10::isIntegralType(dtype, true)};
+  AT_DISPATCH_ALL_TYPES_AND3(at::kBool, at::kHalf, at::kBFloat16, dtype, "rows", [&] {
+    field.at = [data, strides = std::move(byte_strides)](const Shape& position) {
+      const int64_t offset =
+          std::inner_product(position.begin(), position.end(), strides.begin(), int64_t{0});
+      scalar_t value{};
+      std::memcpy(static_cast<void*>(&value), static_cast<const char*>(data) + offset,
+                  sizeof value);
+      return static_cast<double>(value);
+    };
+  });
+  return field;
 }
 
 // Equal to nothing, so that it is evidence of nothing.
@@ -126,18 +128,51 @@ Field field_of(py::handle leaf, std::vector<py::buffer_info>& held) {
     field.identity = leaf.ptr();
     return field;
   }
-  if (is_number(leaf)) return {{}, [leaf](const Shape&) { return number_of(leaf); }};
+  if (is_number(leaf)) {
+    return {.at = [leaf](const Shape&) { return number_of(leaf); },
+            .discrete = PyLong_Check(leaf.ptr())};
+  }
   if (!is_sequence(leaf)) return buffer_field(leaf, held);
-  return {{std::ssize(items_of(leaf))},
-          [leaf](const Shape& position) { return number_of(items_of(leaf)[position[0]]); }};
+  return {.sizes = {std::ssize(items_of(leaf))},
+          .at = [leaf](const Shape& position) { return number_of(items_of(leaf)[position[0]]); },
+          .discrete = PyLong_Check(items_of(leaf).front())};
+}
+
+// For each tensor: its dimension, whether it is computed, and then its order, its padding and its
+// inserted values, each after its length. A double holds any of these exactly.
+py::bytes pack(const std::vector<Rows>& all) {
+  std::vector<double> numbers;
+  const auto add_list = [&](const auto& list) {
+    numbers.push_back(static_cast<double>(list.size()));
+    numbers.insert(numbers.end(), list.begin(), list.end());
+  };
+  for (const auto& [dim, order, collator] : all) {
+    numbers.insert(numbers.end(), {static_cast<double>(dim), collator.computed ? 1.0 : 0.0});
+    add_list(order);
+    add_list(collator.padding);
+    add_list(collator.inserted);
+  }
+  return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(double)};
 }
 
 std::vector<Rows> unpack(std::string_view bytes) {
-  std::vector<int64_t> numbers(bytes.size() / sizeof(int64_t));
-  std::memcpy(numbers.data(), bytes.data(), numbers.size() * sizeof(int64_t));
+  std::vector<double> numbers(bytes.size() / sizeof(double));
+  std::memcpy(numbers.data(), bytes.data(), numbers.size() * sizeof(double));
+  auto next = numbers.begin();
+  const auto take_list = [&](auto& list) {
+    const auto length = static_cast<ptrdiff_t>(*next++);
+    assert_that(length <= numbers.end() - next, "the rows are as `pack` wrote them");
+    list.assign(next, next + length);
+    next += length;
+  };
   std::vector<Rows> all;
-  for (auto at = numbers.begin(); at != numbers.end(); at += 2 + at[1]) {
-    all.push_back({static_cast<int>(at[0]), {at + 2, at + 2 + at[1]}});
+  while (next != numbers.end()) {
+    auto& [dim, order, collator] = all.emplace_back();
+    dim = static_cast<int>(*next++);
+    collator.computed = *next++ != 0;
+    take_list(order);
+    take_list(collator.padding);
+    take_list(collator.inserted);
   }
   return all;
 }
@@ -176,12 +211,7 @@ py::bytes find_rows(py::handle samples, py::handle batch) {
   for (const auto& tensor : leaves.emplace_back(tensors_in(batch))) {
     batch_fields.push_back(field_of(tensor, held));
   }
-  std::vector<int64_t> numbers;
-  for (const auto& [dim, order] : recorder::find_rows(sample_fields, batch_fields)) {
-    numbers.insert(numbers.end(), {dim, std::ssize(order)});
-    numbers.insert(numbers.end(), order.begin(), order.end());
-  }
-  return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(int64_t)};
+  return pack(recorder::find_rows(sample_fields, batch_fields));
 }
 
 void label_batch(py::handle batch, py::handle rows, py::handle indices) {
@@ -192,7 +222,7 @@ void label_batch(py::handle batch, py::handle rows, py::handle indices) {
     found = unpack(py::reinterpret_borrow<py::bytes>(rows));
   } else if (!rows.is_none()) {
     found.assign(tensors.size(), {rows.cast<int>(), Shape(samples.size())});
-    for (auto& [dim, order] : found) std::iota(order.begin(), order.end(), 0);
+    for (auto& one : found) std::iota(one.order.begin(), one.order.end(), 0);
   }
   if (found.size() != tensors.size()) found.assign(tensors.size(), {});
 
@@ -200,11 +230,11 @@ void label_batch(py::handle batch, py::handle rows, py::handle indices) {
   for (size_t i = 0; i < tensors.size(); ++i) {
     const auto& tensor = THPVariable_Unpack(tensors[i].ptr());
     if (!recorder::is_plain(*tensor.unsafeGetTensorImpl())) continue;
-    auto& [dim, order] = found[i];
+    auto& [dim, order, collator] = found[i];
     const int64_t count = dim < 0 ? 1 : dim < tensor.dim() ? tensor.size(dim) : -1;
-    if (count != std::ssize(order) || samples.empty()) found[i] = {};
+    if (count != std::ssize(order) || samples.empty()) found[i] = {.collator = collator};
     for (auto& row : order) row = row >= 0 && row < std::ssize(samples) ? samples[row] : -1;
-    parts.push_back({&tensor, dim, std::move(order)});
+    parts.push_back({&tensor, dim, std::move(order), std::move(collator)});
   }
   recorder::label_batch(parts);
 }

@@ -2,6 +2,7 @@
 #include <pybind11/stl.h>
 #include <torch/csrc/autograd/python_variable.h>
 
+#include "base/debug_log.h"
 #include "python/native/batches.h"
 #include "python/native/module_paths.h"
 #include "python/native/source_lines.h"
@@ -46,6 +47,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("start", [](const recorder::Facts& facts) {
     recorder::start_under_record(facts, python::frame_source());
   });
+  module.def("debug_log", [](const std::string& text) { torchrepro::debug_log("{}", text); });
   module.def("is_recording", &recorder::is_recording);
   module.def("set_fact", &recorder::set_fact);
   module.def("note_causes", &recorder::note_causes);

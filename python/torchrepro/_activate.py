@@ -10,11 +10,18 @@ from types import ModuleType
 from ._imports import when_imported
 
 
+def _debug_log(text: str) -> None:
+    """As base/debug_log.h, which cannot be loaded before torch."""
+    if os.environ.get("TORCHREPRO_DEBUG", "") not in ("", "0"):
+        print(f"[torchrepro {os.getpid()}] {text}", file=sys.stderr)
+
+
 def _say_why_not_recorded(reason: str) -> None:
     """Tells `torchrepro record` why this process is not recorded."""
     import contextlib
     import socket
 
+    _debug_log(f"not recorded: {reason}")
     with contextlib.suppress(OSError, KeyError), socket.socket(socket.AF_UNIX) as harvester:
         harvester.connect("\0" + os.environ["TORCHREPRO_SOCKET"])
         harvester.sendall(b"X" + reason.encode(errors="replace"))
@@ -34,4 +41,5 @@ def _start(torch: ModuleType) -> None:
         _say_why_not_recorded(f"the recorder did not load in {sys.executable}: {error!r}")
 
 
+_debug_log(f"{sys.executable!r} has started, and is recorded if it imports torch")
 when_imported("torch", _start)

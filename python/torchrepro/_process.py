@@ -19,6 +19,7 @@ from ._patching import Function, wrap
 def _report(error: BaseException) -> None:
     failure = _errors.failure_in(error)
     if failure is None:
+        _native.debug_log("no failure: the job was interrupted, or asked to exit with 0")
         _native.finish(0)
         return
     # If even this fails, as it may without memory, the exit code still leads to a capture.
@@ -79,6 +80,7 @@ def _watch_exceptions() -> None:
 def _bootstrap(original: Function, process: BaseProcess, *args: Any, **kwargs: Any) -> object:
     """Children of multiprocessing skip both excepthook and atexit."""
     if getattr(process, "_target", None) is worker._worker_loop:
+        _native.debug_log("not recorded: it is a worker of a DataLoader")
         _native.finish(0)
         return original(process, *args, **kwargs)
     _start_recording()  # A forked child has no recording yet.

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "device/extremes.h"
 #include "formats/facts.h"
 #include "recorder/harvest/decoder.h"
 #include "recorder/region.h"
@@ -66,12 +67,17 @@ class Assembler {
   Assembler(const JournalReader& journal, const LateReader& read_late)
       : decoder_(journal, capture_),
         events_(events_to_keep(journal, capture_.facts.contains(facts::kWatchesNan))),
-        read_late_(read_late) {}
+        read_late_(read_late),
+        failed_thread_(journal.header().failed_thread) {}
 
   Capture run() && {
     find_landed_marks();
     for (at_ = 0; at_ < events_.size(); ++at_) handle(events_[at_].kind, Cursor(events_[at_].body));
     for (auto& [serial, op] : open_) capture_.ops.push_back(std::move(op));
+    // Any other thread may be one of a kernel's workers, which crashed on behalf of an op.
+    if (failed_thread_ != journal::kMainThread && !failed_thread_ran_ops_) {
+      for (auto& op : capture_.ops) op.on_other_thread = false;
+    }
     return std::move(capture_);
   }
 
@@ -93,6 +99,8 @@ class Assembler {
     } else if (kind == Kind::kGather) {
       const auto gather = in.get<journal::Gather>();
       gathers_[gather.id] = following_bytes(gather.stream, gather.size);
+    } else if (kind == Kind::kLive) {
+      read_live_tensors(in);
     } else if (kind == Kind::kCaptured) {
       open_.erase(in.get<uint64_t>());
     } else if (kind != Kind::kPiece && kind != Kind::kMark) {
@@ -122,6 +130,9 @@ class Assembler {
     op.settings = begin.settings;
     op.default_dtype = static_cast<DType>(begin.default_dtype);
     op.random = begin.random;
+    // Autograd runs a device's backward ops on a thread of its own, while the caller waits.
+    op.on_other_thread = begin.thread != failed_thread_ && begin.phase != Phase::kBackward;
+    failed_thread_ran_ops_ |= begin.thread == failed_thread_ && begin.phase != Phase::kBackward;
     if (begin.phase != Phase::kBackward) {
       if (begin.node != 0) node_frames_[begin.node] = op.frame;
     } else if (const auto made = node_frames_.find(begin.node); made != node_frames_.end()) {
@@ -139,9 +150,37 @@ class Assembler {
     } else if (kind == Kind::kRandom) {
       op.random_state = blob_of({in.rest()});
     } else if (kind == Kind::kBatch) {
-      op.batch.push_back({decoder_.view(in), in.get<int>(), in.integers(in.get<uint32_t>())});
+      op.batch.push_back(read_batch(in));
     } else if (kind == Kind::kExtremes) {
       add_extremes(op, in);
+    }
+  }
+
+  BatchTensor read_batch(Cursor& in) {
+    const View view = decoder_.view(in);
+    const auto batch = in.get<journal::Batch>();
+    const auto reals = [&](uint32_t count) {
+      std::vector<double> values;
+      while (values.size() < count) values.push_back(in.get<double>());
+      return values;
+    };
+    return {view,
+            batch.dim,
+            in.integers(batch.samples),
+            {reals(batch.padding), reals(batch.inserted), batch.computed},
+            static_cast<BatchTensor::Edit>(batch.edit),
+            decoder_.frame(batch.edit_frame)};
+  }
+
+  void read_live_tensors(Cursor& in) {
+    capture_.live.clear();
+    for (auto count = in.get<uint32_t>(); count > 0; --count) {
+      const auto live = in.get<journal::Live>();
+      capture_.live.push_back(
+          {decoder_.device(live.device_type, live.device_index), live.bytes, live.count,
+           live.operator_id != 0 ? std::optional(decoder_.operator_id(live.operator_id))
+                                 : std::nullopt,
+           decoder_.frame(live.frame)});
     }
   }
 
@@ -185,7 +224,7 @@ class Assembler {
     const auto stream = in.get<uint32_t>();
     const View view = decoder_.view(in);
     const Shape dims = in.integers(in.get<uint32_t>());
-    const Bytes slots = following_bytes(stream, 32).read_all();
+    const Bytes slots = following_bytes(stream, device::ExtremesSearch::kResultSize).read_all();
     if (slots.empty()) return;
     const int64_t item = info(view.dtype).size;
     require_intact(item <= 8);
@@ -200,6 +239,8 @@ class Assembler {
   Decoder decoder_;
   std::vector<Entry> events_;
   const LateReader& read_late_;
+  uint32_t failed_thread_;
+  bool failed_thread_ran_ops_ = false;
   size_t at_ = 0;
   std::map<uint64_t, Op> open_;
   std::unordered_map<uint32_t, size_t> landed_before_;

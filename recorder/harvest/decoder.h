@@ -17,12 +17,12 @@ class Decoder {
   View view(Cursor& in);
   std::vector<Value> values(Cursor& in);
 
+  Device device(int8_t type, int8_t index);
   uint32_t operator_id(uint32_t journal_id);
   uint32_t frame(uint32_t journal_id);
   [[nodiscard]] std::optional<uint32_t> known_storage(uint64_t journal_id) const;
 
  private:
-  Device device(int8_t type, int8_t index);
   View untagged_view(Cursor& in);
   Sparse sparse(Cursor& in);
 

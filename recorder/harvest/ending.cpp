@@ -13,7 +13,7 @@
 #include "base/signals.h"
 #include "base/text.h"
 #include "formats/facts.h"
-#include "formats/ranks.h"
+#include "formats/process_end.h"
 #include "ops/moves.h"
 #include "ops/names.h"
 #include "recorder/process_end.h"
@@ -48,9 +48,14 @@ bool is_last_work(const Capture& capture, const Op& op) {
   return std::all_of(&op + 1, capture.ops.data() + capture.ops.size(), [&](const Op& later) {
     const Operator& recorded = operator_of(capture, later);
     const auto* move = ops::move_of(recorded);
-    return recorded.effect == Effect::kView || (move != nullptr && move->whole_copy) ||
-           ops::is_collective(recorded.name);
+    return later.on_other_thread || recorded.effect == Effect::kView ||
+           (move != nullptr && move->whole_copy) || ops::is_collective(recorded.name);
   });
+}
+
+bool is_last_of_thread(const Capture& capture, const Op& op) {
+  return std::all_of(&op + 1, capture.ops.data() + capture.ops.size(),
+                     [](const Op& later) { return later.on_other_thread; });
 }
 
 bool died_of(const Capture& capture, const Op& op, const journal::Header& header) {
@@ -62,12 +67,43 @@ bool died_of(const Capture& capture, const Op& op, const journal::Header& header
       causes.find(message) != std::string::npos) {
     return true;
   }
+  // Another thread's error reaches this one only by being raised again, with its text.
+  if (op.on_other_thread) return false;
   // An exception from Python code in a custom op has no text while it passes through C++.
   if (header.state == State::kFailed)
-    return &op == &capture.ops.back() && operator_of(capture, op).effect == Effect::kExternal;
+    return is_last_of_thread(capture, op) && operator_of(capture, op).effect == Effect::kExternal;
   // The job reported the error in its own way, or an uncaught C++ exception aborted it.
   if (exited) return causes.empty() && is_last_work(capture, op);
-  return &op == &capture.ops.back() && header.state == State::kSignalled && header.code == SIGABRT;
+  return is_last_of_thread(capture, op) && header.state == State::kSignalled &&
+         header.code == SIGABRT;
+}
+
+void mark_fatal_op(Capture& capture, const journal::Header& header) {
+  auto op = std::find_if(capture.ops.rbegin(), capture.ops.rend(),
+                         [&](const Op& candidate) { return died_of(capture, candidate, header); });
+  if (op == capture.ops.rend()) return;
+  op->ending = Ending::kRaised;
+  // An error inside a custom op ends the op that raised it, and then the custom op.
+  const auto inner = std::next(op);
+  if (operator_of(capture, *op).effect == Effect::kExternal && inner != capture.ops.rend() &&
+      died_of(capture, *inner, header)) {
+    inner->ending = Ending::kRaised;
+  }
+}
+
+// With the signal, if there was one.
+std::pair<ProcessEnd::Kind, int> seen_from_outside(const journal::Header& header,
+                                                   std::optional<int> wait_status) {
+  using enum ProcessEnd::Kind;
+  switch (header.state) {
+    case State::kFailed: return {kException, 0};
+    case State::kExited: return {kExit, 0};
+    case State::kSignalled: return {kSignal, header.code};
+    default: break;
+  }
+  if (!wait_status) return {kVanished, 0};
+  return WIFSIGNALED(*wait_status) ? std::pair(kSignal, WTERMSIG(*wait_status))
+                                   : std::pair(kExit, 0);
 }
 
 }  // namespace
@@ -92,16 +128,9 @@ void add_ending(Capture& capture, const journal::Header& header, std::optional<i
     put(key, value);
   if (header.ops_dropped > 0) put(facts::kOpsDropped, std::to_string(header.ops_dropped));
 
-  auto op = std::find_if(capture.ops.rbegin(), capture.ops.rend(),
-                         [&](const Op& candidate) { return died_of(capture, candidate, header); });
-  if (op == capture.ops.rend()) return;
-  op->ending = Ending::kRaised;
-  // An error inside a custom op ends the op that raised it, and then the custom op.
-  const auto inner = std::next(op);
-  if (operator_of(capture, *op).effect == Effect::kExternal && inner != capture.ops.rend() &&
-      died_of(capture, *inner, header)) {
-    inner->ending = Ending::kRaised;
-  }
+  mark_fatal_op(capture, header);
+  const auto [seen, signal] = seen_from_outside(header, wait_status);
+  classify_end(capture, seen, signal);
 }
 
 }  // namespace torchrepro::harvest

@@ -10,9 +10,10 @@
 #include <csignal>
 #include <random>
 
+#include "base/debug_log.h"
 #include "base/text.h"
 #include "formats/facts.h"
-#include "formats/ranks.h"
+#include "formats/process_end.h"
 #include "formats/writer.h"
 #include "recorder/harvest/assemble.h"
 #include "recorder/harvest/ending.h"
@@ -31,7 +32,7 @@ constexpr size_t kMostSilent = 16;
 constexpr int64_t kLargeTensor = 256 << 10;
 
 // For a rank that only met the failure of another.
-constexpr int64_t kKnockOnBytes = 512 << 10;
+constexpr int64_t kSecondaryFailureBytes = 512 << 10;
 
 std::string random_name() {
   std::random_device random;
@@ -53,7 +54,9 @@ fs::path publish(const Capture& capture, const fs::path& folder) {
   fs::create_directories(folder);
   PendingFile file(folder);
   write_capture(capture, file.descriptor());
-  return file.publish_beside(folder / file_name(capture));
+  auto path = file.publish_beside(folder / file_name(capture));
+  debug_log("wrote {}", path.string());
+  return path;
 }
 
 // And the small ones past a total. Returns whether there were any.
@@ -153,6 +156,7 @@ bool Harvester::receive_from(Process& process) {
     try {
       process.journal = std::make_unique<JournalReader>(attached);
       ++harvest_.recorded_processes;
+      debug_log("process {} has handed over its journal", process.peer.pid);
       return true;
     } catch (const std::exception& error) {
       note_refusal(error.what());
@@ -170,13 +174,21 @@ void Harvester::handle_exit(Process process) {
   const auto& header = process.journal->header();
   const State state = header.state;
   if (state == State::kRunning) {
+    debug_log("process {} has gone without saying how. It gets a capture if the command fails",
+              process.peer.pid);
     process.peer.socket = {};
     process.gone = std::chrono::system_clock::now();
     silent_.push_back(std::move(process));
     if (silent_.size() > kMostSilent) silent_.pop_front();
   } else if (state == State::kExited) {
-    if (!interrupted_ && header.code != 128 + SIGINT) write(process, /*alive=*/false);
-  } else if (state != State::kClean) {
+    const bool by_interrupt = interrupted_ || header.code == 128 + SIGINT;
+    debug_log("process {} exited with {}{}", process.peer.pid, header.code,
+              by_interrupt ? " after Ctrl-C, and gets no capture" : "");
+    if (!by_interrupt) write(process, /*alive=*/false);
+  } else if (state == State::kClean) {
+    debug_log("process {} ended its recording with no failure, and gets no capture",
+              process.peer.pid);
+  } else {
     write(process, /*alive=*/false);
   }
 }
@@ -186,6 +198,7 @@ void Harvester::write(Process& process, bool alive, std::optional<int> wait_stat
   try {
     auto capture = assemble(*journal, alive ? late_reader(process.peer.socket.get()) : nullptr);
     if (capture.ops.empty()) {
+      debug_log("process {} failed before it ran an op, and gets no capture", process.peer.pid);
       ++harvest_.failed_before_any_op;
       return;
     }
@@ -193,7 +206,13 @@ void Harvester::write(Process& process, bool alive, std::optional<int> wait_stat
                process.gone.value_or(std::chrono::system_clock::now()));
     add_sources(capture, process.started);
     add_machine_facts(capture);
-    if (is_knock_on(capture)) drop_large_tensors(capture, kKnockOnBytes);
+    debug_log(
+        "process {} ended with \"{}\". Its capture has {} ops, and {} were dropped. Tensors that "
+        "were left out {}",
+        process.peer.pid, first_line(fact(capture, facts::kReported)), capture.ops.size(),
+        journal->header().ops_dropped, alive ? "are asked for now" : "are lost with it");
+    if (is_secondary_failure(capture) && drop_large_tensors(capture, kSecondaryFailureBytes))
+      debug_log("its large tensors are dropped, since it only followed another process's failure");
     try {
       harvest_.captures.push_back(publish(capture, folder_));
     } catch (const std::system_error& error) {

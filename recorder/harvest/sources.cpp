@@ -2,15 +2,13 @@
 
 #include <fstream>
 
-#include "base/text.h"
+#include "base/python_source.h"
 #include "formats/facts.h"
 
 namespace torchrepro::harvest {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr size_t kLongestLine = 200;
 
 bool is_installed(const std::string& file, const std::string& standard_library) {
   return file.find("/site-packages/") != std::string::npos ||
@@ -24,9 +22,7 @@ std::vector<std::string> lines_of(const fs::path& path, fs::file_time_type start
   if (!fs::is_regular_file(path, error) || fs::last_write_time(path, error) > started) return {};
   std::vector<std::string> lines;
   std::ifstream file(path);
-  for (std::string line; std::getline(file, line);) {
-    lines.push_back(first_line(line).substr(0, kLongestLine));
-  }
+  for (std::string line; std::getline(file, line);) lines.push_back(line);
   return lines;
 }
 
@@ -41,9 +37,7 @@ void add_sources(Capture& capture, fs::file_time_type started) {
     if (frame.installed || !frame.text.empty()) continue;
     const auto [entry, added] = files.try_emplace(frame.file);
     if (added) entry->second = lines_of(directory / frame.file, started);
-    if (frame.line > 0 && frame.line <= std::ssize(entry->second)) {
-      frame.text = entry->second[frame.line - 1];
-    }
+    frame.text = statement_at(entry->second, frame.line);
   }
 }
 

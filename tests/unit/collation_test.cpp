@@ -7,10 +7,13 @@ namespace {
 
 Field field(Shape sizes, std::vector<double> values) {
   const View layout = contiguous_view(0, DType::kUInt8, sizes);
-  return {std::move(sizes), [layout, values = std::move(values)](const Shape& position) {
-            return values.at(address_of(layout, position));
-          }};
+  return {.sizes = std::move(sizes),
+          .at = [layout, values = std::move(values)](
+                    const Shape& position) { return values.at(address_of(layout, position)); },
+          .discrete = true};
 }
+
+Rows order_of(const Rows& rows) { return {rows.dim, rows.order}; }
 
 // Sentences of two, three and one tokens, with the labels 0, 0 and 1.
 std::vector<std::vector<Field>> sentences() {
@@ -21,18 +24,18 @@ std::vector<std::vector<Field>> sentences() {
 
 TEST_CASE("the batch dimension of a square tensor is told from its contents") {
   const Shape in_order = {0, 1, 2};
-  CHECK(find_rows(sentences(), {field({3, 3}, {1, 2, 0, 1, 2, 3, 7, 0, 0})})[0] ==
+  CHECK(order_of(find_rows(sentences(), {field({3, 3}, {1, 2, 0, 1, 2, 3, 7, 0, 0})})[0]) ==
         Rows{0, in_order});
-  CHECK(find_rows(sentences(), {field({3, 3}, {1, 1, 7, 2, 2, 0, 0, 3, 0})})[0] ==
+  CHECK(order_of(find_rows(sentences(), {field({3, 3}, {1, 1, 7, 2, 2, 0, 0, 3, 0})})[0]) ==
         Rows{1, in_order});
-  CHECK(find_rows(sentences(), {field({3, 3}, {0, 1, 2, 1, 2, 3, 0, 0, 7})})[0] ==
+  CHECK(order_of(find_rows(sentences(), {field({3, 3}, {0, 1, 2, 1, 2, 3, 0, 0, 7})})[0]) ==
         Rows{0, in_order});
 }
 
 TEST_CASE("a batch sorted by length is followed, also in its labels and in what was computed") {
   const auto rows = find_rows(sentences(), {field({3, 3}, {1, 2, 3, 1, 2, 0, 7, 0, 0}),
                                             field({3}, {0, 0, 1}), field({3}, {3, 2, 1})});
-  for (const auto& found : rows) CHECK(found == Rows{0, {1, 0, 2}});
+  for (const auto& found : rows) CHECK(order_of(found) == Rows{0, {1, 0, 2}});
 }
 
 TEST_CASE("without evidence there is no answer") {
@@ -46,6 +49,25 @@ TEST_CASE("boxes joined end to end are not rows, even if there are as many as im
   const auto rows = find_rows(images, {field({2}, {10, 20}), field({2}, {4, 5})});
   CHECK(rows[0] == Rows{0, {0, 1}});
   CHECK(rows[1].order.empty());
+}
+
+TEST_CASE("a tensor that was reordered alone does not take the order of the others") {
+  const Field tokens = field({3, 3}, {1, 2, 0, 1, 2, 3, 7, 0, 0});
+  const auto rolled = find_rows(sentences(), {tokens, field({3}, {1, 0, 0})});
+  CHECK(rolled[1].order == Shape{2, Rows::kUnknown, Rows::kUnknown});
+  CHECK(find_rows(sentences(), {tokens, field({3}, {0, 0, 1})})[1].order == Shape{0, 1, 2});
+}
+
+TEST_CASE("the values that the collator made are told from those of the samples") {
+  const auto made_in = [](const Field& tensor) {
+    return find_rows(sentences(), {field({3, 3}, {1, 2, 0, 1, 2, 3, 7, 0, 0}), tensor})[1].collator;
+  };
+  CHECK(made_in(field({3}, {0, 0, 1})) == CollatorValues{});
+  CHECK(made_in(field({3, 3}, {1, 2, -1, 1, 2, 3, 7, -1, -1})) == CollatorValues{.padding = {-1}});
+  CHECK(made_in(field({3, 3}, {-1, 1, 2, 1, 2, 3, -1, -1, 7})) == CollatorValues{.padding = {-1}});
+  CHECK(made_in(field({3, 3}, {1, 9, 0, 1, 2, 3, 7, 0, 0})) == CollatorValues{.inserted = {0, 9}});
+  CHECK(made_in(field({3}, {-1, -1, 0})) == CollatorValues{.computed = true});
+  CHECK(made_in(field({3}, {0, -1, 1})) == CollatorValues{.inserted = {-1}});
 }
 
 TEST_CASE("a tensor that is passed on belongs to its sample as a whole") {

@@ -56,9 +56,10 @@ TEST_CASE("each library's words for a device's error are known") {
        {"Expected mha_graph.execute(handle, variant_pack, workspace).is_good() to be true",
         "cuDNN Frontend error: execute failed", "CUDA driver error: unknown error",
         "Triton Error [CUDA]: device-side assert triggered"}) {
-    CHECK(device::is_device_error(words));
+    CHECK(is_error_of_kind(words, ErrorKind::kDeviceFault));
   }
-  CHECK_FALSE(device::is_device_error("Expected all tensors to be on CUDA, as Triton needs"));
+  CHECK_FALSE(is_error_of_kind("Expected all tensors to be on CUDA, as Triton needs",
+                               ErrorKind::kDeviceFault));
 }
 
 TEST_CASE("cuDNN must be of the same major version, no older, and in one folder") {

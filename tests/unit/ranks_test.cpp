@@ -1,4 +1,6 @@
-#include "formats/ranks.h"
+#include "diagnosis/ranks.h"
+
+#include "formats/process_end.h"
 
 #include "tests/unit/captures.h"
 #include "tests/unit/catch.h"
@@ -12,18 +14,20 @@ Capture rank_ended(std::string_view reported, int second, int64_t step = 7) {
                    {"reported", std::string(reported)},
                    {"failed_at", std::to_string(second) + "000000000"}};
   capture.ops[0].step = step;
+  classify_stored_end(capture);
   return capture;
 }
 
 Capture aborted(const std::string& uncaught, int second) {
   Capture capture = rank_ended("SIGABRT", second);
   capture.facts["uncaught"] = uncaught;
+  classify_stored_end(capture);
   return capture;
 }
 
 TEST_CASE("a rank that hung comes before the peer whose watchdog gave up on it") {
   const Capture peer = aborted("[Rank 0] Watchdog caught collective operation timeout", 1);
-  CHECK(is_knock_on(peer));
+  CHECK(is_secondary_failure(peer));
   CHECK(outlasted(rank_ended("SIGTERM", 2), peer));
   CHECK(failed_before(rank_ended("SIGTERM", 2), peer));
   CHECK(failed_before(rank_ended(kEndedAbruptly, 2), peer));
@@ -32,7 +36,7 @@ TEST_CASE("a rank that hung comes before the peer whose watchdog gave up on it")
 TEST_CASE("a rank that aborts for a reason of its own comes first") {
   for (const char* uncaught : {"", "watchdog thread terminated with exception: CUDA error"}) {
     const Capture guilty = aborted(uncaught, 3);
-    CHECK_FALSE(is_knock_on(guilty));
+    CHECK_FALSE(is_secondary_failure(guilty));
     CHECK_FALSE(outlasted(rank_ended("SIGTERM", 4), guilty));
     CHECK(failed_before(guilty, rank_ended("SIGTERM", 2)));
   }

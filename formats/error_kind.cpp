@@ -1,0 +1,101 @@
+#include "formats/error_kind.h"
+
+#include <algorithm>
+
+namespace torchrepro {
+namespace {
+
+using enum ErrorKind;
+
+struct Phrase {
+  ErrorKind kind;
+  std::string_view text;
+};
+
+// In the order of ErrorKind.
+constexpr Phrase kPhrases[] = {
+    {kChildFailed, "ProcessRaisedException"},
+    {kChildFailed, "ProcessExitedException"},
+    {kChildFailed, "ChildFailedError"},
+
+    {kOutOfMemory, "CUDA out of memory"},
+    {kOutOfMemory, "out of memory. Tried to allocate"},
+    {kOutOfMemory, "error: out of memory"},
+    {kOutOfMemory, "]: out of memory"},
+    {kOutOfMemory, "MemoryError"},
+    {kOutOfMemory, "can't allocate memory"},
+    {kOutOfMemory, "std::bad_alloc"},
+
+    {kDeviceFault, "CUDA error"},
+    {kDeviceFault, "CUDA driver error"},
+    {kDeviceFault, "HIP error"},
+    {kDeviceFault, "NCCL error"},
+    {kDeviceFault, "Triton Error ["},
+    {kDeviceFault, "cuDNN error"},
+    {kDeviceFault, "cuDNN Frontend error"},
+    {kDeviceFault, "CUDNN_STATUS_"},
+    {kDeviceFault, "mha_graph.execute"},
+    {kDeviceFault, "mha_graph->execute"},
+    {kDeviceFault, "unable to find an engine"},
+    {kDeviceFault, "valid cuDNN algorithm"},
+    {kDeviceFault, "CUBLAS_STATUS_"},
+    {kDeviceFault, "CUSPARSE_STATUS_"},
+    {kDeviceFault, "cuFFT error"},
+    {kDeviceFault, "cusolver error"},
+
+    {kNoDevice, "NVIDIA driver on your system"},
+    {kNoDevice, "CUDA driver initialization failed"},
+    {kNoDevice, "Unexpected error from cudaGetDeviceCount"},
+
+    {kMisplacedTensor, "Expected all tensors to be on the same device"},
+    {kMisplacedTensor, "are not at the same device"},
+    {kMisplacedTensor, "to have the same device type"},
+    {kMisplacedTensor, "either on cpu or on the same device"},
+    {kMisplacedTensor, "should be a 1D CPU int64 tensor, but got 1D cuda"},
+    {kMisplacedTensor, "device type tensor to numpy"},
+
+    {kInternalAssert, "INTERNAL ASSERT FAILED"},
+
+    {kLostPeer, "Connection closed by peer"},
+    {kLostPeer, "Connection reset by peer"},
+    {kLostPeer, "Broken pipe"},
+    {kLostPeer, "remote process exited"},
+    {kLostPeer, "ncclRemoteError"},
+    {kLostPeer, "NCCL communicator was aborted"},
+    {kLostPeer, "DistNetworkError"},
+    {kLostPeer, "DistStoreError"},
+
+    {kPeerTimeout, "Timed out waiting"},
+    {kPeerTimeout, "collective operation timeout"},
+
+    {kTerminated, "SIGTERM"},
+
+    {kNonFinite, "FloatingPointError"},
+
+    {kLibraryAllocation, "CUBLAS_STATUS_ALLOC_FAILED"},
+    {kLibraryAllocation, "_STATUS_NOT_INITIALIZED"},
+    {kLibraryAllocation, "CUDNN_STATUS_INTERNAL_ERROR"},
+    {kLibraryAllocation, "CUDNN_STATUS_ALLOC_FAILED"},
+    {kLibraryAllocation, "unable to find an engine"},
+    {kLibraryAllocation, "valid cuDNN algorithm"},
+};
+static_assert(std::ranges::is_sorted(kPhrases, {}, &Phrase::kind));
+
+}  // namespace
+
+size_t find_error_phrase(std::string_view text, ErrorKind kind) {
+  size_t first = std::string_view::npos;
+  for (const auto& phrase : kPhrases) {
+    if (phrase.kind == kind) first = std::min(first, text.find(phrase.text));
+  }
+  return first;
+}
+
+ErrorKind kind_of_error(std::string_view text) {
+  for (const auto& phrase : kPhrases) {
+    if (text.find(phrase.text) != std::string_view::npos) return phrase.kind;
+  }
+  return kOther;
+}
+
+}  // namespace torchrepro

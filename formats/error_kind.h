@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+// The one table of error texts. PyTorch and its libraries tell their errors apart only by wording,
+// so all other code asks here and then works with the kind. The numbers are stored in captures.
+namespace torchrepro {
+
+// A text may have several kinds. Those that come first take precedence.
+enum class ErrorKind : uint8_t {
+  kOther,
+  kChildFailed,        // A launcher passes on the failure of a process that it started.
+  kOutOfMemory,        // On a device or on the host.
+  kDeviceFault,        // From a device or its libraries, and so perhaps caused by an earlier op.
+  kNoDevice,           // torch could not start CUDA.
+  kMisplacedTensor,    // A tensor is not on the device where a call needs it.
+  kInternalAssert,     // PyTorch found a bug of its own.
+  kLostPeer,           // The connection to another rank broke.
+  kPeerTimeout,        // Another rank did not come to a collective.
+  kTerminated,         // It names SIGTERM.
+  kNonFinite,          // What `record --nan` raises.
+  kLibraryAllocation,  // A status that cuDNN or cuBLAS gives, among other reasons, for no memory.
+};
+
+// Where the first phrase of this kind starts in the text, or npos.
+size_t find_error_phrase(std::string_view text, ErrorKind kind);
+
+inline bool is_error_of_kind(std::string_view text, ErrorKind kind) {
+  return find_error_phrase(text, kind) != std::string_view::npos;
+}
+
+// The first kind that the text has.
+ErrorKind kind_of_error(std::string_view text);
+
+}  // namespace torchrepro

@@ -1,0 +1,74 @@
+#include "formats/process_end.h"
+
+#include <csignal>
+
+#include "base/signals.h"
+#include "formats/facts.h"
+
+namespace torchrepro {
+namespace {
+
+using Kind = ProcessEnd::Kind;
+
+// With that of the op that raised, since a framework may have put its own error around it.
+std::string error_text(const Capture& capture) {
+  auto text = fact(capture, facts::kReported) + "\n" + fact(capture, facts::kUncaught);
+  for (const auto& op : capture.ops) {
+    if (op.ending == Ending::kRaised) text += "\n" + op.error;
+  }
+  return text;
+}
+
+Kind kind_of_end(const Capture& capture, Kind seen, const std::string& text) {
+  const auto is = [&](ErrorKind kind) { return is_error_of_kind(text, kind); };
+  const bool is_rank = capture.facts.contains(facts::kRank);
+  if (seen == Kind::kVanished) return seen;
+  if (is(ErrorKind::kChildFailed)) return Kind::kChildFailed;
+  if (is_rank && is(ErrorKind::kPeerTimeout)) return Kind::kPeerTimeout;
+  if (is_rank && is(ErrorKind::kLostPeer)) return Kind::kLostPeer;
+  if (is(ErrorKind::kTerminated)) return Kind::kStopped;
+  if (capture.facts.contains(facts::kDeviceError)) return Kind::kDeviceFault;
+  if (is(ErrorKind::kOutOfMemory)) return Kind::kOutOfMemory;
+  if (is(ErrorKind::kDeviceFault)) return Kind::kDeviceFault;
+  if (capture.facts.contains(facts::kWatchesNan) && is(ErrorKind::kNonFinite)) return Kind::kAlarm;
+  return seen;
+}
+
+}  // namespace
+
+void classify_end(Capture& capture, Kind seen, int signal) {
+  for (auto& op : capture.ops) op.error_kind = kind_of_error(op.error);
+  const auto text = error_text(capture);
+  // Only a job that died of an exception has had its devices asked.
+  const bool asked = capture.facts.contains(facts::kTraceback);
+  capture.end = {kind_of_end(capture, seen, text), kind_of_error(text), signal,
+                 asked && !capture.facts.contains(facts::kDeviceError)};
+}
+
+void classify_stored_end(Capture& capture) {
+  const auto reported = fact(capture, facts::kReported);
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if (reported == signal_name(signal)) return classify_end(capture, Kind::kSignal, signal);
+  }
+  classify_end(capture, reported.empty()                     ? Kind::kUnknown
+                        : reported == kEndedAbruptly         ? Kind::kVanished
+                        : reported.starts_with("exit code ") ? Kind::kExit
+                                                             : Kind::kException);
+}
+
+bool is_secondary_failure(const Capture& capture) {
+  switch (capture.end.kind) {
+    case Kind::kChildFailed:
+    case Kind::kLostPeer:
+    case Kind::kPeerTimeout: return true;
+    case Kind::kStopped:
+    case Kind::kVanished: return capture.facts.contains(facts::kRank);
+    default: return false;
+  }
+}
+
+bool may_be_device_fault(const Capture& capture) {
+  return !capture.end.devices_healthy || capture.end.error == ErrorKind::kDeviceFault;
+}
+
+}  // namespace torchrepro

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "formats/trace.h"
+
+// Turns the error texts of a capture into kinds. The harvester does this once, and the reader does
+// it for a capture that was stored without them. No other code reads meaning from those texts.
+namespace torchrepro {
+
+// The fact `reported` of a process that vanished.
+constexpr std::string_view kEndedAbruptly =
+    "killed or ended abruptly (SIGKILL, SIGTERM or os._exit)";
+
+// Sets `end`, and each op's `error_kind`. `seen` is what was seen from outside the job's code: an
+// exception, an exit, a signal or nothing. Call it once the facts and the ops' endings are final.
+void classify_end(Capture& capture, ProcessEnd::Kind seen, int signal = 0);
+
+// The same, with what was seen read back from the fact `reported`.
+void classify_stored_end(Capture& capture);
+
+// Whether the process only met the failure of another: it lost its peer, waited for it in vain, was
+// stopped by the launcher, or is the launcher.
+bool is_secondary_failure(const Capture& capture);
+
+// Whether the job may have died of a kernel that had been queued without an error.
+bool may_be_device_fault(const Capture& capture);
+
+}  // namespace torchrepro

@@ -1,0 +1,53 @@
+#include "recorder/batch_labels.h"
+
+#include <xxhash.h>
+
+#include <utility>
+
+namespace torchrepro::recorder {
+namespace {
+
+// Bounds the cost of a loop that edits each of a million shuffled rows.
+constexpr size_t kMostEditedRanges = 4096;
+
+uint64_t checksum_of(const Tracked& tracked, const View& view) {
+  const Range bytes = extent(view);
+  if (std::cmp_greater(bytes.end, tracked.impl().nbytes())) return 0;
+  return XXH3_64bits(tracked.data + bytes.begin, bytes.size());
+}
+
+}  // namespace
+
+void add_label(Tracked& tracked, BatchTensor tensor) {
+  // A dataset that returns views of its own tensor hands out again what the loop has written.
+  if (tracked.edited.overlaps(extent(tensor.view))) {
+    tensor.edit = BatchTensor::Edit::kInEarlierUse;
+    tensor.edit_frame = tracked.edited_at;
+  }
+  tracked.labels.push_back({std::move(tensor)});
+  tracked.from_loader = true;
+}
+
+void note_write_to_batch(Tracked& tracked, Range written, uint32_t frame) {
+  tracked.labels.clear();
+  if (tracked.edited.range_count() < kMostEditedRanges) tracked.edited.add(written);
+  tracked.edited_at = frame;
+}
+
+void take_checksums(Tracked& tracked) {
+  if (tracked.impl().device_type() != c10::kCPU) return;
+  for (auto& [tensor, checksum] : tracked.labels) {
+    if (!checksum) checksum = checksum_of(tracked, tensor.view);
+  }
+}
+
+bool detect_unrecorded_edit(const Tracked& tracked, BatchLabel& label) {
+  if (!label.checksum || label.tensor.edit == BatchTensor::Edit::kUnrecorded ||
+      !tracked.is_shared() || label.checksum == checksum_of(tracked, label.tensor.view)) {
+    return false;
+  }
+  label.tensor.edit = BatchTensor::Edit::kUnrecorded;
+  return true;
+}
+
+}  // namespace torchrepro::recorder
