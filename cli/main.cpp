@@ -50,7 +50,7 @@ void restore_library_path() {
 void add_capture(CLI::App& command, CaptureFlags& flags) {
   command
       .add_option("capture", flags.capture,
-                  "What `torchrepro record` wrote: a file, a .gz or .zip of it, or a folder")
+                  "What `torchrepro record` wrote: a file, a folder, or a .zip, .tar.gz or .gz")
       ->required()
       ->type_name("");
   command.add_flag("--json", flags.json, "Print one JSON object on stdout, and nothing else");

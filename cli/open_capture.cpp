@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "base/text.h"
-#include "diagnosis/first_failure.h"
+#include "diagnosis/ranks.h"
 #include "formats/attachments.h"
 
 namespace torchrepro::cli {
@@ -15,7 +15,9 @@ std::string python_program() {
 }
 
 Capture open_capture(const CaptureFlags& flags) {
-  auto found = open_attachment(flags.capture, flags.limits);
+  auto [found, skipped] = open_attachment(flags.capture, flags.limits);
+  for (const auto& reason : skipped)
+    std::fprintf(stderr, "torchrepro: warning: skipping a file: %s\n", reason.c_str());
   load_libraries(flags.libraries);
   if (found.size() > 1) {
     put_first_failure_first(found, flags.replay);

@@ -2,16 +2,15 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <minizip/unzip.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include <algorithm>
-#include <cstring>
-#include <memory>
+#include <map>
 
+#include "base/debug_log.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "formats/archives.h"
 #include "formats/container.h"
 #include "formats/reader.h"
 
@@ -21,25 +20,30 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kCaptureStart(container::kMagic.data(), 4);
-constexpr std::string_view kGzipStart = "\x1f\x8b";
-constexpr std::string_view kZipStart = "PK";
 constexpr size_t kMostCaptures = 512;  // Each keeps a file open.
 constexpr int kDeepestFolder = 2;
+constexpr const char* kDamagedArchive =
+    "its archive is cut short, damaged or encrypted. Copy it again, or unpack it first.";
 
-[[noreturn]] void fail(const std::string& name, const std::string& cause) {
-  throw InputError(fmt::format("cannot read {}: {}", printable(name), cause));
+std::string cannot_read(const std::string& name, const std::string& cause) {
+  return fmt::format("cannot read {}: {}", printable(name), cause);
 }
 
 std::string start_of(const fs::path& path) {
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  std::string start(kCaptureStart.size(), '\0');
+  std::string start(kArchiveSignatureSize, '\0');
   start.resize(std::max<ssize_t>(::pread(file.get(), start.data(), start.size(), 0), 0));
   return start;
 }
 
-bool is_archive(std::string_view start) {
-  return start.starts_with(kGzipStart) || start.starts_with(kZipStart);
+// A capture that was cut at its very start has only its name to show what it is.
+bool is_meant_as_capture(const fs::path& path, std::string_view start) {
+  return start.starts_with(kCaptureStart) ||
+         (path.extension() == ".repro" && kCaptureStart.starts_with(start));
 }
+
+// Half-written captures have such names, and so has what macOS adds to an archive.
+bool is_hidden(const fs::path& path) { return path.filename().string().starts_with('.'); }
 
 Descriptor nameless_file() {
   std::string name = fs::temp_directory_path() / "torchrepro-XXXXXX";
@@ -55,102 +59,118 @@ class Opener {
 
   void add_file(const fs::path& path) {
     const auto start = start_of(path);
-    if (!is_archive(start)) return add({path.string(), read_capture(path, limits_)});
-    room_ = most_unpacked(static_cast<int64_t>(fs::file_size(path)), limits_.archive);
-    start.starts_with(kGzipStart) ? add_gzip(path) : add_zip(path);
+    if (is_archive(start)) return add_archive(path, start);
+    add_or_skip(path, [&] { return read_capture(path, limits_); });
   }
 
   // An archive in it is opened only if no capture lies beside it.
   void add_folder(const fs::path& folder) {
     std::vector<fs::path> level = {folder};
-    for (int depth = 0; depth <= kDeepestFolder && found_.empty(); ++depth) {
+    for (int depth = 0; depth <= kDeepestFolder && !has_met_capture(); ++depth) {
       std::vector<fs::path> files;
       for (const auto& parent : std::exchange(level, {})) {
         std::error_code error;
         for (const auto& entry : fs::directory_iterator(parent, error)) {
-          if (entry.path().filename().string().starts_with('.')) continue;  // Perhaps half written.
+          if (is_hidden(entry.path())) continue;
           if (entry.is_directory(error) && !entry.is_symlink(error)) level.push_back(entry.path());
           if (entry.is_regular_file(error)) files.push_back(entry.path());
         }
       }
       std::ranges::sort(files);
       for (const auto& file : files) {
-        if (start_of(file) == kCaptureStart) add_file(file);
+        if (is_meant_as_capture(file, start_of(file))) add_file(file);
       }
-      for (const auto& file : found_.empty() ? files : std::vector<fs::path>()) {
+      for (const auto& file : found_.captures.empty() ? files : std::vector<fs::path>()) {
         if (is_archive(start_of(file))) add_file(file);
       }
     }
   }
 
-  std::vector<NamedCapture> take() && { return std::move(found_); }
+  Attachment take() && { return std::move(found_); }
 
  private:
-  void add(NamedCapture capture) {
-    if (found_.size() == kMostCaptures)
-      fail(capture.name,
-           fmt::format("there are over {} captures. Name one of them.", kMostCaptures));
-    found_.push_back(std::move(capture));
+  [[nodiscard]] bool has_met_capture() const {
+    return !found_.captures.empty() || !found_.skipped.empty();
   }
 
-  // `read` gives the count of bytes, 0 at the end, or less for an error. What is no capture is
-  // passed over after its first bytes.
-  Descriptor unpack(const std::string& name, const std::function<int(char*, unsigned)>& read) {
-    Descriptor file;
+  static void require_room(size_t count, const std::string& name) {
+    if (count < kMostCaptures) return;
+    throw InputError(cannot_read(
+        name, fmt::format("there are over {} captures. Name one of them.", kMostCaptures)));
+  }
+
+  void add_or_skip(const std::string& name, const std::function<Capture()>& read) {
+    require_room(found_.captures.size(), name);
+    try {
+      found_.captures.push_back({name, read()});
+      debug_log("read {}: {} ops", name, found_.captures.back().capture.ops.size());
+    } catch (const InputError& error) {
+      found_.skipped.emplace_back(error.what());
+    }
+  }
+
+  struct Unpacked {
+    std::string name;
+    Descriptor file;  // None if the archive is damaged there.
+  };
+
+  // Nothing for an entry that is no capture. `room` is what the archive may still unpack to, and
+  // other entries count too, since getting past them takes unpacking them.
+  std::optional<Unpacked> unpack(const ArchiveEntry& entry, const std::string& name,
+                                 int64_t& room) const {
     std::vector<char> buffer(1 << 16);
-    while (const int count = read(buffer.data(), buffer.size())) {
-      if (count < 0) fail(name, "its archive is damaged or cut short. Copy it again.");
-      if (!file && !std::string_view(buffer.data(), count).starts_with(kCaptureStart)) break;
-      room_ -= count;
-      if (room_ < 0) fail(name, over_expansion("its archive", limits_.archive, "archive"));
-      if (!file) file = nameless_file();
-      write_fully(file.get(), std::as_bytes(std::span(buffer).first(count)));
-    }
-    return file;
-  }
-
-  void add_gzip(const fs::path& path) {
-    const std::unique_ptr<gzFile_s, int (*)(gzFile)> archive(::gzopen(path.c_str(), "rbe"),
-                                                             ::gzclose);
-    Descriptor file = unpack(
-        path, [&](char* into, unsigned size) { return ::gzread(archive.get(), into, size); });
-    if (file) add({path.string(), read_capture(std::move(file), path.string(), limits_)});
-  }
-
-  void add_zip(const fs::path& path) {
-    const std::unique_ptr<void, int (*)(unzFile)> archive(::unzOpen64(path.c_str()), ::unzClose);
-    if (!archive) fail(path, "it is not a whole zip file. Was the copy cut short?");
-    unzFile zip = archive.get();
-    for (int next = ::unzGoToFirstFile(zip); next == UNZ_OK; next = ::unzGoToNextFile(zip)) {
-      std::array<char, 256> entry{};
-      unz_file_info64 about{};
-      ::unzGetCurrentFileInfo64(zip, &about, entry.data(), entry.size() - 1, nullptr, 0, nullptr,
-                                0);
-      const auto name = fmt::format("{} in {}", entry.data(), path.string());
-      if ((about.flag & 1U) != 0 || ::unzOpenCurrentFile(zip) != UNZ_OK) {
-        fail(name, "it is damaged, encrypted or packed by an unusual method. Unzip it first.");
+    int64_t count = entry.read(buffer);
+    const std::string_view start(buffer.data(), std::max<int64_t>(count, 0));
+    const bool wanted = !is_hidden(entry.path) && is_meant_as_capture(entry.path, start);
+    Descriptor file = wanted ? nameless_file() : Descriptor();
+    for (; count > 0 && (wanted || !entry.path.empty()); count = entry.read(buffer)) {
+      room -= count;
+      if (room < 0) {
+        throw InputError(
+            cannot_read(name, over_expansion("its archive", limits_.archive, "archive")));
       }
-      Descriptor file = unpack(
-          name, [&](char* into, unsigned size) { return ::unzReadCurrentFile(zip, into, size); });
-      ::unzCloseCurrentFile(zip);
-      if (file) add({name, read_capture(std::move(file), name, limits_)});
+      if (wanted) write_fully(file.get(), std::as_bytes(std::span(buffer).first(count)));
     }
+    if (count < 0 && (wanted || entry.path.empty())) return Unpacked{name};
+    return wanted ? std::optional(Unpacked{name, std::move(file)}) : std::nullopt;
+  }
+
+  void add_archive(const fs::path& path, std::string_view start) {
+    int64_t room = most_unpacked(static_cast<int64_t>(fs::file_size(path)), limits_.archive);
+    std::multimap<ptrdiff_t, Unpacked> by_depth;
+    const bool whole = for_each_archive_entry(path, start, [&](const ArchiveEntry& entry) {
+      const auto name = entry.path.empty() ? path.string() : entry.path + " in " + path.string();
+      require_room(by_depth.size(), name);
+      if (auto unpacked = unpack(entry, name, room))
+        by_depth.emplace(std::ranges::count(entry.path, '/'), std::move(*unpacked));
+    });
+    const size_t skipped_before = found_.skipped.size();
+    for (auto& [depth, unpacked] : by_depth) {
+      if (depth > by_depth.begin()->first) break;
+      Unpacked& one = unpacked;
+      add_or_skip(one.name, [&] {
+        if (!one.file) throw InputError(cannot_read(one.name, kDamagedArchive));
+        return read_capture(std::move(one.file), one.name, limits_);
+      });
+    }
+    if (!whole && found_.skipped.size() == skipped_before)
+      found_.skipped.push_back(cannot_read(path, kDamagedArchive));
   }
 
   Limits limits_;
-  int64_t room_ = 0;
-  std::vector<NamedCapture> found_;
+  Attachment found_;
 };
 
 }  // namespace
 
-std::vector<NamedCapture> open_attachment(const fs::path& path, const Limits& limits) {
+Attachment open_attachment(const fs::path& path, const Limits& limits) {
   Opener opener(limits);
   std::error_code ignored;
   fs::is_directory(path, ignored) ? opener.add_folder(path) : opener.add_file(path);
   auto found = std::move(opener).take();
-  if (found.empty()) fail(path, "it holds no torchrepro capture");
-  return found;
+  if (!found.captures.empty()) return found;
+  throw InputError(found.skipped.empty() ? cannot_read(path, "it holds no torchrepro capture")
+                                         : found.skipped.front());
 }
 
 }  // namespace torchrepro

@@ -5,6 +5,9 @@
 #include "formats/capture_limits.h"
 #include "formats/trace.h"
 
+// Opens captures as people send them: a file of any name, a folder that holds some, or an archive
+// of either. Every command that takes a capture starts here. It goes by content, and unpacks into
+// files that have no name.
 namespace torchrepro {
 
 struct NamedCapture {
@@ -12,10 +15,13 @@ struct NamedCapture {
   Capture capture;
 };
 
-// The captures at a path, as people send them: a file of any name, a gzip or zip of some, or a
-// folder that holds some. It goes by content, and unpacks into files that have no name.
-// There is at least one. Throws InputError.
-std::vector<NamedCapture> open_attachment(const std::filesystem::path& path,
-                                          const Limits& limits = {});
+struct Attachment {
+  std::vector<NamedCapture> captures;  // At least one.
+  std::vector<std::string> skipped;    // For each file that could not be read, why.
+};
+
+// Of captures at several depths, it takes those nearest the top: `minimize` writes its own below.
+// Throws InputError if there is none that can be read.
+Attachment open_attachment(const std::filesystem::path& path, const Limits& limits = {});
 
 }  // namespace torchrepro

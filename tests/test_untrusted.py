@@ -3,6 +3,7 @@
 import gzip
 import os
 import shutil
+import tarfile
 import zipfile
 
 import pytest
@@ -56,6 +57,49 @@ def test_capture_as_people_send_it(product, name):
         path.write_bytes(whole)
     assert product.failure(name, "--mode", "CPU", "--memory", "1.5gb")["samples"] == [93]
     assert list(product.folder.iterdir()) == [path]
+
+
+def folder_with_a_cut_capture(product):
+    folder, whole = product.folder / "out", STORED.read_bytes()
+    (folder / "step-min").mkdir(parents=True)
+    (folder / "step.repro").write_bytes(whole)
+    (folder / "half.repro").write_bytes(whole[: len(whole) // 2])
+    (folder / "nothing.repro").touch()
+    shutil.copy(CORPUS / "captures" / "nan_sqrt_zero_distance.v2.repro", folder / "step-min")
+    return folder
+
+
+@pytest.mark.parametrize("name", ["out", "out.tar", "out.tar.gz", "out.zip"])
+def test_cut_capture_is_named_and_the_whole_one_is_used(product, name):
+    folder = folder_with_a_cut_capture(product)
+    for kind in ("tar", "gztar", "zip"):
+        shutil.make_archive(folder, kind, product.folder, "out")
+    assert product.failure(name)["samples"] == [93]
+    warnings = product.run("torchrepro", "inspect", name).stderr.splitlines()
+    assert sorted("half.repro" in line for line in warnings) == [False, True]
+    assert sorted("nothing.repro" in line for line in warnings) == [False, True]
+
+
+def test_every_command_takes_a_tar_gz(product):
+    shutil.make_archive(folder_with_a_cut_capture(product), "gztar", product.folder, "out")
+    assert product.json("compare", "out.tar.gz")["verdict"] == "program"
+    assert product.json("inspect", "out.tar.gz")["ops"][-1]["op"] == "aten::nll_loss_forward"
+    assert not product.json("doctor", "out.tar.gz")["fault"]
+    assert product.json("minimize", "out.tar.gz")["folder"] == "out-min"
+
+
+def test_tar_gz_that_is_cut_gives_the_captures_before_the_cut(product):
+    (product.folder / "noise").write_bytes(os.urandom(1 << 20))
+    with tarfile.open(product.folder / "whole.tgz", "w:gz") as archive:
+        archive.add(STORED, "a.repro")
+        archive.add(product.folder / "noise", "noise")
+    whole = (product.folder / "whole.tgz").read_bytes()
+    (product.folder / "late.tgz").write_bytes(whole[: -(1 << 18)])
+    (product.folder / "early.tgz").write_bytes(whole[:2000])
+    assert product.run("torchrepro", "replay", "whole.tgz").stderr == ""
+    result = product.run("torchrepro", "replay", "late.tgz")
+    assert (result.returncode, "cut short" in result.stderr) == (1, True)
+    assert "cut short" in refusal(product, "early.tgz")
 
 
 def test_archives_that_are_refused(product):

@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "formats/attachments.h"
 #include "formats/container.h"
-#include "formats/ranks.h"
+#include "formats/process_end.h"
 #include "formats/writer.h"
 
 namespace torchrepro {
@@ -57,7 +57,7 @@ void use(const Capture& capture) {
       if (snapshot.bytes.size() <= kMostBytesRead) std::ignore = snapshot.bytes.read_all();
     }
   }
-  failed_before(capture, capture);
+  is_secondary_failure(capture);
   if (capture.ops.empty()) return;
   const Descriptor copy(::memfd_create("copy", 0));
   write_capture(keep_ops(capture, {capture.ops.size() - 1}), copy.get());
@@ -79,7 +79,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   }
   try {
     for (const auto& [name, capture] :
-         open_attachment("/proc/self/fd/" + std::to_string(file.get())))
+         open_attachment("/proc/self/fd/" + std::to_string(file.get())).captures)
       use(capture);
   } catch (const InputError&) {
     return 0;  // A refusal is the right answer to nearly every input.
