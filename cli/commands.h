@@ -1,10 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "formats/capture_limits.h"
-#include "replayer/replay.h"
+#include "formats/trace.h"
+#include "replayer/options.h"
 
 // One function for each command, in the file of its name. Each returns the exit code, and throws
 // InputError for bad usage or a file that cannot be read.

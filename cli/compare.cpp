@@ -1,31 +1,18 @@
-#include <fmt/format.h>
-
 #include "cli/commands.h"
-#include "cli/output.h"
-#include "diagnosis/comparison.h"
+#include "report/json.h"
+#include "report/verdict_text.h"
 
 namespace torchrepro::cli {
 
 int compare_command(const CaptureFlags& flags) {
   const Capture capture = open_capture(flags);
   const Modes modes = replay_in_every_mode(capture, flags.replay);
-  const Verdict verdict = judge_modes(capture, modes);
-  const auto rows = modes.by_name();
+  const Verdict verdict = choose_verdict(capture, modes);
   if (flags.json) {
-    Json answers;
-    for (const auto& [name, diagnosis] : rows) answers[name] = replay_json(capture, *diagnosis);
-    print_json({{"verdict", verdict.name},
-                {"explanation", verdict.text},
-                {"next", verdict.next},
-                {"modes", answers}});
-    return kDone;
+    print_json(comparison_json(capture, modes, verdict));
+  } else {
+    std::fputs(describe_comparison(capture, modes, verdict).c_str(), stdout);
   }
-  Explanation table{fmt::format("the job ended with \"{}\"", reported_line(capture)), {}};
-  for (const auto& [name, diagnosis] : rows)
-    table.lines.push_back({name, explain_replay(capture, *diagnosis).headline});
-  print(stdout, table);
-  fmt::print("\n{}", format_lines({{"Verdict", verdict.name + ". " + verdict.text},
-                                   {"Next", verdict.next}}));
   return kDone;
 }
 

@@ -1,14 +1,15 @@
-#include "doctor/rules.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/output.h"
 #include "cli/self_test.h"
+#include "doctor/this_machine.h"
 #include "formats/facts.h"
+#include "replayer/libraries.h"
+#include "report/json.h"
+#include "report/layout.h"
 
 namespace torchrepro::cli {
 namespace {
@@ -24,12 +25,12 @@ std::string describe_set_up(const Facts& all) {
   return text;
 }
 
-Finding live_finding(const Checkup& checkup) {
-  if (checkup.device.empty())
+Finding live_finding(const MachineCheck& check) {
+  if (check.device.empty())
     return {"live", false, "No GPU can be used here, so no kernel was tried.", ""};
-  const auto subject = "A convolution and a matrix product on " + checkup.device;
-  if (checkup.error.empty()) return {"live", false, subject + " agree with the CPU.", ""};
-  return {"live", true, subject + " failed: " + printable(checkup.error), ""};
+  const auto subject = "A convolution and a matrix product on " + check.device;
+  if (check.error.empty()) return {"live", false, subject + " agree with the CPU.", ""};
+  return {"live", true, subject + " failed: " + printable(check.error), ""};
 }
 
 }  // namespace
@@ -40,12 +41,12 @@ int doctor_command(const CaptureFlags& flags, bool self_test) {
   bool has_gpu = true;
   if (flags.capture.empty()) {
     load_libraries(flags.libraries);
-    const Checkup checkup = check_this_machine();
-    all = checkup.facts;
-    has_gpu = !checkup.device.empty();
+    const MachineCheck check = check_this_machine();
+    all = check.facts;
+    has_gpu = !check.device.empty();
     findings = examine(all);
-    findings.push_back(live_finding(checkup));
-    if (self_test && has_gpu) findings.push_back(run_self_test(checkup.device));
+    findings.push_back(live_finding(check));
+    if (self_test && has_gpu) findings.push_back(run_self_test(check.device));
   } else {
     all = open_capture(flags).facts;
     findings = examine(all);

@@ -5,7 +5,7 @@
 #include <csignal>
 
 #include "cli/commands.h"
-#include "cli/report.h"
+#include "cli/harvest_report.h"
 
 namespace torchrepro::cli {
 

@@ -6,9 +6,11 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/output.h"
 #include "formats/facts.h"
 #include "replayer/survey.h"
+#include "report/json.h"
+#include "report/layout.h"
+#include "report/trace_text.h"
 
 namespace torchrepro::cli {
 namespace {
@@ -78,7 +80,8 @@ std::vector<Explanation::Line> summary_of(const Capture& capture) {
                              ? "samples not known"
                              : fmt::format("samples {}{}", fmt::join(shown, ", "),
                                            samples.size() > shown.size() ? ", ..." : "");
-      lines.push_back({"Batch", describe_value({tensor.view}) + ", " + which});
+      const auto* edited = tensor.edit != BatchTensor::Edit::kNone ? ", edited by the job" : "";
+      lines.push_back({"Batch", describe_value({tensor.view}) + ", " + which + edited});
     }
   }
   return lines;
@@ -90,8 +93,7 @@ void print_ops(const Capture& capture, const std::vector<Certainty>& certainties
     const Op& op = capture.ops[i];
     const Frame* frame = source_of(capture, op);
     auto place = fmt::format("step {}, {}", op.step, torchrepro::name_of(op.phase));
-    if (frame != nullptr)
-      place += fmt::format(", {}  {}", place_of(capture, *frame), printable(frame->text));
+    if (frame != nullptr) place = describe_source(capture, *frame, place + ", ");
     if (place != heading) fmt::print("\n{}\n", heading = place);
     std::vector<std::string> results;
     results.reserve(op.results.size());

@@ -4,16 +4,20 @@
 #include <fmt/ranges.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <csignal>
 
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/output.h"
 #include "formats/writer.h"
 #include "minimizer/export/exporters.h"
 #include "minimizer/export/verify.h"
 #include "minimizer/operands.h"
+#include "report/bug_report.h"
+#include "report/explanation.h"
+#include "report/json.h"
+#include "report/origin_text.h"
 
 namespace torchrepro::cli {
 namespace {
@@ -62,7 +66,7 @@ std::variant<Minimized, Replay> search(const Capture& capture, const ReplayOptio
 }
 
 int report_no_failure(const Capture& capture, const CaptureFlags& flags, const Replay& replay) {
-  const Diagnosis diagnosis{flags.replay.mode, replay, {}};
+  const Diagnosis diagnosis = diagnosis_of(capture, flags.replay.mode, replay);
   if (flags.json) {
     print_json({{"ops", nullptr},
                 {"elements", nullptr},
@@ -73,8 +77,7 @@ int report_no_failure(const Capture& capture, const CaptureFlags& flags, const R
     explanation.headline = "nothing to minimize: " + explanation.headline;
     print(stdout, explanation);
   }
-  const auto* open = std::get_if<Inconclusive>(&replay.outcome);
-  return open != nullptr && open->mode_unavailable ? kCannotTell : kFailure;
+  return replay.lacks_gpu() ? kCannotTell : kFailure;
 }
 
 fs::path folder_for(const std::string& capture, const MinimizeFlags& own) {
@@ -133,8 +136,10 @@ int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own) {
   const auto script = check.finish();
   write_text_file(folder / "repro.py", script.text);
   write_text_file(folder / "repro.cpp", minimizer::cpp_program(result));
-  write_text_file(folder / "report.md",
-                  minimizer::markdown_report(result, modes, script.text, script.doubt.empty()));
+  write_text_file(
+      folder / "report.md",
+      to_markdown({result.capture, result.failure, result.device_type, modes, script.text,
+                   script.doubt.empty(), result.repair_passes, result.divergence.has_value()}));
 
   if (flags.json) {
     print_json({{"ops", result.capture.ops.size()},
@@ -147,6 +152,10 @@ int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own) {
                 {"real_values", minimizer::real_values(result.capture)}});
   } else {
     print_result(result, script, folder);
+    if (result.divergence) {
+      fmt::print("{}", format_lines({{"Diverged", describe_divergence(capture, *result.divergence) +
+                                                      " The script shows only the consequence."}}));
+    }
   }
   return kDone;
 }

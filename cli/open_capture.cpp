@@ -3,9 +3,10 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "analysis/ranks.h"
 #include "base/text.h"
-#include "diagnosis/ranks.h"
 #include "formats/attachments.h"
+#include "replayer/libraries.h"
 
 namespace torchrepro::cli {
 

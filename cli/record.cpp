@@ -6,8 +6,8 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/harvest_report.h"
 #include "cli/job.h"
-#include "cli/report.h"
 #include "recorder/block.h"
 #include "recorder/harvest/harvester.h"
 

@@ -1,7 +1,8 @@
+#include "analysis/nan/birth.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/output.h"
-#include "diagnosis/birth.h"
+#include "report/explanation.h"
+#include "report/json.h"
 
 namespace torchrepro::cli {
 
@@ -29,7 +30,7 @@ int replay_command(const CaptureFlags& flags, int repeats) {
     print(stdout, explanation);
   }
   if (diagnosis.replay.failure() != nullptr) return kFailure;
-  return std::holds_alternative<Passed>(diagnosis.replay.outcome) ? kDone : kCannotTell;
+  return diagnosis.replay.passed() ? kDone : kCannotTell;
 }
 
 }  // namespace torchrepro::cli

@@ -5,9 +5,11 @@
 
 #include <cstdlib>
 
+#include "analysis/replay.h"
 #include "cli/commands.h"
-#include "cli/output.h"
 #include "formats/reader.h"
+#include "report/origin_text.h"
+#include "report/trace_text.h"
 #include "sandbox/child.h"
 
 namespace torchrepro::cli {
@@ -30,7 +32,8 @@ Finding judge(const fs::path& folder, const std::string& device) {
     const Capture capture = read_capture(entry.path());
     const Replay result = replay(capture, {.quiet = true});
     const Failed* failure = result.failure();
-    if (failure != nullptr && failure->offence && failure->offence->value == Number(int64_t{7})) {
+    if (failure != nullptr && failure->bad_element &&
+        failure->bad_element->value == Number(int64_t{7})) {
       return {"self_test", false,
               fmt::format("{}. The job died with \"{}\", and the replay found: {}.", subject,
                           reported_line(capture), headline_of(capture, *failure)),

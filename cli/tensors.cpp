@@ -5,8 +5,10 @@
 #include "base/error.h"
 #include "base/overloaded.h"
 #include "cli/commands.h"
-#include "cli/output.h"
-#include "replayer/machine.h"
+#include "replayer/enter_mode.h"
+#include "replayer/interpreter.h"
+#include "report/json.h"
+#include "report/trace_text.h"
 #include "sandbox/child.h"
 
 namespace torchrepro::cli {
@@ -60,9 +62,10 @@ class Dump {
   Bytes bytes_;
 };
 
-void dump_inputs(const Capture& capture, size_t index, replayer::Machine& machine, int answer) {
-  machine.lead_up_to(index, [&](size_t earlier) { machine.step(earlier); });
-  Dump dump(machine.memory());
+void dump_inputs(const Capture& capture, size_t index, replayer::Interpreter& interpreter,
+                 int answer) {
+  interpreter.run_up_to(index);
+  Dump dump(interpreter.memory());
   const Op& op = capture.ops[index];
   Json values = Json::object();
   for (size_t i = 0; i < op.arguments.size(); ++i) {
@@ -72,12 +75,12 @@ void dump_inputs(const Capture& capture, size_t index, replayer::Machine& machin
 }
 
 // A batch's tensor is saved when an op first reads it, which may be after it was labelled.
-void dump_batch(const Capture& capture, replayer::Machine& machine, int answer) {
-  Dump dump(machine.memory());
+void dump_batch(const Capture& capture, replayer::Interpreter& interpreter, int answer) {
+  Dump dump(interpreter.memory());
   Json values = Json::array();
   std::vector<std::pair<size_t, const BatchTensor*>> awaited;
   for (size_t index = 0; index < capture.ops.size(); ++index) {
-    machine.prepare(index);
+    interpreter.load(index);
     for (const auto& tensor : capture.ops[index].batch) {
       awaited.emplace_back(values.size(), &tensor);
       values.push_back({{"tensor", dump.tensor(tensor.view)},
@@ -90,7 +93,7 @@ void dump_batch(const Capture& capture, replayer::Machine& machine, int answer) 
       if (held["offset"].is_null()) held = dump.tensor(entry.second->view);
       return !held["offset"].is_null();
     });
-    machine.memory().release_after(index);
+    interpreter.release(index);
   }
   dump.write(values, answer);
 }
@@ -105,9 +108,10 @@ int tensors_command(const CaptureFlags& flags, std::optional<size_t> op) {
   const auto ended = sandbox::run_in_child(
       [&](int answer) {
         replayer::enter_mode(capture, flags.replay);
-        replayer::Progress progress;
-        replayer::Machine machine(capture, flags.replay, Depth::kKnown, c10::kCPU, progress);
-        op ? dump_inputs(capture, *op, machine, answer) : dump_batch(capture, machine, answer);
+        replayer::Observer nobody;
+        replayer::Interpreter interpreter(capture, flags.replay, Depth::kKnown, c10::kCPU, nobody);
+        op ? dump_inputs(capture, *op, interpreter, answer)
+           : dump_batch(capture, interpreter, answer);
       },
       flags.replay.timeout, /*quiet=*/true);
   const auto* answer = std::get_if<Descriptor>(&ended);

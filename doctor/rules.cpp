@@ -120,7 +120,7 @@ Result disguised_out_of_memory(const Facts& all) {
     return std::nullopt;
   }
   return Finding{
-      "out_of_memory", true,
+      kOutOfMemoryRule, true,
       fmt::format(
           "The GPU had only {} free, and this status is how a library says that it ran out.",
           format_size(*free)),

@@ -4,9 +4,13 @@
 #include <string>
 #include <vector>
 
+// The rules about a set-up. They only read facts, so they serve for this machine and for a capture.
 namespace torchrepro {
 
 using Facts = std::map<std::string, std::string, std::less<>>;
+
+// The rule that takes a status of cuDNN or cuBLAS for a full GPU.
+constexpr const char* kOutOfMemoryRule = "out_of_memory";
 
 struct Finding {
   std::string rule;
@@ -18,14 +22,5 @@ struct Finding {
 // What is wrong with a set-up, from the keys of formats/facts.h. A rule whose facts are absent
 // says nothing.
 std::vector<Finding> examine(const Facts& facts);
-
-struct Checkup {
-  Facts facts;
-  std::string device;  // Empty if there is no accelerator that works.
-  std::string error;   // Of one small convolution and one matrix product on it.
-};
-
-// Gathers this machine's facts, in a child process.
-Checkup check_this_machine();
 
 }  // namespace torchrepro

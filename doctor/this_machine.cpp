@@ -1,3 +1,5 @@
+#include "doctor/this_machine.h"
+
 #include <ATen/ops/conv2d.h>
 #include <ATen/ops/rand.h>
 #include <torch/headeronly/version.h>
@@ -6,13 +8,12 @@
 #include "base/text.h"
 #include "device/cuda.h"
 #include "device/device.h"
-#include "doctor/rules.h"
 #include "formats/facts.h"
 #include "sandbox/answer.h"
 
 namespace torchrepro {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Checkup, facts, device, error)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MachineCheck, facts, device, error)
 
 namespace {
 
@@ -35,26 +36,26 @@ std::string try_kernels(c10::Device device) {
   }
 }
 
-Checkup check_here() {
-  Checkup checkup;
+MachineCheck check_here() {
+  MachineCheck check;
   if (const auto device = device::open_accelerator()) {
-    checkup.device = device->str();
-    checkup.error = try_kernels(*device);
+    check.device = device->str();
+    check.error = try_kernels(*device);
   }
   // After the convolution, which loads the parts of cuDNN.
-  checkup.facts = device::cuda::describe(0);
-  checkup.facts[std::string(facts::kTorch)] = TORCH_VERSION;
-  if (!checkup.error.empty()) checkup.facts[std::string(facts::kReported)] = checkup.error;
-  return checkup;
+  check.facts = device::cuda::describe(0);
+  check.facts[std::string(facts::kTorch)] = TORCH_VERSION;
+  if (!check.error.empty()) check.facts[std::string(facts::kReported)] = check.error;
+  return check;
 }
 
 }  // namespace
 
-Checkup check_this_machine() {
+MachineCheck check_this_machine() {
   const auto ended = sandbox::run_in_child(
       [](int answer) { sandbox::send_answer(answer, check_here()); }, kPatience, /*quiet=*/true);
   if (const auto* answer = std::get_if<Descriptor>(&ended))
-    return sandbox::receive_answer(*answer).get<Checkup>();
+    return sandbox::receive_answer(*answer).get<MachineCheck>();
   const auto* crash = std::get_if<sandbox::Crashed>(&ended);
   return {{},
           "the accelerator",

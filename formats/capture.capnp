@@ -17,9 +17,9 @@ struct Capture {
 }
 
 enum ErrorKind {
-  other @0; childFailed @1; outOfMemory @2; deviceFault @3; noDevice @4; misplacedTensor @5;
-  internalAssert @6; lostPeer @7; peerTimeout @8; terminated @9; nonFinite @10;
-  libraryAllocation @11;
+  other @0; childFailed @1; outOfMemory @2; hostOutOfMemory @3; deviceFault @4; noDevice @5;
+  misplacedTensor @6; internalAssert @7; lostPeer @8; peerTimeout @9; terminated @10;
+  nonFinite @11; libraryAllocation @12;
 }
 
 struct ProcessEnd {

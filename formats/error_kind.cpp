@@ -22,9 +22,11 @@ constexpr Phrase kPhrases[] = {
     {kOutOfMemory, "out of memory. Tried to allocate"},
     {kOutOfMemory, "error: out of memory"},
     {kOutOfMemory, "]: out of memory"},
-    {kOutOfMemory, "MemoryError"},
-    {kOutOfMemory, "can't allocate memory"},
-    {kOutOfMemory, "std::bad_alloc"},
+    {kOutOfMemory, "OutOfMemoryError"},
+
+    {kHostOutOfMemory, "MemoryError"},
+    {kHostOutOfMemory, "can't allocate memory"},
+    {kHostOutOfMemory, "std::bad_alloc"},
 
     {kDeviceFault, "CUDA error"},
     {kDeviceFault, "CUDA driver error"},
@@ -48,6 +50,8 @@ constexpr Phrase kPhrases[] = {
     {kNoDevice, "Unexpected error from cudaGetDeviceCount"},
 
     {kMisplacedTensor, "Expected all tensors to be on the same device"},
+    {kMisplacedTensor, "Tensor) and weight type (torch.cuda."},
+    {kMisplacedTensor, "Input type (torch.cuda."},
     {kMisplacedTensor, "are not at the same device"},
     {kMisplacedTensor, "to have the same device type"},
     {kMisplacedTensor, "either on cpu or on the same device"},

@@ -10,8 +10,9 @@ namespace torchrepro {
 // A text may have several kinds. Those that come first take precedence.
 enum class ErrorKind : uint8_t {
   kOther,
-  kChildFailed,        // A launcher passes on the failure of a process that it started.
-  kOutOfMemory,        // On a device or on the host.
+  kChildFailed,  // A launcher passes on the failure of a process that it started.
+  kOutOfMemory,  // On a device.
+  kHostOutOfMemory,
   kDeviceFault,        // From a device or its libraries, and so perhaps caused by an earlier op.
   kNoDevice,           // torch could not start CUDA.
   kMisplacedTensor,    // A tensor is not on the device where a call needs it.
@@ -28,6 +29,10 @@ size_t find_error_phrase(std::string_view text, ErrorKind kind);
 
 inline bool is_error_of_kind(std::string_view text, ErrorKind kind) {
   return find_error_phrase(text, kind) != std::string_view::npos;
+}
+
+constexpr bool is_out_of_memory(ErrorKind kind) {
+  return kind == ErrorKind::kOutOfMemory || kind == ErrorKind::kHostOutOfMemory;
 }
 
 // The first kind that the text has.

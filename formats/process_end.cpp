@@ -28,7 +28,7 @@ Kind kind_of_end(const Capture& capture, Kind seen, const std::string& text) {
   if (is_rank && is(ErrorKind::kLostPeer)) return Kind::kLostPeer;
   if (is(ErrorKind::kTerminated)) return Kind::kStopped;
   if (capture.facts.contains(facts::kDeviceError)) return Kind::kDeviceFault;
-  if (is(ErrorKind::kOutOfMemory)) return Kind::kOutOfMemory;
+  if (is_out_of_memory(kind_of_error(text))) return Kind::kOutOfMemory;
   if (is(ErrorKind::kDeviceFault)) return Kind::kDeviceFault;
   if (capture.facts.contains(facts::kWatchesNan) && is(ErrorKind::kNonFinite)) return Kind::kAlarm;
   return seen;
@@ -65,6 +65,11 @@ bool is_secondary_failure(const Capture& capture) {
     case Kind::kVanished: return capture.facts.contains(facts::kRank);
     default: return false;
   }
+}
+
+bool raised_by_itself(const Op& op) {
+  return op.ending == Ending::kRaised && op.error_kind != ErrorKind::kDeviceFault &&
+         !is_out_of_memory(op.error_kind);
 }
 
 bool may_be_device_fault(const Capture& capture) {

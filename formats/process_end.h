@@ -21,6 +21,9 @@ void classify_stored_end(Capture& capture);
 // stopped by the launcher, or is the launcher.
 bool is_secondary_failure(const Capture& capture);
 
+// Whether the op raised the job's error from its own checks, and did not just pass on a device's.
+bool raised_by_itself(const Op& op);
+
 // Whether the job may have died of a kernel that had been queued without an error.
 bool may_be_device_fault(const Capture& capture);
 

@@ -8,7 +8,8 @@
 #include "formats/reader.h"
 #include "formats/writer.h"
 #include "minimizer/operands.h"
-#include "replayer/machine.h"
+#include "replayer/enter_mode.h"
+#include "replayer/interpreter.h"
 #include "sandbox/child.h"
 
 namespace torchrepro::minimizer {
@@ -25,9 +26,9 @@ Snapshot snapshot_of(View view, replayer::Memory& memory) {
 
 void cut_here(const Capture& capture, const Subset& ops, const ReplayOptions& options, Depth depth,
               int answer) {
-  replayer::Progress progress;
-  const auto target = replayer::enter_mode(capture, options).value_or(c10::kCPU);
-  replayer::Machine machine(capture, options, depth, target, progress);
+  replayer::Observer nobody;
+  const auto target = replayer::enter_mode(capture, options).value();
+  replayer::Interpreter interpreter(capture, options, depth, target, nobody);
   Capture edited = capture;
   std::map<uint32_t, replayer::CertaintyMap> provided;  // By the kept ops and their snapshots.
   const auto provide = [&](const View& view) {
@@ -40,20 +41,22 @@ void cut_here(const Capture& capture, const Subset& ops, const ReplayOptions& op
     op.batch.clear();
     for_each_read(capture, op, [&](const View& view) {
       if (is_known(provided[view.storage].worst(view))) return;
-      if (depth == Depth::kEverything) machine.memory().fill_missing(view, /*seeded=*/true);
-      op.snapshots.push_back(snapshot_of(view, machine.memory()));
+      if (depth == Depth::kEverything) interpreter.memory().fill_missing(view, /*seeded=*/true);
+      op.snapshots.push_back(snapshot_of(view, interpreter.memory()));
       if (ops.size() > 1) provide(view);
     });
     for_each_write(capture, op, provide);
   };
   if (ops.size() == 1) {
-    machine.lead_up_to(ops[0], [&](size_t index) { machine.step(index); });
+    interpreter.run_up_to(ops[0]);
     cut(ops[0]);
   } else {
     for (size_t index = 0; index <= ops.back(); ++index) {
-      machine.prepare(index);
+      interpreter.load(index);
       if (std::ranges::binary_search(ops, index)) cut(index);
-      if (index < ops.back()) machine.execute(index);
+      if (index == ops.back()) break;
+      interpreter.step(index);
+      interpreter.release(index);
     }
   }
   write_capture(keep_ops(edited, ops), answer);

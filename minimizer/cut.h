@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "analysis/replay.h"
 #include "minimizer/search.h"
-#include "replayer/replay.h"
 
 namespace torchrepro::minimizer {
 

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "diagnosis/birth.h"
-#include "diagnosis/diagnosis.h"
+#include "analysis/nan/birth.h"
 #include "minimizer/operands.h"
 #include "minimizer/passes/passes.h"
 #include "minimizer/restate.h"
@@ -14,6 +13,8 @@ namespace torchrepro {
 namespace {
 
 using minimizer::Reducer;
+
+constexpr double kSecondsForRecomputing = 15;
 
 // After drop_ops, these are repeated until none of them finds anything.
 constexpr void (*kPasses[])(Reducer&) = {
@@ -29,11 +30,6 @@ Replay confirm(const Capture& capture, const ReplayOptions& options) {
   return replay_to_cause(capture, options);
 }
 
-ReplayOptions in_mode(ReplayOptions options, Mode mode) {
-  options.mode = mode;
-  return options;
-}
-
 // No one value is healthy for every function.
 bool passes_on_healthy_inputs(const Capture& single, const ReplayOptions& options) {
   return std::ranges::any_of(std::array{1, 0, 2}, [&](int value) {
@@ -41,7 +37,7 @@ bool passes_on_healthy_inputs(const Capture& single, const ReplayOptions& option
     for (auto& snapshot : repaired.ops[0].snapshots) {
       if (!is_discrete(snapshot.view.dtype)) snapshot = minimizer::filled(snapshot.view, value);
     }
-    return std::holds_alternative<Passed>(replay(repaired, options).outcome);
+    return replay(repaired, options).passed();
   });
 }
 
@@ -50,12 +46,12 @@ std::optional<bool> passes_once_repaired(Capture repaired, const Failed& failure
   // Where no value helps, it is the shapes that make the NaN, as in the mean of nothing.
   if (failure.non_finite && repaired.ops.size() == 1 && passes_on_healthy_inputs(repaired, options))
     return true;
-  if (!failure.offence || repaired.ops.size() != 1) return std::nullopt;
+  if (!failure.bad_element || repaired.ops.size() != 1) return std::nullopt;
   const auto operand = operand_of(repaired, failure);
   if (!operand || operand->check->reaches_limit) return std::nullopt;
   const auto valid = static_cast<int>(ops::valid_value(operand->check->rule));
   repaired.ops[0].snapshots.push_back(minimizer::filled(operand->view, valid));
-  return std::holds_alternative<Passed>(replay(repaired, options).outcome);
+  return replay(repaired, options).passed();
 }
 
 // Nothing if it was stopped before it had a case that is fit to share.
@@ -91,23 +87,28 @@ std::variant<Minimized, Replay> minimize(const Capture& capture, const ReplayOpt
   // The cheapest mode that shows the failure does the searching, and names its op.
   for (const Mode mode : {Mode::kCpu, Mode::kBlocking, Mode::kGpu}) {
     const bool is_asked = mode == options.mode;
-    const Replay there = is_asked ? first : confirm(capture, in_mode(options, mode));
+    const Replay there = is_asked ? first : confirm(capture, options.in_mode(mode));
     if (there.failure() == nullptr) continue;
-    auto result = shrink(capture, there, in_mode(options, mode), control);
+    auto result = shrink(capture, there, options.in_mode(mode), control);
     if (result && !is_asked) {
-      const Replay again = replay(result->capture, in_mode(options, Mode::kBlocking));
+      const Replay again = replay(result->capture, options.in_mode(Mode::kBlocking));
       if (again.failure() == nullptr) continue;
       result->failure = *again.failure();
       result->mode = Mode::kBlocking;
       result->device_type = again.device_type;
     }
-    if (result) return *result;
+    if (result) {
+      ReplayOptions bounded = options;
+      bounded.timeout = kSecondsForRecomputing;
+      if (!result->stopped_early)
+        result->divergence = recompute_bad_value(capture, *there.failure(), bounded).divergence;
+      return *result;
+    }
     if (is_asked) break;
   }
+  using enum Inconclusive::Reason;
   first.outcome = Inconclusive{
-      first.failure()->non_finite
-          ? first.failure()->message + ", which cannot be shown by that op alone"
-          : "the failure happens, but could not be cut out of its step before the search ended"};
+      first.failure()->non_finite ? kNotShownByOneOp : kNotCutOut, {}, first.failure()->message};
   return first;
 }
 

@@ -1,7 +1,10 @@
 #pragma once
 
+#include "analysis/divergence.h"
 #include "minimizer/reducer.h"
 
+// The whole search, for `torchrepro minimize`. Each try is a replay, so the rules of
+// analysis/replay.h hold for the caller.
 namespace torchrepro {
 
 // A failure, shrunk.
@@ -12,8 +15,9 @@ struct Minimized {
   std::string device_type = "cpu";
   int64_t tries = 0;
   bool stopped_early = false;
-  // Whether it passes once the offending value is made valid. Nothing if no value is to blame.
+  // Whether it passes once the bad value is made valid. Nothing if no value is to blame.
   std::optional<bool> repair_passes;
+  std::optional<Divergence> divergence;  // Behind the bad value, in the original capture.
 };
 
 // Shrinks the failure that the capture shows in this mode. Without one, returns the replay.

@@ -72,6 +72,18 @@ Bytes elements_of(const Snapshot& snapshot) {
   return all;
 }
 
+int64_t count_real_values(const Snapshot& snapshot) {
+  const Bytes bytes = snapshot.bytes.read_all();
+  const Bytes zero = element_bytes(snapshot.view.dtype, 0);
+  const Bytes one = element_bytes(snapshot.view.dtype, 1);
+  int64_t count = 0;
+  for (size_t at = 0; at < bytes.size(); at += zero.size()) {
+    const auto element = std::span(bytes).subspan(at, zero.size());
+    count += std::ranges::equal(element, zero) || std::ranges::equal(element, one) ? 0 : 1;
+  }
+  return count;
+}
+
 void take_snapshots(Capture& single) {
   Op& op = single.ops.back();
   std::vector<Snapshot> snapshots;

@@ -20,6 +20,9 @@ std::optional<int> fill_of(const Snapshot& snapshot);
 // All elements in row-major order, also those of a fill.
 Bytes elements_of(const Snapshot& snapshot);
 
+// How many of its stored elements are neither 0 nor 1.
+int64_t count_real_values(const Snapshot& snapshot);
+
 // What the snapshots put in the view, in their order. An element that none covers is zero.
 Snapshot contents(const std::vector<Snapshot>& snapshots, const View& wanted);
 

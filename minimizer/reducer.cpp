@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "analysis/bad_element_text.h"
 #include "base/text.h"
-#include "diagnosis/diagnosis.h"
 #include "ops/shapes.h"
-#include "replayer/judgement.h"
 
 namespace torchrepro::minimizer {
 
@@ -34,12 +33,12 @@ bool same_failure(const Capture& capture, const Failed& failure, const Capture& 
     return same_kind_of_operands(*failure.non_finite, *other.non_finite);
   const auto operand = operand_of(capture, failure);
   const auto other_operand = operand_of(other_capture, other);
-  if (!operand || !other_operand || !failure.offence || !other.offence) {
+  if (!operand || !other_operand || !failure.bad_element || !other.bad_element) {
     return operand.has_value() == other_operand.has_value();
   }
   // As text, so that a NaN equals a NaN.
   return operand->check == other_operand->check && operand->limit == other_operand->limit &&
-         replayer::to_string(failure.offence->value) == replayer::to_string(other.offence->value);
+         to_string(failure.bad_element->value) == to_string(other.bad_element->value);
 }
 
 Depth depth_for(Mode mode) { return mode == Mode::kCpu ? Depth::kKnown : Depth::kEverything; }
@@ -67,7 +66,7 @@ bool Reducer::stopped() const {
 bool Reducer::is_ill_formed(const Capture& candidate) const {
   ReplayOptions on_cpu = options();
   on_cpu.mode = Mode::kCpu;
-  return !std::holds_alternative<Passed>(replay(candidate, on_cpu, Depth::kKnown).outcome);
+  return !replay(candidate, on_cpu, Depth::kKnown).passed();
 }
 
 bool Reducer::attempt(Capture candidate) {

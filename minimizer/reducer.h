@@ -3,7 +3,7 @@
 #include <chrono>
 #include <functional>
 
-#include "replayer/replay.h"
+#include "analysis/replay.h"
 
 namespace torchrepro::minimizer {
 

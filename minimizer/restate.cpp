@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "diagnosis/diagnosis.h"
 #include "minimizer/cut.h"
 #include "minimizer/numbers.h"
 #include "minimizer/operands.h"

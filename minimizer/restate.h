@@ -1,6 +1,6 @@
 #pragma once
 
-#include "replayer/replay.h"
+#include "analysis/replay.h"
 
 namespace torchrepro::minimizer {
 

@@ -4,7 +4,7 @@
 
 #include "ops/safety.h"
 #include "replayer/kernel.h"
-#include "replayer/replay.h"
+#include "replayer/libraries.h"
 
 namespace torchrepro::minimizer {
 namespace {

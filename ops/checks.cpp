@@ -35,6 +35,10 @@ constexpr Check ended_by(int64_t terminator, Check check) {
   check.terminator = terminator;
   return check;
 }
+constexpr Check unchecked_on_cuda(Check check) {
+  check.unchecked_on_cuda = true;
+  return check;
+}
 constexpr Check reaching_limit(Check check) {
   check.reaches_limit = true;
   return check;
@@ -53,7 +57,7 @@ constexpr Check kChecks[] = {
     label("nll_loss2d_forward", {kClassDim, "self"}, "ignore_index"),
     label("nll_loss2d_backward", {kClassDim, "self"}, "ignore_index"),
     label("multi_margin_loss", {kLastDim, "self"}),
-    ended_by(-1, label("multilabel_margin_loss_forward", {kLastDim, "self"})),
+    unchecked_on_cuda(ended_by(-1, label("multilabel_margin_loss_forward", {kLastDim, "self"}))),
     unsafe({"_ctc_loss", "targets", Role::kLabel, Rule::kIndex, {kLastDim, "log_probs"}}),
     unsafe({"_cudnn_ctc_loss", "targets", Role::kLabel, Rule::kIndex, {kLastDim, "log_probs"}}),
     {"one_hot", "self", Role::kLabel, Rule::kIndex, {kNumber, "num_classes"}},
@@ -257,6 +261,7 @@ void add_padded(const CheckedOperand& whole, const Value& lengths,
        ++row) {
     operands.push_back(whole);
     operands.back().view = row_of(whole.view, row, integer(&(*list)[row]).value_or(0));
+    operands.back().row = row;
   }
 }
 
@@ -302,6 +307,11 @@ bool cpu_raises(const Check& check, const Capture& capture, const Op& op) {
   return given == nullptr || given->as<Value::None>() != nullptr;
 }
 
+bool may_go_unnoticed(const Check& check, const Capture& capture, const Op& op) {
+  return check.witnessed && (!cpu_raises(check, capture, op) ||
+                             (check.unchecked_on_cuda && !device_of(capture, op).is_cpu()));
+}
+
 std::vector<CheckedOperand> checked_operands(const Capture& capture, const Op& op) {
   std::vector<CheckedOperand> operands;
   for (const Check* check : checks_of(operator_of(capture, op))) {
@@ -326,6 +336,8 @@ int64_t valid_value(Rule rule) {
 }
 
 bool is_range(Rule rule) { return rule <= Rule::kNonNegative; }
+
+bool is_count(Rule rule) { return rule >= Rule::kOffsets; }
 
 bool checks_above_backend(std::string_view name) { return name == "aten::one_hot"; }
 

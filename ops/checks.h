@@ -59,7 +59,8 @@ struct Check {
   // checked only where replay has them anyway.
   bool witnessed = true;
   std::optional<int64_t> terminator = {};  // One more valid value, whatever the arguments.
-  bool reaches_limit = false;              // The last element must be the limit.
+  bool unchecked_on_cuda = false;  // The CPU's kernel refuses a bad value, and CUDA's uses it.
+  bool reaches_limit = false;      // The last element must be the limit.
 };
 
 // The rows for an operator, in the order in which its kernel checks them.
@@ -67,6 +68,9 @@ std::vector<const Check*> checks_of(const Operator& op);
 
 // Whether the CPU kernel can be trusted to raise an error for an operand that breaks the rule.
 bool cpu_raises(const Check& check, const Capture& capture, const Op& op);
+
+// Whether the job's kernel may have returned without an error although the rule was broken.
+bool may_go_unnoticed(const Check& check, const Capture& capture, const Op& op);
 
 // One tensor to check. An index list gives one for each of its integer tensors.
 struct CheckedOperand {
@@ -76,6 +80,7 @@ struct CheckedOperand {
   std::optional<int64_t> exempt;
   int64_t multiple = 1;  // Of which every offset but the last must be one.
   int64_t repeats = 1;   // How many elements each one of a mask stands for, once it is broadcast.
+  std::optional<int64_t> row = {};  // If the view is one row of the argument, which.
 };
 
 // Leaves out an operand whose shape or dtype the kernel would refuse before reading it.
@@ -86,6 +91,10 @@ int64_t valid_value(Rule rule);
 
 // Whether the smallest and the largest element decide the rule.
 bool is_range(Rule rule);
+
+// Whether the rule ties the operand to how many elements another argument has. Its bound is then a
+// size of one batch, and no constant of the model.
+bool is_count(Rule rule);
 
 // Composite ops that check values themselves on the CPU, before any backend op is called.
 bool checks_above_backend(std::string_view name);

@@ -279,7 +279,7 @@ void Recording::note_live_tensors_after(std::string_view error) {
 }
 
 void Recording::write_live_tensors_after(std::string_view error) {
-  const bool may_be_full = is_error_of_kind(error, ErrorKind::kOutOfMemory) ||
+  const bool may_be_full = is_out_of_memory(kind_of_error(error)) ||
                            is_error_of_kind(error, ErrorKind::kLibraryAllocation);
   if (!may_be_full || std::exchange(serial_at_live_list_, last_serial_) == last_serial_) return;
   const auto groups = largest_live_groups(storages_);

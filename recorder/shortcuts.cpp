@@ -1,20 +1,6 @@
 #include "recorder/shortcuts.h"
 
-#include <ATen/ops/_reshape_alias_ops.h>
-#include <ATen/ops/_to_copy_ops.h>
-#include <ATen/ops/as_strided_ops.h>
-#include <ATen/ops/copy_ops.h>
-#include <ATen/ops/empty_ops.h>
-#include <ATen/ops/empty_strided_ops.h>
-#include <ATen/ops/expand_ops.h>
-#include <ATen/ops/fill_ops.h>
-#include <ATen/ops/resize_ops.h>
-#include <ATen/ops/select_ops.h>
-#include <ATen/ops/slice_ops.h>
-#include <ATen/ops/transpose_ops.h>
-#include <ATen/ops/unsqueeze_ops.h>
-#include <ATen/ops/view_ops.h>
-
+#include "ops/frequent_ops.h"
 #include "recorder/tap.h"
 
 namespace torchrepro::recorder {
@@ -75,17 +61,15 @@ void wrap_if_named(const c10::OperatorHandle& op, c10::KernelFunction& kernel) {
 }
 
 template <typename... Ops>
-void wrap_if_among(const c10::OperatorHandle& op, c10::KernelFunction& kernel) {
+void wrap_if_among(std::tuple<Ops...> /*ops*/, const c10::OperatorHandle& op,
+                   c10::KernelFunction& kernel) {
   (wrap_if_named<Ops>(op, kernel), ...);
 }
 
 }  // namespace
 
 c10::KernelFunction with_shortcut(const c10::OperatorHandle& op, c10::KernelFunction tap) {
-  using namespace at::_ops;
-  wrap_if_among<_reshape_alias, _to_copy, as_strided, copy_, empty_memory_format, empty_strided,
-                expand, fill__Scalar, resize_, select_int, slice_Tensor, transpose_int, unsqueeze,
-                view>(op, tap);
+  wrap_if_among(ops::FrequentOps(), op, tap);
   return tap;
 }
 

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "formats/view.h"
-#include "replayer/replay.h"
+#include "replayer/certainty.h"
 
 namespace torchrepro::replayer {
 

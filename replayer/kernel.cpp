@@ -149,6 +149,9 @@ c10::Stack build_arguments(const c10::FunctionSchema& schema, const Operator& re
 }
 
 void call(const c10::OperatorHandle& op, c10::Stack& stack, c10::Device device) {
+  // An op with several `out=` arguments returns references to them, which the boxed call reads
+  // after it has dropped them from the stack.
+  const c10::Stack kept_alive = stack;  // NOLINT(performance-unnecessary-copy-initialization)
   try {
     op.callBoxed(stack);
   } catch (const c10::NotImplementedError& error) {

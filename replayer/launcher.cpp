@@ -15,6 +15,7 @@
 #include "ops/settings.h"
 #include "ops/sparse.h"
 #include "replayer/kernel.h"
+#include "replayer/libraries.h"
 
 namespace torchrepro::replayer {
 namespace {
@@ -48,13 +49,13 @@ bool Launcher::same_device_type(const Op& op) const {
 
 const ops::cpu_forms::Form* Launcher::form_for(const Op& op) const {
   const Operator& recorded = operator_of(capture_, op);
-  const bool avoided = options_.no_cudnn && recorded.name.find("cudnn") != std::string::npos;
+  const bool avoided = options_.no_cudnn && ops::uses_cudnn(recorded.name);
   return avoided || (target_.is_cpu() && !same_device_type(op))
              ? ops::cpu_forms::find(full_name(recorded))
              : nullptr;
 }
 
-Manner Launcher::manner_of(const Op& op) const {
+Execution Launcher::execution_of(const Op& op) const {
   const bool same_device = same_device_type(op);
   return {same_device, same_device && same_software_ && !options_.no_cudnn,
           form_for(op) != nullptr};

@@ -2,8 +2,9 @@
 
 #include <ATen/core/stack.h>
 
-#include "replayer/knowledge.h"
+#include "replayer/certainty.h"
 #include "replayer/memory.h"
+#include "replayer/options.h"
 
 namespace torchrepro::ops::cpu_forms {
 struct Form;
@@ -11,14 +12,15 @@ struct Form;
 
 namespace torchrepro::replayer {
 
-// Calls a recorded op, or its CPU form, on the tensors in a replay's memory.
+// Calls a recorded op, or its CPU form, on the tensors in a replay's memory. It belongs to an
+// interpreter. It runs only what ops/safety.h allows, whatever the capture claims.
 class Launcher {
  public:
   // `in_kernel` is set for as long as a kernel runs.
   Launcher(const Capture& capture, const ReplayOptions& options, c10::Device target, Memory& memory,
            bool& in_kernel);
 
-  [[nodiscard]] Manner manner_of(const Op& op) const;
+  [[nodiscard]] Execution execution_of(const Op& op) const;
 
   // Missing inputs get stand-ins first. Throws Unavailable, or what the op throws.
   torch::jit::Stack launch(const Op& op, bool seeded);

@@ -1,3 +1,5 @@
+#include "replayer/libraries.h"
+
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <dlfcn.h>
 #include <fmt/format.h>
@@ -7,7 +9,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "replayer/replay.h"
+#include "ops/names.h"
 
 namespace torchrepro {
 namespace {
@@ -23,14 +25,6 @@ std::set<std::string> defined_ops() {
   return names;
 }
 
-// A library may pull in torch's own, such as libtorch_cuda, and their ops are not the user's.
-bool is_torchs(const std::string& name) {
-  constexpr std::string_view kSpaces[] = {
-      "aten::",     "prim::",     "c10d::", "_c10d_",    "symm_mem::",
-      "inductor::", "profiler::", "fsdp::", "_dtensor::"};
-  return std::ranges::any_of(kSpaces, [&](auto space) { return name.starts_with(space); });
-}
-
 }  // namespace
 
 void load_libraries(const std::vector<std::string>& paths) {
@@ -42,7 +36,8 @@ void load_libraries(const std::vector<std::string>& paths) {
     }
   }
   for (const auto& name : defined_ops()) {
-    if (!before.contains(name) && !is_torchs(name)) loaded_ops.insert(name);
+    // A library may pull in torch's own, such as libtorch_cuda, and their ops are not the user's.
+    if (!before.contains(name) && !ops::is_built_in(name)) loaded_ops.insert(name);
   }
 }
 

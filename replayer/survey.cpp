@@ -1,9 +1,9 @@
 #include "replayer/survey.h"
 
 #include "ops/cpu_forms/forms.h"
+#include "replayer/certainty.h"
 #include "replayer/certainty_map.h"
 #include "replayer/kernel.h"
-#include "replayer/knowledge.h"
 #include "sandbox/answer.h"
 #include "sandbox/confine.h"
 
@@ -24,14 +24,15 @@ std::vector<Certainty> survey_here(const Capture& capture) {
     }
     const Operator& recorded = operator_of(capture, op);
     const bool on_cpu = device_of(capture, op).is_cpu();
-    const replayer::Manner manner{on_cpu, on_cpu,
-                                  !on_cpu && ops::cpu_forms::find(full_name(recorded)) != nullptr};
-    inputs.push_back(certainty_of_inputs(
-        capture, op, manner, [&](const View& view) { return storages[view.storage].worst(view); }));
+    const replayer::Execution execution{
+        on_cpu, on_cpu, !on_cpu && ops::cpu_forms::find(full_name(recorded)) != nullptr};
+    inputs.push_back(certainty_of_inputs(capture, op, execution, [&](const View& view) {
+      return storages[view.storage].worst(view);
+    }));
     const bool runs = recorded.effect == Effect::kCompute && op.ending == Ending::kReturned &&
-                      (on_cpu || manner.by_form || replayer::has_cpu_kernel(recorded));
+                      (on_cpu || execution.by_form || replayer::has_cpu_kernel(recorded));
     const auto worst =
-        runs ? certainty_of_results(capture, op, manner, inputs.back()) : Certainty::kMissing;
+        runs ? certainty_of_results(capture, op, execution, inputs.back()) : Certainty::kMissing;
     for_each_write(capture, op, [&](const View& view) { storages[view.storage].set(view, worst); });
   }
   return inputs;

@@ -83,7 +83,7 @@ def test_cut_capture_is_named_and_the_whole_one_is_used(product, name):
 def test_every_command_takes_a_tar_gz(product):
     shutil.make_archive(folder_with_a_cut_capture(product), "gztar", product.folder, "out")
     assert product.json("compare", "out.tar.gz")["verdict"] == "program"
-    assert product.json("inspect", "out.tar.gz")["ops"][-1]["op"] == "aten::nll_loss_forward"
+    assert product.json("inspect", "out.tar.gz") == product.json("inspect", STORED)
     assert not product.json("doctor", "out.tar.gz")["fault"]
     assert product.json("minimize", "out.tar.gz")["folder"] == "out-min"
 

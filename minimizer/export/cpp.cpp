@@ -6,6 +6,7 @@
 #include "base/overloaded.h"
 #include "minimizer/export/exporters.h"
 #include "minimizer/export/script.h"
+#include "ops/enumerators.h"
 
 namespace torchrepro::minimizer {
 namespace {
@@ -131,17 +132,19 @@ class Cpp final : public Language {
   [[nodiscard]] string sparse(const Sparse& sparse,
                               const std::vector<string>& parts) const override {
     const bool coo = sparse.layout == SparseLayout::kCoo;
-    return fmt::format(
-        "at::_sparse_{}_tensor_unsafe({}, {}, {}.options().layout(at::{}){})",
-        coo ? "coo" : "compressed", fmt::join(parts, ", "), braced(sparse.sizes), parts.back(),
-        enumerator_names("Layout", layout_code(sparse.layout)).value_or(EnumeratorNames{}).cpp,
-        sparse.coalesced ? ", true" : "");
+    return fmt::format("at::_sparse_{}_tensor_unsafe({}, {}, {}.options().layout(at::{}){})",
+                       coo ? "coo" : "compressed", fmt::join(parts, ", "), braced(sparse.sizes),
+                       parts.back(),
+                       ops::enumerator_names("Layout", ops::layout_code(sparse.layout))
+                           .value_or(ops::EnumeratorNames{})
+                           .cpp,
+                       sparse.coalesced ? ", true" : "");
   }
 
   [[nodiscard]] string constant(const Value& value, const Signature::Argument& argument,
                                 const string& device) const override {
     if (const auto* code = value.as<int64_t>()) {
-      if (const auto names = enumerator_names(argument.type, *code))
+      if (const auto names = ops::enumerator_names(argument.type, *code))
         return fmt::format("at::{}", names->cpp);
     }
     const bool tensor = argument.type == "Tensor";

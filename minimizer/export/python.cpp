@@ -7,6 +7,7 @@
 #include "minimizer/export/exporters.h"
 #include "minimizer/export/script.h"
 #include "minimizer/export/spellings.h"
+#include "ops/enumerators.h"
 
 namespace torchrepro::minimizer {
 namespace {
@@ -110,16 +111,18 @@ class Python final : public Language {
 
   [[nodiscard]] string sparse(const Sparse& sparse,
                               const std::vector<string>& parts) const override {
-    return fmt::format(
-        "torch.{}_tensor({}, {}{})",
-        enumerator_names("Layout", layout_code(sparse.layout)).value_or(EnumeratorNames{}).python,
-        fmt::join(parts, ", "), sparse.sizes, sparse.coalesced ? ", is_coalesced=True" : "");
+    return fmt::format("torch.{}_tensor({}, {}{})",
+                       ops::enumerator_names("Layout", ops::layout_code(sparse.layout))
+                           .value_or(ops::EnumeratorNames{})
+                           .python,
+                       fmt::join(parts, ", "), sparse.sizes,
+                       sparse.coalesced ? ", is_coalesced=True" : "");
   }
 
   [[nodiscard]] string constant(const Value& value, const Signature::Argument& argument,
                                 const string& device) const override {
     if (const auto* code = value.as<int64_t>()) {
-      if (const auto names = enumerator_names(argument.type, *code))
+      if (const auto names = ops::enumerator_names(argument.type, *code))
         return fmt::format("torch.{}", names->python);
     }
     return std::visit(

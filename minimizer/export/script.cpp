@@ -229,14 +229,6 @@ class Writer {
 bool is_plain_ascii(char letter) { return letter >= ' ' && letter <= '~' && letter != '\\'; }
 
 // In the order of c10::Layout and c10::MemoryFormat.
-constexpr EnumeratorNames kLayouts[] = {{"strided", "kStrided"},      {"sparse_coo", "kSparse"},
-                                        {"sparse_csr", "kSparseCsr"}, {"_mkldnn", "kMkldnn"},
-                                        {"sparse_csc", "kSparseCsc"}, {"sparse_bsr", "kSparseBsr"},
-                                        {"sparse_bsc", "kSparseBsc"}, {"jagged", "kJagged"}};
-constexpr EnumeratorNames kMemoryFormats[] = {{"contiguous_format", "MemoryFormat::Contiguous"},
-                                              {"preserve_format", "MemoryFormat::Preserve"},
-                                              {"channels_last", "MemoryFormat::ChannelsLast"},
-                                              {"channels_last_3d", "MemoryFormat::ChannelsLast3d"}};
 
 }  // namespace
 
@@ -264,23 +256,6 @@ std::string comment_text(std::string_view text) {
   std::string line = first_line(text).substr(0, 200);
   std::ranges::replace_if(line, [](char letter) { return !is_plain_ascii(letter); }, '?');
   return line;
-}
-
-std::optional<EnumeratorNames> enumerator_names(std::string_view type, int64_t code) {
-  const std::span<const EnumeratorNames> names =
-      type == "Layout"         ? std::span<const EnumeratorNames>(kLayouts)
-      : type == "MemoryFormat" ? std::span<const EnumeratorNames>(kMemoryFormats)
-                               : std::span<const EnumeratorNames>();
-  if (type == "ScalarType") {
-    if (const auto dtype = dtype_from_code(code))
-      return EnumeratorNames{info(*dtype).name, info(*dtype).cpp_name};
-  }
-  return code >= 0 && code < std::ssize(names) ? std::optional(names[code]) : std::nullopt;
-}
-
-int64_t layout_code(SparseLayout layout) {
-  constexpr int64_t kCodes[] = {1, 2, 4, 5, 6};
-  return kCodes[static_cast<size_t>(layout)];
 }
 
 }  // namespace torchrepro::minimizer

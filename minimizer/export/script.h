@@ -68,13 +68,4 @@ std::string string_literal(std::string_view text);
 // One line of plain ASCII that cannot end a comment or continue it.
 std::string comment_text(std::string_view text);
 
-// The name of a Layout or MemoryFormat in Python and in C++.
-struct EnumeratorNames {
-  std::string_view python;
-  std::string_view cpp;
-};
-std::optional<EnumeratorNames> enumerator_names(std::string_view type, int64_t code);
-
-int64_t layout_code(SparseLayout layout);
-
 }  // namespace torchrepro::minimizer

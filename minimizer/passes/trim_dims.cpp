@@ -2,7 +2,6 @@
 #include <map>
 #include <set>
 
-#include "diagnosis/diagnosis.h"
 #include "minimizer/operands.h"
 #include "minimizer/passes/passes.h"
 #include "minimizer/search.h"
@@ -102,15 +101,15 @@ void trim_group(Reducer& reducer, const Group& group) {
   Capture before = reducer.best();
   const auto sizes = sizes_of(before);
   const auto operand = operand_of(before, reducer.failure());
-  const auto& offence = reducer.failure().offence;
+  const auto& bad_element = reducer.failure().bad_element;
   const auto& found = reducer.failure().non_finite;
   int64_t shortest = INT64_MAX;
   int64_t hint = 0;
   for (const size_t i : group) {
     const auto& [length, stored, view, dim, list] = sizes[i];
     shortest = std::min(shortest, length);
-    if (operand && offence && view != nullptr && *view == operand->view)
-      hint = offence->position[dim];
+    if (operand && bad_element && view != nullptr && *view == operand->view)
+      hint = bad_element->position[dim];
     if (found && view != nullptr && view->sizes.size() == found->position.size())
       hint = found->position[dim];
   }

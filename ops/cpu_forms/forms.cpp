@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <map>
 
+#include "ops/names.h"
+
 namespace torchrepro::ops::cpu_forms {
 namespace {
 
@@ -28,7 +30,7 @@ std::vector<Form> all() {
 const Form* find(std::string_view full_name) {
   static const auto forms = [] {
     std::map<std::string, Form, std::less<>> by_name;
-    for (const auto& form : all()) by_name["aten::" + std::string(form.op)] = form;
+    for (const auto& form : all()) by_name[std::string(kAtenPrefix).append(form.op)] = form;
     return by_name;
   }();
   const auto found = forms.find(full_name);

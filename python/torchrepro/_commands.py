@@ -40,6 +40,7 @@ class Failure:
     stack: list[dict[str, Any]] | None = dataclasses.field(repr=False)
     origin: dict[str, Any] | None
     non_finite: dict[str, Any] | None
+    divergence: dict[str, Any] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +50,8 @@ class Replay:
     reason: str | None
     reported: str | None
     ops_replayed: int
+    memory: dict[str, Any] | None = None
+    next: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)

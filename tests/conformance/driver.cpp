@@ -2,8 +2,10 @@
 #include <filesystem>
 #include <iostream>
 
+#include "analysis/replay.h"
 #include "formats/reader.h"
-#include "replayer/machine.h"
+#include "replayer/enter_mode.h"
+#include "replayer/interpreter.h"
 #include "sandbox/answer.h"
 
 namespace torchrepro {
@@ -14,19 +16,19 @@ using nlohmann::json;
 // For each `expect` op: its sample, and how the replayed value compares with the job's.
 json compare_results(const Capture& capture) {
   replayer::enter_mode(capture, {});
-  replayer::Progress progress;
-  replayer::Machine machine(capture, {.recompute = true}, Depth::kKnown, c10::kCPU, progress);
+  replayer::Observer nobody;
+  replayer::Interpreter interpreter(capture, {.recompute = true}, Depth::kKnown, c10::kCPU, nobody);
   json verdicts = json::array();
   for (size_t index = 0; index < capture.ops.size(); ++index) {
     const Op& op = capture.ops[index];
-    auto& memory = machine.memory();
+    auto& memory = interpreter.memory();
     if (operator_of(capture, op).name != "conformance::expect") {
-      machine.prepare(index);
+      interpreter.load(index);
     } else {
       const View& actual = *op.arguments[0].as<View>();
       // Asked before the op's own snapshots are loaded, which might hold the answer.
       const bool computed = memory.certainty(actual) == Certainty::kExact;
-      machine.prepare(index);
+      interpreter.load(index);
       const char* verdict = memory.certainty(actual) != Certainty::kExact ? "unknown"
                             : memory.read(actual) != memory.read(*op.arguments[1].as<View>())
                                 ? "differs"
@@ -34,7 +36,8 @@ json compare_results(const Capture& capture) {
                                        : "saved";
       verdicts.push_back({*op.arguments[2].as<int64_t>(), verdict});
     }
-    machine.execute(index);
+    interpreter.step(index);
+    interpreter.release(index);
   }
   return verdicts;
 }

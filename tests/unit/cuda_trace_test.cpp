@@ -1,9 +1,9 @@
 // Traces as CUDA would leave them, built here, and replayed on the CPU.
 #include <ATen/core/dispatch/Dispatcher.h>
 
+#include "analysis/replay.h"
 #include "minimizer/numbers.h"
 #include "ops/describe.h"
-#include "replayer/replay.h"
 #include "tests/unit/catch.h"
 
 namespace torchrepro {
@@ -59,14 +59,14 @@ class Trace {
   [[nodiscard]] Replay replay() const { return torchrepro::replay(capture_, {.quiet = true}); }
 
   // "7 at 1", or the kind of outcome.
-  [[nodiscard]] std::string offence() const {
+  [[nodiscard]] std::string bad_element() const {
     const Replay result = replay();
     const Failed* failure = result.failure();
     if (failure == nullptr)
       return std::holds_alternative<Passed>(result.outcome) ? "passed" : "inconclusive";
-    if (!failure->offence) return failure->message;
-    return std::to_string(std::get<int64_t>(failure->offence->value)) + " at " +
-           std::to_string(failure->offence->position.back());
+    if (!failure->bad_element) return failure->message;
+    return std::to_string(std::get<int64_t>(failure->bad_element->value)) + " at " +
+           std::to_string(failure->bad_element->position.back());
   }
 
  private:
@@ -150,24 +150,24 @@ TEST_CASE("an input that the CPU accepts or crashes on is caught by our own chec
           {t.saved(kLong, {2}, {0, 70}), number(3), {false}});
     expected = "70 at 1";
   }
-  CHECK(t.offence() == expected);
+  CHECK(t.bad_element() == expected);
 }
 
 TEST_CASE("a group must start at a multiple of 16 bytes only where the kernel needs it") {
   constexpr DType kBFloat16{15};
-  const auto offence = [&](const char* capability, DType dtype, const Shape& left,
-                           const Shape& right) {
+  const auto bad_element = [&](const char* capability, DType dtype, const Shape& left,
+                               const Shape& right) {
     Trace t;
     t.set_fact("gpu_capability", capability);
     t.add("aten::_grouped_mm", "",
           {t.saved(dtype, left), t.saved(dtype, right), t.saved(kInt32, {3}, {8, 12, 21})});
-    return t.offence();
+    return t.bad_element();
   };
-  CHECK(offence("90", kBFloat16, {8, 24}, {24, 8}) == "12 at 1");
-  CHECK(offence("100", kBFloat16, {3, 8, 8}, {8, 24}) == "12 at 1");
-  CHECK(offence("90", kBFloat16, {24, 8}, {3, 8, 8}) == "passed");
-  CHECK(offence("80", kBFloat16, {8, 24}, {24, 8}) == "passed");
-  CHECK(offence("90", kHalf, {8, 24}, {24, 8}) == "passed");
+  CHECK(bad_element("90", kBFloat16, {8, 24}, {24, 8}) == "12 at 1");
+  CHECK(bad_element("100", kBFloat16, {3, 8, 8}, {8, 24}) == "12 at 1");
+  CHECK(bad_element("90", kBFloat16, {24, 8}, {3, 8, 8}) == "passed");
+  CHECK(bad_element("80", kBFloat16, {8, 24}, {24, 8}) == "passed");
+  CHECK(bad_element("90", kHalf, {8, 24}, {24, 8}) == "passed");
 }
 
 TEST_CASE("the first bag starts at 0 and the last runs to the end, as on CUDA") {
@@ -188,15 +188,15 @@ TEST_CASE("the first bag starts at 0 and the last runs to the end, as on CUDA") 
   t.add("aten::copy_", "", {indices, sums, {false}}, {indices});
   const int64_t bound = GENERATE(2, 3);
   t.add("aten::take", "", {t.saved(kFloat, {bound}), indices});
-  CHECK(t.offence() == (bound == 2 ? "2 at 0" : "7 at 0"));
+  CHECK(t.bad_element() == (bound == 2 ? "2 at 0" : "7 at 0"));
 }
 
 TEST_CASE("an error that only the CPU raises is not blamed") {
   Trace t;
   t.add("aten::floor_divide", "", {t.saved(kLong, {1}), t.saved(kLong, {1}, {0})});
-  CHECK(t.offence() == "inconclusive");
+  CHECK(t.bad_element() == "inconclusive");
   t.add("aten::take", "", {t.saved(kFloat, {2}), t.saved(kLong, {1}, {2})});
-  CHECK(t.offence() == "2 at 0");
+  CHECK(t.bad_element() == "2 at 0");
 }
 
 TEST_CASE("arguments that the CPU refuses are widened") {
@@ -214,7 +214,7 @@ TEST_CASE("arguments that the CPU refuses are widened") {
          t.saved(kHalf, {4}),
          t.saved(kHalf, {4}),
          {Value::List(3, {true})}});
-  CHECK(t.offence() == "passed");
+  CHECK(t.bad_element() == "passed");
   CHECK(t.replay().ops_on_stand_ins == 0);
 }
 
@@ -236,7 +236,7 @@ TEST_CASE("a form's result takes the recorded dtype and strides, and needs no re
   t.add("aten::copy_", "",
         {indices, {contiguous_view(product.as<View>()->storage, kFloat, {4})}, {false}}, {indices});
   t.add("aten::take", "", {statistics, indices});
-  CHECK(t.offence() == "7 at 1");
+  CHECK(t.bad_element() == "7 at 1");
   CHECK(t.replay().failure()->certainty == Certainty::kApproximate);
   CHECK(t.replay().ops_skipped == 0);
 }

@@ -1,8 +1,7 @@
 #include "doctor/rules.h"
 
 #include "device/cuda.h"
-#include "device/device.h"
-#include "diagnosis/comparison.h"
+#include "formats/error_kind.h"
 #include "tests/unit/catch.h"
 
 namespace torchrepro {
@@ -78,34 +77,6 @@ TEST_CASE("a library's status means out of memory only on a full GPU that still 
   SECTION("dead") { facts["device_error"] = "device-side assert triggered"; }
   SECTION("other error") { facts["reported"] = "KeyError"; }
   CHECK(found(facts).empty());
-}
-
-// One letter for each mode: Failed, Passed, or Unavailable.
-std::string verdict(std::string_view modes, const Capture& capture = {}) {
-  const auto mode = [&](size_t i) -> Diagnosis {
-    if (modes[i] == 'F') return {Mode::kCpu, {Failed{}}, {}};
-    if (modes[i] == 'P') return {Mode::kCpu, {Passed{}}, {}};
-    return {Mode::kCpu, {Inconclusive{"", true}}, {}};
-  };
-  return judge_modes(capture, {mode(0), mode(1), mode(2), mode(3)}).name;
-}
-
-TEST_CASE("the verdict follows the modes") {
-  CHECK(verdict("FUUU") == "program");
-  CHECK(verdict("PFFF") == "device");
-  CHECK(verdict("PFFP") == "cudnn");
-  CHECK(verdict("PFPF") == "async");
-  CHECK(verdict("PPPP") == "not_reproduced");
-  Capture split{{{"reported", "cuDNN error: CUDNN_STATUS_MAPPING_ERROR"}},
-                {},
-                {{{"cuda", 0}}, {{"cuda", 3}}},
-                {},
-                {}};
-  CHECK(verdict("PPPP", split) == "multi_device");
-  CHECK(verdict("PUUU", split) == "not_reproduced");
-  split.facts["cudnn_folders"] = "/a:/b";
-  CHECK(verdict("PPPP", split) == "environment");
-  CHECK(verdict("FPPP", split) == "program");
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "diagnosis/ranks.h"
+#include "analysis/ranks.h"
 
 #include "formats/process_end.h"
 

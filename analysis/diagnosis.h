@@ -1,0 +1,33 @@
+#pragma once
+
+#include "analysis/advice.h"
+#include "analysis/divergence.h"
+#include "analysis/job_end.h"
+#include "analysis/samples/origin.h"
+
+// Runs the analyses on a capture, and gathers their findings for report/. They use child
+// processes, so the rules of analysis/replay.h hold for the caller.
+namespace torchrepro {
+
+struct Diagnosis {
+  Mode mode = Mode::kCpu;
+  Replay replay;
+  JobEnd job;
+  // The rest is about the replay's failure, if it has one.
+  Origin origin;
+  Recomputation recomputation;
+  std::optional<Failed> birth;  // Of the bad value, if that is a NaN or an inf.
+  Advice advice = Advice::kNone;
+};
+
+// The result points into the capture.
+Diagnosis diagnose(const Capture& capture, const ReplayOptions& options);
+
+// For `record`, while the user waits. It looks for the failure among the saved operands, without
+// running the model, unless `--nan` stopped the job.
+Diagnosis diagnose_quickly(const Capture& capture);
+
+// For a replay that has been made already. Its failure is not looked into.
+Diagnosis diagnosis_of(const Capture& capture, Mode mode, Replay replay);
+
+}  // namespace torchrepro

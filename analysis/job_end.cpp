@@ -1,0 +1,134 @@
+#include "analysis/job_end.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/text.h"
+#include "formats/facts.h"
+#include "formats/process_end.h"
+
+namespace torchrepro {
+namespace {
+
+template <typename Wanted>
+std::optional<size_t> find_last(const Capture& capture, size_t end, const Wanted& wanted) {
+  while (end-- > 0) {
+    if (wanted(capture.ops[end])) return end;
+  }
+  return std::nullopt;
+}
+
+std::optional<size_t> find_fatal_op(const Capture& capture) {
+  const auto& ops = capture.ops;
+  auto found = std::ranges::find(ops, Ending::kRaised, &Op::ending);
+  if (found == ops.end()) {
+    found = std::ranges::find_if(
+        ops, [](const Op& op) { return op.ending == Ending::kUnfinished && !op.on_other_thread; });
+  }
+  return found == ops.end() ? std::nullopt : std::optional<size_t>(found - ops.begin());
+}
+
+// A scalar on the host may be mixed with tensors of any device.
+std::vector<PlacedTensor> find_misplaced(const Capture& capture, size_t index) {
+  const Op& op = capture.ops[index];
+  std::vector<PlacedTensor> tensors;
+  for (size_t i = 0; i < op.arguments.size(); ++i) {
+    for_each_view(op.arguments[i], [&](const View& view) {
+      const Storage& storage = capture.storages[view.storage];
+      if (storage.device.is_cpu() && view.sizes.empty()) return;
+      const auto writes_it = [&](const Op& earlier) {
+        return std::ranges::count(writes_of(capture, earlier), view.storage, &View::storage) > 0;
+      };
+      tensors.push_back({operator_of(capture, op).parameters[i].name, storage.device,
+                         storage.weight, find_last(capture, index, writes_it)});
+    });
+  }
+  const auto is_elsewhere = [&](const PlacedTensor& one) {
+    return one.device != tensors[0].device;
+  };
+  return std::ranges::any_of(tensors, is_elsewhere) ? tensors : std::vector<PlacedTensor>();
+}
+
+Device exhausted_device(const Capture& capture, std::optional<size_t> fatal_op) {
+  if (fatal_op) return device_of(capture, capture.ops[*fatal_op]);
+  if (capture.end.error == ErrorKind::kHostOutOfMemory) return {};
+  // The list has the largest first.
+  const auto found = std::ranges::find_if_not(capture.live, &Device::is_cpu, &LiveTensors::device);
+  return found != capture.live.end() ? found->device : Device();
+}
+
+MemoryExhaustion find_memory_holders(const Capture& capture, std::optional<size_t> fatal_op) {
+  MemoryExhaustion found{exhausted_device(capture, fatal_op)};
+  for (const auto& [device, bytes, count, operator_id, frame] : capture.live) {
+    // An op that names a device without its index means the current one.
+    if (device.type != found.device.type || (found.device.index >= 0 && device != found.device))
+      continue;
+    const MemoryHolder one{bytes, count, operator_id, source_of(capture, frame)};
+    const auto same_line = [&](const MemoryHolder& other) {
+      if (other.operator_id != one.operator_id) return false;
+      if (other.source == nullptr || one.source == nullptr) return other.source == one.source;
+      return other.source->line == one.source->line && other.source->file == one.source->file;
+    };
+    if (const auto same = std::ranges::find_if(found.holders, same_line);
+        same != found.holders.end()) {
+      same->bytes += bytes;
+      same->count += count;
+    } else {
+      found.holders.push_back(one);
+    }
+  }
+  std::ranges::stable_sort(found.holders, std::greater<>(), &MemoryHolder::bytes);
+  return found;
+}
+
+}  // namespace
+
+JobEnd examine_job_end(const Capture& capture) {
+  JobEnd end{find_fatal_op(capture), find_last(capture, capture.ops.size(),
+                                               [](const Op& op) { return !op.on_other_thread; })};
+  const ErrorKind error = capture.end.error;
+  if (end.fatal_op) {
+    const Op& op = capture.ops[*end.fatal_op];
+    end.error_is_late = op.error_kind == ErrorKind::kDeviceFault && !capture.end.devices_healthy;
+    // Of what a custom op raises, nothing is known.
+    end.refused = raised_by_itself(op) && operator_of(capture, op).effect != Effect::kExternal &&
+                  (error == ErrorKind::kOther || error == ErrorKind::kMisplacedTensor);
+    if (op.error_kind == ErrorKind::kMisplacedTensor)
+      end.misplaced = find_misplaced(capture, *end.fatal_op);
+  } else {
+    end.refused = error == ErrorKind::kMisplacedTensor;
+    const auto traceback = fact(capture, facts::kTraceback);
+    end.caught_op = find_last(capture, capture.ops.size(), [&](const Op& op) {
+      return op.ending == Ending::kCaught && !op.on_other_thread && !op.error.empty() &&
+             traceback.find(first_line(op.error)) != std::string::npos;
+    });
+  }
+  end.refused &= capture.end.kind != ProcessEnd::Kind::kDeviceFault;
+
+  bool full = capture.end.kind == ProcessEnd::Kind::kOutOfMemory;
+  for (auto& finding : examine(capture.facts)) {
+    if (!finding.fault || end.set_up_fault) continue;
+    full |= finding.rule == kOutOfMemoryRule;
+    end.set_up_fault = std::move(finding);
+  }
+  if (full) end.out_of_memory = find_memory_holders(capture, end.fatal_op);
+  return end;
+}
+
+SavedBytes count_saved(const Capture& capture) {
+  SavedBytes count;
+  std::set<std::pair<uint32_t, int64_t>> seen;
+  for (const auto& op : capture.ops) {
+    for (const auto& snapshot : op.snapshots) {
+      count.saved += snapshot.bytes.size();
+      if (!snapshot.bytes.empty() || snapshot.kind == SnapshotKind::kDerived) continue;
+      // A weight is left out once in each step, and is still one tensor.
+      if (!seen.emplace(snapshot.view.storage, extent(snapshot.view).begin).second) continue;
+      count.unsaved += byte_count(snapshot.view);
+      ++count.unsaved_tensors;
+    }
+  }
+  return count;
+}
+
+}  // namespace torchrepro

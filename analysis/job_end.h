@@ -1,0 +1,53 @@
+#pragma once
+
+#include "doctor/rules.h"
+#include "formats/trace.h"
+
+// What a capture says of how its job ended, without a replay. Ops are named by their indices.
+namespace torchrepro {
+
+// One tensor argument of an op that refused to mix devices.
+struct PlacedTensor {
+  std::string parameter;
+  Device device;
+  bool weight = false;
+  std::optional<size_t> made_by;
+};
+
+// Live tensors that one op made on one source line.
+struct MemoryHolder {
+  int64_t bytes = 0;
+  int64_t count = 0;
+  std::optional<uint32_t> operator_id;
+  const Frame* source = nullptr;
+};
+
+struct MemoryExhaustion {
+  Device device;
+  std::vector<MemoryHolder> holders;  // The largest first.
+};
+
+struct JobEnd {
+  // In which the error came out, or which was running on the thread that died.
+  std::optional<size_t> fatal_op;
+  std::optional<size_t> last_op;    // Of that thread.
+  std::optional<size_t> caught_op;  // Whose error the job was handling, and had caught.
+  bool error_is_late = false;       // The fatal op may only have met an earlier op's fault.
+  bool refused = false;             // A call refused its arguments, and no device had a fault.
+  std::vector<PlacedTensor> misplaced;
+  std::optional<MemoryExhaustion> out_of_memory;
+  std::optional<Finding> set_up_fault;
+};
+
+// The result points into the capture.
+JobEnd examine_job_end(const Capture& capture);
+
+struct SavedBytes {
+  int64_t saved = 0;
+  int64_t unsaved = 0;
+  int64_t unsaved_tensors = 0;
+};
+
+SavedBytes count_saved(const Capture& capture);
+
+}  // namespace torchrepro

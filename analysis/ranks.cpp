@@ -1,0 +1,110 @@
+#include "analysis/ranks.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "analysis/nan/birth.h"
+#include "base/text.h"
+#include "formats/facts.h"
+#include "formats/process_end.h"
+#include "ops/names.h"
+
+namespace torchrepro {
+namespace {
+
+// Ranks may wait this long for a peer that has gone: it is the default timeout of gloo.
+constexpr int64_t kLongestWait = 31 * 60 * int64_t{1'000'000'000};
+
+// A process that is killed is noticed a moment after its peers have missed it.
+constexpr int64_t kNoticeNanoseconds = 200'000'000;
+
+// From the likeliest cause to the least. A rank that hangs is stopped by the launcher only after
+// its peers have given up waiting for it.
+enum class Role : uint8_t { kFailed, kWasStopped, kMissedPeer, kLauncher };
+
+Role role_of(const Capture& capture) {
+  using enum ProcessEnd::Kind;
+  if (!is_secondary_failure(capture)) return Role::kFailed;
+  const auto kind = capture.end.kind;
+  if (kind == kChildFailed) return Role::kLauncher;
+  return kind == kLostPeer || kind == kPeerTimeout ? Role::kMissedPeer : Role::kWasStopped;
+}
+
+// Nanoseconds since 1970, or 0.
+int64_t failed_at(const Capture& capture) {
+  return std::max<int64_t>(parse_integer(fact(capture, facts::kFailedAt)).value_or(0), 0);
+}
+
+// Its last step, and whether it had got to a collective in it.
+std::pair<int64_t, bool> progress_of(const Capture& capture) {
+  if (capture.ops.empty()) return {};
+  const int64_t step = capture.ops.back().step;
+  return {step, std::ranges::any_of(capture.ops, [&](const Op& op) {
+            return op.step == step && ops::is_collective(operator_of(capture, op).name);
+          })};
+}
+
+auto order_of(const Capture& capture) {
+  const Role role = role_of(capture);
+  const bool vanished = capture.end.kind == ProcessEnd::Kind::kVanished;
+  // Those that were stopped while they waited are ahead of the one that they waited for.
+  const auto progress =
+      role == Role::kWasStopped ? progress_of(capture) : std::pair<int64_t, bool>();
+  return std::tuple(role, progress, failed_at(capture) - (vanished ? kNoticeNanoseconds : 0));
+}
+
+// Going back in time, a job ends where a rank comes up twice, or the id or a long gap says so.
+size_t count_latest_job(const std::vector<NamedCapture>& latest_first) {
+  const Capture& latest = latest_first[0].capture;
+  std::vector<std::string> ranks;
+  for (const auto& [name, capture] : latest_first) {
+    const auto rank = fact(capture, facts::kRank);
+    if (fact(capture, facts::kJob) != fact(latest, facts::kJob) ||
+        failed_at(latest) - failed_at(capture) > kLongestWait ||
+        std::ranges::count(ranks, rank) > 0) {
+      break;
+    }
+    ranks.push_back(rank);
+  }
+  return ranks.size();
+}
+
+bool made_its_nan(const Capture& capture, ReplayOptions options) {
+  options.mode = Mode::kCpu;
+  options.quiet = true;
+  const Replay result = replay_to_cause(capture, options);
+  const Failed* failure = result.failure();
+  return failure != nullptr && failure->non_finite &&
+         failure->non_finite->source != NonFinite::Source::kReceived;
+}
+
+}  // namespace
+
+bool outlasted(const Capture& capture, const Capture& peer) {
+  return role_of(capture) == Role::kWasStopped && peer.end.kind == ProcessEnd::Kind::kPeerTimeout;
+}
+
+bool failed_before(const Capture& left, const Capture& right) {
+  return order_of(left) < order_of(right);
+}
+
+PeerRelation relate_to_peers(const Capture& capture, const std::vector<NamedCapture>& peers) {
+  const auto gave_up = [&](const NamedCapture& peer) { return outlasted(capture, peer.capture); };
+  if (std::ranges::any_of(peers, gave_up)) return PeerRelation::kMayHaveHung;
+  return is_secondary_failure(capture) ? PeerRelation::kCauseElsewhere : PeerRelation::kOwnFailure;
+}
+
+void put_first_failure_first(std::vector<NamedCapture>& captures, const ReplayOptions& options) {
+  if (captures.size() < 2) return;
+  std::ranges::stable_sort(captures, std::greater<>(),
+                           [](const NamedCapture& one) { return failed_at(one.capture); });
+  const auto job = std::span(captures).first(count_latest_job(captures));
+  std::ranges::stable_sort(job, failed_before, &NamedCapture::capture);
+  if (job.size() < 2 || !find_alarm(job[0].capture)) return;
+  const auto maker = std::ranges::find_if(job, [&](const NamedCapture& one) {
+    return find_alarm(one.capture) && made_its_nan(one.capture, options);
+  });
+  if (maker != job.end()) std::rotate(job.begin(), maker, std::next(maker));
+}
+
+}  // namespace torchrepro

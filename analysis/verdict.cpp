@@ -1,0 +1,119 @@
+#include "analysis/verdict.h"
+
+#include <set>
+
+#include "base/assertion.h"
+
+namespace torchrepro {
+namespace {
+
+using enum Verdict;
+
+bool failed(const Diagnosis& mode) { return mode.replay.failure() != nullptr; }
+
+// It got to the end, even if a value that was not saved keeps it from being a sure pass.
+bool ran_clean(const Diagnosis& mode) {
+  return mode.replay.passed() ||
+         (mode.replay.doubt() != nullptr && mode.replay.doubt()->reached_end);
+}
+
+struct Evidence : Modes {
+  const Capture& capture;
+
+  [[nodiscard]] bool fails_on_device() const { return failed(gpu) || failed(blocking); }
+  [[nodiscard]] bool had_device_fault() const {
+    return capture.end.kind == ProcessEnd::Kind::kDeviceFault;
+  }
+};
+
+// A replay puts all tensors on one device, so it cannot show two GPUs that were mixed. Any other
+// refusal must not have been contradicted by one.
+bool was_refused(const Evidence& e) {
+  if (!e.cpu.job.refused || uses_only_cpu(e.capture)) return false;
+  return e.capture.end.error == ErrorKind::kMisplacedTensor || !e.blocking.replay.passed();
+}
+
+struct Row {
+  Verdict verdict;
+  bool (*applies)(const Evidence&);
+};
+
+// The first that applies.
+constexpr Row kRows[] = {
+    {kOutOfMemory, [](const Evidence& e) { return e.cpu.job.out_of_memory.has_value(); }},
+    {kWrongKernel, [](const Evidence& e) { return e.wrong_kernel.has_value(); }},
+    {kValueNotRepeated,
+     [](const Evidence& e) { return e.cpu.recomputation.divergence.has_value(); }},
+    {kTorchFaultOnCpu,
+     [](const Evidence& e) { return failed(e.cpu) && is_fault_of_torch(*e.cpu.replay.failure()); }},
+    {kProgramUnlessKernel,
+     [](const Evidence& e) {
+       return e.cpu.recomputation.result == Recomputation::Result::kUnknown;
+     }},
+    {kFailsOnCpu, [](const Evidence& e) { return failed(e.cpu); }},
+    {kSetUp, [](const Evidence& e) { return e.cpu.job.set_up_fault.has_value(); }},
+    {kRefusedOnDevice, was_refused},
+    {kCpuDidNotFinish, [](const Evidence& e) { return e.fails_on_device() && !ran_clean(e.cpu); }},
+    {kAsyncWithCudnn,
+     [](const Evidence& e) {
+       return failed(e.gpu) && !failed(e.blocking) && ran_clean(e.without_cudnn);
+     }},
+    {kCudnn, [](const Evidence& e) { return failed(e.blocking) && ran_clean(e.without_cudnn); }},
+    {kAsync, [](const Evidence& e) { return failed(e.gpu) && ran_clean(e.blocking); }},
+    {kOnlyOnDevice, [](const Evidence& e) { return e.fails_on_device(); }},
+    {kNoGpuReplay, [](const Evidence& e) { return !ran_clean(e.gpu) || !ran_clean(e.blocking); }},
+    {kSeveralDevices,
+     [](const Evidence& e) { return e.had_device_fault() && count_accelerators(e.capture) > 1; }},
+    {kFaultNotRepeated, [](const Evidence& e) { return e.had_device_fault(); }},
+};
+
+// The replay whose bad value may have come from a wrong kernel, if there is one.
+const Diagnosis* with_doubtful_value(const Modes& modes) {
+  using enum Recomputation::Result;
+  const Diagnosis& mode = failed(modes.cpu) ? modes.cpu : modes.blocking;
+  if (!failed(mode) || !mode.replay.failure()->bad_element) return nullptr;
+  const bool only_on_device = !failed(modes.cpu);
+  return only_on_device || mode.recomputation.result == kDiverged || mode.origin.unrecorded_write
+             ? &mode
+             : nullptr;
+}
+
+}  // namespace
+
+Modes replay_in_every_mode(const Capture& capture, ReplayOptions options) {
+  options.quiet = true;
+  const auto in = [&](Mode mode) { return diagnose(capture, options.in_mode(mode)); };
+  Modes modes{in(Mode::kCpu), in(Mode::kGpu), in(Mode::kBlocking)};
+  if (const Diagnosis* doubtful = with_doubtful_value(modes);
+      doubtful != nullptr && !modes.gpu.replay.lacks_gpu())
+    modes.wrong_kernel = find_wrong_kernel(capture, *doubtful->replay.failure(), options);
+  options.no_cudnn = true;
+  modes.without_cudnn =
+      in(failed(modes.gpu) && !failed(modes.blocking) ? Mode::kGpu : Mode::kBlocking);
+  return modes;
+}
+
+Verdict choose_verdict(const Capture& capture, const Modes& modes) {
+  assert_that(modes.cpu.mode == Mode::kCpu, "the first replay was on the CPU");
+  const Evidence evidence{modes, capture};
+  for (const auto& row : kRows) {
+    if (row.applies(evidence)) return row.verdict;
+  }
+  return kNoFailure;
+}
+
+bool is_fault_of_torch(const Failed& failure) {
+  if (failure.bad_element || failure.non_finite) return false;
+  return failure.may_crash || failure.error_kind == ErrorKind::kDeviceFault ||
+         failure.error_kind == ErrorKind::kInternalAssert;
+}
+
+size_t count_accelerators(const Capture& capture) {
+  std::set<int> indices;
+  for (const auto& storage : capture.storages) {
+    if (!storage.device.is_cpu()) indices.insert(storage.device.index);
+  }
+  return indices.size();
+}
+
+}  // namespace torchrepro

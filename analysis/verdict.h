@@ -1,0 +1,54 @@
+#pragma once
+
+#include <array>
+
+#include "analysis/diagnosis.h"
+
+// For `compare`: replays a capture in every mode, and decides where the fault lies. Each verdict is
+// a row with the evidence that it needs. The rules of analysis/replay.h hold for the caller.
+namespace torchrepro {
+
+struct Modes {
+  Diagnosis cpu;
+  Diagnosis gpu;
+  Diagnosis blocking;
+  Diagnosis without_cudnn;                 // Blocking too, unless only the gpu mode fails.
+  std::optional<Divergence> wrong_kernel;  // Seen on this machine's device.
+
+  [[nodiscard]] std::array<std::pair<const char*, const Diagnosis*>, 4> by_name() const {
+    return {{{"cpu", &cpu}, {"gpu", &gpu}, {"blocking", &blocking}, {"no_cudnn", &without_cudnn}}};
+  }
+};
+
+// Several of these go by one name in the output: see report/verdict_text.cpp.
+enum class Verdict : uint8_t {
+  kOutOfMemory,
+  kWrongKernel,
+  kValueNotRepeated,  // The job's value is not the CPU's, and no device has given it again.
+  kTorchFaultOnCpu,
+  kProgramUnlessKernel,  // The bad value could not be computed again.
+  kFailsOnCpu,
+  kSetUp,
+  kRefusedOnDevice,
+  kCpuDidNotFinish,
+  kAsyncWithCudnn,
+  kCudnn,
+  kAsync,
+  kOnlyOnDevice,
+  kNoGpuReplay,
+  kSeveralDevices,
+  kFaultNotRepeated,
+  kNoFailure,
+};
+
+Modes replay_in_every_mode(const Capture& capture, ReplayOptions options);
+
+Verdict choose_verdict(const Capture& capture, const Modes& modes);
+
+// Whether the failure is a crash, an internal assertion or a device's fault that no bad value
+// explains. Any other is the op's right answer to what the program gave it.
+bool is_fault_of_torch(const Failed& failure);
+
+size_t count_accelerators(const Capture& capture);
+
+}  // namespace torchrepro

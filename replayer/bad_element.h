@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <variant>
+
+#include "formats/view.h"
+
+// What the interpreter reports of an operand that breaks a rule of ops/checks.cpp, as plain values.
+namespace torchrepro {
+
+using Number = std::variant<int64_t, double>;
+
+inline double as_real(const Number& number) {
+  return std::visit([](auto value) { return static_cast<double>(value); }, number);
+}
+
+// What else an operand of labels or indices holds. Advice rests on it.
+struct ValueSummary {
+  int64_t valid_count = 0;  // Without the value that the op is told to ignore.
+  int64_t distinct_valid = 0;
+  int64_t smallest_valid = 0;
+  int64_t largest_valid = 0;
+  int64_t distinct_bad = 0;
+  int64_t smallest_bad = 0;
+  int64_t largest_bad = 0;
+  int64_t counted_up = 0;  // How many elements in a line count up by one to the first bad one.
+};
+
+// The first element that breaks the rule.
+struct BadElement {
+  size_t operand = 0;  // An index into ops::checked_operands.
+  Number value;
+  Shape position;
+  // These two are absent if only the operand's extremes were saved.
+  std::optional<int64_t> count;  // Of all bad elements.
+  std::optional<ValueSummary> summary;
+};
+
+}  // namespace torchrepro

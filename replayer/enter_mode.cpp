@@ -1,0 +1,28 @@
+#include "replayer/enter_mode.h"
+
+#include <ATen/Parallel.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "device/device.h"
+#include "formats/facts.h"
+#include "sandbox/confine.h"
+
+namespace torchrepro::replayer {
+
+std::optional<c10::Device> enter_mode(const Capture& capture, const ReplayOptions& options) {
+  using sandbox::Freedom;
+  sandbox::confine(options.mode == Mode::kCpu ? Freedom::kArithmetic : Freedom::kDevice,
+                   options.memory);
+  // Sums split across threads round differently, so a CPU job replays with as many as it had.
+  if (uses_only_cpu(capture)) {
+    const int64_t threads = parse_integer(fact(capture, facts::kThreads)).value_or(0);
+    if (threads > 0) at::set_num_threads(static_cast<int>(std::min<int64_t>(threads, 256)));
+  }
+  if (options.mode == Mode::kCpu) return c10::kCPU;
+  if (options.mode == Mode::kBlocking) ::setenv("CUDA_LAUNCH_BLOCKING", "1", /*replace=*/1);
+  return device::open_accelerator();
+}
+
+}  // namespace torchrepro::replayer

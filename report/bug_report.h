@@ -1,0 +1,23 @@
+#pragma once
+
+#include "analysis/verdict.h"
+
+// The report.md that `minimize` writes, for an issue tracker or a forum.
+namespace torchrepro {
+
+// The capture and the failure must have been scrubbed: nothing is left out here.
+struct BugReport {
+  const Capture& capture;
+  const Failed& failure;
+  std::string device_type;
+  const Modes& modes;  // Of the shrunk case.
+  std::string script;
+  bool script_confirmed = false;
+  std::optional<bool> repair_passes;
+  bool value_diverged = false;  // In the job, from what the CPU computes.
+};
+
+// It calls the failure a bug only if no bad value or refused argument explains it.
+std::string to_markdown(const BugReport& report);
+
+}  // namespace torchrepro

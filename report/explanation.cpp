@@ -1,0 +1,178 @@
+#include "report/explanation.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "formats/facts.h"
+#include "ops/names.h"
+#include "report/advice_text.h"
+#include "report/job_end_text.h"
+#include "report/origin_text.h"
+#include "report/trace_text.h"
+
+namespace torchrepro {
+namespace {
+
+std::string on_rank(const Capture& capture) {
+  const auto rank = fact(capture, facts::kRank);
+  return rank.empty() ? "" : fmt::format(" on rank {}", printable(rank));
+}
+
+// What the job itself ended with, unless that is the failure's own error.
+std::string describe_reported(const Capture& capture, const JobEnd& job, const Failed& failure) {
+  const auto error = fmt::format("\"{}\"", reported_line(capture));
+  if (failure.unnoticed)
+    return fmt::format(
+        "nothing: the kernel does not check this value. The job ended later, with {}, which may "
+        "have another cause.",
+        error);
+  if (job.fatal_op == failure.op)
+    return capture.ops[*failure.op].ending == Ending::kRaised ? "" : "as " + error;
+  const auto place = job.fatal_op ? at_place(capture, capture.ops[*job.fatal_op]) : "";
+  return fmt::format("later,{}{} as {}", place, place.empty() ? "" : ",", error);
+}
+
+// The user's own frames that called the op's line.
+void add_stack(Explanation& explanation, const Capture& capture, const Op& op) {
+  explanation.add("Module", printable(module_of(capture, op)));
+  auto stack = stack_of(capture, op);
+  std::erase_if(stack, [](const Frame* frame) { return frame->installed; });
+  for (size_t i = 1; i < std::min(stack.size(), kMostListed); ++i)
+    explanation.add(i == 1 ? "Called by" : "", describe_source(capture, *stack[i]));
+}
+
+bool is_compiled(const Capture& capture, const Op& op) {
+  return operator_of(capture, op).name == ops::kCompiled;
+}
+
+void add_compiled_regions(Explanation& explanation, const Capture& capture) {
+  std::vector<std::string> regions;
+  for (const auto& op : capture.ops) {
+    const Value* name = is_compiled(capture, op) ? find_argument(capture, op, "name") : nullptr;
+    if (name == nullptr || name->as<std::string>() == nullptr) continue;
+    auto region = printable(*name->as<std::string>()) + at_place(capture, op);
+    if (std::ranges::find(regions, region) == regions.end()) regions.push_back(std::move(region));
+  }
+  if (regions.empty()) return;
+  explanation.add(
+      "Unseen",
+      fmt::format("What ran inside {}. `torchrepro record --eager` turns torch.compile off, so "
+                  "that its ops are recorded.",
+                  list_of(regions, std::identity())));
+}
+
+// The lines that every explanation ends with.
+void add_next_and_gaps(Explanation& explanation, const Capture& capture,
+                       const Diagnosis& diagnosis) {
+  explanation.add("Next", describe_advice(capture, diagnosis));
+  if (const auto count = count_saved(capture); count.unsaved > 0) {
+    explanation.add(
+        "Unsaved",
+        fmt::format("{} in {}, such as weights. `record --full` saves everything.",
+                    format_size(count.unsaved), count_of(count.unsaved_tensors, "tensor")));
+  }
+  if (const auto dropped = fact(capture, facts::kOpsDropped); !dropped.empty()) {
+    explanation.add("Dropped", printable(dropped) +
+                                   " ops of this run did not fit. Raise --memory to keep them.");
+  }
+}
+
+void add_bad_value(Explanation& explanation, const Capture& capture, const Diagnosis& diagnosis,
+                   const Failed& failure) {
+  const std::string caveat = failure.certainty != Certainty::kExact
+                                 ? " This value is approximate: the job's own may have differed."
+                                 : "";
+  if (const auto operand = operand_of(capture, failure)) {
+    explanation.add("What", describe_bad_element(*operand, *failure.bad_element) + caveat);
+  } else if (failure.non_finite) {
+    explanation.add("What", describe_non_finite(capture, failure) + caveat);
+    explanation.add("Spread", describe_spread(capture, *failure.non_finite));
+  }
+  explanation.add("Data", describe_origin(capture, failure, diagnosis.origin));
+  if (const auto& birth = diagnosis.birth)
+    explanation.add("Born",
+                    printable(birth->message) + at_place(capture, capture.ops[*birth->op]) + ".");
+  const auto& [result, divergence] = diagnosis.recomputation;
+  if (divergence) explanation.add("Diverged", describe_divergence(capture, *divergence));
+  if (result == Recomputation::Result::kWithinRounding)
+    explanation.add(
+        "Rounding",
+        "The CPU computes a valid value here, but it is so near the bound that rounding decides.");
+}
+
+Explanation explain_failure(const Capture& capture, const Diagnosis& diagnosis,
+                            const Failed& failure) {
+  Explanation explanation;
+  if (failure.op) {
+    const Op& op = capture.ops[*failure.op];
+    explanation.headline = fmt::format("step {} failed{}: {}", op.step, on_rank(capture),
+                                       headline_of(capture, failure));
+    explanation.add("Where", describe_where(capture, op));
+    add_stack(explanation, capture, op);
+    explanation.add("Op", describe_call(capture, op));
+    explanation.add("Reported", describe_reported(capture, diagnosis.job, failure));
+    add_bad_value(explanation, capture, diagnosis, failure);
+    if (is_compiled(capture, op)) add_compiled_regions(explanation, capture);
+  } else {
+    explanation.headline = "the replay failed: " + printable(failure.message);
+    explanation.add("Where",
+                    "not known: the device reports a fault some time after the op that caused it");
+  }
+  add_circumstances(explanation, capture, diagnosis.job);
+  add_next_and_gaps(explanation, capture, diagnosis);
+  return explanation;
+}
+
+void add_job_end(Explanation& explanation, const Capture& capture, const JobEnd& job) {
+  add_fatal_op(explanation, capture, job);
+  add_circumstances(explanation, capture, job);
+  add_compiled_regions(explanation, capture);
+}
+
+}  // namespace
+
+Explanation explain_replay(const Capture& capture, const Diagnosis& diagnosis) {
+  const Replay& replay = diagnosis.replay;
+  if (const Failed* failure = replay.failure())
+    return explain_failure(capture, diagnosis, *failure);
+  Explanation explanation;
+  if (const auto* doubt = replay.doubt()) {
+    explanation.headline =
+        "cannot tell: " + printable(describe_doubt(capture, *doubt, diagnosis.mode));
+    if (replay.lacks_gpu()) return explanation;
+  } else {
+    const auto stand_ins =
+        fmt::format(" ({} on stand-ins for unsaved values)", replay.ops_on_stand_ins);
+    explanation.headline = fmt::format(
+        "did not reproduce: {} ran on {}{}, and none failed", count_of(replay.ops_replayed, "op"),
+        printable(replay.device_type), replay.ops_on_stand_ins > 0 ? stand_ins : "");
+  }
+  explanation.add("Reported", fmt::format("as \"{}\"", reported_line(capture)));
+  add_job_end(explanation, capture, diagnosis.job);
+  add_next_and_gaps(explanation, capture, diagnosis);
+  return explanation;
+}
+
+Explanation explain_job(const Capture& capture, const Diagnosis& diagnosis) {
+  if (diagnosis.replay.failure() != nullptr) return explain_replay(capture, diagnosis);
+  const JobEnd& job = diagnosis.job;
+  Explanation explanation;
+  explanation.headline =
+      fmt::format("step {} ended{} with \"{}\"", capture.ops.empty() ? 0 : capture.ops.back().step,
+                  on_rank(capture), reported_line(capture));
+  add_job_end(explanation, capture, job);
+  if (!job.out_of_memory && !job.refused) {
+    const auto* doubt = diagnosis.replay.doubt();
+    explanation.add("Checked",
+                    doubt != nullptr
+                        ? "No cause was found, but " +
+                              printable(describe_doubt(capture, *doubt, diagnosis.mode)) + "."
+                    : capture.end.kind == ProcessEnd::Kind::kAlarm
+                        ? "The NaN or inf does not appear on the CPU."
+                        : "No saved label, index or probability is out of range.");
+  }
+  add_next_and_gaps(explanation, capture, diagnosis);
+  return explanation;
+}
+
+}  // namespace torchrepro

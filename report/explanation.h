@@ -1,0 +1,16 @@
+#pragma once
+
+#include "analysis/diagnosis.h"
+#include "report/layout.h"
+
+// A diagnosis as the user reads it. Commands call these, and print the result. They run no op and
+// decide nothing. Text from the capture is made safe to print.
+namespace torchrepro {
+
+// For a replay that the user asked for.
+Explanation explain_replay(const Capture& capture, const Diagnosis& diagnosis);
+
+// For a job that has just ended: without a failure, it says what is known and claims no cause.
+Explanation explain_job(const Capture& capture, const Diagnosis& diagnosis);
+
+}  // namespace torchrepro

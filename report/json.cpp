@@ -1,0 +1,164 @@
+#include "report/json.h"
+
+#include "analysis/bad_element_text.h"
+#include "base/text.h"
+#include "formats/facts.h"
+#include "report/advice_text.h"
+#include "report/job_end_text.h"
+#include "report/origin_text.h"
+#include "report/trace_text.h"
+#include "report/verdict_text.h"
+
+namespace torchrepro {
+namespace {
+
+Json op_json(const Capture& capture, size_t index) {
+  const Frame* frame = source_of(capture, capture.ops[index]);
+  return {{"op", operator_of(capture, capture.ops[index]).name},
+          {"index", index},
+          {"file", frame != nullptr ? Json(frame->file) : Json()},
+          {"line", frame != nullptr ? Json(frame->line) : Json()}};
+}
+
+Json ops_json(const Capture& capture, const std::vector<size_t>& indices) {
+  Json list = Json::array();
+  for (const size_t index : indices) list.push_back(op_json(capture, index));
+  return list;
+}
+
+Json origin_json(const Capture& capture, const Origin& origin) {
+  constexpr const char* kKinds[] = {"unknown", "batch", "weight", "input", "constant", "computed"};
+  constexpr const char* kAuthors[] = {"dataset", "collator", "padding", "collator", "edit", "edit"};
+  if (origin.kind == Origin::Kind::kUnknown) return {};
+  return {{"kind", kKinds[static_cast<size_t>(origin.kind)]},
+          {"position", origin.kind == Origin::Kind::kBatch ? Json(origin.position) : Json()},
+          {"made_by", origin.kind == Origin::Kind::kBatch
+                          ? Json(kAuthors[static_cast<size_t>(origin.author)])
+                          : Json()},
+          {"changed_by", ops_json(capture, origin.changed_by)}};
+}
+
+// As text, since JSON has no NaN or inf.
+Json divergence_json(const Capture& capture, const std::optional<Divergence>& divergence) {
+  if (!divergence) return {};
+  Json out = op_json(capture, divergence->op);
+  out["position"] = divergence->position;
+  out["on_device"] = to_string(divergence->on_device);
+  out["on_cpu"] = to_string(divergence->on_cpu);
+  out["repeated"] = divergence->repeated;
+  return out;
+}
+
+Json memory_json(const Capture& capture, const JobEnd& job) {
+  constexpr size_t kMostHolders = 20;
+  if (!job.out_of_memory) return {};
+  Json largest = Json::array();
+  for (const auto& [bytes, count, operator_id, source] : job.out_of_memory->holders) {
+    if (largest.size() == kMostHolders) break;
+    largest.push_back({{"bytes", bytes},
+                       {"tensors", count},
+                       {"op", operator_id ? Json(capture.operators[*operator_id].name) : Json()},
+                       {"file", source != nullptr ? Json(source->file) : Json()},
+                       {"line", source != nullptr ? Json(source->line) : Json()}});
+  }
+  return {{"device", describe_value({job.out_of_memory->device})}, {"largest", largest}};
+}
+
+Json failure_json(const Capture& capture, const Diagnosis& diagnosis) {
+  const Failed& failure = *diagnosis.replay.failure();
+  const Origin& origin = diagnosis.origin;
+  Json out;
+  for (const char* key :
+       {"op",           "phase",  "step",     "rank",    "file",       "line",      "message",
+        "value",        "limit",  "position", "samples", "source",     "argument",  "value_text",
+        "bad_elements", "module", "stack",    "origin",  "non_finite", "divergence"}) {
+    out[key] = nullptr;
+  }
+  out["rank"] = or_null(parse_integer(fact(capture, facts::kRank)));
+  out["message"] = failure.message;
+  out["values"] = name_of(failure.certainty);
+  if (!failure.op) return out;
+  const Op& op = capture.ops[*failure.op];
+  out["op"] = operator_of(capture, op).name;
+  out["phase"] = name_of(op.phase);
+  out["step"] = op.step;
+  if (const Frame* frame = source_of(capture, op)) {
+    out["file"] = frame->file;
+    out["line"] = frame->line;
+    out["source"] = or_null(frame->text);
+  }
+  out["module"] = or_null(module_of(capture, op));
+  for (const Frame* frame : stack_of(capture, op)) {
+    out["stack"].push_back(
+        {{"file", frame->file}, {"line", frame->line}, {"function", frame->function}});
+  }
+  out["origin"] = origin_json(capture, origin);
+  out["divergence"] = divergence_json(capture, diagnosis.recomputation.divergence);
+  if (const auto& found = failure.non_finite) {
+    if (found->source == NonFinite::Source::kCameIn) out["phase"] = "input";
+    out["value_text"] = to_string(found->value);
+    out["position"] = found->position;
+    out["samples"] = or_null(origin.samples);
+    if (found->count > 0) out["bad_elements"] = found->count;
+  }
+  if (const Failed& born = diagnosis.birth ? *diagnosis.birth : failure;
+      born.op && born.non_finite) {
+    constexpr const char* kSources[] = {"unknown", "made", "came_in", "received"};
+    out["non_finite"] = op_json(capture, *born.op);
+    out["non_finite"]["source"] = kSources[static_cast<size_t>(born.non_finite->source)];
+    out["non_finite"]["spread_by"] = ops_json(capture, born.non_finite->spread_by);
+  }
+  if (const auto operand = operand_of(capture, failure); operand && failure.bad_element) {
+    // JSON has no NaN or inf: those are null here, and spelled out in value_text.
+    std::visit([&](auto value) { out["value"] = value; }, failure.bad_element->value);
+    out["value_text"] = to_string(failure.bad_element->value);
+    out["limit"] = or_null(operand->limit);
+    out["position"] = position_in_argument(*operand, *failure.bad_element);
+    out["samples"] = or_null(origin.samples);
+    out["argument"] = operand->check->operand;
+    out["bad_elements"] = or_null(failure.bad_element->count);
+  }
+  return out;
+}
+
+}  // namespace
+
+void print_json(const Json& object) {
+  std::puts(object.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace).c_str());
+}
+
+Json replay_json(const Capture& capture, const Diagnosis& diagnosis) {
+  const Replay& replay = diagnosis.replay;
+  const Failed* failure = replay.failure();
+  const auto* open = replay.doubt();
+  return {
+      {"outcome", failure != nullptr ? "failed"
+                  : open != nullptr  ? "inconclusive"
+                                     : "passed"},
+      {"mode", name_of(diagnosis.mode)},
+      {"ops_replayed", replay.ops_replayed},
+      {"ops_on_stand_ins", replay.ops_on_stand_ins},
+      {"ops_skipped", replay.ops_skipped},
+      {"reported", or_null(fact(capture, facts::kReported))},
+      {"reason", open != nullptr ? Json(describe_doubt(capture, *open, diagnosis.mode)) : Json()},
+      {"failure", failure != nullptr ? failure_json(capture, diagnosis) : Json()},
+      {"memory", memory_json(capture, diagnosis.job)},
+      {"next", or_null(describe_advice(capture, diagnosis))}};
+}
+
+Json comparison_json(const Capture& capture, const Modes& modes, Verdict verdict) {
+  Json answers;
+  for (const auto& [name, diagnosis] : modes.by_name())
+    answers[name] = replay_json(capture, *diagnosis);
+  const auto text = describe_verdict(capture, modes, verdict);
+  return {{"verdict", text.name},
+          {"explanation", text.explanation},
+          {"next", text.next},
+          {"divergence",
+           divergence_json(capture, modes.wrong_kernel ? modes.wrong_kernel
+                                                       : modes.cpu.recomputation.divergence)},
+          {"memory", memory_json(capture, modes.cpu.job)},
+          {"modes", answers}};
+}
+
+}  // namespace torchrepro

@@ -1,0 +1,122 @@
+#include "report/verdict_text.h"
+
+#include "base/assertion.h"
+#include "report/advice_text.h"
+#include "report/explanation.h"
+#include "report/job_end_text.h"
+#include "report/origin_text.h"
+#include "report/trace_text.h"
+
+namespace torchrepro {
+
+VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict verdict) {
+  using enum Verdict;
+  const JobEnd& job = modes.cpu.job;
+  constexpr const char* kOnGpu =
+      "Run `torchrepro compare` on a machine with a GPU, best the one that the job ran on.";
+  constexpr const char* kRepeat =
+      "Try `torchrepro replay --mode gpu --repeat 20`, or record again with --full.";
+  switch (verdict) {
+    case kOutOfMemory:
+      return {"memory",
+              fmt::format("The job ran out of memory on {}.",
+                          describe_value({job.out_of_memory->device})),
+              "Use a smaller batch or shorter inputs, or free the largest tensors sooner."};
+    case kWrongKernel:
+      return {"device",
+              "A kernel returns a wrong value, and the failure follows from that: " +
+                  describe_divergence(capture, *modes.wrong_kernel),
+              "Try another GPU or another version of torch, and run that op on the CPU meanwhile. "
+              "`torchrepro doctor` checks this machine."};
+    case kValueNotRepeated:
+      return {"not_reproduced",
+              describe_divergence(capture, *modes.cpu.recomputation.divergence) +
+                  (modes.gpu.replay.lacks_gpu() ? " There is no GPU here to tell which."
+                                                : " This machine's GPU did not return it again."),
+              modes.gpu.replay.lacks_gpu()
+                  ? kOnGpu
+                  : "Look for an extension that writes to that tensor. If there is none, run "
+                    "`torchrepro compare` a few times on the job's own GPU."};
+    case kTorchFaultOnCpu:
+      return {"program",
+              "It fails on the CPU too, so CUDA is not the cause. The op crashes or trips an "
+              "internal check, which may be a bug in the op itself.",
+              "`torchrepro minimize` gives a case to report."};
+    case kProgramUnlessKernel:
+      return {"program",
+              "The CPU refuses the bad value too. The device computed that value, and it could not "
+              "be computed again here, so a wrong kernel is not ruled out.",
+              "`torchrepro replay` explains the failure. `record --full` saves all that the value "
+              "came from."};
+    case kFailsOnCpu:
+      return {"program",
+              "It fails on the CPU too, so the cause is in the program or its data, not in CUDA.",
+              "`torchrepro replay` explains the failure."};
+    case kSetUp: return {"environment", job.set_up_fault->text, job.set_up_fault->next};
+    case kRefusedOnDevice: {
+      const auto advice = describe_advice(capture, modes.cpu);
+      return {"program",
+              "The call refused its arguments, and the device had no fault. Only a device shows "
+              "this mistake.",
+              advice.empty() ? "The job's own error says what was refused." : advice};
+    }
+    case kCpuDidNotFinish:
+      return {
+          "device",
+          "It fails on the GPU. The CPU replay did not finish, so the program is not ruled out.",
+          "`torchrepro minimize --mode blocking` gives a case that is small enough to try on "
+          "both."};
+    case kAsyncWithCudnn:
+      return {"async",
+              "It fails on the GPU only when nothing waits between ops, and only with cuDNN.",
+              "Set CUDA_LAUNCH_BLOCKING=1 or turn cuDNN off to go on, and report `torchrepro "
+              "minimize --mode gpu` to PyTorch."};
+    case kCudnn:
+      return {"cudnn",
+              "It fails on the GPU with cuDNN, and not without it: a fault in cuDNN or in how it "
+              "is called.",
+              "Set torch.backends.cudnn.enabled = False to go on, and report `torchrepro minimize "
+              "--mode blocking` to PyTorch."};
+    case kAsync:
+      return {"async",
+              "It fails on the GPU only when nothing waits between ops, which points to a race.",
+              "Set CUDA_LAUNCH_BLOCKING=1 to go on, and report `torchrepro minimize --mode gpu` to "
+              "PyTorch."};
+    case kOnlyOnDevice:
+      return {"device", "It fails on the GPU, with or without cuDNN, and not on the CPU.",
+              "`torchrepro minimize --mode blocking` gives a case to report, and `torchrepro "
+              "doctor` checks this machine."};
+    case kNoGpuReplay:
+      return {"not_reproduced", "It was not seen to fail, but no replay on a GPU ran to its end.",
+              kOnGpu};
+    case kSeveralDevices:
+      return {"multi_device",
+              fmt::format("The job failed on {} devices, and the same ops run clean on one. The "
+                          "cause is likely the split, or one of those devices.",
+                          count_accelerators(capture)),
+              "Train on one device, or try others. Then check peer-to-peer access, and each GPU "
+              "with `torchrepro doctor`."};
+    case kFaultNotRepeated: return {"not_reproduced", "It does not fail in any mode.", kRepeat};
+    case kNoFailure:
+      return {"not_reproduced", "It does not fail in any mode.",
+              "The job's own traceback is the best guide."};
+  }
+  fail_assertion("every verdict has a text");
+}
+
+std::string describe_comparison(const Capture& capture, const Modes& modes, Verdict verdict) {
+  Explanation table{fmt::format("the job ended with \"{}\"", reported_line(capture))};
+  for (const auto& [name, diagnosis] : modes.by_name())
+    table.add(name, explain_replay(capture, *diagnosis).headline);
+  const auto text = describe_verdict(capture, modes, verdict);
+  Explanation conclusion;
+  conclusion.add("Verdict", text.name + ". " + text.explanation);
+  if (verdict == Verdict::kOutOfMemory || verdict == Verdict::kRefusedOnDevice) {
+    add_fatal_op(conclusion, capture, modes.cpu.job);
+    add_circumstances(conclusion, capture, modes.cpu.job);
+  }
+  conclusion.add("Next", text.next);
+  return to_text(table) + "\n" + format_lines(conclusion.lines);
+}
+
+}  // namespace torchrepro
