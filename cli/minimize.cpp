@@ -12,7 +12,7 @@
 #include "cli/commands.h"
 #include "formats/writer.h"
 #include "minimizer/export/exporters.h"
-#include "minimizer/export/verify.h"
+#include "minimizer/export/script_check.h"
 #include "minimizer/operands.h"
 #include "report/bug_report.h"
 #include "report/explanation.h"

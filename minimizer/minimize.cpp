@@ -98,6 +98,7 @@ std::variant<Minimized, Replay> minimize(const Capture& capture, const ReplayOpt
       result->device_type = again.device_type;
     }
     if (result) {
+      result->failure.message = minimizer::without_paths(result->failure.message);
       ReplayOptions bounded = options;
       bounded.timeout = kSecondsForRecomputing;
       if (!result->stopped_early)

@@ -8,12 +8,6 @@
 
 namespace torchrepro::minimizer {
 
-bool names_sizes(const std::string& name) {
-  const auto has = [&](const char* part) { return name.find(part) != std::string::npos; };
-  return has("size") || has("shape") || has("lengths") || name == "N" || name == "C" ||
-         name == "HxW";
-}
-
 Snapshot contents(const std::vector<Snapshot>& snapshots, const View& wanted) {
   const View view = without_repeats(wanted);
   const int64_t item = info(view.dtype).size;

@@ -5,9 +5,6 @@
 // The tensors of a case that has been cut out, read and edited as plain bytes.
 namespace torchrepro::minimizer {
 
-// Whether an integer argument of this name gives a size.
-bool names_sizes(const std::string& name);
-
 // The view with each expanded dimension cut to one element.
 View without_repeats(View view);
 

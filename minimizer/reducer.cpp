@@ -4,7 +4,10 @@
 #include <cmath>
 
 #include "analysis/bad_element_text.h"
+#include "base/debug_log.h"
 #include "base/text.h"
+#include "minimizer/operands.h"
+#include "minimizer/order.h"
 #include "ops/shapes.h"
 
 namespace torchrepro::minimizer {
@@ -17,6 +20,12 @@ bool same_kind_of_operands(const NonFinite& left, const NonFinite& right) {
     return std::pair(operand.second == 0, std::isfinite(operand.second));
   };
   return std::ranges::equal(left.operands, right.operands, {}, kind, kind);
+}
+
+// Whether a bad offset is negative, past the end, or only out of order.
+int side_of(const ops::CheckedOperand& operand, const BadElement& bad) {
+  if (operand.check->rule != ops::Rule::kOffsets) return 0;
+  return as_real(bad.value) < 0 ? -1 : as_real(bad.value) > operand.limit ? 1 : 0;
 }
 
 }  // namespace
@@ -36,8 +45,11 @@ bool same_failure(const Capture& capture, const Failed& failure, const Capture& 
   if (!operand || !other_operand || !failure.bad_element || !other.bad_element) {
     return operand.has_value() == other_operand.has_value();
   }
+  if (operand->check != other_operand->check) return false;
+  if (ops::is_count(operand->check->rule))
+    return side_of(*operand, *failure.bad_element) == side_of(*other_operand, *other.bad_element);
   // As text, so that a NaN equals a NaN.
-  return operand->check == other_operand->check && operand->limit == other_operand->limit &&
+  return operand->limit == other_operand->limit &&
          to_string(failure.bad_element->value) == to_string(other.bad_element->value);
 }
 
@@ -70,6 +82,8 @@ bool Reducer::is_ill_formed(const Capture& candidate) const {
 }
 
 bool Reducer::attempt(Capture candidate) {
+  // The first to be accepted is the case as it was cut out, with which the order starts.
+  if (accepted_ > 0 && !is_smaller(candidate, best_)) return false;
   const auto agrees = [](const Capture& of) { return ops::has_agreeing_shapes(of, of.ops.back()); };
   if (best_.ops.size() == 1 && agrees(best_) && !agrees(candidate)) return false;
   if (stopped() || (cpu_can_judge_ && is_ill_formed(candidate))) return false;
@@ -83,6 +97,8 @@ bool Reducer::attempt(Capture candidate) {
     best_ = std::move(candidate);
     failure_ = *found;
     ++accepted_;
+    debug_log("try {} still fails: {} ops, {} elements", tries_, best_.ops.size(),
+              count_elements(best_));
     if (options_.mode != Mode::kCpu && best_.ops.size() == 1 && !cpu_can_judge_) {
       cpu_can_judge_ = !is_ill_formed(best_);
     }

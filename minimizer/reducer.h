@@ -7,8 +7,10 @@
 
 namespace torchrepro::minimizer {
 
-// Holds the smallest case found so far, and accepts a candidate only if it fails in the same way:
-// in the same op, with the same message, and on the same value against the same bound.
+// Holds the smallest case found so far, and accepts a candidate only if it is smaller and fails in
+// the same way: in the same op, with the same message, and on the same value against the same
+// bound. A bound that is only a count of another argument's elements may shrink. The passes call
+// it.
 class Reducer {
  public:
   using Clock = std::chrono::steady_clock;

@@ -12,8 +12,8 @@
 namespace torchrepro::replayer {
 
 std::optional<c10::Device> enter_mode(const Capture& capture, const ReplayOptions& options) {
-  using sandbox::Freedom;
-  sandbox::confine(options.mode == Mode::kCpu ? Freedom::kArithmetic : Freedom::kDevice,
+  using sandbox::Rights;
+  sandbox::confine(options.mode == Mode::kCpu ? Rights::kArithmetic : Rights::kAnyCall,
                    options.memory);
   // Sums split across threads round differently, so a CPU job replays with as many as it had.
   if (uses_only_cpu(capture)) {

@@ -42,7 +42,7 @@ std::vector<Certainty> survey_here(const Capture& capture) {
 
 std::vector<Certainty> survey(const Capture& capture, const ReplayOptions& options) {
   const auto found = sandbox::ask_child<std::vector<Certainty>>(options.timeout, [&] {
-    sandbox::confine(sandbox::Freedom::kArithmetic, options.memory);
+    sandbox::confine(sandbox::Rights::kArithmetic, options.memory);
     return survey_here(capture);
   });
   return found.value_or(std::vector(capture.ops.size(), Certainty::kMissing));

@@ -106,8 +106,12 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
 
 std::string describe_comparison(const Capture& capture, const Modes& modes, Verdict verdict) {
   Explanation table{fmt::format("the job ended with \"{}\"", reported_line(capture))};
-  for (const auto& [name, diagnosis] : modes.by_name())
-    table.add(name, explain_replay(capture, *diagnosis).headline);
+  for (const auto& [name, diagnosis] : modes.by_name()) {
+    const bool on_saved_value = diagnosis->recomputation.divergence.has_value();
+    table.add(name,
+              explain_replay(capture, *diagnosis).headline +
+                  (on_saved_value ? ", a value from the job that the CPU does not compute" : ""));
+  }
   const auto text = describe_verdict(capture, modes, verdict);
   Explanation conclusion;
   conclusion.add("Verdict", text.name + ". " + text.explanation);

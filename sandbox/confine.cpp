@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -32,8 +33,6 @@ constexpr const char* kHarmless =
     "getpid getppid gettid getuid geteuid getgid getegid getrandom getrusage getrlimit sysinfo "
     "uname";
 
-constexpr const char* kForScripts = "execve clone vfork wait4";
-
 void require(int result) {
   if (result >= 0) return;
   throw InputError(std::string("cannot confine the replay, and so will not run it: ") +
@@ -60,6 +59,7 @@ class Filter {
     }
   }
 
+  void write_to(int descriptor) { require(::seccomp_export_bpf(context_.get(), descriptor)); }
   void load() { require(::seccomp_load(context_.get())); }
 
  private:
@@ -73,7 +73,7 @@ scmp_arg_cmp masked(unsigned argument, uint64_t mask, uint64_t value) {
   return {argument, SCMP_CMP_MASKED_EQ, mask, value};
 }
 
-void filter_calls(Freedom freedom) {
+Filter arithmetic_filter() {
   constexpr uint64_t kWriting = O_ACCMODE | O_CREAT | O_TRUNC;
   Filter filter;
   filter.allow(kHarmless);
@@ -87,13 +87,9 @@ void filter_calls(Freedom freedom) {
     filter.allow("fcntl", equal(1, command));
   // Its flags lie where a filter cannot read them. Told that it does not exist, libc uses clone.
   filter.add(SCMP_ACT_ERRNO(ENOSYS), "clone3");
-  if (freedom == Freedom::kScript) {
-    filter.allow(kForScripts);
-    for (const int request : {FIOCLEX, FIONCLEX}) filter.allow("ioctl", equal(1, request));
-  } else {
-    filter.allow("clone", masked(0, CLONE_THREAD, CLONE_THREAD));
-  }
-  filter.load();
+  for (const int request : {FIOCLEX, FIONCLEX}) filter.allow("ioctl", equal(1, request));
+  filter.allow("clone", masked(0, CLONE_THREAD, CLONE_THREAD));
+  return filter;
 }
 
 // What the process had before the replay began: the libraries' data, and the trace.
@@ -114,10 +110,17 @@ void limit_memory(int64_t memory) {
 
 }  // namespace
 
-void confine(Freedom freedom, int64_t memory) {
+void confine(Rights rights, int64_t memory) {
   limit_memory(memory);
   require(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
-  if (freedom != Freedom::kDevice) filter_calls(freedom);
+  if (rights != Rights::kAnyCall) arithmetic_filter().load();
+}
+
+Descriptor export_arithmetic_filter() {
+  Descriptor file(::memfd_create("filter", 0));
+  require(file.get());
+  arithmetic_filter().write_to(file.get());
+  return file;
 }
 
 }  // namespace torchrepro::sandbox

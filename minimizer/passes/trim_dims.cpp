@@ -2,9 +2,11 @@
 #include <map>
 #include <set>
 
+#include "minimizer/counts.h"
 #include "minimizer/operands.h"
 #include "minimizer/passes/passes.h"
 #include "minimizer/search.h"
+#include "minimizer/sizes.h"
 
 namespace torchrepro::minimizer {
 namespace {
@@ -12,43 +14,7 @@ namespace {
 // Every subset of a group this small is tried; of a larger, only the likeliest.
 constexpr size_t kSmallGroup = 4;
 
-// A size that can be shortened: a tensor's dimension, an integer that names a size, or the length
-// of a list that has an item for each sample.
-struct Size {
-  int64_t length;
-  int64_t* stored = nullptr;
-  View* view = nullptr;
-  size_t dim = 0;
-  Value::List* list = nullptr;
-};
-
 using Group = std::vector<size_t>;  // Indices into sizes_of.
-
-std::vector<Size> sizes_of(Capture& single) {
-  std::vector<Size> sizes;
-  Op& op = single.ops[0];
-  for (size_t i = 0; i < op.arguments.size(); ++i) {
-    Value& argument = op.arguments[i];
-    const auto add = [&](Value& value) {
-      if (auto* view = value.as<View>()) {
-        for (size_t dim = 0; dim < view->sizes.size(); ++dim)
-          sizes.push_back({view->sizes[dim], &view->sizes[dim], view, dim});
-      } else if (value.as<int64_t>() != nullptr &&
-                 names_sizes(operator_of(single, op).parameters[i].name)) {
-        sizes.push_back({*value.as<int64_t>(), value.as<int64_t>()});
-      }
-    };
-    add(argument);
-    auto* list = argument.as<Value::List>();
-    if (list == nullptr) continue;
-    if (list->size() > 1 && operator_of(single, op).parameters[i].name.ends_with("lengths")) {
-      sizes.push_back({.length = std::ssize(*list), .list = list});
-    } else {
-      std::ranges::for_each(*list, add);
-    }
-  }
-  return sizes;
-}
 
 void add_subsets(const Group& group, std::set<Group>& groups) {
   groups.insert(group);
@@ -76,7 +42,7 @@ std::vector<Group> groups_of(const std::vector<Size>& sizes) {
   std::map<std::pair<size_t, size_t>, Group> alike;
   std::map<std::pair<int64_t, size_t>, Group> equal_and_alike;
   for (size_t i = 0; i < sizes.size(); ++i) {
-    const auto& [length, stored, view, dim, list] = sizes[i];
+    const auto& [length, stored, view, dim, list, argument] = sizes[i];
     if (length <= 1) continue;
     equal[length].push_back(i);
     if (view == nullptr) continue;
@@ -106,7 +72,7 @@ void trim_group(Reducer& reducer, const Group& group) {
   int64_t shortest = INT64_MAX;
   int64_t hint = 0;
   for (const size_t i : group) {
-    const auto& [length, stored, view, dim, list] = sizes[i];
+    const auto& [length, stored, view, dim, list, argument] = sizes[i];
     shortest = std::min(shortest, length);
     if (operand && bad_element && view != nullptr && *view == operand->view)
       hint = bad_element->position[dim];
@@ -114,21 +80,29 @@ void trim_group(Reducer& reducer, const Group& group) {
       hint = found->position[dim];
   }
   const bool plain = is_plain(before);
+  const auto ties = find_ties(before);
   shrink_span(shortest, hint, [&](Span span) {
     if (reducer.stopped()) return false;
     Capture candidate = before;
     const auto edited = sizes_of(candidate);
     for (const size_t i : group) {
-      const auto& [length, stored, view, dim, list] = edited[i];
+      const auto& [length, stored, view, dim, list, argument] = edited[i];
       const int64_t left = length - (shortest - span.length);
       if (list != nullptr)
         *list = Value::List(list->begin() + span.start, list->begin() + span.start + left);
       if (stored != nullptr) *stored = left;
       if (view != nullptr) view->offset += span.start * view->strides[dim];
     }
-    if (plain) return reducer.attempt(made_plain(std::move(candidate)));
-    take_snapshots(candidate);
-    return reducer.attempt(std::move(candidate));
+    std::vector<int64_t> lengths;
+    lengths.reserve(edited.size());
+    for (const Size& size : edited) lengths.push_back(size.now());
+    if (plain) {
+      candidate = made_plain(std::move(candidate));
+    } else {
+      take_snapshots(candidate);
+    }
+    const auto refitted = with_counts_refitted(candidate, ties, lengths);
+    return reducer.attempt(std::move(candidate)) || (refitted && reducer.attempt(*refitted));
   });
 }
 
@@ -137,7 +111,15 @@ void trim_group(Reducer& reducer, const Group& group) {
 void trim_dims(Reducer& reducer) {
   if (reducer.best().ops.size() != 1) return;
   Capture single = reducer.best();
-  for (const auto& group : groups_of(sizes_of(single))) trim_group(reducer, group);
+  const auto sizes = sizes_of(single);
+  for (const auto& group : groups_of(sizes)) {
+    // A list that is down to one item has that item's size in place of its own length.
+    Capture current = reducer.best();
+    const auto still = sizes_of(current);
+    const auto is_list = [](const Size& size) { return size.list != nullptr; };
+    if (!std::ranges::equal(sizes, still, {}, is_list, is_list)) return;
+    trim_group(reducer, group);
+  }
 }
 
 }  // namespace torchrepro::minimizer

@@ -6,6 +6,7 @@
 #include "minimizer/operands.h"
 #include "minimizer/passes/passes.h"
 #include "minimizer/search.h"
+#include "ops/parameters.h"
 
 namespace torchrepro::minimizer {
 namespace {
@@ -53,7 +54,7 @@ std::optional<Capture> with_size(const Capture& before, int64_t from, int64_t to
     });
     const auto& parameters = operator_of(candidate, op).parameters;
     for (size_t i = 0; i < parameters.size(); ++i) {
-      if (!names_sizes(parameters[i].name)) continue;
+      if (!ops::names_sizes(parameters[i].name)) continue;
       if (op.arguments[i] == Value{from}) op.arguments[i] = {to};
       if (auto* list = op.arguments[i].as<Value::List>())
         std::ranges::replace(*list, Value{from}, Value{to});

@@ -74,8 +74,19 @@ TEST_CASE("of a very long statement, the lines around the wanted one are kept") 
   CHECK(text.ends_with("\n59\n..."));
 }
 
-TEST_CASE("folders are taken out of a message") {
-  CHECK(minimizer::without_paths("at \"/home/ann/src/a.cpp\":3, 1/2") == "at \".../a.cpp\":3, 1/2");
+TEST_CASE("a message is cut at its first path, however that is spelled") {
+  for (const char* path :
+       {"/home/ann/a.pt", "`/home/ann/a.pt`", "file:///home/ann", "'pilot study/run'", "~/ann",
+        "./ann", "ann/cohort/7", "ann/a.pt", R"(C:\ann)", "s3://ann", "/data/pilot study"}) {
+    INFO(path);
+    CHECK(minimizer::without_paths(std::string("no file ") + path + ", sorry") == "no file <path>");
+  }
+}
+
+TEST_CASE("a message with no path of the user's is kept") {
+  CHECK(minimizer::without_paths("at \"/home/ann/my src/a.cpp\":3") == "at \"a.cpp\":3");
+  for (const char* text : {"1/2 of 'input' and/or 'other' is 0.5/2.5", "a / b", "N/A"})
+    CHECK(minimizer::without_paths(text) == text);
 }
 
 }  // namespace

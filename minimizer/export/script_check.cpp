@@ -1,7 +1,8 @@
-#include "minimizer/export/verify.h"
+#include "minimizer/export/script_check.h"
 
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -19,27 +20,34 @@ namespace {
 
 constexpr double kPatience = 300;
 
-// Importing a newer torch calls find_library, which opens /dev/null and a temporary file for
-// writing. The filter refuses both, so it is made to find nothing, as on a machine with no
-// ldconfig.
-constexpr const char* kRunStdin = R"(import ctypes.util, sys
-if sys.argv[1] == "cpu":
-    ctypes.util.find_library = lambda name: None
+// torch imports whatever optional packages it finds, and those may open files for writing or start
+// programs. They are the user's own, so the filter is loaded after them, and before the script is
+// read. Its arguments are the filter's descriptor and the number of the system call `seccomp`.
+constexpr const char* kRunStdin = R"(import ctypes, os, struct, sys, torch
+descriptor, call = map(int, sys.argv[1:])
+if descriptor >= 0:
+    code = os.pread(descriptor, 1 << 16, 0)
+    program = struct.pack("HP", len(code) // 8, ctypes.cast(code, ctypes.c_void_p).value)
+    set_filter = on_every_thread = ctypes.c_long(1)
+    if ctypes.CDLL(None).syscall(ctypes.c_long(call), set_filter, on_every_thread, program) != 0:
+        sys.exit("the script cannot be confined, and so was not run")
 exec(sys.stdin.read(), {"__name__": "__main__"}))";
 
 // Runs the script from standard input, and writes how it ended and what it printed to `answer`.
-void run_python(const std::string& python, const std::string& script, int answer,
-                sandbox::Freedom freedom, int64_t memory) {
+void run_python(const std::string& python, const std::string& script, int answer, bool on_cpu,
+                int64_t memory) {
   const Descriptor input(::memfd_create("repro.py", MFD_CLOEXEC));
   write_fully(input.get(), std::as_bytes(std::span(script)));
   ::lseek(input.get(), 0, SEEK_SET);
   ::dup2(input.get(), STDIN_FILENO);
   ::dup2(answer, STDERR_FILENO);
-  sandbox::confine(freedom, memory);
+  sandbox::confine(sandbox::Rights::kAnyCall, memory);
+  const Descriptor filter = on_cpu ? sandbox::export_arithmetic_filter() : Descriptor();
+  const auto descriptor = std::to_string(filter.get());
+  const auto call = std::to_string(SYS_seccomp);
   // -P keeps the current folder, which a stranger's files may be in, off the import path.
-  const char* where = freedom == sandbox::Freedom::kScript ? "cpu" : "device";
-  const std::array<const char*, 6> arguments = {python.c_str(), "-P",  "-c",
-                                                kRunStdin,      where, nullptr};
+  const std::array<const char*, 7> arguments = {python.c_str(),     "-P",         "-c",   kRunStdin,
+                                                descriptor.c_str(), call.c_str(), nullptr};
   pid_t child = 0;
   int status = 0;
   if (const int error = ::posix_spawnp(&child, python.c_str(), nullptr, nullptr,
@@ -87,9 +95,8 @@ ScriptCheck::ScriptCheck(const Minimized& minimized, std::string python, int64_t
 
 void ScriptCheck::start(Spelling spelling) {
   script_ = python_script(minimized_, spelling);
-  const auto freedom =
-      minimized_.device_type == "cpu" ? sandbox::Freedom::kScript : sandbox::Freedom::kDevice;
-  run_.emplace([&](int answer) { run_python(python_, script_, answer, freedom, memory_); },
+  const bool on_cpu = minimized_.device_type == "cpu";
+  run_.emplace([&](int answer) { run_python(python_, script_, answer, on_cpu, memory_); },
                /*quiet=*/true);
 }
 
