@@ -19,7 +19,8 @@ uint64_t checksum_of(const Tracked& tracked, const View& view) {
 }  // namespace
 
 void add_label(Tracked& tracked, BatchTensor tensor) {
-  // A dataset that returns views of its own tensor hands out again what the loop has written.
+  // If a dataset returns views of its own tensor, a later batch holds what the training loop wrote
+  // to an earlier one.
   if (tracked.edited.overlaps(extent(tensor.view))) {
     tensor.edit = BatchTensor::Edit::kInEarlierUse;
     tensor.edit_frame = tracked.edited_at;

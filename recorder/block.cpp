@@ -32,7 +32,7 @@ fs::path folder_of_library_with(Function* function) {
   return fs::absolute(library.dli_fname).parent_path();
 }
 
-// It has a session of its own, so that the signal that ends this process does not end it too.
+// The harvester runs under setsid, so that the signal that ends this process does not end it too.
 int spawn_harvester(const std::string& folder, int socket, int report) {
   const std::string program = folder_of_library_with(spawn_harvester) / "bin" / "torchrepro";
   const std::string path = fs::absolute(folder);
@@ -106,7 +106,7 @@ Block::Block(const std::string& folder, const Options& options, const Facts& fac
   }
 }
 
-// A forked child may leave the block too.
+// A forked child may also exit the block, and must not end its parent's recording.
 bool Block::is_ours() const { return harvester_ != 0 && owner_ == ::getpid(); }
 
 void Block::reap() {

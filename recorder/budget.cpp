@@ -8,10 +8,10 @@
 namespace torchrepro::recorder {
 namespace {
 
-// The usual window is the median of so many, which one pause for a checkpoint does not move.
+// Budgets follow the median of this many windows, so one pause for a checkpoint does not move them.
 constexpr size_t kWindowsRemembered = 5;
 
-// Whatever a step's length, so that a small model and its batch are saved whole.
+// The minimum for a step of any length, so that a small model and its batch are saved whole.
 constexpr int64_t kLeastBytes = 2 << 20;
 // Beyond that, a copy at 5 GB/s may take 0.4% of the step.
 constexpr double kBytesPerSecondOfStep = 20e6;
@@ -23,11 +23,11 @@ constexpr double kWitnessBytesPerSecondOfStep = 200e6;
 constexpr int64_t kLeastLaunches = 6;
 constexpr int64_t kJobOpsPerLaunch = 25;
 
-// Without a witness that replay cannot compute there is no diagnosis, so these may go further.
+// A diagnosis needs the witnesses that replay cannot compute, so they get these extra launches.
 constexpr int64_t kLeastWitnessLaunches = 64;
 constexpr int64_t kJobOpsPerWitnessLaunch = 4;
 
-// Weights and an optimizer's state are copied one by one until they have been seen.
+// Weights and an optimizer's state are copied one by one until they are on the gatherer's list.
 constexpr int64_t kWarmUpWindows = 3;
 constexpr int64_t kWarmUpLaunches = 96;
 constexpr int64_t kMostOneOffLaunches = 256;
@@ -68,7 +68,7 @@ void Budget::begin_window(Seconds last_length, Traffic now) {
   }
   const int64_t witness = std::max(earned(kWitnessBytesPerSecondOfStep), kLeastWitnessBytes);
   const int64_t batch = std::max(earned(kBytesPerSecondOfStep), kLeastBytes);
-  // A job's first steps are slow, and say little of the rest.
+  // A job's first steps are slow, and do not predict the length of later ones.
   const bool timed = past_.size() == kWindowsRemembered;
   step_bytes_ = std::min(timed ? batch : kLeastBytes, capacity_ / 8);
   bytes_left_ = {most_witness, timed ? std::min(witness, most_witness) : most_witness,
@@ -102,7 +102,7 @@ bool Budget::has_launches_for(const Cost& cost, Traffic now) const {
   if (cost.priority <= Priority::kBatch) {
     limit += kLeastWitnessLaunches + ops / kJobOpsPerWitnessLaunch;
   } else {
-    // What matters more keeps as many launches as it took in the last window.
+    // Reserves for each higher priority as many launches as it used in the last window.
     for (size_t above = 0; above < static_cast<size_t>(cost.priority); ++above)
       due[above] = std::max(due[above], last_[above]);
   }

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <deque>
 
+// Limits the recorder's overhead. The Saver and the Gatherer ask before they copy, and report what
+// they spend, under the recording's lock.
 namespace torchrepro::recorder {
 
 enum class Allowance : uint8_t {
@@ -27,7 +29,7 @@ struct Cost {
   Priority priority;
   int64_t bytes;
   int64_t launches = 0;  // 0 for a copy from host memory.
-  bool one_off = false;  // Later steps will have it for nothing, from a gather.
+  bool one_off = false;  // Later steps will get these bytes from a gather, with no extra launch.
 };
 
 // All that has been queued on devices so far.
@@ -36,8 +38,8 @@ struct Traffic {
   int64_t launches = 0;  // The recorder's own launches and copies.
 };
 
-// What the recorder may copy in one window. Bytes hold up the device, since a stream runs its work
-// in order, and each launch costs the host some microseconds however little it moves.
+// What the recorder may copy in one window. Copied bytes delay the device, since a stream runs its
+// work in order, and each launch costs the host some microseconds however little it moves.
 class Budget {
  public:
   using Seconds = std::chrono::duration<double>;
@@ -48,7 +50,7 @@ class Budget {
   // Sets the budgets from the last few windows, of which the latest took this long.
   void begin_window(Seconds last_length, Traffic now);
 
-  // Gives the window its budgets a second time, but not a third: for an op that has raised.
+  // Replenishes the budgets for an op that has raised. It works only once in each window.
   void refill(Traffic now);
 
   [[nodiscard]] bool allows(const Cost& cost, Traffic now) const;
@@ -56,7 +58,8 @@ class Budget {
 
   [[nodiscard]] int64_t state_bytes_left() const { return bytes_left_[kStateBytes]; }
 
-  // A gather is spent before it is known what else the step reads, and so leaves some bytes over.
+  // A gather is charged before the step's other reads are known, so this keeps back some of the
+  // budget for them.
   void spend_on_gather(int64_t bytes);
 
  private:
@@ -86,7 +89,7 @@ class Budget {
   int64_t usual_ops_ = 0;
   int64_t step_bytes_ = 0;
   std::array<int64_t, 4> bytes_left_{};
-  Launches spent_{};  // But for those that count as witnesses.
+  Launches spent_{};  // Except those that count as witnesses.
   int64_t extra_launches_ = 0;
   bool refilled_ = false;
 };

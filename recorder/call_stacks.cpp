@@ -5,7 +5,8 @@
 namespace torchrepro::recorder {
 namespace {
 
-// Beyond those of the defined frames. Past it, each stack is described once more.
+// How many entries `ids_` may hold beyond two for each defined frame. Past that it is cleared, and
+// each stack is described again.
 constexpr size_t kMostIdentities = 1 << 16;
 
 uint64_t hash_of(std::span<const RawFrame> frames) {

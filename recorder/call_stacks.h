@@ -11,14 +11,14 @@
 
 namespace torchrepro::recorder {
 
-// Numbers the call stacks that ops are called from, and defines each new frame in the journal.
-// Not thread-safe.
+// Numbers the call stacks that ops are called from, and defines each new frame in the journal. The
+// Recording calls it under its lock, on the thread that runs the op.
 class CallStacks {
  public:
   CallStacks(Journal& journal, FrameSource source) : journal_(journal), source_(source) {}
 
-  // The innermost frame of this thread, or 0 if there is none or no room to define it.
-  // `lock` guards this object. It is let go while new frames are described, which may take the GIL.
+  // The innermost frame of this thread, or 0 if there is none or no room to define it. `lock`
+  // guards this object. It is released while new frames are described, which may take the GIL.
   uint32_t current(std::unique_lock<std::mutex>& lock);
 
  private:

@@ -156,7 +156,8 @@ std::optional<Rows> passed_on(const Field& tensor, const std::vector<std::vector
   return tensor.identity != nullptr && rows.order.size() == 1 ? std::optional(rows) : std::nullopt;
 }
 
-// For a tensor that was computed, such as a mask: the rows of the tensors that could be matched.
+// For a tensor that was computed, such as a mask: takes the row order from the batch's other
+// tensors that could be matched to samples.
 Rows rows_like_siblings(const Field& tensor, const std::vector<Field>& batch,
                         const std::vector<std::optional<Match>>& matches, int64_t count) {
   std::optional<Rows> rows;
@@ -175,8 +176,8 @@ Rows rows_like_siblings(const Field& tensor, const std::vector<Field>& batch,
   return dims.size() == 1 ? Rows{*dims.begin(), rows->order} : Rows{};
 }
 
-// Equal samples leave a tensor's order open. The other tensors' order settles it, but only if the
-// rows agree with that: a collate function may have reordered this tensor alone.
+// Equal samples make a tensor's order ambiguous. The other tensors' order is used then, but only if
+// the rows agree with it: a collate function may have reordered this tensor alone.
 Rows settle_order(const Field& tensor, const Rows& own, const Rows& of_siblings,
                   const std::vector<Excerpt>& samples) {
   if (of_siblings.order.empty()) return own;

@@ -6,8 +6,9 @@
 
 #include "formats/trace.h"
 
-// Works out what a custom collate function did with its samples, from what went in and came out.
-// It may have stacked them along any dimension, padded them, sorted them or joined them end to end.
+// Works out what a custom collate function did with its samples, from what went in and came out. It
+// may have stacked them along any dimension, padded them, sorted them or joined them end to end.
+// python/native/batches.cpp calls it for each batch, in the process that collates.
 namespace torchrepro::recorder {
 
 // The numbers in one field of a sample, or in one tensor of a batch.

@@ -33,12 +33,12 @@ uint32_t DeviceQueue::number_of(c10::Stream stream) {
 DeviceQueue::Destination DeviceQueue::note_op(c10::Device device) {
   try {
     const auto stream = device::current_stream(device);
-    // The default stream cannot be captured, which spares most jobs the question.
+    // The default stream cannot be captured, so most jobs skip the query.
     if (stream.id() != 0 && device::is_capturing(stream)) return {.captured = true};
     ++job_ops_;
     return {number_of(stream)};
   } catch (const c10::Error&) {
-    return {};  // There is no such device, and the op is about to say so.
+    return {};  // There is no such device. The op itself will raise the error.
   }
 }
 
@@ -89,7 +89,7 @@ int64_t DeviceQueue::launches_for(int64_t size) const {
 bool DeviceQueue::copy(uint32_t stream, device::DeviceBytes from, Need need) {
   const auto device = streams_[stream - 1].stream.device();
   while (!from.empty()) {
-    // Each piece costs a launch, so none is made from a sliver at the end of a segment.
+    // Each piece costs a launch, so none is made from a small remainder at the end of a segment.
     const size_t least = std::min(from.size(), journal_.largest_record() / 4);
     const auto space = reserve_piece(stream, least, from.size(), need);
     if (space.empty() ||
@@ -127,7 +127,8 @@ const int64_t* DeviceQueue::mark(uint32_t stream) {
   const auto space = reserve_pinned(stream, journal::Kind::kMark, kSize, kSize, Need::kEssential);
   if (space.empty()) return nullptr;
   auto* record = new (space.data()) journal::Mark{0, stream};
-  // First, so that a mark which cannot be queued stands as one that never landed.
+  // Committed before the launch, so that a mark that cannot be queued reads as one that never
+  // landed.
   journal_.commit();
   if (!attempt(1, [&] { scratch_.start_mark(&record->word, state.stream); })) return nullptr;
   state.unmarked = 0;

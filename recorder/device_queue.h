@@ -10,11 +10,12 @@
 
 namespace torchrepro::recorder {
 
-// The recorder's own work on the job's streams: copies into the journal, and the marks behind them
-// that say they have landed. It never waits.
+// Queues the recorder's work on the job's streams: copies into the journal, and after them marks,
+// which show that the copies have completed ("landed"). It never waits for a device.
 //
-// Our copy may be the first to meet a fault of the job's. Such an error is swallowed here, and
-// ends our work for the window: the job's next op will raise it. Not thread-safe.
+// One of our calls may be the first to report a device fault that the job caused. That error is
+// swallowed, and nothing more is queued in the window: the job's next op will raise it. Called
+// under the recording's lock.
 class DeviceQueue {
  public:
   // Where an op of the job's goes.

@@ -20,7 +20,8 @@ struct Use {
 // Whether a tensor is plain memory that the journal can describe.
 bool is_plain(const c10::TensorImpl& tensor);
 
-// Writes arguments and results as the journal's tagged values. Not thread-safe.
+// Writes arguments and results as the journal's tagged values. Each storage that it finds is
+// tracked in the table. Called under the recording's lock; harvest/decoder.h reads what it writes.
 class Encoder {
  public:
   Encoder(Journal& journal, StorageTable& storages) : journal_(journal), storages_(storages) {}

@@ -8,7 +8,8 @@ namespace {
 
 using device::Scratch;
 
-// The list is gone through in every window. When it is full, those that lie unused make way.
+// The list is scanned in every window. When it is full, storages that were not used lately are
+// removed.
 constexpr size_t kMostMembers = 1024;
 constexpr uint64_t kMostWindowsUnused = 8;
 
@@ -31,7 +32,7 @@ bool Gatherer::list(Tracked& tracked, uint32_t stream, bool recurs) {
   const uint64_t read_before = std::exchange(tracked.read_in, tracked.window);
   if (listed || recurs ||
       (read_before != 0 && read_before + kMostWindowsUnused >= tracked.window)) {
-    // The job has had to wait for whatever wrote to it.
+    // The job reads it on this stream, so it has already ordered this stream after the last write.
     tracked.ready_on = tracked.gathered_on = stream;
     if (!listed) members_.push_back({*tracked.owner, &tracked});
   }
@@ -42,7 +43,7 @@ void Gatherer::begin_window() {
   done_.clear();
   std::erase_if(members_, [](const Member& member) { return member.owner.expired(); });
   for (const auto& member : members_) member.tracked->gathered = {};
-  // If not all fit, those that the job has used last go first.
+  // If not all fit, the most recently used are gathered first.
   const auto last_use = [](const Member& member) { return member.tracked->window; };
   if (!std::ranges::is_sorted(members_, std::greater<>(), last_use))
     std::ranges::stable_sort(members_, std::greater<>(), last_use);
@@ -89,7 +90,7 @@ void Gatherer::gather(uint32_t stream, std::span<const c10::Storage> storages,
     size += size_of(*tracked);
   }
   if (!group.empty()) copy(stream, group, first);
-  // At once, so that the weights outlive a fault anywhere in the step.
+  // Marked at once, so that the copied weights are usable after a fault anywhere in the step.
   queue_.mark_copies(1);
 }
 
@@ -100,7 +101,7 @@ bool Gatherer::copy(uint32_t stream, std::span<Tracked* const> members, bool fir
     parts.emplace_back(tracked->data, size_of(*tracked));
     record.size += size_of(*tracked);
   }
-  // The first group is what a small model needs, and nothing else may crowd it out.
+  // The first group is exempt from the launch budget, so that a small model is always saved.
   if (!first) {
     const Cost launches{Priority::kState, 0, 1 + queue_.launches_for(record.size)};
     const Traffic now{queue_.job_ops(), queue_.launches()};

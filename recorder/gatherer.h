@@ -12,8 +12,8 @@ namespace torchrepro::recorder {
 // moments, running statistics. It lists the device storages that earlier windows read without
 // having computed them, and copies them all when a window first reads any of them.
 //
-// That is before their own first use, so a copy counts only while no recorded op has written to
-// the storage since. Not thread-safe.
+// That is before most of them are first used, so a copy counts only while no recorded op has
+// written to the storage since. Called under the recording's lock.
 class Gatherer {
  public:
   using WeakStorage = c10::weak_intrusive_ptr<c10::StorageImpl>;
@@ -21,8 +21,9 @@ class Gatherer {
   Gatherer(Journal& journal, DeviceQueue& queue, Budget& budget)
       : journal_(journal), queue_(queue), budget_(budget) {}
 
-  // Lists a storage that an op on this stream reads: at once if it is sure to be read again, and
-  // else when a window soon after does. Returns whether it is of a size to list, and was not on it.
+  // Adds a storage that an op on this stream reads to the list: at once if `recurs` says that it
+  // will be read again, or else when a window soon after reads it too. Returns whether it is small
+  // enough, the list has room, and it was not listed before.
   bool list(Tracked& tracked, uint32_t stream, bool recurs);
 
   void begin_window();

@@ -8,7 +8,8 @@
 #include "base/file.h"
 #include "recorder/journal_layout.h"
 
-// How a process and the harvester talk: over a Unix stream socket that only their user may use.
+// The protocol between a recorded process and the harvester, over a Unix stream socket that only
+// their user may use.
 //
 // The process sends kJournal with the memfd attached, or kNotRecording and a text. After an
 // uncaught exception it sends kFailed, and answers each Request with one byte, 1 if the bytes

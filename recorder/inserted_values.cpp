@@ -20,7 +20,8 @@ void for_each_element(const Field& field, const Visit& visit) {
   }
 }
 
-// Of too many, it keeps the smallest and the largest, which are those that break a bound.
+// If there are too many values, it keeps the smallest and the largest, which are those that can
+// break a bound.
 void set_inserted(const std::set<double>& values, CollatorValues& collator) {
   auto& inserted = collator.inserted;
   std::ranges::copy_if(values, std::back_inserter(inserted), [&](double value) {

@@ -24,7 +24,7 @@ class InsertedValueSearch {
     bool mostly_from_samples = false;  // Half of its different values are in some sample.
   };
 
-  // Nothing if they are no integers, or too many.
+  // Nothing if the values are not integers, or if there are too many to read.
   std::optional<Comparison> compare(const Field& tensor, const Column& column, const Rows& rows);
 
   int64_t elements_left_ = 1 << 15;

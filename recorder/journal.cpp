@@ -105,7 +105,7 @@ bool Journal::append(journal::Kind kind, std::span<const std::byte> body, Need n
 }
 
 bool Journal::define(journal::Kind kind, std::span<const std::byte> body) {
-  // A job that makes new code for ever must not crowd out its ops.
+  // Frames get a bounded share, so that a job that keeps generating code leaves room for its ops.
   if (kind == journal::Kind::kFrame && std::ssize(definitions_) > segment_count_ / 8 + 1) {
     return false;
   }

@@ -9,15 +9,16 @@
 
 namespace torchrepro::recorder {
 
-// Which records give way first as the journal fills.
+// A record's priority: as the journal fills, the earlier of these are refused first.
 enum class Need : uint8_t {
   kOptional,   // Weights and batches: they leave half of the journal to the rest.
   kNormal,     // Ops and witnesses.
-  kEssential,  // What closes a window, so that its room can be had back.
+  kEssential,  // Records that close a window, so that its space can be reused.
 };
 
-// The writing end of a journal: a bounded memfd whose pages are committed as they are needed.
-// Not thread-safe.
+// The writing end of a journal: a bounded memfd whose pages are committed as they are needed. The
+// Recording owns it, and writes its records under the recording's lock. The harvester can read a
+// record as soon as it is committed.
 class Journal {
  public:
   // Throws std::system_error.

@@ -48,7 +48,7 @@ struct FailureTexts {
   Text set_up;  // Lines of "key=value", with the keys of formats/facts.h.
 };
 
-// Other threads go by the kernel's id for them.
+// The main thread's number. Other threads are numbered by their kernel thread id.
 constexpr uint32_t kMainThread = 1;
 
 struct alignas(1 << 16) Header {
@@ -149,7 +149,8 @@ struct Region {
   bool operator==(const Region&) const = default;
 };
 
-// A storage at one moment. The living process can tell from it whether the bytes are still those.
+// A storage at one moment. While it is alive, the recorded process can tell from this whether the
+// bytes have changed since.
 struct Version {
   uint64_t storage;
   const void* key;  // Only ever compared, and only by the process that wrote it.

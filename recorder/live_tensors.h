@@ -5,8 +5,9 @@
 #include "recorder/journal_layout.h"
 #include "recorder/storage_table.h"
 
-// What holds a job's memory. The recording calls this under its lock, and only after an error that
-// may mean that memory ran out. It takes no reference to a storage, and so needs no GIL.
+// Finds which tensors use a job's memory. The recording calls this under its lock, and only after
+// an error that may mean that memory ran out. It takes no reference to a storage, and so needs no
+// GIL.
 namespace torchrepro::recorder {
 
 // The live storages that the tap has seen, summed by the op and the frame that made them. Gives

@@ -32,7 +32,7 @@ at::Tensor generator_state(c10::ArrayRef<c10::IValue> arguments) {
     const std::lock_guard lock(generator.mutex());
     return generator.get_state();
   } catch (const c10::Error&) {
-    return {};  // No such device or generator: the op itself is about to say so.
+    return {};  // No such device or generator: the op itself will raise the error.
   }
 }
 

@@ -4,6 +4,8 @@
 
 #include "recorder/tap.h"
 
+// Collects what the recording needs of an op's thread: its phase, autograd node and random state.
+// Call it on that thread, once for each op and before the op runs, since it updates `thread`.
 namespace torchrepro::recorder {
 
 // Reads the thread's autograd state.

@@ -13,8 +13,8 @@ bool is_discrete(const c10::TensorImpl& tensor) {
 
 bool is_on_device(const Use& use) { return !use.tensor->is_cpu(); }
 
-// A copy from the device may be on its way into this memory: the device will read what has landed
-// by then, and the host would read what is there now.
+// An asynchronous copy from the device may still be filling this host memory. The op's device will
+// read the completed copy, but a save on the host now could read older bytes.
 bool is_in_flight(const OpenOp& open, const Use& use) {
   return open.on_device && use.tracked->filled_late;
 }

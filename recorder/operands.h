@@ -16,14 +16,14 @@ struct OpenOp {
   bool non_blocking = false;
   bool unrepeatable = false;
   bool random = false;
-  bool reads_inexact = false;  // A CPU replay may not give it the job's very bytes.
+  bool reads_inexact = false;  // A CPU replay's inputs may differ from the job's.
   bool host_has_source = false;
   std::optional<BatchTensor> label;  // Of the batch's tensor that it copies whole.
   c10::SmallVector<const c10::StorageImpl*, 4> written;
 };
 
-// Keeps account of which bytes the open window can rebuild, and saves those that an op reads and
-// that it cannot. Not thread-safe.
+// Tracks which bytes a replay of the open window can rebuild, and saves the others when an op reads
+// them. The Recording calls it before and after each op, under its lock.
 class Operands {
  public:
   Operands(Journal& journal, const Windows& windows, StorageTable& storages, Encoder& encoder,
@@ -42,10 +42,12 @@ class Operands {
   void note_results(const TappedOp& op, const OpenOp& open, const std::vector<Use>& results,
                     uint64_t last_old_id);
 
-  // The inputs of an op that has raised are alive now, and may not be when the job gives up.
+  // Saves the inputs of an op that has raised. They are alive now, but may be freed before the
+  // exception ends the job.
   void save_after_error(const TappedOp& op, const OpenOp& open, const std::vector<Use>& arguments);
 
-  // What an unrecorded or captured op writes must not replay with its old bytes.
+  // Invalidates what an unrecorded or graph-captured op writes, so that replay does not use the old
+  // bytes.
   void forget_written(const TappedOp& op, const std::vector<Use>& arguments, bool captured);
 
  private:

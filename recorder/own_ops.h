@@ -7,7 +7,8 @@
 #include <string>
 #include <vector>
 
-// What the recorder enters in a trace beside PyTorch's ops. ops/names.h has their names.
+// The trace entries that are not PyTorch's ops: NaN alarms and compiled regions. The Python
+// extension calls these on the job's threads. ops/names.h has the entries' names.
 namespace torchrepro::recorder {
 
 struct OpenOp;
@@ -19,7 +20,7 @@ std::optional<size_t> first_non_finite(const std::vector<at::Tensor>& tensors);
 // Whether work on any of the tensors would now go into a CUDA graph, and so has no values to read.
 bool in_graph_capture(const std::vector<at::Tensor>& tensors);
 
-// Says that this tensor is not finite, and is why the job is about to be stopped.
+// Records that this tensor is not finite, and that the job is about to be stopped because of it.
 void note_alarm(const at::Tensor& tensor, const std::string& name);
 
 // Kernels on this thread that bypass the dispatcher, from here to `end` or `fail`. Their inputs are

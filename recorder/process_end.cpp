@@ -43,7 +43,7 @@ std::terminate_handler earlier_terminate = nullptr;
     } catch (...) {
       put_text(header->failure_texts.uncaught, "an exception with no message");
     }
-    // Here, since a handler of the job's own may keep the signal from ours.
+    // Recorded here, since a SIGABRT handler of the job's may keep ours from running.
     note_end(journal::State::kSignalled, SIGABRT);
   }
   if (earlier_terminate != nullptr) earlier_terminate();

@@ -4,11 +4,14 @@
 
 #include "recorder/journal_layout.h"
 
+// Writes how the job's process ends into the journal's header, where the harvester reads it. The
+// recorder turns this on when a recording starts. Its exit, terminate and signal handlers then stay
+// installed for the life of the process.
 namespace torchrepro::recorder {
 
-// Has this process note in the header how it ends, where it can still tell: its exit code, or the
-// signal of a crash and the C++ exception behind it. Only a parent could learn the first two from
-// outside. Null stops it.
+// Makes this process write into the header, where it can, its exit code, or the signal of a crash
+// and the C++ exception behind it. From outside, only its parent could learn the first two. Null
+// turns it off.
 void report_end_to(journal::Header* header);
 
 // The calling thread, as the journal numbers it. Safe in a signal handler.

@@ -9,7 +9,8 @@
 
 namespace torchrepro::recorder {
 
-// Builds the body of one journal record. It keeps its memory from one record to the next.
+// Builds the body of one journal record, in the encoding that harvest::Cursor reads. It reuses its
+// memory from one record to the next, so `bytes` is valid until the next write. Not thread-safe.
 class RecordBuffer {
  public:
   template <typename... Values>

@@ -24,11 +24,12 @@ namespace {
 
 constexpr std::chrono::seconds kPatienceWithDevice(10);
 
-// Open for as long as the process lives: its closing tells the harvester of a death.
+// Open for as long as the process lives: when it closes, the harvester knows that the process has
+// ended.
 int harvester_socket = -1;
 int journal_descriptor = -1;
 
-// It is used again by the next block, so that a thousand tests cost one journal.
+// The next block reuses it, so that a suite of many tests allocates only one journal.
 Recording* last_recording = nullptr;
 Options last_options;
 
@@ -67,7 +68,7 @@ std::string describe_memory(const std::vector<c10::Device>& devices) {
   return text;
 }
 
-// Nothing for a job that never asked for a GPU: the machine's set-up cannot be its trouble.
+// Empty for a job that never asked for a GPU, since the GPU set-up cannot have caused its failure.
 std::string describe_set_up(const std::vector<c10::Device>& devices, const Exception& exception) {
   const auto used = std::ranges::find_if(devices, &c10::Device::is_cuda);
   const auto gpu = used != devices.end() ? std::optional<int>(used->index()) : std::nullopt;
@@ -159,7 +160,8 @@ void start_under_record(const Facts& facts, FrameSource frames) {
                           std::getenv(handover::kNanVariable) != nullptr};
     start(Descriptor(::fcntl(socket.get(), F_DUPFD_CLOEXEC, 0)), options, facts, frames);
   } catch (const std::exception& error) {
-    // `record` then says it once for all processes, and knows why it has no journal.
+    // Sent to `record`, which prints each reason once for all processes, and so knows why it got no
+    // journal.
     const auto reason = device::message_of(error);
     debug_log("not recorded: {}", reason);
     if (!handover::send(socket.get(), handover::Message::kNotRecording) ||

@@ -40,7 +40,7 @@ struct FrameSource {
 using Facts = std::map<std::string, std::string>;
 
 struct Options {
-  int64_t memory = 0;  // 0 leaves it to us.
+  int64_t memory = 0;  // The journal's size in bytes; 0 for the default.
   bool full = false;
   bool nan = false;
 

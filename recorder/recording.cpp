@@ -99,7 +99,7 @@ void Recording::end_step(bool by_optimizer) {
   const std::lock_guard lock(mutex_);
   window_held_ = false;
   if (std::exchange(optimizer_stepped_, by_optimizer) && !by_optimizer) return;
-  // An optimizer that wraps another ends right after it: that is one step.
+  // An optimizer that wraps another ends with no op in between. The two count as one step.
   if (std::exchange(serial_at_step_, last_serial_) == last_serial_) return;
   ++step_;
   cut(Cut::kStep);
@@ -147,8 +147,8 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
   const uint64_t window = windows_.current();
   const auto chosen = saver_.gatherer().choose(stream, window);
   if (chosen.empty()) return;
-  // No op of the job's holds these, so another thread could free them under our launch. Taking
-  // and dropping a reference may each take the GIL.
+  // No running op holds these storages, so another thread could free them during our launch. The
+  // lock is released because taking and dropping a reference may each take the GIL.
   std::vector<c10::Storage> held;
   lock.unlock();
   for (const auto& weak : chosen) {
@@ -260,7 +260,7 @@ void Recording::raise_op(const TappedOp& op, const OpenOp& open,
   const std::lock_guard lock(mutex_);
   if (frozen_ || windows_.current() == 0) return;
   const auto& uses = encoder_.put(buffer_.start(), arguments);
-  // An allocation that fails may be all that the job has asked of its device.
+  // A failed allocation may be the job's only use of this device, so the device is noted here.
   if (const auto accelerator = accelerator_of(uses, arguments);
       accelerator && op.description.effect == Effect::kAllocate) {
     queue_.note_op(*accelerator);
@@ -269,7 +269,7 @@ void Recording::raise_op(const TappedOp& op, const OpenOp& open,
   queue_.mark_copies(1);
   journal_.append(Kind::kRaise, buffer_.start(open.serial, message.substr(0, 8192)).bytes(),
                   Need::kEssential);
-  // Now, since the exception frees tensors on its way out.
+  // Listed now, since tensors are freed as the exception unwinds the stack.
   write_live_tensors_after(message);
 }
 

@@ -18,9 +18,9 @@ struct OpContext {
   uint32_t thread = 0;
 };
 
-// One process's recording: turns ops into journal records, and cuts them into windows.
-// Thread-safe. Its lock is never held while an op of the job's runs, and nothing under it takes
-// the GIL.
+// One process's recording: turns ops into journal records, and cuts them into windows. The tap and
+// the functions of recorder.h call it from any of the job's threads. Its lock is never held while
+// an op of the job's runs, and nothing under it takes the GIL.
 class Recording {
  public:
   Recording(int64_t memory, Allowance allowance, FrameSource frames);

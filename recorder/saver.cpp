@@ -37,7 +37,7 @@ bool is_weight(const c10::TensorImpl& tensor) {
   return tensor.requires_grad() && base_of(tensor).is_leaf();
 }
 
-// A weight that has been frozen keeps autograd's record of it, which a buffer never had.
+// A frozen weight still has autograd metadata, which a buffer never has.
 bool is_or_was_weight(const c10::TensorImpl& tensor) {
   if (tensor.autograd_meta() == nullptr) return false;
   const auto base = base_of(tensor);
@@ -96,7 +96,7 @@ bool Saver::save(uint64_t op, Tracked& tracked, const c10::TensorImpl& tensor, P
   const bool weight = !derived && is_weight(tensor);
   const bool is_state = !on_host && priority == Priority::kState && !derived && !shared;
   const bool weights = is_state && is_or_was_weight(tensor);
-  // Any other buffer may be one that a kernel which the tap cannot see fills just before its use.
+  // Any other buffer may be filled just before its use, by a kernel that the tap cannot see.
   const bool trusted = weights || tracked.updated;
   // cuDNN keeps all the weights of an RNN in one storage.
   const int64_t most = weights ? device::Scratch::kMostGatheredBytes : kSmallStorage;
@@ -128,7 +128,7 @@ bool Saver::save(uint64_t op, Tracked& tracked, const c10::TensorImpl& tensor, P
     const device::DeviceBytes bytes(tracked.data + region.begin, region.size());
     saved =
         on_host ? copy_from_host(tracked, region, need) : queue_.copy(record.stream, bytes, need);
-    // Not for a gather, which is older than the moment that a witness must show.
+    // Not set for gathered bytes: they were copied earlier, and a witness needs the current ones.
     if (saved) tracked.saved = region;
   } else {
     saved &= record.gather != 0;

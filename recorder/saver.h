@@ -9,9 +9,9 @@
 
 namespace torchrepro::recorder {
 
-// Copies tensor bytes into the journal while the window's budgets last. What it leaves out it
-// notes, so that the harvester can ask for it if the process outlives its failure.
-// Not thread-safe.
+// Copies tensor bytes into the journal while the window's budgets last. It records what it leaves
+// out, so that the harvester can request those bytes if the process is still alive after its
+// failure. Called under the recording's lock, on the thread that runs the op.
 class Saver {
  public:
   Saver(Journal& journal, DeviceQueue& queue, Encoder& encoder, Allowance allowance)

@@ -12,6 +12,8 @@
 #include "formats/trace.h"
 #include "recorder/region.h"
 
+// The recorder's state for each storage that an op has used. The Recording owns the table, and it
+// is used under the recording's lock.
 namespace torchrepro::recorder {
 
 // A set of byte ranges.
@@ -47,8 +49,8 @@ struct Tracked {
   // Weak, so that the memory is freed as usual, but no new storage can take the same address.
   std::optional<c10::weak_intrusive_ptr<c10::StorageImpl>> owner;
   const std::byte* data = nullptr;
-  uint64_t id = 0;      // Changes whenever the bytes change behind the recorded ops' back.
-  uint64_t writes = 0;  // Our own count: `.data` and inference tensors defeat PyTorch's.
+  uint64_t id = 0;      // Changes whenever something other than a recorded op changes the bytes.
+  uint64_t writes = 0;  // Our own count: PyTorch's misses `.data` and inference tensors.
   std::vector<BatchLabel> labels;
   bool from_loader = false;
   uint32_t ready_on = 0;  // A stream whose later work is sure to see the last write, or 0.
@@ -66,7 +68,7 @@ struct Tracked {
 
   // About the window that last used it.
   uint64_t window = 0;
-  Coverage covered;       // What that window has saved, computed or given up on.
+  Coverage covered;       // What that window has saved, computed or left out.
   journal::Region saved;  // What that window has saved, with no write since.
   bool derived = false;   // What is not covered came from an op that replay may not repeat.
   bool redrawn = false;   // That op drew random numbers, which a device can draw again.
@@ -86,15 +88,15 @@ class StorageTable {
   // Adds the storage if it is new, and renews it if its memory has been swapped.
   Tracked& track(const c10::Storage& storage);
 
-  // Takes no notice of swapped memory.
+  // Unlike `track`, it does not check whether the memory has been swapped.
   Tracked* find(const c10::StorageImpl* storage);
 
-  // Makes it a storage that has never been seen.
+  // Gives the storage a new id, and resets what is known of its contents.
   void renew(Tracked& tracked);
 
   void renew_all();
 
-  // Accepts that an op has moved the storage's bytes to new memory.
+  // Updates the address after an op has moved the storage's bytes to new memory. The id stays.
   void follow_move(const c10::StorageImpl* storage);
 
   // Those of dead storages too: see Tracked::owner.

@@ -28,7 +28,8 @@ ThreadState& thread_state() {
 
 void give_up(const std::exception& error) noexcept {
   if (Recording* recording = active_recording.exchange(nullptr)) {
-    // A journal that has stopped early would mislead. One whose job has just failed is whole.
+    // An incomplete journal would give a misleading capture, so it is marked clean. If the job has
+    // already failed, the journal is complete and keeps its state.
     auto running = journal::State::kRunning;
     recording->journal().header().state.compare_exchange_strong(running, journal::State::kClean);
   }
@@ -182,10 +183,10 @@ struct IgnoreWarnings final : c10::WarningHandler {
   void process(const c10::Warning& /*warning*/) override {}
 };
 
-// Owns the registrations, and hears of ops that are defined or removed later.
+// Owns the registrations, and is notified of ops that are defined or removed later.
 class Registry final : public c10::OpRegistrationListener {
  public:
-  // The dispatcher calls these under its own lock, so they may only take notes.
+  // The dispatcher calls these under its own lock, so they only note the op for later.
   void onOperatorRegistered(const c10::OperatorHandle& op) override {
     const std::lock_guard lock(names_mutex_);
     new_names_.push_back(op.operator_name());

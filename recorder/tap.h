@@ -4,6 +4,9 @@
 
 #include "recorder/recording.h"
 
+// The tap: a kernel in front of each backend op, which reports the op to the active recording. It
+// runs on whichever thread calls the op, and only forwards the call while nothing is recorded.
+// `recorder::start` installs it.
 namespace torchrepro::recorder {
 
 constexpr c10::DispatchKeySet kBelowTap(c10::DispatchKeySet::FULL_AFTER,
@@ -47,8 +50,8 @@ void with_recording(const Work& work) noexcept {
   }
 }
 
-// Puts a kernel in front of every backend op, now and as new ones are defined. There is no
-// way back: deregistering crashes while other threads run ops.
+// Puts a kernel in front of every backend op, now and as new ones are defined. It cannot be undone:
+// deregistering crashes while other threads run ops.
 void install_tap();
 
 }  // namespace torchrepro::recorder

@@ -10,7 +10,8 @@ namespace torchrepro::recorder {
 // The ids up to this one belong to the entries of own_ops.h.
 constexpr uint32_t kLastOwnOp = 2;
 
-// What the recorder needs to know about an operator, worked out once, when it is tapped.
+// What the recorder needs to know about an operator, worked out once, when it is tapped. It does
+// not change afterwards, so any thread may read it.
 struct TappedOp {
   uint32_t id = 0;
   Operator description;

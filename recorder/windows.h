@@ -9,9 +9,9 @@ namespace torchrepro::recorder {
 
 // Cuts the journal into windows, each of which replays on its own, and decides how long they stay.
 //
-// The host runs ahead of the device, so a window stays until the device has passed it. The last
-// one that it passed stays too, while there is room, in case the next fails at its very start.
-// Not thread-safe.
+// The host runs ahead of the device, so a window stays until the device has finished ("passed") it.
+// The last finished one stays too, while there is room, in case the next fails at its very start.
+// Called under the recording's lock.
 class Windows {
  public:
   Windows(Journal& journal, DeviceQueue& queue) : journal_(journal), queue_(queue) {}

@@ -78,7 +78,7 @@ Field strided_field(const void* data, c10::ScalarType dtype, Shape sizes, Shape 
   return field;
 }
 
-// Equal to nothing, so that it is evidence of nothing.
+// A field whose values cannot be read. Each read gives a new number, so it matches no other field.
 Field unreadable(Shape sizes) {
   return {std::move(sizes), [](const Shape&) {
             static double next = 0;
@@ -177,7 +177,7 @@ std::vector<Rows> unpack(std::string_view bytes) {
   return all;
 }
 
-// -1 for a key that is no integer, as a sampler of names gives.
+// -1 for a key that is not an integer, such as a name from a custom sampler.
 std::vector<int64_t> dataset_indices(py::handle indices) {
   std::vector<int64_t> numbers;
   if (!is_sequence(indices)) return numbers;

@@ -2,8 +2,10 @@
 
 #include <pybind11/pybind11.h>
 
-// Batches and samples are nested lists, tuples, mappings and objects. Their tensors are always
-// visited in the same order, which pinning and the trip from a worker keep.
+// Labels a DataLoader's batches with their samples, for _loaders.py, with the GIL held. find_rows
+// runs in the process that collates, and label_batch in the one that receives the batch. Batches
+// and samples are nested lists, tuples, mappings and objects. Their tensors are always visited in
+// the same order, which pinning and transfer from a worker preserve.
 namespace torchrepro::python {
 
 // The rows of each tensor in a collated batch, as bytes that any container passes on untouched.

@@ -2,7 +2,8 @@
 
 #include <stddef.h>  // NOLINT(modernize-deprecated-headers): C includes this too.
 
-// CPython's own frame structures, which only C can include and which change with each version.
+// Reads CPython's internal frames, for source_lines.cpp and module_paths.cpp. Their structures
+// change with each version, and only C can include them, so frames.c hides them behind `void*`.
 #ifdef __cplusplus
 extern "C" {
 #endif

@@ -15,7 +15,7 @@ namespace recorder = torchrepro::recorder;
 
 namespace {
 
-// An error of ours must not come out of the job's DataLoader.
+// Catches our own errors, so that they do not propagate out of the job's DataLoader.
 template <typename Result, typename... Args>
 auto guarded(Result (*function)(Args...)) {
   return [function](Args... arguments) {

@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
-// The recorder names a module once, and knows it by its address from then on. Python gives a freed
-// module's address to the next one, and these tell the two apart.
+// The recorder looks up an nn.Module's path once, and caches it by the module's address. Python may
+// reuse a freed module's address for a new one, and these functions detect that.
 namespace torchrepro::python {
 
 // Changes once a watched module at this address has been freed, and differs between classes.

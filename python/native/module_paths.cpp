@@ -31,7 +31,7 @@ void for_each_named(PyObject* dict, const Visit& visit) {
   }
 }
 
-// The shortest one, with a dot before each name.
+// The shortest path from `root` to `wanted`, with a dot before each name.
 std::optional<std::string> path_within(PyObject* root, PyObject* wanted) {
   std::unordered_set<PyObject*> seen = {root};
   for (std::deque<std::pair<PyObject*, std::string>> queue = {{root, ""}}; !queue.empty();
@@ -64,7 +64,8 @@ void for_each_variable(void* frame, const Visit& visit) {
   for_each_named(static_cast<PyObject*>(torchrepro_frame_globals(frame)), visit);
 }
 
-// The largest model that holds it wins, and then the outermost name: that is the user's own.
+// Of the variables whose model contains the module, prefers the largest model, and then the
+// outermost frame, whose variable name is the one that the user chose.
 std::string path_from_a_variable(void* frame, PyObject* module) {
   std::string best = Py_TYPE(module)->tp_name;
   std::pair<ptrdiff_t, bool> best_rank{-1, false};
@@ -99,7 +100,7 @@ std::string module_path(void* frame) {
       static_cast<PyObject*>(outer != nullptr ? torchrepro_frame_local(outer, 0) : nullptr);
   const auto within = is_module(enclosing) ? path_within(enclosing, module) : std::nullopt;
   auto path = within ? *within : path_from_a_variable(frame, module);
-  // The name of its class alone is true of any module of that class.
+  // A bare class name stays correct for any module of that class, so it needs no watch.
   if (path != Py_TYPE(module)->tp_name) watch_for_free(module);
   return path;
 }

@@ -4,6 +4,9 @@
 
 #include <string>
 
+// Finds the path of the nn.Module that a frame is calling, such as "model.encoder.embed".
+// source_lines.cpp calls it on the frame's own thread, the first time that it sees the frame. Call
+// learn_modules first.
 namespace torchrepro::python {
 
 // The code that runs whenever an nn.Module is called, and whose first variable is that module.

@@ -17,7 +17,7 @@ size_t walk(recorder::RawFrame* frames, size_t capacity) {
   for (void* frame = torchrepro_current_frame(); frame != nullptr && count < capacity;
        frame = torchrepro_calling_frame(frame)) {
     const auto* code = static_cast<const PyCodeObject*>(torchrepro_frame_code(frame));
-    // Code that was freed may have left its address to other code.
+    // A new code object may reuse a freed one's address, so more of its fields are mixed in.
     uint64_t identity = (reinterpret_cast<uintptr_t>(code->co_filename) * 31 +
                          reinterpret_cast<uintptr_t>(code->co_linetable)) /
                             8 +
@@ -57,7 +57,7 @@ recorder::SourceLine describe(size_t depth) {
   const bool is_cell = source.file.starts_with("<ipython-input-") ||
                        source.file.find("/ipykernel_") != std::string::npos;
   if (!is_cell && code != module_call_code) return source;
-  // Once for each place, and from a thread that held it a moment ago.
+  // The GIL is taken only once for each call site, by a thread that held it just before the op.
   const auto gil = PyGILState_Ensure();
   const auto release = c10::make_scope_exit([&] { PyGILState_Release(gil); });
   if (is_cell) {

@@ -6,7 +6,8 @@
 
 namespace torchrepro::python {
 
-// PyUnicode_AsUTF8 may allocate, which needs the GIL.
+// Converts a Python str to UTF-8 without the GIL, for code that describes frames inside an op. The
+// caller keeps the str alive. PyUnicode_AsUTF8 will not do: it may allocate, which needs the GIL.
 inline std::string utf8_of(PyObject* text) {
   std::string out;
   const auto put = [&](uint32_t byte) { out += static_cast<char>(byte); };

@@ -40,7 +40,7 @@ Blob part_of(Blob whole, int64_t begin, int64_t size) {
           }};
 }
 
-// Whether a piece says by itself that it has landed: see journal::kMostPrefilled.
+// Whether the device's copy has replaced every prefilled mark: see journal::kMostPrefilled.
 bool is_overwritten(std::span<const std::byte> piece) {
   if (piece.size() > journal::kMostPrefilled) return false;
   for (size_t at = 0; at < piece.size(); at += sizeof journal::kMark) {
@@ -50,7 +50,7 @@ bool is_overwritten(std::span<const std::byte> piece) {
   return true;
 }
 
-// From an index that counts over these dimensions alone, in this order.
+// Converts an index that counts over only these dimensions, in this order.
 int64_t row_major_index(int64_t index, const Shape& dims, const Shape& sizes) {
   const Shape strides = contiguous_strides(sizes);
   int64_t found = 0;
@@ -74,7 +74,7 @@ class Assembler {
     find_landed_marks();
     for (at_ = 0; at_ < events_.size(); ++at_) handle(events_[at_].kind, Cursor(events_[at_].body));
     for (auto& [serial, op] : open_) capture_.ops.push_back(std::move(op));
-    // Any other thread may be one of a kernel's workers, which crashed on behalf of an op.
+    // A failed thread that ran no op may be a kernel's worker, so any thread's op may be the cause.
     if (failed_thread_ != journal::kMainThread && !failed_thread_ran_ops_) {
       for (auto& op : capture_.ops) op.on_other_thread = false;
     }
@@ -104,7 +104,7 @@ class Assembler {
     } else if (kind == Kind::kCaptured) {
       open_.erase(in.get<uint64_t>());
     } else if (kind != Kind::kPiece && kind != Kind::kMark) {
-      // Every other event starts with its op, whose start may lie in a window that is gone.
+      // Every other event starts with its op's number. That op may have begun in a dropped window.
       const auto op = open_.find(Cursor(in).get<uint64_t>());
       if (op == open_.end()) return;
       if (kind == Kind::kSave) return add_snapshot(op->second, in.get<journal::Save>());

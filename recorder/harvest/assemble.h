@@ -5,9 +5,12 @@
 #include "formats/trace.h"
 #include "recorder/harvest/journal_reader.h"
 
+// The first step in making a capture. The Harvester calls it in its own process, once the recorded
+// process has failed or ended. It throws if the journal is damaged.
 namespace torchrepro::harvest {
 
-// Gives bytes that the journal lacks, from the process itself. The blob may turn out to be lost.
+// Fetches bytes that the journal lacks from the failed process. Reading the blob may throw
+// BlobLost.
 using LateReader = std::function<Blob(const journal::Version&, const journal::Region&)>;
 
 // Turns a journal's events into ops. The capture's blobs point into the journal.

@@ -7,8 +7,9 @@
 
 namespace torchrepro::harvest {
 
-// Reads a journal's definitions and tagged values. A storage, an operator or a frame is added to
-// the capture when it is first named, so the capture holds only those that its ops use.
+// Reads a journal's definitions and tagged values, for `assemble` in the harvester's process. A
+// storage, an operator or a frame is added to the capture when it is first named, so the capture
+// holds only those that its ops use.
 class Decoder {
  public:
   Decoder(const JournalReader& journal, Capture& capture);

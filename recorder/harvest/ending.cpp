@@ -43,7 +43,7 @@ std::string reported_by(const journal::Header& header, std::optional<int> wait_s
                                    : exited(WEXITSTATUS(*wait_status));
 }
 
-// Whether only tidying up came after the op, such as moving a model off its device.
+// Whether only cleanup came after the op, such as moving a model off its device.
 bool is_last_work(const Capture& capture, const Op& op) {
   return std::all_of(&op + 1, capture.ops.data() + capture.ops.size(), [&](const Op& later) {
     const Operator& recorded = operator_of(capture, later);
@@ -91,7 +91,7 @@ void mark_fatal_op(Capture& capture, const journal::Header& header) {
   }
 }
 
-// With the signal, if there was one.
+// How the process ended, and the signal if there was one.
 std::pair<ProcessEnd::Kind, int> seen_from_outside(const journal::Header& header,
                                                    std::optional<int> wait_status) {
   using enum ProcessEnd::Kind;

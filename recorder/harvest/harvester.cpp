@@ -26,12 +26,12 @@ namespace {
 namespace fs = std::filesystem;
 using journal::State;
 
-// Each holds its journal's memory.
+// The most processes kept in `silent_`. Each keeps its journal in memory.
 constexpr size_t kMostSilent = 16;
 
 constexpr int64_t kLargeTensor = 256 << 10;
 
-// For a rank that only met the failure of another.
+// The tensor bytes kept for a rank that failed only because another did.
 constexpr int64_t kSecondaryFailureBytes = 512 << 10;
 
 std::string random_name() {
@@ -59,7 +59,7 @@ fs::path publish(const Capture& capture, const fs::path& folder) {
   return path;
 }
 
-// And the small ones past a total. Returns whether there were any.
+// Drops large snapshots, and small ones once they exceed `total`. Returns whether it dropped any.
 bool drop_large_tensors(Capture& capture, int64_t total = INT64_MAX) {
   bool dropped = false;
   for (auto& op : capture.ops) {
@@ -68,7 +68,8 @@ bool drop_large_tensors(Capture& capture, int64_t total = INT64_MAX) {
         total -= snapshot.bytes.size();
         continue;
       }
-      // What replay has computed for an input may be stale, and must be forgotten in its place.
+      // Marked unverified, so that replay discards the bytes that it holds for this input, which
+      // may be stale.
       if (snapshot.kind == SnapshotKind::kInput) snapshot.kind = SnapshotKind::kUnverified;
       snapshot.bytes = {};
       dropped = true;
@@ -141,7 +142,7 @@ bool Harvester::serve(int readable, int timeout) {
   return true;
 }
 
-// Returns whether there is more to receive_from.
+// Returns whether the process may send more messages.
 bool Harvester::receive_from(Process& process) {
   const int socket = process.peer.socket.get();
   auto message = handover::Message::kNotRecording;

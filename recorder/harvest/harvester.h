@@ -21,13 +21,14 @@ struct Harvest {
   int failed_before_any_op = 0;
 };
 
-// Receives the journals of one job's processes, and writes a capture for each that fails.
-// It needs nothing from a process that has died.
+// Receives the journals of one job's processes, and writes a capture for each that fails. It runs
+// on one thread of `torchrepro record` or `torchrepro harvest`, outside the job. A journal is
+// shared memory, so it stays readable after its process has died.
 class Harvester {
  public:
   using RefusalListener = std::function<void(const std::string&)>;
 
-  // `on_refusal` hears, at once, each new reason why a process cannot be recorded.
+  // `on_refusal` is called at once with each new reason why a process cannot be recorded.
   Harvester(std::filesystem::path folder, RefusalListener on_refusal);
 
   // What the job must have in handover::kSocketVariable.
@@ -36,10 +37,11 @@ class Harvester {
   // Serves the job until this descriptor can be read.
   void serve_until(int readable);
 
-  // Serves one process that is connected already, to its end. Returns whether it is still there.
+  // Serves one process that is connected already, to its end. Returns whether it is still alive.
   bool serve_only(handover::Peer peer);
 
-  // The user has pressed Ctrl-C: what ends from now on is no failure, unless it says so itself.
+  // The user has pressed Ctrl-C. From now on, a process gets a capture only for an uncaught
+  // exception or a crash, and not for its exit code or for being killed.
   void note_interrupt() { interrupted_ = true; }
 
   // Call once the command's own process has ended.
@@ -64,8 +66,8 @@ class Harvester {
   std::string socket_name_;
   Descriptor listener_;
   std::list<Process> living_;
-  // Processes that ended without a word. Healthy jobs kill their helpers too, so these count only
-  // if the job as a whole fails.
+  // Processes that ended without recording how. Healthy jobs kill their helpers too, so these get a
+  // capture only if the job as a whole fails.
   std::list<Process> silent_;
   Harvest harvest_;
   bool interrupted_ = false;

@@ -9,6 +9,8 @@
 #include "base/file.h"
 #include "recorder/journal_layout.h"
 
+// Reads a recorded process's journal, in the harvester's process, through a mapping of its memfd.
+// Reads are bounds-checked, and throw std::runtime_error if the journal is damaged.
 namespace torchrepro::harvest {
 
 // A job that corrupts its memory may corrupt its journal too.
@@ -76,8 +78,9 @@ class JournalReader {
   std::span<std::byte> memory_;
 };
 
-// The events that a capture needs: from the oldest window that the device had not passed, or else
-// the last, and the one before it if that leaves too little to go on, or with `one_more`.
+// The events that a capture needs. They start at the oldest window that the device had not
+// finished, or else at the last. The window before that is added if the first has few ops or began
+// at a size limit, or with `one_more`.
 std::vector<Entry> events_to_keep(const JournalReader& journal, bool one_more = false);
 
 }  // namespace torchrepro::harvest

@@ -4,7 +4,8 @@
 
 namespace torchrepro::harvest {
 
-// Adds what a bug report says of the machine, which the harvester shares with the job.
+// Adds the facts about the machine that a bug report lists. The Harvester reads them in its own
+// process, which runs on the same machine as the job.
 void add_machine_facts(Capture& capture);
 
 }  // namespace torchrepro::harvest

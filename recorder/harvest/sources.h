@@ -6,8 +6,9 @@
 
 namespace torchrepro::harvest {
 
-// Tells the user's frames from those of installed packages, and adds the text of the user's lines.
-// A file that was edited after the process started gives no text, since its lines may have moved.
+// Marks the frames that are in installed packages, and reads the source text of the others. The
+// Harvester calls it for each capture, in its own process. A file that was edited after the job's
+// process started gives no text, since its lines may have moved.
 void add_sources(Capture& capture, std::filesystem::file_time_type started);
 
 }  // namespace torchrepro::harvest

@@ -3,10 +3,12 @@
 #include <functional>
 #include <string>
 
+// The public C++ API, for a program that uses libtorch. It records the ops of every thread in the
+// calling process, and starts a separate process that writes the capture.
 namespace torchrepro {
 
-// Runs `work` with the recorder on. If it throws or the process crashes, a capture is written into
-// `folder` and its diagnosis printed on stderr. The exception is thrown on.
+// Runs `work` with the recorder on. If it throws a std::exception or the process crashes, a capture
+// is written into `folder` and its diagnosis printed on stderr. The exception is rethrown.
 [[gnu::visibility("default")]] void record(const std::string& folder,
                                            const std::function<void()>& work);
 
