@@ -7,6 +7,8 @@
 #include <string_view>
 #include <utility>
 
+// Helpers for files and descriptors, for any process and thread. A failed system call throws
+// std::system_error.
 namespace torchrepro {
 
 // Owns a file descriptor.
@@ -36,8 +38,8 @@ int64_t checked(int64_t result, std::string_view action);
 
 void write_fully(int descriptor, std::span<const std::byte> bytes);
 
-// A file that only its owner can read, and that has its name only once it is whole.
-// Left unpublished, it is removed.
+// A file that only its owner can read. It is written under a temporary name, and gets its final
+// name when it is published. The destructor removes it if it was not published.
 class PendingFile {
  public:
   explicit PendingFile(const std::filesystem::path& folder);

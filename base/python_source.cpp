@@ -11,7 +11,7 @@ constexpr size_t kLongestLine = 200;
 constexpr size_t kMostLines = 20;
 constexpr std::string_view kSpace = " \t\r\n";
 
-// Is given the lines of a file in order, and says whether a statement goes on after each.
+// Takes the lines of a file in order, and reports whether the statement continues after each.
 class StatementScanner {
  public:
   bool continues_after(std::string_view line) {

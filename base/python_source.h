@@ -4,7 +4,8 @@
 #include <vector>
 
 // Finds statements in Python source text. It follows brackets, strings, comments and backslashes,
-// and accepts any text.
+// and accepts any text. The harvester calls it for source files, and the Python extension for
+// notebook cells.
 namespace torchrepro {
 
 // The statement that includes this line, counted from 1, without its indentation. For `if`, `for`

@@ -5,6 +5,9 @@
 #include <string>
 #include <string_view>
 
+// Formats and parses text for messages, reports and flags. These keep no state, so any thread may
+// call them. Text from a capture must go through `printable` or `printable_lines` on its way to a
+// terminal.
 namespace torchrepro {
 
 // One line that is safe on a terminal: control characters, direction overrides and broken UTF-8
@@ -20,10 +23,10 @@ std::string first_line(std::string_view text);
 // Letters, digits and underscores, and not empty.
 bool is_identifier(std::string_view text);
 
-// Whether two error messages say the same, numbers aside.
+// Whether two error messages are equal apart from the numbers in them.
 bool same_but_for_numbers(std::string_view left, std::string_view right);
 
-// Nothing unless the whole text is one.
+// Nothing unless the whole text is an integer.
 std::optional<int64_t> parse_integer(std::string_view text);
 
 // "46 MB"

@@ -31,7 +31,7 @@ Function* find(const char* name) {
   return library == nullptr ? nullptr : reinterpret_cast<Function*>(::dlsym(library, name));
 }
 
-// The runtime keeps the last error for the next check, which would be one of the job's.
+// Clears the runtime's last error, which the job's next error check would otherwise report.
 bool succeeded(int status) {
   static auto* const clear_error = find<int()>("cudaGetLastError");
   if (status != kSuccess && clear_error != nullptr) clear_error();
@@ -153,7 +153,7 @@ std::map<std::string, std::string, std::less<>> describe(std::optional<int> gpu)
   try {
     put(facts::kCudaArchitectures, architectures_in(hooks.showConfig()));
   } catch (const c10::Error&) {
-    return all;  // It asks the driver too, and there is none that works.
+    return all;  // The call also queries the driver, and no working one is installed.
   }
   return all;
 }

@@ -6,12 +6,14 @@
 #include <span>
 #include <string>
 
-// What only the CUDA runtime can do. It is found at run time, in the copy that torch has loaded,
-// so one build serves machines with and without CUDA.
+// The CUDA runtime calls that c10 has no equivalent for. The recorder, replays and `doctor` use
+// them. They are looked up at run time, in the runtime that torch has loaded, so one build serves
+// machines with and without CUDA.
 namespace torchrepro::device::cuda {
 
 // While any stream is being captured into a graph, CUDA forbids every thread to pin, allocate or
-// query, and such a call spoils the capture. This lifts the ban for its thread, while it lives.
+// query, and such a call invalidates the capture. This allows those calls on the current thread,
+// until it is destroyed.
 class BesideCapture {
  public:
   BesideCapture();
@@ -25,11 +27,11 @@ class BesideCapture {
 
 bool register_host_memory(std::span<std::byte> memory);
 
-// On the current device. Null if it is full or dead.
+// On the current device. Null if it is out of memory or has faulted.
 std::byte* allocate(size_t size);
 
-// True also for the default stream while work on it would spoil another stream's capture.
-// False on a dead device.
+// True also for the default stream while work on it would invalidate another stream's capture.
+// False after a device fault.
 bool is_capturing(void* stream);
 
 // The facts about a GPU and its libraries that `doctor` needs, as far as they can be had.

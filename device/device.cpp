@@ -94,7 +94,7 @@ std::optional<std::string> wait(c10::Device device) {
 Health probe(c10::Device device, std::chrono::milliseconds patience) {
   using Clock = std::chrono::steady_clock;
   try {
-    // An event sets the earlier device back with a call that makes a context there.
+    // An event restores the previous device with a call that would create a context on it.
     const c10::DeviceGuard guard(device);
     const auto stream = current_stream(device);
     if (is_capturing(stream)) return {};

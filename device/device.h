@@ -9,20 +9,22 @@
 #include <span>
 #include <string>
 
-// The one seam to an accelerator. Nothing here reads a device pointer from the host.
+// The interface to an accelerator of any type. The recorder calls it on the job's threads, and
+// replays and `doctor` call it in child processes. Nothing here reads a device pointer from the
+// host.
 namespace torchrepro::device {
 
 // Initialises the first device of this process's accelerator, if it has one that works.
 std::optional<c10::Device> open_accelerator();
 
-// Gives no other device a context.
+// Creates no context on any other device.
 c10::Stream current_stream(c10::Device device);
 
 // Whether work on this stream goes into a graph instead of being run.
 bool is_capturing(c10::Stream stream);
 
-// Lets copies into this memory run asynchronously. Returns false, leaving no error behind for the
-// job to meet, if the device refuses.
+// Lets copies into this memory run asynchronously. Returns false if that fails, and clears the
+// error so that the job does not see it.
 bool pin(std::span<std::byte> memory, c10::Device device);
 
 // Memory that is never freed, and that torch's allocator does not know of, where it might count
@@ -50,10 +52,10 @@ struct MemoryUse {
   int64_t reserved;
 };
 
-// From the allocator's own counts, so also for a dead device. Nothing if it keeps none.
+// From the allocator's own counts, so it also works after a device fault. Nothing if it keeps none.
 std::optional<MemoryUse> memory_use(c10::Device device);
 
-// The error's own words, without the C++ backtrace that c10 adds.
+// The error's message, without the C++ backtrace that c10 adds.
 std::string message_of(const std::exception& error);
 
 }  // namespace torchrepro::device

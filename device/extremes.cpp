@@ -20,7 +20,7 @@ ExtremesSearch::ExtremesSearch(const c10::TensorImpl& tensor) {
   const bool has_gaps = std::ranges::adjacent_find(dims_, [&](int64_t outer, int64_t inner) {
                           return stride_of(outer) != stride_of(inner) * size_of(inner);
                         }) != dims_.end();
-  // The last dimension is reduced first, and the longest leaves the least to keep.
+  // The last dimension is reduced first. With the longest last, the partial results are smallest.
   if (has_gaps) std::ranges::stable_sort(dims_, {}, size_of);
   std::vector<int64_t> sizes;
   std::vector<int64_t> strides;

@@ -6,7 +6,9 @@
 
 namespace torchrepro::device {
 
-// Finds a tensor's smallest and largest element on its device, without ever copying it there.
+// Finds a tensor's smallest and largest element on its device, without making a copy of the tensor.
+// The recorder uses it, on the thread that runs the op, for a checked operand that is too large to
+// save. It only queues work, and never waits for the device.
 class ExtremesSearch {
  public:
   // Four 8-byte slots: the smallest element, the largest, and the index of each.
@@ -15,7 +17,7 @@ class ExtremesSearch {
   explicit ExtremesSearch(const c10::TensorImpl& tensor);
 
   // An index counts in row-major order over these dimensions, in this order. Along the others the
-  // tensor only repeats itself.
+  // tensor has stride 0 or size 1.
   [[nodiscard]] const std::vector<int64_t>& dims() const { return dims_; }
 
   [[nodiscard]] int launches() const { return elements_.dim() == 1 ? 2 : 8; }

@@ -12,8 +12,9 @@ class ExtremesSearch;
 // Device memory that is not read from the host.
 using DeviceBytes = std::span<const std::byte>;
 
-// The only device memory that the recorder holds. Work is queued on the given stream, which must
-// be current unless it says otherwise, and throws c10::Error. Not thread-safe.
+// The only device memory that the recorder holds. Its DeviceQueue owns one, and calls it under the
+// recording's lock. Work is queued on the given stream, which must be current unless it says
+// otherwise, and throws c10::Error. Not thread-safe.
 class Scratch {
  public:
   // What one launch can gather. The count is that of torch's `cat` kernel.

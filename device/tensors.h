@@ -4,6 +4,8 @@
 #include <ATen/record_function.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
+// Makes tensors over existing memory, and runs ops that the job must not observe. The recorder uses
+// these on the job's threads, and a replay for its storages.
 namespace torchrepro::device {
 
 // Hides this thread's ops from autograd, autocast, dispatch modes and the profiler.

@@ -36,13 +36,13 @@ std::string start_of(const fs::path& path) {
   return start;
 }
 
-// A capture that was cut at its very start has only its name to show what it is.
+// A capture that was truncated within its magic number is recognised by its extension.
 bool is_meant_as_capture(const fs::path& path, std::string_view start) {
   return start.starts_with(kCaptureStart) ||
          (path.extension() == ".repro" && kCaptureStart.starts_with(start));
 }
 
-// Half-written captures have such names, and so has what macOS adds to an archive.
+// Half-written captures have hidden names, as do the metadata files that macOS adds to an archive.
 bool is_hidden(const fs::path& path) { return path.filename().string().starts_with('.'); }
 
 Descriptor nameless_file() {
@@ -114,8 +114,8 @@ class Opener {
     Descriptor file;  // None if the archive is damaged there.
   };
 
-  // Nothing for an entry that is no capture. `room` is what the archive may still unpack to, and
-  // other entries count too, since getting past them takes unpacking them.
+  // Nothing for an entry that is not a capture. `room` is what the archive may still unpack to, and
+  // other entries count too, since they must be unpacked to be skipped.
   std::optional<Unpacked> unpack(const ArchiveEntry& entry, const std::string& name,
                                  int64_t& room) const {
     std::vector<char> buffer(1 << 16);

@@ -6,8 +6,8 @@
 #include "formats/trace.h"
 
 // Opens captures as people send them: a file of any name, a folder that holds some, or an archive
-// of either. Every command that takes a capture starts here. It goes by content, and unpacks into
-// files that have no name.
+// of either. Every command that takes a capture starts here. It recognises formats by content, and
+// unpacks into unlinked temporary files.
 namespace torchrepro {
 
 struct NamedCapture {

@@ -7,6 +7,9 @@
 #include <stdexcept>
 #include <vector>
 
+// The tensor bytes of a capture. The reader backs them with the file, the harvester with the
+// journal or the failed process, and the minimizer with memory. A blob is only as thread-safe as
+// its source.
 namespace torchrepro {
 
 using Bytes = std::vector<std::byte>;

@@ -3,9 +3,11 @@
 #include <cstdint>
 #include <string>
 
+// Bounds the work and memory that an untrusted capture can cause. Commands adjust the limits from
+// their flags, and the code that opens a capture or an archive enforces them.
 namespace torchrepro {
 
-// What a capture may ask of the machine that opens it. All lie well above real use.
+// The defaults lie well above what real captures need.
 struct Limits {
   int64_t ops = 5'000'000;
   int64_t rank = 255;
@@ -19,10 +21,11 @@ struct Limits {
 // Applies "ops=9000000" or "tensors=1T". Throws InputError.
 void set_limit(Limits& limits, std::string_view setting);
 
-// The most that so many bytes of a trace or an archive may unpack to. Small ones have a floor.
+// The most that so many bytes of a trace or an archive may unpack to. Small inputs get a fixed
+// minimum.
 int64_t most_unpacked(int64_t packed, int64_t times);
 
-// The words of a refusal: "its trace has 9 ops, over the limit of 5. If you trust it, pass ..."
+// The error message: "its trace has 9 ops, over the limit of 5. If you trust it, pass ..."
 std::string over_limit(const std::string& subject, const std::string& unit, uint64_t found,
                        uint64_t limit, std::string_view name);
 

@@ -10,8 +10,9 @@
 
 namespace torchrepro {
 
-// The container around a trace: checks the file's frame and checksums, and unpacks its parts.
-// Every fault is an InputError that names the file. For one thread at a time.
+// Reads the container of a capture file for reader.cpp: checks its header, trailer and checksums,
+// and unpacks its parts. The capture's blobs share it and keep the file open. Every error is an
+// InputError that names the file. For one thread at a time.
 class ChunkReader {
  public:
   ChunkReader(Descriptor file, std::string name, const Limits& limits);

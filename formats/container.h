@@ -4,7 +4,8 @@
 #include <bit>
 #include <cstdint>
 
-// The fixed parts of a capture file: Header, chunks, the packed trace, Trailer.
+// The fixed parts of a capture file: Header, chunks, the packed trace, Trailer. The writer and the
+// chunk reader copy Header and Trailer byte for byte, so their layout is the file format.
 namespace torchrepro::container {
 
 static_assert(std::endian::native == std::endian::little);

@@ -4,6 +4,8 @@
 #include <optional>
 #include <string_view>
 
+// The element types that a capture can hold, with their names and sizes, for code that does not
+// include libtorch. It is a constant table, so any thread may read it.
 namespace torchrepro {
 
 // An element type, numbered as c10::ScalarType is. Only those that our own code names are listed.

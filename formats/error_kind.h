@@ -18,7 +18,7 @@ enum class ErrorKind : uint8_t {
   kMisplacedTensor,    // A tensor is not on the device where a call needs it.
   kInternalAssert,     // PyTorch found a bug of its own.
   kLostPeer,           // The connection to another rank broke.
-  kPeerTimeout,        // Another rank did not come to a collective.
+  kPeerTimeout,        // Another rank did not join a collective in time.
   kTerminated,         // It names SIGTERM.
   kNonFinite,          // What `record --nan` raises.
   kLibraryAllocation,  // A status that cuDNN or cuBLAS gives, among other reasons, for no memory.

@@ -2,15 +2,16 @@
 
 #include <string_view>
 
-// The keys of Capture::facts. Any of them may be absent.
+// The keys of Capture::facts. The recorder and the harvester write the values; analyses, reports
+// and `doctor` read them. The keys are stored in captures, and any of them may be absent.
 namespace torchrepro::facts {
 
 // How the job ended.
 constexpr std::string_view kReported = "reported";  // Its error text or signal name.
 constexpr std::string_view kTraceback = "traceback";
 constexpr std::string_view kUncaught = "uncaught";         // The C++ exception behind a SIGABRT.
-constexpr std::string_view kDeviceError = "device_error";  // What a wait gave after the failure.
-constexpr std::string_view kMemory = "memory";             // What was in use, in words.
+constexpr std::string_view kDeviceError = "device_error";  // From a sync after the failure.
+constexpr std::string_view kMemory = "memory";             // Memory use, as text for a report.
 constexpr std::string_view kFailedAt = "failed_at";        // Nanoseconds since 1970.
 constexpr std::string_view kOpsDropped = "ops_dropped";    // Ops that the journal had no room for.
 

@@ -10,7 +10,8 @@ namespace {
 
 using Kind = ProcessEnd::Kind;
 
-// With that of the op that raised, since a framework may have put its own error around it.
+// The job's error text, and that of the op that raised, since a framework may have wrapped the op's
+// error in its own.
 std::string error_text(const Capture& capture) {
   auto text = fact(capture, facts::kReported) + "\n" + fact(capture, facts::kUncaught);
   for (const auto& op : capture.ops) {
@@ -39,7 +40,7 @@ Kind kind_of_end(const Capture& capture, Kind seen, const std::string& text) {
 void classify_end(Capture& capture, Kind seen, int signal) {
   for (auto& op : capture.ops) op.error_kind = kind_of_error(op.error);
   const auto text = error_text(capture);
-  // Only a job that died of an exception has had its devices asked.
+  // The devices are checked for errors only if the job ended with an exception.
   const bool asked = capture.facts.contains(facts::kTraceback);
   capture.end = {kind_of_end(capture, seen, text), kind_of_error(text), signal,
                  asked && !capture.facts.contains(facts::kDeviceError)};

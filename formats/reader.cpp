@@ -57,7 +57,7 @@ class Decoder {
     if (std::cmp_greater(found, limit)) file_->fail(over_limit(subject, unit, found, limit, name));
   }
 
-  // Items may take no room at all in a message, and still need theirs in memory.
+  // Bounds allocation: a list's items may take no bytes in the message, but each takes memory here.
   template <typename Item>
   size_t claim(size_t count) {
     require(count <= room_ / sizeof(Item), "more items than its bytes can hold");
@@ -299,7 +299,8 @@ Capture read_capture(Descriptor file, const std::string& name, const Limits& lim
   const auto words = reader->unpack_trace();
   try {
     capnp::ReaderOptions options;
-    // Parts of a message may be pointed to many times over. An honest one is read a few times.
+    // A crafted message may point to one part many times. A valid one is read only a few times
+    // over.
     options.traversalLimitInWords = 4 * words.size() + 1024;
     options.nestingLimit = static_cast<int>(std::min<int64_t>(2 * limits.nesting + 16, 1024));
     capnp::FlatArrayMessageReader message(

@@ -8,8 +8,10 @@
 
 namespace torchrepro {
 
-// Reads and checks a capture. Its blobs keep the file open and unpack on demand.
-// Throws InputError, whose message starts with "cannot read <name>: ".
+// Reads a capture file, which is untrusted input, for the commands and the minimizer. The result
+// satisfies the rules in capture.capnp and the limits. Its blobs keep the file open and unpack on
+// demand, for one thread at a time. Throws InputError, whose message starts with "cannot read
+// <name>: ".
 Capture read_capture(Descriptor file, const std::string& name, const Limits& limits = {});
 
 Capture read_capture(const std::filesystem::path& path, const Limits& limits = {});

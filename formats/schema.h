@@ -1,5 +1,8 @@
 #pragma once
 
+// Includes Cap'n Proto and the code generated from capture.capnp. Only the reader and the writer
+// include this; all other code uses the plain values of trace.h.
+
 #include <capnp/common.h>
 
 // Cap'n Proto 0.9 counts on C++20 to reverse this comparison, which Clang declines to do.

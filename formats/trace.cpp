@@ -22,7 +22,7 @@ void for_each_read(const Capture& capture, const Op& op, const ViewVisitor& visi
 void for_each_write(const Capture& capture, const Op& op, const ViewVisitor& visit) {
   if (operator_of(capture, op).effect == Effect::kView) return;
   for_each_argument(capture, op, writes, visit);
-  // A result may be an argument handed back, which the op then wrote only if it says so.
+  // A result that is also an argument counts as written only if that parameter's access says so.
   for_each_view(op.results, [&](const View& result) {
     bool handed_back = false;
     for_each_view(op.arguments, [&](const View& view) { handed_back |= view == result; });

@@ -12,7 +12,9 @@
 #include "formats/kinds.h"
 #include "formats/view.h"
 
-// A capture as plain values. capture.capnp states the rule for each field.
+// A capture as plain values, without libtorch. The harvester and the reader build one, the replayer
+// and the analyses read it, and the minimizer edits copies. capture.capnp states the rule for each
+// field, and the functions here assume that those rules hold.
 namespace torchrepro {
 
 struct Device {
@@ -176,20 +178,20 @@ struct ProcessEnd {
     kException,  // An uncaught one that is none of the kinds below.
     kExit,       // With a code that is not 0.
     kSignal,
-    kVanished,  // Killed or gone, and nothing says how.
+    kVanished,  // Killed or exited, with no record of how.
     kDeviceFault,
     kOutOfMemory,
     kAlarm,        // `record --nan` stopped it.
     kStopped,      // By SIGTERM, as a launcher stops the other ranks.
     kLostPeer,     // The connection to another rank broke.
-    kPeerTimeout,  // It waited for another rank in vain.
+    kPeerTimeout,  // It timed out waiting for another rank.
     kChildFailed,  // It is a launcher, and one of its processes failed.
   };
 
   Kind kind = Kind::kUnknown;
   ErrorKind error = ErrorKind::kOther;  // Of the error that it ended with.
   int signal = 0;                       // That killed it, if that is known.
-  bool devices_healthy = false;         // They were asked after the failure, and had no error.
+  bool devices_healthy = false;         // They were checked after the failure, with no error.
 };
 
 // Tensors that were alive when memory ran out, and were all made by one op on one line.

@@ -8,6 +8,8 @@
 
 #include "formats/dtype.h"
 
+// Describes a strided tensor as a plain value, and computes which bytes of its storage it covers.
+// The recorder, the replayer and the analyses share it. It needs no libtorch, and keeps no state.
 namespace torchrepro {
 
 using Shape = std::vector<int64_t>;

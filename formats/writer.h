@@ -4,6 +4,8 @@
 
 #include "formats/trace.h"
 
+// Writes a capture file, for the harvester and the minimizer. It reads every blob on the calling
+// thread, and throws std::system_error if the file cannot be written.
 namespace torchrepro {
 
 // Streams a capture to an open file. A snapshot whose blob is lost is written as unsaved.

@@ -5,8 +5,9 @@
 
 #include "formats/trace.h"
 
-// The operands whose values a kernel checks, or should. The recorder saves them as witnesses, and
-// the replayer applies the rule itself.
+// The table of operands whose values a kernel checks, or should. The recorder copies them before
+// the op runs (as "witnesses"), and the replayer applies the rule to the copies. The table is
+// constant, so any thread may read it.
 namespace torchrepro::ops {
 
 enum class Rule : uint8_t {
@@ -86,7 +87,7 @@ struct CheckedOperand {
 // Leaves out an operand whose shape or dtype the kernel would refuse before reading it.
 std::vector<CheckedOperand> checked_operands(const Capture& capture, const Op& op);
 
-// A value that keeps the rule, in any position.
+// A value that satisfies the rule, in any position.
 int64_t valid_value(Rule rule);
 
 // Whether the smallest and the largest element decide the rule.

@@ -23,7 +23,7 @@ constexpr EffectRow kEffects[] = {
     {"new_empty_strided", Effect::kAllocate},
     // It points each weight into its result, where they are saved at their next use.
     {"_cudnn_rnn_flatten_weight", Effect::kAllocate},
-    // Views whose schemas hide it.
+    // Views whose schemas do not declare the aliasing.
     {"_unsafe_view", Effect::kView},
     {"unsafe_split", Effect::kView},
     {"unsafe_split_with_sizes", Effect::kView},
@@ -33,7 +33,7 @@ constexpr EffectRow kEffects[] = {
     {"is_set_to", Effect::kView},
     {"_has_same_storage_numel", Effect::kView},
     {"_fused_sdp_choice", Effect::kView},
-    // These reach outside the process.
+    // These read or write outside the process.
     {"from_file", Effect::kExternal},
     {"_print", Effect::kExternal},
 };
@@ -134,7 +134,7 @@ Operator describe(const c10::OperatorHandle& op) {
 
 bool draws_random(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> arguments) {
   const auto& schema = op.schema();
-  // A backward op redraws from a seed that it is handed.
+  // A backward op regenerates its random numbers from a seed among its arguments.
   if (!op.hasTag(at::Tag::nondeterministic_seeded) || schema.name().ends_with("_backward")) {
     return false;
   }

@@ -4,9 +4,12 @@
 
 #include "formats/trace.h"
 
+// Classifies libtorch's ops for the recorder, in the job's process. The tap calls `describe` once
+// for each op, and the result is stored in the capture.
 namespace torchrepro::ops {
 
-// What an op does to each argument: its schema, corrected where that says too little or too much.
+// What an op does to each argument: its schema, corrected where that omits a write or implies a
+// read that does not happen.
 Operator describe(const c10::OperatorHandle& op);
 
 // Whether the op draws random numbers when it is given these arguments.

@@ -2,8 +2,8 @@
 
 #include "formats/trace.h"
 
-// The ways in which ops are known to make a NaN or an inf from finite inputs. Advice starts from
-// these, and the search for a NaN's birth asks which ops take masks of -inf.
+// The ways in which ops are known to make a NaN or an inf from finite inputs. The NaN analysis uses
+// them to choose its advice, and to recognise ops that take masks of -inf.
 namespace torchrepro::ops {
 
 enum class Hazard : uint8_t {

@@ -5,10 +5,11 @@
 
 #include "formats/trace.h"
 
+// The constant table of ops that copy elements without computing. The recorder uses it to follow a
+// batch through copies, and the replayer and the analyses to trace an element to its source.
 namespace torchrepro::ops {
 
-// An op that only moves elements. It gives the same values on every device, costs little to
-// replay, and lets an element be followed back to where it came from.
+// Such an op gives the same values on every device, and costs little to replay.
 struct Move {
   std::string_view op;
   // The arguments that the elements come from. Any other tensor only says where they go.

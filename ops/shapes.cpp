@@ -18,7 +18,7 @@ struct Call {
     return value != nullptr && value->as<T>() != nullptr ? *value->as<T>() : T();
   }
 
-  // A list of one stands for every dimension.
+  // A list of one item applies to every dimension.
   [[nodiscard]] int64_t along(std::string_view name, size_t dim) const {
     const auto list = get<Value::List>(name);
     const auto* item = list.empty() ? nullptr : list[std::min(dim, list.size() - 1)].as<int64_t>();

@@ -7,6 +7,8 @@
 
 #include "formats/kinds.h"
 
+// Converts between a sparse tensor and its strided parts, which are what a trace stores. The
+// recorder splits an op's arguments and results, and the replayer rebuilds them.
 namespace torchrepro::ops {
 
 struct SparseParts {

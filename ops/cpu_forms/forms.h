@@ -5,7 +5,8 @@
 #include <span>
 
 // CPU forms: what to run in place of an op that only an accelerator has a kernel for. They are made
-// of ordinary ops, so on a GPU they also serve to avoid cuDNN.
+// of ordinary ops, so on a GPU they also serve to avoid cuDNN. The replayer's Launcher runs them,
+// in a child process.
 namespace torchrepro::ops::cpu_forms {
 
 // An op's arguments, by the names in its schema.
@@ -55,7 +56,7 @@ std::vector<Form> all();
 // Null if the op has none.
 const Form* find(std::string_view full_name);
 
-// Whether forms do without this argument: it holds a kernel's private state.
+// Whether forms ignore this argument: it holds a kernel's private state.
 bool ignores(std::string_view parameter);
 
 // Whether, above zero, this argument means a dropout mask that no form can rebuild.

@@ -34,7 +34,7 @@ Results ctc_loss(const Arguments& in) {
                                        target_lengths, loss, alphas, blank, zero_infinity)};
 }
 
-// The trace already shows which way the job went on, and no tensor depends on the answer.
+// The trace already holds the branch that the job took, and no tensor depends on this result.
 Results use_ctc_loss(const Arguments& /*in*/) { return {false}; }
 
 // cuDNN is used only for bilinear sampling with zero padding and aligned corners.
