@@ -8,8 +8,8 @@
 #include "formats/trace.h"
 #include "replayer/options.h"
 
-// One function for each command, in the file of its name. Each returns the exit code, and throws
-// InputError for bad usage or a file that cannot be read.
+// One function for each command, in the file of its name. main.cpp parses the flags and calls one.
+// Each returns the exit code, and throws InputError for bad usage or a file that cannot be read.
 namespace torchrepro::cli {
 
 constexpr int kDone = 0;
@@ -47,15 +47,15 @@ int doctor_command(const CaptureFlags& flags, bool self_test);
 int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own);
 int inspect_command(const CaptureFlags& flags);
 
-// These two are for the Python package and the C++ library, and not for people.
+// These two are for the Python package and the C++ library, and are not run by hand.
 int harvest_command(const std::string& folder);
 int tensors_command(const CaptureFlags& flags, std::optional<size_t> op);
 
 // The Python that this program was started from.
 std::string python_program();
 
-// Loads the libraries and reads the capture. Of several in a folder or an archive, it takes the
-// failure that the others followed from.
+// Loads the libraries and reads the capture. Of several in a folder or an archive, it takes that of
+// the process whose failure caused the others.
 Capture open_capture(const CaptureFlags& flags);
 
 }  // namespace torchrepro::cli

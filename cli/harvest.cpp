@@ -9,8 +9,8 @@
 
 namespace torchrepro::cli {
 
-// The harvester of a recorder::Block, whose socket is its stdin. To a process that is still there
-// it answers on stdout: the capture's path, a zero byte, and the report.
+// The harvester of a recorder::Block, whose socket is its stdin. If the recorded process is still
+// alive, this writes to stdout the capture's path, a zero byte, and the report.
 int harvest_command(const std::string& folder) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);

@@ -6,8 +6,9 @@
 
 namespace torchrepro::cli {
 
-// What to tell the user once a job has ended: each failure's diagnosis, and what was lost. Of the
-// ranks of a distributed job, only the one that failed first gets more than a mention.
+// The text that `record` and `harvest` give the user once a job has ended: each failure's
+// diagnosis, and what could not be written. It replays the captures in child processes. Of the
+// ranks of a distributed job, only the first to fail is diagnosed in full.
 std::string describe_harvest(const harvest::Harvest& harvest);
 
 }  // namespace torchrepro::cli

@@ -27,7 +27,7 @@ std::vector<std::string> environment_with(const std::map<std::string, std::strin
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string text = *entry;
     const auto name = text.substr(0, text.find('='));
-    // Those of an outer `record`, or of our launcher, are not for this job.
+    // Variables set by an outer `record`, or by our launcher, are not passed on to this job.
     const bool ours =
         name.starts_with("TORCHREPRO_") && name != "TORCHREPRO_CACHE" && name != kDebugVariable;
     if (!variables.contains(name) && !ours) entries.push_back(text);
@@ -61,13 +61,13 @@ Job::Job(const std::vector<std::string>& command,
   ::posix_spawnattr_destroy(&attributes);
   if (error != 0)
     throw std::system_error(error, std::generic_category(), "cannot run " + command[0]);
-  // A limit on file sizes must give a write error, and a closed stderr must not end us.
+  // A limit on file sizes must give a write error, and a closed stderr must not kill this process.
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGPIPE, SIG_IGN);
 }
 
 Job::~Job() {
-  // Signals that came for the job are dropped, and from here on Ctrl-C ends us.
+  // Pending signals that were meant for the job are dropped. From here on Ctrl-C ends this process.
   pollfd pending{signals_.get(), POLLIN, 0};
   for (signalfd_siginfo ignored{};
        ::poll(&pending, 1, 0) > 0 && ::read(pending.fd, &ignored, sizeof ignored) > 0;) {
@@ -84,7 +84,7 @@ int Job::handle_signal() {
     if (int status = 0; ::waitpid(pid_, &status, WNOHANG) == pid_) wait_status_ = status;
     return signal;
   }
-  // A terminal sends its keys to the whole foreground group, so the job has had those already.
+  // A terminal sends Ctrl-C and Ctrl-\ to the whole foreground group, so the job already has them.
   const bool from_key = received.ssi_code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT);
   if (!from_key) ::kill(pid_, signal);
   return signal;

@@ -10,7 +10,9 @@
 
 namespace torchrepro::cli {
 
-// The command that `record` runs. While it lives, signals sent to us are passed on to it.
+// The user's command, run as a child process of `record`, which uses this on its main thread. While
+// this object exists, signals sent to `record` are blocked, and `handle_signal` forwards them to
+// the child.
 class Job {
  public:
   // Throws std::system_error if the command cannot be started.

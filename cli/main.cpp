@@ -93,7 +93,7 @@ void add_mode(CLI::App& command, std::string& mode) {
       ->transform(CLI::IsMember({"cpu", "gpu", "blocking"}, CLI::ignore_case).description(""));
 }
 
-// The command starts at "--", or at the first word that is no option of ours.
+// The command starts at "--", or at the first word that is not one of our options.
 std::vector<std::string> command_of(std::vector<std::string> command,
                                     std::span<const std::string> from_dashes) {
   if (command.empty() && !from_dashes.empty()) {
@@ -189,7 +189,7 @@ int run(int argc, char** argv) {
   std::optional<size_t> op;
   tensors.add_option("--op", op);
 
-  // CLI11 never sees the job's words, since it would split one like "[a,b]".
+  // The job's arguments are kept from CLI11, which would split one like "[a,b]".
   const std::vector<std::string> words(argv, argv + argc);
   const auto split =
       argc > 1 && words[1] == "record" ? std::ranges::find(words, "--") : words.end();

@@ -18,7 +18,8 @@ namespace fs = std::filesystem;
 
 void say(const std::string& text) { std::fprintf(stderr, "torchrepro: %s\n", text.c_str()); }
 
-// Says so now, not after hours. Creates nothing, since a healthy run leaves nothing.
+// Warns at the start, since the job may run for hours before a capture is written. It does not
+// create the folder, since a run that succeeds must leave no files.
 void warn_if_unwritable(const fs::path& folder) {
   std::error_code ignored;
   fs::path existing = fs::absolute(folder, ignored);

@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 
 constexpr double kPatience = 300;
 
-// The label is computed on the device, so that only a copy from the device can tell it.
+// The label is computed on the device, so that only a copy from the device can reveal its value.
 constexpr const char* kJob = R"(import sys, torch
 model = torch.nn.Linear(4, 3).to(sys.argv[1])
 labels = torch.randint(7, 8, (1,), device=sys.argv[1])

@@ -4,7 +4,8 @@
 
 namespace torchrepro::cli {
 
-// Records a small job that meets a bad label on this device, and sees whether a replay finds it.
+// The self-test of `doctor`. In a child process it records a small job that has an out-of-range
+// label on this device, and then checks that a replay finds the label. It removes its files.
 Finding run_self_test(const std::string& device);
 
 }  // namespace torchrepro::cli

@@ -7,6 +7,8 @@
 #include "formats/blob.h"
 #include "formats/dtype.h"
 
+// Converts between the bytes of one tensor element and a C++ number, for the passes and the
+// exporters. It runs no kernel, so the minimizer's own process may call it.
 namespace torchrepro::minimizer {
 
 using Element = std::variant<bool, int64_t, uint64_t, double, std::complex<double>>;

@@ -2,6 +2,8 @@
 
 #include "analysis/replay.h"
 
+// Chooses the case that the search starts from. `minimize` calls it once, after the first replay.
+// Any ops that it needs are run in child processes.
 namespace torchrepro::minimizer {
 
 struct Case {
@@ -9,9 +11,10 @@ struct Case {
   Failed failure;
 };
 
-// The case to start the search from. Most failures are their own. Where one op finds what another
-// has done, it is that other op, made to fail by itself: the birth of a NaN gets a Watch, and a
-// factorization checks its own errors. Nothing for a NaN that one op cannot show.
+// Usually the capture and its failure, unchanged. Where one op only detects a problem that an
+// earlier op caused, it is that earlier op, changed to fail by itself: an op that produced a NaN
+// gets a Watch, and a factorization checks its own errors. Nothing for a NaN that a single op
+// cannot reproduce.
 std::optional<Case> restate(const Capture& capture, const Failed& failure,
                             const ReplayOptions& options);
 

@@ -4,8 +4,9 @@
 #include <functional>
 #include <vector>
 
-// The two searches that every pass is built on. They know nothing of tensors. A predicate says
-// whether the failure is still there, and is never asked about what it is given to start from.
+// The two searches that the passes are built on. They work on indices, not tensors, and call the
+// predicate on the calling thread. It returns whether a candidate still fails. The whole input is
+// assumed to fail, and is never tested.
 namespace torchrepro::minimizer {
 
 using Subset = std::vector<size_t>;

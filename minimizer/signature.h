@@ -6,6 +6,8 @@
 
 #include "formats/trace.h"
 
+// Matches a recorded op's arguments to its schema in the installed torch, for the exporters and
+// `drop_arguments`. It runs no kernel, so the minimizer's own process may call it.
 namespace torchrepro::minimizer {
 
 // An op's call as this torch's schema has it, in plain values.
@@ -28,7 +30,7 @@ struct Signature {
   [[nodiscard]] const Argument* find(std::string_view name) const;
 };
 
-// Whether a replay would run the op. A script must not call one that a replay would pass over.
+// Whether a replay would run the op. A script must not call one that a replay would skip.
 bool may_be_exported(const Operator& op);
 
 // Throws if this torch lacks the op.

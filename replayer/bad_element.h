@@ -14,7 +14,7 @@ inline double as_real(const Number& number) {
   return std::visit([](auto value) { return static_cast<double>(value); }, number);
 }
 
-// What else an operand of labels or indices holds. Advice rests on it.
+// What else an operand of labels or indices holds. The advice is chosen from it.
 struct ValueSummary {
   int64_t valid_count = 0;  // Without the value that the op is told to ignore.
   int64_t distinct_valid = 0;
@@ -23,7 +23,9 @@ struct ValueSummary {
   int64_t distinct_bad = 0;
   int64_t smallest_bad = 0;
   int64_t largest_bad = 0;
-  int64_t counted_up = 0;  // How many elements in a line count up by one to the first bad one.
+  // The longest run of consecutive integers, along one dimension, that leads up to the first bad
+  // one.
+  int64_t counted_up = 0;
 };
 
 // The first element that breaks the rule.

@@ -41,7 +41,7 @@ void Interpreter::run() {
   for (size_t index = 0; index < capture_.ops.size(); ++index) {
     load(index);
     step(index);
-    // Freeing the tensors of a dead device may abort the process.
+    // Freeing the tensors of a device that has faulted may abort the process.
     if (observer_.is_done()) return;
     release(index);
   }

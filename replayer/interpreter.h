@@ -41,9 +41,9 @@ class Interpreter {
   void pass_over(size_t index);
   void release(size_t index) { memory_.release_after(index); }
 
-  // Experiments, of which the observer hears nothing. The first runs the op on whatever the memory
-  // holds now, and returns false if it does not run. The second fills its checked operands with
-  // valid values first, and returns the error that is left.
+  // Extra runs for an analysis, which are not reported to the observer. The first runs the op on
+  // whatever the memory holds now, and returns false if it does not run. The second fills its
+  // checked operands with valid values first, and returns the error that is left.
   bool run_again(size_t index);
   std::optional<std::string> error_with_valid_operands(size_t index);
 

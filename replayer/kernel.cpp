@@ -22,7 +22,7 @@ std::optional<c10::Scalar> scalar_of(const Value& value) {
       value.data);
 }
 
-// Kernels use these as indices into tables.
+// Kernels use these enumerators as indices into tables, so their range is checked first.
 bool is_valid_enumerator(TypeKind kind, int64_t code) {
   const auto below = [&](auto count) { return code >= 0 && code < static_cast<int64_t>(count); };
   switch (kind) {

@@ -6,6 +6,9 @@
 
 #include "formats/trace.h"
 
+// Turns a recorded op into a boxed call of this torch's op, for the Launcher and the analyses. Any
+// process may look an op up. Building arguments and calling may run kernels, and so belong in a
+// child process.
 namespace torchrepro::replayer {
 
 // An op that cannot be called as it was recorded. Its results are then unknown.

@@ -66,7 +66,7 @@ c10::Stack Launcher::launch(const Op& op, bool seeded) {
   if (recorded.name == ops::kCompiled)
     throw Unavailable("it failed inside compiled code, which is not recorded");
   const auto handle = find_op(recorded);
-  // Decided from this torch's schema: the capture's own word for it is not trusted.
+  // Decided from this torch's schema: the capture's description of the op is not trusted.
   if (!ops::is_arithmetic(handle.schema()) && !was_loaded(recorded)) {
     throw Unavailable(fmt::format("{} is not run in a replay", recorded.name));
   }
@@ -122,7 +122,7 @@ void Launcher::keep_results(const Op& op, const c10::Stack& results, Certainty c
   for_each_write(capture_, op, [&](const View& view) { memory_.set_certainty(view, certainty); });
   for (size_t i = 0; i < op.results.size(); ++i) {
     if (i < results.size() && bind(op.results[i], results[i])) continue;
-    // Its shape depends on values, or on the device, and has come out otherwise.
+    // Its shape depends on values, or on the device, and differs from the recorded one.
     for_each_view(op.results[i],
                   [&](const View& view) { memory_.set_certainty(view, Certainty::kMissing); });
   }

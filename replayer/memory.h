@@ -7,8 +7,9 @@
 
 namespace torchrepro::replayer {
 
-// The storages of a trace as it is replayed, with their aliasing, offsets and alignment.
-// A storage is allocated when its bytes are first needed, and freed after its last op.
+// The storages of a trace as it is replayed, with their aliasing, offsets and alignment. A storage
+// is allocated when its bytes are first needed, and freed after its last op. An interpreter owns
+// it, in a child process, and its observer may use it on the same thread.
 class Memory {
  public:
   // `target` takes the place of every accelerator, or of the CPU if the job used no accelerator.

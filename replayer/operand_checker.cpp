@@ -13,7 +13,8 @@ void OperandChecker::load_extreme(const Op& op, const Extremes& extremes) {
   for (const auto& operand : ops::checked_operands(capture_, op)) {
     if (operand.view != view || !ops::is_range(operand.check->rule)) continue;
     const auto bad = bad_indices(operand, values, 1);
-    // Valid extremes clear the whole operand, unless one is the exempt value, which hides others.
+    // If both extremes are valid, so is the whole operand. But an extreme that is the exempt value
+    // says nothing about the other elements.
     const bool hides = operand.exempt && values.eq(*operand.exempt).any().item<bool>();
     if (bad.empty() && hides) continue;
     memory_.fill(view, ops::valid_value(operand.check->rule), Certainty::kStandIn);

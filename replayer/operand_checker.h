@@ -12,8 +12,8 @@ class OperandChecker {
  public:
   OperandChecker(const Capture& capture, Memory& memory) : capture_(capture), memory_(memory) {}
 
-  // Stands in for each large operand with valid values, and an bad extreme at its real
-  // position. Call it for each op in turn.
+  // Fills each operand of which only the extremes were saved with valid values, and puts a bad
+  // extreme at its real position. Call it for each op in turn.
   void load_extremes(const Op& op);
 
   [[nodiscard]] Certainty certainty(const ops::CheckedOperand& operand) const;

@@ -45,7 +45,7 @@ at::Tensor bad_elements_in(const ops::CheckedOperand& operand, const at::Tensor&
       return ((x.flatten().cumsum(0) > most) & (x.flatten() != 0)).view(x.sizes());
     }
     case Rule::kTotal: {
-      // The sum is at fault, and the last element stands for it.
+      // The rule is about the sum, so the last element is reported as the bad one.
       auto bad = x.new_zeros({x.numel()}, at::kBool);
       bad.slice(0, -1).fill_(x.sum().item<int64_t>() != operand.limit);
       return bad.view(x.sizes());

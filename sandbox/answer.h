@@ -9,7 +9,9 @@
 #include "base/file.h"
 #include "sandbox/child.h"
 
-// How a child's answer reaches its parent: as MessagePack, which unlike JSON has NaN.
+// Returns a value from a child process (see child.h) to its parent, as MessagePack, which unlike
+// JSON has NaN. The child calls send_answer and the parent receive_answer; ask_child does both. The
+// value's type needs nlohmann's to_json and from_json.
 template <typename T>
 struct nlohmann::adl_serializer<std::optional<T>> {
   static void to_json(json& out, const std::optional<T>& value) {

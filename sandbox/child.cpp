@@ -45,7 +45,7 @@ void answer_with(int answer, const std::string& text) {
     answer_with(answer, error.what());
     code = kOurError;
   }
-  // Destructors may throw once a device is dead.
+  // Destructors may throw after a device fault.
   ::_exit(code);
 }
 
@@ -75,7 +75,8 @@ ChildResult Child::wait(double timeout) {
     return TimedOut{};
   int status = 0;
   const pid_t child = std::exchange(pid_, 0);
-  // One that closes the pipe and goes on must not hold us up. An exit under way keeps its status.
+  // Killed in case it closed the pipe but kept running. A child that is already exiting keeps its
+  // exit status.
   ::kill(child, SIGKILL);
   checked(TEMP_FAILURE_RETRY(::waitpid(child, &status, 0)), kStarting);
   if (WIFSIGNALED(status)) return Crashed{WTERMSIG(status)};

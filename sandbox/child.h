@@ -6,6 +6,9 @@
 
 #include "base/file.h"
 
+// Runs work in a forked child process, so that a crash or a hang in a kernel cannot end the
+// command. Replays, the minimizer and `doctor` call it, from a process that has run no kernel
+// itself. The child is killed if its parent dies.
 namespace torchrepro::sandbox {
 
 struct Crashed {
@@ -17,7 +20,8 @@ struct TimedOut {};
 using ChildResult = std::variant<Descriptor, Crashed, TimedOut>;
 
 // Runs `work` in a forked child, and hands it a file in memory for its answer. Forking is safe
-// since only children run kernels or touch a device. One that is not waited for is killed.
+// since only children run kernels or touch a device. The destructor kills a child that was not
+// waited for.
 class Child {
  public:
   Child(const std::function<void(int answer)>& work, bool quiet);

@@ -7,6 +7,8 @@
 #include "minimizer/numbers.h"
 #include "minimizer/signature.h"
 
+// Turns a minimized case into the statements of a script. The Python and C++ exporters each
+// implement Language, and call write_statements. It only builds text, and runs no op.
 namespace torchrepro::minimizer {
 
 // How one language writes the parts of a script. Each function returns an expression, unless it

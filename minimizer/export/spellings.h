@@ -6,6 +6,7 @@
 
 #include "minimizer/signature.h"
 
+// The Python expression that calls an op, for the Python exporter. These only build text.
 namespace torchrepro::minimizer {
 
 // The call as a person would write it in Python, if we know how.

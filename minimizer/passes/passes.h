@@ -2,8 +2,9 @@
 
 #include "minimizer/reducer.h"
 
-// Each pass offers the reducer smaller cases. minimize.cpp lists them in the order in which they
-// run.
+// The reduction passes. Each proposes smaller cases to the reducer, which replays them in child
+// processes and keeps those that still fail in the same way. minimize.cpp lists the passes in the
+// order in which they run, and calls them on one thread.
 namespace torchrepro::minimizer {
 
 // Cuts to the failing op on its real inputs or, where that stops failing, to the ops that matter.
