@@ -187,11 +187,14 @@ Rows settle_order(const Field& tensor, const Rows& own, const Rows& of_siblings,
   return {own.dim, of_siblings.order};
 }
 
-// Read from the outer corner of each row that is larger than its sample.
-std::vector<double> padding_values(const Field& tensor, const Rows& rows,
-                                   const std::vector<Excerpt>& samples) {
-  std::vector<double> values;
+// Reads the outer corner of each row that is larger than its sample. Only a sample that is smaller
+// than another shows padding there: what the largest has too may be an end token.
+CollatorValues values_beyond_samples(const Field& tensor, const Rows& rows,
+                                     const std::vector<Excerpt>& samples) {
+  CollatorValues found;
   const int64_t row_size = element_count(tensor.sizes) / std::ssize(samples);
+  int64_t largest = 0;
+  for (const auto& sample : samples) largest = std::max(largest, element_count(sample.sizes));
   for (int64_t row = 0; row < std::ssize(samples); ++row) {
     if (rows.order[row] == Rows::kUnknown) continue;
     const Excerpt& sample = samples[rows.order[row]];
@@ -201,10 +204,11 @@ std::vector<double> padding_values(const Field& tensor, const Rows& rows,
     corner[rows.dim] = row;
     const double value = tensor.at(corner);
     const auto is_value = [&](double known) { return same(known, value); };
+    auto& values = element_count(sample.sizes) < largest ? found.padding : found.inserted;
     if (values.size() < kMostPaddingValues && std::ranges::none_of(values, is_value))
       values.push_back(value);
   }
-  return values;
+  return found;
 }
 
 }  // namespace
@@ -242,7 +246,7 @@ std::vector<Rows> find_rows(const std::vector<std::vector<Field>>& samples,
       if (own) rows = settle_order(tensor, own->rows, rows, excerpts[own->column]);
     }
     if (own) {
-      rows.collator.padding = padding_values(tensor, rows, excerpts[own->column]);
+      rows.collator = values_beyond_samples(tensor, rows, excerpts[own->column]);
       search.check_copy(tensor, columns[own->column], rows);
     } else if (!rows.order.empty()) {
       search.check_computed(tensor, columns, rows);

@@ -8,7 +8,8 @@
 namespace torchrepro::recorder {
 namespace {
 
-constexpr size_t kMostValues = 16;
+constexpr size_t kMostSpecialValues = 8;
+constexpr int64_t kElementsForShift = 8;
 
 template <typename Visit>
 void for_each_element(const Field& field, const Visit& visit) {
@@ -20,43 +21,36 @@ void for_each_element(const Field& field, const Visit& visit) {
   }
 }
 
-// If there are too many values, it keeps the smallest and the largest, which are those that can
-// break a bound.
-void set_inserted(const std::set<double>& values, CollatorValues& collator) {
-  auto& inserted = collator.inserted;
-  std::ranges::copy_if(values, std::back_inserter(inserted), [&](double value) {
-    return std::ranges::count(collator.padding, value) == 0;
-  });
-  if (inserted.size() <= kMostValues) return;
-  inserted.erase(inserted.begin() + kMostValues / 2, inserted.end() - kMostValues / 2);
-  collator.computed = true;
-}
-
-// Whether each row is its sample's one number plus a constant, as in `labels - 1`.
-bool is_shifted(const Field& tensor, const Column& column, const Rows& rows) {
-  if (tensor.sizes != Shape{std::ssize(column)}) return false;
-  std::set<double> shifts;
-  for (int64_t row = 0; row < std::ssize(column); ++row) {
-    const Field& field = *column[rows.order[row]];
-    if (!field.sizes.empty() || !field.discrete) return false;
-    shifts.insert(tensor.at({row}) - field.at({}));
+// A few are special tokens. Many show a mapping from the samples' values, which cannot be checked.
+void add_inserted(const std::set<double>& values, CollatorValues& collator) {
+  if (values.size() > kMostSpecialValues) {
+    collator.computed = true;
+    return;
   }
-  return shifts.size() == 1;
+  for (const double value : values) {
+    if (std::ranges::count(collator.padding, value) +
+            std::ranges::count(collator.inserted, value) ==
+        0)
+      collator.inserted.push_back(value);
+  }
 }
 
-// Padding and special tokens lie at the ends of rows.
-std::set<double> values_at_row_ends(const Field& tensor, const Rows& rows) {
-  std::set<double> values;
-  const int64_t count = element_count(tensor.sizes);
-  if (count <= std::ssize(rows.order)) return values;
-  for (const int64_t index : {int64_t{0}, count - 1}) {
-    Shape corner = unravel(index, tensor.sizes);
-    for (int64_t row = 0; row < std::ssize(rows.order); ++row) {
-      if (rows.dim >= 0) corner[rows.dim] = row;
-      values.insert(tensor.at(corner));
+// Whether each row starts with its sample's numbers plus one constant, as in `labels - 1`.
+bool is_shifted(const Field& tensor, const Column& column, const Rows& rows) {
+  if (rows.dim < 0) return false;
+  std::set<double> shifts;
+  for (int64_t row = 0; row < std::ssize(column) && shifts.size() < 2; ++row) {
+    const Field& field = *column[rows.order[row]];
+    if (!field.discrete || field.sizes.size() + 1 != tensor.sizes.size()) return false;
+    for (int64_t i = 0; i < std::min(element_count(field.sizes), kElementsForShift); ++i) {
+      Shape position = unravel(i, field.sizes);
+      const double own = field.at(position);
+      position.insert(position.begin() + rows.dim, row);
+      if (!std::ranges::equal(position, tensor.sizes, std::less<>())) break;
+      shifts.insert(tensor.at(position) - own);
     }
   }
-  return values;
+  return shifts.size() == 1 && !shifts.contains(0);
 }
 
 }  // namespace
@@ -96,7 +90,7 @@ std::optional<InsertedValueSearch::Comparison> InsertedValueSearch::compare(cons
 
 void InsertedValueSearch::check_copy(const Field& tensor, const Column& column, Rows& rows) {
   if (const auto found = compare(tensor, column, rows))
-    set_inserted(found->not_in_own_sample, rows.collator);
+    add_inserted(found->not_in_own_sample, rows.collator);
 }
 
 void InsertedValueSearch::check_computed(const Field& tensor, const std::vector<Column>& columns,
@@ -116,7 +110,7 @@ void InsertedValueSearch::check_computed(const Field& tensor, const std::vector<
     }
   }
   rows.collator.computed = !fewest;
-  set_inserted(fewest ? *fewest : values_at_row_ends(tensor, rows), rows.collator);
+  if (fewest) add_inserted(*fewest, rows.collator);
 }
 
 }  // namespace torchrepro::recorder

@@ -1,8 +1,7 @@
 #pragma once
 
 #include "analysis/job_end.h"
-#include "analysis/outcome.h"
-#include "replayer/options.h"
+#include "analysis/replay.h"
 #include "report/layout.h"
 
 // Lines about how a job ended and why a replay could not tell, for explanation.cpp and `compare`.

@@ -96,7 +96,7 @@ std::vector<Shape> take_within(Elements& elements, const View& view) {
 class BackwardWalk {
  public:
   BackwardWalk(const Capture& capture, History& history, int64_t step)
-      : capture_(capture), history_(history), step_(step) {}
+      : capture_(capture), history_(history), step_(step), evidence_(step) {}
 
   Origin run(Elements elements) && {
     follow(std::move(elements));

@@ -44,7 +44,11 @@ void SampleEvidence::add(const BatchTensor& tensor, const Shape& position,
   has_unknown_sample_ |= sample == BatchTensor::kUnknownSample || (may_be_collators && !value);
   switch (author) {
     case Author::kDataset: with_own_value_.insert(sample); break;
-    case Author::kCollatorComputed: with_computed_value_.insert(sample); break;
+    case Author::kCollatorComputed:
+      with_computed_value_.insert(sample);
+      // With one row and no step before, nothing shows that the collator can give a sound batch.
+      has_unknown_sample_ |= tensor.samples.size() == 1 && step_ == 0;
+      break;
     case Author::kCollatorPadding:
       with_padding_.insert(sample);
       // Of two samples, the long one is as much the cause as the short one.

@@ -11,6 +11,9 @@ namespace torchrepro::analysis {
 // made a bad value in its row and in no other.
 class SampleEvidence {
  public:
+  // `step` is that of the failure.
+  explicit SampleEvidence(int64_t step) : step_(step) {}
+
   // `value` is the element's, where the replay knows it.
   void add(const BatchTensor& tensor, const Shape& position, std::optional<double> value);
 
@@ -18,6 +21,7 @@ class SampleEvidence {
   void fill_in(Origin& origin) const;
 
  private:
+  int64_t step_;
   // Of the first element. If a sample's value and a collator's both went into it, of the sample's.
   std::optional<Origin> first_;
   std::set<int64_t> with_own_value_;
