@@ -10,6 +10,8 @@ namespace {
 // Bounds the cost of a loop that edits each of a million shuffled rows.
 constexpr size_t kMostEditedRanges = 4096;
 
+constexpr int64_t kCheapChecksumBytes = 16 << 10;
+
 uint64_t checksum_of(const Tracked& tracked, const View& view) {
   const Range bytes = extent(view);
   if (std::cmp_greater(bytes.end, tracked.impl().nbytes())) return 0;
@@ -37,16 +39,20 @@ void note_write_to_batch(Tracked& tracked, Range written, uint32_t frame) {
 
 void take_checksums(Tracked& tracked) {
   if (tracked.impl().device_type() != c10::kCPU) return;
-  for (auto& [tensor, checksum] : tracked.labels) {
-    if (!checksum) checksum = checksum_of(tracked, tensor.view);
+  for (auto& label : tracked.labels) {
+    if (!label.checksum) label.checksum = checksum_of(tracked, label.tensor.view);
   }
 }
 
-bool detect_unrecorded_edit(const Tracked& tracked, BatchLabel& label) {
+bool detect_unrecorded_edit(const Tracked& tracked, BatchLabel& label, int64_t read) {
   if (!label.checksum || label.tensor.edit == BatchTensor::Edit::kUnrecorded ||
-      !tracked.is_shared() || label.checksum == checksum_of(tracked, label.tensor.view)) {
+      !tracked.is_shared())
     return false;
+  if (extent(label.tensor.view).size() > kCheapChecksumBytes + 4 * read) {
+    if (label.spare_checks == 0) return false;
+    --label.spare_checks;
   }
+  if (label.checksum == checksum_of(tracked, label.tensor.view)) return false;
   label.tensor.edit = BatchTensor::Edit::kUnrecorded;
   return true;
 }

@@ -16,6 +16,8 @@ void note_write_to_batch(Tracked& tracked, Range written, uint32_t frame);
 void take_checksums(Tracked& tracked);
 
 // Marks the label as edited if the bytes no longer have their checksum. Returns whether it did.
-bool detect_unrecorded_edit(const Tracked& tracked, BatchLabel& label);
+// An op is about to read this many bytes. So that the cost follows the op's, only the first few
+// reads of a small part are checked.
+bool detect_unrecorded_edit(const Tracked& tracked, BatchLabel& label, int64_t read);
 
 }  // namespace torchrepro::recorder

@@ -78,9 +78,10 @@ void Operands::update_labels(const TappedOp& op, const Use& use, uint64_t serial
   Tracked& tracked = *use.tracked;
   if (op.precedes_numpy) take_checksums(tracked);
   if (!reads(access_of(op, use))) return;
+  const auto read = use.tensor->numel() * static_cast<int64_t>(use.tensor->itemsize());
   for (auto& label : tracked.labels) {
     // A storage that is new to the window is about to have all its labels written.
-    if (detect_unrecorded_edit(tracked, label) && tracked.window == windows_.current())
+    if (detect_unrecorded_edit(tracked, label, read) && tracked.window == windows_.current())
       write_label(serial, tracked, label.tensor);
   }
 }

@@ -34,6 +34,7 @@ class Coverage {
 struct BatchLabel {
   BatchTensor tensor;                // Its storage is the one that carries the label.
   std::optional<uint64_t> checksum;  // Of its bytes, from when NumPy may first have been given it.
+  int spare_checks = 4;              // For reads that are much smaller than the tensor.
 };
 
 // Where a gather has put all of a storage.
