@@ -18,7 +18,9 @@ bool is_never_run(const Capture& capture, const Op& op) {
   const Operator& recorded = operator_of(capture, op);
   const bool computes = recorded.effect == Effect::kCompute ||
                         (recorded.effect == Effect::kExternal && was_loaded(recorded));
-  return op.ending == Ending::kCaught || (op.ending == Ending::kReturned && !computes);
+  const bool had_no_error =
+      op.ending == Ending::kReturned || (op.ending == Ending::kUnfinished && op.on_other_thread);
+  return op.ending == Ending::kCaught || (had_no_error && !computes);
 }
 
 }  // namespace

@@ -161,7 +161,7 @@ Explanation explain_job(const Capture& capture, const Diagnosis& diagnosis) {
       fmt::format("step {} ended{} with \"{}\"", capture.ops.empty() ? 0 : capture.ops.back().step,
                   on_rank(capture), reported_line(capture));
   add_job_end(explanation, capture, job);
-  if (!job.out_of_memory && !job.refused) {
+  if (!job.out_of_memory && !job.refused && !job.caught_op) {
     const auto* doubt = diagnosis.replay.doubt();
     explanation.add("Checked",
                     doubt != nullptr

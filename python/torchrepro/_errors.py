@@ -4,6 +4,8 @@ import ast
 import linecache
 import traceback
 from collections.abc import Iterator
+from types import FrameType
+from typing import Any
 
 
 def _encode(text: str) -> bytes:
@@ -19,30 +21,35 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
+def _innermost(kinds: Any, frame: FrameType, line: int) -> Any:
+    """The innermost statement of these kinds around a line, if the source can be read."""
+    try:
+        module = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
+    except (SyntaxError, ValueError):  # The file has changed, or is a notebook's cell.
+        return None
+    nodes: list[Any] = [node for node in ast.walk(module) if isinstance(node, kinds)]
+    return next((node for node in reversed(nodes) if node.lineno <= line <= node.end_lineno), None)
+
+
 def _was_recovering(error: BaseException) -> bool:
     """Whether the error came from an `except` block that had caught another one, meaning to go on.
 
-    A block that ends in `raise` passes the first error on, and `finally` has not caught it.
+    `finally` has not caught the first error. A block passes it on if it ends in `raise`, or if it
+    calls a function that does.
     """
     caught = error.__context__ and error.__context__.__traceback__
     if not caught or error.__suppress_context__ or isinstance(error, SystemExit):
         return False
-    frame = caught.tb_frame
-    line = dict(traceback.walk_tb(error.__traceback__)).get(frame, 0)
-    try:
-        module = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
-    except (SyntaxError, ValueError):  # The file has changed, or is a notebook's cell.
+    lines = dict(traceback.walk_tb(error.__traceback__))
+    if caught.tb_frame not in lines:
         return False
-    around = [
-        node
-        for node in ast.walk(module)
-        if isinstance(node, ast.ExceptHandler | ast.Raise)
-        and node.lineno <= line <= (node.end_lineno or 0)
-    ]
-    innermost = around[-1] if around else None
-    return isinstance(innermost, ast.ExceptHandler) and not isinstance(
-        innermost.body[-1], ast.Raise
-    )
+    block = _innermost(ast.ExceptHandler | ast.Raise, caught.tb_frame, lines[caught.tb_frame])
+    if not isinstance(block, ast.ExceptHandler) or isinstance(block.body[-1], ast.Raise):
+        return False
+    frame, line = lines.popitem()
+    raiser = _innermost(ast.FunctionDef, frame, line)
+    last = raiser.body[-1] if raiser else None
+    return not (isinstance(last, ast.Raise) and last.lineno <= line)
 
 
 def summary(error: BaseException) -> bytes:
