@@ -9,9 +9,9 @@ using enum Advice;
 
 Advice advice_for_job_end(const Capture& capture, const Diagnosis& diagnosis) {
   const JobEnd& job = diagnosis.job;
-  if (job.out_of_memory) return kShrinkStep;
   if (job.set_up_fault) return kMendSetUp;
   if (job.refused && capture.end.error == ErrorKind::kMisplacedTensor) return kMoveTensor;
+  if (job.refused && capture.end.error == ErrorKind::kNeedsHostTensor) return kMoveToHost;
   const Op* fatal = job.fatal_op ? &capture.ops[*job.fatal_op] : nullptr;
   if (fatal != nullptr && job.refused) {
     if (non_integer_operand(capture, *fatal)) return kConvertToLong;
@@ -43,8 +43,9 @@ std::optional<std::pair<std::string_view, DType>> non_integer_operand(const Capt
 
 Advice choose_advice(const Capture& capture, const Diagnosis& diagnosis) {
   const Failed* failure = diagnosis.birth ? &*diagnosis.birth : diagnosis.replay.failure();
+  if (diagnosis.job.out_of_memory) return kShrinkStep;
   if (failure == nullptr) return advice_for_job_end(capture, diagnosis);
-  if (!failure->op) return diagnosis.job.out_of_memory ? kShrinkStep : kReplayBlocking;
+  if (!failure->op) return kReplayBlocking;
   if (diagnosis.recomputation.divergence) return kCompareOnGpu;
   if (failure->non_finite)
     return analysis::advice_for_non_finite(capture, *failure, diagnosis.origin);

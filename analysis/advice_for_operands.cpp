@@ -71,20 +71,9 @@ bool is_one_past_last(const Evidence& e) {
   return e.value == e.limit && e.others.distinct_bad == 1;
 }
 
+// One batch cannot prove it: class 0 may be rare, or may have come earlier. Shifting labels that
+// include 0 ruins the training, so the advice is to look.
 bool may_count_from_one(const Evidence& e) { return is_one_past_last(e) && !e.has_zero(); }
-
-// Wrongly subtracting 1 ruins the training. So this must be the first batch, since an earlier one
-// may have had a 0, and must hold nearly every other class, with too many labels to lack 0 by
-// chance.
-bool counts_from_one(const Evidence& e) {
-  const bool first_batch =
-      e.op.step == 0 && std::none_of(e.capture.ops.data(), &e.op, [&](const Op& earlier) {
-        return earlier.operator_id == e.op.operator_id && earlier.frame == e.op.frame;
-      });
-  const double chance = std::pow(1 - 1 / e.limit, e.others.valid_count);
-  return may_count_from_one(e) && first_batch && e.others.smallest_valid == 1 &&
-         e.others.distinct_valid >= 0.8 * (e.limit - 1) && chance < 0.05;
-}
 
 // Several values follow the last class closely.
 bool has_more_classes(const Evidence& e) {
@@ -96,9 +85,9 @@ bool has_more_classes(const Evidence& e) {
 // text there is one at a time, and then the op that counts shows what it is.
 bool are_positions(const Evidence& e) {
   if (e.value < e.limit) return false;
-  return e.others.counted_up >= std::max(e.limit - 2, 2.0) || e.was_changed_by([&](const Op& op) {
-    return ops::counts_up(operator_of(e.capture, op).name);
-  });
+  const auto counts = [&](const Op& op) { return ops::counts_up(operator_of(e.capture, op).name); };
+  return e.others.counted_up >= std::max(e.limit - 2, 2.0) ||
+         (e.origin.kind == Origin::Kind::kConstant && e.was_changed_by(counts));
 }
 
 // A tokenizer gives each added token the next free id.
@@ -118,7 +107,6 @@ constexpr Row kForLabels[] = {
     {kMapSignedLabels, is_minus_one_and_one},
     {kScaleMask, is_zero_and_255},
     {kIgnoreMarker, is_ignore_marker},
-    {kSubtractOne, counts_from_one},
     {kSeeWhetherFromOne, may_count_from_one},
     {kWidenForMoreClasses, has_more_classes},
     {kCheckStrayClass, is_one_past_last},

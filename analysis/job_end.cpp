@@ -87,16 +87,18 @@ JobEnd examine_job_end(const Capture& capture) {
   JobEnd end{find_fatal_op(capture), find_last(capture, capture.ops.size(),
                                                [](const Op& op) { return !op.on_other_thread; })};
   const ErrorKind error = capture.end.error;
+  const bool wrong_device =
+      error == ErrorKind::kMisplacedTensor || error == ErrorKind::kNeedsHostTensor;
   if (end.fatal_op) {
     const Op& op = capture.ops[*end.fatal_op];
     end.error_is_late = op.error_kind == ErrorKind::kDeviceFault && !capture.end.devices_healthy;
     // Of what a custom op raises, nothing is known.
     end.refused = raised_by_itself(op) && operator_of(capture, op).effect != Effect::kExternal &&
-                  (error == ErrorKind::kOther || error == ErrorKind::kMisplacedTensor);
+                  (error == ErrorKind::kOther || wrong_device);
     if (op.error_kind == ErrorKind::kMisplacedTensor)
       end.misplaced = find_misplaced(capture, *end.fatal_op);
   } else {
-    end.refused = error == ErrorKind::kMisplacedTensor;
+    end.refused = wrong_device;
     const auto traceback = fact(capture, facts::kTraceback);
     end.caught_op = find_last(capture, capture.ops.size(), [&](const Op& op) {
       return op.ending == Ending::kCaught && !op.on_other_thread && !op.error.empty() &&

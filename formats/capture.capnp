@@ -18,8 +18,8 @@ struct Capture {
 
 enum ErrorKind {
   other @0; childFailed @1; outOfMemory @2; hostOutOfMemory @3; deviceFault @4; noDevice @5;
-  misplacedTensor @6; internalAssert @7; lostPeer @8; peerTimeout @9; terminated @10;
-  nonFinite @11; libraryAllocation @12;
+  misplacedTensor @6; needsHostTensor @7; internalAssert @8; lostPeer @9; peerTimeout @10;
+  terminated @11; nonFinite @12; libraryAllocation @13;
 }
 
 struct ProcessEnd {

@@ -50,13 +50,15 @@ constexpr Phrase kPhrases[] = {
     {kNoDevice, "Unexpected error from cudaGetDeviceCount"},
 
     {kMisplacedTensor, "Expected all tensors to be on the same device"},
-    {kMisplacedTensor, "Tensor) and weight type (torch.cuda."},
-    {kMisplacedTensor, "Input type (torch.cuda."},
+    {kMisplacedTensor, "(torch.FloatTensor) and weight type (torch.cuda."},
+    {kMisplacedTensor, "(torch.cuda.FloatTensor) and weight type (torch.FloatTensor)"},
+    {kMisplacedTensor, "(torch.cuda.HalfTensor) and weight type (torch.FloatTensor)"},
     {kMisplacedTensor, "are not at the same device"},
     {kMisplacedTensor, "to have the same device type"},
     {kMisplacedTensor, "either on cpu or on the same device"},
-    {kMisplacedTensor, "should be a 1D CPU int64 tensor, but got 1D cuda"},
-    {kMisplacedTensor, "device type tensor to numpy"},
+
+    {kNeedsHostTensor, "should be a 1D CPU int64 tensor, but got 1D cuda"},
+    {kNeedsHostTensor, "device type tensor to numpy"},
 
     {kInternalAssert, "INTERNAL ASSERT FAILED"},
 

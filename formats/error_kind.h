@@ -15,7 +15,8 @@ enum class ErrorKind : uint8_t {
   kHostOutOfMemory,
   kDeviceFault,        // From a device or its libraries, and so perhaps caused by an earlier op.
   kNoDevice,           // torch could not start CUDA.
-  kMisplacedTensor,    // A tensor is not on the device where a call needs it.
+  kMisplacedTensor,    // The tensors of one call are on different devices.
+  kNeedsHostTensor,    // A call was given a device's tensor where it needs one on the CPU.
   kInternalAssert,     // PyTorch found a bug of its own.
   kLostPeer,           // The connection to another rank broke.
   kPeerTimeout,        // Another rank did not join a collective in time.

@@ -25,6 +25,8 @@ struct ValueSummary {
   int64_t largest_bad = 0;
   // The longest run of consecutive integers, along one dimension, that leads up to the first bad
   // one.
+  // How many elements along a dimension count up by one to the first bad one. It is 0 unless all
+  // lines start near 0 and the count does not start again, as one of months or hours would.
   int64_t counted_up = 0;
 };
 

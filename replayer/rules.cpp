@@ -6,6 +6,24 @@
 #include "base/assertion.h"
 
 namespace torchrepro::replayer {
+namespace {
+
+// See ValueSummary::counted_up.
+int64_t count_steps_up(const at::Tensor& all, const Shape& bad, int64_t dim) {
+  constexpr int64_t kLargestStart = 2;
+  const int64_t* element = all.const_data_ptr<int64_t>();
+  for (int64_t i = 0; i < all.dim(); ++i) element += bad[i] * all.stride(i);
+  const auto at = [&](int64_t offset) { return element[offset * all.stride(dim)]; };
+  if (at(0) <= 0 || all.select(dim, 0).max().item<int64_t>() > kLargestStart) return 0;
+  // After it the count goes on, or the line ends, perhaps in padding.
+  const int64_t left = all.size(dim) - bad[dim] - 1;
+  if (left > 0 && at(1) <= at(0) && at(1) != at(left)) return 0;
+  int64_t steps = 0;
+  while (steps < bad[dim] && at(-steps - 1) == at(0) - steps - 1) ++steps;
+  return steps;
+}
+
+}  // namespace
 
 at::Tensor bad_elements_in(const ops::CheckedOperand& operand, const at::Tensor& values) {
   using ops::Rule;
@@ -82,14 +100,8 @@ ValueSummary summarize(const ops::CheckedOperand& operand, const at::Tensor& val
   ValueSummary summary{valid.numel(), of_valid[0], of_valid[1], of_valid[2],
                        of_bad[0],     of_bad[1],   of_bad[2]};
 
-  const int64_t* element = all.const_data_ptr<int64_t>();
-  for (size_t dim = 0; dim < first.size(); ++dim) element += first[dim] * all.strides()[dim];
-  for (size_t dim = 0; dim < first.size() && *element > 0; ++dim) {
-    int64_t steps = 0;
-    while (steps < first[dim] && element[-(steps + 1) * all.strides()[dim]] == *element - steps - 1)
-      ++steps;
-    summary.counted_up = std::max(summary.counted_up, steps);
-  }
+  for (int64_t dim = 0; dim < all.dim(); ++dim)
+    summary.counted_up = std::max(summary.counted_up, count_steps_up(all, first, dim));
   return summary;
 }
 

@@ -15,11 +15,14 @@ std::string_view pattern_of(Advice advice) {
   switch (advice) {
     case kNone: break;
     case kShrinkStep:
-      return "Use a smaller batch or shorter inputs, or free the largest tensors above sooner.";
+      return "If these tensors fill the memory, use a smaller batch or free them sooner. If they "
+             "are small, it is one request that is too large: check the sizes and values that its "
+             "op was given.";
     case kMendSetUp: return "{set_up}";
     case kMoveTensor:
       return "Put the tensors on one device, with .to(device) or device=. One that a module keeps "
              "must be a parameter or a registered buffer to move with it.";
+    case kMoveToHost: return "This call needs that tensor on the CPU. Pass it .cpu().";
     case kAvoidRefusedCall:
       return "The CPU takes these arguments, and this device does not. Change them as the error "
              "says, or run this op on the CPU.";
@@ -50,13 +53,10 @@ std::string_view pattern_of(Advice advice) {
              "255: ignoring it would drop a class. If it marks pixels to leave out, ignore it in "
              "the loss.";
     case kIgnoreMarker: return "If {value} marks what should be left out, {ignore}.";
-    case kSubtractOne:
-      return "The {labels} labels of this first batch run from 1 to {limit}, and none is 0. The "
-             "loss counts from 0, so subtract 1.";
     case kSeeWhetherFromOne:
-      return "No label here is 0, but one batch cannot tell why. Print the smallest label of the "
-             "whole dataset: if the labels count from 1, shift them down. If it is 0, then {value} "
-             "is an extra class.";
+      return "No label in this batch is 0, but one batch cannot tell why. Print the smallest label "
+             "of the whole dataset. If they count from 1, shift them down by one. If it is 0, then "
+             "{value} is an extra class.";
     case kWidenForMoreClasses:
       return "The labels go up to {largest}, so the data seems to have more than {limit} classes. "
              "If it should, give the last layer at least {rows} outputs.";
@@ -144,7 +144,6 @@ struct Details {
   std::string value;
   int64_t limit = 0;
   int64_t largest = 0;  // Of the bad values.
-  int64_t labels = 0;
   std::string ignore;
   std::string length;
   std::string resize;
@@ -171,7 +170,6 @@ Details details_of(const Capture& capture, const Failed& failure) {
   details.ignore = how_to_ignore(*operand, details.value);
   if (bad.summary) {
     details.largest = bad.summary->largest_bad;
-    details.labels = bad.summary->valid_count + bad.count.value_or(0);
     if (details.value == std::to_string(details.limit) &&
         bad.summary->counted_up >= details.limit - 2)
       details.length = fmt::format(" to {}", bad.summary->counted_up);
@@ -194,9 +192,8 @@ std::string describe_advice(const Capture& capture, const Diagnosis& diagnosis) 
   return fmt::format(fmt::runtime(pattern_of(diagnosis.advice)), fmt::arg("value", details.value),
                      fmt::arg("limit", details.limit), fmt::arg("largest", details.largest),
                      fmt::arg("rows", static_cast<uint64_t>(details.largest) + 1),
-                     fmt::arg("labels", details.labels), fmt::arg("ignore", details.ignore),
-                     fmt::arg("length", details.length), fmt::arg("resize", details.resize),
-                     fmt::arg("dtype", dtype),
+                     fmt::arg("ignore", details.ignore), fmt::arg("length", details.length),
+                     fmt::arg("resize", details.resize), fmt::arg("dtype", dtype),
                      fmt::arg("set_up", job.set_up_fault ? job.set_up_fault->next : ""));
 }
 

@@ -21,7 +21,7 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
       return {"memory",
               fmt::format("The job ran out of memory on {}.",
                           describe_value({job.out_of_memory->device})),
-              "Use a smaller batch or shorter inputs, or free the largest tensors sooner."};
+              describe_advice(capture, modes.cpu)};
     case kWrongKernel:
       return {"device",
               "A kernel returns a wrong value, and the failure follows from that: " +
