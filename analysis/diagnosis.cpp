@@ -61,11 +61,15 @@ Diagnosis diagnose(const Capture& capture, const ReplayOptions& options) {
   return look_into(capture, options, replay_to_cause(capture, options), Depth::kKnown);
 }
 
+Diagnosis diagnose_quickly(const Capture& capture, const ReplayOptions& options, Replay replay) {
+  return look_into(capture, options, std::move(replay), Depth::kMoves);
+}
+
 Diagnosis diagnose_quickly(const Capture& capture) {
   const ReplayOptions options{.quiet = true, .timeout = kQuickTimeout};
   if (find_alarm(capture)) return diagnose(capture, options);
   debug_log("diagnosing {} ops from their saved operands", capture.ops.size());
-  return look_into(capture, options, replay(capture, options, Depth::kMoves), Depth::kMoves);
+  return diagnose_quickly(capture, options, replay(capture, options, Depth::kMoves));
 }
 
 }  // namespace torchrepro

@@ -27,6 +27,9 @@ Diagnosis diagnose(const Capture& capture, const ReplayOptions& options);
 // running the model, unless `--nan` stopped the job.
 Diagnosis diagnose_quickly(const Capture& capture);
 
+// Looks into the failure of a replay as diagnose_quickly does.
+Diagnosis diagnose_quickly(const Capture& capture, const ReplayOptions& options, Replay replay);
+
 // For a replay that has been made already. Its failure is not looked into.
 Diagnosis diagnosis_of(const Capture& capture, Mode mode, Replay replay);
 

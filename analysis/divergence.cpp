@@ -7,6 +7,7 @@
 #include "analysis/serialization.h"
 #include "base/debug_log.h"
 #include "device/cuda.h"
+#include "ops/moves.h"
 #include "replayer/enter_mode.h"
 #include "replayer/rules.h"
 
@@ -88,8 +89,9 @@ class Comparison {
     if (!is_known(observed_.memory().certainty(operand.view))) return {Result::kUnknown};
     const auto bad =
         replayer::bad_elements_in(operand, observed_.memory().tensor(operand.view).cpu());
+    could_judge_ = false;
     const auto at_failure = find_difference(last, operand.view, bad);
-    if (!at_failure) return {Result::kWithinRounding};
+    if (!at_failure) return {could_judge_ ? Result::kWithinRounding : Result::kUnknown};
     return {Result::kDiverged, first.value_or(*at_failure)};
   }
 
@@ -114,7 +116,10 @@ class Comparison {
     const auto tolerance = perturbed_.tolerance(view, expected);
     const auto wrong = only.defined() ? difference.gt(tolerance).logical_and(only)
                                       : difference.gt(tolerance.max());
-    if (!wrong.any().item<bool>()) return std::nullopt;
+    if (!wrong.any().item<bool>()) {
+      could_judge_ = std::isfinite(tolerance.max().item<double>());
+      return std::nullopt;
+    }
     const auto index = wrong.flatten().to(at::kByte).argmax().item<int64_t>();
     const Shape position = unravel(index, view.sizes);
     const auto writer = last_writer(capture_, reader, view, position);
@@ -125,6 +130,7 @@ class Comparison {
 
   const Capture& capture_;
   bool on_device_;
+  bool could_judge_ = false;  // Whether the last difference lay within a finite tolerance.
   replayer::Observer nobody_;
   Interpreter reference_;
   Interpreter observed_;
@@ -160,11 +166,17 @@ Recomputation recompute_bad_value(const Capture& capture, const Failed& failure,
                                   const ReplayOptions& options) {
   auto found = compare_in_child(capture, failure, options.in_mode(Mode::kCpu));
   if (!found.divergence) return found;
-  // An extension's kernel fills the zeros that it is handed, and no op shows that. NumPy does the
-  // like on the host.
+  // An extension's kernel fills the zeros that it is handed, and no op shows that.
   const Op& writer = capture.ops[found.divergence->op];
-  return reads_of(capture, writer).empty() || device_of(capture, writer).is_cpu() ? Recomputation()
-                                                                                  : found;
+  if (reads_of(capture, writer).empty()) return {};
+  if (!device_of(capture, writer).is_cpu()) return found;
+  // NumPy may have written to the host's tensor, or a device's wrong value may have gone into it.
+  const auto computes_on_device = [&](size_t index) {
+    const Op& op = capture.ops[index];
+    return !device_of(capture, op).is_cpu() && ops::move_of(capture, op) == nullptr;
+  };
+  const auto before = replayer::ancestry_of(capture, found.divergence->op);
+  return {std::ranges::any_of(before, computes_on_device) ? Result::kUnknown : Result::kNotNeeded};
 }
 
 std::optional<Divergence> find_wrong_kernel(const Capture& capture, const Failed& failure,

@@ -50,6 +50,10 @@ constexpr Row kRows[] = {
      [](const Evidence& e) {
        return e.cpu.recomputation.result == Recomputation::Result::kUnknown;
      }},
+    {kProgramByRounding,
+     [](const Evidence& e) {
+       return e.cpu.recomputation.result == Recomputation::Result::kWithinRounding;
+     }},
     {kFailsOnCpu, [](const Evidence& e) { return failed(e.cpu); }},
     {kSetUp, [](const Evidence& e) { return e.cpu.job.set_up_fault.has_value(); }},
     {kRefusedOnDevice, was_refused},
@@ -73,9 +77,9 @@ const Diagnosis* with_doubtful_value(const Modes& modes) {
   const Diagnosis& mode = failed(modes.cpu) ? modes.cpu : modes.blocking;
   if (!failed(mode) || !mode.replay.failure()->bad_element) return nullptr;
   const bool only_on_device = !failed(modes.cpu);
-  return only_on_device || mode.recomputation.result == kDiverged || mode.origin.unrecorded_write
-             ? &mode
-             : nullptr;
+  const auto result = mode.recomputation.result;
+  const bool doubtful = result == kDiverged || result == kUnknown || mode.origin.unrecorded_write;
+  return only_on_device || doubtful ? &mode : nullptr;
 }
 
 }  // namespace

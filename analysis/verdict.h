@@ -27,6 +27,7 @@ enum class Verdict : uint8_t {
   kValueNotRepeated,  // The job's value is not the CPU's, and no device has given it again.
   kTorchFaultOnCpu,
   kProgramUnlessKernel,  // The bad value could not be computed again.
+  kProgramByRounding,
   kFailsOnCpu,
   kSetUp,
   kRefusedOnDevice,

@@ -139,7 +139,7 @@ int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own) {
   write_text_file(
       folder / "report.md",
       to_markdown({result.capture, result.failure, result.device_type, modes, script.text,
-                   script.doubt.empty(), result.repair_passes, result.divergence.has_value()}));
+                   script.doubt.empty(), result.repair_passes, result.recomputation.result}));
 
   if (flags.json) {
     print_json({{"ops", result.capture.ops.size()},
@@ -152,8 +152,8 @@ int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own) {
                 {"real_values", minimizer::real_values(result.capture)}});
   } else {
     print_result(result, script, folder);
-    if (result.divergence) {
-      fmt::print("{}", format_lines({{"Diverged", describe_divergence(capture, *result.divergence) +
+    if (const auto& divergence = result.recomputation.divergence) {
+      fmt::print("{}", format_lines({{"Diverged", describe_divergence(capture, *divergence) +
                                                       " The script shows only the consequence."}}));
     }
   }

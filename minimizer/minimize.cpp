@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "analysis/diagnosis.h"
 #include "analysis/nan/birth.h"
 #include "minimizer/operands.h"
 #include "minimizer/passes/passes.h"
@@ -13,8 +14,6 @@ namespace torchrepro {
 namespace {
 
 using minimizer::Reducer;
-
-constexpr double kSecondsForRecomputing = 15;
 
 // After drop_ops, these are repeated until none of them finds anything.
 constexpr void (*kPasses[])(Reducer&) = {
@@ -64,7 +63,9 @@ std::optional<Minimized> shrink(const Capture& capture, const Replay& first,
   if (reducer.accepted() == 0) return std::nullopt;
   for (int64_t before = -1; reducer.accepted() > before && !reducer.stopped();) {
     before = reducer.accepted();
-    for (const auto pass : kPasses) pass(reducer);
+    for (const auto pass : kPasses) {
+      if (!reducer.stopped()) pass(reducer);
+    }
   }
   return Minimized{minimizer::scrubbed(reducer.best()),
                    reducer.failure(),
@@ -99,10 +100,11 @@ std::variant<Minimized, Replay> minimize(const Capture& capture, const ReplayOpt
     }
     if (result) {
       result->failure.message = minimizer::without_paths(result->failure.message);
-      ReplayOptions bounded = options;
-      bounded.timeout = kSecondsForRecomputing;
-      if (!result->stopped_early)
-        result->divergence = recompute_bad_value(capture, *there.failure(), bounded).divergence;
+      if (there.failure()->bad_element && !uses_only_cpu(capture)) {
+        result->recomputation = result->stopped_early
+                                    ? Recomputation{Recomputation::Result::kUnknown}
+                                    : diagnose_quickly(capture, options, there).recomputation;
+      }
       return *result;
     }
     if (is_asked) break;

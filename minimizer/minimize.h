@@ -17,7 +17,7 @@ struct Minimized {
   bool stopped_early = false;
   // Whether it passes once the bad value is made valid. Nothing if no value is to blame.
   std::optional<bool> repair_passes;
-  std::optional<Divergence> divergence;  // Behind the bad value, in the original capture.
+  Recomputation recomputation;  // Of the bad value, in the original capture.
 };
 
 // Shrinks the failure that the capture shows in this mode. Without one, returns the replay.

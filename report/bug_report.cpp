@@ -55,6 +55,17 @@ std::string mode_table(const Modes& modes) {
   return table;
 }
 
+std::string_view who_made_the_value(Recomputation::Result recomputed) {
+  if (recomputed == Recomputation::Result::kDiverged)
+    return "The job's device computed that value, and the CPU computes a valid one from the same "
+           "inputs. So this script shows only the consequence. `torchrepro compare` on the job's "
+           "capture names the op that computed it.";
+  if (recomputed == Recomputation::Result::kUnknown)
+    return "Refusing it is not a bug in PyTorch. How the job came to that value could not be "
+           "checked, and this script does not show it.";
+  return "This is a fault in the program or its data, not a bug in PyTorch.";
+}
+
 // Empty for a fault of PyTorch's.
 std::string whose_fault(const BugReport& report) {
   const Failed& failure = report.failure;
@@ -63,11 +74,7 @@ std::string whose_fault(const BugReport& report) {
         "The op is given a value that is not valid: `{}`{} {}",
         describe_bad_element(*operand, *failure.bad_element),
         report.repair_passes == true ? " With a valid value in its place, the op passes." : "",
-        report.value_diverged
-            ? "The job's device computed that value, and the CPU computes a valid one from the "
-              "same inputs. So this script shows only the consequence. `torchrepro compare` on the "
-              "job's capture names the op that computed it."
-            : "This is a fault in the program or its data, not a bug in PyTorch.");
+        who_made_the_value(report.recomputed));
   }
   if (failure.non_finite)
     return "These inputs give a value that is not finite. That alone is no sign of a bug in "

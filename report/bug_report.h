@@ -14,7 +14,7 @@ struct BugReport {
   std::string script;
   bool script_confirmed = false;
   std::optional<bool> repair_passes;
-  bool value_diverged = false;  // In the job, from what the CPU computes.
+  Recomputation::Result recomputed = Recomputation::Result::kNotNeeded;  // The job's bad value.
 };
 
 // It calls the failure a bug only if no bad value or refused argument explains it.

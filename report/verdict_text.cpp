@@ -48,6 +48,11 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
               "be computed again here, so a wrong kernel is not ruled out.",
               "`torchrepro replay` explains the failure. `record --full` saves all that the value "
               "came from."};
+    case kProgramByRounding:
+      return {"program",
+              "The program computes a value so near its bound that rounding decides: the CPU's is "
+              "valid, and the device's was not.",
+              "Clamp the value before the op that `torchrepro replay` names."};
     case kFailsOnCpu:
       return {"program",
               "It fails on the CPU too, so the cause is in the program or its data, not in CUDA.",
