@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <cstring>
@@ -22,9 +23,12 @@ constexpr double kPatience = 300;
 
 // torch imports whatever optional packages it finds, and those may open files for writing or start
 // programs. They are the user's own, so the filter is loaded after them, and before the script is
-// read. Its arguments are the filter's descriptor and the number of the system call `seccomp`.
+// read. Its arguments are the filter's descriptor, the number of the system call `seccomp`, and
+// whether the script asks for deterministic algorithms.
 constexpr const char* kRunStdin = R"(import ctypes, os, struct, sys, torch
-descriptor, call = map(int, sys.argv[1:])
+descriptor, call, deterministic = map(int, sys.argv[1:])
+if deterministic:
+    torch.use_deterministic_algorithms(False)  # It imports more.
 if descriptor >= 0:
     code = os.pread(descriptor, 1 << 16, 0)
     program = struct.pack("HP", len(code) // 8, ctypes.cast(code, ctypes.c_void_p).value)
@@ -34,8 +38,11 @@ if descriptor >= 0:
 exec(sys.stdin.read(), {"__name__": "__main__"}))";
 
 // Runs the script from standard input, and writes how it ended and what it printed to `answer`.
-void run_python(const std::string& python, const std::string& script, int answer, bool on_cpu,
-                int64_t memory) {
+void run_python(const std::string& python, const std::string& script, int answer,
+                const Minimized& minimized, int64_t memory) {
+  const bool on_cpu = minimized.device_type == "cpu";
+  const bool deterministic = std::ranges::any_of(
+      minimized.capture.ops, [](const Op& op) { return (op.settings & kDeterministic) != 0; });
   const Descriptor input(::memfd_create("repro.py", MFD_CLOEXEC));
   write_fully(input.get(), std::as_bytes(std::span(script)));
   ::lseek(input.get(), 0, SEEK_SET);
@@ -46,8 +53,14 @@ void run_python(const std::string& python, const std::string& script, int answer
   const auto descriptor = std::to_string(filter.get());
   const auto call = std::to_string(SYS_seccomp);
   // -P keeps the current folder, which a stranger's files may be in, off the import path.
-  const std::array<const char*, 7> arguments = {python.c_str(),     "-P",         "-c",   kRunStdin,
-                                                descriptor.c_str(), call.c_str(), nullptr};
+  const std::array<const char*, 8> arguments = {python.c_str(),
+                                                "-P",
+                                                "-c",
+                                                kRunStdin,
+                                                descriptor.c_str(),
+                                                call.c_str(),
+                                                deterministic ? "1" : "0",
+                                                nullptr};
   pid_t child = 0;
   int status = 0;
   if (const int error = ::posix_spawnp(&child, python.c_str(), nullptr, nullptr,
@@ -95,8 +108,7 @@ ScriptCheck::ScriptCheck(const Minimized& minimized, std::string python, int64_t
 
 void ScriptCheck::start(Spelling spelling) {
   script_ = python_script(minimized_, spelling);
-  const bool on_cpu = minimized_.device_type == "cpu";
-  run_.emplace([&](int answer) { run_python(python_, script_, answer, on_cpu, memory_); },
+  run_.emplace([&](int answer) { run_python(python_, script_, answer, minimized_, memory_); },
                /*quiet=*/true);
 }
 

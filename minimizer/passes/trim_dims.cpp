@@ -117,7 +117,7 @@ void trim_dims(Reducer& reducer) {
     Capture current = reducer.best();
     const auto still = sizes_of(current);
     const auto is_list = [](const Size& size) { return size.list != nullptr; };
-    if (!std::ranges::equal(sizes, still, {}, is_list, is_list)) return;
+    if (reducer.stopped() || !std::ranges::equal(sizes, still, {}, is_list, is_list)) return;
     trim_group(reducer, group);
   }
 }
