@@ -53,9 +53,11 @@ bool walk_tar_or_gzip(const fs::path& path, const Visit& visit) {
     const bool bare = ::archive_format(reader) == ARCHIVE_FORMAT_RAW;
     const char* name = ::archive_entry_pathname(entry);
     if (::archive_entry_filetype(entry) != AE_IFREG) continue;
-    visit({bare || name == nullptr ? "" : name, [&](std::span<char> into) {
+    visit({bare || name == nullptr ? "" : name,
+           [&](std::span<char> into) {
              return ::archive_read_data(reader, into.data(), into.size());
-           }});
+           },
+           /*is_in_stream=*/!bare});
     if (bare) return true;
   }
   return status == ARCHIVE_EOF;

@@ -19,6 +19,7 @@ struct ArchiveEntry {
   std::string path;  // Empty for the one file of a .gz.
   // Gives the count of bytes, 0 at the end, or less if the entry cannot be read.
   std::function<int64_t(std::span<char> into)> read;
+  bool is_in_stream = false;  // It has to be unpacked to get to the next one, as in a tar.
 };
 
 // Returns false if the archive is damaged or cut short, after it has visited the entries before.

@@ -63,10 +63,11 @@ class Opener {
     add_or_skip(path, [&] { return read_capture(path, limits_); });
   }
 
-  // An archive in it is opened only if no capture lies beside it.
+  // Its archives are opened only if it has no capture: most are checkpoints and datasets.
   void add_folder(const fs::path& folder) {
     std::vector<fs::path> level = {folder};
-    for (int depth = 0; depth <= kDeepestFolder && !has_met_capture(); ++depth) {
+    std::vector<fs::path> archives;
+    for (int depth = 0; depth <= kDeepestFolder && found_.captures.empty(); ++depth) {
       std::vector<fs::path> files;
       for (const auto& parent : std::exchange(level, {})) {
         std::error_code error;
@@ -78,21 +79,21 @@ class Opener {
       }
       std::ranges::sort(files);
       for (const auto& file : files) {
-        if (is_meant_as_capture(file, start_of(file))) add_file(file);
-      }
-      for (const auto& file : found_.captures.empty() ? files : std::vector<fs::path>()) {
-        if (is_archive(start_of(file))) add_file(file);
+        const auto start = start_of(file);
+        if (is_meant_as_capture(file, start)) {
+          add_file(file);
+        } else if (is_archive(start)) {
+          archives.push_back(file);
+        }
       }
     }
+    if (!found_.captures.empty()) return;
+    for (const auto& file : archives) add_file(file);
   }
 
   Attachment take() && { return std::move(found_); }
 
  private:
-  [[nodiscard]] bool has_met_capture() const {
-    return !found_.captures.empty() || !found_.skipped.empty();
-  }
-
   static void require_room(size_t count, const std::string& name) {
     if (count < kMostCaptures) return;
     throw InputError(cannot_read(
@@ -123,7 +124,7 @@ class Opener {
     const std::string_view start(buffer.data(), std::max<int64_t>(count, 0));
     const bool wanted = !is_hidden(entry.path) && is_meant_as_capture(entry.path, start);
     Descriptor file = wanted ? nameless_file() : Descriptor();
-    for (; count > 0 && (wanted || !entry.path.empty()); count = entry.read(buffer)) {
+    for (; count > 0 && (wanted || entry.is_in_stream); count = entry.read(buffer)) {
       room -= count;
       if (room < 0) {
         throw InputError(
@@ -145,8 +146,11 @@ class Opener {
         by_depth.emplace(std::ranges::count(entry.path, '/'), std::move(*unpacked));
     });
     const size_t skipped_before = found_.skipped.size();
+    const size_t captures_before = found_.captures.size();
+    ptrdiff_t last_depth = 0;
     for (auto& [depth, unpacked] : by_depth) {
-      if (depth > by_depth.begin()->first) break;
+      if (depth > std::exchange(last_depth, depth) && found_.captures.size() > captures_before)
+        break;
       Unpacked& one = unpacked;
       add_or_skip(one.name, [&] {
         if (!one.file) throw InputError(cannot_read(one.name, kDamagedArchive));
