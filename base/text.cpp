@@ -130,7 +130,7 @@ int64_t parse_size(std::string_view text) {
   return static_cast<int64_t>(amount);
 }
 
-std::string shell_word(std::string_view text) {
+std::string shell_quote(std::string_view text) {
   const auto plain = [](char letter) {
     return is_word_letter(letter) || std::string_view("./-+=:,@").find(letter) != std::string::npos;
   };

@@ -39,6 +39,6 @@ std::string count_of(int64_t count, std::string_view noun);
 int64_t parse_size(std::string_view text);
 
 // The text in single quotes if a shell would otherwise split or expand it.
-std::string shell_word(std::string_view text);
+std::string shell_quote(std::string_view text);
 
 }  // namespace torchrepro

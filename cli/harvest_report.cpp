@@ -12,7 +12,7 @@
 namespace torchrepro::cli {
 namespace {
 
-constexpr double kPatience = 60;
+constexpr double kTimeout = 60;
 
 std::string explain(const NamedCapture& one, const std::vector<NamedCapture>& others) {
   return describe_failed_process(one, diagnose_quickly(one.capture), others,
@@ -45,11 +45,12 @@ std::string describe_harvest(const harvest::Harvest& harvest) {
   }
   if (!ranks.empty()) {
     attempt(ranks[0].name, [&] {
-      put_first_failure_first(ranks, {.timeout = kPatience});
+      put_first_failure_first(ranks, {.timeout = kTimeout});
       text += explain(ranks[0], {ranks.begin() + 1, ranks.end()});
     });
   }
-  for (const auto& loss : harvest.losses) text += "torchrepro: warning: " + printable(loss) + "\n";
+  for (const auto& loss : harvest.write_errors)
+    text += "torchrepro: warning: " + printable(loss) + "\n";
   return text;
 }
 

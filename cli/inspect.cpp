@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "formats/facts.h"
-#include "replayer/survey.h"
+#include "replayer/certainty_estimate.h"
 #include "report/json.h"
 #include "report/layout.h"
 #include "report/trace_text.h"
@@ -110,7 +110,7 @@ void print_ops(const Capture& capture, const std::vector<Certainty>& certainties
 
 int inspect_command(const CaptureFlags& flags) {
   const Capture capture = open_capture(flags);
-  const auto certainties = survey(capture, flags.replay);
+  const auto certainties = estimate_certainty(capture, flags.replay);
   if (flags.json) {
     print_json(capture_json(capture, certainties));
     return kDone;

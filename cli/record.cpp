@@ -59,7 +59,7 @@ void report(const harvest::Harvest& harvest, bool job_failed) {
     say("nothing was recorded: no Python process of the command imported torch. "
         "One that runs in a container, on another machine, as another user, or without our "
         "environment variables is not seen.");
-  } else if (job_failed && harvest.captures.empty() && harvest.losses.empty() &&
+  } else if (job_failed && harvest.captures.empty() && harvest.write_errors.empty() &&
              harvest.recorded_processes > 0) {
     say(harvest.failed_before_any_op > 0 ? "no capture: the command failed before it ran an op."
                                          : "no capture: no process that ran ops failed.");

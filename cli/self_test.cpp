@@ -17,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr double kPatience = 300;
+constexpr double kTimeout = 300;
 
 // The label is computed on the device, so that only a copy from the device can reveal its value.
 constexpr const char* kJob = R"(import sys, torch
@@ -50,7 +50,7 @@ Finding run_self_test(const std::string& device) {
   std::string folder = fs::temp_directory_path() / "torchrepro-XXXXXX";
   checked(::mkdtemp(folder.data()) == nullptr ? -1 : 0, "cannot make a folder for the self-test");
   const RecordFlags flags{folder, "", false, {python_program(), "-P", "-c", kJob, device}};
-  sandbox::run_in_child([&](int /*answer*/) { record_command(flags); }, kPatience, /*quiet=*/true);
+  sandbox::run_in_child([&](int /*answer*/) { record_command(flags); }, kTimeout, /*quiet=*/true);
   auto finding = judge(folder, device);
   fs::remove_all(folder);
   return finding;

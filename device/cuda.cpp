@@ -87,17 +87,19 @@ std::string cudnn_folders() {
 
 }  // namespace
 
-BesideCapture::BesideCapture() : mode_(kRelaxedCaptureMode) { exchange_capture_mode(mode_); }
+RelaxedCaptureMode::RelaxedCaptureMode() : mode_(kRelaxedCaptureMode) {
+  exchange_capture_mode(mode_);
+}
 
-BesideCapture::~BesideCapture() { exchange_capture_mode(mode_); }
+RelaxedCaptureMode::~RelaxedCaptureMode() { exchange_capture_mode(mode_); }
 
 bool register_host_memory(std::span<std::byte> memory) {
-  const BesideCapture beside;
+  const RelaxedCaptureMode beside;
   return call("cudaHostRegister", static_cast<void*>(memory.data()), memory.size(), kPortable);
 }
 
 std::byte* allocate(size_t size) {
-  const BesideCapture beside;
+  const RelaxedCaptureMode beside;
   void* memory = nullptr;
   return call("cudaMalloc", &memory, size) ? static_cast<std::byte*>(memory) : nullptr;
 }
@@ -142,7 +144,7 @@ std::map<std::string, std::string, std::less<>> describe(std::optional<int> gpu)
         call("cudaGetDeviceProperties", properties.data(), *gpu)) {
       put(facts::kGpu, properties.data());
     }
-    const BesideCapture beside;
+    const RelaxedCaptureMode beside;
     if (const auto free = free_bytes(*gpu)) put(facts::kGpuFreeBytes, std::to_string(*free));
   }
   put(facts::kCudnnFolders, cudnn_folders());

@@ -14,12 +14,12 @@ namespace torchrepro::device::cuda {
 // While any stream is being captured into a graph, CUDA forbids every thread to pin, allocate or
 // query, and such a call invalidates the capture. This allows those calls on the current thread,
 // until it is destroyed.
-class BesideCapture {
+class RelaxedCaptureMode {
  public:
-  BesideCapture();
-  BesideCapture(const BesideCapture&) = delete;
-  BesideCapture& operator=(const BesideCapture&) = delete;
-  ~BesideCapture();
+  RelaxedCaptureMode();
+  RelaxedCaptureMode(const RelaxedCaptureMode&) = delete;
+  RelaxedCaptureMode& operator=(const RelaxedCaptureMode&) = delete;
+  ~RelaxedCaptureMode();
 
  private:
   int mode_;

@@ -62,7 +62,7 @@ bool pin(std::span<std::byte> memory, c10::Device device) {
   return cuda::register_host_memory(memory);
 }
 
-std::byte* allocate_for_good(size_t size, c10::Device device) {
+std::byte* allocate_permanent(size_t size, c10::Device device) {
   const c10::DeviceGuard guard(device);
   if (!device.is_cuda()) {
     const auto* kept = new c10::DataPtr(c10::GetAllocator(device.type())->allocate(size));
@@ -91,17 +91,17 @@ std::optional<std::string> wait(c10::Device device) {
   }
 }
 
-Health probe(c10::Device device, std::chrono::milliseconds patience) {
+Health probe(c10::Device device, std::chrono::milliseconds timeout) {
   using Clock = std::chrono::steady_clock;
   try {
     // An event restores the previous device with a call that would create a context on it.
     const c10::DeviceGuard guard(device);
     const auto stream = current_stream(device);
     if (is_capturing(stream)) return {};
-    const cuda::BesideCapture beside;
+    const cuda::RelaxedCaptureMode beside;
     c10::Event event(device.type());
     event.record(stream);
-    for (const auto deadline = Clock::now() + patience; !event.query();) {
+    for (const auto deadline = Clock::now() + timeout; !event.query();) {
       if (Clock::now() > deadline) return {};
       std::this_thread::yield();
     }

@@ -29,7 +29,7 @@ bool pin(std::span<std::byte> memory, c10::Device device);
 
 // Memory that is never freed, and that torch's allocator does not know of, where it might count
 // against the job or land in a graph's private pool. Throws c10::Error if there is none.
-std::byte* allocate_for_good(size_t size, c10::Device device);
+std::byte* allocate_permanent(size_t size, c10::Device device);
 
 // Queues a copy on the current stream, into memory that one call of `pin` covered.
 void start_copy_to_host(std::span<std::byte> to, const void* from, c10::Device device);
@@ -44,7 +44,7 @@ struct Health {
   bool idle = false;
   std::string error;
 };
-Health probe(c10::Device device, std::chrono::milliseconds patience);
+Health probe(c10::Device device, std::chrono::milliseconds timeout);
 
 struct MemoryUse {
   int64_t allocated;

@@ -24,7 +24,7 @@ constexpr int64_t kGatherAreasOnDevice = 2;
 
 void Scratch::reserve(c10::Device device) {
   auto& first = devices_[device].first;
-  if (first == nullptr) first = allocate_for_good(kSlotSize * kSlotsOnDevice, device);
+  if (first == nullptr) first = allocate_permanent(kSlotSize * kSlotsOnDevice, device);
 }
 
 std::byte* Scratch::slot_of(c10::Stream stream) {
@@ -46,7 +46,7 @@ void Scratch::start_mark(int64_t* word, c10::Stream stream) {
 void Scratch::start_extremes(std::span<std::byte> to, const ExtremesSearch& search,
                              c10::Stream stream) {
   const Unobserved unobserved;
-  const cuda::BesideCapture beside;  // A large reduction allocates.
+  const cuda::RelaxedCaptureMode beside;  // A large reduction allocates.
   std::byte* result = slot_of(stream) + sizeof mark_;
   search.start(result);
   start_copy_to_host(to, result, stream.device());
@@ -57,7 +57,7 @@ bool Scratch::can_gather(c10::Stream stream) {
   const auto on_its_device = [&](const auto& one) { return one.first.device() == stream.device(); };
   if (added && std::ranges::count_if(gather_areas_, on_its_device) <= kGatherAreasOnDevice) {
     try {
-      area->second = allocate_for_good(kMostGatheredBytes, stream.device());
+      area->second = allocate_permanent(kMostGatheredBytes, stream.device());
     } catch (const c10::Error&) {
       return false;
     }

@@ -17,7 +17,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(MachineCheck, facts, device, error)
 
 namespace {
 
-constexpr double kPatience = 300;
+constexpr double kTimeout = 300;
 
 std::string try_kernels(c10::Device device) {
   const auto images = at::rand({2, 8, 16, 16});
@@ -53,7 +53,7 @@ MachineCheck check_here() {
 
 MachineCheck check_this_machine() {
   const auto ended = sandbox::run_in_child(
-      [](int answer) { sandbox::send_answer(answer, check_here()); }, kPatience, /*quiet=*/true);
+      [](int answer) { sandbox::send_answer(answer, check_here()); }, kTimeout, /*quiet=*/true);
   if (const auto* answer = std::get_if<Descriptor>(&ended))
     return sandbox::receive_answer(*answer).get<MachineCheck>();
   const auto* crash = std::get_if<sandbox::Crashed>(&ended);

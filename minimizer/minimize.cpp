@@ -7,8 +7,8 @@
 #include "analysis/nan/birth.h"
 #include "minimizer/operands.h"
 #include "minimizer/passes/passes.h"
-#include "minimizer/restate.h"
 #include "minimizer/scrub.h"
+#include "minimizer/starting_case.h"
 
 namespace torchrepro {
 namespace {
@@ -56,7 +56,7 @@ std::optional<bool> passes_once_repaired(Capture repaired, const Failed& failure
 // Nothing if it was stopped before it had a case that is fit to share.
 std::optional<Minimized> shrink(const Capture& capture, const Replay& first,
                                 const ReplayOptions& options, const Reducer::Control& control) {
-  auto start = minimizer::restate(capture, *first.failure(), options);
+  auto start = minimizer::starting_case(capture, *first.failure(), options);
   if (!start) return std::nullopt;
   Reducer reducer(std::move(start->capture), std::move(start->failure), options, control);
   minimizer::drop_ops(reducer);

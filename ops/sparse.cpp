@@ -17,7 +17,7 @@ constexpr std::array kLayouts = {c10::kSparse, c10::kSparseCsr, c10::kSparseCsc,
 
 }  // namespace
 
-std::optional<SparseParts> take_apart(const at::Tensor& tensor) {
+std::optional<SparseParts> split_sparse(const at::Tensor& tensor) {
   const auto* impl = tensor.unsafeGetTensorImpl();
   if (const auto* coo = dynamic_cast<const at::SparseTensorImpl*>(impl)) {
     return SparseParts{SparseLayout::kCoo, coo->coalesced(), {coo->indices(), coo->values()}};
@@ -31,7 +31,7 @@ std::optional<SparseParts> take_apart(const at::Tensor& tensor) {
   return std::nullopt;
 }
 
-at::Tensor put_together(const SparseParts& sparse, c10::IntArrayRef sizes) {
+at::Tensor build_sparse(const SparseParts& sparse, c10::IntArrayRef sizes) {
   const auto& parts = sparse.parts;
   const auto options =
       parts.back().options().layout(kLayouts.at(static_cast<size_t>(sparse.layout)));

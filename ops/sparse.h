@@ -18,9 +18,9 @@ struct SparseParts {
 };
 
 // The strided tensors inside a sparse one, read without calling an op. Nothing for other layouts.
-std::optional<SparseParts> take_apart(const at::Tensor& tensor);
+std::optional<SparseParts> split_sparse(const at::Tensor& tensor);
 
 // Shares the parts, and checks none of their values.
-at::Tensor put_together(const SparseParts& sparse, c10::IntArrayRef sizes);
+at::Tensor build_sparse(const SparseParts& sparse, c10::IntArrayRef sizes);
 
 }  // namespace torchrepro::ops

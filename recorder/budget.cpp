@@ -45,7 +45,7 @@ auto lower_median(const Range& range, Field field) {
 
 }  // namespace
 
-void Budget::begin_window(Seconds last_length, Traffic now) {
+void Budget::begin_window(Seconds last_length, LaunchCounts now) {
   const int64_t last_ops = now.job_ops - at_start_.job_ops;
   past_.push_back({last_length, last_ops});
   if (past_.size() > kWindowsRemembered) past_.pop_front();
@@ -62,7 +62,7 @@ void Budget::begin_window(Seconds last_length, Traffic now) {
     return static_cast<int64_t>(seconds * rate);
   };
   const int64_t most_witness = std::min(kMostWitnessBytes, capacity_ / 8);
-  if (allowance_ != Allowance::kLean) {
+  if (budget_mode_ != BudgetMode::kLean) {
     bytes_left_ = {most_witness, most_witness, capacity_ / 16, capacity_ / 6};
     return;
   }
@@ -75,7 +75,7 @@ void Budget::begin_window(Seconds last_length, Traffic now) {
                  std::min(batch, capacity_ / 8), step_bytes_};
 }
 
-void Budget::refill(Traffic now) {
+void Budget::refill(LaunchCounts now) {
   if (std::exchange(refilled_, true)) return;
   bytes_left_[kHostWitnessBytes] = bytes_left_[kDeviceWitnessBytes] = capacity_ / 4;
   bytes_left_[kStateBytes] = kLeastBytes;
@@ -89,13 +89,13 @@ Budget::Pool Budget::pool_of(const Cost& cost) {
   return cost.launches == 0 ? kHostWitnessBytes : kDeviceWitnessBytes;
 }
 
-Budget::Launches Budget::launches_so_far(Traffic now) const {
+Budget::Launches Budget::launches_so_far(LaunchCounts now) const {
   Launches all = spent_;
   all[0] = now.launches - at_start_.launches - std::reduce(spent_.begin(), spent_.end());
   return all;
 }
 
-bool Budget::has_launches_for(const Cost& cost, Traffic now) const {
+bool Budget::has_launches_for(const Cost& cost, LaunchCounts now) const {
   const int64_t ops = std::max(usual_ops_, now.job_ops - at_start_.job_ops);
   int64_t limit = kLeastLaunches + ops / kJobOpsPerLaunch + extra_launches_;
   auto due = launches_so_far(now);
@@ -109,14 +109,14 @@ bool Budget::has_launches_for(const Cost& cost, Traffic now) const {
   return std::reduce(due.begin(), due.end()) + cost.launches <= limit;
 }
 
-bool Budget::allows(const Cost& cost, Traffic now) const {
-  if (allowance_ == Allowance::kUnlimited) return true;
+bool Budget::allows(const Cost& cost, LaunchCounts now) const {
+  if (budget_mode_ == BudgetMode::kUnlimited) return true;
   if (cost.bytes > bytes_left_[pool_of(cost)]) return false;
-  return cost.launches == 0 || allowance_ != Allowance::kLean || has_launches_for(cost, now) ||
+  return cost.launches == 0 || budget_mode_ != BudgetMode::kLean || has_launches_for(cost, now) ||
          (cost.one_off && one_off_launches_ < kMostOneOffLaunches);
 }
 
-void Budget::spend(const Cost& cost, Traffic now) {
+void Budget::spend(const Cost& cost, LaunchCounts now) {
   bytes_left_[pool_of(cost)] -= cost.bytes;
   if (cost.one_off && !has_launches_for(cost, now)) one_off_launches_ += cost.launches;
   if (cost.priority > Priority::kBatch) spent_[static_cast<size_t>(cost.priority)] += cost.launches;

@@ -9,7 +9,7 @@
 // they spend, under the recording's lock.
 namespace torchrepro::recorder {
 
-enum class Allowance : uint8_t {
+enum class BudgetMode : uint8_t {
   kLean,       // Budgets that follow the step's length, so that recording can stay on.
   kTwoSteps,   // As much as lets the journal hold two steps.
   kUnlimited,  // Only the size of the journal limits it.
@@ -33,7 +33,7 @@ struct Cost {
 };
 
 // All that has been queued on devices so far.
-struct Traffic {
+struct LaunchCounts {
   int64_t job_ops = 0;
   int64_t launches = 0;  // The recorder's own launches and copies.
 };
@@ -44,17 +44,17 @@ class Budget {
  public:
   using Seconds = std::chrono::duration<double>;
 
-  Budget(int64_t journal_capacity, Allowance allowance)
-      : capacity_(journal_capacity), allowance_(allowance) {}
+  Budget(int64_t journal_capacity, BudgetMode budget_mode)
+      : capacity_(journal_capacity), budget_mode_(budget_mode) {}
 
   // Sets the budgets from the last few windows, of which the latest took this long.
-  void begin_window(Seconds last_length, Traffic now);
+  void begin_window(Seconds last_length, LaunchCounts now);
 
   // Replenishes the budgets for an op that has raised. It works only once in each window.
-  void refill(Traffic now);
+  void refill(LaunchCounts now);
 
-  [[nodiscard]] bool allows(const Cost& cost, Traffic now) const;
-  void spend(const Cost& cost, Traffic now);
+  [[nodiscard]] bool allows(const Cost& cost, LaunchCounts now) const;
+  void spend(const Cost& cost, LaunchCounts now);
 
   [[nodiscard]] int64_t state_bytes_left() const { return bytes_left_[kStateBytes]; }
 
@@ -74,18 +74,18 @@ class Budget {
   };
 
   static Pool pool_of(const Cost& cost);
-  [[nodiscard]] Launches launches_so_far(Traffic now) const;
-  [[nodiscard]] bool has_launches_for(const Cost& cost, Traffic now) const;
+  [[nodiscard]] Launches launches_so_far(LaunchCounts now) const;
+  [[nodiscard]] bool has_launches_for(const Cost& cost, LaunchCounts now) const;
 
   int64_t capacity_;
-  Allowance allowance_;
+  BudgetMode budget_mode_;
   std::deque<Past> past_;
   int64_t device_windows_ = 0;
   int64_t one_off_launches_ = 0;
   Launches last_{};
 
   // About the open window.
-  Traffic at_start_;
+  LaunchCounts at_start_;
   int64_t usual_ops_ = 0;
   int64_t step_bytes_ = 0;
   std::array<int64_t, 4> bytes_left_{};

@@ -88,7 +88,7 @@ void Encoder::put_tensor(RecordBuffer& out, const at::Tensor& tensor) {
     Tracked& tracked = storages_.track(impl->unsafe_storage());
     uses_.push_back({impl, &tracked, slot_});
     put(out, tracked, *impl);
-  } else if (const auto sparse = ops::take_apart(tensor);
+  } else if (const auto sparse = ops::split_sparse(tensor);
              sparse && is_plain(*sparse->parts.back().unsafeGetTensorImpl())) {
     const auto sizes = tensor.sizes();
     out.put(Tag::kSparse, sparse->layout, sparse->coalesced, static_cast<uint32_t>(sizes.size()));

@@ -104,7 +104,7 @@ bool Gatherer::copy(uint32_t stream, std::span<Tracked* const> members, bool fir
   // The first group is exempt from the launch budget, so that a small model is always saved.
   if (!first) {
     const Cost launches{Priority::kState, 0, 1 + queue_.launches_for(record.size)};
-    const Traffic now{queue_.job_ops(), queue_.launches()};
+    const LaunchCounts now{queue_.job_ops(), queue_.launches()};
     if (!budget_.allows(launches, now)) return false;
     budget_.spend(launches, now);
   }

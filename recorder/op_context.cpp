@@ -7,7 +7,7 @@
 #include "device/device.h"
 #include "device/tensors.h"
 #include "ops/describe.h"
-#include "recorder/process_end.h"
+#include "recorder/exit_handlers.h"
 
 namespace torchrepro::recorder {
 namespace {

@@ -15,14 +15,14 @@
 #include "device/cuda.h"
 #include "device/device.h"
 #include "formats/facts.h"
+#include "recorder/exit_handlers.h"
 #include "recorder/handover.h"
-#include "recorder/process_end.h"
 #include "recorder/tap.h"
 
 namespace torchrepro::recorder {
 namespace {
 
-constexpr std::chrono::seconds kPatienceWithDevice(10);
+constexpr std::chrono::seconds kDeviceTimeout(10);
 
 // Open for as long as the process lives: when it closes, the harvester knows that the process has
 // ended.
@@ -123,11 +123,11 @@ bool start(Descriptor socket, const Options& options, const Facts& facts, FrameS
   if (last_recording != nullptr && last_options == options) {
     last_recording->restart();
   } else {
-    const auto allowance = options.full  ? Allowance::kUnlimited
-                           : options.nan ? Allowance::kTwoSteps
-                                         : Allowance::kLean;
+    const auto budget_mode = options.full  ? BudgetMode::kUnlimited
+                             : options.nan ? BudgetMode::kTwoSteps
+                                           : BudgetMode::kLean;
     last_recording = new Recording(options.memory > 0 ? options.memory : default_memory(options),
-                                   allowance, frames);
+                                   budget_mode, frames);
     last_options = options;
     last_recording->define_fact(facts::kCpuCapability, at::get_cpu_capability());
     if (options.nan) last_recording->define_fact(facts::kWatchesNan, "1");
@@ -166,7 +166,7 @@ void start_under_record(const Facts& facts, FrameSource frames) {
     debug_log("not recorded: {}", reason);
     if (!handover::send(socket.get(), handover::Message::kNotRecording) ||
         !handover::send_bytes(socket.get(), std::as_bytes(std::span(reason)))) {
-      give_up(error);
+      stop_after_error(error);
     }
   }
 }
@@ -208,7 +208,7 @@ void fail(const Exception& exception) {
     const auto devices = recording.freeze();
     put_text(texts.memory, describe_memory(devices));
     for (const auto device : devices) {
-      const auto health = device::probe(device, kPatienceWithDevice);
+      const auto health = device::probe(device, kDeviceTimeout);
       devices_live &= health.idle;
       debug_log("{} after the failure: {}", device.str(),
                 health.idle            ? "idle"

@@ -78,7 +78,7 @@ void fail(const Exception& exception);
 void note_causes(const std::string& causes);
 
 // Warns once, and stops recording for good.
-void give_up(const std::exception& error) noexcept;
+void stop_after_error(const std::exception& error) noexcept;
 
 // Brackets an optimizer's step on this thread.
 void begin_optimizer();

@@ -35,12 +35,12 @@ std::optional<c10::Device> accelerator_of(const std::vector<Use>& uses,
 
 }  // namespace
 
-Recording::Recording(int64_t memory, Allowance allowance, FrameSource frames)
+Recording::Recording(int64_t memory, BudgetMode budget_mode, FrameSource frames)
     : journal_(memory),
       queue_(journal_),
       windows_(journal_, queue_),
       encoder_(journal_, storages_),
-      saver_(journal_, queue_, encoder_, allowance),
+      saver_(journal_, queue_, encoder_, budget_mode),
       operands_(journal_, windows_, storages_, encoder_, saver_),
       stacks_(journal_, frames) {
   cut(Cut::kStart);

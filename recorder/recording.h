@@ -23,7 +23,7 @@ struct OpContext {
 // an op of the job's runs, and nothing under it takes the GIL.
 class Recording {
  public:
-  Recording(int64_t memory, Allowance allowance, FrameSource frames);
+  Recording(int64_t memory, BudgetMode budget_mode, FrameSource frames);
 
   [[nodiscard]] Journal& journal() { return journal_; }
   void define_fact(std::string_view key, std::string_view value);

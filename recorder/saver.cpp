@@ -62,14 +62,15 @@ bool is_gathered(const Tracked& tracked, const journal::Region& region) {
 
 void Saver::begin_window() {
   const auto now = std::chrono::steady_clock::now();
-  budget_.begin_window(now - std::exchange(window_began_, now), traffic());
+  budget_.begin_window(now - std::exchange(window_began_, now), launch_counts());
   gatherer_.begin_window();
   totals_ = {};
 }
 
 bool Saver::can_afford(const Cost& cost) const {
   if (cost.launches == 0 && cost.bytes <= kNegligible) return true;
-  return cost.bytes <= journal_.room(need_of(cost.priority)) && budget_.allows(cost, traffic());
+  return cost.bytes <= journal_.room(need_of(cost.priority)) &&
+         budget_.allows(cost, launch_counts());
 }
 
 bool Saver::copy_from_host(const Tracked& tracked, const journal::Region& region, Need need) {
@@ -107,7 +108,7 @@ bool Saver::save(uint64_t op, Tracked& tracked, const c10::TensorImpl& tensor, P
   journal::Save record{op, tracked.version(), region, 0, kind, shared, weight};
   Cost cost{priority, region.size(), on_host ? 0 : queue_.launches_for(region.size())};
   const bool gathered = is_state && is_gathered(tracked, region);
-  if (as_whole && !gathered && allowance_ == Allowance::kLean)
+  if (as_whole && !gathered && budget_mode_ == BudgetMode::kLean)
     cost.one_off = gatherer_.list(tracked, queue_.stream_of(tensor.device()), trusted);
   bool copies = !(gathered && trusted) && can_afford(cost);
   if (copies && !on_host) record.stream = queue_.usable_stream(tensor.device());
@@ -123,7 +124,7 @@ bool Saver::save(uint64_t op, Tracked& tracked, const c10::TensorImpl& tensor, P
   if (saved && copies) {
     assert_that(on_host == (record.stream == 0),
                 "a copy from a device, and no other, has a stream");
-    budget_.spend(cost, traffic());
+    budget_.spend(cost, launch_counts());
     const Need need = region.size() <= kNegligible ? Need::kNormal : need_of(priority);
     const device::DeviceBytes bytes(tracked.data + region.begin, region.size());
     saved =
@@ -147,7 +148,7 @@ void Saver::save_unverified(uint64_t op, const Tracked& tracked, const c10::Tens
       !journal_.append(journal::Kind::kSave, std::as_bytes(std::span(&record, 1)))) {
     return;
   }
-  budget_.spend(cost, traffic());
+  budget_.spend(cost, launch_counts());
   copy_from_host(tracked, region, Need::kNormal);
 }
 
@@ -157,7 +158,7 @@ void Saver::save_extremes(uint64_t op, const Tracked& tracked, const c10::Tensor
   const Cost cost{priority, 0, search.launches() + 1};
   const uint32_t stream = can_afford(cost) ? queue_.usable_stream(tensor.device()) : 0;
   if (stream == 0) return;
-  budget_.spend(cost, traffic());
+  budget_.spend(cost, launch_counts());
   encoder_.put(buffer_.start(op, stream), tracked, tensor);
   buffer_.put(static_cast<uint32_t>(search.dims().size()));
   for (const int64_t dim : search.dims()) buffer_.put(dim);

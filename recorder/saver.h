@@ -14,12 +14,12 @@ namespace torchrepro::recorder {
 // failure. Called under the recording's lock, on the thread that runs the op.
 class Saver {
  public:
-  Saver(Journal& journal, DeviceQueue& queue, Encoder& encoder, Allowance allowance)
+  Saver(Journal& journal, DeviceQueue& queue, Encoder& encoder, BudgetMode budget_mode)
       : journal_(journal),
         queue_(queue),
         encoder_(encoder),
-        allowance_(allowance),
-        budget_(journal.capacity(), allowance),
+        budget_mode_(budget_mode),
+        budget_(journal.capacity(), budget_mode),
         gatherer_(journal, queue, budget_) {}
 
   [[nodiscard]] Gatherer& gatherer() { return gatherer_; }
@@ -34,10 +34,10 @@ class Saver {
   [[nodiscard]] Totals totals() const { return totals_; }
 
   // Forgets how long the steps have been.
-  void restart() { budget_ = Budget(journal_.capacity(), allowance_); }
+  void restart() { budget_ = Budget(journal_.capacity(), budget_mode_); }
 
   // See Budget::refill.
-  void refill() { budget_.refill(traffic()); }
+  void refill() { budget_.refill(launch_counts()); }
 
   // Returns whether the host will have the tensor's bytes as they are now.
   bool save(uint64_t op, Tracked& tracked, const c10::TensorImpl& tensor, Priority priority);
@@ -50,14 +50,14 @@ class Saver {
   void save_unverified(uint64_t op, const Tracked& tracked, const c10::TensorImpl& tensor);
 
  private:
-  [[nodiscard]] Traffic traffic() const { return {queue_.job_ops(), queue_.launches()}; }
+  [[nodiscard]] LaunchCounts launch_counts() const { return {queue_.job_ops(), queue_.launches()}; }
   [[nodiscard]] bool can_afford(const Cost& cost) const;
   bool copy_from_host(const Tracked& tracked, const journal::Region& region, Need need);
 
   Journal& journal_;
   DeviceQueue& queue_;
   Encoder& encoder_;
-  Allowance allowance_;
+  BudgetMode budget_mode_;
   Budget budget_;
   Gatherer gatherer_;
   RecordBuffer buffer_;

@@ -14,7 +14,7 @@
 #include "ops/moves.h"
 #include "ops/names.h"
 #include "recorder/op_context.h"
-#include "recorder/shortcuts.h"
+#include "recorder/unboxed_path.h"
 #include "recorder/warning.h"
 
 namespace torchrepro::recorder {
@@ -26,7 +26,7 @@ ThreadState& thread_state() {
   return state;
 }
 
-void give_up(const std::exception& error) noexcept {
+void stop_after_error(const std::exception& error) noexcept {
   if (Recording* recording = active_recording.exchange(nullptr)) {
     // An incomplete journal would give a misleading capture, so it is marked clean. If the job has
     // already failed, the journal is complete and keeps its state.
@@ -79,7 +79,7 @@ void guarded(const Work& work) noexcept {
   try {
     work();
   } catch (const std::exception& error) {
-    give_up(error);
+    stop_after_error(error);
   }
 }
 
@@ -234,7 +234,7 @@ class Registry final : public c10::OpRegistrationListener {
     }
     handles_.push_back(c10::Dispatcher::singleton().registerImpl(
         op.operator_name(), key,
-        with_shortcut(op, c10::KernelFunction::makeFromBoxedFunctor(std::move(kernel))),
+        with_unboxed_path(op, c10::KernelFunction::makeFromBoxedFunctor(std::move(kernel))),
         std::nullopt, nullptr, "torchrepro"));
   }
 

@@ -46,7 +46,7 @@ void with_recording(const Work& work) noexcept {
     const Untapped untapped;
     if (Recording* recording = active_recording) work(*recording);
   } catch (const std::exception& error) {
-    give_up(error);
+    stop_after_error(error);
   }
 }
 

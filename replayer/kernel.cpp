@@ -95,7 +95,7 @@ class Converter {
     if (sparse == nullptr) return std::nullopt;
     ops::SparseParts parts{sparse->layout, sparse->coalesced, {}};
     for (const auto& part : sparse->parts) parts.parts.push_back(binder_.tensor(part, parameter_));
-    return ops::put_together(parts, sparse->sizes);
+    return ops::build_sparse(parts, sparse->sizes);
   }
 
   const Binder& binder_;

@@ -106,7 +106,7 @@ bool Launcher::bind(const Value& recorded, const c10::IValue& result) {
   }
   bool bound = true;
   if (const auto* sparse = recorded.as<Sparse>()) {
-    const auto found = result.isTensor() ? ops::take_apart(result.toTensor()) : std::nullopt;
+    const auto found = result.isTensor() ? ops::split_sparse(result.toTensor()) : std::nullopt;
     if (!found || found->layout != sparse->layout) return false;
     for (size_t i = 0; i < found->parts.size(); ++i) {
       bound &= memory_.bind(sparse->parts[i], found->parts[i]);

@@ -48,7 +48,7 @@ std::string describe_failed_process(const NamedCapture& one, const Diagnosis& di
                     "in one folder, replay that folder.");
   }
   if (!others.empty()) explanation.add("Others", describe_others(others));
-  const auto name = shell_word(one.name);
+  const auto name = shell_quote(one.name);
   const auto size = format_size(static_cast<int64_t>(std::filesystem::file_size(one.name)));
   Explanation::Line command{"Replay", "torchrepro replay " + name};
   if (diagnosis.recomputation.divergence) {

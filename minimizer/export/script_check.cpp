@@ -19,7 +19,7 @@
 namespace torchrepro::minimizer {
 namespace {
 
-constexpr double kPatience = 300;
+constexpr double kTimeout = 300;
 
 // torch imports whatever optional packages it finds, and those may open files for writing or start
 // programs. They are the user's own, so the filter is loaded after them, and before the script is
@@ -113,10 +113,10 @@ void ScriptCheck::start(Spelling spelling) {
 }
 
 CheckedScript ScriptCheck::finish() {
-  CheckedScript script{script_, doubt_about(run_->wait(kPatience), minimized_)};
+  CheckedScript script{script_, doubt_about(run_->wait(kTimeout), minimized_)};
   if (script.doubt.empty() || python_script(minimized_, Spelling::kExact) == script_) return script;
   start(Spelling::kExact);
-  return {script_, doubt_about(run_->wait(kPatience), minimized_)};
+  return {script_, doubt_about(run_->wait(kTimeout), minimized_)};
 }
 
 }  // namespace torchrepro::minimizer

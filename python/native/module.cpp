@@ -22,7 +22,7 @@ auto guarded(Result (*function)(Args...)) {
     try {
       return function(arguments...);
     } catch (const std::exception& error) {
-      recorder::give_up(error);
+      recorder::stop_after_error(error);
       return Result();
     }
   };
@@ -41,8 +41,8 @@ std::vector<at::Tensor> tensors_among(const py::list& values) {
 // torchrepro/_native.pyi has the types. Texts come as bytes, since a str may not encode.
 PYBIND11_MODULE(_native, module) {
   using WithoutGil = py::call_guard<py::gil_scoped_release>;
-  module.def("learn_modules", [](py::handle type, py::handle code) {
-    python::learn_modules(type.ptr(), code.ptr());
+  module.def("register_module_type", [](py::handle type, py::handle code) {
+    python::register_module_type(type.ptr(), code.ptr());
   });
   module.def("start", [](const recorder::Facts& facts) {
     recorder::start_under_record(facts, python::frame_source());

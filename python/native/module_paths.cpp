@@ -85,7 +85,7 @@ std::string path_from_a_variable(void* frame, PyObject* module) {
 
 }  // namespace
 
-void learn_modules(PyObject* type, PyObject* call_code) {
+void register_module_type(PyObject* type, PyObject* call_code) {
   module_type = reinterpret_cast<PyTypeObject*>(type);
   module_call_code = reinterpret_cast<const PyCodeObject*>(call_code);
 }

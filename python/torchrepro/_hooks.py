@@ -15,7 +15,7 @@ def _note_rank(original: Function, *args: object, **kwargs: object) -> None:
 
 @functools.cache
 def install() -> None:
-    _native.learn_modules(torch.nn.Module, torch.nn.Module._wrapped_call_impl.__code__)
+    _native.register_module_type(torch.nn.Module, torch.nn.Module._wrapped_call_impl.__code__)
     _loaders.watch()
     _compiled.watch()
     # A child of mp.spawn learns its rank here, and not from the environment.

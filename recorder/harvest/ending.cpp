@@ -16,7 +16,7 @@
 #include "formats/process_end.h"
 #include "ops/moves.h"
 #include "ops/names.h"
-#include "recorder/process_end.h"
+#include "recorder/exit_handlers.h"
 
 namespace torchrepro::harvest {
 namespace {

@@ -27,7 +27,7 @@ namespace fs = std::filesystem;
 using journal::State;
 
 // The most processes kept in `silent_`. Each keeps its journal in memory.
-constexpr size_t kMostSilent = 16;
+constexpr size_t kMostWithoutStatus = 16;
 
 constexpr int64_t kLargeTensor = 256 << 10;
 
@@ -179,8 +179,8 @@ void Harvester::handle_exit(Process process) {
               process.peer.pid);
     process.peer.socket = {};
     process.gone = std::chrono::system_clock::now();
-    silent_.push_back(std::move(process));
-    if (silent_.size() > kMostSilent) silent_.pop_front();
+    ended_without_status_.push_back(std::move(process));
+    if (ended_without_status_.size() > kMostWithoutStatus) ended_without_status_.pop_front();
   } else if (state == State::kExited) {
     const bool by_interrupt = interrupted_ || header.code == 128 + SIGINT;
     debug_log("process {} exited with {}{}", process.peer.pid, header.code,
@@ -220,11 +220,11 @@ void Harvester::write(Process& process, bool alive, std::optional<int> wait_stat
       // The labels and indices alone may still fit on a disk that is nearly full.
       if (!drop_large_tensors(capture)) throw;
       harvest_.captures.push_back(publish(capture, folder_));
-      harvest_.losses.push_back(
+      harvest_.write_errors.push_back(
           fmt::format("large tensors were left out of the capture: {}", error.what()));
     }
   } catch (const std::exception& error) {
-    harvest_.losses.push_back(
+    harvest_.write_errors.push_back(
         fmt::format("process {} failed, but left no capture: {}", process.peer.pid, error.what()));
   }
 }
@@ -240,12 +240,12 @@ Harvest Harvester::finish(int pid, int wait_status) {
   const bool by_interrupt = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) == SIGINT
                                                      : WEXITSTATUS(wait_status) == 128 + SIGINT;
   if (wait_status != 0 && !interrupted_ && !by_interrupt) {
-    for (auto& process : silent_) {
+    for (auto& process : ended_without_status_) {
       write(process, /*alive=*/false,
             process.peer.pid == pid ? std::optional(wait_status) : std::nullopt);
     }
   }
-  silent_.clear();
+  ended_without_status_.clear();
   return std::move(harvest_);
 }
 

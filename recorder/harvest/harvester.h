@@ -15,8 +15,8 @@ namespace torchrepro::harvest {
 
 struct Harvest {
   std::vector<std::filesystem::path> captures;
-  std::vector<std::string> losses;  // What could not be written, and why.
-  std::set<std::string> refusals;   // Why a process could not be recorded.
+  std::vector<std::string> write_errors;  // What could not be written, and why.
+  std::set<std::string> refusals;         // Why a process could not be recorded.
   int recorded_processes = 0;
   int failed_before_any_op = 0;
 };
@@ -68,7 +68,7 @@ class Harvester {
   std::list<Process> living_;
   // Processes that ended without recording how. Healthy jobs kill their helpers too, so these get a
   // capture only if the job as a whole fails.
-  std::list<Process> silent_;
+  std::list<Process> ended_without_status_;
   Harvest harvest_;
   bool interrupted_ = false;
 };

@@ -1,4 +1,4 @@
-#include "recorder/process_end.h"
+#include "recorder/exit_handlers.h"
 
 #include <sys/resource.h>
 #include <unistd.h>

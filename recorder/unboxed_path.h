@@ -8,6 +8,6 @@ namespace torchrepro::recorder {
 // kernels make them to allocate, view and copy. For the ops of ops/frequent_ops.h, this returns an
 // unboxed kernel that calls `tap` only when needed; for others, `tap` itself. tap.cpp calls it when
 // it registers an op.
-c10::KernelFunction with_shortcut(const c10::OperatorHandle& op, c10::KernelFunction tap);
+c10::KernelFunction with_unboxed_path(const c10::OperatorHandle& op, c10::KernelFunction tap);
 
 }  // namespace torchrepro::recorder

@@ -1,4 +1,4 @@
-#include "replayer/survey.h"
+#include "replayer/certainty_estimate.h"
 
 #include "ops/cpu_forms/forms.h"
 #include "replayer/certainty.h"
@@ -10,7 +10,7 @@
 namespace torchrepro {
 namespace {
 
-std::vector<Certainty> survey_here(const Capture& capture) {
+std::vector<Certainty> estimate_here(const Capture& capture) {
   std::vector<replayer::CertaintyMap> storages(capture.storages.size());
   std::vector<Certainty> inputs;
   for (const auto& op : capture.ops) {
@@ -40,10 +40,10 @@ std::vector<Certainty> survey_here(const Capture& capture) {
 
 }  // namespace
 
-std::vector<Certainty> survey(const Capture& capture, const ReplayOptions& options) {
+std::vector<Certainty> estimate_certainty(const Capture& capture, const ReplayOptions& options) {
   const auto found = sandbox::ask_child<std::vector<Certainty>>(options.timeout, [&] {
     sandbox::confine(sandbox::Rights::kArithmetic, options.memory);
-    return survey_here(capture);
+    return estimate_here(capture);
   });
   return found.value_or(std::vector(capture.ops.size(), Certainty::kMissing));
 }

@@ -15,7 +15,7 @@ struct Case {
 // earlier op caused, it is that earlier op, changed to fail by itself: an op that produced a NaN
 // gets a Watch, and a factorization checks its own errors. Nothing for a NaN that a single op
 // cannot reproduce.
-std::optional<Case> restate(const Capture& capture, const Failed& failure,
-                            const ReplayOptions& options);
+std::optional<Case> starting_case(const Capture& capture, const Failed& failure,
+                                  const ReplayOptions& options);
 
 }  // namespace torchrepro::minimizer

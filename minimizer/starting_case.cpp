@@ -1,4 +1,4 @@
-#include "minimizer/restate.h"
+#include "minimizer/starting_case.h"
 
 #include <algorithm>
 #include <cmath>
@@ -88,8 +88,8 @@ std::optional<Case> check_in_place(const Capture& capture, const Failed& failure
 
 }  // namespace
 
-std::optional<Case> restate(const Capture& capture, const Failed& failure,
-                            const ReplayOptions& options) {
+std::optional<Case> starting_case(const Capture& capture, const Failed& failure,
+                                  const ReplayOptions& options) {
   if (failure.op && failure.non_finite &&
       capture.ops[*failure.op].watch.kind == Watch::Kind::kNone) {
     return watch_birth(capture, *failure.op, *failure.non_finite, options);

@@ -1,4 +1,4 @@
-#include "recorder/shortcuts.h"
+#include "recorder/unboxed_path.h"
 
 #include "ops/frequent_ops.h"
 #include "recorder/tap.h"
@@ -28,12 +28,12 @@ DispatchKeySet next_keys(DispatchKeySet keys, const Args&... arguments) {
 }
 
 template <typename Op, typename Signature = typename Op::schema>
-class Shortcut;
+class UnboxedPath;
 
 template <typename Op, typename Result, typename... Args>
-class Shortcut<Op, Result(Args...)> final : public c10::OperatorKernel {
+class UnboxedPath<Op, Result(Args...)> final : public c10::OperatorKernel {
  public:
-  Shortcut(const c10::OperatorHandle& op, c10::KernelFunction tap)
+  UnboxedPath(const c10::OperatorHandle& op, c10::KernelFunction tap)
       : op_(op), tap_(std::move(tap)), mutates_(op.schema().is_mutable()) {}
 
   Result operator()(DispatchKeySet keys, Args... arguments) {
@@ -56,8 +56,8 @@ template <typename Op>
 void wrap_if_named(const c10::OperatorHandle& op, c10::KernelFunction& kernel) {
   if (op.operator_name().name != Op::name || op.operator_name().overload_name != Op::overload_name)
     return;
-  kernel = c10::KernelFunction::makeFromUnboxedFunctor<false, Shortcut<Op>>(
-      std::make_unique<Shortcut<Op>>(op, kernel));
+  kernel = c10::KernelFunction::makeFromUnboxedFunctor<false, UnboxedPath<Op>>(
+      std::make_unique<UnboxedPath<Op>>(op, kernel));
 }
 
 template <typename... Ops>
@@ -68,7 +68,7 @@ void wrap_if_among(std::tuple<Ops...> /*ops*/, const c10::OperatorHandle& op,
 
 }  // namespace
 
-c10::KernelFunction with_shortcut(const c10::OperatorHandle& op, c10::KernelFunction tap) {
+c10::KernelFunction with_unboxed_path(const c10::OperatorHandle& op, c10::KernelFunction tap) {
   wrap_if_among(ops::FrequentOps(), op, tap);
   return tap;
 }
