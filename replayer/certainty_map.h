@@ -8,7 +8,7 @@
 namespace torchrepro::replayer {
 
 // How well each byte of one storage is known. Every byte starts as missing. A replay's Memory keeps
-// one for each storage, as does `survey`. It holds no tensor data.
+// one for each storage, as does `inspect`. It holds no tensor data.
 class CertaintyMap {
  public:
   [[nodiscard]] Certainty worst(const View& view) const;

@@ -20,6 +20,7 @@ DEVICES = ["cpu", "cuda"]
 DEVICES_WITH_GPU = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 # `make test-gpu` sets it to a folder for captures. Then `cuda` is the machine's own, not simcuda.
 GPU_OUTPUT = os.environ.get("TORCHREPRO_GPU_OUTPUT")
+EXPECTED = json.loads((CORPUS / "expected.json").read_text())
 EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 125}
 
 
@@ -34,6 +35,13 @@ def line_of(program, text):
     """The number of the one line of a program that holds this text."""
     (number,) = [n for n, line in enumerate(program.read_text().splitlines(), 1) if text in line]
     return number
+
+
+def samples_of(program):
+    """Those that a replay names for a program of the corpus."""
+    # A dtype, samples joined end to end, and a limit that left the tensors as a Python list.
+    unnamed = {"seed_bool_target", "embedding_bag_range", "generate_multinomial"}
+    return None if program in unnamed else EXPECTED[program].get("samples")
 
 
 class Product:

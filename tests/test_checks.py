@@ -12,6 +12,10 @@ NAMES = re.findall(r'^case\(\s*"(\w+)"', (PROGRAMS / SCENARIOS).read_text(), re.
 UNCHECKED_ON_CUDA = {"multilabel"}
 
 
+def test_every_case_is_listed(scenarios):
+    assert scenarios().keys() == set(NAMES)
+
+
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("device", DEVICES_WITH_GPU)
 def test_check(product, scenarios, device, name):

@@ -1,7 +1,6 @@
 """The whole job on each program of corpus/."""
 
 import ast
-import json
 import math
 import os
 import re
@@ -10,18 +9,31 @@ from pathlib import Path
 
 import pytest
 import torchrepro
-from product import CORPUS, DEVICES, line_of
+from product import CORPUS, DEVICES, EXPECTED, line_of, samples_of
 
-EXPECTED = json.loads((CORPUS / "expected.json").read_text())
-# A dtype, samples joined end to end, and a limit that left the tensors as a Python list.
-WITHOUT_SAMPLES = {"seed_bool_target", "embedding_bag_range", "generate_multinomial"}
+# A dtype, and a matrix that is wrong as a whole.
+WITHOUT_A_VALUE_TO_REPAIR = {"seed_bool_target", "cholesky_duplicate_points"}
 ADVICE = {
     "bce_target_two": "Scale the targets to 0 to 1",
     "bert_label_minus_one": "ignore_index=-1",
+    "cholesky_duplicate_points": "Look for duplicate rows",
+    "embedding_bag_range": "the vocabulary that this table was sized for",
+    "gather_caption_vocab": "disagree on a size",
+    "generate_multinomial": "A NaN was made before this op",
     "gpt2_pad_token": "resize_token_embeddings",
     "nan_adam_half": "Keep the weights in float32",
+    "nan_input_pixel": "Mend or drop the data",
+    "nan_log_zero_box": "Keep its argument above 0",
+    "nan_masked_softmax": "A row is masked out entirely",
+    "nan_sqrt_zero_distance": "Add a small epsilon inside it",
+    "normal_negative_std": "learn its logarithm",
+    "one_hot_negative": "filter those out before this op",
+    "repeat_negative_duration": "A count cannot be negative",
+    "seed_bigru_embedding": "give the table 121 rows",
     "seed_bool_target": ".long()",
-    "seed_gru_label": "from 1 to 10, subtract 1",
+    "seed_detector_head": "give the last layer 13 outputs",
+    "seed_extra_class_folder": "an extra class",
+    "seed_gru_label": "Print the smallest label",
     "seg_void_255": "ignore_index=255",
 }
 
@@ -37,21 +49,23 @@ def programs(*kinds):
 
 def assert_same_fault(failure, expected):
     assert failure["op"].removeprefix("aten::") in expected["ops"]
-    assert re.search(expected.get("message", ""), failure["message"])
+    of_a_nan = r" (makes|is given) -?(nan|inf)"
+    assert re.search(
+        of_a_nan if expected["kind"] == "nan" else expected["message"], failure["message"]
+    )
     if "value" in expected:
         assert math.isclose(failure["value"], expected["value"], rel_tol=0.01)
         assert failure["limit"] == expected.get("limit")
 
 
-def assert_shrinks(product, expected):
+def assert_shrinks(product, name, expected):
     answer = product.json("minimize", product.capture(), "-o", "min")
     assert answer["ops"] == 1
     inputs = product.json("inspect", "min/min.repro")["ops"][0]["inputs"]
     assert max(math.prod(tensor["shape"]) for tensor in inputs) <= expected["smallest_elements"]
     assert answer["elements"] <= expected["smallest_elements"] + 4
     assert answer["script_confirmed"]
-    assert answer["repair_passes"] is not False
-    assert answer["repair_passes"] or "value" not in expected
+    assert answer["repair_passes"] is (None if name in WITHOUT_A_VALUE_TO_REPAIR else True)
     assert_same_fault(product.failure("min/min.repro"), expected)
     script = (product.folder / "min" / "repro.py").read_text()
     assert [
@@ -73,7 +87,7 @@ def test_fault_is_found_and_shrunk(product, name, device):
     assert recorded.returncode == 1
     report = recorded.stderr.partition("torchrepro: step")[2]
     assert f"{name}.py:{culprit}  " in report
-    assert ADVICE.get(name, "") in report.partition("  Next  ")[2]
+    assert ADVICE[name] in report.partition("  Next  ")[2].partition("\n")[0]
     product.unplug()  # The capture must open without the device.
     if kept := os.environ.get("TORCHREPRO_KEEP"):  # For `make test-versions`.
         shutil.copy(product.capture(), Path(kept) / f"{name}.{device}.repro")
@@ -83,10 +97,10 @@ def test_fault_is_found_and_shrunk(product, name, device):
     assert (Path(failure["file"]), failure["line"]) == (program, culprit)
     for key in {"phase", "step", "position"} & expected.keys():
         assert failure[key] == expected[key]
-    assert failure["samples"] == (None if name in WITHOUT_SAMPLES else expected.get("samples"))
+    assert failure["samples"] == samples_of(name)
     # The search runs on the CPU either way, and a device's capture is the harder start.
     if device != "cpu" or expected.get("cpu_only") or kept:
-        assert_shrinks(product, expected)
+        assert_shrinks(product, name, expected)
 
 
 @pytest.mark.parametrize(("name", "device"), programs("outside_ops"))

@@ -7,6 +7,7 @@ import pytest
 from product import PROGRAMS, Product
 
 GATHERED = re.findall(r"@scenario\ndef (\w+)", (PROGRAMS / "gathered.py").read_text())
+assert GATHERED
 
 
 def test_added_calls_and_waits(product):

@@ -14,6 +14,11 @@ FINGERPRINTED = [
     if "fingerprint(" in program.read_text()
     for device in (DEVICES if "sys.argv" in program.read_text() else ["cpu"])
 ]
+HEALTHY = [path.stem for path in STRESS if path.stem.startswith("healthy")]
+
+
+def test_every_stress_program_is_used():
+    assert {path.stem for path in STRESS} == {*HEALTHY, *dict(FINGERPRINTED)} != set()
 
 
 @functools.cache
@@ -32,7 +37,7 @@ def test_fingerprint_is_recomputed(product, scenarios, name, device):
     assert (answer["ops_skipped"], answer["ops_on_stand_ins"]) == (0, 0)
 
 
-@pytest.mark.parametrize("name", [path.stem for path in STRESS if path.stem.startswith("healthy")])
+@pytest.mark.parametrize("name", HEALTHY)
 def test_healthy_program_is_not_disturbed(product, name):
     arguments = ["cpu"] if name == "healthy_nonfinite" else ["two words", "--", "-h"]
     command = ["python", PROGRAMS / "stress" / f"{name}.py", *arguments]

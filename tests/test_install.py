@@ -35,7 +35,7 @@ def test_wheel_runs_the_main_job_and_names_the_fix_for_another_torch(product):
     assert product.json("minimize", "out")["script_confirmed"]
     needed = product.run("readelf", "-d", packages / "torchrepro" / "bin" / "torchrepro").stdout
     assert "libtorch_cpu" in needed
-    assert not re.search("capnp|libkj|zstd|minizip", needed)
+    assert not re.search("capnp|libkj|zstd|minizip|libarchive", needed)
 
     (packages / "torch").mkdir()
     (packages / "torch" / "__init__.py").write_text("from .version import __version__")

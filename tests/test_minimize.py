@@ -54,6 +54,67 @@ def test_script(product, scenarios, name, most_elements, line):
     assert line in script
 
 
+@pytest.mark.parametrize(
+    ("name", "elements"),
+    [
+        ("source_too_short", 4),
+        ("source_too_short_for_a_broadcast_mask", 4),
+        ("values_for_a_mask", 4),
+        ("bad_index_beside_a_mask", 6),
+        ("repeats_and_their_total", 1),
+        ("split_sizes", 1),
+        ("offset_past_the_end", 4),
+        ("label_among_joined_targets", 5),
+        ("dtype_behind_lengths", 2),
+    ],
+)
+def test_sizes_that_a_count_ties_together(product, scenarios, name, elements):
+    assert product.json("minimize", scenarios()[name], "-o", "min")["elements"] == elements
+
+
+def test_no_path_is_shared(product, scenarios):
+    _, script = minimize(product, scenarios()["paths_in_errors"])
+    assert "nothing in <path>" in script
+    texts = [(product.folder / "min" / name).read_text() for name in ("report.md", "repro.cpp")]
+    for text in (script, *texts, str(product.json("inspect", "min/min.repro"))):
+        for private in ("northside", "clinic", "shard7", "patient_list", "pytest-"):
+            assert private not in text
+    assert "ValueError: nothing in <path>" in texts[0]
+
+
+@pytest.mark.parametrize("name", ["private_data", "list_of_tensors"])
+def test_fault_of_the_program_is_not_reported_as_a_bug(product, scenarios, name):
+    minimize(product, scenarios()[name])
+    report = (product.folder / "min" / "report.md").read_text()
+    assert report.startswith("### What went wrong\n")
+    assert "not a bug in PyTorch" in report
+
+
+@pytest.mark.parametrize("name", ["private_data", "deterministic"])
+def test_script_is_confirmed_whatever_torch_imports(product, scenarios, name):
+    """torch imports dill if it is there, and dill opens /dev/null for writing."""
+    capture = scenarios()[name]
+    (product.folder / "dill.py").write_text(
+        "open('/dev/null', 'w').close()\nopen('imported', 'w').close()\n"
+        "def extend(use_dill=True): pass\n"
+    )
+    product.env["PYTHONPATH"] = str(product.folder)
+    minimize(product, capture)
+    assert (product.folder / "imported").exists()
+
+
+def test_script_is_confined_once_torch_is_imported(product, scenarios):
+    capture = scenarios()["private_data"]
+    (product.folder / "dill.py").write_text(
+        "import atexit\natexit.register(open, 'written', 'w')\ndef extend(use_dill=True): pass\n"
+    )
+    product.env["PYTHONPATH"] = str(product.folder)
+    minimize(product, capture)
+    assert not (product.folder / "written").exists()
+    product.run("python", "min/repro.py")
+    assert (product.folder / "written").exists()
+
+
 def test_text_stays_text(product, scenarios):
     _, script = minimize(product, scenarios()["hostile_text"])
     assert len(script.splitlines()) == 5
@@ -68,6 +129,7 @@ def test_text_stays_text(product, scenarios):
         ("private_data", "Target 301 is out of bounds"),
         ("index_list", "index -9 is out of bounds"),
         ("hostile_text", "import os"),
+        ("source_too_short", "Number of elements of source < number of ones"),
     ],
 )
 def test_cpp_program_compiles_and_fails(product, scenarios, name, message):
@@ -85,6 +147,7 @@ def test_failure_that_only_the_device_has(product):
     assert answer["ops"] == 1
     assert answer["elements"] < 300
     assert 'device="cuda"' in script
+    assert (product.folder / "min" / "report.md").read_text().startswith("### Describe the bug\n")
     # The kernel would not notice if the gradient no longer had the shape of the output.
     gradient, image, weight = (
         tensor["shape"] for tensor in product.json("inspect", "min/min.repro")["ops"][0]["inputs"]
@@ -120,4 +183,4 @@ def test_ctrl_c_keeps_the_best_so_far_and_a_terminal_shows_progress(product, sce
         out = process.communicate()[0]
     assert b"] 1 op, " in shown
     assert (process.returncode, "and then stopped early" in out) == (0, True)
-    assert product.failure("min/min.repro")["op"] == "aten::repeat_interleave"
+    assert product.failure("min/min.repro")["op"] == "aten::cat"

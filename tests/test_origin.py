@@ -37,8 +37,8 @@ def test_words(product, scenarios):
     assert "Module    model.encoders.1.embed\n" in text
     assert f"Called by {PROGRAM}:{line_of(PROGRAM, '# both encoders')}  return self" in text
     assert "dataset[13], row 1 of the batch, at [1, 2] in the batch's tensor" in text
-    assert "resize_token_embeddings" in text
-    assert "longer than the position table" in words(product, scenarios()["long_sequence"])
+    assert "Next      Check the ops above that made the value" in text
+    assert "longer than the table allows" in words(product, scenarios()["long_sequence"])
     assert "It came from a weight unchanged." in words(product, scenarios()["from_a_weight"])
 
 

@@ -9,6 +9,10 @@ SCENARIOS = "samples.py"
 NAMES = re.findall(r"@scenario\ndef (\w+)", (PROGRAMS / SCENARIOS).read_text())
 
 
+def test_every_scenario_is_listed(scenarios):
+    assert scenarios().keys() == set(NAMES)
+
+
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("device", DEVICES)
 def test_sample(product, scenarios, device, name):

@@ -1,30 +1,30 @@
 """A capture that an earlier release, a GPU or another torch stored opens, and gives the answer."""
 
-import json
 import math
 import os
 from pathlib import Path
 
 import pytest
 import torchrepro
-from product import CORPUS
+from product import CORPUS, EXPECTED, samples_of
 
-EXPECTED = json.loads((CORPUS / "expected.json").read_text())
 # Each is named PROGRAM.WHAT.repro, after its program in corpus/.
 STORED = Path(os.environ.get("TORCHREPRO_STORED", CORPUS / "captures"))
+NAMES = sorted(path.name for path in STORED.glob("*.repro"))
+assert NAMES
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in STORED.glob("*.repro")))
+@pytest.mark.parametrize("name", NAMES)
 def test_stored_capture(product, name):
     failure = product.failure(STORED / name)
-    expected = EXPECTED[name.partition(".")[0]]
+    program = name.partition(".")[0]
+    expected = EXPECTED[program]
     assert failure["op"].removeprefix("aten::") in expected["ops"]
     for key in {"phase", "step", "limit"} & expected.keys():
         assert failure[key] == expected[key]
     if "value" in expected:
         assert math.isclose(failure["value"], expected["value"], rel_tol=0.01)
-    if expected.get("must_name_samples") or failure["samples"]:
-        assert failure["samples"] == expected["samples"]
+    assert failure["samples"] == samples_of(program)
 
 
 def test_no_capture_from_a_stand_in_passes_for_a_real_one():

@@ -80,6 +80,13 @@ def test_cut_capture_is_named_and_the_whole_one_is_used(product, name):
     assert sorted("nothing.repro" in line for line in warnings) == [False, True]
 
 
+def test_damaged_files_do_not_hide_a_capture_below_them(product):
+    folder_with_a_cut_capture(product)
+    (product.folder / "dataset.tar.gz").write_bytes(gzip.compress(os.urandom(9999))[:5000])
+    (product.folder / "half.repro").write_bytes(STORED.read_bytes()[:999])
+    assert product.failure(".")["samples"] == [93]
+
+
 def test_every_command_takes_a_tar_gz(product):
     shutil.make_archive(folder_with_a_cut_capture(product), "gztar", product.folder, "out")
     assert product.json("compare", "out.tar.gz")["verdict"] == "program"

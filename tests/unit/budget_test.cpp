@@ -32,8 +32,8 @@ class Job {
   }
 
  private:
-  Budget budget_{1024 * kMiB, Allowance::kLean};
-  Traffic now_;
+  Budget budget_{1024 * kMiB, BudgetMode::kLean};
+  LaunchCounts now_;
 };
 
 TEST_CASE("bytes follow the usual step, and not one pause") {

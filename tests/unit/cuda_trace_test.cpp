@@ -1,6 +1,7 @@
 // Traces as CUDA would leave them, built here, and replayed on the CPU.
 #include <ATen/core/dispatch/Dispatcher.h>
 
+#include "analysis/divergence.h"
 #include "analysis/replay.h"
 #include "minimizer/numbers.h"
 #include "ops/describe.h"
@@ -52,6 +53,17 @@ class Trace {
     op.results = std::move(results);
     op.snapshots = std::exchange(pending_, {});
     return *this;
+  }
+
+  // What the device had left in a tensor, as the next op found it.
+  void witness(const Value& tensor, int value) {
+    const View& view = *tensor.as<View>();
+    pending_.push_back(
+        {SnapshotKind::kDerived, view, Blob(minimizer::element_bytes(view.dtype, value))});
+  }
+
+  [[nodiscard]] Recomputation::Result recomputed() const {
+    return recompute_bad_value(capture_, *replay().failure(), {}).result;
   }
 
   void set_fact(const std::string& key, const std::string& value) { capture_.facts[key] = value; }
@@ -189,6 +201,34 @@ TEST_CASE("the first bag starts at 0 and the last runs to the end, as on CUDA") 
   const int64_t bound = GENERATE(2, 3);
   t.add("aten::take", "", {t.saved(kFloat, {bound}), indices});
   CHECK(t.bad_element() == (bound == 2 ? "2 at 0" : "7 at 0"));
+}
+
+TEST_CASE(
+    "a value that differs from the CPU's is a divergence only if rounding cannot explain it") {
+  using enum Recomputation::Result;
+  const auto outcome = [](double scale, int on_device) {
+    Trace t;
+    const Value product = t.fresh(kFloat, {1});
+    const Value index = t.fresh(kLong, {1});
+    t.add("aten::mul", "Scalar", {t.saved(kFloat, {1}), {scale}}, {product});
+    t.add("aten::copy_", "", {index, product, {false}}, {index});
+    t.witness(index, on_device);
+    t.add("aten::take", "", {t.saved(kFloat, {10}), index});
+    return t.recomputed();
+  };
+  CHECK(outcome(10.5, 10) == kBadOnCpuToo);
+  CHECK(outcome(9.9999, 10) == kWithinRounding);
+  CHECK(outcome(9.5, 10) == kDiverged);
+  CHECK(outcome(9.9999, 500) == kDiverged);
+}
+
+TEST_CASE("zeros that hold something else by the time they are read are no kernel's fault") {
+  Trace t;
+  const Value index = t.fresh(kLong, {1});
+  t.add("aten::zeros", "", {numbers({1}), number(4)}, {index});
+  t.witness(index, 500);
+  t.add("aten::take", "", {t.saved(kFloat, {10}), index});
+  CHECK(t.recomputed() == Recomputation::Result::kNotNeeded);
 }
 
 TEST_CASE("an error that only the CPU raises is not blamed") {

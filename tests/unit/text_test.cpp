@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include "base/assertion.h"
 #include "base/error.h"
 #include "base/python_source.h"
 #include "minimizer/export/script.h"
@@ -44,8 +45,14 @@ TEST_CASE("messages are compared without their numbers") {
 }
 
 TEST_CASE("a name is quoted for the shell only where it must be") {
-  CHECK(shell_word("out/a-1.repro") == "out/a-1.repro");
-  CHECK(shell_word("it's $HOME") == R"('it'\''s $HOME')");
+  CHECK(shell_quote("out/a-1.repro") == "out/a-1.repro");
+  CHECK(shell_quote("it's $HOME") == R"('it'\''s $HOME')");
+}
+
+TEST_CASE("an assertion names its file without the folder, and what should have held") {
+  CHECK_NOTHROW(assert_that(true, "it holds"));
+  CHECK_THROWS_WITH(assert_that(false, "it holds"),
+                    Catch::Matchers::Matches("text_test.cpp:[0-9]+: expected that it holds"));
 }
 
 TEST_CASE("a statement is found whole from any of its lines") {
