@@ -95,7 +95,7 @@ JobEnd examine_job_end(const Capture& capture) {
     // Of what a custom op raises, nothing is known.
     end.refused = raised_by_itself(op) && operator_of(capture, op).effect != Effect::kExternal &&
                   (error == ErrorKind::kOther || wrong_device);
-    if (op.error_kind == ErrorKind::kMisplacedTensor)
+    if (error == ErrorKind::kMisplacedTensor)
       end.misplaced = find_misplaced(capture, *end.fatal_op);
   } else {
     end.refused = wrong_device;

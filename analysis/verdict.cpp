@@ -26,11 +26,11 @@ struct Evidence : Modes {
   }
 };
 
-// A replay puts all tensors on one device, so it cannot show two GPUs that were mixed. Any other
-// refusal must not have been contradicted by one.
+// A replay cannot show every tensor on a wrong device: it uses one GPU, and the call need not be an
+// op. Any other refusal must not have been contradicted by a replay.
 bool was_refused(const Evidence& e) {
   if (!e.cpu.job.refused || uses_only_cpu(e.capture)) return false;
-  return e.capture.end.error == ErrorKind::kMisplacedTensor || !e.blocking.replay.passed();
+  return e.capture.end.error != ErrorKind::kOther || !e.blocking.replay.passed();
 }
 
 struct Row {

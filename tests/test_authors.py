@@ -8,7 +8,7 @@ EXPECTED = {
     "padding": ("padding", None),
     "left_padding": ("padding", None),
     "one_short_sample": ("padding", [13]),
-    "short_one_of_two": ("padding", None),
+    "short_one_of_two": ("padding", [13]),
     "bad_beside_padding": ("dataset", [13]),
     "padding_then_sorted": (None, None),
     "rolled": ("dataset", [13]),

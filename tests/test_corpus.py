@@ -27,13 +27,13 @@ ADVICE = {
     "nan_masked_softmax": "A row is masked out entirely",
     "nan_sqrt_zero_distance": "Add a small epsilon inside it",
     "normal_negative_std": "learn its logarithm",
-    "one_hot_negative": "filter those out before this op",
+    "one_hot_negative": "before this op",
     "repeat_negative_duration": "A count cannot be negative",
     "seed_bigru_embedding": "give the table 121 rows",
     "seed_bool_target": ".long()",
     "seed_detector_head": "give the last layer 13 outputs",
-    "seed_extra_class_folder": "an extra class",
-    "seed_gru_label": "Print the smallest label",
+    "seed_extra_class_folder": "If 3 is a real class",
+    "seed_gru_label": "Label 0 occurs too",
     "seg_void_255": "ignore_index=255",
 }
 

@@ -54,6 +54,13 @@ def test_misplaced_tensor_is_named_with_its_line(product, captures):
     assert f"'other' is on cpu, from ones at {PROGRAM}:{line_of(PROGRAM, '# left on')}\n" in text
 
 
+def test_op_is_found_although_python_renames_the_types_in_its_error(product, captures):
+    text = product.run("torchrepro", "replay", captures["forgotten_module"]).stdout
+    assert "'weight' is on cpu" in text
+    answer = product.json("minimize", captures["double_input"], "-o", "min")
+    assert answer["script_confirmed"]
+
+
 def test_memory_is_shown_with_the_line_that_holds_it(product, captures):
     answer = product.json("compare", captures["kept_activations"])
     largest = answer["memory"]["largest"][0]

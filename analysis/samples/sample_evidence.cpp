@@ -49,11 +49,7 @@ void SampleEvidence::add(const BatchTensor& tensor, const Shape& position,
       // With one row and no step before, nothing shows that the collator can give a sound batch.
       has_unknown_sample_ |= tensor.samples.size() == 1 && step_ == 0;
       break;
-    case Author::kCollatorPadding:
-      with_padding_.insert(sample);
-      // Of two samples, the long one is as much the cause as the short one.
-      has_two_unpadded_rows_ &= tensor.samples.size() > 2;
-      break;
+    case Author::kCollatorPadding: with_padding_.insert(sample); break;
     case Author::kCollatorInserted: break;
     case Author::kUnrecordedEdit:
     case Author::kEarlierEdit: has_unknown_sample_ = true; break;
@@ -74,7 +70,7 @@ void SampleEvidence::fill_in(Origin& origin) const {
     name(with_own_value_);
   } else if (with_computed_value_.size() == 1 && with_padding_.empty()) {
     name(with_computed_value_);
-  } else if (with_padding_.size() == 1 && with_computed_value_.empty() && has_two_unpadded_rows_) {
+  } else if (with_padding_.size() == 1 && with_computed_value_.empty()) {
     name(with_padding_);
     origin.by_length = true;
   }

@@ -28,7 +28,6 @@ class SampleEvidence {
   std::set<int64_t> with_computed_value_;
   std::set<int64_t> with_padding_;
   bool has_unknown_sample_ = false;
-  bool has_two_unpadded_rows_ = true;
 };
 
 }  // namespace torchrepro::analysis

@@ -14,6 +14,8 @@
 
 #include "base/signals.h"
 #include "base/text.h"
+#include "formats/python_error_text.h"
+#include "minimizer/scrub.h"
 #include "sandbox/confine.h"
 
 namespace torchrepro::minimizer {
@@ -80,14 +82,15 @@ std::string doubt_about(const sandbox::ChildResult& ended, const Minimized& mini
   const std::string printed = sandbox::read_answer(*answer);
   if (printed.empty()) return "it ran without an error";
 
-  const auto& wanted = minimized.failure.message;
+  const auto wanted = with_python_type_names(minimized.failure.message);
   const bool crashes = minimized.failure.may_crash;
   std::istringstream lines(printed);
   std::string last;
   for (std::string line; std::getline(lines, line);) {
     const size_t after_type = line.find(": ");
     if (after_type != std::string::npos &&
-        same_but_for_numbers(line.substr(after_type + 2), wanted))
+        same_but_for_numbers(with_python_type_names(without_paths(line.substr(after_type + 2))),
+                             wanted))
       return "";
     if (crashes && line.starts_with("crashed with")) return "";
     // Without blocking, a device's fault comes out of whichever call meets it.

@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "formats/facts.h"
 #include "formats/process_end.h"
+#include "formats/python_error_text.h"
 #include "ops/moves.h"
 #include "ops/names.h"
 #include "recorder/exit_handlers.h"
@@ -60,8 +61,8 @@ bool is_last_of_thread(const Capture& capture, const Op& op) {
 
 bool died_of(const Capture& capture, const Op& op, const journal::Header& header) {
   if (op.ending != Ending::kCaught) return false;
-  const auto message = first_line(op.error);
-  const auto causes = text_of(header.failure_texts.causes);
+  const auto message = with_python_type_names(first_line(op.error));
+  const auto causes = with_python_type_names(text_of(header.failure_texts.causes));
   const bool exited = header.state == State::kExited;
   if ((header.state == State::kFailed || exited) && !message.empty() &&
       causes.find(message) != std::string::npos) {

@@ -1,0 +1,19 @@
+#include "formats/python_error_text.h"
+
+#include <regex>
+
+namespace torchrepro {
+
+std::string with_python_type_names(const std::string& error) {
+  static const std::pair<std::regex, const char*> renamings[] = {
+      {std::regex(R"(\bSparseCUDA(\w{1,16})Type\b)"), "torch.cuda.sparse.$1Tensor"},
+      {std::regex(R"(\bSparseCPU(\w{1,16})Type\b)"), "torch.sparse.$1Tensor"},
+      {std::regex(R"(\bCUDA(\w{1,16})Type\b)"), "torch.cuda.$1Tensor"},
+      {std::regex(R"(\bCPU(\w{1,16})Type\b)"), "torch.$1Tensor"}};
+  std::string text = error;
+  if (text.find("Type") == std::string::npos) return text;
+  for (const auto& [pattern, name] : renamings) text = std::regex_replace(text, pattern, name);
+  return text;
+}
+
+}  // namespace torchrepro

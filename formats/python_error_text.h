@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+
+namespace torchrepro {
+
+// torch renames the tensor types in an error on its way to Python: "CUDAFloatType" becomes
+// "torch.cuda.FloatTensor". Code that compares an op's error with a traceback applies this to both.
+std::string with_python_type_names(const std::string& error);
+
+}  // namespace torchrepro
