@@ -1,15 +1,35 @@
 #include "recorder/inserted_values.h"
 
-#include <c10/util/flat_hash_map.h>
-
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <utility>
 
 namespace torchrepro::recorder {
 namespace {
 
 constexpr size_t kMostSpecialValues = 8;
 constexpr int64_t kElementsForShift = 8;
+constexpr int64_t kSearchStepsPerElement = 32;
+
+// One field of one sample. Rows mostly keep their samples' order, so each search starts where the
+// last one ended.
+struct SampleValues {
+  std::vector<double> values;
+  std::vector<double> absent;
+  size_t next = 0;
+  double last_asked = NAN;
+
+  bool holds(double value, int64_t& steps_left) {
+    if (std::ranges::count(absent, value) > 0) return false;
+    for (size_t tried = 0; tried < values.size(); ++tried, --steps_left) {
+      if (next == values.size()) next = 0;
+      if (values[next++] == value) return true;
+    }
+    absent.push_back(value);
+    return false;
+  }
+};
 
 template <typename Visit>
 void for_each_element(const Field& field, const Visit& visit) {
@@ -63,28 +83,37 @@ std::optional<InsertedValueSearch::Comparison> InsertedValueSearch::compare(cons
   if (!tensor.discrete || !column.front()->discrete || cost > elements_left_) return std::nullopt;
   elements_left_ -= cost;
 
-  std::vector<ska::flat_hash_set<double>> in_sample(column.size());
+  std::vector<SampleValues> samples(column.size());
   for (size_t i = 0; i < column.size(); ++i) {
-    in_sample[i].reserve(element_count(column[i]->sizes));
-    for_each_element(*column[i], [&](const Shape&, double value) { in_sample[i].insert(value); });
+    samples[i].values.reserve(element_count(column[i]->sizes));
+    for_each_element(*column[i],
+                     [&](const Shape&, double value) { samples[i].values.push_back(value); });
   }
-  Comparison found;
-  ska::flat_hash_set<double> in_tensor;
+  // Equal neighbours count as one run, so that long padding weighs no more than a single token.
+  int64_t own_runs = 0;
+  std::map<double, int64_t> foreign_runs;
+  int64_t steps_left = kSearchStepsPerElement * cost;
   for_each_element(tensor, [&](const Shape& position, double value) {
-    in_tensor.insert(value);
-    const int64_t sample = rows.order[rows.dim < 0 ? 0 : position[rows.dim]];
-    if (sample != Rows::kUnknown && in_sample[sample].count(value) == 0)
-      found.not_in_own_sample.insert(value);
+    const int64_t index = rows.order[rows.dim < 0 ? 0 : position[rows.dim]];
+    if (index == Rows::kUnknown || steps_left < 0 || foreign_runs.size() > kMostSpecialValues)
+      return;
+    SampleValues& sample = samples[index];
+    if (std::exchange(sample.last_asked, value) == value) return;
+    ++(sample.holds(value, steps_left) ? own_runs : foreign_runs[value]);
   });
-  if (2 * found.not_in_own_sample.size() <= in_tensor.size()) {
-    found.mostly_from_samples = true;
-    return found;
+  if (steps_left < 0) return std::nullopt;
+
+  Comparison found;
+  int64_t balance = own_runs;
+  for (const auto& [value, runs] : foreign_runs) {
+    found.not_in_own_sample.insert(value);
+    const double wanted = value;
+    const auto has_it = [&](const SampleValues& one) {
+      return std::ranges::count(one.values, wanted) > 0;
+    };
+    balance += std::ranges::any_of(samples, has_it) ? runs : -runs;
   }
-  const size_t distinct = in_tensor.size();
-  for (const auto& values : in_sample) {
-    for (const double value : values) in_tensor.erase(value);
-  }
-  found.mostly_from_samples = 2 * in_tensor.size() <= distinct;
+  found.mostly_from_samples = balance >= 0;
   return found;
 }
 

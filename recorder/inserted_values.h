@@ -21,7 +21,7 @@ class InsertedValueSearch {
  private:
   struct Comparison {
     std::set<double> not_in_own_sample;
-    bool mostly_from_samples = false;  // Half of its different values are in some sample.
+    bool mostly_from_samples = false;  // Half of its values, or more, are in some sample.
   };
 
   // Nothing if the values are not integers, or if there are too many to read.

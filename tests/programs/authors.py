@@ -1,4 +1,4 @@
-"""A bad 9 in a batch, where 5 is the bound, that the dataset, the collator or the loop put there."""
+"""A bad 9 in a batch, where 5 is the bound, put there by the dataset, the collator or the loop."""
 
 import torch
 import torch.nn.functional as F
