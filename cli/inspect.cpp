@@ -93,7 +93,7 @@ void print_ops(const Capture& capture, const std::vector<Certainty>& certainties
     const Op& op = capture.ops[i];
     const Frame* frame = source_of(capture, op);
     auto place = fmt::format("step {}, {}", op.step, torchrepro::name_of(op.phase));
-    if (frame != nullptr) place = describe_source(capture, *frame, place + ", ");
+    if (frame != nullptr) place = describe_source(capture, *frame, place.append(", "));
     if (place != heading) fmt::print("\n{}\n", heading = place);
     std::vector<std::string> results;
     results.reserve(op.results.size());

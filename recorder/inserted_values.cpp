@@ -36,8 +36,10 @@ void for_each_element(const Field& field, const Visit& visit) {
   Shape position(field.sizes.size());
   for (int64_t left = element_count(field.sizes); left > 0; --left) {
     visit(position, field.at(position));
-    for (size_t dim = position.size(); dim-- > 0 && ++position[dim] == field.sizes[dim];)
+    for (size_t dim = position.size(); dim-- > 0;) {
+      if (++position[dim] < field.sizes[dim]) break;
       position[dim] = 0;
+    }
   }
 }
 

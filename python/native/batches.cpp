@@ -130,12 +130,12 @@ Field field_of(py::handle leaf, std::vector<py::buffer_info>& held) {
   }
   if (is_number(leaf)) {
     return {.at = [leaf](const Shape&) { return number_of(leaf); },
-            .discrete = PyLong_Check(leaf.ptr())};
+            .discrete = PyLong_Check(leaf.ptr()) != 0};
   }
   if (!is_sequence(leaf)) return buffer_field(leaf, held);
   return {.sizes = {std::ssize(items_of(leaf))},
           .at = [leaf](const Shape& position) { return number_of(items_of(leaf)[position[0]]); },
-          .discrete = PyLong_Check(items_of(leaf).front())};
+          .discrete = PyLong_Check(items_of(leaf).front()) != 0};
 }
 
 // For each tensor: its dimension, whether it is computed, and then its order, its padding and its
