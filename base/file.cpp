@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -14,6 +15,23 @@ namespace fs = std::filesystem;
 
 Descriptor::~Descriptor() {
   if (number_ >= 0) ::close(number_);
+}
+
+FileIdentity identity_of(int descriptor) {
+  struct stat status{};
+  return ::fstat(descriptor, &status) == 0 ? FileIdentity(status.st_dev, status.st_ino)
+                                           : FileIdentity();
+}
+
+GuardedDescriptor::GuardedDescriptor(Descriptor descriptor) {
+  constexpr int kLeastNumber = 200;
+  Descriptor moved(::fcntl(descriptor.get(), F_DUPFD_CLOEXEC, kLeastNumber));
+  descriptor_ = moved ? std::move(moved) : std::move(descriptor);
+  identity_ = identity_of(descriptor_.get());
+}
+
+int GuardedDescriptor::get() const {
+  return identity_of(descriptor_.get()) == identity_ ? descriptor_.get() : -1;
 }
 
 int64_t checked(int64_t result, std::string_view action) {

@@ -11,6 +11,10 @@
 // std::system_error.
 namespace torchrepro {
 
+// Tells open files apart: a device and an inode. Both are 0 for a descriptor that is not open.
+using FileIdentity = std::pair<uint64_t, uint64_t>;
+FileIdentity identity_of(int descriptor);
+
 // Owns a file descriptor.
 class Descriptor {
  public:
@@ -31,6 +35,33 @@ class Descriptor {
 
  private:
   int number_ = -1;
+};
+
+// Owns a descriptor inside the job's process. The job may close it and open a file of its own under
+// the same number, so each use first checks that it still names the same file.
+class GuardedDescriptor {
+ public:
+  GuardedDescriptor() = default;
+  // Moves it out of the way of the low numbers, which programs choose by hand.
+  explicit GuardedDescriptor(Descriptor descriptor);
+  GuardedDescriptor(GuardedDescriptor&&) noexcept = default;
+  GuardedDescriptor& operator=(GuardedDescriptor&& other) noexcept {
+    std::swap(descriptor_, other.descriptor_);
+    std::swap(identity_, other.identity_);
+    return *this;
+  }
+  GuardedDescriptor(const GuardedDescriptor&) = delete;
+  GuardedDescriptor& operator=(const GuardedDescriptor&) = delete;
+  ~GuardedDescriptor() {
+    if (get() < 0) descriptor_.release();
+  }
+
+  // -1 once the job has closed it.
+  [[nodiscard]] int get() const;
+
+ private:
+  Descriptor descriptor_;
+  FileIdentity identity_;
 };
 
 // Throws std::system_error for errno, naming the action, if a system call returned a negative.

@@ -52,26 +52,35 @@ std::string_view without_indentation(std::string_view line, size_t indentation) 
 
 }  // namespace
 
-std::string statement_at(const std::vector<std::string>& lines, int line) {
-  if (line < 1 || line > std::ssize(lines)) return "";
-  const size_t wanted = line - 1;
+PythonSource::PythonSource(std::vector<std::string> lines) : lines_(std::move(lines)) {
   StatementScanner scanner;
-  size_t first = 0;
-  size_t end = 0;
-  while (end < lines.size()) {
-    if (scanner.continues_after(lines[end++])) continue;
-    if (end > wanted) break;
-    first = end;
+  for (size_t at = 0; at < lines_.size(); ++at) {
+    if (!scanner.continues_after(lines_[at])) starts_.push_back(at + 1);
   }
+}
+
+std::string PythonSource::statement_at(int line) const {
+  if (line < 1 || line > std::ssize(lines_)) return "";
+  const size_t wanted = line - 1;
+  const auto next = std::ranges::upper_bound(starts_, wanted);
+  const size_t first = *std::prev(next);
+  const size_t end = next != starts_.end() ? *next : lines_.size();
   const bool starts_early = end - first > kMostLines && wanted - first > kMostLines / 2;
   const size_t shown_from = starts_early ? wanted - kMostLines / 2 : first;
   const size_t shown_to = std::min(end, shown_from + kMostLines);
-  const size_t indentation = lines[first].find_first_not_of(kSpace);
+  const size_t indentation = lines_[first].find_first_not_of(kSpace);
   std::string text = starts_early ? "...\n" : "";
   for (size_t at = shown_from; at < shown_to; ++at) {
-    text.append(at > shown_from ? "\n" : "").append(without_indentation(lines[at], indentation));
+    text.append(at > shown_from ? "\n" : "").append(without_indentation(lines_[at], indentation));
   }
   return shown_to < end ? text + "\n..." : text;
+}
+
+bool is_installed(std::string_view file, std::string_view standard_library) {
+  const auto has = [&](std::string_view part) { return file.find(part) != std::string_view::npos; };
+  return has("/site-packages/") || has("/dist-packages/") || has("/torchinductor_") ||
+         file.starts_with("<frozen ") || file.starts_with("<eval_with_key>") ||
+         (!standard_library.empty() && file.starts_with(std::string(standard_library) + "/"));
 }
 
 }  // namespace torchrepro

@@ -58,7 +58,7 @@ void add_capture(CLI::App& command, CaptureFlags& flags) {
       .add_option_function<std::string>(
           "--memory",
           [&](const std::string& size) { flags.replay.memory = recorder::parse_memory(size); },
-          "The most host memory that a replay may take (default: 3/4 of the machine's)")
+          "The most host memory that a replay may take (default: 3/4 of what is allowed)")
       ->type_name("SIZE");
   command
       .add_option_function<std::vector<std::string>>(
@@ -122,7 +122,7 @@ int run(int argc, char** argv) {
       ->type_name("DIR");
   record
       .add_option("--memory", recording.memory,
-                  "The most host memory to use in each process (default: 1G)")
+                  "The most host memory to use in each process (default: 1G at most)")
       ->type_name("SIZE");
   record.add_flag("--full", recording.full, "Save every input of every step, whatever it costs");
   record.add_flag("--nan", recording.nan,

@@ -17,6 +17,7 @@
 #include <sstream>
 
 #include "base/error.h"
+#include "base/memory_limit.h"
 
 namespace torchrepro::sandbox {
 namespace {
@@ -101,7 +102,7 @@ int64_t data_in_use() {
 }
 
 void limit_memory(int64_t memory) {
-  if (memory == 0) memory = ::sysconf(_SC_PHYS_PAGES) / 4 * 3 * ::sysconf(_SC_PAGESIZE);
+  if (memory == 0) memory = usable_memory() / 4 * 3;
   rlimit limit{};
   require(::getrlimit(RLIMIT_DATA, &limit));
   limit.rlim_cur = limit.rlim_max = std::min<rlim_t>(limit.rlim_cur, memory + data_in_use());

@@ -45,7 +45,7 @@ std::string cached_statement(PyObject* file, int line) {
     PyObject* text = PyList_GET_ITEM(lines, i);
     texts.push_back(PyUnicode_Check(text) ? utf8_of(text) : "");
   }
-  return statement_at(texts, line);
+  return PythonSource(texts).statement_at(line);
 }
 
 recorder::SourceLine describe(size_t depth) {

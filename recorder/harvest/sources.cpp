@@ -10,13 +10,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_installed(const std::string& file, const std::string& standard_library) {
-  return file.find("/site-packages/") != std::string::npos ||
-         file.find("/dist-packages/") != std::string::npos || file.starts_with("<frozen ") ||
-         file.starts_with("<eval_with_key>") || file.find("/torchinductor_") != std::string::npos ||
-         (!standard_library.empty() && file.starts_with(standard_library + "/"));
-}
-
 std::vector<std::string> lines_of(const fs::path& path, fs::file_time_type started) {
   std::error_code error;
   if (!fs::is_regular_file(path, error) || fs::last_write_time(path, error) > started) return {};
@@ -31,13 +24,13 @@ std::vector<std::string> lines_of(const fs::path& path, fs::file_time_type start
 void add_sources(Capture& capture, fs::file_time_type started) {
   const auto standard_library = fact(capture, facts::kStandardLibrary);
   const fs::path directory = fact(capture, facts::kDirectory);
-  std::map<std::string, std::vector<std::string>> files;
+  std::map<std::string, PythonSource> files;
   for (auto& frame : capture.frames) {
     frame.installed = is_installed(frame.file, standard_library);
     if (frame.installed || !frame.text.empty()) continue;
     const auto [entry, added] = files.try_emplace(frame.file);
-    if (added) entry->second = lines_of(directory / frame.file, started);
-    frame.text = statement_at(entry->second, frame.line);
+    if (added) entry->second = PythonSource(lines_of(directory / frame.file, started));
+    frame.text = entry->second.statement_at(frame.line);
   }
 }
 

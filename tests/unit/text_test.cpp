@@ -65,18 +65,18 @@ TEST_CASE("a statement is found whole from any of its lines") {
                                           "    x = 1 + \\",
                                           "        2",
                                           "    y = 'a\\'(' + \"#\""};
-  CHECK(statement_at(lines, 1) == "def f():  # (");
+  CHECK(PythonSource(lines).statement_at(1) == "def f():  # (");
   for (const int line : {4, 5, 6})
-    CHECK(statement_at(lines, line) == "loss = criterion(\n    a[')'],  # ]\n)");
-  CHECK(statement_at(lines, 8) == "x = 1 + \\\n    2");
-  CHECK(statement_at(lines, 9) == lines[8].substr(4));
-  CHECK(statement_at(lines, 10).empty());
+    CHECK(PythonSource(lines).statement_at(line) == "loss = criterion(\n    a[')'],  # ]\n)");
+  CHECK(PythonSource(lines).statement_at(8) == "x = 1 + \\\n    2");
+  CHECK(PythonSource(lines).statement_at(9) == lines[8].substr(4));
+  CHECK(PythonSource(lines).statement_at(10).empty());
 }
 
 TEST_CASE("of a very long statement, the lines around the wanted one are kept") {
   std::vector<std::string> lines = {"f("};
   for (int line = 2; line < 100; ++line) lines.push_back(std::to_string(line));
-  const auto text = statement_at(lines, 50);
+  const auto text = PythonSource(lines).statement_at(50);
   CHECK(text.starts_with("...\n40\n"));
   CHECK(text.ends_with("\n59\n..."));
 }
