@@ -1,6 +1,7 @@
 #include "analysis/advice.h"
 
 #include "analysis/advice_rows.h"
+#include "formats/process_end.h"
 
 namespace torchrepro {
 namespace {
@@ -18,6 +19,7 @@ Advice advice_for_job_end(const Capture& capture, const Diagnosis& diagnosis) {
     const bool cpu_accepts = diagnosis.mode == Mode::kCpu && diagnosis.replay.passed();
     return cpu_accepts && !device_of(capture, *fatal).is_cpu() ? kAvoidRefusedCall : kNone;
   }
+  if (met_illegal_address(capture) && diagnosis.replay.failure() == nullptr) return kRunSanitizer;
   const bool on_device =
       capture.end.kind == ProcessEnd::Kind::kDeviceFault ||
       (capture.end.kind == ProcessEnd::Kind::kAlarm && !uses_only_cpu(capture)) ||

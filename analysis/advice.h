@@ -16,6 +16,7 @@ enum class Advice : uint8_t {
   kMoveToHost,
   kAvoidRefusedCall,
   kReplayBlocking,
+  kRunSanitizer,
   kCompareOnGpu,
 
   // Where the value came from.

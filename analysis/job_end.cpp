@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "formats/facts.h"
 #include "formats/process_end.h"
+#include "ops/names.h"
 
 namespace torchrepro {
 namespace {
@@ -114,6 +115,12 @@ JobEnd examine_job_end(const Capture& capture) {
     end.set_up_fault = std::move(finding);
   }
   if (full) end.out_of_memory = find_memory_holders(capture, end.fatal_op);
+  end.errors_are_prompt = capture.end.devices_healthy || uses_only_cpu(capture);
+  const auto is_compiled = [](const Operator& op) { return op.name == ops::kCompiled; };
+  // An error in compiled code ends its entry in the trace, and so is not plain. A fault in it is
+  // ruled out only by a check of the devices.
+  end.plain = is_plain_error(capture) && !end.caught_op && !end.set_up_fault &&
+              (end.errors_are_prompt || std::ranges::none_of(capture.operators, is_compiled));
   return end;
 }
 

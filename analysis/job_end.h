@@ -34,6 +34,8 @@ struct JobEnd {
   std::optional<size_t> caught_op;  // Whose error the job was handling, and had caught.
   bool error_is_late = false;       // The fatal op may only have met an earlier op's fault.
   bool refused = false;             // A call refused its arguments, and no device had a fault.
+  bool plain = false;               // No op, device or compiled code is known to have had a part.
+  bool errors_are_prompt = false;   // No device can have held back an op's error.
   std::vector<PlacedTensor> misplaced;
   std::optional<MemoryExhaustion> out_of_memory;
   std::optional<Finding> set_up_fault;

@@ -20,10 +20,12 @@ constexpr int64_t kNoticeNanoseconds = 200'000'000;
 
 // From the likeliest cause to the least. A rank that hangs is stopped by the launcher only after
 // its peers have given up waiting for it.
-enum class Role : uint8_t { kFailed, kWasStopped, kMissedPeer, kLauncher };
+enum class Role : uint8_t { kFailed, kFailedPlainly, kWasStopped, kMissedPeer, kLauncher };
 
 Role role_of(const Capture& capture) {
   using enum ProcessEnd::Kind;
+  // Helpers die of broken pipes, and their parent exits, once the process that matters has failed.
+  if (is_plain_error(capture) && !capture.facts.contains(facts::kRank)) return Role::kFailedPlainly;
   if (!is_secondary_failure(capture)) return Role::kFailed;
   const auto kind = capture.end.kind;
   if (kind == kChildFailed) return Role::kLauncher;
@@ -54,14 +56,17 @@ auto order_of(const Capture& capture) {
 }
 
 // Going back in time, a job ends where a rank comes up twice, or the id or a long gap says so.
+// Processes without a rank belong together if one `record` saw them.
 size_t count_latest_job(const std::vector<NamedCapture>& latest_first) {
   const Capture& latest = latest_first[0].capture;
   std::vector<std::string> ranks;
   for (const auto& [name, capture] : latest_first) {
     const auto rank = fact(capture, facts::kRank);
+    const auto run = fact(capture, facts::kRun);
+    const bool same_run = !run.empty() && run == fact(latest, facts::kRun);
     if (fact(capture, facts::kJob) != fact(latest, facts::kJob) ||
-        failed_at(latest) - failed_at(capture) > kLongestWait ||
-        std::ranges::count(ranks, rank) > 0) {
+        (!same_run && failed_at(latest) - failed_at(capture) > kLongestWait) ||
+        (std::ranges::count(ranks, rank) > 0 && !(same_run && rank.empty()))) {
       break;
     }
     ranks.push_back(rank);
@@ -78,33 +83,71 @@ bool made_its_nan(const Capture& capture, ReplayOptions options) {
          failure->non_finite->source != NonFinite::Source::kReceived;
 }
 
-}  // namespace
+bool timed_out(const Capture* rank) { return rank->end.kind == ProcessEnd::Kind::kPeerTimeout; }
 
-bool outlasted(const Capture& capture, const Capture& peer) {
-  return role_of(capture) == Role::kWasStopped && peer.end.kind == ProcessEnd::Kind::kPeerTimeout;
+// In the order of their numbers.
+std::vector<const Capture*> ranks_among(std::span<const NamedCapture> job) {
+  std::vector<const Capture*> ranks;
+  for (const auto& [name, capture] : job) {
+    if (capture.facts.contains(facts::kRank)) ranks.push_back(&capture);
+  }
+  std::ranges::sort(ranks, {},
+                    [](const Capture* rank) { return parse_integer(fact(*rank, facts::kRank)); });
+  return ranks;
 }
+
+template <typename Wanted>
+void move_to_front(std::span<NamedCapture> job, const Wanted& wanted) {
+  const auto found = std::ranges::find_if(job, wanted, &NamedCapture::capture);
+  if (found != job.end()) std::rotate(job.begin(), found, std::next(found));
+}
+
+}  // namespace
 
 bool failed_before(const Capture& left, const Capture& right) {
   return order_of(left) < order_of(right);
 }
 
-PeerRelation relate_to_peers(const Capture& capture, const std::vector<NamedCapture>& peers) {
-  const auto gave_up = [&](const NamedCapture& peer) { return outlasted(capture, peer.capture); };
-  if (std::ranges::any_of(peers, gave_up)) return PeerRelation::kMayHaveHung;
-  return is_secondary_failure(capture) ? PeerRelation::kCauseElsewhere : PeerRelation::kOwnFailure;
+PeerFindings relate_to_peers(std::span<const NamedCapture> job) {
+  using enum PeerFindings::Relation;
+  const Capture& first = job[0].capture;
+  const auto ranks = ranks_among(job);
+  const bool waited = std::ranges::any_of(ranks, timed_out);
+  PeerFindings found{.mismatch = find_collective_mismatch(ranks)};
+  if (first.facts.contains(facts::kEndedFirst)) {
+    found.relation = kEndedFirst;
+  } else if (waited && role_of(first) == Role::kWasStopped &&
+             !waits_in_last_collective(first, ranks)) {
+    found.relation = kMayHaveHung;
+  } else if (is_secondary_failure(first)) {
+    found.relation = kCauseElsewhere;
+  }
+  if (found.mismatch || (waited && is_secondary_failure(first))) {
+    for (const Capture* rank : ranks) {
+      found.last_collectives.push_back(
+          {rank, rank->collectives.empty() ? nullptr : &rank->collectives.back()});
+    }
+  }
+  return found;
 }
 
-void put_first_failure_first(std::vector<NamedCapture>& captures, const ReplayOptions& options) {
-  if (captures.size() < 2) return;
+size_t put_first_failure_first(std::vector<NamedCapture>& captures, const ReplayOptions& options) {
+  if (captures.size() < 2) return captures.size();
   std::ranges::stable_sort(captures, std::greater<>(),
                            [](const NamedCapture& one) { return failed_at(one.capture); });
   const auto job = std::span(captures).first(count_latest_job(captures));
   std::ranges::stable_sort(job, failed_before, &NamedCapture::capture);
-  if (job.size() < 2 || !find_alarm(job[0].capture)) return;
-  const auto maker = std::ranges::find_if(job, [&](const NamedCapture& one) {
-    return find_alarm(one.capture) && made_its_nan(one.capture, options);
-  });
-  if (maker != job.end()) std::rotate(job.begin(), maker, std::next(maker));
+  if (job.size() < 2) return job.size();
+  if (const auto mismatch = find_collective_mismatch(ranks_among(job))) {
+    move_to_front(job, [&](const Capture& capture) {
+      return std::ranges::count(mismatch->differing, &capture) > 0;
+    });
+  } else if (find_alarm(job[0].capture)) {
+    move_to_front(job, [&](const Capture& capture) {
+      return find_alarm(capture) && made_its_nan(capture, options);
+    });
+  }
+  return job.size();
 }
 
 }  // namespace torchrepro

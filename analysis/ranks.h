@@ -1,5 +1,6 @@
 #pragma once
 
+#include "analysis/collectives.h"
 #include "formats/attachments.h"
 #include "replayer/options.h"
 
@@ -7,23 +8,30 @@
 // several captures is the cause.
 namespace torchrepro {
 
-// Whether this rank was still running when that peer gave up waiting, and was then stopped.
-bool outlasted(const Capture& capture, const Capture& peer);
-
 // Of two processes of one job, whether the first is the likelier cause of the other's failure.
 bool failed_before(const Capture& left, const Capture& right);
 
-enum class PeerRelation : uint8_t {
-  kOwnFailure,
-  kMayHaveHung,    // A peer gave up waiting for it.
-  kCauseElsewhere  // It only followed a failure of which there is no capture.
+// How the process that comes first stands to the others of its job. It points into the captures.
+struct PeerFindings {
+  enum class Relation : uint8_t {
+    kOwnFailure,
+    kEndedFirst,     // It vanished while all others still ran.
+    kMayHaveHung,    // It still ran, in no collective, when a peer gave up waiting.
+    kCauseElsewhere  // It only followed a failure of which there is no capture.
+  };
+
+  Relation relation = Relation::kOwnFailure;
+  std::optional<CollectiveMismatch> mismatch;
+  // The last collective of each rank, if they differ or a rank timed out.
+  std::vector<RankCall> last_collectives;
 };
 
-// For the capture that comes first among those of a job.
-PeerRelation relate_to_peers(const Capture& capture, const std::vector<NamedCapture>& peers);
+// `job` is in the order of put_first_failure_first.
+PeerFindings relate_to_peers(std::span<const NamedCapture> job);
 
 // Orders captures so that the first is the failure that the others of its job followed from. Of
 // several jobs, the latest comes first. Where ranks share a NaN, it replays to see which made it.
-void put_first_failure_first(std::vector<NamedCapture>& captures, const ReplayOptions& options);
+// Returns how many captures that job has.
+size_t put_first_failure_first(std::vector<NamedCapture>& captures, const ReplayOptions& options);
 
 }  // namespace torchrepro

@@ -14,9 +14,8 @@ namespace {
 
 constexpr double kTimeout = 60;
 
-std::string explain(const NamedCapture& one, const std::vector<NamedCapture>& others) {
-  return describe_failed_process(one, diagnose_quickly(one.capture), others,
-                                 relate_to_peers(one.capture, others));
+std::string explain(std::span<const NamedCapture> job) {
+  return describe_failed_process(job, diagnose_quickly(job[0].capture), relate_to_peers(job));
 }
 
 }  // namespace
@@ -39,14 +38,14 @@ std::string describe_harvest(const harvest::Harvest& harvest) {
           (is_secondary_failure(one.capture) && harvest.captures.size() > 1)) {
         ranks.push_back(std::move(one));
       } else {
-        text += explain(one, {});
+        text += explain({&one, 1});
       }
     });
   }
   if (!ranks.empty()) {
     attempt(ranks[0].name, [&] {
       put_first_failure_first(ranks, {.timeout = kTimeout});
-      text += explain(ranks[0], {ranks.begin() + 1, ranks.end()});
+      text += explain(ranks);
     });
   }
   for (const auto& loss : harvest.write_errors)

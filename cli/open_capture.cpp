@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "formats/attachments.h"
 #include "replayer/libraries.h"
+#include "report/peers_text.h"
 
 namespace torchrepro::cli {
 
@@ -21,10 +22,12 @@ Capture open_capture(const CaptureFlags& flags) {
     std::fprintf(stderr, "torchrepro: warning: skipping a file: %s\n", reason.c_str());
   load_libraries(flags.libraries);
   if (found.size() > 1) {
-    put_first_failure_first(found, flags.replay);
+    const auto job = std::span(found).first(put_first_failure_first(found, flags.replay));
     std::fprintf(stderr,
                  "torchrepro: of %zu captures, taking the first failure of the latest job: %s\n",
                  found.size(), printable(found[0].name).c_str());
+    if (const auto findings = relate_to_peers(job); !findings.last_collectives.empty())
+      std::fputs(format_lines(describe_peers(job, findings)).c_str(), stderr);
   }
   return std::move(found[0].capture);
 }

@@ -14,12 +14,13 @@ struct Capture {
   chunks @5 :List(Chunk);  # In file order, with no gap. Unpacked, they form one stream of bytes.
   end @6 :ProcessEnd;      # If it is absent, the reader works it out, and each op's errorKind too.
   live @7 :List(LiveTensors);
+  collectives @8 :List(Collective);  # In the order of the calls. At most 4096.
 }
 
 enum ErrorKind {
   other @0; childFailed @1; outOfMemory @2; hostOutOfMemory @3; deviceFault @4; noDevice @5;
   misplacedTensor @6; needsHostTensor @7; internalAssert @8; lostPeer @9; peerTimeout @10;
-  terminated @11; nonFinite @12; libraryAllocation @13;
+  terminated @11; nonFinite @12; libraryAllocation @13; illegalAddress @14;
 }
 
 struct ProcessEnd {
@@ -39,6 +40,19 @@ struct LiveTensors {
   count @2 :UInt32;
   madeBy @3 :UInt32;     # 0, or 1 more than an index into operators.
   frame @4 :UInt32;      # 0, or a frame.
+}
+
+struct Collective {
+  group @0 :Text;
+  groupSize @1 :UInt32;
+  number @2 :Int64;       # From 1, and less than 2^50.
+  name @3 :Text;          # An identifier.
+  frame @4 :UInt32;       # 0, or a frame.
+  step @5 :Int64;
+  tensors @6 :UInt32;
+  dtype @7 :UInt8;        # As in View.
+  sizes @8 :List(Int64);  # Not negative.
+  elements @9 :Int64;     # -1 if the ranks need not agree on it.
 }
 
 struct Chunk {

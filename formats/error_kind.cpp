@@ -17,6 +17,8 @@ constexpr Phrase kPhrases[] = {
     {kChildFailed, "ProcessRaisedException"},
     {kChildFailed, "ProcessExitedException"},
     {kChildFailed, "ChildFailedError"},
+    {kChildFailed, "BrokenProcessPool"},
+    {kChildFailed, "TerminatedWorkerError"},
 
     {kOutOfMemory, "CUDA out of memory"},
     {kOutOfMemory, "out of memory. Tried to allocate"},
@@ -84,6 +86,9 @@ constexpr Phrase kPhrases[] = {
     {kLibraryAllocation, "CUDNN_STATUS_ALLOC_FAILED"},
     {kLibraryAllocation, "unable to find an engine"},
     {kLibraryAllocation, "valid cuDNN algorithm"},
+
+    {kIllegalAddress, "illegal memory access"},
+    {kIllegalAddress, "misaligned address"},
 };
 static_assert(std::ranges::is_sorted(kPhrases, {}, &Phrase::kind));
 

@@ -23,6 +23,7 @@ enum class ErrorKind : uint8_t {
   kTerminated,         // It names SIGTERM.
   kNonFinite,          // What `record --nan` raises.
   kLibraryAllocation,  // A status that cuDNN or cuBLAS gives, among other reasons, for no memory.
+  kIllegalAddress,     // A device fault from a kernel that reached outside its memory.
 };
 
 // Where the first phrase of this kind starts in the text, or npos.

@@ -14,15 +14,23 @@ constexpr std::string_view kDeviceError = "device_error";  // From a sync after 
 constexpr std::string_view kMemory = "memory";             // Memory use, as text for a report.
 constexpr std::string_view kFailedAt = "failed_at";        // Nanoseconds since 1970.
 constexpr std::string_view kOpsDropped = "ops_dropped";    // Ops that the journal had no room for.
+// The job caught the error and went on. The value is how it ended later, or "later" if unknown.
+constexpr std::string_view kWentOn = "went_on";
+// Present for a process that vanished before any other of its job had failed or been stopped.
+constexpr std::string_view kEndedFirst = "ended_first";
 
 // The process.
+constexpr std::string_view kRun = "run";          // Shared by the captures of one `record`.
+constexpr std::string_view kCommand = "command";  // What `record` ran, quoted for a shell.
 constexpr std::string_view kProgram = "program";
 constexpr std::string_view kDirectory = "directory";
 constexpr std::string_view kStandardLibrary = "standard_library";  // Python's folder for it.
 constexpr std::string_view kRank = "rank";
+constexpr std::string_view kWorldSize = "world_size";
 constexpr std::string_view kJob = "job";  // SLURM's id for it.
 constexpr std::string_view kThreads = "threads";
 constexpr std::string_view kWatchesNan = "watches_nan";  // Present under `record --nan`.
+constexpr std::string_view kSavesAll = "saves_all";      // Present under `record --full`.
 
 // The set-up.
 constexpr std::string_view kTorch = "torch";

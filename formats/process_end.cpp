@@ -1,5 +1,6 @@
 #include "formats/process_end.h"
 
+#include <algorithm>
 #include <csignal>
 
 #include "base/signals.h"
@@ -22,7 +23,8 @@ std::string error_text(const Capture& capture) {
 
 Kind kind_of_end(const Capture& capture, Kind seen, const std::string& text) {
   const auto is = [&](ErrorKind kind) { return is_error_of_kind(text, kind); };
-  const bool is_rank = capture.facts.contains(facts::kRank);
+  // A rank that cleans up after an error of its own may then wait for the others in vain.
+  const bool is_rank = capture.facts.contains(facts::kRank) && !has_own_op_error(capture);
   if (seen == Kind::kVanished) return seen;
   if (is(ErrorKind::kChildFailed)) return Kind::kChildFailed;
   if (is_rank && is(ErrorKind::kPeerTimeout)) return Kind::kPeerTimeout;
@@ -37,24 +39,24 @@ Kind kind_of_end(const Capture& capture, Kind seen, const std::string& text) {
 
 }  // namespace
 
-void classify_end(Capture& capture, Kind seen, int signal) {
+void classify_end(Capture& capture, Kind seen, int signal, bool devices_checked) {
   for (auto& op : capture.ops) op.error_kind = kind_of_error(op.error);
   const auto text = error_text(capture);
-  // The devices are checked for errors only if the job ended with an exception.
-  const bool asked = capture.facts.contains(facts::kTraceback);
   capture.end = {kind_of_end(capture, seen, text), kind_of_error(text), signal,
-                 asked && !capture.facts.contains(facts::kDeviceError)};
+                 devices_checked && !capture.facts.contains(facts::kDeviceError)};
 }
 
 void classify_stored_end(Capture& capture) {
   const auto reported = fact(capture, facts::kReported);
+  // The releases that wrote such captures checked the devices after each exception.
+  const bool checked = capture.facts.contains(facts::kTraceback);
   for (int signal = 1; signal < NSIG; ++signal) {
-    if (reported == signal_name(signal)) return classify_end(capture, Kind::kSignal, signal);
+    if (reported == signal_name(signal)) return classify_end(capture, Kind::kSignal, signal, checked);
   }
   classify_end(capture, reported.empty()                     ? Kind::kUnknown
                         : reported == kEndedAbruptly         ? Kind::kVanished
                         : reported.starts_with("exit code ") ? Kind::kExit
-                                                             : Kind::kException);
+                                                             : Kind::kException, 0, checked);
 }
 
 bool is_secondary_failure(const Capture& capture) {
@@ -63,9 +65,29 @@ bool is_secondary_failure(const Capture& capture) {
     case Kind::kLostPeer:
     case Kind::kPeerTimeout: return true;
     case Kind::kStopped:
-    case Kind::kVanished: return capture.facts.contains(facts::kRank);
+    case Kind::kVanished:
+      return capture.facts.contains(facts::kRank) && !capture.facts.contains(facts::kEndedFirst);
     default: return false;
   }
+}
+
+bool is_plain_error(const Capture& capture) {
+  const auto is_fatal = [](const Op& op) {
+    return op.ending == Ending::kRaised || (op.ending == Ending::kUnfinished && !op.on_other_thread);
+  };
+  return (capture.end.kind == Kind::kException || capture.end.kind == Kind::kExit) &&
+         capture.end.error == ErrorKind::kOther && std::ranges::none_of(capture.ops, is_fatal);
+}
+
+bool has_own_op_error(const Capture& capture) {
+  return std::ranges::any_of(capture.ops, [&](const Op& op) {
+    return raised_by_itself(op) && operator_of(capture, op).effect != Effect::kExternal;
+  });
+}
+
+bool met_illegal_address(const Capture& capture) {
+  return is_error_of_kind(error_text(capture) + "\n" + fact(capture, facts::kDeviceError),
+                          ErrorKind::kIllegalAddress);
 }
 
 bool raised_by_itself(const Op& op) {

@@ -18,6 +18,7 @@ namespace {
 
 // No item that the writer makes is this many times larger in memory than in the message.
 constexpr size_t kMostGrowth = 8;
+constexpr size_t kMostCollectives = 4096;
 
 std::string text(capnp::Text::Reader in) { return {in.cStr(), in.size()}; }
 
@@ -39,6 +40,8 @@ class Decoder {
     within("its trace", "ops", in.getOps().size(), limits_.ops, "ops");
     capture_.ops = get_all<Op>(in.getOps());
     capture_.live = get_all<LiveTensors>(in.getLive());
+    require(in.getCollectives().size() <= kMostCollectives, "too many collectives");
+    capture_.collectives = get_all<Collective>(in.getCollectives());
     if (in.hasEnd()) {
       capture_.end = get(in.getEnd());
     } else {
@@ -242,7 +245,7 @@ class Decoder {
 
   ProcessEnd get(schema::ProcessEnd::Reader in) {
     return {enumerator(in.getKind(), ProcessEnd::Kind::kChildFailed),
-            enumerator(in.getError(), ErrorKind::kLibraryAllocation), in.getSignal(),
+            enumerator(in.getError(), ErrorKind::kIllegalAddress), in.getSignal(),
             in.getDevicesHealthy()};
   }
 
@@ -252,6 +255,13 @@ class Decoder {
     return {get(in.getDevice()), in.getBytes(), in.getCount(),
             in.getMadeBy() > 0 ? std::optional(in.getMadeBy() - 1) : std::nullopt,
             frame(in.getFrame())};
+  }
+
+  Collective get(schema::Collective::Reader in) {
+    require(in.getNumber() > 0 && in.getNumber() < int64_t{1} << 50, "an impossible count");
+    return {text(in.getGroup()),  in.getGroupSize(), in.getNumber(),  identifier(in.getName()),
+            frame(in.getFrame()), in.getStep(),      in.getTensors(), dtype(in.getDtype()),
+            shape(in.getSizes()), in.getElements()};
   }
 
   Op get(schema::Op::Reader in) {
@@ -268,7 +278,7 @@ class Decoder {
     op.step = in.getStep();
     op.frame = frame(in.getFrame());
     op.forward_frame = frame(in.getForwardFrame());
-    op.error_kind = enumerator(in.getErrorKind(), ErrorKind::kLibraryAllocation);
+    op.error_kind = enumerator(in.getErrorKind(), ErrorKind::kIllegalAddress);
     op.on_other_thread = in.getOnOtherThread();
     op.settings = in.getSettings();
     op.default_dtype = dtype(in.getDefaultDtype());

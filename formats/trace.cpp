@@ -114,6 +114,12 @@ std::string module_of(const Capture& capture, const Op& op) {
   return "";
 }
 
+int64_t count_in_group(const std::vector<Collective>& collectives, std::string_view group) {
+  const auto last = std::ranges::find(collectives.rbegin(), collectives.rend(), group,
+                                      &Collective::group);
+  return last != collectives.rend() ? last->number : 0;
+}
+
 Capture keep_ops(const Capture& capture, const std::vector<size_t>& ops) {
   Capture kept{capture.facts, {}, {}, capture.frames, {}, capture.end};
   std::map<uint32_t, uint32_t> operators;

@@ -203,6 +203,23 @@ struct LiveTensors {
   uint32_t frame = 0;
 };
 
+// One call of a collective, such as an all-reduce. The ranks of a process group must make the same
+// calls in the same order.
+struct Collective {
+  static constexpr int64_t kAnyCount = -1;
+
+  std::string group;  // torch's name for the process group, which all its ranks share.
+  int64_t group_size = 0;
+  int64_t number = 0;  // Among this rank's calls in the group, from 1.
+  std::string name;    // As torch.distributed has it: "all_reduce".
+  uint32_t frame = 0;
+  int64_t step = 0;
+  int64_t tensors = 0;  // How many this rank brought. The dtype and sizes are those of the first.
+  DType dtype = DType::kUInt8;
+  Shape sizes;
+  int64_t elements = kAnyCount;  // The count that all ranks must agree on.
+};
+
 struct Capture {
   std::map<std::string, std::string, std::less<>> facts;  // Keys are in facts.h.
   std::vector<Operator> operators;
@@ -211,6 +228,7 @@ struct Capture {
   std::vector<Op> ops;
   ProcessEnd end;
   std::vector<LiveTensors> live;
+  std::vector<Collective> collectives;  // The latest of each group, in the order of the calls.
 };
 
 // Visits each strided tensor in a value, the parts of sparse ones included.
@@ -278,6 +296,9 @@ std::vector<const Frame*> stack_of(const Capture& capture, const Op& op);
 
 // The path of the innermost module on that stack, or an empty text.
 std::string module_of(const Capture& capture, const Op& op);
+
+// How many collectives had been called in this group.
+int64_t count_in_group(const std::vector<Collective>& collectives, std::string_view group);
 
 // Only these ops, as they are, with the storages and operators that they name.
 Capture keep_ops(const Capture& capture, const std::vector<size_t>& ops);

@@ -87,6 +87,7 @@ class Encoder {
     put_all(out.initOps(capture.ops.size()), capture.ops);
     put(out.initEnd(), capture.end);
     put_all(out.initLive(capture.live.size()), capture.live);
+    put_all(out.initCollectives(capture.collectives.size()), capture.collectives);
     const auto& chunks = chunks_.finish();
     put_all(out.initChunks(chunks.size()), chunks);
   }
@@ -215,6 +216,19 @@ class Encoder {
     out.setCount(tensors.count);
     out.setMadeBy(tensors.operator_id ? *tensors.operator_id + 1 : 0);
     out.setFrame(tensors.frame);
+  }
+
+  static void put(schema::Collective::Builder out, const Collective& call) {
+    out.setGroup(text(call.group));
+    out.setGroupSize(call.group_size);
+    out.setNumber(call.number);
+    out.setName(text(call.name));
+    out.setFrame(call.frame);
+    out.setStep(call.step);
+    out.setTensors(call.tensors);
+    out.setDtype(static_cast<uint8_t>(call.dtype));
+    out.setSizes(array(call.sizes));
+    out.setElements(call.elements);
   }
 
   void put(schema::Op::Builder out, const Op& op) {

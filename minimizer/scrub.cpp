@@ -58,6 +58,7 @@ Capture scrubbed(const Capture& capture) {
     if (std::ranges::count(kErrors, key) > 0) clean.facts[key] = shareable_error(capture, value);
   }
   clean.frames.clear();
+  clean.collectives.clear();
   for (auto& op : clean.ops) {
     const Frame* source = source_of(capture, op);
     if (source != nullptr) {

@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "analysis/bad_element_text.h"
+#include "base/text.h"
+#include "formats/facts.h"
 
 namespace torchrepro {
 namespace {
@@ -27,6 +29,11 @@ std::string_view pattern_of(Advice advice) {
       return "The CPU takes these arguments, and this device does not. Change them as the error "
              "says, or run this op on the CPU.";
     case kReplayBlocking: return "To find the op, replay on the GPU with --mode blocking.";
+    case kRunSanitizer:
+      return "A kernel reached outside its memory, and no recorded op explains that. NVIDIA's "
+             "checker names the kernel, and makes the job much slower:\n"
+             "PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool memcheck "
+             "--target-processes all {command}";
     case kCompareOnGpu:
       return "Do not change the data or the model for this. `torchrepro compare` on the job's GPU "
              "shows whether a kernel returns the value again.";
@@ -189,7 +196,9 @@ std::string describe_advice(const Capture& capture, const Diagnosis& diagnosis) 
   if (const auto found =
           job.fatal_op ? non_integer_operand(capture, capture.ops[*job.fatal_op]) : std::nullopt)
     dtype = fmt::format("'{}' is {}", found->first, info(found->second).name);
-  return fmt::format(fmt::runtime(pattern_of(diagnosis.advice)), fmt::arg("value", details.value),
+  const auto command = fact(capture, facts::kCommand);
+  return fmt::format(fmt::runtime(pattern_of(diagnosis.advice)),
+                     fmt::arg("command", command.empty() ? "YOUR COMMAND" : printable(command)), fmt::arg("value", details.value),
                      fmt::arg("limit", details.limit), fmt::arg("largest", details.largest),
                      fmt::arg("rows", static_cast<uint64_t>(details.largest) + 1),
                      fmt::arg("ignore", details.ignore), fmt::arg("length", details.length),

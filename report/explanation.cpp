@@ -61,9 +61,23 @@ void add_compiled_regions(Explanation& explanation, const Capture& capture) {
                   list_of(regions, std::identity())));
 }
 
+std::string describe_going_on(const Capture& capture) {
+  const auto later = fact(capture, facts::kWentOn);
+  if (later.empty()) return "";
+  if (capture.end.kind == ProcessEnd::Kind::kDeviceFault) {
+    return "The job caught this error and went on. Its device is dead all the same: everything "
+           "that the process runs on it will fail, until the process is restarted.";
+  }
+  return fmt::format(
+      "The job caught this error and went on. It ended later with \"{}\", which may have another "
+      "cause.",
+      printable(later));
+}
+
 // The lines that every explanation ends with.
 void add_next_and_gaps(Explanation& explanation, const Capture& capture,
                        const Diagnosis& diagnosis) {
+  explanation.add("Survived", describe_going_on(capture));
   explanation.add("Next", describe_advice(capture, diagnosis));
   if (const auto count = count_saved(capture); count.unsaved > 0) {
     explanation.add(
@@ -153,6 +167,12 @@ Explanation explain_replay(const Capture& capture, const Diagnosis& diagnosis) {
   return explanation;
 }
 
+bool has_nothing_to_explain(const Diagnosis& diagnosis) {
+  // A check that could not be made matters only if a device may hide its error.
+  return diagnosis.job.plain && diagnosis.replay.failure() == nullptr &&
+         (diagnosis.replay.passed() || diagnosis.job.errors_are_prompt);
+}
+
 Explanation explain_job(const Capture& capture, const Diagnosis& diagnosis) {
   if (diagnosis.replay.failure() != nullptr) return explain_replay(capture, diagnosis);
   const JobEnd& job = diagnosis.job;
@@ -160,6 +180,7 @@ Explanation explain_job(const Capture& capture, const Diagnosis& diagnosis) {
   explanation.headline =
       fmt::format("step {} ended{} with \"{}\"", capture.ops.empty() ? 0 : capture.ops.back().step,
                   on_rank(capture), reported_line(capture));
+  if (has_nothing_to_explain(diagnosis)) return explanation;
   add_job_end(explanation, capture, job);
   if (!job.out_of_memory && !job.refused && !job.caught_op) {
     const auto* doubt = diagnosis.replay.doubt();

@@ -1,55 +1,26 @@
 #include "report/process_text.h"
 
-#include <algorithm>
-
+#include "base/file.h"
 #include "base/text.h"
-#include "formats/facts.h"
-#include "formats/process_end.h"
 #include "report/explanation.h"
+#include "report/peers_text.h"
 #include "report/trace_text.h"
 
 namespace torchrepro {
-namespace {
 
-// "rank 1, rank 2: lost a peer; rank 3: stopped."
-std::string describe_others(const std::vector<NamedCapture>& others) {
-  std::map<std::string, std::vector<std::string>> by_ending;
-  for (const auto& [name, capture] : others) {
-    using enum ProcessEnd::Kind;
-    const auto* ending = capture.end.kind == kStopped || capture.end.kind == kVanished ? "stopped"
-                         : !is_secondary_failure(capture)       ? "failed too"
-                         : capture.facts.contains(facts::kRank) ? "lost a peer"
-                                                                : "passed it on";
-    const auto rank = fact(capture, facts::kRank);
-    by_ending[ending].push_back(rank.empty() ? "the launcher" : "rank " + printable(rank));
+std::string describe_failed_process(std::span<const NamedCapture> job, const Diagnosis& diagnosis,
+                                    const PeerFindings& findings) {
+  const auto& [path, capture] = job[0];
+  Explanation explanation = explain_job(capture, diagnosis);
+  const auto name = shell_quote(path);
+  const auto size = format_size(static_cast<int64_t>(std::filesystem::file_size(path)));
+  const auto peers = describe_peers(job, findings);
+  if (has_nothing_to_explain(diagnosis) && findings.last_collectives.empty()) {
+    return fmt::format(
+        "\n{}  No op raised this, and no saved label or index is out of range. Capture: {} ({})\n{}",
+        to_text(explanation), name, size, format_lines(peers));
   }
-  std::vector<std::string> parts;
-  for (auto& [ending, ranks] : by_ending) {
-    std::ranges::sort(ranks, {},
-                      [](const std::string& rank) { return std::pair(rank.size(), rank); });
-    parts.push_back(list_of(ranks, std::identity()) + ": " + ending);
-  }
-  return fmt::format("{}.", fmt::join(parts, "; "));
-}
-
-}  // namespace
-
-std::string describe_failed_process(const NamedCapture& one, const Diagnosis& diagnosis,
-                                    const std::vector<NamedCapture>& others,
-                                    PeerRelation relation) {
-  Explanation explanation = explain_job(one.capture, diagnosis);
-  if (relation == PeerRelation::kMayHaveHung) {
-    explanation.add("Cause",
-                    "A peer gave up waiting while this rank still ran, so it may have hung. If it "
-                    "was waiting too, the cause is on another node.");
-  } else if (relation == PeerRelation::kCauseElsewhere) {
-    explanation.add("Cause",
-                    "Probably on another node or outside the job. With the captures of all nodes "
-                    "in one folder, replay that folder.");
-  }
-  if (!others.empty()) explanation.add("Others", describe_others(others));
-  const auto name = shell_quote(one.name);
-  const auto size = format_size(static_cast<int64_t>(std::filesystem::file_size(one.name)));
+  explanation.lines.insert(explanation.lines.end(), peers.begin(), peers.end());
   Explanation::Line command{"Replay", "torchrepro replay " + name};
   if (diagnosis.recomputation.divergence) {
     command = {"Compare", "torchrepro compare " + name};
@@ -60,6 +31,20 @@ std::string describe_failed_process(const NamedCapture& one, const Diagnosis& di
       "\n{}\n{}", to_text(explanation),
       format_lines({{"Capture", fmt::format("{} ({}; holds your weights and batch)", name, size)},
                     command}));
+}
+
+std::string describe_other_captures(const std::vector<std::string>& paths) {
+  return fmt::format("\ntorchrepro: {} in {} {} no cause: {}\n",
+                     count_of(std::ssize(paths), "other capture"),
+                     shell_quote(folder_of(paths[0]).string()),
+                     paths.size() == 1 ? "shows" : "show", list_of(paths, [](const std::string& path) {
+                       return shell_quote(std::filesystem::path(path).filename().string());
+                     }));
+}
+
+std::string describe_earlier_fault(const std::string& path) {
+  return fmt::format("\ntorchrepro: this follows from the fault described above. Capture: {}\n",
+                     shell_quote(path));
 }
 
 }  // namespace torchrepro

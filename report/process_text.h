@@ -3,11 +3,19 @@
 #include "analysis/diagnosis.h"
 #include "analysis/ranks.h"
 
+// What `record` prints about the processes that failed. Each capture's name must be the path of its
+// file.
 namespace torchrepro {
 
-// What `record` prints for a process that failed: its diagnosis, a line on the job's other ranks,
-// and where its capture is. The capture's name must be the path of its file.
-std::string describe_failed_process(const NamedCapture& one, const Diagnosis& diagnosis,
-                                    const std::vector<NamedCapture>& others, PeerRelation relation);
+// For the first process of `job`: its diagnosis, the lines on the others, and where its capture is.
+// An error that no op had a part in gets two lines.
+std::string describe_failed_process(std::span<const NamedCapture> job, const Diagnosis& diagnosis,
+                                    const PeerFindings& findings);
+
+// One line for processes whose captures show no cause, beside one that is described in full.
+std::string describe_other_captures(const std::vector<std::string>& paths);
+
+// One line for a job that has died of a device fault that was described while it ran.
+std::string describe_earlier_fault(const std::string& path);
 
 }  // namespace torchrepro

@@ -101,7 +101,10 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
                           count_accelerators(capture)),
               "Train on one device, or try others. Then check peer-to-peer access, and each GPU "
               "with `torchrepro doctor`."};
-    case kFaultNotRepeated: return {"not_reproduced", "It does not fail in any mode.", kRepeat};
+    case kFaultNotRepeated:
+      return {"not_reproduced", "It does not fail in any mode.",
+              modes.cpu.advice == Advice::kRunSanitizer ? describe_advice(capture, modes.cpu)
+                                                        : kRepeat};
     case kNoFailure:
       return {"not_reproduced", "It does not fail in any mode.",
               "The job's own traceback is the best guide."};

@@ -131,7 +131,7 @@ void add_ending(Capture& capture, const journal::Header& header, std::optional<i
 
   mark_fatal_op(capture, header);
   const auto [seen, signal] = seen_from_outside(header, wait_status);
-  classify_end(capture, seen, signal);
+  classify_end(capture, seen, signal, header.state == State::kFailed);
 }
 
 }  // namespace torchrepro::harvest

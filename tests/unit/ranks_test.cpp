@@ -25,10 +25,15 @@ Capture aborted(const std::string& uncaught, int second) {
   return capture;
 }
 
+PeerFindings::Relation relation_of(const Capture& first, const Capture& peer) {
+  const std::vector<NamedCapture> job = {{"first", first}, {"peer", peer}};
+  return relate_to_peers(job).relation;
+}
+
 TEST_CASE("a rank that hung comes before the peer whose watchdog gave up on it") {
   const Capture peer = aborted("[Rank 0] Watchdog caught collective operation timeout", 1);
   CHECK(is_secondary_failure(peer));
-  CHECK(outlasted(rank_ended("SIGTERM", 2), peer));
+  CHECK(relation_of(rank_ended("SIGTERM", 2), peer) == PeerFindings::Relation::kMayHaveHung);
   CHECK(failed_before(rank_ended("SIGTERM", 2), peer));
   CHECK(failed_before(rank_ended(kEndedAbruptly, 2), peer));
 }
@@ -37,7 +42,7 @@ TEST_CASE("a rank that aborts for a reason of its own comes first") {
   for (const char* uncaught : {"", "watchdog thread terminated with exception: CUDA error"}) {
     const Capture guilty = aborted(uncaught, 3);
     CHECK_FALSE(is_secondary_failure(guilty));
-    CHECK_FALSE(outlasted(rank_ended("SIGTERM", 4), guilty));
+    CHECK(relation_of(guilty, rank_ended("SIGTERM", 4)) == PeerFindings::Relation::kOwnFailure);
     CHECK(failed_before(guilty, rank_ended("SIGTERM", 2)));
   }
 }
