@@ -127,7 +127,8 @@ void InsertedValueSearch::check_copy(const Field& tensor, const Column& column, 
 void InsertedValueSearch::check_computed(const Field& tensor, const std::vector<Column>& columns,
                                          Rows& rows) {
   rows.collator.computed = true;
-  if (!tensor.discrete) return;
+  if (!tensor.discrete || std::ssize(columns) > columns_left_) return;
+  columns_left_ -= std::ssize(columns);
   std::optional<std::set<double>> fewest;
   for (const auto& column : columns) {
     if (column.size() > 1 && is_shifted(tensor, column, rows)) return;

@@ -28,6 +28,7 @@ class InsertedValueSearch {
   std::optional<Comparison> compare(const Field& tensor, const Column& column, const Rows& rows);
 
   int64_t elements_left_ = 1 << 15;
+  int64_t columns_left_ = 1 << 10;
 };
 
 }  // namespace torchrepro::recorder

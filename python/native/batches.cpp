@@ -4,6 +4,7 @@
 #include <torch/csrc/autograd/python_variable.h>
 
 #include <cstring>
+#include <deque>
 #include <numeric>
 
 #include "base/assertion.h"
@@ -99,19 +100,42 @@ Field tensor_field(const at::Tensor& tensor) {
   return strided_field(impl.data(), tensor.scalar_type(), impl.sizes().vec(), std::move(strides));
 }
 
-Field buffer_field(py::handle array, std::vector<py::buffer_info>& held) {
+// The buffers of arrays, for as long as their fields are read.
+class HeldBuffers {
+ public:
+  HeldBuffers() = default;
+  HeldBuffers(const HeldBuffers&) = delete;
+  HeldBuffers& operator=(const HeldBuffers&) = delete;
+  ~HeldBuffers() {
+    for (auto& buffer : buffers_) PyBuffer_Release(&buffer);
+  }
+
+  // Null if the array has none to give.
+  const Py_buffer* hold(py::handle array) {
+    if (PyObject_GetBuffer(array.ptr(), &buffers_.emplace_back(), PyBUF_RECORDS_RO) == 0)
+      return &buffers_.back();
+    buffers_.pop_back();
+    PyErr_Clear();
+    return nullptr;
+  }
+
+ private:
+  std::deque<Py_buffer> buffers_;
+};
+
+Field buffer_field(py::handle array, HeldBuffers& held) {
   static const std::unordered_map<std::string, c10::ScalarType> dtypes = {
       {"?", at::kBool}, {"B", at::kByte}, {"b", at::kChar}, {"h", at::kShort}, {"i", at::kInt},
       {"l", at::kLong}, {"q", at::kLong}, {"e", at::kHalf}, {"f", at::kFloat}, {"d", at::kDouble}};
-  try {
-    const auto& buffer = held.emplace_back(py::reinterpret_borrow<py::buffer>(array).request());
-    const auto dtype = dtypes.find(buffer.format);
-    if (dtype == dtypes.end()) return unreadable({});
-    return strided_field(buffer.ptr, dtype->second, {buffer.shape.begin(), buffer.shape.end()},
-                         {buffer.strides.begin(), buffer.strides.end()});
-  } catch (const py::error_already_set&) {
+  const Py_buffer* buffer = held.hold(array);
+  // ctypes gives no strides.
+  if (buffer == nullptr || buffer->format == nullptr ||
+      (buffer->ndim > 0 && buffer->strides == nullptr))
     return unreadable({});
-  }
+  const auto dtype = dtypes.find(buffer->format);
+  if (dtype == dtypes.end()) return unreadable({});
+  return strided_field(buffer->buf, dtype->second, {buffer->shape, buffer->shape + buffer->ndim},
+                       {buffer->strides, buffer->strides + buffer->ndim});
 }
 
 double number_of(py::handle value) {
@@ -122,7 +146,7 @@ double number_of(py::handle value) {
 }
 
 // The field borrows the leaf.
-Field field_of(py::handle leaf, std::vector<py::buffer_info>& held) {
+Field field_of(py::handle leaf, HeldBuffers& held) {
   if (THPVariable_Check(leaf.ptr())) {
     auto field = tensor_field(THPVariable_Unpack(leaf.ptr()));
     field.identity = leaf.ptr();
@@ -199,18 +223,22 @@ std::vector<int64_t> dataset_indices(py::handle indices) {
 }  // namespace
 
 py::bytes find_rows(py::handle samples, py::handle batch) {
-  std::vector<py::buffer_info> held;
-  std::vector<std::vector<py::object>> leaves;
+  std::vector<py::object> kept;  // The fields borrow these.
+  HeldBuffers held;
+  const auto fields_of = [&](std::vector<py::object> leaves) {
+    std::vector<Field> fields;
+    fields.reserve(leaves.size());
+    for (auto& leaf : leaves) fields.push_back(field_of(kept.emplace_back(std::move(leaf)), held));
+    return fields;
+  };
   std::vector<std::vector<Field>> sample_fields;
+  sample_fields.reserve(items_of(samples).size());
   for (PyObject* sample : items_of(samples)) {
-    add_leaves(sample, leaves.emplace_back(), PyList_Check(sample) ? 1 : 0);
-    auto& fields = sample_fields.emplace_back();
-    for (const auto& leaf : leaves.back()) fields.push_back(field_of(leaf, held));
+    std::vector<py::object> leaves;
+    add_leaves(sample, leaves, PyList_Check(sample) ? 1 : 0);
+    sample_fields.push_back(fields_of(std::move(leaves)));
   }
-  std::vector<Field> batch_fields;
-  for (const auto& tensor : leaves.emplace_back(tensors_in(batch))) {
-    batch_fields.push_back(field_of(tensor, held));
-  }
+  const auto batch_fields = fields_of(tensors_in(batch));
   return pack(recorder::find_rows(sample_fields, batch_fields));
 }
 
