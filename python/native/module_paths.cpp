@@ -1,12 +1,11 @@
 #include "python/native/module_paths.h"
 
 #include <algorithm>
-#include <deque>
 #include <optional>
-#include <unordered_set>
 
 #include "python/native/frames.h"
 #include "python/native/module_identity.h"
+#include "python/native/module_index.h"
 #include "python/native/utf8.h"
 
 namespace torchrepro::python {
@@ -29,28 +28,6 @@ void for_each_named(PyObject* dict, const Visit& visit) {
        dict != nullptr && PyDict_Check(dict) && PyDict_Next(dict, &at, &name, &value) != 0;) {
     if (PyUnicode_Check(name) && is_module(value)) visit(name, value);
   }
-}
-
-// The shortest path from `root` to `wanted`, with a dot before each name.
-std::optional<std::string> path_within(PyObject* root, PyObject* wanted) {
-  std::unordered_set<PyObject*> seen = {root};
-  for (std::deque<std::pair<PyObject*, std::string>> queue = {{root, ""}}; !queue.empty();
-       queue.pop_front()) {
-    const auto& [module, path] = queue.front();
-    if (module == wanted) return path;
-    PyObject* attributes = PyObject_GenericGetDict(module, nullptr);
-    if (attributes == nullptr) {
-      PyErr_Clear();
-      continue;
-    }
-    for_each_named(PyDict_GetItemString(attributes, "_modules"),
-                   [&](PyObject* name, PyObject* child) {
-                     if (seen.insert(child).second)
-                       queue.emplace_back(child, path + "." + utf8_of(name));
-                   });
-    Py_DECREF(attributes);
-  }
-  return std::nullopt;
 }
 
 template <typename Visit>
