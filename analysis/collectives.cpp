@@ -123,7 +123,8 @@ std::optional<CollectiveMismatch> find_absent(const Capture& waiter, const Colle
     if (count(rank) < number) mismatch.differing.push_back(rank);
   }
   // A rank that was stopped for another reason may have been just about to join.
-  const bool waited_in_vain = timed_out(&waiter) || std::ranges::all_of(mismatch.differing, finished);
+  const bool waited_in_vain =
+      timed_out(&waiter) || std::ranges::all_of(mismatch.differing, finished);
   return waited_in_vain ? std::optional(mismatch) : std::nullopt;
 }
 

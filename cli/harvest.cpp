@@ -15,12 +15,13 @@ int harvest_command(const std::string& folder) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
-  harvest::Harvester harvester(folder, [](const std::string& /*reason*/) {});
+  harvest::Harvester harvester(folder, "", {[](const std::string& /*reason*/) {}, tell_fault});
   const bool waits = harvester.serve_only({Descriptor(::dup(STDIN_FILENO)), ::getppid()});
-  const auto harvest = harvester.finish(/*pid=*/0, W_EXITCODE(1, 0));
-  const auto text = describe_harvest(harvest);
+  const auto harvest = harvester.finish(W_EXITCODE(1, 0));
+  const auto text = describe_harvest(harvest, /*job_failed=*/false);
   if (waits) {
-    fmt::print("{}{}{}", harvest.captures.empty() ? "" : harvest.captures[0].string(), '\0', text);
+    fmt::print("{}{}{}", harvest.captures.empty() ? "" : harvest.captures.back().string(), '\0',
+               text);
   } else {
     std::fputs(text.c_str(), stderr);
   }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "analysis/ranks.h"
 #include "base/text.h"
 #include "formats/facts.h"
@@ -14,43 +16,95 @@ namespace {
 
 constexpr double kTimeout = 60;
 
-std::string explain(std::span<const NamedCapture> job) {
-  return describe_failed_process(job, diagnose_quickly(job[0].capture), relate_to_peers(job));
+struct Told {
+  std::string text;
+  const NamedCapture* first;
+  bool shows_cause = true;
+};
+
+Told explain(std::span<const NamedCapture> job) {
+  using enum ProcessEnd::Kind;
+  const Capture& capture = job[0].capture;
+  const auto diagnosis = diagnose_quickly(capture);
+  const bool says_little = is_plain_error(capture) || is_secondary_failure(capture) ||
+                           capture.end.kind == kVanished || capture.end.kind == kStopped;
+  return {describe_failed_process(job, diagnosis, relate_to_peers(job)), job.data(),
+          diagnosis.replay.failure() != nullptr || !says_little || job.size() > 1};
+}
+
+// Returns the line that says why the work has failed, if it has.
+template <typename Work>
+std::string attempt(const std::string& path, const Work& work) {
+  try {
+    work();
+    return "";
+  } catch (const std::exception& error) {
+    return fmt::format("torchrepro: wrote {}, but cannot explain it: {}\n", printable(path),
+                       printable(first_line(error.what())));
+  }
+}
+
+// The causes come last, where they stay on the screen. Without any, the likeliest capture does.
+std::string arrange(std::vector<Told> all) {
+  if (!all.empty() && std::ranges::none_of(all, &Told::shows_cause)) {
+    std::ranges::min_element(all, failed_before, [](const Told& one) -> const Capture& {
+      return one.first->capture;
+    })->shows_cause = true;
+  }
+  std::string text;
+  std::vector<std::string> others;
+  for (const auto& one : all) {
+    if (one.shows_cause) {
+      text += one.text;
+    } else {
+      others.push_back(one.first->name);
+    }
+  }
+  return others.empty() ? text : describe_other_captures(others) + text;
 }
 
 }  // namespace
 
-std::string describe_harvest(const harvest::Harvest& harvest) {
-  std::string text;
-  const auto attempt = [&](const std::string& path, const auto& work) {
-    try {
-      work();
-    } catch (const std::exception& error) {
-      text += fmt::format("torchrepro: wrote {}, but cannot explain it: {}\n", printable(path),
-                          printable(first_line(error.what())));
+std::string describe_harvest(const harvest::Harvest& harvest, bool job_failed) {
+  std::string problems;
+  std::vector<NamedCapture> captures;
+  for (const auto& path : harvest.captures) {
+    if (job_failed || !harvest.told.contains(path))
+      problems += attempt(path, [&] { captures.push_back({path, read_capture(path)}); });
+  }
+  const auto is_rank = [](const NamedCapture& one) {
+    return one.capture.facts.contains(facts::kRank);
+  };
+  const bool has_ranks = std::ranges::any_of(captures, is_rank);
+  std::vector<NamedCapture> ranks;
+  std::vector<Told> all;
+  const auto add = [&](std::span<const NamedCapture> job) {
+    if (harvest.told.contains(job[0].name)) {
+      all.push_back({describe_earlier_fault(job[0].name), job.data()});
+    } else {
+      problems += attempt(job[0].name, [&] { all.push_back(explain(job)); });
     }
   };
-  std::vector<NamedCapture> ranks;
-  for (const auto& path : harvest.captures) {
-    attempt(path, [&] {
-      NamedCapture one{path, read_capture(path)};
-      if (one.capture.facts.contains(facts::kRank) ||
-          (is_secondary_failure(one.capture) && harvest.captures.size() > 1)) {
-        ranks.push_back(std::move(one));
-      } else {
-        text += explain({&one, 1});
-      }
-    });
+  for (auto& one : captures) {
+    if (is_rank(one) || (has_ranks && is_secondary_failure(one.capture))) {
+      ranks.push_back(std::move(one));
+    } else {
+      add({&one, 1});
+    }
   }
-  if (!ranks.empty()) {
-    attempt(ranks[0].name, [&] {
+  if (has_ranks) {
+    problems += attempt(ranks[0].name, [&] {
       put_first_failure_first(ranks, {.timeout = kTimeout});
-      text += explain(ranks);
+      add(ranks);
     });
   }
   for (const auto& loss : harvest.write_errors)
-    text += "torchrepro: warning: " + printable(loss) + "\n";
-  return text;
+    problems += "torchrepro: warning: " + printable(loss) + "\n";
+  return arrange(std::move(all)) + problems;
+}
+
+void tell_fault(const std::filesystem::path& capture) {
+  std::fputs(describe_harvest({.captures = {capture}}, /*job_failed=*/false).c_str(), stderr);
 }
 
 }  // namespace torchrepro::cli

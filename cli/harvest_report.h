@@ -4,11 +4,15 @@
 
 #include "recorder/harvest/harvester.h"
 
+// The text that `record` and `harvest` give the user. It replays the captures in child processes.
 namespace torchrepro::cli {
 
-// The text that `record` and `harvest` give the user once a job has ended: each failure's
-// diagnosis, and what could not be written. It replays the captures in child processes. Of the
-// ranks of a distributed job, only the first to fail is diagnosed in full.
-std::string describe_harvest(const harvest::Harvest& harvest);
+// Once a job has ended: each failure's diagnosis, and what could not be written. Of the ranks of a
+// distributed job, only the first to fail is diagnosed in full. Captures that show no cause share
+// one line, and come first.
+std::string describe_harvest(const harvest::Harvest& harvest, bool job_failed);
+
+// Prints the diagnosis of a device fault on stderr, while the job goes on.
+void tell_fault(const std::filesystem::path& capture);
 
 }  // namespace torchrepro::cli

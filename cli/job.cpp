@@ -1,13 +1,16 @@
 #include "cli/job.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <system_error>
+#include <tuple>
 
 #include "base/debug_log.h"
 
@@ -42,14 +45,20 @@ Job::Job(const std::vector<std::string>& command,
          const std::map<std::string, std::string>& variables) {
   sigset_t watched;
   ::sigemptyset(&watched);
-  for (const int signal :
-       {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU}) {
+  for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM,
+                           SIGXCPU, SIGPWR, SIGURG, SIGWINCH}) {
     ::sigaddset(&watched, signal);
   }
+  for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) ::sigaddset(&watched, signal);
   std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, no exit status is kept.
   ::sigprocmask(SIG_BLOCK, &watched, &mask_before_);
   signals_ = Descriptor(::signalfd(-1, &watched, SFD_CLOEXEC));
   checked(signals_.get(), "cannot watch for signals");
+  witness_.emplace(command);
+  std::array<int, 2> ends{};
+  checked(::pipe2(ends.data(), O_CLOEXEC), "cannot make a pipe");
+  events_ = Descriptor(ends[0]);
+  event_writer_ = Descriptor(ends[1]);
 
   posix_spawnattr_t attributes;
   ::posix_spawnattr_init(&attributes);
@@ -64,9 +73,12 @@ Job::Job(const std::vector<std::string>& command,
   // A limit on file sizes must give a write error, and a closed stderr must not kill this process.
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGPIPE, SIG_IGN);
+  forwarder_ = std::thread([this] { forward_signals(); });
 }
 
 Job::~Job() {
+  forwarder_.join();
+  witness_.reset();
   // Pending signals that were meant for the job are dropped. From here on Ctrl-C ends this process.
   pollfd pending{signals_.get(), POLLIN, 0};
   for (signalfd_siginfo ignored{};
@@ -75,19 +87,32 @@ Job::~Job() {
   ::sigprocmask(SIG_SETMASK, &mask_before_, nullptr);
 }
 
-int Job::handle_signal() {
-  signalfd_siginfo received{};
-  checked(TEMP_FAILURE_RETRY(::read(signals_.get(), &received, sizeof received)),
-          "cannot read a signal");
-  const auto signal = static_cast<int>(received.ssi_signo);
-  if (signal == SIGCHLD) {
-    if (int status = 0; ::waitpid(pid_, &status, WNOHANG) == pid_) wait_status_ = status;
-    return signal;
+Job::Event Job::next_event() {
+  auto event = Event::kEnded;
+  checked(TEMP_FAILURE_RETRY(::read(events_.get(), &event, sizeof event)), "cannot watch the job");
+  return event;
+}
+
+void Job::forward_signals() {
+  const auto tell = [&](Event event) {
+    std::ignore = ::write(event_writer_.get(), &event, sizeof event);
+  };
+  for (signalfd_siginfo received{};
+       TEMP_FAILURE_RETRY(::read(signals_.get(), &received, sizeof received)) > 0;) {
+    const auto signal = static_cast<int>(received.ssi_signo);
+    if (signal == SIGCHLD) {
+      int status = 0;
+      if (::waitpid(pid_, &status, WNOHANG) != pid_) continue;
+      wait_status_ = status;
+      return tell(Event::kEnded);
+    }
+    if (signal == SIGINT) tell(Event::kInterrupted);
+    const bool has_it = witness_ &&
+                        witness_->has_received(signal, static_cast<int>(received.ssi_pid)) &&
+                        ::getpgid(pid_) == ::getpgrp();
+    debug_log("signal {} {}", signal, has_it ? "has reached the job by itself" : "is forwarded");
+    if (!has_it) ::kill(pid_, signal);
   }
-  // A terminal sends Ctrl-C and Ctrl-\ to the whole foreground group, so the job already has them.
-  const bool from_key = received.ssi_code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT);
-  if (!from_key) ::kill(pid_, signal);
-  return signal;
 }
 
 }  // namespace torchrepro::cli

@@ -1,20 +1,25 @@
 #pragma once
 
+#include <atomic>
 #include <csignal>
 #include <map>
 #include <optional>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "base/file.h"
+#include "cli/group_witness.h"
 
 namespace torchrepro::cli {
 
-// The user's command, run as a child process of `record`, which uses this on its main thread. While
-// this object exists, signals sent to `record` are blocked, and `handle_signal` forwards them to
-// the child.
+// The user's command, run as a child process of `record`. While this object exists, signals sent to
+// `record` are blocked, and a thread of its own forwards those that the job has not received too.
+// So a signal does not wait while a capture is written.
 class Job {
  public:
+  enum class Event : char { kInterrupted, kEnded };
+
   // Throws std::system_error if the command cannot be started.
   Job(const std::vector<std::string>& command, const std::map<std::string, std::string>& variables);
   Job(const Job&) = delete;
@@ -23,19 +28,24 @@ class Job {
 
   [[nodiscard]] int pid() const { return pid_; }
 
-  // Readable when `handle_signal` has something to do.
-  [[nodiscard]] int signals() const { return signals_.get(); }
+  // Readable when `next_event` will not wait.
+  [[nodiscard]] int events() const { return events_.get(); }
+  Event next_event();
 
-  // Takes one signal, and returns its number.
-  int handle_signal();
-
-  [[nodiscard]] std::optional<int> wait_status() const { return wait_status_; }
+  // Valid after Event::kEnded.
+  [[nodiscard]] int wait_status() const { return wait_status_; }
 
  private:
+  void forward_signals();
+
   sigset_t mask_before_{};
   Descriptor signals_;
+  Descriptor events_;
+  Descriptor event_writer_;
+  std::optional<GroupWitness> witness_;
   int pid_ = 0;
-  std::optional<int> wait_status_;
+  std::atomic<int> wait_status_ = 0;
+  std::thread forwarder_;
 };
 
 }  // namespace torchrepro::cli

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -21,17 +22,13 @@ void say(const std::string& text) { std::fprintf(stderr, "torchrepro: %s\n", tex
 // Warns at the start, since the job may run for hours before a capture is written. It does not
 // create the folder, since a run that succeeds must leave no files.
 void warn_if_unwritable(const fs::path& folder) {
-  std::error_code ignored;
-  fs::path existing = fs::absolute(folder, ignored);
-  while (!fs::exists(existing, ignored) && existing.has_relative_path())
-    existing = existing.parent_path();
   try {
-    const PendingFile probe(existing);
+    const PendingFile probe(harvest::closest_existing(folder));
     write_fully(probe.descriptor(), std::as_bytes(std::span("probe")));
   } catch (const std::system_error& error) {
     say(
-        fmt::format("warning: no capture can be written to {}: {}. The job runs anyway; choose "
-                    "another folder with -o.",
+        fmt::format("warning: no capture can be written to {}: {}. The job runs anyway, and a "
+                    "capture would go to a temporary folder. Choose another with -o.",
                     printable(folder.string()), error.code().message()));
   }
 }
@@ -53,8 +50,22 @@ std::map<std::string, std::string> variables_for(const RecordFlags& flags,
   return variables;
 }
 
+std::string quoted(const std::vector<std::string>& command) {
+  std::string text;
+  for (const auto& word : command) text += (text.empty() ? "" : " ") + shell_quote(word);
+  return text;
+}
+
+// Each recorded process takes two descriptors here. The job keeps the limit that it started with.
+void allow_more_descriptors() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 void report(const harvest::Harvest& harvest, bool job_failed) {
-  std::fputs(describe_harvest(harvest).c_str(), stderr);
+  std::fputs(describe_harvest(harvest, job_failed).c_str(), stderr);
   if (harvest.recorded_processes == 0 && harvest.refusals.empty()) {
     say("nothing was recorded: no Python process of the command imported torch. "
         "One that runs in a container, on another machine, as another user, or without our "
@@ -69,9 +80,10 @@ void report(const harvest::Harvest& harvest, bool job_failed) {
 }  // namespace
 
 int record_command(const RecordFlags& flags) {
-  harvest::Harvester harvester(flags.folder, [](const std::string& reason) {
+  const auto warn = [](const std::string& reason) {
     say("warning: not recording: " + printable(reason));
-  });
+  };
+  harvest::Harvester harvester(flags.folder, quoted(flags.command), {warn, tell_fault});
   const auto variables = variables_for(flags, harvester.socket_name());
   warn_if_unwritable(flags.folder);
   std::optional<Job> job;
@@ -81,19 +93,22 @@ int record_command(const RecordFlags& flags) {
     say(printable(error.what()));
     return error.code() == std::errc::no_such_file_or_directory ? 127 : 126;  // As a shell does.
   }
-  bool interrupted = false;
-  while (!job->wait_status()) {
-    harvester.serve_until(job->signals());
-    if (job->handle_signal() == SIGINT) {
-      interrupted = true;
-      harvester.note_interrupt();
-    }
+  allow_more_descriptors();
+  for (;;) {
+    harvester.serve_until(job->pid(), job->events());
+    if (job->next_event() == Job::Event::kEnded) break;
+    harvester.note_interrupt();
   }
-  const int status = job->wait_status().value_or(0);
+  const int status = job->wait_status();
   const int code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-  const auto harvest = harvester.finish(job->pid(), status);
+  const auto harvest = harvester.finish(status);
   job.reset();
-  report(harvest, code != 0 && code != 128 + SIGINT && !interrupted);
+  report(harvest, code != 0 && !harvest.interrupted);
+  // A shell ends its loop after Ctrl-C only if the command has died of the signal itself.
+  if (WIFSIGNALED(status) && WTERMSIG(status) == SIGINT) {
+    std::signal(SIGINT, SIG_DFL);
+    std::raise(SIGINT);
+  }
   return code;
 }
 

@@ -51,12 +51,15 @@ void classify_stored_end(Capture& capture) {
   // The releases that wrote such captures checked the devices after each exception.
   const bool checked = capture.facts.contains(facts::kTraceback);
   for (int signal = 1; signal < NSIG; ++signal) {
-    if (reported == signal_name(signal)) return classify_end(capture, Kind::kSignal, signal, checked);
+    if (reported == signal_name(signal))
+      return classify_end(capture, Kind::kSignal, signal, checked);
   }
-  classify_end(capture, reported.empty()                     ? Kind::kUnknown
-                        : reported == kEndedAbruptly         ? Kind::kVanished
-                        : reported.starts_with("exit code ") ? Kind::kExit
-                                                             : Kind::kException, 0, checked);
+  classify_end(capture,
+               reported.empty()                     ? Kind::kUnknown
+               : reported == kEndedAbruptly         ? Kind::kVanished
+               : reported.starts_with("exit code ") ? Kind::kExit
+                                                    : Kind::kException,
+               0, checked);
 }
 
 bool is_secondary_failure(const Capture& capture) {
@@ -66,14 +69,16 @@ bool is_secondary_failure(const Capture& capture) {
     case Kind::kPeerTimeout: return true;
     case Kind::kStopped:
     case Kind::kVanished:
-      return capture.facts.contains(facts::kRank) && !capture.facts.contains(facts::kEndedFirst);
+      return capture.facts.contains(facts::kRank) && !capture.facts.contains(facts::kEndedFirst) &&
+             !has_own_op_error(capture);
     default: return false;
   }
 }
 
 bool is_plain_error(const Capture& capture) {
   const auto is_fatal = [](const Op& op) {
-    return op.ending == Ending::kRaised || (op.ending == Ending::kUnfinished && !op.on_other_thread);
+    return op.ending == Ending::kRaised ||
+           (op.ending == Ending::kUnfinished && !op.on_other_thread);
   };
   return (capture.end.kind == Kind::kException || capture.end.kind == Kind::kExit) &&
          capture.end.error == ErrorKind::kOther && std::ranges::none_of(capture.ops, is_fatal);

@@ -2,6 +2,8 @@
 
 #include <regex>
 
+#include "base/text.h"
+
 namespace torchrepro {
 
 std::string with_python_type_names(const std::string& error) {
@@ -14,6 +16,12 @@ std::string with_python_type_names(const std::string& error) {
   if (text.find("Type") == std::string::npos) return text;
   for (const auto& [pattern, name] : renamings) text = std::regex_replace(text, pattern, name);
   return text;
+}
+
+std::optional<size_t> find_op_error(const std::string& text, const std::string& error) {
+  const auto message = with_python_type_names(first_line(error));
+  const size_t at = with_python_type_names(text).rfind(message);
+  return message.empty() || at == std::string::npos ? std::nullopt : std::optional(at);
 }
 
 }  // namespace torchrepro

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 namespace torchrepro {
@@ -7,5 +8,8 @@ namespace torchrepro {
 // torch renames the tensor types in an error on its way to Python: "CUDAFloatType" becomes
 // "torch.cuda.FloatTensor". Code that compares an op's error with a traceback applies this to both.
 std::string with_python_type_names(const std::string& error);
+
+// Where a text from Python, such as a traceback, last has the first line of an op's error.
+std::optional<size_t> find_op_error(const std::string& text, const std::string& error);
 
 }  // namespace torchrepro

@@ -115,8 +115,8 @@ std::string module_of(const Capture& capture, const Op& op) {
 }
 
 int64_t count_in_group(const std::vector<Collective>& collectives, std::string_view group) {
-  const auto last = std::ranges::find(collectives.rbegin(), collectives.rend(), group,
-                                      &Collective::group);
+  const auto last =
+      std::ranges::find(collectives.rbegin(), collectives.rend(), group, &Collective::group);
   return last != collectives.rend() ? last->number : 0;
 }
 

@@ -21,7 +21,12 @@ void record(const std::string& folder, const std::function<void()>& work) {
     const auto message = device::message_of(error);
     std::fputs(block.fail({message, error.what(), message}).text.c_str(), stderr);
     throw;
+  } catch (...) {
+    const std::string message = "an exception that is no std::exception";
+    std::fputs(block.fail({message, message, message}).text.c_str(), stderr);
+    throw;
   }
+  std::fputs(block.end().text.c_str(), stderr);
 }
 
 void step() { recorder::end_step(); }

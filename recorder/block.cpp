@@ -63,11 +63,11 @@ int spawn_harvester(const std::string& folder, int socket, int report) {
   return pid;
 }
 
-std::string read_to_end(int descriptor) {
+std::string read_to_end(const GuardedDescriptor& file) {
   std::string text;
   std::array<char, 4096> buffer{};
   for (ssize_t count = 0;
-       (count = TEMP_FAILURE_RETRY(::read(descriptor, buffer.data(), buffer.size()))) > 0;) {
+       (count = TEMP_FAILURE_RETRY(::read(file.get(), buffer.data(), buffer.size()))) > 0;) {
     text.append(buffer.data(), count);
   }
   return text;
@@ -88,6 +88,7 @@ int64_t parse_memory(const std::string& text) {
 Block::Block(const std::string& folder, const Options& options, const Facts& facts,
              FrameSource frames) {
   if (is_recording()) return;
+  remember_stderr();
   try {
     std::array<int, 2> ends{};
     checked(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()),
@@ -95,7 +96,7 @@ Block::Block(const std::string& folder, const Options& options, const Facts& fac
     Descriptor ours(ends[0]);
     const Descriptor theirs(ends[1]);
     checked(::pipe2(ends.data(), O_CLOEXEC), "cannot make a pipe");
-    report_ = Descriptor(ends[0]);
+    report_ = GuardedDescriptor(Descriptor(ends[0]));
     const Descriptor written(ends[1]);
     harvester_ = spawn_harvester(folder, theirs.get(), written.get());
     owner_ = ::getpid();
@@ -117,19 +118,26 @@ void Block::reap() {
   report_ = {};
 }
 
-void Block::end() {
+Block::Report Block::end() {
+  if (is_ours() && check_devices()) return await_report();
   if (is_ours()) finish(0);
   reap();
+  return {};
 }
 
 Block::Report Block::fail(const Exception& exception) {
-  if (!is_ours() || !is_recording()) {
-    end();
-    return {};
-  }
-  recorder::fail(exception);
-  const std::string answer = read_to_end(report_.get());
-  reap();
+  if (!is_ours() || !is_recording()) return end();
+  note_failure(exception);
+  return await_report();
+}
+
+Block::Report Block::await_report() {
+  hand_over();
+  finish(0);
+  const std::string answer = read_to_end(report_);
+  // If the job has closed the pipe, the harvester is still at work, and prints the report itself.
+  TEMP_FAILURE_RETRY(::waitpid(std::exchange(harvester_, 0), nullptr, 0));
+  report_ = {};
   const size_t split = answer.find('\0');
   return split == std::string::npos ? Report{}
                                     : Report{answer.substr(0, split), answer.substr(split + 1)};

@@ -23,16 +23,18 @@ class Block {
   Block& operator=(const Block&) = delete;
   ~Block() { end(); }
 
-  void end();
+  // The report is empty unless a device has died in the block, and its error was caught.
+  Report end();
   Report fail(const Exception& exception);
 
  private:
   [[nodiscard]] bool is_ours() const;
+  Report await_report();
   void reap();
 
   int owner_ = 0;
   int harvester_ = 0;
-  Descriptor report_;
+  GuardedDescriptor report_;
 };
 
 }  // namespace torchrepro::recorder

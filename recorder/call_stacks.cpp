@@ -2,12 +2,18 @@
 
 #include <xxhash.h>
 
+#include <numeric>
+
 namespace torchrepro::recorder {
 namespace {
 
 // How many entries `ids_` may hold beyond two for each defined frame. Past that it is cleared, and
 // each stack is described again.
 constexpr size_t kMostIdentities = 1 << 16;
+
+// Once frames take this much, only so many more whole stacks may end in the same two frames.
+constexpr int64_t kMostBytesForAnyStack = 16 << 20;
+constexpr int kMostVariants = 16;
 
 uint64_t hash_of(std::span<const RawFrame> frames) {
   return XXH3_64bits(frames.data(), frames.size_bytes());
@@ -19,18 +25,37 @@ uint32_t CallStacks::current(std::unique_lock<std::mutex>& lock) {
   if (source_.walk == nullptr) return 0;
   const auto frames = std::span(frames_).first(source_.walk(frames_.data(), frames_.size()));
   if (const auto found = ids_.find(hash_of(frames)); found != ids_.end()) return found->second;
-  return frames.empty() || full_ ? 0 : define({frames.begin(), frames.end()}, lock);
+  return frames.empty() ? 0 : define(frames_to_keep(frames), lock);
 }
 
-uint32_t CallStacks::define(std::vector<RawFrame> frames, std::unique_lock<std::mutex>& lock) {
+CallStacks::Stack CallStacks::frames_to_keep(std::span<const RawFrame> frames) {
+  if (bytes_ > std::min(share() / 4, kMostBytesForAnyStack)) {
+    Stack cut{{frames[0]}, {0}};
+    if (const size_t own = source_.own_code_depth(frames.size()); own > 0)
+      cut = {{frames[0], frames[own]}, {0, own}};
+    if (bytes_ > share() / 4 * 3) return cut;
+    if (variants_.size() > kMostIdentities) variants_.clear();
+    int& variants = variants_[hash_of(cut.frames)];
+    if (variants == kMostVariants) return cut;
+    ++variants;
+  }
+  Stack whole{{frames.begin(), frames.end()}, std::vector<size_t>(frames.size())};
+  std::iota(whole.depths.begin(), whole.depths.end(), 0);
+  return whole;
+}
+
+uint32_t CallStacks::define(const Stack& stack, std::unique_lock<std::mutex>& lock) {
+  const auto& frames = stack.frames;
   const auto hash_at = [&](size_t depth) { return hash_of(std::span(frames).subspan(depth)); };
   if (ids_.size() > kMostIdentities + 2 * defined_.size()) ids_.clear();
   size_t unknown = 0;
   while (unknown < frames.size() && ids_.count(hash_at(unknown)) == 0) ++unknown;
   uint32_t caller = unknown < frames.size() ? ids_[hash_at(unknown)] : 0;
+  if (unknown == 0) return caller;
+  if (bytes_ > share()) return 0;
   std::vector<SourceLine> lines(unknown);
   lock.unlock();
-  for (size_t depth = 0; depth < unknown; ++depth) lines[depth] = source_.describe(depth);
+  for (size_t at = 0; at < unknown; ++at) lines[at] = source_.describe(stack.depths[at]);
   lock.lock();
 
   for (size_t depth = unknown; depth-- > 0;) {
@@ -39,10 +64,8 @@ uint32_t CallStacks::define(std::vector<RawFrame> frames, std::unique_lock<std::
     // A module that is made anew in each step has a new identity, and the same description.
     const uint64_t description = XXH3_64bits(buffer_.bytes().data(), buffer_.bytes().size());
     if (defined_.count(description) == 0) {
-      if (!journal_.define(journal::Kind::kFrame, buffer_.bytes())) {
-        full_ = journal_.room(Need::kNormal) > 0;  // Else it is only full for the moment.
-        return 0;
-      }
+      if (!journal_.define(journal::Kind::kFrame, buffer_.bytes())) return 0;
+      bytes_ += std::ssize(buffer_.bytes());
       defined_[description] = ++last_id_;
     }
     caller = ids_[hash_at(depth)] = defined_[description];

@@ -13,6 +13,9 @@ namespace torchrepro::recorder {
 
 // Numbers the call stacks that ops are called from, and defines each new frame in the journal. The
 // Recording calls it under its lock, on the thread that runs the op.
+//
+// Frames get a bounded share of the journal. A recursion can make new stacks without end, so as the
+// share fills, stacks are cut down to the op's own frame and the user's line that led to it.
 class CallStacks {
  public:
   CallStacks(Journal& journal, FrameSource source) : journal_(journal), source_(source) {}
@@ -21,15 +24,29 @@ class CallStacks {
   // guards this object. It is released while new frames are described, which may take the GIL.
   uint32_t current(std::unique_lock<std::mutex>& lock);
 
+  // See FrameSource.
+  [[nodiscard]] uint64_t handled_exception() const {
+    return source_.handled_exception != nullptr ? source_.handled_exception() : 0;
+  }
+
  private:
-  uint32_t define(std::vector<RawFrame> frames, std::unique_lock<std::mutex>& lock);
+  // Some or all of the frames of this thread, the innermost first.
+  struct Stack {
+    std::vector<RawFrame> frames;
+    std::vector<size_t> depths;
+  };
+
+  [[nodiscard]] int64_t share() const { return journal_.capacity() / 8; }
+  Stack frames_to_keep(std::span<const RawFrame> frames);
+  uint32_t define(const Stack& stack, std::unique_lock<std::mutex>& lock);
 
   Journal& journal_;
   FrameSource source_;
   ska::flat_hash_map<uint64_t, uint32_t> ids_;      // By the hash of a frame and all its callers.
   ska::flat_hash_map<uint64_t, uint32_t> defined_;  // By the hash of a frame's record.
+  ska::flat_hash_map<uint64_t, int> variants_;  // Whole stacks, by the hash of their short form.
   uint32_t last_id_ = 0;
-  bool full_ = false;
+  int64_t bytes_ = 0;
   std::array<RawFrame, 128> frames_{};
   RecordBuffer buffer_;
 };

@@ -47,7 +47,7 @@ uint32_t DeviceQueue::stream_of(c10::Device device) {
 }
 
 uint32_t DeviceQueue::usable_stream(c10::Device device) {
-  if (refused_) return 0;
+  if (refused_ || is_abandoned(device)) return 0;
   const auto stream = device::current_stream(device);
   return device::is_capturing(stream) ? 0 : number_of(stream);
 }
@@ -122,7 +122,8 @@ bool DeviceQueue::copy_extremes(uint32_t stream, const device::ExtremesSearch& s
 
 const int64_t* DeviceQueue::mark(uint32_t stream) {
   auto& state = streams_[stream - 1];
-  if (refused_ || device::is_capturing(state.stream)) return nullptr;
+  if (refused_ || is_abandoned(state.stream.device()) || device::is_capturing(state.stream))
+    return nullptr;
   constexpr size_t kSize = sizeof(journal::Mark);
   const auto space = reserve_pinned(stream, journal::Kind::kMark, kSize, kSize, Need::kEssential);
   if (space.empty()) return nullptr;
@@ -145,7 +146,7 @@ std::optional<std::vector<const int64_t*>> DeviceQueue::seal() {
   refused_ = false;
   std::vector<const int64_t*> words;
   for (uint32_t stream = 1; stream <= streams_.size(); ++stream) {
-    if (!streams_[stream - 1].used) continue;
+    if (!streams_[stream - 1].used || is_abandoned(streams_[stream - 1].stream.device())) continue;
     const int64_t* word = mark(stream);
     if (word != nullptr) {
       words.push_back(word);
@@ -155,6 +156,10 @@ std::optional<std::vector<const int64_t*>> DeviceQueue::seal() {
   }
   for (auto& state : streams_) state.used = false;
   return words;
+}
+
+bool DeviceQueue::is_abandoned(c10::Device device) const {
+  return std::ranges::count(dead_, device) > 0;
 }
 
 std::vector<c10::Device> DeviceQueue::devices() const {

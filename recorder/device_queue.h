@@ -52,6 +52,10 @@ class DeviceQueue {
   // If that fails, the streams stay due for the next seal.
   std::optional<std::vector<const int64_t*>> seal();
 
+  // For a device that is dead: nothing more is queued on it, and no seal waits for it.
+  void abandon(c10::Device device) { dead_.push_back(device); }
+  [[nodiscard]] bool is_abandoned(c10::Device device) const;
+
   [[nodiscard]] int64_t launches() const { return launches_; }
   [[nodiscard]] int64_t job_ops() const { return job_ops_; }
   [[nodiscard]] std::vector<c10::Device> devices() const;
@@ -74,6 +78,7 @@ class DeviceQueue {
   Journal& journal_;
   device::Scratch scratch_;
   std::vector<Stream> streams_;  // Stream n is at n - 1.
+  std::vector<c10::Device> dead_;
   int64_t launches_ = 0;
   int64_t job_ops_ = 0;
   bool refused_ = false;

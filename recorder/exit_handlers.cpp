@@ -3,7 +3,6 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <ctime>
@@ -39,9 +38,9 @@ std::terminate_handler earlier_terminate = nullptr;
     try {
       std::rethrow_exception(thrown);
     } catch (const std::exception& error) {
-      put_text(header->failure_texts.uncaught, error.what());
+      journal::put_text(header->failure_texts.uncaught, error.what());
     } catch (...) {
-      put_text(header->failure_texts.uncaught, "an exception with no message");
+      journal::put_text(header->failure_texts.uncaught, "an exception with no message");
     }
     // Recorded here, since a SIGABRT handler of the job's may keep ours from running.
     note_end(journal::State::kSignalled, SIGABRT);
@@ -75,18 +74,16 @@ uint32_t current_thread() {
   return thread == ::getpid() ? journal::kMainThread : thread;
 }
 
-void put_text(journal::FailureTexts::Text& to, std::string_view text, bool keep_end) {
-  const size_t size = std::min(text.size(), to.size() - 1);
-  text.copy(to.data(), size, keep_end ? text.size() - size : 0);
-  to[size] = '\0';
+int64_t time_now() {
+  timespec now{};
+  ::clock_gettime(CLOCK_REALTIME, &now);
+  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
 }
 
 void note_end(journal::State state, int code) {
   journal::Header* header = reported_to;
   if (header == nullptr || header->state != journal::State::kRunning) return;
-  timespec now{};
-  ::clock_gettime(CLOCK_REALTIME, &now);
-  header->failed_at = now.tv_sec * 1'000'000'000 + now.tv_nsec;
+  header->failed_at = time_now();
   header->failed_thread = current_thread();
   header->code = code;
   header->state = state;

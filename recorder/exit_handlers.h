@@ -17,8 +17,8 @@ void report_end_to(journal::Header* header);
 // The calling thread, as the journal numbers it. Safe in a signal handler.
 uint32_t current_thread();
 
-// Copies as much as fits, from the start of the text or with `keep_end` from its end.
-void put_text(journal::FailureTexts::Text& to, std::string_view text, bool keep_end = false);
+// Nanoseconds since 1970. Safe in a signal handler.
+int64_t time_now();
 
 // Sets the journal's final state, unless it has one. Safe in a signal handler.
 void note_end(journal::State state, int code);

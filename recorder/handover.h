@@ -11,9 +11,10 @@
 // The protocol between a recorded process and the harvester, over a Unix stream socket that only
 // their user may use.
 //
-// The process sends kJournal with the memfd attached, or kNotRecording and a text. After an
-// uncaught exception it sends kFailed, and answers each Request with one byte, 1 if the bytes
-// follow, until a request for no bytes.
+// The process sends kJournal with the memfd attached, or kNotRecording and a text. It sends
+// kDeviceFault when it finds a device dead, and waits for no answer. After an uncaught exception it
+// sends kFailed, and answers each Request with one byte, 1 if the bytes follow, until a request for
+// no bytes.
 namespace torchrepro::handover {
 
 // The environment that `torchrepro record` gives to the job.
@@ -23,7 +24,12 @@ constexpr const char* kFullVariable = "TORCHREPRO_FULL";
 constexpr const char* kNanVariable = "TORCHREPRO_NAN";
 constexpr const char* kEagerVariable = "TORCHREPRO_EAGER";
 
-enum class Message : char { kJournal = 'J', kNotRecording = 'X', kFailed = 'F' };
+enum class Message : char {
+  kJournal = 'J',
+  kNotRecording = 'X',
+  kDeviceFault = 'D',
+  kFailed = 'F'
+};
 
 struct Request {
   journal::Version version;

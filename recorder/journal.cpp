@@ -1,8 +1,5 @@
 #include "recorder/journal.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -11,82 +8,89 @@
 namespace torchrepro::recorder {
 namespace {
 
-using journal::Header;
+using journal::Kind;
 using journal::Log;
 using journal::Record;
 
+constexpr int64_t kMostMappedAtOnce = 256;
+
+// One segment's worth is left for the pages of the header that get used.
+int64_t segment_count_for(int64_t capacity) {
+  return std::max<int64_t>(capacity / Journal::segment_size_for(capacity) - 1, 8);
+}
+
+}  // namespace
+
 // Large enough that a weight takes few copies, and small enough to pin without a pause.
-int64_t segment_size_for(int64_t capacity) {
+int64_t Journal::segment_size_for(int64_t capacity) {
   const auto usual = std::clamp<uint64_t>(capacity / 32, 64 << 10, 2 << 20);
   return static_cast<int64_t>(
       std::max(std::bit_floor(usual), std::bit_ceil(capacity / journal::kMostSegments + 1)));
 }
 
-}  // namespace
-
 Journal::Journal(int64_t capacity)
-    : file_(::memfd_create("torchrepro-journal", MFD_CLOEXEC)),
-      segment_size_(segment_size_for(capacity)),
-      // One segment's worth is left for the pages of the header that get used.
-      segment_count_(std::max<int64_t>(capacity / segment_size_ - 1, 8)),
-      pinned_(segment_count_) {
-  checked(file_.get(), "cannot create the journal");
-  const size_t size = sizeof(Header) + this->capacity();
-  checked(::ftruncate(file_.get(), static_cast<off_t>(size)), "cannot size the journal");
-  void* memory = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);
-  checked(memory == MAP_FAILED ? -1 : 0, "cannot map the journal");
-  ::madvise(memory, size, MADV_DONTFORK);
-  ::madvise(memory, size, MADV_DONTDUMP);
-  header_ = static_cast<Header*>(memory);
-  header_->magic = journal::kMagic;
-  header_->segment_size = segment_size_;
-  header_->segment_count = segment_count_;
-  for (auto segment = static_cast<uint32_t>(segment_count_); segment-- > 0;)
-    free_.push_back(segment);
+    : segment_size_(segment_size_for(capacity)),
+      segment_count_(segment_count_for(capacity)),
+      file_(segment_size_, segment_count_) {
+  map_ahead(4);
+  checked(free_.empty() ? -1 : 0, "cannot map the journal");
 }
 
-Journal::~Journal() { ::munmap(header_, sizeof(Header) + capacity()); }
+void Journal::set_capacity(int64_t capacity) {
+  file_.allow(segment_count_for(capacity));
+  segment_count_ = segment_count_for(capacity);
+}
 
-std::span<std::byte> Journal::memory_of(uint32_t segment) const {
-  return {reinterpret_cast<std::byte*>(header_) + sizeof(Header) + segment * segment_size_,
-          static_cast<size_t>(segment_size_)};
+// If the job has no address space to spare, the journal makes do with what it has.
+void Journal::map_ahead(int64_t segments) {
+  const int64_t mapped = file_.mapped();
+  if (std::ssize(free_) >= segments || mapped >= segment_count_) return;
+  const int64_t wanted =
+      std::max(segments - std::ssize(free_), std::min(mapped / 4, kMostMappedAtOnce));
+  if (!file_.map_more(std::min(wanted, segment_count_ - mapped))) segment_count_ = mapped;
+  for (int64_t segment = mapped; segment < file_.mapped(); ++segment)
+    free_.insert(free_.begin(), segment);
+  pinned_.resize(file_.mapped());
 }
 
 int64_t Journal::spare_segments(Need need) const {
   const int64_t kept = need == Need::kOptional ? segment_count_ / 2 : need == Need::kNormal ? 1 : 0;
-  return std::ssize(free_) - kept;
+  return segment_count_ - (file_.mapped() - std::ssize(free_)) - kept;
 }
 
 int64_t Journal::room(Need need) const {
   return std::max<int64_t>(spare_segments(need), 0) * (segment_size_ - 64);
 }
 
-std::span<std::byte> Journal::reserve_in(Log log, journal::Kind kind, size_t least, size_t most,
-                                         Need need) {
+std::span<std::byte> Journal::reserve_in(Log log, Kind kind, size_t least, size_t most, Need need) {
   auto& segments = log == Log::kEvents ? events_ : definitions_;
   const auto left = [&] {
-    return segment_size_ - header_->segments[segments.back()].used.load(std::memory_order_relaxed);
+    return segment_size_ - header().segments[segments.back()].used.load(std::memory_order_relaxed);
   };
   // The last segment is for essential records alone, also once one of them has opened it.
-  if (least > largest_record() || (need != Need::kEssential && free_.empty())) return {};
+  if (least > largest_record() ||
+      (need != Need::kEssential && spare_segments(Need::kEssential) <= 0)) {
+    return {};
+  }
   if (segments.empty() || std::cmp_less(left(), sizeof(Record) + journal::padded(least))) {
+    map_ahead(2);
     if (spare_segments(need) <= 0) return {};
     segments.push_back(free_.back());
     free_.pop_back();
-    auto& segment = header_->segments[segments.back()];
+    auto& segment = header().segments[segments.back()];
     segment.used = 0;
     segment.log = log;
     segment.order = ++opened_;
   }
-  const auto space = memory_of(segments.back()).last(left());
+  const auto space = file_.segment(segments.back()).last(left());
   const Record record{kind, static_cast<uint32_t>(std::min(most, space.size() - sizeof(Record)))};
   std::memcpy(space.data(), &record, sizeof record);
-  reserved_in_ = &header_->segments[segments.back()];
+  reserved_in_ = &header().segments[segments.back()];
   reserved_size_ = sizeof record + journal::padded(record.size);
   return space.subspan(sizeof record, record.size);
 }
 
-std::span<std::byte> Journal::reserve(journal::Kind kind, size_t least, size_t most, Need need) {
+std::span<std::byte> Journal::reserve(Kind kind, size_t least, size_t most, Need need) {
   return reserve_in(Log::kEvents, kind, least, most, need);
 }
 
@@ -96,7 +100,9 @@ void Journal::commit() {
   bytes_written_ += reserved_size_;
 }
 
-bool Journal::append(journal::Kind kind, std::span<const std::byte> body, Need need) {
+bool Journal::append(Kind kind, std::span<const std::byte> body, Need need) {
+  if (body.size() > largest_record()) [[unlikely]]
+    return append_in_parts(kind, body, need);
   const auto space = reserve(kind, body.size(), body.size(), need);
   if (space.empty()) return false;
   std::memcpy(space.data(), body.data(), body.size());
@@ -104,11 +110,24 @@ bool Journal::append(journal::Kind kind, std::span<const std::byte> body, Need n
   return true;
 }
 
-bool Journal::define(journal::Kind kind, std::span<const std::byte> body) {
-  // Frames get a bounded share, so that a job that keeps generating code leaves room for its ops.
-  if (kind == journal::Kind::kFrame && std::ssize(definitions_) > segment_count_ / 8 + 1) {
+// The reader passes over a record whose parts are not all there.
+bool Journal::append_in_parts(Kind kind, std::span<const std::byte> body, Need need) {
+  const Record whole{kind, static_cast<uint32_t>(body.size())};
+  if (whole.size != body.size() || std::ssize(body) > room(need) ||
+      !append(Kind::kLarge, std::as_bytes(std::span(&whole, 1)), need)) {
     return false;
   }
+  while (!body.empty()) {
+    const auto space = reserve(Kind::kPart, 1, body.size(), need);
+    if (space.empty()) return false;
+    std::memcpy(space.data(), body.data(), space.size());
+    commit();
+    body = body.subspan(space.size());
+  }
+  return true;
+}
+
+bool Journal::define(Kind kind, std::span<const std::byte> body) {
   const auto space = reserve_in(Log::kDefinitions, kind, body.size(), body.size(), Need::kNormal);
   if (space.empty()) return false;
   std::memcpy(space.data(), body.data(), body.size());
@@ -116,12 +135,43 @@ bool Journal::define(journal::Kind kind, std::span<const std::byte> body) {
   return true;
 }
 
+journal::EventRange Journal::latest_events() const {
+  return {header().first_window, header().first_position, position(),
+          header().segments[events_.back()].used};
+}
+
+bool Journal::is_needed(uint32_t segment) const {
+  const uint64_t position = header().segments[segment].order;
+  return std::ranges::any_of(header().kept_errors, [&](const journal::KeptError& error) {
+    return error.id != 0 && error.events.first_position <= position &&
+           position <= error.events.last_position;
+  });
+}
+
+void Journal::free(uint32_t segment) {
+  header().segments[segment].order = 0;
+  free_.push_back(segment);
+}
+
 void Journal::drop_before(uint64_t window, uint64_t position) {
-  header_->first_window = std::max(window, header_->first_window.load());
-  while (header_->segments[events_.front()].order < position) {
-    header_->segments[events_.front()].order = 0;
-    free_.push_back(events_.front());
-    events_.pop_front();
+  header().first_window = std::max(window, header().first_window.load());
+  header().first_position = position;
+  for (; header().segments[events_.front()].order < position; events_.pop_front()) {
+    if (is_needed(events_.front())) {
+      held_.push_back(events_.front());
+    } else {
+      free(events_.front());
+    }
+  }
+}
+
+void Journal::free_unneeded() {
+  for (const uint32_t segment : std::exchange(held_, {})) {
+    if (is_needed(segment)) {
+      held_.push_back(segment);
+    } else {
+      free(segment);
+    }
   }
 }
 

@@ -4,8 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "base/file.h"
-#include "recorder/journal_layout.h"
+#include "recorder/journal_file.h"
 
 namespace torchrepro::recorder {
 
@@ -16,26 +15,28 @@ enum class Need : uint8_t {
   kEssential,  // Records that close a window, so that its space can be reused.
 };
 
-// The writing end of a journal: a bounded memfd whose pages are committed as they are needed. The
-// Recording owns it, and writes its records under the recording's lock. The harvester can read a
-// record as soon as it is committed.
+// The writing end of a journal: two logs in a bounded number of segments. The Recording owns it,
+// and writes its records under the recording's lock. The harvester can read a record as soon as it
+// is committed.
 class Journal {
  public:
   // Throws std::system_error.
   explicit Journal(int64_t capacity);
-  Journal(const Journal&) = delete;
-  Journal& operator=(const Journal&) = delete;
-  ~Journal();
 
-  [[nodiscard]] int descriptor() const { return file_.get(); }
-  [[nodiscard]] journal::Header& header() const { return *header_; }
+  // Journals can take each other's capacities if these have the same size of segment.
+  static int64_t segment_size_for(int64_t capacity);
+  void set_capacity(int64_t capacity);
+
+  [[nodiscard]] JournalFile& file() { return file_; }
+  [[nodiscard]] int descriptor() const { return file_.descriptor(); }
+  [[nodiscard]] journal::Header& header() const { return file_.header(); }
   [[nodiscard]] int64_t capacity() const { return segment_size_ * segment_count_; }
   [[nodiscard]] size_t largest_record() const { return segment_size_ - sizeof(journal::Record); }
 
   // The bytes that records of this need could still take.
   [[nodiscard]] int64_t room(Need need) const;
 
-  // Both return false, and write nothing, if there is no room.
+  // Both return false, and write nothing, if there is no room. An event may be of any size.
   bool define(journal::Kind kind, std::span<const std::byte> body);
   bool append(journal::Kind kind, std::span<const std::byte> body, Need need = Need::kNormal);
 
@@ -44,29 +45,40 @@ class Journal {
   void commit();
 
   // The segment that the last reservation lies in, and whether the caller has pinned it.
-  [[nodiscard]] std::span<std::byte> open_segment() const { return memory_of(events_.back()); }
+  [[nodiscard]] std::span<std::byte> open_segment() const { return file_.segment(events_.back()); }
   [[nodiscard]] bool is_pinned() const { return pinned_[events_.back()]; }
   void set_pinned() { pinned_[events_.back()] = true; }
 
   // Names the segment that the last event went into.
-  [[nodiscard]] uint64_t position() const { return header_->segments[events_.back()].order; }
+  [[nodiscard]] uint64_t position() const { return header().segments[events_.back()].order; }
   [[nodiscard]] int64_t bytes_written() const { return bytes_written_; }
 
-  // Makes `window`, whose record lies at `position`, the oldest, and frees what came before it.
+  // From the oldest window to the last event so far.
+  [[nodiscard]] journal::EventRange latest_events() const;
+
+  // Makes `window`, whose record lies at `position`, the oldest, and frees what came before it,
+  // except for the events of the header's kept errors.
   void drop_before(uint64_t window, uint64_t position);
 
+  // The bytes that stay for those errors alone, and freeing the ones that none needs any more.
+  [[nodiscard]] int64_t held_bytes() const { return segment_size_ * std::ssize(held_); }
+  void free_unneeded();
+
  private:
-  [[nodiscard]] std::span<std::byte> memory_of(uint32_t segment) const;
   [[nodiscard]] int64_t spare_segments(Need need) const;
+  [[nodiscard]] bool is_needed(uint32_t segment) const;
+  void free(uint32_t segment);
+  void map_ahead(int64_t segments);
+  bool append_in_parts(journal::Kind kind, std::span<const std::byte> body, Need need);
   std::span<std::byte> reserve_in(journal::Log log, journal::Kind kind, size_t least, size_t most,
                                   Need need);
 
-  Descriptor file_;
   int64_t segment_size_;
-  int64_t segment_count_;
-  journal::Header* header_ = nullptr;
+  int64_t segment_count_;  // The most that may be in use.
+  JournalFile file_;
   std::deque<uint32_t> definitions_;
   std::deque<uint32_t> events_;
+  std::vector<uint32_t> held_;
   std::vector<uint32_t> free_;  // The last freed is reused first, while its pages are resident.
   std::vector<bool> pinned_;
   uint64_t opened_ = 0;

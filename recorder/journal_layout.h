@@ -1,8 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <string>
+#include <string_view>
 
 #include "formats/kinds.h"
 
@@ -10,10 +13,10 @@
 // to follow, and is valid at every instant: a record counts once its segment's `used` covers it.
 //
 // A Header is followed by segments of equal size. Each belongs to one of two logs: definitions,
-// which stay, and events, whose oldest segments are reused.
+// which stay, and events, whose oldest segments are reused unless a KeptError needs them.
 namespace torchrepro::journal {
 
-constexpr uint64_t kMagic = 0x04'4c'4e'52'4a'50'52'54;  // Its top byte is the layout's version.
+constexpr uint64_t kMagic = 0x05'4c'4e'52'4a'50'52'54;  // Its top byte is the layout's version.
 constexpr int64_t kMark = 0x5a5a'1a2d'ed00'5a5a;
 // A piece of up to this size is filled with marks before a device's copy into it is queued. It has
 // landed once none is left, and so needs no mark of its own behind it.
@@ -48,25 +51,97 @@ struct FailureTexts {
   Text set_up;  // Lines of "key=value", with the keys of formats/facts.h.
 };
 
+// Copies as much as fits, from the start of the text or with `keep_end` from its end.
+template <size_t Size>
+void put_text(std::array<char, Size>& to, std::string_view text, bool keep_end = false) {
+  const size_t size = std::min(text.size(), Size - 1);
+  text.copy(to.data(), size, keep_end ? text.size() - size : 0);
+  to[size] = '\0';
+}
+
+template <size_t Size>
+std::string text_of(const std::array<char, Size>& text) {
+  return {text.begin(), std::ranges::find(text, '\0')};
+}
+
 // The main thread's number. Other threads are numbered by their kernel thread id.
 constexpr uint32_t kMainThread = 1;
+
+// A stretch of the log of events. A position is the `order` of a segment.
+struct EventRange {
+  uint64_t first_window = 0;  // Events before this window's record are stale.
+  uint64_t first_position = 0;
+  uint64_t last_position = UINT64_MAX;
+  uint32_t last_used = UINT32_MAX;  // The bytes of the last segment that belong to it.
+};
+
+// An error that may yet end the job, and the events that led up to it. Later ops do not push these
+// out of the journal.
+struct KeptError {
+  enum class Kind : uint8_t {
+    kOp,           // An op raised it, or `--nan` did.
+    kOther,        // An op began while its thread was handling it.
+    kDeviceFault,  // It has left a device dead.
+  };
+
+  uint64_t id;  // Counts up. 0 while the entry is free or is being written.
+  EventRange events;
+  int64_t at;          // Nanoseconds since 1970.
+  uint64_t exception;  // See FrameSource::handled_exception. 0 if it is not known.
+  uint32_t thread;
+  uint32_t frame;
+  Kind kind;
+  bool checks_operand;  // Its op is one that a bad label or index makes fail.
+  bool left_handler;    // Its thread has since run an op outside any exception handler.
+  bool went_on;         // Its thread has since ended a step, or called an op from the same place.
+  std::array<char, 1024> message;
+};
+
+// The fields of a Collective.
+struct CollectiveCall {
+  uint64_t sequence;  // Among the calls of all groups.
+  int64_t number;     // 0 while the entry is free or is being written.
+  int64_t step;
+  int64_t elements;
+  uint32_t frame;
+  uint32_t tensors;
+  uint8_t dtype;
+  uint8_t rank;
+  std::array<int64_t, 8> sizes;
+  std::array<char, 32> name;
+};
+
+struct ProcessGroup {
+  std::array<char, 64> name;
+  int64_t size;
+  int64_t count;
+  std::array<CollectiveCall, 64> calls;  // The latest ones.
+};
 
 struct alignas(1 << 16) Header {
   uint64_t magic;
   uint64_t segment_size;
-  uint64_t segment_count;
+  std::atomic<uint64_t> segment_count;  // Those that have been mapped so far.
   std::atomic<State> state;
   int32_t code;
   int64_t failed_at;
-  uint32_t failed_thread;              // 0 if it is not known.
-  std::atomic<uint64_t> first_window;  // Events before this window's record are stale.
+  uint32_t failed_thread;     // 0 if it is not known.
+  uint64_t failed_exception;  // As in KeptError.
+  bool devices_checked;       // After the failure, each device was found to be idle or dead.
+  std::atomic<bool> settled;  // The process has failed, and will write nothing more.
+  std::atomic<uint64_t> first_window;  // These two start the EventRange of the latest events.
+  std::atomic<uint64_t> first_position;
+  std::atomic<int64_t> steps;
   uint64_t ops_dropped;
   FailureTexts failure_texts;
+  std::array<KeptError, 8> kept_errors;
+  std::atomic<uint32_t> group_count;
+  std::array<ProcessGroup, 64> groups;
   std::array<Segment, kMostSegments> segments;
 };
 
 enum class Kind : uint32_t {
-  kFact,        // key, value
+  kFact,        // key, value. An empty value removes the fact.
   kDeviceName,  // type, name
   kOperator,    // id, name, overload, effect, count, then (name, access) for each parameter
   kFrame,       // caller, line, file, function, text, module
@@ -83,6 +158,8 @@ enum class Kind : uint32_t {
   kGather,      // Gather; its bytes follow in pieces
   kCaptured,    // op, in place of kEnd: it went into a CUDA graph, and did not run
   kLive,        // count, then that many of Live. Each such record replaces the one before.
+  kLarge,       // Record, of one that is larger than a segment; its body follows in parts
+  kPart,        // bytes
 };
 
 // Records start at multiples of 8. A text is a 32-bit length and its bytes.

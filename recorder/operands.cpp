@@ -147,6 +147,7 @@ void Operands::note_writes(const TappedOp& op, const std::vector<Use>& arguments
     if (!writes(access_of(op, use))) continue;
     Tracked& tracked = *use.tracked;
     ++tracked.writes;
+    tracked.written_by = open.serial;
     tracked.saved = {};
     tracked.updated = reads(access_of(op, use)) && !open.unrepeatable;
     if (tracked.from_loader)
@@ -161,7 +162,8 @@ void Operands::note_results(const TappedOp& op, const OpenOp& open, const std::v
   for (const auto& use : results) {
     Tracked& tracked = *use.tracked;
     const bool fresh = tracked.id > last_old_id;
-    if (!fresh && std::ranges::find(open.written, &tracked.impl()) == open.written.end()) continue;
+    // An op inside a custom op has the higher number.
+    if (!fresh && (open.written.empty() || tracked.written_by < open.serial)) continue;
     enter_window(open.serial, tracked);
     note_write(op, open, use, fresh);
     if (fresh) {

@@ -10,6 +10,8 @@ namespace torchrepro::recorder {
 struct OpenOp {
   uint64_t serial = 0;  // 0 if the op is not being recorded.
   uint32_t frame = 0;
+  uint32_t thread = 0;
+  uint64_t last_error = 0;  // KeptErrors::last_id when it began.
   bool on_device = false;
   uint32_t stream = 0;
   bool captured = false;  // It goes into a CUDA graph, and does not run.

@@ -75,8 +75,11 @@ bool in_graph_capture(const std::vector<at::Tensor>& tensors) {
 void note_alarm(const at::Tensor& tensor, const std::string& name) {
   OpenOp open;
   begin(alarm_op, tensor, name, open);
-  if (open.serial != 0)
-    with_recording([&](Recording& recording) { recording.end_op(alarm_op, open, {}); });
+  if (open.serial == 0) return;
+  with_recording([&](Recording& recording) {
+    recording.end_op(alarm_op, open, {});
+    recording.keep_for_alarm(open, name + " is not finite");
+  });
 }
 
 CompiledRegion::CompiledRegion(const std::string& name, const std::vector<at::Tensor>& inputs,

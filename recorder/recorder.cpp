@@ -11,6 +11,7 @@
 #include <cstdlib>
 
 #include "base/debug_log.h"
+#include "base/memory_limit.h"
 #include "base/text.h"
 #include "device/cuda.h"
 #include "device/device.h"
@@ -18,42 +19,43 @@
 #include "recorder/exit_handlers.h"
 #include "recorder/handover.h"
 #include "recorder/tap.h"
+#include "recorder/warning.h"
 
 namespace torchrepro::recorder {
 namespace {
 
+using journal::put_text;
+
 constexpr std::chrono::seconds kDeviceTimeout(10);
 
-// Open for as long as the process lives: when it closes, the harvester knows that the process has
-// ended.
-int harvester_socket = -1;
-int journal_descriptor = -1;
+// Open for as long as the process lives, so that the harvester learns of its end. It is never
+// destroyed, since the process ends only after that.
+GuardedDescriptor& harvester_socket = *new GuardedDescriptor;
 
-// The next block reuses it, so that a suite of many tests allocates only one journal.
-Recording* last_recording = nullptr;
-Options last_options;
+// By the size of their segments. The next block reuses one, so that a program with many blocks
+// keeps no more journals than one with a few.
+std::map<int64_t, Recording*>& recordings = *new std::map<int64_t, Recording*>;
 
 int64_t default_memory(const Options& options) {
   constexpr int64_t kLean = int64_t{1} << 30;
-  const int64_t machine = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
-  if (options.full) return machine;
-  if (!options.nan) return kLean;
+  const int64_t usable = usable_memory();
+  if (options.full) return usable;
   const char* ranks = std::getenv("LOCAL_WORLD_SIZE");
-  return std::max(
-      kLean,
-      machine / 4 / std::max<int64_t>(parse_integer(ranks != nullptr ? ranks : "").value_or(1), 1));
+  const int64_t own =
+      usable / std::max<int64_t>(parse_integer(ranks != nullptr ? ranks : "").value_or(1), 1);
+  return options.nan ? own / 4 : std::min(kLean, own / 8);
 }
 
-// A forked child keeps the tap, but not the journal's memory.
+// A forked child keeps the tap, but not the journals' memory.
 void forget_in_child() {
   if (is_recording())
     debug_log("forked from a recorded process, whose recording it does not share");
-  active_recording = last_recording = nullptr;
+  active_recording = nullptr;
   report_end_to(nullptr);
   thread_state() = {};
-  for (int* descriptor : {&harvester_socket, &journal_descriptor}) {
-    if (*descriptor >= 0) ::close(std::exchange(*descriptor, -1));
-  }
+  harvester_socket = {};
+  for (const auto& [size, recording] : recordings) recording->journal().file().close();
+  recordings.clear();
 }
 
 std::string describe_memory(const std::vector<c10::Device>& devices) {
@@ -69,14 +71,37 @@ std::string describe_memory(const std::vector<c10::Device>& devices) {
 }
 
 // Empty for a job that never asked for a GPU, since the GPU set-up cannot have caused its failure.
-std::string describe_set_up(const std::vector<c10::Device>& devices, const Exception& exception) {
+std::string describe_set_up(const std::vector<c10::Device>& devices, std::string_view error) {
   const auto used = std::ranges::find_if(devices, &c10::Device::is_cuda);
   const auto gpu = used != devices.end() ? std::optional<int>(used->index()) : std::nullopt;
-  if (!gpu && !is_error_of_kind(exception.causes, ErrorKind::kNoDevice)) return "";
+  if (!gpu && !is_error_of_kind(error, ErrorKind::kNoDevice)) return "";
   std::string lines;
   for (const auto& [key, value] : device::cuda::describe(gpu))
     lines += fmt::format("{}={}\n", key, value);
   return lines;
+}
+
+void report_device_fault(journal::Header& header, c10::Device device) {
+  debug_log("{} is dead", device.str());
+  put_text(header.failure_texts.set_up, describe_set_up({device}, ""));
+  put_text(header.failure_texts.memory, describe_memory({device}));
+  handover::send(harvester_socket.get(), handover::Message::kDeviceFault);
+}
+
+Recording& prepare_recording(const Options& options, FrameSource frames) {
+  const int64_t memory = options.memory > 0 ? options.memory : default_memory(options);
+  const auto budget_mode = options.full  ? BudgetMode::kUnlimited
+                           : options.nan ? BudgetMode::kTwoSteps
+                                         : BudgetMode::kLean;
+  const int64_t segment_size = Journal::segment_size_for(memory);
+  // A journal whose descriptor the job has closed cannot be handed over again.
+  if (const auto found = recordings.find(segment_size);
+      found != recordings.end() && found->second->journal().descriptor() >= 0) {
+    found->second->restart(memory, budget_mode, options.resumes);
+    return *found->second;
+  }
+  auto* recording = new Recording(memory, budget_mode, frames, report_device_fault);
+  return *(recordings[segment_size] = recording);
 }
 
 bool read_storage(Recording& recording, const handover::Request& request, bool devices_live,
@@ -101,14 +126,15 @@ bool read_storage(Recording& recording, const handover::Request& request, bool d
   return static_cast<bool>(recording.unchanged(request.version, devices_live));
 }
 
+// The descriptor is checked for each message, since the job's other threads still run.
 void serve_harvester(Recording& recording, bool devices_live) {
-  if (!handover::send(harvester_socket, handover::Message::kFailed)) return;
+  if (!handover::send(harvester_socket.get(), handover::Message::kFailed)) return;
   Bytes bytes;
   for (handover::Request request{};
-       handover::receive_value(harvester_socket, request) && request.size > 0;) {
+       handover::receive_value(harvester_socket.get(), request) && request.size > 0;) {
     const bool found = read_storage(recording, request, devices_live, bytes);
-    if (!handover::send_value(harvester_socket, found)) return;
-    if (found && !handover::send_bytes(harvester_socket, bytes)) return;
+    if (!handover::send_value(harvester_socket.get(), found)) return;
+    if (found && !handover::send_bytes(harvester_socket.get(), bytes)) return;
   }
 }
 
@@ -120,44 +146,35 @@ bool start(Descriptor socket, const Options& options, const Facts& facts, FrameS
     return false;
   }
   const Untapped untapped;
-  if (last_recording != nullptr && last_options == options) {
-    last_recording->restart();
-  } else {
-    const auto budget_mode = options.full  ? BudgetMode::kUnlimited
-                             : options.nan ? BudgetMode::kTwoSteps
-                                           : BudgetMode::kLean;
-    last_recording = new Recording(options.memory > 0 ? options.memory : default_memory(options),
-                                   budget_mode, frames);
-    last_options = options;
-    last_recording->define_fact(facts::kCpuCapability, at::get_cpu_capability());
-    if (options.nan) last_recording->define_fact(facts::kWatchesNan, "1");
-  }
-  for (const auto& [key, value] : facts) last_recording->define_fact(key, value);
+  Recording& recording = prepare_recording(options, frames);
+  Facts all = facts;
+  all.emplace(facts::kCpuCapability, at::get_cpu_capability());
+  if (options.nan) all.emplace(facts::kWatchesNan, "1");
+  if (options.full) all.emplace(facts::kSavesAll, "1");
+  recording.replace_facts(std::move(all));
   install_tap();
-  if (!handover::send(socket.get(), handover::Message::kJournal,
-                      last_recording->journal().descriptor())) {
+  if (!handover::send(socket.get(), handover::Message::kJournal, recording.journal().descriptor()))
     throw std::runtime_error("the process that writes captures has gone");
-  }
   [[maybe_unused]] static const int registered =
       ::pthread_atfork(nullptr, nullptr, forget_in_child);
-  const Descriptor earlier(std::exchange(harvester_socket, socket.release()));
-  journal_descriptor = last_recording->journal().descriptor();
-  report_end_to(&last_recording->journal().header());
-  active_recording = last_recording;
-  debug_log("recording, into a journal of {}", format_size(last_recording->journal().capacity()));
+  harvester_socket = GuardedDescriptor(std::move(socket));
+  report_end_to(&recording.journal().header());
+  active_recording = &recording;
+  debug_log("recording, into a journal of {}", format_size(recording.journal().capacity()));
   return true;
 }
 
 void start_under_record(const Facts& facts, FrameSource frames) {
   const char* socket_name = std::getenv(handover::kSocketVariable);
   if (socket_name == nullptr || is_recording()) return;
+  remember_stderr();
   Descriptor socket;
   try {
     socket = handover::connect(socket_name);
     const char* memory = std::getenv(handover::kMemoryVariable);
     const Options options{memory != nullptr ? parse_size(memory) : 0,
                           std::getenv(handover::kFullVariable) != nullptr,
-                          std::getenv(handover::kNanVariable) != nullptr};
+                          std::getenv(handover::kNanVariable) != nullptr, /*resumes=*/true};
     start(Descriptor(::fcntl(socket.get(), F_DUPFD_CLOEXEC, 0)), options, facts, frames);
   } catch (const std::exception& error) {
     // Sent to `record`, which prints each reason once for all processes, and so knows why it got no
@@ -182,44 +199,63 @@ void finish(int exit_code) {
   note_end(exit_code == 0 ? journal::State::kClean : journal::State::kExited, exit_code);
 }
 
-void note_causes(const std::string& causes) {
+void note_causes(const std::string& causes, uint64_t identity) {
   with_recording([&](Recording& recording) {
-    put_text(recording.journal().header().failure_texts.causes, causes);
+    auto& header = recording.journal().header();
+    if (header.state != journal::State::kRunning) return;
+    put_text(header.failure_texts.causes, causes);
+    header.failed_exception = identity;
   });
 }
 
 void note_failure(const Exception& exception) {
+  note_causes(exception.causes, exception.identity);
   with_recording([&](Recording& recording) {
     auto& texts = recording.journal().header().failure_texts;
     put_text(texts.reported, exception.reported);
     put_text(texts.traceback, exception.traceback, /*keep_end=*/true);
-    put_text(texts.causes, exception.causes);
     note_end(journal::State::kFailed, 0);
     recording.note_live_tensors_after(exception.causes);
-    recording.freeze();
+    const auto devices = recording.freeze();
+    put_text(texts.memory, describe_memory(devices));
   });
 }
 
-void fail(const Exception& exception) {
-  note_failure(exception);
+void hand_over() {
   with_recording([&](Recording& recording) {
-    auto& texts = recording.journal().header().failure_texts;
+    auto& header = recording.journal().header();
+    auto& texts = header.failure_texts;
     bool devices_live = true;
+    bool any_busy = false;
     const auto devices = recording.freeze();
-    put_text(texts.memory, describe_memory(devices));
     for (const auto device : devices) {
       const auto health = device::probe(device, kDeviceTimeout);
       devices_live &= health.idle;
+      any_busy |= !health.idle && health.error.empty();
       debug_log("{} after the failure: {}", device.str(),
                 health.idle            ? "idle"
                 : health.error.empty() ? "still busy"
                                        : health.error);
       if (!health.error.empty()) put_text(texts.device_error, health.error);
     }
-    put_text(texts.set_up, describe_set_up(devices, exception));
+    put_text(texts.set_up, describe_set_up(devices, journal::text_of(texts.causes)));
+    header.devices_checked = !any_busy;
+    header.settled = true;
     serve_harvester(recording, devices_live);
   });
   active_recording = nullptr;
+}
+
+bool check_devices() {
+  bool met_fault = false;
+  with_recording([&](Recording& recording) { met_fault = recording.check_devices(); });
+  return met_fault;
+}
+
+bool raised_by_op(const std::string& text) {
+  bool found = false;
+  with_recording([&](Recording& recording) { found = recording.keeps_error_named_in(text); });
+  return found;
 }
 
 void begin_optimizer() { thread_state().inside_optimizer = true; }

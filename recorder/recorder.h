@@ -31,10 +31,14 @@ struct SourceLine {
   std::string module;  // The module that it calls. With a leading dot, within the enclosing one.
 };
 
-// How to read the calling thread's own stack. `walk` may not take the GIL; `describe` may.
+// How to read the calling thread's own stack. Only `describe` may take the GIL.
 struct FrameSource {
   size_t (*walk)(RawFrame* innermost_first, size_t capacity) = nullptr;
   SourceLine (*describe)(size_t depth) = nullptr;
+  // The depth of the innermost frame in the user's own code, or 0 if none is less deep than `most`.
+  size_t (*own_code_depth)(size_t most) = nullptr;
+  // Tells the exception that the thread is handling from any other that is alive. 0 for none.
+  uint64_t (*handled_exception)() = nullptr;
 };
 
 using Facts = std::map<std::string, std::string>;
@@ -43,15 +47,16 @@ struct Options {
   int64_t memory = 0;  // The journal's size in bytes; 0 for the default.
   bool full = false;
   bool nan = false;
-
-  bool operator==(const Options&) const = default;
+  bool resumes =
+      false;  // It goes on from a failure that the job survived, and counts on its steps.
 };
 
 // Hands a journal to the harvester at the other end of this socket, and starts to record.
 // Unlike the rest, it throws if it cannot. Returns false if a recording runs already.
 bool start(Descriptor socket, const Options& options, const Facts& facts, FrameSource frames);
 
-// The same for the `torchrepro record` that the environment names, if it names one.
+// The same for the `torchrepro record` that the environment names, if it names one. After a
+// failure that the job has survived, it may be called again.
 void start_under_record(const Facts& facts, FrameSource frames);
 
 bool is_recording();
@@ -65,17 +70,26 @@ void finish(int exit_code);
 struct Exception {
   std::string reported;
   std::string traceback;
-  std::string causes;  // The message of each exception in the chain.
+  std::string causes;     // The message of each exception in the chain.
+  uint64_t identity = 0;  // As FrameSource::handled_exception gives it.
 };
 
-// The part of `fail` that never waits. A capture is made even if `fail` does not follow.
+// Ends the recording with this failure, and never waits. That is enough for a capture.
 void note_failure(const Exception& exception);
 
-// Ends the recording, and returns once the harvester has read what it still needs.
-void fail(const Exception& exception);
+// Checks the devices after `note_failure`, and returns once the harvester has read what it still
+// needs from this process.
+void hand_over();
+
+// For a job that is about to end: looks, without waiting, for a device fault that it has caught or
+// not noticed. Returns whether this recording has met one.
+bool check_devices();
+
+// Whether the text holds the message of an error that a recorded op has raised lately.
+bool raised_by_op(const std::string& text);
 
 // The job asks to exit while it handles exceptions with these messages.
-void note_causes(const std::string& causes);
+void note_causes(const std::string& causes, uint64_t identity);
 
 // Warns once, and stops recording for good.
 void stop_after_error(const std::exception& error) noexcept;

@@ -7,8 +7,10 @@
 #include "base/assertion.h"
 #include "base/debug_log.h"
 #include "base/text.h"
+#include "device/device.h"
 #include "ops/settings.h"
 #include "recorder/batch_labels.h"
+#include "recorder/exit_handlers.h"
 #include "recorder/live_tensors.h"
 #include "recorder/warning.h"
 
@@ -35,20 +37,33 @@ std::optional<c10::Device> accelerator_of(const std::vector<Use>& uses,
 
 }  // namespace
 
-Recording::Recording(int64_t memory, BudgetMode budget_mode, FrameSource frames)
+Recording::Recording(int64_t memory, BudgetMode budget_mode, FrameSource frames,
+                     FaultListener on_fault)
     : journal_(memory),
       queue_(journal_),
       windows_(journal_, queue_),
       encoder_(journal_, storages_),
       saver_(journal_, queue_, encoder_, budget_mode),
       operands_(journal_, windows_, storages_, encoder_, saver_),
-      stacks_(journal_, frames) {
+      stacks_(journal_, frames),
+      kept_errors_(journal_),
+      collectives_(journal_),
+      on_fault_(on_fault) {
   cut(Cut::kStart);
 }
 
-void Recording::define_fact(std::string_view key, std::string_view value) {
+void Recording::define_fact(const std::string& key, const std::string& value) {
   const std::lock_guard lock(mutex_);
-  journal_.define(Kind::kFact, buffer_.start(key, value).bytes());
+  if (facts_[key] != value && journal_.define(Kind::kFact, buffer_.start(key, value).bytes()))
+    facts_[key] = value;
+}
+
+void Recording::replace_facts(Facts facts) {
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [key, value] : facts_) facts.try_emplace(key);
+  }
+  for (const auto& [key, value] : facts) define_fact(key, value);
 }
 
 bool Recording::define(const TappedOp& op) {
@@ -67,7 +82,9 @@ void Recording::cut(Cut reason) {
   log_window();
   windows_.close();
   storages_.sweep();
-  if (!windows_.open(after_gap ? Cut::kGap : reason)) return;
+  const bool opened = windows_.open(after_gap ? Cut::kGap : reason);
+  kept_errors_.trim();
+  if (!opened) return;
   saver_.begin_window();
   serial_at_cut_ = last_serial_;
   bytes_at_cut_ = journal_.bytes_written();
@@ -101,7 +118,8 @@ void Recording::end_step(bool by_optimizer) {
   if (std::exchange(optimizer_stepped_, by_optimizer) && !by_optimizer) return;
   // An optimizer that wraps another ends with no op in between. The two count as one step.
   if (std::exchange(serial_at_step_, last_serial_) == last_serial_) return;
-  ++step_;
+  journal_.header().steps = ++step_;
+  if (kept_errors_.last_id() != 0 && !frozen_) kept_errors_.note_step(current_thread());
   cut(Cut::kStep);
 }
 
@@ -168,6 +186,12 @@ void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> argument
                          const OpContext& context, OpenOp& open) {
   std::unique_lock lock(mutex_);
   const uint32_t frame = frozen_ ? 0 : stacks_.current(lock);
+  if (frame != 0) last_frame_ = frame;
+  const uint64_t exception = stacks_.handled_exception();
+  if (!frozen_ && kept_errors_.note_op({context.thread, frame}, exception)) [[unlikely]] {
+    queue_.mark_copies(1);
+    kept_errors_.add_handled(context.thread, exception);
+  }
   const bool recordable = has_window() && define(op);
   journal::Begin begin{
       .op = ++last_serial_,
@@ -195,6 +219,8 @@ void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> argument
   }
   open.serial = begin.op;
   open.frame = frame;
+  open.thread = context.thread;
+  open.last_error = kept_errors_.last_id();
   open.on_device = accelerator.has_value();
   open.random = context.random;
   open.non_blocking = op.non_blocking && arguments[*op.non_blocking].toBool();
@@ -258,7 +284,13 @@ void Recording::end_op(const TappedOp& op, const OpenOp& open, c10::ArrayRef<c10
 void Recording::raise_op(const TappedOp& op, const OpenOp& open,
                          c10::ArrayRef<c10::IValue> arguments, std::string_view message) {
   const std::lock_guard lock(mutex_);
-  if (frozen_ || windows_.current() == 0) return;
+  if (frozen_) return;
+  const KeptErrors::Place place{open.thread, open.frame};
+  const bool may_be_fault = is_error_of_kind(message, ErrorKind::kDeviceFault);
+  if (windows_.current() == 0) {
+    if (may_be_fault) keep_device_fault(place, message);
+    return;
+  }
   const auto& uses = encoder_.put(buffer_.start(), arguments);
   // A failed allocation may be the job's only use of this device, so the device is noted here.
   if (const auto accelerator = accelerator_of(uses, arguments);
@@ -271,6 +303,66 @@ void Recording::raise_op(const TappedOp& op, const OpenOp& open,
                   Need::kEssential);
   // Listed now, since tensors are freed as the exception unwinds the stack.
   write_live_tensors_after(message);
+  if (may_be_fault && (keep_device_fault(place, message) || met_fault_)) {
+    kept_errors_.extend(open.thread, open.last_error);
+  } else if (!kept_errors_.extend(open.thread, open.last_error)) {
+    kept_errors_.add(KeptErrors::Kind::kOp, place, message, op.has_checks);
+  }
+}
+
+// Returns whether it has found the recording's first dead device. Without an error of the job's,
+// the device's own is kept.
+bool Recording::keep_device_fault(KeptErrors::Place place, std::string_view error) {
+  if (frozen_ || queue_.job_ops() == device_ops_at_start_) return false;
+  const bool met_before = met_fault_;
+  for (const auto device : queue_.devices()) {
+    // Only a fault that has killed the context is reported a second time.
+    if (queue_.is_abandoned(device) || device::probe(device, {}).error.empty()) continue;
+    const auto health = device::probe(device, {});
+    if (health.error.empty()) continue;
+    if (!std::exchange(met_fault_, true)) {
+      kept_errors_.add(KeptErrors::Kind::kDeviceFault, place, error.empty() ? health.error : error);
+      journal::put_text(journal_.header().failure_texts.device_error, health.error);
+      on_fault_(journal_.header(), device);
+    }
+    queue_.abandon(device);
+    windows_.stop_waiting();
+  }
+  return met_fault_ && !met_before;
+}
+
+void Recording::check_devices_after(std::string_view error) {
+  const std::lock_guard lock(mutex_);
+  if (is_error_of_kind(error, ErrorKind::kDeviceFault))
+    keep_device_fault({current_thread()}, error);
+}
+
+bool Recording::check_devices() {
+  const std::lock_guard lock(mutex_);
+  keep_device_fault({current_thread()}, "");
+  return met_fault_;
+}
+
+void Recording::keep_for_alarm(const OpenOp& open, std::string_view message) {
+  const std::lock_guard lock(mutex_);
+  if (frozen_) return;
+  queue_.mark_copies(1);
+  kept_errors_.add(KeptErrors::Kind::kOp, {open.thread, open.frame}, message);
+}
+
+bool Recording::keeps_error_named_in(const std::string& text) {
+  const std::lock_guard lock(mutex_);
+  return kept_errors_.any_named_in(text);
+}
+
+void Recording::note_collective(Collective call) {
+  std::unique_lock lock(mutex_);
+  if (frozen_) return;
+  call.frame = stacks_.current(lock);
+  // A device's backward pass runs on a thread with no Python frames, after the op that starts it.
+  if (call.frame == 0) call.frame = last_frame_;
+  call.step = step_;
+  collectives_.add(call);
 }
 
 void Recording::note_live_tensors_after(std::string_view error) {
@@ -297,8 +389,9 @@ std::vector<c10::Device> Recording::freeze() {
   return queue_.devices();
 }
 
-void Recording::restart() {
+void Recording::restart(int64_t memory, BudgetMode budget_mode, bool counts_on) {
   const std::lock_guard lock(mutex_);
+  journal_.set_capacity(memory);
   auto& header = journal_.header();
   auto& texts = header.failure_texts;
   for (auto* text : {&texts.reported, &texts.traceback, &texts.causes, &texts.uncaught,
@@ -307,14 +400,19 @@ void Recording::restart() {
   }
   header.failed_at = 0;
   header.failed_thread = 0;
+  header.failed_exception = 0;
+  header.settled = header.devices_checked = false;
   header.ops_dropped = 0;
   header.state = journal::State::kRunning;
   storages_.renew_all();
   windows_.forget_earlier();
-  saver_.restart();
-  frozen_ = optimizer_stepped_ = window_held_ = false;
+  saver_.restart(budget_mode);
+  kept_errors_.clear();
+  collectives_.stop();
+  device_ops_at_start_ = queue_.job_ops();
+  frozen_ = met_fault_ = optimizer_stepped_ = window_held_ = false;
   serial_at_step_ = last_serial_;
-  step_ = 0;
+  if (!counts_on) header.steps = step_ = 0;
   cut(Cut::kStart);
 }
 

@@ -5,6 +5,8 @@
 #include <mutex>
 
 #include "recorder/call_stacks.h"
+#include "recorder/collective_log.h"
+#include "recorder/kept_errors.h"
 #include "recorder/operands.h"
 
 namespace torchrepro::recorder {
@@ -23,10 +25,15 @@ struct OpContext {
 // an op of the job's runs, and nothing under it takes the GIL.
 class Recording {
  public:
-  Recording(int64_t memory, BudgetMode budget_mode, FrameSource frames);
+  // Told of the first device that is found dead. It is called under the lock.
+  using FaultListener = void (*)(journal::Header& header, c10::Device device);
+
+  Recording(int64_t memory, BudgetMode budget_mode, FrameSource frames, FaultListener on_fault);
 
   [[nodiscard]] Journal& journal() { return journal_; }
-  void define_fact(std::string_view key, std::string_view value);
+  void define_fact(const std::string& key, const std::string& value);
+  // Removes all others.
+  void replace_facts(Facts facts);
 
   void begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> arguments, const OpContext& context,
                 OpenOp& open);
@@ -34,6 +41,17 @@ class Recording {
   // The arguments are those that the boxed call has left on its stack.
   void raise_op(const TappedOp& op, const OpenOp& open, c10::ArrayRef<c10::IValue> arguments,
                 std::string_view message);
+
+  // Keeps the latest events for the error that `--nan` is about to raise.
+  void keep_for_alarm(const OpenOp& open, std::string_view message);
+  bool keeps_error_named_in(const std::string& text);
+
+  // These look for a device that has died, without waiting. The first looks only if the error may
+  // be a device's, and the second returns whether this recording has met a dead one.
+  void check_devices_after(std::string_view error);
+  bool check_devices();
+
+  void note_collective(Collective call);
 
   // For an op that is not recorded: what it writes must not replay as if it had not run.
   void skip_op(const TappedOp& op, c10::ArrayRef<c10::IValue> arguments);
@@ -53,8 +71,9 @@ class Recording {
   // After this the journal's records no longer change. Returns the devices that were used.
   std::vector<c10::Device> freeze();
 
-  // Begins anew, with nothing known of what the process did in between.
-  void restart();
+  // Begins anew, with nothing known of what the process did in between. The memory must have the
+  // same size of segment as before.
+  void restart(int64_t memory, BudgetMode budget_mode, bool counts_on);
 
   // The storage, if it is alive and nothing has written to it since that version. Unless the
   // devices are idle, host memory that one of them fills is not known to have been filled.
@@ -62,6 +81,7 @@ class Recording {
 
  private:
   void write_live_tensors_after(std::string_view error);
+  bool keep_device_fault(KeptErrors::Place place, std::string_view error);
   void log_window();
   bool has_window();
   void cut(journal::Cut reason);
@@ -77,10 +97,17 @@ class Recording {
   Saver saver_;
   Operands operands_;
   CallStacks stacks_;
+  KeptErrors kept_errors_;
+  CollectiveLog collectives_;
+  FaultListener on_fault_;
+  Facts facts_;
   RecordBuffer buffer_;
   std::vector<bool> defined_;
 
   bool frozen_ = false;
+  bool met_fault_ = false;
+  int64_t device_ops_at_start_ = 0;
+  uint32_t last_frame_ = 0;  // The latest that was not 0.
   uint64_t last_serial_ = 0;
   uint64_t serial_at_step_ = 0;
   uint64_t serial_at_live_list_ = 0;

@@ -34,7 +34,10 @@ class Saver {
   [[nodiscard]] Totals totals() const { return totals_; }
 
   // Forgets how long the steps have been.
-  void restart() { budget_ = Budget(journal_.capacity(), budget_mode_); }
+  void restart(BudgetMode budget_mode) {
+    budget_mode_ = budget_mode;
+    budget_ = Budget(journal_.capacity(), budget_mode);
+  }
 
   // See Budget::refill.
   void refill() { budget_.refill(launch_counts()); }

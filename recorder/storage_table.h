@@ -52,6 +52,7 @@ struct Tracked {
   const std::byte* data = nullptr;
   uint64_t id = 0;      // Changes whenever something other than a recorded op changes the bytes.
   uint64_t writes = 0;  // Our own count: PyTorch's misses `.data` and inference tensors.
+  uint64_t written_by = 0;  // The serial number of the last op that wrote to it as an argument.
   std::vector<BatchLabel> labels;
   bool from_loader = false;
   uint32_t ready_on = 0;  // A stream whose later work is sure to see the last write, or 0.

@@ -55,6 +55,7 @@ TappedOp describe_tapped(const c10::OperatorHandle& handle) {
   }
   op.has_writes = std::ranges::any_of(parameters, writes, &Parameter::access);
   op.resizes = ops::is_resize(op.description.name);
+  op.collective = ops::collective_named(op.description.name);
   op.precedes_numpy = ops::precedes_numpy(op.description.name);
   if (op.description.effect == Effect::kCompute)
     op.non_blocking = find_parameter(op.description, "non_blocking");
@@ -98,6 +99,8 @@ class Tap final : public c10::OperatorKernel {
     if (recording == nullptr || thread.inside_op || retired_) return run(handle, keys, stack);
     const bool wanted = thread.paused == 0 && (!thread.inside_external || op_.has_checks);
     const auto arguments = torch::jit::last(*stack, op_.description.parameters.size());
+    if (op_.collective != nullptr && !is_on_meta_device(keys, arguments)) [[unlikely]]
+      note_collective(arguments);
     if ((!wanted && !op_.has_writes) || is_on_meta_device(keys, arguments) ||
         is_wrapped(arguments)) {
       return run(handle, keys, stack);
@@ -115,7 +118,7 @@ class Tap final : public c10::OperatorKernel {
       if (!wanted) return recording->skip_op(op_, arguments);
       recording->begin_op(op_, arguments, context_of(op_, handle, arguments, thread), open);
     });
-    if (open.serial == 0) return run(handle, keys, stack);
+    if (open.serial == 0) return run_unrecorded(*recording, handle, keys, stack);
 
     const size_t stack_size = stack->size();
     try {
@@ -135,6 +138,25 @@ class Tap final : public c10::OperatorKernel {
   }
 
  private:
+  // Also inside compiled code and custom ops, or the counts of the ranks could not be compared.
+  void note_collective(c10::ArrayRef<c10::IValue> arguments) const {
+    with_recording([&](Recording& recording) {
+      if (auto call = describe_collective(op_, arguments))
+        recording.note_collective(std::move(*call));
+    });
+  }
+
+  // Its error may still be the first sign of a dead device.
+  void run_unrecorded(Recording& recording, const c10::OperatorHandle& handle, DispatchKeySet keys,
+                      c10::Stack* stack) const {
+    try {
+      run(handle, keys, stack);
+    } catch (const std::exception& error) {
+      guarded([&] { recording.check_devices_after(device::message_of(error)); });
+      throw;
+    }
+  }
+
   // Above the backend, the arguments may still be functorch's wrappers or a subclass.
   [[nodiscard]] bool is_wrapped(c10::ArrayRef<c10::IValue> arguments) const {
     return above_backend_ && (c10::impl::TorchDispatchModeTLS::any_modes_set() ||

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "formats/trace.h"
+#include "ops/collectives.h"
 
 namespace torchrepro::recorder {
 
@@ -24,6 +25,7 @@ struct TappedOp {
   bool may_draw = false;
   std::optional<size_t> copied;  // The parameter of which the result is a whole copy.
   std::optional<size_t> non_blocking;
+  const ops::CollectiveOp* collective = nullptr;
 };
 
 }  // namespace torchrepro::recorder

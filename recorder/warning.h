@@ -1,16 +1,14 @@
 #pragma once
 
-#include <atomic>
-#include <cstdio>
 #include <string>
 
+// The recorder's warnings, from any thread. Apart from the debug log, it prints nothing else.
 namespace torchrepro::recorder {
 
-// Prints a warning on the job's stderr, from any thread. Only the first call in a process prints.
-// Apart from the debug log, the recorder prints nothing else.
-inline void warn_once(const std::string& text) {
-  static std::atomic<bool> warned = false;
-  if (!warned.exchange(true)) std::fprintf(stderr, "torchrepro: warning: %s\n", text.c_str());
-}
+// Takes the file that is now the job's stderr as the place for warnings.
+void remember_stderr();
+
+// Only the first call in a process prints, and none does once the job has put another file there.
+void warn_once(const std::string& text);
 
 }  // namespace torchrepro::recorder

@@ -18,6 +18,12 @@ void Windows::close() {
   open_ = false;
 }
 
+void Windows::stop_waiting() {
+  for (auto& window : kept_) {
+    if (window.seal) window.seal->clear();
+  }
+}
+
 size_t Windows::count_passed() const {
   size_t passed = 0;
   for (size_t i = 0; i < kept_.size(); ++i) {

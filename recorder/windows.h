@@ -24,6 +24,9 @@ class Windows {
   // Keeps all windows so far out of any capture.
   void forget_earlier() { journal_.header().first_window = last_id_ + 1; }
 
+  // Takes the closed windows to be passed, since a device has died and never will pass them.
+  void stop_waiting();
+
   // Fails if the journal is full of windows that the device has yet to pass.
   bool open(journal::Cut cut);
 

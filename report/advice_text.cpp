@@ -198,8 +198,9 @@ std::string describe_advice(const Capture& capture, const Diagnosis& diagnosis) 
     dtype = fmt::format("'{}' is {}", found->first, info(found->second).name);
   const auto command = fact(capture, facts::kCommand);
   return fmt::format(fmt::runtime(pattern_of(diagnosis.advice)),
-                     fmt::arg("command", command.empty() ? "YOUR COMMAND" : printable(command)), fmt::arg("value", details.value),
-                     fmt::arg("limit", details.limit), fmt::arg("largest", details.largest),
+                     fmt::arg("command", command.empty() ? "YOUR COMMAND" : printable(command)),
+                     fmt::arg("value", details.value), fmt::arg("limit", details.limit),
+                     fmt::arg("largest", details.largest),
                      fmt::arg("rows", static_cast<uint64_t>(details.largest) + 1),
                      fmt::arg("ignore", details.ignore), fmt::arg("length", details.length),
                      fmt::arg("resize", details.resize), fmt::arg("dtype", dtype),

@@ -65,8 +65,8 @@ std::string describe_going_on(const Capture& capture) {
   const auto later = fact(capture, facts::kWentOn);
   if (later.empty()) return "";
   if (capture.end.kind == ProcessEnd::Kind::kDeviceFault) {
-    return "The job caught this error and went on. Its device is dead all the same: everything "
-           "that the process runs on it will fail, until the process is restarted.";
+    return "The job went on after this error, but its device is dead: everything that the "
+           "process runs on it will fail, until the process is restarted.";
   }
   return fmt::format(
       "The job caught this error and went on. It ended later with \"{}\", which may have another "

@@ -61,8 +61,9 @@ std::string describe_who_differs(const CollectiveMismatch& mismatch) {
     case kAbsent: return ranks + " did not join a collective that the others waited in.";
     case kMinority: return ranks + " called a collective that differs from the other ranks'.";
     case kHabit:
-      return ranks + " called a collective that differs from the other ranks', and from its own "
-                     "earlier steps.";
+      return ranks +
+             " called a collective that differs from the other ranks', and from its own "
+             "earlier steps.";
   }
   return "The ranks called different collectives, and their earlier steps do not tell which is "
          "wrong.";
@@ -71,8 +72,8 @@ std::string describe_who_differs(const CollectiveMismatch& mismatch) {
 std::string describe_mismatch(const CollectiveMismatch& mismatch, Relation relation) {
   const auto describe = [&](const RankCall& one) -> std::string {
     if (one.call != nullptr) return describe_collective(*one.rank, *one.call);
-    const bool absent = std::ranges::count(mismatch.differing, one.rank) > 0 ||
-                        mismatch.differing.empty();
+    const bool absent =
+        std::ranges::count(mismatch.differing, one.rank) > 0 || mismatch.differing.empty();
     return absent ? "not called" : "called";
   };
   const bool hung =
@@ -105,8 +106,8 @@ std::string describe_others(std::span<const NamedCapture> others) {
   for (const auto& [name, capture] : others) {
     using enum ProcessEnd::Kind;
     const auto* ending = capture.end.kind == kStopped || capture.end.kind == kVanished ? "stopped"
-                         : fact(capture, facts::kReported) == kFinished ? "finished"
-                         : capture.end.kind == kPeerTimeout ? "timed out waiting"
+                         : fact(capture, facts::kReported) == kFinished                ? "finished"
+                         : capture.end.kind == kPeerTimeout     ? "timed out waiting"
                          : !is_secondary_failure(capture)       ? "failed too"
                          : capture.facts.contains(facts::kRank) ? "lost a peer"
                                                                 : "passed it on";

@@ -17,7 +17,8 @@ std::string describe_failed_process(std::span<const NamedCapture> job, const Dia
   const auto peers = describe_peers(job, findings);
   if (has_nothing_to_explain(diagnosis) && findings.last_collectives.empty()) {
     return fmt::format(
-        "\n{}  No op raised this, and no saved label or index is out of range. Capture: {} ({})\n{}",
+        "\n{}  No op raised this, and no saved label or index is out of range. Capture: {} "
+        "({})\n{}",
         to_text(explanation), name, size, format_lines(peers));
   }
   explanation.lines.insert(explanation.lines.end(), peers.begin(), peers.end());
@@ -34,17 +35,18 @@ std::string describe_failed_process(std::span<const NamedCapture> job, const Dia
 }
 
 std::string describe_other_captures(const std::vector<std::string>& paths) {
-  return fmt::format("\ntorchrepro: {} in {} {} no cause: {}\n",
-                     count_of(std::ssize(paths), "other capture"),
-                     shell_quote(folder_of(paths[0]).string()),
-                     paths.size() == 1 ? "shows" : "show", list_of(paths, [](const std::string& path) {
-                       return shell_quote(std::filesystem::path(path).filename().string());
-                     }));
+  return fmt::format(
+      "\ntorchrepro: {} in {} {} no cause: {}\n", count_of(std::ssize(paths), "other capture"),
+      shell_quote(folder_of(paths[0]).string()), paths.size() == 1 ? "shows" : "show",
+      list_of(paths, [](const std::string& path) {
+        return shell_quote(std::filesystem::path(path).filename().string());
+      }));
 }
 
 std::string describe_earlier_fault(const std::string& path) {
-  return fmt::format("\ntorchrepro: this follows from the fault described above. Capture: {}\n",
-                     shell_quote(path));
+  return fmt::format(
+      "\ntorchrepro: a device had died earlier in this run, as described above. Capture: {}\n",
+      shell_quote(path));
 }
 
 }  // namespace torchrepro

@@ -51,3 +51,13 @@ void* torchrepro_frame_local(void* frame, int index) {
   return ((_PyInterpreterFrame*)frame)->localsplus[index];
 #endif
 }
+
+// A generator has an entry of its own, which is empty unless it is in a handler itself.
+void* torchrepro_handled_exception(void) {
+  const PyThreadState* thread = Py_IsInitialized() ? PyGILState_GetThisThreadState() : NULL;
+  if (thread == NULL) return NULL;
+  for (const _PyErr_StackItem* item = thread->exc_info; item != NULL; item = item->previous_item) {
+    if (item->exc_value != NULL && item->exc_value != Py_None) return item->exc_value;
+  }
+  return NULL;
+}

@@ -21,6 +21,9 @@ int torchrepro_frame_offset(void* frame);
 void* torchrepro_frame_globals(void* frame);
 void* torchrepro_frame_local(void* frame, int index);
 
+// Borrowed: the exception that the calling thread is handling, or null. Needs no GIL either.
+void* torchrepro_handled_exception(void);
+
 #ifdef __cplusplus
 }
 #endif

@@ -4,6 +4,7 @@
 
 #include "base/debug_log.h"
 #include "python/native/batches.h"
+#include "python/native/interception.h"
 #include "python/native/module_paths.h"
 #include "python/native/source_lines.h"
 #include "recorder/block.h"
@@ -36,6 +37,21 @@ std::vector<at::Tensor> tensors_among(const py::list& values) {
   return tensors;
 }
 
+// From what _errors.describe gives.
+recorder::Exception exception_of(const py::tuple& parts) {
+  return {parts[0].cast<std::string>(), parts[1].cast<std::string>(), parts[2].cast<std::string>(),
+          python::identity_of_exception(parts[3].ptr())};
+}
+
+template <typename End>
+std::pair<py::bytes, py::bytes> report_of(const End& end) {
+  const auto report = [&] {
+    const py::gil_scoped_release released;
+    return end();
+  }();
+  return {py::bytes(report.capture), py::bytes(report.text)};
+}
+
 }  // namespace
 
 // torchrepro/_native.pyi has the types. Texts come as bytes, since a str may not encode.
@@ -45,12 +61,19 @@ PYBIND11_MODULE(_native, module) {
     python::register_module_type(type.ptr(), code.ptr());
   });
   module.def("start", [](const recorder::Facts& facts) {
-    recorder::start_under_record(facts, python::frame_source());
+    recorder::start_under_record(facts, python::frame_source(facts));
   });
   module.def("debug_log", [](const std::string& text) { torchrepro::debug_log("{}", text); });
   module.def("is_recording", &recorder::is_recording);
   module.def("set_fact", &recorder::set_fact);
-  module.def("note_causes", &recorder::note_causes);
+  module.def("note_causes", [](const std::string& causes, py::handle error) {
+    recorder::note_causes(causes, python::identity_of_exception(error.ptr()));
+  });
+  module.def("raised_by_op", &recorder::raised_by_op);
+  module.def("check_devices", &recorder::check_devices);
+  module.def("listen_for_exit", &python::listen_for_exit);
+  module.def("listen_for_uncaught", &python::listen_for_uncaught);
+  module.attr("interceptor_call") = python::make_interceptor_call();
   module.def("end_step", &recorder::end_step);
   module.def("hold_window", &recorder::hold_window);
   module.def("first_non_finite", [](const py::list& tensors) {
@@ -75,28 +98,16 @@ PYBIND11_MODULE(_native, module) {
                        const recorder::Facts& facts) {
         return std::make_unique<recorder::Block>(
             folder, recorder::Options{recorder::parse_memory(memory), full, nan}, facts,
-            python::frame_source());
+            python::frame_source(facts));
       }))
-      .def("end", &recorder::Block::end)
-      .def("fail", [](recorder::Block& block, const std::string& reported,
-                      const std::string& traceback, const std::string& causes) {
-        const auto report = [&] {
-          const py::gil_scoped_release released;
-          return block.fail({reported, traceback, causes});
-        }();
-        return std::pair(py::bytes(report.capture), py::bytes(report.text));
+      .def("end", [](recorder::Block& block) { return report_of([&] { return block.end(); }); })
+      .def("fail", [](recorder::Block& block, const py::tuple& failure) {
+        return report_of([&, exception = exception_of(failure)] { return block.fail(exception); });
       });
   module.def("finish", &recorder::finish);
-  module.def("note_failure", [](const std::string& reported, const std::string& traceback,
-                                const std::string& causes) {
-    recorder::note_failure({reported, traceback, causes});
-  });
-  module.def(
-      "fail",
-      [](const std::string& reported, const std::string& traceback, const std::string& causes) {
-        recorder::fail({reported, traceback, causes});
-      },
-      WithoutGil());
+  module.def("note_failure",
+             [](const py::tuple& failure) { recorder::note_failure(exception_of(failure)); });
+  module.def("hand_over", &recorder::hand_over, WithoutGil());
   module.def("begin_optimizer", &recorder::begin_optimizer);
   module.def("end_optimizer", &recorder::end_optimizer);
   module.def("pause", &recorder::pause);

@@ -1,10 +1,11 @@
 #include "python/native/source_lines.h"
 
-#include <Python.h>
 #include <c10/util/ScopeExit.h>
 
 #include "base/python_source.h"
+#include "formats/facts.h"
 #include "python/native/frames.h"
+#include "python/native/line_tables.h"
 #include "python/native/module_identity.h"
 #include "python/native/module_paths.h"
 #include "python/native/utf8.h"
@@ -30,46 +31,55 @@ size_t walk(recorder::RawFrame* frames, size_t capacity) {
   return count;
 }
 
-// IPython and doctest leave the source of what they run in linecache. Needs the GIL.
-std::string cached_statement(PyObject* file, int line) {
-  PyObject* module = PyDict_GetItemString(PyImport_GetModuleDict(), "linecache");
-  PyObject* cache = module != nullptr && PyModule_Check(module)
-                        ? PyDict_GetItemString(PyModule_GetDict(module), "cache")
-                        : nullptr;
-  PyObject* entry = cache != nullptr && PyDict_Check(cache) ? PyDict_GetItem(cache, file) : nullptr;
-  if (entry == nullptr || !PyTuple_Check(entry) || PyTuple_GET_SIZE(entry) != 4) return "";
-  PyObject* lines = PyTuple_GET_ITEM(entry, 2);
-  if (!PyList_Check(lines)) return "";
-  std::vector<std::string> texts;
-  for (Py_ssize_t i = 0; i < PyList_GET_SIZE(lines); ++i) {
-    PyObject* text = PyList_GET_ITEM(lines, i);
-    texts.push_back(PyUnicode_Check(text) ? utf8_of(text) : "");
-  }
-  return PythonSource(texts).statement_at(line);
-}
-
 recorder::SourceLine describe(size_t depth) {
   void* frame = torchrepro_current_frame();
   for (; depth > 0; --depth) frame = torchrepro_calling_frame(frame);
   auto* code = static_cast<PyCodeObject*>(torchrepro_frame_code(frame));
-  recorder::SourceLine source{utf8_of(code->co_filename), utf8_of(code->co_qualname),
-                              PyCode_Addr2Line(code, torchrepro_frame_offset(frame))};
+  const int offset = torchrepro_frame_offset(frame);
+  recorder::SourceLine source{utf8_of(code->co_filename), utf8_of(code->co_qualname)};
+  if (!is_long(code)) source.line = PyCode_Addr2Line(code, offset);
   const bool is_cell = source.file.starts_with("<ipython-input-") ||
                        source.file.find("/ipykernel_") != std::string::npos;
-  if (!is_cell && code != module_call_code) return source;
+  if (!is_cell && code != module_call_code && !is_long(code)) return source;
   // The GIL is taken only once for each call site, by a thread that held it just before the op.
   const auto gil = PyGILState_Ensure();
   const auto release = c10::make_scope_exit([&] { PyGILState_Release(gil); });
-  if (is_cell) {
-    source.text = cached_statement(code->co_filename, source.line);
-  } else {
-    source.module = module_path(frame);
-  }
+  if (is_long(code)) source.line = line_in_long_code(code, offset);
+  if (is_cell) source.text = statement_in_cell(code->co_filename, source.line);
+  if (code == module_call_code) source.module = module_path(frame);
   return source;
+}
+
+std::string& standard_library() {
+  static auto& folder = *new std::string;
+  return folder;
+}
+
+size_t own_code_depth(size_t most) {
+  void* frame = torchrepro_current_frame();
+  for (size_t depth = 0; depth < most; ++depth, frame = torchrepro_calling_frame(frame)) {
+    const auto* code = static_cast<const PyCodeObject*>(torchrepro_frame_code(frame));
+    if (!is_installed(utf8_of(code->co_filename), standard_library())) return depth;
+  }
+  return 0;
+}
+
+uint64_t handled_exception() {
+  return identity_of_exception(static_cast<const PyObject*>(torchrepro_handled_exception()));
 }
 
 }  // namespace
 
-recorder::FrameSource frame_source() { return {walk, describe}; }
+uint64_t identity_of_exception(const PyObject* exception) {
+  if (exception == nullptr || exception == Py_None) return 0;
+  return reinterpret_cast<uintptr_t>(exception) * 31 +
+         reinterpret_cast<uintptr_t>(exception->ob_type);
+}
+
+recorder::FrameSource frame_source(const recorder::Facts& facts) {
+  const auto folder = facts.find(std::string(facts::kStandardLibrary));
+  if (standard_library().empty() && folder != facts.end()) standard_library() = folder->second;
+  return {walk, describe, own_code_depth, handled_exception};
+}
 
 }  // namespace torchrepro::python

@@ -1,12 +1,17 @@
 #pragma once
 
+#include <Python.h>
+
 #include "recorder/recorder.h"
 
 // Lets the recorder read Python call stacks. module.cpp passes the result in when a recording
 // starts, and the recorder calls it on the thread that runs each op. It takes the GIL only to
-// describe a new frame that calls a module or lies in a notebook's cell.
+// describe a new frame that calls a module, or lies in a notebook's cell or in long code.
 namespace torchrepro::python {
 
-recorder::FrameSource frame_source();
+recorder::FrameSource frame_source(const recorder::Facts& facts);
+
+// As FrameSource::handled_exception gives it.
+uint64_t identity_of_exception(const PyObject* exception);
 
 }  // namespace torchrepro::python

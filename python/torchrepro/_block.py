@@ -8,7 +8,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self
 
-from . import _errors, _program
+from . import _program
 from ._program import TorchreproError
 
 
@@ -16,8 +16,9 @@ class record(contextlib.ContextDecorator):
     """Records a `with` block, or each call of a decorated function.
 
     If it fails, a capture is written into `folder` and its diagnosis printed on stderr. The
-    exception goes on. The options are those of `torchrepro record`; `name` starts the file's name.
-    Inside another recording it does nothing.
+    exception goes on. A device fault is a failure even if the block catches its error. The
+    options are those of `torchrepro record`; `name` starts the file's name. Inside another
+    recording it does nothing.
     """
 
     capture: Path | None = None
@@ -58,7 +59,7 @@ class record(contextlib.ContextDecorator):
         # The native module needs torch's libraries, which this import loads.
         import torch  # noqa: F401
 
-        from . import _facts, _hooks, _nan, _native, _steps
+        from . import _errors, _facts, _hooks, _nan, _native, _steps
 
         if _native.is_recording():
             return lambda _: None
@@ -70,7 +71,7 @@ class record(contextlib.ContextDecorator):
         self.capture, self.report = None, ""
         stop_steps = _steps.watch()
         if self._options[-1]:
-            _nan.watch(lambda _: None)
+            _nan.watch(_nan.Listener())
 
         def end(error: BaseException | None) -> None:
             try:
@@ -84,12 +85,14 @@ class record(contextlib.ContextDecorator):
                 stop_steps()
                 if failure := _errors.failure_in(error):
                     _facts.note_libraries()
-                    self._tell(*block.fail(*_errors.failure_texts(failure)))
-                block.end()
+                    self._tell(*block.fail(_errors.describe(failure)))
+                else:
+                    self._tell(*block.end())
 
         return end
 
     def _tell(self, capture: bytes, report: bytes) -> None:
         self.capture = Path(os.fsdecode(capture)) if capture else None
         self.report = report.decode(errors="replace")
-        print(self.report, end="", file=sys.stderr, flush=True)
+        if report:
+            print(self.report, end="", file=sys.stderr, flush=True)

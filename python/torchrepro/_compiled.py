@@ -6,27 +6,26 @@ from typing import Any
 
 from . import _errors, _native
 from ._imports import when_imported
-from ._patching import Function, wrap
+from ._patching import Interception, wrap
 
 
-def _in_region(region: _native.Region, call: Callable[[], object]) -> object:
-    try:
-        outputs = call()
-    except BaseException as error:
+def _in_region(region: _native.Region) -> Interception:
+    outputs, error = yield
+    if error is not None:
         region.fail(str(error).encode(errors="replace") or _errors.summary(error))
-        raise
-    region.end(list(outputs) if isinstance(outputs, list | tuple) else [outputs])
+    else:
+        region.end(list(outputs) if isinstance(outputs, list | tuple) else [outputs])
     return outputs
 
 
-def _run_graph(original: Function, graph: Any, inputs: list[object]) -> object:
+def _run_graph(graph: Any, inputs: list[object]) -> Interception:
     written = [inputs[i] for i in getattr(graph, "mutated_input_idxs", range(len(inputs)))]
     # The call empties the list, so that it can free each input early.
     region = _native.Region("torch.compile's code", list(inputs), written)
-    return _in_region(region, lambda: original(graph, inputs))
+    return _in_region(region)
 
 
-def _run_kernel(original: Function, kernel: Any, *args: object, **kwargs: object) -> object:
+def _run_kernel(kernel: Any, /, *args: object, **kwargs: object) -> Interception:
     # Nothing says which of its pointers a kernel writes through.
     arguments = [*args, *kwargs.values()]
     tensors = [
@@ -34,10 +33,12 @@ def _run_kernel(original: Function, kernel: Any, *args: object, **kwargs: object
         for one in arguments
     ]
     region = _native.Region(f"the Triton kernel {kernel.fn.__name__}", tensors, tensors)
-    return _in_region(region, lambda: original(kernel, *args, **kwargs))
+    return _in_region(region)
 
 
-def _wrap_when_imported(module: str, owner: str, name: str, around: Function) -> None:
+def _wrap_when_imported(
+    module: str, owner: str, name: str, around: Callable[..., Interception]
+) -> None:
     def patch(imported: ModuleType) -> None:
         if hasattr(getattr(imported, owner, None), name):
             wrap(getattr(imported, owner), name, around)

@@ -5,7 +5,16 @@ import linecache
 import traceback
 from collections.abc import Iterator
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
+
+from . import _native
+
+
+class Failure(NamedTuple):
+    reported: bytes
+    traceback: bytes
+    causes: bytes
+    error: BaseException
 
 
 def _encode(text: str) -> bytes:
@@ -66,14 +75,20 @@ def causes(error: BaseException) -> bytes:
     return b"\n".join(messages)
 
 
-def failure_texts(error: BaseException) -> tuple[bytes, bytes, bytes]:
-    return summary(error), _encode("".join(traceback.format_exception(error))), causes(error)
+def describe(error: BaseException) -> Failure:
+    frames = _encode("".join(traceback.format_exception(error)))
+    return Failure(summary(error), frames, causes(error), error)
+
+
+def is_from_an_op(error: BaseException) -> bool:
+    return _native.raised_by_op(summary(error))
 
 
 def failure_in(error: BaseException | None) -> BaseException | None:
     """The error to blame, or None for Ctrl-C and for a clean exit."""
     if any(isinstance(cause, KeyboardInterrupt) for cause in _chain(error)):
-        return None
+        # A job may train on in its handler for Ctrl-C, or hang as it cleans up after a failure.
+        return next(filter(is_from_an_op, _chain(error)), None)
     if isinstance(error, SystemExit):
         # A framework may exit from the handler of the real error.
         return (error.__context__ or error) if error.code else None

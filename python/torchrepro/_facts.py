@@ -13,17 +13,21 @@ from . import _native
 _LIBRARIES = ["numpy", "triton", "torchvision", "transformers", "accelerate", "lightning"]
 
 
-def _rank() -> str | None:
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        return str(torch.distributed.get_rank())
-    return os.environ.get("RANK")
+def _place_in_job() -> dict[str, str | None]:
+    distributed = torch.distributed
+    if distributed.is_available() and distributed.is_initialized():
+        return {
+            "rank": str(distributed.get_rank()),
+            "world_size": str(distributed.get_world_size()),
+        }
+    return {"rank": os.environ.get("RANK"), "world_size": os.environ.get("WORLD_SIZE")}
 
 
 def at_start(program: str | None = None) -> dict[str, bytes]:
     facts = {
         "program": program or (sys.argv[0] if sys.argv else None),
         "standard_library": sysconfig.get_path("stdlib"),
-        "rank": _rank(),
+        **_place_in_job(),
         "job": os.environ.get("SLURM_JOB_ID"),
         "torch": torch.__version__,
         "debug_build": str(torch.version.debug),
@@ -38,8 +42,9 @@ def at_start(program: str | None = None) -> dict[str, bytes]:
 
 
 def note_rank() -> None:
-    if rank := _rank():
-        _native.set_fact("rank", os.fsencode(rank))
+    for key, value in _place_in_job().items():
+        if value:
+            _native.set_fact(key, os.fsencode(value))
 
 
 def note_libraries() -> None:

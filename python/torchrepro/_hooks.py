@@ -5,11 +5,11 @@ import functools
 import torch
 
 from . import _compiled, _facts, _loaders, _native
-from ._patching import Function, wrap
+from ._patching import Interception, wrap
 
 
-def _note_rank(original: Function, *args: object, **kwargs: object) -> None:
-    original(*args, **kwargs)
+def _note_rank(*_: object) -> Interception:
+    yield
     _facts.note_rank()
 
 

@@ -1,13 +1,12 @@
 """Labels each batch of a DataLoader with its dataset indices, and keeps the loading unrecorded."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from torch.utils.data import Subset, dataloader
 from torch.utils.data._utils import collate, pin_memory
 
 from . import _native
-from ._patching import Function, wrap
+from ._patching import Interception, Interceptor, wrap
 
 _Iterator = Any  # One of torch's own iterators, whose private attributes we read.
 _OWN_ITERATORS = (
@@ -23,16 +22,12 @@ class _Collated(NamedTuple):
     rows: bytes
 
 
-class _WatchedCollate:
-    def __init__(self, collate_fn: Callable[[Any], object]) -> None:
-        self.collate_fn = collate_fn
-
-    def __call__(self, samples: object) -> object:
-        if not isinstance(samples, list):
-            return self.collate_fn(samples)
-        as_fetched = samples.copy()  # It may sort them in place.
-        batch = self.collate_fn(samples)
-        return _Collated(batch, _native.find_rows(as_fetched, batch))
+def _collate(samples: object) -> Interception:
+    if not isinstance(samples, list):
+        return None
+    as_fetched = samples.copy()  # It may sort them in place.
+    batch, error = yield
+    return None if error is not None else _Collated(batch, _native.find_rows(as_fetched, batch))
 
 
 def _dataset_indices(dataset: object, indices: list[Any]) -> list[Any] | None:
@@ -71,48 +66,56 @@ def _label(iterator: _Iterator, data: object, index: Any) -> object:
     return data
 
 
-def _init(original: Function, iterator: _Iterator, loader: object) -> None:
-    original(iterator, loader)
+def _init(iterator: _Iterator, loader: object) -> Interception:
+    _, error = yield
     # Only these two are sure to pass their batches through the methods that unwrap them.
     if (
-        type(iterator) in _OWN_ITERATORS
+        error is None
+        and type(iterator) in _OWN_ITERATORS
         and iterator._auto_collation
         and iterator._dataset_kind == dataloader._DatasetKind.Map
         and iterator._collate_fn is not collate.default_collate
     ):
-        iterator._collate_fn = _WatchedCollate(iterator._collate_fn)
+        iterator._collate_fn = Interceptor(iterator._collate_fn, _collate, always=True)
 
 
-def _next_index(original: Function, iterator: _Iterator) -> object:
-    index = original(iterator)
-    if type(iterator) in _OWN_ITERATORS:
+def _next_index(iterator: _Iterator) -> Interception:
+    index, error = yield
+    if error is None and type(iterator) in _OWN_ITERATORS:
         # A sampler may refill one list for every batch.
         kept = index.copy() if isinstance(index, list) else index
         _indices_of(iterator)[getattr(iterator, "_send_idx", None)] = kept
     return index
 
 
-def _fetch_here(original: Function, iterator: _Iterator) -> object:
-    return _label(iterator, original(iterator), _indices_of(iterator).pop(None, None))
+def _fetch_here(iterator: _Iterator) -> Interception:
+    data, error = yield
+    index = _indices_of(iterator).pop(None, None)
+    return None if error is not None else _label(iterator, data, index)
 
 
-def _receive_from_worker(original: Function, iterator: _Iterator) -> tuple[object, object]:
-    task, data = original(iterator)
+def _receive_from_worker(iterator: _Iterator) -> Interception:
+    received, error = yield
+    if error is not None:
+        return None
+    task, data = received
     index = _indices_of(iterator).pop(task, None) if isinstance(task, int) else None
     return task, _label(iterator, data, index)
 
 
-def _unrecorded(original: Function, *args: object, **kwargs: object) -> object:
+def _pin_memory(*_: object) -> Interception:
+    _native.pause()  # For good: it has a thread to itself.
+    yield
+
+
+def _next(iterator: _Iterator) -> Interception:
     _native.pause()
     try:
-        return original(*args, **kwargs)
+        batch, error = yield
     finally:
         _native.resume()
-
-
-def _next(original: Function, iterator: _Iterator) -> object:
-    batch = _unrecorded(original, iterator)
-    _native.begin_batch()
+    if error is None:
+        _native.begin_batch()
     return batch
 
 
@@ -123,4 +126,4 @@ def watch() -> None:
     wrap(dataloader._BaseDataLoaderIter, "_next_index", _next_index)
     wrap(dataloader._SingleProcessDataLoaderIter, "_next_data", _fetch_here, always=True)
     wrap(dataloader._MultiProcessingDataLoaderIter, "_get_data", _receive_from_worker, always=True)
-    wrap(pin_memory, "_pin_memory_loop", _unrecorded, always=True)
+    wrap(pin_memory, "_pin_memory_loop", _pin_memory, always=True)

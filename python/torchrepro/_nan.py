@@ -1,7 +1,6 @@
 """`--nan`: stops the job at the first loss, gradient or weight that is not finite."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -9,7 +8,7 @@ from torch.amp.grad_scaler import GradScaler
 from torch.optim import Optimizer
 
 from . import _native
-from ._patching import Function, wrap
+from ._patching import Interception, Interceptor, wrap
 
 _MOST_DUE = 10_000  # For a loop that calls backward and never steps its optimizer.
 _Named = list[tuple[str, torch.Tensor]]
@@ -24,11 +23,21 @@ def _trained(optimizer: Optimizer) -> list[torch.Tensor]:
     return [p for group in optimizer.param_groups for p in group["params"] if p.grad is not None]
 
 
+class Listener:
+    """What a recording does about the guard's findings."""
+
+    def on_alarm(self, alarm: BaseException) -> None:
+        """The guard is about to raise this."""
+
+    def on_healthy_step(self) -> None:
+        """A step's gradients are finite."""
+
+
 class Guard:
     """Looks once a step, before the optimizer, so that it waits once for a device."""
 
-    def __init__(self, on_alarm: Callable[[BaseException], None]) -> None:
-        self.on_alarm = on_alarm
+    def __init__(self, listener: Listener) -> None:
+        self.listener = listener
         self.due: _Named = []
         self.has_optimizer = False
         self.scaled = False  # GradScaler decides what becomes of this step.
@@ -40,11 +49,13 @@ class Guard:
             return
         self.due = []
         index = _native.first_non_finite(tensors)
+        if index is None and more:
+            self.listener.on_healthy_step()
         if index is None or (skipped is not None and skipped.item()):
             return
         _native.note_alarm(tensors, index, named[index][0])
         error = FloatingPointError(f"{named[index][0]} is not finite, so torchrepro stops the job")
-        self.on_alarm(error)
+        self.listener.on_alarm(error)
         raise error
 
     def after_backward(self, losses: object) -> None:
@@ -77,11 +88,13 @@ class Guard:
             check_gradients()
             return None
 
-        def checked_closure() -> object:
-            loss = closure()
-            check_gradients()
+        def check_after() -> Interception:
+            loss, error = yield
+            if error is None:
+                check_gradients()
             return loss
 
+        checked_closure = Interceptor(closure, check_after, always=True)
         if by_position:
             return (args[0], checked_closure, *args[2:]), kwargs
         return args, kwargs | {"closure": checked_closure}
@@ -96,28 +109,29 @@ class Guard:
 guard: Guard | None = None
 
 
-def _backward(original: Function, tensors: object, *args: object, **kwargs: object) -> None:
-    original(tensors, *args, **kwargs)
+def _backward(tensors: object, *args: object, **kwargs: object) -> Interception:
+    _, error = yield
     # Checkpointing calls it again from inside the backward pass.
-    if guard and torch._C._current_graph_task_id() == -1:
+    if guard and error is None and torch._C._current_graph_task_id() == -1:
         guard.after_backward(tensors)
 
 
-def _scale(original: Function, scaler: Any, *args: object, **kwargs: object) -> object:
+def _scale(scaler: Any, *args: object, **kwargs: object) -> Interception:
     if guard and scaler.is_enabled():
         guard.scaled = True
-    return original(scaler, *args, **kwargs)
+    scaled, _ = yield
+    return scaled
 
 
-def _update(original: Function, *args: object, **kwargs: object) -> None:
-    original(*args, **kwargs)
+def _update(*args: object, **kwargs: object) -> Interception:
+    yield
     if guard:
         guard.scaled = False
         _native.hold_window(False)
 
 
-def _add_group(original: Function, *args: object, **kwargs: object) -> None:
-    original(*args, **kwargs)
+def _add_group(*args: object, **kwargs: object) -> Interception:
+    yield
     if guard:
         guard.has_optimizer = True
 
@@ -130,10 +144,10 @@ def _install() -> None:
     wrap(Optimizer, "add_param_group", _add_group)
 
 
-def watch(on_alarm: Callable[[BaseException], None]) -> None:
+def watch(listener: Listener) -> None:
     global guard
     _install()
-    guard = Guard(on_alarm)
+    guard = Guard(listener)
 
 
 def finish() -> None:

@@ -1,22 +1,61 @@
-"""Puts our code around one of torch's functions."""
+"""Puts our code around a function of torch's or of the job's, where the job cannot see it."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from types import MethodType
 from typing import Any
 
 from . import _native
 
 Function = Callable[..., Any]
 
+Interception = Generator[None, tuple[Any, BaseException | None], Any]
+"""Our code around one call. It takes the call's arguments, and yields once to let the call run.
 
-def wrap(owner: object, name: str, around: Function, *, always: bool = False) -> None:
-    """`around` gets the original and the arguments. Unless `always`, only while we record."""
+It is then sent the result and the exception, one of which is None. What it returns becomes the
+result. An exception goes on as it was. If it returns without yielding, the call runs as usual.
+"""
+
+
+class Interceptor:
+    """Calls `original` through `around`. Unless `always`, only while we record.
+
+    The call is made by native code, so no frame of ours shows in a traceback or moves a warning.
+    """
+
+    __call__ = _native.interceptor_call
+
+    def __init__(
+        self, original: Function, around: Callable[..., Interception], always: bool = False
+    ) -> None:
+        self._interception = (original, around, always)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return Interceptor, self._interception
+
+
+class _Replacement(Interceptor):
+    """Passes for the function that it replaces: as a method, for `inspect` and for `pickle`."""
+
+    def __get__(self, instance: object, owner: type | None = None) -> object:
+        return self if instance is None else MethodType(self, instance)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._interception[0], name)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return self._interception[0].__class__
+
+    def __reduce__(self) -> str:
+        return str(self.__qualname__)
+
+    def __repr__(self) -> str:
+        return repr(self._interception[0])
+
+
+def wrap(
+    owner: object, name: str, around: Callable[..., Interception], *, always: bool = False
+) -> None:
     original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def wrapper(*args: object, **kwargs: object) -> object:
-        if always or _native.is_recording():
-            return around(original, *args, **kwargs)
-        return original(*args, **kwargs)
-
-    setattr(owner, name, wrapper)
+    setattr(owner, name, functools.update_wrapper(_Replacement(original, around, always), original))

@@ -64,11 +64,13 @@ int64_t row_major_index(int64_t index, const Shape& dims, const Shape& sizes) {
 
 class Assembler {
  public:
-  Assembler(const JournalReader& journal, const LateReader& read_late)
-      : decoder_(journal, capture_),
-        events_(events_to_keep(journal, capture_.facts.contains(facts::kWatchesNan))),
+  Assembler(const JournalReader& journal, const journal::EventRange& range, uint32_t failed_thread,
+            const LateReader& read_late)
+      : capture_{.collectives = journal.collectives()},
+        decoder_(journal, capture_),
+        events_(events_to_keep(journal, range, capture_.facts.contains(facts::kWatchesNan))),
         read_late_(read_late),
-        failed_thread_(journal.header().failed_thread) {}
+        failed_thread_(failed_thread) {}
 
   Capture run() && {
     find_landed_marks();
@@ -78,6 +80,7 @@ class Assembler {
     if (failed_thread_ != journal::kMainThread && !failed_thread_ran_ops_) {
       for (auto& op : capture_.ops) op.on_other_thread = false;
     }
+    for (auto& call : capture_.collectives) call.frame = decoder_.frame(call.frame);
     return std::move(capture_);
   }
 
@@ -253,8 +256,9 @@ class Assembler {
 
 }  // namespace
 
-Capture assemble(const JournalReader& journal, const LateReader& read_late) {
-  return Assembler(journal, read_late).run();
+Capture assemble(const JournalReader& journal, const journal::EventRange& range,
+                 uint32_t failed_thread, const LateReader& read_late) {
+  return Assembler(journal, range, failed_thread, read_late).run();
 }
 
 }  // namespace torchrepro::harvest

@@ -13,8 +13,9 @@ namespace torchrepro::harvest {
 // BlobLost.
 using LateReader = std::function<Blob(const journal::Version&, const journal::Region&)>;
 
-// Turns a journal's events into ops. The capture's blobs point into the journal.
+// Turns a range of a journal's events into ops. The capture's blobs point into the journal.
 // Every op that raised is marked as caught: how the process ended is not decided here.
-Capture assemble(const JournalReader& journal, const LateReader& read_late);
+Capture assemble(const JournalReader& journal, const journal::EventRange& range,
+                 uint32_t failed_thread, const LateReader& read_late);
 
 }  // namespace torchrepro::harvest

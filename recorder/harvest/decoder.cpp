@@ -32,7 +32,7 @@ Decoder::Decoder(const JournalReader& journal, Capture& capture) : capture_(capt
     Cursor in(body);
     if (kind == Kind::kFact) {
       auto key = in.text();
-      capture.facts[key] = in.text();
+      if ((capture.facts[key] = in.text()).empty()) capture.facts.erase(key);
     } else if (kind == Kind::kDeviceName) {
       const auto type = in.get<int8_t>();
       device_names_[type] = in.text();

@@ -1,17 +1,12 @@
 #include "recorder/harvest/ending.h"
 
-#include <fmt/format.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <chrono>
 #include <csignal>
-#include <cstring>
 #include <sstream>
 
-#include "base/signals.h"
-#include "base/text.h"
 #include "formats/facts.h"
 #include "formats/process_end.h"
 #include "formats/python_error_text.h"
@@ -23,26 +18,6 @@ namespace torchrepro::harvest {
 namespace {
 
 using journal::State;
-
-std::string text_of(const journal::FailureTexts::Text& text) {
-  return {text.data(), ::strnlen(text.data(), text.size())};
-}
-
-std::string reported_by(const journal::Header& header, std::optional<int> wait_status) {
-  const auto exited = [](int code) { return fmt::format("exit code {}", code); };
-  switch (header.state) {
-    case State::kFailed: return text_of(header.failure_texts.reported);
-    case State::kExited: {
-      const auto cause = first_line(text_of(header.failure_texts.causes));
-      return exited(header.code) + (cause.empty() ? "" : ", after " + cause);
-    }
-    case State::kSignalled: return signal_name(header.code);
-    default: break;
-  }
-  if (!wait_status) return std::string(kEndedAbruptly);
-  return WIFSIGNALED(*wait_status) ? signal_name(WTERMSIG(*wait_status))
-                                   : exited(WEXITSTATUS(*wait_status));
-}
 
 // Whether only cleanup came after the op, such as moving a model off its device.
 bool is_last_work(const Capture& capture, const Op& op) {
@@ -59,47 +34,46 @@ bool is_last_of_thread(const Capture& capture, const Op& op) {
                      [](const Op& later) { return later.on_other_thread; });
 }
 
-bool died_of(const Capture& capture, const Op& op, const journal::Header& header) {
+bool died_of(const Capture& capture, const Op& op, const Failure& failure) {
   if (op.ending != Ending::kCaught) return false;
-  const auto message = with_python_type_names(first_line(op.error));
-  const auto causes = with_python_type_names(text_of(header.failure_texts.causes));
-  const bool exited = header.state == State::kExited;
-  if ((header.state == State::kFailed || exited) && !message.empty() &&
-      causes.find(message) != std::string::npos) {
+  if (failure.kept && failure.blames_kept)
+    return find_op_error(journal::text_of(failure.kept->message), op.error).has_value();
+  const bool exited = failure.state == State::kExited;
+  if ((failure.state == State::kFailed || exited) && find_op_error(failure.causes, op.error))
     return true;
-  }
   // Another thread's error reaches this one only by being raised again, with its text.
   if (op.on_other_thread) return false;
   // An exception from Python code in a custom op has no text while it passes through C++.
-  if (header.state == State::kFailed)
+  if (failure.state == State::kFailed)
     return is_last_of_thread(capture, op) && operator_of(capture, op).effect == Effect::kExternal;
   // The job reported the error in its own way, or an uncaught C++ exception aborted it.
-  if (exited) return causes.empty() && is_last_work(capture, op);
-  return is_last_of_thread(capture, op) && header.state == State::kSignalled &&
-         header.code == SIGABRT;
+  if (exited) return failure.causes.empty() && is_last_work(capture, op);
+  return is_last_of_thread(capture, op) && failure.state == State::kSignalled &&
+         failure.code == SIGABRT;
 }
 
-void mark_fatal_op(Capture& capture, const journal::Header& header) {
+void mark_fatal_op(Capture& capture, const Failure& failure) {
   auto op = std::find_if(capture.ops.rbegin(), capture.ops.rend(),
-                         [&](const Op& candidate) { return died_of(capture, candidate, header); });
+                         [&](const Op& candidate) { return died_of(capture, candidate, failure); });
   if (op == capture.ops.rend()) return;
   op->ending = Ending::kRaised;
   // An error inside a custom op ends the op that raised it, and then the custom op.
   const auto inner = std::next(op);
   if (operator_of(capture, *op).effect == Effect::kExternal && inner != capture.ops.rend() &&
-      died_of(capture, *inner, header)) {
+      died_of(capture, *inner, failure)) {
     inner->ending = Ending::kRaised;
   }
 }
 
 // How the process ended, and the signal if there was one.
-std::pair<ProcessEnd::Kind, int> seen_from_outside(const journal::Header& header,
-                                                   std::optional<int> wait_status) {
+std::pair<ProcessEnd::Kind, int> seen_from_outside(const Failure& failure) {
+  const auto& wait_status = failure.wait_status;
   using enum ProcessEnd::Kind;
-  switch (header.state) {
+  switch (failure.state) {
     case State::kFailed: return {kException, 0};
+    case State::kClean:
     case State::kExited: return {kExit, 0};
-    case State::kSignalled: return {kSignal, header.code};
+    case State::kSignalled: return {kSignal, failure.code};
     default: break;
   }
   if (!wait_status) return {kVanished, 0};
@@ -109,29 +83,26 @@ std::pair<ProcessEnd::Kind, int> seen_from_outside(const journal::Header& header
 
 }  // namespace
 
-void add_ending(Capture& capture, const journal::Header& header, std::optional<int> wait_status,
-                std::chrono::system_clock::time_point gone) {
+void add_ending(Capture& capture, const Failure& failure) {
   const auto put = [&](std::string_view key, const std::string& value) {
     if (!value.empty()) capture.facts[std::string(key)] = value;
   };
-  put(facts::kReported, reported_by(header, wait_status));
-  put(facts::kTraceback, text_of(header.failure_texts.traceback));
-  put(facts::kUncaught, text_of(header.failure_texts.uncaught));
-  put(facts::kDeviceError, text_of(header.failure_texts.device_error));
-  put(facts::kFailedAt,
-      std::to_string(header.failed_at != 0
-                         ? header.failed_at
-                         : std::chrono::nanoseconds(gone.time_since_epoch()).count()));
-  put(facts::kMemory, text_of(header.failure_texts.memory));
-  if (wait_status) put(facts::kMemory, recorder::describe_host_peak(RUSAGE_CHILDREN));
-  std::istringstream set_up(text_of(header.failure_texts.set_up));
+  put(facts::kReported, reported_by(failure));
+  put(facts::kTraceback, failure.traceback);
+  put(facts::kUncaught, failure.uncaught);
+  put(facts::kDeviceError, failure.device_error);
+  put(facts::kFailedAt, std::to_string(failure.kept ? failure.kept->at : failure.at));
+  put(facts::kWentOn, failure.went_on);
+  if (failure.ended_first) put(facts::kEndedFirst, "1");
+  put(facts::kMemory, failure.memory);
+  if (failure.wait_status) put(facts::kMemory, recorder::describe_host_peak(RUSAGE_CHILDREN));
+  std::istringstream set_up(failure.set_up);
   for (std::string key, value; std::getline(set_up, key, '=') && std::getline(set_up, value);)
     put(key, value);
-  if (header.ops_dropped > 0) put(facts::kOpsDropped, std::to_string(header.ops_dropped));
 
-  mark_fatal_op(capture, header);
-  const auto [seen, signal] = seen_from_outside(header, wait_status);
-  classify_end(capture, seen, signal, header.state == State::kFailed);
+  mark_fatal_op(capture, failure);
+  const auto [seen, signal] = seen_from_outside(failure);
+  classify_end(capture, seen, signal, failure.devices_checked);
 }
 
 }  // namespace torchrepro::harvest

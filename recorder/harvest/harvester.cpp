@@ -8,89 +8,40 @@
 
 #include <algorithm>
 #include <csignal>
+#include <fstream>
 #include <random>
 
 #include "base/debug_log.h"
-#include "base/text.h"
 #include "formats/facts.h"
-#include "formats/process_end.h"
-#include "formats/writer.h"
-#include "recorder/harvest/assemble.h"
-#include "recorder/harvest/ending.h"
-#include "recorder/harvest/machine_facts.h"
-#include "recorder/harvest/sources.h"
+#include "recorder/exit_handlers.h"
 
 namespace torchrepro::harvest {
 namespace {
 
 namespace fs = std::filesystem;
+using journal::KeptError;
 using journal::State;
+using recorder::time_now;
 
-// The most processes kept in `silent_`. Each keeps its journal in memory.
-constexpr size_t kMostWithoutStatus = 16;
+constexpr int64_t kSecond = 1'000'000'000;
 
-constexpr int64_t kLargeTensor = 256 << 10;
+// Most device faults end their process within this time, and are then written with its traceback.
+constexpr int64_t kFaultGrace = kSecond;
 
-// The tensor bytes kept for a rank that failed only because another did.
-constexpr int64_t kSecondaryFailureBytes = 512 << 10;
+// A job that goes on for longer after Ctrl-C has taken it for something else, such as "save now".
+constexpr int64_t kLongestShutdown = 60 * kSecond;
+constexpr int64_t kMostStepsInShutdown = 1;
+
+constexpr int kPollMilliseconds = 100;
 
 std::string random_name() {
   std::random_device random;
   return fmt::format("torchrepro-{}-{:08x}{:08x}", ::getpid(), random(), random());
 }
 
-std::string file_name(const Capture& capture) {
-  std::string name;
-  for (const char letter : fs::path(fact(capture, facts::kProgram)).stem().string().substr(0, 64)) {
-    name += is_identifier({&letter, 1}) ? letter : '_';
-  }
-  if (name.empty() || name.starts_with('_')) name = "job";
-  if (const auto job = fact(capture, facts::kJob); is_identifier(job)) name += "-job" + job;
-  if (const auto rank = fact(capture, facts::kRank); is_identifier(rank)) name += "-rank" + rank;
-  return fmt::format("{}-step{}.repro", name, capture.ops.back().step);
-}
-
-fs::path publish(const Capture& capture, const fs::path& folder) {
-  fs::create_directories(folder);
-  PendingFile file(folder);
-  write_capture(capture, file.descriptor());
-  auto path = file.publish_beside(folder / file_name(capture));
-  debug_log("wrote {}", path.string());
-  return path;
-}
-
-// Drops large snapshots, and small ones once they exceed `total`. Returns whether it dropped any.
-bool drop_large_tensors(Capture& capture, int64_t total = INT64_MAX) {
-  bool dropped = false;
-  for (auto& op : capture.ops) {
-    for (auto& snapshot : op.snapshots) {
-      if (snapshot.bytes.size() < kLargeTensor && snapshot.bytes.size() <= total) {
-        total -= snapshot.bytes.size();
-        continue;
-      }
-      // Marked unverified, so that replay discards the bytes that it holds for this input, which
-      // may be stale.
-      if (snapshot.kind == SnapshotKind::kInput) snapshot.kind = SnapshotKind::kUnverified;
-      snapshot.bytes = {};
-      dropped = true;
-    }
-  }
-  return dropped;
-}
-
-LateReader late_reader(int socket) {
-  return [socket, answering = std::make_shared<bool>(true)](const journal::Version& version,
-                                                            const journal::Region& region) {
-    return Blob(region.size(), [=](int64_t skip, std::span<std::byte> into) {
-      bool found = false;
-      *answering = *answering &&
-                   handover::send_value(
-                       socket, handover::Request{version, region, skip, std::ssize(into)}) &&
-                   handover::receive_value(socket, found) &&
-                   (!found || handover::receive_bytes(socket, into));
-      if (!*answering || !found) throw BlobLost("the process no longer has these bytes");
-    });
-  };
+CaptureWriter::Facts facts_of_run(const std::string& run, const std::string& command) {
+  if (command.empty()) return {};
+  return {{std::string(facts::kRun), run}, {std::string(facts::kCommand), command}};
 }
 
 std::string read_refusal(int socket) {
@@ -99,153 +50,289 @@ std::string read_refusal(int socket) {
   return text;
 }
 
+// A process that ends gives up its memory before its descriptors.
+bool has_memory(int pid) {
+  int64_t pages = 0;
+  return std::ifstream(fmt::format("/proc/{}/statm", pid)) >> pages && pages > 0;
+}
+
+bool is_readable(int descriptor) {
+  pollfd watch{descriptor, POLLIN, 0};
+  return ::poll(&watch, 1, 0) > 0;
+}
+
 }  // namespace
 
-Harvester::Harvester(fs::path folder, RefusalListener on_refusal)
-    : folder_(std::move(folder)),
-      on_refusal_(std::move(on_refusal)),
+Harvester::Harvester(const fs::path& folder, const std::string& command, Listeners listeners)
+    : listeners_(std::move(listeners)),
       socket_name_(random_name()),
-      listener_(handover::listen(socket_name_)) {}
+      listener_(handover::listen(socket_name_)),
+      writer_(folder, facts_of_run(socket_name_, command)) {}
 
-void Harvester::serve_until(int readable) {
-  while (serve(readable, -1)) {
+void Harvester::serve_until(int command_pid, int readable) {
+  command_pid_ = command_pid;
+  while (serve(readable, /*may_wait=*/true)) {
   }
 }
 
 bool Harvester::serve_only(handover::Peer peer) {
-  Process process{std::move(peer), fs::file_time_type::clock::now(), nullptr};
-  for (pollfd watch{process.peer.socket.get(), POLLIN, 0};
-       TEMP_FAILURE_RETRY(::poll(&watch, 1, -1)) > 0 && receive_from(process);) {
-  }
-  const bool waits = !process.journal;
-  handle_exit(std::move(process));
-  return waits;
+  add(std::move(peer));
+  while (!living_.empty()) serve(-1, /*may_wait=*/true);
+  return has_answered_;
 }
 
-bool Harvester::serve(int readable, int timeout) {
+// Returns false if `readable` can be read, or if nothing has happened and it may not wait.
+bool Harvester::serve(int readable, bool may_wait) {
   std::vector<pollfd> watched = {{readable, POLLIN, 0}, {listener_.get(), POLLIN, 0}};
-  for (const auto& process : living_) watched.push_back({process.peer.socket.get(), POLLIN, 0});
-  const auto ready = TEMP_FAILURE_RETRY(::poll(watched.data(), watched.size(), timeout));
-  if (checked(ready, "cannot wait for the job") == 0 || watched[0].revents != 0) return false;
-  auto process = living_.begin();
-  for (const auto& watch : std::span(watched).subspan(2)) {
-    if (watch.revents == 0 || receive_from(*process)) {
-      ++process;
-    } else {
-      handle_exit(std::move(*process));
-      process = living_.erase(process);
-    }
+  int timeout = -1;
+  for (const auto& process : living_) {
+    watched.push_back({process.socket.get(), POLLIN, 0});
+    if (!process.socket || process.fault_due) timeout = kPollMilliseconds;
   }
-  while (auto peer = handover::accept(listener_.get())) {
-    living_.push_back({std::move(*peer), fs::file_time_type::clock::now(), nullptr});
+  const auto ready =
+      TEMP_FAILURE_RETRY(::poll(watched.data(), watched.size(), may_wait ? timeout : 0));
+  if (checked(ready, "cannot wait for the job") == 0 && !may_wait) return false;
+  if (watched[0].revents != 0) return false;
+
+  // The times come first, since writing one process's capture would delay the others'.
+  const int64_t now = time_now();
+  auto watch = watched.begin() + 2;
+  for (auto& process : living_) {
+    if ((watch++->revents & POLLHUP) != 0) process.gone = now;
   }
+  accept_newcomers();
+  for (auto& process : living_) {
+    if (process.socket && is_readable(process.socket.get())) receive_from(process);
+    if (process.journal) look_at(process);
+  }
+  std::erase_if(living_, [](const Process& one) { return !one.socket && !one.journal; });
   return true;
 }
 
-// Returns whether the process may send more messages.
-bool Harvester::receive_from(Process& process) {
-  const int socket = process.peer.socket.get();
-  auto message = handover::Message::kNotRecording;
+void Harvester::add(handover::Peer peer) {
+  // A process that has replaced its program has left its old journal behind.
+  for (auto& earlier : living_) {
+    if (earlier.pid == peer.pid && !earlier.socket) earlier.journal = nullptr;
+  }
+  living_.push_back({.pid = peer.pid, .socket = std::move(peer.socket), .joined = time_now()});
+}
+
+// Their journals are taken at once, since the failure of another process may need them.
+void Harvester::accept_newcomers() {
+  while (auto peer = handover::accept(listener_.get())) add(std::move(*peer));
+  for (auto& process : living_) {
+    if (!process.journal && process.socket && is_readable(process.socket.get()))
+      receive_from(process);
+  }
+}
+
+// Closes the socket once the process will send no more.
+void Harvester::receive_from(Process& process) {
+  using enum handover::Message;
+  const int socket = process.socket.get();
+  auto message = kNotRecording;
   Descriptor attached;
-  if (!handover::receive(socket, message, attached)) return false;
-  if (message == handover::Message::kNotRecording) {
-    note_refusal(read_refusal(socket));
-  } else if (message == handover::Message::kFailed && process.journal) {
-    write(process, /*alive=*/true);
-    handover::send_value(socket, handover::Request{});
-  } else if (message == handover::Message::kJournal) {
+  if (!handover::receive(socket, message, attached)) {
+    process.socket = {};
+  } else if (message == kDeviceFault) {
+    process.fault_due = time_now() + kFaultGrace;
+  } else if (message == kJournal) {
     try {
-      process.journal = std::make_unique<JournalReader>(attached);
+      process.journal = std::make_unique<JournalReader>(std::move(attached));
       ++harvest_.recorded_processes;
-      debug_log("process {} has handed over its journal", process.peer.pid);
-      return true;
+      debug_log("process {} has handed over its journal", process.pid);
     } catch (const std::exception& error) {
       note_refusal(error.what());
+      process.socket = {};
     }
+  } else {
+    if (message == kNotRecording) note_refusal(read_refusal(socket));
+    if (message == kFailed && process.journal) {
+      handle_failure(process, /*waits=*/true);
+      handover::send_value(socket, handover::Request{});
+      has_answered_ = true;
+    }
+    process.socket = {};
   }
-  return false;
+}
+
+// A job may close all its descriptors and go on, so without its socket only its journal tells.
+void Harvester::look_at(Process& process) {
+  const auto& header = process.journal->header();
+  const State state = header.state;
+  if (!process.socket) {
+    const bool may_go_on = state == State::kRunning || (state == State::kFailed && !header.settled);
+    if (!may_go_on || !has_memory(process.pid)) return handle_exit(process);
+    process.gone = 0;
+    if (!process.fault_due && !process.fault_written && find_device_fault(*process.journal))
+      process.fault_due = time_now() + kFaultGrace;
+  }
+  if (process.fault_due && time_now() > *process.fault_due) {
+    process.fault_due.reset();
+    if (state == State::kRunning) write_survived_fault(process, /*tells=*/true);
+  }
 }
 
 void Harvester::note_refusal(const std::string& reason) {
-  if (harvest_.refusals.insert(reason).second) on_refusal_(reason);
+  if (harvest_.refusals.insert(reason).second) listeners_.on_refusal(reason);
 }
 
-void Harvester::handle_exit(Process process) {
-  if (!process.journal) return;
-  const auto& header = process.journal->header();
-  const State state = header.state;
-  if (state == State::kRunning) {
-    debug_log("process {} has gone without saying how. It gets a capture if the command fails",
-              process.peer.pid);
-    process.peer.socket = {};
-    process.gone = std::chrono::system_clock::now();
-    ended_without_status_.push_back(std::move(process));
-    if (ended_without_status_.size() > kMostWithoutStatus) ended_without_status_.pop_front();
-  } else if (state == State::kExited) {
-    const bool by_interrupt = interrupted_ || header.code == 128 + SIGINT;
-    debug_log("process {} exited with {}{}", process.peer.pid, header.code,
-              by_interrupt ? " after Ctrl-C, and gets no capture" : "");
-    if (!by_interrupt) write(process, /*alive=*/false);
-  } else if (state == State::kClean) {
-    debug_log("process {} ended its recording with no failure, and gets no capture",
-              process.peer.pid);
-  } else {
-    write(process, /*alive=*/false);
+void Harvester::note_interrupt() {
+  while (serve(-1, /*may_wait=*/false)) {
+  }
+  interrupted_at_ = time_now();
+  for (auto& process : living_) {
+    if (process.journal) process.steps_at_interrupt = process.journal->header().steps.load();
   }
 }
 
-void Harvester::write(Process& process, bool alive, std::optional<int> wait_status) {
-  const auto journal = std::move(process.journal);
+bool Harvester::follows_interrupt(const Process& process) const {
+  const auto is_new_failure = [&](const KeptError& error) {
+    return error.kind != KeptError::Kind::kOther && !error.went_on && error.at > interrupted_at_;
+  };
+  const int64_t steps = process.journal->header().steps;
+  return interrupted_at_ != 0 && process.gone - interrupted_at_ < kLongestShutdown &&
+         steps - process.steps_at_interrupt.value_or(process.gone < interrupted_at_ ? steps : 0) <=
+             kMostStepsInShutdown &&
+         std::ranges::none_of(process.journal->kept_errors(), is_new_failure);
+}
+
+void Harvester::handle_exit(Process& process) {
+  if (process.gone == 0) process.gone = time_now();
+  const auto& header = process.journal->header();
+  const State state = header.state;
+  const bool by_interrupt =
+      state == State::kExited && (header.code == 128 + SIGINT || follows_interrupt(process));
+  if (state != State::kRunning && state != State::kClean && !by_interrupt)
+    return handle_failure(process, /*waits=*/false);
+
+  write_survived_fault(process, /*tells=*/true);
+  if (state == State::kRunning) {
+    debug_log("process {} has gone without saying how. It may get a capture if the command fails",
+              process.pid);
+  } else if (by_interrupt) {
+    debug_log("process {} exited with {} after Ctrl-C, and gets no capture", process.pid,
+              header.code);
+    harvest_.interrupted = true;
+  } else {
+    debug_log("process {} ended its recording with no failure, and gets no capture", process.pid);
+  }
+  Process ended = std::exchange(process, {});
+  const bool is_command = ended.pid == command_pid_;
   try {
-    auto capture = assemble(*journal, alive ? late_reader(process.peer.socket.get()) : nullptr);
-    if (capture.ops.empty()) {
-      debug_log("process {} failed before it ran an op, and gets no capture", process.peer.pid);
+    if (!by_interrupt) ended_.add(std::move(ended), is_command);
+  } catch (const std::exception& error) {
+    debug_log("its journal cannot be read: {}", error.what());
+  }
+}
+
+void Harvester::handle_failure(Process& process, bool waits) {
+  try {
+    Failure failure = read_failure(*process.journal, time_now(), std::nullopt);
+    find_kept_error(*process.journal, failure);
+    const bool died_of_fault = failure.state != State::kRunning && failure.kept &&
+                               failure.kept->kind == KeptError::Kind::kDeviceFault;
+    if (!died_of_fault) write_survived_fault(process, /*tells=*/false);
+    const bool has_op_error = failure.kept && failure.kept->kind != KeptError::Kind::kOther;
+    const bool is_told =
+        failure.state == State::kRunning || (died_of_fault && process.fault_written);
+    if (!is_told && (has_op_error || !write_from_worker(failure))) write(process, failure, waits);
+  } catch (const std::exception& error) {
+    harvest_.write_errors.push_back(
+        fmt::format("process {} failed, but left no capture: {}", process.pid, error.what()));
+  }
+  process.journal = nullptr;
+}
+
+// A pool's worker catches the error and lives on, and its parent raises the error again. Returns
+// whether this failure is such a parent's.
+bool Harvester::write_from_worker(const Failure& failure) {
+  if (!failure.device_error.empty() || is_error_of_kind(failure.causes, ErrorKind::kChildFailed))
+    return false;
+  std::vector<Process*> others;
+  for (auto& process : living_) others.push_back(&process);
+  for (auto& ended : ended_.all()) others.push_back(&ended.process);
+  Process* worker = nullptr;
+  std::optional<KeptError> latest;
+  for (Process* other : others) {
+    if (!other->journal) continue;
+    const State state = other->journal->header().state;
+    if (state != State::kRunning && state != State::kClean) continue;
+    const auto error = find_named_error(*other->journal, failure);
+    if (!error || (latest && latest->at > error->at)) continue;
+    worker = other;
+    latest = error;
+  }
+  if (!latest) return false;
+  debug_log("this error was first raised in process {}", worker->pid);
+  const bool is_fault = latest->kind == KeptError::Kind::kDeviceFault;
+  if (is_fault && std::exchange(worker->fault_written, true)) return true;
+  Failure own = is_fault ? survived_fault(*worker->journal, *latest) : failure;
+  own.kept = latest;
+  own.traceback = failure.traceback;
+  own.went_on.clear();
+  own.devices_checked = is_fault;
+  if (!is_fault) own.memory.clear();
+  return write(*worker, own, /*waits=*/false).has_value();
+}
+
+void Harvester::write_survived_fault(Process& process, bool tells) {
+  const auto fault = find_device_fault(*process.journal);
+  if (!fault || std::exchange(process.fault_written, true)) return;
+  const auto path = write(process, survived_fault(*process.journal, *fault), /*waits=*/false);
+  if (!path || !tells) return;
+  harvest_.told.insert(*path);
+  listeners_.on_fault(*path);
+}
+
+std::optional<fs::path> Harvester::write(const Process& process, const Failure& failure,
+                                         bool waits) {
+  std::optional<CaptureWriter::Written> written;
+  try {
+    written = writer_.write(process, failure, waits, harvest_.write_errors);
+    if (!written) {
+      debug_log("process {} failed before it ran an op, and gets no capture", process.pid);
       ++harvest_.failed_before_any_op;
-      return;
-    }
-    add_ending(capture, journal->header(), wait_status,
-               process.gone.value_or(std::chrono::system_clock::now()));
-    add_sources(capture, process.started);
-    add_machine_facts(capture);
-    debug_log(
-        "process {} ended with \"{}\". Its capture has {} ops, and {} were dropped. Tensors that "
-        "were left out {}",
-        process.peer.pid, first_line(fact(capture, facts::kReported)), capture.ops.size(),
-        journal->header().ops_dropped, alive ? "are asked for now" : "are lost with it");
-    if (is_secondary_failure(capture) && drop_large_tensors(capture, kSecondaryFailureBytes))
-      debug_log("its large tensors are dropped, since it only followed another process's failure");
-    try {
-      harvest_.captures.push_back(publish(capture, folder_));
-    } catch (const std::system_error& error) {
-      // The labels and indices alone may still fit on a disk that is nearly full.
-      if (!drop_large_tensors(capture)) throw;
-      harvest_.captures.push_back(publish(capture, folder_));
-      harvest_.write_errors.push_back(
-          fmt::format("large tensors were left out of the capture: {}", error.what()));
     }
   } catch (const std::exception& error) {
     harvest_.write_errors.push_back(
-        fmt::format("process {} failed, but left no capture: {}", process.peer.pid, error.what()));
+        fmt::format("process {} failed, but left no capture: {}", process.pid, error.what()));
   }
+  ended_.note_failure(process, failure, written ? &written->capture : nullptr);
+  if (!written) return std::nullopt;
+  return harvest_.captures.emplace_back(written->path);
 }
 
-Harvest Harvester::finish(int pid, int wait_status) {
-  while (serve(-1, 0)) {
+Harvest Harvester::finish(int wait_status) {
+  while (serve(-1, /*may_wait=*/false)) {
   }
-  // A child of the job may still hold the socket of the command's own process.
   for (auto& process : living_) {
-    if (process.peer.pid == pid) handle_exit(std::move(process));
+    if (!process.journal) continue;
+    // A child of the job may still hold the socket of the command's own process.
+    if (process.pid == command_pid_ || (!process.socket && !has_memory(process.pid))) {
+      handle_exit(process);
+    } else {
+      write_survived_fault(process, /*tells=*/false);
+    }
   }
   living_.clear();
   const bool by_interrupt = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) == SIGINT
                                                      : WEXITSTATUS(wait_status) == 128 + SIGINT;
-  if (wait_status != 0 && !interrupted_ && !by_interrupt) {
-    for (auto& process : ended_without_status_) {
-      write(process, /*alive=*/false,
-            process.peer.pid == pid ? std::optional(wait_status) : std::nullopt);
+  harvest_.interrupted |= by_interrupt;
+  if (wait_status == 0 || by_interrupt) return std::move(harvest_);
+  for (const auto& [process, ended_first] : ended_.choose()) {
+    if (process->fault_written) continue;
+    if (follows_interrupt(*process)) {
+      harvest_.interrupted = true;
+      continue;
     }
+    const bool is_command = process->pid == command_pid_;
+    Failure failure = read_failure(*process->journal, process->gone,
+                                   is_command ? std::optional(wait_status) : std::nullopt);
+    find_kept_error(*process->journal, failure);
+    failure.ended_first = ended_first;
+    write(*process, failure, /*waits=*/false);
   }
-  ended_without_status_.clear();
   return std::move(harvest_);
 }
 

@@ -1,76 +1,83 @@
 #pragma once
 
-#include <chrono>
-#include <filesystem>
 #include <functional>
-#include <list>
-#include <memory>
 #include <set>
-#include <vector>
 
 #include "recorder/handover.h"
-#include "recorder/harvest/journal_reader.h"
+#include "recorder/harvest/capture_writer.h"
+#include "recorder/harvest/ended_processes.h"
 
 namespace torchrepro::harvest {
 
 struct Harvest {
   std::vector<std::filesystem::path> captures;
+  std::set<std::filesystem::path> told;   // Those that Listeners::on_fault has been given.
   std::vector<std::string> write_errors;  // What could not be written, and why.
   std::set<std::string> refusals;         // Why a process could not be recorded.
   int recorded_processes = 0;
   int failed_before_any_op = 0;
+  bool interrupted = false;  // The job has ended because of Ctrl-C.
 };
 
-// Receives the journals of one job's processes, and writes a capture for each that fails. It runs
-// on one thread of `torchrepro record` or `torchrepro harvest`, outside the job. A journal is
-// shared memory, so it stays readable after its process has died.
+// Receives the journals of one job's processes, and decides which get a capture. It runs on one
+// thread of `torchrepro record` or `torchrepro harvest`, outside the job. A journal is shared
+// memory, so it stays readable after its process has died.
 class Harvester {
  public:
-  using RefusalListener = std::function<void(const std::string&)>;
+  // These are called at once, while the job runs.
+  struct Listeners {
+    // With each new reason why a process cannot be recorded.
+    std::function<void(const std::string&)> on_refusal;
+    // With the capture of a device fault that a process has survived.
+    std::function<void(const std::filesystem::path&)> on_fault;
+  };
 
-  // `on_refusal` is called at once with each new reason why a process cannot be recorded.
-  Harvester(std::filesystem::path folder, RefusalListener on_refusal);
+  // `command` is for the captures, and may be empty.
+  Harvester(const std::filesystem::path& folder, const std::string& command, Listeners listeners);
 
   // What the job must have in handover::kSocketVariable.
   [[nodiscard]] const std::string& socket_name() const { return socket_name_; }
 
-  // Serves the job until this descriptor can be read.
-  void serve_until(int readable);
+  // Serves the job, whose command has this process id, until the descriptor can be read.
+  void serve_until(int command_pid, int readable);
 
-  // Serves one process that is connected already, to its end. Returns whether it is still alive.
+  // Serves one process that is connected already, to its end. Returns whether it waits for a
+  // report.
   bool serve_only(handover::Peer peer);
 
-  // The user has pressed Ctrl-C. From now on, a process gets a capture only for an uncaught
-  // exception or a crash, and not for its exit code or for being killed.
-  void note_interrupt() { interrupted_ = true; }
+  // The user has pressed Ctrl-C. A process that now exits or is killed gets no capture for that,
+  // unless it has carried on with its work first.
+  void note_interrupt();
 
   // Call once the command's own process has ended.
-  Harvest finish(int pid, int wait_status);
+  Harvest finish(int wait_status);
 
  private:
-  struct Process {
-    handover::Peer peer;
-    std::filesystem::file_time_type started;
-    std::unique_ptr<JournalReader> journal;
-    std::optional<std::chrono::system_clock::time_point> gone = {};
-  };
-
-  bool serve(int readable, int timeout);
-  bool receive_from(Process& process);
+  bool serve(int readable, bool may_wait);
+  void accept_newcomers();
+  void add(handover::Peer peer);
+  void receive_from(Process& process);
+  void look_at(Process& process);
   void note_refusal(const std::string& reason);
-  void handle_exit(Process process);
-  void write(Process& process, bool alive, std::optional<int> wait_status = {});
 
-  std::filesystem::path folder_;
-  RefusalListener on_refusal_;
+  [[nodiscard]] bool follows_interrupt(const Process& process) const;
+  void handle_exit(Process& process);
+  void handle_failure(Process& process, bool waits);
+  bool write_from_worker(const Failure& failure);
+  void write_survived_fault(Process& process, bool tells);
+  std::optional<std::filesystem::path> write(const Process& process, const Failure& failure,
+                                             bool waits);
+
+  Listeners listeners_;
   std::string socket_name_;
   Descriptor listener_;
+  CaptureWriter writer_;
+  int command_pid_ = 0;
   std::list<Process> living_;
-  // Processes that ended without recording how. Healthy jobs kill their helpers too, so these get a
-  // capture only if the job as a whole fails.
-  std::list<Process> ended_without_status_;
+  EndedProcesses ended_;
   Harvest harvest_;
-  bool interrupted_ = false;
+  int64_t interrupted_at_ = 0;
+  bool has_answered_ = false;  // A process has waited for its capture.
 };
 
 }  // namespace torchrepro::harvest

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstring>
+#include <deque>
 #include <span>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "base/file.h"
+#include "formats/trace.h"
 #include "recorder/journal_layout.h"
 
 // Reads a recorded process's journal, in the harvester's process, through a mapping of its memfd.
@@ -63,24 +65,45 @@ struct Entry {
 // The reading end of another process's journal. Entries point into it.
 class JournalReader {
  public:
-  explicit JournalReader(const Descriptor& file);
+  explicit JournalReader(Descriptor file);
   JournalReader(const JournalReader&) = delete;
   JournalReader& operator=(const JournalReader&) = delete;
   ~JournalReader();
 
   [[nodiscard]] const journal::Header& header() const {
-    return *reinterpret_cast<const journal::Header*>(memory_.data());
+    return *reinterpret_cast<const journal::Header*>(mappings_.front().data());
   }
 
-  [[nodiscard]] std::vector<Entry> entries(journal::Log log) const;
+  [[nodiscard]] int64_t resident_bytes() const;
+
+  // While the process runs, only the definitions and the events of a kept error stay as they are.
+  [[nodiscard]] std::vector<Entry> entries(journal::Log log,
+                                           const journal::EventRange& range = {}) const;
+
+  [[nodiscard]] journal::EventRange latest_events() const {
+    return {header().first_window, header().first_position};
+  }
+
+  // The oldest first.
+  [[nodiscard]] std::vector<journal::KeptError> kept_errors() const;
+
+  // In the order of the calls, with the journal's own numbers for frames.
+  [[nodiscard]] std::vector<Collective> collectives() const;
 
  private:
-  std::span<std::byte> memory_;
+  std::span<const std::byte> map(size_t size) const;
+  std::vector<Entry> with_parts_joined(const std::vector<Entry>& entries) const;
+
+  Descriptor file_;
+  // Each starts at the header, and is longer than the one before.
+  mutable std::vector<std::span<std::byte>> mappings_;
+  mutable std::deque<Bytes> joined_;
 };
 
-// The events that a capture needs. They start at the oldest window that the device had not
-// finished, or else at the last. The window before that is added if the first has few ops or began
-// at a size limit, or with `one_more`.
-std::vector<Entry> events_to_keep(const JournalReader& journal, bool one_more = false);
+// The events of a range that a capture needs. They start at the oldest window that the device had
+// not finished, or else at the last. The window before that is added if the first has few ops or
+// began at a size limit, or with `one_more`.
+std::vector<Entry> events_to_keep(const JournalReader& journal, const journal::EventRange& range,
+                                  bool one_more);
 
 }  // namespace torchrepro::harvest

@@ -1,0 +1,81 @@
+#include "cli/group_witness.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <fstream>
+#include <thread>
+
+#include "recorder/handover.h"
+
+namespace torchrepro::cli {
+namespace {
+
+constexpr const char* kName = "signal-witness";
+constexpr std::chrono::milliseconds kSendersDelay(50);
+
+// The kernel shows the memory of this process's arguments as its command line.
+void rename_process(const std::vector<std::string>& command) {
+  std::ifstream file("/proc/self/cmdline");
+  const std::string old(std::istreambuf_iterator<char>(file), {});
+  auto title = fmt::format("{} {}", kName, fmt::join(command, " "));
+  title.resize(old.empty() ? 0 : old.size() - 1);
+  title.copy(program_invocation_name, title.size());
+  ::prctl(PR_SET_NAME, kName);
+}
+
+// Answers each signal's number with who has sent it here, or with -1, until `record` has gone.
+[[noreturn]] void answer(int socket) {
+  for (int other = 0; other < socket; ++other) ::close(other);
+  for (int signal = 0; handover::receive_value(socket, signal);) {
+    sigset_t wanted;
+    ::sigemptyset(&wanted);
+    ::sigaddset(&wanted, signal);
+    siginfo_t pending{};
+    const timespec at_once{};
+    handover::send_value(socket,
+                         ::sigtimedwait(&wanted, &pending, &at_once) > 0 ? pending.si_pid : -1);
+  }
+  ::_exit(0);
+}
+
+}  // namespace
+
+GroupWitness::GroupWitness(const std::vector<std::string>& command) {
+  std::array<int, 2> ends{};
+  checked(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()),
+          "cannot make a socket");
+  socket_ = Descriptor(ends[0]);
+  const Descriptor theirs(ends[1]);
+  const timeval patience{2, 0};
+  ::setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+  pid_ = static_cast<int>(checked(::fork(), "cannot start a process"));
+  if (pid_ != 0) return;
+  rename_process(command);
+  answer(theirs.get());
+}
+
+GroupWitness::~GroupWitness() {
+  ::kill(pid_, SIGKILL);
+  TEMP_FAILURE_RETRY(::waitpid(pid_, nullptr, 0));
+}
+
+bool GroupWitness::ask(int signal, int sender) const {
+  int found = -1;
+  ::recv(socket_.get(), &found, sizeof found, MSG_DONTWAIT);  // An answer that came too late.
+  return handover::send_value(socket_.get(), signal) &&
+         handover::receive_value(socket_.get(), found) && found == sender;
+}
+
+bool GroupWitness::has_received(int signal, int sender) const {
+  if (ask(signal, sender)) return true;
+  std::this_thread::sleep_for(kSendersDelay);
+  return ask(signal, sender);
+}
+
+}  // namespace torchrepro::cli

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+// Runs our Python code when the job calls certain functions, and leaves no frame of ours on the
+// job's stack meanwhile. So its tracebacks, and the lines of its warnings, stay as they were. All
+// of it needs the GIL.
+namespace torchrepro::python {
+
+// The `__call__` of _patching.Interceptor, which describes the protocol.
+pybind11::object make_interceptor_call();
+
+// Has `listener` called with no arguments before each sys.exit, which stays the same object.
+void listen_for_exit(pybind11::object listener);
+
+// Has `listener` called with each exception that nothing has caught, before sys.excepthook, which
+// stays as it is.
+void listen_for_uncaught(pybind11::object listener);
+
+}  // namespace torchrepro::python

@@ -1,0 +1,71 @@
+#include "recorder/harvest/capture_writer.h"
+
+#include <algorithm>
+
+#include "base/debug_log.h"
+#include "base/text.h"
+#include "formats/facts.h"
+#include "formats/process_end.h"
+#include "recorder/harvest/ending.h"
+#include "recorder/harvest/late_reads.h"
+#include "recorder/harvest/machine_facts.h"
+#include "recorder/harvest/sources.h"
+#include "recorder/harvest/trimming.h"
+
+namespace torchrepro::harvest {
+namespace {
+
+// The tensor bytes kept for a process that failed only because another did, and for an error that
+// no op had a part in.
+constexpr int64_t kSecondaryFailureBytes = 512 << 10;
+constexpr int64_t kPlainErrorBytes = 4 << 20;
+
+bool was_asked_for_all(const Capture& capture) {
+  return capture.facts.contains(facts::kSavesAll) || capture.facts.contains(facts::kWatchesNan);
+}
+
+}  // namespace
+
+std::optional<CaptureWriter::Written> CaptureWriter::write(
+    const Process& process, const Failure& failure, bool waits,
+    std::vector<std::string>& warnings) const {
+  const JournalReader& journal = *process.journal;
+  const auto& kept = failure.kept;
+  const auto assemble_with = [&](const LateReader& read_late) {
+    auto capture = assemble(journal, kept ? kept->events : journal.latest_events(),
+                            kept ? kept->thread : failure.thread, read_late);
+    add_ending(capture, failure);
+    return capture;
+  };
+  LateReads late_reads(process.socket.get());
+  auto capture = assemble_with(waits ? late_reads.reader() : nullptr);
+  if (capture.ops.empty()) return std::nullopt;
+  const uint64_t dropped = journal.header().ops_dropped;
+  debug_log("process {} ended with \"{}\". Its capture has {} ops, and {} were dropped",
+            process.pid, first_line(fact(capture, facts::kReported)), capture.ops.size(), dropped);
+
+  if (is_plain_error(capture) && !was_asked_for_all(capture)) {
+    debug_log("no op raised its error, so its weights are not read");
+    if (waits) capture = assemble_with(nullptr);
+    drop_weights(capture, kPlainErrorBytes);
+  } else if (waits) {
+    late_reads.grant(folder_.free_bytes());
+  }
+  if (is_secondary_failure(capture) && drop_large_tensors(capture, kSecondaryFailureBytes))
+    debug_log("its large tensors are dropped, since it only followed another process's failure");
+  if (dropped > 0) capture.facts[std::string(facts::kOpsDropped)] = std::to_string(dropped);
+  capture.facts.insert(facts_.begin(), facts_.end());
+  add_sources(capture, process.started);
+  add_machine_facts(capture);
+  auto path = folder_.publish(capture, warnings);
+
+  // A process that still runs may have given up the error meanwhile, and reused its segments.
+  if (kept && std::ranges::count(journal.kept_errors(), kept->id, &journal::KeptError::id) == 0) {
+    std::filesystem::remove(path);
+    throw std::runtime_error("it went on, and overwrote the failing step");
+  }
+  for (auto& op : capture.ops) op.snapshots.clear();
+  return Written{std::move(path), std::move(capture)};
+}
+
+}  // namespace torchrepro::harvest
