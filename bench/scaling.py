@@ -1,4 +1,4 @@
-"""How writing and replaying a capture grow with its ops and its bytes.
+"""How recording grows with the job, and writing and replaying with a capture's ops and bytes.
 
 Run as a program, it is the failing job: scaling.py OPS BYTES
 """
@@ -11,9 +11,20 @@ import tempfile
 import time
 from pathlib import Path
 
-from runner import ENVIRONMENT, TORCHREPRO
+from runner import BENCH, ENVIRONMENT, TORCHREPRO, run_json
 
 SIZES = [(0, 8), (9_000, 8), (90_000, 8), (0, 100 << 20), (0, 1000 << 20), (0, 2100 << 20)]
+
+# The jobs of growing_jobs.py: what each has many of, and how many is usual.
+GROWING = {
+    "fields": ("Fields in a batch", 400),
+    "rows": ("Rows in a batch", 10_000),
+    "parameters": ("Small parameters", 1_000),
+    "modules": ("Modules, first call", 1_000),
+    "lines": ("Lines of a function, first call", 2_000),
+    "blocks": ("`record` blocks", 20),
+    "children": ("Children that are stopped", 10),
+}
 
 
 def peak_megabytes(pid: int) -> float:
@@ -34,7 +45,7 @@ def failing_job(ops: int, size: int) -> None:
     index = data.sum().view(1) % 1_000_003 + 1
     for _ in range(max(ops, 20)):
         index = index + 1
-    # The exception hook returns once the harvester, our parent, has written the capture.
+    # Exit handlers run once the harvester, our parent, has written the capture.
     failed = time.perf_counter()
     atexit.register(
         lambda: print(
@@ -73,7 +84,25 @@ def measure(ops: int, size: int) -> list[float]:
     return [write_seconds, write_megabytes, seconds, usage.ru_maxrss / 1024]
 
 
+def cost_of_recording(name: str, size: int) -> tuple[float, float]:
+    """The ratio of the times, and the MiB that are added."""
+    job = [BENCH / "growing_jobs.py", name, size]
+    seconds, megabytes = run_json(job, recorded=False)
+    recorded = run_json(job, recorded=name != "blocks", IN_BLOCKS="1")
+    return recorded[0] / seconds, recorded[1] - megabytes
+
+
+def report_recording() -> None:
+    print("\nRecording a job that is large in one way, and one ten times as large\n")
+    print("| Many | Count | Time ratio | At 10 times | Added MiB | At 10 times |\n|" + "---|" * 6)
+    for name, (what, size) in GROWING.items():
+        usual, large = cost_of_recording(name, size), cost_of_recording(name, 10 * size)
+        figures = f"{usual[0]:.2f} | {large[0]:.2f} | {usual[1]:.0f} | {large[1]:.0f}"
+        print(f"| {what} | {size:,} | {figures} |", flush=True)
+
+
 def report() -> None:
+    report_recording()
     print("\nWriting and replaying, beyond the cost of a nearly empty capture\n")
     print("| Ops | Tensor, MiB | Write, s | Write, MiB | Replay, s | Replay, MiB |\n|" + "---|" * 6)
     empty = measure(*SIZES[0])
