@@ -45,11 +45,11 @@ def test_other_thread_is_not_blamed(product, scenarios, name):
     assert "Last op   cos at " in explanation(product, scenarios()[name])
 
 
-def test_freed_module_does_not_lend_its_name(product, scenarios):
-    assert (
-        product.failure(scenarios()["module_at_the_address_of_a_freed_one"])["module"]
-        == "tables.brands"
-    )
+@pytest.mark.parametrize(
+    "name", ["module_at_the_address_of_a_freed_one", "module_that_moved_in_a_large_model"]
+)
+def test_module_has_its_present_name(product, scenarios, name):
+    assert product.failure(scenarios()[name])["module"] == "tables.brands"
 
 
 def test_operand_that_the_cpu_does_not_check(product, scenarios):

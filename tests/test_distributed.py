@@ -17,9 +17,9 @@ def free_port():
         return server.getsockname()[1]
 
 
-def torchrun(kind, *options, port=None):
+def torchrun(kind, *options, port=None, program=PROGRAM):
     address = ["--master-addr", "127.0.0.1", "--master-port", port or free_port()]
-    return ["python", "-m", "torch.distributed.run", *options, *address, PROGRAM, kind]
+    return ["python", "-m", "torch.distributed.run", *options, *address, program, kind]
 
 
 def report_in(result):
@@ -74,7 +74,7 @@ def test_rank_that_hung_comes_before_the_one_that_its_watchdog_ended(product):
     report = report_in(product.record(*torchrun("hang", "--nproc-per-node", 2)))
     assert report.startswith("step 0 ended on rank 1 ")
     assert "it may have hung" in report
-    assert "  Others    rank 0: lost a peer." in report
+    assert "  Others    rank 0: timed out waiting." in report
     peer = product.captures()[0]
     assert product.replay(peer, outcome="inconclusive")["reported"] == "SIGABRT"
     assert "SIGABRT, after Watchdog caught" in product.run("torchrepro", "replay", peer).stdout
@@ -108,3 +108,41 @@ def test_spawned_children_are_recorded(product):
     report = report_in(product.record("python", PROGRAM, "spawn"))
     assert report.startswith("step 3 failed on rank 1: label 7")
     assert summary(product.failure("out")) == CULPRIT
+
+
+DIFFER = PROGRAMS / "ranks_differ.py"
+EACH_STEP = f"ranks_differ.py:{line_of(DIFFER, '# each step')}"
+
+
+def report_when_rank_one(product, kind):
+    report = report_in(product.record(*torchrun(kind, "--nproc-per-node", 2, program=DIFFER)))
+    assert " on rank 1" in report.partition("\n")[0]
+    assert "another node" not in report
+    return report.replace(f"{PROGRAMS}/", "")
+
+
+@pytest.mark.parametrize("kind", ["skips", "finishes", "hangs"])
+def test_rank_that_did_not_join_is_named(product, kind):
+    report = report_when_rank_one(product, kind)
+    assert "rank 1 did not join a collective" in report
+    assert f"rank 0: all_reduce of float32[6] at {EACH_STEP}, its call 4 in group 1" in report
+    last = "barrier" if kind == "skips" else f"all_reduce of float32[6] at {EACH_STEP}, its call 3"
+    assert f"rank 1: {last}" in report
+    assert ("may have hung" in report) == (kind == "hangs")
+    assert "rank 1 did not join" in product.run("torchrepro", "replay", "out").stderr
+
+
+def test_rank_that_brought_another_size_is_named(product):
+    report = report_when_rank_one(product, "brings_more")
+    assert "rank 1 called a collective that differs" in report
+    assert f"rank 0: all_reduce of float32[6] at {EACH_STEP}" in report
+    assert f"rank 1: all_reduce of float32[9] at {EACH_STEP}" in report
+
+
+@pytest.mark.parametrize(
+    ("kind", "cause"), [("is_killed", "ended first"), ("has_a_typo", "KeyError")]
+)
+def test_rank_with_a_failure_of_its_own_is_not_said_to_differ(product, kind, cause):
+    report = report_when_rank_one(product, kind)
+    assert cause in report
+    assert "collective" not in report

@@ -114,3 +114,8 @@ def test_job_text_cannot_act_on_the_terminal(product):
     result = product.record_code(code)
     assert "\x1b" not in result.stderr
     assert "ValueError: \\x1b[2J" in result.stderr
+
+
+def test_line_in_a_very_long_function(product):
+    product.record_code("import torch\n" + "torch.ones(1)\n" * 2000 + FAILS + "print()\n" * 9)
+    assert product.failure(product.capture())["line"] == 2003

@@ -78,7 +78,8 @@ def test_out_of_memory_keeps_the_figures(product):
 
 
 @pytest.mark.parametrize(
-    ("ending", "code"), [("sys.exit(0)", 0), ("os._exit(0)", 0), ("raise KeyboardInterrupt", 130)]
+    ("ending", "code"),
+    [("sys.exit(0)", 0), ("os._exit(0)", 0), ("raise KeyboardInterrupt", -signal.SIGINT)],
 )
 def test_ordinary_endings_leave_nothing(product, ending, code):
     result = product.record_code(TRAINING + ending)
@@ -173,3 +174,21 @@ def test_full_saves_everything_from_a_device_that_dies(product):
     failing = next(i for i, op in enumerate(held["ops"]) if op["op"] == "aten::nll_loss_forward")
     assert held["saved_bytes"] > 40 << 20
     assert "unknown" not in {op["values"] for op in held["ops"][: failing + 1]}
+
+
+def test_folder_that_has_been_replaced(product):
+    (product.folder / "run").mkdir()
+    replace = "here = os.getcwd(); os.rmdir(here); os.mkdir(here); os.chdir(here); step(3)"
+    (product.folder / "job.py").write_text(TRAINING + replace)
+    command = f"cd run && torchrepro record -o out -- python {product.folder}/job.py cpu"
+    assert "label 3 is out of range" in product.run("sh", "-c", command).stderr
+    assert product.failure("run/out")["value"] == 3
+
+
+def test_folder_that_cannot_be_made_gives_way_to_a_temporary_one(product):
+    (product.folder / "spare").mkdir()
+    product.env["TMPDIR"] = str(product.folder / "spare")
+    result = product.record_code(TRAINING + "open('out', 'w')\nstep(3)")
+    (capture,) = product.folder.glob("spare/torchrepro-*/*.repro")
+    assert f"the capture is in {capture.parent}" in result.stderr
+    assert product.failure(capture)["value"] == 3

@@ -121,6 +121,14 @@ def module_at_the_address_of_a_freed_one():
         del tables[name]
 
 
+@scenario
+def module_that_moved_in_a_large_model():
+    tables = nn.ModuleDict({f"field{number}": nn.Embedding(10, 4) for number in range(100)})
+    tables["field0"](torch.tensor([1]))
+    tables["brands"] = tables.pop("field50")
+    tables["brands"](torch.tensor([37]))
+
+
 def ctc(label):
     # The last frames are not used, so that the kernel's stray read stays inside the tensor.
     targets = torch.tensor([[1, 2, 99], [3, label, 1]])

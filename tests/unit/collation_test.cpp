@@ -38,6 +38,32 @@ TEST_CASE("a batch sorted by length is followed, also in its labels and in what 
   for (const auto& found : rows) CHECK(order_of(found) == Rows{0, {1, 0, 2}});
 }
 
+// A table whose rows the collator has reversed, and whose columns it has rotated or changed.
+int64_t reads_for_table(int64_t columns, bool is_changed) {
+  constexpr int64_t kRows = 16;
+  int64_t reads = 0;
+  std::vector<std::vector<Field>> samples(kRows);
+  std::vector<Field> batch;
+  for (int64_t column = 0; column < columns; ++column) {
+    for (int64_t row = 0; row < kRows; ++row)
+      samples[row].push_back(field({}, {static_cast<double>(column * kRows + row)}));
+    const auto at = [&reads, source = is_changed ? -1 - column
+                                                 : (column + 5) % columns](const Shape& position) {
+      ++reads;
+      return static_cast<double>(source * kRows + kRows - 1 - position[0]);
+    };
+    batch.push_back({.sizes = {kRows}, .at = at});
+  }
+  for (const auto& rows : find_rows(samples, batch))
+    REQUIRE((is_changed ? rows.order.empty() : rows.order.at(0) == kRows - 1));
+  return reads;
+}
+
+TEST_CASE("a batch of many fields is matched with reads in proportion to them") {
+  for (const bool is_changed : {false, true})
+    CHECK(reads_for_table(4000, is_changed) < 11 * reads_for_table(400, is_changed));
+}
+
 TEST_CASE("without evidence there is no answer") {
   CHECK(find_rows(sentences(), {field({3}, {5, 6, 9})})[0].order.empty());
   CHECK(find_rows(sentences(), {field({6}, {1, 2, 1, 2, 3, 7})})[0].order.empty());

@@ -66,6 +66,16 @@ bool refused_with(const Capture& capture, std::string_view words, const Limits& 
   return refusal(to_bytes(capture), limits).find(words) != std::string::npos;
 }
 
+TEST_CASE("collectives read back, and one with a frame that is not there is refused") {
+  Capture capture = small_capture();
+  capture.collectives = {{"1", 2, 7, "all_reduce", 0, 3, 1, DType::kFloat32, {2, 5}, 10}};
+  const Collective call = from_bytes(to_bytes(capture)).collectives.at(0);
+  CHECK(std::tie(call.group, call.number, call.name, call.sizes, call.elements) ==
+        std::tuple("1", 7, "all_reduce", Shape{2, 5}, 10));
+  capture.collectives[0].frame = 9;
+  CHECK(refused_with(capture, "frame"));
+}
+
 TEST_CASE("a capture reads back as it was written") {
   for (int seed = 0; seed < 100; ++seed) {
     Random random(seed);

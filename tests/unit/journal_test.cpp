@@ -5,6 +5,7 @@
 
 #include "formats/blob.h"
 #include "recorder/harvest/journal_reader.h"
+#include "recorder/kept_errors.h"
 #include "tests/unit/catch.h"
 
 namespace torchrepro::recorder {
@@ -50,6 +51,54 @@ TEST_CASE("resident memory follows what is kept, not the cap") {
   struct stat status{};
   REQUIRE(::fstat(journal.descriptor(), &status) == 0);
   CHECK(status.st_blocks * 512 < 8 << 20);
+}
+
+TEST_CASE("a record that is larger than a segment is read whole") {
+  Journal journal(1 << 20);
+  REQUIRE(journal.append(Kind::kEnd, Bytes(5)));
+  REQUIRE(journal.append(Kind::kBegin, Bytes(200'001)));
+  CHECK_FALSE(journal.append(Kind::kBegin, Bytes(1 << 20)));
+  CHECK(event_sizes(journal) == std::vector<size_t>{5, 200'001});
+}
+
+void run_windows(Journal& journal, KeptErrors& errors, int count, size_t size) {
+  for (int window = 0; window < count; ++window) {
+    REQUIRE(journal.append(Kind::kPiece, Bytes(size)));
+    journal.drop_before(1, journal.position());
+    errors.trim();
+  }
+}
+
+TEST_CASE("the events of a kept error outlast later windows, until its handler has ended") {
+  Journal journal(1 << 20);
+  KeptErrors errors(journal);
+  run_windows(journal, errors, 1, 60'001);
+  REQUIRE(errors.note_op({1, 5}, /*exception=*/77));
+  errors.add_handled(1, 77);
+  CHECK_FALSE(errors.note_op({1, 6}, 77));
+  CHECK_FALSE(errors.note_op({/*thread=*/2, 6}, 0));
+  run_windows(journal, errors, 100, 60'000);
+
+  const harvest::JournalReader reader(Descriptor(::fcntl(journal.descriptor(), F_DUPFD, 0)));
+  const auto kept = reader.entries(journal::Log::kEvents, reader.kept_errors().at(0).events);
+  REQUIRE(kept.size() == 1);
+  CHECK(kept[0].body.size() == 60'001);
+  errors.note_op({1, 7}, 0);
+  CHECK(journal.held_bytes() == 0);
+}
+
+TEST_CASE("errors that the job goes on from keep a bounded share, and the first stays") {
+  Journal journal(4 << 20);
+  KeptErrors errors(journal);
+  for (uint32_t frame = 1; frame <= 50; ++frame) {
+    run_windows(journal, errors, 2, 120'000);
+    errors.add(KeptErrors::Kind::kOp, {1, frame}, "error " + std::to_string(frame) + ".");
+    errors.note_step(1);
+    CHECK(journal.held_bytes() <= 1 << 20);
+  }
+  CHECK(errors.any_named_in("RuntimeError: error 1."));
+  CHECK(errors.any_named_in("RuntimeError: error 50."));
+  CHECK_FALSE(errors.any_named_in("RuntimeError: error 25."));
 }
 
 }  // namespace

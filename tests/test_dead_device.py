@@ -1,0 +1,110 @@
+"""A device fault gets one capture at once, whatever the job makes of its error."""
+
+import pytest
+from product import PROGRAMS
+
+SERVER = """
+import sys, torch
+table = torch.nn.Embedding(100, 4).cuda()
+def serve(requests):
+    for request in requests:
+        try:
+            table(torch.tensor(request, device="cuda")).sum().item()
+        except RuntimeError:
+            pass
+"""
+FAULT = "serve([[1, 2], [3, 117]] + [[4]] * 30)\n"
+HEADLINE = "index 117 is out of range"
+
+
+def test_server_is_told_while_it_lives_and_only_once(product):
+    (product.folder / "job.py").write_text(SERVER + FAULT + "sys.stdin.readline()\n" + FAULT)
+    command = ["torchrepro", "record", "-o", "out", "--", "python", "job.py"]
+    with product.use("cuda").start(*command) as record:
+        assert any(HEADLINE in line for line in record.stderr)
+        assert product.failure(product.capture())["value"] == 117
+        print(file=record.stdin, flush=True)
+        rest = record.stderr.read()
+    assert record.returncode == 0
+    assert "its device is dead" in rest
+    assert "torchrepro: " not in rest
+    assert len(product.captures()) == 1
+
+
+@pytest.mark.parametrize(
+    ("ending", "code"),
+    [
+        ("", 0),
+        ("import time; time.sleep(3); table(torch.tensor([1]).cuda())", 1),
+        ("import os; os._exit(0)", 0),
+    ],
+)
+def test_one_capture_however_the_job_ends(product, ending, code):
+    result = product.use("cuda").record_code(SERVER + FAULT + ending)
+    assert (result.returncode, result.stderr.count(HEADLINE)) == (code, 1)
+    assert product.failure(product.capture())["value"] == 117
+
+
+def test_fault_that_no_op_has_reported(product):
+    code = """
+try:
+    table(torch.tensor([117], device="cuda"))
+    torch.cuda.synchronize()
+except RuntimeError:
+    pass
+"""
+    assert product.use("cuda").record_code(SERVER + code).returncode == 0
+    assert product.failure(product.capture())["value"] == 117
+
+
+def test_later_failure_on_the_cpu_gets_its_own_capture(product):
+    code = f"sys.path.append({str(PROGRAMS)!r})\nimport training\ntraining.train(bad_step=2)"
+    product.use("cuda").record_code(SERVER + FAULT + code)
+    assert [product.failure(capture)["value"] for capture in product.captures()] == [117, 37]
+
+
+def test_errors_that_the_device_survives_leave_nothing(product):
+    code = """
+for attempt in [lambda: torch.ones(1 << 40, device="cuda"), lambda: torch.ones(1, device="cuda:99")]:
+    try:
+        attempt()
+    except RuntimeError as error:
+        print("caught")
+serve([[1.5], [1]])
+"""
+    result = product.use("cuda").record_code(SERVER + code)
+    assert (result.returncode, result.stdout) == (0, "caught\ncaught\n")
+    assert "torchrepro" not in result.stderr
+    assert product.captures() == []
+
+
+def test_block_reports_a_caught_fault_and_the_next_block_does_not(product):
+    code = f"""
+import torchrepro
+for _ in range(2):
+    with torchrepro.record("out") as recording:
+        {FAULT}
+    print(recording.capture is not None)
+"""
+    (product.folder / "job.py").write_text(SERVER + code)
+    result = product.use("cuda").run("python", "job.py")
+    assert (result.stdout.split(), result.stderr.count(HEADLINE)) == (["True", "False"], 1)
+    assert product.failure(product.capture())["value"] == 117
+
+
+@pytest.mark.parametrize(
+    ("error", "advised"),
+    [("an illegal memory access was encountered", True), ("unspecified launch failure", False)],
+)
+def test_illegal_address_that_no_op_explains(product, error, advised):
+    code = f"serve([[1]])\nraise RuntimeError('CUDA error: {error}')"
+    result = product.use("cuda").record_code(SERVER + code)
+    command = "compute-sanitizer --tool memcheck --target-processes all python job.py cuda"
+    assert (command in result.stderr) == advised
+
+
+def test_illegal_address_that_an_op_explains(product):
+    code = "raise RuntimeError('CUDA error: an illegal memory access was encountered')"
+    result = product.use("cuda").record_code(SERVER + FAULT + code)
+    assert HEADLINE in result.stderr
+    assert "compute-sanitizer" not in result.stderr

@@ -1,0 +1,124 @@
+"""A recorded job sees the signals, functions, limits and files that it would see anyway."""
+
+import os
+import signal
+
+import pytest
+from product import PROGRAMS
+
+RECORD = ["torchrepro", "record", "-o", "out", "--"]
+
+# Real-time signals are queued, so none is merged with another. The second kind ends the count.
+COUNTS_SIGNALS = """
+import os, signal, sys
+if sys.argv[1] == "leaves":
+    os.setpgid(0, 0)
+watched = {signal.SIGRTMIN, signal.SIGRTMIN + 1}
+signal.pthread_sigmask(signal.SIG_BLOCK, watched)
+print("ready", flush=True)
+count = 0
+while signal.sigwait(watched) == signal.SIGRTMIN:
+    count += 1
+print(count)
+"""
+
+
+@pytest.mark.parametrize("group", ["stays", "leaves"])
+def test_signal_reaches_the_job_once(product, group):
+    command = [*RECORD, "python", "-c", COUNTS_SIGNALS, group]
+    with product.start(*command, start_new_session=True) as record:
+        assert record.stdout.readline() == "ready\n"
+        for send in [os.killpg] * 5 + [os.kill] * 3:
+            send(record.pid, signal.SIGRTMIN)
+        os.kill(record.pid, signal.SIGRTMIN + 1)
+        assert record.communicate()[0] == "8\n"
+
+
+@pytest.mark.parametrize(("ending", "code"), [("kill -INT $$", -signal.SIGINT), ("exit 130", 130)])
+def test_record_dies_of_ctrl_c_only_if_the_job_did(product, ending, code):
+    restore = (
+        "import os, signal, sys; signal.signal(2, signal.SIG_DFL); os.execvp('sh', sys.argv[1:])"
+    )
+    assert product.record("python", "-c", restore, "sh", "-c", ending).returncode == code
+
+
+def test_patches_do_not_show(product):
+    command = ["python", PROGRAMS / "looks_around.py"]
+    plain = product.run(*command)
+    assert (plain.returncode, plain.stdout.count("Traceback")) == (0, 8), plain.stderr
+    assert product.record(*command, flags=["--nan"]).stdout == plain.stdout
+
+
+def test_journal_takes_address_space_only_as_it_fills(product):
+    code = """
+import torch
+torch.ones(3).sum()
+ranges = [line.split()[0].split("-") for line in open("/proc/self/maps") if "-journal" in line]
+print(sum(int(end, 16) - int(start, 16) for start, end in ranges) >> 20)
+"""
+    assert 0 < int(product.record_code(code, flags=["--memory", "8G"]).stdout) < 16
+
+
+def test_failure_is_kept_with_no_address_space_left(product):
+    code = """
+import resource, torch
+data, index = torch.zeros(3 << 20, dtype=torch.long), torch.tensor([7])
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + (1 << 20), -1))
+data.sum()
+data[:3][index]
+"""
+    product.record_code(code, flags=["--full"])
+    assert product.failure(product.capture())["value"] == 7
+
+
+def test_no_warning_goes_into_a_file_of_the_jobs(product):
+    code = """
+import os, torch
+os.close(2)
+assert os.open("data.bin", os.O_WRONLY | os.O_CREAT) == 2
+torch.stack([torch.zeros(2)] * 60_000)
+"""
+    assert product.record_code(code, flags=["--memory", "1M"]).returncode == 0
+    assert (product.folder / "data.bin").read_bytes() == b""
+    warned = product.record_code(code.replace("os.close(2)\nassert ", ""), flags=["--memory", "1M"])
+    assert "the journal is full" in warned.stderr
+
+
+def test_blocks_share_a_journal_and_survive_closed_descriptors(product):
+    (product.folder / "job.py").write_text("""
+import os, torch, torchrepro
+for options in [{}, {"full": True}, {"nan": True}, {"memory": "300M"}] * 2:
+    with torchrepro.record("out", **options):
+        torch.ones(3).sum()
+print(len({line.split()[4] for line in open("/proc/self/maps") if "-journal" in line}))
+for closes in [True, False]:
+    try:
+        with torchrepro.record("out"):
+            if closes:
+                os.closerange(3, 4096)
+            torch.zeros(3)[torch.tensor([7])]
+    except IndexError:
+        pass
+""")
+    result = product.run("python", "job.py")
+    assert (result.stdout, result.stderr.count("index 7 is out of range")) == ("1\n", 2)
+    facts = [product.json("inspect", capture)["facts"] for capture in product.captures()]
+    assert ["watches_nan" in one for one in facts] == [False, False]
+
+
+LARGE_MODEL = """
+import torch
+model = torch.nn.Sequential(*[torch.nn.Linear(1024, 1024) for _ in range(4)])
+scores = model(torch.ones(4, 1024))
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "flags", "is_small"),
+    [("score", [], True), ("score", ["--full"], False), ("scores @ scores", [], False)],
+)
+def test_typo_gets_two_lines_and_no_weights(product, ending, flags, is_small):
+    report = product.record_code(LARGE_MODEL + ending, flags).stderr.partition("\ntorchrepro: ")[2]
+    assert (len(report.splitlines()) == 2) == (ending == "score")
+    assert (product.json("inspect", product.capture())["saved_bytes"] < 5 << 20) == is_small
