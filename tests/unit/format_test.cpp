@@ -73,7 +73,7 @@ TEST_CASE("collectives read back, and one with a frame that is not there is refu
   CHECK(std::tie(call.group, call.number, call.name, call.sizes, call.elements) ==
         std::tuple("1", 7, "all_reduce", Shape{2, 5}, 10));
   capture.collectives[0].frame = 9;
-  CHECK(refused_with(capture, "frame"));
+  CHECK(refused_with(capture, "source line"));
 }
 
 TEST_CASE("a capture reads back as it was written") {
