@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <tuple>
 
+#include "base/known_stderr.h"
 #include "base/text.h"
 
 namespace torchrepro {
@@ -18,6 +19,7 @@ bool is_debugging() {
 }
 
 void write_debug_line(std::string_view text) {
+  if (!may_write_to_stderr()) return;
   const auto line = fmt::format("[torchrepro {}] {}\n", ::getpid(), printable(text));
   std::ignore = ::write(STDERR_FILENO, line.data(), line.size());
 }

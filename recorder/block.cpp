@@ -14,6 +14,7 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/known_stderr.h"
 #include "base/text.h"
 #include "recorder/warning.h"
 

@@ -11,6 +11,7 @@
 #include <cstdlib>
 
 #include "base/debug_log.h"
+#include "base/known_stderr.h"
 #include "base/memory_limit.h"
 #include "base/text.h"
 #include "device/cuda.h"

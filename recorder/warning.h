@@ -5,9 +5,6 @@
 // The recorder's warnings, from any thread. Apart from the debug log, it prints nothing else.
 namespace torchrepro::recorder {
 
-// Takes the file that is now the job's stderr as the place for warnings.
-void remember_stderr();
-
 // Only the first call in a process prints, and none does once the job has put another file there.
 void warn_once(const std::string& text);
 

@@ -72,7 +72,8 @@ data[:3][index]
     assert product.failure(product.capture())["value"] == 7
 
 
-def test_no_warning_goes_into_a_file_of_the_jobs(product):
+def test_no_warning_or_debug_line_goes_into_a_file_of_the_jobs(product):
+    product.env["TORCHREPRO_DEBUG"] = "1"
     code = """
 import os, torch
 os.close(2)
