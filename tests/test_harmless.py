@@ -111,6 +111,7 @@ for closes in [True, False]:
 LARGE_MODEL = """
 import torch
 model = torch.nn.Sequential(*[torch.nn.Linear(1024, 1024) for _ in range(4)])
+torch.optim.SGD(model.parameters()).step()
 scores = model(torch.ones(4, 1024))
 """
 

@@ -85,8 +85,9 @@ int64_t CaptureFolder::free_bytes() const {
 }
 
 fs::path CaptureFolder::publish(const Capture& capture, std::vector<std::string>& warnings) const {
+  // The folder that this process runs in may have been removed, and made again.
   std::error_code ignored;
-  const bool has_moved = !absolute_.empty() && fs::absolute(given_, ignored).empty();
+  const bool has_moved = !absolute_.empty() && fs::current_path(ignored).empty();
   try {
     return write_what_fits(has_moved ? absolute_ : given_, capture, warnings);
   } catch (const std::system_error& error) {
