@@ -65,7 +65,9 @@ def test_later_failure_on_the_cpu_gets_its_own_capture(product):
 
 def test_errors_that_the_device_survives_leave_nothing(product):
     code = """
-for attempt in [lambda: torch.ones(1 << 40, device="cuda"), lambda: torch.ones(1, device="cuda:99")]:
+too_large = lambda: torch.ones(1 << 40, device="cuda")
+no_such_device = lambda: torch.ones(1, device="cuda:99")
+for attempt in [too_large, no_such_device]:
     try:
         attempt()
     except RuntimeError as error:

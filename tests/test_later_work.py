@@ -1,4 +1,4 @@
-"""The failing step is still there after other work, and an error that was survived is not blamed."""
+"""The failing step is still there after other work, and a survived error is not blamed."""
 
 import signal
 
