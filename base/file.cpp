@@ -46,6 +46,13 @@ void write_fully(int descriptor, std::span<const std::byte> bytes) {
   }
 }
 
+std::string read_whole(int descriptor) {
+  constexpr std::string_view kAction = "cannot read a file";
+  std::string text(checked(::lseek(descriptor, 0, SEEK_END), kAction), '\0');
+  text.resize(checked(::pread(descriptor, text.data(), text.size(), 0), kAction));
+  return text;
+}
+
 PendingFile::PendingFile(const fs::path& folder) {
   std::string name = folder / ".torchrepro-partial-XXXXXX";
   descriptor_ = Descriptor(::mkostemp(name.data(), O_CLOEXEC));

@@ -69,6 +69,9 @@ int64_t checked(int64_t result, std::string_view action);
 
 void write_fully(int descriptor, std::span<const std::byte> bytes);
 
+// All of a regular file, wherever its descriptor stands.
+std::string read_whole(int descriptor);
+
 // A file that only its owner can read. It is written under a temporary name, and gets its final
 // name when it is published. The destructor removes it if it was not published.
 class PendingFile {

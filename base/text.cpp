@@ -80,6 +80,11 @@ std::string first_line(std::string_view text) {
   return std::string(trimmed(text.substr(0, text.find('\n'))));
 }
 
+std::string last_line(std::string_view text) {
+  const size_t start = text.rfind('\n', text.find_last_not_of(" \t\r\n"));
+  return first_line(start == std::string_view::npos ? text : text.substr(start));
+}
+
 bool is_identifier(std::string_view text) {
   return !text.empty() && std::ranges::all_of(text, is_word_letter);
 }

@@ -20,6 +20,9 @@ std::string printable_lines(std::string_view text);
 // The first line that is not blank, without the space around it.
 std::string first_line(std::string_view text);
 
+// The same for the last.
+std::string last_line(std::string_view text);
+
 // Letters, digits and underscores, and not empty.
 bool is_identifier(std::string_view text);
 

@@ -15,6 +15,44 @@ struct Capture {
   end @6 :ProcessEnd;      # If it is absent, the reader works it out, and each op's errorKind too.
   live @7 :List(LiveTensors);
   collectives @8 :List(Collective);  # In the order of the calls. At most 4096.
+  loaders @9 :List(Loader);
+  findings @10 :SampleFindings;
+}
+
+struct Loader {
+  dataset @0 :Text;
+  stream @1 :Bool;
+  file @2 :Text;
+  line @3 :Int32;
+  text @4 :Text;
+  function @5 :Text;
+  identity @6 :Text;
+  ordinal @7 :UInt16;
+}
+
+struct SampleDescription {
+  struct Field {
+    name @0 :Text;
+    text @1 :Text;
+  }
+  index @0 :Int64;
+  part @1 :Text;
+  files @2 :List(Text);
+  className @3 :Text;
+  fields @4 :List(Field);
+  difference @5 :Text;
+  error @6 :Text;
+  passedAgain @7 :Bool;
+}
+
+struct SampleFindings {
+  enum Kind { untested @0; notOfSamples @1; badValues @2; suspects @3; }
+  kind @0 :Kind;
+  op @1 :UInt32;            # 0, or 1 more than an index into ops.
+  loader @2 :UInt32;        # 0, or 1 more than an index into loaders.
+  samples @3 :List(Int64);  # Not empty for badValues and suspects.
+  reference @4 :Int64 = -1;
+  described @5 :List(SampleDescription);
 }
 
 enum ErrorKind {
@@ -164,6 +202,9 @@ struct BatchTensor {
   computed @5 :Bool;
   edit @6 :Edit;
   editFrame @7 :UInt32;     # 0, or a frame.
+  field @8 :Text;
+  loader @9 :UInt32;        # 0, or 1 more than an index into loaders.
+  batch @10 :Int64;
 }
 
 struct Watch {

@@ -18,6 +18,9 @@ constexpr std::string_view kOpsDropped = "ops_dropped";    // Ops that the journ
 constexpr std::string_view kWentOn = "went_on";
 // Present for a process that vanished before any other of its job had failed or been stopped.
 constexpr std::string_view kEndedFirst = "ended_first";
+// The type of the job's exception if a DataLoader raised it, and the number of that batch.
+constexpr std::string_view kLoadError = "load_error";
+constexpr std::string_view kLoadErrorBatch = "load_error_batch";
 
 // The process.
 constexpr std::string_view kRun = "run";          // Shared by the captures of one `record`.

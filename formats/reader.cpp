@@ -38,7 +38,9 @@ class Decoder {
     claim<Frame>(in.getFrames().size());
     for (const auto stored : in.getFrames()) capture_.frames.push_back(get(stored));
     within("its trace", "ops", in.getOps().size(), limits_.ops, "ops");
+    capture_.loaders = get_all<Loader>(in.getLoaders());
     capture_.ops = get_all<Op>(in.getOps());
+    capture_.findings = get(in.getFindings());
     capture_.live = get_all<LiveTensors>(in.getLive());
     require(in.getCollectives().size() <= kMostCollectives, "too many collectives");
     capture_.collectives = get_all<Collective>(in.getCollectives());
@@ -108,7 +110,14 @@ class Decoder {
     return number;
   }
 
+  [[nodiscard]] uint32_t loader(uint32_t number) const {
+    require(number <= capture_.loaders.size(), "a DataLoader that it does not define");
+    return number;
+  }
+
   static double get(double in) { return in; }
+  static int64_t get(int64_t in) { return in; }
+  static std::string get(capnp::Text::Reader in) { return text(in); }
 
   static container::Chunk get(schema::Chunk::Reader in) {
     return {in.getPackedSize(), in.getSize(), in.getChecksum()};
@@ -240,7 +249,45 @@ class Decoder {
                        in.getComputed()};
     tensor.edit = enumerator(in.getEdit(), BatchTensor::Edit::kInEarlierUse);
     tensor.edit_frame = frame(in.getEditFrame());
+    tensor.field = text(in.getField());
+    tensor.loader = loader(in.getLoader());
+    tensor.batch = in.getBatch();
     return tensor;
+  }
+
+  static Loader get(schema::Loader::Reader in) {
+    return {text(in.getDataset()), in.getStream(),         text(in.getFile()),     in.getLine(),
+            text(in.getText()),    text(in.getFunction()), text(in.getIdentity()), in.getOrdinal()};
+  }
+
+  static SampleField get(schema::SampleDescription::Field::Reader in) {
+    return {text(in.getName()), text(in.getText())};
+  }
+
+  SampleDescription get(schema::SampleDescription::Reader in) {
+    return {in.getIndex(),
+            text(in.getPart()),
+            get_all<std::string>(in.getFiles()),
+            text(in.getClassName()),
+            get_all<SampleField>(in.getFields()),
+            text(in.getDifference()),
+            text(in.getError()),
+            in.getPassedAgain()};
+  }
+
+  SampleFindings get(schema::SampleFindings::Reader in) {
+    using Kind = SampleFindings::Kind;
+    require(in.getOp() <= capture_.ops.size(), "findings about an op that it does not have");
+    SampleFindings findings{
+        enumerator(in.getKind(), Kind::kSuspects),
+        in.getOp() > 0 ? std::optional<size_t>(in.getOp() - 1) : std::nullopt,
+        loader(in.getLoader()),
+        get_all<int64_t>(in.getSamples()),
+        in.getReference() >= 0 ? std::optional(in.getReference()) : std::nullopt,
+        get_all<SampleDescription>(in.getDescribed())};
+    require(findings.kind < Kind::kBadValues || !findings.samples.empty(),
+            "findings without their samples");
+    return findings;
   }
 
   ProcessEnd get(schema::ProcessEnd::Reader in) {

@@ -120,8 +120,13 @@ int64_t count_in_group(const std::vector<Collective>& collectives, std::string_v
   return last != collectives.rend() ? last->number : 0;
 }
 
+const Loader* loader_of(const Capture& capture, uint32_t loader) {
+  return loader != 0 ? &capture.loaders.at(loader - 1) : nullptr;
+}
+
 Capture keep_ops(const Capture& capture, const std::vector<size_t>& ops) {
   Capture kept{capture.facts, {}, {}, capture.frames, {}, capture.end};
+  kept.loaders = capture.loaders;
   std::map<uint32_t, uint32_t> operators;
   std::map<uint32_t, uint32_t> storages;
   const auto renumber = [](uint32_t& id, auto& numbers, const auto& from, auto& to) {

@@ -10,6 +10,7 @@
 #include "formats/blob.h"
 #include "formats/error_kind.h"
 #include "formats/kinds.h"
+#include "formats/samples.h"
 #include "formats/view.h"
 
 // A capture as plain values, without libtorch. The harvester and the reader build one, the replayer
@@ -124,6 +125,9 @@ struct BatchTensor {
   CollatorValues collator;
   Edit edit = Edit::kNone;
   uint32_t edit_frame = 0;  // With kInEarlierUse, the line that wrote to it.
+  std::string field;        // Where it lies in the batch: `batch["labels"]`. Empty if not known.
+  uint32_t loader = 0;      // Loaders count from 1; 0 if it is not known.
+  int64_t batch = 0;        // Counts the batches of all the process's loaders, from 1.
 };
 
 struct Frame {
@@ -229,6 +233,8 @@ struct Capture {
   ProcessEnd end;
   std::vector<LiveTensors> live;
   std::vector<Collective> collectives;  // The latest of each group, in the order of the calls.
+  std::vector<Loader> loaders;
+  SampleFindings findings;
 };
 
 // Visits each strided tensor in a value, the parts of sparse ones included.
@@ -296,6 +302,9 @@ std::vector<const Frame*> stack_of(const Capture& capture, const Op& op);
 
 // The path of the innermost module on that stack, or an empty text.
 std::string module_of(const Capture& capture, const Op& op);
+
+// Null for 0.
+const Loader* loader_of(const Capture& capture, uint32_t loader);
 
 // How many collectives had been called in this group.
 int64_t count_in_group(const std::vector<Collective>& collectives, std::string_view group);

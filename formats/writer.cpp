@@ -88,6 +88,8 @@ class Encoder {
     put(out.initEnd(), capture.end);
     put_all(out.initLive(capture.live.size()), capture.live);
     put_all(out.initCollectives(capture.collectives.size()), capture.collectives);
+    put_all(out.initLoaders(capture.loaders.size()), capture.loaders);
+    if (capture.findings.loader != 0) put(out.initFindings(), capture.findings);
     const auto& chunks = chunks_.finish();
     put_all(out.initChunks(chunks.size()), chunks);
   }
@@ -201,6 +203,46 @@ class Encoder {
     out.setComputed(computed);
     out.setEdit(static_cast<schema::BatchTensor::Edit>(tensor.edit));
     out.setEditFrame(tensor.edit_frame);
+    out.setField(text(tensor.field));
+    out.setLoader(tensor.loader);
+    out.setBatch(tensor.batch);
+  }
+
+  static void put(schema::Loader::Builder out, const Loader& loader) {
+    out.setDataset(text(loader.dataset));
+    out.setStream(loader.stream);
+    out.setFile(text(loader.file));
+    out.setLine(loader.line);
+    out.setText(text(loader.text));
+    out.setFunction(text(loader.function));
+    out.setIdentity(text(loader.identity));
+    out.setOrdinal(loader.ordinal);
+  }
+
+  static void put(schema::SampleDescription::Field::Builder out, const SampleField& field) {
+    out.setName(text(field.name));
+    out.setText(text(field.text));
+  }
+
+  void put(schema::SampleDescription::Builder out, const SampleDescription& sample) {
+    out.setIndex(sample.index);
+    out.setPart(text(sample.part));
+    auto files = out.initFiles(sample.files.size());
+    for (unsigned i = 0; i < files.size(); ++i) files.set(i, text(sample.files[i]));
+    out.setClassName(text(sample.class_name));
+    put_all(out.initFields(sample.fields.size()), sample.fields);
+    out.setDifference(text(sample.difference));
+    out.setError(text(sample.error));
+    out.setPassedAgain(sample.passed_again);
+  }
+
+  void put(schema::SampleFindings::Builder out, const SampleFindings& findings) {
+    out.setKind(static_cast<schema::SampleFindings::Kind>(findings.kind));
+    out.setOp(findings.op ? *findings.op + 1 : 0);
+    out.setLoader(findings.loader);
+    out.setSamples(array(findings.samples));
+    out.setReference(findings.reference.value_or(-1));
+    put_all(out.initDescribed(findings.described.size()), findings.described);
   }
 
   static void put(schema::ProcessEnd::Builder out, const ProcessEnd& end) {

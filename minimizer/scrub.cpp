@@ -59,6 +59,8 @@ Capture scrubbed(const Capture& capture) {
   }
   clean.frames.clear();
   clean.collectives.clear();
+  clean.loaders.clear();
+  clean.findings = {};
   for (auto& op : clean.ops) {
     const Frame* source = source_of(capture, op);
     if (source != nullptr) {
@@ -67,6 +69,10 @@ Capture scrubbed(const Capture& capture) {
     }
     op.frame = source != nullptr ? clean.frames.size() : 0;
     op.forward_frame = op.forward_frame != 0 ? op.frame : 0;
+    for (auto& tensor : op.batch) {
+      tensor.field.clear();
+      tensor.loader = 0;
+    }
     op.error = without_paths(first_line(op.error));
     for (auto& argument : op.arguments) {
       if (auto* text = argument.as<std::string>()) *text = without_paths(*text);

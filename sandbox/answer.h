@@ -1,39 +1,13 @@
 #pragma once
 
-#include <optional>
-#include <variant>
-
-#include <nlohmann/json.hpp>
-
 #include "base/error.h"
 #include "base/file.h"
+#include "base/json_values.h"
 #include "sandbox/child.h"
 
 // Returns a value from a child process (see child.h) to its parent, as MessagePack, which unlike
 // JSON has NaN. The child calls send_answer and the parent receive_answer; ask_child does both. The
 // value's type needs nlohmann's to_json and from_json.
-template <typename T>
-struct nlohmann::adl_serializer<std::optional<T>> {
-  static void to_json(json& out, const std::optional<T>& value) {
-    out = value ? json(*value) : json(nullptr);
-  }
-  static void from_json(const json& in, std::optional<T>& value) {
-    value = in.is_null() ? std::nullopt : std::optional(in.get<T>());
-  }
-};
-
-template <typename... Types>
-struct nlohmann::adl_serializer<std::variant<Types...>> {
-  using Variant = std::variant<Types...>;
-  static void to_json(json& out, const Variant& value) {
-    std::visit([&](const auto& held) { out = json::array({value.index(), held}); }, value);
-  }
-  static void from_json(const json& in, Variant& value) {
-    size_t index = 0;
-    ((in.at(0) == index++ ? void(value = in.at(1).get<Types>()) : void()), ...);
-  }
-};
-
 namespace torchrepro::sandbox {
 
 inline void send_answer(int answer, const nlohmann::json& value) {
@@ -42,7 +16,7 @@ inline void send_answer(int answer, const nlohmann::json& value) {
 }
 
 inline nlohmann::json receive_answer(const Descriptor& answer) {
-  return nlohmann::json::from_msgpack(read_answer(answer));
+  return nlohmann::json::from_msgpack(read_whole(answer.get()));
 }
 
 // What `work` returns in a quiet child. Nothing if that crashes, fails or takes too long.

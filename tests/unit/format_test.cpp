@@ -76,6 +76,27 @@ TEST_CASE("collectives read back, and one with a frame that is not there is refu
   CHECK(refused_with(capture, "source line"));
 }
 
+TEST_CASE("loaders and findings read back, and findings that name nothing are refused") {
+  Capture capture = small_capture();
+  capture.loaders = {{.dataset = "Reviews", .file = "a.py", .line = 7, .ordinal = 2}};
+  capture.findings = {.kind = SampleFindings::Kind::kSuspects,
+                      .op = 0,
+                      .loader = 1,
+                      .samples = {13},
+                      .reference = 0,
+                      .described = {{.index = 13, .files = {"x.png"}, .fields = {{"id", "4"}}}}};
+  const Capture read = from_bytes(to_bytes(capture));
+  CHECK(std::tie(read.loaders.at(0).dataset, read.loaders[0].line, read.loaders[0].ordinal) ==
+        std::tuple("Reviews", 7, 2));
+  CHECK((read.findings.op == 0 && read.findings.reference == 0));
+  const SampleDescription& sample = read.findings.described.at(0);
+  CHECK(std::tie(sample.files.at(0), sample.fields.at(0).text) == std::tuple("x.png", "4"));
+  capture.findings.samples.clear();
+  CHECK(refused_with(capture, "findings without their samples"));
+  capture.findings.loader = 2;
+  CHECK(refused_with(capture, "a DataLoader that it does not define"));
+}
+
 TEST_CASE("a capture reads back as it was written") {
   for (int seed = 0; seed < 100; ++seed) {
     Random random(seed);
