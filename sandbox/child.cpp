@@ -80,17 +80,10 @@ ChildResult Child::wait(double timeout) {
   ::kill(child, SIGKILL);
   checked(TEMP_FAILURE_RETRY(::waitpid(child, &status, 0)), kStarting);
   if (WIFSIGNALED(status)) return Crashed{WTERMSIG(status)};
-  if (WEXITSTATUS(status) == kBadInput) throw InputError(read_answer(answer_));
-  if (WEXITSTATUS(status) != kAnswered) throw std::runtime_error(read_answer(answer_));
+  if (WEXITSTATUS(status) == kBadInput) throw InputError(read_whole(answer_.get()));
+  if (WEXITSTATUS(status) != kAnswered) throw std::runtime_error(read_whole(answer_.get()));
   ::lseek(answer_.get(), 0, SEEK_SET);
   return std::move(answer_);
-}
-
-std::string read_answer(const Descriptor& answer) {
-  constexpr std::string_view kAction = "cannot read the replay's answer";
-  std::string text(checked(::lseek(answer.get(), 0, SEEK_END), kAction), '\0');
-  text.resize(checked(::pread(answer.get(), text.data(), text.size(), 0), kAction));
-  return text;
 }
 
 void* map_shared(size_t size) {

@@ -43,8 +43,6 @@ inline ChildResult run_in_child(const std::function<void(int answer)>& work, dou
   return Child(work, quiet).wait(timeout);
 }
 
-std::string read_answer(const Descriptor& answer);
-
 void* map_shared(size_t size);
 void unmap_shared(void* memory, size_t size);
 

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sched.h>
-#include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -11,13 +10,10 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
 #include <fstream>
-#include <memory>
-#include <sstream>
 
-#include "base/error.h"
 #include "base/memory_limit.h"
+#include "sandbox/filter.h"
 
 namespace torchrepro::sandbox {
 namespace {
@@ -34,49 +30,10 @@ constexpr const char* kHarmless =
     "getpid getppid gettid getuid geteuid getgid getegid getrandom getrusage getrlimit sysinfo "
     "uname";
 
-void require(int result) {
-  if (result >= 0) return;
-  throw InputError(std::string("cannot confine the replay, and so will not run it: ") +
-                   std::strerror(result == -1 ? errno : -result));
-}
-
 // Any call that no rule allows fails with EPERM, and the process goes on.
-class Filter {
- public:
-  Filter() { require(context_ ? 0 : -ENOMEM); }
-
-  template <typename... Conditions>
-  void allow(const std::string& names, Conditions... conditions) {
-    std::istringstream words(names);
-    for (std::string name; words >> name;) add(SCMP_ACT_ALLOW, name, conditions...);
-  }
-
-  template <typename... Conditions>
-  void add(uint32_t action, const std::string& name, Conditions... conditions) {
-    // Each architecture lacks a few.
-    if (const int number = ::seccomp_syscall_resolve_name(name.c_str()); number >= 0) {
-      require(
-          ::seccomp_rule_add(context_.get(), action, number, sizeof...(conditions), conditions...));
-    }
-  }
-
-  void write_to(int descriptor) { require(::seccomp_export_bpf(context_.get(), descriptor)); }
-  void load() { require(::seccomp_load(context_.get())); }
-
- private:
-  std::unique_ptr<void, void (*)(void*)> context_{::seccomp_init(SCMP_ACT_ERRNO(EPERM)),
-                                                  ::seccomp_release};
-};
-
-scmp_arg_cmp equal(unsigned argument, uint64_t value) { return {argument, SCMP_CMP_EQ, value, 0}; }
-
-scmp_arg_cmp masked(unsigned argument, uint64_t mask, uint64_t value) {
-  return {argument, SCMP_CMP_MASKED_EQ, mask, value};
-}
-
 Filter arithmetic_filter() {
   constexpr uint64_t kWriting = O_ACCMODE | O_CREAT | O_TRUNC;
-  Filter filter;
+  Filter filter(SCMP_ACT_ERRNO(EPERM));
   filter.allow(kHarmless);
   filter.allow("open", masked(1, kWriting, O_RDONLY));
   filter.allow("openat", masked(2, kWriting, O_RDONLY));

@@ -79,7 +79,7 @@ void run_python(const std::string& python, const std::string& script, int answer
 std::string doubt_about(const sandbox::ChildResult& ended, const Minimized& minimized) {
   const auto* answer = std::get_if<Descriptor>(&ended);
   if (answer == nullptr) return "it was stopped before it ended";
-  const std::string printed = sandbox::read_answer(*answer);
+  const std::string printed = read_whole(answer->get());
   if (printed.empty()) return "it ran without an error";
 
   const auto wanted = with_python_type_names(minimized.failure.message);

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <seccomp.h>
+
+#include <cerrno>
+#include <cstring>
+#include <memory>
+#include <sstream>
+
+#include "base/error.h"
+
+// Builds a seccomp filter, for the rest of sandbox/. It throws InputError if the kernel refuses.
+namespace torchrepro::sandbox {
+
+inline void require(int result) {
+  if (result >= 0) return;
+  throw InputError(std::string("cannot confine the replay, and so will not run it: ") +
+                   std::strerror(result == -1 ? errno : -result));
+}
+
+class Filter {
+ public:
+  // With the action for any call that no rule names.
+  explicit Filter(uint32_t otherwise) : context_(::seccomp_init(otherwise), ::seccomp_release) {
+    require(context_ ? 0 : -ENOMEM);
+  }
+
+  template <typename... Conditions>
+  void allow(const std::string& names, Conditions... conditions) {
+    add(SCMP_ACT_ALLOW, names, conditions...);
+  }
+
+  template <typename... Conditions>
+  void add(uint32_t action, const std::string& names, Conditions... conditions) {
+    std::istringstream words(names);
+    for (std::string name; words >> name;) {
+      // Each architecture lacks a few.
+      if (const int number = ::seccomp_syscall_resolve_name(name.c_str()); number >= 0) {
+        require(::seccomp_rule_add(context_.get(), action, number, sizeof...(conditions),
+                                   conditions...));
+      }
+    }
+  }
+
+  void write_to(int descriptor) { require(::seccomp_export_bpf(context_.get(), descriptor)); }
+  void load() { require(::seccomp_load(context_.get())); }
+
+ private:
+  std::unique_ptr<void, void (*)(void*)> context_;
+};
+
+inline scmp_arg_cmp equal(unsigned argument, uint64_t value) {
+  return {argument, SCMP_CMP_EQ, value, 0};
+}
+
+inline scmp_arg_cmp masked(unsigned argument, uint64_t mask, uint64_t value) {
+  return {argument, SCMP_CMP_MASKED_EQ, mask, value};
+}
+
+}  // namespace torchrepro::sandbox
