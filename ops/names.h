@@ -55,6 +55,11 @@ constexpr bool uses_cudnn(std::string_view name) {
 // Tensor.numpy() calls this op before it hands the memory out.
 constexpr bool precedes_numpy(std::string_view name) { return name == "aten::detach"; }
 
+// It gives its argument another shape. Some of these also fix the strides.
+constexpr bool is_reshape(std::string_view name) {
+  return name == "aten::view" || name == "aten::_unsafe_view" || name == "aten::_reshape_alias";
+}
+
 // Its results count up in equal steps, as positions do.
 constexpr bool counts_up(std::string_view name) { return name == "aten::arange"; }
 

@@ -16,6 +16,7 @@ MAY_INCLUDE = {
     "doctor": ["base", "formats", "device", "sandbox"],
     "recorder": ["base", "formats", "ops", "device"],
     "replayer": ["base", "formats", "ops", "device", "sandbox"],
+    "scanner": ["base", "formats", "ops", "replayer"],
     "analysis": ["base", "formats", "ops", "device", "sandbox", "replayer", "doctor"],
     "report": ["base", "formats", "ops", "analysis"],
     "minimizer": ["base", "formats", "ops", "sandbox", "replayer", "analysis"],

@@ -1,0 +1,106 @@
+#include "scanner/search.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace torchrepro::scanner {
+namespace {
+
+constexpr size_t kMostReferencesTried = 4;
+
+Places without(Places all, const Places& left_out) {
+  std::erase_if(all, [&](size_t place) { return std::ranges::count(left_out, place) > 0; });
+  return all;
+}
+
+}  // namespace
+
+Places first_places(size_t count) {
+  Places places(count);
+  std::iota(places.begin(), places.end(), 0);
+  return places;
+}
+
+std::vector<const SampleLayout*> layouts_without(const std::vector<SampleLayout>& samples,
+                                                 const Places& left_out) {
+  std::vector<const SampleLayout*> layouts;
+  for (const size_t place : without(first_places(samples.size()), left_out))
+    layouts.push_back(&samples[place]);
+  return layouts;
+}
+
+Result Search::try_alone(const Places& samples) const {
+  if (samples.size() >= options_.batch_size) return trial_(samples);
+  if (!options_.needs_all_rows) {
+    // A program may not take a batch of another size.
+    if (auto result = trial_(samples); result.kind != Result::Kind::kUnchecked) return result;
+  }
+  return try_beside(samples, std::nullopt);
+}
+
+std::optional<Places> Search::find_bad_values(size_t count) const {
+  Places failing;
+  for (size_t place = 0; place < count; ++place) {
+    const Result result = try_alone({place});
+    if (result.kind == Result::Kind::kUnchecked) return std::nullopt;
+    if (result.fails()) failing.push_back(place);
+  }
+  const Places rest = without(first_places(count), failing);
+  if (failing.empty() || rest.empty() || !try_alone(rest).passes()) return std::nullopt;
+  return failing;
+}
+
+Result Search::try_beside(const Places& samples, std::optional<size_t> reference) const {
+  Places batch = samples;
+  if (reference && options_.needs_company) batch.push_back(*reference);
+  while (batch.size() < options_.batch_size)
+    batch.push_back(reference.value_or(samples[batch.size() % samples.size()]));
+  return trial_(batch);
+}
+
+std::optional<size_t> Search::find_reference(const std::vector<SampleLayout>& samples) const {
+  auto places = most_usual_first(samples);
+  places.resize(std::min(places.size(), kMostReferencesTried));
+  const auto found = std::ranges::find_if(
+      places, [&](size_t place) { return try_beside({place}, std::nullopt).passes(); });
+  return found != places.end() ? std::optional(*found) : std::nullopt;
+}
+
+std::vector<std::pair<size_t, Result>> Search::find_failing(const Places& samples,
+                                                            std::optional<size_t> reference) const {
+  Result result = try_beside(samples, reference);
+  if (result.passes()) return {};
+  if (samples.size() == 1) return {{samples[0], std::move(result)}};
+  const auto middle = samples.begin() + std::ssize(samples) / 2;
+  auto failing = find_failing({samples.begin(), middle}, reference);
+  std::ranges::move(find_failing({middle, samples.end()}, reference), std::back_inserter(failing));
+  return failing;
+}
+
+std::optional<Places> Search::find_suspects(const std::vector<SampleLayout>& samples, size_t count,
+                                            size_t reference) const {
+  Places suspects;
+  for (const auto& [place, result] : find_failing(first_places(count), reference)) {
+    if (!result.fails()) return std::nullopt;
+    suspects.push_back(place);
+  }
+  // Of two equal groups that cannot be collated together, neither is the odd one.
+  const auto others = layouts_without(samples, suspects);
+  if (suspects.empty() || suspects.size() + (options_.needs_company ? 1 : 0) > others.size())
+    return std::nullopt;
+  const auto is_set_apart = [&](size_t place) {
+    return !differences(samples[place], others).empty();
+  };
+  if (!std::ranges::all_of(suspects, is_set_apart)) return std::nullopt;
+  const Places rest = without(first_places(count), suspects);
+  if (rest.empty()) return suspects;
+  // If the program takes only one length, a sample that happens to have it shows nothing.
+  const auto [smallest, largest] =
+      std::ranges::minmax(rest, {}, [&](size_t place) { return total_size(samples[place]); });
+  const bool explains = try_beside(rest, reference).passes() &&
+                        try_beside({smallest}, std::nullopt).passes() &&
+                        try_beside({largest}, std::nullopt).passes();
+  return explains ? std::optional(suspects) : std::nullopt;
+}
+
+}  // namespace torchrepro::scanner
