@@ -1,11 +1,13 @@
 #include "recorder/handover.h"
 
+#include <fmt/format.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
+#include <random>
 
 namespace torchrepro::handover {
 namespace {
@@ -51,6 +53,11 @@ struct Envelope {
 };
 
 }  // namespace
+
+std::string random_name() {
+  std::random_device random;
+  return fmt::format("torchrepro-{}-{:08x}{:08x}", ::getpid(), random(), random());
+}
 
 Descriptor listen(const std::string& name) {
   constexpr const char* kAction = "cannot open the harvester's socket";
@@ -120,6 +127,12 @@ bool receive_bytes(int socket, std::span<std::byte> bytes) {
     bytes = bytes.subspan(count);
   }
   return true;
+}
+
+std::string read_refusal(int socket) {
+  std::string text(1024, '\0');
+  text.resize(std::max<ssize_t>(::recv(socket, text.data(), text.size(), MSG_WAITALL), 0));
+  return text;
 }
 
 }  // namespace torchrepro::handover

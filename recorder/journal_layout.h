@@ -150,7 +150,7 @@ enum class Kind : uint32_t {
   kEnd,         // op, then the results
   kRaise,       // op, message
   kRandom,      // op, then the generator's state
-  kBatch,       // op, a tensor, Batch, then the samples, the padding and the inserted values
+  kBatch,       // op, a tensor, Batch, field, then the samples, padding and inserted values
   kSave,        // Save; its bytes follow in pieces, or some of them, or none
   kPiece,       // bytes
   kExtremes,    // op, stream, a tensor, count, then the dimensions searched; one piece follows
@@ -160,6 +160,7 @@ enum class Kind : uint32_t {
   kLive,        // count, then that many of Live. Each such record replaces the one before.
   kLarge,       // Record, of one that is larger than a segment; its body follows in parts
   kPart,        // bytes
+  kLoader,      // a Loader as a line of JSON. Loaders count from 1.
 };
 
 // Records start at multiples of 8. A text is a 32-bit length and its bytes.
@@ -193,6 +194,8 @@ struct Begin {
 
 // The fields of a BatchTensor, with a count for each list.
 struct Batch {
+  int64_t number;
+  uint32_t loader;
   int32_t dim;
   uint32_t samples;
   uint32_t padding;

@@ -66,8 +66,10 @@ void Operands::write_label(uint64_t serial, const Tracked& tracked, const BatchT
   const auto count = [](const auto& list) { return static_cast<uint32_t>(list.size()); };
   const auto& [padding, inserted, computed] = tensor.collator;
   encoder_.put(buffer_.start(serial), tracked, tensor.view);
-  buffer_.put(journal::Batch{tensor.dim, count(tensor.samples), count(padding), count(inserted),
-                             tensor.edit_frame, static_cast<uint8_t>(tensor.edit), computed});
+  buffer_.put(journal::Batch{tensor.batch, tensor.loader, tensor.dim, count(tensor.samples),
+                             count(padding), count(inserted), tensor.edit_frame,
+                             static_cast<uint8_t>(tensor.edit), computed},
+              tensor.field);
   buffer_.put_raw(tensor.samples.data(), tensor.samples.size() * sizeof(int64_t));
   for (const auto* values : {&padding, &inserted})
     buffer_.put_raw(values->data(), values->size() * sizeof(double));

@@ -37,6 +37,8 @@ GuardedDescriptor& harvester_socket = *new GuardedDescriptor;
 // keeps no more journals than one with a few.
 std::map<int64_t, Recording*>& recordings = *new std::map<int64_t, Recording*>;
 
+void (*answer_question)(int question, int answer) = nullptr;
+
 int64_t default_memory(const Options& options) {
   constexpr int64_t kLean = int64_t{1} << 30;
   const int64_t usable = usable_memory();
@@ -127,12 +129,29 @@ bool read_storage(Recording& recording, const handover::Request& request, bool d
   return static_cast<bool>(recording.unchanged(request.version, devices_live));
 }
 
+bool serve_question() {
+  handover::Message message{};
+  Descriptor question;
+  Descriptor answer;
+  if (!handover::receive(harvester_socket.get(), message, question) ||
+      !handover::receive(harvester_socket.get(), message, answer)) {
+    return false;
+  }
+  if (answer_question != nullptr && question && answer)
+    answer_question(question.get(), answer.get());
+  return handover::send_value(harvester_socket.get(), true);
+}
+
 // The descriptor is checked for each message, since the job's other threads still run.
 void serve_harvester(Recording& recording, bool devices_live) {
   if (!handover::send(harvester_socket.get(), handover::Message::kFailed)) return;
   Bytes bytes;
   for (handover::Request request{};
-       handover::receive_value(harvester_socket.get(), request) && request.size > 0;) {
+       handover::receive_value(harvester_socket.get(), request) && request.size != 0;) {
+    if (request.size == handover::Request::kQuestion) {
+      if (!serve_question()) return;
+      continue;
+    }
     const bool found = read_storage(recording, request, devices_live, bytes);
     if (!handover::send_value(harvester_socket.get(), found)) return;
     if (found && !handover::send_bytes(harvester_socket.get(), bytes)) return;
@@ -283,8 +302,16 @@ void begin_batch() {
   with_recording([](Recording& recording) { recording.begin_batch(); });
 }
 
-void label_batch(const std::vector<BatchPart>& parts) {
-  with_recording([&](Recording& recording) { recording.label_batch(parts); });
+void label_batch(const std::vector<BatchPart>& parts, const std::string& loader, int64_t batch) {
+  with_recording([&](Recording& recording) { recording.label_batch(parts, loader, batch); });
 }
+
+uint64_t error_count() {
+  uint64_t count = 0;
+  with_recording([&](Recording& recording) { count = recording.error_count(); });
+  return count;
+}
+
+void answer_questions_with(void (*answer)(int question, int answer)) { answer_question = answer; }
 
 }  // namespace torchrepro::recorder

@@ -116,9 +116,18 @@ struct BatchPart {
   int dim;                       // The dimension that counts samples; -1 if it is all one sample.
   std::vector<int64_t> samples;  // Their dataset indices; -1, or none at all, where unknown.
   CollatorValues collator;
+  std::string field;
 };
 
-// Labels the tensors of one batch, which may be fetched long before it is used.
-void label_batch(const std::vector<BatchPart>& parts);
+// Labels the tensors of one batch, which may be fetched long before it is used. `loader` is a
+// Loader as a line of JSON.
+void label_batch(const std::vector<BatchPart>& parts, const std::string& loader, int64_t batch);
+
+// Grows with each error that an op raises, or that is being handled when an op begins.
+uint64_t error_count();
+
+// Names what `hand_over` calls with the harvester's question about the samples, and a file for the
+// lines of the answer. See formats/sample_question.h.
+void answer_questions_with(void (*answer)(int question, int answer));
 
 }  // namespace torchrepro::recorder

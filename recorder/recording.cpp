@@ -76,6 +76,13 @@ bool Recording::define(const TappedOp& op) {
   return defined_[op.id] = journal_.define(Kind::kOperator, buffer_.bytes());
 }
 
+// 0 if the journal has no room for it.
+uint32_t Recording::define_loader(const std::string& loader) {
+  if (const auto found = loaders_.find(loader); found != loaders_.end()) return found->second;
+  if (frozen_ || !journal_.define(Kind::kLoader, buffer_.start(loader).bytes())) return 0;
+  return loaders_.emplace(loader, loaders_.size() + 1).first->second;
+}
+
 void Recording::cut(Cut reason) {
   if (frozen_) return;
   const bool after_gap = windows_.current() == 0 && reason != Cut::kStart;
@@ -129,16 +136,29 @@ void Recording::begin_batch() {
     cut(Cut::kBatch);
 }
 
-void Recording::label_batch(const std::vector<BatchPart>& parts) {
+uint64_t Recording::error_count() {
   const std::lock_guard lock(mutex_);
+  return kept_errors_.last_id();
+}
+
+void Recording::label_batch(const std::vector<BatchPart>& parts, const std::string& loader,
+                            int64_t batch) {
+  const std::lock_guard lock(mutex_);
+  const uint32_t loader_id = define_loader(loader);
   // All are renewed before any is labelled, since the tensors of a batch may share a storage.
   for (const bool labelling : {false, true}) {
-    for (const auto& [tensor, dim, samples, collator] : parts) {
+    for (const auto& [tensor, dim, samples, collator, field] : parts) {
       const auto& impl = *tensor->unsafeGetTensorImpl();
       if (!is_plain(impl)) continue;
       Tracked& tracked = storages_.track(impl.unsafe_storage());
       if (labelling) {
-        add_label(tracked, {view_of(impl), dim, samples, collator});
+        add_label(tracked, {.view = view_of(impl),
+                            .dim = dim,
+                            .samples = samples,
+                            .collator = collator,
+                            .field = field,
+                            .loader = loader_id,
+                            .batch = batch});
       } else {
         storages_.renew(tracked);
       }

@@ -63,7 +63,8 @@ class Recording {
   void end_step(bool by_optimizer);
   void hold_window(bool held);
   void begin_batch();
-  void label_batch(const std::vector<BatchPart>& parts);
+  void label_batch(const std::vector<BatchPart>& parts, const std::string& loader, int64_t batch);
+  uint64_t error_count();
 
   // If the error may mean that memory ran out, lists the largest live storages in the journal.
   void note_live_tensors_after(std::string_view error);
@@ -86,6 +87,7 @@ class Recording {
   bool has_window();
   void cut(journal::Cut reason);
   bool define(const TappedOp& op);
+  uint32_t define_loader(const std::string& loader);
   void gather(uint32_t stream, std::unique_lock<std::mutex>& lock);
 
   std::mutex mutex_;
@@ -103,6 +105,7 @@ class Recording {
   Facts facts_;
   RecordBuffer buffer_;
   std::vector<bool> defined_;
+  std::unordered_map<std::string, uint32_t> loaders_;
 
   bool frozen_ = false;
   bool met_fault_ = false;

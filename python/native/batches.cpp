@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "base/assertion.h"
+#include "python/native/leaves.h"
 #include "recorder/collation.h"
 #include "recorder/encoder.h"
 #include "recorder/recorder.h"
@@ -19,49 +20,11 @@ namespace py = pybind11;
 using recorder::Field;
 using recorder::Rows;
 
-constexpr int kDeepest = 5;
-constexpr size_t kMostLeaves = 4096;
-
-bool is_number(py::handle value) { return PyLong_Check(value.ptr()) || PyFloat_Check(value.ptr()); }
-
-bool is_sequence(py::handle value) {
-  return PyList_Check(value.ptr()) || PyTuple_Check(value.ptr());
-}
-
-std::span<PyObject*> items_of(py::handle sequence) {
-  return {PySequence_Fast_ITEMS(sequence.ptr()),
-          static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence.ptr()))};
-}
-
-// Reads containers directly, so that none of the user's own methods runs.
-void add_leaves(py::handle value, std::vector<py::object>& leaves, int depth = 0) {
-  PyObject* object = value.ptr();
-  if (depth > kDeepest || leaves.size() >= kMostLeaves || PyBytes_Check(object)) return;
-  const bool numbers = depth > 0 && PyList_Check(object) && !items_of(value).empty() &&
-                       is_number(items_of(value).front()) && is_number(items_of(value).back());
-  if (THPVariable_Check(object) || is_number(value) || numbers ||
-      PyObject_CheckBuffer(object) != 0) {
-    leaves.push_back(py::reinterpret_borrow<py::object>(value));
-  } else if (is_sequence(value)) {
-    for (PyObject* item : items_of(value)) add_leaves(item, leaves, depth + 1);
-  } else if (PyDict_Check(object)) {
-    for (const auto item : py::reinterpret_borrow<py::dict>(value)) {
-      add_leaves(item.second, leaves, depth + 1);
-    }
-  } else if (depth < 2 && Py_TYPE(object)->tp_dictoffset != 0 && PyCallable_Check(object) == 0) {
-    // A dataclass, or a mapping like transformers' BatchEncoding.
-    const auto attributes =
-        py::reinterpret_steal<py::object>(PyObject_GenericGetDict(object, nullptr));
-    if (attributes) add_leaves(attributes, leaves, depth + 1);
-    PyErr_Clear();
-  }
-}
-
-std::vector<py::object> tensors_in(py::handle batch) {
-  std::vector<py::object> leaves;
-  add_leaves(batch, leaves);
-  std::erase_if(leaves, [](const py::object& leaf) { return !THPVariable_Check(leaf.ptr()); });
-  return leaves;
+bool holds_numbers(py::handle leaf) {
+  PyObject* object = leaf.ptr();
+  if (PyList_Check(object)) return is_number(items_of(leaf).front());
+  return THPVariable_Check(object) || is_number(leaf) ||
+         (PyObject_CheckBuffer(object) != 0 && !PyBytes_Check(object));
 }
 
 Field strided_field(const void* data, c10::ScalarType dtype, Shape sizes, Shape byte_strides) {
@@ -225,25 +188,38 @@ std::vector<int64_t> dataset_indices(py::handle indices) {
 py::bytes find_rows(py::handle samples, py::handle batch) {
   std::vector<py::object> kept;  // The fields borrow these.
   HeldBuffers held;
-  const auto fields_of = [&](std::vector<py::object> leaves) {
-    std::vector<Field> fields;
-    fields.reserve(leaves.size());
-    for (auto& leaf : leaves) fields.push_back(field_of(kept.emplace_back(std::move(leaf)), held));
-    return fields;
-  };
   std::vector<std::vector<Field>> sample_fields;
   sample_fields.reserve(items_of(samples).size());
+  const LeafVisitor add_field = [&](py::handle leaf, const std::string& /*name*/) {
+    if (holds_numbers(leaf))
+      sample_fields.back().push_back(
+          field_of(kept.emplace_back(py::reinterpret_borrow<py::object>(leaf)), held));
+    return sample_fields.back().size() < kMostLeaves;
+  };
   for (PyObject* sample : items_of(samples)) {
-    std::vector<py::object> leaves;
-    add_leaves(sample, leaves, PyList_Check(sample) ? 1 : 0);
-    sample_fields.push_back(fields_of(std::move(leaves)));
+    sample_fields.emplace_back();
+    for_each_leaf(sample, "", add_field, /*is_field=*/PyList_Check(sample));
   }
-  const auto batch_fields = fields_of(tensors_in(batch));
+  std::vector<Field> batch_fields;
+  for (auto& [tensor, name] : tensors_in(batch, ""))
+    batch_fields.push_back(field_of(kept.emplace_back(std::move(tensor)), held));
   return pack(recorder::find_rows(sample_fields, batch_fields));
 }
 
-void label_batch(py::handle batch, py::handle rows, py::handle indices) {
-  const auto tensors = tensors_in(batch);
+int64_t count_rows(py::handle batch) {
+  int64_t rows = 0;
+  for_each_leaf(batch, "", [&](py::handle leaf, const std::string& /*name*/) {
+    if (!THPVariable_Check(leaf.ptr())) return true;
+    const auto& impl = *THPVariable_Unpack(leaf.ptr()).unsafeGetTensorImpl();
+    if (recorder::is_plain(impl) && impl.dim() > 0) rows = impl.size(0);
+    return rows == 0;
+  });
+  return rows;
+}
+
+void label_batch(py::handle batch, py::handle rows, py::handle indices, const std::string& loader,
+                 int64_t number) {
+  const auto tensors = tensors_in(batch, "batch");
   const auto samples = dataset_indices(indices);
   std::vector<Rows> found;
   if (PyBytes_Check(rows.ptr())) {
@@ -256,15 +232,15 @@ void label_batch(py::handle batch, py::handle rows, py::handle indices) {
 
   std::vector<recorder::BatchPart> parts;
   for (size_t i = 0; i < tensors.size(); ++i) {
-    const auto& tensor = THPVariable_Unpack(tensors[i].ptr());
+    const auto& tensor = THPVariable_Unpack(tensors[i].tensor.ptr());
     if (!recorder::is_plain(*tensor.unsafeGetTensorImpl())) continue;
     auto& [dim, order, collator] = found[i];
     const int64_t count = dim < 0 ? 1 : dim < tensor.dim() ? tensor.size(dim) : -1;
     if (count != std::ssize(order) || samples.empty()) found[i] = {.collator = collator};
     for (auto& row : order) row = row >= 0 && row < std::ssize(samples) ? samples[row] : -1;
-    parts.push_back({&tensor, dim, std::move(order), std::move(collator)});
+    parts.push_back({&tensor, dim, std::move(order), std::move(collator), tensors[i].name});
   }
-  recorder::label_batch(parts);
+  recorder::label_batch(parts, loader, number);
 }
 
 }  // namespace torchrepro::python

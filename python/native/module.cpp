@@ -3,9 +3,11 @@
 #include <torch/csrc/autograd/python_variable.h>
 
 #include "base/debug_log.h"
+#include "base/python_source.h"
 #include "python/native/batches.h"
 #include "python/native/interception.h"
 #include "python/native/module_paths.h"
+#include "python/native/sample_child.h"
 #include "python/native/source_lines.h"
 #include "recorder/block.h"
 #include "recorder/own_ops.h"
@@ -115,4 +117,9 @@ PYBIND11_MODULE(_native, module) {
   module.def("begin_batch", &recorder::begin_batch);
   module.def("find_rows", guarded(python::find_rows));
   module.def("label_batch", guarded(python::label_batch));
+  module.def("count_rows", guarded(python::count_rows));
+  module.def("error_count", &recorder::error_count);
+  module.def("is_installed", &torchrepro::is_installed);
+  module.def("answer_questions_in_child", &python::answer_questions_in_child);
+  module.attr("DropListener") = python::make_drop_listener_type();
 }

@@ -59,7 +59,7 @@ class record(contextlib.ContextDecorator):
         # The native module needs torch's libraries, which this import loads.
         import torch  # noqa: F401
 
-        from . import _errors, _facts, _hooks, _nan, _native, _steps
+        from . import _deliveries, _errors, _facts, _hooks, _nan, _native, _steps
 
         if _native.is_recording():
             return lambda _: None
@@ -85,9 +85,11 @@ class record(contextlib.ContextDecorator):
                 stop_steps()
                 if failure := _errors.failure_in(error):
                     _facts.note_libraries()
+                    _deliveries.tell_if_load_error(failure)
                     self._tell(*block.fail(_errors.describe(failure)))
                 else:
                     self._tell(*block.end())
+                _deliveries.release()
 
         return end
 

@@ -13,7 +13,7 @@ from . import _native
 _LIBRARIES = ["numpy", "triton", "torchvision", "transformers", "accelerate", "lightning"]
 
 
-def _place_in_job() -> dict[str, str | None]:
+def place_in_job() -> dict[str, str | None]:
     distributed = torch.distributed
     if distributed.is_available() and distributed.is_initialized():
         return {
@@ -27,7 +27,7 @@ def at_start(program: str | None = None) -> dict[str, bytes]:
     facts = {
         "program": program or (sys.argv[0] if sys.argv else None),
         "standard_library": sysconfig.get_path("stdlib"),
-        **_place_in_job(),
+        **place_in_job(),
         "job": os.environ.get("SLURM_JOB_ID"),
         "torch": torch.__version__,
         "debug_build": str(torch.version.debug),
@@ -42,7 +42,7 @@ def at_start(program: str | None = None) -> dict[str, bytes]:
 
 
 def note_rank() -> None:
-    for key, value in _place_in_job().items():
+    for key, value in place_in_job().items():
         if value:
             _native.set_fact(key, os.fsencode(value))
 

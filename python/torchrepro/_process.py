@@ -10,12 +10,13 @@ from multiprocessing.process import BaseProcess
 
 from torch.utils.data._utils import worker
 
-from . import _compiled, _errors, _facts, _hooks, _nan, _native, _steps
+from . import _compiled, _deliveries, _errors, _facts, _hooks, _nan, _native, _steps
 from ._patching import Interception, Interceptor, wrap
 
 
 def _note_failure(failure: _errors.Failure) -> None:
     _facts.note_libraries()
+    _deliveries.tell_if_load_error(failure.error)
     _native.note_failure(failure)
 
 
@@ -28,6 +29,7 @@ def _report(error: BaseException) -> None:
         return
     # If even this fails, as it may without memory, the exit code still leads to a capture.
     with contextlib.suppress(Exception):
+        _hooks.job_is_ending = True
         _note_failure(_errors.describe(failure))
         # Unlike atexit, this does not wait for the job's threads to end. It holds the error, and
         # so the tensors of its frames.

@@ -162,6 +162,7 @@ class Assembler {
   BatchTensor read_batch(Cursor& in) {
     const View view = decoder_.view(in);
     const auto batch = in.get<journal::Batch>();
+    auto field = in.text();
     const auto reals = [&](uint32_t count) {
       std::vector<double> values;
       while (values.size() < count) values.push_back(in.get<double>());
@@ -172,7 +173,10 @@ class Assembler {
             in.integers(batch.samples),
             {reals(batch.padding), reals(batch.inserted), batch.computed},
             static_cast<BatchTensor::Edit>(batch.edit),
-            decoder_.frame(batch.edit_frame)};
+            decoder_.frame(batch.edit_frame),
+            std::move(field),
+            decoder_.loader(batch.loader),
+            batch.number};
   }
 
   void read_live_tensors(Cursor& in) {

@@ -1,5 +1,7 @@
 #include "recorder/harvest/decoder.h"
 
+#include "formats/sample_question.h"
+
 namespace torchrepro::harvest {
 namespace {
 
@@ -39,6 +41,8 @@ Decoder::Decoder(const JournalReader& journal, Capture& capture) : capture_(capt
     } else if (kind == Kind::kOperator) {
       const auto id = in.get<uint32_t>();
       defined_operators_[id] = read_operator(in);
+    } else if (kind == Kind::kLoader) {
+      defined_loaders_.push_back(in.text());
     } else if (kind == Kind::kFrame) {
       defined_frames_.push_back(read_frame(in));
       require_intact(defined_frames_.back().caller < defined_frames_.size());
@@ -68,6 +72,16 @@ uint32_t Decoder::frame(uint32_t journal_id) {
   }
   capture_.frames.push_back(std::move(copy));
   return frames_[journal_id] = capture_.frames.size();
+}
+
+uint32_t Decoder::loader(uint32_t journal_id) {
+  if (journal_id == 0) return 0;
+  require_intact(journal_id <= defined_loaders_.size());
+  const auto [entry, added] = loaders_.try_emplace(journal_id, capture_.loaders.size() + 1);
+  if (added)
+    capture_.loaders.push_back(
+        from_line<Loader>(defined_loaders_[journal_id - 1]).value_or(Loader()));
+  return entry->second;
 }
 
 std::optional<uint32_t> Decoder::known_storage(uint64_t journal_id) const {

@@ -8,8 +8,8 @@
 namespace torchrepro::harvest {
 
 // Reads a journal's definitions and tagged values, for `assemble` in the harvester's process. A
-// storage, an operator or a frame is added to the capture when it is first named, so the capture
-// holds only those that its ops use.
+// storage, an operator, a frame or a loader is added to the capture when it is first named, so the
+// capture holds only those that its ops use.
 class Decoder {
  public:
   Decoder(const JournalReader& journal, Capture& capture);
@@ -21,6 +21,7 @@ class Decoder {
   Device device(int8_t type, int8_t index);
   uint32_t operator_id(uint32_t journal_id);
   uint32_t frame(uint32_t journal_id);
+  uint32_t loader(uint32_t journal_id);
   [[nodiscard]] std::optional<uint32_t> known_storage(uint64_t journal_id) const;
 
  private:
@@ -31,9 +32,11 @@ class Decoder {
   std::unordered_map<int8_t, std::string> device_names_;
   std::unordered_map<uint32_t, Operator> defined_operators_;
   std::vector<Frame> defined_frames_;
+  std::vector<std::string> defined_loaders_;
   std::unordered_map<uint64_t, uint32_t> storages_;
   std::unordered_map<uint32_t, uint32_t> operators_;
   std::unordered_map<uint32_t, uint32_t> frames_;
+  std::unordered_map<uint32_t, uint32_t> loaders_;
 };
 
 }  // namespace torchrepro::harvest
