@@ -65,6 +65,10 @@ file(GLOB native_sources CONFIGURE_DEPENDS python/native/*.cpp python/native/*.c
 Python_add_library(_native MODULE WITH_SOABI ${native_sources})
 target_link_libraries(_native PRIVATE recorder ${TORCH_ROOT}/lib/libtorch_python.so)
 
+file(GLOB samples_sources CONFIGURE_DEPENDS python/samples/*.cpp)
+Python_add_library(_samples MODULE WITH_SOABI ${samples_sources} python/native/leaves.cpp)
+target_link_libraries(_samples PRIVATE scanner ${TORCH_ROOT}/lib/libtorch_python.so)
+
 # For libtorch users.
 add_library(library SHARED library/record.cpp)
 set_target_properties(library PROPERTIES OUTPUT_NAME torchrepro)
@@ -77,7 +81,7 @@ SOURCE = r"""@PROJECT_SOURCE_DIR@"""
 PYTHON_VERSION = "@Python_VERSION_MAJOR@.@Python_VERSION_MINOR@"
 ]] @ONLY)
 install(TARGETS torchrepro DESTINATION torchrepro/bin)
-install(TARGETS _native library DESTINATION torchrepro)
+install(TARGETS _native _samples library DESTINATION torchrepro)
 install(DIRECTORY library/include DESTINATION torchrepro)
 configure_file(library/torchrepro-config.cmake.in torchrepro-config.cmake @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/torchrepro-config.cmake DESTINATION torchrepro/cmake)

@@ -47,7 +47,7 @@ Advice choose_advice(const Capture& capture, const Diagnosis& diagnosis) {
   const Failed* failure = diagnosis.birth ? &*diagnosis.birth : diagnosis.replay.failure();
   if (diagnosis.job.out_of_memory) return kShrinkStep;
   if (failure == nullptr) return advice_for_job_end(capture, diagnosis);
-  if (!failure->op) return kReplayBlocking;
+  if (!failure->op) return diagnosis.findings != nullptr ? kNone : kReplayBlocking;
   if (diagnosis.recomputation.divergence) return kCompareOnGpu;
   if (failure->non_finite)
     return analysis::advice_for_non_finite(capture, *failure, diagnosis.origin);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analysis/nan/birth.h"
+#include "analysis/samples/fault.h"
 #include "base/debug_log.h"
 
 namespace torchrepro {
@@ -46,6 +47,7 @@ Diagnosis look_into(const Capture& capture, const ReplayOptions& options, Replay
       diagnosis.birth = birth_of_bad_element(capture, *failure, options);
     }
   }
+  add_fault(capture, diagnosis);
   diagnosis.advice = choose_advice(capture, diagnosis);
   return diagnosis;
 }

@@ -4,6 +4,7 @@
 #include "analysis/divergence.h"
 #include "analysis/job_end.h"
 #include "analysis/samples/origin.h"
+#include "formats/sample_question.h"
 
 // Runs the analyses on a capture, and gathers their findings for report/. They use child
 // processes, so the rules of analysis/replay.h hold for the caller.
@@ -18,6 +19,9 @@ struct Diagnosis {
   Recomputation recomputation;
   std::optional<Failed> birth;  // Of the bad value, if that is a NaN or an inf.
   Advice advice = Advice::kNone;
+  // What is wrong with the batch, if its samples may explain the job's failure.
+  std::optional<Fault> fault;
+  const SampleFindings* findings = nullptr;  // The capture's, if they are about that fault.
 };
 
 // The result points into the capture.

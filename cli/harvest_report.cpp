@@ -103,6 +103,8 @@ std::string describe_harvest(const harvest::Harvest& harvest, bool job_failed) {
   return arrange(std::move(all)) + problems;
 }
 
+std::optional<Fault> find_fault(const Capture& capture) { return diagnose_quickly(capture).fault; }
+
 void tell_fault(const std::filesystem::path& capture) {
   std::fputs(describe_harvest({.captures = {capture}}, /*job_failed=*/false).c_str(), stderr);
 }

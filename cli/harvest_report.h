@@ -15,4 +15,7 @@ std::string describe_harvest(const harvest::Harvest& harvest, bool job_failed);
 // Prints the diagnosis of a device fault on stderr, while the job goes on.
 void tell_fault(const std::filesystem::path& capture);
 
+// For the harvester's question about the samples.
+std::optional<Fault> find_fault(const Capture& capture);
+
 }  // namespace torchrepro::cli

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "report/explanation.h"
 #include "report/json.h"
+#include "report/sample_text.h"
 
 namespace torchrepro::cli {
 
@@ -24,6 +25,7 @@ int replay_command(const CaptureFlags& flags, int repeats) {
     print_json(answer);
   } else {
     auto explanation = explain_replay(capture, diagnosis);
+    explanation.add("Find all", describe_scan_command(capture, diagnosis, flags.capture));
     if (repeats > 1)
       explanation.lines.push_back(
           {"Repeated", count_of(failures, "failure") + " in " + count_of(repeats, "run")});

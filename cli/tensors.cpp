@@ -83,9 +83,12 @@ void dump_batch(const Capture& capture, replayer::Interpreter& interpreter, int 
     interpreter.load(index);
     for (const auto& tensor : capture.ops[index].batch) {
       awaited.emplace_back(values.size(), &tensor);
+      const Loader* loader = loader_of(capture, tensor.loader);
       values.push_back({{"tensor", dump.tensor(tensor.view)},
                         {"dim", tensor.dim < 0 ? Json() : Json(tensor.dim)},
                         {"samples", tensor.samples},
+                        {"field", or_null(tensor.field)},
+                        {"dataset", loader != nullptr ? Json(loader->dataset) : Json()},
                         {"step", capture.ops[index].step}});
     }
     std::erase_if(awaited, [&](const auto& entry) {

@@ -8,6 +8,7 @@
 #include "report/advice_text.h"
 #include "report/job_end_text.h"
 #include "report/origin_text.h"
+#include "report/sample_text.h"
 #include "report/trace_text.h"
 
 namespace torchrepro {
@@ -102,7 +103,8 @@ void add_bad_value(Explanation& explanation, const Capture& capture, const Diagn
     explanation.add("What", describe_non_finite(capture, failure) + caveat);
     explanation.add("Spread", describe_spread(capture, *failure.non_finite));
   }
-  explanation.add("Data", describe_origin(capture, failure, diagnosis.origin));
+  explanation.add("Data", describe_origin(capture, failure, diagnosis));
+  add_samples(explanation, capture, diagnosis);
   if (const auto& birth = diagnosis.birth)
     explanation.add("Born",
                     printable(birth->message) + at_place(capture, capture.ops[*birth->op]) + ".");
@@ -127,6 +129,11 @@ Explanation explain_failure(const Capture& capture, const Diagnosis& diagnosis,
     explanation.add("Reported", describe_reported(capture, diagnosis.job, failure));
     add_bad_value(explanation, capture, diagnosis, failure);
     if (is_compiled(capture, op)) add_compiled_regions(explanation, capture);
+  } else if (diagnosis.findings != nullptr) {
+    explanation.headline =
+        fmt::format("a DataLoader failed{}: {}", on_rank(capture), printable(failure.message));
+    add_samples(explanation, capture, diagnosis);
+    return explanation;
   } else {
     explanation.headline = "the replay failed: " + printable(failure.message);
     explanation.add("Where",
@@ -137,9 +144,10 @@ Explanation explain_failure(const Capture& capture, const Diagnosis& diagnosis,
   return explanation;
 }
 
-void add_job_end(Explanation& explanation, const Capture& capture, const JobEnd& job) {
-  add_fatal_op(explanation, capture, job);
-  add_circumstances(explanation, capture, job);
+void add_job_end(Explanation& explanation, const Capture& capture, const Diagnosis& diagnosis) {
+  add_fatal_op(explanation, capture, diagnosis.job);
+  add_samples(explanation, capture, diagnosis);
+  add_circumstances(explanation, capture, diagnosis.job);
   add_compiled_regions(explanation, capture);
 }
 
@@ -162,7 +170,7 @@ Explanation explain_replay(const Capture& capture, const Diagnosis& diagnosis) {
         printable(replay.device_type), replay.ops_on_stand_ins > 0 ? stand_ins : "");
   }
   explanation.add("Reported", fmt::format("as \"{}\"", reported_line(capture)));
-  add_job_end(explanation, capture, diagnosis.job);
+  add_job_end(explanation, capture, diagnosis);
   add_next_and_gaps(explanation, capture, diagnosis);
   return explanation;
 }
@@ -181,7 +189,7 @@ Explanation explain_job(const Capture& capture, const Diagnosis& diagnosis) {
       fmt::format("step {} ended{} with \"{}\"", capture.ops.empty() ? 0 : capture.ops.back().step,
                   on_rank(capture), reported_line(capture));
   if (has_nothing_to_explain(diagnosis)) return explanation;
-  add_job_end(explanation, capture, job);
+  add_job_end(explanation, capture, diagnosis);
   if (!job.out_of_memory && !job.refused && !job.caught_op) {
     const auto* doubt = diagnosis.replay.doubt();
     explanation.add("Checked",

@@ -1,6 +1,7 @@
 #include "report/json.h"
 
 #include "analysis/bad_element_text.h"
+#include "analysis/samples/fault.h"
 #include "base/text.h"
 #include "formats/facts.h"
 #include "report/advice_text.h"
@@ -64,6 +65,20 @@ Json memory_json(const Capture& capture, const JobEnd& job) {
   return {{"device", describe_value({job.out_of_memory->device})}, {"largest", largest}};
 }
 
+void add_samples(Json& out, const Capture& capture, const Diagnosis& diagnosis) {
+  const Loader* loader = loader_behind(capture, diagnosis);
+  const auto suspects = suspects_of(diagnosis);
+  out["dataset"] = loader != nullptr ? Json(loader->dataset) : Json();
+  out["field"] = or_null(diagnosis.origin.field);
+  out["loader"] = loader != nullptr ? loader_json(*loader) : Json();
+  out["suspects"] = suspects.empty() ? Json() : Json(suspects);
+  out["descriptions"] = nullptr;
+  if (diagnosis.findings == nullptr) return;
+  for (const auto& sample : diagnosis.findings->described)
+    out["descriptions"].push_back(sample_json(sample));
+  if (!diagnosis.findings->op) out["phase"] = "input";
+}
+
 Json failure_json(const Capture& capture, const Diagnosis& diagnosis) {
   const Failed& failure = *diagnosis.replay.failure();
   const Origin& origin = diagnosis.origin;
@@ -77,6 +92,7 @@ Json failure_json(const Capture& capture, const Diagnosis& diagnosis) {
   out["rank"] = or_null(parse_integer(fact(capture, facts::kRank)));
   out["message"] = failure.message;
   out["values"] = name_of(failure.certainty);
+  add_samples(out, capture, diagnosis);
   if (!failure.op) return out;
   const Op& op = capture.ops[*failure.op];
   out["op"] = operator_of(capture, op).name;
@@ -125,6 +141,27 @@ Json failure_json(const Capture& capture, const Diagnosis& diagnosis) {
 
 void print_json(const Json& object) {
   std::puts(object.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace).c_str());
+}
+
+Json loader_json(const Loader& loader) {
+  const bool has_place = !loader.file.empty();
+  return {{"file", or_null(loader.file)},
+          {"line", has_place ? Json(loader.line) : Json()},
+          {"source", or_null(loader.text)},
+          {"stream", loader.stream}};
+}
+
+Json sample_json(const SampleDescription& sample) {
+  Json fields = Json::object();
+  for (const auto& [name, text] : sample.fields) fields[name] = text;
+  return {{"index", sample.index},
+          {"part", or_null(sample.part)},
+          {"files", sample.files},
+          {"class_name", or_null(sample.class_name)},
+          {"fields", fields},
+          {"difference", or_null(sample.difference)},
+          {"error", or_null(sample.error)},
+          {"passed_again", sample.passed_again}};
 }
 
 Json replay_json(const Capture& capture, const Diagnosis& diagnosis) {

@@ -20,6 +20,9 @@ inline Json or_null(const std::string& text) { return text.empty() ? Json() : Js
 
 void print_json(const Json& object);
 
+Json loader_json(const Loader& loader);
+Json sample_json(const SampleDescription& sample);
+
 // The object that `replay --json` prints.
 Json replay_json(const Capture& capture, const Diagnosis& diagnosis);
 

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "analysis/bad_element_text.h"
+#include "analysis/samples/fault.h"
 #include "base/text.h"
+#include "report/sample_text.h"
 #include "report/trace_text.h"
 
 namespace torchrepro {
@@ -11,38 +13,41 @@ namespace {
 
 using ops::Role;
 
-std::string list_samples(const std::vector<int64_t>& samples) {
-  return list_of(samples, [](int64_t index) { return fmt::format("dataset[{}]", index); });
+std::string name_tensor(const Origin& origin) {
+  return origin.field.empty() ? "the batch's tensor" : printable(origin.field);
 }
 
-// "dataset[13], row 1 of the batch, at [1, 2] in the batch's tensor"
-std::string place_in_batch(const Origin& origin) {
+// `ImageFolder[13], row 1 of batch["ids"], at [1, 2]`
+std::string place_in_batch(const Loader* loader, const Origin& origin) {
   const bool one = origin.samples->size() == 1;
-  auto text = list_samples(*origin.samples);
-  if (one && origin.row) text += fmt::format(", row {} of the batch", *origin.row);
-  if (one && origin.position.size() > 1)
-    text += fmt::format(", at {} in the batch's tensor", describe_position(origin.position));
+  auto text = list_samples(loader, *origin.samples);
+  text += one && origin.row ? fmt::format(", row {} of {}", *origin.row, name_tensor(origin))
+                            : ", in " + name_tensor(origin);
+  if (one && origin.position.size() > 1) text += ", at " + describe_position(origin.position);
   return text;
+}
+
+// " at [1, 2] in batch[0]"
+std::string at_place_in_tensor(const Origin& origin) {
+  return (origin.position.empty() ? "" : " at " + describe_position(origin.position)) + " in " +
+         name_tensor(origin);
 }
 
 // For a value that the dataset did not return as it is.
 std::string describe_author(const Capture& capture, const Origin& origin) {
-  const auto at = origin.position.empty() ? "" : " at " + describe_position(origin.position);
+  const auto at = at_place_in_tensor(origin);
   switch (origin.author) {
     case Origin::Author::kDataset: break;
     case Origin::Author::kCollatorComputed:
-      return fmt::format("It is{} in a tensor that the collate function computed.", at);
+      return fmt::format("It is{}, a tensor that the collate function computed.", at);
     case Origin::Author::kCollatorPadding:
-      return fmt::format(
-          "It is the value that the collate function pads with,{} in the batch's tensor.", at);
+      return fmt::format("It is the value that the collate function pads with,{}.", at);
     case Origin::Author::kCollatorInserted:
-      return fmt::format(
-          "The collate function put it{} in the batch's tensor. It was not found in that row's "
-          "sample.",
-          at);
+      return fmt::format("The collate function put it{}. It was not found in that row's sample.",
+                         at);
     case Origin::Author::kUnrecordedEdit:
       return fmt::format(
-          "It is{} in a batch's tensor that was edited after the DataLoader returned it, through "
+          "It is{}, which was edited after the DataLoader returned it, through "
           "NumPy or other code that runs no op. So no sample is named.",
           at);
     case Origin::Author::kEarlierEdit: {
@@ -57,22 +62,22 @@ std::string describe_author(const Capture& capture, const Origin& origin) {
 }
 
 // `ops` are those that changed the value after the DataLoader.
-std::string from_batch(const Capture& capture, const Origin& origin, const std::string& ops) {
-  if (origin.author == Origin::Author::kDataset) {
+std::string from_batch(const Capture& capture, const Loader* loader, const Origin& origin,
+                       const std::string& ops) {
+  if (origin.author == Origin::Author::kDataset || origin.by_trial) {
     const auto then = ops.empty() ? " unchanged." : ", and was changed by " + ops + ".";
-    if (origin.samples) {
-      return fmt::format("{}. {} came from the DataLoader{}", place_in_batch(origin),
+    if (origin.samples && !origin.by_trial) {
+      return fmt::format("{}. {} came from the DataLoader{}", place_in_batch(loader, origin),
                          origin.samples->size() == 1 ? "It" : "The first", then);
     }
-    const auto at = origin.position.empty() ? ""
-                                            : fmt::format(" (at {} in the batch's tensor)",
-                                                          describe_position(origin.position));
-    return fmt::format("It came from the DataLoader{}{} Its dataset index is not known.", at, then);
+    return fmt::format("The value came from the DataLoader ({}){}{}",
+                       at_place_in_tensor(origin).substr(1), then,
+                       origin.by_trial ? "" : " Its dataset index is not known.");
   }
   auto text = describe_author(capture, origin);
   if (!ops.empty()) text += " It was then changed by " + ops + ".";
   if (!origin.samples) return text;
-  const auto samples = list_samples(*origin.samples);
+  const auto samples = list_samples(loader, *origin.samples);
   if (origin.by_length)
     return fmt::format("{} Only {} is short enough to be padded; its own values are valid.", text,
                        samples);
@@ -89,6 +94,34 @@ std::string parameter_holding(const Capture& capture, const Op& op, const View& 
     });
   }
   return std::string(parameter_label(name));
+}
+
+std::string describe_source_of_value(const Capture& capture, const Loader* loader,
+                                     const Failed& failure, const Origin& origin) {
+  auto chain = origin.changed_by;
+  std::erase(chain, failure.op);
+  std::ranges::reverse(chain);
+  const auto ops = describe_ops(capture, chain);
+  const std::string then = ops.empty() ? " unchanged." : ", and was changed by " + ops + ".";
+  switch (origin.kind) {
+    case Origin::Kind::kUnknown:
+      return origin.unrecorded_write ? "The recorded ops left another value there, so it was "
+                                       "written by something else, such as NumPy or an extension."
+                                     : "";
+    case Origin::Kind::kBatch: return from_batch(capture, loader, origin, ops);
+    case Origin::Kind::kWeight: return "It came from a weight" + then;
+    case Origin::Kind::kInput:
+      return "It came from a tensor that no recorded op or DataLoader made" +
+             (ops.empty() ? "." : then);
+    case Origin::Kind::kConstant:
+      return ops.empty() ? "" : "It was made by " + ops + ", not read from data.";
+    case Origin::Kind::kComputed: break;
+  }
+  auto computed = ops.empty() ? "" : "It was computed by " + ops + ".";
+  if (!origin.samples || origin.by_trial) return computed;
+  return fmt::format("{}: with another sample's data in {}, the value is healthy. {}",
+                     list_samples(loader, *origin.samples),
+                     origin.samples->size() == 1 ? "its row" : "their rows", computed);
 }
 
 }  // namespace
@@ -131,31 +164,16 @@ std::string describe_bad_element(const ops::CheckedOperand& operand,
   return text;
 }
 
-std::string describe_origin(const Capture& capture, const Failed& failure, const Origin& origin) {
-  auto chain = origin.changed_by;
-  std::erase(chain, failure.op);
-  std::ranges::reverse(chain);
-  const auto ops = describe_ops(capture, chain);
-  const std::string then = ops.empty() ? " unchanged." : ", and was changed by " + ops + ".";
-  switch (origin.kind) {
-    case Origin::Kind::kUnknown:
-      return origin.unrecorded_write ? "The recorded ops left another value there, so it was "
-                                       "written by something else, such as NumPy or an extension."
-                                     : "";
-    case Origin::Kind::kBatch: return from_batch(capture, origin, ops);
-    case Origin::Kind::kWeight: return "It came from a weight" + then;
-    case Origin::Kind::kInput:
-      return "It came from a tensor that no recorded op or DataLoader made" +
-             (ops.empty() ? "." : then);
-    case Origin::Kind::kConstant:
-      return ops.empty() ? "" : "It was made by " + ops + ", not read from data.";
-    case Origin::Kind::kComputed: break;
-  }
-  auto computed = ops.empty() ? "" : "It was computed by " + ops + ".";
-  if (!origin.samples) return computed;
-  return fmt::format("{}: with another sample's data in {}, the value is healthy. {}",
-                     list_samples(*origin.samples),
-                     origin.samples->size() == 1 ? "its row" : "their rows", computed);
+std::string describe_origin(const Capture& capture, const Failed& failure,
+                            const Diagnosis& diagnosis) {
+  const Origin& origin = diagnosis.origin;
+  const Loader* loader = loader_behind(capture, diagnosis);
+  auto text = describe_source_of_value(capture, loader, failure, origin);
+  if (!origin.by_trial || !origin.samples) return text;
+  const bool one = origin.samples->size() == 1;
+  return fmt::format("{}: {} when collated alone, and the batch passes without {}. {}",
+                     list_samples(loader, *origin.samples), one ? "it fails" : "each fails",
+                     one ? "it" : "them", text);
 }
 
 std::string describe_non_finite(const Capture& capture, const Failed& failure) {

@@ -17,8 +17,9 @@ Shape position_in_argument(const ops::CheckedOperand& operand, const BadElement&
 // "target[11] = 10; valid labels are 0 to 9, or -100. 1 of 16 is bad."
 std::string describe_bad_element(const ops::CheckedOperand& operand, const BadElement& bad_element);
 
-// "dataset[148], row 11 of the batch. It came from the DataLoader unchanged."
-std::string describe_origin(const Capture& capture, const Failed& failure, const Origin& origin);
+// "ImageFolder[148], row 11 of batch[1]. It came from the DataLoader unchanged."
+std::string describe_origin(const Capture& capture, const Failed& failure,
+                            const Diagnosis& diagnosis);
 
 // "output[3, 0] = -inf, from input = 0. 1 of 16 is bad."
 std::string describe_non_finite(const Capture& capture, const Failed& failure);

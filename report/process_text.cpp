@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "report/explanation.h"
 #include "report/peers_text.h"
+#include "report/sample_text.h"
 #include "report/trace_text.h"
 
 namespace torchrepro {
@@ -22,16 +23,18 @@ std::string describe_failed_process(std::span<const NamedCapture> job, const Dia
         to_text(explanation), name, size, format_lines(peers));
   }
   explanation.lines.insert(explanation.lines.end(), peers.begin(), peers.end());
-  Explanation::Line command{"Replay", "torchrepro replay " + name};
+  Explanation files;
+  files.add("Capture", fmt::format("{} ({}; holds your weights and batch)", name, size));
+  files.add("Find all", describe_scan_command(capture, diagnosis, path));
+  const Failed* failure = diagnosis.replay.failure();
   if (diagnosis.recomputation.divergence) {
-    command = {"Compare", "torchrepro compare " + name};
-  } else if (diagnosis.replay.failure() != nullptr) {
-    command = {"Share", "torchrepro minimize " + name};
+    files.add("Compare", "torchrepro compare " + name);
+  } else if (failure == nullptr) {
+    files.add("Replay", "torchrepro replay " + name);
+  } else if (failure->op || diagnosis.findings == nullptr) {
+    files.add("Share", "torchrepro minimize " + name);
   }
-  return fmt::format(
-      "\n{}\n{}", to_text(explanation),
-      format_lines({{"Capture", fmt::format("{} ({}; holds your weights and batch)", name, size)},
-                    command}));
+  return fmt::format("\n{}\n{}", to_text(explanation), format_lines(files.lines));
 }
 
 std::string describe_other_captures(const std::vector<std::string>& paths) {

@@ -14,8 +14,8 @@
 
 namespace torchrepro {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Origin, kind, author, changed_by, row, position, edit_frame,
-                                   unrecorded_write, samples, by_length)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Origin, kind, author, changed_by, row, position, field, loader,
+                                   batch, edit_frame, unrecorded_write, samples, by_length)
 
 namespace {
 
@@ -184,6 +184,7 @@ std::optional<Origin> find_here(const Capture& capture, const BadTensor& bad,
     Origin of_all = found.numel() <= kMostElements ? follow(std::move(all)) : Origin();
     origin.samples = std::move(of_all.samples);
     origin.by_length = of_all.by_length;
+    if (origin.samples && of_all.loader != origin.loader) origin.loader = 0;
   }
   return history.finder().lacked_values() && !last_try ? std::nullopt : std::optional(origin);
 }
@@ -208,6 +209,7 @@ Origin find_origin(const Capture& capture, const Failed& failure, const ReplayOp
   }
   require_ops_of(capture, origin->changed_by);
   if (origin->edit_frame > capture.frames.size()) origin->edit_frame = 0;
+  if (origin->loader > capture.loaders.size()) origin->loader = 0;
   // An optimizer works on sums over the whole batch.
   if (origin->kind == Kind::kComputed && depth > Depth::kMoves &&
       capture.ops[bad->op].phase != Phase::kOptimizer) {

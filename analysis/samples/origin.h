@@ -33,13 +33,18 @@ struct Origin {
   std::vector<size_t> changed_by;  // The ops that computed its value, the last first.
   std::optional<int64_t> row;      // In the batch.
   Shape position;                  // In the batch's tensor.
-  uint32_t edit_frame = 0;         // For kEarlierEdit.
-  bool unrecorded_write = false;   // The recorded ops left another value there.
+  std::string field;               // That tensor's name.
+  uint32_t loader = 0;             // 0 if the bad elements come from more than one.
+  int64_t batch = 0;
+  uint32_t edit_frame = 0;        // For kEarlierEdit.
+  bool unrecorded_write = false;  // The recorded ops left another value there.
 
   // The dataset indices behind all bad elements, in order. Nothing unless all are certain.
   std::optional<std::vector<int64_t>> samples;
   // The one sample is clean, and is named because it alone is short enough to be padded.
   bool by_length = false;
+  // The samples were found by collating each alone, after the failure.
+  bool by_trial = false;
 };
 
 // Follows the elements back through views, copies and elementwise ops. Where an op has mixed them,

@@ -37,8 +37,11 @@ void SampleEvidence::add(const BatchTensor& tensor, const Shape& position,
     first_ = {.author = author,
               .row = has_row && tensor.dim >= 0 ? std::optional(row) : std::nullopt,
               .position = position,
+              .field = tensor.field,
+              .batch = tensor.batch,
               .edit_frame = tensor.edit_frame};
   }
+  loaders_.insert(tensor.loader);
   const bool may_be_collators =
       !tensor.collator.padding.empty() || !tensor.collator.inserted.empty();
   has_unknown_sample_ |= sample == BatchTensor::kUnknownSample || (may_be_collators && !value);
@@ -61,6 +64,9 @@ void SampleEvidence::fill_in(Origin& origin) const {
   origin.author = first_->author;
   origin.row = first_->row;
   origin.position = first_->position;
+  origin.field = first_->field;
+  origin.batch = first_->batch;
+  origin.loader = loaders_.size() == 1 ? *loaders_.begin() : 0;
   origin.edit_frame = first_->edit_frame;
   if (has_unknown_sample_) return;
   const auto name = [&](const std::set<int64_t>& samples) {

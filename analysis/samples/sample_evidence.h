@@ -27,6 +27,7 @@ class SampleEvidence {
   std::set<int64_t> with_own_value_;
   std::set<int64_t> with_computed_value_;
   std::set<int64_t> with_padding_;
+  std::set<uint32_t> loaders_;
   bool has_unknown_sample_ = false;
 };
 

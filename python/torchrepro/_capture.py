@@ -37,6 +37,8 @@ class BatchTensor:
     step: int
     dim: int | None  # The one that counts samples, or None if it is all one sample.
     samples: list[int]  # Their dataset indices. -1, or none at all, where unknown.
+    field: str | None = None  # Where it lies in the batch: 'batch["labels"]'.
+    dataset: str | None = None  # The class that `samples` count in.
 
 
 @dataclasses.dataclass(frozen=True)

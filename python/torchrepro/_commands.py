@@ -41,6 +41,11 @@ class Failure:
     origin: dict[str, Any] | None
     non_finite: dict[str, Any] | None
     divergence: dict[str, Any] | None = None
+    dataset: str | None = None
+    field: str | None = None
+    loader: dict[str, Any] | None = None
+    suspects: list[int] | None = None
+    descriptions: list[dict[str, Any]] | None = None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,14 +7,24 @@ import torch
 from . import _compiled, _facts, _loaders, _native
 from ._patching import Interception, wrap
 
+job_is_ending = False
+
 
 def _note_rank(*_: object) -> Interception:
     yield
     _facts.note_rank()
 
 
+def _answer_about_samples(question: int, answer: int) -> None:
+    """In a forked child. The job itself never loads that code."""
+    from . import _refetch
+
+    _refetch.answer(question, answer, job_is_ending)
+
+
 @functools.cache
 def install() -> None:
+    _native.answer_questions_in_child(_answer_about_samples)
     _native.register_module_type(torch.nn.Module, torch.nn.Module._wrapped_call_impl.__code__)
     _loaders.watch()
     _compiled.watch()

@@ -9,6 +9,7 @@
 #include "recorder/harvest/ending.h"
 #include "recorder/harvest/late_reads.h"
 #include "recorder/harvest/machine_facts.h"
+#include "recorder/harvest/sample_request.h"
 #include "recorder/harvest/sources.h"
 #include "recorder/harvest/trimming.h"
 
@@ -25,6 +26,20 @@ bool was_asked_for_all(const Capture& capture) {
 }
 
 }  // namespace
+
+// The capture is written whatever goes wrong here.
+void CaptureWriter::examine_samples(int socket, const Capture& as_saved, Capture& capture) const {
+  try {
+    const auto fault = find_fault_(as_saved);
+    if (!fault) return;
+    auto answer = ask_about_samples(socket, as_saved, *fault);
+    debug_log("the process was asked about its samples, and {}",
+              answer ? "answered" : "did not answer");
+    if (answer) add_findings(capture, *fault, std::move(*answer));
+  } catch (const std::exception& error) {
+    debug_log("the samples could not be examined: {}", error.what());
+  }
+}
 
 std::optional<CaptureWriter::Written> CaptureWriter::write(
     const Process& process, const Failure& failure, bool waits,
@@ -44,13 +59,17 @@ std::optional<CaptureWriter::Written> CaptureWriter::write(
   debug_log("process {} ended with \"{}\". Its capture has {} ops, and {} were dropped",
             process.pid, first_line(fact(capture, facts::kReported)), capture.ops.size(), dropped);
 
-  if (is_plain_error(capture) && !was_asked_for_all(capture)) {
+  const bool is_plain = is_plain_error(capture);
+  const bool has_batch = capture.facts.contains(facts::kLoadError) ||
+                         (!capture.loaders.empty() && !is_plain && !is_secondary_failure(capture));
+  const bool drops_weights = is_plain && !was_asked_for_all(capture);
+  if (drops_weights) {
     debug_log("no op raised its error, so its weights are not read");
     if (waits) capture = assemble_with(nullptr);
     drop_weights(capture, kPlainErrorBytes);
-  } else if (waits) {
-    late_reads.grant(folder_.free_bytes());
   }
+  if (waits && has_batch) examine_samples(process.socket.get(), assemble_with(nullptr), capture);
+  if (waits && !drops_weights) late_reads.grant(folder_.free_bytes());
   if (is_secondary_failure(capture) && drop_large_tensors(capture, kSecondaryFailureBytes))
     debug_log("its large tensors are dropped, since it only followed another process's failure");
   if (dropped > 0) capture.facts[std::string(facts::kOpsDropped)] = std::to_string(dropped);

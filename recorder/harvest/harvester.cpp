@@ -9,7 +9,6 @@
 #include <algorithm>
 #include <csignal>
 #include <fstream>
-#include <random>
 
 #include "base/debug_log.h"
 #include "formats/facts.h"
@@ -34,20 +33,9 @@ constexpr int64_t kMostStepsInShutdown = 1;
 
 constexpr int kPollMilliseconds = 100;
 
-std::string random_name() {
-  std::random_device random;
-  return fmt::format("torchrepro-{}-{:08x}{:08x}", ::getpid(), random(), random());
-}
-
 CaptureWriter::Facts facts_of_run(const std::string& run, const std::string& command) {
   if (command.empty()) return {};
   return {{std::string(facts::kRun), run}, {std::string(facts::kCommand), command}};
-}
-
-std::string read_refusal(int socket) {
-  std::string text(1024, '\0');
-  text.resize(std::max<ssize_t>(::recv(socket, text.data(), text.size(), MSG_WAITALL), 0));
-  return text;
 }
 
 // A process that ends gives up its memory before its descriptors.
@@ -65,9 +53,9 @@ bool is_readable(int descriptor) {
 
 Harvester::Harvester(const fs::path& folder, const std::string& command, Listeners listeners)
     : listeners_(std::move(listeners)),
-      socket_name_(random_name()),
+      socket_name_(handover::random_name()),
       listener_(handover::listen(socket_name_)),
-      writer_(folder, facts_of_run(socket_name_, command)) {}
+      writer_(folder, facts_of_run(socket_name_, command), listeners_.find_fault) {}
 
 void Harvester::serve_until(int command_pid, int readable) {
   command_pid_ = command_pid;
@@ -146,7 +134,7 @@ void Harvester::receive_from(Process& process) {
       process.socket = {};
     }
   } else {
-    if (message == kNotRecording) note_refusal(read_refusal(socket));
+    if (message == kNotRecording) note_refusal(handover::read_refusal(socket));
     if (message == kFailed && process.journal) {
       handle_failure(process, /*waits=*/true);
       handover::send_value(socket, handover::Request{});

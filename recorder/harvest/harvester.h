@@ -30,6 +30,7 @@ class Harvester {
     std::function<void(const std::string&)> on_refusal;
     // With the capture of a device fault that a process has survived.
     std::function<void(const std::filesystem::path&)> on_fault;
+    CaptureWriter::FaultFinder find_fault;
   };
 
   // `command` is for the captures, and may be empty.

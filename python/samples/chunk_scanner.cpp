@@ -1,0 +1,119 @@
+#include "python/samples/chunk_scanner.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "python/samples/description.h"
+
+namespace torchrepro::python {
+namespace {
+
+namespace py = pybind11;
+using scanner::first_places;
+using scanner::Result;
+
+std::vector<scanner::SampleLayout> layouts_of(const std::vector<py::object>& samples) {
+  std::vector<scanner::SampleLayout> layouts;
+  layouts.reserve(samples.size());
+  for (const auto& sample : samples) layouts.push_back(layout_of(sample));
+  return layouts;
+}
+
+void note_unchecked(ScannedChunk& chunk, const std::string& reason) {
+  if (chunk.unchecked++ == 0) chunk.reason = reason;
+}
+
+}  // namespace
+
+ChunkScanner::ChunkScanner(SampleQuestion question, py::object source, size_t batch_size)
+    : check_(std::move(question), std::move(source)), batch_size_(batch_size) {
+  // The dataset may have changed since the capture, so the reference is tried again.
+  const auto index = check_.fault().reference;
+  if (!index || check_.source().attr("is_stream").cast<bool>()) return;
+  const py::object fetched = check_.source().attr("try_fetch")(*index);
+  if (!fetched.attr("error").is_none()) return;
+  const std::vector<py::object> alone = {fetched.attr("sample")};
+  if (check_.search_in(alone, batch_size_).try_beside({0}, std::nullopt).passes())
+    reference_ = alone[0];
+}
+
+// Returns its place, which is the last.
+std::optional<size_t> ChunkScanner::add_reference(std::vector<py::object>& samples) {
+  if (!reference_) {
+    const auto found = check_.search_in(samples, batch_size_).find_reference(layouts_of(samples));
+    if (!found) return std::nullopt;
+    reference_ = samples[*found];
+  }
+  samples.push_back(reference_);
+  return samples.size() - 1;
+}
+
+bool ChunkScanner::passes(std::vector<py::object> samples) {
+  const auto all = first_places(samples.size());
+  const auto search = check_.search_in(samples, batch_size_);
+  if (!check_.fault().is_of_values())
+    return search.try_beside(all, add_reference(samples)).passes();
+  if (!check_.plan()->limit) return search.try_alone(all).passes();
+  // A graph's bad edge may point into the next graph, and then no batch shows it.
+  return std::ranges::all_of(all, [&](size_t place) { return search.try_alone({place}).passes(); });
+}
+
+std::vector<std::pair<size_t, Result>> ChunkScanner::find_failing(
+    std::vector<py::object>& samples) {
+  const auto all = first_places(samples.size());
+  const auto search = check_.search_in(samples, batch_size_);
+  if (all.empty()) return {};
+  if (!check_.fault().is_of_values()) return search.find_failing(all, add_reference(samples));
+  std::vector<std::pair<size_t, Result>> failing;
+  for (const size_t place : all) {
+    if (auto result = search.try_alone({place}); !result.passes())
+      failing.emplace_back(place, std::move(result));
+  }
+  return failing;
+}
+
+std::string ChunkScanner::search(const Shape& indices, const std::vector<py::object>& fetched,
+                                 const py::object& with_details) {
+  ScannedChunk chunk;
+  const auto add_finding = [&](int64_t index) -> ScannedChunk::Finding& {
+    return chunk.found.emplace_back(
+        ScannedChunk::Finding{describe_sample(index, with_details(index))});
+  };
+  std::vector<py::object> samples;
+  Shape sample_indices;
+  for (size_t i = 0; i < fetched.size(); ++i) {
+    const py::object error = fetched[i].attr("error");
+    if (error.is_none()) {
+      samples.push_back(fetched[i].attr("sample"));
+      sample_indices.push_back(indices.at(i));
+    } else if (check_.is_load_error(error)) {
+      const auto text = describe_error(error);
+      add_finding(indices.at(i)).values = {"raises " + text.substr(0, text.find(':'))};
+    } else {
+      note_unchecked(chunk, "fetching raised " + describe_error(error));
+    }
+  }
+  const auto failing = find_failing(samples);
+  const bool compares = !check_.fault().is_of_values() && !failing.empty();
+  const auto layouts = compares ? layouts_of(samples) : std::vector<scanner::SampleLayout>();
+  scanner::Places places;
+  for (const auto& [place, result] : failing) places.push_back(place);
+  const auto others = scanner::layouts_without(layouts, places);
+  for (const auto& [place, result] : failing) {
+    if (!result.fails()) {
+      note_unchecked(chunk, result.reason);
+      continue;
+    }
+    auto& [sample, values] = add_finding(sample_indices[place]);
+    for (const auto& value : result.values)
+      values.push_back(std::visit([](auto number) { return fmt::format("{}", number); }, value));
+    if (!compares) continue;
+    const auto differences = scanner::differences(layouts[place], others);
+    sample.difference = describe_differences(differences);
+    if (!differences.empty()) values.push_back(differences[0].own);
+  }
+  return to_line(chunk);
+}
+
+}  // namespace torchrepro::python

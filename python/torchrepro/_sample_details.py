@@ -1,0 +1,129 @@
+"""Watches a sample being fetched, for what a user knows it by: its files, its class, its text.
+
+Only for a process that is about to end, since an audit hook cannot be removed.
+"""
+
+import bisect
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from torch.utils.data import ConcatDataset
+
+from ._sources import Dataset, Fetched, Source, base_indices, can_see_through
+
+_NOT_DATA = ("/proc/", "/sys/", "/etc/", "/usr/lib/", "/usr/share/zoneinfo/", "/dev/null")
+_CODE = (".py", ".pyc", ".so")
+_LONGEST_PATH = 4096
+
+_opened: list[Any] = []
+
+
+def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "open":
+        _opened.append(arguments[0])
+        del _opened[:-64]
+
+
+@functools.cache
+def _listen() -> None:
+    sys.addaudithook(_on_audit_event)
+
+
+def _data_files(candidates: list[Any]) -> list[str]:
+    paths = [os.fsdecode(one) for one in candidates if isinstance(one, str | bytes | os.PathLike)]
+    return [
+        path
+        for path in dict.fromkeys(paths)
+        if not path.startswith(_NOT_DATA)
+        and not path.endswith(_CODE)
+        and "/site-packages/" not in path
+        and "/__pycache__/" not in path
+    ]
+
+
+def with_files(fetch: Callable[[], Fetched]) -> Fetched:
+    _listen()
+    _opened.clear()
+    fetched = fetch()
+    return fetched._replace(files=_data_files(_opened.copy()))
+
+
+def _innermost(dataset: Dataset, index: int) -> tuple[Dataset, int]:
+    while True:
+        if can_see_through(dataset):
+            index = int(base_indices(dataset, [index])[0])
+            while can_see_through(dataset):
+                dataset = dataset.dataset
+        elif type(dataset) is ConcatDataset:
+            part = bisect.bisect_right(dataset.cumulative_sizes, index)
+            index -= dataset.cumulative_sizes[part - 1] if part else 0
+            dataset = dataset.datasets[part]
+        else:
+            return dataset, index
+
+
+def class_name_of(dataset: Dataset, index: int | None, sample: Any) -> str:
+    """By the conventions of torchvision and of Hugging Face's `datasets`."""
+    with contextlib.suppress(Exception):
+        if index is not None and (target := int(dataset.targets[index])) >= 0:
+            return str(dataset.classes[target])
+    with contextlib.suppress(Exception):
+        for name, feature in dataset.features.items():
+            if hasattr(feature, "int2str") and name in sample:
+                return str(feature.int2str(int(sample[name])))
+    return ""
+
+
+def _entries_of(dataset: Dataset, index: int) -> dict[str, object]:
+    """What the dataset holds at this index, beside what it returns."""
+    entries: dict[str, object] = {}
+    with contextlib.suppress(Exception):
+        if type(dataset).__module__ == "datasets.arrow_dataset":
+            return {"row": dataset.with_format(None)[index]}
+        for name, value in vars(dataset).items():
+            if isinstance(value, list) and len(value) == len(dataset):
+                entries[f"dataset.{name}[{index}]"] = value[index]
+    return entries
+
+
+def fetch_with_details(source: Source, index: int) -> Fetched:
+    inputs: dict[str, object] = {}
+    returned: list[Any] = []
+
+    def on_event(frame: FrameType, event: str, result: object) -> None:
+        if event != "return":
+            return
+        if isinstance(result, str | os.PathLike) and len(returned) < 256:
+            returned.append(result)
+        if (
+            frame.f_code.co_name == "__getitem__"
+            and "/site-packages/" not in frame.f_code.co_filename
+        ):
+            inputs.update(frame.f_locals)
+
+    sys.setprofile(on_event)
+    try:
+        fetched = with_files(lambda: source.try_fetch(index))
+    finally:
+        sys.setprofile(None)
+    # Native code, such as OpenCV's, opens files unheard. Their names pass through Python, though.
+    named = [*inputs.values(), *returned] if not fetched.files else []
+    named = [one for one in named if isinstance(one, str | os.PathLike)]
+    files = fetched.files or [
+        path for path in _data_files(named) if len(path) < _LONGEST_PATH and os.path.isfile(path)
+    ]
+    inputs = {name: one for name, one in inputs.items() if isinstance(one, str | dict | tuple)}
+    with contextlib.suppress(LookupError):
+        dataset, own_index = _innermost(source.dataset, index)
+        return fetched._replace(
+            files=files,
+            inputs=inputs or _entries_of(dataset, own_index),
+            class_name=class_name_of(dataset, own_index, fetched.sample),
+            part="" if dataset is source.dataset else f"{type(dataset).__name__}[{own_index}]",
+        )
+    return fetched

@@ -1,0 +1,43 @@
+#include "recorder/harvest/sample_request.h"
+
+#include <sys/mman.h>
+
+#include <sstream>
+
+#include "recorder/handover.h"
+
+namespace torchrepro::harvest {
+
+std::optional<SampleAnswer> ask_about_samples(int socket, const Capture& capture,
+                                              const Fault& fault) {
+  using handover::Message;
+  const Descriptor question = write_question(capture, fault);
+  const Descriptor answers(::memfd_create("torchrepro-answer", MFD_CLOEXEC));
+  bool done = false;
+  if (!answers ||
+      !handover::send_value(socket, handover::Request{.size = handover::Request::kQuestion}) ||
+      !handover::send(socket, Message::kFile, question.get()) ||
+      !handover::send(socket, Message::kFile, answers.get()) ||
+      !handover::receive_value(socket, done)) {
+    return std::nullopt;
+  }
+  std::optional<SampleAnswer> last;
+  std::istringstream lines(read_whole(answers.get()));
+  for (std::string line; std::getline(lines, line);) {
+    if (auto answer = from_line<SampleAnswer>(line)) last = std::move(answer);
+  }
+  return last;
+}
+
+void add_findings(Capture& capture, const Fault& fault, SampleAnswer answer) {
+  capture.findings = std::move(answer.findings);
+  if (fault.kind == Fault::Kind::kLoadError) {
+    capture.loaders.push_back(std::move(answer.loader));
+    capture.findings.loader = capture.loaders.size();
+  } else {
+    capture.findings.loader = fault.loader;
+    capture.findings.op = fault.op;
+  }
+}
+
+}  // namespace torchrepro::harvest

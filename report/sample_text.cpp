@@ -1,0 +1,108 @@
+#include "report/sample_text.h"
+
+#include <algorithm>
+
+#include "analysis/samples/fault.h"
+#include "base/text.h"
+#include "formats/facts.h"
+#include "report/trace_text.h"
+
+namespace torchrepro {
+namespace {
+
+std::string path_in_job(const Capture& capture, const std::string& path) {
+  const auto folder = fact(capture, facts::kDirectory) + "/";
+  return printable(folder.size() > 1 && path.starts_with(folder) ? path.substr(folder.size())
+                                                                 : path);
+}
+
+std::string describe_suspects(const Loader* loader, const Diagnosis& diagnosis) {
+  const auto suspects = suspects_of(diagnosis);
+  if (suspects.empty()) return "";
+  const bool one = suspects.size() == 1;
+  const auto& described = diagnosis.findings->described;
+  if (!described.empty() && !described[0].error.empty())
+    return list_samples(loader, suspects) + ": fetching it again raises the same error.";
+  return fmt::format("{}: the batch passes without {}, and fails with {}.",
+                     list_samples(loader, suspects), one ? "it" : "them",
+                     one ? "it" : "any one of them");
+}
+
+}  // namespace
+
+std::string name_sample(const Loader* loader, int64_t index) {
+  const bool is_named = loader != nullptr && !loader->dataset.empty() &&
+                        loader->dataset != "list" && loader->dataset != "tuple";
+  const auto dataset = is_named ? printable(loader->dataset) : "dataset";
+  return loader != nullptr && loader->stream ? fmt::format("item {} of {}", index, dataset)
+                                             : fmt::format("{}[{}]", dataset, index);
+}
+
+std::string list_samples(const Loader* loader, const std::vector<int64_t>& samples) {
+  return list_of(samples, [&](int64_t index) { return name_sample(loader, index); });
+}
+
+std::string describe_sample(const Capture& capture, const Loader* loader,
+                            const SampleDescription& sample) {
+  auto text = name_sample(loader, sample.index);
+  if (!sample.part.empty()) text += " = " + printable(sample.part);
+  if (!sample.files.empty())
+    text += " = " + list_of(sample.files,
+                            [&](const std::string& file) { return path_in_job(capture, file); });
+  if (!sample.class_name.empty())
+    text += fmt::format(", class \"{}\"", printable(sample.class_name));
+  if (!sample.fields.empty()) {
+    text += (sample.files.empty() && sample.class_name.empty() ? ": " : "\n  ") +
+            list_of(sample.fields, [](const SampleField& field) {
+              return printable(field.name) + " = " + printable(field.text);
+            });
+  }
+  if (!sample.difference.empty()) text += "\n  " + printable(sample.difference) + ".";
+  if (!sample.error.empty()) text += "\n  Fetching it again raised " + printable(sample.error);
+  if (sample.passed_again) {
+    text +=
+        "\n  Fetched again, it does not have the fault: the dataset is random, or has changed. So "
+        "this may not be what the job got.";
+  }
+  return text;
+}
+
+std::string describe_loader(const Capture& capture, const Loader& loader) {
+  if (loader.file.empty()) return "";
+  auto text =
+      describe_source(capture, {.file = loader.file, .line = loader.line, .text = loader.text});
+  if (!loader.function.empty()) text += fmt::format("  (through {})", printable(loader.function));
+  if (loader.ordinal > 0)
+    text += fmt::format("  (number {} of those made there)", loader.ordinal + 1);
+  return text;
+}
+
+void add_samples(Explanation& explanation, const Capture& capture, const Diagnosis& diagnosis) {
+  const Loader* loader = loader_behind(capture, diagnosis);
+  if (loader == nullptr) return;
+  const auto suspects = suspects_of(diagnosis);
+  explanation.add(suspects.size() > 1 ? "Suspects" : "Suspect",
+                  describe_suspects(loader, diagnosis));
+  const auto named = diagnosis.origin.samples.value_or(suspects);
+  const char* label = "Sample";
+  if (diagnosis.findings != nullptr) {
+    for (const auto& sample : diagnosis.findings->described) {
+      if (std::ranges::count(named, sample.index) > 0)
+        explanation.add(std::exchange(label, ""), describe_sample(capture, loader, sample));
+    }
+  }
+  explanation.add("Loader", describe_loader(capture, *loader));
+}
+
+std::string describe_scan_command(const Capture& capture, const Diagnosis& diagnosis,
+                                  const std::string& path) {
+  const Scope scope = scope_of(diagnosis);
+  const bool may_apply = scope == Scope::kUnknown && diagnosis.origin.kind == Origin::Kind::kBatch;
+  if (scope != Scope::kOfSamples && !may_apply) return "";
+  const auto command = fact(capture, facts::kCommand);
+  return fmt::format(
+      "torchrepro scan {} -- {}", shell_quote(path),
+      command.empty() ? "COMMAND  (the one that started this job)" : printable(command));
+}
+
+}  // namespace torchrepro
