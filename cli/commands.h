@@ -45,6 +45,7 @@ int replay_command(const CaptureFlags& flags, int repeats);
 int compare_command(const CaptureFlags& flags);
 int doctor_command(const CaptureFlags& flags, bool self_test);
 int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own);
+int scan_command(const CaptureFlags& flags, const std::vector<std::string>& command);
 int inspect_command(const CaptureFlags& flags);
 
 // These two are for the Python package and the C++ library, and are not run by hand.

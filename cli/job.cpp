@@ -1,6 +1,7 @@
 #include "cli/job.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/signalfd.h>
@@ -13,6 +14,7 @@
 #include <tuple>
 
 #include "base/debug_log.h"
+#include "recorder/handover.h"
 
 namespace torchrepro::cli {
 namespace {
@@ -40,6 +42,17 @@ std::vector<std::string> environment_with(const std::map<std::string, std::strin
 }
 
 }  // namespace
+
+std::map<std::string, std::string> variables_to_reach(const std::string& socket) {
+  std::map<std::string, std::string> variables = {{handover::kSocketVariable, socket}};
+  if (const char* home = std::getenv("TORCHREPRO_HOME")) {
+    const char* path = std::getenv("PYTHONPATH");
+    variables["PYTHONPATH"] =
+        fmt::format("{}/_boot{}{}", home, path != nullptr && *path != '\0' ? ":" : "",
+                    path != nullptr ? path : "");
+  }
+  return variables;
+}
 
 Job::Job(const std::vector<std::string>& command,
          const std::map<std::string, std::string>& variables) {

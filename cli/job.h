@@ -13,9 +13,9 @@
 
 namespace torchrepro::cli {
 
-// The user's command, run as a child process of `record`. While this object exists, signals sent to
-// `record` are blocked, and a thread of its own forwards those that the job has not received too.
-// So a signal does not wait while a capture is written.
+// The user's command, run as a child process of `record` or `scan`. While this object exists,
+// signals sent to `record` are blocked, and a thread of its own forwards those that the job has not
+// received too. So a signal does not wait while a capture is written.
 class Job {
  public:
   enum class Event : char { kInterrupted, kEnded };
@@ -47,5 +47,8 @@ class Job {
   std::atomic<int> wait_status_ = 0;
   std::thread forwarder_;
 };
+
+// What makes the job's Python processes load our package, and find this socket.
+std::map<std::string, std::string> variables_to_reach(const std::string& socket);
 
 }  // namespace torchrepro::cli

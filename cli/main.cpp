@@ -36,6 +36,14 @@ constexpr const char* kMinimizeNotes =
     R"(Writes min.repro, repro.py, repro.cpp and report.md. Ctrl-C keeps the best result so far.
 Exits with 1 if the capture has no failure to keep in this mode.)";
 
+constexpr const char* kScanNotes = R"(The command that started the job goes after --:
+  torchrepro scan torchrepro-out -- python train.py
+
+The job runs until it first iterates the DataLoader that fed the failure. All of that loader's data
+is then checked, without the model, and the job is killed. Ctrl-C keeps what has been found.
+
+Exits with 1 if it finds any, 0 if none, and 125 if it cannot tell.)";
+
 // The launcher put libtorch's folder on the search path, and no job or script may see that.
 void restore_library_path() {
   if (std::getenv("TORCHREPRO_HOME") == nullptr) return;
@@ -166,6 +174,11 @@ int run(int argc, char** argv) {
       ->type_name("DIR");
   add_timeout(minimize, minimizing.timeout, "Stop searching after this long (default: 600)");
 
+  auto& scan = *app.add_subcommand("scan", "List every sample that has a capture's fault");
+  scan.footer(kScanNotes);
+  add_capture(scan, flags);
+  std::vector<std::string> scanned;
+
   auto& inspect = *app.add_subcommand("inspect", "List what a capture holds");
   inspect.footer("");
   add_capture(inspect, flags);
@@ -191,11 +204,12 @@ int run(int argc, char** argv) {
 
   // The job's arguments are kept from CLI11, which would split one like "[a,b]".
   const std::vector<std::string> words(argv, argv + argc);
-  const auto split =
-      argc > 1 && words[1] == "record" ? std::ranges::find(words, "--") : words.end();
+  const bool runs_job = argc > 1 && (words[1] == "record" || words[1] == "scan");
+  const auto split = runs_job ? std::ranges::find(words, "--") : words.end();
   try {
     app.parse(static_cast<int>(split - words.begin()), argv);
     if (record.parsed()) recording.command = command_of(record.remaining(), {split, words.end()});
+    if (scan.parsed()) scanned = command_of({}, {split, words.end()});
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
@@ -209,6 +223,7 @@ int run(int argc, char** argv) {
   if (compare.parsed()) return compare_command(flags);
   if (doctor.parsed()) return doctor_command(flags, self_test);
   if (minimize.parsed()) return minimize_command(flags, minimizing);
+  if (scan.parsed()) return scan_command(flags, scanned);
   if (inspect.parsed()) return inspect_command(flags);
   if (harvest.parsed()) return harvest_command(recording.folder);
   if (tensors.parsed()) return tensors_command(flags, op);

@@ -35,18 +35,11 @@ void warn_if_unwritable(const fs::path& folder) {
 
 std::map<std::string, std::string> variables_for(const RecordFlags& flags,
                                                  const std::string& socket) {
-  std::map<std::string, std::string> variables = {
-      {handover::kSocketVariable, socket},
-      {handover::kMemoryVariable, std::to_string(recorder::parse_memory(flags.memory))}};
+  auto variables = variables_to_reach(socket);
+  variables[handover::kMemoryVariable] = std::to_string(recorder::parse_memory(flags.memory));
   if (flags.full) variables[handover::kFullVariable] = "1";
   if (flags.nan) variables[handover::kNanVariable] = "1";
   if (flags.eager) variables[handover::kEagerVariable] = "1";
-  if (const char* home = std::getenv("TORCHREPRO_HOME")) {
-    const char* path = std::getenv("PYTHONPATH");
-    variables["PYTHONPATH"] =
-        fmt::format("{}/_boot{}{}", home, path != nullptr && *path != '\0' ? ":" : "",
-                    path != nullptr ? path : "");
-  }
   return variables;
 }
 
@@ -83,7 +76,7 @@ int record_command(const RecordFlags& flags) {
   const auto warn = [](const std::string& reason) {
     say("warning: not recording: " + printable(reason));
   };
-  harvest::Harvester harvester(flags.folder, quoted(flags.command), {warn, tell_fault});
+  harvest::Harvester harvester(flags.folder, quoted(flags.command), {warn, tell_fault, find_fault});
   const auto variables = variables_for(flags, harvester.socket_name());
   warn_if_unwritable(flags.folder);
   std::optional<Job> job;

@@ -1,5 +1,7 @@
 """Starts the recorder as soon as a process under `torchrepro record` has imported torch.
 
+Under `torchrepro scan`, it starts to look for the loader instead.
+
 Any Python may import this at start-up, so it must stay light and must never raise.
 """
 
@@ -34,9 +36,14 @@ def _start(torch: ModuleType) -> None:
         if problem := _versions.mismatch(torch.__version__):
             _say_why_not_recorded(problem)
             return
-        from . import _process
+        if "TORCHREPRO_SCAN" in os.environ:
+            from . import _scan
 
-        _process.start()
+            _scan.start()
+        else:
+            from . import _process
+
+            _process.start()
     except Exception as error:
         _say_why_not_recorded(f"the recorder did not load in {sys.executable}: {error!r}")
 

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "analysis/samples/scan_result.h"
+#include "report/json.h"
+
+// What `torchrepro scan` prints. The fault is the capture's, and null if it has none.
+namespace torchrepro {
+
+std::string describe_scan(const Capture& capture, const Fault* fault, const ScanResult& result);
+Json scan_json(const Capture& capture, const Fault* fault, const ScanResult& result);
+
+// One line, with a bar if the number of samples is known.
+std::string describe_progress(const ScanResult& result, double seconds);
+
+}  // namespace torchrepro
