@@ -1,7 +1,6 @@
 """A stray folder in the training directory becomes a fourth class for a three-class model."""
 
 import sys
-import tempfile
 from pathlib import Path
 
 import torch
@@ -15,7 +14,7 @@ torch.manual_seed(0)
 
 def write_images(root):
     for name, count in [("beech", 10), ("maple", 10), ("oak", 11), ("unsorted", 1)]:
-        (root / name).mkdir()
+        (root / name).mkdir(parents=True, exist_ok=True)
         for i in range(count):
             transforms.ToPILImage()(torch.rand(3, 32, 32)).save(root / name / f"{i:02}.png")
 
@@ -40,6 +39,5 @@ def train(root):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        write_images(Path(folder))
-        train(Path(folder))
+    write_images(Path("train"))
+    train(Path("train"))
