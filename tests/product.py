@@ -39,8 +39,8 @@ def line_of(program, text):
 
 def samples_of(program):
     """Those that a replay names for a program of the corpus."""
-    # A dtype, samples joined end to end, and a limit that left the tensors as a Python list.
-    unnamed = {"seed_bool_target", "embedding_bag_range", "generate_multinomial"}
+    # A dtype, and a limit that left the tensors as a Python list.
+    unnamed = {"seed_bool_target", "generate_multinomial"}
     return None if program in unnamed else EXPECTED[program].get("samples")
 
 
@@ -116,6 +116,11 @@ class Product:
 
     def json(self, *arguments, exits=0):
         result = self.run("torchrepro", *arguments, "--json")
+        assert result.returncode == exits, result.stdout + result.stderr
+        return json.loads(result.stdout)
+
+    def scan(self, capture, *command, exits=1):
+        result = self.run("torchrepro", "scan", capture, "--json", "--", *command)
         assert result.returncode == exits, result.stdout + result.stderr
         return json.loads(result.stdout)
 

@@ -168,7 +168,7 @@ def no_batching():
 
 
 @scenario
-def unknown_stream():
+def stream():
     class Stream(IterableDataset):
         def __iter__(self):
             return iter(labels())
@@ -177,7 +177,7 @@ def unknown_stream():
 
 
 @scenario
-def unknown_packed():
+def packed():
     train(shuffled(sentences(), collate_fn=torch.cat), as_it_is)
 
 

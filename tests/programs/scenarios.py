@@ -1,6 +1,7 @@
 """Runs many small failing jobs for the price of one `import torch`.
 
 Each scenario runs in a forked child, which is recorded on its own and names its capture.
+The arguments are the device, and then the scenarios to run, if not all.
 """
 
 import os
@@ -30,8 +31,9 @@ def _run(function):
 
 def _named():
     for name, function in _scenarios:
-        sys.argv[0] = name
-        yield partial(_run, function)
+        if not sys.argv[2:] or name in sys.argv[2:]:
+            sys.argv[0] = name
+            yield partial(_run, function)
 
 
 def run_all():
