@@ -25,6 +25,9 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using End = ScanResult::End;
 
+// So that the bar catches up while a sample is slow to come.
+constexpr int kMostWaitMilliseconds = 200;
+
 // Redraws one line on a terminal. A log gets a line now and then.
 class ProgressBar {
  public:
@@ -124,12 +127,11 @@ class Scan {
   bool serve() {
     std::array<pollfd, 2> watched = {
         {{scanner_ ? scanner_.get() : listener_.get(), POLLIN, 0}, {job_->events(), POLLIN, 0}}};
-    checked(TEMP_FAILURE_RETRY(::poll(watched.data(), watched.size(), -1)),
+    checked(TEMP_FAILURE_RETRY(::poll(watched.data(), watched.size(), kMostWaitMilliseconds)),
             "cannot wait for the job");
-    if (watched[0].revents != 0) {
-      if (!(scanner_ ? read_lines() : accept())) return false;
-      if (watched[1].revents == 0) return true;
-    }
+    if (watched[0].revents != 0 && !(scanner_ ? read_lines() : accept())) return false;
+    if (scanner_) bar_.show(result_);
+    if (watched[1].revents == 0) return true;
     job_ended_ = job_->next_event() == Job::Event::kEnded;
     if (!job_ended_) {
       result_.end = End::kInterrupted;
@@ -166,7 +168,6 @@ class Scan {
     for (size_t end = 0; (end = unread_.find('\n', start)) != std::string::npos; start = end + 1)
       take(Json::parse(std::string_view(unread_).substr(start, end - start)));
     unread_.erase(0, start);
-    bar_.show(result_);
     return result_.end != End::kComplete;
   }
 
