@@ -55,6 +55,11 @@ Result Search::try_beside(const Places& samples, std::optional<size_t> reference
   if (reference && options_.needs_company) batch.push_back(*reference);
   while (batch.size() < options_.batch_size)
     batch.push_back(reference.value_or(samples[batch.size() % samples.size()]));
+  Result result = trial_(batch);
+  if (result.kind != Result::Kind::kUnchecked || !reference || !options_.needs_company)
+    return result;
+  // A collator goes by its first sample, so the type of its error may depend on the order.
+  std::ranges::reverse(batch);
   return trial_(batch);
 }
 

@@ -97,7 +97,7 @@ def test_no_sample_is_named_for_what_none_causes_alone(product, scenarios, name)
 
 
 def test_python_has_the_fields(scenarios):
-    (labels,) = torchrepro.load(scenarios()["texts"]).batch
+    labels = torchrepro.load(scenarios()["texts"]).batch[-1]
     assert (labels.field, labels.dataset) == ('batch["labels"]', "Reviews")
     failure = torchrepro.replay(scenarios()["texts"]).failure
     assert (failure.dataset, failure.descriptions[0]["fields"]) == ("Reviews", REVIEW)

@@ -46,7 +46,7 @@ def test_explanation(product, scenarios):
     text = product.run("torchrepro", "replay", scenarios()["overflow_through_inf"]).stdout
     assert "step 3 failed: exp makes inf\n" in text
     assert "output[1, 1] = inf, from input = 200. 1 of 16 is bad." in text
-    assert "dataset[13], row 1 of the batch" in text
+    assert "TensorDataset[13], row 1 of batch[0]" in text
     assert "Spread    through " in text
 
 

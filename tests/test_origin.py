@@ -36,7 +36,7 @@ def test_words(product, scenarios):
     text = words(product, scenarios()["added_token"])
     assert "Module    model.encoders.1.embed\n" in text
     assert f"Called by {PROGRAM}:{line_of(PROGRAM, '# both encoders')}  return self" in text
-    assert "dataset[13], row 1 of the batch, at [1, 2] in the batch's tensor" in text
+    assert "TensorDataset[13], row 1 of batch[0], at [1, 2]" in text
     assert "Next      Check the ops above that made the value" in text
     assert "longer than the table allows" in words(product, scenarios()["long_sequence"])
     assert "It came from a weight unchanged." in words(product, scenarios()["from_a_weight"])

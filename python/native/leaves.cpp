@@ -29,8 +29,8 @@ bool has_key(const py::dict& attributes, const char* key) {
 // Of a class that has `__slots__`. Null for any other.
 py::object slots_of(py::handle value) {
   py::dict slots;
-  for (PyTypeObject* type = Py_TYPE(value.ptr());
-       PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) != 0; type = type->tp_base) {
+  for (PyTypeObject* type = Py_TYPE(value.ptr()); PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) != 0;
+       type = type->tp_base) {
     for (auto* member = type->tp_members; member != nullptr && member->name != nullptr; ++member) {
       if (member->type != T_OBJECT_EX) continue;
       const auto item = py::reinterpret_steal<py::object>(

@@ -224,7 +224,8 @@ def padded_to_the_longest():
         return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)
 
     rows = [torch.ones(8 if index in BAD else 2 + index % 3) for index in range(SIZE)]
-    train(DataLoader(rows, 4, collate_fn=collate), lambda batch: torch.arange(batch.size(1)))
+    loader = DataLoader(rows, 4, collate_fn=collate)
+    train(loader, lambda batch: torch.arange(batch.long().size(1)))
 
 
 @scenario
