@@ -66,7 +66,7 @@ def test_readme_shows_what_its_commands_print(product):
     (product.folder / "corpus").symlink_to(ROOT / "corpus")
     (session,) = re.findall(r"```console\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     parts = [part.split("\n", 1) for part in session.split("$ ")[1:]]
-    assert len(parts) == 2
+    assert len(parts) == 3
     for command, shown in parts:
         result = product.run(*shlex.split(command))
         printed = (result.stdout + result.stderr).splitlines()
