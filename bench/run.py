@@ -5,11 +5,12 @@ import argparse
 import footprint
 import minimizing
 import scaling
+import scanning
 import step_time
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument(
-    "parts", nargs="*", help="any of: steps device memory scaling minimize (default: all)"
+    "parts", nargs="*", help="any of: steps device memory scaling scan minimize (default: all)"
 )
 parser.add_argument("--turns", type=int, default=30, help="for the step times (default: 30)")
 parser.add_argument("--cuda", action="store_true", help="take the step times on a GPU")
@@ -21,6 +22,7 @@ parts = {
     "device": footprint.report_device,
     "memory": footprint.report_memory,
     "scaling": scaling.report,
+    "scan": scanning.report,
     "minimize": minimizing.report,
 }
 if unknown := set(arguments.parts) - parts.keys():
