@@ -70,7 +70,7 @@ void judge_by_habit(const std::vector<RankCall>& calls, CollectiveMismatch& mism
     if (!is_habit(*rank, *call)) unusual.push_back(rank);
   }
   if (unusual.empty() || unusual.size() == calls.size()) return;
-  mismatch.differing = unusual;
+  mismatch.differing = std::move(unusual);
   mismatch.evidence = Evidence::kHabit;
 }
 
@@ -81,7 +81,7 @@ void judge_by_majority(CollectiveMismatch& mismatch) {
       if (!agree(*call, *usual.call)) others.push_back(rank);
     }
     if (2 * others.size() >= mismatch.calls.size()) continue;
-    mismatch.differing = others;
+    mismatch.differing = std::move(others);
     mismatch.evidence = Evidence::kMinority;
     return;
   }

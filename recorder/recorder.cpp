@@ -130,7 +130,7 @@ bool read_storage(Recording& recording, const handover::Request& request, bool d
 }
 
 bool serve_question() {
-  handover::Message message{};
+  auto message = handover::Message::kFile;
   Descriptor question;
   Descriptor answer;
   if (!handover::receive(harvester_socket.get(), message, question) ||

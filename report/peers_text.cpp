@@ -42,6 +42,7 @@ std::string describe_by_rank(const std::vector<RankCall>& calls, const Describe&
   }
   std::ranges::stable_sort(groups, {}, [](const Group& group) { return group.second.size(); });
   std::vector<std::string> lines;
+  lines.reserve(groups.size());
   for (const auto& [text, ranks] : groups) lines.push_back(names_of(ranks) + ": " + text);
   return fmt::format("{}", fmt::join(lines, "\n"));
 }

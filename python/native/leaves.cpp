@@ -75,7 +75,9 @@ class Walk {
     if (THPVariable_Check(object) || is_number(value) || PyUnicode_Check(object) ||
         PyObject_CheckBuffer(object) != 0 || (depth > 0 && is_list_of_values(value))) {
       done_ = !visit_(value, name_);
-    } else if (is_sequence(value)) {
+      return;
+    }
+    if (is_sequence(value)) {
       const auto names = field_names_of(value);
       for (size_t i = 0; i < items_of(value).size(); ++i) {
         enter_part(items_of(value)[i], depth + 1, [&] {

@@ -34,7 +34,8 @@ Decoder::Decoder(const JournalReader& journal, Capture& capture) : capture_(capt
     Cursor in(body);
     if (kind == Kind::kFact) {
       auto key = in.text();
-      if ((capture.facts[key] = in.text()).empty()) capture.facts.erase(key);
+      capture.facts[key] = in.text();
+      if (capture.facts[key].empty()) capture.facts.erase(key);
     } else if (kind == Kind::kDeviceName) {
       const auto type = in.get<int8_t>();
       device_names_[type] = in.text();
