@@ -14,7 +14,7 @@ from collections.abc import Iterator
 
 from runner import ENVIRONMENT, TORCHREPRO
 
-TURNS = 3
+TURNS = 5
 # The kind of dataset, its size and the loader's workers.
 JOBS = [
     ("indexed", 100_000, 0),

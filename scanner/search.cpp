@@ -13,6 +13,16 @@ Places without(Places all, const Places& left_out) {
   return all;
 }
 
+Failing bisect(const Places& samples, const Trial& trial) {
+  Result result = trial(samples);
+  if (result.passes()) return {};
+  if (samples.size() == 1) return {{samples[0], std::move(result)}};
+  const auto middle = samples.begin() + std::ssize(samples) / 2;
+  auto failing = bisect({samples.begin(), middle}, trial);
+  std::ranges::move(bisect({middle, samples.end()}, trial), std::back_inserter(failing));
+  return failing;
+}
+
 }  // namespace
 
 Places first_places(size_t count) {
@@ -50,6 +60,10 @@ std::optional<Places> Search::find_bad_values(size_t count) const {
   return failing;
 }
 
+Failing Search::find_failing_alone(const Places& samples) const {
+  return bisect(samples, [&](const Places& some) { return try_alone(some); });
+}
+
 Result Search::try_beside(const Places& samples, std::optional<size_t> reference) const {
   Places batch = samples;
   if (reference && options_.needs_company) batch.push_back(*reference);
@@ -71,15 +85,8 @@ std::optional<size_t> Search::find_reference(const std::vector<SampleLayout>& sa
   return found != places.end() ? std::optional(*found) : std::nullopt;
 }
 
-std::vector<std::pair<size_t, Result>> Search::find_failing(const Places& samples,
-                                                            std::optional<size_t> reference) const {
-  Result result = try_beside(samples, reference);
-  if (result.passes()) return {};
-  if (samples.size() == 1) return {{samples[0], std::move(result)}};
-  const auto middle = samples.begin() + std::ssize(samples) / 2;
-  auto failing = find_failing({samples.begin(), middle}, reference);
-  std::ranges::move(find_failing({middle, samples.end()}, reference), std::back_inserter(failing));
-  return failing;
+Failing Search::find_failing(const Places& samples, std::optional<size_t> reference) const {
+  return bisect(samples, [&](const Places& some) { return try_beside(some, reference); });
 }
 
 std::optional<Places> Search::find_suspects(const std::vector<SampleLayout>& samples, size_t count,

@@ -9,6 +9,9 @@ namespace torchrepro::scanner {
 // The places 0 to count - 1.
 Places first_places(size_t count);
 
+// Samples that do not pass, each with what its try gave.
+using Failing = std::vector<std::pair<size_t, Result>>;
+
 class Search {
  public:
   struct Options {
@@ -26,6 +29,9 @@ class Search {
   // together.
   [[nodiscard]] std::optional<Places> find_bad_values(size_t count) const;
 
+  // Each sample that does not pass alone, by bisection.
+  [[nodiscard]] Failing find_failing_alone(const Places& samples) const;
+
   // For a fault of shapes or dtypes. These samples, and as many copies of the reference as fill a
   // batch. Without a reference, they are repeated themselves.
   [[nodiscard]] Result try_beside(const Places& samples, std::optional<size_t> reference) const;
@@ -35,8 +41,7 @@ class Search {
       const std::vector<SampleLayout>& samples) const;
 
   // Each sample that does not pass beside the reference, by bisection.
-  [[nodiscard]] std::vector<std::pair<size_t, Result>> find_failing(
-      const Places& samples, std::optional<size_t> reference) const;
+  [[nodiscard]] Failing find_failing(const Places& samples, std::optional<size_t> reference) const;
 
   // Of the first `count` samples, which fail as a batch, those that explain it. Any further samples
   // are of a batch that passed. Nothing unless they are a minority that is set apart from the

@@ -11,7 +11,6 @@ namespace {
 
 namespace py = pybind11;
 using scanner::first_places;
-using scanner::Result;
 
 std::vector<scanner::SampleLayout> layouts_of(const std::vector<py::object>& samples) {
   std::vector<scanner::SampleLayout> layouts;
@@ -59,13 +58,13 @@ bool ChunkScanner::passes(std::vector<py::object> samples) {
   return std::ranges::all_of(all, [&](size_t place) { return search.try_alone({place}).passes(); });
 }
 
-std::vector<std::pair<size_t, Result>> ChunkScanner::find_failing(
-    std::vector<py::object>& samples) {
+scanner::Failing ChunkScanner::find_failing(std::vector<py::object>& samples) {
   const auto all = first_places(samples.size());
   const auto search = check_.search_in(samples, batch_size_);
   if (all.empty()) return {};
   if (!check_.fault().is_of_values()) return search.find_failing(all, add_reference(samples));
-  std::vector<std::pair<size_t, Result>> failing;
+  if (!check_.plan()->limit) return search.find_failing_alone(all);
+  scanner::Failing failing;
   for (const size_t place : all) {
     if (auto result = search.try_alone({place}); !result.passes())
       failing.emplace_back(place, std::move(result));

@@ -21,8 +21,7 @@ class ChunkScanner {
                      const pybind11::object& with_details);
 
  private:
-  std::vector<std::pair<size_t, scanner::Result>> find_failing(
-      std::vector<pybind11::object>& samples);
+  scanner::Failing find_failing(std::vector<pybind11::object>& samples);
   std::optional<size_t> add_reference(std::vector<pybind11::object>& samples);
 
   CollatedCheck check_;

@@ -12,7 +12,7 @@ import signal
 import socket
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, BinaryIO
 
 from torch.utils import data
@@ -98,6 +98,22 @@ def _indices_of(loader: Any) -> Sequence[int]:
     return indices if isinstance(indices, range) else sorted({int(index) for index in indices})
 
 
+def _read(chunks: _IndexedChunks | _StreamedChunks, loader: Any) -> Iterable[_Chunk]:
+    if loader.num_workers > 0:
+        return data.DataLoader(
+            chunks,
+            batch_size=None,
+            collate_fn=_unchanged,
+            num_workers=loader.num_workers,
+            worker_init_fn=chunks.start_worker,
+            multiprocessing_context=loader.multiprocessing_context,
+            generator=loader.generator,
+        )
+    if isinstance(chunks, _StreamedChunks):
+        return chunks
+    return map(chunks.__getitem__, range(len(chunks)))
+
+
 def _scan(loader: Any, source: Source, question: bytes, lines: BinaryIO) -> None:
     size = getattr(loader.batch_sampler, "batch_size", None) or _USUAL_BATCH_SIZE
     kind = _StreamedChunks if source.is_stream else _IndexedChunks
@@ -105,17 +121,8 @@ def _scan(loader: Any, source: Source, question: bytes, lines: BinaryIO) -> None
     if isinstance(chunks, _IndexedChunks):
         chunks.indices = _indices_of(loader)
         lines.write(b'{"total": %d}\n' % len(chunks.indices))
-    own_loader = data.DataLoader(
-        chunks,
-        batch_size=None,
-        collate_fn=_unchanged,
-        num_workers=loader.num_workers,
-        worker_init_fn=chunks.start_worker,
-        multiprocessing_context=loader.multiprocessing_context,
-        generator=loader.generator,
-    )
     scanned, due = 0, 0.0
-    for count, found in own_loader:
+    for count, found in _read(chunks, loader):
         if found:
             lines.write(
                 b'{"first": %d, "chunk": %s}\n' % (scanned * source.is_stream, found.encode())
