@@ -1,6 +1,7 @@
 """Healthy jobs that are large in one way each, for scaling.py.
 
-Usage: growing_jobs.py NAME SIZE. It prints the seconds of its work and its MiB of memory, as JSON.
+Usage: growing_jobs.py NAME SIZE. For each line on stdin, it does its work once, and prints the
+seconds and its MiB of memory as JSON.
 """
 
 import contextlib
@@ -20,7 +21,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 Work = Callable[[], object]
-ROUNDS = 5  # The fastest counts.
+ROUNDS = int(os.environ["ROUNDS"])
 
 
 def epoch(samples: Any, batch_size: int, collate: Callable[[Any], list[torch.Tensor]]) -> None:
@@ -127,4 +128,5 @@ def seconds_of(work: Work) -> float:
 
 if __name__ == "__main__":
     job = globals()[sys.argv[1]](int(sys.argv[2]))
-    print(json.dumps([min(seconds_of(job) for _ in range(ROUNDS)), megabytes()]))
+    for _ in sys.stdin:
+        print(json.dumps([seconds_of(job), megabytes()]), flush=True)

@@ -28,3 +28,10 @@ def start(arguments: Sequence[object], recorded: bool, **variables: str) -> subp
 def run_json(arguments: Sequence[object], recorded: bool, **variables: str) -> Any:
     """Runs Python, and returns the JSON that it prints."""
     return json.loads(start(arguments, recorded, **variables).communicate()[0])
+
+
+def take_turn(process: subprocess.Popen[str]) -> list[float]:
+    """Sends it an empty line, and returns the JSON that it answers with."""
+    assert process.stdin is not None and process.stdout is not None
+    print(file=process.stdin, flush=True)
+    return list(json.loads(process.stdout.readline()))

@@ -5,15 +5,18 @@ Run as a program, it is the failing job: scaling.py OPS BYTES
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from runner import BENCH, ENVIRONMENT, TORCHREPRO, run_json
+from runner import BENCH, ENVIRONMENT, TORCHREPRO, start, take_turn
 
 SIZES = [(0, 8), (9_000, 8), (90_000, 8), (0, 100 << 20), (0, 1000 << 20), (0, 2100 << 20)]
+
+TURNS = 7
 
 # The jobs of growing_jobs.py: what each has many of, and how many is usual.
 GROWING = {
@@ -87,9 +90,14 @@ def measure(ops: int, size: int) -> list[float]:
 def cost_of_recording(name: str, size: int) -> tuple[float, float]:
     """The ratio of the times, and the MiB that are added."""
     job = [BENCH / "growing_jobs.py", name, size]
-    seconds, megabytes = run_json(job, recorded=False)
-    recorded = run_json(job, recorded=name != "blocks", IN_BLOCKS="1")
-    return recorded[0] / seconds, recorded[1] - megabytes
+    with (
+        start(job, recorded=False, ROUNDS=str(TURNS)) as plain,
+        start(job, recorded=name != "blocks", ROUNDS=str(TURNS), IN_BLOCKS="1") as recorded,
+    ):
+        turns = [(take_turn(plain), take_turn(recorded)) for _ in range(TURNS)]
+    ratio = statistics.median(ours[0] / own[0] for own, ours in turns)
+    own, ours = turns[-1]
+    return ratio, ours[1] - own[1]
 
 
 def report_recording() -> None:

@@ -8,7 +8,6 @@ import contextlib
 import json
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -16,7 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from runner import start
+from runner import start, take_turn
 
 STEPS_PER_TURN = {"tiny": 40}  # The others take one.
 WORKLOADS = {"cpu": ["tiny", "transformer", "cnn"], "cuda": ["tiny", "resnet50", "gpt2"]}
@@ -72,12 +71,6 @@ def serve(variant: str, workload: str, device: str) -> None:
                 loss = job.step()
                 seconds.append(time.perf_counter() - started)
             print(json.dumps([statistics.median(seconds), loss]), flush=True)
-
-
-def take_turn(process: subprocess.Popen[str]) -> list[float]:
-    assert process.stdin is not None and process.stdout is not None
-    print(file=process.stdin, flush=True)
-    return list(json.loads(process.stdout.readline()))
 
 
 def measure(workload: str, device: str, turns: int) -> list[float]:
