@@ -64,7 +64,7 @@ std::string describe_author(const Capture& capture, const Origin& origin) {
 // `ops` are those that changed the value after the DataLoader.
 std::string from_batch(const Capture& capture, const Loader* loader, const Origin& origin,
                        const std::string& ops) {
-  if (origin.author == Origin::Author::kDataset || origin.by_trial) {
+  if (origin.author == Origin::Author::kDataset) {
     const auto then = ops.empty() ? " unchanged." : ", and was changed by " + ops + ".";
     if (origin.samples && !origin.by_trial) {
       return fmt::format("{}. {} came from the DataLoader{}", place_in_batch(loader, origin),
@@ -76,7 +76,7 @@ std::string from_batch(const Capture& capture, const Loader* loader, const Origi
   }
   auto text = describe_author(capture, origin);
   if (!ops.empty()) text += " It was then changed by " + ops + ".";
-  if (!origin.samples) return text;
+  if (!origin.samples || origin.by_trial) return text;
   const auto samples = list_samples(loader, *origin.samples);
   if (origin.by_length)
     return fmt::format("{} Only {} is short enough to be padded; its own values are valid.", text,

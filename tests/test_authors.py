@@ -13,7 +13,7 @@ EXPECTED = {
     "padding_then_sorted": (None, None),
     "rolled": ("dataset", [13]),
     "flipped": ("dataset", [13]),
-    "overwritten": ("collator", None),
+    "overwritten": ("collator", [4]),  # Its own label decides what the collator writes.
     "shifted_by_the_collator": ("collator", [13]),
     "mask_token": ("collator", None),
     "bad_in_a_cut_row": ("dataset", [13]),
@@ -49,6 +49,7 @@ def test_author(product, scenarios, device, name):
         ("numpy_edit", "edited after the DataLoader returned it"),
         ("edited_last_epoch", f"{SCENARIOS}:{line_of(PROGRAMS / SCENARIOS, '# spoils')},"),
         ("numpy_read", "unchanged"),
+        ("overwritten", "the batch passes without it. The collate function put it at [0]"),
     ],
 )
 def test_words(product, scenarios, name, words):
