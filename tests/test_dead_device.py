@@ -14,11 +14,12 @@ def serve(requests):
             pass
 """
 FAULT = "serve([[1, 2], [3, 117]] + [[4]] * 30)\n"
-HEADLINE = "index 117 is out of range"
+HEADLINE = "id 117 is out of range"
 
 
 def test_server_is_told_while_it_lives_and_only_once(product):
-    (product.folder / "job.py").write_text(SERVER + FAULT + "sys.stdin.readline()\n" + FAULT)
+    wait = "import signal; signal.alarm(120); sys.stdin.readline()\n"  # Else a failure would hang.
+    (product.folder / "job.py").write_text(SERVER + FAULT + wait + FAULT)
     command = ["torchrepro", "record", "-o", "out", "--", "python", "job.py"]
     with product.use("cuda").start(*command) as record:
         assert any(HEADLINE in line for line in record.stderr)
