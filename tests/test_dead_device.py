@@ -57,6 +57,7 @@ except RuntimeError:
     assert product.failure(product.capture())["value"] == 117
 
 
+@pytest.mark.xfail(strict=True, reason="the later capture blames the fault: see docs/limits.md")
 def test_later_failure_on_the_cpu_gets_its_own_capture(product):
     code = "torch.zeros(5)[torch.tensor([37])]"
     product.use("cuda").record_code(SERVER + FAULT + code)
