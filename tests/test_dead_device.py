@@ -57,11 +57,16 @@ except RuntimeError:
     assert product.failure(product.capture())["value"] == 117
 
 
-@pytest.mark.xfail(strict=True, reason="the later capture blames the fault: see docs/limits.md")
 def test_later_failure_on_the_cpu_gets_its_own_capture(product):
     code = "torch.zeros(5)[torch.tensor([37])]"
     product.use("cuda").record_code(SERVER + FAULT + code)
     assert sorted(product.failure(capture)["value"] for capture in product.captures()) == [37, 117]
+
+
+def test_later_error_of_no_op_is_not_blamed_on_the_fault(product):
+    result = product.use("cuda").record_code(SERVER + FAULT + "torch.ones(2) + 1; {}['key']")
+    assert result.stderr.count(HEADLINE) == 1
+    assert "KeyError: 'key'" in result.stderr.partition(HEADLINE)[2]
 
 
 def test_errors_that_the_device_survives_leave_nothing(product):

@@ -50,6 +50,7 @@ std::optional<CaptureWriter::Written> CaptureWriter::write(
     auto capture = assemble(journal, kept ? kept->events : journal.latest_events(),
                             kept ? kept->thread : failure.thread, read_late);
     add_ending(capture, failure);
+    if (failure.follows_fault) drop_work_of_devices(capture);
     return capture;
   };
   LateReads late_reads(process.socket.get());

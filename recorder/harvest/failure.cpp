@@ -121,6 +121,7 @@ void find_kept_error(const JournalReader& journal, Failure& failure) {
       return;
     }
     // The fault has a capture of its own.
+    failure.follows_fault = true;
     failure.device_error.clear();
     failure.devices_checked = false;
   }

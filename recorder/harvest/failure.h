@@ -31,6 +31,7 @@ struct Failure {
   bool blames_kept = false;                // Its op is to blame, though no text names its error.
   std::string went_on;                     // See facts::kWentOn.
   bool ended_first = false;
+  bool follows_fault = false;  // The job caught a device fault earlier, and this is another error.
 };
 
 // What the header says. `gone` stands for the time of the failure if it says none.

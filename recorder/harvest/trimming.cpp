@@ -63,4 +63,18 @@ bool drop_weights(Capture& capture, int64_t total) {
   return dropped;
 }
 
+void drop_work_of_devices(Capture& capture) {
+  const auto is_on_host = [&](const View& view) {
+    return capture.storages[view.storage].device.is_cpu();
+  };
+  std::erase_if(capture.ops, [&](const Op& op) {
+    return op.ending != Ending::kRaised && !device_of(capture, op).is_cpu() &&
+           std::ranges::none_of(writes_of(capture, op), is_on_host);
+  });
+  for (auto& op : capture.ops) {
+    if (op.ending == Ending::kRaised) continue;
+    std::erase_if(op.snapshots, [&](const Snapshot& one) { return !is_on_host(one.view); });
+  }
+}
+
 }  // namespace torchrepro::harvest
