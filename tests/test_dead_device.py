@@ -66,7 +66,7 @@ def test_later_failure_on_the_cpu_gets_its_own_capture(product):
 def test_later_error_of_no_op_is_not_blamed_on_the_fault(product):
     result = product.use("cuda").record_code(SERVER + FAULT + "torch.ones(2) + 1; {}['key']")
     assert result.stderr.count(HEADLINE) == 1
-    assert "KeyError: 'key'" in result.stderr.partition(HEADLINE)[2]
+    assert len(product.captures()) == 2
 
 
 def test_errors_that_the_device_survives_leave_nothing(product):

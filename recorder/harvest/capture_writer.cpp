@@ -64,12 +64,15 @@ std::optional<CaptureWriter::Written> CaptureWriter::write(
   const bool has_batch = capture.facts.contains(facts::kLoadError) ||
                          (!capture.loaders.empty() && !is_plain && !is_secondary_failure(capture));
   const bool drops_weights = is_plain && !was_asked_for_all(capture);
+  if (waits && (drops_weights || has_batch)) {
+    const Capture as_saved = assemble_with(nullptr);
+    if (drops_weights) capture = as_saved;
+    if (has_batch) examine_samples(process.socket.get(), as_saved, capture);
+  }
   if (drops_weights) {
     debug_log("no op raised its error, so its weights are not read");
-    if (waits) capture = assemble_with(nullptr);
     drop_weights(capture, kPlainErrorBytes);
   }
-  if (waits && has_batch) examine_samples(process.socket.get(), assemble_with(nullptr), capture);
   if (waits && !drops_weights) late_reads.grant(folder_.free_bytes());
   if (is_secondary_failure(capture) && drop_large_tensors(capture, kSecondaryFailureBytes))
     debug_log("its large tensors are dropped, since it only followed another process's failure");
