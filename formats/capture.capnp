@@ -17,6 +17,15 @@ struct Capture {
   collectives @8 :List(Collective);  # In the order of the calls. At most 4096.
   loaders @9 :List(Loader);
   findings @10 :SampleFindings;
+  graphRuns @11 :List(GraphRun);  # Since version 3.
+}
+
+struct GraphRun {
+  enum Kind { compiled @0; cudaGraph @1; }
+  kind @0 :Kind;
+  frame @1 :UInt32;  # 0, or a frame.
+  returned @2 :Bool;
+  dynamic @3 :Bool;
 }
 
 struct Loader {
@@ -118,6 +127,8 @@ struct Storage {
   device @0 :Device;
   alignment @1 :UInt8;  # Its address modulo 256.
   weight @2 :Bool;      # Since version 2.
+  madeBy @3 :Text;      # Since version 3, as is the next.
+  madeAt @4 :UInt32;    # 0, or a frame.
 }
 
 struct View {
@@ -236,4 +247,5 @@ struct Op {
   watch @16 :Watch;  # Since version 2.
   errorKind @17 :ErrorKind;
   onOtherThread @18 :Bool;
+  graphRun @19 :UInt32;  # 0, or 1 more than an index into graphRuns.
 }

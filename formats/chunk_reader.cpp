@@ -56,6 +56,7 @@ ChunkReader::ChunkReader(Descriptor file, std::string name, const Limits& limits
     fail(fmt::format("its trace needs {} bytes, and {} remain. The file is damaged.",
                      trailer_.packed_size, size - kFrame));
   }
+  trailer_.checksum ^= container::checksum_mask(header.version);
   trace_offset_ = size - static_cast<int64_t>(sizeof trailer_ + trailer_.packed_size);
 }
 

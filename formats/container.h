@@ -15,7 +15,7 @@ using Magic = std::array<char, 8>;
 // As in PNG, a transfer that converts line endings or strips the high bit spoils the magic number.
 constexpr Magic kMagic = {'\x89', 'T', 'R', 'P', '\r', '\n', '\x1a', '\n'};
 constexpr Magic kEndMagic = {'T', 'R', 'P', '-', 'E', 'N', 'D', '\n'};
-constexpr uint64_t kVersion = 2;
+constexpr uint64_t kVersion = 3;
 constexpr int64_t kChunkSize = 1 << 20;
 
 struct Header {
@@ -26,9 +26,12 @@ struct Header {
 struct Trailer {
   uint64_t packed_size = 0;  // Of the trace, which ends where the trailer starts.
   uint64_t size = 0;
-  uint64_t checksum = 0;  // XXH3 of the packed trace.
+  uint64_t checksum = 0;  // XXH3 of the packed trace, XOR checksum_mask.
   Magic magic = kEndMagic;
 };
+
+// Lets the trailer's checksum cover the version, so that a damaged one is not taken for an older.
+constexpr uint64_t checksum_mask(uint64_t version = kVersion) { return version >= 3 ? version : 0; }
 
 struct Chunk {
   uint32_t packed_size = 0;

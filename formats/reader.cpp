@@ -34,9 +34,10 @@ class Decoder {
       capture_.facts[text(entry.getKey())] = text(entry.getValue());
     }
     capture_.operators = get_all<Operator>(in.getOperators());
-    capture_.storages = get_all<Storage>(in.getStorages());
     claim<Frame>(in.getFrames().size());
     for (const auto stored : in.getFrames()) capture_.frames.push_back(get(stored));
+    capture_.storages = get_all<Storage>(in.getStorages());
+    capture_.graph_runs = get_all<GraphRun>(in.getGraphRuns());
     within("its trace", "ops", in.getOps().size(), limits_.ops, "ops");
     capture_.loaders = get_all<Loader>(in.getLoaders());
     capture_.ops = get_all<Op>(in.getOps());
@@ -140,7 +141,13 @@ class Decoder {
   }
 
   Storage get(schema::Storage::Reader in) {
-    return {get(in.getDevice()), in.getAlignment(), in.getWeight()};
+    return {get(in.getDevice()), in.getAlignment(), in.getWeight(), text(in.getMadeBy()),
+            frame(in.getMadeAt())};
+  }
+
+  GraphRun get(schema::GraphRun::Reader in) {
+    return {enumerator(in.getKind(), GraphRun::Kind::kCudaGraph), frame(in.getFrame()),
+            in.getReturned(), in.getDynamic()};
   }
 
   View get(schema::View::Reader in) {
@@ -327,6 +334,8 @@ class Decoder {
     op.forward_frame = frame(in.getForwardFrame());
     op.error_kind = enumerator(in.getErrorKind(), ErrorKind::kIllegalAddress);
     op.on_other_thread = in.getOnOtherThread();
+    op.graph_run = in.getGraphRun();
+    require(op.graph_run <= capture_.graph_runs.size(), "a graph that it does not define");
     op.settings = in.getSettings();
     op.default_dtype = dtype(in.getDefaultDtype());
     require(info(op.default_dtype).kind == NumberKind::kFloat, "an impossible default dtype");

@@ -120,6 +120,15 @@ int64_t count_in_group(const std::vector<Collective>& collectives, std::string_v
   return last != collectives.rend() ? last->number : 0;
 }
 
+const GraphRun* graph_run_of(const Capture& capture, const Op& op) {
+  return op.graph_run != 0 ? &capture.graph_runs.at(op.graph_run - 1) : nullptr;
+}
+
+bool was_compiled(const Capture& capture, const Op& op) {
+  const GraphRun* run = graph_run_of(capture, op);
+  return run != nullptr && run->kind == GraphRun::Kind::kCompiled;
+}
+
 const Loader* loader_of(const Capture& capture, uint32_t loader) {
   return loader != 0 ? &capture.loaders.at(loader - 1) : nullptr;
 }
@@ -127,6 +136,7 @@ const Loader* loader_of(const Capture& capture, uint32_t loader) {
 Capture keep_ops(const Capture& capture, const std::vector<size_t>& ops) {
   Capture kept{capture.facts, {}, {}, capture.frames, {}, capture.end};
   kept.loaders = capture.loaders;
+  kept.graph_runs = capture.graph_runs;
   std::map<uint32_t, uint32_t> operators;
   std::map<uint32_t, uint32_t> storages;
   const auto renumber = [](uint32_t& id, auto& numbers, const auto& from, auto& to) {

@@ -30,6 +30,9 @@ struct Storage {
   Device device;
   uint8_t alignment = 0;  // Its address modulo 256: kernels pick code paths by it.
   bool weight = false;    // It holds a leaf tensor that requires a gradient.
+  // The op that allocated it, and where. Known only for the arguments of an op that raised.
+  std::string made_by;
+  uint32_t made_at = 0;
 };
 
 // COO has the parts (indices, values); the other layouts have (compressed, plain, values).
@@ -153,6 +156,20 @@ struct Watch {
   uint32_t slot = 0;
 };
 
+// One run of a graph of ops that bypassed the dispatcher. The trace holds the graph's ops in its
+// place. If the run did not return, a `torchrepro::compiled` entry after them holds its ending.
+struct GraphRun {
+  enum class Kind : uint8_t {
+    kCompiled,   // By Inductor, whose kernels fuse the ops and round in their own way.
+    kCudaGraph,  // The ops' own kernels, as they were captured.
+  };
+
+  Kind kind = Kind::kCompiled;
+  uint32_t frame = 0;    // That called or launched it.
+  bool returned = true;  // Otherwise any of its ops may be the one that failed.
+  bool dynamic = false;  // It was compiled for sizes that vary.
+};
+
 struct Op {
   uint32_t operator_id = 0;
   std::vector<Value> arguments;
@@ -173,6 +190,7 @@ struct Op {
   Watch watch;
   ErrorKind error_kind = ErrorKind::kOther;
   bool on_other_thread = false;  // Not on the thread that failed, nor in a backward pass.
+  uint32_t graph_run = 0;        // Graph runs count from 1; 0 if the op was called by itself.
 };
 
 // How the recorded process ended. formats/process_end.h works it out.
@@ -235,6 +253,7 @@ struct Capture {
   std::vector<Collective> collectives;  // The latest of each group, in the order of the calls.
   std::vector<Loader> loaders;
   SampleFindings findings;
+  std::vector<GraphRun> graph_runs;
 };
 
 // Visits each strided tensor in a value, the parts of sparse ones included.
@@ -302,6 +321,12 @@ std::vector<const Frame*> stack_of(const Capture& capture, const Op& op);
 
 // The path of the innermost module on that stack, or an empty text.
 std::string module_of(const Capture& capture, const Op& op);
+
+// Null for an op that was called by itself.
+const GraphRun* graph_run_of(const Capture& capture, const Op& op);
+
+// Whether the job ran Inductor's code in place of the op's own kernel.
+bool was_compiled(const Capture& capture, const Op& op);
 
 // Null for 0.
 const Loader* loader_of(const Capture& capture, uint32_t loader);

@@ -89,6 +89,7 @@ class Encoder {
     put_all(out.initLive(capture.live.size()), capture.live);
     put_all(out.initCollectives(capture.collectives.size()), capture.collectives);
     put_all(out.initLoaders(capture.loaders.size()), capture.loaders);
+    put_all(out.initGraphRuns(capture.graph_runs.size()), capture.graph_runs);
     if (capture.findings.loader != 0) put(out.initFindings(), capture.findings);
     const auto& chunks = chunks_.finish();
     put_all(out.initChunks(chunks.size()), chunks);
@@ -121,6 +122,15 @@ class Encoder {
     put(out.initDevice(), storage.device);
     out.setAlignment(storage.alignment);
     out.setWeight(storage.weight);
+    if (!storage.made_by.empty()) out.setMadeBy(text(storage.made_by));
+    out.setMadeAt(storage.made_at);
+  }
+
+  static void put(schema::GraphRun::Builder out, const GraphRun& run) {
+    out.setKind(static_cast<schema::GraphRun::Kind>(run.kind));
+    out.setFrame(run.frame);
+    out.setReturned(run.returned);
+    out.setDynamic(run.dynamic);
   }
 
   static void put(schema::View::Builder out, const View& view) {
@@ -281,6 +291,7 @@ class Encoder {
     if (!op.error.empty()) out.setError(text(op.error));
     out.setErrorKind(static_cast<schema::ErrorKind>(op.error_kind));
     out.setOnOtherThread(op.on_other_thread);
+    out.setGraphRun(op.graph_run);
     out.setPhase(static_cast<schema::Op::Phase>(op.phase));
     out.setStep(op.step);
     out.setFrame(op.frame);
@@ -313,7 +324,8 @@ void write_capture(const Capture& capture, int descriptor) {
   const auto words = capnp::messageToFlatArray(message);
   const auto trace = std::as_bytes(std::span(words.begin(), words.size()));
   const auto [packed_size, checksum] = chunks.write_packed(trace);
-  const container::Trailer trailer{packed_size, trace.size(), checksum};
+  const container::Trailer trailer{packed_size, trace.size(),
+                                   checksum ^ container::checksum_mask()};
   write_fully(descriptor, std::as_bytes(std::span(&trailer, 1)));
 }
 

@@ -37,8 +37,9 @@ void seal(std::span<const std::byte> parts, int file) {
   write_value(file, container::Header{});
   write_fully(file, chunks);
   write_fully(file, packed);
-  write_value(file, container::Trailer{packed.size(), trace.size(),
-                                       XXH3_64bits(packed.data(), packed.size())});
+  write_value(file, container::Trailer{
+                        packed.size(), trace.size(),
+                        XXH3_64bits(packed.data(), packed.size()) ^ container::checksum_mask()});
 }
 
 // What every command does with a capture before any kernel runs.

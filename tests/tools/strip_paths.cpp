@@ -10,7 +10,8 @@ int main(int argc, char** argv) try {
   namespace fs = std::filesystem;
   if (argc != 3) throw std::runtime_error("usage: strip_paths FROM TO");
   Capture capture = read_capture(fs::path(argv[1]));
-  for (const auto key : {facts::kDirectory, facts::kStandardLibrary, facts::kCudnnFolders}) {
+  for (const auto key :
+       {facts::kDirectory, facts::kStandardLibrary, facts::kCudnnFolders, facts::kCommand}) {
     capture.facts.erase(std::string(key));
   }
   capture.facts[std::string(facts::kProgram)] = fs::path(fact(capture, facts::kProgram)).filename();
@@ -20,6 +21,7 @@ int main(int argc, char** argv) try {
     frame.file = package != std::string::npos ? frame.file.substr(package)
                                               : fs::path(frame.file).filename().string();
   }
+  for (auto& loader : capture.loaders) loader.file = fs::path(loader.file).filename();
   write_capture(capture, fs::path(argv[2]));
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -201,8 +201,9 @@ Bytes sealed(std::span<const std::byte> trace) {
   Bytes packed(ZSTD_compressBound(trace.size()));
   packed.resize(ZSTD_compress(packed.data(), packed.size(), trace.data(), trace.size(), 1));
   const container::Header header;
-  const container::Trailer trailer{packed.size(), trace.size(),
-                                   XXH3_64bits(packed.data(), packed.size())};
+  const container::Trailer trailer{
+      packed.size(), trace.size(),
+      XXH3_64bits(packed.data(), packed.size()) ^ container::checksum_mask()};
   Bytes file;
   for (const auto part : {std::as_bytes(std::span<const container::Header>(&header, 1)),
                           std::as_bytes(std::span(packed)),
