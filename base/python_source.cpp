@@ -76,10 +76,12 @@ std::string PythonSource::statement_at(int line) const {
   return shown_to < end ? text + "\n..." : text;
 }
 
+bool is_generated_by_fx(std::string_view file) { return file.starts_with("<eval_with_key>"); }
+
 bool is_installed(std::string_view file, std::string_view standard_library) {
   const auto has = [&](std::string_view part) { return file.find(part) != std::string_view::npos; };
   return has("/site-packages/") || has("/dist-packages/") || has("/torchinductor_") ||
-         file.starts_with("<frozen ") || file.starts_with("<eval_with_key>") ||
+         file.starts_with("<frozen ") || is_generated_by_fx(file) ||
          (!standard_library.empty() && file.starts_with(std::string(standard_library) + "/"));
 }
 

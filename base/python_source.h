@@ -27,4 +27,7 @@ class PythonSource {
 // torch. Any other is the user's own.
 bool is_installed(std::string_view file, std::string_view standard_library);
 
+// Whether the code was generated from an FX graph, as torch.compile does without Inductor.
+bool is_generated_by_fx(std::string_view file);
+
 }  // namespace torchrepro

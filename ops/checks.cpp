@@ -1,6 +1,7 @@
 #include "ops/checks.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/text.h"
 #include "formats/facts.h"
@@ -308,7 +309,7 @@ bool cpu_raises(const Check& check, const Capture& capture, const Op& op) {
 }
 
 bool may_go_unnoticed(const Check& check, const Capture& capture, const Op& op) {
-  return check.witnessed && (!cpu_raises(check, capture, op) ||
+  return check.witnessed && (!cpu_raises(check, capture, op) || was_compiled(capture, op) ||
                              (check.unchecked_on_cuda && !device_of(capture, op).is_cpu()));
 }
 
@@ -329,6 +330,17 @@ std::vector<CheckedOperand> checked_operands(const Capture& capture, const Op& o
     }
   }
   return operands;
+}
+
+const Check* as_compiled(const Check& check) {
+  static constexpr auto kWrapping = [] {
+    auto rows = std::to_array(kChecks);
+    for (auto& row : rows) {
+      if (row.rule == Rule::kIndex) row.rule = Rule::kWrappedIndex;
+    }
+    return rows;
+  }();
+  return check.rule == Rule::kIndex ? &kWrapping.at(&check - std::begin(kChecks)) : &check;
 }
 
 int64_t valid_value(Rule rule) {

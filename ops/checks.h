@@ -87,6 +87,9 @@ struct CheckedOperand {
 // Leaves out an operand whose shape or dtype the kernel would refuse before reading it.
 std::vector<CheckedOperand> checked_operands(const Capture& capture, const Op& op);
 
+// The check as Inductor's kernels make it: they count a negative index from the end in every op.
+const Check* as_compiled(const Check& check);
+
 // A value that satisfies the rule, in any position.
 int64_t valid_value(Rule rule);
 

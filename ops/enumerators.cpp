@@ -28,6 +28,16 @@ std::optional<EnumeratorNames> enumerator_names(std::string_view type, int64_t c
   return code >= 0 && code < std::ssize(names) ? std::optional(names[code]) : std::nullopt;
 }
 
+std::optional<int64_t> enumerator_code(std::string_view name) {
+  for (const char* type : {"ScalarType", "Layout", "MemoryFormat"}) {
+    for (int64_t code = 0; code < static_cast<int64_t>(c10::ScalarType::NumOptions); ++code) {
+      const auto names = enumerator_names(type, code);
+      if (names && names->python == name) return code;
+    }
+  }
+  return std::nullopt;
+}
+
 int64_t layout_code(SparseLayout layout) {
   constexpr int64_t kCodes[] = {1, 2, 4, 5, 6};
   return kCodes[static_cast<size_t>(layout)];

@@ -21,6 +21,9 @@ std::optional<EnumeratorNames> enumerator_names(std::string_view type, int64_t c
 std::optional<EnumeratorNames> enumerator_names(const Operator& op, std::string_view parameter,
                                                 int64_t code);
 
+// The number of the dtype, layout or memory format that Python calls `torch.<name>`.
+std::optional<int64_t> enumerator_code(std::string_view name);
+
 int64_t layout_code(SparseLayout layout);
 
 }  // namespace torchrepro::ops

@@ -10,9 +10,9 @@ namespace {
 constexpr Keyword kReduction{"reduction", "\"mean\"", {"none", "mean", "sum"}};
 constexpr Keyword kBagMode{"mode", "", {"sum", "mean", "max"}};
 
-constexpr std::array<Keyword, 3> kNllKeywords = {
+constexpr std::array<Keyword, 4> kNllKeywords = {
     {{"weight"}, {"ignore_index", "-100"}, kReduction}};
-constexpr std::array<Keyword, 3> kBagKeywords = {
+constexpr std::array<Keyword, 4> kBagKeywords = {
     {kBagMode, {"per_sample_weights"}, {"include_last_offset", "False"}}};
 
 constexpr Functional kFunctionals[] = {
@@ -30,6 +30,29 @@ constexpr Functional kFunctionals[] = {
      "embedding_bag",
      {"indices", "weight", "offsets"},
      kBagKeywords},
+    {"cross_entropy_loss",
+     "cross_entropy",
+     {"self", "target"},
+     {{{"weight"}, {"ignore_index", "-100"}, kReduction, {"label_smoothing", "0.0"}}}},
+    {"binary_cross_entropy_with_logits",
+     "binary_cross_entropy_with_logits",
+     {"self", "target"},
+     {{{"weight"}, {"pos_weight"}, kReduction}}},
+    {"scaled_dot_product_attention",
+     "scaled_dot_product_attention",
+     {"query", "key", "value"},
+     {{{"attn_mask"}, {"dropout_p", "0.0"}, {"is_causal", "False"}, {"enable_gqa", "False"}}}},
+    {"batch_norm",
+     "batch_norm",
+     {"input", "running_mean", "running_var"},
+     {{{"weight"}, {"bias"}, {"training", "False"}}}},
+    {"instance_norm",
+     "instance_norm",
+     {"input", "running_mean", "running_var"},
+     {{{"weight"}, {"bias"}, {"use_input_stats", "True"}}}},
+    {"group_norm", "group_norm", {"input", "num_groups"}, {{{"weight"}, {"bias"}}}},
+    {"layer_norm", "layer_norm", {"input", "normalized_shape"}, {{{"weight"}, {"bias"}}}},
+    {"linear", "linear", {"input", "weight"}, {{{"bias"}}}},
     {"one_hot", "one_hot", {"self", "num_classes"}},
     {"_softmax", "softmax", {"self", "dim"}},
     {"_log_softmax", "log_softmax", {"self", "dim"}},
@@ -37,6 +60,8 @@ constexpr Functional kFunctionals[] = {
 
 // Ops for which torch.<name>, or the method of that name, takes what the schema takes.
 constexpr std::string_view kAsInSchema[] = {"argmax",
+                                            "matmul",
+                                            "reshape",
                                             "atan2",
                                             "clone",
                                             "kthvalue",

@@ -20,7 +20,7 @@ struct Functional {
   std::string_view op;
   std::string_view function;
   std::array<std::string_view, 3> positional;
-  std::array<Keyword, 3> keywords = {};
+  std::array<Keyword, 4> keywords = {};
 };
 
 // These two take the arguments of the schema.
