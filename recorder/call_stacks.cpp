@@ -53,13 +53,21 @@ uint32_t CallStacks::define(const Stack& stack, std::unique_lock<std::mutex>& lo
   uint32_t caller = unknown < frames.size() ? ids_[hash_at(unknown)] : 0;
   if (unknown == 0) return caller;
   if (bytes_ > share()) return 0;
-  std::vector<SourceLine> lines(unknown);
+  std::vector<std::vector<SourceLine>> lines(unknown);
   lock.unlock();
   for (size_t at = 0; at < unknown; ++at) lines[at] = source_.describe(stack.depths[at]);
   lock.lock();
 
   for (size_t depth = unknown; depth-- > 0;) {
-    const auto& [file, function, line, text, module] = lines[depth];
+    caller = define(caller, lines[depth]);
+    if (caller == 0) return 0;
+    ids_[hash_at(depth)] = caller;
+  }
+  return caller;
+}
+
+uint32_t CallStacks::define(uint32_t caller, const std::vector<SourceLine>& lines) {
+  for (const auto& [file, function, line, text, module] : lines) {
     buffer_.start(caller, line, file, function, text, module);
     // A module that is made anew in each step has a new identity, and the same description.
     const uint64_t description = XXH3_64bits(buffer_.bytes().data(), buffer_.bytes().size());
@@ -68,7 +76,7 @@ uint32_t CallStacks::define(const Stack& stack, std::unique_lock<std::mutex>& lo
       bytes_ += std::ssize(buffer_.bytes());
       defined_[description] = ++last_id_;
     }
-    caller = ids_[hash_at(depth)] = defined_[description];
+    caller = defined_[description];
   }
   return caller;
 }

@@ -24,6 +24,9 @@ class CallStacks {
   // guards this object. It is released while new frames are described, which may take the GIL.
   uint32_t current(std::unique_lock<std::mutex>& lock);
 
+  // The same for a stack that has been unwound, with its outermost line first.
+  uint32_t define(const std::vector<SourceLine>& lines) { return define(0, lines); }
+
   // See FrameSource.
   [[nodiscard]] uint64_t handled_exception() const {
     return source_.handled_exception != nullptr ? source_.handled_exception() : 0;
@@ -39,6 +42,8 @@ class CallStacks {
   [[nodiscard]] int64_t share() const { return journal_.capacity() / 8; }
   Stack frames_to_keep(std::span<const RawFrame> frames);
   uint32_t define(const Stack& stack, std::unique_lock<std::mutex>& lock);
+
+  uint32_t define(uint32_t caller, const std::vector<SourceLine>& lines);
 
   Journal& journal_;
   FrameSource source_;

@@ -40,6 +40,23 @@ bool is_plain(const c10::TensorImpl& tensor) {
          dtype_from_code(static_cast<int>(tensor.dtype().toScalarType()));
 }
 
+at::TensorBase base_of(const c10::TensorImpl& impl) {
+  using Handle = c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
+  const at::TensorBase tensor(Handle::reclaim_copy(const_cast<c10::TensorImpl*>(&impl)));
+  return tensor.is_view() ? tensor._base() : tensor;
+}
+
+std::optional<c10::Device> accelerator_of(const std::vector<Use>& uses,
+                                          c10::ArrayRef<c10::IValue> arguments) {
+  for (const auto& use : uses) {
+    if (!use.tensor->is_cpu()) return use.tensor->device();
+  }
+  for (const auto& value : arguments) {
+    if (value.isDevice() && !value.toDevice().is_cpu()) return value.toDevice();
+  }
+  return std::nullopt;
+}
+
 const std::vector<Use>& Encoder::put(RecordBuffer& out, c10::ArrayRef<c10::IValue> values) {
   uses_.clear();
   for (slot_ = 0; slot_ < values.size(); ++slot_) put_value(out, values[slot_]);

@@ -20,6 +20,13 @@ struct Use {
 // Whether a tensor is plain memory that the journal can describe.
 bool is_plain(const c10::TensorImpl& tensor);
 
+// The tensor that this is a view of, or else itself.
+at::TensorBase base_of(const c10::TensorImpl& impl);
+
+// The device of the first tensor or device argument that is not the CPU.
+std::optional<c10::Device> accelerator_of(const std::vector<Use>& uses,
+                                          c10::ArrayRef<c10::IValue> arguments);
+
 // Writes arguments and results as the journal's tagged values. Each storage that it finds is
 // tracked in the table. Called under the recording's lock; harvest/decoder.h reads what it writes.
 class Encoder {

@@ -16,7 +16,7 @@
 // which stay, and events, whose oldest segments are reused unless a KeptError needs them.
 namespace torchrepro::journal {
 
-constexpr uint64_t kMagic = 0x05'4c'4e'52'4a'50'52'54;  // Its top byte is the layout's version.
+constexpr uint64_t kMagic = 0x06'4c'4e'52'4a'50'52'54;  // Its top byte is the layout's version.
 constexpr int64_t kMark = 0x5a5a'1a2d'ed00'5a5a;
 // A piece of up to this size is filled with marks before a device's copy into it is queued. It has
 // landed once none is left, and so needs no mark of its own behind it.
@@ -161,6 +161,24 @@ enum class Kind : uint32_t {
   kLarge,       // Record, of one that is larger than a segment; its body follows in parts
   kPart,        // bytes
   kLoader,      // a Loader as a line of JSON. Loaders count from 1.
+  kGraph,       // id, then the next part of a Graph and what follows it. Graphs count from 1.
+  kMaker,       // op, storage, operator, frame: what allocated an argument of an op that raised
+};
+
+// Then come the indices of the inputs that it writes to, as 64 bits each, and by its kind:
+//   kCompiled   Inductor's text of the graph, its call sites as JSON, and each constant's name.
+//   kCudaGraph  A count of GraphStorage, and then the kBegin and kEnd records of its ops, unpadded.
+struct Graph {
+  enum class Kind : uint32_t { kCompiled, kCudaGraph };
+
+  Kind kind;
+  uint32_t written;
+};
+
+// Says which storage an id stood for while a CUDA graph was captured. One may have had several ids.
+struct GraphStorage {
+  uint64_t id;
+  uint64_t number;  // Its place among a launch's inputs, or past them if it is none.
 };
 
 // Records start at multiples of 8. A text is a 32-bit length and its bytes.

@@ -203,12 +203,12 @@ void Operands::save_after_error(const TappedOp& op, const OpenOp& open,
 }
 
 void Operands::forget_written(const TappedOp& op, const std::vector<Use>& arguments,
-                              bool captured) {
+                              bool by_unseen_graph) {
   for (const auto& use : arguments) {
     if (!writes(access_of(op, use))) continue;
     storages_.renew(*use.tracked);
     use.tracked->edited.clear();
-    use.tracked->in_graph |= captured;
+    use.tracked->in_graph |= by_unseen_graph;
     use.tracked->filled_late |=
         use.tensor->is_cpu() && std::ranges::any_of(arguments, is_on_device);
   }

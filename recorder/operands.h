@@ -15,6 +15,7 @@ struct OpenOp {
   bool on_device = false;
   uint32_t stream = 0;
   bool captured = false;  // It goes into a CUDA graph, and does not run.
+  bool in_graph = false;  // It is added to a CapturedGraph, as views and allocations are too.
   bool non_blocking = false;
   bool unrepeatable = false;
   bool random = false;
@@ -50,7 +51,7 @@ class Operands {
 
   // Invalidates what an unrecorded or graph-captured op writes, so that replay does not use the old
   // bytes.
-  void forget_written(const TappedOp& op, const std::vector<Use>& arguments, bool captured);
+  void forget_written(const TappedOp& op, const std::vector<Use>& arguments, bool by_unseen_graph);
 
  private:
   void write_label(uint64_t serial, const Tracked& tracked, const BatchTensor& tensor);

@@ -306,6 +306,8 @@ void label_batch(const std::vector<BatchPart>& parts, const std::string& loader,
   with_recording([&](Recording& recording) { recording.label_batch(parts, loader, batch); });
 }
 
+uint64_t errors_on_this_thread() { return thread_state().errors; }
+
 uint64_t error_count() {
   uint64_t count = 0;
   with_recording([&](Recording& recording) { count = recording.error_count(); });

@@ -31,10 +31,11 @@ struct SourceLine {
   std::string module;  // The module that it calls. With a leading dot, within the enclosing one.
 };
 
-// How to read the calling thread's own stack. Only `describe` may take the GIL.
+// How to read the calling thread's own stack. Only `describe` may take the GIL. It gives one line,
+// or for generated code the lines that it was generated from, the outermost first.
 struct FrameSource {
   size_t (*walk)(RawFrame* innermost_first, size_t capacity) = nullptr;
-  SourceLine (*describe)(size_t depth) = nullptr;
+  std::vector<SourceLine> (*describe)(size_t depth) = nullptr;
   // The depth of the innermost frame in the user's own code, or 0 if none is less deep than `most`.
   size_t (*own_code_depth)(size_t most) = nullptr;
   // Tells the exception that the thread is handling from any other that is alive. 0 for none.
@@ -122,6 +123,9 @@ struct BatchPart {
 // Labels the tensors of one batch, which may be fetched long before it is used. `loader` is a
 // Loader as a line of JSON.
 void label_batch(const std::vector<BatchPart>& parts, const std::string& loader, int64_t batch);
+
+// Grows with each error that is recorded on this thread. It takes no lock.
+uint64_t errors_on_this_thread();
 
 // Grows with each error that an op raises, or that is being handled when an op begins.
 uint64_t error_count();

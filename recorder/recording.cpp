@@ -11,7 +11,6 @@
 #include "ops/settings.h"
 #include "recorder/batch_labels.h"
 #include "recorder/exit_handlers.h"
-#include "recorder/live_tensors.h"
 #include "recorder/warning.h"
 
 namespace torchrepro::recorder {
@@ -23,17 +22,7 @@ using journal::Kind;
 // A job with no optimizer and no DataLoader still needs its windows to end.
 constexpr uint64_t kMostOpsInWindow = 100'000;
 constexpr int kCopiesPerMark = 16;
-
-std::optional<c10::Device> accelerator_of(const std::vector<Use>& uses,
-                                          c10::ArrayRef<c10::IValue> arguments) {
-  for (const auto& use : uses) {
-    if (!use.tensor->is_cpu()) return use.tensor->device();
-  }
-  for (const auto& value : arguments) {
-    if (value.isDevice() && !value.toDevice().is_cpu()) return value.toDevice();
-  }
-  return std::nullopt;
-}
+constexpr size_t kGraphPart = 16 << 10;  // Well within the smallest segment.
 
 }  // namespace
 
@@ -122,6 +111,7 @@ void Recording::hold_window(bool held) {
 void Recording::end_step(bool by_optimizer) {
   const std::lock_guard lock(mutex_);
   window_held_ = false;
+  if (capturing_) return capturing_->note_step();
   if (std::exchange(optimizer_stepped_, by_optimizer) && !by_optimizer) return;
   // An optimizer that wraps another ends with no op in between. The two count as one step.
   if (std::exchange(serial_at_step_, last_serial_) == last_serial_) return;
@@ -175,10 +165,42 @@ void Recording::forget_contents(const std::vector<at::Tensor>& tensors, bool bat
   }
 }
 
+void Recording::forget_devices() {
+  const std::lock_guard lock(mutex_);
+  storages_.renew_on_devices();
+}
+
+uint32_t Recording::define_graph(std::span<const std::byte> body) {
+  const std::lock_guard lock(mutex_);
+  if (frozen_ || graph_bytes_ + std::ssize(body) > journal_.capacity() / 8) return 0;
+  graph_bytes_ += std::ssize(body);
+  const uint32_t id = ++last_graph_;
+  for (; !body.empty(); body = body.subspan(std::min(body.size(), kGraphPart))) {
+    buffer_.start(id).put_raw(body.data(), std::min(body.size(), kGraphPart));
+    if (!journal_.define(Kind::kGraph, buffer_.bytes())) return 0;
+  }
+  return id;
+}
+
+void Recording::begin_capture(std::shared_ptr<CapturedGraph> graph) {
+  const std::lock_guard lock(mutex_);
+  if (capturing_) {
+    // Two threads capture at once, or a capture was never ended.
+    capturing_->mark_incomplete();
+    graph->mark_incomplete();
+  }
+  capturing_ = std::move(graph);
+}
+
+void Recording::end_capture(const CapturedGraph& graph) {
+  const std::lock_guard lock(mutex_);
+  if (capturing_.get() == &graph) capturing_ = nullptr;
+}
+
 void Recording::skip_op(const TappedOp& op, c10::ArrayRef<c10::IValue> arguments) {
   const std::lock_guard lock(mutex_);
   storages_.sweep();
-  operands_.forget_written(op, encoder_.put(buffer_.start(), arguments), /*captured=*/false);
+  operands_.forget_written(op, encoder_.put(buffer_.start(), arguments), /*by_unseen_graph=*/false);
 }
 
 void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
@@ -205,7 +227,9 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
 void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> arguments,
                          const OpContext& context, OpenOp& open) {
   std::unique_lock lock(mutex_);
-  const uint32_t frame = frozen_ ? 0 : stacks_.current(lock);
+  const uint32_t frame = frozen_                    ? 0
+                         : context.stack != nullptr ? stacks_.define(*context.stack)
+                                                    : stacks_.current(lock);
   if (frame != 0) last_frame_ = frame;
   const uint64_t exception = stacks_.handled_exception();
   if (!frozen_ && kept_errors_.note_op({context.thread, frame}, exception)) [[unlikely]] {
@@ -213,6 +237,7 @@ void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> argument
     kept_errors_.add_handled(context.thread, exception);
   }
   const bool recordable = has_window() && define(op);
+  last_serial_ += context.ops_inside;
   journal::Begin begin{
       .op = ++last_serial_,
       .step = step_,
@@ -234,7 +259,8 @@ void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> argument
           "the journal is full, so some ops go unrecorded. A larger --memory would keep them.");
     }
     if (recordable && buffer_.bytes().size() <= journal_.largest_record()) windows_.close();
-    operands_.forget_written(op, uses, /*captured=*/false);
+    if (capturing_) capturing_->mark_incomplete();
+    operands_.forget_written(op, uses, /*by_unseen_graph=*/false);
     return;
   }
   open.serial = begin.op;
@@ -250,8 +276,12 @@ void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> argument
     open.stream = destination.stream;
     open.captured = destination.captured;
   }
+  if (capturing_ && accelerator) [[unlikely]] {
+    open.in_graph = device::is_capturing(device::current_stream(*accelerator));
+    if (open.in_graph) capturing_->add_start(op, buffer_.bytes(), uses);
+  }
   if (open.captured) [[unlikely]]
-    return operands_.forget_written(op, uses, /*captured=*/true);
+    return operands_.forget_written(op, uses, /*by_unseen_graph=*/!open.in_graph);
   if (const auto& state = context.random_state; state.defined()) {
     buffer_.start(open.serial).put_raw(state.const_data_ptr(), state.nbytes());
     journal_.append(Kind::kRandom, buffer_.bytes());
@@ -265,7 +295,7 @@ void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> argument
     // Another thread may have used the encoder, or ended the window, meanwhile.
     encoder_.put(buffer_.start(), arguments);
     if (frozen_ || windows_.current() == 0)
-      return operands_.forget_written(op, uses, /*captured=*/false);
+      return operands_.forget_written(op, uses, /*by_unseen_graph=*/false);
   }
   operands_.save_reads(op, uses, open);
   if (accelerator) {
@@ -288,9 +318,11 @@ void Recording::end_op(const TappedOp& op, const OpenOp& open, c10::ArrayRef<c10
   }
   const uint64_t last_old_id = storages_.last_id();
   const auto& uses = encoder_.put(buffer_.start(open.serial), results);
+  if (open.in_graph && capturing_) [[unlikely]]
+    capturing_->add_end(op, buffer_.bytes(), uses);
   if (open.captured) [[unlikely]] {
     for (const auto& use : uses) {
-      use.tracked->in_graph = true;
+      use.tracked->in_graph |= !open.in_graph;
       use.tracked->filled_late |= use.tensor->is_cpu();
     }
     journal_.append(Kind::kCaptured, buffer_.start(open.serial).bytes(), Need::kEssential);
@@ -301,80 +333,6 @@ void Recording::end_op(const TappedOp& op, const OpenOp& open, c10::ArrayRef<c10
   }
 }
 
-void Recording::raise_op(const TappedOp& op, const OpenOp& open,
-                         c10::ArrayRef<c10::IValue> arguments, std::string_view message) {
-  const std::lock_guard lock(mutex_);
-  if (frozen_) return;
-  const KeptErrors::Place place{open.thread, open.frame};
-  const bool may_be_fault = is_error_of_kind(message, ErrorKind::kDeviceFault);
-  if (windows_.current() == 0) {
-    if (may_be_fault) keep_device_fault(place, message);
-    return;
-  }
-  const auto& uses = encoder_.put(buffer_.start(), arguments);
-  // A failed allocation may be the job's only use of this device, so the device is noted here.
-  if (const auto accelerator = accelerator_of(uses, arguments);
-      accelerator && op.description.effect == Effect::kAllocate) {
-    queue_.note_op(*accelerator);
-  }
-  if (!open.captured) operands_.save_after_error(op, open, uses);
-  queue_.mark_copies(1);
-  journal_.append(Kind::kRaise, buffer_.start(open.serial, message.substr(0, 8192)).bytes(),
-                  Need::kEssential);
-  // Listed now, since tensors are freed as the exception unwinds the stack.
-  write_live_tensors_after(message);
-  if (may_be_fault && (keep_device_fault(place, message) || met_fault_)) {
-    kept_errors_.extend(open.thread, open.last_error);
-  } else if (!kept_errors_.extend(open.thread, open.last_error)) {
-    kept_errors_.add(KeptErrors::Kind::kOp, place, message, op.has_checks);
-  }
-}
-
-// Returns whether it has found the recording's first dead device. Without an error of the job's,
-// the device's own is kept.
-bool Recording::keep_device_fault(KeptErrors::Place place, std::string_view error) {
-  if (frozen_ || queue_.job_ops() == device_ops_at_start_) return false;
-  const bool met_before = met_fault_;
-  for (const auto device : queue_.devices()) {
-    // Only a fault that has killed the context is reported a second time.
-    if (queue_.is_abandoned(device) || device::probe(device, {}).error.empty()) continue;
-    const auto health = device::probe(device, {});
-    if (health.error.empty()) continue;
-    if (!std::exchange(met_fault_, true)) {
-      kept_errors_.add(KeptErrors::Kind::kDeviceFault, place, error.empty() ? health.error : error);
-      journal::put_text(journal_.header().failure_texts.device_error, health.error);
-      on_fault_(journal_.header(), device);
-    }
-    queue_.abandon(device);
-    windows_.stop_waiting();
-  }
-  return met_fault_ && !met_before;
-}
-
-void Recording::check_devices_after(std::string_view error) {
-  const std::lock_guard lock(mutex_);
-  if (is_error_of_kind(error, ErrorKind::kDeviceFault))
-    keep_device_fault({current_thread()}, error);
-}
-
-bool Recording::check_devices() {
-  const std::lock_guard lock(mutex_);
-  keep_device_fault({current_thread()}, "");
-  return met_fault_;
-}
-
-void Recording::keep_for_alarm(const OpenOp& open, std::string_view message) {
-  const std::lock_guard lock(mutex_);
-  if (frozen_) return;
-  queue_.mark_copies(1);
-  kept_errors_.add(KeptErrors::Kind::kOp, {open.thread, open.frame}, message);
-}
-
-bool Recording::keeps_error_named_in(const std::string& text) {
-  const std::lock_guard lock(mutex_);
-  return kept_errors_.any_named_in(text);
-}
-
 void Recording::note_collective(Collective call) {
   std::unique_lock lock(mutex_);
   if (frozen_) return;
@@ -383,21 +341,6 @@ void Recording::note_collective(Collective call) {
   if (call.frame == 0) call.frame = last_frame_;
   call.step = step_;
   collectives_.add(call);
-}
-
-void Recording::note_live_tensors_after(std::string_view error) {
-  const std::lock_guard lock(mutex_);
-  if (!frozen_ && windows_.current() != 0) write_live_tensors_after(error);
-}
-
-void Recording::write_live_tensors_after(std::string_view error) {
-  const bool may_be_full = is_out_of_memory(kind_of_error(error)) ||
-                           is_error_of_kind(error, ErrorKind::kLibraryAllocation);
-  if (!may_be_full || std::exchange(serial_at_live_list_, last_serial_) == last_serial_) return;
-  const auto groups = largest_live_groups(storages_);
-  buffer_.start(static_cast<uint32_t>(groups.size()));
-  for (const auto& group : groups) buffer_.put(group);
-  journal_.append(Kind::kLive, buffer_.bytes(), Need::kEssential);
 }
 
 std::vector<c10::Device> Recording::freeze() {
@@ -428,6 +371,7 @@ void Recording::restart(int64_t memory, BudgetMode budget_mode, bool counts_on) 
   windows_.forget_earlier();
   saver_.restart(budget_mode);
   kept_errors_.clear();
+  if (capturing_) std::exchange(capturing_, nullptr)->mark_incomplete();
   collectives_.stop();
   device_ops_at_start_ = queue_.job_ops();
   frozen_ = met_fault_ = optimizer_stepped_ = window_held_ = false;

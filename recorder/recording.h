@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "recorder/call_stacks.h"
+#include "recorder/captured_graph.h"
 #include "recorder/collective_log.h"
 #include "recorder/kept_errors.h"
 #include "recorder/operands.h"
@@ -18,6 +19,8 @@ struct OpContext {
   bool random = false;
   at::Tensor random_state;
   uint32_t thread = 0;
+  int64_t ops_inside = 0;  // For a graph, so that a window of many launches still ends.
+  const std::vector<SourceLine>* stack = nullptr;  // If it is not the thread's present one.
 };
 
 // One process's recording: turns ops into journal records, and cuts them into windows. The tap and
@@ -60,6 +63,16 @@ class Recording {
   // a batch are taken to be untouched.
   void forget_contents(const std::vector<at::Tensor>& tensors, bool batches_too);
 
+  // The same for all the memory of devices, but the batches.
+  void forget_devices();
+
+  // Returns its id, or 0 if graphs have used up their share of the journal.
+  uint32_t define_graph(std::span<const std::byte> body);
+
+  // The ops that go into a CUDA graph between these two calls are added to `graph`.
+  void begin_capture(std::shared_ptr<CapturedGraph> graph);
+  void end_capture(const CapturedGraph& graph);
+
   void end_step(bool by_optimizer);
   void hold_window(bool held);
   void begin_batch();
@@ -88,6 +101,7 @@ class Recording {
   void cut(journal::Cut reason);
   bool define(const TappedOp& op);
   uint32_t define_loader(const std::string& loader);
+  void note_makers(uint64_t serial, const std::vector<Use>& uses);
   void gather(uint32_t stream, std::unique_lock<std::mutex>& lock);
 
   std::mutex mutex_;
@@ -106,6 +120,9 @@ class Recording {
   RecordBuffer buffer_;
   std::vector<bool> defined_;
   std::unordered_map<std::string, uint32_t> loaders_;
+  std::shared_ptr<CapturedGraph> capturing_;
+  uint32_t last_graph_ = 0;
+  int64_t graph_bytes_ = 0;
 
   bool frozen_ = false;
   bool met_fault_ = false;

@@ -26,13 +26,6 @@ journal::Region region_of(const c10::TensorImpl& tensor) {
   return tensor.is_cpu() ? tight_region(geometry) : dense_region(extent(geometry));
 }
 
-// The tensor that this is a view of, or else itself.
-at::TensorBase base_of(const c10::TensorImpl& impl) {
-  using Handle = c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
-  const at::TensorBase tensor(Handle::reclaim_copy(const_cast<c10::TensorImpl*>(&impl)));
-  return tensor.is_view() ? tensor._base() : tensor;
-}
-
 bool is_weight(const c10::TensorImpl& tensor) {
   return tensor.requires_grad() && base_of(tensor).is_leaf();
 }

@@ -61,6 +61,13 @@ void StorageTable::renew_all() {
   for (const auto& [storage, tracked] : index_) renew(*tracked);
 }
 
+void StorageTable::renew_on_devices() {
+  for (const auto& [storage, tracked] : index_) {
+    if (!tracked->owner->expired() && !storage->device().is_cpu() && !tracked->from_loader)
+      renew(*tracked);
+  }
+}
+
 void StorageTable::follow_move(const c10::StorageImpl* storage) {
   if (Tracked* tracked = find(storage)) tracked->data = address_of(*storage);
 }

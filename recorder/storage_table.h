@@ -59,7 +59,7 @@ struct Tracked {
   bool updated = false;   // Its last write was by an op that read it too, as an optimizer's does.
 
   // These outlast a change of `id`.
-  bool in_graph = false;     // Any launch of a CUDA graph may write to it.
+  bool in_graph = false;     // A CUDA graph whose launches are not seen may write to it.
   bool filled_late = false;  // Host memory that a device fills some time after the op returns.
   uint32_t gathered_on = 0;  // The stream whose gathers it is listed for, or 0.
   uint64_t read_in = 0;      // The last window that read it as state, while it was not gathered.
@@ -97,6 +97,7 @@ class StorageTable {
   void renew(Tracked& tracked);
 
   void renew_all();
+  void renew_on_devices();  // But those of batches.
 
   // Updates the address after an op has moved the storage's bytes to new memory. The id stays.
   void follow_move(const c10::StorageImpl* storage);

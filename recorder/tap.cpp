@@ -129,6 +129,7 @@ class Tap final : public c10::OperatorKernel {
       thread.inside_op = true;
     } catch (const std::exception& error) {
       thread.inside_op = true;
+      ++thread.errors;
       const auto left =
           torch::jit::last(*stack, stack->size() == stack_size ? arguments.size() : 0);
       guarded([&] { recording->raise_op(op_, open, left, device::message_of(error)); });
@@ -240,6 +241,13 @@ class Registry final : public c10::OpRegistrationListener {
     }
   }
 
+  const TappedOp& describe_untapped(const c10::OperatorHandle& op) {
+    const std::lock_guard tapping(tapping_mutex_);
+    const auto found = untapped_.find(op.operator_name());
+    if (found != untapped_.end()) return found->second;
+    return untapped_[op.operator_name()] = describe_tapped(op);
+  }
+
  private:
   void tap(const c10::OperatorHandle& op, DispatchKey key) {
     const bool above_backend = key != DispatchKey::BackendSelect;
@@ -266,6 +274,7 @@ class Registry final : public c10::OpRegistrationListener {
 
   std::mutex tapping_mutex_;
   std::unordered_set<std::string> registered_;
+  std::unordered_map<c10::OperatorName, TappedOp> untapped_;
   std::vector<c10::RegistrationHandleRAII> handles_;
 };
 
@@ -285,6 +294,12 @@ Registry& registry() {
 void tap_new_ops() { registry().tap_new_ops(); }
 
 }  // namespace
+
+bool is_composite(const c10::OperatorHandle& op) { return !reaches_backend(op); }
+
+const TappedOp& describe_untapped(const c10::OperatorHandle& op) {
+  return registry().describe_untapped(op);
+}
 
 void install_tap() { tap_new_ops(); }
 

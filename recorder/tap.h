@@ -22,6 +22,7 @@ struct ThreadState {
   bool inside_optimizer = false;
   int paused = 0;
   uint64_t last_node = 0;
+  uint64_t errors = 0;
   uint32_t number = 0;  // current_thread(), once an op has needed it.
 };
 
@@ -49,6 +50,12 @@ void with_recording(const Work& work) noexcept {
     stop_after_error(error);
   }
 }
+
+// Whether the op is seen only as the ops that it calls, and so has no tap.
+bool is_composite(const c10::OperatorHandle& op);
+
+// For an op that is recorded although it has no tap. The result is never destroyed.
+const TappedOp& describe_untapped(const c10::OperatorHandle& op);
 
 // Puts a kernel in front of every backend op, now and as new ones are defined. It cannot be undone:
 // deregistering crashes while other threads run ops.

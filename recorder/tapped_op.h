@@ -8,8 +8,8 @@
 
 namespace torchrepro::recorder {
 
-// The ids up to this one belong to the entries of own_ops.h.
-constexpr uint32_t kLastOwnOp = 2;
+// The ids of the entries in a trace that are not PyTorch's ops.
+enum OwnOpId : uint8_t { kAlarmId = 1, kRegionId, kLastOwnOp = kRegionId };
 
 // What the recorder needs to know about an operator, worked out once, when it is tapped. It does
 // not change afterwards, so any thread may read it.

@@ -6,6 +6,7 @@
 
 #include "device/extremes.h"
 #include "formats/facts.h"
+#include "ops/names.h"
 #include "recorder/harvest/decoder.h"
 #include "recorder/region.h"
 
@@ -72,7 +73,7 @@ class Assembler {
         read_late_(read_late),
         failed_thread_(failed_thread) {}
 
-  Capture run() && {
+  Assembled run() && {
     find_landed_marks();
     for (at_ = 0; at_ < events_.size(); ++at_) handle(events_[at_].kind, Cursor(events_[at_].body));
     for (auto& [serial, op] : open_) capture_.ops.push_back(std::move(op));
@@ -81,7 +82,7 @@ class Assembler {
       for (auto& op : capture_.ops) op.on_other_thread = false;
     }
     for (auto& call : capture_.collectives) call.frame = decoder_.frame(call.frame);
-    return std::move(capture_);
+    return {std::move(capture_), std::move(graphs_)};
   }
 
  private:
@@ -141,6 +142,50 @@ class Assembler {
     } else if (const auto made = node_frames_.find(begin.node); made != node_frames_.end()) {
       op.forward_frame = made->second;
     }
+    if (operator_of(capture_, op).name == ops::kCompiled)
+      read_graph(std::get<int64_t>(find_argument(capture_, op, "graph")->data));
+  }
+
+  void read_graph(int64_t id) {
+    if (id == 0 || graphs_.contains(id)) return;
+    const Bytes body = decoder_.graph(id);
+    Cursor in(body);
+    const auto [kind, written] = in.get<journal::Graph>();
+    Graph& graph = graphs_[id] = {in.integers(written)};
+    if (kind == journal::Graph::Kind::kCudaGraph) {
+      graph.body = read_captured_graph(in);
+      return;
+    }
+    Graph::Compiled compiled{in.text(), in.text()};
+    while (!in.done()) compiled.constants.push_back(in.text());
+    graph.body = std::move(compiled);
+  }
+
+  Graph::Captured read_captured_graph(Cursor& in) {
+    std::vector<journal::GraphStorage> storages;
+    for (auto count = in.get<uint32_t>(); count > 0; --count)
+      storages.push_back(in.get<journal::GraphStorage>());
+    // Its ops are read as those of the trace are, which wait meanwhile.
+    auto ended = std::exchange(capture_.ops, {});
+    auto open = std::exchange(open_, {});
+    while (!in.done()) {
+      const auto record = in.get<journal::Record>();
+      handle(record.kind, Cursor(in.take(record.size)));
+    }
+    open_ = std::move(open);
+    Graph::Captured graph{std::exchange(capture_.ops, std::move(ended))};
+    for (const auto& [id, number] : storages) {
+      if (const auto storage = decoder_.known_storage(id)) graph.numbers[*storage] = number;
+    }
+    return graph;
+  }
+
+  void add_maker(Cursor& in) {
+    const auto storage = decoder_.known_storage(in.get<uint64_t>());
+    const uint32_t made_by = decoder_.operator_id(in.get<uint32_t>());
+    if (!storage) return;
+    capture_.storages[*storage].made_by = capture_.operators[made_by].name;
+    capture_.storages[*storage].made_at = decoder_.frame(in.get<uint32_t>());
   }
 
   void add(Op& op, Kind kind, Cursor& in) {
@@ -156,6 +201,8 @@ class Assembler {
       op.batch.push_back(read_batch(in));
     } else if (kind == Kind::kExtremes) {
       add_extremes(op, in);
+    } else if (kind == Kind::kMaker) {
+      add_maker(in);
     }
   }
 
@@ -243,6 +290,7 @@ class Assembler {
   }
 
   Capture capture_;
+  Graphs graphs_;
   Decoder decoder_;
   std::vector<Entry> events_;
   const LateReader& read_late_;
@@ -260,8 +308,8 @@ class Assembler {
 
 }  // namespace
 
-Capture assemble(const JournalReader& journal, const journal::EventRange& range,
-                 uint32_t failed_thread, const LateReader& read_late) {
+Assembled assemble(const JournalReader& journal, const journal::EventRange& range,
+                   uint32_t failed_thread, const LateReader& read_late) {
   return Assembler(journal, range, failed_thread, read_late).run();
 }
 

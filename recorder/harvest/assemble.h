@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "formats/trace.h"
+#include "recorder/harvest/graphs/graphs.h"
 #include "recorder/harvest/journal_reader.h"
 
 // The first step in making a capture. The Harvester calls it in its own process, once the recorded
@@ -13,9 +14,14 @@ namespace torchrepro::harvest {
 // BlobLost.
 using LateReader = std::function<Blob(const journal::Version&, const journal::Region&)>;
 
+struct Assembled {
+  Capture capture;
+  Graphs graphs;  // Those that its entries for unseen kernels have run.
+};
+
 // Turns a range of a journal's events into ops. The capture's blobs point into the journal.
 // Every op that raised is marked as caught: how the process ended is not decided here.
-Capture assemble(const JournalReader& journal, const journal::EventRange& range,
-                 uint32_t failed_thread, const LateReader& read_late);
+Assembled assemble(const JournalReader& journal, const journal::EventRange& range,
+                   uint32_t failed_thread, const LateReader& read_late);
 
 }  // namespace torchrepro::harvest

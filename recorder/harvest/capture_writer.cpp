@@ -47,11 +47,12 @@ std::optional<CaptureWriter::Written> CaptureWriter::write(
   const JournalReader& journal = *process.journal;
   const auto& kept = failure.kept;
   const auto assemble_with = [&](const LateReader& read_late) {
-    auto capture = assemble(journal, kept ? kept->events : journal.latest_events(),
-                            kept ? kept->thread : failure.thread, read_late);
+    auto [capture, graphs] = assemble(journal, kept ? kept->events : journal.latest_events(),
+                                      kept ? kept->thread : failure.thread, read_late);
     add_ending(capture, failure);
+    splice_graphs(capture, graphs);
     if (failure.follows_fault) drop_work_of_devices(capture);
-    return capture;
+    return std::move(capture);
   };
   LateReads late_reads(process.socket.get());
   auto capture = assemble_with(waits ? late_reads.reader() : nullptr);

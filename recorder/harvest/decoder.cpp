@@ -1,6 +1,7 @@
 #include "recorder/harvest/decoder.h"
 
 #include "formats/sample_question.h"
+#include "recorder/harvest/graphs/rewritten_frames.h"
 
 namespace torchrepro::harvest {
 namespace {
@@ -44,6 +45,9 @@ Decoder::Decoder(const JournalReader& journal, Capture& capture) : capture_(capt
       defined_operators_[id] = read_operator(in);
     } else if (kind == Kind::kLoader) {
       defined_loaders_.push_back(in.text());
+    } else if (kind == Kind::kGraph) {
+      const auto id = in.get<uint32_t>();
+      graph_parts_.emplace(id, in.rest());
     } else if (kind == Kind::kFrame) {
       defined_frames_.push_back(read_frame(in));
       require_intact(defined_frames_.back().caller < defined_frames_.size());
@@ -66,11 +70,14 @@ uint32_t Decoder::frame(uint32_t journal_id) {
   require_intact(journal_id <= defined_frames_.size());
   Frame copy = defined_frames_[journal_id - 1];
   copy.caller = frame(copy.caller);
+  if (copy.caller != 0 && is_generated(capture_.frames[copy.caller - 1]))
+    copy.caller = caller_of_rewritten(capture_, copy.caller, copy).value_or(copy.caller);
   for (uint32_t outer = copy.caller; outer != 0 && copy.module.starts_with('.');) {
     const Frame& enclosing = capture_.frames[outer - 1];
     copy.module.insert(0, enclosing.module);
     outer = enclosing.caller;
   }
+  if (copy.module.starts_with('.')) copy.module.erase(0, 1);
   capture_.frames.push_back(std::move(copy));
   return frames_[journal_id] = capture_.frames.size();
 }
@@ -88,6 +95,13 @@ uint32_t Decoder::loader(uint32_t journal_id) {
 std::optional<uint32_t> Decoder::known_storage(uint64_t journal_id) const {
   const auto found = storages_.find(journal_id);
   return found == storages_.end() ? std::nullopt : std::optional(found->second);
+}
+
+Bytes Decoder::graph(uint32_t journal_id) const {
+  Bytes body;
+  for (auto [part, end] = graph_parts_.equal_range(journal_id); part != end; ++part)
+    body.insert(body.end(), part->second.begin(), part->second.end());
+  return body;
 }
 
 Device Decoder::device(int8_t type, int8_t index) {

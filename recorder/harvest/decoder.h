@@ -23,6 +23,8 @@ class Decoder {
   uint32_t frame(uint32_t journal_id);
   uint32_t loader(uint32_t journal_id);
   [[nodiscard]] std::optional<uint32_t> known_storage(uint64_t journal_id) const;
+  // The body of a journal::Graph.
+  [[nodiscard]] Bytes graph(uint32_t journal_id) const;
 
  private:
   View untagged_view(Cursor& in);
@@ -33,6 +35,7 @@ class Decoder {
   std::unordered_map<uint32_t, Operator> defined_operators_;
   std::vector<Frame> defined_frames_;
   std::vector<std::string> defined_loaders_;
+  std::multimap<uint32_t, std::span<const std::byte>> graph_parts_;
   std::unordered_map<uint64_t, uint32_t> storages_;
   std::unordered_map<uint32_t, uint32_t> operators_;
   std::unordered_map<uint32_t, uint32_t> frames_;

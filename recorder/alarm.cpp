@@ -1,4 +1,4 @@
-#include "recorder/own_ops.h"
+#include "recorder/alarm.h"
 
 #include <ATen/ops/stack.h>
 
@@ -15,22 +15,10 @@
 namespace torchrepro::recorder {
 namespace {
 
-TappedOp own_op(uint32_t id, std::string_view name, const char* operand, size_t results) {
-  return {id,
-          {std::string(name), "", Effect::kExternal, {{operand}, {"name"}}},
-          results,
-          {false, false}};
-}
-
-const TappedOp alarm_op = own_op(1, ops::kAlarm, "self", 0);
-const TappedOp region_op = own_op(kLastOwnOp, ops::kCompiled, "inputs", 1);
-
-void begin(const TappedOp& op, c10::IValue operand, const std::string& name, OpenOp& open) {
-  if (thread_state().paused > 0 || thread_state().inside_op) return;
-  with_recording([&](Recording& recording) {
-    recording.begin_op(op, {std::move(operand), name}, context_of(thread_state()), open);
-  });
-}
+const TappedOp alarm_op{kAlarmId,
+                        {std::string(ops::kAlarm), "", Effect::kExternal, {{"self"}, {"name"}}},
+                        0,
+                        {false, false}};
 
 }  // namespace
 
@@ -73,43 +61,14 @@ bool in_graph_capture(const std::vector<at::Tensor>& tensors) {
 }
 
 void note_alarm(const at::Tensor& tensor, const std::string& name) {
-  OpenOp open;
-  begin(alarm_op, tensor, name, open);
-  if (open.serial == 0) return;
+  if (thread_state().paused > 0 || thread_state().inside_op) return;
   with_recording([&](Recording& recording) {
+    OpenOp open;
+    recording.begin_op(alarm_op, {tensor, name}, context_of(thread_state()), open);
+    if (open.serial == 0) return;
     recording.end_op(alarm_op, open, {});
     recording.keep_for_alarm(open, name + " is not finite");
   });
-}
-
-CompiledRegion::CompiledRegion(const std::string& name, const std::vector<at::Tensor>& inputs,
-                               std::vector<at::Tensor> written)
-    : open_(std::make_unique<OpenOp>()), written_(std::move(written)) {
-  begin(region_op, inputs, name, *open_);
-  pause();
-}
-
-CompiledRegion::~CompiledRegion() = default;
-
-void CompiledRegion::end(std::vector<at::Tensor> outputs) {
-  resume();
-  with_recording([&](Recording& recording) {
-    // An output may lie in the memory of an input that was no longer needed.
-    recording.forget_contents(outputs, /*batches_too=*/false);
-    recording.forget_contents(written_, /*batches_too=*/true);
-    outputs.insert(outputs.end(), written_.begin(), written_.end());
-    if (open_->serial != 0) recording.end_op(region_op, *open_, {c10::IValue(outputs)});
-  });
-  written_.clear();
-}
-
-void CompiledRegion::fail(const std::string& message) {
-  resume();
-  with_recording([&](Recording& recording) {
-    recording.forget_contents(written_, /*batches_too=*/true);
-    if (open_->serial != 0) recording.raise_op(region_op, *open_, {}, message);
-  });
-  written_.clear();
 }
 
 }  // namespace torchrepro::recorder

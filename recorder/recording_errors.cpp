@@ -1,0 +1,111 @@
+// The part of the Recording that notes errors: an op's, a dead device's and those about memory.
+
+#include "device/device.h"
+#include "recorder/exit_handlers.h"
+#include "recorder/live_tensors.h"
+#include "recorder/recording.h"
+
+namespace torchrepro::recorder {
+
+using journal::Kind;
+
+void Recording::note_makers(uint64_t serial, const std::vector<Use>& uses) {
+  for (const auto& use : uses) {
+    const Tracked& tracked = *use.tracked;
+    if (tracked.made_by == 0) continue;
+    journal_.append(Kind::kMaker,
+                    buffer_.start(serial, tracked.id, tracked.made_by, tracked.made_at).bytes());
+  }
+}
+
+void Recording::raise_op(const TappedOp& op, const OpenOp& open,
+                         c10::ArrayRef<c10::IValue> arguments, std::string_view message) {
+  const std::lock_guard lock(mutex_);
+  if (frozen_) return;
+  const KeptErrors::Place place{open.thread, open.frame};
+  const bool may_be_fault = is_error_of_kind(message, ErrorKind::kDeviceFault);
+  if (windows_.current() == 0) {
+    if (may_be_fault) keep_device_fault(place, message);
+    return;
+  }
+  const auto& uses = encoder_.put(buffer_.start(), arguments);
+  // A failed allocation may be the job's only use of this device, so the device is noted here.
+  if (const auto accelerator = accelerator_of(uses, arguments);
+      accelerator && op.description.effect == Effect::kAllocate) {
+    queue_.note_op(*accelerator);
+  }
+  if (!open.captured) operands_.save_after_error(op, open, uses);
+  queue_.mark_copies(1);
+  if (!may_be_fault) note_makers(open.serial, uses);
+  journal_.append(Kind::kRaise, buffer_.start(open.serial, message.substr(0, 8192)).bytes(),
+                  Need::kEssential);
+  // Listed now, since tensors are freed as the exception unwinds the stack.
+  write_live_tensors_after(message);
+  if (may_be_fault && (keep_device_fault(place, message) || met_fault_)) {
+    kept_errors_.extend(open.thread, open.last_error);
+  } else if (!kept_errors_.extend(open.thread, open.last_error)) {
+    kept_errors_.add(KeptErrors::Kind::kOp, place, message, op.has_checks);
+  }
+}
+
+// Returns whether it has found the recording's first dead device. Without an error of the job's,
+// the device's own is kept.
+bool Recording::keep_device_fault(KeptErrors::Place place, std::string_view error) {
+  if (frozen_ || queue_.job_ops() == device_ops_at_start_) return false;
+  const bool met_before = met_fault_;
+  for (const auto device : queue_.devices()) {
+    // Only a fault that has killed the context is reported a second time.
+    if (queue_.is_abandoned(device) || device::probe(device, {}).error.empty()) continue;
+    const auto health = device::probe(device, {});
+    if (health.error.empty()) continue;
+    if (!std::exchange(met_fault_, true)) {
+      kept_errors_.add(KeptErrors::Kind::kDeviceFault, place, error.empty() ? health.error : error);
+      journal::put_text(journal_.header().failure_texts.device_error, health.error);
+      on_fault_(journal_.header(), device);
+    }
+    queue_.abandon(device);
+    windows_.stop_waiting();
+  }
+  return met_fault_ && !met_before;
+}
+
+void Recording::check_devices_after(std::string_view error) {
+  const std::lock_guard lock(mutex_);
+  if (is_error_of_kind(error, ErrorKind::kDeviceFault))
+    keep_device_fault({current_thread()}, error);
+}
+
+bool Recording::check_devices() {
+  const std::lock_guard lock(mutex_);
+  keep_device_fault({current_thread()}, "");
+  return met_fault_;
+}
+
+void Recording::keep_for_alarm(const OpenOp& open, std::string_view message) {
+  const std::lock_guard lock(mutex_);
+  if (frozen_) return;
+  queue_.mark_copies(1);
+  kept_errors_.add(KeptErrors::Kind::kOp, {open.thread, open.frame}, message);
+}
+
+bool Recording::keeps_error_named_in(const std::string& text) {
+  const std::lock_guard lock(mutex_);
+  return kept_errors_.any_named_in(text);
+}
+
+void Recording::note_live_tensors_after(std::string_view error) {
+  const std::lock_guard lock(mutex_);
+  if (!frozen_ && windows_.current() != 0) write_live_tensors_after(error);
+}
+
+void Recording::write_live_tensors_after(std::string_view error) {
+  const bool may_be_full = is_out_of_memory(kind_of_error(error)) ||
+                           is_error_of_kind(error, ErrorKind::kLibraryAllocation);
+  if (!may_be_full || std::exchange(serial_at_live_list_, last_serial_) == last_serial_) return;
+  const auto groups = largest_live_groups(storages_);
+  buffer_.start(static_cast<uint32_t>(groups.size()));
+  for (const auto& group : groups) buffer_.put(group);
+  journal_.append(Kind::kLive, buffer_.bytes(), Need::kEssential);
+}
+
+}  // namespace torchrepro::recorder
