@@ -94,12 +94,6 @@ int on_audit_event(const char* event, PyObject* arguments, void* listener) {
   return 0;
 }
 
-// A PyMethodDef holds functions of all signatures as one type.
-template <typename To, typename From>
-To cast_function(From function) {
-  return reinterpret_cast<To>(reinterpret_cast<void (*)()>(function));
-}
-
 }  // namespace
 
 py::object make_interceptor_call() {

@@ -17,4 +17,10 @@ void listen_for_exit(pybind11::object listener);
 // stays as it is.
 void listen_for_uncaught(pybind11::object listener);
 
+// A PyMethodDef holds functions of all signatures as one type.
+template <typename To, typename From>
+To cast_function(From function) {
+  return reinterpret_cast<To>(reinterpret_cast<void (*)()>(function));
+}
+
 }  // namespace torchrepro::python

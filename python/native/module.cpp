@@ -5,12 +5,14 @@
 #include "base/debug_log.h"
 #include "base/python_source.h"
 #include "python/native/batches.h"
+#include "python/native/composite_calls.h"
+#include "python/native/graphs.h"
 #include "python/native/interception.h"
 #include "python/native/module_paths.h"
 #include "python/native/sample_child.h"
 #include "python/native/source_lines.h"
+#include "recorder/alarm.h"
 #include "recorder/block.h"
-#include "recorder/own_ops.h"
 
 namespace py = pybind11;
 namespace python = torchrepro::python;
@@ -87,14 +89,11 @@ PYBIND11_MODULE(_native, module) {
   module.def("note_alarm", [](const py::list& tensors, size_t index, const std::string& name) {
     recorder::note_alarm(tensors_among(tensors).at(index), name);
   });
-  py::class_<recorder::CompiledRegion>(module, "Region")
-      .def(py::init([](const std::string& name, const py::list& inputs, const py::list& written) {
-        return std::make_unique<recorder::CompiledRegion>(name, tensors_among(inputs),
-                                                          tensors_among(written));
-      }))
-      .def("end", [](recorder::CompiledRegion& region,
-                     const py::list& outputs) { region.end(tensors_among(outputs)); })
-      .def("fail", &recorder::CompiledRegion::fail);
+  python::define_graph_classes(module);
+  module.def("read_generated_code_with",
+             [](py::object reader) { python::read_generated_code_with(reader.release().ptr()); });
+  module.def("listen_for_refusals", &python::listen_for_refusals);
+  module.def("note_python_refusal", &python::note_python_refusal);
   py::class_<recorder::Block>(module, "Block")
       .def(py::init([](const std::string& folder, const std::string& memory, bool full, bool nan,
                        const recorder::Facts& facts) {

@@ -31,7 +31,22 @@ size_t walk(recorder::RawFrame* frames, size_t capacity) {
   return count;
 }
 
-recorder::SourceLine describe(size_t depth) {
+PyObject* generated_code_reader = nullptr;
+
+// The first variable of such code is its GraphModule.
+std::vector<recorder::SourceLine> lines_behind(void* frame, int line) {
+  auto* graph_module = static_cast<PyObject*>(torchrepro_frame_local(frame, 0));
+  if (generated_code_reader == nullptr || graph_module == nullptr) return {};
+  PyObject* list = PyObject_CallFunction(generated_code_reader, "Oi", graph_module, line);
+  if (list == nullptr) {
+    PyErr_Clear();
+    return {};
+  }
+  const auto release = c10::make_scope_exit([&] { Py_DECREF(list); });
+  return source_lines_in(list);
+}
+
+std::vector<recorder::SourceLine> describe(size_t depth) {
   void* frame = torchrepro_current_frame();
   for (; depth > 0; --depth) frame = torchrepro_calling_frame(frame);
   auto* code = static_cast<PyCodeObject*>(torchrepro_frame_code(frame));
@@ -40,14 +55,18 @@ recorder::SourceLine describe(size_t depth) {
   if (!is_long(code)) source.line = PyCode_Addr2Line(code, offset);
   const bool is_cell = source.file.starts_with("<ipython-input-") ||
                        source.file.find("/ipykernel_") != std::string::npos;
-  if (!is_cell && code != module_call_code && !is_long(code)) return source;
+  const bool is_generated = is_generated_by_fx(source.file);
+  if (!is_cell && !is_generated && code != module_call_code && !is_long(code)) return {source};
   // The GIL is taken only once for each call site, by a thread that held it just before the op.
   const auto gil = PyGILState_Ensure();
   const auto release = c10::make_scope_exit([&] { PyGILState_Release(gil); });
   if (is_long(code)) source.line = line_in_long_code(code, offset);
   if (is_cell) source.text = statement_in_cell(code->co_filename, source.line);
   if (code == module_call_code) source.module = module_path(frame);
-  return source;
+  auto lines =
+      is_generated ? lines_behind(frame, source.line) : std::vector<recorder::SourceLine>();
+  lines.insert(lines.begin(), std::move(source));
+  return lines;
 }
 
 std::string& standard_library() {
@@ -69,6 +88,23 @@ uint64_t handled_exception() {
 }
 
 }  // namespace
+
+std::vector<recorder::SourceLine> source_lines_in(PyObject* list) {
+  std::vector<recorder::SourceLine> lines;
+  for (Py_ssize_t i = 0; i < PyList_Size(list); ++i) {
+    PyObject* file = nullptr;
+    PyObject* function = nullptr;
+    PyObject* module = nullptr;
+    int line = 0;
+    if (PyArg_ParseTuple(PyList_GetItem(list, i), "UUiU", &file, &function, &line, &module) == 0)
+      break;
+    lines.push_back({utf8_of(file), utf8_of(function), line, "", utf8_of(module)});
+  }
+  PyErr_Clear();
+  return lines;
+}
+
+void read_generated_code_with(PyObject* reader) { generated_code_reader = reader; }
 
 uint64_t identity_of_exception(const PyObject* exception) {
   if (exception == nullptr || exception == Py_None) return 0;

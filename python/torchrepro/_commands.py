@@ -46,6 +46,8 @@ class Failure:
     loader: dict[str, Any] | None = None
     suspects: list[int] | None = None
     descriptions: list[dict[str, Any]] | None = None
+    inside: Literal["compiled", "cuda_graph"] | None = None
+    made: list[dict[str, Any]] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,6 +72,7 @@ class Minimized:
     script_confirmed: bool
     repair_passes: bool | None
     real_values: list[str]
+    compiled: bool = False
 
 
 def run(command: str, capture: AnyPath, **options: object) -> bytes:

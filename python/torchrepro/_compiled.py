@@ -1,55 +1,139 @@
-"""Tells the recorder where Inductor's and Triton's kernels run: they bypass the dispatcher."""
+"""Tells the recorder what torch.compile's code does. All that is private to it is in this file.
 
-from collections.abc import Callable
+Where a torch lacks one of those parts, the call is recorded without its ops, and says why.
+"""
+
+import contextlib
+import json
+import re
+import threading
+import weakref
+from collections.abc import Callable, Iterable
 from types import ModuleType
 from typing import Any
 
+import torch
+
 from . import _errors, _native
 from ._imports import when_imported
-from ._patching import Interception, wrap
+from ._patching import Interception, wrap_when_imported
+from ._regions import in_region
+
+_Line = tuple[str, str, int, str]  # Its file, function, line and module.
+_Start = Callable[[list[object]], _native.Region]
+
+_FRAME = re.compile(r'^\s*File "(.+)", line (\d+), in (.+)$', re.MULTILINE)
+_latest = threading.local()  # `sites` is about the graph that Dynamo traced last.
+_starts: dict[int, _Start] = {}  # By the graph's id, since an attribute would go into its cache.
+_generated: "weakref.WeakKeyDictionary[Any, list[Any]]" = weakref.WeakKeyDictionary()
 
 
-def _in_region(region: _native.Region) -> Interception:
-    outputs, error = yield
-    if error is not None:
-        region.fail(str(error).encode(errors="replace") or _errors.summary(error))
-    else:
-        region.end(list(outputs) if isinstance(outputs, list | tuple) else [outputs])
-    return outputs
+def _stack_of(node: Any) -> list[tuple[str, int, str]]:
+    return [(file, int(line), name) for file, line, name in _FRAME.findall(node.stack_trace or "")]
+
+
+def _module_of(node: Any) -> str:
+    """Dynamo's "L['self'].layers[0]" is ".layers.0", and its "G['model']" is "model"."""
+    modules = node.meta.get("nn_module_stack") or {"": ("",)}
+    root, *path = re.findall(r"\w+", next(reversed(modules.values()))[0])[1:] or [""]
+    names = [name for name in path if name != "_modules"]
+    return ".".join(["" if root in ("self", "fn") else root, *names])
+
+
+def _call_sites(traced: Any) -> str:
+    """As recorder/harvest/graphs/call_sites.h reads them."""
+    frames: dict[tuple[str, int, str], int] = {}
+    sites = {
+        (
+            tuple(frames.setdefault(frame, len(frames)) for frame in _stack_of(node)),
+            _module_of(node),
+            getattr(node.target, "__name__", str(node.target)),
+        )
+        for part in traced.modules()
+        if isinstance(part, torch.fx.GraphModule)
+        for node in part.graph.nodes
+        if node.op.startswith("call")
+    }
+    return json.dumps({"frames": list(frames), "sites": list(sites)}, ensure_ascii=False)
+
+
+def _compile(output_graph: object, traced: Any, *args: object, **kwargs: object) -> Interception:
+    _latest.sites = ""
+    with contextlib.suppress(Exception):  # Each op then has only its innermost line.
+        _latest.sites = _call_sites(traced).encode(errors="replace").decode()
+    compiled, _ = yield
+    return compiled
+
+
+def _describe(
+    text: str, backward: bool, constants: Iterable[str] = (), written: Iterable[int] = ()
+) -> _native.CompiledGraph:
+    sites = "" if backward else getattr(_latest, "sites", "")
+    encoded = text.encode(errors="replace")
+    return _native.CompiledGraph(encoded, sites, list(constants), list(written), backward)
+
+
+def _start_for(graph: Any) -> _Start:
+    written = getattr(graph, "mutated_input_idxs", None)
+    text = getattr(graph, "inductor_post_grad_graph_str", None)
+    if not text or written is None:
+        name = "torch.compile's code (this torch does not keep its graph)"
+        return lambda inputs: _native.Region(
+            name, inputs, inputs if written is None else [inputs[i] for i in written]
+        )
+    constants = getattr(graph, "constants", None) or {}
+    backward = bool(getattr(graph, "fx_kwargs", {}).get("is_backward", True))
+    described = _describe(text, backward, constants, written)
+    return lambda inputs: described.call([*inputs, *constants.values()])
 
 
 def _run_graph(graph: Any, inputs: list[object]) -> Interception:
-    written = [inputs[i] for i in getattr(graph, "mutated_input_idxs", range(len(inputs)))]
-    # The call empties the list, so that it can free each input early.
-    region = _native.Region("torch.compile's code", list(inputs), written)
-    return _in_region(region)
+    if id(graph) not in _starts:
+        _starts[id(graph)] = _start_for(graph)
+        weakref.finalize(graph, _starts.pop, id(graph))
+    return in_region(_starts[id(graph)](list(inputs)))
 
 
-def _run_kernel(kernel: Any, /, *args: object, **kwargs: object) -> Interception:
-    # Nothing says which of its pointers a kernel writes through.
-    arguments = [*args, *kwargs.values()]
-    tensors = [
-        getattr(one, "base", one) if type(one).__module__.startswith("triton") else one
-        for one in arguments
-    ]
-    region = _native.Region(f"the Triton kernel {kernel.fn.__name__}", tensors, tensors)
-    return _in_region(region)
+def _generate_code(graph: Any, inputs: list[Any], *args: object, **kwargs: object) -> Interception:
+    """A graph that fails to compile is entered as a call that failed, on unknown tensors."""
+    compiled, error = yield
+    if isinstance(error, Exception):
+        with contextlib.suppress(Exception):
+            text = graph.print_readable(False, include_stride=True, include_device=True)
+            sizes = [one.node.hint if isinstance(one, torch.SymInt) else None for one in inputs]
+            described = _describe(text, bool(kwargs.get("is_backward")))
+            described.call(sizes).fail(_errors.message(error))
+    return compiled
 
 
-def _wrap_when_imported(
-    module: str, owner: str, name: str, around: Callable[..., Interception]
-) -> None:
-    def patch(imported: ModuleType) -> None:
-        if hasattr(getattr(imported, owner, None), name):
-            wrap(getattr(imported, owner), name, around)
-
-    when_imported(module, patch)
+def _read_generated(module: Any, line: int) -> list[_Line]:
+    """A backend other than Inductor calls the graph's ops from code that FX generates."""
+    if module not in _generated:
+        _generated[module] = [(_stack_of(node), _module_of(node)) for node in module.graph.nodes]
+    stack, path = _generated[module][module._lineno_map[line - module._prologue_start]]
+    lines = [(file, function, number, "") for file, number, function in stack]
+    return [*lines[:-1], (*lines[-1][:3], path)]
 
 
 def watch() -> None:
-    _wrap_when_imported("torch._inductor.output_code", "CompiledFxGraph", "__call__", _run_graph)
-    _wrap_when_imported("triton.runtime.jit", "JITFunction", "run", _run_kernel)
-    _wrap_when_imported("triton.runtime.interpreter", "InterpretedFunction", "run", _run_kernel)
+    wrap_when_imported("torch._dynamo.output_graph", "OutputGraph", "call_user_compiler", _compile)
+    wrap_when_imported("torch._inductor.compile_fx", None, "fx_codegen_and_compile", _generate_code)
+    wrap_when_imported("torch._inductor.output_code", "CompiledFxGraph", "__call__", _run_graph)
+    _native.read_generated_code_with(_read_generated)
+
+
+def never_compile(*functions: Callable[..., object]) -> None:
+    """For our own hooks. Dynamo still traces one that a compiled function calls."""
+
+    def skip(_: ModuleType) -> None:
+        with contextlib.suppress(AttributeError):  # They are then compiled, to no effect.
+            frames = torch._C._dynamo.eval_frame
+            action = frames._FrameAction.SKIP
+            for function in functions:
+                strategy = frames._FrameExecStrategy(action, action)
+                frames.set_code_exec_strategy(function.__code__, strategy)
+
+    when_imported("torch._dynamo", skip)
 
 
 def turn_off() -> None:

@@ -65,6 +65,10 @@ def summary(error: BaseException) -> bytes:
     return _encode("".join(traceback.format_exception_only(error)).strip())
 
 
+def message(error: BaseException) -> bytes:
+    return _encode(str(error)) or summary(error)
+
+
 def causes(error: BaseException) -> bytes:
     """The messages of the error and of those that led to it. One that was handled is none."""
     messages = []

@@ -4,7 +4,7 @@ import functools
 
 import torch
 
-from . import _compiled, _facts, _loaders, _native
+from . import _compiled, _facts, _loaders, _native, _refusals, _regions
 from ._patching import Interception, wrap
 
 job_is_ending = False
@@ -28,6 +28,8 @@ def install() -> None:
     _native.register_module_type(torch.nn.Module, torch.nn.Module._wrapped_call_impl.__code__)
     _loaders.watch()
     _compiled.watch()
+    _regions.watch()
+    _refusals.watch()
     # A child of mp.spawn learns its rank here, and not from the environment.
     if torch.distributed.is_available():
         wrap(torch.distributed.distributed_c10d, "_update_default_pg", _note_rank)

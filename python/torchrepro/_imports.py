@@ -22,7 +22,9 @@ class _Watcher:
     ) -> ModuleSpec | None:
         if name != self.name:
             return None
-        finders = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
+        # Another watcher of this module may come before this one, and have asked it.
+        others = sys.meta_path[sys.meta_path.index(self) + 1 :] if self in sys.meta_path else []
+        finders = (finder for finder in others if hasattr(finder, "find_spec"))
         spec = next(
             filter(None, (finder.find_spec(name, path, target) for finder in finders)), None
         )

@@ -1,6 +1,7 @@
 """`--nan`: stops the job at the first loss, gradient or weight that is not finite."""
 
 import functools
+import weakref
 from typing import Any
 
 import torch
@@ -40,6 +41,8 @@ class Guard:
         self.listener = listener
         self.due: _Named = []
         self.has_optimizer = False
+        self.optimizers: weakref.WeakSet[Optimizer] = weakref.WeakSet()
+        self.step_is_compiled = False  # No check can then be made just before the optimizer.
         self.scaled = False  # GradScaler decides what becomes of this step.
 
     def check(self, more: _Named, skipped: torch.Tensor | None = None) -> None:
@@ -67,7 +70,10 @@ class Guard:
                 continue
             if loss.numel() == 1:
                 self.due.append(("the loss", loss.detach()))
-        if not self.has_optimizer or len(self.due) > _MOST_DUE:
+        if self.step_is_compiled:
+            gradients = [p.grad for one in self.optimizers for p in _trained(one)]
+            self.check([("a gradient", one) for one in gradients if one is not None])
+        elif not self.has_optimizer or len(self.due) > _MOST_DUE:
             self.check([])
             _native.hold_window(False)
 
@@ -105,6 +111,11 @@ class Guard:
         if all(tensor.is_cpu for _, tensor in self.due):
             self.check([])
 
+    def after_compiled_step(self) -> None:
+        """It cannot raise, so the weights go with the next check."""
+        self.step_is_compiled = True
+        self.due += [("a weight", p) for one in self.optimizers for p in _trained(one)]
+
 
 guard: Guard | None = None
 
@@ -130,10 +141,11 @@ def _update(*args: object, **kwargs: object) -> Interception:
         _native.hold_window(False)
 
 
-def _add_group(*args: object, **kwargs: object) -> Interception:
+def _add_group(optimizer: Optimizer, /, *args: object, **kwargs: object) -> Interception:
     yield
     if guard:
         guard.has_optimizer = True
+        guard.optimizers.add(optimizer)
 
 
 @functools.cache

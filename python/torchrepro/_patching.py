@@ -2,10 +2,11 @@
 
 import functools
 from collections.abc import Callable, Generator
-from types import MethodType
+from types import MethodType, ModuleType
 from typing import Any
 
 from . import _native
+from ._imports import when_imported
 
 Function = Callable[..., Any]
 
@@ -59,3 +60,16 @@ def wrap(
 ) -> None:
     original = getattr(owner, name)
     setattr(owner, name, functools.update_wrapper(_Replacement(original, around, always), original))
+
+
+def wrap_when_imported(
+    module: str, owner: str | None, name: str, around: Callable[..., Interception]
+) -> None:
+    """For a function of that module or of a class in it. It is left out if there is none."""
+
+    def patch(imported: ModuleType) -> None:
+        holder = imported if owner is None else getattr(imported, owner, None)
+        if hasattr(holder, name):
+            wrap(holder, name, around)
+
+    when_imported(module, patch)

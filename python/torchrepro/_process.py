@@ -10,13 +10,14 @@ from multiprocessing.process import BaseProcess
 
 from torch.utils.data._utils import worker
 
-from . import _compiled, _deliveries, _errors, _facts, _hooks, _nan, _native, _steps
+from . import _compiled, _deliveries, _errors, _facts, _hooks, _nan, _native, _refusals, _steps
 from ._patching import Interception, Interceptor, wrap
 
 
 def _note_failure(failure: _errors.Failure) -> None:
     _facts.note_libraries()
     _deliveries.tell_if_load_error(failure.error)
+    _refusals.note_if_python_refused(failure.error)
     _native.note_failure(failure)
 
 

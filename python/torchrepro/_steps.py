@@ -1,5 +1,6 @@
 """Tells the recorder where steps end, and has `--nan` look at each."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -10,9 +11,41 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
-from . import _nan, _native
+from . import _compiled, _nan, _native
 
 _Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+class _Trigger:
+    """Lets compiled code call `action`, which Dynamo could not trace without breaking its graph.
+
+    Dynamo does repeat an assignment each time that the code runs, with no guard and no change to
+    the graph. Setting `armed` to None drops an object whose finalizer makes the call.
+    """
+
+    def __init__(self, action: Callable[[], None]) -> None:
+        self.action = action
+        self.armed: _Armed | None = _Armed(self)
+
+
+class _Armed:
+    def __init__(self, trigger: _Trigger) -> None:
+        self.trigger = trigger
+
+    def __del__(self) -> None:
+        if not sys.is_finalizing():
+            self.trigger.armed = _Armed(self.trigger)
+            self.trigger.action()
+
+
+def _end_compiled_step() -> None:
+    if _nan.guard:
+        _nan.guard.after_compiled_step()
+    _native.end_optimizer()
+
+
+_compiled_optimizer = _Trigger(_end_compiled_step)
+_compiled_by_hand = _Trigger(_native.end_step)
 
 
 def _before(
@@ -27,6 +60,7 @@ def _before(
 
 def _after(optimizer: Optimizer, *_: object) -> None:
     if torch.compiler.is_compiling():
+        _compiled_optimizer.armed = None
         return
     if _nan.guard:
         _nan.guard.after_step(optimizer)
@@ -34,8 +68,13 @@ def _after(optimizer: Optimizer, *_: object) -> None:
 
 
 def end_by_hand() -> None:
-    if not torch.compiler.is_compiling():
+    if torch.compiler.is_compiling():
+        _compiled_by_hand.armed = None
+    else:
         _native.end_step()
+
+
+_compiled.never_compile(_before, _after, _Armed.__del__)
 
 
 def watch() -> Callable[[], None]:

@@ -1,0 +1,133 @@
+#include "python/native/composite_calls.h"
+
+#include <torch/csrc/jit/python/pybind_utils.h>
+
+#include <set>
+
+#include "ops/names.h"
+#include "ops/python_checks.h"
+#include "python/native/interception.h"
+#include "python/native/source_lines.h"
+#include "recorder/refusals.h"
+
+namespace torchrepro::python {
+namespace {
+
+namespace py = pybind11;
+
+// Nothing if they do not fit the schema.
+std::optional<torch::jit::Stack> arguments_for(const c10::FunctionSchema& schema,
+                                               const py::tuple& given, const py::dict& keywords) {
+  // Python says `input` where most schemas say `self`.
+  py::dict named;
+  for (const auto [key, value] : keywords) {
+    const bool is_self = key.equal(py::str("input")) && !schema.argumentIndexWithName("input");
+    named[is_self ? py::str("self") : py::str(key)] = value;
+  }
+  try {
+    return torch::jit::createStackForSchema(schema, py::args(given), py::kwargs(named),
+                                            std::nullopt);
+  } catch (const std::exception&) {
+    return std::nullopt;
+  }
+}
+
+void note_refusal(const char* name, PyObject* self, PyObject* positional, PyObject* keywords,
+                  const std::string& message) {
+  const auto rest = py::reinterpret_borrow<py::tuple>(positional);
+  const bool is_method = self != nullptr && THPVariable_Check(self);
+  std::vector<py::tuple> spellings = {rest};
+  // A method takes its sizes one by one too, as in `x.reshape(2, 3)`.
+  if (is_method) {
+    const auto first = py::make_tuple(py::handle(self));
+    spellings = {first + rest, first + py::make_tuple(rest)};
+  }
+  const auto named = keywords != nullptr ? py::reinterpret_borrow<py::dict>(keywords) : py::dict();
+  for (const auto& given : spellings) {
+    for (const auto& op : recorder::composite_overloads(name)) {
+      if (auto arguments = arguments_for(op.schema(), given, named))
+        return recorder::note_refusal(op, std::move(*arguments), message);
+    }
+  }
+}
+
+struct Original {
+  const char* name;
+  PyCFunctionWithKeywords function;
+};
+
+// A C function has no closure, so each that is listened to needs one of its own.
+constexpr size_t kMostFunctions = 1024;
+std::array<Original, kMostFunctions> originals;
+
+[[gnu::noinline]] PyObject* call_original(PyObject* self, PyObject* positional, PyObject* keywords,
+                                          const Original& original) {
+  const uint64_t errors = recorder::errors_on_this_thread();
+  PyObject* result = original.function(self, positional, keywords);
+  if (result != nullptr || !recorder::is_recording() || recorder::errors_on_this_thread() != errors)
+    return result;
+  // A TypeError is from the parser of the arguments, before any op.
+  if (PyErr_ExceptionMatches(PyExc_RuntimeError) == 0 &&
+      PyErr_ExceptionMatches(PyExc_ValueError) == 0 &&
+      PyErr_ExceptionMatches(PyExc_IndexError) == 0) {
+    return nullptr;
+  }
+  py::error_scope raised;
+  PyErr_NormalizeException(&raised.type, &raised.value, &raised.trace);
+  try {
+    note_refusal(original.name, self, positional, keywords, py::str(raised.value));
+  } catch (const std::exception&) {
+    PyErr_Clear();  // The job's own error goes on.
+  }
+  return nullptr;
+}
+
+template <size_t Index>
+PyObject* listen(PyObject* self, PyObject* positional, PyObject* keywords) {
+  return call_original(self, positional, keywords, originals[Index]);
+}
+
+constexpr auto kListeners = []<size_t... Indices>(std::index_sequence<Indices...>) {
+  return std::array<PyCFunctionWithKeywords, kMostFunctions>{listen<Indices>...};
+}(std::make_index_sequence<kMostFunctions>());
+
+PyMethodDef* definition_of(PyObject* function) {
+  if (PyCFunction_Check(function)) return reinterpret_cast<PyCFunctionObject*>(function)->m_ml;
+  if (Py_IS_TYPE(function, &PyMethodDescr_Type))
+    return reinterpret_cast<PyMethodDescrObject*>(function)->d_method;
+  return nullptr;
+}
+
+}  // namespace
+
+void listen_for_refusals(const py::list& functions) {
+  static std::set<const PyMethodDef*> listened;
+  const auto all_names = recorder::composite_op_names();
+  const std::set<std::string_view> names(all_names.begin(), all_names.end());
+  for (const auto function : functions) {
+    PyMethodDef* definition = definition_of(function.ptr());
+    if (definition == nullptr ||
+        (definition->ml_flags & ~METH_STATIC) != (METH_VARARGS | METH_KEYWORDS) ||
+        !names.contains(definition->ml_name) || listened.size() == kMostFunctions ||
+        !listened.insert(definition).second) {
+      continue;
+    }
+    const size_t index = listened.size() - 1;
+    originals.at(index) = {definition->ml_name,
+                           cast_function<PyCFunctionWithKeywords>(definition->ml_meth)};
+    definition->ml_meth = cast_function<PyCFunction>(kListeners.at(index));
+  }
+}
+
+void note_python_refusal(const std::string& op, const py::tuple& arguments,
+                         const std::string& message, const py::list& stack) {
+  const size_t dot = std::min(op.find('.'), op.size());
+  const auto handle = c10::Dispatcher::singleton().findSchema(
+      {std::string(ops::kAtenPrefix) + op.substr(0, dot), op.substr(std::min(dot + 1, op.size()))});
+  auto bound = handle ? arguments_for(handle->schema(), arguments, py::dict()) : std::nullopt;
+  if (!handle || !bound || ops::python_refusal(handle->schema(), *bound) != message) return;
+  const auto lines = source_lines_in(stack.ptr());
+  recorder::note_refusal(*handle, std::move(*bound), message, &lines);
+}
+
+}  // namespace torchrepro::python

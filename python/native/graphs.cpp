@@ -1,0 +1,71 @@
+#include "python/native/graphs.h"
+
+#include <pybind11/stl.h>
+#include <torch/csrc/autograd/python_variable.h>
+
+#include "recorder/unseen_kernels.h"
+
+namespace torchrepro::python {
+namespace {
+
+namespace py = pybind11;
+using recorder::CompiledGraph;
+using recorder::CudaGraph;
+using recorder::UnseenKernels;
+
+// Anything but a tensor or a number becomes None.
+std::vector<c10::IValue> values_in(const py::list& objects) {
+  std::vector<c10::IValue> values;
+  values.reserve(objects.size());
+  for (const auto object : objects) {
+    int overflow = 0;
+    if (THPVariable_Check(object.ptr())) {
+      values.emplace_back(THPVariable_Unpack(object.ptr()));
+    } else if (PyLong_CheckExact(object.ptr())) {
+      values.emplace_back(
+          static_cast<int64_t>(PyLong_AsLongLongAndOverflow(object.ptr(), &overflow)));
+    } else if (PyFloat_CheckExact(object.ptr())) {
+      values.emplace_back(PyFloat_AS_DOUBLE(object.ptr()));
+    } else {
+      values.emplace_back();
+    }
+  }
+  return values;
+}
+
+std::unique_ptr<UnseenKernels> call_of_unknown(const std::string& name, const py::list& inputs,
+                                               const py::list& may_be_written) {
+  std::vector<at::Tensor> written;
+  for (const auto& value : values_in(may_be_written)) {
+    if (value.isTensor()) written.push_back(value.toTensor());
+  }
+  auto tensors = values_in(inputs);
+  std::erase_if(tensors, [](const c10::IValue& value) { return !value.isTensor(); });
+  return std::make_unique<UnseenKernels>(name, tensors, std::move(written));
+}
+
+}  // namespace
+
+void define_graph_classes(py::module_& module) {
+  py::class_<UnseenKernels>(module, "Region")
+      .def(py::init(&call_of_unknown))
+      .def("end",
+           [](UnseenKernels& call, const py::list& outputs) { call.end(values_in(outputs)); })
+      .def("fail", &UnseenKernels::fail);
+  py::class_<CompiledGraph>(module, "CompiledGraph")
+      .def(py::init([](std::string text, std::string call_sites, std::vector<std::string> constants,
+                       std::vector<int64_t> written, bool backward) {
+        return CompiledGraph({std::move(text), std::move(call_sites), std::move(constants),
+                              std::move(written), backward});
+      }))
+      .def("call", [](CompiledGraph& graph, const py::list& inputs) {
+        return std::make_unique<UnseenKernels>(graph, values_in(inputs));
+      });
+  py::class_<CudaGraph>(module, "CudaGraph")
+      .def(py::init())
+      .def("end_capture", &CudaGraph::end_capture);
+  module.def("launch",
+             [](const CudaGraph* graph) { return std::make_unique<UnseenKernels>(graph); });
+}
+
+}  // namespace torchrepro::python

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+namespace torchrepro::python {
+
+// Adds the classes of recorder/unseen_kernels.h to the module.
+void define_graph_classes(pybind11::module_& module);
+
+}  // namespace torchrepro::python

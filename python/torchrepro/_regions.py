@@ -1,0 +1,58 @@
+"""Tells the recorder where kernels run that bypass the dispatcher: Triton's, and a CUDA graph's."""
+
+import weakref
+from typing import Any
+
+import torch
+
+from . import _errors, _native
+from ._patching import Interception, wrap, wrap_when_imported
+
+_captured: "weakref.WeakKeyDictionary[object, _native.CudaGraph]" = weakref.WeakKeyDictionary()
+
+
+def in_region(region: _native.Region) -> Interception:
+    outputs, error = yield
+    if error is not None:
+        region.fail(_errors.message(error))
+    else:
+        region.end(list(outputs) if isinstance(outputs, list | tuple) else [])
+    return outputs
+
+
+def _run_kernel(kernel: Any, /, *args: object, **kwargs: object) -> Interception:
+    # Nothing says which of its pointers a kernel writes through.
+    arguments = [*args, *kwargs.values()]
+    tensors = [
+        getattr(one, "base", one) if type(one).__module__.startswith("triton") else one
+        for one in arguments
+    ]
+    return in_region(_native.Region(f"the Triton kernel {kernel.fn.__name__}", tensors, tensors))
+
+
+def _begin_capture(graph: object, /, *args: object, **kwargs: object) -> Interception:
+    _captured.pop(graph, None)
+    result, error = yield
+    if error is None and _native.is_recording():
+        _captured[graph] = _native.CudaGraph()
+    return result
+
+
+def _end_capture(graph: object) -> Interception:
+    if graph in _captured:
+        _captured[graph].end_capture()
+    result, _ = yield
+    return result
+
+
+def _launch(graph: object) -> Interception:
+    return in_region(_native.launch(_captured.get(graph)))
+
+
+def watch() -> None:
+    wrap_when_imported("triton.runtime.jit", "JITFunction", "run", _run_kernel)
+    wrap_when_imported("triton.runtime.interpreter", "InterpretedFunction", "run", _run_kernel)
+    # A graph that is captured again between two blocks must not keep its old ops.
+    wrap(torch.cuda.CUDAGraph, "capture_begin", _begin_capture, always=True)
+    wrap(torch.cuda.CUDAGraph, "capture_end", _end_capture)
+    wrap(torch.cuda.CUDAGraph, "replay", _launch)
