@@ -19,6 +19,8 @@ Advice advice_for_job_end(const Capture& capture, const Diagnosis& diagnosis) {
     const bool cpu_accepts = diagnosis.mode == Mode::kCpu && diagnosis.replay.passed();
     return cpu_accepts && !device_of(capture, *fatal).is_cpu() ? kAvoidRefusedCall : kNone;
   }
+  if (diagnosis.replay.failure() == nullptr && !suspect_compiled_runs(capture).empty())
+    return kCompareCompiled;
   if (met_illegal_address(capture) && diagnosis.replay.failure() == nullptr) return kRunSanitizer;
   const bool on_device =
       capture.end.kind == ProcessEnd::Kind::kDeviceFault ||

@@ -18,6 +18,7 @@ enum class Advice : uint8_t {
   kReplayBlocking,
   kRunSanitizer,
   kCompareOnGpu,
+  kCompareCompiled,
 
   // Where the value came from.
   kLookAtFloats,

@@ -24,6 +24,9 @@ bool repeats_device_error(const Capture& capture, const std::string& message) {
 bool is_error_of_job(const Capture& capture, const Op& op, const std::string& message,
                      bool inputs_known) {
   if (op.ending == Ending::kRaised && same_but_for_numbers(op.error, message)) return true;
+  const GraphRun* run = graph_run_of(capture, op);
+  if (run != nullptr && !run->returned && inputs_known && repeats_device_error(capture, message))
+    return true;
   const ErrorKind kind = kind_of_error(message);
   if (is_out_of_memory(kind)) return false;
   if (kind == ErrorKind::kDeviceFault)

@@ -1,5 +1,7 @@
 #include "analysis/job_end.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 
@@ -50,6 +52,30 @@ std::vector<PlacedTensor> find_misplaced(const Capture& capture, size_t index) {
   return std::ranges::any_of(tensors, is_elsewhere) ? tensors : std::vector<PlacedTensor>();
 }
 
+// The batch's tensors come before the weights, which are seldom the odd ones.
+std::vector<MadeTensor> find_made(const Capture& capture, const Op& op) {
+  std::vector<MadeTensor> tensors;
+  for (size_t i = 0; i < op.arguments.size(); ++i) {
+    const auto& parameter = operator_of(capture, op).parameters[i].name;
+    const auto* list = op.arguments[i].as<Value::List>();
+    for (size_t item = 0; item < (list != nullptr ? list->size() : 1); ++item) {
+      const auto* view = (list != nullptr ? (*list)[item] : op.arguments[i]).as<View>();
+      if (view == nullptr || source_of(capture, capture.storages[view->storage].made_at) == nullptr)
+        continue;
+      auto same = std::ranges::find_if(tensors, [&](const MadeTensor& other) {
+        return other.view.storage == view->storage && other.view.sizes == view->sizes;
+      });
+      if (same == tensors.end()) same = tensors.insert(same, {{}, *view});
+      same->parameters.push_back(list != nullptr ? fmt::format("{}[{}]", parameter, item)
+                                                 : parameter);
+    }
+  }
+  std::ranges::stable_partition(tensors, [&](const MadeTensor& tensor) {
+    return !capture.storages[tensor.view.storage].weight;
+  });
+  return tensors;
+}
+
 Device exhausted_device(const Capture& capture, std::optional<size_t> fatal_op) {
   if (fatal_op) return device_of(capture, capture.ops[*fatal_op]);
   if (capture.end.error == ErrorKind::kHostOutOfMemory) return {};
@@ -98,6 +124,7 @@ JobEnd examine_job_end(const Capture& capture) {
                   (error == ErrorKind::kOther || wrong_device);
     if (error == ErrorKind::kMisplacedTensor)
       end.misplaced = find_misplaced(capture, *end.fatal_op);
+    if (end.refused && !wrong_device) end.made = find_made(capture, op);
   } else {
     end.refused = wrong_device;
     const auto traceback = fact(capture, facts::kTraceback);
@@ -122,6 +149,17 @@ JobEnd examine_job_end(const Capture& capture) {
   end.plain = is_plain_error(capture) && !end.caught_op && !end.set_up_fault &&
               (end.errors_are_prompt || std::ranges::none_of(capture.operators, is_compiled));
   return end;
+}
+
+std::vector<uint32_t> suspect_compiled_runs(const Capture& capture) {
+  const bool is_late = capture.end.kind == ProcessEnd::Kind::kDeviceFault;
+  std::set<uint32_t> runs;
+  for (const Op& op : capture.ops) {
+    if (!was_compiled(capture, op) || op.on_other_thread) continue;
+    if (is_late ? !device_of(capture, op).is_cpu() : !graph_run_of(capture, op)->returned)
+      runs.insert(op.graph_run);
+  }
+  return {runs.begin(), runs.end()};
 }
 
 SavedBytes count_saved(const Capture& capture) {

@@ -14,6 +14,12 @@ struct PlacedTensor {
   std::optional<size_t> made_by;
 };
 
+// Arguments of an op that lie in one storage, and what allocated that.
+struct MadeTensor {
+  std::vector<std::string> parameters;
+  View view;  // The first of them.
+};
+
 // Live tensors that one op made on one source line.
 struct MemoryHolder {
   int64_t bytes = 0;
@@ -37,12 +43,16 @@ struct JobEnd {
   bool plain = false;               // No op, device or compiled code is known to have had a part.
   bool errors_are_prompt = false;   // No device can have held back an op's error.
   std::vector<PlacedTensor> misplaced;
+  std::vector<MadeTensor> made;  // The tensors that a call refused.
   std::optional<MemoryExhaustion> out_of_memory;
   std::optional<Finding> set_up_fault;
 };
 
 // The result points into the capture.
 JobEnd examine_job_end(const Capture& capture);
+
+// The runs of compiled code in which the job may have failed, as Op::graph_run counts them.
+std::vector<uint32_t> suspect_compiled_runs(const Capture& capture);
 
 struct SavedBytes {
   int64_t saved = 0;

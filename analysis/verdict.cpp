@@ -41,6 +41,10 @@ struct Row {
 // The first that applies.
 constexpr Row kRows[] = {
     {kOutOfMemory, [](const Evidence& e) { return e.cpu.job.out_of_memory.has_value(); }},
+    {kOnlyWhenCompiled,
+     [](const Evidence& e) {
+       return e.compiled && e.compiled->result == CompiledTrial::Result::kFailsAsInJob;
+     }},
     {kWrongKernel, [](const Evidence& e) { return e.wrong_kernel.has_value(); }},
     {kValueNotRepeated,
      [](const Evidence& e) { return e.cpu.recomputation.divergence.has_value(); }},
@@ -65,6 +69,7 @@ constexpr Row kRows[] = {
     {kCudnn, [](const Evidence& e) { return failed(e.blocking) && ran_clean(e.without_cudnn); }},
     {kAsync, [](const Evidence& e) { return failed(e.gpu) && ran_clean(e.blocking); }},
     {kOnlyOnDevice, [](const Evidence& e) { return e.fails_on_device(); }},
+    {kCompiledNotRepeated, [](const Evidence& e) { return e.compiled.has_value(); }},
     {kNoGpuReplay, [](const Evidence& e) { return !ran_clean(e.gpu) || !ran_clean(e.blocking); }},
     {kSeveralDevices,
      [](const Evidence& e) { return e.had_device_fault() && count_accelerators(e.capture) > 1; }},

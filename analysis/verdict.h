@@ -8,12 +8,25 @@
 // a row with the evidence that it needs. The rules of analysis/replay.h hold for the caller.
 namespace torchrepro {
 
+// What came of giving the ops of the job's compiled code to this machine's torch.compile.
+struct CompiledTrial {
+  enum class Result : uint8_t {
+    kFailsAsInJob,  // And the same ops pass when they are not compiled.
+    kPasses,
+    kCannotTell,
+  };
+
+  Result result = Result::kCannotTell;
+  std::string detail;  // The error, or why it cannot tell.
+};
+
 struct Modes {
   Diagnosis cpu;
   Diagnosis gpu;
   Diagnosis blocking;
   Diagnosis without_cudnn;                 // Blocking too, unless only the gpu mode fails.
   std::optional<Divergence> wrong_kernel;  // Seen on this machine's device.
+  std::optional<CompiledTrial> compiled;   // See minimizer/compile_trial.h.
 
   [[nodiscard]] std::array<std::pair<const char*, const Diagnosis*>, 4> by_name() const {
     return {{{"cpu", &cpu}, {"gpu", &gpu}, {"blocking", &blocking}, {"no_cudnn", &without_cudnn}}};
@@ -23,6 +36,7 @@ struct Modes {
 // Several of these go by one name in the output: see report/verdict_text.cpp.
 enum class Verdict : uint8_t {
   kOutOfMemory,
+  kOnlyWhenCompiled,
   kWrongKernel,
   kValueNotRepeated,  // The job's value is not the CPU's, and no device has given it again.
   kTorchFaultOnCpu,
@@ -36,6 +50,7 @@ enum class Verdict : uint8_t {
   kCudnn,
   kAsync,
   kOnlyOnDevice,
+  kCompiledNotRepeated,
   kNoGpuReplay,
   kSeveralDevices,
   kFaultNotRepeated,

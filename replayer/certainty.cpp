@@ -42,8 +42,8 @@ Certainty certainty_of_inputs(const Capture& capture, const Op& op, Execution ex
 
 Certainty certainty_of_results(const Capture& capture, const Op& op, Execution execution,
                                Certainty inputs) {
-  if (inputs != Certainty::kExact || execution.same_kernel || is_portable(capture, op))
-    return inputs;
+  const bool same_kernel = execution.same_kernel && !was_compiled(capture, op);
+  if (inputs != Certainty::kExact || same_kernel || is_portable(capture, op)) return inputs;
   return Certainty::kApproximate;
 }
 

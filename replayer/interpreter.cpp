@@ -7,6 +7,7 @@
 #include "device/device.h"
 #include "formats/process_end.h"
 #include "ops/moves.h"
+#include "ops/names.h"
 #include "replayer/kernel.h"
 #include "replayer/libraries.h"
 
@@ -20,7 +21,11 @@ bool is_never_run(const Capture& capture, const Op& op) {
                         (recorded.effect == Effect::kExternal && was_loaded(recorded));
   const bool had_no_error =
       op.ending == Ending::kReturned || (op.ending == Ending::kUnfinished && op.on_other_thread);
-  return op.ending == Ending::kCaught || (had_no_error && !computes);
+  // The ops of its graph come before it, and it only met the fault of one of them or of an earlier
+  // op.
+  const bool met_fault = recorded.name == ops::kCompiled && op.graph_run != 0 &&
+                         op.error_kind == ErrorKind::kDeviceFault;
+  return op.ending == Ending::kCaught || met_fault || (had_no_error && !computes);
 }
 
 }  // namespace
@@ -124,7 +129,8 @@ Call Interpreter::check_operands(size_t index) {
   const Op& op = capture_.ops[index];
   // An op that has returned on the CPU has passed its kernel's checks. On a device it has only been
   // queued, and has passed them if the device was still healthy afterwards.
-  const bool passed = op.ending == Ending::kReturned &&
+  const GraphRun* run = graph_run_of(capture_, op);
+  const bool passed = op.ending == Ending::kReturned && (run == nullptr || run->returned) &&
                       (device_of(capture_, op).is_cpu() || !may_be_device_fault(capture_));
   Call call{index};
   const auto operands = ops::checked_operands(capture_, op);
@@ -143,6 +149,13 @@ Call Interpreter::check_operands(size_t index) {
     call.bad_element = checker_.first_bad_element(operand, i);
     call.of_bad_element = certainty;
     call.unnoticed = passed && call.bad_element;
+    if (!call.bad_element || passed || !was_compiled(capture_, op)) continue;
+    // Inductor's kernel has failed on this operand only if it breaks Inductor's rule too.
+    auto as_compiled = operand;
+    as_compiled.check = ops::as_compiled(*operand.check);
+    const auto fatal = checker_.first_bad_element(as_compiled, i);
+    call.unnoticed = !fatal;
+    if (fatal && fatal->position != call.bad_element->position) call.bad_element = fatal;
   }
   return call;
 }

@@ -11,6 +11,7 @@
 #include "formats/facts.h"
 #include "ops/cpu_forms/forms.h"
 #include "ops/names.h"
+#include "ops/python_checks.h"
 #include "ops/safety.h"
 #include "ops/settings.h"
 #include "ops/sparse.h"
@@ -64,7 +65,9 @@ Execution Launcher::execution_of(const Op& op) const {
 c10::Stack Launcher::launch(const Op& op, bool seeded) {
   const Operator& recorded = operator_of(capture_, op);
   if (recorded.name == ops::kCompiled)
-    throw Unavailable("it failed inside compiled code, which is not recorded");
+    throw Unavailable(op.graph_run != 0
+                          ? "it failed inside compiled code, whose ops a replay runs one by one"
+                          : "it failed inside compiled code, which is not recorded");
   const auto handle = find_op(recorded);
   // Decided from this torch's schema: the capture's description of the op is not trusted.
   if (!ops::is_arithmetic(handle.schema()) && !was_loaded(recorded)) {
@@ -74,6 +77,7 @@ c10::Stack Launcher::launch(const Op& op, bool seeded) {
   const Binder binder{[&](const View& view, const Parameter&) { return memory_.tensor(view); },
                       [&](const Device& device) { return memory_.map(device); }};
   auto stack = build_arguments(handle.schema(), recorded, op, binder);
+  if (op.ending == Ending::kRaised) ops::check_as_python_does(handle.schema(), stack);
   const auto device = memory_.map(device_of(capture_, op));
   ops::apply_settings(options_.no_cudnn ? op.settings & ~kCudnnEnabled : op.settings);
   c10::set_default_dtype(c10::scalarTypeToTypeMeta(static_cast<c10::ScalarType>(op.default_dtype)));

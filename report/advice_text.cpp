@@ -37,6 +37,9 @@ std::string_view pattern_of(Advice advice) {
     case kCompareOnGpu:
       return "Do not change the data or the model for this. `torchrepro compare` on the job's GPU "
              "shows whether a kernel returns the value again.";
+    case kCompareCompiled:
+      return "`torchrepro compare` runs the ops of the compiled code with and without "
+             "torch.compile, to see whether the compiler is the cause.";
     case kLookAtFloats:
       return "This is what a NaN or an inf becomes as an integer. Look at the floats that it was "
              "made from.";

@@ -52,6 +52,7 @@ std::string mode_table(const Modes& modes) {
                          : diagnosis->replay.lacks_gpu()        ? "not tried: no GPU"
                                                                 : "cannot tell");
   }
+  if (modes.compiled) table += "| torch.compile | fails |\n";
   return table;
 }
 
@@ -76,6 +77,7 @@ std::string whose_fault(const BugReport& report) {
         report.repair_passes == true ? " With a valid value in its place, the op passes." : "",
         who_made_the_value(report.recomputed));
   }
+  if (report.modes.compiled) return "";
   if (failure.non_finite)
     return "These inputs give a value that is not finite. That alone is no sign of a bug in "
            "PyTorch.";
@@ -95,9 +97,11 @@ std::string to_markdown(const BugReport& report) {
                       ? fmt::format("`{}`", operator_of(capture, capture.ops[*failure.op]).name)
                       : "An op";
   const auto fault = whose_fault(report);
-  std::string text = fmt::format("### {}\n\n{} fails on `{}`:\n\n{}",
-                                 fault.empty() ? "Describe the bug" : "What went wrong", op,
-                                 report.device_type, fenced(failure.message));
+  std::string text =
+      fmt::format("### {}\n\n{} fails on `{}`{}:\n\n{}",
+                  fault.empty() ? "Describe the bug" : "What went wrong", op, report.device_type,
+                  report.modes.compiled ? " under `torch.compile`, and passes without it" : "",
+                  fenced(failure.message));
   if (!fault.empty()) text += "\n" + fault + "\n";
   text += fmt::format("\n{}\n\n{}",
                       report.script_confirmed ? "This script shows it:"

@@ -22,6 +22,14 @@ std::string on_rank(const Capture& capture) {
 // What the job itself ended with, unless that is the failure's own error.
 std::string describe_reported(const Capture& capture, const JobEnd& job, const Failed& failure) {
   const auto error = fmt::format("\"{}\"", reported_line(capture));
+  const Op& op = capture.ops[*failure.op];
+  if (failure.unnoticed && was_compiled(capture, op) && as_real(failure.bad_element->value) < 0) {
+    return fmt::format(
+        "nothing: compiled code counts a negative index from the end, where eager code fails. The "
+        "job "
+        "ended with {}, which may have another cause.",
+        error);
+  }
   if (failure.unnoticed)
     return fmt::format(
         "nothing: the kernel does not check this value. The job ended later, with {}, which may "
@@ -29,6 +37,8 @@ std::string describe_reported(const Capture& capture, const JobEnd& job, const F
         error);
   if (job.fatal_op == failure.op)
     return capture.ops[*failure.op].ending == Ending::kRaised ? "" : "as " + error;
+  if (job.fatal_op && op.graph_run != 0 && capture.ops[*job.fatal_op].graph_run == op.graph_run)
+    return "as " + error;
   const auto place = job.fatal_op ? at_place(capture, capture.ops[*job.fatal_op]) : "";
   return fmt::format("later,{}{} as {}", place, place.empty() ? "" : ",", error);
 }
@@ -49,17 +59,31 @@ bool is_compiled(const Capture& capture, const Op& op) {
 void add_compiled_regions(Explanation& explanation, const Capture& capture) {
   std::vector<std::string> regions;
   for (const auto& op : capture.ops) {
+    // Such an entry only says how a graph ended whose ops are all there.
+    if (op.graph_run != 0 && op.ending != Ending::kReturned) continue;
     const Value* name = is_compiled(capture, op) ? find_argument(capture, op, "name") : nullptr;
     if (name == nullptr || name->as<std::string>() == nullptr) continue;
     auto region = printable(*name->as<std::string>()) + at_place(capture, op);
     if (std::ranges::find(regions, region) == regions.end()) regions.push_back(std::move(region));
   }
   if (regions.empty()) return;
-  explanation.add(
-      "Unseen",
-      fmt::format("What ran inside {}. `torchrepro record --eager` turns torch.compile off, so "
-                  "that its ops are recorded.",
-                  list_of(regions, std::identity())));
+  const auto is_torch_compile = [](const std::string& region) {
+    return region.find("torch.compile") != std::string::npos;
+  };
+  explanation.add("Unseen", fmt::format("What ran inside {}.{}", list_of(regions, std::identity()),
+                                        std::ranges::any_of(regions, is_torch_compile)
+                                            ? " `torchrepro record --eager` turns torch.compile "
+                                              "off, so that its ops are recorded."
+                                            : ""));
+}
+
+std::string describe_graph_run(const Capture& capture, const Op& op) {
+  const GraphRun* run = graph_run_of(capture, op);
+  if (run == nullptr) return "";
+  if (was_compiled(capture, op)) return "code that torch.compile made";
+  const Frame* launch = source_of(capture, run->frame);
+  return launch != nullptr ? describe_source(capture, *launch, "a CUDA graph, launched at ")
+                           : "a CUDA graph";
 }
 
 std::string describe_going_on(const Capture& capture) {
@@ -125,7 +149,10 @@ Explanation explain_failure(const Capture& capture, const Diagnosis& diagnosis,
                                        headline_of(capture, failure));
     explanation.add("Where", describe_where(capture, op));
     add_stack(explanation, capture, op);
+    explanation.add("Inside", describe_graph_run(capture, op));
     explanation.add("Op", describe_call(capture, op));
+    if (!failure.bad_element && diagnosis.job.fatal_op == failure.op)
+      add_makers(explanation, capture, diagnosis.job);
     explanation.add("Reported", describe_reported(capture, diagnosis.job, failure));
     add_bad_value(explanation, capture, diagnosis, failure);
     if (is_compiled(capture, op)) add_compiled_regions(explanation, capture);

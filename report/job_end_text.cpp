@@ -5,18 +5,28 @@
 
 #include "base/text.h"
 #include "formats/facts.h"
+#include "ops/names.h"
 #include "report/trace_text.h"
 
 namespace torchrepro {
 namespace {
 
 constexpr size_t kMostHolders = 5;
+constexpr size_t kMostMade = 4;
 
 std::string describe_placed(const Capture& capture, const PlacedTensor& tensor) {
   auto text = fmt::format("'{}' is on {}", parameter_label(tensor.parameter),
                           describe_value({tensor.device}));
   if (tensor.weight) return text + ", and is a weight";
   return tensor.made_by ? text + ", from " + describe_ops(capture, {*tensor.made_by}) : text;
+}
+
+std::string describe_made(const Capture& capture, const MadeTensor& tensor) {
+  const Storage& storage = capture.storages[tensor.view.storage];
+  const Frame& source = *source_of(capture, storage.made_at);
+  return fmt::format("{}: {}, by {} at {}  {}", list_of(tensor.parameters, parameter_label),
+                     describe_value({tensor.view}), printable(ops::short_name(storage.made_by)),
+                     place_of(capture, source), printable(first_line(source.text)));
 }
 
 std::string describe_holder(const Capture& capture, const MemoryHolder& holder) {
@@ -45,7 +55,9 @@ void add_fatal_op(Explanation& explanation, const Capture& capture, const JobEnd
     }
     explanation.add(op.ending == Ending::kRaised ? "Raised at" : "Running",
                     describe_where(capture, op));
-    return explanation.add("Op", describe_call(capture, op));
+    if (operator_of(capture, op).name == ops::kCompiled) return;
+    explanation.add("Op", describe_call(capture, op));
+    return add_makers(explanation, capture, job);
   }
   if (job.last_op && capture.end.kind != ProcessEnd::Kind::kAlarm) {
     explanation.add("Last op", describe_ops(capture, {*job.last_op}) +
@@ -57,6 +69,12 @@ void add_fatal_op(Explanation& explanation, const Capture& capture, const JobEnd
                                 describe_ops(capture, {*job.caught_op}),
                                 printable(first_line(capture.ops[*job.caught_op].error))));
   }
+}
+
+void add_makers(Explanation& explanation, const Capture& capture, const JobEnd& job) {
+  const char* label = "Made";
+  for (const auto& tensor : std::span(job.made).first(std::min(job.made.size(), kMostMade)))
+    explanation.add(std::exchange(label, ""), describe_made(capture, tensor));
 }
 
 void add_circumstances(Explanation& explanation, const Capture& capture, const JobEnd& job) {

@@ -65,6 +65,28 @@ Json memory_json(const Capture& capture, const JobEnd& job) {
   return {{"device", describe_value({job.out_of_memory->device})}, {"largest", largest}};
 }
 
+Json trial_json(const std::optional<CompiledTrial>& trial) {
+  constexpr const char* kOutcomes[] = {"failed", "passed", "inconclusive"};
+  if (!trial) return {};
+  return {{"outcome", kOutcomes[static_cast<size_t>(trial->result)]},
+          {"detail", or_null(trial->detail)}};
+}
+
+Json made_json(const Capture& capture, const std::vector<MadeTensor>& tensors) {
+  Json list;
+  for (const auto& [parameters, view] : tensors) {
+    const Storage& storage = capture.storages[view.storage];
+    const Frame* frame = source_of(capture, storage.made_at);
+    list.push_back({{"arguments", parameters},
+                    {"dtype", info(view.dtype).name},
+                    {"shape", view.sizes},
+                    {"op", storage.made_by},
+                    {"file", frame->file},
+                    {"line", frame->line}});
+  }
+  return list;
+}
+
 void add_samples(Json& out, const Capture& capture, const Diagnosis& diagnosis) {
   const Loader* loader = loader_behind(capture, diagnosis);
   const auto suspects = suspects_of(diagnosis);
@@ -84,9 +106,10 @@ Json failure_json(const Capture& capture, const Diagnosis& diagnosis) {
   const Origin& origin = diagnosis.origin;
   Json out;
   for (const char* key :
-       {"op",           "phase",  "step",     "rank",    "file",       "line",      "message",
-        "value",        "limit",  "position", "samples", "source",     "argument",  "value_text",
-        "bad_elements", "module", "stack",    "origin",  "non_finite", "divergence"}) {
+       {"op",         "phase",      "step",         "rank",     "file",    "line",
+        "message",    "value",      "limit",        "position", "samples", "source",
+        "argument",   "value_text", "bad_elements", "module",   "stack",   "origin",
+        "non_finite", "divergence", "inside",       "made"}) {
     out[key] = nullptr;
   }
   out["rank"] = or_null(parse_integer(fact(capture, facts::kRank)));
@@ -103,6 +126,9 @@ Json failure_json(const Capture& capture, const Diagnosis& diagnosis) {
     out["line"] = frame->line;
     out["source"] = or_null(frame->text);
   }
+  if (op.graph_run != 0) out["inside"] = was_compiled(capture, op) ? "compiled" : "cuda_graph";
+  if (!failure.bad_element && diagnosis.job.fatal_op == failure.op)
+    out["made"] = made_json(capture, diagnosis.job.made);
   out["module"] = or_null(module_of(capture, op));
   for (const Frame* frame : stack_of(capture, op)) {
     out["stack"].push_back(
@@ -195,6 +221,7 @@ Json comparison_json(const Capture& capture, const Modes& modes, Verdict verdict
            divergence_json(capture, modes.wrong_kernel ? modes.wrong_kernel
                                                        : modes.cpu.recomputation.divergence)},
           {"memory", memory_json(capture, modes.cpu.job)},
+          {"compiled", trial_json(modes.compiled)},
           {"modes", answers}};
 }
 

@@ -18,7 +18,7 @@ template <typename Item, typename Describe>
 std::string list_of(const std::vector<Item>& items, const Describe& describe) {
   std::vector<std::string> parts;
   for (size_t i = 0; i < std::min(items.size(), kMostListed); ++i)
-    parts.push_back(describe(items[i]));
+    parts.emplace_back(describe(items[i]));
   if (items.size() > kMostListed)
     parts.push_back(fmt::format("and {} more", items.size() - kMostListed));
   return fmt::format("{}", fmt::join(parts, ", "));

@@ -1,6 +1,7 @@
 #include "report/verdict_text.h"
 
 #include "base/assertion.h"
+#include "base/text.h"
 #include "report/advice_text.h"
 #include "report/explanation.h"
 #include "report/job_end_text.h"
@@ -22,6 +23,18 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
               fmt::format("The job ran out of memory on {}.",
                           describe_value({job.out_of_memory->device})),
               describe_advice(capture, modes.cpu)};
+    case kOnlyWhenCompiled:
+      return {"compiler",
+              "The ops of the compiled code pass, and the same ops on the same inputs fail as the "
+              "job did under torch.compile.",
+              "Put @torch.compiler.disable on that code to go on. `torchrepro minimize` gives a "
+              "script to report to PyTorch."};
+    case kCompiledNotRepeated:
+      return {"not_reproduced",
+              "The job may have failed in compiled code, and none of that code's ops was seen to "
+              "fail, with or without torch.compile.",
+              "Record again with --full, which saves all of its inputs, or with --eager, which "
+              "turns torch.compile off."};
     case kWrongKernel:
       return {"device",
               "A kernel returns a wrong value, and the failure follows from that: " +
@@ -112,6 +125,12 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
   fail_assertion("every verdict has a text");
 }
 
+std::string describe_trial(const CompiledTrial& trial) {
+  using enum CompiledTrial::Result;
+  if (trial.result == kPasses) return "did not reproduce: the ops pass under torch.compile";
+  return (trial.result == kFailsAsInJob ? "failed: " : "cannot tell: ") + printable(trial.detail);
+}
+
 std::string describe_comparison(const Capture& capture, const Modes& modes, Verdict verdict) {
   Explanation table{fmt::format("the job ended with \"{}\"", reported_line(capture))};
   for (const auto& [name, diagnosis] : modes.by_name()) {
@@ -120,6 +139,7 @@ std::string describe_comparison(const Capture& capture, const Modes& modes, Verd
               explain_replay(capture, *diagnosis).headline +
                   (on_saved_value ? ", a value from the job that the CPU does not compute" : ""));
   }
+  if (modes.compiled) table.add("compiled", describe_trial(*modes.compiled));
   const auto text = describe_verdict(capture, modes, verdict);
   Explanation conclusion;
   conclusion.add("Verdict", text.name + ". " + text.explanation);

@@ -18,4 +18,6 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
 // The table of modes, and then the verdict with its evidence.
 std::string describe_comparison(const Capture& capture, const Modes& modes, Verdict verdict);
 
+std::string describe_trial(const CompiledTrial& trial);
+
 }  // namespace torchrepro

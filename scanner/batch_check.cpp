@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "ops/moves.h"
 #include "ops/names.h"
+#include "ops/python_checks.h"
 #include "ops/safety.h"
 #include "replayer/kernel.h"
 #include "replayer/rules.h"
@@ -158,6 +159,8 @@ BatchCheck::Tensors BatchCheck::call(const Op& op, const Tensors& inputs, Place 
   };
   auto stack = replayer::build_arguments(found->second.schema(), recorded, op,
                                          {tensor_for, [&](const Device&) { return device; }});
+  if (!fault_.is_of_values() && op.operator_id == trace_.ops[fault_.op].operator_id)
+    ops::check_as_python_does(found->second.schema(), stack);
   replayer::call(found->second, stack, device);
   Tensors results;
   for (const auto& result : stack) add_tensors(result, results);
