@@ -61,6 +61,10 @@ std::variant<Minimized, Replay> search(const Capture& capture, const ReplayOptio
   }
   std::signal(SIGINT, on_interrupt);
   auto result = minimize(capture, options, control);
+  if (std::holds_alternative<Replay>(result)) {
+    if (auto compiled = minimize_compiled(capture, options, control, python_program()))
+      result = std::move(*compiled);
+  }
   if (on_terminal) std::fputs("\r\033[K", stderr);
   return result;
 }
@@ -105,15 +109,16 @@ void print_result(const Minimized& result, const minimizer::CheckedScript& scrip
   }
   const auto real = minimizer::real_values(result.capture);
   fmt::print(
-      "{}",
-      format_lines({
-          {"Checked", checked},
-          {"Private", real.empty()
-                          ? "Only shapes, zeros and ones are left."
-                          : fmt::format("Left from your job: {}. The rest is zeros and ones.",
-                                        fmt::join(real, ", "))},
-          {"Wrote", printable((folder / "").string()) + "{report.md,repro.py,repro.cpp,min.repro}"},
-      }));
+      "{}", format_lines({
+                {"Checked", checked},
+                {"Private", real.empty()
+                                ? "Only shapes, zeros and ones are left."
+                                : fmt::format("Left from your job: {}. The rest is zeros and ones.",
+                                              fmt::join(real, ", "))},
+                {"Wrote", printable((folder / "").string()) +
+                              (result.compiled ? "{report.md,repro.py,min.repro}"
+                                               : "{report.md,repro.py,repro.cpp,min.repro}")},
+            }));
 }
 
 }  // namespace
@@ -131,11 +136,17 @@ int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own) {
     throw std::system_error(error, "cannot create " + folder.string());
   write_capture(result.capture, folder / "min.repro");
   // Python takes seconds to import torch, and the modes are tried meanwhile.
-  minimizer::ScriptCheck check(result, python_program(), flags.replay.memory);
-  const Modes modes = replay_in_every_mode(result.capture, flags.replay);
-  const auto script = check.finish();
+  std::optional<minimizer::ScriptCheck> check;
+  if (!result.compiled) check.emplace(result, python_program(), flags.replay.memory);
+  Modes modes = replay_in_every_mode(result.capture, flags.replay);
+  if (result.compiled) modes.compiled = {CompiledTrial::Result::kFailsAsInJob};
+  // Each try of a compiled case has been such a script in a fresh process.
+  const auto script =
+      check
+          ? check->finish()
+          : minimizer::CheckedScript{minimizer::python_script(result, minimizer::Spelling::kExact)};
   write_text_file(folder / "repro.py", script.text);
-  write_text_file(folder / "repro.cpp", minimizer::cpp_program(result));
+  if (!result.compiled) write_text_file(folder / "repro.cpp", minimizer::cpp_program(result));
   write_text_file(
       folder / "report.md",
       to_markdown({result.capture, result.failure, result.device_type, modes, script.text,
@@ -146,6 +157,7 @@ int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own) {
                 {"elements", minimizer::count_elements(result.capture)},
                 {"tries", result.tries},
                 {"folder", folder.string()},
+                {"compiled", result.compiled},
                 {"stopped_early", result.stopped_early},
                 {"script_confirmed", script.doubt.empty()},
                 {"repair_passes", or_null(result.repair_passes)},

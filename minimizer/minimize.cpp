@@ -5,6 +5,8 @@
 
 #include "analysis/diagnosis.h"
 #include "analysis/nan/birth.h"
+#include "formats/facts.h"
+#include "minimizer/compile_trial.h"
 #include "minimizer/operands.h"
 #include "minimizer/passes/passes.h"
 #include "minimizer/scrub.h"
@@ -53,6 +55,15 @@ std::optional<bool> passes_once_repaired(Capture repaired, const Failed& failure
   return replay(repaired, options).passed();
 }
 
+void run_passes(Reducer& reducer) {
+  for (int64_t before = -1; reducer.accepted() > before && !reducer.stopped();) {
+    before = reducer.accepted();
+    for (const auto pass : kPasses) {
+      if (!reducer.stopped()) pass(reducer);
+    }
+  }
+}
+
 // Nothing if it was stopped before it had a case that is fit to share.
 std::optional<Minimized> shrink(const Capture& capture, const Replay& first,
                                 const ReplayOptions& options, const Reducer::Control& control) {
@@ -61,12 +72,7 @@ std::optional<Minimized> shrink(const Capture& capture, const Replay& first,
   Reducer reducer(std::move(start->capture), std::move(start->failure), options, control);
   minimizer::drop_ops(reducer);
   if (reducer.accepted() == 0) return std::nullopt;
-  for (int64_t before = -1; reducer.accepted() > before && !reducer.stopped();) {
-    before = reducer.accepted();
-    for (const auto pass : kPasses) {
-      if (!reducer.stopped()) pass(reducer);
-    }
-  }
+  run_passes(reducer);
   return Minimized{minimizer::scrubbed(reducer.best()),
                    reducer.failure(),
                    options.mode,
@@ -113,6 +119,38 @@ std::variant<Minimized, Replay> minimize(const Capture& capture, const ReplayOpt
   first.outcome = Inconclusive{
       first.failure()->non_finite ? kNotShownByOneOp : kNotCutOut, {}, first.failure()->message};
   return first;
+}
+
+std::optional<Minimized> minimize_compiled(const Capture& capture, const ReplayOptions& asked,
+                                           const Reducer::Control& control,
+                                           const std::string& python) {
+  if (suspect_compiled_runs(capture).empty()) return std::nullopt;
+  ReplayOptions options = asked.in_mode(Mode::kCpu);
+  options.quiet = true;
+  const bool has_gpu =
+      !uses_only_cpu(capture) && !replay(Capture(), options.in_mode(Mode::kGpu)).lacks_gpu();
+  const minimizer::CompileTrial trial(capture, python);
+  auto result = trial.find(options, has_gpu).value_or(minimizer::CompileTrial::Found()).failing;
+  if (!result) return std::nullopt;
+  const auto judge = [&](const Capture& ops,
+                         const ReplayOptions& bounded) -> std::optional<Failed> {
+    // A replay turns most ill-formed cases down in much less time than a compiler.
+    if (!replay(ops, bounded).passed()) return std::nullopt;
+    const Minimized candidate{.capture = ops, .device_type = result->device_type, .compiled = true};
+    if (trial.run(candidate, bounded).result != CompiledTrial::Result::kFailsAsInJob)
+      return std::nullopt;
+    return Failed{.op = ops.ops.size() - 1, .message = result->failure.message};
+  };
+  Reducer reducer(result->capture, result->failure, options, control, judge);
+  minimizer::drop_any_ops(reducer);
+  run_passes(reducer);
+  result->capture = minimizer::scrubbed(reducer.best());
+  result->capture.facts[std::string(facts::kReported)] = result->failure.message;
+  result->capture.end.signal = 0;
+  result->failure = reducer.failure();
+  result->tries = reducer.tries() + 1;
+  result->stopped_early = reducer.stopped();
+  return result;
 }
 
 }  // namespace torchrepro

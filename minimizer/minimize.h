@@ -18,10 +18,17 @@ struct Minimized {
   // Whether it passes once the bad value is made valid. Nothing if no value is to blame.
   std::optional<bool> repair_passes;
   Recomputation recomputation;  // Of the bad value, in the original capture.
+  bool compiled = false;        // It fails only under torch.compile.
 };
 
 // Shrinks the failure that the capture shows in this mode. Without one, returns the replay.
 std::variant<Minimized, Replay> minimize(const Capture& capture, const ReplayOptions& options,
                                          const minimizer::Reducer::Control& control);
+
+// For a capture in which no replay fails. Nothing unless it fails when this Python compiles its
+// ops.
+std::optional<Minimized> minimize_compiled(const Capture& capture, const ReplayOptions& options,
+                                           const minimizer::Reducer::Control& control,
+                                           const std::string& python);
 
 }  // namespace torchrepro

@@ -55,11 +55,13 @@ bool same_failure(const Capture& capture, const Failed& failure, const Capture& 
 
 Depth depth_for(Mode mode) { return mode == Mode::kCpu ? Depth::kKnown : Depth::kEverything; }
 
-Reducer::Reducer(Capture capture, Failed failure, ReplayOptions options, Control control)
+Reducer::Reducer(Capture capture, Failed failure, ReplayOptions options, Control control,
+                 Judge judge)
     : best_(std::move(capture)),
       failure_(std::move(failure)),
       options_(options),
-      control_(std::move(control)) {
+      control_(std::move(control)),
+      judge_(std::move(judge)) {
   options_.quiet = true;
 }
 
@@ -81,6 +83,15 @@ bool Reducer::is_ill_formed(const Capture& candidate) const {
   return !replay(candidate, on_cpu, Depth::kKnown).passed();
 }
 
+std::optional<Failed> Reducer::failure_in_replay(const Capture& candidate) const {
+  const Replay result = replay(candidate, options(), depth_for(options_.mode));
+  const Failed* found = result.failure();
+  const bool same = found != nullptr &&
+                    found->op.value_or(candidate.ops.size() - 1) == candidate.ops.size() - 1 &&
+                    same_failure(best_, failure_, candidate, *found);
+  return same ? std::optional(*found) : std::nullopt;
+}
+
 bool Reducer::attempt(Capture candidate) {
   // The first to be accepted is the case as it was cut out, with which the order starts.
   if (accepted_ > 0 && !is_smaller(candidate, best_)) return false;
@@ -88,12 +99,8 @@ bool Reducer::attempt(Capture candidate) {
   if (best_.ops.size() == 1 && agrees(best_) && !agrees(candidate)) return false;
   if (stopped() || (cpu_can_judge_ && is_ill_formed(candidate))) return false;
   ++tries_;
-  const Replay result = replay(candidate, options(), depth_for(options_.mode));
-  const Failed* found = result.failure();
-  const bool same = found != nullptr &&
-                    found->op.value_or(candidate.ops.size() - 1) == candidate.ops.size() - 1 &&
-                    same_failure(best_, failure_, candidate, *found);
-  if (same) {
+  const auto found = judge_ ? judge_(candidate, options()) : failure_in_replay(candidate);
+  if (found) {
     best_ = std::move(candidate);
     failure_ = *found;
     ++accepted_;
@@ -104,7 +111,7 @@ bool Reducer::attempt(Capture candidate) {
     }
   }
   control_.on_try(*this);
-  return same;
+  return found.has_value();
 }
 
 }  // namespace torchrepro::minimizer

@@ -21,7 +21,11 @@ class Reducer {
     std::function<void(const Reducer&)> on_try = [](const Reducer&) {};
   };
 
-  Reducer(Capture capture, Failed failure, ReplayOptions options, Control control);
+  // Takes the place of a replay, and says whether a candidate still fails in the same way.
+  using Judge = std::function<std::optional<Failed>(const Capture&, const ReplayOptions&)>;
+
+  Reducer(Capture capture, Failed failure, ReplayOptions options, Control control,
+          Judge judge = nullptr);
 
   // Makes the candidate the best if its last op fails as the first case did.
   bool attempt(Capture candidate);
@@ -39,11 +43,13 @@ class Reducer {
 
  private:
   [[nodiscard]] bool is_ill_formed(const Capture& candidate) const;
+  [[nodiscard]] std::optional<Failed> failure_in_replay(const Capture& candidate) const;
 
   Capture best_;
   Failed failure_;
   ReplayOptions options_;
   Control control_;
+  Judge judge_;
   bool cpu_can_judge_ = false;
   int64_t tries_ = 0;
   int64_t accepted_ = 0;

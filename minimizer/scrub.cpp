@@ -61,6 +61,9 @@ Capture scrubbed(const Capture& capture) {
   clean.collectives.clear();
   clean.loaders.clear();
   clean.findings = {};
+  for (auto& run : clean.graph_runs) run.frame = 0;
+  for (auto& storage : clean.storages)
+    storage = {storage.device, storage.alignment, storage.weight};
   for (auto& op : clean.ops) {
     const Frame* source = source_of(capture, op);
     if (source != nullptr) {

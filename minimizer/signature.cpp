@@ -47,6 +47,10 @@ bool may_be_exported(const Operator& op) {
   }
 }
 
+bool is_composite(const Operator& op) {
+  return replayer::find_op(op).hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd);
+}
+
 Signature signature_of(const Capture& capture, const Op& op) {
   const Operator& recorded = operator_of(capture, op);
   const auto& schema = replayer::find_op(recorded).schema();

@@ -33,6 +33,9 @@ struct Signature {
 // Whether a replay would run the op. A script must not call one that a replay would skip.
 bool may_be_exported(const Operator& op);
 
+// Whether the op checks its arguments before any kernel runs. Throws if this torch lacks it.
+bool is_composite(const Operator& op);
+
 // Throws if this torch lacks the op.
 Signature signature_of(const Capture& capture, const Op& op);
 

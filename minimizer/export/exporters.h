@@ -13,6 +13,9 @@ enum class Spelling : uint8_t { kUsual, kExact };
 // A script that imports only torch, and exits non-zero while the failure lasts.
 std::string python_script(const Minimized& minimized, Spelling spelling);
 
+// What a script for a compiled case prints once its ops have passed without the compiler.
+constexpr std::string_view kPassesEagerly = "It passes without torch.compile.";
+
 // The same as a program for libtorch.
 std::string cpp_program(const Minimized& minimized);
 

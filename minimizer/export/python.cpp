@@ -2,8 +2,10 @@
 #include <fmt/ranges.h>
 
 #include <cmath>
+#include <regex>
 
 #include "base/overloaded.h"
+#include "base/text.h"
 #include "minimizer/export/exporters.h"
 #include "minimizer/export/script.h"
 #include "minimizer/export/spellings.h"
@@ -165,18 +167,55 @@ class Python final : public Language {
   bool default_is_float32_;
 };
 
+// Such as the weights of a module that makes its own.
+void drop_unused_tensors(std::vector<string>& lines) {
+  for (size_t i = lines.size(); i-- > 0;) {
+    const size_t end = lines[i].find(" = ");
+    if (end == string::npos || !is_identifier(lines[i].substr(0, end)) ||
+        lines[i].starts_with("result"))
+      continue;
+    const std::regex use("\\b" + lines[i].substr(0, end) + "\\b");
+    const auto uses_it = [&](const string& line) { return std::regex_search(line, use); };
+    if (std::ranges::none_of(std::span(lines).subspan(i + 1), uses_it))
+      lines.erase(lines.begin() + static_cast<ptrdiff_t>(i));
+  }
+}
+
+std::vector<string> compiling_statements(const Minimized& minimized, const Python& python) {
+  const auto [inputs, parameters, ops, results] = write_functions(minimized, python);
+  std::vector<string> lines;
+  const auto define = [&](const string& head, const std::vector<string>& body,
+                          const std::vector<string>& returned) {
+    lines.push_back(fmt::format("def {}:", head));
+    for (const auto& line : body) lines.push_back("    " + line);
+    lines.push_back(fmt::format("    return [{}]\n", fmt::join(returned, ", ")));
+  };
+  define("make_inputs()", inputs, parameters);
+  define(fmt::format("run_ops({})", fmt::join(parameters, ", ")), ops, results);
+  const GraphRun* run = graph_run_of(minimized.capture, minimized.capture.ops.at(0));
+  lines.emplace_back("run_ops(*make_inputs())");
+  if (minimized.device_type != "cpu") lines.emplace_back("torch.accelerator.synchronize()");
+  lines.push_back(fmt::format("print({}, flush=True)", string_literal(kPassesEagerly)));
+  lines.push_back(fmt::format("torch.compile(run_ops{})(*make_inputs())",
+                              run != nullptr && run->dynamic ? ", dynamic=True" : ""));
+  return lines;
+}
+
 }  // namespace
 
 string python_script(const Minimized& minimized, Spelling spelling) {
   const auto& ops = minimized.capture.ops;
   // The usual functions return less than the ops do, and later lines may need the rest.
-  const bool returns_enough =
-      ops.size() == 1 && (ops[0].watch.kind == Watch::Kind::kNone ||
-                          signature_of(minimized.capture, ops[0]).result_is_list.size() <= 1);
+  const bool returns_enough = !minimized.compiled && ops.size() == 1 &&
+                              (ops[0].watch.kind == Watch::Kind::kNone ||
+                               signature_of(minimized.capture, ops[0]).result_is_list.size() <= 1);
   const Python python(
       returns_enough ? spelling : Spelling::kExact,
       std::ranges::count(ops, DType::kFloat32, &Op::default_dtype) == std::ssize(ops));
-  auto lines = write_statements(minimized, python);
+  auto lines = minimized.compiled ? compiling_statements(minimized, python)
+                                  : write_statements(minimized, python);
+  if (returns_enough && find_argument(minimized.capture, ops[0], "params") != nullptr)
+    drop_unused_tensors(lines);
   if (minimized.device_type != "cpu") {
     lines.push_back(python.filled(0, DType::kFloat32, {1}, minimized.device_type) +
                     ".item()  # Waits for the device.");

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "base/text.h"
@@ -37,9 +38,35 @@ class Writer {
 
   std::vector<std::string> write() && {
     for (const auto& op : capture_.ops) {
-      if (may_be_exported(operator_of(capture_, op))) write(op);
+      if (!may_be_exported(operator_of(capture_, op))) continue;
+      write_inputs(op);
+      write_call(op, /*keeps_result=*/false);
     }
     return std::move(lines_);
+  }
+
+  Functions write_functions() && {
+    std::set<uint32_t> made;
+    std::map<uint32_t, const Op*> last_reader;
+    for (const auto& op : capture_.ops) {
+      write_inputs(op);
+      for_each_view(op.arguments, [&](const View& view) {
+        if (!made.contains(view.storage)) memory(view, "values");
+      });
+      for_each_read(capture_, op, [&](const View& view) { last_reader[view.storage] = &op; });
+      for_each_view(op.results, [&](const View& view) { made.insert(view.storage); });
+    }
+    Functions functions{std::exchange(lines_, {})};
+    for (const auto& named : named_) functions.parameters.push_back(named.name);
+    for (const auto& op : capture_.ops) {
+      bool is_read = false;
+      for_each_view(op.results,
+                    [&](const View& view) { is_read |= last_reader[view.storage] > &op; });
+      const auto name = write_call(op, /*keeps_result=*/true);
+      if (!is_read) functions.results.push_back(name);
+    }
+    functions.ops = std::move(lines_);
+    return functions;
   }
 
  private:
@@ -96,13 +123,13 @@ class Writer {
                                                 : language_.reinterpreted(base.name, view));
   }
 
-  void load(const Snapshot& snapshot, const std::string& name) {
+  void load(const Snapshot& snapshot, const std::string& name, bool by_value) {
     View view = snapshot.view;
     view.conjugate = view.negative = false;
     const auto device = device_for(capture_.storages[view.storage].device);
     const auto fill = fill_of(snapshot);
     std::string values;
-    if (fill) {
+    if (fill && !by_value) {
       values = language_.filled(*fill, view.dtype, view.sizes, device);
     } else {
       const Bytes bytes = elements_of(snapshot);
@@ -161,7 +188,7 @@ class Writer {
     }
   }
 
-  void write(const Op& op) {
+  void write_inputs(const Op& op) {
     write_settings(op);
     const Signature signature = signature_of(capture_, op);
     for (const auto& snapshot : op.snapshots) {
@@ -171,8 +198,16 @@ class Writer {
           if (without_repeats(view) == snapshot.view) name = argument.name;
         });
       }
-      load(snapshot, name);
+      // A tool that traces a script sees a composite op's tensors only if they are made from
+      // values.
+      load(snapshot, name,
+           is_composite(operator_of(capture_, op)) && element_count(snapshot.view.sizes) == 1);
     }
+  }
+
+  // Returns the name of its result, if it has been given one.
+  std::string write_call(const Op& op, bool keeps_result) {
+    const Signature signature = signature_of(capture_, op);
     std::vector<std::string> arguments;
     arguments.reserve(signature.arguments.size());
     for (const auto& argument : signature.arguments)
@@ -180,10 +215,11 @@ class Writer {
     const auto call = language_.call(operator_of(capture_, op), signature, arguments);
     const bool watched = op.watch.kind != Watch::Kind::kNone && failure_.non_finite;
     std::vector<std::string> results;
-    if (op.results.empty() && (!watched || op.watch.in_argument)) {
+    std::string name;
+    if (!keeps_result && op.results.empty() && (!watched || op.watch.in_argument)) {
       lines_.push_back(language_.discard(call));
     } else {
-      const auto name = fresh("result");
+      name = fresh("result");
       lines_.push_back(language_.assign(name, call));
       const size_t count = signature.result_is_list.size();
       for (size_t i = 0; i < count; ++i)
@@ -192,6 +228,7 @@ class Writer {
     for (size_t i = 0; i < std::min(op.results.size(), results.size()); ++i)
       name_results(op.results[i], results[i]);
     if (watched) write_watch(op, signature, results);
+    return name;
   }
 
   void write_watch(const Op& op, const Signature& signature,
@@ -228,12 +265,15 @@ class Writer {
 
 bool is_plain_ascii(char letter) { return letter >= ' ' && letter <= '~' && letter != '\\'; }
 
-// In the order of c10::Layout and c10::MemoryFormat.
-
 }  // namespace
 
 std::vector<std::string> write_statements(const Minimized& minimized, const Language& language) {
   return Writer(minimized.capture, minimized.failure, minimized.device_type, language).write();
+}
+
+Functions write_functions(const Minimized& minimized, const Language& language) {
+  return Writer(minimized.capture, minimized.failure, minimized.device_type, language)
+      .write_functions();
 }
 
 std::string shortest_digits(double value, DType dtype) {

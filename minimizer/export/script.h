@@ -61,6 +61,15 @@ class Language {
 // becomes the one that it was shrunk on.
 std::vector<std::string> write_statements(const Minimized& minimized, const Language& language);
 
+// The same statements as two functions: one makes the inputs, and the other runs the ops on them.
+struct Functions {
+  std::vector<std::string> inputs;
+  std::vector<std::string> parameters;
+  std::vector<std::string> ops;
+  std::vector<std::string> results;  // Those that no later op reads.
+};
+Functions write_functions(const Minimized& minimized, const Language& language);
+
 // The fewest digits that give this value back in this dtype. It must be finite.
 std::string shortest_digits(double value, DType dtype);
 

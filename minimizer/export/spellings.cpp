@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "ops/python_calls.h"
+#include "ops/python_checks.h"
 
 namespace torchrepro::minimizer {
 namespace {
@@ -56,10 +57,41 @@ std::string spell_indexing(const Signature& signature, const std::vector<std::st
   return signature.find("values") == nullptr ? selected : selected + " = " + arguments[2];
 }
 
+// The checks that such an op fails are its module's, which makes weights of its own.
+std::optional<std::string> spell_recurrent(const Operator& op, const Signature& signature,
+                                           const std::vector<std::string>& arguments) {
+  const auto* params = signature.find("params");
+  const auto* weights = params != nullptr ? params->value.as<Value::List>() : nullptr;
+  if (weights == nullptr || weights->size() < 2 || signature.find("batch_first") == nullptr)
+    return std::nullopt;
+  const View* first = (*weights)[0].as<View>();
+  const View* second = (*weights)[1].as<View>();
+  const auto module = first != nullptr && second != nullptr
+                          ? ops::recurrent_module(op.name, first->sizes, second->sizes)
+                          : std::nullopt;
+  if (!module) return std::nullopt;
+  const auto expression = [&](std::string_view name) {
+    return arguments.at(signature.find(name) - signature.arguments.data());
+  };
+  auto options =
+      fmt::format("{}, {}, {}", module->input_size, module->hidden_size, expression("num_layers"));
+  for (const char* flag : {"batch_first", "bidirectional"}) {
+    if (expression(flag) == "True") options += fmt::format(", {}=True", flag);
+  }
+  if (!module->nonlinearity.empty())
+    options += fmt::format(", nonlinearity=\"{}\"", module->nonlinearity);
+  if (module->proj_size > 0) options += fmt::format(", proj_size={}", module->proj_size);
+  if (first->dtype != DType::kFloat32)
+    options += fmt::format(", dtype=torch.{}", info(first->dtype).name);
+  return fmt::format("torch.nn.{0}({1}).to({2}.device)({2}, {3})", module->name, options,
+                     expression("input"), expression("hx"));
+}
+
 }  // namespace
 
 std::optional<std::string> usual_spelling(const Operator& op, const Signature& signature,
                                           const std::vector<std::string>& arguments) {
+  if (auto module = spell_recurrent(op, signature, arguments)) return module;
   const ops::PythonCall call = ops::python_call_of(op);
   if (const auto* row = std::get_if<const ops::Functional*>(&call))
     return spell_functional(**row, signature, arguments);

@@ -45,4 +45,12 @@ void drop_ops(Reducer& reducer) {
   });
 }
 
+void drop_any_ops(Reducer& reducer) {
+  const Capture whole = reducer.best();
+  if (whole.ops.size() == 1) attempt_cut(reducer, whole, {0}, Depth::kKnown);
+  reduce_subset(whole.ops.size(), [&](const Subset& ops) {
+    return !ops.empty() && attempt_cut(reducer, whole, ops, Depth::kKnown);
+  });
+}
+
 }  // namespace torchrepro::minimizer

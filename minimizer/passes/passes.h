@@ -12,6 +12,9 @@ namespace torchrepro::minimizer {
 // arguments.
 void drop_ops(Reducer& reducer);
 
+// The same for a case that has been cut out, and of which it is not known which op fails.
+void drop_any_ops(Reducer& reducer);
+
 // Replaces whole tensors by zeros or ones.
 void fill_tensors(Reducer& reducer);
 

@@ -1,0 +1,146 @@
+#include "minimizer/compile_trial.h"
+
+#include <algorithm>
+#include <regex>
+#include <sstream>
+
+#include "base/signals.h"
+#include "base/text.h"
+#include "formats/facts.h"
+#include "minimizer/cut.h"
+#include "minimizer/export/exporters.h"
+#include "minimizer/export/python_process.h"
+#include "minimizer/operands.h"
+#include "minimizer/scrub.h"
+#include "minimizer/signature.h"
+#include "sandbox/child.h"
+
+namespace torchrepro::minimizer {
+namespace {
+
+using Result = CompiledTrial::Result;
+
+// A device does not say which run it failed in, and each costs a compilation.
+constexpr size_t kMostRuns = 8;
+
+// A script spells its tensors out. Larger ones are filled with zeros.
+constexpr int64_t kMostReals = 1 << 12;
+constexpr int64_t kMostIntegers = 1 << 18;
+
+// Inductor's kernels say "kernel, <file>:<line>, index out of bounds: 0 <= tmp7 < 10L".
+std::string without_generated_names(const std::string& line) {
+  static const std::regex in_kernel(R"(\w+, /\S+:\d+, ([^:]+).*)");
+  return std::regex_replace(line.substr(0, 1000), in_kernel, "$1");
+}
+
+std::string without_digits(std::string text) {
+  std::erase_if(text, [](char letter) { return letter >= '0' && letter <= '9'; });
+  return text;
+}
+
+std::string error_of_job(const Capture& capture) {
+  std::string error = fact(capture, facts::kUncaught);
+  for (const Op& op : capture.ops) {
+    if (op.graph_run != 0 && op.ending == Ending::kRaised) error = op.error;
+  }
+  if (error.empty()) {
+    error = capture.end.signal != 0 ? "crashed with " + signal_name(capture.end.signal)
+                                    : fact(capture, facts::kReported);
+  }
+  return without_paths(without_generated_names(first_line(error)));
+}
+
+// The compiler writes an op's text arguments into the code that it builds, so only words are let
+// through. A random op would give the two runs different numbers, so its result becomes an input.
+bool may_be_compiled(const Capture& capture, const Op& op) {
+  const auto is_plain_argument = [](const Value& value) {
+    const auto is_text = [](const Value& item) { return item.as<std::string>() != nullptr; };
+    if (const auto* list = value.as<Value::List>()) return std::ranges::none_of(*list, is_text);
+    return !is_text(value) || is_identifier(*value.as<std::string>());
+  };
+  return !op.random && may_be_exported(operator_of(capture, op)) &&
+         std::ranges::all_of(op.arguments, is_plain_argument);
+}
+
+std::optional<Minimized> cut_run(const Capture& capture, uint32_t run,
+                                 const ReplayOptions& options) {
+  Subset ops;
+  for (size_t index = 0; index < capture.ops.size(); ++index) {
+    const Op& op = capture.ops[index];
+    if (op.graph_run == run && may_be_compiled(capture, op)) ops.push_back(index);
+  }
+  auto cut = ops.empty() ? std::nullopt
+                         : cut_out(capture, ops, options.in_mode(Mode::kCpu), Depth::kKnown);
+  if (!cut) return std::nullopt;
+  for (Op& op : cut->ops) {
+    for (Snapshot& snapshot : op.snapshots) {
+      const View& view = snapshot.view;
+      if (element_count(view.sizes) > (is_discrete(view.dtype) ? kMostIntegers : kMostReals))
+        snapshot = filled(view, 0);
+    }
+  }
+  const auto accelerator =
+      std::ranges::find_if_not(cut->storages, &Device::is_cpu, &Storage::device);
+  const std::string device_type =
+      accelerator != cut->storages.end() ? accelerator->device.type : "cpu";
+  return Minimized{.capture = std::move(*cut), .device_type = device_type, .compiled = true};
+}
+
+}  // namespace
+
+CompileTrial::CompileTrial(const Capture& capture, std::string python)
+    : capture_(capture), python_(std::move(python)), error_(error_of_job(capture)) {}
+
+CompiledTrial CompileTrial::judge(const std::string& printed) const {
+  if (printed.empty()) return {Result::kPasses};
+  const size_t passed = printed.find(kPassesEagerly);
+  if (passed == std::string::npos)
+    return {Result::kCannotTell, "its ops fail without torch.compile too: " + last_line(printed)};
+  const bool was_fault = capture_.end.kind == ProcessEnd::Kind::kDeviceFault;
+  const auto wanted = without_digits(error_);
+  std::string other = last_line(printed);
+  std::istringstream lines(printed.substr(passed));
+  for (std::string line; std::getline(lines, line);) {
+    const auto found = without_digits(without_paths(without_generated_names(line)));
+    if (was_fault ? is_error_of_kind(line, ErrorKind::kDeviceFault)
+                  : !wanted.empty() && found.find(wanted) != std::string::npos) {
+      return {Result::kFailsAsInJob, error_};
+    }
+    if (!line.starts_with(' ') && line.find("Error: ") != std::string::npos) other = line;
+  }
+  return {Result::kCannotTell,
+          "torch.compile fails here in a way that it did not in the job: " + other};
+}
+
+CompiledTrial CompileTrial::run(const Minimized& ops, const ReplayOptions& options) const {
+  const auto script = python_script(ops, Spelling::kExact);
+  const auto ended = sandbox::run_in_child(
+      [&](int answer) { run_python(python_, script, answer, ops, options.memory); },
+      options.timeout,
+      /*quiet=*/true);
+  const auto* answer = std::get_if<Descriptor>(&ended);
+  if (answer == nullptr) return {Result::kCannotTell, "it was stopped before it ended"};
+  return judge(read_whole(answer->get()));
+}
+
+std::optional<CompileTrial::Found> CompileTrial::find(const ReplayOptions& options,
+                                                      bool has_gpu) const {
+  auto runs = suspect_compiled_runs(capture_);
+  runs.resize(std::min(runs.size(), kMostRuns));
+  std::optional<Found> found;
+  for (const uint32_t number : runs) {
+    auto ops = cut_run(capture_, number, options);
+    if (ops && ops->device_type != "cpu" && !has_gpu) return std::nullopt;
+    const auto trial =
+        ops ? run(*ops, options)
+            : CompiledTrial{Result::kCannotTell, "its ops could not be cut out of the step"};
+    if (trial.result == Result::kFailsAsInJob) {
+      ops->failure = {.op = ops->capture.ops.size() - 1, .message = trial.detail};
+      return Found{trial, std::move(ops)};
+    }
+    if (!found || trial.result == Result::kCannotTell) found = {trial};
+  }
+  return found;
+}
+
+}  // namespace torchrepro::minimizer

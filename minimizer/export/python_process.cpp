@@ -1,0 +1,75 @@
+#include "minimizer/export/python_process.h"
+
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstring>
+
+#include "base/signals.h"
+#include "sandbox/confine.h"
+
+namespace torchrepro::minimizer {
+namespace {
+
+// torch imports whatever optional packages it finds, and those may open files for writing or start
+// programs. They are the user's own, so the filter is loaded after them, and before the script is
+// read. Its arguments are the filter's descriptor, the number of the system call `seccomp`, and
+// whether the script asks for deterministic algorithms.
+constexpr const char* kRunStdin = R"(import ctypes, os, struct, sys, torch
+descriptor, call, deterministic = map(int, sys.argv[1:])
+if deterministic:
+    torch.use_deterministic_algorithms(False)  # It imports more.
+if descriptor >= 0:
+    code = os.pread(descriptor, 1 << 16, 0)
+    program = struct.pack("HP", len(code) // 8, ctypes.cast(code, ctypes.c_void_p).value)
+    set_filter = on_every_thread = ctypes.c_long(1)
+    if ctypes.CDLL(None).syscall(ctypes.c_long(call), set_filter, on_every_thread, program) != 0:
+        sys.exit("the script cannot be confined, and so was not run")
+exec(sys.stdin.read(), {"__name__": "__main__"}))";
+
+}  // namespace
+
+void run_python(const std::string& python, const std::string& script, int answer,
+                const Minimized& minimized, int64_t memory) {
+  // A GPU's driver opens files and sockets, and so does the compiler.
+  const bool is_filtered = minimized.device_type == "cpu" && !minimized.compiled;
+  const bool deterministic = std::ranges::any_of(
+      minimized.capture.ops, [](const Op& op) { return (op.settings & kDeterministic) != 0; });
+  const Descriptor input(::memfd_create("repro.py", MFD_CLOEXEC));
+  write_fully(input.get(), std::as_bytes(std::span(script)));
+  ::lseek(input.get(), 0, SEEK_SET);
+  ::dup2(input.get(), STDIN_FILENO);
+  ::dup2(answer, STDOUT_FILENO);
+  ::dup2(answer, STDERR_FILENO);
+  sandbox::confine(sandbox::Rights::kAnyCall, memory);
+  const Descriptor filter = is_filtered ? sandbox::export_arithmetic_filter() : Descriptor();
+  const auto descriptor = std::to_string(filter.get());
+  const auto call = std::to_string(SYS_seccomp);
+  // -P keeps the current folder, which a stranger's files may be in, off the import path.
+  const std::array<const char*, 8> arguments = {python.c_str(),
+                                                "-P",
+                                                "-c",
+                                                kRunStdin,
+                                                descriptor.c_str(),
+                                                call.c_str(),
+                                                deterministic ? "1" : "0",
+                                                nullptr};
+  pid_t child = 0;
+  int status = 0;
+  if (const int error = ::posix_spawnp(&child, python.c_str(), nullptr, nullptr,
+                                       const_cast<char* const*>(arguments.data()), environ)) {
+    ::dprintf(answer, "cannot start %s: %s\n", python.c_str(), std::strerror(error));
+  } else if (TEMP_FAILURE_RETRY(::waitpid(child, &status, 0)) == child && WIFSIGNALED(status)) {
+    ::dprintf(answer, "\ncrashed with %s\n", signal_name(WTERMSIG(status)).c_str());
+  } else if (status == 0) {
+    std::ignore = ::ftruncate(answer, 0);
+  }
+}
+
+}  // namespace torchrepro::minimizer
