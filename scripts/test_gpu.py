@@ -34,6 +34,7 @@ print(json.dumps({
 def commands(on_stand_in: bool) -> dict[str, list[str]]:
     spread = ["-n", str(CORES)]
     others = ["cuda", "device_cost", "checks", "frameworks"]
+    inside = ["cuda_graphs", "refusals"] + ([] if on_stand_in else ["compiled", "compiled_faults"])
     # The CPU does a stand-in's arithmetic, and would take hours over the large workloads.
     steps = ["--turns", "2", "--workloads", "tiny"] if on_stand_in else ["--turns", "15"]
     return {
@@ -41,6 +42,7 @@ def commands(on_stand_in: bool) -> dict[str, list[str]]:
         "forms": [*PYTEST, "tests/test_cpu_forms.py"],
         "speed": [sys.executable, "bench/run.py", "steps", "--cuda", *steps],
         "features": [*PYTEST, *spread, "--dist=loadfile", *(f"tests/test_{n}.py" for n in others)],
+        "inside": [*PYTEST, *spread, "--dist=loadfile", *(f"tests/test_{n}.py" for n in inside)],
         "corpus": [*PYTEST, *spread, "tests/test_gpu.py", "-k", f"not ({SEEDS})"],
     }
 

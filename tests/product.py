@@ -20,6 +20,8 @@ DEVICES = ["cpu", "cuda"]
 DEVICES_WITH_GPU = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 # `make test-gpu` sets it to a folder for captures. Then `cuda` is the machine's own, not simcuda.
 GPU_OUTPUT = os.environ.get("TORCHREPRO_GPU_OUTPUT")
+# simcuda has no Triton, so Inductor's kernels for `cuda` need a real GPU.
+INDUCTOR_DEVICES = DEVICES_WITH_GPU if GPU_OUTPUT and not os.environ.get("LD_PRELOAD") else ["cpu"]
 EXPECTED = json.loads((CORPUS / "expected.json").read_text())
 EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 125}
 

@@ -1,48 +1,84 @@
-"""torch.compile with the Inductor CPU backend, and Triton."""
+"""Whole jobs under torch.compile stay as they were, and the compiler is blamed if it failed."""
 
 import json
 
 import pytest
-import torchrepro
-from product import PROGRAMS, line_of
+from product import INDUCTOR_DEVICES, PROGRAMS, line_of
 
 PROGRAM = PROGRAMS / "compiled.py"
 
 
-def test_model_stays_compiled_as_it_was(product):
-    plain = product.run("python", PROGRAM, "healthy").stdout
-    assert json.loads(plain)[:2] == [1, 0]  # One graph, and no break.
-    assert product.record("python", PROGRAM, "healthy").stdout == plain
-    eager = json.loads(product.record("python", PROGRAM, "healthy", flags=["--eager"]).stdout)
-    assert (eager[0], eager[3:]) == (0, ["_orig_mod.0.weight"])
+def record(product, job, flags=()):
+    return product.record("python", PROGRAM, job, product.device, flags=flags)
 
 
-def test_fault_inside_keeps_the_batch_and_says_how_to_see_it(product):
-    report = product.record("python", PROGRAM, "bad_token").stderr
-    assert f"inside torch.compile's code at {PROGRAM}:{line_of(PROGRAM, '# region')}" in report
-    assert "`torchrepro record --eager`" in report
-    assert "compiled code" in product.replay(product.capture(), outcome="inconclusive")["reason"]
-    batch = torchrepro.load(product.capture()).batch[-1]
-    assert (batch.samples, batch.tensor.tolist()) == ([12, 13, 14, 15], [0, 9, 2, 0])
+@pytest.mark.parametrize("device", INDUCTOR_DEVICES)
+def test_job_stays_as_it_was_and_a_warm_cache_is_enough(product, device):
+    plain = product.use(device).run("python", PROGRAM, "healthy", device).stdout
+    assert json.loads(plain)["graphs"] == 2
+    recorded = record(product, "healthy")
+    assert recorded.stdout == plain
+    assert "cache misses: 0" in recorded.stderr
 
-    product.capture().unlink()
-    product.record("python", PROGRAM, "bad_token", flags=["--eager"])
+    record(product, "bad_token")
     failure = product.failure(product.capture())
     assert (failure["op"], failure["value"], failure["samples"]) == ("aten::embedding", 9, [13])
+    assert (failure["line"], failure["inside"]) == (line_of(PROGRAM, "# region"), "compiled")
 
 
-def test_fault_after_the_region_is_found(product):
-    product.record("python", PROGRAM, "bad_label")
+def test_eager_flag_keeps_the_names_of_the_weights(product):
+    answer = json.loads(record(product, "healthy", ["--eager"]).stdout)
+    assert (answer["graphs"], answer["keys"]) == (0, ["_orig_mod.0.weight"])
+
+
+def test_fault_after_the_region_is_not_inside_it(product):
+    record(product, "bad_label")
     failure = product.failure(product.capture())
     assert (failure["step"], failure["value"], failure["samples"]) == (3, 9, [13])
-    assert failure["line"] == line_of(PROGRAM, "# loss")
+    assert (failure["line"], failure["inside"]) == (line_of(PROGRAM, "# loss"), None)
+    assert product.json("compare", product.capture())["compiled"] is None
 
 
-@pytest.mark.parametrize(("name", "position"), [("overwritten", [1]), ("by_triton", [0])])
-def test_what_they_write_is_never_stale(product, name, position):
+@pytest.mark.parametrize(
+    ("name", "position", "writer"),
+    [("overwritten", [1], "aten::add"), ("by_triton", [0], "torchrepro::compiled")],
+)
+def test_what_they_write_is_never_stale(product, name, position, writer):
     if name == "by_triton":
         pytest.importorskip("triton")
-    product.record("python", PROGRAM, name)
+    record(product, name)
     failure = product.failure(product.capture(), "--recompute")
     assert (failure["value"], failure["position"]) == (8, position)
-    assert failure["origin"]["changed_by"][-1]["op"] == "torchrepro::compiled"
+    assert failure["origin"]["changed_by"][1]["op"] == writer
+
+
+@pytest.mark.parametrize("device", INDUCTOR_DEVICES)
+def test_nan_is_followed_into_a_region_past_dropout(product, device):
+    record(product.use(device), "nan", ["--nan"])
+    failure = product.failure(product.capture())
+    assert (failure["op"], failure["step"], failure["samples"]) == ("aten::log", 3, [13])
+    assert failure["line"] == line_of(PROGRAM, "# is born")
+
+
+@pytest.mark.parametrize("device", INDUCTOR_DEVICES)
+def test_failure_that_only_compiled_code_has(product, device):
+    report = record(product.use(device), "kernel_reads_too_far").stderr
+    assert "`torchrepro compare` runs the ops of the compiled code" in report
+    assert product.json("compare", "out")["verdict"] == "compiler"
+
+    answer = product.json("minimize", "out", "-o", "min")
+    assert (answer["compiled"], answer["ops"]) == (True, 1)
+    result = product.run("python", "min/repro.py")
+    assert (result.returncode != 0, result.stdout) == (True, "It passes without torch.compile.\n")
+    assert "index out of bounds" in result.stderr
+    report = (product.folder / "min" / "report.md").read_text()
+    assert "Describe the bug" in report
+    assert "torchinductor" not in report
+
+
+def test_compiler_is_not_blamed_if_it_does_not_fail_here(product):
+    record(product, "failing_compiler")
+    ops = [op["op"] for op in product.json("inspect", "out")["ops"]]
+    assert ops[-3:] == ["aten::sin", "aten::erf", "torchrepro::compiled"]
+    answer = product.json("compare", "out")
+    assert (answer["verdict"], answer["compiled"]["outcome"]) == ("not_reproduced", "passed")
