@@ -10,7 +10,9 @@ import step_time
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument(
-    "parts", nargs="*", help="any of: steps device memory scaling scan minimize (default: all)"
+    "parts",
+    nargs="*",
+    help="any of: steps compiled device memory scaling scan minimize (default: all)",
 )
 parser.add_argument("--turns", type=int, default=30, help="for the step times (default: 30)")
 parser.add_argument("--cuda", action="store_true", help="take the step times on a GPU")
@@ -19,6 +21,7 @@ arguments = parser.parse_args()
 device = "cuda" if arguments.cuda else "cpu"
 parts = {
     "steps": lambda: step_time.report(device, arguments.turns, arguments.workloads),
+    "compiled": lambda: step_time.report(device, arguments.turns, arguments.workloads, True),
     "device": footprint.report_device,
     "memory": footprint.report_memory,
     "scaling": scaling.report,

@@ -19,6 +19,8 @@ from runner import start, take_turn
 
 STEPS_PER_TURN = {"tiny": 40}  # The others take one.
 WORKLOADS = {"cpu": ["tiny", "transformer", "cnn"], "cuda": ["tiny", "resnet50", "gpt2"]}
+COMPILED_WORKLOADS = {"cpu": ["transformer"], "cuda": ["gpt2"]}
+COMPILED = ", compiled"
 WARM_UP = 4
 VARIANTS = {
     "cpu": ["plain", "torchrepro", "detect_anomaly", "TorchDispatchMode", "torch.save"],
@@ -62,20 +64,20 @@ def serve(variant: str, workload: str, device: str) -> None:
 
     if variant == "CUDA_LAUNCH_BLOCKING":
         os.environ[variant] = "1"
-    job = workloads.Job(workload, device)
+    name = workload.removesuffix(COMPILED)
+    job = workloads.Job(name, device, compiled=name != workload)
     with applied(variant):
         for _ in sys.stdin:
             seconds = []
-            for _ in range(STEPS_PER_TURN.get(workload, 1)):
+            for _ in range(STEPS_PER_TURN.get(name, 1)):
                 started = time.perf_counter()
                 loss = job.step()
                 seconds.append(time.perf_counter() - started)
             print(json.dumps([statistics.median(seconds), loss]), flush=True)
 
 
-def measure(workload: str, device: str, turns: int) -> list[float]:
+def measure(workload: str, device: str, turns: int, variants: list[str]) -> list[float]:
     """The plain step's seconds, then each other variant's median ratio to it within a turn."""
-    variants = VARIANTS[device]
     with contextlib.ExitStack() as stack:
         processes = [
             stack.enter_context(
@@ -92,12 +94,15 @@ def measure(workload: str, device: str, turns: int) -> list[float]:
     return [statistics.median(one[0] for one in times), *ratios]
 
 
-def report(device: str, turns: int, workloads: list[str] | None) -> None:
-    variants = VARIANTS[device]
+def report(device: str, turns: int, workloads: list[str] | None, compiled: bool = False) -> None:
+    # The alternatives would change what is compiled.
+    variants = VARIANTS[device][: 2 if compiled else None]
+    if compiled:
+        workloads = [f"{name}{COMPILED}" for name in workloads or COMPILED_WORKLOADS[device]]
     print(f"\nStep time as a ratio to plain, the median of {turns} interleaved turns\n")
     print("| | " + " | ".join(variants) + " |\n|" + "---|" * (len(variants) + 1))
     for workload in workloads or WORKLOADS[device]:
-        seconds, *ratios = measure(workload, device, turns)
+        seconds, *ratios = measure(workload, device, turns, variants)
         cells = " | ".join(f"{ratio:.2f}" for ratio in ratios)
         print(f"| {workload} | {seconds * 1e3:.3g} ms | {cells} |", flush=True)
 
