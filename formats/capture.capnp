@@ -17,7 +17,18 @@ struct Capture {
   collectives @8 :List(Collective);  # In the order of the calls. At most 4096.
   loaders @9 :List(Loader);
   findings @10 :SampleFindings;
-  graphRuns @11 :List(GraphRun);  # Since version 3.
+  graphRuns @11 :List(GraphRun);  # Since version 3, as is the next.
+  losses @12 :List(Loss);         # The oldest first.
+}
+
+struct Loss {
+  step @0 :Int64;
+  value @1 :Float64;
+  frame @2 :UInt32;          # 0, or a frame.
+  trained @3 :Bool;
+  learningRate @4 :Float64;  # Not finite if it is not known.
+  loader @5 :UInt32;         # 0, or 1 more than an index into loaders.
+  samples @6 :List(Int64);   # -1 where unknown.
 }
 
 struct GraphRun {

@@ -16,6 +16,8 @@ constexpr std::string_view kFailedAt = "failed_at";        // Nanoseconds since 
 constexpr std::string_view kOpsDropped = "ops_dropped";    // Ops that the journal had no room for.
 // The job caught the error and went on. The value is how it ended later, or "later" if unknown.
 constexpr std::string_view kWentOn = "went_on";
+// How many steps in a row GradScaler had skipped when a value that is not finite was reported.
+constexpr std::string_view kSkippedSteps = "skipped_steps";
 // Present for a process that vanished before any other of its job had failed or been stopped.
 constexpr std::string_view kEndedFirst = "ended_first";
 // The type of the job's exception if a DataLoader raised it, and the number of that batch.

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <memory>
 
@@ -40,6 +41,7 @@ class Decoder {
     capture_.graph_runs = get_all<GraphRun>(in.getGraphRuns());
     within("its trace", "ops", in.getOps().size(), limits_.ops, "ops");
     capture_.loaders = get_all<Loader>(in.getLoaders());
+    capture_.losses = get_all<Loss>(in.getLosses());
     capture_.ops = get_all<Op>(in.getOps());
     capture_.findings = get(in.getFindings());
     capture_.live = get_all<LiveTensors>(in.getLive());
@@ -148,6 +150,17 @@ class Decoder {
   GraphRun get(schema::GraphRun::Reader in) {
     return {enumerator(in.getKind(), GraphRun::Kind::kCudaGraph), frame(in.getFrame()),
             in.getReturned(), in.getDynamic()};
+  }
+
+  Loss get(schema::Loss::Reader in) {
+    const double rate = in.getLearningRate();
+    return {in.getStep(),
+            in.getValue(),
+            frame(in.getFrame()),
+            in.getTrained(),
+            std::isfinite(rate) ? std::optional(rate) : std::nullopt,
+            loader(in.getLoader()),
+            get_all<int64_t>(in.getSamples())};
   }
 
   View get(schema::View::Reader in) {

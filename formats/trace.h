@@ -203,7 +203,7 @@ struct ProcessEnd {
     kVanished,  // Killed or exited, with no record of how.
     kDeviceFault,
     kOutOfMemory,
-    kAlarm,        // `record --nan` stopped it.
+    kAlarm,        // A value was not finite. `record --nan` stopped it, or it went on.
     kStopped,      // By SIGTERM, as a launcher stops the other ranks.
     kLostPeer,     // The connection to another rank broke.
     kPeerTimeout,  // It timed out waiting for another rank.
@@ -242,6 +242,17 @@ struct Collective {
   int64_t elements = kAnyCount;  // The count that all ranks must agree on.
 };
 
+// One loss of the job's recent history.
+struct Loss {
+  int64_t step = 0;
+  double value = 0;      // Without GradScaler's scale.
+  uint32_t frame = 0;    // That computed it, or began its backward pass. Each has its own curve.
+  bool trained = false;  // A backward pass began at it. Otherwise it is a loss function's result.
+  std::optional<double> learning_rate;  // The largest of its step, or else of the step before.
+  uint32_t loader = 0;                  // Loaders count from 1; 0 if its batch is not known.
+  std::vector<int64_t> samples;
+};
+
 struct Capture {
   std::map<std::string, std::string, std::less<>> facts;  // Keys are in facts.h.
   std::vector<Operator> operators;
@@ -254,6 +265,7 @@ struct Capture {
   std::vector<Loader> loaders;
   SampleFindings findings;
   std::vector<GraphRun> graph_runs;
+  std::vector<Loss> losses;  // The oldest first.
 };
 
 // Visits each strided tensor in a value, the parts of sparse ones included.

@@ -4,6 +4,7 @@
 #include <zstd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <memory>
 
 #include "base/file.h"
@@ -90,6 +91,7 @@ class Encoder {
     put_all(out.initCollectives(capture.collectives.size()), capture.collectives);
     put_all(out.initLoaders(capture.loaders.size()), capture.loaders);
     put_all(out.initGraphRuns(capture.graph_runs.size()), capture.graph_runs);
+    put_all(out.initLosses(capture.losses.size()), capture.losses);
     if (capture.findings.loader != 0) put(out.initFindings(), capture.findings);
     const auto& chunks = chunks_.finish();
     put_all(out.initChunks(chunks.size()), chunks);
@@ -131,6 +133,16 @@ class Encoder {
     out.setFrame(run.frame);
     out.setReturned(run.returned);
     out.setDynamic(run.dynamic);
+  }
+
+  static void put(schema::Loss::Builder out, const Loss& loss) {
+    out.setStep(loss.step);
+    out.setValue(loss.value);
+    out.setFrame(loss.frame);
+    out.setTrained(loss.trained);
+    out.setLearningRate(loss.learning_rate.value_or(NAN));
+    out.setLoader(loss.loader);
+    out.setSamples(kj::arrayPtr(loss.samples.data(), loss.samples.size()));
   }
 
   static void put(schema::View::Builder out, const View& view) {

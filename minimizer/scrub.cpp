@@ -60,6 +60,7 @@ Capture scrubbed(const Capture& capture) {
   clean.frames.clear();
   clean.collectives.clear();
   clean.loaders.clear();
+  clean.losses.clear();
   clean.findings = {};
   for (auto& run : clean.graph_runs) run.frame = 0;
   for (auto& storage : clean.storages)
