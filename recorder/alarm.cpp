@@ -60,6 +60,10 @@ bool in_graph_capture(const std::vector<at::Tensor>& tensors) {
   });
 }
 
+void note_sound_step() {
+  with_recording([](Recording& recording) { recording.drop_checked_windows(); });
+}
+
 void note_alarm(const at::Tensor& tensor, const std::string& name) {
   if (thread_state().paused > 0 || thread_state().inside_op) return;
   with_recording([&](Recording& recording) {

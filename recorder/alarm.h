@@ -17,6 +17,9 @@ std::optional<size_t> first_non_finite(const std::vector<at::Tensor>& tensors);
 // Whether work on any of the tensors would now go into a CUDA graph, and so has no values to read.
 bool in_graph_capture(const std::vector<at::Tensor>& tensors);
 
+// Says that a check has found a step's loss and gradients finite, so that earlier steps are freed.
+void note_sound_step();
+
 // Records that this tensor is not finite, and that the job is about to be stopped because of it.
 void note_alarm(const at::Tensor& tensor, const std::string& name);
 

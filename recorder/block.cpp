@@ -120,7 +120,8 @@ void Block::reap() {
 }
 
 Block::Report Block::end() {
-  if (is_ours() && check_devices()) return await_report();
+  const bool has_alarm = is_ours() && check_losses(/*waits=*/false);
+  if (is_ours() && (check_devices() || has_alarm)) return await_report();
   if (is_ours()) finish(0);
   reap();
   return {};

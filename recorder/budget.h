@@ -11,7 +11,7 @@ namespace torchrepro::recorder {
 
 enum class BudgetMode : uint8_t {
   kLean,       // Budgets that follow the step's length, so that recording can stay on.
-  kTwoSteps,   // As much as lets the journal hold two steps.
+  kNanCheck,   // For `--nan`: as much as lets the journal hold two steps.
   kUnlimited,  // Only the size of the journal limits it.
 };
 

@@ -19,6 +19,11 @@ uint64_t hash_of(std::span<const RawFrame> frames) {
   return XXH3_64bits(frames.data(), frames.size_bytes());
 }
 
+// Such a line, as that of `1 - tensor`, serves any purpose.
+bool is_general(const std::string& file) {
+  return file.find("/torch/") != std::string::npos && file.find("/torch/nn/") == std::string::npos;
+}
+
 }  // namespace
 
 uint32_t CallStacks::current(std::unique_lock<std::mutex>& lock) {
@@ -75,6 +80,8 @@ uint32_t CallStacks::define(uint32_t caller, const std::vector<SourceLine>& line
       if (!journal_.define(journal::Kind::kFrame, buffer_.bytes())) return 0;
       bytes_ += std::ssize(buffer_.bytes());
       defined_[description] = ++last_id_;
+      lines_.push_back(is_general(file) ? lines_[caller]
+                                        : XXH3_64bits_withSeed(file.data(), file.size(), line));
     }
     caller = defined_[description];
   }

@@ -27,6 +27,10 @@ class CallStacks {
   // The same for a stack that has been unwound, with its outermost line first.
   uint32_t define(const std::vector<SourceLine>& lines) { return define(0, lines); }
 
+  // The same for all frames that end in one line of a model or a loss, whatever called that line.
+  // 0 if there is none.
+  [[nodiscard]] uint64_t line_of(uint32_t frame) const { return lines_[frame]; }
+
   // See FrameSource.
   [[nodiscard]] uint64_t handled_exception() const {
     return source_.handled_exception != nullptr ? source_.handled_exception() : 0;
@@ -50,6 +54,7 @@ class CallStacks {
   ska::flat_hash_map<uint64_t, uint32_t> ids_;      // By the hash of a frame and all its callers.
   ska::flat_hash_map<uint64_t, uint32_t> defined_;  // By the hash of a frame's record.
   ska::flat_hash_map<uint64_t, int> variants_;  // Whole stacks, by the hash of their short form.
+  std::vector<uint64_t> lines_ = {0};           // For each frame.
   uint32_t last_id_ = 0;
   int64_t bytes_ = 0;
   std::array<RawFrame, 128> frames_{};

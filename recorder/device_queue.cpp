@@ -102,6 +102,17 @@ bool DeviceQueue::copy(uint32_t stream, device::DeviceBytes from, Need need) {
   return true;
 }
 
+std::span<const std::byte> DeviceQueue::copy_small(uint32_t stream, device::DeviceBytes from) {
+  const auto device = streams_[stream - 1].stream.device();
+  const auto space = reserve_piece(stream, from.size(), from.size(), Need::kNormal);
+  if (space.empty() ||
+      !attempt(1, [&] { device::start_copy_to_host(space, from.data(), device); })) {
+    return {};
+  }
+  journal_.commit();
+  return space;
+}
+
 bool DeviceQueue::copy_gathered(uint32_t stream, std::span<const device::DeviceBytes> parts,
                                 Need need) {
   size_t size = 0;

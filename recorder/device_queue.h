@@ -40,6 +40,9 @@ class DeviceQueue {
   bool copy_gathered(uint32_t stream, std::span<const device::DeviceBytes> parts, Need need);
   bool copy_extremes(uint32_t stream, const device::ExtremesSearch& search);
 
+  // Returns where a few bytes will land, or an empty span. See journal::is_overwritten.
+  std::span<const std::byte> copy_small(uint32_t stream, device::DeviceBytes from);
+
   bool can_gather(uint32_t stream) { return scratch_.can_gather(streams_[stream - 1].stream); }
 
   // The fewest launches that a copy of this size takes.

@@ -12,7 +12,8 @@
 // their user may use.
 //
 // The process sends kJournal with the memfd attached, or kNotRecording and a text. It sends
-// kDeviceFault when it finds a device dead, and waits for no answer. After an uncaught exception it
+// kDeviceFault when it finds a device dead and kAlarm when it has raised a journal::Alarm, and
+// waits for no answer. After an uncaught exception it
 // sends kFailed, and answers each Request with one byte, 1 if the bytes follow, until a request for
 // no bytes. A request of size kQuestion is followed by two messages kFile, with a question about
 // the samples and a file for the answer. The process sends one byte when it has written that.
@@ -33,6 +34,7 @@ enum class Message : char {
   kJournal = 'J',
   kNotRecording = 'X',
   kDeviceFault = 'D',
+  kAlarm = 'A',
   kFailed = 'F',
   kScanning = 'S',
   kFile = 'Q',

@@ -142,10 +142,17 @@ journal::EventRange Journal::latest_events() const {
 
 bool Journal::is_needed(uint32_t segment) const {
   const uint64_t position = header().segments[segment].order;
-  return std::ranges::any_of(header().kept_errors, [&](const journal::KeptError& error) {
-    return error.id != 0 && error.events.first_position <= position &&
-           position <= error.events.last_position;
-  });
+  const auto holds = [&](const journal::EventRange& events) {
+    return events.first_position <= position && position <= events.last_position;
+  };
+  const auto error_needs = [&](const journal::KeptError& error) {
+    return error.id != 0 && holds(error.events);
+  };
+  const auto alarm_needs = [&](const journal::Alarm& alarm) {
+    return alarm.state != journal::Alarm::State::kFree && holds(alarm.details.events);
+  };
+  return std::ranges::any_of(header().kept_errors, error_needs) ||
+         std::ranges::any_of(header().alarms, alarm_needs);
 }
 
 void Journal::free(uint32_t segment) {

@@ -57,10 +57,10 @@ class Journal {
   [[nodiscard]] journal::EventRange latest_events() const;
 
   // Makes `window`, whose record lies at `position`, the oldest, and frees what came before it,
-  // except for the events of the header's kept errors.
+  // except for the events of the header's kept errors and alarms.
   void drop_before(uint64_t window, uint64_t position);
 
-  // The bytes that stay for those errors alone, and freeing the ones that none needs any more.
+  // The bytes that stay for those alone, and freeing the ones that none needs any more.
   [[nodiscard]] int64_t held_bytes() const { return segment_size_ * std::ssize(held_); }
   void free_unneeded();
 

@@ -4,6 +4,8 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <cstring>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -13,15 +15,26 @@
 // to follow, and is valid at every instant: a record counts once its segment's `used` covers it.
 //
 // A Header is followed by segments of equal size. Each belongs to one of two logs: definitions,
-// which stay, and events, whose oldest segments are reused unless a KeptError needs them.
+// which stay, and events, whose oldest segments are reused unless a KeptError or an Alarm needs
+// them.
 namespace torchrepro::journal {
 
-constexpr uint64_t kMagic = 0x06'4c'4e'52'4a'50'52'54;  // Its top byte is the layout's version.
+constexpr uint64_t kMagic = 0x07'4c'4e'52'4a'50'52'54;  // Its top byte is the layout's version.
 constexpr int64_t kMark = 0x5a5a'1a2d'ed00'5a5a;
 // A piece of up to this size is filled with marks before a device's copy into it is queued. It has
 // landed once none is left, and so needs no mark of its own behind it.
 constexpr size_t kMostPrefilled = 32 << 10;
 constexpr size_t kMostSegments = 1 << 16;
+
+// Whether the device's copy has replaced every prefilled mark.
+inline bool is_overwritten(std::span<const std::byte> piece) {
+  if (piece.size() > kMostPrefilled) return false;
+  for (size_t at = 0; at < piece.size(); at += sizeof kMark) {
+    if (std::memcmp(&piece[at], &kMark, std::min(sizeof kMark, piece.size() - at)) == 0)
+      return false;
+  }
+  return true;
+}
 
 enum class State : uint32_t {
   kRunning,
@@ -97,6 +110,41 @@ struct KeptError {
   std::array<char, 1024> message;
 };
 
+// A value that was not finite in a job that goes on, and the events that led up to it.
+struct Alarm {
+  enum class State : uint32_t {
+    kFree,
+    kHeld,     // It may yet turn out to be a step that GradScaler skips.
+    kRaised,   // The harvester is to write its capture.
+    kWritten,  // The harvester sets this, and the recorder then frees the events.
+  };
+  enum class Subject : uint8_t { kLoss, kGradients, kStatistics };
+
+  // The op's first result, or one of its arguments.
+  struct Place {
+    static constexpr uint32_t kResult = UINT32_MAX;
+
+    uint64_t op = 0;
+    uint32_t argument = kResult;
+  };
+
+  struct Details {
+    EventRange events;
+    int64_t at;  // Nanoseconds since 1970.
+    Subject subject;
+    Place place;
+    Place statistics;  // A running variance that the same step has spoiled. Its op is 0 if none.
+    double value;
+    int64_t skipped_steps;
+    uint64_t window;
+    uint32_t thread;
+    bool was_last;  // The job ended in that window or the next.
+  };
+
+  std::atomic<State> state;
+  Details details;
+};
+
 // The fields of a Collective.
 struct CollectiveCall {
   uint64_t sequence;  // Among the calls of all groups.
@@ -135,6 +183,7 @@ struct alignas(1 << 16) Header {
   uint64_t ops_dropped;
   FailureTexts failure_texts;
   std::array<KeptError, 8> kept_errors;
+  std::array<Alarm, 2> alarms;  // One from an evaluation or a buffer, and one from training.
   std::atomic<uint32_t> group_count;
   std::array<ProcessGroup, 64> groups;
   std::array<Segment, kMostSegments> segments;
@@ -163,6 +212,9 @@ enum class Kind : uint32_t {
   kLoader,      // a Loader as a line of JSON. Loaders count from 1.
   kGraph,       // id, then the next part of a Graph and what follows it. Graphs count from 1.
   kMaker,       // op, storage, operator, frame: what allocated an argument of an op that raised
+  kProbe,       // op; one piece follows, which only the recorder reads
+  kLosses,      // Each a Loss and its samples. Each such record replaces the one before.
+  kBackup,      // Backup; its bytes follow in pieces
 };
 
 // Then come the indices of the inputs that it writes to, as 64 bits each, and by its kind:
@@ -272,6 +324,25 @@ struct Save {
   bool weight;
   uint64_t gather = 0;  // If not 0, no pieces follow: the bytes lie in this gather.
   int64_t gathered_at = 0;
+};
+
+// All of a weight's storage, from just before an op wrote to it. It has the bytes that earlier
+// saves of this version left out.
+struct Backup {
+  Version version;
+  int64_t size;
+  uint32_t stream;
+};
+
+// The fields of a torchrepro::Loss, with a count of samples.
+struct Loss {
+  int64_t step;
+  double value;
+  double learning_rate;  // NaN if it is not known.
+  uint32_t frame;
+  uint32_t loader;
+  uint32_t samples;
+  bool trained;
 };
 
 struct Mark {

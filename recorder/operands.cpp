@@ -24,7 +24,7 @@ void note_write(const TappedOp& op, const OpenOp& open, const Use& use, bool fre
   const Effect effect = op.description.effect;
   tracked.ready_on = effect == Effect::kCompute ? open.stream : 0;
   tracked.filled_late |= open.non_blocking && open.on_device && use.tensor->is_cpu();
-  if (open.unrepeatable) {
+  if (open.unrepeatable || tracked.postponed == Postponed::kState) {
     // Saved at its first use, not now: a collective's result arrives after the op has returned.
     tracked.covered.clear();
     tracked.derived = true;
@@ -59,6 +59,7 @@ void Operands::enter_window(uint64_t serial, Tracked& tracked) {
   tracked.covered.clear();
   tracked.saved = {};
   tracked.derived = tracked.redrawn = tracked.inexact = tracked.computed = false;
+  if (tracked.postponed == Postponed::kState) tracked.postponed = Postponed::kNo;
   for (const auto& label : tracked.labels) write_label(serial, tracked, label.tensor);
 }
 
@@ -86,6 +87,13 @@ void Operands::update_labels(const TappedOp& op, const Use& use, uint64_t serial
     if (detect_unrecorded_edit(tracked, label, read) && tracked.window == windows_.current())
       write_label(serial, tracked, label.tensor);
   }
+  // A batch may be copied to its device long before its turn.
+  const BatchTensor& tensor = tracked.labels.back().tensor;
+  if (op.copied != use.slot && (!batch_ || batch_->batch != tensor.batch ||
+                                batch_->samples.size() < tensor.samples.size())) {
+    batch_ = std::make_shared<const BatchSamples>(
+        BatchSamples{tensor.batch, tensor.loader, tensor.samples});
+  }
 }
 
 void Operands::save_input(const TappedOp& op, const Use& use, OpenOp& open) {
@@ -103,7 +111,11 @@ void Operands::save_input(const TappedOp& op, const Use& use, OpenOp& open) {
   auto priority = tracked.redrawn ? Priority::kRedrawn : Priority::kState;
   if (tracked.from_loader || uploads)
     priority = is_discrete(*use.tensor) ? Priority::kWitness : Priority::kBatch;
-  const bool saved = saver_.save(open.serial, tracked, *use.tensor, priority);
+  // A fused optimizer updates its state and the weights in one op, and so needs the earlier state.
+  const bool is_optimizer_state = open.in_optimizer && writes(access_of(op, use))
+                                      ? !open.writes_weight
+                                      : open.in_optimizer && tracked.postponed == Postponed::kState;
+  const bool saved = saver_.save(open.serial, tracked, *use.tensor, priority, is_optimizer_state);
   // Any other host buffer may be overwritten before an asynchronous copy has read it.
   open.host_has_source |= saved && uploads && tracked.from_loader && is_discrete(*use.tensor);
 }
@@ -125,6 +137,10 @@ void Operands::save_witness(uint64_t serial, const Use& use) {
 }
 
 void Operands::save_reads(const TappedOp& op, const std::vector<Use>& arguments, OpenOp& open) {
+  const auto is_written = [&](const Use& use) { return writes(access_of(op, use)); };
+  open.writes_weight = open.in_optimizer && std::ranges::any_of(arguments, [&](const Use& use) {
+                         return is_written(use) && is_or_was_weight(*use.tensor);
+                       });
   for (const auto& use : arguments) {
     if (!use.tracked->labels.empty()) update_labels(op, use, open.serial);
     enter_window(open.serial, *use.tracked);
@@ -141,6 +157,11 @@ void Operands::save_reads(const TappedOp& op, const std::vector<Use>& arguments,
       save_input(op, use, open);
     }
     open.reads_inexact |= use.tracked->inexact || !is_discrete(*use.tensor);
+  }
+  if (!op.has_writes) return;
+  for (const auto& use : arguments) {
+    if (use.tracked->postponed == Postponed::kWeight && is_written(use))
+      saver_.back_up(*use.tracked);
   }
 }
 

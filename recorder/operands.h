@@ -21,8 +21,21 @@ struct OpenOp {
   bool random = false;
   bool reads_inexact = false;  // A CPU replay's inputs may differ from the job's.
   bool host_has_source = false;
+  bool in_backward = false;
+  bool in_optimizer = false;
+  bool writes_weight = false;        // Known only in an optimizer.
   std::optional<BatchTensor> label;  // Of the batch's tensor that it copies whole.
   c10::SmallVector<const c10::StorageImpl*, 4> written;
+  // For the LossWatch: a running variance to read afterwards, and the op whose loss it replaces.
+  std::optional<Use> statistics;
+  uint64_t replaced_loss = 0;
+};
+
+// The samples of one batch.
+struct BatchSamples {
+  int64_t batch = 0;
+  uint32_t loader = 0;
+  std::vector<int64_t> samples;
 };
 
 // Tracks which bytes a replay of the open window can rebuild, and saves the others when an op reads
@@ -53,6 +66,10 @@ class Operands {
   // bytes.
   void forget_written(const TappedOp& op, const std::vector<Use>& arguments, bool by_unseen_graph);
 
+  // The batch that an op has last computed with, since `forget_batch`. Null if there is none.
+  [[nodiscard]] const std::shared_ptr<const BatchSamples>& last_batch() const { return batch_; }
+  void forget_batch() { batch_ = nullptr; }
+
  private:
   void write_label(uint64_t serial, const Tracked& tracked, const BatchTensor& tensor);
   void update_labels(const TappedOp& op, const Use& use, uint64_t serial);
@@ -66,6 +83,7 @@ class Operands {
   Encoder& encoder_;
   Saver& saver_;
   RecordBuffer buffer_;
+  std::shared_ptr<const BatchSamples> batch_;
 };
 
 Access access_of(const TappedOp& op, const Use& use);

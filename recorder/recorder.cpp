@@ -91,10 +91,12 @@ void report_device_fault(journal::Header& header, c10::Device device) {
   handover::send(harvester_socket.get(), handover::Message::kDeviceFault);
 }
 
+void report_alarm() { handover::send(harvester_socket.get(), handover::Message::kAlarm); }
+
 Recording& prepare_recording(const Options& options, FrameSource frames) {
   const int64_t memory = options.memory > 0 ? options.memory : default_memory(options);
   const auto budget_mode = options.full  ? BudgetMode::kUnlimited
-                           : options.nan ? BudgetMode::kTwoSteps
+                           : options.nan ? BudgetMode::kNanCheck
                                          : BudgetMode::kLean;
   const int64_t segment_size = Journal::segment_size_for(memory);
   // A journal whose descriptor the job has closed cannot be handed over again.
@@ -103,7 +105,7 @@ Recording& prepare_recording(const Options& options, FrameSource frames) {
     found->second->restart(memory, budget_mode, options.resumes);
     return *found->second;
   }
-  auto* recording = new Recording(memory, budget_mode, frames, report_device_fault);
+  auto* recording = new Recording(memory, budget_mode, frames, report_device_fault, report_alarm);
   return *(recordings[segment_size] = recording);
 }
 
@@ -234,6 +236,7 @@ void note_failure(const Exception& exception) {
     auto& texts = recording.journal().header().failure_texts;
     put_text(texts.reported, exception.reported);
     put_text(texts.traceback, exception.traceback, /*keep_end=*/true);
+    recording.check_losses();
     note_end(journal::State::kFailed, 0);
     recording.note_live_tensors_after(exception.causes);
     const auto devices = recording.freeze();
@@ -272,13 +275,26 @@ bool check_devices() {
   return met_fault;
 }
 
+bool check_losses(bool waits) {
+  bool has_alarm = false;
+  with_recording([&](Recording& recording) {
+    for (const auto device : waits ? recording.devices_with_losses() : std::vector<c10::Device>())
+      device::probe(device, kDeviceTimeout);
+    has_alarm = recording.check_losses();
+  });
+  return has_alarm;
+}
+
 bool raised_by_op(const std::string& text) {
   bool found = false;
   with_recording([&](Recording& recording) { found = recording.keeps_error_named_in(text); });
   return found;
 }
 
-void begin_optimizer() { thread_state().inside_optimizer = true; }
+void begin_optimizer(double learning_rate) {
+  thread_state().inside_optimizer = true;
+  with_recording([&](Recording& recording) { recording.note_learning_rate(learning_rate); });
+}
 
 void end_optimizer() {
   thread_state().inside_optimizer = false;

@@ -86,6 +86,10 @@ void hand_over();
 // not noticed. Returns whether this recording has met one.
 bool check_devices();
 
+// For a job that is about to end: judges its last losses. With `waits`, it gives the devices some
+// seconds to compute them. Returns whether this recording has met a value that is not finite.
+bool check_losses(bool waits);
+
 // Whether the text holds the message of an error that a recorded op has raised lately.
 bool raised_by_op(const std::string& text);
 
@@ -95,8 +99,8 @@ void note_causes(const std::string& causes, uint64_t identity);
 // Warns once, and stops recording for good.
 void stop_after_error(const std::exception& error) noexcept;
 
-// Brackets an optimizer's step on this thread.
-void begin_optimizer();
+// Brackets an optimizer's step on this thread. The rate is NaN if it is not known.
+void begin_optimizer(double learning_rate);
 void end_optimizer();
 
 // Ends a step, unless an optimizer has ended one since the last call.

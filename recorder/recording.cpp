@@ -27,7 +27,7 @@ constexpr size_t kGraphPart = 16 << 10;  // Well within the smallest segment.
 }  // namespace
 
 Recording::Recording(int64_t memory, BudgetMode budget_mode, FrameSource frames,
-                     FaultListener on_fault)
+                     FaultListener on_fault, LossJudge::Listener on_alarm)
     : journal_(memory),
       queue_(journal_),
       windows_(journal_, queue_),
@@ -37,7 +37,10 @@ Recording::Recording(int64_t memory, BudgetMode budget_mode, FrameSource frames,
       stacks_(journal_, frames),
       kept_errors_(journal_),
       collectives_(journal_),
-      on_fault_(on_fault) {
+      losses_(windows_, stacks_, operands_, saver_,
+              {journal_, queue_, on_alarm, budget_mode == BudgetMode::kNanCheck}),
+      on_fault_(on_fault),
+      on_alarm_(on_alarm) {
   cut(Cut::kStart);
 }
 
@@ -78,7 +81,9 @@ void Recording::cut(Cut reason) {
   log_window();
   windows_.close();
   storages_.sweep();
-  const bool opened = windows_.open(after_gap ? Cut::kGap : reason);
+  const uint64_t passed = windows_.last_passed();
+  const uint64_t wanted = losses_.end_window(passed);
+  const bool opened = windows_.open(after_gap ? Cut::kGap : reason, passed, wanted);
   kept_errors_.trim();
   if (!opened) return;
   saver_.begin_window();
@@ -116,6 +121,7 @@ void Recording::end_step(bool by_optimizer) {
   // An optimizer that wraps another ends with no op in between. The two count as one step.
   if (std::exchange(serial_at_step_, last_serial_) == last_serial_) return;
   journal_.header().steps = ++step_;
+  losses_.note_step(step_);
   if (kept_errors_.last_id() != 0 && !frozen_) kept_errors_.note_step(current_thread());
   cut(Cut::kStep);
 }
@@ -268,6 +274,8 @@ void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> argument
   open.thread = context.thread;
   open.last_error = kept_errors_.last_id();
   open.on_device = accelerator.has_value();
+  open.in_backward = context.phase == Phase::kBackward;
+  open.in_optimizer = context.phase == Phase::kOptimizer;
   open.random = context.random;
   open.non_blocking = op.non_blocking && arguments[*op.non_blocking].toBool();
   open.unrepeatable = effect == Effect::kExternal || (context.random && accelerator);
@@ -298,6 +306,7 @@ void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> argument
       return operands_.forget_written(op, uses, /*by_unseen_graph=*/false);
   }
   operands_.save_reads(op, uses, open);
+  losses_.before_op(op, arguments, uses, open, context.node != 0);
   if (accelerator) {
     // Copied and marked before the launch: after an assert the device can no longer be read.
     const bool new_phase = std::exchange(last_phase_, context.phase) != context.phase;
@@ -328,6 +337,7 @@ void Recording::end_op(const TappedOp& op, const OpenOp& open, c10::ArrayRef<c10
     journal_.append(Kind::kCaptured, buffer_.start(open.serial).bytes(), Need::kEssential);
   } else if (windows_.current() != 0 && journal_.append(Kind::kEnd, buffer_.bytes())) {
     operands_.note_results(op, open, uses, last_old_id);
+    losses_.after_op(op, uses, open);
   } else {
     for (const auto& use : uses) storages_.renew(*use.tracked);
   }
@@ -377,6 +387,8 @@ void Recording::restart(int64_t memory, BudgetMode budget_mode, bool counts_on) 
   frozen_ = met_fault_ = optimizer_stepped_ = window_held_ = false;
   serial_at_step_ = last_serial_;
   if (!counts_on) header.steps = step_ = 0;
+  const LossJudge judge(journal_, queue_, on_alarm_, budget_mode == BudgetMode::kNanCheck);
+  losses_.restart(counts_on ? std::nullopt : std::optional(judge), step_);
   cut(Cut::kStart);
 }
 

@@ -8,7 +8,7 @@
 #include "recorder/captured_graph.h"
 #include "recorder/collective_log.h"
 #include "recorder/kept_errors.h"
-#include "recorder/operands.h"
+#include "recorder/loss_watch.h"
 
 namespace torchrepro::recorder {
 
@@ -31,7 +31,8 @@ class Recording {
   // Told of the first device that is found dead. It is called under the lock.
   using FaultListener = void (*)(journal::Header& header, c10::Device device);
 
-  Recording(int64_t memory, BudgetMode budget_mode, FrameSource frames, FaultListener on_fault);
+  Recording(int64_t memory, BudgetMode budget_mode, FrameSource frames, FaultListener on_fault,
+            LossJudge::Listener on_alarm);
 
   [[nodiscard]] Journal& journal() { return journal_; }
   void define_fact(const std::string& key, const std::string& value);
@@ -47,12 +48,20 @@ class Recording {
 
   // Keeps the latest events for the error that `--nan` is about to raise.
   void keep_for_alarm(const OpenOp& open, std::string_view message);
+  // After `--nan` has waited for the devices and found all finite, only the open window is needed.
+  void drop_checked_windows();
   bool keeps_error_named_in(const std::string& text);
 
   // These look for a device that has died, without waiting. The first looks only if the error may
   // be a device's, and the second returns whether this recording has met a dead one.
   void check_devices_after(std::string_view error);
   bool check_devices();
+
+  // The devices from which losses have yet to arrive.
+  std::vector<c10::Device> devices_with_losses();
+  // For a job that is about to end. Returns whether this recording has raised an alarm.
+  bool check_losses();
+  void note_learning_rate(double rate);
 
   void note_collective(Collective call);
 
@@ -115,7 +124,9 @@ class Recording {
   CallStacks stacks_;
   KeptErrors kept_errors_;
   CollectiveLog collectives_;
+  LossWatch losses_;
   FaultListener on_fault_;
+  LossJudge::Listener on_alarm_;
   Facts facts_;
   RecordBuffer buffer_;
   std::vector<bool> defined_;

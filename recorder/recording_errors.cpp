@@ -1,4 +1,5 @@
-// The part of the Recording that notes errors: an op's, a dead device's and those about memory.
+// The part of the Recording that notes errors: an op's, a dead device's, those about memory, and
+// values that are not finite.
 
 #include "device/device.h"
 #include "recorder/exit_handlers.h"
@@ -65,6 +66,7 @@ bool Recording::keep_device_fault(KeptErrors::Place place, std::string_view erro
     }
     queue_.abandon(device);
     windows_.stop_waiting();
+    losses_.forget_pending();
   }
   return met_fault_ && !met_before;
 }
@@ -84,8 +86,34 @@ bool Recording::check_devices() {
 void Recording::keep_for_alarm(const OpenOp& open, std::string_view message) {
   const std::lock_guard lock(mutex_);
   if (frozen_) return;
+  losses_.poll();
+  losses_.judge().give_way();
   queue_.mark_copies(1);
   kept_errors_.add(KeptErrors::Kind::kOp, {open.thread, open.frame}, message);
+}
+
+void Recording::drop_checked_windows() {
+  const std::lock_guard lock(mutex_);
+  if (frozen_) return;
+  losses_.poll();
+  if (windows_.last_passed() + 1 == windows_.current())
+    windows_.drop_before(std::min(windows_.current(), losses_.oldest_pending()));
+}
+
+std::vector<c10::Device> Recording::devices_with_losses() {
+  const std::lock_guard lock(mutex_);
+  return !frozen_ && losses_.awaits_device() ? queue_.devices() : std::vector<c10::Device>();
+}
+
+bool Recording::check_losses() {
+  const std::lock_guard lock(mutex_);
+  if (!frozen_) losses_.finish();
+  return losses_.judge().has_raised();
+}
+
+void Recording::note_learning_rate(double rate) {
+  const std::lock_guard lock(mutex_);
+  losses_.note_learning_rate(rate);
 }
 
 bool Recording::keeps_error_named_in(const std::string& text) {

@@ -15,6 +15,11 @@ constexpr int64_t kNegligible = 256;
 // One copy of such a storage costs no more than one of a part, and serves all its views.
 constexpr int64_t kSmallStorage = 32 << 10;
 
+// A small model is saved at once under `--nan` too, and so needs nothing from its process.
+constexpr int64_t kMostNotPostponed = 2 << 20;
+
+constexpr size_t kMostProbed = 8 << 10;
+
 Need need_of(Priority priority) {
   const bool witness = priority == Priority::kWitness || priority == Priority::kCrossCheck;
   return witness ? Need::kNormal : Need::kOptional;
@@ -28,13 +33,6 @@ journal::Region region_of(const c10::TensorImpl& tensor) {
 
 bool is_weight(const c10::TensorImpl& tensor) {
   return tensor.requires_grad() && base_of(tensor).is_leaf();
-}
-
-// A frozen weight still has autograd metadata, which a buffer never has.
-bool is_or_was_weight(const c10::TensorImpl& tensor) {
-  if (tensor.autograd_meta() == nullptr) return false;
-  const auto base = base_of(tensor);
-  return base.unsafeGetTensorImpl()->autograd_meta() != nullptr && base.is_leaf();
 }
 
 bool holds(const journal::Region& saved, const journal::Region& wanted) {
@@ -53,11 +51,18 @@ bool is_gathered(const Tracked& tracked, const journal::Region& region) {
 
 }  // namespace
 
+bool is_or_was_weight(const c10::TensorImpl& tensor) {
+  if (tensor.autograd_meta() == nullptr) return false;
+  const auto base = base_of(tensor);
+  return base.unsafeGetTensorImpl()->autograd_meta() != nullptr && base.is_leaf();
+}
+
 void Saver::begin_window() {
   const auto now = std::chrono::steady_clock::now();
   budget_.begin_window(now - std::exchange(window_began_, now), launch_counts());
   gatherer_.begin_window();
   totals_ = {};
+  not_postponed_ = 0;
 }
 
 bool Saver::can_afford(const Cost& cost) const {
@@ -77,7 +82,48 @@ bool Saver::copy_from_host(const Tracked& tracked, const journal::Region& region
   return true;
 }
 
-bool Saver::save(uint64_t op, Tracked& tracked, const c10::TensorImpl& tensor, Priority priority) {
+// `--nan` stops the job before its optimizer runs, so the weights of that step can be read then.
+bool Saver::postpone(Tracked& tracked, const journal::Region& region, Postponed as) {
+  if (region.size() != region.run || region.size() <= kNegligible) return false;
+  if (not_postponed_ + region.size() <= kMostNotPostponed) {
+    not_postponed_ += region.size();
+    return false;
+  }
+  tracked.postponed = as;
+  return true;
+}
+
+void Saver::back_up(Tracked& tracked) {
+  tracked.postponed = Postponed::kNo;
+  const auto region = whole_of(tracked);
+  const auto device = tracked.impl().device();
+  const Cost cost{Priority::kState, region.size(),
+                  device.is_cpu() ? 0 : queue_.launches_for(region.size())};
+  const journal::Backup record{tracked.version(), region.size(),
+                               device.is_cpu() ? 0 : queue_.usable_stream(device)};
+  if (!can_afford(cost) || (!device.is_cpu() && record.stream == 0) ||
+      !journal_.append(journal::Kind::kBackup, std::as_bytes(std::span(&record, 1)))) {
+    return;
+  }
+  budget_.spend(cost, launch_counts());
+  if (device.is_cpu()) {
+    copy_from_host(tracked, region, Need::kOptional);
+  } else {
+    queue_.copy(record.stream, {tracked.data, tracked.impl().nbytes()}, Need::kOptional);
+  }
+}
+
+std::span<const std::byte> Saver::probe(uint64_t op, const Use& use, bool needed) {
+  const Range range = extent(geometry_of(*use.tensor));
+  const size_t size = std::min<size_t>(range.size(), kMostProbed);
+  if (!needed && !can_afford({Priority::kWitness, 0, 1})) return {};
+  const uint32_t stream = queue_.usable_stream(use.tensor->device());
+  if (stream == 0 || !journal_.append(journal::Kind::kProbe, buffer_.start(op).bytes())) return {};
+  return queue_.copy_small(stream, {use.tracked->data + range.begin, size});
+}
+
+bool Saver::save(uint64_t op, Tracked& tracked, const c10::TensorImpl& tensor, Priority priority,
+                 bool is_optimizer_state) {
   auto region = region_of(tensor);
   // FSDP shrinks a storage to nothing under its live tensors.
   if (region.size() == 0 || std::cmp_greater(region.end(), tracked.impl().nbytes())) return false;
@@ -104,6 +150,13 @@ bool Saver::save(uint64_t op, Tracked& tracked, const c10::TensorImpl& tensor, P
   if (as_whole && !gathered && budget_mode_ == BudgetMode::kLean)
     cost.one_off = gatherer_.list(tracked, queue_.stream_of(tensor.device()), trusted);
   bool copies = !(gathered && trusted) && can_afford(cost);
+  if (copies && budget_mode_ == BudgetMode::kNanCheck && priority == Priority::kState && !shared) {
+    if (is_or_was_weight(tensor)) {
+      copies = derived || !postpone(tracked, region, Postponed::kWeight);
+    } else if (is_optimizer_state) {
+      copies = !postpone(tracked, region, Postponed::kState);
+    }
+  }
   if (copies && !on_host) record.stream = queue_.usable_stream(tensor.device());
   copies &= on_host || record.stream != 0;
   if (gathered && !copies) {

@@ -43,7 +43,16 @@ class Saver {
   void refill() { budget_.refill(launch_counts()); }
 
   // Returns whether the host will have the tensor's bytes as they are now.
-  bool save(uint64_t op, Tracked& tracked, const c10::TensorImpl& tensor, Priority priority);
+  // `is_optimizer_state` says that the op does without them if they are read only after an alarm.
+  bool save(uint64_t op, Tracked& tracked, const c10::TensorImpl& tensor, Priority priority,
+            bool is_optimizer_state = false);
+
+  // For a weight whose save was postponed, before an op writes to it.
+  void back_up(Tracked& tracked);
+
+  // Copies the first elements of a contiguous tensor on a device, for the recorder itself to read.
+  // Returns where they will land, or an empty span. Unless it is `needed`, the budget may refuse.
+  std::span<const std::byte> probe(uint64_t op, const Use& use, bool needed);
 
   // For a checked operand on a device that is too large to save.
   void save_extremes(uint64_t op, const Tracked& tracked, const c10::TensorImpl& tensor,
@@ -55,6 +64,7 @@ class Saver {
  private:
   [[nodiscard]] LaunchCounts launch_counts() const { return {queue_.job_ops(), queue_.launches()}; }
   [[nodiscard]] bool can_afford(const Cost& cost) const;
+  bool postpone(Tracked& tracked, const journal::Region& region, Postponed as);
   bool copy_from_host(const Tracked& tracked, const journal::Region& region, Need need);
 
   Journal& journal_;
@@ -65,7 +75,11 @@ class Saver {
   Gatherer gatherer_;
   RecordBuffer buffer_;
   Totals totals_;
+  int64_t not_postponed_ = 0;  // Bytes of the open window that could have been.
   std::chrono::steady_clock::time_point window_began_ = std::chrono::steady_clock::now();
 };
+
+// A frozen weight still has autograd metadata, which a buffer never has.
+bool is_or_was_weight(const c10::TensorImpl& tensor);
 
 }  // namespace torchrepro::recorder

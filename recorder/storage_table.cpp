@@ -53,6 +53,7 @@ void StorageTable::renew(Tracked& tracked) {
   tracked.labels.clear();
   tracked.from_loader = tracked.updated = false;
   tracked.ready_on = 0;
+  tracked.postponed = Postponed::kNo;
   tracked.gathered = {};
   tracked.window = 0;
 }

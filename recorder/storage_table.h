@@ -45,6 +45,13 @@ struct Gathered {
   uint64_t writes = 0;  // The storage's count at that time.
 };
 
+// Under `--nan`, why the save of a large tensor was put off.
+enum class Postponed : uint8_t {
+  kNo,
+  kWeight,  // It is saved before its next write, or else read after the alarm.
+  kState,   // An optimizer's. Only what that leaves in it can be read after the alarm.
+};
+
 // What the recorder knows of one storage.
 struct Tracked {
   // Weak, so that the memory is freed as usual, but no new storage can take the same address.
@@ -57,6 +64,7 @@ struct Tracked {
   bool from_loader = false;
   uint32_t ready_on = 0;  // A stream whose later work is sure to see the last write, or 0.
   bool updated = false;   // Its last write was by an op that read it too, as an optimizer's does.
+  Postponed postponed = Postponed::kNo;
 
   // These outlast a change of `id`.
   bool in_graph = false;     // A CUDA graph whose launches are not seen may write to it.

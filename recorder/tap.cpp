@@ -56,6 +56,7 @@ TappedOp describe_tapped(const c10::OperatorHandle& handle) {
   op.has_writes = std::ranges::any_of(parameters, writes, &Parameter::access);
   op.resizes = ops::is_resize(op.description.name);
   op.collective = ops::collective_named(op.description.name);
+  op.loss = ops::loss_op_of(op.description);
   op.precedes_numpy = ops::precedes_numpy(op.description.name);
   if (op.description.effect == Effect::kCompute)
     op.non_blocking = find_parameter(op.description, "non_blocking");

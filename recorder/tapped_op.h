@@ -5,6 +5,7 @@
 
 #include "formats/trace.h"
 #include "ops/collectives.h"
+#include "ops/losses.h"
 
 namespace torchrepro::recorder {
 
@@ -26,6 +27,7 @@ struct TappedOp {
   std::optional<size_t> copied;  // The parameter of which the result is a whole copy.
   std::optional<size_t> non_blocking;
   const ops::CollectiveOp* collective = nullptr;
+  ops::LossOp loss;
 };
 
 }  // namespace torchrepro::recorder

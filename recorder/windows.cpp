@@ -24,20 +24,20 @@ void Windows::stop_waiting() {
   }
 }
 
-size_t Windows::count_passed() const {
-  size_t passed = 0;
-  for (size_t i = 0; i < kept_.size(); ++i) {
-    const auto& seal = kept_[i].seal;
-    if (!seal) continue;
-    if (!std::ranges::all_of(*seal, has_landed)) break;
-    passed = i + 1;
+uint64_t Windows::last_passed() const {
+  uint64_t passed = 0;
+  for (const auto& window : kept_) {
+    if (!window.seal) continue;
+    if (!std::ranges::all_of(*window.seal, has_landed)) break;
+    passed = window.id;
   }
   return passed;
 }
 
-void Windows::drop(size_t count) {
-  if (count == 0) return;
-  kept_.erase(kept_.begin(), kept_.begin() + static_cast<ptrdiff_t>(count));
+void Windows::drop_before(uint64_t window) {
+  const auto first = std::ranges::lower_bound(kept_, window, {}, &Kept::id);
+  if (first == kept_.begin()) return;
+  kept_.erase(kept_.begin(), first);
   if (kept_.empty()) {
     journal_.drop_before(last_id_ + 1, journal_.position());
   } else {
@@ -45,10 +45,10 @@ void Windows::drop(size_t count) {
   }
 }
 
-bool Windows::open(journal::Cut cut) {
-  if (const size_t passed = count_passed(); passed > 0) {
-    drop(passed - 1);
-    if (journal_.room(Need::kOptional) < journal_.capacity() / 4) drop(1);
+bool Windows::open(journal::Cut cut, uint64_t passed, uint64_t wanted) {
+  for (const uint64_t first : {std::min(wanted, passed), passed, passed + 1}) {
+    drop_before(first);
+    if (journal_.room(Need::kOptional) >= journal_.capacity() / 4) break;
   }
   if (journal_.room(Need::kNormal) == 0) return false;
   const journal::Window window{last_id_ + 1, cut, static_cast<uint32_t>(at::get_num_threads())};

@@ -19,6 +19,9 @@ class Windows {
   // The open window, or 0 while there is none.
   [[nodiscard]] uint64_t current() const { return open_ ? last_id_ : 0; }
 
+  // The same, or the one that was closed last.
+  [[nodiscard]] uint64_t last() const { return last_id_; }
+
   void close();
 
   // Keeps all windows so far out of any capture.
@@ -27,8 +30,15 @@ class Windows {
   // Takes the closed windows to be passed, since a device has died and never will pass them.
   void stop_waiting();
 
-  // Fails if the journal is full of windows that the device has yet to pass.
-  bool open(journal::Cut cut);
+  // The latest window that the device has passed, or 0.
+  [[nodiscard]] uint64_t last_passed() const;
+
+  // Frees the windows before this one, which must have been passed or be the open one.
+  void drop_before(uint64_t window);
+
+  // Frees windows up to `passed`, but while there is room none from `wanted` on. Fails if the
+  // journal is full of windows that the device has yet to pass.
+  bool open(journal::Cut cut, uint64_t passed, uint64_t wanted);
 
  private:
   struct Kept {
@@ -37,9 +47,6 @@ class Windows {
     // The marks that end it. Without them, it ends with the window after it.
     std::optional<std::vector<const int64_t*>> seal;
   };
-
-  [[nodiscard]] size_t count_passed() const;
-  void drop(size_t count);
 
   Journal& journal_;
   DeviceQueue& queue_;

@@ -75,6 +75,8 @@ PYBIND11_MODULE(_native, module) {
   });
   module.def("raised_by_op", &recorder::raised_by_op);
   module.def("check_devices", &recorder::check_devices);
+  module.def("check_losses", [] { recorder::check_losses(/*waits=*/true); }, WithoutGil());
+  module.def("note_sound_step", &recorder::note_sound_step);
   module.def("listen_for_exit", &python::listen_for_exit);
   module.def("listen_for_uncaught", &python::listen_for_uncaught);
   module.attr("interceptor_call") = python::make_interceptor_call();

@@ -16,8 +16,8 @@ class record(contextlib.ContextDecorator):
     """Records a `with` block, or each call of a decorated function.
 
     If it fails, a capture is written into `folder` and its diagnosis printed on stderr. The
-    exception goes on. A device fault is a failure even if the block catches its error. The
-    options are those of `torchrepro record`; `name` starts the file's name. Inside another
+    exception goes on. A device fault that the block catches gets a capture too, and so does its
+    first loss that is not finite. The options are those of `torchrepro record`; `name` starts the file's name. Inside another
     recording it does nothing.
     """
 

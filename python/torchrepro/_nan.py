@@ -52,6 +52,8 @@ class Guard:
             return
         self.due = []
         index = _native.first_non_finite(tensors)
+        if index is None and (more or not self.has_optimizer):
+            _native.note_sound_step()
         if index is None and more:
             self.listener.on_healthy_step()
         if index is None or (skipped is not None and skipped.item()):

@@ -1,5 +1,6 @@
 """Tells the recorder where steps end, and has `--nan` look at each."""
 
+import math
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -48,13 +49,23 @@ _compiled_optimizer = _Trigger(_end_compiled_step)
 _compiled_by_hand = _Trigger(_native.end_step)
 
 
+def _learning_rate(optimizer: Optimizer) -> float:
+    """The largest. One that is a tensor is left out, since reading it may wait for a device."""
+    largest = math.nan
+    for group in optimizer.param_groups:
+        rate = group.get("lr")
+        if isinstance(rate, float | int) and not rate <= largest:
+            largest = rate
+    return largest
+
+
 def _before(
     optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> _Arguments | None:
     if torch.compiler.is_compiling():  # A native call would break the graph.
         return None
     changed = _nan.guard.before_step(optimizer, args, kwargs) if _nan.guard else None
-    _native.begin_optimizer()
+    _native.begin_optimizer(_learning_rate(optimizer))
     return changed
 
 

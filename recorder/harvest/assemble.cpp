@@ -1,6 +1,7 @@
 #include "recorder/harvest/assemble.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 
@@ -41,16 +42,6 @@ Blob part_of(Blob whole, int64_t begin, int64_t size) {
           }};
 }
 
-// Whether the device's copy has replaced every prefilled mark: see journal::kMostPrefilled.
-bool is_overwritten(std::span<const std::byte> piece) {
-  if (piece.size() > journal::kMostPrefilled) return false;
-  for (size_t at = 0; at < piece.size(); at += sizeof journal::kMark) {
-    const size_t size = std::min(sizeof journal::kMark, piece.size() - at);
-    if (std::memcmp(&piece[at], &journal::kMark, size) == 0) return false;
-  }
-  return true;
-}
-
 // Converts an index that counts over only these dimensions, in this order.
 int64_t row_major_index(int64_t index, const Shape& dims, const Shape& sizes) {
   const Shape strides = contiguous_strides(sizes);
@@ -66,15 +57,17 @@ int64_t row_major_index(int64_t index, const Shape& dims, const Shape& sizes) {
 class Assembler {
  public:
   Assembler(const JournalReader& journal, const journal::EventRange& range, uint32_t failed_thread,
-            const LateReader& read_late)
+            const LateReader& read_late, bool whole_range)
       : capture_{.collectives = journal.collectives()},
         decoder_(journal, capture_),
-        events_(events_to_keep(journal, range, capture_.facts.contains(facts::kWatchesNan))),
+        events_(events_to_keep(journal, range,
+                               whole_range || capture_.facts.contains(facts::kWatchesNan))),
         read_late_(read_late),
         failed_thread_(failed_thread) {}
 
   Assembled run() && {
     find_landed_marks();
+    find_backups();
     for (at_ = 0; at_ < events_.size(); ++at_) handle(events_[at_].kind, Cursor(events_[at_].body));
     for (auto& [serial, op] : open_) capture_.ops.push_back(std::move(op));
     // A failed thread that ran no op may be a kernel's worker, so any thread's op may be the cause.
@@ -82,7 +75,7 @@ class Assembler {
       for (auto& op : capture_.ops) op.on_other_thread = false;
     }
     for (auto& call : capture_.collectives) call.frame = decoder_.frame(call.frame);
-    return {std::move(capture_), std::move(graphs_)};
+    return {std::move(capture_), std::move(graphs_), std::move(positions_)};
   }
 
  private:
@@ -91,6 +84,14 @@ class Assembler {
       if (events_[i].kind != Kind::kMark) continue;
       const auto mark = Cursor(events_[i].body).get<journal::Mark>();
       if (mark.word == journal::kMark) landed_before_[mark.stream] = i;
+    }
+  }
+
+  void find_backups() {
+    for (at_ = 0; at_ < events_.size(); ++at_) {
+      if (events_[at_].kind != Kind::kBackup) continue;
+      const auto [version, size, stream] = Cursor(events_[at_].body).get<journal::Backup>();
+      backups_[{version.storage, version.writes}] = following_bytes(stream, size);
     }
   }
 
@@ -105,9 +106,11 @@ class Assembler {
       gathers_[gather.id] = following_bytes(gather.stream, gather.size);
     } else if (kind == Kind::kLive) {
       read_live_tensors(in);
+    } else if (kind == Kind::kLosses) {
+      read_losses(in);
     } else if (kind == Kind::kCaptured) {
       open_.erase(in.get<uint64_t>());
-    } else if (kind != Kind::kPiece && kind != Kind::kMark) {
+    } else if (kind != Kind::kPiece && kind != Kind::kMark && kind != Kind::kBackup) {
       // Every other event starts with its op's number. That op may have begun in a dropped window.
       const auto op = open_.find(Cursor(in).get<uint64_t>());
       if (op == open_.end()) return;
@@ -115,6 +118,7 @@ class Assembler {
       in.get<uint64_t>();
       add(op->second, kind, in);
       if (op->second.ending != Ending::kUnfinished) {
+        positions_[op->first] = capture_.ops.size();
         capture_.ops.push_back(std::move(op->second));
         open_.erase(op);
       }
@@ -238,6 +242,17 @@ class Assembler {
     }
   }
 
+  void read_losses(Cursor& in) {
+    capture_.losses.clear();
+    while (!in.done()) {
+      const auto loss = in.get<journal::Loss>();
+      capture_.losses.push_back(
+          {loss.step, loss.value, decoder_.frame(loss.frame), loss.trained,
+           std::isfinite(loss.learning_rate) ? std::optional(loss.learning_rate) : std::nullopt,
+           decoder_.loader(loss.loader), in.integers(loss.samples)});
+    }
+  }
+
   // The bytes that follow the current event, if they are all there and have landed.
   Blob following_bytes(uint32_t stream, int64_t size) {
     Pieces pieces;
@@ -246,7 +261,7 @@ class Assembler {
       pieces.push_back(events_[next].body);
     }
     const bool landed = stream == 0 || next <= landed_before_[stream] ||
-                        std::ranges::all_of(pieces, is_overwritten);
+                        std::ranges::all_of(pieces, journal::is_overwritten);
     auto bytes = blob_of(std::move(pieces));
     return landed && bytes.size() == size ? bytes : Blob();
   }
@@ -259,6 +274,11 @@ class Assembler {
     Snapshot snapshot{save.kind, recorder::view_of(save.region, *storage),
                       save.gather != 0 ? part_of(gathers_[save.gather], save.gathered_at, size)
                                        : following_bytes(save.stream, size)};
+    if (const auto backup = backups_.find({save.version.storage, save.version.writes});
+        snapshot.bytes.empty() && backup != backups_.end() && size == save.region.run &&
+        save.region.end() <= backup->second.size()) {
+      snapshot.bytes = part_of(backup->second, save.region.begin, size);
+    }
     auto& asked = asked_for_[*storage];
     if (!snapshot.bytes.empty()) {
       asked.clear();
@@ -300,6 +320,8 @@ class Assembler {
   std::map<uint64_t, Op> open_;
   std::unordered_map<uint32_t, size_t> landed_before_;
   std::unordered_map<uint64_t, Blob> gathers_;
+  std::map<std::pair<uint64_t, uint64_t>, Blob> backups_;  // By storage and count of writes.
+  std::unordered_map<uint64_t, size_t> positions_;
   std::unordered_map<uint64_t, uint32_t> node_frames_;
   // Unsaved bytes that an earlier op has asked for, and so need not be in the capture twice.
   std::unordered_map<uint32_t, std::set<std::tuple<uint64_t, int64_t, int64_t, int64_t>>>
@@ -309,8 +331,8 @@ class Assembler {
 }  // namespace
 
 Assembled assemble(const JournalReader& journal, const journal::EventRange& range,
-                   uint32_t failed_thread, const LateReader& read_late) {
-  return Assembler(journal, range, failed_thread, read_late).run();
+                   uint32_t failed_thread, const LateReader& read_late, bool whole_range) {
+  return Assembler(journal, range, failed_thread, read_late, whole_range).run();
 }
 
 }  // namespace torchrepro::harvest

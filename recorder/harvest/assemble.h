@@ -17,11 +17,13 @@ using LateReader = std::function<Blob(const journal::Version&, const journal::Re
 struct Assembled {
   Capture capture;
   Graphs graphs;  // Those that its entries for unseen kernels have run.
+  std::unordered_map<uint64_t, size_t> positions;  // Of the ops that ended, by their numbers.
 };
 
 // Turns a range of a journal's events into ops. The capture's blobs point into the journal.
-// Every op that raised is marked as caught: how the process ended is not decided here.
+// Every op that raised is marked as caught: how the process ended is not decided here. Without
+// `whole_range`, windows that the device had long passed are left out.
 Assembled assemble(const JournalReader& journal, const journal::EventRange& range,
-                   uint32_t failed_thread, const LateReader& read_late);
+                   uint32_t failed_thread, const LateReader& read_late, bool whole_range);
 
 }  // namespace torchrepro::harvest

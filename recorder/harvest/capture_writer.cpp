@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "formats/facts.h"
 #include "formats/process_end.h"
+#include "recorder/harvest/alarms.h"
 #include "recorder/harvest/ending.h"
 #include "recorder/harvest/late_reads.h"
 #include "recorder/harvest/machine_facts.h"
@@ -46,9 +47,13 @@ std::optional<CaptureWriter::Written> CaptureWriter::write(
     std::vector<std::string>& warnings) const {
   const JournalReader& journal = *process.journal;
   const auto& kept = failure.kept;
+  const auto& alarm = failure.alarm;
+  const auto events = alarm ? alarm->events : kept ? kept->events : journal.latest_events();
   const auto assemble_with = [&](const LateReader& read_late) {
-    auto [capture, graphs] = assemble(journal, kept ? kept->events : journal.latest_events(),
-                                      kept ? kept->thread : failure.thread, read_late);
+    auto assembled = assemble(journal, events, kept ? kept->thread : failure.thread, read_late,
+                              /*whole_range=*/alarm.has_value());
+    if (alarm) end_with_alarm(assembled, *alarm);
+    auto& [capture, graphs, positions] = assembled;
     add_ending(capture, failure);
     splice_graphs(capture, graphs);
     if (failure.follows_fault) drop_work_of_devices(capture);

@@ -102,7 +102,8 @@ void add_ending(Capture& capture, const Failure& failure) {
 
   mark_fatal_op(capture, failure);
   const auto [seen, signal] = seen_from_outside(failure);
-  classify_end(capture, seen, signal, failure.devices_checked);
+  classify_end(capture, failure.alarm ? ProcessEnd::Kind::kAlarm : seen, signal,
+               failure.devices_checked);
 }
 
 }  // namespace torchrepro::harvest

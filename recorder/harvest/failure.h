@@ -32,6 +32,7 @@ struct Failure {
   std::string went_on;                     // See facts::kWentOn.
   bool ended_first = false;
   bool follows_fault = false;  // The job caught a device fault earlier, and this is another error.
+  std::optional<journal::Alarm::Details> alarm;  // Its events then make the capture.
 };
 
 // What the header says. `gone` stands for the time of the failure if it says none.

@@ -13,6 +13,7 @@
 #include "base/debug_log.h"
 #include "formats/facts.h"
 #include "recorder/exit_handlers.h"
+#include "recorder/harvest/alarms.h"
 
 namespace torchrepro::harvest {
 namespace {
@@ -25,6 +26,7 @@ using recorder::time_now;
 constexpr int64_t kSecond = 1'000'000'000;
 
 // Most device faults end their process within this time, and are then written with its traceback.
+// So does a NaN that the job looks for itself, and other ranks have met theirs by then.
 constexpr int64_t kFaultGrace = kSecond;
 
 // A job that goes on for longer after Ctrl-C has taken it for something else, such as "save now".
@@ -42,6 +44,14 @@ CaptureWriter::Facts facts_of_run(const std::string& run, const std::string& com
 bool has_memory(int pid) {
   int64_t pages = 0;
   return std::ifstream(fmt::format("/proc/{}/statm", pid)) >> pages && pages > 0;
+}
+
+bool is_raised(const journal::Alarm& alarm) {
+  return alarm.state == journal::Alarm::State::kRaised;
+}
+
+bool has_alarm(const Process& process) {
+  return process.journal && std::ranges::any_of(process.journal->header().alarms, is_raised);
 }
 
 bool is_readable(int descriptor) {
@@ -75,7 +85,7 @@ bool Harvester::serve(int readable, bool may_wait) {
   int timeout = -1;
   for (const auto& process : living_) {
     watched.push_back({process.socket.get(), POLLIN, 0});
-    if (!process.socket || process.fault_due) timeout = kPollMilliseconds;
+    if (!process.socket || process.fault_due || process.alarm_due) timeout = kPollMilliseconds;
   }
   const auto ready =
       TEMP_FAILURE_RETRY(::poll(watched.data(), watched.size(), may_wait ? timeout : 0));
@@ -124,6 +134,8 @@ void Harvester::receive_from(Process& process) {
     process.socket = {};
   } else if (message == kDeviceFault) {
     process.fault_due = time_now() + kFaultGrace;
+  } else if (message == kAlarm) {
+    debug_log("process {} has met a value that is not finite", process.pid);
   } else if (message == kJournal) {
     try {
       process.journal = std::make_unique<JournalReader>(std::move(attached));
@@ -159,6 +171,9 @@ void Harvester::look_at(Process& process) {
     process.fault_due.reset();
     if (state == State::kRunning) write_survived_fault(process, /*tells=*/true);
   }
+  if (!process.alarm_due && has_alarm(process)) process.alarm_due = time_now() + kFaultGrace;
+  if (process.alarm_due && time_now() > *process.alarm_due && state == State::kRunning)
+    tell_alarms(process);
 }
 
 void Harvester::note_refusal(const std::string& reason) {
@@ -194,6 +209,7 @@ void Harvester::handle_exit(Process& process) {
   if (state != State::kRunning && state != State::kClean && !by_interrupt)
     return handle_failure(process, /*waits=*/false);
 
+  if (has_alarm(process)) tell_alarms(process);
   write_survived_fault(process, /*tells=*/true);
   if (state == State::kRunning) {
     debug_log("process {} has gone without saying how. It may get a capture if the command fails",
@@ -218,6 +234,12 @@ void Harvester::handle_failure(Process& process, bool waits) {
   try {
     Failure failure = read_failure(*process.journal, time_now(), std::nullopt);
     find_kept_error(*process.journal, failure);
+    if (const auto* alarm = alarm_just_before(*process.journal, failure)) {
+      failure.alarm = alarm->details;
+      failure.kept.reset();
+      process.journal->mark_written(*alarm);
+    }
+    write_alarms(process);
     const bool died_of_fault = failure.state != State::kRunning && failure.kept &&
                                failure.kept->kind == KeptError::Kind::kDeviceFault;
     if (!died_of_fault) write_survived_fault(process, /*tells=*/false);
@@ -270,7 +292,44 @@ void Harvester::write_survived_fault(Process& process, bool tells) {
   const auto path = write(process, survived_fault(*process.journal, *fault), /*waits=*/false);
   if (!path || !tells) return;
   harvest_.told.insert(*path);
-  listeners_.on_fault(*path);
+  listeners_.on_survived({*path}, /*is_repeat=*/false);
+}
+
+std::vector<fs::path> Harvester::write_alarms(Process& process) {
+  std::vector<fs::path> paths;
+  process.alarm_due.reset();
+  for (const auto& alarm : process.journal->header().alarms) {
+    if (!is_raised(alarm)) continue;
+    try {
+      const auto written = writer_.write(process, survived_alarm(alarm.details), /*waits=*/false,
+                                         harvest_.write_errors);
+      if (written) paths.push_back(harvest_.captures.emplace_back(written->path));
+    } catch (const std::exception& error) {
+      harvest_.write_errors.push_back(
+          fmt::format("process {} had a value that is not finite, but left no capture: {}",
+                      process.pid, error.what()));
+    }
+    process.journal->mark_written(alarm);
+  }
+  return paths;
+}
+
+// A NaN spreads from one rank to all, so those of all processes are told together.
+void Harvester::tell_alarms(const Process& first) {
+  std::vector<fs::path> paths;
+  const auto told_before = told_ranks_;
+  bool is_repeat = !told_before.empty();
+  for (auto& process : living_) {
+    if (!has_alarm(process)) continue;
+    const auto& header = process.journal->header();
+    if (header.state != State::kRunning && header.state != State::kClean && &process != &first)
+      continue;  // It has failed, and its failure may be the alarm's.
+    std::ranges::move(write_alarms(process), std::back_inserter(paths));
+    is_repeat &= header.group_count > 0 && !told_before.contains(process.pid);
+    if (header.group_count > 0) told_ranks_.insert(process.pid);
+  }
+  harvest_.told.insert(paths.begin(), paths.end());
+  if (!paths.empty()) listeners_.on_survived(paths, is_repeat);
 }
 
 std::optional<fs::path> Harvester::write(const Process& process, const Failure& failure,
@@ -300,6 +359,7 @@ Harvest Harvester::finish(int wait_status) {
     if (process.pid == command_pid_ || (!process.socket && !has_memory(process.pid))) {
       handle_exit(process);
     } else {
+      write_alarms(process);
       write_survived_fault(process, /*tells=*/false);
     }
   }

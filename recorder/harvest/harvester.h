@@ -11,7 +11,7 @@ namespace torchrepro::harvest {
 
 struct Harvest {
   std::vector<std::filesystem::path> captures;
-  std::set<std::filesystem::path> told;   // Those that Listeners::on_fault has been given.
+  std::set<std::filesystem::path> told;   // Those that Listeners::on_survived has been given.
   std::vector<std::string> write_errors;  // What could not be written, and why.
   std::set<std::string> refusals;         // Why a process could not be recorded.
   int recorded_processes = 0;
@@ -28,8 +28,9 @@ class Harvester {
   struct Listeners {
     // With each new reason why a process cannot be recorded.
     std::function<void(const std::string&)> on_refusal;
-    // With the capture of a device fault that a process has survived.
-    std::function<void(const std::filesystem::path&)> on_fault;
+    // With the capture of a device fault or an alarm that a process has survived, or with those of
+    // several ranks' alarms. `is_repeat` says that another rank's alarm has been given before.
+    std::function<void(const std::vector<std::filesystem::path>&, bool is_repeat)> on_survived;
     CaptureWriter::FaultFinder find_fault;
   };
 
@@ -66,6 +67,8 @@ class Harvester {
   void handle_failure(Process& process, bool waits);
   bool write_from_worker(const Failure& failure);
   void write_survived_fault(Process& process, bool tells);
+  std::vector<std::filesystem::path> write_alarms(Process& process);
+  void tell_alarms(const Process& first);
   std::optional<std::filesystem::path> write(const Process& process, const Failure& failure,
                                              bool waits);
 
@@ -78,6 +81,7 @@ class Harvester {
   EndedProcesses ended_;
   Harvest harvest_;
   int64_t interrupted_at_ = 0;
+  std::set<int> told_ranks_;   // Processes with a process group whose alarms have been told.
   bool has_answered_ = false;  // A process has waited for its capture.
 };
 

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -126,6 +127,12 @@ std::vector<journal::KeptError> JournalReader::kept_errors() const {
   return errors;
 }
 
+void JournalReader::mark_written(const journal::Alarm& alarm) const {
+  constexpr auto kWritten = journal::Alarm::State::kWritten;
+  const auto at = reinterpret_cast<const std::byte*>(&alarm.state) - mappings_.front().data();
+  checked(::pwrite(file_.get(), &kWritten, sizeof kWritten, at), "cannot write to its journal");
+}
+
 std::vector<Collective> JournalReader::collectives() const {
   const uint32_t count = header().group_count;
   require_intact(count <= header().groups.size());
@@ -153,14 +160,13 @@ std::vector<Collective> JournalReader::collectives() const {
 }
 
 std::vector<Entry> events_to_keep(const JournalReader& journal, const journal::EventRange& range,
-                                  bool one_more) {
+                                  bool all) {
   const auto events = journal.entries(journal::Log::kEvents, range);
   const auto windows = summarise(events, range.first_window);
   if (windows.empty()) return {};
   size_t first = std::ranges::find(windows, false, &WindowSummary::passed) - windows.begin();
-  first = std::min(first, windows.size() - 1);
-  if (first > 0 &&
-      (one_more || windows[first].ops < kFewOps || windows[first].cut == journal::Cut::kSize)) {
+  first = all ? 0 : std::min(first, windows.size() - 1);
+  if (first > 0 && (windows[first].ops < kFewOps || windows[first].cut == journal::Cut::kSize)) {
     --first;
   }
   return {events.begin() + static_cast<ptrdiff_t>(windows[first].first_entry), events.end()};

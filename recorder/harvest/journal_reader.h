@@ -76,7 +76,8 @@ class JournalReader {
 
   [[nodiscard]] int64_t resident_bytes() const;
 
-  // While the process runs, only the definitions and the events of a kept error stay as they are.
+  // While the process runs, only the definitions and the events of a kept error or an
+  // alarm stay as they are.
   [[nodiscard]] std::vector<Entry> entries(journal::Log log,
                                            const journal::EventRange& range = {}) const;
 
@@ -86,6 +87,9 @@ class JournalReader {
 
   // The oldest first.
   [[nodiscard]] std::vector<journal::KeptError> kept_errors() const;
+
+  // Lets the process reuse the events of one of the header's alarms.
+  void mark_written(const journal::Alarm& alarm) const;
 
   // In the order of the calls, with the journal's own numbers for frames.
   [[nodiscard]] std::vector<Collective> collectives() const;
@@ -102,8 +106,8 @@ class JournalReader {
 
 // The events of a range that a capture needs. They start at the oldest window that the device had
 // not finished, or else at the last. The window before that is added if the first has few ops or
-// began at a size limit, or with `one_more`.
+// began at a size limit. With `all`, no window is left out.
 std::vector<Entry> events_to_keep(const JournalReader& journal, const journal::EventRange& range,
-                                  bool one_more);
+                                  bool all);
 
 }  // namespace torchrepro::harvest

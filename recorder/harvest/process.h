@@ -19,6 +19,7 @@ struct Process {
   std::optional<int64_t> steps_at_interrupt;
   std::optional<int64_t> fault_due;  // When its device fault is written, unless it fails first.
   bool fault_written = false;
+  std::optional<int64_t> alarm_due;  // The same for its raised alarms.
 };
 
 }  // namespace torchrepro::harvest

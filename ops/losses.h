@@ -1,0 +1,30 @@
+#pragma once
+
+#include "formats/trace.h"
+
+// The ops through which the recorder can follow a job's loss, with no hook in Python.
+namespace torchrepro::ops {
+
+// The argument `name` of an alarm's entry for running statistics.
+constexpr std::string_view kAlarmOfStatistics = "a running variance";
+
+enum class LossRole : uint8_t {
+  kNone,
+  kComputes,           // A loss function. Its first result is the loss.
+  kStartsBackward,     // Autograd calls it on the loss, and passes `second`, as users do not.
+  kReplaces,           // Its result takes the place of a loss in `argument`, or else in any.
+  kUpdatesStatistics,  // `argument` is a running variance. It is updated unless `second` is false.
+  kUnscales,           // GradScaler looks for a NaN or an inf among the gradients in `argument`.
+  kUpdatesScale,       // `argument` is GradScaler's scale, and `second` says if it has skipped.
+  kReadsValue,         // The host has waited for the device when it returns.
+};
+
+struct LossOp {
+  LossRole role = LossRole::kNone;
+  std::optional<size_t> argument;
+  std::optional<size_t> second;
+};
+
+LossOp loss_op_of(const Operator& op);
+
+}  // namespace torchrepro::ops
