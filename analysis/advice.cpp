@@ -1,6 +1,8 @@
 #include "analysis/advice.h"
 
 #include "analysis/advice_rows.h"
+#include "analysis/nan/blame.h"
+#include "formats/facts.h"
 #include "formats/process_end.h"
 
 namespace torchrepro {
@@ -45,9 +47,33 @@ std::optional<std::pair<std::string_view, DType>> non_integer_operand(const Capt
   return std::nullopt;
 }
 
+Advice advice_to_record_again(const Capture& capture, const Diagnosis& diagnosis) {
+  using enum Inconclusive::Reason;
+  const auto* doubt = diagnosis.replay.doubt();
+  if (!diagnosis.alarm || doubt == nullptr || capture.facts.contains(facts::kSavesAll) ||
+      (doubt->reason != kAlarmNotSaved && doubt->reason != kNanFromUnsaved)) {
+    return kNone;
+  }
+  // `--nan` stops only at a step that is trained on, and reads its weights then.
+  const AlarmFindings& alarm = *diagnosis.alarm;
+  const bool would_stop = !alarm.in_evaluation && !alarm.spoiled_buffer &&
+                          !capture.facts.contains(facts::kSkippedSteps);
+  return would_stop && !capture.facts.contains(facts::kWatchesNan) ? kRecordWithNan : kRecordInFull;
+}
+
 Advice choose_advice(const Capture& capture, const Diagnosis& diagnosis) {
   const Failed* failure = diagnosis.birth ? &*diagnosis.birth : diagnosis.replay.failure();
   if (diagnosis.job.out_of_memory) return kShrinkStep;
+  if (const auto& alarm = diagnosis.alarm) {
+    const Advice again = advice_to_record_again(capture, diagnosis);
+    if (again != kNone && alarm->batch && alarm->batch->result == BatchCheck::Result::kNotFinite)
+      return kMendBatch;
+    if (failure != nullptr ? analysis::follows_from_divergence(capture, alarm->curve, *failure)
+                           : alarm->curve.diverged) {
+      return kLowerLearningRate;
+    }
+    if (again != kNone) return again;
+  }
   if (failure == nullptr) return advice_for_job_end(capture, diagnosis);
   if (!failure->op) return diagnosis.findings != nullptr ? kNone : kReplayBlocking;
   if (diagnosis.recomputation.divergence) return kCompareOnGpu;

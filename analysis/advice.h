@@ -59,6 +59,10 @@ enum class Advice : uint8_t {
   kLearnLogarithm,
 
   // A NaN or an inf.
+  kRecordWithNan,
+  kRecordInFull,
+  kMendBatch,
+  kLowerLearningRate,
   kReplayAllRanks,
   kCheckWeight,
   kMendInput,
@@ -79,6 +83,9 @@ struct Diagnosis;
 
 // From every other finding of the diagnosis. It runs no op.
 Advice choose_advice(const Capture& capture, const Diagnosis& diagnosis);
+
+// For an alarm whose values were not saved: how to record so that they are. Otherwise kNone.
+Advice advice_to_record_again(const Capture& capture, const Diagnosis& diagnosis);
 
 // The checked operand of an op that needs integers there and was given something else.
 std::optional<std::pair<std::string_view, DType>> non_integer_operand(const Capture& capture,

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analysis/nan/birth.h"
+#include "analysis/nan/blame.h"
 #include "analysis/samples/fault.h"
 #include "base/debug_log.h"
 
@@ -32,9 +33,18 @@ bool may_come_from_a_kernel(const Capture& capture, const Origin& origin) {
 Diagnosis look_into(const Capture& capture, const ReplayOptions& options, Replay replay,
                     Depth depth) {
   Diagnosis diagnosis = diagnosis_of(capture, options.mode, std::move(replay));
-  if (const Failed* failure = diagnosis.replay.failure()) {
+  const Failed* failure = diagnosis.replay.failure();
+  // Weights that have diverged overflow on whichever sample comes next.
+  const bool diverged =
+      failure != nullptr && diagnosis.alarm &&
+      analysis::follows_from_divergence(capture, diagnosis.alarm->curve, *failure);
+  if (failure != nullptr && !diverged) {
     const bool quick = depth == Depth::kMoves;
     diagnosis.origin = find_origin(capture, *failure, options, depth);
+    if (diagnosis.alarm && diagnosis.origin.kind == Origin::Kind::kComputed) {
+      if (const auto sample = analysis::only_sample_to_blame(capture, *diagnosis.alarm, *failure))
+        diagnosis.origin.samples = std::vector{*sample};
+    }
     if (may_come_from_a_kernel(capture, diagnosis.origin)) {
       ReplayOptions bounded = options;
       bounded.timeout =
@@ -47,7 +57,7 @@ Diagnosis look_into(const Capture& capture, const ReplayOptions& options, Replay
       diagnosis.birth = birth_of_bad_element(capture, *failure, options);
     }
   }
-  add_fault(capture, diagnosis);
+  if (!diverged) add_fault(capture, diagnosis);
   diagnosis.advice = choose_advice(capture, diagnosis);
   return diagnosis;
 }
@@ -55,7 +65,7 @@ Diagnosis look_into(const Capture& capture, const ReplayOptions& options, Replay
 }  // namespace
 
 Diagnosis diagnosis_of(const Capture& capture, Mode mode, Replay replay) {
-  return {mode, std::move(replay), examine_job_end(capture)};
+  return {mode, std::move(replay), examine_job_end(capture), examine_alarm(capture)};
 }
 
 Diagnosis diagnose(const Capture& capture, const ReplayOptions& options) {

@@ -3,6 +3,7 @@
 #include "analysis/advice.h"
 #include "analysis/divergence.h"
 #include "analysis/job_end.h"
+#include "analysis/nan/alarm_findings.h"
 #include "analysis/samples/origin.h"
 #include "formats/sample_question.h"
 
@@ -14,6 +15,7 @@ struct Diagnosis {
   Mode mode = Mode::kCpu;
   Replay replay;
   JobEnd job;
+  std::optional<AlarmFindings> alarm;
   // The rest is about the replay's failure, if it has one.
   Origin origin;
   Recomputation recomputation;
@@ -28,7 +30,7 @@ struct Diagnosis {
 Diagnosis diagnose(const Capture& capture, const ReplayOptions& options);
 
 // For `record`, while the user waits. It looks for the failure among the saved operands, without
-// running the model, unless `--nan` stopped the job.
+// running the model, unless the capture is of a NaN or an inf.
 Diagnosis diagnose_quickly(const Capture& capture);
 
 // Looks into the failure of a replay as diagnose_quickly does.

@@ -88,15 +88,17 @@ void FailureFinder::starting(size_t op) {
 }
 
 void FailureFinder::check_alarm(size_t op) {
-  const auto views = reads_of(capture_, capture_.ops[op]);
-  if (views.empty() || unnoticed_) return;
-  const Certainty certainty = interpreter_.memory().certainty(views[0]);
-  if (!is_known(certainty)) return leave_undecided(Reason::kAlarmNotSaved);
-  if (const auto found = worst_element(interpreter_.memory().tensor(views[0]))) {
-    failure_ = {.op = op,
-                .message = alarm_message(capture_, capture_.ops[op], found->value),
-                .certainty = certainty,
-                .non_finite = found};
+  for (const View& view : reads_of(capture_, capture_.ops[op])) {
+    if (unnoticed_ || failure_) return;
+    const Certainty certainty = interpreter_.memory().certainty(view);
+    if (!is_known(certainty)) {
+      leave_undecided(Reason::kAlarmNotSaved);
+    } else if (const auto found = worst_element(interpreter_.memory().tensor(view))) {
+      failure_ = {.op = op,
+                  .message = alarm_message(capture_, capture_.ops[op], found->value),
+                  .certainty = certainty,
+                  .non_finite = found};
+    }
   }
 }
 

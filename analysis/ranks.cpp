@@ -20,10 +20,11 @@ constexpr int64_t kNoticeNanoseconds = 200'000'000;
 
 // From the likeliest cause to the least. A rank that hangs is stopped by the launcher only after
 // its peers have given up waiting for it.
-enum class Role : uint8_t { kFailed, kFailedPlainly, kWasStopped, kMissedPeer, kLauncher };
+enum class Role : uint8_t { kFailed, kFailedPlainly, kWasStopped, kMissedPeer, kLauncher, kWentOn };
 
 Role role_of(const Capture& capture) {
   using enum ProcessEnd::Kind;
+  if (capture.end.kind == kAlarm && capture.facts.contains(facts::kWentOn)) return Role::kWentOn;
   // Helpers die of broken pipes, and their parent exits, once the process that matters has failed.
   if (is_plain_error(capture) && !capture.facts.contains(facts::kRank)) return Role::kFailedPlainly;
   if (!is_secondary_failure(capture)) return Role::kFailed;
@@ -52,7 +53,10 @@ auto order_of(const Capture& capture) {
   // Those that were stopped while they waited are ahead of the one that they waited for.
   const auto progress =
       role == Role::kWasStopped ? progress_of(capture) : std::pair<int64_t, bool>();
-  return std::tuple(role, progress, failed_at(capture) - (vanished ? kNoticeNanoseconds : 0));
+  // Of one process's two alarms, the later has spoiled its training.
+  const bool latest_first = role == Role::kWentOn && !capture.facts.contains(facts::kRank);
+  const int64_t at = failed_at(capture) - (vanished ? kNoticeNanoseconds : 0);
+  return std::tuple(role, progress, latest_first ? -at : at);
 }
 
 // Going back in time, a job ends where a rank comes up twice, or the id or a long gap says so.

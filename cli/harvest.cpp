@@ -16,7 +16,7 @@ int harvest_command(const std::string& folder) {
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
   harvest::Harvester harvester(folder, "",
-                               {[](const std::string& /*reason*/) {}, tell_fault, find_fault});
+                               {[](const std::string& /*reason*/) {}, tell_survived, find_fault});
   const bool waits = harvester.serve_only({Descriptor(::dup(STDIN_FILENO)), ::getppid()});
   const auto harvest = harvester.finish(W_EXITCODE(1, 0));
   const auto text = describe_harvest(harvest, /*job_failed=*/false);

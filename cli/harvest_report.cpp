@@ -80,19 +80,21 @@ std::string describe_harvest(const harvest::Harvest& harvest, bool job_failed) {
   std::vector<Told> all;
   const auto add = [&](std::span<const NamedCapture> job) {
     if (harvest.told.contains(job[0].name)) {
-      all.push_back({describe_earlier_fault(job[0].name), job.data()});
+      all.push_back({describe_told_capture(job[0]), job.data()});
     } else {
       problems += attempt(job[0].name, [&] { all.push_back(explain(job)); });
     }
   };
   for (auto& one : captures) {
-    if (is_rank(one) || (has_ranks && is_secondary_failure(one.capture))) {
+    const bool is_told_alarm =
+        harvest.told.contains(one.name) && one.capture.end.kind == ProcessEnd::Kind::kAlarm;
+    if (!is_told_alarm && (is_rank(one) || (has_ranks && is_secondary_failure(one.capture)))) {
       ranks.push_back(std::move(one));
     } else {
       add({&one, 1});
     }
   }
-  if (has_ranks) {
+  if (!ranks.empty()) {
     problems += attempt(ranks[0].name, [&] {
       put_first_failure_first(ranks, {.timeout = kTimeout});
       add(ranks);
@@ -105,8 +107,12 @@ std::string describe_harvest(const harvest::Harvest& harvest, bool job_failed) {
 
 std::optional<Fault> find_fault(const Capture& capture) { return diagnose_quickly(capture).fault; }
 
-void tell_fault(const std::filesystem::path& capture) {
-  std::fputs(describe_harvest({.captures = {capture}}, /*job_failed=*/false).c_str(), stderr);
+void tell_survived(const std::vector<std::filesystem::path>& captures, bool is_repeat) {
+  if (is_repeat) {
+    for (const auto& path : captures) std::fputs(describe_repeated_alarm(path).c_str(), stderr);
+  } else {
+    std::fputs(describe_harvest({.captures = captures}, /*job_failed=*/false).c_str(), stderr);
+  }
 }
 
 }  // namespace torchrepro::cli

@@ -12,8 +12,9 @@ namespace torchrepro::cli {
 // one line, and come first.
 std::string describe_harvest(const harvest::Harvest& harvest, bool job_failed);
 
-// Prints the diagnosis of a device fault on stderr, while the job goes on.
-void tell_fault(const std::filesystem::path& capture);
+// Prints the diagnosis of a device fault or an alarm on stderr, while the job goes on. See
+// Harvester::Listeners.
+void tell_survived(const std::vector<std::filesystem::path>& captures, bool is_repeat);
 
 // For the harvester's question about the samples.
 std::optional<Fault> find_fault(const Capture& capture);

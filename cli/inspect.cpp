@@ -54,6 +54,7 @@ Json capture_json(const Capture& capture, const std::vector<Certainty>& certaint
           {"facts", capture.facts},
           {"saved_bytes", count.saved},
           {"unsaved_bytes", count.unsaved},
+          {"losses", losses_json(capture)},
           {"ops", std::move(ops)}};
 }
 

@@ -76,7 +76,8 @@ int record_command(const RecordFlags& flags) {
   const auto warn = [](const std::string& reason) {
     say("warning: not recording: " + printable(reason));
   };
-  harvest::Harvester harvester(flags.folder, quoted(flags.command), {warn, tell_fault, find_fault});
+  harvest::Harvester harvester(flags.folder, quoted(flags.command),
+                               {warn, tell_survived, find_fault});
   const auto variables = variables_for(flags, harvester.socket_name());
   warn_if_unwritable(flags.folder);
   std::optional<Job> job;

@@ -112,6 +112,18 @@ std::string_view pattern_of(Advice advice) {
              "small multiple of the identity.";
     case kLearnLogarithm:
       return "If this value is learned, learn its logarithm or pass it through softplus.";
+    case kRecordWithNan:
+      return "This keeps the weights, and stops the job at the first such value to name its op:\n"
+             "torchrepro record --nan -- {command}";
+    case kRecordInFull:
+      return "This saves all that each step reads, and so can name the op:\n"
+             "torchrepro record --full -- {command}";
+    case kMendBatch:
+      return "Unless the model is meant to mask those values, mend or drop the data.{again}";
+    case kLowerLearningRate:
+      return "The training had diverged, so the last batch is not the cause. Lower the learning "
+             "rate, warm it up or clip the gradients. If the loss was steady before its jump, look "
+             "at that step's samples too.{again}";
     case kReplayAllRanks:
       return "Another rank made it. Replay the folder with all ranks' captures to find which.";
     case kCheckWeight:
@@ -199,9 +211,13 @@ std::string describe_advice(const Capture& capture, const Diagnosis& diagnosis) 
   if (const auto found =
           job.fatal_op ? non_integer_operand(capture, capture.ops[*job.fatal_op]) : std::nullopt)
     dtype = fmt::format("'{}' is {}", found->first, info(found->second).name);
-  const auto command = fact(capture, facts::kCommand);
-  return fmt::format(fmt::runtime(pattern_of(diagnosis.advice)),
-                     fmt::arg("command", command.empty() ? "YOUR COMMAND" : printable(command)),
+  const auto recorded = fact(capture, facts::kCommand);
+  const auto command = recorded.empty() ? "YOUR COMMAND" : printable(recorded);
+  const auto again =
+      fmt::format(fmt::runtime(pattern_of(advice_to_record_again(capture, diagnosis))),
+                  fmt::arg("command", command));
+  return fmt::format(fmt::runtime(pattern_of(diagnosis.advice)), fmt::arg("command", command),
+                     fmt::arg("again", again.empty() ? "" : "\n" + again),
                      fmt::arg("value", details.value), fmt::arg("limit", details.limit),
                      fmt::arg("largest", details.largest),
                      fmt::arg("rows", static_cast<uint64_t>(details.largest) + 1),

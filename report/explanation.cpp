@@ -6,6 +6,7 @@
 #include "formats/facts.h"
 #include "ops/names.h"
 #include "report/advice_text.h"
+#include "report/alarm_text.h"
 #include "report/job_end_text.h"
 #include "report/origin_text.h"
 #include "report/sample_text.h"
@@ -19,6 +20,12 @@ std::string on_rank(const Capture& capture) {
   return rank.empty() ? "" : fmt::format(" on rank {}", printable(rank));
 }
 
+// `--nan` did not stop the job, which went on or ended by itself.
+bool has_unguarded_alarm(const Capture& capture, const Diagnosis& diagnosis) {
+  return diagnosis.alarm && (!capture.facts.contains(facts::kWatchesNan) ||
+                             capture.end.error != ErrorKind::kNonFinite);
+}
+
 // What the job itself ended with, unless that is the failure's own error.
 std::string describe_reported(const Capture& capture, const JobEnd& job, const Failed& failure) {
   const auto error = fmt::format("\"{}\"", reported_line(capture));
@@ -26,8 +33,7 @@ std::string describe_reported(const Capture& capture, const JobEnd& job, const F
   if (failure.unnoticed && was_compiled(capture, op) && as_real(failure.bad_element->value) < 0) {
     return fmt::format(
         "nothing: compiled code counts a negative index from the end, where eager code fails. The "
-        "job "
-        "ended with {}, which may have another cause.",
+        "job ended with {}, which may have another cause.",
         error);
   }
   if (failure.unnoticed)
@@ -86,8 +92,13 @@ std::string describe_graph_run(const Capture& capture, const Op& op) {
                            : "a CUDA graph";
 }
 
-std::string describe_going_on(const Capture& capture) {
+std::string describe_going_on(const Capture& capture, const Diagnosis& diagnosis) {
   const auto later = fact(capture, facts::kWentOn);
+  if (has_unguarded_alarm(capture, diagnosis)) {
+    return !later.empty() ? "The job went on, and was not changed."
+                          : fmt::format("The job ended right after this, with \"{}\".",
+                                        reported_line(capture));
+  }
   if (later.empty()) return "";
   if (capture.end.kind == ProcessEnd::Kind::kDeviceFault) {
     return "The job went on after this error, but its device is dead: everything that the "
@@ -102,7 +113,9 @@ std::string describe_going_on(const Capture& capture) {
 // The lines that every explanation ends with.
 void add_next_and_gaps(Explanation& explanation, const Capture& capture,
                        const Diagnosis& diagnosis) {
-  explanation.add("Survived", describe_going_on(capture));
+  if (diagnosis.alarm) add_alarm_findings(explanation, capture, diagnosis);
+  explanation.add(capture.facts.contains(facts::kWentOn) ? "Survived" : "Ended",
+                  describe_going_on(capture, diagnosis));
   explanation.add("Next", describe_advice(capture, diagnosis));
   if (const auto count = count_saved(capture); count.unsaved > 0) {
     explanation.add(
@@ -153,7 +166,11 @@ Explanation explain_failure(const Capture& capture, const Diagnosis& diagnosis,
     explanation.add("Op", describe_call(capture, op));
     if (!failure.bad_element && diagnosis.job.fatal_op == failure.op)
       add_makers(explanation, capture, diagnosis.job);
-    explanation.add("Reported", describe_reported(capture, diagnosis.job, failure));
+    if (has_unguarded_alarm(capture, diagnosis)) {
+      explanation.add("Noticed", describe_alarm(capture, *diagnosis.alarm));
+    } else {
+      explanation.add("Reported", describe_reported(capture, diagnosis.job, failure));
+    }
     add_bad_value(explanation, capture, diagnosis, failure);
     if (is_compiled(capture, op)) add_compiled_regions(explanation, capture);
   } else if (diagnosis.findings != nullptr) {
@@ -196,7 +213,11 @@ Explanation explain_replay(const Capture& capture, const Diagnosis& diagnosis) {
         "did not reproduce: {} ran on {}{}, and none failed", count_of(replay.ops_replayed, "op"),
         printable(replay.device_type), replay.ops_on_stand_ins > 0 ? stand_ins : "");
   }
-  explanation.add("Reported", fmt::format("as \"{}\"", reported_line(capture)));
+  if (has_unguarded_alarm(capture, diagnosis)) {
+    explanation.add("Noticed", describe_alarm(capture, *diagnosis.alarm));
+  } else {
+    explanation.add("Reported", fmt::format("as \"{}\"", reported_line(capture)));
+  }
   add_job_end(explanation, capture, diagnosis);
   add_next_and_gaps(explanation, capture, diagnosis);
   return explanation;
@@ -215,6 +236,8 @@ Explanation explain_job(const Capture& capture, const Diagnosis& diagnosis) {
   explanation.headline =
       fmt::format("step {} ended{} with \"{}\"", capture.ops.empty() ? 0 : capture.ops.back().step,
                   on_rank(capture), reported_line(capture));
+  if (has_unguarded_alarm(capture, diagnosis))
+    explanation.headline = describe_alarm(capture, *diagnosis.alarm) + on_rank(capture);
   if (has_nothing_to_explain(diagnosis)) return explanation;
   add_job_end(explanation, capture, diagnosis);
   if (!job.out_of_memory && !job.refused && !job.caught_op) {

@@ -87,6 +87,41 @@ Json made_json(const Capture& capture, const std::vector<MadeTensor>& tensors) {
   return list;
 }
 
+Json loss_json(const Capture& capture, const Loss& loss) {
+  const Frame* frame = source_of(capture, loss.frame);
+  const Loader* loader = loader_of(capture, loss.loader);
+  return {{"step", loss.step},
+          {"value", loss.value},
+          {"value_text", to_string(loss.value)},
+          {"learning_rate", or_null(loss.learning_rate)},
+          {"samples", loss.samples.empty() ? Json() : Json(loss.samples)},
+          {"dataset", loader != nullptr ? Json(loader->dataset) : Json()},
+          {"trained", loss.trained},
+          {"file", frame != nullptr ? Json(frame->file) : Json()},
+          {"line", frame != nullptr ? Json(frame->line) : Json()}};
+}
+
+Json alarm_json(const Capture& capture, const std::optional<AlarmFindings>& alarm) {
+  if (!alarm) return {};
+  const auto& [op, curve, batch, spoiled_buffer, in_evaluation] = *alarm;
+  const Frame* frame = source_of(capture, capture.ops[op]);
+  const auto list = [](const Shape& samples) { return samples.empty() ? Json() : Json(samples); };
+  const bool is_checked = batch && batch->result != BatchCheck::Result::kNotSaved;
+  return {
+      {"step", capture.ops[op].step},
+      {"file", frame != nullptr ? Json(frame->file) : Json()},
+      {"line", frame != nullptr ? Json(frame->line) : Json()},
+      {"went_on", capture.facts.contains(facts::kWentOn)},
+      {"samples", batch ? list(batch->samples) : Json()},
+      {"batch_finite", is_checked ? Json(batch->result == BatchCheck::Result::kFinite) : Json()},
+      {"non_finite_samples", batch ? list(batch->non_finite_samples) : Json()},
+      {"skipped_steps", or_null(parse_integer(fact(capture, facts::kSkippedSteps)))},
+      {"spoiled_statistics", spoiled_buffer.has_value()},
+      {"first_jump",
+       curve.first_jump ? loss_json(capture, capture.losses[curve.first_jump->loss]) : Json()},
+      {"diverged", curve.diverged}};
+}
+
 void add_samples(Json& out, const Capture& capture, const Diagnosis& diagnosis) {
   const Loader* loader = loader_behind(capture, diagnosis);
   const auto suspects = suspects_of(diagnosis);
@@ -169,6 +204,12 @@ void print_json(const Json& object) {
   std::puts(object.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace).c_str());
 }
 
+Json losses_json(const Capture& capture) {
+  Json list = Json::array();
+  for (const Loss& loss : capture.losses) list.push_back(loss_json(capture, loss));
+  return list;
+}
+
 Json loader_json(const Loader& loader) {
   const bool has_place = !loader.file.empty();
   return {{"file", or_null(loader.file)},
@@ -206,6 +247,8 @@ Json replay_json(const Capture& capture, const Diagnosis& diagnosis) {
       {"reason", open != nullptr ? Json(describe_doubt(capture, *open, diagnosis.mode)) : Json()},
       {"failure", failure != nullptr ? failure_json(capture, diagnosis) : Json()},
       {"memory", memory_json(capture, diagnosis.job)},
+      {"alarm", alarm_json(capture, diagnosis.alarm)},
+      {"losses", losses_json(capture)},
       {"next", or_null(describe_advice(capture, diagnosis))}};
 }
 

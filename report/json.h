@@ -20,6 +20,9 @@ inline Json or_null(const std::string& text) { return text.empty() ? Json() : Js
 
 void print_json(const Json& object);
 
+// The history of losses, the oldest first.
+Json losses_json(const Capture& capture);
+
 Json loader_json(const Loader& loader);
 Json sample_json(const SampleDescription& sample);
 

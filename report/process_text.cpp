@@ -46,10 +46,16 @@ std::string describe_other_captures(const std::vector<std::string>& paths) {
       }));
 }
 
-std::string describe_earlier_fault(const std::string& path) {
-  return fmt::format(
-      "\ntorchrepro: a device had died earlier in this run, as described above. Capture: {}\n",
-      shell_quote(path));
+std::string describe_told_capture(const NamedCapture& told) {
+  return fmt::format("\ntorchrepro: {} earlier in this run, as described above. Capture: {}\n",
+                     told.capture.end.kind == ProcessEnd::Kind::kAlarm ? "a value was not finite"
+                                                                       : "a device had died",
+                     shell_quote(told.name));
+}
+
+std::string describe_repeated_alarm(const std::string& path) {
+  return fmt::format("torchrepro: another rank has a value that is not finite too. Capture: {}\n",
+                     shell_quote(path));
 }
 
 }  // namespace torchrepro

@@ -15,7 +15,11 @@ std::string describe_failed_process(std::span<const NamedCapture> job, const Dia
 // One line for processes whose captures show no cause, beside one that is described in full.
 std::string describe_other_captures(const std::vector<std::string>& paths);
 
-// One line for a job that has failed after a device fault that was described while it ran.
-std::string describe_earlier_fault(const std::string& path);
+// One line for a job that has failed after a device fault or an alarm that was described while it
+// ran.
+std::string describe_told_capture(const NamedCapture& told);
+
+// One line for a rank's alarm, after another rank's has been described.
+std::string describe_repeated_alarm(const std::string& path);
 
 }  // namespace torchrepro

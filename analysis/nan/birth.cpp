@@ -153,8 +153,9 @@ class BirthSearch {
   std::vector<Link> links_;  // The last op first.
 };
 
-// Nothing if the tensor is finite or unknown in this replay.
-std::optional<Replay> trace_in_child(const Capture& capture, size_t op, const View& view,
+// Starts at the first of the tensors that is not finite. Nothing if none is known to be so.
+std::optional<Replay> trace_in_child(const Capture& capture, size_t op,
+                                     const std::vector<View>& views,
                                      const std::optional<Shape>& position,
                                      const ReplayOptions& options, replayer::Weights weights) {
   using Answer = std::pair<Replay, int64_t>;
@@ -162,7 +163,10 @@ std::optional<Replay> trace_in_child(const Capture& capture, size_t op, const Vi
     const auto target = replayer::enter_mode(capture, options);
     if (!target) return std::nullopt;
     NanPropagation propagation(capture, op, options, *target, weights);
-    const auto element = propagation.element_of(view, position);
+    std::optional<Element> element;
+    for (const View& view : views) {
+      if (!element) element = propagation.element_of(view, position);
+    }
     if (!element) return std::nullopt;
     return Answer{{BirthSearch(capture, propagation).trace(op, *element),
                    c10::DeviceTypeName(target->type(), /*lower_case=*/true)},
@@ -175,11 +179,11 @@ std::optional<Replay> trace_in_child(const Capture& capture, size_t op, const Vi
 }
 
 // Most births are in the last step, and finding those needs no earlier one to be run.
-std::optional<Replay> trace(const Capture& capture, size_t op, const View& view,
+std::optional<Replay> trace(const Capture& capture, size_t op, const std::vector<View>& views,
                             const std::optional<Shape>& position, const ReplayOptions& options) {
-  auto found = trace_in_child(capture, op, view, position, options, replayer::Weights::kAsSaved);
+  auto found = trace_in_child(capture, op, views, position, options, replayer::Weights::kAsSaved);
   if (!found || found->failure() != nullptr) return found;
-  return trace_in_child(capture, op, view, position, options, replayer::Weights::kAsTrained);
+  return trace_in_child(capture, op, views, position, options, replayer::Weights::kAsTrained);
 }
 
 // An op that makes a NaN may have been given a label or an index that its kernel does not check.
@@ -197,7 +201,7 @@ Replay blamed_on_bad_operand(const Capture& capture, const Replay& birth,
 
 std::optional<Failed> find_birth(const Capture& capture, size_t op, const View& view,
                                  const Shape& position, const ReplayOptions& options) {
-  const auto found = trace(capture, op, view, position, options);
+  const auto found = trace(capture, op, {view}, position, options);
   return found && found->failure() != nullptr ? std::optional(*found->failure()) : std::nullopt;
 }
 
@@ -213,10 +217,13 @@ std::optional<size_t> find_alarm(const Capture& capture) {
 Replay replay_to_cause(const Capture& capture, const ReplayOptions& options) {
   if (const auto alarm = find_alarm(capture)) {
     const auto found =
-        trace(capture, *alarm, reads_of(capture, capture.ops[*alarm])[0], std::nullopt, options);
+        trace(capture, *alarm, reads_of(capture, capture.ops[*alarm]), std::nullopt, options);
     if (found) return blamed_on_bad_operand(capture, *found, options);
   }
-  Replay whole = replay(capture, options);
+  // Stand-ins cannot tell where a NaN came from, and would take long for a large model.
+  Replay whole = find_alarm(capture) && options.mode == Mode::kCpu
+                     ? replay(capture, options, Depth::kKnown)
+                     : replay(capture, options);
   if (const Failed* failure = whole.failure(); failure != nullptr && failure->non_finite &&
                                                failure->non_finite->source == Source::kUntraced) {
     whole.outcome = Inconclusive{Reason::kNanNotTraced, {}, failure->message};

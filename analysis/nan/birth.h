@@ -14,7 +14,7 @@ namespace torchrepro {
 std::optional<Failed> find_birth(const Capture& capture, size_t op, const View& view,
                                  const Shape& position, const ReplayOptions& options);
 
-// The entry with which `record --nan` stopped the job, if it did.
+// The entry for the value that was found not to be finite, if the capture was made for one.
 std::optional<size_t> find_alarm(const Capture& capture);
 
 // As `replay`, but the failure of a capture with an alarm is the birth of its NaN or inf.

@@ -11,13 +11,14 @@ TYPE_CHECKING = False  # Importing typing would slow down every start.
 if TYPE_CHECKING:
     from ._block import record
     from ._capture import BatchTensor, Capture, Op, load
-    from ._commands import Failure, Minimized, Replay, minimize, replay
+    from ._commands import Failure, Loss, Minimized, Replay, minimize, replay
     from ._program import TorchreproError
 
 __all__ = [
     "BatchTensor",
     "Capture",
     "Failure",
+    "Loss",
     "Minimized",
     "Op",
     "Replay",

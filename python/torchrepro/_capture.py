@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import torch
 
-from ._commands import AnyPath, as_list, from_json, run
+from ._commands import AnyPath, Loss, as_list, from_json, losses_in, run
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +47,7 @@ class Capture:
     facts: dict[str, str] = dataclasses.field(repr=False)
     ops: list[Op] = dataclasses.field(repr=False)
     _fetch: Callable[..., Any] = dataclasses.field(repr=False, compare=False)
+    losses: list[Loss] = dataclasses.field(default_factory=list, repr=False)
 
     @functools.cached_property
     def batch(self) -> list[BatchTensor]:
@@ -82,4 +83,4 @@ def load(path: AnyPath, *, libraries: AnyPath | Sequence[AnyPath] = ()) -> Captu
         from_json(Op, op | {"index": index, "name": op["op"], "_fetch": fetch})
         for index, op in enumerate(answer["ops"])
     ]
-    return Capture(answer["reported"], answer["facts"], ops, fetch)
+    return Capture(answer["reported"], answer["facts"], ops, fetch, losses_in(answer))

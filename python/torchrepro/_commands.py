@@ -51,6 +51,20 @@ class Failure:
 
 
 @dataclasses.dataclass(frozen=True)
+class Loss:
+    """One of the losses that led up to a value that was not finite."""
+
+    step: int
+    value: float
+    learning_rate: float | None
+    samples: list[int] | None
+    dataset: str | None
+    trained: bool  # A backward pass began at it.
+    file: str | None
+    line: int | None
+
+
+@dataclasses.dataclass(frozen=True)
 class Replay:
     outcome: Literal["failed", "passed", "inconclusive"]
     failure: Failure | None
@@ -59,6 +73,8 @@ class Replay:
     ops_replayed: int
     memory: dict[str, Any] | None = None
     next: str | None = None
+    alarm: dict[str, Any] | None = None
+    losses: list[Loss] = dataclasses.field(default_factory=list, repr=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,6 +117,13 @@ def from_json(kind: type[_Result], answer: dict[str, Any]) -> _Result:
     return kind(**{name: answer[name] for name in kind.__annotations__})
 
 
+def losses_in(answer: dict[str, Any]) -> list[Loss]:
+    return [
+        from_json(Loss, loss | {"value": loss["value"] or float(loss["value_text"])})
+        for loss in answer["losses"]
+    ]
+
+
 def replay(
     capture: AnyPath,
     *,
@@ -123,7 +146,7 @@ def replay(
         )
     )
     failure = from_json(Failure, answer["failure"]) if answer["failure"] else None
-    return from_json(Replay, answer | {"failure": failure})
+    return from_json(Replay, answer | {"failure": failure, "losses": losses_in(answer)})
 
 
 def minimize(
