@@ -4,6 +4,7 @@ import argparse
 
 import footprint
 import minimizing
+import nan_memory
 import scaling
 import scanning
 import step_time
@@ -12,7 +13,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument(
     "parts",
     nargs="*",
-    help="any of: steps compiled device memory scaling scan minimize (default: all)",
+    help="any of: steps compiled device memory nan scaling scan minimize (default: all)",
 )
 parser.add_argument("--turns", type=int, default=30, help="for the step times (default: 30)")
 parser.add_argument("--cuda", action="store_true", help="take the step times on a GPU")
@@ -24,6 +25,7 @@ parts = {
     "compiled": lambda: step_time.report(device, arguments.turns, arguments.workloads, True),
     "device": footprint.report_device,
     "memory": footprint.report_memory,
+    "nan": nan_memory.report,
     "scaling": scaling.report,
     "scan": scanning.report,
     "minimize": minimizing.report,

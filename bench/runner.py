@@ -13,9 +13,15 @@ TORCHREPRO = Path(sys.executable).with_name("torchrepro")
 ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONWARNINGS": "ignore"}
 
 
-def start(arguments: Sequence[object], recorded: bool, **variables: str) -> subprocess.Popen[str]:
+def start(
+    arguments: Sequence[object], recorded: bool, *flags: str, **variables: str
+) -> subprocess.Popen[str]:
     """Starts Python, with pipes for its input and output."""
-    command = [*([TORCHREPRO, "record", "--"] if recorded else []), sys.executable, *arguments]
+    command = [
+        *([TORCHREPRO, "record", *flags, "--"] if recorded else []),
+        sys.executable,
+        *arguments,
+    ]
     return subprocess.Popen(
         list(map(str, command)),
         env=ENVIRONMENT | variables,
@@ -25,9 +31,9 @@ def start(arguments: Sequence[object], recorded: bool, **variables: str) -> subp
     )
 
 
-def run_json(arguments: Sequence[object], recorded: bool, **variables: str) -> Any:
+def run_json(arguments: Sequence[object], recorded: bool, *flags: str, **variables: str) -> Any:
     """Runs Python, and returns the JSON that it prints."""
-    return json.loads(start(arguments, recorded, **variables).communicate()[0])
+    return json.loads(start(arguments, recorded, *flags, **variables).communicate()[0])
 
 
 def take_turn(process: subprocess.Popen[str]) -> list[float]:

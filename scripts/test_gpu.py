@@ -33,7 +33,7 @@ print(json.dumps({
 
 def commands(on_stand_in: bool) -> dict[str, list[str]]:
     spread = ["-n", str(CORES)]
-    others = ["cuda", "device_cost", "checks", "frameworks"]
+    others = ["cuda", "device_cost", "checks", "frameworks", "losses"]
     inside = ["cuda_graphs", "refusals"] + ([] if on_stand_in else ["compiled", "compiled_faults"])
     # The CPU does a stand-in's arithmetic, and would take hours over the large workloads.
     steps = ["--turns", "2", "--workloads", "tiny"] if on_stand_in else ["--turns", "15"]

@@ -50,6 +50,8 @@ class Product:
     def __init__(self, folder, device="cpu"):
         self.folder = folder
         self.env = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "OMP_NUM_THREADS": "1"}
+        # Inductor would start a Python for each instruction set, in each process that compiles.
+        self.env["TORCHINDUCTOR_VEC_ISA_OK"] = "1"
         self.use(device)
 
     def use(self, device):

@@ -27,3 +27,12 @@ def test_fault(product, scenarios, device, name, step, value, line, module):
     failure = product.failure(scenarios(device)[name])
     assert (failure["step"], failure["value"], failure["samples"]) == (step, value, [13])
     assert (failure["line"], failure["module"]) == (line_of(PROGRAMS / SCENARIOS, line), module)
+
+
+@pytest.mark.parametrize("device", DEVICES_WITH_GPU)
+def test_nan_that_trainer_hides(product, scenarios, device):
+    answer = product.replay(scenarios(device)["trainer_nan"])
+    failure, losses = answer["failure"], answer["losses"]
+    assert (failure["step"], failure["phase"], failure["samples"]) == (3, "input", [13])
+    assert [loss["samples"] for loss in losses] == [[i, i + 1] for i in range(0, 14, 2)]
+    assert losses[0]["learning_rate"] == 5e-5

@@ -20,6 +20,9 @@ BIRTHS = {
     "closure": ("log", "forward", 3, [13]),
     "no_optimizer": ("acos", "forward", 0, [13]),
     "caught_by_the_job": ("rsqrt", "forward", 3, [13]),
+    "large_in_backward": ("div", "backward", 3, [13]),
+    "large_in_the_optimizer": ("addcdiv_", "optimizer", 0, None),
+    "large_in_a_fused_optimizer": ("_fused_adam_", "optimizer", 0, None),
 }
 
 

@@ -92,6 +92,19 @@ def trainer_evaluation():
     Trainer(Classifier(), options, None, rows(labelled(bad=False)), rows(labelled())).train()
 
 
+@scenario
+def trainer_nan():
+    """Trainer logs the mean of its other losses in place of a NaN."""
+    samples = rows(labelled(bad=False))
+    samples[13]["x"][2] = torch.inf
+    options = arguments(
+        per_device_train_batch_size=2,
+        gradient_accumulation_steps=2,
+        train_sampling_strategy="sequential",
+    )
+    Trainer(Classifier(), options, None, samples).train()
+
+
 def accelerated_loop():
     accelerator = Accelerator(cpu=DEVICE == "cpu", gradient_accumulation_steps=2)
     model = Classifier()

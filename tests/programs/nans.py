@@ -162,4 +162,29 @@ def fused_steps_that_are_skipped():
     assert 2.0**115 < scaler.get_scale() < 2.0**127
 
 
+def large():
+    return nn.Sequential(nn.Linear(4, 1024), nn.Linear(1024, 1024), nn.Linear(1024, 2))
+
+
+@scenario
+def large_in_backward():
+    def loss(model, x):
+        return (model(x) * x[:, :2]).square().sum(1).sqrt().sum()  # large_in_backward
+
+    train(features([0, 0, 1, 1.0]), loss, large())
+
+
+def train_with_a_dead_unit(**options):
+    model = large().to(DEVICE)
+    optimizer = torch.optim.Adam(model.parameters(), eps=0.0, **options)
+    alive = (torch.arange(1024, device=DEVICE) != 7).float()
+    model[1].weight.register_hook(lambda gradient: gradient * alive)
+    for (x,) in DataLoader(TensorDataset(features()), 4):
+        model(x.to(DEVICE)).sum().backward()
+        optimizer.step()  # large_in_the_optimizer # large_in_a_fused_optimizer
+
+
+scenario(lambda: train_with_a_dead_unit(foreach=False), "large_in_the_optimizer")
+scenario(lambda: train_with_a_dead_unit(fused=True), "large_in_a_fused_optimizer")
+
 run_all()

@@ -1,0 +1,279 @@
+"""Losses that stop being finite, with no flag. Where a sample is to blame, it is sample 13.
+
+A scenario whose name starts with `sound` must get no capture.
+"""
+
+import itertools
+import math
+
+import torch
+import torch.nn.functional as F
+from scenarios import DEVICE, run_all, scenario
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+
+def features(bad=None, count=40):
+    values = torch.rand(count, 4) + 0.5
+    if bad is not None:
+        values[13] = bad
+    return values
+
+
+def batches(*fields, size=4):
+    for batch in DataLoader(TensorDataset(*fields), size):
+        yield [tensor.to(DEVICE) for tensor in batch]
+
+
+def squared(model, x):
+    return model(x).square().mean()
+
+
+def train(data, loss_of=squared, model=None, every=1, optimizer=None):
+    model = (model or nn.Linear(4, 2)).to(DEVICE)
+    optimizer = optimizer or torch.optim.SGD(model.parameters(), 0.01)
+    for number, (x,) in enumerate(batches(data), 1):
+        loss_of(model, x).backward()
+        if number % every == 0:
+            optimizer.step()  # steps
+            optimizer.zero_grad()
+    return model
+
+
+def train_scaled(data, loss_of=squared, model=None, **options):
+    model = (model or nn.Linear(4, 2)).to(DEVICE)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    scaler = torch.amp.GradScaler(DEVICE, **options)
+    for (x,) in batches(data):
+        optimizer.zero_grad()
+        with torch.autocast(DEVICE, torch.float16):
+            loss = loss_of(model, x)
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+
+
+def logarithm(model, x):
+    return squared(model, x.log())  # takes the log
+
+
+def root(model, x):
+    return model(x).square().sum(1).sqrt().mean()  # takes the root
+
+
+def normalized():
+    return nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.Linear(4, 2), nn.BatchNorm1d(2))
+
+
+@scenario
+def forward():
+    train(features(0, count=4000), logarithm)
+
+
+@scenario
+def first_step():
+    train(features(0)[12:], logarithm)
+
+
+@scenario
+def last_step():
+    train(features(0)[:16], logarithm)
+
+
+@scenario
+def backward_while_accumulating():
+    train(features(0), root, nn.Linear(4, 2, bias=False), every=3)
+
+
+@scenario
+def in_the_optimizer():
+    model = nn.Linear(4, 2).to(DEVICE)
+    optimizer = torch.optim.Adam(model.parameters(), eps=0.0, foreach=False)
+    train(features() * torch.tensor([1, 1, 1, 0]), model=model, optimizer=optimizer)
+
+
+@scenario
+def no_optimizer():
+    weight = torch.ones(4, device=DEVICE, requires_grad=True)
+    for (x,) in batches(features(0)):
+        logarithm(weight.mul, x).backward()
+
+
+@scenario
+def evaluation():
+    labels = torch.zeros(20, dtype=torch.long)
+    labels[13] = -100
+    with torch.no_grad():
+        for x, y in batches(features(count=20), labels, size=1):
+            F.cross_entropy(x, y)  # evaluates
+
+
+@scenario
+def first_batch_of_an_evaluation():
+    for x, y in batches(features(count=2), torch.tensor([-100, -100]), size=1):
+        F.cross_entropy(x, y)  # has nothing to compare with
+
+
+@scenario
+def evaluation_of_a_sum():
+    labels = torch.zeros(20, dtype=torch.long)
+    labels[13] = -100
+    for x, y in batches(features(count=20), labels, size=1):
+        F.cross_entropy(x, y, reduction="sum") / (y >= 0).sum()  # divides
+
+
+@scenario
+def evaluation_by_the_training_loss():
+    model = train(features(), logarithm)
+    with torch.no_grad():
+        for (x,) in batches(features(0)):
+            logarithm(model, x)
+
+
+@scenario
+def skipped_by_the_job():
+    model = normalized().to(DEVICE)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    for (x,) in batches(features(0)):
+        loss = logarithm(model, x)
+        if loss.isfinite():
+            loss.backward()
+            optimizer.step()
+
+
+@scenario
+def statistics_alone():
+    model = normalized().to(DEVICE)
+    with torch.no_grad():
+        for (x,) in batches(features(0)):
+            model(x.log())  # only normalizes
+
+
+@scenario
+def statistics_in_a_skipped_step():
+    train_scaled(features(0), logarithm, normalized(), init_scale=8.0)
+
+
+@scenario
+def every_gradient_skipped():
+    train_scaled(torch.zeros(200, 4), root, nn.Linear(4, 2, bias=False))
+
+
+@scenario
+def every_loss_skipped():
+    data = features(count=80)
+    data[13:] = 0
+    data[14:16] = 1
+    train_scaled(data, logarithm, init_scale=8.0)
+
+
+@scenario
+def stops_by_itself():
+    def checked(model, x):
+        loss = logarithm(model, x)
+        if not math.isfinite(loss.item()):
+            raise ValueError("the loss is bad")
+        return loss
+
+    train(features(0), checked)
+
+
+@scenario
+def fails_later():
+    train(features(0), logarithm)
+    raise KeyError("typo")
+
+
+@scenario
+def evaluation_and_then_training():
+    evaluation()
+    forward()
+
+
+@scenario
+def diverges():
+    model = nn.Linear(4, 2).to(DEVICE)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    schedule = torch.optim.lr_scheduler.MultiStepLR(optimizer, [20], 1e4)
+    for (x,) in batches(features(count=200)):
+        optimizer.zero_grad()
+        squared(model, x).backward()
+        optimizer.step()
+        schedule.step()
+
+
+@scenario
+def scaled_history():
+    data = features(count=200)
+    data[120:] = 0
+    model = nn.Linear(4, 2)
+    train_scaled(
+        data, lambda m, x: 3 + 0 * logarithm(m, x), model, init_scale=4.0, growth_interval=5
+    )
+
+
+def large():
+    return nn.Sequential(nn.Linear(4, 2048), nn.Linear(2048, 2048), nn.Linear(2048, 2))
+
+
+@scenario
+def large_model():
+    train(features(0), logarithm, large())
+
+
+@scenario
+def large_model_and_bad_batch():
+    train(features(math.nan), model=large())
+
+
+@scenario
+def sound_with_a_discarded_loss():
+    def loss_of(model, x):
+        empty = F.mse_loss(model(x)[:0], x[:0, :2])
+        return squared(model, x) + (empty if empty.isfinite() else 0)
+
+    train(features(), loss_of)
+
+
+@scenario
+def sound_evaluation_that_replaces_its_loss():
+    for (x,) in batches(features()):
+        F.mse_loss(x[:0], x[:0]).nan_to_num()
+        empty = F.mse_loss(x[:0], x[:0])
+        torch.where(empty.isnan(), 0.0, empty)
+        F.mse_loss(x, x / 0, reduction="none")
+
+
+@scenario
+def sound_with_masks():
+    def loss_of(model, x):
+        scores = model(x).masked_fill(torch.tensor([True, False], device=DEVICE), -math.inf)
+        torch.ones_like(scores.min())
+        scores.min().item()
+        return scores.logsumexp(1).mean()
+
+    train(features(), loss_of)
+
+
+@scenario
+def sound_with_one_skipped_loss():
+    train_scaled(features(0), logarithm, init_scale=8.0)
+
+
+@scenario
+def sound_with_a_skipped_first_and_last_loss():
+    train_scaled(torch.cat([features(0)[12:], features(0)[:16]]), logarithm, init_scale=8.0)
+
+
+@scenario
+def sound_after_many_skips():
+    train_scaled(features(count=200), init_scale=2.0**40)
+
+
+@scenario
+def sound_with_a_huge_finite_loss():
+    scales = itertools.cycle([1, 1e30])
+    train(features(), lambda model, x: squared(model, x) + next(scales))
+
+
+run_all()
