@@ -76,7 +76,8 @@ void EndedProcesses::note_failure(const Process& process, const Failure& failure
                         (is_error_of_kind(text, ErrorKind::kLostPeer) && !timed_out && !has_cause);
   failures_.push_back({failure.at, process.joined, followed,
                        failure.state == journal::State::kFailed, has_cause,
-                       capture != nullptr ? capture->collectives : std::vector<Collective>()});
+                       capture != nullptr ? capture->collectives : std::vector<Collective>(),
+                       process.journal->header().steps > 0});
 }
 
 bool EndedProcesses::ended_first(const Ended& ended) const {
@@ -125,6 +126,8 @@ std::vector<Ended*> EndedProcesses::suspects() {
   }
   // The job has failed in words of its own, and helpers are stopped as it exits.
   const Noted& failure = failures_.front();
+  // A process that trains by itself has not just watched over the one that was killed.
+  if (failure.raised && failure.trained) return {};
   std::erase_if(killed, [&](const Ended* ended) {
     return ended->process.gone > failure.at + (any_trained ? kLateNotice : -kLateNotice);
   });

@@ -44,6 +44,7 @@ class EndedProcesses {
     bool raised;     // It died of an exception.
     bool has_cause;  // Its capture explains the failure of the job.
     std::vector<Collective> collectives;
+    bool trained;
   };
 
   void evict();
