@@ -104,10 +104,12 @@ def test_fault_is_found_and_shrunk(product, name, device):
 
 
 @pytest.mark.parametrize(("name", "device"), programs("outside_ops"))
-def test_error_that_no_op_raised_blames_none(product, name, device):
+def test_error_that_no_kernel_raised_blames_no_innocent_op(product, name, device):
     assert product.use(device).record("python", CORPUS / f"{name}.py", device).returncode == 1
-    answer = product.replay(product.capture(), outcome="passed")
+    is_refusal = name == "deeplab_batch_of_one"  # By batch_norm's own check in Python.
+    answer = product.replay(product.capture(), outcome="failed" if is_refusal else "passed")
     assert EXPECTED[name]["message"] in answer["reported"]
+    assert not is_refusal or answer["failure"]["op"] == "aten::batch_norm"
     capture = torchrepro.load(product.capture())
     assert "Traceback" in capture.facts["traceback"]
     assert not capture.batch[0].tensor.is_meta

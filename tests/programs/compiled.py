@@ -29,7 +29,7 @@ def train(tokens, labels, compiles_step=False):
     answer = {
         "graphs": counters["stats"]["unique_graphs"],
         "breaks": sum(counters["graph_break"].values()),
-        "compilations": len(get_compilation_metrics()),
+        "compilations": len({one.compile_id for one in get_compilation_metrics()}),
         "loss": loss.item().hex(),
         "keys": list(model.state_dict()),
     }

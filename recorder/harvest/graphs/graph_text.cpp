@@ -197,8 +197,8 @@ std::optional<GraphText> parse_graph(const std::string& text) {
       if (!take_prefix(line, "def forward(self")) continue;
       graph.emplace();
       while (take_prefix(line, ", ")) graph->inputs.push_back(take_declaration(line));
-      if (!line.starts_with(")")) return std::nullopt;
-    } else if (line.starts_with("#")) {
+      if (!line.starts_with(')')) return std::nullopt;
+    } else if (line.starts_with('#')) {
       source = source_in(line);
     } else if (take_prefix(line, "return ")) {
       Term outputs = parse_term(line);
