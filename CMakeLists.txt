@@ -52,7 +52,7 @@ add_part(harvest "recorder/harvest;recorder/harvest/graphs" recorder)
 add_part(doctor doctor device formats sandbox)
 add_part(replayer replayer ops device sandbox)
 add_part(scanner scanner replayer)
-add_part(analysis "analysis;analysis/nan;analysis/samples" replayer doctor)
+add_part(analysis "analysis;analysis/nan;analysis/samples;analysis/verify" replayer doctor)
 add_part(report report analysis)
 add_part(minimizer "minimizer;minimizer/passes;minimizer/export" analysis)
 
@@ -98,6 +98,9 @@ if(TORCHREPRO_TESTS)
 
   add_executable(conformance_driver tests/conformance/driver.cpp)
   target_link_libraries(conformance_driver PRIVATE analysis)
+
+  add_executable(verify_rates tests/conformance/verify_rates.cpp)
+  target_link_libraries(verify_rates PRIVATE analysis)
 
   add_library(forms_as_kernels MODULE tests/forms/as_kernels.cpp)
   target_link_libraries(forms_as_kernels PRIVATE replayer)

@@ -33,6 +33,7 @@ fuzz: setup
 conformance: setup
 	scripts/build --tests
 	$(BIN)/python tests/conformance/run.py
+	$(BIN)/python tests/conformance/verify_rates.py
 
 bench: all
 	$(BIN)/python bench/run.py

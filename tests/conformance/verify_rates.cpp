@@ -1,0 +1,108 @@
+// verify_rates cpu|gpu CAPTURE...
+//
+// Judges every op of each capture as it is, and again with each of five faults planted in its
+// result. Prints one JSON line for each capture.
+#include <ATen/ops/rand_like.h>
+
+#include <filesystem>
+#include <iostream>
+
+#include "analysis/verify/op_walk.h"
+#include "analysis/verify/reference.h"
+#include "device/cuda.h"
+#include "formats/reader.h"
+#include "replayer/enter_mode.h"
+#include "sandbox/answer.h"
+
+namespace torchrepro {
+namespace {
+
+using nlohmann::json;
+
+at::Tensor largest_of(const at::Tensor& values) { return values.nan_to_num(0, 0, 0).abs().max(); }
+
+constexpr std::pair<const char*, at::Tensor (*)(const at::Tensor&)> kFaults[] = {
+    {"offset", [](const at::Tensor& values) { return values.add(largest_of(values).mul(0.1)); }},
+    {"scale", [](const at::Tensor& values) { return values.mul(1.1); }},
+    {"transposed",
+     [](const at::Tensor& values) {
+       return values.dim() < 2 ? values : values.mT().reshape(values.sizes());
+     }},
+    {"last row",
+     [](const at::Tensor& values) {
+       auto dropped = values.clone();
+       (values.dim() == 0 ? dropped : dropped[-1]).zero_();
+       return dropped;
+     }},
+    {"stale", [](const at::Tensor& values) {
+       return at::rand_like(values).mul(2).sub(1).mul(largest_of(values));
+     }}};
+
+class Tally final : public analysis::OpWalk {
+ public:
+  Tally(const Capture& capture, const ReplayOptions& options, c10::Device target)
+      : OpWalk(capture, options, target), capture_(capture) {}
+
+  json counts = {
+      {"checked", 0}, {"skipped", 0}, {"alarms", json::array()}, {"planted", json::object()}};
+
+ private:
+  static void add(json& count, int more) {
+    count = count.is_null() ? more : count.get<int>() + more;
+  }
+
+  bool on_case(size_t op, const Capture& single, const std::vector<analysis::Output>& outputs,
+               bool on_gpu) override {
+    analysis::Reference reference(single, on_gpu);
+    const Comparison comparison = reference.compare(outputs);
+    const bool is_judged = std::holds_alternative<Difference>(comparison);
+    add(counts[is_judged ? "checked" : "skipped"], 1);
+    if (const Difference* wrong = wrong_in(comparison)) {
+      counts["alarms"].push_back({full_name(operator_of(capture_, capture_.ops[op])),
+                                  wrong->output.slot, wrong->found, wrong->expected,
+                                  wrong->allowed});
+    } else if (is_judged && outputs[0].values.is_floating_point()) {
+      plant(reference, outputs[0]);
+    }
+    return true;
+  }
+
+  void plant(analysis::Reference& reference, const analysis::Output& output) {
+    for (const auto& [name, spoil] : kFaults) {
+      const auto spoiled = spoil(output.values);
+      if (spoiled.isclose(output.values, 0, 0, /*equal_nan=*/true).all().item<bool>()) continue;
+      json& count = counts["planted"]
+                          [std::string(info(static_cast<DType>(spoiled.scalar_type())).name)][name];
+      add(count[0], wrong_in(reference.compare({{output.id, spoiled}})) != nullptr ? 1 : 0);
+      add(count[1], 1);
+    }
+  }
+
+  void on_unjudged(size_t op, Unjudged /*why*/) override {
+    add(counts["skipped"],
+        operator_of(capture_, capture_.ops[op]).effect == Effect::kCompute ? 1 : 0);
+  }
+
+  const Capture& capture_;
+};
+
+}  // namespace
+}  // namespace torchrepro
+
+int main(int argc, char** argv) try {
+  using namespace torchrepro;
+  const ReplayOptions options{.mode = std::string_view(argv[1]) == "gpu" ? Mode::kGpu : Mode::kCpu};
+  if (options.mode == Mode::kGpu) device::cuda::load_torch_kernels();
+  for (const std::filesystem::path path : std::span(argv, argc).subspan(2)) {
+    const Capture capture = read_capture(path);
+    const auto counts = sandbox::ask_child<json>(options.timeout, [&] {
+      Tally tally(capture, options, replayer::enter_mode(capture, options).value());
+      tally.run();
+      return tally.counts;
+    });
+    std::cout << json::array({path.stem().string(), counts.value_or(nullptr)}) << '\n';
+  }
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
