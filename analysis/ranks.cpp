@@ -25,6 +25,7 @@ enum class Role : uint8_t { kFailed, kFailedPlainly, kWasStopped, kMissedPeer, k
 Role role_of(const Capture& capture) {
   using enum ProcessEnd::Kind;
   if (capture.end.kind == kAlarm && capture.facts.contains(facts::kWentOn)) return Role::kWentOn;
+  if (capture.facts.contains(facts::kRequestedStep)) return Role::kWentOn;
   // Helpers die of broken pipes, and their parent exits, once the process that matters has failed.
   if (is_plain_error(capture) && !capture.facts.contains(facts::kRank)) return Role::kFailedPlainly;
   if (!is_secondary_failure(capture)) return Role::kFailed;

@@ -24,6 +24,7 @@ struct RecordFlags {
   std::vector<std::string> command;
   bool nan = false;
   bool eager = false;
+  std::optional<int64_t> at_step;
 };
 
 // For the commands that read a capture.
@@ -38,6 +39,7 @@ struct CaptureFlags {
 struct MinimizeFlags {
   std::string folder;
   double timeout = 600;
+  bool compiled = false;
 };
 
 int record_command(const RecordFlags& flags);
@@ -46,6 +48,7 @@ int compare_command(const CaptureFlags& flags);
 int doctor_command(const CaptureFlags& flags, bool self_test);
 int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own);
 int scan_command(const CaptureFlags& flags, const std::vector<std::string>& command);
+int verify_command(const CaptureFlags& flags, bool compiled);
 int inspect_command(const CaptureFlags& flags);
 
 // These two are for the Python package and the C++ library, and are not run by hand.

@@ -15,14 +15,14 @@ int harvest_command(const std::string& folder) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
-  harvest::Harvester harvester(folder, "",
-                               {[](const std::string& /*reason*/) {}, tell_survived, find_fault});
+  harvest::Harvester harvester(
+      folder, "", {[](const std::string& /*reason*/) {}, tell_survived, tell_step, find_fault});
   const bool waits = harvester.serve_only({Descriptor(::dup(STDIN_FILENO)), ::getppid()});
   const auto harvest = harvester.finish(W_EXITCODE(1, 0));
   const auto text = describe_harvest(harvest, /*job_failed=*/false);
   if (waits) {
-    fmt::print("{}{}{}", harvest.captures.empty() ? "" : harvest.captures.back().string(), '\0',
-               text);
+    const auto& written = harvest.captures.empty() ? harvest.steps : harvest.captures;
+    fmt::print("{}{}{}", written.empty() ? "" : written.back().string(), '\0', text);
   } else {
     std::fputs(text.c_str(), stderr);
   }

@@ -107,6 +107,13 @@ std::string describe_harvest(const harvest::Harvest& harvest, bool job_failed) {
 
 std::optional<Fault> find_fault(const Capture& capture) { return diagnose_quickly(capture).fault; }
 
+void tell_step(const std::filesystem::path& capture) {
+  const auto problem = attempt(capture, [&] {
+    std::fputs(describe_saved_step({capture, read_capture(capture)}).c_str(), stderr);
+  });
+  std::fputs(problem.c_str(), stderr);
+}
+
 void tell_survived(const std::vector<std::filesystem::path>& captures, bool is_repeat) {
   if (is_repeat) {
     for (const auto& path : captures) std::fputs(describe_repeated_alarm(path).c_str(), stderr);

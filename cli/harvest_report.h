@@ -16,6 +16,9 @@ std::string describe_harvest(const harvest::Harvest& harvest, bool job_failed);
 // Harvester::Listeners.
 void tell_survived(const std::vector<std::filesystem::path>& captures, bool is_repeat);
 
+// Says on stderr that a step has been saved on request.
+void tell_step(const std::filesystem::path& capture);
+
 // For the harvester's question about the samples.
 std::optional<Fault> find_fault(const Capture& capture);
 

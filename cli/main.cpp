@@ -44,6 +44,13 @@ is then checked, without the model, and the job is killed. Ctrl-C keeps what has
 
 Exits with 1 if it finds any, 0 if none, and 125 if it cannot tell.)";
 
+constexpr const char* kVerifyNotes =
+    R"(Runs each op of a step, and again in float64 on the CPU from the same inputs. To get a step:
+  torchrepro record --at-step 100 -- python train.py
+
+Exits with 1 at the first difference that rounding cannot explain, 0 if there is none, and 125 if
+it could check nothing. The codes suit `git bisect run`.)";
+
 // The launcher put libtorch's folder on the search path, and no job or script may see that.
 void restore_library_path() {
   if (std::getenv("TORCHREPRO_HOME") == nullptr) return;
@@ -135,8 +142,12 @@ int run(int argc, char** argv) {
   record.add_flag("--full", recording.full, "Save every input of every step, whatever it costs");
   record.add_flag("--nan", recording.nan,
                   "Also stop at the first loss, gradient or weight that is not finite");
-  record.add_flag("--eager", recording.eager,
-                  "Turn torch.compile off, so that its ops are recorded");
+  record.add_flag("--eager", recording.eager, "Turn torch.compile off");
+  record
+      .add_option("--at-step", recording.at_step,
+                  "Save the step after N optimizer steps in full, for `verify`, and go on")
+      ->type_name("N")
+      ->check(CLI::Range(int64_t{0}, INT64_MAX).description(""));
 
   auto& replay = *app.add_subcommand("replay", "Run a capture again, and explain its failure");
   replay.footer(kReplayNotes);
@@ -173,6 +184,17 @@ int run(int argc, char** argv) {
                   "Where the results go (default: NAME-min, beside the capture)")
       ->type_name("DIR");
   add_timeout(minimize, minimizing.timeout, "Stop searching after this long (default: 600)");
+  minimize.add_flag("--compiled", minimizing.compiled, "Shrink what `verify --compiled` finds");
+
+  auto& verify = *app.add_subcommand("verify", "Find an op that returns wrong values");
+  verify.footer(kVerifyNotes);
+  add_capture(verify, flags);
+  add_mode(verify, mode);
+  add_load(verify, flags);
+  bool compiled = false;
+  verify.add_flag("--compiled", compiled, "Judge what torch.compile makes of each compiled region")
+      ->excludes("--mode");
+  add_timeout(verify, flags.replay.timeout, "Give up on a run that hangs (default: 3600)");
 
   auto& scan = *app.add_subcommand("scan", "List every sample that has a capture's fault");
   scan.footer(kScanNotes);
@@ -224,6 +246,7 @@ int run(int argc, char** argv) {
   if (doctor.parsed()) return doctor_command(flags, self_test);
   if (minimize.parsed()) return minimize_command(flags, minimizing);
   if (scan.parsed()) return scan_command(flags, scanned);
+  if (verify.parsed()) return verify_command(flags, compiled);
   if (inspect.parsed()) return inspect_command(flags);
   if (harvest.parsed()) return harvest_command(recording.folder);
   if (tensors.parsed()) return tensors_command(flags, op);

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "formats/facts.h"
 #include "formats/writer.h"
 #include "minimizer/export/exporters.h"
 #include "minimizer/export/script_check.h"
@@ -48,10 +49,10 @@ void show_progress(const Reducer& reducer, int64_t first_elements) {
 }
 
 std::variant<Minimized, Replay> search(const Capture& capture, const ReplayOptions& options,
-                                       double timeout) {
+                                       const MinimizeFlags& own) {
   Reducer::Control control;
   control.deadline = Reducer::Clock::now() + std::chrono::duration_cast<Reducer::Clock::duration>(
-                                                 std::chrono::duration<double>(timeout));
+                                                 std::chrono::duration<double>(own.timeout));
   control.interrupted = [] { return interrupted != 0; };
   const bool on_terminal = ::isatty(STDERR_FILENO) != 0;
   if (on_terminal) {
@@ -64,6 +65,14 @@ std::variant<Minimized, Replay> search(const Capture& capture, const ReplayOptio
   if (std::holds_alternative<Replay>(result)) {
     if (auto compiled = minimize_compiled(capture, options, control, python_program()))
       result = std::move(*compiled);
+  }
+  const Replay* replay = std::get_if<Replay>(&result);
+  if (replay != nullptr && !replay->lacks_gpu()) {
+    auto wrong = own.compiled ? std::nullopt
+                              : minimize_wrong_values(capture, options, control, std::nullopt);
+    if (!wrong && (own.compiled || capture.facts.contains(facts::kRequestedStep)))
+      wrong = minimize_wrong_values(capture, options, control, python_program());
+    if (wrong) result = std::move(*wrong);
   }
   if (on_terminal) std::fputs("\r\033[K", stderr);
   return result;
@@ -93,6 +102,9 @@ fs::path folder_for(const std::string& capture, const MinimizeFlags& own) {
   return path.replace_filename(path.stem().string() + "-min");
 }
 
+// libtorch has no compiler, and a comparison is left to the script.
+bool has_cpp_program(const Minimized& result) { return !result.compiled && !result.wrong; }
+
 void print_result(const Minimized& result, const minimizer::CheckedScript& script,
                   const fs::path& folder) {
   fmt::print("torchrepro: shrunk to {} and {} in {} {}{}\n\n",
@@ -109,23 +121,24 @@ void print_result(const Minimized& result, const minimizer::CheckedScript& scrip
   }
   const auto real = minimizer::real_values(result.capture);
   fmt::print(
-      "{}", format_lines({
-                {"Checked", checked},
-                {"Private", real.empty()
-                                ? "Only shapes, zeros and ones are left."
-                                : fmt::format("Left from your job: {}. The rest is zeros and ones.",
-                                              fmt::join(real, ", "))},
-                {"Wrote", printable((folder / "").string()) +
-                              (result.compiled ? "{report.md,repro.py,min.repro}"
-                                               : "{report.md,repro.py,repro.cpp,min.repro}")},
-            }));
+      "{}",
+      format_lines({
+          {"Checked", checked},
+          {"Private", real.empty()
+                          ? "Only shapes, zeros and ones are left."
+                          : fmt::format("Left from your job: {}. The rest is zeros and ones.",
+                                        fmt::join(real, ", "))},
+          {"Wrote", printable((folder / "").string()) +
+                        (!has_cpp_program(result) ? "{report.md,repro.py,min.repro}"
+                                                  : "{report.md,repro.py,repro.cpp,min.repro}")},
+      }));
 }
 
 }  // namespace
 
 int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own) {
   const Capture capture = open_capture(flags);
-  const auto found = search(capture, flags.replay, own.timeout);
+  const auto found = search(capture, flags.replay, own);
   if (const auto* replay = std::get_if<Replay>(&found))
     return report_no_failure(capture, flags, *replay);
 
@@ -137,7 +150,8 @@ int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own) {
   write_capture(result.capture, folder / "min.repro");
   // Python takes seconds to import torch, and the modes are tried meanwhile.
   std::optional<minimizer::ScriptCheck> check;
-  if (!result.compiled) check.emplace(result, python_program(), flags.replay.memory);
+  if (!result.compiled || result.wrong)
+    check.emplace(result, python_program(), flags.replay.memory);
   Modes modes = replay_in_every_mode(result.capture, flags.replay);
   if (result.compiled) modes.compiled = {CompiledTrial::Result::kFailsAsInJob};
   // Each try of a compiled case has been such a script in a fresh process.
@@ -146,11 +160,12 @@ int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own) {
           ? check->finish()
           : minimizer::CheckedScript{minimizer::python_script(result, minimizer::Spelling::kExact)};
   write_text_file(folder / "repro.py", script.text);
-  if (!result.compiled) write_text_file(folder / "repro.cpp", minimizer::cpp_program(result));
-  write_text_file(
-      folder / "report.md",
-      to_markdown({result.capture, result.failure, result.device_type, modes, script.text,
-                   script.doubt.empty(), result.repair_passes, result.recomputation.result}));
+  if (has_cpp_program(result))
+    write_text_file(folder / "repro.cpp", minimizer::cpp_program(result));
+  write_text_file(folder / "report.md",
+                  to_markdown({result.capture, result.failure, result.device_type, modes,
+                               script.text, script.doubt.empty(), result.repair_passes,
+                               result.recomputation.result, result.wrong.has_value()}));
 
   if (flags.json) {
     print_json({{"ops", result.capture.ops.size()},
@@ -158,6 +173,7 @@ int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own) {
                 {"tries", result.tries},
                 {"folder", folder.string()},
                 {"compiled", result.compiled},
+                {"wrong_values", result.wrong.has_value()},
                 {"stopped_early", result.stopped_early},
                 {"script_confirmed", script.doubt.empty()},
                 {"repair_passes", or_null(result.repair_passes)},

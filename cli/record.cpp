@@ -39,6 +39,7 @@ std::map<std::string, std::string> variables_for(const RecordFlags& flags,
   variables[handover::kMemoryVariable] = std::to_string(recorder::parse_memory(flags.memory));
   if (flags.full) variables[handover::kFullVariable] = "1";
   if (flags.nan) variables[handover::kNanVariable] = "1";
+  if (flags.at_step) variables[handover::kAtStepVariable] = std::to_string(*flags.at_step);
   if (flags.eager) variables[handover::kEagerVariable] = "1";
   return variables;
 }
@@ -77,7 +78,7 @@ int record_command(const RecordFlags& flags) {
     say("warning: not recording: " + printable(reason));
   };
   harvest::Harvester harvester(flags.folder, quoted(flags.command),
-                               {warn, tell_survived, find_fault});
+                               {warn, tell_survived, tell_step, find_fault});
   const auto variables = variables_for(flags, harvester.socket_name());
   warn_if_unwritable(flags.folder);
   std::optional<Job> job;
@@ -98,6 +99,8 @@ int record_command(const RecordFlags& flags) {
   const auto harvest = harvester.finish(status);
   job.reset();
   report(harvest, code != 0 && !harvest.interrupted);
+  if (flags.at_step && harvest.steps.empty() && harvest.recorded_processes > 0)
+    say(fmt::format("step {} was not saved: no process ran it to its end.", *flags.at_step));
   // A shell ends its loop after Ctrl-C only if the command has died of the signal itself.
   if (WIFSIGNALED(status) && WTERMSIG(status) == SIGINT) {
     std::signal(SIGINT, SIG_DFL);

@@ -18,6 +18,8 @@ constexpr std::string_view kOpsDropped = "ops_dropped";    // Ops that the journ
 constexpr std::string_view kWentOn = "went_on";
 // How many steps in a row GradScaler had skipped when a value that is not finite was reported.
 constexpr std::string_view kSkippedSteps = "skipped_steps";
+// The step that was saved in full on request, in a job that did not fail.
+constexpr std::string_view kRequestedStep = "requested_step";
 // Present for a process that vanished before any other of its job had failed or been stopped.
 constexpr std::string_view kEndedFirst = "ended_first";
 // The type of the job's exception if a DataLoader raised it, and the number of that batch.

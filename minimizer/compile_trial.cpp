@@ -50,18 +50,6 @@ std::string error_of_job(const Capture& capture) {
   return without_paths(without_generated_names(first_line(error)));
 }
 
-// The compiler writes an op's text arguments into the code that it builds, so only words are let
-// through. A random op would give the two runs different numbers, so its result becomes an input.
-bool may_be_compiled(const Capture& capture, const Op& op) {
-  const auto is_plain_argument = [](const Value& value) {
-    const auto is_text = [](const Value& item) { return item.as<std::string>() != nullptr; };
-    if (const auto* list = value.as<Value::List>()) return std::ranges::none_of(*list, is_text);
-    return !is_text(value) || is_identifier(*value.as<std::string>());
-  };
-  return !op.random && may_be_exported(operator_of(capture, op)) &&
-         std::ranges::all_of(op.arguments, is_plain_argument);
-}
-
 std::optional<Minimized> cut_run(const Capture& capture, uint32_t run,
                                  const ReplayOptions& options) {
   Subset ops;
@@ -79,14 +67,29 @@ std::optional<Minimized> cut_run(const Capture& capture, uint32_t run,
         snapshot = filled(view, 0);
     }
   }
-  const auto accelerator =
-      std::ranges::find_if_not(cut->storages, &Device::is_cpu, &Storage::device);
-  const std::string device_type =
-      accelerator != cut->storages.end() ? accelerator->device.type : "cpu";
+  const std::string device_type = device_type_of(*cut);
   return Minimized{.capture = std::move(*cut), .device_type = device_type, .compiled = true};
 }
 
 }  // namespace
+
+// The compiler writes an op's text arguments into the code that it builds, so only words are let
+// through. A random op would give the two runs different numbers, so its result becomes an input.
+bool may_be_compiled(const Capture& capture, const Op& op) {
+  const auto is_plain_argument = [](const Value& value) {
+    const auto is_text = [](const Value& item) { return item.as<std::string>() != nullptr; };
+    if (const auto* list = value.as<Value::List>()) return std::ranges::none_of(*list, is_text);
+    return !is_text(value) || is_identifier(*value.as<std::string>());
+  };
+  return !op.random && may_be_exported(operator_of(capture, op)) &&
+         std::ranges::all_of(op.arguments, is_plain_argument);
+}
+
+std::string device_type_of(const Capture& ops) {
+  const auto accelerator =
+      std::ranges::find_if_not(ops.storages, &Device::is_cpu, &Storage::device);
+  return accelerator != ops.storages.end() ? accelerator->device.type : "cpu";
+}
 
 CompileTrial::CompileTrial(const Capture& capture, std::string python)
     : capture_(capture), python_(std::move(python)), error_(error_of_job(capture)) {}

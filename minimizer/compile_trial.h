@@ -8,6 +8,12 @@
 // takes seconds. The rules of analysis/replay.h hold for the caller.
 namespace torchrepro::minimizer {
 
+// Whether a script may give the op to the compiler.
+bool may_be_compiled(const Capture& capture, const Op& op);
+
+// That of the case's accelerator, or "cpu".
+std::string device_type_of(const Capture& ops);
+
 class CompileTrial {
  public:
   CompileTrial(const Capture& capture, std::string python);

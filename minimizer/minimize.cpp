@@ -5,8 +5,11 @@
 
 #include "analysis/diagnosis.h"
 #include "analysis/nan/birth.h"
+#include "analysis/verify/verify.h"
 #include "formats/facts.h"
 #include "minimizer/compile_trial.h"
+#include "minimizer/compiled_values.h"
+#include "minimizer/cut.h"
 #include "minimizer/operands.h"
 #include "minimizer/passes/passes.h"
 #include "minimizer/scrub.h"
@@ -150,6 +153,43 @@ std::optional<Minimized> minimize_compiled(const Capture& capture, const ReplayO
   result->failure = reducer.failure();
   result->tries = reducer.tries() + 1;
   result->stopped_early = reducer.stopped();
+  return result;
+}
+
+std::optional<Minimized> minimize_wrong_values(const Capture& capture, const ReplayOptions& asked,
+                                               const Reducer::Control& control,
+                                               const std::optional<std::string>& python) {
+  ReplayOptions options = python ? asked.in_mode(Mode::kCpu) : asked;
+  options.quiet = true;
+  const Verification first =
+      python ? minimizer::verify_compiled(capture, options, *python) : verify(capture, options);
+  if (!first.wrong) return std::nullopt;
+  const minimizer::Subset ops = python ? first.compiled_ops : std::vector{first.wrong->output.op};
+  auto start = minimizer::cut_out(capture, ops, options, Depth::kKnown);
+  if (!start) return std::nullopt;
+  start->ops.back().results.clear();
+
+  std::optional<Difference> wrong;  // In the best case so far.
+  const auto judge = [&](const Capture& candidate,
+                         const ReplayOptions& bounded) -> std::optional<Failed> {
+    const auto found = python ? minimizer::compare_compiled(candidate, bounded, *python).wrong
+                              : verify(candidate, bounded).wrong;
+    if (!found) return std::nullopt;
+    wrong = found;
+    return Failed{.op = found->output.op, .message = wrong_value_message(candidate, *found)};
+  };
+  Reducer reducer(*start, {}, options, control, judge);
+  if (!reducer.attempt(*start)) return std::nullopt;
+  run_passes(reducer);
+  Minimized result{.capture = minimizer::scrubbed(reducer.best()),
+                   .failure = reducer.failure(),
+                   .mode = options.mode,
+                   .device_type = first.device_type,
+                   .tries = reducer.tries(),
+                   .stopped_early = reducer.stopped(),
+                   .compiled = python.has_value(),
+                   .wrong = wrong};
+  result.capture.facts.erase(std::string(facts::kReported));
   return result;
 }
 

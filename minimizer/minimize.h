@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/divergence.h"
+#include "analysis/verify/findings.h"
 #include "minimizer/reducer.h"
 
 // The whole search, for `torchrepro minimize`. Each try is a replay, so the rules of
@@ -17,8 +18,9 @@ struct Minimized {
   bool stopped_early = false;
   // Whether it passes once the bad value is made valid. Nothing if no value is to blame.
   std::optional<bool> repair_passes;
-  Recomputation recomputation;  // Of the bad value, in the original capture.
-  bool compiled = false;        // It fails only under torch.compile.
+  Recomputation recomputation;      // Of the bad value, in the original capture.
+  bool compiled = false;            // It fails only under torch.compile.
+  std::optional<Difference> wrong;  // It raises no error, and gives these wrong values.
 };
 
 // Shrinks the failure that the capture shows in this mode. Without one, returns the replay.
@@ -30,5 +32,11 @@ std::variant<Minimized, Replay> minimize(const Capture& capture, const ReplayOpt
 std::optional<Minimized> minimize_compiled(const Capture& capture, const ReplayOptions& options,
                                            const minimizer::Reducer::Control& control,
                                            const std::string& python);
+
+// For a capture in which no replay fails. Nothing unless `verify` finds wrong values: in the mode,
+// or with a Python to run it, under torch.compile.
+std::optional<Minimized> minimize_wrong_values(const Capture& capture, const ReplayOptions& options,
+                                               const minimizer::Reducer::Control& control,
+                                               const std::optional<std::string>& python);
 
 }  // namespace torchrepro

@@ -47,6 +47,8 @@ class Budget {
   Budget(int64_t journal_capacity, BudgetMode budget_mode)
       : capacity_(journal_capacity), budget_mode_(budget_mode) {}
 
+  void set_mode(BudgetMode budget_mode) { budget_mode_ = budget_mode; }
+
   // Sets the budgets from the last few windows, of which the latest took this long.
   void begin_window(Seconds last_length, LaunchCounts now);
 

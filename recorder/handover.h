@@ -27,6 +27,7 @@ constexpr const char* kSocketVariable = "TORCHREPRO_SOCKET";
 constexpr const char* kMemoryVariable = "TORCHREPRO_MEMORY";
 constexpr const char* kFullVariable = "TORCHREPRO_FULL";
 constexpr const char* kNanVariable = "TORCHREPRO_NAN";
+constexpr const char* kAtStepVariable = "TORCHREPRO_AT_STEP";
 constexpr const char* kEagerVariable = "TORCHREPRO_EAGER";
 constexpr const char* kScanVariable = "TORCHREPRO_SCAN";  // Says which loader, as JSON.
 

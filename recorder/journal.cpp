@@ -1,5 +1,7 @@
 #include "recorder/journal.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -39,6 +41,12 @@ Journal::Journal(int64_t capacity)
 void Journal::set_capacity(int64_t capacity) {
   file_.allow(segment_count_for(capacity));
   segment_count_ = segment_count_for(capacity);
+}
+
+void Journal::release_free_pages() {
+  for (const uint32_t segment : free_) {
+    if (!pinned_[segment]) ::madvise(file_.segment(segment).data(), segment_size_, MADV_REMOVE);
+  }
 }
 
 // If the job has no address space to spare, the journal makes do with what it has.

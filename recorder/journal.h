@@ -26,6 +26,8 @@ class Journal {
   // Journals can take each other's capacities if these have the same size of segment.
   static int64_t segment_size_for(int64_t capacity);
   void set_capacity(int64_t capacity);
+  // Gives the pages of free segments back to the system, unless they are pinned.
+  void release_free_pages();
 
   [[nodiscard]] JournalFile& file() { return file_; }
   [[nodiscard]] int descriptor() const { return file_.descriptor(); }

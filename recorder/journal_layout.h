@@ -110,7 +110,8 @@ struct KeptError {
   std::array<char, 1024> message;
 };
 
-// A value that was not finite in a job that goes on, and the events that led up to it.
+// A value that was not finite in a job that goes on, and the events that led up to it. A step that
+// was saved on request is handed over in the same way.
 struct Alarm {
   enum class State : uint32_t {
     kFree,
@@ -118,7 +119,7 @@ struct Alarm {
     kRaised,   // The harvester is to write its capture.
     kWritten,  // The harvester sets this, and the recorder then frees the events.
   };
-  enum class Subject : uint8_t { kLoss, kGradients, kStatistics };
+  enum class Subject : uint8_t { kLoss, kGradients, kStatistics, kStep };
 
   // The op's first result, or one of its arguments.
   struct Place {
@@ -183,7 +184,7 @@ struct alignas(1 << 16) Header {
   uint64_t ops_dropped;
   FailureTexts failure_texts;
   std::array<KeptError, 8> kept_errors;
-  std::array<Alarm, 2> alarms;  // One from an evaluation or a buffer, and one from training.
+  std::array<Alarm, 3> alarms;  // From an evaluation or a buffer, from training, and on request.
   std::atomic<uint32_t> group_count;
   std::array<ProcessGroup, 64> groups;
   std::array<Segment, kMostSegments> segments;

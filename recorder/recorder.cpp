@@ -39,14 +39,25 @@ std::map<int64_t, Recording*>& recordings = *new std::map<int64_t, Recording*>;
 
 void (*answer_question)(int question, int answer) = nullptr;
 
+std::optional<int64_t> integer_in(const char* variable) {
+  const char* text = std::getenv(variable);
+  return parse_integer(text != nullptr ? text : "");
+}
+
+int64_t own_share_of_memory() {
+  return usable_memory() / std::max<int64_t>(integer_in("LOCAL_WORLD_SIZE").value_or(1), 1);
+}
+
 int64_t default_memory(const Options& options) {
   constexpr int64_t kLean = int64_t{1} << 30;
-  const int64_t usable = usable_memory();
-  if (options.full) return usable;
-  const char* ranks = std::getenv("LOCAL_WORLD_SIZE");
-  const int64_t own =
-      usable / std::max<int64_t>(parse_integer(ranks != nullptr ? ranks : "").value_or(1), 1);
-  return options.nan ? own / 4 : std::min(kLean, own / 8);
+  if (options.full) return usable_memory();
+  return options.nan ? own_share_of_memory() / 4 : std::min(kLean, own_share_of_memory() / 8);
+}
+
+// A journal gives tensors half of its room. One of this size still has the usual size of segment.
+int64_t memory_for_a_requested_step(const Options& options) {
+  constexpr int64_t kMost = int64_t{120} << 30;
+  return options.memory > 0 ? 0 : std::min(kMost, own_share_of_memory());
 }
 
 // A forked child keeps the tap, but not the journals' memory.
@@ -174,6 +185,7 @@ bool start(Descriptor socket, const Options& options, const Facts& facts, FrameS
   if (options.nan) all.emplace(facts::kWatchesNan, "1");
   if (options.full) all.emplace(facts::kSavesAll, "1");
   recording.replace_facts(std::move(all));
+  recording.allow_requests(memory_for_a_requested_step(options));
   install_tap();
   if (!handover::send(socket.get(), handover::Message::kJournal, recording.journal().descriptor()))
     throw std::runtime_error("the process that writes captures has gone");
@@ -198,6 +210,8 @@ void start_under_record(const Facts& facts, FrameSource frames) {
                           std::getenv(handover::kFullVariable) != nullptr,
                           std::getenv(handover::kNanVariable) != nullptr, /*resumes=*/true};
     start(Descriptor(::fcntl(socket.get(), F_DUPFD_CLOEXEC, 0)), options, facts, frames);
+    if (const auto step = integer_in(handover::kAtStepVariable))
+      with_recording([&](Recording& recording) { recording.request_step(step); });
   } catch (const std::exception& error) {
     // Sent to `record`, which prints each reason once for all processes, and so knows why it got no
     // journal.
@@ -236,7 +250,7 @@ void note_failure(const Exception& exception) {
     auto& texts = recording.journal().header().failure_texts;
     put_text(texts.reported, exception.reported);
     put_text(texts.traceback, exception.traceback, /*keep_end=*/true);
-    recording.check_losses();
+    recording.hand_over_alarms();
     note_end(journal::State::kFailed, 0);
     recording.note_live_tensors_after(exception.causes);
     const auto devices = recording.freeze();
@@ -275,14 +289,18 @@ bool check_devices() {
   return met_fault;
 }
 
-bool check_losses(bool waits) {
-  bool has_alarm = false;
+bool hand_over_alarms(bool waits_for_losses) {
+  bool has_any = false;
   with_recording([&](Recording& recording) {
-    for (const auto device : waits ? recording.devices_with_losses() : std::vector<c10::Device>())
+    for (const auto device : recording.devices_to_wait_for(waits_for_losses))
       device::probe(device, kDeviceTimeout);
-    has_alarm = recording.check_losses();
+    has_any = recording.hand_over_alarms();
   });
-  return has_alarm;
+  return has_any;
+}
+
+void capture_step() {
+  with_recording([](Recording& recording) { recording.request_step(std::nullopt); });
 }
 
 bool raised_by_op(const std::string& text) {

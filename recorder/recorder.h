@@ -86,9 +86,13 @@ void hand_over();
 // not noticed. Returns whether this recording has met one.
 bool check_devices();
 
-// For a job that is about to end: judges its last losses. With `waits`, it gives the devices some
-// seconds to compute them. Returns whether this recording has met a value that is not finite.
-bool check_losses(bool waits);
+// For a job that is about to end: judges its last losses, and ends a step that is being saved on
+// request. The devices get some seconds to deliver that step, and with `waits_for_losses` those.
+// Returns whether this recording has a capture of either kind.
+bool hand_over_alarms(bool waits_for_losses);
+
+// Saves the step in progress in full if that can still be done, and otherwise the next.
+void capture_step();
 
 // Whether the text holds the message of an error that a recorded op has raised lately.
 bool raised_by_op(const std::string& text);

@@ -39,6 +39,7 @@ Recording::Recording(int64_t memory, BudgetMode budget_mode, FrameSource frames,
       collectives_(journal_),
       losses_(windows_, stacks_, operands_, saver_,
               {journal_, queue_, on_alarm, budget_mode == BudgetMode::kNanCheck}),
+      request_(journal_, windows_, saver_, on_alarm),
       on_fault_(on_fault),
       on_alarm_(on_alarm) {
   cut(Cut::kStart);
@@ -83,10 +84,12 @@ void Recording::cut(Cut reason) {
   storages_.sweep();
   const uint64_t passed = windows_.last_passed();
   const uint64_t wanted = losses_.end_window(passed);
+  request_.end_window(step_, passed);
   const bool opened = windows_.open(after_gap ? Cut::kGap : reason, passed, wanted);
   kept_errors_.trim();
   if (!opened) return;
   saver_.begin_window();
+  request_.begin_window();
   serial_at_cut_ = last_serial_;
   bytes_at_cut_ = journal_.bytes_written();
   awaits_batch_ = reason == Cut::kStep;
@@ -106,6 +109,16 @@ bool Recording::has_window() {
   if (large || windows_.current() == 0) [[unlikely]]
     cut(Cut::kSize);
   return !frozen_ && windows_.current() != 0;
+}
+
+void Recording::allow_requests(int64_t memory) {
+  const std::lock_guard lock(mutex_);
+  request_.restart(memory, step_);
+}
+
+void Recording::request_step(std::optional<int64_t> step) {
+  const std::lock_guard lock(mutex_);
+  if (!frozen_) request_.request(step);
 }
 
 void Recording::hold_window(bool held) {
@@ -128,8 +141,10 @@ void Recording::end_step(bool by_optimizer) {
 
 void Recording::begin_batch() {
   const std::lock_guard lock(mutex_);
-  if (!std::exchange(awaits_batch_, false) && last_serial_ != serial_at_cut_ && !window_held_)
+  if (!std::exchange(awaits_batch_, false) && last_serial_ != serial_at_cut_ && !window_held_ &&
+      !request_.takes_batch()) {
     cut(Cut::kBatch);
+  }
 }
 
 uint64_t Recording::error_count() {
@@ -380,6 +395,7 @@ void Recording::restart(int64_t memory, BudgetMode budget_mode, bool counts_on) 
   storages_.renew_all();
   windows_.forget_earlier();
   saver_.restart(budget_mode);
+  request_.restart(0, counts_on ? step_ : 0);
   kept_errors_.clear();
   if (capturing_) std::exchange(capturing_, nullptr)->mark_incomplete();
   collectives_.stop();

@@ -9,6 +9,7 @@
 #include "recorder/collective_log.h"
 #include "recorder/kept_errors.h"
 #include "recorder/loss_watch.h"
+#include "recorder/step_request.h"
 
 namespace torchrepro::recorder {
 
@@ -57,10 +58,11 @@ class Recording {
   void check_devices_after(std::string_view error);
   bool check_devices();
 
-  // The devices from which losses have yet to arrive.
-  std::vector<c10::Device> devices_with_losses();
-  // For a job that is about to end. Returns whether this recording has raised an alarm.
-  bool check_losses();
+  // For a job that is about to end. The first ends a requested step, and returns the devices from
+  // which that has yet to arrive, or with `losses_too` a loss. The second returns whether this
+  // recording has given the harvester an alarm or a step.
+  std::vector<c10::Device> devices_to_wait_for(bool losses_too);
+  bool hand_over_alarms();
   void note_learning_rate(double rate);
 
   void note_collective(Collective call);
@@ -83,6 +85,9 @@ class Recording {
   void end_capture(const CapturedGraph& graph);
 
   void end_step(bool by_optimizer);
+  // See StepRequest.
+  void allow_requests(int64_t memory);
+  void request_step(std::optional<int64_t> step);
   void hold_window(bool held);
   void begin_batch();
   void label_batch(const std::vector<BatchPart>& parts, const std::string& loader, int64_t batch);
@@ -125,6 +130,7 @@ class Recording {
   KeptErrors kept_errors_;
   CollectiveLog collectives_;
   LossWatch losses_;
+  StepRequest request_;
   FaultListener on_fault_;
   LossJudge::Listener on_alarm_;
   Facts facts_;

@@ -100,15 +100,18 @@ void Recording::drop_checked_windows() {
     windows_.drop_before(std::min(windows_.current(), losses_.oldest_pending()));
 }
 
-std::vector<c10::Device> Recording::devices_with_losses() {
+std::vector<c10::Device> Recording::devices_to_wait_for(bool losses_too) {
   const std::lock_guard lock(mutex_);
-  return !frozen_ && losses_.awaits_device() ? queue_.devices() : std::vector<c10::Device>();
+  if (request_.is_saving()) cut(journal::Cut::kSize);
+  const bool awaits = request_.awaits_device() || (losses_too && losses_.awaits_device());
+  return !frozen_ && awaits ? queue_.devices() : std::vector<c10::Device>();
 }
 
-bool Recording::check_losses() {
+bool Recording::hand_over_alarms() {
   const std::lock_guard lock(mutex_);
   if (!frozen_) losses_.finish();
-  return losses_.judge().has_raised();
+  request_.hand_over();
+  return losses_.judge().has_raised() || request_.has_saved();
 }
 
 void Recording::note_learning_rate(double rate) {

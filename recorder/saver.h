@@ -39,6 +39,9 @@ class Saver {
     budget_ = Budget(journal_.capacity(), budget_mode);
   }
 
+  [[nodiscard]] BudgetMode mode() const { return budget_mode_; }
+  void set_mode(BudgetMode budget_mode) { budget_.set_mode(budget_mode_ = budget_mode); }
+
   // See Budget::refill.
   void refill() { budget_.refill(launch_counts()); }
 

@@ -77,7 +77,7 @@ std::string whose_fault(const BugReport& report) {
         report.repair_passes == true ? " With a valid value in its place, the op passes." : "",
         who_made_the_value(report.recomputed));
   }
-  if (report.modes.compiled) return "";
+  if (report.modes.compiled || report.wrong_values) return "";
   if (failure.non_finite)
     return "These inputs give a value that is not finite. That alone is no sign of a bug in "
            "PyTorch.";
@@ -97,11 +97,16 @@ std::string to_markdown(const BugReport& report) {
                       ? fmt::format("`{}`", operator_of(capture, capture.ops[*failure.op]).name)
                       : "An op";
   const auto fault = whose_fault(report);
-  std::string text =
-      fmt::format("### {}\n\n{} fails on `{}`{}:\n\n{}",
-                  fault.empty() ? "Describe the bug" : "What went wrong", op, report.device_type,
-                  report.modes.compiled ? " under `torch.compile`, and passes without it" : "",
-                  fenced(failure.message));
+  std::string text = fmt::format(
+      "### {}\n\n{} {} on `{}`{}:\n\n{}", fault.empty() ? "Describe the bug" : "What went wrong",
+      op,
+      report.wrong_values ? "differs from float64 on the CPU by more than rounding explains,"
+                          : "fails",
+      report.device_type,
+      !report.modes.compiled ? ""
+      : report.wrong_values  ? " under `torch.compile`"
+                             : " under `torch.compile`, and passes without it",
+      fenced(failure.message));
   if (!fault.empty()) text += "\n" + fault + "\n";
   text += fmt::format("\n{}\n\n{}",
                       report.script_confirmed ? "This script shows it:"
@@ -110,7 +115,8 @@ std::string to_markdown(const BugReport& report) {
   if (const auto reported = fact(capture, facts::kReported); !reported.empty()) {
     text += "\nThe job in which it was recorded ended with:\n\n" + fenced(reported);
   }
-  return text + "\n" + mode_table(report.modes) + "\n### Versions\n\n" + fenced(versions(capture));
+  if (!report.wrong_values) text += "\n" + mode_table(report.modes);
+  return text + "\n### Versions\n\n" + fenced(versions(capture));
 }
 
 }  // namespace torchrepro

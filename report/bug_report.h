@@ -15,6 +15,7 @@ struct BugReport {
   bool script_confirmed = false;
   std::optional<bool> repair_passes;
   Recomputation::Result recomputed = Recomputation::Result::kNotNeeded;  // The job's bad value.
+  bool wrong_values = false;  // The op raises no error, and its result is wrong.
 };
 
 // It calls the failure a bug only if no bad value or refused argument explains it.

@@ -1,7 +1,10 @@
 #include "report/process_text.h"
 
+#include <algorithm>
+
 #include "base/file.h"
 #include "base/text.h"
+#include "formats/facts.h"
 #include "report/explanation.h"
 #include "report/peers_text.h"
 #include "report/sample_text.h"
@@ -35,6 +38,25 @@ std::string describe_failed_process(std::span<const NamedCapture> job, const Dia
     files.add("Share", "torchrepro minimize " + name);
   }
   return fmt::format("\n{}\n{}", to_text(explanation), format_lines(files.lines));
+}
+
+std::string describe_saved_step(const NamedCapture& step) {
+  const auto& [path, capture] = step;
+  const auto name = shell_quote(path);
+  Explanation explanation{fmt::format("step {} is saved, with {}",
+                                      printable(fact(capture, facts::kRequestedStep)),
+                                      count_of(std::ssize(capture.ops), "op"))};
+  explanation.add("Capture",
+                  fmt::format("{} ({}; holds your weights and batch)", name,
+                              format_size(static_cast<int64_t>(std::filesystem::file_size(path)))));
+  if (const int64_t unsaved = count_saved(capture).unsaved; unsaved > 0)
+    explanation.add("Unsaved", format_size(unsaved) + " did not fit. Raise --memory to keep all.");
+  explanation.add("Verify", fmt::format("torchrepro verify {}{}", name,
+                                        uses_only_cpu(capture) ? "" : " --mode gpu"));
+  if (std::ranges::any_of(capture.ops,
+                          [&](const Op& op) { return was_compiled(step.capture, op); }))
+    explanation.add("", fmt::format("torchrepro verify {} --compiled", name));
+  return "\n" + to_text(explanation);
 }
 
 std::string describe_other_captures(const std::vector<std::string>& paths) {

@@ -12,6 +12,9 @@ namespace torchrepro {
 std::string describe_failed_process(std::span<const NamedCapture> job, const Diagnosis& diagnosis,
                                     const PeerFindings& findings);
 
+// For a step that was saved on request: where it is, and how to verify it.
+std::string describe_saved_step(const NamedCapture& step);
+
 // One line for processes whose captures show no cause, beside one that is described in full.
 std::string describe_other_captures(const std::vector<std::string>& paths);
 

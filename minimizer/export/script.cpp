@@ -45,7 +45,7 @@ class Writer {
     return std::move(lines_);
   }
 
-  Functions write_functions() && {
+  Functions write_functions(const std::vector<OutputId>& wanted) && {
     std::set<uint32_t> made;
     std::map<uint32_t, const Op*> last_reader;
     for (const auto& op : capture_.ops) {
@@ -63,7 +63,10 @@ class Writer {
       for_each_view(op.results,
                     [&](const View& view) { is_read |= last_reader[view.storage] > &op; });
       const auto name = write_call(op, /*keeps_result=*/true);
-      if (!is_read) functions.results.push_back(name);
+      if (!is_read && wanted.empty()) functions.results.push_back(name);
+      for (const OutputId& output : wanted) {
+        if (&capture_.ops.at(output.op) == &op) functions.results.push_back(name_of(output, name));
+      }
     }
     functions.ops = std::move(lines_);
     return functions;
@@ -74,6 +77,20 @@ class Writer {
     View view;
     std::string name;
   };
+
+  // `result` is the name of all that its op has returned.
+  std::string name_of(const OutputId& output, const std::string& result) {
+    const Op& op = capture_.ops[output.op];
+    if (output.in_argument) {
+      const Value& argument = op.arguments.at(output.slot);
+      const Value& value =
+          output.item ? std::get<Value::List>(argument.data).at(*output.item) : argument;
+      return tensor(std::get<View>(value.data), "output");
+    }
+    const bool is_only = signature_of(capture_, op).result_is_list.size() == 1;
+    const auto name = is_only ? result : language_.result(result, output.slot);
+    return output.item ? fmt::format("{}[{}]", name, *output.item) : name;
+  }
 
   [[nodiscard]] std::string device_for(const Device& recorded) const {
     return recorded.is_cpu() && !all_on_host_ ? "" : device_type_;
@@ -131,6 +148,8 @@ class Writer {
     std::string values;
     if (fill && !by_value) {
       values = language_.filled(*fill, view.dtype, view.sizes, device);
+    } else if (const auto elsewhere = language_.stored(snapshot, device)) {
+      values = *elsewhere;
     } else {
       const Bytes bytes = elements_of(snapshot);
       std::vector<Element> elements;
@@ -271,9 +290,10 @@ std::vector<std::string> write_statements(const Minimized& minimized, const Lang
   return Writer(minimized.capture, minimized.failure, minimized.device_type, language).write();
 }
 
-Functions write_functions(const Minimized& minimized, const Language& language) {
+Functions write_functions(const Minimized& minimized, const Language& language,
+                          const std::vector<OutputId>& wanted) {
   return Writer(minimized.capture, minimized.failure, minimized.device_type, language)
-      .write_functions();
+      .write_functions(wanted);
 }
 
 std::string shortest_digits(double value, DType dtype) {

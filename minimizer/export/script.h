@@ -36,6 +36,11 @@ class Language {
   [[nodiscard]] virtual std::string literal(const std::vector<Element>& elements, DType dtype,
                                             const Shape& sizes,
                                             const std::string& device) const = 0;
+  // For a language that keeps a snapshot's elements outside the script.
+  [[nodiscard]] virtual std::optional<std::string> stored(const Snapshot& /*snapshot*/,
+                                                          const std::string& /*device*/) const {
+    return std::nullopt;
+  }
   // A view of the storage under `base`.
   [[nodiscard]] virtual std::string strided(const std::string& base, const View& view) const = 0;
   [[nodiscard]] virtual std::string reinterpreted(const std::string& base,
@@ -66,9 +71,10 @@ struct Functions {
   std::vector<std::string> inputs;
   std::vector<std::string> parameters;
   std::vector<std::string> ops;
-  std::vector<std::string> results;  // Those that no later op reads.
+  std::vector<std::string> results;  // The wanted outputs, or else those that no later op reads.
 };
-Functions write_functions(const Minimized& minimized, const Language& language);
+Functions write_functions(const Minimized& minimized, const Language& language,
+                          const std::vector<OutputId>& wanted = {});
 
 // The fewest digits that give this value back in this dtype. It must be finite.
 std::string shortest_digits(double value, DType dtype);

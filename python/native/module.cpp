@@ -75,7 +75,10 @@ PYBIND11_MODULE(_native, module) {
   });
   module.def("raised_by_op", &recorder::raised_by_op);
   module.def("check_devices", &recorder::check_devices);
-  module.def("check_losses", [] { recorder::check_losses(/*waits=*/true); }, WithoutGil());
+  module.def(
+      "hand_over_alarms", [] { recorder::hand_over_alarms(/*waits_for_losses=*/true); },
+      WithoutGil());
+  module.def("capture_step", &recorder::capture_step);
   module.def("note_sound_step", &recorder::note_sound_step);
   module.def("listen_for_exit", &python::listen_for_exit);
   module.def("listen_for_uncaught", &python::listen_for_uncaught);

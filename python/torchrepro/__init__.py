@@ -23,6 +23,7 @@ __all__ = [
     "Op",
     "Replay",
     "TorchreproError",
+    "capture_step",
     "cmake_dir",
     "load",
     "minimize",
@@ -39,6 +40,16 @@ def step() -> None:
     """Ends a step, in a loop with no `torch.optim` optimizer. Does nothing unless recorded."""
     if steps := sys.modules.get(f"{__name__}._steps"):
         steps.end_by_hand()
+
+
+def capture_step() -> None:
+    """Saves a step in full for `torchrepro verify`, and lets the job go on.
+
+    That is the step in progress if all of it so far has been saved, and otherwise the next. Does
+    nothing unless recorded.
+    """
+    if steps := sys.modules.get(f"{__name__}._steps"):
+        steps.request_capture()
 
 
 if not TYPE_CHECKING:

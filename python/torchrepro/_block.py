@@ -17,8 +17,8 @@ class record(contextlib.ContextDecorator):
 
     If it fails, a capture is written into `folder` and its diagnosis printed on stderr. The
     exception goes on. A device fault that the block catches gets a capture too, and so does its
-    first loss that is not finite. The options are those of `torchrepro record`; `name` starts the file's name. Inside another
-    recording it does nothing.
+    first loss that is not finite. The options are those of `torchrepro record`; `name` starts the
+    file's name. Inside another recording it does nothing.
     """
 
     capture: Path | None = None

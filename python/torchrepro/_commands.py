@@ -89,6 +89,7 @@ class Minimized:
     repair_passes: bool | None
     real_values: list[str]
     compiled: bool = False
+    wrong_values: bool = False
 
 
 def run(command: str, capture: AnyPath, **options: object) -> bytes:

@@ -59,7 +59,7 @@ def _at_exit() -> None:
         traceback.print_exception(alarm.with_traceback(None))
         sys.stdout.flush()
         os._exit(1)  # An exit handler has no other way to change the exit code.
-    _native.check_losses()
+    _native.hand_over_alarms()
     _native.check_devices()
 
 
@@ -70,7 +70,7 @@ def _run_child() -> Interception:
     # torch.multiprocessing.spawn exits from the handler of the real error.
     elif not isinstance(error, SystemExit) or (error.code and error.__context__ is not None):
         _report(error)
-    _native.check_losses()
+    _native.hand_over_alarms()
     _native.check_devices()
 
 

@@ -47,6 +47,7 @@ def _end_compiled_step() -> None:
 
 _compiled_optimizer = _Trigger(_end_compiled_step)
 _compiled_by_hand = _Trigger(_native.end_step)
+_compiled_request = _Trigger(_native.capture_step)
 
 
 def _learning_rate(optimizer: Optimizer) -> float:
@@ -83,6 +84,13 @@ def end_by_hand() -> None:
         _compiled_by_hand.armed = None
     else:
         _native.end_step()
+
+
+def request_capture() -> None:
+    if torch.compiler.is_compiling():
+        _compiled_request.armed = None
+    else:
+        _native.capture_step()
 
 
 _compiled.never_compile(_before, _after, _Armed.__del__)

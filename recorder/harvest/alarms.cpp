@@ -41,6 +41,14 @@ void insert_entry(Capture& capture, size_t index, uint32_t argument, Alarm::Subj
 }  // namespace
 
 Failure survived_alarm(const Alarm::Details& alarm) {
+  if (alarm.subject == Alarm::Subject::kStep) {
+    return {.state = State::kFailed,
+            .at = alarm.at,
+            .thread = alarm.thread,
+            .devices_checked = true,
+            .reported = "no failure: the step was saved on request",
+            .alarm = alarm};
+  }
   const auto value = alarm.subject == Alarm::Subject::kGradients ? "not finite"
                      : std::isnan(alarm.value)                   ? "nan"
                                                                  : fmt::to_string(alarm.value);
@@ -71,6 +79,12 @@ const Alarm* alarm_just_before(const JournalReader& journal, const Failure& fail
 
 void end_with_alarm(Assembled& assembled, const Alarm::Details& alarm) {
   auto& [capture, graphs, positions] = assembled;
+  if (alarm.subject == Alarm::Subject::kStep) {
+    if (!capture.ops.empty())
+      capture.facts[std::string(facts::kRequestedStep)] = std::to_string(capture.ops[0].step);
+    capture.facts.emplace(facts::kSavesAll, "1");
+    return;
+  }
   const auto last = positions.find(alarm.place.op);
   if (last == positions.end())
     throw std::runtime_error("its journal had no room for the step. Raise --memory");

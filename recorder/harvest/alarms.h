@@ -3,8 +3,8 @@
 #include "recorder/harvest/assemble.h"
 #include "recorder/harvest/failure.h"
 
-// Makes the capture of a value that was not finite in a job that `--nan` did not stop. The
-// Harvester calls these in its own process.
+// Makes the capture of a value that was not finite in a job that `--nan` did not stop, or of a
+// step that was saved on request. The Harvester calls these in its own process.
 namespace torchrepro::harvest {
 
 // For a process that goes on, or that has ended in some other way much later.
@@ -14,7 +14,8 @@ Failure survived_alarm(const journal::Alarm::Details& alarm);
 // alarm that this failure follows in that way, if its capture has not been written.
 const journal::Alarm* alarm_just_before(const JournalReader& journal, const Failure& failure);
 
-// Ends the ops with an entry for the alarm. Throws if its op is not among them.
+// Ends the ops with an entry for the value, or marks the capture as a requested step. Throws if the
+// value's op is not among them.
 void end_with_alarm(Assembled& assembled, const journal::Alarm::Details& alarm);
 
 }  // namespace torchrepro::harvest

@@ -102,8 +102,10 @@ void add_ending(Capture& capture, const Failure& failure) {
 
   mark_fatal_op(capture, failure);
   const auto [seen, signal] = seen_from_outside(failure);
-  classify_end(capture, failure.alarm ? ProcessEnd::Kind::kAlarm : seen, signal,
-               failure.devices_checked);
+  const auto kind = capture.facts.contains(facts::kRequestedStep) ? ProcessEnd::Kind::kUnknown
+                    : failure.alarm                               ? ProcessEnd::Kind::kAlarm
+                                                                  : seen;
+  classify_end(capture, kind, signal, failure.devices_checked);
 }
 
 }  // namespace torchrepro::harvest

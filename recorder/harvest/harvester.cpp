@@ -135,7 +135,7 @@ void Harvester::receive_from(Process& process) {
   } else if (message == kDeviceFault) {
     process.fault_due = time_now() + kFaultGrace;
   } else if (message == kAlarm) {
-    debug_log("process {} has met a value that is not finite", process.pid);
+    debug_log("process {} has met a value that is not finite, or saved a step", process.pid);
   } else if (message == kJournal) {
     try {
       process.journal = std::make_unique<JournalReader>(std::move(attached));
@@ -303,11 +303,16 @@ std::vector<fs::path> Harvester::write_alarms(Process& process) {
     try {
       const auto written = writer_.write(process, survived_alarm(alarm.details), /*waits=*/false,
                                          harvest_.write_errors);
-      if (written) paths.push_back(harvest_.captures.emplace_back(written->path));
+      if (written && alarm.details.subject == journal::Alarm::Subject::kStep) {
+        harvest_.steps.push_back(written->path);
+        listeners_.on_step(written->path);
+      } else if (written) {
+        paths.push_back(harvest_.captures.emplace_back(written->path));
+      }
     } catch (const std::exception& error) {
       harvest_.write_errors.push_back(
-          fmt::format("process {} had a value that is not finite, but left no capture: {}",
-                      process.pid, error.what()));
+          fmt::format("process {} went on, and its capture could not be written: {}", process.pid,
+                      error.what()));
     }
     process.journal->mark_written(alarm);
   }
@@ -324,7 +329,9 @@ void Harvester::tell_alarms(const Process& first) {
     const auto& header = process.journal->header();
     if (header.state != State::kRunning && header.state != State::kClean && &process != &first)
       continue;  // It has failed, and its failure may be the alarm's.
-    std::ranges::move(write_alarms(process), std::back_inserter(paths));
+    const auto own = write_alarms(process);
+    if (own.empty()) continue;
+    paths.insert(paths.end(), own.begin(), own.end());
     is_repeat &= header.group_count > 0 && !told_before.contains(process.pid);
     if (header.group_count > 0) told_ranks_.insert(process.pid);
   }

@@ -11,9 +11,10 @@ namespace torchrepro::harvest {
 
 struct Harvest {
   std::vector<std::filesystem::path> captures;
-  std::set<std::filesystem::path> told;   // Those that Listeners::on_survived has been given.
-  std::vector<std::string> write_errors;  // What could not be written, and why.
-  std::set<std::string> refusals;         // Why a process could not be recorded.
+  std::vector<std::filesystem::path> steps;  // Saved on request. They are not among the captures.
+  std::set<std::filesystem::path> told;      // Those that Listeners::on_survived has been given.
+  std::vector<std::string> write_errors;     // What could not be written, and why.
+  std::set<std::string> refusals;            // Why a process could not be recorded.
   int recorded_processes = 0;
   int failed_before_any_op = 0;
   bool interrupted = false;  // The job has ended because of Ctrl-C.
@@ -31,6 +32,8 @@ class Harvester {
     // With the capture of a device fault or an alarm that a process has survived, or with those of
     // several ranks' alarms. `is_repeat` says that another rank's alarm has been given before.
     std::function<void(const std::vector<std::filesystem::path>&, bool is_repeat)> on_survived;
+    // With the capture of a step that was saved on request.
+    std::function<void(const std::filesystem::path&)> on_step;
     CaptureWriter::FaultFinder find_fault;
   };
 

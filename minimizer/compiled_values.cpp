@@ -1,0 +1,218 @@
+#include "minimizer/compiled_values.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/verify/op_walk.h"
+#include "analysis/verify/reference.h"
+#include "analysis/verify/serialization.h"
+#include "base/text.h"
+#include "minimizer/compile_trial.h"
+#include "minimizer/cut.h"
+#include "minimizer/export/exporters.h"
+#include "minimizer/export/python_process.h"
+#include "replayer/certainty_estimate.h"
+#include "replayer/enter_mode.h"
+
+namespace torchrepro::minimizer {
+namespace {
+
+using analysis::Output;
+using Reason = Inconclusive::Reason;
+
+Verification cannot_tell(std::string why) {
+  return {.doubt = Inconclusive{Reason::kError, {}, std::move(why)}};
+}
+
+// A script inherits it.
+Descriptor file_in_memory() {
+  Descriptor file(::memfd_create("tensors", 0));
+  checked(file.get(), "cannot create a file in memory");
+  return file;
+}
+
+// What the ops give when they are run one by one on the CPU. Throws if one does not run.
+std::vector<Output> eager_outputs(const Capture& ops, bool all_results) {
+  std::map<uint32_t, size_t> last_reader;
+  for (size_t index = 0; index < ops.ops.size(); ++index)
+    for_each_read(ops, ops.ops[index],
+                  [&](const View& view) { last_reader[view.storage] = index; });
+  auto outputs = analysis::run_case(ops).value();
+  std::erase_if(outputs, [&](const Output& output) {
+    const auto is_read = [&](const View& view) { return last_reader[view.storage] > output.id.op; };
+    return !all_results && std::ranges::any_of(writes_of(ops, ops.ops[output.id.op]), is_read);
+  });
+  return outputs;
+}
+
+// Takes tensors like these from the front of what the script has written. Nothing if it is short.
+std::optional<std::vector<Output>> take_like(const std::vector<Output>& outputs,
+                                             std::span<const std::byte>& written) {
+  std::vector<Output> taken;
+  for (const auto& [id, values] : outputs) {
+    const auto wide = values.is_complex() ? c10::kComplexDouble : c10::kDouble;
+    const size_t size = values.numel() * c10::elementSize(wide);
+    if (written.size() < size) return std::nullopt;
+    const Blob bytes(Bytes(written.begin(), written.begin() + static_cast<ptrdiff_t>(size)));
+    const auto tensor =
+        replayer::host_tensor(bytes, static_cast<DType>(wide), values.sizes().vec());
+    taken.push_back({id, tensor.to(values.scalar_type())});
+    written = written.subspan(size);
+  }
+  return taken;
+}
+
+Verification judge_here(const Capture& ops, bool all_results, bool on_gpu,
+                        const std::string& written) {
+  const auto wanted = eager_outputs(ops, all_results);
+  auto rest = std::as_bytes(std::span(written));
+  auto eager = take_like(wanted, rest);
+  const auto compiled = take_like(wanted, rest);
+  if (!eager || !compiled || !rest.empty())
+    return cannot_tell("the compiled ops give other shapes");
+  analysis::Reference reference(ops, on_gpu);
+  reference.allow_as_much_as(std::move(*eager));
+  const Comparison comparison = reference.compare(*compiled);
+  const int64_t count = std::ranges::count_if(
+      ops.ops, [&](const Op& op) { return analysis::computes_values(ops, op); });
+  Verification found;
+  if (const auto* difference = std::get_if<Difference>(&comparison)) {
+    found.checked = count;
+    if (difference->count > 0) {
+      found.wrong = *difference;
+    } else {
+      found.note_near_miss(*difference);
+    }
+  } else {
+    found.unjudged.at(static_cast<size_t>(std::get<Unjudged>(comparison))) = count;
+  }
+  return found;
+}
+
+// Trials of some ops of the job's capture. Their findings name the ops by their places in that.
+class Trials {
+ public:
+  Trials(const Capture& capture, const ReplayOptions& options, const std::string& python)
+      : capture_(capture), options_(options), python_(python) {}
+
+  [[nodiscard]] Verification run(const Subset& ops, bool all_results = false) const {
+    const auto cut = cut_out(capture_, ops, options_, Depth::kKnown);
+    if (!cut) return cannot_tell("the compiled ops could not be cut out of the step");
+    Verification found = compare_compiled(*cut, options_, python_, all_results);
+    if (found.wrong) {
+      found.wrong->output.op = ops[found.wrong->output.op];
+      found.compiled_ops = ops;
+    }
+    for (Difference& miss : found.near_misses) miss.output.op = ops[miss.output.op];
+    return found;
+  }
+
+  [[nodiscard]] Verification narrow(Verification found) const {
+    const Subset region = found.compiled_ops;
+    // Most often one op is lowered wrongly, and is then the first whose result is off.
+    if (const auto first =
+            region.size() > 1 ? run(region, /*all_results=*/true).wrong : std::nullopt) {
+      if (Verification alone = run({first->output.op}); alone.wrong) return alone;
+    }
+    reduce_subset(region.size(), [&](const Subset& kept) {
+      Subset ops;
+      for (const size_t index : kept) ops.push_back(region[index]);
+      Verification tried = ops.empty() ? Verification() : run(ops);
+      if (!tried.wrong) return false;
+      found = std::move(tried);
+      return true;
+    });
+    return found;
+  }
+
+ private:
+  const Capture& capture_;
+  const ReplayOptions& options_;
+  const std::string& python_;
+};
+
+}  // namespace
+
+Verification compare_compiled(const Capture& ops, const ReplayOptions& options,
+                              const std::string& python, bool all_results) {
+  const auto outputs = sandbox::ask_child<std::vector<OutputId>>(options.timeout, [&] {
+    replayer::enter_mode(ops, options);
+    std::vector<OutputId> ids;
+    for (const Output& output : eager_outputs(ops, all_results)) ids.push_back(output.id);
+    return ids;
+  });
+  if (!outputs || outputs->empty()) return cannot_tell("the ops do not run on the CPU");
+
+  const Minimized compiled{.capture = ops, .device_type = device_type_of(ops), .compiled = true};
+  const Descriptor inputs = file_in_memory();
+  const Descriptor results = file_in_memory();
+  const auto script = script_that_saves(compiled, *outputs, inputs.get(), results.get());
+  const auto ended = sandbox::run_in_child(
+      [&](int answer) { run_python(python, script, answer, compiled, options.memory); },
+      options.timeout, /*quiet=*/true);
+  const auto* answer = std::get_if<Descriptor>(&ended);
+  if (answer == nullptr) return cannot_tell("the compiler was stopped before it ended");
+  if (const auto printed = read_whole(answer->get()); !printed.empty())
+    return cannot_tell("the compiled ops do not run here: " + last_line(printed));
+
+  auto found = sandbox::ask_child<Verification>(options.timeout, [&] {
+                 replayer::enter_mode(ops, options);
+                 ::lseek(results.get(), 0, SEEK_SET);
+                 return judge_here(ops, all_results, compiled.device_type != "cpu",
+                                   read_whole(results.get()));
+               }).value_or(cannot_tell("the comparison did not finish"));
+  require_ops_of(ops, found);
+  found.device_type = compiled.device_type;
+  return found;
+}
+
+Verification verify_compiled(const Capture& capture, const ReplayOptions& asked,
+                             const std::string& python, const VerifyProgress& on_progress) {
+  const ReplayOptions options = asked.in_mode(Mode::kCpu);
+  const auto certainties = estimate_certainty(capture, options);
+  Verification all{.compiled = true};
+  std::map<uint32_t, Subset> regions;
+  for (size_t index = 0; index < capture.ops.size(); ++index) {
+    const Op& op = capture.ops[index];
+    if (!was_compiled(capture, op)) continue;
+    const bool computes = analysis::computes_values(capture, op);
+    if (may_be_compiled(capture, op) && is_known(certainties[index])) {
+      regions[op.graph_run].push_back(index);
+    } else if (computes) {
+      const Unjudged why = op.random                       ? Unjudged::kRandom
+                           : !may_be_compiled(capture, op) ? Unjudged::kNotRun
+                                                           : Unjudged::kInputsUnknown;
+      ++all.unjudged.at(static_cast<size_t>(why));
+    }
+  }
+  const Trials trials(capture, options, python);
+  std::optional<Inconclusive> doubt;
+  for (const auto& [run, ops] : regions) {
+    const int64_t count = std::ranges::count_if(
+        ops, [&](size_t op) { return analysis::computes_values(capture, capture.ops[op]); });
+    if (count == 0) continue;
+    if (on_progress) on_progress(ops.front());
+    Verification found = trials.run(ops);
+    if (found.doubt) {
+      doubt = found.doubt;
+      found.unjudged.at(static_cast<size_t>(Unjudged::kNotRun)) = count;
+    } else {
+      all.device_type = found.device_type;
+    }
+    all.checked += found.checked;
+    std::ranges::transform(all.unjudged, found.unjudged, all.unjudged.begin(), std::plus<>());
+    for (const Difference& miss : found.near_misses) all.note_near_miss(miss);
+    if (!found.wrong) continue;
+    found = trials.narrow(std::move(found));
+    all.wrong = found.wrong;
+    all.compiled_ops = found.compiled_ops;
+    return all;
+  }
+  all.doubt = std::move(doubt);
+  return all;
+}
+
+}  // namespace torchrepro::minimizer

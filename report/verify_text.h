@@ -1,0 +1,15 @@
+#pragma once
+
+#include "analysis/verify/findings.h"
+#include "report/json.h"
+#include "report/layout.h"
+
+// What `verify` prints. `path` names the capture in the commands that it suggests.
+namespace torchrepro {
+
+Explanation explain_verification(const Capture& capture, const Verification& found, Mode mode,
+                                 const std::string& path);
+
+Json verification_json(const Capture& capture, const Verification& found, Mode mode);
+
+}  // namespace torchrepro
