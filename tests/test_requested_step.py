@@ -1,0 +1,86 @@
+"""`record --at-step` and `capture_step()` save one step in full, and the job goes on."""
+
+import pytest
+import torchrepro
+from product import DEVICES_WITH_GPU
+
+JOB = """
+import sys, torch, torchrepro
+from torch.utils.data import DataLoader
+torch.manual_seed(0)
+def train(width, ask_at=(), every=1, steps=5):
+    model = torch.nn.Sequential(torch.nn.Linear(4, width), torch.nn.Linear(width, width))
+    optimizer = torch.optim.Adam(model.to(sys.argv[1]).parameters())
+    for number, x in enumerate(DataLoader(torch.rand(2 * steps * every, 4), 2), 1):
+        loss = model(x.to(sys.argv[1])).square().mean()
+        if number in ask_at:
+            torchrepro.capture_step()
+        loss.backward()
+        if number % every == 0:
+            optimizer.step()
+            optimizer.zero_grad()
+    print(loss.item().hex())
+"""
+
+
+def saved_step(product, capture):
+    answer = product.json("inspect", capture)
+    (step,) = {op["step"] for op in answer["ops"]}
+    assert answer["unsaved_bytes"] == 0
+    assert {op["phase"] for op in answer["ops"]} == {"forward", "backward", "optimizer"}
+    assert "unknown" not in {op["values"] for op in answer["ops"]}
+    return step
+
+
+@pytest.mark.parametrize("device", DEVICES_WITH_GPU)
+@pytest.mark.parametrize("step", [0, 2, 4])
+def test_step_is_saved_in_full(product, device, step):
+    result = product.use(device).record_code(JOB + "train(1024)", ["--at-step", str(step)])
+    assert (result.returncode, saved_step(product, product.capture())) == (0, step)
+    assert result.stderr.count(f"torchrepro: step {step} is saved") == 1
+    if step == 2:
+        assert result.stdout == product.run("python", "job.py", device).stdout
+
+
+def test_step_has_all_its_batches(product):
+    product.record_code(JOB + "train(8, every=3)", ["--at-step", "1"])
+    batches = [one.samples for one in torchrepro.load(product.capture()).batch]
+    assert batches == [[6, 7], [8, 9], [10, 11]]
+
+
+def test_other_steps_keep_their_budget(product):
+    product.record_code(
+        JOB + "train(1024)\ntrain(1024, steps=2)\nimport os\nos.abort()", ["--at-step", "1"]
+    )
+    assert len(product.captures()) == 2
+    assert product.json("inspect", "out")["unsaved_bytes"] > 0
+
+
+@pytest.mark.parametrize(("width", "step"), [(8, 2), (1024, 3)])
+def test_request_takes_this_step_if_it_is_whole_and_else_the_next(product, width, step):
+    product.record_code(JOB + f"train({width}, ask_at=[3])")
+    assert saved_step(product, product.capture()) == step
+
+
+def test_request_in_a_block_and_outside_any_recording(product):
+    code = """
+train(8, ask_at=[1])
+with torchrepro.record("out") as recording:
+    train(8, ask_at=[2])
+print(recording.capture.name)
+"""
+    result = product.run("python", "-c", JOB + code, "cpu")
+    assert result.stdout.split()[-1] == product.capture().name
+    assert saved_step(product, product.capture()) == 1
+
+
+def test_step_that_never_comes_is_said(product):
+    result = product.record_code(JOB + "train(8)", ["--at-step", "9"])
+    assert (result.returncode, product.captures()) == (0, [])
+    assert "step 9 was not saved" in result.stderr
+
+
+@pytest.mark.parametrize("step", ["-1", "two", "1.5"])
+def test_bad_number_is_refused(product, step):
+    result = product.record("true", flags=["--at-step", step])
+    assert (result.returncode, "--at-step" in result.stderr) == (2, True)
