@@ -38,8 +38,11 @@ void LossHistory::add(journal::Loss loss, const BatchSamples* batch) {
 }
 
 void LossHistory::set_learning_rate(int64_t step, double rate) {
-  for (uint64_t at = entry_count_; at-- > oldest() && entries_[at % kMostLosses].loss.step == step;)
-    entries_[at % kMostLosses].loss.learning_rate = rate;
+  for (uint64_t end = entry_count_; end > oldest(); --end) {
+    journal::Loss& loss = entries_[(end - 1) % kMostLosses].loss;
+    if (loss.step != step) break;
+    loss.learning_rate = rate;
+  }
 }
 
 void LossHistory::set_scale(double scale) {

@@ -64,7 +64,8 @@ class Splicer {
     size_t first = recorded.size();
     for (int64_t ops = 0; first > 0; --first) {
       const Graph* graph = graph_of(recorded[first - 1]);
-      if (graph != nullptr && (ops += op_count(*graph)) > kMostSplicedOps) break;
+      ops += graph != nullptr ? op_count(*graph) : 0;
+      if (ops > kMostSplicedOps) break;
     }
     for (size_t i = 0; i < recorded.size(); ++i) {
       rename_storages(recorded[i]);
