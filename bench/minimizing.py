@@ -4,15 +4,18 @@ Run as a program, it is the failing job: minimizing.py WORKLOAD FAULT
 """
 
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 from runner import ENVIRONMENT, TORCHREPRO
 
 CASES = [("tiny", "label"), ("resnet50", "label"), ("resnet50", "nan"), ("gpt2", "token")]
 BATCH = 4
+CORPUS = Path(__file__).parents[1] / "corpus"
 
 
 def failing_job(workload: str, fault: str) -> None:
@@ -36,7 +39,28 @@ def timed(*command: object) -> tuple[float, bytes]:
     return time.perf_counter() - started, done.stdout
 
 
+def seconds_to_script(capture: Path, folder: str) -> float:
+    started = time.perf_counter()
+    command = [TORCHREPRO, "minimize", capture, "-o", folder]
+    with subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.PIPE) as process:
+        shown = [time.perf_counter() for line in process.stdout or () if line == b"import torch\n"]
+    if not shown:
+        sys.exit(f"minimize showed no script for {capture}")
+    return shown[0] - started
+
+
+def report_corpus(captures: Path = CORPUS / "captures") -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        times = {path.name: seconds_to_script(path, folder) for path in captures.glob("*.repro")}
+    slowest = max(times, key=times.__getitem__)
+    print(
+        f"\nUntil the script is shown, over {len(times)} captures: a median of "
+        f"{statistics.median(times.values()):.2f} s, and {times[slowest]:.2f} s for {slowest}"
+    )
+
+
 def report() -> None:
+    report_corpus()
     print("\nMinimizing one step, with the run of repro.py\n")
     print(
         "| Job | Fault | Seconds | Ratio to `import torch` | Tries | Elements left |\n|"

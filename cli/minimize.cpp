@@ -105,14 +105,27 @@ fs::path folder_for(const std::string& capture, const MinimizeFlags& own) {
 // libtorch has no compiler, and a comparison is left to the script.
 bool has_cpp_program(const Minimized& result) { return !result.compiled && !result.wrong; }
 
-void print_result(const Minimized& result, const minimizer::CheckedScript& script,
-                  const fs::path& folder) {
+void print_script(const std::string& script) {
+  if (script.size() <= kLongestScriptShown) fmt::print("{}\n", script);
+}
+
+// Before the script is confirmed, which takes longer than the search.
+void print_found(const Minimized& result, const std::string& script) {
   fmt::print("torchrepro: shrunk to {} and {} in {} {}{}\n\n",
              count_of(std::ssize(result.capture.ops), "op"),
              count_of(minimizer::count_elements(result.capture), "element"), result.tries,
              result.tries == 1 ? "try" : "tries",
              result.stopped_early ? ", and then stopped early" : "");
-  if (script.text.size() <= kLongestScriptShown) fmt::print("{}\n", script.text);
+  print_script(script);
+  std::fflush(stdout);
+}
+
+void print_checked(const Minimized& result, const std::string& shown,
+                   const minimizer::CheckedScript& script, const fs::path& folder) {
+  if (script.text != shown) {
+    fmt::print("That spelling did not fail as the job did. repro.py calls the op itself.\n\n");
+    print_script(script.text);
+  }
   std::string checked = script.doubt.empty() ? "repro.py fails in a fresh process."
                                              : "repro.py is NOT confirmed: " + script.doubt + ".";
   if (result.repair_passes) {
@@ -152,13 +165,13 @@ int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own) {
   std::optional<minimizer::ScriptCheck> check;
   if (!result.compiled || result.wrong)
     check.emplace(result, python_program(), flags.replay.memory);
+  const std::string first_script =
+      check ? check->script() : minimizer::python_script(result, minimizer::Spelling::kExact);
+  if (!flags.json) print_found(result, first_script);
   Modes modes = replay_in_every_mode(result.capture, flags.replay);
   if (result.compiled) modes.compiled = {CompiledTrial::Result::kFailsAsInJob};
   // Each try of a compiled case has been such a script in a fresh process.
-  const auto script =
-      check
-          ? check->finish()
-          : minimizer::CheckedScript{minimizer::python_script(result, minimizer::Spelling::kExact)};
+  const auto script = check ? check->finish() : minimizer::CheckedScript{first_script};
   write_text_file(folder / "repro.py", script.text);
   if (has_cpp_program(result))
     write_text_file(folder / "repro.cpp", minimizer::cpp_program(result));
@@ -179,7 +192,7 @@ int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own) {
                 {"repair_passes", or_null(result.repair_passes)},
                 {"real_values", minimizer::real_values(result.capture)}});
   } else {
-    print_result(result, script, folder);
+    print_checked(result, first_script, script, folder);
     if (const auto& divergence = result.recomputation.divergence) {
       fmt::print("{}", format_lines({{"Diverged", describe_divergence(capture, *divergence) +
                                                       " The script shows only the consequence."}}));

@@ -18,6 +18,9 @@ class ScriptCheck {
  public:
   ScriptCheck(const Minimized& minimized, std::string python, int64_t memory);
 
+  // The one that is being run.
+  [[nodiscard]] const std::string& script() const { return script_; }
+
   CheckedScript finish();
 
  private:
