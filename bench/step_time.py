@@ -18,7 +18,10 @@ from typing import Any
 from runner import start, take_turn
 
 STEPS_PER_TURN = {"tiny": 40}  # The others take one.
-WORKLOADS = {"cpu": ["tiny", "transformer", "cnn"], "cuda": ["tiny", "resnet50", "gpt2"]}
+WORKLOADS = {
+    "cpu": ["tiny", "transformer", "cnn", "generate"],
+    "cuda": ["tiny", "resnet50", "gpt2"],
+}
 COMPILED_WORKLOADS = {"cpu": ["transformer"], "cuda": ["gpt2"]}
 COMPILED = ", compiled"
 WARM_UP = 4
@@ -29,9 +32,8 @@ VARIANTS = {
 
 
 @contextlib.contextmanager
-def applied(variant: str) -> Iterator[None]:
+def applied(variant: str, job: Any) -> Iterator[None]:
     import torch
-    import workloads
     from torch.utils._python_dispatch import TorchDispatchMode
 
     class PassThrough(TorchDispatchMode):
@@ -47,14 +49,14 @@ def applied(variant: str) -> Iterator[None]:
             stack.enter_context(PassThrough())
         elif variant == "torch.save":
             path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "step.pt"
-            step = workloads.Job.step
+            step = job.step
 
-            def step_and_save(job: workloads.Job) -> float:
-                loss = step(job)
+            def step_and_save() -> float:
+                loss = step()
                 torch.save((job.batch, job.model.state_dict(), job.optimizer.state_dict()), path)
                 return loss
 
-            workloads.Job.step = step_and_save
+            job.step = step_and_save
         yield
 
 
@@ -65,8 +67,8 @@ def serve(variant: str, workload: str, device: str) -> None:
     if variant == "CUDA_LAUNCH_BLOCKING":
         os.environ[variant] = "1"
     name = workload.removesuffix(COMPILED)
-    job = workloads.Job(name, device, compiled=name != workload)
-    with applied(variant):
+    job = workloads.job_named(name, device, compiled=name != workload)
+    with applied(variant, job):
         for _ in sys.stdin:
             seconds = []
             for _ in range(STEPS_PER_TURN.get(name, 1)):
