@@ -10,6 +10,7 @@
 #include <regex>
 #include <set>
 
+#include "compat/torch.h"
 #include "formats/facts.h"
 
 namespace torchrepro::device::cuda {
@@ -150,7 +151,7 @@ std::map<std::string, std::string, std::less<>> describe(std::optional<int> gpu)
   put(facts::kCudnnFolders, cudnn_folders());
   if (hooks.compiledWithCuDNN()) {
     put(facts::kCudnnBuilt, std::to_string(hooks.versionCuDNN()));
-    put(facts::kCudnnLoaded, std::to_string(hooks.versionRuntimeCuDNN()));
+    put(facts::kCudnnLoaded, std::to_string(compat::loaded_cudnn_version(hooks)));
   }
   try {
     put(facts::kCudaArchitectures, architectures_in(hooks.showConfig()));

@@ -12,6 +12,7 @@
 #include <atomic>
 #include <thread>
 
+#include "compat/torch.h"
 #include "device/cuda.h"
 #include "device/tensors.h"
 
@@ -52,7 +53,7 @@ c10::Stream current_stream(c10::Device device) {
 bool is_capturing(c10::Stream stream) {
   if (stream.device_type() != c10::kCUDA) return false;
   const c10::DeviceGuard guard(stream.device());
-  return cuda::is_capturing(stream.native_handle());
+  return cuda::is_capturing(compat::native_handle(stream));
 }
 
 bool pin(std::span<std::byte> memory, c10::Device device) {

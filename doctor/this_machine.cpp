@@ -2,7 +2,7 @@
 
 #include <ATen/ops/conv2d.h>
 #include <ATen/ops/rand.h>
-#include <torch/headeronly/version.h>
+#include <torch/version.h>
 
 #include "base/signals.h"
 #include "base/text.h"

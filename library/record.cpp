@@ -1,6 +1,6 @@
 #include "torchrepro/record.h"
 
-#include <torch/headeronly/version.h>
+#include <torch/version.h>
 
 #include <cerrno>
 #include <cstdio>

@@ -3,17 +3,19 @@
 #include <ATen/Context.h>
 #include <c10/core/GradMode.h>
 
+#include "compat/torch.h"
+
 namespace torchrepro::ops {
 namespace {
 
 struct Tf32Switch {
   Settings bit;
-  at::Float32Op op;
+  compat::Tf32Op op;
 };
 
-constexpr Tf32Switch kTf32Switches[] = {{kTf32Matmul, at::Float32Op::MATMUL},
-                                        {kTf32Convolution, at::Float32Op::CONV},
-                                        {kTf32Rnn, at::Float32Op::RNN}};
+constexpr Tf32Switch kTf32Switches[] = {{kTf32Matmul, compat::Tf32Op::kMatmul},
+                                        {kTf32Convolution, compat::Tf32Op::kConvolution},
+                                        {kTf32Rnn, compat::Tf32Op::kRnn}};
 
 }  // namespace
 
@@ -29,9 +31,7 @@ Settings current_settings(bool on_accelerator) {
   put(kCudnnEnabled, context.userEnabledCuDNN());
   put(kCudnnBenchmark, context.benchmarkCuDNN());
   put(kCudnnDeterministic, context.deterministicCuDNN());
-  for (const auto& [bit, op] : kTf32Switches) {
-    put(bit, context.float32Precision(at::Float32Backend::CUDA, op) == at::Float32Precision::TF32);
-  }
+  for (const auto& [bit, op] : kTf32Switches) put(bit, compat::uses_tf32(context, op));
   return settings;
 }
 
@@ -44,10 +44,7 @@ void apply_settings(Settings settings) {
   context.setUserEnabledCuDNN(on(kCudnnEnabled));
   context.setBenchmarkCuDNN(on(kCudnnBenchmark));
   context.setDeterministicCuDNN(on(kCudnnDeterministic));
-  for (const auto& [bit, op] : kTf32Switches) {
-    context.setFloat32Precision(at::Float32Backend::CUDA, op,
-                                on(bit) ? at::Float32Precision::TF32 : at::Float32Precision::IEEE);
-  }
+  for (const auto& [bit, op] : kTf32Switches) compat::set_tf32(context, op, on(bit));
 }
 
 }  // namespace torchrepro::ops

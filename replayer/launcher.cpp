@@ -5,7 +5,7 @@
 #include <c10/core/DefaultDtype.h>
 #include <c10/util/ScopeExit.h>
 #include <fmt/format.h>
-#include <torch/headeronly/version.h>
+#include <torch/version.h>
 
 #include "device/device.h"
 #include "formats/facts.h"
