@@ -20,7 +20,9 @@ namespace fs = std::filesystem;
 constexpr double kTimeout = 300;
 
 // The label is computed on the device, so that only a copy from the device can reveal its value.
-constexpr const char* kJob = R"(import sys, torch
+constexpr const char* kJob = R"(import sys
+sys.path[:] = filter(None, sys.path)  # Not from the current folder.
+import torch
 model = torch.nn.Linear(4, 3).to(sys.argv[1])
 labels = torch.randint(7, 8, (1,), device=sys.argv[1])
 torch.nn.functional.cross_entropy(model(torch.ones(1, 4, device=sys.argv[1])), labels).item()
@@ -49,7 +51,7 @@ Finding judge(const fs::path& folder, const std::string& device) {
 Finding run_self_test(const std::string& device) {
   std::string folder = fs::temp_directory_path() / "torchrepro-XXXXXX";
   checked(::mkdtemp(folder.data()) == nullptr ? -1 : 0, "cannot make a folder for the self-test");
-  const RecordFlags flags{folder, "", false, {python_program(), "-P", "-c", kJob, device}};
+  const RecordFlags flags{folder, "", false, {python_program(), "-c", kJob, device}};
   sandbox::run_in_child([&](int /*answer*/) { record_command(flags); }, kTimeout, /*quiet=*/true);
   auto finding = judge(folder, device);
   fs::remove_all(folder);

@@ -1,6 +1,7 @@
 """A fault inside compiled code gets the diagnosis that it would get in eager code."""
 
 import pytest
+import torch
 from product import INDUCTOR_DEVICES, PROGRAMS, line_of
 
 SCENARIOS = "compiled_faults.py"
@@ -25,6 +26,8 @@ pytestmark = pytest.mark.parametrize("device", INDUCTOR_DEVICES)
 def test_op_line_value_and_sample(product, scenarios, device, name, op, value, limit, mark):
     failure = product.failure(scenarios(device)[name])
     assert (failure["op"], failure["value"], failure["limit"]) == (f"aten::{op}", value, limit)
+    if name == "backward" and torch.__version__ < "2.10":
+        mark = "# applies"  # Its graph has no lines from inside a Function's backward.
     assert (failure["line"], failure["step"]) == (line_of(PROGRAM, mark), 3)
     assert (failure["samples"], failure["values"]) == ([13], "exact")
     assert failure["phase"] == ("backward" if name == "backward" else "forward")

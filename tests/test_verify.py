@@ -65,7 +65,7 @@ def test_compiled_region_is_judged_and_narrowed(product, device):
 
     (product.folder / "site").mkdir()
     (product.folder / "site" / "sitecustomize.py").write_text(
-        "import sys\nif sys.flags.safe_path:" + WRONG_LOWERING.replace("\n", "\n ")
+        "import sys\nif sys.argv[0] == '-c':" + WRONG_LOWERING.replace("\n", "\n ")
     )
     product.env["PYTHONPATH"] = str(product.folder / "site")
     failure = product.json("verify", capture, "--compiled", exits=1)["failure"]

@@ -17,11 +17,14 @@
 namespace torchrepro::minimizer {
 namespace {
 
+// The current folder, which a stranger's files may be in, is first taken off the import path.
 // torch imports whatever optional packages it finds, and those may open files for writing or start
 // programs. They are the user's own, so the filter is loaded after them, and before the script is
 // read. Its arguments are the filter's descriptor, the number of the system call `seccomp`, and
 // whether the script asks for deterministic algorithms.
-constexpr const char* kRunStdin = R"(import ctypes, os, struct, sys, torch
+constexpr const char* kRunStdin = R"(import sys
+sys.path[:] = filter(None, sys.path)
+import ctypes, os, struct, torch
 descriptor, call, deterministic = map(int, sys.argv[1:])
 if deterministic:
     torch.use_deterministic_algorithms(False)  # It imports more.
@@ -51,15 +54,9 @@ void run_python(const std::string& python, const std::string& script, int answer
   const Descriptor filter = is_filtered ? sandbox::export_arithmetic_filter() : Descriptor();
   const auto descriptor = std::to_string(filter.get());
   const auto call = std::to_string(SYS_seccomp);
-  // -P keeps the current folder, which a stranger's files may be in, off the import path.
-  const std::array<const char*, 8> arguments = {python.c_str(),
-                                                "-P",
-                                                "-c",
-                                                kRunStdin,
-                                                descriptor.c_str(),
-                                                call.c_str(),
-                                                deterministic ? "1" : "0",
-                                                nullptr};
+  const std::array<const char*, 7> arguments = {
+      python.c_str(), "-c", kRunStdin, descriptor.c_str(), call.c_str(), deterministic ? "1" : "0",
+      nullptr};
   pid_t child = 0;
   int status = 0;
   if (const int error = ::posix_spawnp(&child, python.c_str(), nullptr, nullptr,

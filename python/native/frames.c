@@ -2,21 +2,54 @@
 
 #define Py_BUILD_CORE
 #include <Python.h>
+
+#if PY_VERSION_HEX < 0x030B0000
+
+// Python 3.10 has a frame object for each call, and three lists of variables' names.
+#include <frameobject.h>
+
+typedef PyFrameObject Frame;
+
+static void* innermost_frame(const PyThreadState* thread) { return thread->frame; }
+
+void* torchrepro_calling_frame(void* frame) { return ((Frame*)frame)->f_back; }
+
+int torchrepro_frame_offset(void* frame) {
+  return ((Frame*)frame)->f_lasti * (int)sizeof(_Py_CODEUNIT);
+}
+
+void* torchrepro_frame_local(void* frame, int index) {
+  return ((Frame*)frame)->f_localsplus[index];
+}
+
+void* torchrepro_variable_name(const void* code_object, int index) {
+  const PyCodeObject* code = code_object;
+  PyObject* lists[] = {code->co_varnames, code->co_cellvars, code->co_freevars};
+  for (int i = 0; i < 3; ++i) {
+    if (index < PyTuple_GET_SIZE(lists[i])) return PyTuple_GET_ITEM(lists[i], index);
+    index -= (int)PyTuple_GET_SIZE(lists[i]);
+  }
+  return NULL;
+}
+
+void* torchrepro_function_name(const void* code) { return ((const PyCodeObject*)code)->co_name; }
+
+#else
+
 #include <internal/pycore_frame.h>
 #if PY_VERSION_HEX >= 0x030E0000
 #include <internal/pycore_interpframe.h>
 #endif
 
+typedef _PyInterpreterFrame Frame;
+
 // Skips the frames that the interpreter makes for its own use.
-static void* first_real(_PyInterpreterFrame* frame) {
+static void* first_real(Frame* frame) {
   while (frame != NULL && _PyFrame_IsIncomplete(frame)) frame = frame->previous;
   return frame;
 }
 
-void* torchrepro_current_frame(void) {
-  if (!Py_IsInitialized()) return NULL;
-  const PyThreadState* thread = PyGILState_GetThisThreadState();
-  if (thread == NULL) return NULL;
+static void* innermost_frame(const PyThreadState* thread) {
 #if PY_VERSION_HEX >= 0x030D0000
   return first_real(thread->current_frame);
 #else
@@ -24,37 +57,55 @@ void* torchrepro_current_frame(void) {
 #endif
 }
 
-void* torchrepro_calling_frame(void* frame) {
-  return first_real(((_PyInterpreterFrame*)frame)->previous);
+void* torchrepro_calling_frame(void* frame) { return first_real(((Frame*)frame)->previous); }
+
+int torchrepro_frame_offset(void* frame) {
+  return _PyInterpreterFrame_LASTI((Frame*)frame) * (int)sizeof(_Py_CODEUNIT);
+}
+
+void* torchrepro_frame_local(void* frame, int index) {
+#if PY_VERSION_HEX >= 0x030E0000
+  const _PyStackRef local = ((Frame*)frame)->localsplus[index];
+  if (PyStackRef_IsNull(local) || PyStackRef_IsTaggedInt(local)) return NULL;
+  return PyStackRef_AsPyObjectBorrow(local);
+#else
+  return ((Frame*)frame)->localsplus[index];
+#endif
+}
+
+void* torchrepro_variable_name(const void* code, int index) {
+  PyObject* names = ((const PyCodeObject*)code)->co_localsplusnames;
+  return index < PyTuple_GET_SIZE(names) ? PyTuple_GET_ITEM(names, index) : NULL;
+}
+
+void* torchrepro_function_name(const void* code) {
+  return ((const PyCodeObject*)code)->co_qualname;
+}
+
+#endif
+
+static const PyThreadState* this_thread(void) {
+  return Py_IsInitialized() ? PyGILState_GetThisThreadState() : NULL;
+}
+
+void* torchrepro_current_frame(void) {
+  const PyThreadState* thread = this_thread();
+  return thread != NULL ? innermost_frame(thread) : NULL;
 }
 
 void* torchrepro_frame_code(void* frame) {
 #if PY_VERSION_HEX >= 0x030D0000
-  return _PyFrame_GetCode((_PyInterpreterFrame*)frame);
+  return _PyFrame_GetCode((Frame*)frame);
 #else
-  return ((_PyInterpreterFrame*)frame)->f_code;
+  return ((Frame*)frame)->f_code;
 #endif
 }
 
-int torchrepro_frame_offset(void* frame) {
-  return _PyInterpreterFrame_LASTI((_PyInterpreterFrame*)frame) * (int)sizeof(_Py_CODEUNIT);
-}
-
-void* torchrepro_frame_globals(void* frame) { return ((_PyInterpreterFrame*)frame)->f_globals; }
-
-void* torchrepro_frame_local(void* frame, int index) {
-#if PY_VERSION_HEX >= 0x030E0000
-  const _PyStackRef local = ((_PyInterpreterFrame*)frame)->localsplus[index];
-  if (PyStackRef_IsNull(local) || PyStackRef_IsTaggedInt(local)) return NULL;
-  return PyStackRef_AsPyObjectBorrow(local);
-#else
-  return ((_PyInterpreterFrame*)frame)->localsplus[index];
-#endif
-}
+void* torchrepro_frame_globals(void* frame) { return ((Frame*)frame)->f_globals; }
 
 // A generator has an entry of its own, which is empty unless it is in a handler itself.
 void* torchrepro_handled_exception(void) {
-  const PyThreadState* thread = Py_IsInitialized() ? PyGILState_GetThisThreadState() : NULL;
+  const PyThreadState* thread = this_thread();
   if (thread == NULL) return NULL;
   for (const _PyErr_StackItem* item = thread->exc_info; item != NULL; item = item->previous_item) {
     if (item->exc_value != NULL && item->exc_value != Py_None) return item->exc_value;

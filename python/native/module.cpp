@@ -6,6 +6,7 @@
 #include "base/python_source.h"
 #include "python/native/batches.h"
 #include "python/native/composite_calls.h"
+#include "python/native/frames.h"
 #include "python/native/graphs.h"
 #include "python/native/interception.h"
 #include "python/native/module_paths.h"
@@ -66,6 +67,9 @@ PYBIND11_MODULE(_native, module) {
   });
   module.def("start", [](const recorder::Facts& facts) {
     recorder::start_under_record(facts, python::frame_source(facts));
+  });
+  module.def("function_name", [](py::handle code) {
+    return py::handle(static_cast<PyObject*>(torchrepro_function_name(code.ptr())));
   });
   module.def("debug_log", [](const std::string& text) { torchrepro::debug_log("{}", text); });
   module.def("is_recording", &recorder::is_recording);

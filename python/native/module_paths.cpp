@@ -32,11 +32,11 @@ void for_each_named(PyObject* dict, const Visit& visit) {
 
 template <typename Visit>
 void for_each_variable(void* frame, const Visit& visit) {
-  const auto* code = static_cast<const PyCodeObject*>(torchrepro_frame_code(frame));
-  for (int i = 0; i < code->co_nlocalsplus; ++i) {
+  const void* code = torchrepro_frame_code(frame);
+  for (int i = 0; void* name = torchrepro_variable_name(code, i); ++i) {
     auto* value = static_cast<PyObject*>(torchrepro_frame_local(frame, i));
     if (value != nullptr && PyCell_Check(value)) value = PyCell_GET(value);
-    if (is_module(value)) visit(PyTuple_GET_ITEM(code->co_localsplusnames, i), value);
+    if (is_module(value)) visit(static_cast<PyObject*>(name), value);
   }
   for_each_named(static_cast<PyObject*>(torchrepro_frame_globals(frame)), visit);
 }

@@ -33,7 +33,7 @@ size_t walk(recorder::RawFrame* frames, size_t capacity) {
 
 PyObject* generated_code_reader = nullptr;
 
-// The first variable of such code is its GraphModule.
+// The first variable of such code is its GraphModule. The line counts from that of its `def`.
 std::vector<recorder::SourceLine> lines_behind(void* frame, int line) {
   auto* graph_module = static_cast<PyObject*>(torchrepro_frame_local(frame, 0));
   if (generated_code_reader == nullptr || graph_module == nullptr) return {};
@@ -51,7 +51,8 @@ std::vector<recorder::SourceLine> describe(size_t depth) {
   for (; depth > 0; --depth) frame = torchrepro_calling_frame(frame);
   auto* code = static_cast<PyCodeObject*>(torchrepro_frame_code(frame));
   const int offset = torchrepro_frame_offset(frame);
-  recorder::SourceLine source{utf8_of(code->co_filename), utf8_of(code->co_qualname)};
+  auto* function = static_cast<PyObject*>(torchrepro_function_name(code));
+  recorder::SourceLine source{utf8_of(code->co_filename), utf8_of(function)};
   if (!is_long(code)) source.line = PyCode_Addr2Line(code, offset);
   const bool is_cell = source.file.starts_with("<ipython-input-") ||
                        source.file.find("/ipykernel_") != std::string::npos;
@@ -63,8 +64,8 @@ std::vector<recorder::SourceLine> describe(size_t depth) {
   if (is_long(code)) source.line = line_in_long_code(code, offset);
   if (is_cell) source.text = statement_in_cell(code->co_filename, source.line);
   if (code == module_call_code) source.module = module_path(frame);
-  auto lines =
-      is_generated ? lines_behind(frame, source.line) : std::vector<recorder::SourceLine>();
+  auto lines = is_generated ? lines_behind(frame, source.line - code->co_firstlineno)
+                            : std::vector<recorder::SourceLine>();
   lines.insert(lines.begin(), std::move(source));
   return lines;
 }

@@ -106,11 +106,11 @@ def _generate_code(graph: Any, inputs: list[Any], *args: object, **kwargs: objec
     return compiled
 
 
-def _read_generated(module: Any, line: int) -> list[_Line]:
+def _read_generated(module: Any, lines_after_def: int) -> list[_Line]:
     """A backend other than Inductor calls the graph's ops from code that FX generates."""
     if module not in _generated:
         _generated[module] = [(_stack_of(node), _module_of(node)) for node in module.graph.nodes]
-    stack, path = _generated[module][module._lineno_map[line - module._prologue_start]]
+    stack, path = _generated[module][module._lineno_map[lines_after_def]]
     lines = [(file, function, number, "") for file, number, function in stack]
     return [*lines[:-1], (*lines[-1][:3], path)]
 

@@ -64,7 +64,7 @@ latest: collections.deque[Delivery] = collections.deque(maxlen=128)
 
 def add(of_pass: Pass, indices: Sequence[Any], worker: int) -> int:
     """Returns the batch's number."""
-    if _kept and sys.exception() is None:
+    if _kept and sys.exc_info()[1] is None:
         release()
     number = next(_numbers)
     latest.append(

@@ -48,7 +48,7 @@ def _on_uncaught(error: BaseException) -> None:
 
 def _on_exit_request() -> None:
     """A job that reports an error by itself then exits, from the handler, with no traceback."""
-    handled = sys.exception()
+    handled = sys.exc_info()[1]
     _native.note_causes(b"" if handled is None else _errors.causes(handled), handled)
 
 

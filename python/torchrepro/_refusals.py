@@ -58,7 +58,7 @@ def _lines_of(frames: list[tuple[FrameType, int]]) -> Iterator[tuple[str, str, i
                     for name, one in module.named_modules(prefix=type(module).__name__)
                 }
             path = paths[id(module)]
-        yield code.co_filename, code.co_qualname, line, path
+        yield code.co_filename, _native.function_name(code), line, path
 
 
 def note_if_python_refused(error: BaseException) -> None:

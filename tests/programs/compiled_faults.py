@@ -145,7 +145,7 @@ class Reorder(torch.autograd.Function):
 @scenario
 def backward():
     weight = torch.rand(4, device=DEVICE, requires_grad=True)
-    loss_of = torch.compile(lambda order: Reorder.apply(weight, order).square().sum())
+    loss_of = torch.compile(lambda order: Reorder.apply(weight, order).square().sum())  # applies
     train(loss_of, [weight], numbers(6))
 
 
