@@ -2,6 +2,19 @@ cmake_minimum_required(VERSION 3.22)
 project(torchrepro VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TORCHREPRO_TESTS "Build the C++ tests" OFF)
+option(TORCHREPRO_PRECOMPILE "Precompile torch's headers, which ccache and clang-tidy cannot use" ON)
+set(TORCHREPRO_PREBUILT "" CACHE PATH "Pack this folder from scripts/wheel.py, and compile nothing")
+
+include(cmake/install_package.cmake)
+if(TORCHREPRO_PREBUILT)
+  install(DIRECTORY ${TORCHREPRO_PREBUILT}/torchrepro DESTINATION . USE_SOURCE_PERMISSIONS)
+  return()
+endif()
+include(cmake/torch.cmake)
+if(NOT BUILD_NAME)
+  message(WARNING "Nothing is compiled now, and `torchrepro build` can do it later: ${torch_problem}")
+  return()
+endif()
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -12,12 +25,27 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 find_program(CCACHE ccache)
-if(CCACHE)
+if(CCACHE AND NOT TORCHREPRO_PRECOMPILE)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+# A file that includes libtorch's headers takes up to 1.5 GB to compile.
+if(NOT DEFINED ENV{CMAKE_BUILD_PARALLEL_LEVEL})
+  cmake_host_system_information(RESULT free_mib QUERY AVAILABLE_PHYSICAL_MEMORY)
+  cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+  math(EXPR jobs "${free_mib} / 1500 + 1")
+  if(jobs GREATER cores)
+    set(jobs ${cores})
+  endif()
+  set_property(GLOBAL PROPERTY JOB_POOLS compilers=${jobs})
+  set(CMAKE_JOB_POOL_COMPILE compilers)
 endif()
 
 include(cmake/dependencies.cmake)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+# A job's process may hold other versions of these libraries, so ours are not exported.
+add_link_options(LINKER:--as-needed
+                 LINKER:--exclude-libs,libcapnp.a:libkj.a:libzstd.a:libarchive.a)
 include_directories(${PROJECT_SOURCE_DIR})
 
 # Each part is one static library, made of the sources that lie directly in its folders.
@@ -30,9 +58,11 @@ endfunction()
 
 set(schema ${PROJECT_BINARY_DIR}/generated/formats/capture.capnp)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
+cmake_path(GET CAPNP PARENT_PATH capnp_folder)
 add_custom_command(
   OUTPUT ${schema}.c++ ${schema}.h
-  COMMAND ${CAPNP} compile -I${XXHASH_HEADER} -oc++:${PROJECT_BINARY_DIR}/generated formats/capture.capnp
+  COMMAND ${CAPNP} compile -I${capnp_folder}/../include
+          -o${capnp_folder}/capnpc-c++:${PROJECT_BINARY_DIR}/generated formats/capture.capnp
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
   DEPENDS formats/capture.capnp)
 
@@ -62,12 +92,17 @@ target_link_libraries(torchrepro PRIVATE minimizer report harvest scanner)
 target_compile_definitions(torchrepro PRIVATE TORCHREPRO_VERSION="${PROJECT_VERSION}")
 
 file(GLOB native_sources CONFIGURE_DEPENDS python/native/*.cpp python/native/*.c)
-Python_add_library(_native MODULE WITH_SOABI ${native_sources})
+add_library(_native MODULE ${native_sources})
 target_link_libraries(_native PRIVATE recorder ${TORCH_ROOT}/lib/libtorch_python.so)
 
 file(GLOB samples_sources CONFIGURE_DEPENDS python/samples/*.cpp)
-Python_add_library(_samples MODULE WITH_SOABI ${samples_sources} python/native/leaves.cpp)
+add_library(_samples MODULE ${samples_sources} python/native/leaves.cpp)
 target_link_libraries(_samples PRIVATE scanner ${TORCH_ROOT}/lib/libtorch_python.so)
+
+foreach(module _native _samples)
+  set_target_properties(${module} PROPERTIES PREFIX "")
+  target_include_directories(${module} SYSTEM PRIVATE ${PYTHON_HEADERS})
+endforeach()
 
 # For libtorch users.
 add_library(library SHARED library/record.cpp)
@@ -75,25 +110,23 @@ set_target_properties(library PROPERTIES OUTPUT_NAME torchrepro)
 target_include_directories(library PRIVATE library/include)
 target_link_libraries(library PRIVATE recorder)
 
-file(CONFIGURE OUTPUT _build.py CONTENT [[
-TORCH_VERSION = "@TORCH_VERSION@"
-SOURCE = r"""@PROJECT_SOURCE_DIR@"""
-PYTHON_VERSION = "@Python_VERSION_MAJOR@.@Python_VERSION_MINOR@"
-]] @ONLY)
-install(TARGETS torchrepro DESTINATION torchrepro/bin)
-install(TARGETS _native _samples library DESTINATION torchrepro)
-install(DIRECTORY library/include DESTINATION torchrepro)
-configure_file(library/torchrepro-config.cmake.in torchrepro-config.cmake @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/torchrepro-config.cmake DESTINATION torchrepro/cmake)
-install(FILES ${PROJECT_BINARY_DIR}/_build.py DESTINATION torchrepro)
-install(FILES python/torchrepro.pth DESTINATION .)
+if(TORCHREPRO_PRECOMPILE)
+  target_precompile_headers(ops PRIVATE <ATen/core/Tensor.h> <ATen/core/dispatch/Dispatcher.h>
+                            <algorithm> <filesystem> <fmt/format.h> <span>)
+  foreach(part recorder harvest replayer scanner analysis report minimizer _native _samples)
+    target_precompile_headers(${part} REUSE_FROM ops)
+  endforeach()
+  set_source_files_properties(python/native/frames.c PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+endif()
+
+include(cmake/install_build.cmake)
 
 if(TORCHREPRO_TESTS)
   file(GLOB test_sources CONFIGURE_DEPENDS tests/unit/*.cpp)
   add_executable(unit_tests ${test_sources})
   target_link_libraries(unit_tests PRIVATE minimizer report harvest scanner)
   target_compile_options(unit_tests PRIVATE -O0)
-  find_package(Catch2 REQUIRED)
+  find_package(Catch2 REQUIRED HINTS ${CATCH_HEADER}/..)
   target_link_libraries(unit_tests PRIVATE Catch2::Catch2)
 
   add_executable(conformance_driver tests/conformance/driver.cpp)

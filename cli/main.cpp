@@ -216,6 +216,9 @@ int run(int argc, char** argv) {
                 "Plant a bad label on this GPU, and see that record and replay find it")
       ->excludes(doctor.get_option("capture")->required(false));
 
+  // The launcher runs this one itself, since it must work where there is no such program yet.
+  app.add_subcommand("build", "Compile torchrepro for a torch that it has no build for");
+
   auto& harvest = *app.add_subcommand("harvest")->group("");
   harvest.add_option("folder", recording.folder)->required();
   auto& tensors = *app.add_subcommand("tensors")->group("");

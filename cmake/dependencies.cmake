@@ -1,59 +1,74 @@
-# Finds what the build needs. Anything missing is reported by its Debian and Ubuntu package name.
+# Finds the libraries that the build needs. Those that the system lacks come from conda-forge.
 
-function(require found package)
-  if(NOT ${found})
-    message(FATAL_ERROR "torchrepro needs ${package}. Run: sudo apt-get install ${package}")
+option(TORCHREPRO_SYSTEM_PACKAGES "Use the system's libraries where it has them" ON)
+set(TORCHREPRO_PACKAGES ${PROJECT_BINARY_DIR}/packages CACHE PATH "Where conda-forge's are put")
+
+set(python_release ${Python_VERSION_MAJOR}.${Python_VERSION_MINOR})
+execute_process(COMMAND ${Python_EXECUTABLE} -c "import sysconfig as s; print(s.get_path('include'))"
+                OUTPUT_VARIABLE python_include OUTPUT_STRIP_TRAILING_WHITESPACE)
+
+# Sets `variable` to a program, a library or a header's folder, or adds its package to `missing`.
+function(need kind variable name package)
+  unset(found)
+  cmake_language(CALL find_${kind} found ${name} NO_CACHE NO_DEFAULT_PATH
+                 PATHS ${TORCHREPRO_PACKAGES} PATH_SUFFIXES bin lib include)
+  if(NOT found AND TORCHREPRO_SYSTEM_PACKAGES)
+    cmake_language(CALL find_${kind} found ${name} NO_CACHE)
+  endif()
+  set(${variable} ${found} PARENT_SCOPE)
+  if(NOT found)
+    set(missing ${missing} ${package} PARENT_SCOPE)
   endif()
 endfunction()
 
-find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
-require(Python_Development.Module_FOUND python3-dev)
-if(Python_SOABI MATCHES "^cpython-[0-9]+t")
-  message(FATAL_ERROR "${Python_EXECUTABLE} is a free-threaded Python, and torchrepro counts on "
-                      "the GIL. Use the ordinary build of Python.")
-endif()
+macro(find_all)
+  set(missing "")
+  # Libraries are static where they can be, so that the installed program needs no system package.
+  # The versions are those of which conda-forge has a static library.
+  need(program CAPNP capnp capnproto=1.0.2)
+  need(library CAPNP_LIBRARY libcapnp.a capnproto=1.0.2)
+  need(library KJ_LIBRARY libkj.a capnproto=1.0.2)
+  need(library ZSTD_LIBRARY libzstd.a zstd-static=1.5)
+  need(library ZLIB_LIBRARY libz.a zlib=1.3)
+  need(library ARCHIVE_LIBRARY libarchive.a libarchive=3.8)
+  need(library MINIZIP_LIBRARY "NAMES;libminizip.a;libminizip.so" minizip=1.2)
+  need(path MINIZIP_HEADER minizip/unzip.h minizip=1.2)
+  need(library SECCOMP_LIBRARY libseccomp.so libseccomp=2.6)  # Shared, for its licence.
+  need(path XXHASH_HEADER xxhash.h xxhash=0.8)
+  need(path JSON_HEADER nlohmann/json.hpp nlohmann_json=3.11)
+  need(path CLI11_HEADER CLI/CLI.hpp cli11=2.3)
+  if(TORCHREPRO_TESTS)
+    need(path CATCH_HEADER "NAMES;catch2/catch_all.hpp;catch2/catch.hpp" catch2=2)
+  endif()
+  # Debian and Fedora keep Python's headers in a package of their own.
+  unset(PYTHON_HEADERS)
+  find_path(PYTHON_HEADERS Python.h NO_CACHE NO_DEFAULT_PATH
+            PATHS ${python_include} ${TORCHREPRO_PACKAGES}/include/python${python_release})
+  if(NOT PYTHON_HEADERS)
+    list(APPEND missing python=${python_release})
+  endif()
+  list(REMOVE_DUPLICATES missing)
+endmacro()
 
-find_program(CAPNP capnp)
-require(CAPNP capnproto)
-# Static, so that the installed program needs no system package.
-find_library(CAPNP_LIBRARY libcapnp.a)
-find_library(KJ_LIBRARY libkj.a)
-require(CAPNP_LIBRARY libcapnp-dev)
-find_library(ZSTD_LIBRARY libzstd.a)
-require(ZSTD_LIBRARY libzstd-dev)
-find_library(ZLIB_LIBRARY libz.a)
-require(ZLIB_LIBRARY zlib1g-dev)
-find_library(MINIZIP_LIBRARY libminizip.a)
-require(MINIZIP_LIBRARY libminizip-dev)
-find_library(ARCHIVE_LIBRARY libarchive.a)
-require(ARCHIVE_LIBRARY libarchive-dev)
-# Shared, for its licence. apt and systemd need it too, so it is there.
-find_library(SECCOMP_LIBRARY libseccomp.so)
-require(SECCOMP_LIBRARY libseccomp-dev)
-find_path(XXHASH_HEADER xxhash.h)
-require(XXHASH_HEADER libxxhash-dev)
-find_path(JSON_HEADER nlohmann/json.hpp)
-require(JSON_HEADER nlohmann-json3-dev)
-find_path(CLI11_HEADER CLI/CLI.hpp)
-require(CLI11_HEADER libcli11-dev)
-include_directories(SYSTEM ${XXHASH_HEADER})
-
-# torch's own CMake package is not used: for a CUDA build it demands the CUDA toolkit.
-execute_process(
-  COMMAND ${Python_EXECUTABLE} -c [[
-import importlib.util, pathlib, runpy
-root = pathlib.Path(importlib.util.find_spec("torch").origin).parent
-print(root, runpy.run_path(str(root / "version.py"))["__version__"], sep=";")]]
-  OUTPUT_VARIABLE torch_facts OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE no_torch ERROR_QUIET)
-if(no_torch)
-  message(FATAL_ERROR "${Python_EXECUTABLE} has no torch. Install torch 2.11 or later, and pass "
-                      "--no-build-isolation to pip so that the build can see it.")
+find_all()
+if(missing)
+  list(JOIN missing ", " listed)
+  message(STATUS "Getting from conda-forge: ${listed}")
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_LIST_DIR}/get_packages.py ${TORCHREPRO_PACKAGES}
+            ${missing}
+    ERROR_VARIABLE packages_problem)
+  find_all()
 endif()
-list(GET torch_facts 0 TORCH_ROOT)
-list(GET torch_facts 1 TORCH_VERSION)
-if(TORCH_VERSION VERSION_LESS 2.11)
-  message(FATAL_ERROR "torchrepro needs torch 2.11 or later; this is torch ${TORCH_VERSION}.")
+if(missing)
+  message(FATAL_ERROR "torchrepro needs ${listed}, as development packages of this system or "
+                      "from conda-forge, which takes a network and `pip install py-rattler`.\n"
+                      "${packages_problem}")
 endif()
+if(EXISTS ${TORCHREPRO_PACKAGES}/include)
+  include_directories(SYSTEM ${TORCHREPRO_PACKAGES}/include)
+endif()
+include_directories(SYSTEM ${XXHASH_HEADER} ${JSON_HEADER} ${CLI11_HEADER} ${MINIZIP_HEADER})
 
 # torch ships the headers of fmt and pybind11, and its own headers need those very versions.
 # conda keeps them in the environment's own folder instead.

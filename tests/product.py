@@ -49,7 +49,9 @@ def samples_of(program):
 class Product:
     def __init__(self, folder, device="cpu"):
         self.folder = folder
-        self.env = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "OMP_NUM_THREADS": "1"}
+        tools = BIN.parent / "shared" / "bin"  # CMake and ninja, where the system has none.
+        path = os.pathsep.join(map(str, [BIN, os.environ["PATH"], tools]))
+        self.env = {"PATH": path, "OMP_NUM_THREADS": "1"}
         # Inductor would start a Python for each instruction set, in each process that compiles.
         self.env["TORCHINDUCTOR_VEC_ISA_OK"] = "1"
         self.use(device)

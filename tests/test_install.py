@@ -1,49 +1,125 @@
 """A wheel in an environment of its own, and the README's commands."""
 
+import json
 import os
 import re
 import shlex
 import sys
+import tarfile
+from pathlib import Path
 
-from product import BUILD, TESTS, TORCH
+import pytest
+import torch
+from product import BUILD, TESTS, TORCH, Product
 
 ROOT = TESTS.parent
+RELEASE = torch.__version__.partition("+")[0]
+JOB = "import torch\ntorch.zeros(3)[torch.tensor([7])]"
 
 
-def test_wheel_runs_the_main_job_and_names_the_fix_for_another_torch(product):
-    pip = [sys.executable, "-m", "pip", "-q"]
-    offline = ["--no-index", "--no-deps"]
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    product = Product(tmp_path_factory.mktemp("wheel"))
     # The build folder is used again, so that only the packing is new.
-    built = product.run(
-        *pip, "wheel", *offline, "--no-build-isolation", f"-Cbuild-dir={BUILD}", ROOT
-    )
+    options = ["--no-index", "--no-deps", "--no-build-isolation", f"-Cbuild-dir={BUILD}"]
+    built = product.run(sys.executable, "-m", "pip", "-q", "wheel", *options, ROOT)
     assert built.returncode == 0, built.stderr
+    return next(product.folder.glob("*.whl"))
+
+
+@pytest.fixture
+def packages(product, wheel):
+    """The site-packages of a new environment, which has the wheel and sees our torch."""
     product.run(sys.executable, "-m", "venv", "--without-pip", "fresh")
     fresh = product.folder / "fresh"
-    (wheel,) = product.folder.glob("*.whl")
-    assert (
-        product.run(
-            *pip, "--python", fresh / "bin" / "python", "install", *offline, wheel
-        ).returncode
-        == 0
-    )
+    pip = [sys.executable, "-m", "pip", "--python", fresh / "bin" / "python"]
+    assert product.run(*pip, "install", "--no-index", wheel).returncode == 0
     (packages,) = fresh.glob("lib/*/site-packages")
     (packages / "their_torch.pth").write_text(str(TORCH.parent))
     product.env["PATH"] = f"{fresh / 'bin'}{os.pathsep}{os.defpath}"
+    product.env["TORCHREPRO_CACHE"] = str(product.folder / "cache")
+    return packages
 
-    product.record_code("import torch\ntorch.zeros(3)[torch.tensor([7])]")
-    assert product.json("minimize", "out")["script_confirmed"]
-    needed = product.run("readelf", "-d", packages / "torchrepro" / "bin" / "torchrepro").stdout
-    assert "libtorch_cpu" in needed
-    assert not re.search("capnp|libkj|zstd|minizip|libarchive", needed)
 
-    (packages / "torch").mkdir()
+def pretend_torch(packages, version, commit=torch.version.git_version):
+    """Our torch's libraries, under another version."""
+    (packages / "torch").mkdir(exist_ok=True)
     (packages / "torch" / "__init__.py").write_text("from .version import __version__")
-    (packages / "torch" / "version.py").write_text("__version__ = '2.99.0'")
-    refused = product.run("torchrepro", "replay", "out")
-    assert refused.returncode == 2
-    assert refused.stderr.endswith(f"--force-reinstall --no-deps {shlex.quote(str(ROOT))}\n")
-    assert product.run("python", "-c", "import torch, torchrepro").returncode == 0
+    (packages / "torch" / "version.py").write_text(
+        f"__version__ = {version!r}\ngit_version = {commit!r}"
+    )
+    if not (packages / "torch" / "lib").exists():
+        (packages / "torch" / "lib").symlink_to(TORCH / "lib")
+
+
+def test_wheel_runs_the_main_job_with_none_of_our_libraries(product, packages):
+    product.record_code(JOB)
+    assert product.json("minimize", "out")["script_confirmed"]
+    (program,) = packages.glob("torchrepro/builds/*/bin/torchrepro")
+    needed = product.run("readelf", "-d", program).stdout
+    assert "libtorch_cpu" in needed
+    assert not re.search("capnp|libkj|zstd|libarchive", needed)
+    assert str(BUILD) not in needed
+
+
+def test_build_is_chosen_by_release_and_commit_and_not_by_suffix(product, packages):
+    pretend_torch(packages, f"{RELEASE}+cpu")
+    assert product.run("torchrepro", "--version").returncode == 0
+    assert "there is a build for this torch already" in product.run("torchrepro", "build").stderr
+
+    python = product.folder / "fresh" / "bin" / "python"
+    for version, commit in [(RELEASE, "0" * 40), ("2.99.0", torch.version.git_version)]:
+        pretend_torch(packages, version, commit)
+        refused = product.run("torchrepro", "--version")
+        assert refused.returncode == 2
+        assert f"no build for torch {version} (commit {commit[:8]})" in refused.stderr
+        assert refused.stderr.endswith(f"Run: {python} -m torchrepro build\n")
+        assert product.run("python", "-c", "import torch, torchrepro").returncode == 0
+
+
+def test_build_in_the_cache_serves_only_the_sources_that_it_came_from(product, packages):
+    (build,) = packages.glob("torchrepro/builds/*")
+    where = f"from torchrepro._builds import *; print(folder_in_cache({build.name!r}))"
+    cached = Path(product.run("python", "-c", where).stdout.strip())
+    assert cached.is_relative_to(product.folder / "cache")
+    cached.parent.mkdir(parents=True)
+    build.rename(cached)
+    product.record_code(JOB)
+    assert product.failure("out")["value"] == 7
+
+    with open(packages / "torchrepro" / "sources.tar.gz", "ab") as sources:
+        sources.write(b"\0")
+    assert "torchrepro has no build" in product.run("torchrepro", "replay", "out").stderr
+
+
+def test_wheel_holds_every_source_that_a_build_needs(product, packages):
+    with tarfile.open(packages / "torchrepro" / "sources.tar.gz") as archive:
+        shipped = set(archive.getnames())
+    commands = json.loads((BUILD / "compile_commands.json").read_text())
+    compiled = {os.path.relpath(command["file"], ROOT) for command in commands}
+    needed = {name for name in compiled if not name.startswith(("tests/", "examples/", "build/"))}
+    assert len(needed) > 100
+    assert needed | {"CMakeLists.txt", "formats/capture.capnp", "cmake/torch.cmake"} <= shipped
+
+
+def test_build_says_what_it_lacks(product, packages):
+    pretend_torch(packages, "2.99.0")
+    product.env |= {"PATH": str(product.folder / "fresh" / "bin"), "CXX": ""}
+    result = product.run("torchrepro", "build")
+    assert (result.returncode, "needs a C++ compiler" in result.stderr) == (2, True)
+
+    pretend_torch(packages, "2.8.0")
+    result = product.run("torchrepro", "build")
+    assert (result.returncode, "torchrepro needs 2.9 or later" in result.stderr) == (2, True)
+
+
+def test_python_without_torchrepro_is_given_a_command_that_it_can_run(product):
+    (product.folder / "site").mkdir()
+    pretend_torch(product.folder / "site", "2.99.0")
+    product.env["PYTHONPATH"] = str(product.folder / "site")
+    result = product.record(os.path.realpath(sys.executable), "-c", "import torch")
+    command = shlex.split(result.stderr.partition("Run: ")[2].splitlines()[0])
+    assert "usage: torchrepro build" in product.run(*command, "--help").stdout
 
 
 def test_free_threaded_python_is_refused(product):

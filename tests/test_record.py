@@ -75,11 +75,13 @@ def test_users_own_sitecustomize_still_runs(product):
 
 
 def test_other_torch_is_named_and_left_working(product):
-    (product.folder / "torch.py").write_text("__version__ = '1.13.0'")
+    (product.folder / "torch").mkdir()
+    for name in ("__init__.py", "version.py"):
+        (product.folder / "torch" / name).write_text("__version__ = '1.13.0'")
     base_python = os.path.realpath(sys.executable)
     result = product.record(base_python, "-c", "import torch; print(torch.__version__)")
     assert (result.returncode, result.stdout) == (0, "1.13.0\n")
-    assert "with torch 1.13.0, but torchrepro was built for" in result.stderr
+    assert "has torch 1.13.0, and torchrepro needs 2.9 or later" in result.stderr
 
 
 def test_failure_before_any_op(product):

@@ -4,15 +4,14 @@
 and torch, only when they are used.
 """
 
-import os
 import sys
 
 TYPE_CHECKING = False  # Importing typing would slow down every start.
 if TYPE_CHECKING:
     from ._block import record
+    from ._builds import TorchreproError
     from ._capture import BatchTensor, Capture, Op, load
     from ._commands import Failure, Loss, Minimized, Replay, minimize, replay
-    from ._program import TorchreproError
 
 __all__ = [
     "BatchTensor",
@@ -32,7 +31,7 @@ __all__ = [
     "step",
 ]
 
-cmake_dir = os.path.join(os.path.dirname(__file__), "cmake")
+cmake_dir: str
 """What to give CMake as `torchrepro_DIR`."""
 
 
@@ -57,7 +56,14 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         import importlib
 
-        for part in ("_program", "_commands", "_block", "_capture") if name in __all__ else ():
+        # These lie in the folder of the build for this torch.
+        if name in ("_native", "_samples", "cmake_dir"):
+            build = importlib.import_module(f"{__name__}._builds").folder()
+            if name == "cmake_dir":
+                return str(build / "cmake")
+            __path__[1:] = [str(build)]
+            return importlib.import_module(f"{__name__}.{name}")
+        for part in ("_builds", "_commands", "_block", "_capture") if name in __all__ else ():
             if found := getattr(importlib.import_module(f"{__name__}.{part}"), name, None):
                 return found
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

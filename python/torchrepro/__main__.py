@@ -1,22 +1,45 @@
-"""Starts the native `torchrepro` program in place of this process."""
+"""Starts the native `torchrepro` program in place of this process, or builds it."""
 
+import importlib.util
 import os
 import signal
 import sys
 
-from . import _program
 
+def _run() -> None:
+    from torchrepro import _program
 
-def main() -> None:
-    try:
-        environment = _program.environment()
-    except _program.TorchreproError as problem:
-        print(f"torchrepro: {problem}", file=sys.stderr)
-        sys.exit(2)
+    if sys.argv[1:2] == ["build"]:
+        from torchrepro import _build_command
+
+        _build_command.run(sys.argv[2:])
+        return
+    program, environment = _program.path(), _program.environment()
     # Python ignores these two signals, and a job would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.execve(_program.PATH, ["torchrepro", *sys.argv[1:]], environment)
+    os.execve(program, ["torchrepro", *sys.argv[1:]], environment)
+
+
+def _import_from_this_folder() -> None:
+    """For `python FOLDER build`, with a Python that torchrepro is not installed in."""
+    folder = sys.path.pop(0)
+    spec = importlib.util.spec_from_file_location("torchrepro", os.path.join(folder, "__init__.py"))
+    assert spec is not None and spec.loader is not None
+    sys.modules["torchrepro"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["torchrepro"])
+
+
+def main() -> None:
+    if not __package__:
+        _import_from_this_folder()
+    from torchrepro._builds import TorchreproError
+
+    try:
+        _run()
+    except TorchreproError as problem:
+        print(f"torchrepro: {problem}", file=sys.stderr)
+        sys.exit(2)
 
 
 if __name__ == "__main__":

@@ -31,10 +31,12 @@ def _say_why_not_recorded(reason: str) -> None:
 
 def _start(torch: ModuleType) -> None:
     try:
-        from . import _versions
+        from . import _builds
 
-        if problem := _versions.mismatch(torch.__version__):
-            _say_why_not_recorded(problem)
+        try:
+            _builds.folder()
+        except _builds.TorchreproError as problem:
+            _say_why_not_recorded(str(problem))
             return
         if "TORCHREPRO_SCAN" in os.environ:
             from . import _scan

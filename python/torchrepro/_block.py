@@ -6,10 +6,9 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import TracebackType
-from typing import Self
 
-from . import _program
-from ._program import TorchreproError
+from . import _builds
+from ._builds import TorchreproError
 
 
 class record(contextlib.ContextDecorator):
@@ -42,8 +41,8 @@ class record(contextlib.ContextDecorator):
         self._name = name
         self._endings: list[Callable[[BaseException | None], None]] = []
 
-    def __enter__(self) -> Self:
-        _program.torch_folder()
+    def __enter__(self) -> "record":
+        _builds.folder()
         self._endings.append(self._start())
         return self
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from . import _program
-from ._program import TorchreproError
+from ._builds import TorchreproError
 
 AnyPath = str | os.PathLike[str]
 Mode = Literal["cpu", "gpu", "blocking"]
@@ -101,7 +101,7 @@ def run(command: str, capture: AnyPath, **options: object) -> bytes:
             if one is not None and one is not False:
                 words += [flag] if one is True else [flag, str(one)]
     done = subprocess.run(
-        [_program.PATH, *words], env=_program.environment(), capture_output=True, check=False
+        [_program.path(), *words], env=_program.environment(), capture_output=True, check=False
     )
     if done.returncode not in (0, 1, 125) or not done.stdout:
         raise TorchreproError(

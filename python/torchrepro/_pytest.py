@@ -24,10 +24,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     if not config.getoption("torchrepro"):
         return
-    from . import _program
+    from . import _builds
 
     try:
-        _program.torch_folder()
-    except _program.TorchreproError as problem:
+        _builds.folder()
+    except _builds.TorchreproError as problem:
         raise pytest.UsageError(f"torchrepro: {problem}") from None
     config.pluginmanager.import_plugin("torchrepro._pytest_hooks")

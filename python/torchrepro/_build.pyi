@@ -1,3 +1,0 @@
-TORCH_VERSION: str
-PYTHON_VERSION: str
-SOURCE: str

@@ -1,0 +1,97 @@
+"""`torchrepro build`: compiles the native code for this Python's torch, into the user's cache."""
+
+import argparse
+import fcntl
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from . import _builds
+from ._builds import TorchreproError
+
+
+def _say(text: str) -> None:
+    print(f"torchrepro: {text}", file=sys.stderr, flush=True)
+
+
+def environment_with_tools() -> dict[str, str]:
+    """One with CMake, ninja and py-rattler. What is missing goes into the cache."""
+    tools = _builds.cache() / f"tools-{sys.implementation.cache_tag}-{os.uname().machine}"
+    is_complete = shutil.which("cmake") and shutil.which("ninja")
+    if is_complete and importlib.util.find_spec("rattler"):
+        return dict(os.environ)
+    if not tools.is_dir():
+        _say(f"installing CMake, ninja and py-rattler into {tools}")
+        install = [sys.executable, "-m", "pip", "install", "-q", "--upgrade", "--target"]
+        partial = tools.with_name(f"{tools.name}.{os.getpid()}")
+        if subprocess.run([*install, partial, "cmake", "ninja", "py-rattler"]).returncode == 0:
+            shutil.move(partial, tools)
+        elif not is_complete:
+            raise TorchreproError("the build needs CMake and ninja, and pip could not install them")
+    paths = {"PATH": tools / "bin", "PYTHONPATH": tools}
+    return dict(os.environ) | {
+        name: os.pathsep.join(filter(None, [str(path), os.environ.get(name)]))
+        for name, path in paths.items()
+    }
+
+
+def compile_into(
+    prefix: Path, sources: Path, work: Path, options: Sequence[str], variables: Mapping[str, str]
+) -> None:
+    """Leaves PREFIX/torchrepro/builds/NAME. ninja shows how far it has come."""
+    python = f"-DPython_EXECUTABLE={sys.executable}"
+    for step in [
+        ["-S", sources, "-B", work, "-GNinja", "-DCMAKE_BUILD_TYPE=Release", python, *options],
+        ["--build", work],
+        ["--install", work, "--strip", "--component", "build", "--prefix", prefix],
+    ]:
+        if subprocess.run(["cmake", *map(str, step)], env=variables, stdout=sys.stderr).returncode:
+            raise TorchreproError("the build failed, for the reason above")
+
+
+def _build(name: str, torch: Path) -> Path:
+    target = _builds.folder_in_cache(name)
+    # It is kept until the build has succeeded, so that one that was stopped goes on from there.
+    work = target.with_name(f"{name}.work")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with open(target.with_name(f"{name}.lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Every rank of a job may ask at once.
+        if target.is_dir():
+            return target
+        variables = environment_with_tools()
+        sources = work / "sources"
+        sources.mkdir(parents=True, exist_ok=True)
+        unpack = ["cmake", "-E", "tar", "xf", str(_builds.SOURCES)]
+        subprocess.run(unpack, cwd=sources, env=variables, check=True)
+        compile_into(work, sources, work / "objects", [f"-DTORCH_ROOT={torch}"], variables)
+        (work / "torchrepro" / "builds" / name).rename(target)
+        shutil.rmtree(work)
+    return target
+
+
+def run(arguments: Sequence[str]) -> None:
+    argparse.ArgumentParser(
+        prog="torchrepro build",
+        description="Compile torchrepro for this Python's torch, unless it has a build for it. "
+        "Needs a C++20 compiler, and no root. The build goes into ~/.cache/torchrepro, or "
+        "$TORCHREPRO_CACHE.",
+    ).parse_args(arguments)
+    _builds.check_python()
+    torch = _builds.torch_folder()
+    name = _builds.name_for(torch)
+    if found := _builds.existing(name):
+        _say(f"there is a build for this torch already: {found}")
+        return
+    if not (os.environ.get("CXX") or any(map(shutil.which, ["c++", "g++", "clang++"]))):
+        raise TorchreproError("the build needs a C++ compiler: put one on PATH, or name it in CXX")
+    try:
+        _say(f"built: {_build(name, torch)}")
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise TorchreproError(f"the build failed: {error}") from None
+    except KeyboardInterrupt:
+        _say("stopped. The same command goes on from here")
+        sys.exit(130)
