@@ -3,8 +3,10 @@
 PYTHON ?= python3
 export PYTHON
 BIN := .venv/bin
+# CMake, ninja, ccache and patchelf, where the system has none.
+export PATH := $(PATH):$(CURDIR)/.venv/shared/bin
 
-.PHONY: all setup demo test test-gpu test-versions fuzz conformance bench lint format clean
+.PHONY: all setup demo wheel test test-gpu test-versions fuzz conformance bench lint format clean
 
 all: setup
 	scripts/build
@@ -14,6 +16,9 @@ setup:
 
 demo: all
 	scripts/demo
+
+wheel: setup
+	$(BIN)/python scripts/wheel.py $(TORCH)
 
 test: setup
 	scripts/build --tests
@@ -45,4 +50,4 @@ format: setup
 	scripts/lint --fix
 
 clean:
-	rm -rf .venv build
+	rm -rf .venv build dist
