@@ -2,23 +2,13 @@
 
 #include <algorithm>
 
+#include "ops/describe.h"
 #include "ops/safety.h"
 #include "replayer/kernel.h"
 #include "replayer/libraries.h"
 
 namespace torchrepro::minimizer {
 namespace {
-
-Value plain_default(const c10::IValue& value) {
-  if (value.isBool()) return {value.toBool()};
-  if (value.isInt()) return {value.toInt()};
-  if (value.isDouble()) return {value.toDouble()};
-  if (value.isString()) return {value.toStringRef()};
-  if (!value.isList()) return {};
-  Value::List items;
-  for (const auto& item : value.toListRef()) items.push_back(plain_default(item));
-  return {std::move(items)};
-}
 
 bool unwrap(c10::TypePtr& type, c10::TypeKind kind) {
   if (type->kind() != kind) return false;
@@ -67,7 +57,7 @@ Signature signature_of(const Capture& capture, const Op& op) {
     argument.type = type->str();
     argument.keyword_only = declared.kwarg_only();
     argument.recorded_at = find_parameter(recorded, declared.name());
-    const Value preset = plain_default(declared.default_value().value_or(c10::IValue()));
+    const Value preset = ops::default_of(declared);
     argument.value = argument.recorded_at && argument.name != "pin_memory"
                          ? op.arguments[*argument.recorded_at]
                          : preset;

@@ -121,7 +121,22 @@ Access access_of(const Operator& op, const c10::Argument& argument) {
   return unread ? kShapeOnly : kRead;
 }
 
+Value plain_value(const c10::IValue& value) {
+  if (value.isBool()) return {value.toBool()};
+  if (value.isInt()) return {value.toInt()};
+  if (value.isDouble()) return {value.toDouble()};
+  if (value.isString()) return {value.toStringRef()};
+  if (!value.isList()) return {};
+  Value::List items;
+  for (const auto& item : value.toListRef()) items.push_back(plain_value(item));
+  return {std::move(items)};
+}
+
 }  // namespace
+
+Value default_of(const c10::Argument& declared) {
+  return plain_value(declared.default_value().value_or(c10::IValue()));
+}
 
 Operator describe(const c10::OperatorHandle& op) {
   const auto& schema = op.schema();

@@ -13,17 +13,6 @@ namespace {
 
 using c10::TypeKind;
 
-Value value_of(const c10::IValue& value) {
-  if (value.isBool()) return {value.toBool()};
-  if (value.isInt()) return {value.toInt()};
-  if (value.isDouble()) return {value.toDouble()};
-  if (value.isString()) return {value.toStringRef()};
-  if (!value.isList()) return {};
-  Value::List items;
-  for (const auto& item : value.toListRef()) items.push_back(value_of(item));
-  return {std::move(items)};
-}
-
 // Python takes an integer for a real number, and one number for a list of several.
 std::optional<Value> as_type(Value value, c10::TypePtr type, std::optional<int32_t> length) {
   if (value.as<Opaque>() != nullptr) return std::nullopt;
@@ -55,7 +44,7 @@ std::optional<std::vector<Value>> bind_arguments(const c10::FunctionSchema& sche
     used += is_given ? 1 : 0;
     auto value = as_type(by_position ? call.positional[arguments.size()]
                          : is_given  ? keyword->second
-                                     : value_of(declared.default_value().value_or(c10::IValue())),
+                                     : default_of(declared),
                          declared.type(), declared.N());
     if (!value) return std::nullopt;
     arguments.push_back(std::move(*value));
