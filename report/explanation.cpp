@@ -213,6 +213,10 @@ Explanation explain_replay(const Capture& capture, const Diagnosis& diagnosis) {
         "did not reproduce: {} ran on {}{}, and none failed", count_of(replay.ops_replayed, "op"),
         printable(replay.device_type), replay.ops_on_stand_ins > 0 ? stand_ins : "");
   }
+  if (capture.facts.contains(facts::kRequestedStep)) {
+    explanation.add("Saved", "on request, and not for a failure. `verify` checks its values.");
+    return explanation;
+  }
   if (has_unguarded_alarm(capture, diagnosis)) {
     explanation.add("Noticed", describe_alarm(capture, *diagnosis.alarm));
   } else {

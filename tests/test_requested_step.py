@@ -42,6 +42,13 @@ def test_step_is_saved_in_full(product, device, step):
         assert result.stdout == product.run("python", "job.py", device).stdout
 
 
+def test_replay_of_a_saved_step_speaks_of_no_error(product):
+    product.record_code(JOB + "train(4)", ["--at-step", "1"])
+    result = product.run("torchrepro", "replay", product.capture())
+    assert (result.returncode, "`verify` checks its values" in result.stdout) == (0, True)
+    assert "error" not in result.stdout
+
+
 def test_step_has_all_its_batches(product):
     product.record_code(JOB + "train(8, every=3)", ["--at-step", "1"])
     batches = [one.samples for one in torchrepro.load(product.capture()).batch]
