@@ -33,7 +33,8 @@ def collate(rows):
 def main():
     log = [(torch.randn(6), torch.randint(0, ROWS, (1 + i % 4,)), i % 2 * 1.0) for i in range(128)]
     log[75][1][1] = 1377
-    loader = DataLoader(log, batch_size=16, collate_fn=collate, num_workers=2)
+    # Python 3.14's default, forkserver, cannot pass so many tensors to a worker.
+    loader = DataLoader(log, 16, collate_fn=collate, num_workers=2, multiprocessing_context="fork")
     model = ClickModel().to(device)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
     for batch in loader:
