@@ -6,11 +6,10 @@ import re
 import shlex
 import sys
 import tarfile
-from pathlib import Path
 
 import pytest
 import torch
-from product import BUILD, TESTS, TORCH, Product
+from product import BIN, BUILD, TESTS, TORCH, Product
 
 ROOT = TESTS.parent
 RELEASE = torch.__version__.partition("+")[0]
@@ -77,13 +76,29 @@ def test_build_is_chosen_by_release_and_commit_and_not_by_suffix(product, packag
         assert product.run("python", "-c", "import torch, torchrepro").returncode == 0
 
 
-def test_build_in_the_cache_serves_only_the_sources_that_it_came_from(product, packages):
+def test_build_goes_into_the_cache_and_serves_only_its_own_sources(product, packages):
+    # Compiling takes minutes, so these sources install the finished build, once it is there.
     (build,) = packages.glob("torchrepro/builds/*")
-    where = f"from torchrepro._builds import *; print(folder_in_cache({build.name!r}))"
-    cached = Path(product.run("python", "-c", where).stdout.strip())
-    assert cached.is_relative_to(product.folder / "cache")
-    cached.parent.mkdir(parents=True)
-    build.rename(cached)
+    finished = product.folder / "finished"
+    aside = build.rename(product.folder / "aside")
+    (product.folder / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.22)\nproject(copy NONE)\n"
+        f"add_custom_target(compile ALL test -d {finished})\n"
+        f"install(DIRECTORY {finished}/ DESTINATION torchrepro/builds/{build.name}"
+        " USE_SOURCE_PERMISSIONS COMPONENT build)"
+    )
+    with tarfile.open(packages / "torchrepro" / "sources.tar.gz", "w:gz") as archive:
+        archive.add(product.folder / "CMakeLists.txt", "CMakeLists.txt")
+    product.env["PATH"] += f"{os.pathsep}{BIN.parent / 'shared' / 'bin'}"
+
+    failed = product.run("torchrepro", "build")
+    assert (failed.returncode, "the build failed" in failed.stderr) == (2, True)
+    assert "torchrepro has no build" in product.run("torchrepro", "--version").stderr
+
+    aside.rename(finished)
+    built = product.run("torchrepro", "build")
+    assert (built.returncode, built.stdout, "[1/1]" in built.stderr) == (0, "", True)
+    assert f"built: {product.folder / 'cache'}" in built.stderr
     product.record_code(JOB)
     assert product.failure("out")["value"] == 7
 

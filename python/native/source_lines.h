@@ -17,8 +17,8 @@ uint64_t identity_of_exception(const PyObject* exception);
 // From a list of (file, function, line, module). Needs the GIL.
 std::vector<recorder::SourceLine> source_lines_in(PyObject* list);
 
-// `reader(graph_module, line)` gives such a list for a line of code that FX generated. It must live
-// for as long as the process.
+// `reader(graph_module, lines_after_def)` gives such a list for a line of code that FX generated.
+// It must live for as long as the process.
 void read_generated_code_with(PyObject* reader);
 
 }  // namespace torchrepro::python
