@@ -6,6 +6,8 @@ from product import INDUCTOR_DEVICES, PROGRAMS, line_of
 
 SCENARIOS = "compiled_faults.py"
 PROGRAM = PROGRAMS / SCENARIOS
+# That torch keeps no lines from a Function's backward, and interprets the graphs of aot_eager.
+COARSER_BEFORE_2_10 = {"backward": "# applies", "without_inductor": "forward(self, tokens, labels)"}
 pytestmark = pytest.mark.parametrize("device", INDUCTOR_DEVICES)
 
 
@@ -26,8 +28,8 @@ pytestmark = pytest.mark.parametrize("device", INDUCTOR_DEVICES)
 def test_op_line_value_and_sample(product, scenarios, device, name, op, value, limit, mark):
     failure = product.failure(scenarios(device)[name])
     assert (failure["op"], failure["value"], failure["limit"]) == (f"aten::{op}", value, limit)
-    if name == "backward" and torch.__version__ < "2.10":
-        mark = "# applies"  # Its graph has no lines from inside a Function's backward.
+    if torch.__version__ < "2.10":
+        mark = COARSER_BEFORE_2_10.get(name, mark)
     assert (failure["line"], failure["step"]) == (line_of(PROGRAM, mark), 3)
     assert (failure["samples"], failure["values"]) == ([13], "exact")
     assert failure["phase"] == ("backward" if name == "backward" else "forward")
