@@ -48,9 +48,9 @@ TEST_CASE("a loss that rises again from near 0 has not diverged") {
 }
 
 TEST_CASE("each line of the program has a curve of its own") {
-  std::vector<Loss> losses;
-  for (uint32_t step = 0; step < 40; ++step)
-    losses.push_back({step, step % 2 == 0 ? 1.0 : 500.0, step % 2, true});
+  std::vector<Loss> losses(40);
+  for (uint32_t step = 0; step < losses.size(); ++step)
+    losses[step] = {step, step % 2 == 0 ? 1.0 : 500.0, step % 2, true};
   const auto curve = analysis::examine_losses(losses);
   CHECK(curve.losses.size() == 20);
   CHECK_FALSE(curve.first_jump);
