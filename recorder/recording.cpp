@@ -89,7 +89,7 @@ void Recording::cut(Cut reason) {
   kept_errors_.trim();
   if (!opened) return;
   saver_.begin_window();
-  request_.begin_window();
+  request_.begin_window(reason);
   serial_at_cut_ = last_serial_;
   bytes_at_cut_ = journal_.bytes_written();
   awaits_batch_ = reason == Cut::kStep;
@@ -290,6 +290,7 @@ void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> argument
   open.last_error = kept_errors_.last_id();
   open.on_device = accelerator.has_value();
   open.in_backward = context.phase == Phase::kBackward;
+  if (open.in_backward) request_.note_backward();
   open.in_optimizer = context.phase == Phase::kOptimizer;
   open.random = context.random;
   open.non_blocking = op.non_blocking && arguments[*op.non_blocking].toBool();

@@ -102,6 +102,7 @@ void Recording::drop_checked_windows() {
 
 std::vector<c10::Device> Recording::devices_to_wait_for(bool losses_too) {
   const std::lock_guard lock(mutex_);
+  request_.warn_if_never_begun(/*step_has_ops=*/last_serial_ != serial_at_step_);
   if (request_.is_saving()) cut(journal::Cut::kSize);
   const bool awaits = request_.awaits_device() || (losses_too && losses_.awaits_device());
   return !frozen_ && awaits ? queue_.devices() : std::vector<c10::Device>();

@@ -25,6 +25,7 @@ void StepRequest::request(std::optional<int64_t> step) {
   if (is_saving() || (step && *step < state_.steps)) return;
   if (state_.saved == kMostSteps)
     return warn_once("16 steps have been saved on request, and no more will be");
+  state_.named_step = step.has_value();
   const bool is_whole = windows_.current() != 0 && !state_.lacks_bytes &&
                         saver_.totals().left_out == 0 &&
                         state_.step_began >= journal_.header().first_window;
@@ -90,12 +91,23 @@ void StepRequest::free_slot() {
   journal_.release_free_pages();
 }
 
-void StepRequest::begin_window() {
+void StepRequest::begin_window(journal::Cut reason) {
   const bool begins_step = windows_.last() == state_.step_began;
-  const bool is_due =
-      (state_.wanted && *state_.wanted <= state_.steps && begins_step) ||
-      (state_.asked_in && (begins_step || windows_.last() > *state_.asked_in + kMostBatches));
+  const bool begins_inference =
+      reason == journal::Cut::kBatch && state_.steps == 0 && !state_.ran_backward;
+  const bool is_due = (state_.wanted && *state_.wanted <= state_.steps && begins_step) ||
+                      (state_.asked_in && (begins_step || begins_inference ||
+                                           windows_.last() > *state_.asked_in + kMostBatches));
   if (is_due && slot().state == Alarm::State::kFree) begin_saving(windows_.last());
+}
+
+void StepRequest::warn_if_never_begun(bool step_has_ops) const {
+  // `record` itself says if a step with a number never came.
+  if (is_saving() ? !step_has_ops && !state_.named_step : state_.asked_in.has_value()) {
+    warn_once(
+        "the last capture_step() saved nothing: no step followed it. Call it earlier, or record "
+        "with --at-step N (0 for a job with no optimizer)");
+  }
 }
 
 void StepRequest::hand_over() {

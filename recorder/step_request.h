@@ -22,7 +22,13 @@ class StepRequest {
 
   // Call when a window has been closed, before any is freed, and when the next has been opened.
   void end_window(int64_t steps, uint64_t passed);
-  void begin_window();
+  void begin_window(journal::Cut reason);
+
+  // Until the first backward op or step, the job counts as inference: any batch begins a step.
+  void note_backward() { state_.ran_backward = true; }
+
+  // For a job that is about to end.
+  void warn_if_never_begun(bool step_has_ops) const;
 
   [[nodiscard]] bool is_saving() const { return state_.lean_mode.has_value(); }
   [[nodiscard]] bool awaits_device() const { return slot().state == journal::Alarm::State::kHeld; }
@@ -39,7 +45,9 @@ class StepRequest {
     bool lacks_bytes = false;  // Its closed windows have left some out.
     std::optional<int64_t> wanted;
     std::optional<uint64_t> asked_in;  // The window of a request that named no step.
+    bool named_step = false;           // The last request did.
     int saved = 0;
+    bool ran_backward = false;
 
     // While a step is being saved, or has yet to be written.
     std::optional<BudgetMode> lean_mode;

@@ -69,6 +69,42 @@ def test_request_takes_this_step_if_it_is_whole_and_else_the_next(product, width
     assert saved_step(product, product.capture()) == step
 
 
+def test_request_in_inference_begins_with_the_next_batch(product):
+    code = """
+model = torch.nn.Sequential(torch.nn.Linear(4, 2048), torch.nn.Linear(2048, 2048))
+with torch.no_grad():
+    for number, x in enumerate(DataLoader(torch.rand(8, 4), 2)):
+        model(x)
+        if number == 1:
+            torchrepro.capture_step()
+"""
+    result = product.record_code(JOB + code)
+    capture = product.capture()
+    assert [one.samples for one in torchrepro.load(capture).batch] == [[4, 5], [6, 7]]
+    assert product.json("inspect", capture)["unsaved_bytes"] == 0
+    assert "saved nothing" not in result.stderr
+
+
+def test_request_in_the_first_batch_of_training_waits_for_a_whole_step(product):
+    product.record_code(JOB + "train(1024, ask_at=[1], every=3)")
+    assert saved_step(product, product.capture()) == 1
+
+
+@pytest.mark.parametrize("ending", ["", "optimizer.step()"])
+def test_request_that_no_step_follows_is_said(product, ending):
+    code = """
+model = torch.nn.Linear(2048, 2048)
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+for _ in range(3):
+    optimizer.step()
+    model(torch.rand(2, 2048)).sum().backward()
+torchrepro.capture_step()
+"""
+    result = product.record_code(JOB + code + ending)
+    assert (result.returncode, product.captures()) == (0, [])
+    assert result.stderr.count("capture_step() saved nothing") == 1
+
+
 def test_request_in_a_block_and_outside_any_recording(product):
     code = """
 train(8, ask_at=[1])
