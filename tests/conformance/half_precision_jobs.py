@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
+import torchrepro
 import torchvision  # noqa: F401 (Each child would import it again.)
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
@@ -29,6 +30,8 @@ def run(program, arguments, dtype, autocast):
             sys.exit(0)
 
     register_optimizer_step_post_hook(stop_after_three)
+    if "generate" in arguments:  # It has no optimizer, and so no step 1.
+        torchrepro.capture_step()
     sys.argv[1:] = [*arguments, DEVICE]
     if not autocast:
         torch.set_default_dtype(dtype)
@@ -47,6 +50,7 @@ def main():
     jobs |= {
         name: (ROOT / "bench/workloads.py", [name, "3"]) for name in ("tiny", "transformer", "cnn")
     }
+    jobs["generate"] = (ROOT / "bench/workloads.py", ["generate", "1"])
     for name, job in jobs.items():
         for dtype, autocast in PRECISIONS if not sys.argv[2:] or name in sys.argv[2:] else []:
             sys.argv[0] = f"{name}_{dtype}" + "_autocast" * autocast
