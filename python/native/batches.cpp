@@ -168,8 +168,10 @@ std::vector<Rows> unpack(std::string_view bytes) {
 std::vector<int64_t> dataset_indices(py::handle indices) {
   std::vector<int64_t> numbers;
   if (!is_sequence(indices)) return numbers;
+  numbers.reserve(items_of(indices).size());
   for (PyObject* index : items_of(indices)) {
-    if (THPVariable_Check(index)) {
+    // Finding that an object is no tensor takes about a thousand instructions.
+    if (!PyLong_CheckExact(index) && THPVariable_Check(index)) {
       const auto field = tensor_field(THPVariable_Unpack(index));
       const bool scalar = field.sizes.empty() && field.at({}) >= 0;
       numbers.push_back(scalar ? static_cast<int64_t>(field.at({})) : -1);

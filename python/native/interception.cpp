@@ -1,5 +1,6 @@
 #include "python/native/interception.h"
 
+#include <array>
 #include <string_view>
 
 #include "recorder/recorder.h"
@@ -44,18 +45,63 @@ PyObject* finish(PyObject* generator, const py::object& result) {
   return nullptr;
 }
 
-PyObject* call_interceptor(PyObject* /*module*/, PyObject* const* all, Py_ssize_t count,
-                           PyObject* keywords) {
-  static PyObject* const name = PyUnicode_InternFromString("_interception");
-  if (count == 0) return PyErr_Format(PyExc_TypeError, "an interceptor is needed");
-  const auto parts = owned(PyObject_GetAttr(all[0], name));
+struct Interceptor {
+  PyObject base;
+  PyObject* original;
+  PyObject* around;
+  int always;
+};
+
+int initialise(Interceptor* self, PyObject* arguments, PyObject* keywords) {
+  static std::array<const char*, 4> names = {"original", "around", "always"};
   PyObject* original = nullptr;
   PyObject* around = nullptr;
-  int always = 0;
-  if (!parts || PyArg_ParseTuple(parts.ptr(), "OOp", &original, &around, &always) == 0)
-    return nullptr;
+  if (PyArg_ParseTupleAndKeywords(arguments, keywords, "OO|p", const_cast<char**>(names.data()),
+                                  &original, &around, &self->always) == 0) {
+    return -1;
+  }
+  Py_XSETREF(self->original, Py_NewRef(original));
+  Py_XSETREF(self->around, Py_NewRef(around));
+  return 0;
+}
+
+int traverse(Interceptor* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  Py_VISIT(self->original);
+  Py_VISIT(self->around);
+  return 0;
+}
+
+int clear(Interceptor* self) {
+  Py_CLEAR(self->original);
+  Py_CLEAR(self->around);
+  return 0;
+}
+
+void deallocate(Interceptor* self) {
+  PyTypeObject* type = Py_TYPE(self);
+  PyObject_GC_UnTrack(self);
+  clear(self);
+  type->tp_free(self);
+  Py_DECREF(type);
+}
+
+PyObject* parts_of(Interceptor* self, void* /*closure*/) {
+  if (self->original == nullptr) return PyErr_Format(PyExc_TypeError, "the interceptor is empty");
+  return PyTuple_Pack(3, self->original, self->around, self->always != 0 ? Py_True : Py_False);
+}
+
+// As a function does, it becomes a method when it is found in a class.
+PyObject* bind(PyObject* self, PyObject* instance, PyObject* /*type*/) {
+  return instance == nullptr || instance == Py_None ? Py_NewRef(self)
+                                                    : PyMethod_New(self, instance);
+}
+
+PyObject* call_interceptor(Interceptor* self, PyObject* arguments, PyObject* keywords) {
+  const auto [base, original, around, always] = *self;
+  if (original == nullptr) return PyErr_Format(PyExc_TypeError, "the interceptor is empty");
   const auto call = [&](PyObject* function) {
-    return PyObject_Vectorcall(function, all + 1, count - 1, keywords);
+    return PyObject_Call(function, arguments, keywords);
   };
   if (always == 0 && !recorder::is_recording()) return call(original);
   const auto generator = owned(call(around));
@@ -96,10 +142,22 @@ int on_audit_event(const char* event, PyObject* arguments, void* listener) {
 
 }  // namespace
 
-py::object make_interceptor_call() {
-  static PyMethodDef method = {"__call__", cast_function<PyCFunction>(call_interceptor),
-                               METH_FASTCALL | METH_KEYWORDS, nullptr};
-  return owned(PyInstanceMethod_New(owned(PyCFunction_New(&method, nullptr)).ptr()));
+py::object make_interceptor_type() {
+  static std::array<PyGetSetDef, 2> attributes = {
+      {{"_interception", cast_function<getter>(parts_of)}, {}}};
+  static std::array<PyType_Slot, 8> slots = {
+      {{Py_tp_init, reinterpret_cast<void*>(initialise)},
+       {Py_tp_traverse, reinterpret_cast<void*>(traverse)},
+       {Py_tp_clear, reinterpret_cast<void*>(clear)},
+       {Py_tp_dealloc, reinterpret_cast<void*>(deallocate)},
+       {Py_tp_getset, attributes.data()},
+       {Py_tp_descr_get, reinterpret_cast<void*>(bind)},
+       {Py_tp_call, reinterpret_cast<void*>(call_interceptor)},
+       {}}};
+  static PyType_Spec spec = {"torchrepro._native.Interceptor", sizeof(Interceptor), 0,
+                             Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
+                             slots.data()};
+  return owned(PyType_FromSpec(&spec));
 }
 
 void listen_for_exit(py::object listener) {

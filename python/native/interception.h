@@ -7,8 +7,8 @@
 // of it needs the GIL.
 namespace torchrepro::python {
 
-// The `__call__` of _patching.Interceptor, which describes the protocol.
-pybind11::object make_interceptor_call();
+// The base class of _patching.Interceptor, which describes the protocol.
+pybind11::object make_interceptor_type();
 
 // Has `listener` called with no arguments before each sys.exit, which stays the same object.
 void listen_for_exit(pybind11::object listener);

@@ -72,8 +72,10 @@ class Walk {
   void enter(py::handle value, int depth) {
     PyObject* object = value.ptr();
     if (depth > kDeepest || done_) return;
-    if (THPVariable_Check(object) || is_number(value) || PyUnicode_Check(object) ||
-        PyObject_CheckBuffer(object) != 0 || (depth > 0 && is_list_of_values(value))) {
+    const bool is_container = is_sequence(value) || PyDict_Check(object);
+    if (is_number(value) || PyUnicode_Check(object) ||
+        (!is_container && THPVariable_Check(object)) || PyObject_CheckBuffer(object) != 0 ||
+        (depth > 0 && is_list_of_values(value))) {
       done_ = !visit_(value, name_);
       return;
     }

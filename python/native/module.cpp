@@ -9,6 +9,7 @@
 #include "python/native/frames.h"
 #include "python/native/graphs.h"
 #include "python/native/interception.h"
+#include "python/native/leaves.h"
 #include "python/native/module_paths.h"
 #include "python/native/sample_child.h"
 #include "python/native/source_lines.h"
@@ -32,6 +33,30 @@ auto guarded(Result (*function)(Args...)) {
       return Result();
     }
   };
+}
+
+// For what each step calls. pybind11's dispatcher would cost more than the function does.
+template <void (*Function)()>
+void define_plain(py::module_& module, const char* name) {
+  const PyCFunction call = [](PyObject* /*module*/, PyObject* /*none*/) {
+    Function();
+    Py_RETURN_NONE;
+  };
+  static PyMethodDef method = {name, call, METH_NOARGS, nullptr};
+  module.attr(name) = py::reinterpret_steal<py::object>(PyCFunction_New(&method, nullptr));
+}
+
+// The largest. One that is a tensor is left out, since reading it may wait for a device.
+double learning_rate_of(py::handle groups) {
+  static PyObject* const key = PyUnicode_InternFromString("lr");
+  double largest = NAN;
+  if (!python::is_sequence(groups)) return largest;
+  for (PyObject* group : python::items_of(groups)) {
+    PyObject* rate = PyDict_Check(group) ? PyDict_GetItem(group, key) : nullptr;
+    if (rate != nullptr && python::is_number(rate))
+      largest = std::fmax(largest, py::cast<double>(rate));
+  }
+  return largest;
 }
 
 std::vector<at::Tensor> tensors_among(const py::list& values) {
@@ -86,7 +111,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("note_sound_step", &recorder::note_sound_step);
   module.def("listen_for_exit", &python::listen_for_exit);
   module.def("listen_for_uncaught", &python::listen_for_uncaught);
-  module.attr("interceptor_call") = python::make_interceptor_call();
+  module.attr("Interceptor") = python::make_interceptor_type();
   module.def("end_step", &recorder::end_step);
   module.def("hold_window", &recorder::hold_window);
   module.def("first_non_finite", [](const py::list& tensors) {
@@ -118,11 +143,12 @@ PYBIND11_MODULE(_native, module) {
   module.def("note_failure",
              [](const py::tuple& failure) { recorder::note_failure(exception_of(failure)); });
   module.def("hand_over", &recorder::hand_over, WithoutGil());
-  module.def("begin_optimizer", &recorder::begin_optimizer);
-  module.def("end_optimizer", &recorder::end_optimizer);
-  module.def("pause", &recorder::pause);
-  module.def("resume", &recorder::resume);
-  module.def("begin_batch", &recorder::begin_batch);
+  module.def("begin_optimizer",
+             [](py::handle groups) { recorder::begin_optimizer(learning_rate_of(groups)); });
+  define_plain<recorder::end_optimizer>(module, "end_optimizer");
+  define_plain<recorder::pause>(module, "pause");
+  define_plain<recorder::resume>(module, "resume");
+  define_plain<recorder::begin_batch>(module, "begin_batch");
   module.def("find_rows", guarded(python::find_rows));
   module.def("label_batch", guarded(python::label_batch));
   module.def("count_rows", guarded(python::count_rows));

@@ -1,6 +1,7 @@
 """Labels each batch of a DataLoader with its dataset indices, and keeps the loading unrecorded."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ _OWN_ITERATORS = (
 
 
 class _Collated(NamedTuple):
-    """A batch on its way from a custom collate function, with where that put each sample."""
+    """A batch on its way from a worker, with where a custom collate function put each sample."""
 
     batch: object
     rows: bytes
@@ -44,6 +45,19 @@ def _collate(samples: object) -> Interception:
         return _Collated(batch, _native.find_rows(as_fetched, batch), len(as_fetched))
 
 
+def _collate_here(awaited: dict[int | None, _Awaited], samples: object) -> Interception:
+    collated = yield from _collate(samples)
+    if collated is None:
+        return None
+    return _unwrap(awaited.get(None), collated)
+
+
+def _unwrap(awaited: _Awaited | None, collated: _Collated) -> object:
+    if awaited is not None:
+        awaited.rows, awaited.size = collated.rows, collated.size
+    return collated.batch
+
+
 def _start_pass(iterator: _Iterator, loader: object) -> Pass:
     source = Source(
         iterator._dataset, iterator._collate_fn, iterator._auto_collation, _places.place_of(loader)
@@ -54,28 +68,17 @@ def _start_pass(iterator: _Iterator, loader: object) -> Pass:
     return of_pass
 
 
-def _pass_of(iterator: _Iterator) -> Pass:
-    return iterator.__dict__.get("_torchrepro") or _start_pass(iterator, None)
-
-
-def _indices_of(iterator: _Iterator, awaited: _Awaited, batch: object) -> Sequence[Any]:
-    of_pass = _pass_of(iterator)
-    source = of_pass.source
-    index = awaited.index if source.is_batched else [awaited.index]
-    try:
-        if not source.is_stream:
-            return base_indices(source.loader_dataset, index) if len(index) > 0 else []
-        size = awaited.size or (source.is_batched and _native.count_rows(batch)) or len(index)
-    except (TypeError, LookupError):  # Not a batch, or one that the dataset has refused too.
-        return []
+def _items_of_stream(of_pass: Pass, awaited: _Awaited, batch: object) -> Sequence[int]:
+    size = awaited.size or 1
+    if of_pass.source.is_batched and not awaited.size:
+        size = _native.count_rows(batch) or len(awaited.index)
     first = of_pass.items.total()
     return list(range(first, first + size))
 
 
 def _deliver(
-    iterator: _Iterator, batch: object, error: BaseException | None, counted: bool
+    iterator: _Iterator, of_pass: Pass, batch: object, error: BaseException | None, counted: bool
 ) -> None:
-    of_pass = _pass_of(iterator)
     source = of_pass.source
     task = of_pass.last_received
     if source.workers and getattr(iterator, "_in_order", True):
@@ -83,8 +86,18 @@ def _deliver(
     awaited = of_pass.awaited.pop(task, None)
     if awaited is None and error is not None:  # It never came, as when a worker is killed.
         return
+    indices: Sequence[Any] = []
+    try:
+        if awaited and counted and source.is_stream:
+            indices = _items_of_stream(of_pass, awaited, batch)
+        elif awaited and counted:
+            index = awaited.index if source.is_batched else [awaited.index]
+            if len(index) > 0:
+                is_subset = source.dataset is not source.loader_dataset
+                indices = base_indices(source.loader_dataset, index) if is_subset else index
+    except (TypeError, LookupError):  # Not a batch, or one that the dataset has refused too.
+        pass
     worker = awaited.worker if awaited else 0
-    indices = _indices_of(iterator, awaited, batch) if awaited and counted else []
     number = _deliveries.add(of_pass, indices, worker)
     if error is not None:
         return _deliveries.note_load_error(error, number)
@@ -100,27 +113,21 @@ def _deliver(
     _native.label_batch(batch, rows, known, source.description, number)
 
 
-def _unwrap(iterator: _Iterator, task: int | None, data: object) -> object:
-    if not isinstance(data, _Collated):
-        return data
-    if awaited := _pass_of(iterator).awaited.get(task):
-        awaited.rows, awaited.size = data.rows, data.size
-    return data.batch
-
-
 def _init(iterator: _Iterator, loader: object) -> Interception:
     _, error = yield
     # Only these two are sure to pass their batches through the methods that unwrap them.
     if error is None and type(iterator) in _OWN_ITERATORS:
-        _start_pass(iterator, loader)
+        of_pass = _start_pass(iterator, loader)
         if iterator._auto_collation and iterator._collate_fn is not collate.default_collate:
-            iterator._collate_fn = Interceptor(iterator._collate_fn, _collate, always=True)
+            here = functools.partial(_collate_here, of_pass.awaited)
+            around = _collate if iterator._num_workers else here
+            iterator._collate_fn = Interceptor(iterator._collate_fn, around, always=True)
 
 
 def _next_index(iterator: _Iterator) -> Interception:
     index, error = yield
     if error is None and type(iterator) in _OWN_ITERATORS:
-        awaited = _pass_of(iterator).awaited
+        awaited = (getattr(iterator, "_torchrepro", None) or _start_pass(iterator, None)).awaited
         task = getattr(iterator, "_send_idx", None)
         if task == 0:  # Persistent workers start each epoch with the same iterator.
             awaited.clear()
@@ -129,21 +136,17 @@ def _next_index(iterator: _Iterator) -> Interception:
     return index
 
 
-def _fetch_here(iterator: _Iterator) -> Interception:
-    data, _ = yield
-    return _unwrap(iterator, None, data)
-
-
 def _receive_from_worker(iterator: _Iterator) -> Interception:
     received, error = yield
     if error is not None or not isinstance(received[0], int):
         return received
     task, data = received
-    if of_pass := iterator.__dict__.get("_torchrepro"):
+    if of_pass := getattr(iterator, "_torchrepro", None):
         of_pass.last_received = task
         if task in of_pass.awaited and task in iterator._task_info:
             of_pass.awaited[task].worker = iterator._task_info[task][0]
-    data = _unwrap(iterator, task, data)
+    if isinstance(data, _Collated):
+        data = _unwrap(of_pass and of_pass.awaited.get(task), data)
     if of_pass and not _native.is_recording():
         of_pass.awaited.pop(task, None)
     return task, data
@@ -155,10 +158,9 @@ def _pin_memory(*_: object) -> Interception:
 
 
 def _next(iterator: _Iterator) -> Interception:
-    is_own = type(iterator) in _OWN_ITERATORS
-    counted = True
-    if is_own:
-        of_pass = _pass_of(iterator)
+    of_pass, counted = None, True
+    if type(iterator) in _OWN_ITERATORS:
+        of_pass = getattr(iterator, "_torchrepro", None) or _start_pass(iterator, None)
         if iterator._num_yielded == 0:
             of_pass.batches = 0
             of_pass.items.clear()
@@ -169,8 +171,8 @@ def _next(iterator: _Iterator) -> Interception:
         batch, error = yield
     finally:
         _native.resume()
-    if is_own and not isinstance(error, StopIteration):
-        _deliver(iterator, batch, error, counted)
+    if of_pass is not None and not isinstance(error, StopIteration):
+        _deliver(iterator, of_pass, batch, error, counted)
     if error is None:
         _native.begin_batch()
     return batch
@@ -182,6 +184,5 @@ def watch() -> None:
     wrap(dataloader._BaseDataLoaderIter, "__init__", _init)
     wrap(dataloader._BaseDataLoaderIter, "__next__", _next)
     wrap(dataloader._BaseDataLoaderIter, "_next_index", _next_index)
-    wrap(dataloader._SingleProcessDataLoaderIter, "_next_data", _fetch_here, always=True)
     wrap(dataloader._MultiProcessingDataLoaderIter, "_get_data", _receive_from_worker, always=True)
     wrap(pin_memory, "_pin_memory_loop", _pin_memory, always=True)

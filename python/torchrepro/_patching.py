@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Generator
-from types import MethodType, ModuleType
+from types import ModuleType
 from typing import Any
 
 from . import _native
@@ -18,18 +18,11 @@ result. An exception goes on as it was. If it returns without yielding, the call
 """
 
 
-class Interceptor:
+class Interceptor(_native.Interceptor):
     """Calls `original` through `around`. Unless `always`, only while we record.
 
     The call is made by native code, so no frame of ours shows in a traceback or moves a warning.
     """
-
-    __call__ = _native.interceptor_call
-
-    def __init__(
-        self, original: Function, around: Callable[..., Interception], always: bool = False
-    ) -> None:
-        self._interception = (original, around, always)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         return Interceptor, self._interception
@@ -37,9 +30,6 @@ class Interceptor:
 
 class _Replacement(Interceptor):
     """Passes for the function that it replaces: as a method, for `inspect` and for `pickle`."""
-
-    def __get__(self, instance: object, owner: type | None = None) -> object:
-        return self if instance is None else MethodType(self, instance)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._interception[0], name)

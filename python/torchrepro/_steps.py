@@ -1,11 +1,10 @@
 """Tells the recorder where steps end, and has `--nan` look at each."""
 
-import math
 import sys
 from collections.abc import Callable
 from typing import Any
 
-import torch
+from torch.compiler import is_dynamo_compiling
 from torch.optim import Optimizer
 from torch.optim.optimizer import (
     register_optimizer_step_post_hook,
@@ -50,28 +49,18 @@ _compiled_by_hand = _Trigger(_native.end_step)
 _compiled_request = _Trigger(_native.capture_step)
 
 
-def _learning_rate(optimizer: Optimizer) -> float:
-    """The largest. One that is a tensor is left out, since reading it may wait for a device."""
-    largest = math.nan
-    for group in optimizer.param_groups:
-        rate = group.get("lr")
-        if isinstance(rate, float | int) and not rate <= largest:
-            largest = rate
-    return largest
-
-
 def _before(
     optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> _Arguments | None:
-    if torch.compiler.is_compiling():  # A native call would break the graph.
+    if is_dynamo_compiling():  # A native call would break the graph.
         return None
     changed = _nan.guard.before_step(optimizer, args, kwargs) if _nan.guard else None
-    _native.begin_optimizer(_learning_rate(optimizer))
+    _native.begin_optimizer(optimizer.param_groups)
     return changed
 
 
 def _after(optimizer: Optimizer, *_: object) -> None:
-    if torch.compiler.is_compiling():
+    if is_dynamo_compiling():
         _compiled_optimizer.armed = None
         return
     if _nan.guard:
@@ -80,14 +69,14 @@ def _after(optimizer: Optimizer, *_: object) -> None:
 
 
 def end_by_hand() -> None:
-    if torch.compiler.is_compiling():
+    if is_dynamo_compiling():
         _compiled_by_hand.armed = None
     else:
         _native.end_step()
 
 
 def request_capture() -> None:
-    if torch.compiler.is_compiling():
+    if is_dynamo_compiling():
         _compiled_request.armed = None
     else:
         _native.capture_step()
