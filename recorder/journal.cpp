@@ -41,6 +41,7 @@ Journal::Journal(int64_t capacity)
 void Journal::set_capacity(int64_t capacity) {
   file_.allow(segment_count_for(capacity));
   segment_count_ = segment_count_for(capacity);
+  tail_space_ = {};
 }
 
 void Journal::release_free_pages() {
@@ -70,7 +71,9 @@ int64_t Journal::room(Need need) const {
   return std::max<int64_t>(spare_segments(need), 0) * (segment_size_ - 64);
 }
 
-std::span<std::byte> Journal::reserve_in(Log log, Kind kind, size_t least, size_t most, Need need) {
+[[gnu::noinline]] std::span<std::byte> Journal::reserve_in(Log log, Kind kind, size_t least,
+                                                           size_t most, Need need) {
+  tail_space_ = {};
   auto& segments = log == Log::kEvents ? events_ : definitions_;
   const auto left = [&] {
     return segment_size_ - header().segments[segments.back()].used.load(std::memory_order_relaxed);
@@ -90,15 +93,31 @@ std::span<std::byte> Journal::reserve_in(Log log, Kind kind, size_t least, size_
     segment.log = log;
     segment.order = ++opened_;
   }
+  if (!events_.empty() && spare_segments(Need::kEssential) > 0) {
+    tail_ = &header().segments[events_.back()];
+    tail_space_ = file_.segment(events_.back());
+  }
   const auto space = file_.segment(segments.back()).last(left());
-  const Record record{kind, static_cast<uint32_t>(std::min(most, space.size() - sizeof(Record)))};
+  return begin_record(header().segments[segments.back()], space, kind,
+                      std::min(most, space.size() - sizeof(Record)));
+}
+
+inline std::span<std::byte> Journal::begin_record(journal::Segment& segment,
+                                                  std::span<std::byte> space, Kind kind,
+                                                  size_t size) {
+  const Record record{kind, static_cast<uint32_t>(size)};
   std::memcpy(space.data(), &record, sizeof record);
-  reserved_in_ = &header().segments[segments.back()];
-  reserved_size_ = sizeof record + journal::padded(record.size);
-  return space.subspan(sizeof record, record.size);
+  reserved_in_ = &segment;
+  reserved_size_ = sizeof record + journal::padded(size);
+  return space.subspan(sizeof record, size);
 }
 
 std::span<std::byte> Journal::reserve(Kind kind, size_t least, size_t most, Need need) {
+  if (!tail_space_.empty()) [[likely]] {
+    const auto space = tail_space_.subspan(tail_->used.load(std::memory_order_relaxed));
+    if (most < space.size() && sizeof(Record) + journal::padded(most) <= space.size()) [[likely]]
+      return begin_record(*tail_, space, kind, most);
+  }
   return reserve_in(Log::kEvents, kind, least, most, need);
 }
 
@@ -108,7 +127,8 @@ void Journal::commit() {
   bytes_written_ += reserved_size_;
 }
 
-bool Journal::append(Kind kind, std::span<const std::byte> body, Need need) {
+[[gnu::hot, gnu::flatten]] bool Journal::append(Kind kind, std::span<const std::byte> body,
+                                                Need need) {
   if (body.size() > largest_record()) [[unlikely]]
     return append_in_parts(kind, body, need);
   const auto space = reserve(kind, body.size(), body.size(), need);
@@ -119,7 +139,8 @@ bool Journal::append(Kind kind, std::span<const std::byte> body, Need need) {
 }
 
 // The reader passes over a record whose parts are not all there.
-bool Journal::append_in_parts(Kind kind, std::span<const std::byte> body, Need need) {
+[[gnu::noinline]] bool Journal::append_in_parts(Kind kind, std::span<const std::byte> body,
+                                                Need need) {
   const Record whole{kind, static_cast<uint32_t>(body.size())};
   if (whole.size != body.size() || std::ssize(body) > room(need) ||
       !append(Kind::kLarge, std::as_bytes(std::span(&whole, 1)), need)) {

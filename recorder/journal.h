@@ -74,6 +74,8 @@ class Journal {
   bool append_in_parts(journal::Kind kind, std::span<const std::byte> body, Need need);
   std::span<std::byte> reserve_in(journal::Log log, journal::Kind kind, size_t least, size_t most,
                                   Need need);
+  std::span<std::byte> begin_record(journal::Segment& segment, std::span<std::byte> space,
+                                    journal::Kind kind, size_t size);
 
   int64_t segment_size_;
   int64_t segment_count_;  // The most that may be in use.
@@ -83,6 +85,9 @@ class Journal {
   std::vector<uint32_t> held_;
   std::vector<uint32_t> free_;  // The last freed is reused first, while its pages are resident.
   std::vector<bool> pinned_;
+  // The events' last segment, and how much of it a record of any need may fill.
+  journal::Segment* tail_ = nullptr;
+  std::span<std::byte> tail_space_;
   uint64_t opened_ = 0;
   int64_t bytes_written_ = 0;
   journal::Segment* reserved_in_ = nullptr;
