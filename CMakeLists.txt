@@ -78,6 +78,7 @@ target_compile_options(formats PRIVATE -include ${PROJECT_SOURCE_DIR}/formats/ca
 add_part(ops "ops;ops/cpu_forms" formats libtorch)
 add_part(device device base libtorch ${CMAKE_DL_LIBS})
 add_part(recorder recorder ops device)
+target_compile_options(recorder PRIVATE -fno-plt)  # Saves a jump in each of its calls of libtorch.
 add_part(harvest "recorder/harvest;recorder/harvest/graphs" recorder)
 add_part(doctor doctor device formats sandbox)
 add_part(replayer replayer ops device sandbox)

@@ -147,17 +147,20 @@ Operator describe(const c10::OperatorHandle& op) {
   return described;
 }
 
-bool draws_random(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> arguments) {
-  const auto& schema = op.schema();
+bool may_draw_random(const c10::OperatorHandle& op) {
   // A backward op regenerates its random numbers from a seed among its arguments.
-  if (!op.hasTag(at::Tag::nondeterministic_seeded) || schema.name().ends_with("_backward")) {
-    return false;
-  }
+  return op.hasTag(at::Tag::nondeterministic_seeded) && !op.schema().name().ends_with("_backward");
+}
+
+bool is_random_switch(std::string_view parameter) { return listed(kRandomSwitches, parameter); }
+
+bool draws_random(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> arguments) {
+  if (!may_draw_random(op)) return false;
   for (size_t i = 0; i < arguments.size(); ++i) {
     const auto& value = arguments[i];
     const bool off =
         (value.isBool() && !value.toBool()) || (value.isDouble() && value.toDouble() == 0);
-    if (off && listed(kRandomSwitches, schema.arguments()[i].name())) return false;
+    if (off && is_random_switch(op.schema().arguments()[i].name())) return false;
   }
   return true;
 }

@@ -19,8 +19,8 @@ constexpr Tf32Switch kTf32Switches[] = {{kTf32Matmul, compat::Tf32Op::kMatmul},
 
 }  // namespace
 
-Settings current_settings(bool on_accelerator) {
-  const auto& context = at::globalContext();
+[[gnu::hot]] Settings current_settings(bool on_accelerator) {
+  static const auto& context = at::globalContext();
   Settings settings = 0;
   const auto put = [&](Settings bit, bool on) { settings |= on ? bit : 0; };
   put(kGradEnabled, c10::GradMode::is_enabled());

@@ -15,10 +15,8 @@
 namespace torchrepro::recorder {
 namespace {
 
-const TappedOp alarm_op{kAlarmId,
-                        {std::string(ops::kAlarm), "", Effect::kExternal, {{"self"}, {"name"}}},
-                        0,
-                        {false, false}};
+const TappedOp alarm_op =
+    describe_own(kAlarmId, {std::string(ops::kAlarm), "", Effect::kExternal, {{"self"}, {"name"}}});
 
 }  // namespace
 
@@ -68,7 +66,8 @@ void note_alarm(const at::Tensor& tensor, const std::string& name) {
   if (thread_state().paused > 0 || thread_state().inside_op) return;
   with_recording([&](Recording& recording) {
     OpenOp open;
-    recording.begin_op(alarm_op, {tensor, name}, context_of(thread_state()), open);
+    recording.begin_op(alarm_op, {&tensor, std::string_view(name)}, context_of(thread_state()),
+                       open);
     if (open.serial == 0) return;
     recording.end_op(alarm_op, open, {});
     recording.keep_for_alarm(open, name + " is not finite");

@@ -15,8 +15,15 @@ constexpr size_t kMostIdentities = 1 << 16;
 constexpr int64_t kMostBytesForAnyStack = 16 << 20;
 constexpr int kMostVariants = 16;
 
+// Each op needs one, and a general hash function takes several times as many instructions.
 uint64_t hash_of(std::span<const RawFrame> frames) {
-  return XXH3_64bits(frames.data(), frames.size_bytes());
+  uint64_t hash = 0;
+  for (const auto& [code, place] : frames) {
+    const auto product = __uint128_t{reinterpret_cast<uintptr_t>(code) ^ hash ^ XXH_PRIME64_1} *
+                         (place ^ XXH_PRIME64_2);
+    hash = static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64U);
+  }
+  return hash;
 }
 
 // Such a line, as that of `1 - tensor`, serves any purpose.
@@ -26,11 +33,18 @@ bool is_general(const std::string& file) {
 
 }  // namespace
 
-uint32_t CallStacks::current(std::unique_lock<std::mutex>& lock) {
-  if (source_.walk == nullptr) return 0;
-  const auto frames = std::span(frames_).first(source_.walk(frames_.data(), frames_.size()));
-  if (const auto found = ids_.find(hash_of(frames)); found != ids_.end()) return found->second;
-  return frames.empty() ? 0 : define(frames_to_keep(frames), lock);
+[[gnu::hot]] CallStacks::Current CallStacks::current(std::unique_lock<std::mutex>& lock) {
+  if (source_.walk == nullptr) return {};
+  const auto [depth, exception] = source_.walk(frames_.data(), frames_.size());
+  const auto frames = std::span(frames_).first(depth);
+  if (const auto found = ids_.find(hash_of(frames)); found != ids_.end()) [[likely]]
+    return {found->second, exception};
+  return {frames.empty() ? 0 : define(frames_to_keep(frames), lock), exception};
+}
+
+CallStacks::Current CallStacks::unwound(const std::vector<SourceLine>& lines) {
+  return {define(0, lines),
+          source_.walk != nullptr ? source_.walk(nullptr, 0).handled_exception : 0};
 }
 
 CallStacks::Stack CallStacks::frames_to_keep(std::span<const RawFrame> frames) {

@@ -20,21 +20,21 @@ class CallStacks {
  public:
   CallStacks(Journal& journal, FrameSource source) : journal_(journal), source_(source) {}
 
-  // The innermost frame of this thread, or 0 if there is none or no room to define it. `lock`
-  // guards this object. It is released while new frames are described, which may take the GIL.
-  uint32_t current(std::unique_lock<std::mutex>& lock);
+  struct Current {
+    uint32_t frame = 0;  // The innermost, or 0 if there is none or no room to define it.
+    uint64_t handled_exception = 0;  // See RawStack.
+  };
+
+  // Of this thread. `lock` guards this object. It is released while new frames are described, which
+  // may take the GIL.
+  Current current(std::unique_lock<std::mutex>& lock);
 
   // The same for a stack that has been unwound, with its outermost line first.
-  uint32_t define(const std::vector<SourceLine>& lines) { return define(0, lines); }
+  Current unwound(const std::vector<SourceLine>& lines);
 
-  // The same for all frames that end in one line of a model or a loss, whatever called that line.
+  // A number for all frames that end in one line of a model or a loss, whatever called that line.
   // 0 if there is none.
   [[nodiscard]] uint64_t line_of(uint32_t frame) const { return lines_[frame]; }
-
-  // See FrameSource.
-  [[nodiscard]] uint64_t handled_exception() const {
-    return source_.handled_exception != nullptr ? source_.handled_exception() : 0;
-  }
 
  private:
   // Some or all of the frames of this thread, the innermost first.

@@ -5,14 +5,18 @@
 #include "device/tensors.h"
 #include "recorder/operands.h"
 
+#include "recorder/weights.h"
+
 namespace torchrepro::recorder {
 
 CapturedGraph::Memory& CapturedGraph::memory_of(const Use& use, bool is_result) {
   const auto [entry, added] = index_.try_emplace(&use.tracked->impl(), memories_.size());
   if (added) {
-    const at::TensorBase base = base_of(*use.tensor);
-    memories_.push_back({*use.tracked->owner, decltype(Memory::tensor)(base.getIntrusivePtr()),
-                         use.tracked->data, base.scalar_type(), is_result});
+    c10::TensorImpl& base = base_of(*use.tensor);
+    memories_.push_back(
+        {*use.tracked->owner,
+         decltype(Memory::tensor)::reclaim(c10::raw::intrusive_ptr::make_weak(&base)),
+         use.tracked->data, base.dtype().toScalarType(), is_result});
   }
   Memory& memory = memories_[entry->second];
   if (memory.ids.empty() || memory.ids.back() != use.tracked->id)

@@ -1,5 +1,6 @@
 #include "recorder/encoder.h"
 
+#include "base/overloaded.h"
 #include "ops/sparse.h"
 
 namespace torchrepro::recorder {
@@ -8,7 +9,8 @@ namespace {
 using journal::Tag;
 
 // The Python number in `x * 2` reaches an op as a tensor, but promotes dtypes as a number does.
-bool put_wrapped_number(RecordBuffer& out, const c10::TensorImpl& tensor) {
+[[gnu::noinline]] bool put_wrapped_number(RecordBuffer& out, const c10::TensorImpl& tensor) {
+  if (!tensor.is_cpu()) return false;
   const void* data = tensor.data();
   switch (tensor.dtype().toScalarType()) {
     case c10::kDouble: out.put(Tag::kReal).put_raw(data, 8); return true;
@@ -24,7 +26,7 @@ bool put_wrapped_number(RecordBuffer& out, const c10::TensorImpl& tensor) {
 
 }  // namespace
 
-bool is_plain(const c10::TensorImpl& tensor) {
+[[gnu::hot]] bool is_plain(const c10::TensorImpl& tensor) {
   using c10::DispatchKey;
   constexpr c10::DispatchKeySet kExotic{DispatchKey::Python,
                                         DispatchKey::NestedTensor,
@@ -34,52 +36,77 @@ bool is_plain(const c10::TensorImpl& tensor) {
                                         DispatchKey::FuncTorchBatched,
                                         DispatchKey::FuncTorchGradWrapper,
                                         DispatchKey::Batched};
-  return tensor.key_set().has(DispatchKey::Dense) && !tensor.key_set().has_any(kExotic) &&
-         tensor.has_storage() && !tensor.is_meta() && !tensor.has_symbolic_sizes_strides() &&
-         tensor.dim() <= UINT8_MAX &&
-         dtype_from_code(static_cast<int>(tensor.dtype().toScalarType()));
+  constexpr c10::DispatchKeySet kDense(DispatchKey::Dense);
+  constexpr auto kTelling = kDense | kExotic | c10::DispatchKeySet(c10::BackendComponent::MetaBit);
+  return C10_LIKELY((tensor.key_set() & kTelling) == kDense) &&
+         C10_LIKELY(tensor.unsafe_storage()) && C10_LIKELY(!tensor.has_symbolic_sizes_strides()) &&
+         C10_LIKELY(tensor.dim() <= UINT8_MAX) &&
+         C10_LIKELY(dtype_from_code(static_cast<int>(tensor.dtype().toScalarType())));
 }
 
-at::TensorBase base_of(const c10::TensorImpl& impl) {
-  using Handle = c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
-  const at::TensorBase tensor(Handle::reclaim_copy(const_cast<c10::TensorImpl*>(&impl)));
-  return tensor.is_view() ? tensor._base() : tensor;
-}
-
-std::optional<c10::Device> accelerator_of(const std::vector<Use>& uses,
-                                          c10::ArrayRef<c10::IValue> arguments) {
-  for (const auto& use : uses) {
-    if (!use.tensor->is_cpu()) return use.tensor->device();
-  }
-  for (const auto& value : arguments) {
-    if (value.isDevice() && !value.toDevice().is_cpu()) return value.toDevice();
-  }
-  return std::nullopt;
-}
-
-const std::vector<Use>& Encoder::put(RecordBuffer& out, c10::ArrayRef<c10::IValue> values) {
+[[gnu::hot]] const std::vector<Use>& Encoder::put(RecordBuffer& out, Arguments values) {
   uses_.clear();
-  for (slot_ = 0; slot_ < values.size(); ++slot_) put_value(out, values[slot_]);
+  of_tensor_ = named_ = std::nullopt;
+  for (slot_ = 0; slot_ < values.size(); ++slot_) {
+    // The commonest kind needs no jump through a table.
+    if (const auto* tensor = std::get_if<const at::Tensor*>(&values[slot_])) {
+      put_tensor(out, **tensor);
+    } else {
+      put_argument(out, values[slot_]);
+    }
+  }
   return uses_;
 }
 
-void Encoder::put_value(RecordBuffer& out, const c10::IValue& value) {
-  if (value.isTensor()) {
-    put_tensor(out, value.toTensor());
-  } else if (value.isNone() || value.isGenerator()) {  // A generator's state has its own record.
-    out.put(Tag::kNone);
-  } else if (value.isInt()) {
-    out.put(Tag::kInteger, value.toInt());
-  } else if (value.isBool()) {
-    out.put(value.toBool() ? Tag::kTrue : Tag::kFalse);
-  } else if (value.isDouble()) {
-    out.put(Tag::kReal, value.toDouble());
+void Encoder::put_argument(RecordBuffer& out, const Argument& argument) {
+  const auto put_integer = [&](int64_t integer) { out.put(Tag::kInteger, integer); };
+  const auto put_size = [&](const c10::SymInt& size) {
+    size.is_heap_allocated() ? put_boxed(out, size) : put_integer(size.as_int_unchecked());
+  };
+  const auto put_number = [&](const c10::Scalar* number) {
+    if (number->isSymbolic()) return put_boxed(out, *number);
+    if (number->type() == c10::kLong)
+      return put_integer(*static_cast<const int64_t*>(number->data_ptr()));
+    if (number->type() != c10::kDouble) return put_boxed(out, *number);
+    out.put(Tag::kReal, *static_cast<const double*>(number->data_ptr()));
+  };
+  const auto put_one_tensor = [&](const at::Tensor& tensor) { put_tensor(out, tensor); };
+  const auto put_list = [&](const auto& items, const auto& put_item) {
+    out.put(Tag::kList, static_cast<uint32_t>(items.size()));
+    for (const auto& item : items) put_item(item);
+  };
+  std::visit(Overloaded{
+                 [&](std::monostate) { out.put(Tag::kNone); },
+                 [&](const at::Tensor* tensor) { put_one_tensor(*tensor); },
+                 [&](int64_t integer) { put_integer(integer); },
+                 [&](bool flag) { out.put(flag ? Tag::kTrue : Tag::kFalse); },
+                 [&](double real) { out.put(Tag::kReal, real); },
+                 [&](c10::Device device) {
+                   if (!device.is_cpu() && !named_) named_ = device;
+                   define(device.type());
+                   out.put(Tag::kDevice, device.type(), device.index());
+                 },
+                 [&](c10::IntArrayRef integers) { put_list(integers, put_integer); },
+                 [&](c10::SymIntArrayRef sizes) { put_list(sizes, put_size); },
+                 [&](const c10::SymInt* size) { put_size(*size); },
+                 put_number,
+                 [&](at::TensorList tensors) { put_list(tensors, put_one_tensor); },
+                 [&](const at::ITensorListRef* tensors) { put_list(*tensors, put_one_tensor); },
+                 [&](std::string_view text) { out.put(Tag::kText, text); },
+                 [&](const c10::IValue* value) { put_boxed(out, *value); },
+             },
+             argument);
+}
+
+void Encoder::put_boxed(RecordBuffer& out, const c10::IValue& value) {
+  if (const Argument plain = borrow(value); !std::holds_alternative<const c10::IValue*>(plain)) {
+    put_argument(out, plain);
   } else if (value.isList()) {
-    put_list(out, value.toListRef());
-  } else if (value.isDevice()) {
-    const auto device = value.toDevice();
-    define(device.type());
-    out.put(Tag::kDevice, device.type(), device.index());
+    const auto items = value.toListRef();
+    out.put(Tag::kList, static_cast<uint32_t>(items.size()));
+    for (const auto& item : items) put_boxed(out, item);
+  } else if (value.isGenerator()) {  // Its state has its own record.
+    out.put(Tag::kNone);
   } else if (value.isString()) {
     out.put(Tag::kText, value.toStringRef());
   } else if (value.isUnsigned()) {
@@ -91,20 +118,24 @@ void Encoder::put_value(RecordBuffer& out, const c10::IValue& value) {
   }
 }
 
-void Encoder::put_list(RecordBuffer& out, c10::ArrayRef<c10::IValue> items) {
-  out.put(Tag::kList, static_cast<uint32_t>(items.size()));
-  for (const auto& item : items) put_value(out, item);
+[[gnu::hot, gnu::flatten]] void Encoder::put_tensor(RecordBuffer& out, const at::Tensor& tensor) {
+  auto* impl = tensor.unsafeGetTensorImpl();
+  if (!is_plain(*impl)) [[unlikely]]
+    return put_exotic(out, tensor);
+  if (impl->is_wrapped_number() && put_wrapped_number(out, *impl)) [[unlikely]]
+    return;
+  Tracked& tracked = storages_.track(impl->unsafe_storage());
+  if (!impl->is_cpu() && !of_tensor_) [[unlikely]]
+    of_tensor_ = impl->device();
+  const Geometry geometry = geometry_of(*impl);
+  uses_.push_back({impl, &tracked, extent(geometry), slot_});
+  put_view(out, tracked, geometry, static_cast<DType>(impl->dtype().toScalarType()),
+           impl->is_conj(), impl->is_neg());
 }
 
-void Encoder::put_tensor(RecordBuffer& out, const at::Tensor& tensor) {
-  auto* impl = tensor.unsafeGetTensorImpl();
+[[gnu::noinline]] void Encoder::put_exotic(RecordBuffer& out, const at::Tensor& tensor) {
   if (!tensor.defined()) {
     out.put(Tag::kNone);
-  } else if (is_plain(*impl)) {
-    if (impl->is_wrapped_number() && impl->is_cpu() && put_wrapped_number(out, *impl)) return;
-    Tracked& tracked = storages_.track(impl->unsafe_storage());
-    uses_.push_back({impl, &tracked, slot_});
-    put(out, tracked, *impl);
   } else if (const auto sparse = ops::split_sparse(tensor);
              sparse && is_plain(*sparse->parts.back().unsafeGetTensorImpl())) {
     const auto sizes = tensor.sizes();
@@ -133,19 +164,27 @@ void Encoder::put_view(RecordBuffer& out, const Tracked& tracked, const Geometry
                        DType dtype, bool conjugate, bool negative) {
   const auto device = tracked.impl().device();
   define(device.type());
-  out.put(Tag::kTensor,
-          journal::Tensor{tracked.id, geometry.offset, static_cast<int8_t>(device.type()),
-                          device.index(),
-                          static_cast<uint8_t>(reinterpret_cast<uintptr_t>(tracked.data)),
-                          static_cast<uint8_t>(dtype), static_cast<uint8_t>(geometry.sizes.size()),
-                          conjugate, negative});
-  for (const int64_t size : geometry.sizes) out.put(size);
-  for (const int64_t stride : geometry.strides) out.put(stride);
+  const size_t rank = geometry.sizes.size();
+  std::byte* at = RecordBuffer::write(
+      out.extend(sizeof(Tag) + sizeof(journal::Tensor) + 2 * rank * sizeof(int64_t)), Tag::kTensor);
+  // Made in place: a copy would stall on the small stores that fill it.
+  new (at) journal::Tensor{tracked.id,
+                           geometry.offset,
+                           static_cast<int8_t>(device.type()),
+                           device.index(),
+                           static_cast<uint8_t>(reinterpret_cast<uintptr_t>(tracked.data)),
+                           static_cast<uint8_t>(dtype),
+                           static_cast<uint8_t>(rank),
+                           conjugate,
+                           negative};
+  at += sizeof(journal::Tensor);
+  for (size_t dim = 0; dim < rank; ++dim) {
+    RecordBuffer::write(at + rank * sizeof(int64_t), geometry.strides[dim]);
+    at = RecordBuffer::write(at, geometry.sizes[dim]);
+  }
 }
 
-void Encoder::define(c10::DeviceType type) {
-  if (defined_[static_cast<size_t>(type)]) [[likely]]
-    return;
+[[gnu::noinline]] void Encoder::add_definition(c10::DeviceType type) {
   RecordBuffer record;
   record.start(type, c10::DeviceTypeName(type, /*lower_case=*/true));
   defined_[static_cast<size_t>(type)] = journal_.define(journal::Kind::kDeviceName, record.bytes());

@@ -19,7 +19,7 @@
 // them.
 namespace torchrepro::journal {
 
-constexpr uint64_t kMagic = 0x07'4c'4e'52'4a'50'52'54;  // Its top byte is the layout's version.
+constexpr uint64_t kMagic = 0x08'4c'4e'52'4a'50'52'54;  // Its top byte is the layout's version.
 constexpr int64_t kMark = 0x5a5a'1a2d'ed00'5a5a;
 // A piece of up to this size is filled with marks before a device's copy into it is queued. It has
 // landed once none is left, and so needs no mark of its own behind it.
@@ -100,7 +100,7 @@ struct KeptError {
   uint64_t id;  // Counts up. 0 while the entry is free or is being written.
   EventRange events;
   int64_t at;          // Nanoseconds since 1970.
-  uint64_t exception;  // See FrameSource::handled_exception. 0 if it is not known.
+  uint64_t exception;  // See RawStack::handled_exception. 0 if it is not known.
   uint32_t thread;
   uint32_t frame;
   Kind kind;
@@ -367,7 +367,7 @@ enum class Tag : uint8_t {
   kList,    // count, then the items
 };
 
-struct Tensor {
+struct [[gnu::packed]] Tensor {
   uint64_t storage;
   int64_t offset;
   int8_t device_type;

@@ -22,7 +22,7 @@ bool is_readable(const Use& use) {
   const c10::TensorImpl& tensor = *use.tensor;
   return c10::isFloatingType(tensor.dtype().toScalarType()) && tensor.itemsize() > 1 &&
          tensor.numel() > 0 && tensor.is_contiguous() &&
-         std::cmp_less_equal(extent(geometry_of(tensor)).end, use.tracked->impl().nbytes());
+         std::cmp_less_equal(use.bytes.end, use.tracked->impl().nbytes());
 }
 
 template <typename Element>
@@ -80,7 +80,7 @@ LossWatch::Pending* LossWatch::read(Probe probe, const Use& use, const OpenOp& o
   const bool needed = probe.kind != Kind::kEvaluatedLoss && probe.kind != Kind::kStatistics;
   std::span<const std::byte> bytes;
   if (use.tensor->is_cpu()) {
-    const Range range = extent(geometry_of(*use.tensor));
+    const Range range = use.bytes;
     probe.value = worst_of({use.tracked->data + range.begin, use.tracked->data + range.end}, dtype);
   } else if (const Pending* same = find_evaluated(use)) {
     probe.value = same->probe.value;
@@ -118,7 +118,7 @@ void LossWatch::begin_backward(const Use& loss, const OpenOp& open) {
   operands_.forget_batch();
 }
 
-void LossWatch::look_at_arguments(const TappedOp& op, c10::ArrayRef<c10::IValue> arguments,
+void LossWatch::look_at_arguments(const TappedOp& op, Arguments arguments,
                                   const std::vector<Use>& uses, OpenOp& open) {
   const auto& [role, argument, second] = op.loss;
   if (role == Role::kReplaces) {
@@ -137,11 +137,11 @@ void LossWatch::look_at_arguments(const TappedOp& op, c10::ArrayRef<c10::IValue>
     return;
   } else if (role == Role::kStartsBackward) {
     if (use->tensor->numel() == 1 && use->tensor->requires_grad() && !open.in_backward && second &&
-        !arguments[*second].isNone()) {
+        !is_none(arguments[*second])) {
       begin_backward(*use, open);
     }
   } else if (role == Role::kUpdatesStatistics) {
-    if (second && !arguments[*second].toBool()) return;
+    if (second && is_off(arguments[*second])) return;
     state_.last_normalization = open.frame;
     // A NaN in any layer reaches the last, so one copy from a device is enough.
     if (use->tensor->is_cpu() || std::ranges::count(state_.final_normalizations, open.frame) > 0)

@@ -24,8 +24,8 @@ class LossWatch {
   [[nodiscard]] LossJudge& judge() { return judge_; }
 
   // Around each op that is recorded and runs. `has_node` says that autograd keeps a node for it.
-  void before_op(const TappedOp& op, c10::ArrayRef<c10::IValue> arguments,
-                 const std::vector<Use>& uses, OpenOp& open, bool has_node) {
+  void before_op(const TappedOp& op, Arguments arguments, const std::vector<Use>& uses,
+                 OpenOp& open, bool has_node) {
     state_.builds_graph |= has_node;
     if (op.loss.role != ops::LossRole::kNone) look_at_arguments(op, arguments, uses, open);
   }
@@ -88,8 +88,8 @@ class LossWatch {
     std::vector<std::pair<uint32_t, uint64_t>> loss_makers;
   };
 
-  void look_at_arguments(const TappedOp& op, c10::ArrayRef<c10::IValue> arguments,
-                         const std::vector<Use>& uses, OpenOp& open);
+  void look_at_arguments(const TappedOp& op, Arguments arguments, const std::vector<Use>& uses,
+                         OpenOp& open);
   void look_at_results(const TappedOp& op, const std::vector<Use>& results, const OpenOp& open);
   void begin_backward(const Use& loss, const OpenOp& open);
   Pending* find_evaluated(const Use& use);

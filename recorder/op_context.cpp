@@ -6,7 +6,6 @@
 
 #include "device/device.h"
 #include "device/tensors.h"
-#include "ops/describe.h"
 #include "recorder/exit_handlers.h"
 
 namespace torchrepro::recorder {
@@ -15,14 +14,22 @@ namespace {
 // Each thread numbers its nodes from 0. The result is never 0.
 uint64_t node_key(uint64_t thread, uint64_t sequence) { return thread << 48U ^ sequence; }
 
-at::Tensor generator_state(c10::ArrayRef<c10::IValue> arguments) {
+bool draws_random(const TappedOp& op, Arguments arguments) {
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (op.parameters[i].is_random_switch && is_off(arguments[i])) return false;
+  }
+  return true;
+}
+
+[[gnu::noinline]] at::Tensor generator_state(Arguments arguments) {
   std::optional<c10::Device> device;
   at::Generator generator;
-  for (const auto& value : arguments) {
-    if (value.isGenerator()) generator = value.toGenerator();
-    if (value.isDevice()) device = value.toDevice();
-    if (value.isTensor() && value.toTensor().defined() && !device)
-      device = value.toTensor().device();
+  for (const auto& argument : arguments) {
+    const auto* boxed = std::get_if<const c10::IValue*>(&argument);
+    const auto* tensor = std::get_if<const at::Tensor*>(&argument);
+    if (boxed != nullptr && (*boxed)->isGenerator()) generator = (*boxed)->toGenerator();
+    if (const auto* given = std::get_if<c10::Device>(&argument)) device = *given;
+    if (tensor != nullptr && (*tensor)->defined() && !device) device = (*tensor)->device();
   }
   try {
     const auto where = device.value_or(c10::kCPU);
@@ -38,7 +45,7 @@ at::Tensor generator_state(c10::ArrayRef<c10::IValue> arguments) {
 
 }  // namespace
 
-OpContext context_of(ThreadState& thread) {
+[[gnu::hot]] OpContext context_of(ThreadState& thread) {
   if (thread.number == 0) thread.number = current_thread();
   OpContext context{.thread = thread.number};
   // Autograd makes an op's node just before the op gets here.
@@ -55,10 +62,9 @@ OpContext context_of(ThreadState& thread) {
   return context;
 }
 
-OpContext context_of(const TappedOp& op, const c10::OperatorHandle& handle,
-                     c10::ArrayRef<c10::IValue> arguments, ThreadState& thread) {
+[[gnu::hot]] OpContext context_of(const TappedOp& op, Arguments arguments, ThreadState& thread) {
   OpContext context = context_of(thread);
-  if (op.may_draw && ops::draws_random(handle, arguments)) {
+  if (op.may_draw && draws_random(op, arguments)) {
     context.random = true;
     context.random_state = generator_state(arguments);
   }

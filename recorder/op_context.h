@@ -12,7 +12,6 @@ namespace torchrepro::recorder {
 OpContext context_of(ThreadState& thread);
 
 // The same and, for a random op, its generator.
-OpContext context_of(const TappedOp& op, const c10::OperatorHandle& handle,
-                     c10::ArrayRef<c10::IValue> arguments, ThreadState& thread);
+OpContext context_of(const TappedOp& op, Arguments arguments, ThreadState& thread);
 
 }  // namespace torchrepro::recorder

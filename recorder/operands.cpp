@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "recorder/batch_labels.h"
+#include "recorder/weights.h"
 
 namespace torchrepro::recorder {
 namespace {
@@ -19,9 +20,9 @@ bool is_in_flight(const OpenOp& open, const Use& use) {
   return open.on_device && use.tracked->filled_late;
 }
 
-void note_write(const TappedOp& op, const OpenOp& open, const Use& use, bool fresh) {
+inline void note_write(const TappedOp& op, const OpenOp& open, const Use& use, bool fresh) {
   Tracked& tracked = *use.tracked;
-  const Effect effect = op.description.effect;
+  const Effect effect = op.effect;
   tracked.ready_on = effect == Effect::kCompute ? open.stream : 0;
   tracked.filled_late |= open.non_blocking && open.on_device && use.tensor->is_cpu();
   if (open.unrepeatable || tracked.postponed == Postponed::kState) {
@@ -30,17 +31,13 @@ void note_write(const TappedOp& op, const OpenOp& open, const Use& use, bool fre
     tracked.derived = true;
     tracked.redrawn = open.random;
   } else if (effect == Effect::kCompute && (fresh || use.tensor->is_non_overlapping_and_dense())) {
-    tracked.covered.add(extent(geometry_of(*use.tensor)));
+    tracked.covered.add(use.bytes);
   }
   tracked.computed |= effect == Effect::kCompute;
   tracked.inexact |= open.reads_inexact;
 }
 
 }  // namespace
-
-Access access_of(const TappedOp& op, const Use& use) {
-  return op.description.parameters[use.slot].access;
-}
 
 View view_of(const c10::TensorImpl& tensor) {
   return {0,
@@ -52,9 +49,8 @@ View view_of(const c10::TensorImpl& tensor) {
           tensor.is_neg()};
 }
 
-void Operands::enter_window(uint64_t serial, Tracked& tracked) {
-  if (tracked.window == windows_.current()) [[likely]]
-    return;
+inline void Operands::enter_window(uint64_t serial, Tracked& tracked) {
+  if (tracked.window == windows_.current()) return;
   tracked.window = windows_.current();
   tracked.covered.clear();
   tracked.saved = {};
@@ -106,7 +102,7 @@ void Operands::save_input(const TappedOp& op, const Use& use, OpenOp& open) {
   }
   // A copy to a device is saved from its host side, where that costs no launch.
   const bool uploads = is_source && open.on_device && use.tensor->is_cpu();
-  if (!uploads && is_covered(tracked, *use.tensor)) return;
+  if (!uploads && tracked.is_covered(use.bytes)) return;
 
   auto priority = tracked.redrawn ? Priority::kRedrawn : Priority::kState;
   if (tracked.from_loader || uploads)
@@ -125,7 +121,7 @@ void Operands::save_witness(uint64_t serial, const Use& use) {
   Tracked& tracked = *use.tracked;
   // Only arithmetic on integers is sure to give the same on the CPU.
   const bool replay_computes_it = !tensor.is_cpu() && is_discrete(tensor) && tracked.computed &&
-                                  !tracked.inexact && is_covered(tracked, tensor);
+                                  !tracked.inexact && tracked.is_covered(use.bytes);
   const auto priority = replay_computes_it ? Priority::kCrossCheck : Priority::kWitness;
   if (saver_.save(serial, tracked, tensor, priority)) return;
   // On the host, a failed check raises at once, and the operand is saved then.
@@ -136,24 +132,27 @@ void Operands::save_witness(uint64_t serial, const Use& use) {
   saver_.save_extremes(serial, tracked, tensor, priority);
 }
 
-void Operands::save_reads(const TappedOp& op, const std::vector<Use>& arguments, OpenOp& open) {
+[[gnu::hot]] void Operands::save_reads(const TappedOp& op, const std::vector<Use>& arguments,
+                                       OpenOp& open) {
   const auto is_written = [&](const Use& use) { return writes(access_of(op, use)); };
-  open.writes_weight = open.in_optimizer && std::ranges::any_of(arguments, [&](const Use& use) {
+  open.writes_weight = open.in_optimizer && saver_.mode() == BudgetMode::kNanCheck &&
+                       std::ranges::any_of(arguments, [&](const Use& use) {
                          return is_written(use) && is_or_was_weight(*use.tensor);
                        });
   for (const auto& use : arguments) {
-    if (!use.tracked->labels.empty()) update_labels(op, use, open.serial);
+    if (!use.tracked->labels.empty()) [[unlikely]]
+      update_labels(op, use, open.serial);
     enter_window(open.serial, *use.tracked);
-    const bool witnessed = op.witnessed[use.slot];
+    const bool witnessed = op.parameters[use.slot].witnessed;
     if (!witnessed && !reads(access_of(op, use))) continue;
-    if (is_in_flight(open, use)) {
+    if (is_in_flight(open, use)) [[unlikely]] {
       // The result is then saved from the device, unless the window has computed the source.
-      open.unrepeatable |= !is_covered(*use.tracked, *use.tensor);
+      open.unrepeatable |= !use.tracked->is_covered(use.bytes);
       const bool rebuilt = !open.unrepeatable && !use.tracked->inexact;
       if (witnessed && !rebuilt) saver_.save_unverified(open.serial, *use.tracked, *use.tensor);
     } else if (witnessed) {
       save_witness(open.serial, use);
-    } else {
+    } else if (op.copied == use.slot || !use.tracked->is_covered(use.bytes)) {
       save_input(op, use, open);
     }
     open.reads_inexact |= use.tracked->inexact || !is_discrete(*use.tensor);
@@ -165,7 +164,8 @@ void Operands::save_reads(const TappedOp& op, const std::vector<Use>& arguments,
   }
 }
 
-void Operands::note_writes(const TappedOp& op, const std::vector<Use>& arguments, OpenOp& open) {
+[[gnu::hot]] void Operands::note_writes(const TappedOp& op, const std::vector<Use>& arguments,
+                                        OpenOp& open) {
   for (const auto& use : arguments) {
     if (!writes(access_of(op, use))) continue;
     Tracked& tracked = *use.tracked;
@@ -173,15 +173,14 @@ void Operands::note_writes(const TappedOp& op, const std::vector<Use>& arguments
     tracked.written_by = open.serial;
     tracked.saved = {};
     tracked.updated = reads(access_of(op, use)) && !open.unrepeatable;
-    if (tracked.from_loader)
-      note_write_to_batch(tracked, extent(geometry_of(*use.tensor)), open.frame);
+    if (tracked.from_loader) note_write_to_batch(tracked, use.bytes, open.frame);
     open.written.push_back(&tracked.impl());
     note_write(op, open, use, /*fresh=*/false);
   }
 }
 
-void Operands::note_results(const TappedOp& op, const OpenOp& open, const std::vector<Use>& results,
-                            uint64_t last_old_id) {
+[[gnu::hot]] void Operands::note_results(const TappedOp& op, const OpenOp& open,
+                                         const std::vector<Use>& results, uint64_t last_old_id) {
   for (const auto& use : results) {
     Tracked& tracked = *use.tracked;
     const bool fresh = tracked.id > last_old_id;
@@ -195,9 +194,9 @@ void Operands::note_results(const TappedOp& op, const OpenOp& open, const std::v
     }
     if (open.host_has_source && is_discrete(*use.tensor) &&
         use.tensor->is_non_overlapping_and_dense()) {
-      tracked.saved = dense_region(extent(geometry_of(*use.tensor)));
+      tracked.saved = dense_region(use.bytes);
     }
-    if (open.label && use.tensor->sizes() == open.label->view.sizes) {
+    if (open.label && use.tensor->sizes() == open.label->view.sizes) [[unlikely]] {
       tracked.labels.push_back({*open.label});
       tracked.labels.back().tensor.view = view_of(*use.tensor);
       tracked.from_loader = true;
@@ -210,7 +209,7 @@ void Operands::save_after_error(const TappedOp& op, const OpenOp& open,
   saver_.refill();
   for (const bool witnessed : {true, false}) {
     for (const auto& use : arguments) {
-      if (access_of(op, use) != Access::kRead || op.witnessed[use.slot] != witnessed ||
+      if (access_of(op, use) != Access::kRead || op.parameters[use.slot].witnessed != witnessed ||
           is_in_flight(open, use)) {
         continue;
       }

@@ -23,7 +23,7 @@ struct OpenOp {
   bool host_has_source = false;
   bool in_backward = false;
   bool in_optimizer = false;
-  bool writes_weight = false;        // Known only in an optimizer.
+  bool writes_weight = false;        // Known only in an optimizer, under `--nan`.
   std::optional<BatchTensor> label;  // Of the batch's tensor that it copies whole.
   c10::SmallVector<const c10::StorageImpl*, 4> written;
   // For the LossWatch: a running variance to read afterwards, and the op whose loss it replaces.
@@ -86,7 +86,9 @@ class Operands {
   std::shared_ptr<const BatchSamples> batch_;
 };
 
-Access access_of(const TappedOp& op, const Use& use);
+inline Access access_of(const TappedOp& op, const Use& use) {
+  return op.parameters[use.slot].access;
+}
 
 // Its storage is left as 0.
 View view_of(const c10::TensorImpl& tensor);

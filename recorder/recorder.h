@@ -31,15 +31,19 @@ struct SourceLine {
   std::string module;  // The module that it calls. With a leading dot, within the enclosing one.
 };
 
+struct RawStack {
+  size_t depth = 0;
+  // Tells the exception that the thread is handling from any other that is alive. 0 for none.
+  uint64_t handled_exception = 0;
+};
+
 // How to read the calling thread's own stack. Only `describe` may take the GIL. It gives one line,
 // or for generated code the lines that it was generated from, the outermost first.
 struct FrameSource {
-  size_t (*walk)(RawFrame* innermost_first, size_t capacity) = nullptr;
+  RawStack (*walk)(RawFrame* innermost_first, size_t capacity) = nullptr;
   std::vector<SourceLine> (*describe)(size_t depth) = nullptr;
   // The depth of the innermost frame in the user's own code, or 0 if none is less deep than `most`.
   size_t (*own_code_depth)(size_t most) = nullptr;
-  // Tells the exception that the thread is handling from any other that is alive. 0 for none.
-  uint64_t (*handled_exception)() = nullptr;
 };
 
 using Facts = std::map<std::string, std::string>;

@@ -60,8 +60,6 @@ void Recording::replace_facts(Facts facts) {
 }
 
 bool Recording::define(const TappedOp& op) {
-  if (op.id < defined_.size() && defined_[op.id]) [[likely]]
-    return true;
   const auto& [name, overload, effect, parameters] = op.description;
   buffer_.start(op.id, name, overload, effect, static_cast<uint32_t>(parameters.size()));
   for (const auto& parameter : parameters) buffer_.put(parameter.name, parameter.access);
@@ -81,7 +79,6 @@ void Recording::cut(Cut reason) {
   const bool after_gap = windows_.current() == 0 && reason != Cut::kStart;
   log_window();
   windows_.close();
-  storages_.sweep();
   const uint64_t passed = windows_.last_passed();
   const uint64_t wanted = losses_.end_window(passed);
   request_.end_window(step_, passed);
@@ -103,7 +100,7 @@ void Recording::log_window() {
             format_size(left_out));
 }
 
-bool Recording::has_window() {
+inline bool Recording::has_window() {
   const bool large = last_serial_ - serial_at_cut_ >= kMostOpsInWindow ||
                      journal_.bytes_written() - bytes_at_cut_ > journal_.capacity() / 2;
   if (large || windows_.current() == 0) [[unlikely]]
@@ -218,9 +215,8 @@ void Recording::end_capture(const CapturedGraph& graph) {
   if (capturing_.get() == &graph) capturing_ = nullptr;
 }
 
-void Recording::skip_op(const TappedOp& op, c10::ArrayRef<c10::IValue> arguments) {
+void Recording::skip_op(const TappedOp& op, Arguments arguments) {
   const std::lock_guard lock(mutex_);
-  storages_.sweep();
   operands_.forget_written(op, encoder_.put(buffer_.start(), arguments), /*by_unseen_graph=*/false);
 }
 
@@ -245,19 +241,18 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
   lock.lock();
 }
 
-void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> arguments,
-                         const OpContext& context, OpenOp& open) {
+[[gnu::hot]] void Recording::begin_op(const TappedOp& op, Arguments arguments,
+                                      const OpContext& context, OpenOp& open) {
   std::unique_lock lock(mutex_);
-  const uint32_t frame = frozen_                    ? 0
-                         : context.stack != nullptr ? stacks_.define(*context.stack)
-                                                    : stacks_.current(lock);
+  const auto [frame, exception] = frozen_                    ? CallStacks::Current()
+                                  : context.stack != nullptr ? stacks_.unwound(*context.stack)
+                                                             : stacks_.current(lock);
   if (frame != 0) last_frame_ = frame;
-  const uint64_t exception = stacks_.handled_exception();
   if (!frozen_ && kept_errors_.note_op({context.thread, frame}, exception)) [[unlikely]] {
     queue_.mark_copies(1);
     kept_errors_.add_handled(context.thread, exception);
   }
-  const bool recordable = has_window() && define(op);
+  const bool recordable = has_window() && (is_defined(op) || define(op));
   last_serial_ += context.ops_inside;
   journal::Begin begin{
       .op = ++last_serial_,
@@ -270,19 +265,11 @@ void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> argument
       .default_dtype = static_cast<uint8_t>(c10::get_default_dtype_as_scalartype()),
       .random = context.random};
   const auto& uses = encoder_.put(buffer_.start(begin), arguments);
-  const auto accelerator = accelerator_of(uses, arguments);
-  const Effect effect = op.description.effect;
+  const auto accelerator = encoder_.accelerator();
   begin.settings = ops::current_settings(accelerator.has_value());
   buffer_.rewrite_start(begin);
   if (!recordable || !journal_.append(Kind::kBegin, buffer_.bytes())) [[unlikely]] {
-    if (!frozen_ && journal_.header().ops_dropped++ == 0) {
-      warn_once(
-          "the journal is full, so some ops go unrecorded. A larger --memory would keep them.");
-    }
-    if (recordable && buffer_.bytes().size() <= journal_.largest_record()) windows_.close();
-    if (capturing_) capturing_->mark_incomplete();
-    operands_.forget_written(op, uses, /*by_unseen_graph=*/false);
-    return;
+    return drop_op(op, uses, recordable);
   }
   open.serial = begin.op;
   open.frame = frame;
@@ -293,20 +280,12 @@ void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> argument
   if (open.in_backward) request_.note_backward();
   open.in_optimizer = context.phase == Phase::kOptimizer;
   open.random = context.random;
-  open.non_blocking = op.non_blocking && arguments[*op.non_blocking].toBool();
-  open.unrepeatable = effect == Effect::kExternal || (context.random && accelerator);
-  if (accelerator && effect != Effect::kView && effect != Effect::kAllocate) {
-    const auto destination = queue_.note_op(*accelerator);
-    open.stream = destination.stream;
-    open.captured = destination.captured;
-  }
-  if (capturing_ && accelerator) [[unlikely]] {
-    open.in_graph = device::is_capturing(device::current_stream(*accelerator));
-    if (open.in_graph) capturing_->add_start(op, buffer_.bytes(), uses);
-  }
+  open.non_blocking = op.non_blocking && !is_off(arguments[*op.non_blocking]);
+  open.unrepeatable = op.effect == Effect::kExternal || (context.random && accelerator);
+  if (accelerator) note_device_op(op, *accelerator, uses, open);
   if (open.captured) [[unlikely]]
     return operands_.forget_written(op, uses, /*by_unseen_graph=*/!open.in_graph);
-  if (const auto& state = context.random_state; state.defined()) {
+  if (const auto& state = context.random_state; state.defined()) [[unlikely]] {
     buffer_.start(open.serial).put_raw(state.const_data_ptr(), state.nbytes());
     journal_.append(Kind::kRandom, buffer_.bytes());
   }
@@ -331,15 +310,38 @@ void Recording::begin_op(const TappedOp& op, c10::ArrayRef<c10::IValue> argument
   if (op.has_writes) operands_.note_writes(op, uses, open);
 }
 
-void Recording::end_op(const TappedOp& op, const OpenOp& open, c10::ArrayRef<c10::IValue> results) {
+[[gnu::cold]] void Recording::drop_op(const TappedOp& op, const std::vector<Use>& uses,
+                                      bool had_window) {
+  if (!frozen_ && journal_.header().ops_dropped++ == 0)
+    warn_once("the journal is full, so some ops go unrecorded. A larger --memory would keep them.");
+  if (had_window && buffer_.bytes().size() <= journal_.largest_record()) windows_.close();
+  if (capturing_) capturing_->mark_incomplete();
+  operands_.forget_written(op, uses, /*by_unseen_graph=*/false);
+}
+
+[[gnu::noinline]] void Recording::note_device_op(const TappedOp& op, c10::Device device,
+                                                 const std::vector<Use>& uses, OpenOp& open) {
+  if (op.effect != Effect::kView && op.effect != Effect::kAllocate) {
+    const auto destination = queue_.note_op(device);
+    open.stream = destination.stream;
+    open.captured = destination.captured;
+  }
+  if (capturing_) [[unlikely]] {
+    open.in_graph = device::is_capturing(device::current_stream(device));
+    if (open.in_graph) capturing_->add_start(op, buffer_.bytes(), uses);
+  }
+}
+
+[[gnu::hot]] void Recording::end_op(const TappedOp& op, const OpenOp& open, Arguments results) {
   assert_that(open.serial != 0, "only an op whose start was recorded is ended");
   const std::lock_guard lock(mutex_);
   if (frozen_) return;
   // An op that grows its output moves the memory, but it is still the same storage.
   for (const auto* storage : open.written) storages_.follow_move(storage);
-  if (op.resizes && results.size() == 1 && results[0].isTensor() &&
-      is_plain(*results[0].unsafeToTensorImpl())) {
-    storages_.follow_move(results[0].toTensor().storage().unsafeGetStorageImpl());
+  if (op.resizes && results.size() == 1) [[unlikely]] {
+    const auto* resized = std::get_if<const at::Tensor*>(&results[0]);
+    if (resized != nullptr && is_plain(*(*resized)->unsafeGetTensorImpl()))
+      storages_.follow_move((*resized)->storage().unsafeGetStorageImpl());
   }
   const uint64_t last_old_id = storages_.last_id();
   const auto& uses = encoder_.put(buffer_.start(open.serial), results);
@@ -351,7 +353,7 @@ void Recording::end_op(const TappedOp& op, const OpenOp& open, c10::ArrayRef<c10
       use.tracked->filled_late |= use.tensor->is_cpu();
     }
     journal_.append(Kind::kCaptured, buffer_.start(open.serial).bytes(), Need::kEssential);
-  } else if (windows_.current() != 0 && journal_.append(Kind::kEnd, buffer_.bytes())) {
+  } else if (windows_.current() != 0 && journal_.append(Kind::kEnd, buffer_.bytes())) [[likely]] {
     operands_.note_results(op, open, uses, last_old_id);
     losses_.after_op(op, uses, open);
   } else {
@@ -362,7 +364,7 @@ void Recording::end_op(const TappedOp& op, const OpenOp& open, c10::ArrayRef<c10
 void Recording::note_collective(Collective call) {
   std::unique_lock lock(mutex_);
   if (frozen_) return;
-  call.frame = stacks_.current(lock);
+  call.frame = stacks_.current(lock).frame;
   // A device's backward pass runs on a thread with no Python frames, after the op that starts it.
   if (call.frame == 0) call.frame = last_frame_;
   call.step = step_;

@@ -19,8 +19,8 @@ void Recording::note_makers(uint64_t serial, const std::vector<Use>& uses) {
   }
 }
 
-void Recording::raise_op(const TappedOp& op, const OpenOp& open,
-                         c10::ArrayRef<c10::IValue> arguments, std::string_view message) {
+void Recording::raise_op(const TappedOp& op, const OpenOp& open, Arguments arguments,
+                         std::string_view message) {
   const std::lock_guard lock(mutex_);
   if (frozen_) return;
   const KeptErrors::Place place{open.thread, open.frame};
@@ -31,8 +31,8 @@ void Recording::raise_op(const TappedOp& op, const OpenOp& open,
   }
   const auto& uses = encoder_.put(buffer_.start(), arguments);
   // A failed allocation may be the job's only use of this device, so the device is noted here.
-  if (const auto accelerator = accelerator_of(uses, arguments);
-      accelerator && op.description.effect == Effect::kAllocate) {
+  if (const auto accelerator = encoder_.accelerator();
+      accelerator && op.effect == Effect::kAllocate) {
     queue_.note_op(*accelerator);
   }
   if (!open.captured) operands_.save_after_error(op, open, uses);

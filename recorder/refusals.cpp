@@ -85,9 +85,9 @@ void note_refusal(const c10::OperatorHandle& op, std::vector<c10::IValue> argume
     OpContext context = context_of(thread);
     context.stack = stack;
     OpenOp open;
-    recording.begin_op(described, arguments, context, open);
+    recording.begin_op(described, borrow_all(arguments), context, open);
     if (open.serial == 0) return;
-    recording.raise_op(described, open, arguments, message);
+    recording.raise_op(described, open, borrow_all(arguments), message);
     ++thread.errors;
   });
 }

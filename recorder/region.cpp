@@ -5,15 +5,6 @@
 
 namespace torchrepro::recorder {
 
-Range extent(const Geometry& geometry) {
-  int64_t last = geometry.offset;
-  for (size_t dim = 0; dim < geometry.sizes.size(); ++dim) {
-    if (geometry.sizes[dim] == 0) return {};
-    last += (geometry.sizes[dim] - 1) * geometry.strides[dim];
-  }
-  return {geometry.offset * geometry.item_size, (last + 1) * geometry.item_size};
-}
-
 journal::Region tight_region(const Geometry& geometry) {
   const Range whole = extent(geometry);
   if (whole.size() <= 2 * element_count(geometry.sizes) * geometry.item_size) {

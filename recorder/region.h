@@ -19,7 +19,14 @@ struct Geometry {
 };
 
 // From the first byte to the last, gaps included.
-Range extent(const Geometry& geometry);
+inline Range extent(const Geometry& geometry) {
+  int64_t last = geometry.offset;
+  for (size_t dim = 0; dim < geometry.sizes.size(); ++dim) {
+    if (geometry.sizes[dim] == 0) return {};
+    last += (geometry.sizes[dim] - 1) * geometry.strides[dim];
+  }
+  return {geometry.offset * geometry.item_size, (last + 1) * geometry.item_size};
+}
 
 // The bytes to save for a tensor: its extent, unless that is mostly gaps, as for a column of a
 // dataset.

@@ -5,6 +5,7 @@
 
 #include "base/assertion.h"
 #include "device/extremes.h"
+#include "recorder/weights.h"
 
 namespace torchrepro::recorder {
 namespace {
@@ -31,10 +32,6 @@ journal::Region region_of(const c10::TensorImpl& tensor) {
   return tensor.is_cpu() ? tight_region(geometry) : dense_region(extent(geometry));
 }
 
-bool is_weight(const c10::TensorImpl& tensor) {
-  return tensor.requires_grad() && base_of(tensor).is_leaf();
-}
-
 bool holds(const journal::Region& saved, const journal::Region& wanted) {
   return saved == wanted ||
          (saved.size() == saved.run && saved.begin <= wanted.begin && wanted.end() <= saved.end());
@@ -50,12 +47,6 @@ bool is_gathered(const Tracked& tracked, const journal::Region& region) {
 }
 
 }  // namespace
-
-bool is_or_was_weight(const c10::TensorImpl& tensor) {
-  if (tensor.autograd_meta() == nullptr) return false;
-  const auto base = base_of(tensor);
-  return base.unsafeGetTensorImpl()->autograd_meta() != nullptr && base.is_leaf();
-}
 
 void Saver::begin_window() {
   const auto now = std::chrono::steady_clock::now();
@@ -114,7 +105,7 @@ void Saver::back_up(Tracked& tracked) {
 }
 
 std::span<const std::byte> Saver::probe(uint64_t op, const Use& use, bool needed) {
-  const Range range = extent(geometry_of(*use.tensor));
+  const Range range = use.bytes;
   const size_t size = std::min<size_t>(range.size(), kMostProbed);
   if (!needed && !can_afford({Priority::kWitness, 0, 1})) return {};
   const uint32_t stream = queue_.usable_stream(use.tensor->device());
@@ -131,7 +122,7 @@ bool Saver::save(uint64_t op, Tracked& tracked, const c10::TensorImpl& tensor, P
   if (!shared && holds(tracked.saved, region)) return true;
 
   const bool on_host = tensor.is_cpu();
-  const bool covered = is_covered(tracked, tensor);
+  const bool covered = tracked.is_covered(extent(geometry_of(tensor)));
   const bool derived = covered || (tracked.derived && !shared);
   const bool weight = !derived && is_weight(tensor);
   const bool is_state = !on_host && priority == Priority::kState && !derived && !shared;

@@ -82,7 +82,4 @@ class Saver {
   std::chrono::steady_clock::time_point window_began_ = std::chrono::steady_clock::now();
 };
 
-// A frozen weight still has autograd metadata, which a buffer never has.
-bool is_or_was_weight(const c10::TensorImpl& tensor);
-
 }  // namespace torchrepro::recorder

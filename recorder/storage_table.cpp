@@ -4,7 +4,7 @@
 
 namespace torchrepro::recorder {
 
-bool Coverage::contains(Range range) const {
+bool Coverage::any_contains(Range range) const {
   const auto* found = std::ranges::lower_bound(ranges_, range.end, {}, &Range::end);
   return found != ranges_.end() && found->contains(range);
 }
@@ -14,7 +14,7 @@ bool Coverage::overlaps(Range range) const {
   return found != ranges_.end() && found->overlaps(range);
 }
 
-void Coverage::add(Range range) {
+void Coverage::merge(Range range) {
   auto* first = std::ranges::lower_bound(ranges_, range.begin, {}, &Range::end);
   auto* last = first;
   for (; last != ranges_.end() && last->begin <= range.end; ++last) {
@@ -23,28 +23,54 @@ void Coverage::add(Range range) {
   ranges_.insert(ranges_.erase(first, last), range);
 }
 
-Tracked& StorageTable::track(const c10::Storage& storage) {
-  auto*& entry = index_[storage.unsafeGetStorageImpl()];
-  if (entry == nullptr) {
-    if (unused_.empty()) unused_.push_back(&entries_.emplace_back());
-    entry = unused_.back();
-    unused_.pop_back();
-    entry->owner = storage.getWeakStorageImpl();
-    entry->in_graph = entry->filled_late = false;
-    entry->gathered_on = 0;
-    entry->read_in = 0;
-    entry->made_by = entry->made_at = 0;
-    entry->edited.clear();
-    renew(*entry);
-  } else if (entry->data != address_of(entry->impl())) {
-    renew(*entry);
-  }
-  return *entry;
+Tracked& StorageTable::add(const c10::Storage& storage) {
+  remove_dead();
+  if (unused_.empty()) unused_.push_back(&entries_.emplace_back());
+  Tracked& entry = *unused_.back();
+  unused_.pop_back();
+  index_.emplace(storage.unsafeGetStorageImpl(), &entry);
+  youngest_.push_back(&entry);
+  entry.owner = storage.getWeakStorageImpl();
+  entry.in_graph = entry.filled_late = false;
+  entry.gathered_on = 0;
+  entry.read_in = 0;
+  entry.made_by = entry.made_at = 0;
+  entry.edited.clear();
+  renew(entry);
+  return entry;
 }
 
-Tracked* StorageTable::find(const c10::StorageImpl* storage) {
-  const auto found = index_.find(storage);
-  return found == index_.end() ? nullptr : found->second;
+void StorageTable::remove(Tracked& entry) {
+  index_.erase(&entry.impl());
+  entry.owner.reset();
+  unused_.push_back(&entry);
+}
+
+// Most storages die within a few ops, and are removed at once. While a weak reference holds a dead
+// one's header, malloc cannot merge the free blocks around it, and gives the job's next tensors
+// memory that is not in the CPU's caches.
+void StorageTable::remove_dead() {
+  size_t alive = 0;
+  for (Tracked* entry : youngest_) {
+    if (entry->owner->expired()) {
+      remove(*entry);
+    } else {
+      youngest_[alive++] = entry;
+    }
+  }
+  youngest_.resize(alive);
+  if (alive == youngest_.capacity()) youngest_.erase(youngest_.begin());
+  if (index_.size() >= sweep_at_) [[unlikely]]
+    sweep();
+}
+
+// Often enough to bound the table, and rarely enough to cost little.
+void StorageTable::sweep() {
+  youngest_.clear();
+  for (auto& entry : entries_) {
+    if (entry.owner && entry.owner->expired()) remove(entry);
+  }
+  sweep_at_ = std::max(2 * index_.size(), entries_.size() / 2) + 16;
 }
 
 void StorageTable::renew(Tracked& tracked) {
@@ -71,35 +97,6 @@ void StorageTable::renew_on_devices() {
 
 void StorageTable::follow_move(const c10::StorageImpl* storage) {
   if (Tracked* tracked = find(storage)) tracked->data = address_of(*storage);
-}
-
-void StorageTable::sweep() {
-  if (index_.size() < sweep_at_) return;
-  for (auto& entry : entries_) {
-    if (!entry.owner || !entry.owner->expired()) continue;
-    index_.erase(&entry.impl());
-    entry.owner.reset();
-    unused_.push_back(&entry);
-  }
-  sweep_at_ = std::max(2 * index_.size(), entries_.size() / 2) + 16;
-}
-
-const std::byte* address_of(const c10::StorageImpl& storage) {
-  return static_cast<const std::byte*>(
-      const_cast<c10::StorageImpl&>(storage)._mutable_data_ptr_no_checks().get());
-}
-
-Geometry geometry_of(const c10::TensorImpl& tensor) {
-  const auto sizes = tensor.sizes();
-  const auto strides = tensor.strides();
-  return {static_cast<int64_t>(tensor.dtype().itemsize()),
-          tensor.storage_offset(),
-          {sizes.data(), sizes.size()},
-          {strides.data(), strides.size()}};
-}
-
-bool is_covered(const Tracked& tracked, const c10::TensorImpl& tensor) {
-  return !tracked.is_shared() && tracked.covered.contains(extent(geometry_of(tensor)));
 }
 
 }  // namespace torchrepro::recorder

@@ -19,14 +19,25 @@ namespace torchrepro::recorder {
 // A set of byte ranges.
 class Coverage {
  public:
-  [[nodiscard]] bool contains(Range range) const;
+  [[nodiscard]] bool contains(Range range) const {
+    return ranges_.size() == 1 ? ranges_[0].contains(range) : any_contains(range);
+  }
   [[nodiscard]] bool overlaps(Range range) const;
   [[nodiscard]] size_t range_count() const { return ranges_.size(); }
-  void add(Range range);
+  void add(Range range) {
+    if (ranges_.empty()) {
+      ranges_.push_back(range);
+    } else if (!ranges_[0].contains(range)) {
+      merge(range);
+    }
+  }
   void clear() { ranges_.clear(); }
   [[nodiscard]] bool empty() const { return ranges_.empty(); }
 
  private:
+  [[nodiscard]] bool any_contains(Range range) const;
+  void merge(Range range);
+
   c10::SmallVector<Range, 1> ranges_;  // Sorted, and none touches another.
 };
 
@@ -89,17 +100,37 @@ struct Tracked {
   [[nodiscard]] const c10::StorageImpl& impl() const { return *owner->_unsafe_get_target(); }
   // NumPy arrays, mapped files and DLPack capsules are all storages that torch may not resize.
   [[nodiscard]] bool is_shared() const { return in_graph || !impl().resizable(); }
+  // Whether its window already accounts for every one of these bytes.
+  [[nodiscard]] bool is_covered(Range bytes) const {
+    return !is_shared() && covered.contains(bytes);
+  }
   [[nodiscard]] journal::Version version() const { return {id, &impl(), writes}; }
 };
+
+// The address of a storage's bytes, without the side effects of asking to write to them.
+inline const std::byte* address_of(const c10::StorageImpl& storage) {
+  return static_cast<const std::byte*>(
+      const_cast<c10::StorageImpl&>(storage)._mutable_data_ptr_no_checks().get());
+}
 
 // Gives every storage an identity without keeping it alive. Entries do not move. Not thread-safe.
 class StorageTable {
  public:
-  // Adds the storage if it is new, and renews it if its memory has been swapped.
-  Tracked& track(const c10::Storage& storage);
+  // Adds the storage if it is new, and renews it if its memory has been swapped. The entries of
+  // dead storages may be reused by then.
+  Tracked& track(const c10::Storage& storage) {
+    Tracked* entry = find(storage.unsafeGetStorageImpl());
+    if (entry == nullptr) return add(storage);
+    if (entry->data != address_of(*storage.unsafeGetStorageImpl())) [[unlikely]]
+      renew(*entry);
+    return *entry;
+  }
 
   // Unlike `track`, it does not check whether the memory has been swapped.
-  Tracked* find(const c10::StorageImpl* storage);
+  Tracked* find(const c10::StorageImpl* storage) {
+    const auto found = index_.find(storage);
+    return found == index_.end() ? nullptr : found->second;
+  }
 
   // Gives the storage a new id, and resets what is known of its contents.
   void renew(Tracked& tracked);
@@ -115,23 +146,27 @@ class StorageTable {
 
   [[nodiscard]] uint64_t last_id() const { return last_id_; }
 
-  // Forgets dead storages, often enough to bound the table and rarely enough to cost little.
+ private:
+  Tracked& add(const c10::Storage& storage);
+  void remove(Tracked& entry);
+  void remove_dead();
   void sweep();
 
- private:
   ska::flat_hash_map<const c10::StorageImpl*, Tracked*> index_;
   std::deque<Tracked> entries_;
   std::vector<Tracked*> unused_;
+  c10::SmallVector<Tracked*, 8> youngest_;  // The oldest first.
   uint64_t last_id_ = 0;
   size_t sweep_at_ = 0;
 };
 
-// The address of a storage's bytes, without the side effects of asking to write to them.
-const std::byte* address_of(const c10::StorageImpl& storage);
-
-Geometry geometry_of(const c10::TensorImpl& tensor);
-
-// Whether the window already accounts for every byte of the tensor.
-bool is_covered(const Tracked& tracked, const c10::TensorImpl& tensor);
+inline Geometry geometry_of(const c10::TensorImpl& tensor) {
+  const auto sizes = tensor.sizes();
+  const auto strides = tensor.strides();
+  return {static_cast<int64_t>(tensor.dtype().itemsize()),
+          tensor.storage_offset(),
+          {sizes.data(), sizes.size()},
+          {strides.data(), strides.size()}};
+}
 
 }  // namespace torchrepro::recorder

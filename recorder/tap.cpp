@@ -2,7 +2,6 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/core/impl/TorchDispatchModeTLS.h>
-#include <c10/util/ScopeExit.h>
 
 #include <algorithm>
 #include <unordered_map>
@@ -10,21 +9,15 @@
 
 #include "device/device.h"
 #include "ops/checks.h"
-#include "ops/describe.h"
-#include "ops/moves.h"
 #include "ops/names.h"
-#include "recorder/op_context.h"
-#include "recorder/unboxed_path.h"
+#include "recorder/tapped_call.h"
+#include "recorder/unboxed_tap.h"
 #include "recorder/warning.h"
 
 namespace torchrepro::recorder {
 
 std::atomic<Recording*> active_recording = nullptr;
-
-ThreadState& thread_state() {
-  thread_local ThreadState state;
-  return state;
-}
+std::atomic<bool> has_new_ops = false;
 
 void stop_after_error(const std::exception& error) noexcept {
   if (Recording* recording = active_recording.exchange(nullptr)) {
@@ -41,102 +34,35 @@ namespace {
 using c10::DispatchKey;
 using c10::DispatchKeySet;
 
-void tap_new_ops();
-std::atomic<bool> has_new_ops = false;
-
-TappedOp describe_tapped(const c10::OperatorHandle& handle) {
-  static uint32_t last_id = kLastOwnOp;
-  TappedOp op{++last_id, ops::describe(handle), handle.schema().returns().size()};
-  const auto& parameters = op.description.parameters;
-  op.witnessed.resize(parameters.size());
-  for (const auto* check : ops::checks_of(op.description)) {
-    if (!check->witnessed) continue;
-    op.witnessed[find_parameter(op.description, check->operand).value()] = op.has_checks = true;
-  }
-  op.has_writes = std::ranges::any_of(parameters, writes, &Parameter::access);
-  op.resizes = ops::is_resize(op.description.name);
-  op.collective = ops::collective_named(op.description.name);
-  op.loss = ops::loss_op_of(op.description);
-  op.precedes_numpy = ops::precedes_numpy(op.description.name);
-  if (op.description.effect == Effect::kCompute)
-    op.non_blocking = find_parameter(op.description, "non_blocking");
-  op.may_draw =
-      handle.hasTag(at::Tag::nondeterministic_seeded) && op.description.effect == Effect::kCompute;
-  if (const auto* move = ops::move_of(op.description); move != nullptr && move->whole_copy) {
-    op.copied = find_parameter(op.description, move->sources[0]);
-  }
-  return op;
-}
-
-// Shape inference, as torch.compile does it, runs ops on tensors that have no memory.
-bool is_on_meta_device(DispatchKeySet keys, c10::ArrayRef<c10::IValue> arguments) {
-  return keys.has_backend(c10::BackendComponent::MetaBit) ||
-         std::ranges::any_of(arguments, [](const c10::IValue& value) {
-           return value.isDevice() && value.toDevice().is_meta();
-         });
-}
-
-template <typename Work>
-void guarded(const Work& work) noexcept {
-  try {
-    work();
-  } catch (const std::exception& error) {
-    stop_after_error(error);
-  }
-}
-
-// The kernel in front of one op.
-class Tap final : public c10::OperatorKernel {
+// The kernel in front of any op that has no unboxed tap.
+class BoxedTap final : public c10::OperatorKernel {
  public:
-  Tap(TappedOp op, std::optional<c10::SafeKernelFunction> replaced, bool above_backend)
+  BoxedTap(TappedOp op, std::optional<c10::SafeKernelFunction> replaced, bool above_backend)
       : op_(std::move(op)), replaced_(std::move(replaced)), above_backend_(above_backend) {}
 
   // For an op that has been removed: its name may come back with another schema.
   void retire() { retired_ = true; }
 
   void operator()(const c10::OperatorHandle& handle, DispatchKeySet keys, c10::Stack* stack) {
-    Recording* recording = active_recording.load(std::memory_order_acquire);
     ThreadState& thread = thread_state();
-    if (recording == nullptr || thread.inside_op || retired_) return run(handle, keys, stack);
-    const bool wanted = thread.paused == 0 && (!thread.inside_external || op_.has_checks);
-    const auto arguments = torch::jit::last(*stack, op_.description.parameters.size());
-    if (op_.collective != nullptr && !is_on_meta_device(keys, arguments)) [[unlikely]]
-      note_collective(arguments);
-    if ((!wanted && !op_.has_writes) || is_on_meta_device(keys, arguments) ||
-        is_wrapped(arguments)) {
+    if (thread.inside_op || retired_ || active_recording == nullptr)
       return run(handle, keys, stack);
-    }
+    const size_t count = op_.parameters.size();
+    const auto values = torch::jit::last(*stack, count);
+    if (op_.collective != nullptr && !is_on_meta_device(op_, keys, borrow_all(values))) [[unlikely]]
+      note_collective(values);
+    if (!is_noted(op_, thread) || is_wrapped(values)) return run(handle, keys, stack);
 
-    thread.inside_op = true;
-    const auto leave = c10::make_scope_exit([&thread, external = thread.inside_external] {
-      thread.inside_op = false;
-      thread.inside_external = external;
-    });
-    OpenOp open;
-    guarded([&] {
-      if (has_new_ops.load(std::memory_order_relaxed)) [[unlikely]]
-        tap_new_ops();
-      if (!wanted) return recording->skip_op(op_, arguments);
-      recording->begin_op(op_, arguments, context_of(op_, handle, arguments, thread), open);
-    });
-    if (open.serial == 0) return run_unrecorded(*recording, handle, keys, stack);
-
+    TappedCall call(op_, thread, keys, borrow_all(values));
     const size_t stack_size = stack->size();
     try {
-      // The ops inside a custom op are not recorded, but their writes and witnesses count.
-      thread.inside_external = op_.description.effect == Effect::kExternal;
-      thread.inside_op = !thread.inside_external;
       run(handle, keys, stack);
-      thread.inside_op = true;
     } catch (const std::exception& error) {
-      thread.inside_op = true;
-      ++thread.errors;
-      const auto left =
-          torch::jit::last(*stack, stack->size() == stack_size ? arguments.size() : 0);
-      guarded([&] { recording->raise_op(op_, open, left, device::message_of(error)); });
+      call.fail(borrow_all(torch::jit::last(*stack, stack->size() == stack_size ? count : 0)),
+                error);
       throw;
     }
-    guarded([&] { recording->end_op(op_, open, torch::jit::last(*stack, op_.result_count)); });
+    call.end(borrow_all(torch::jit::last(*stack, op_.result_count)));
   }
 
  private:
@@ -146,17 +72,6 @@ class Tap final : public c10::OperatorKernel {
       if (auto call = describe_collective(op_, arguments))
         recording.note_collective(std::move(*call));
     });
-  }
-
-  // Its error may still be the first sign of a dead device.
-  void run_unrecorded(Recording& recording, const c10::OperatorHandle& handle, DispatchKeySet keys,
-                      c10::Stack* stack) const {
-    try {
-      run(handle, keys, stack);
-    } catch (const std::exception& error) {
-      guarded([&] { recording.check_devices_after(device::message_of(error)); });
-      throw;
-    }
   }
 
   // Above the backend, the arguments may still be functorch's wrappers or a subclass.
@@ -251,6 +166,13 @@ class Registry final : public c10::OpRegistrationListener {
 
  private:
   void tap(const c10::OperatorHandle& op, DispatchKey key) {
+    auto kernel = key == DispatchKey::BackendSelect ? make_unboxed_tap(op) : std::nullopt;
+    handles_.push_back(c10::Dispatcher::singleton().registerImpl(
+        op.operator_name(), key, kernel ? std::move(*kernel) : make_boxed_tap(op, key),
+        std::nullopt, nullptr, "torchrepro"));
+  }
+
+  c10::KernelFunction make_boxed_tap(const c10::OperatorHandle& op, DispatchKey key) {
     const bool above_backend = key != DispatchKey::BackendSelect;
     // An op that was removed and defined again still has its old tap, which is then replaced.
     const bool ours = !registered_.insert(c10::str(op.operator_name(), key)).second;
@@ -258,20 +180,15 @@ class Registry final : public c10::OpRegistrationListener {
     if (!ours && (above_backend || op.hasKernelForDispatchKey(key))) {
       replaced = op.getComputedKernelForDispatchKey(key);
     }
-    auto kernel = std::make_unique<Tap>(describe_tapped(op), std::move(replaced), above_backend);
-    {
-      const std::lock_guard lock(names_mutex_);
-      taps_[op.operator_name()] = kernel.get();
-    }
-    handles_.push_back(c10::Dispatcher::singleton().registerImpl(
-        op.operator_name(), key,
-        with_unboxed_path(op, c10::KernelFunction::makeFromBoxedFunctor(std::move(kernel))),
-        std::nullopt, nullptr, "torchrepro"));
+    auto tap = std::make_unique<BoxedTap>(describe_tapped(op), std::move(replaced), above_backend);
+    const std::lock_guard lock(names_mutex_);
+    taps_[op.operator_name()] = tap.get();
+    return c10::KernelFunction::makeFromBoxedFunctor(std::move(tap));
   }
 
   std::mutex names_mutex_;
   std::vector<c10::OperatorName> new_names_;
-  std::unordered_map<c10::OperatorName, Tap*> taps_;
+  std::unordered_map<c10::OperatorName, BoxedTap*> taps_;
 
   std::mutex tapping_mutex_;
   std::unordered_set<std::string> registered_;
@@ -292,8 +209,6 @@ Registry& registry() {
   return *instance;
 }
 
-void tap_new_ops() { registry().tap_new_ops(); }
-
 }  // namespace
 
 bool is_composite(const c10::OperatorHandle& op) { return !reaches_backend(op); }
@@ -302,6 +217,6 @@ const TappedOp& describe_untapped(const c10::OperatorHandle& op) {
   return registry().describe_untapped(op);
 }
 
-void install_tap() { tap_new_ops(); }
+void install_tap() { registry().tap_new_ops(); }
 
 }  // namespace torchrepro::recorder

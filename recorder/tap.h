@@ -16,6 +16,9 @@ constexpr c10::DispatchKeySet kBelowTap(c10::DispatchKeySet::FULL_AFTER,
 // may be inside an op.
 extern std::atomic<Recording*> active_recording;
 
+// Whether ops have been defined since `install_tap` was last called.
+extern std::atomic<bool> has_new_ops;
+
 struct ThreadState {
   bool inside_op = false;  // Calls that a kernel or the recorder makes are not the job's ops.
   bool inside_external = false;
@@ -26,7 +29,15 @@ struct ThreadState {
   uint32_t number = 0;  // current_thread(), once an op has needed it.
 };
 
-ThreadState& thread_state();
+inline ThreadState& thread_state() {
+  thread_local constinit ThreadState state;
+  return state;
+}
+
+// Whether the thread's calls of this op are to be recorded now.
+inline bool is_wanted(const TappedOp& op, const ThreadState& thread) {
+  return thread.paused == 0 && (!thread.inside_external || op.has_checks);
+}
 
 // Marks this thread's calls as the recorder's own, until it is destroyed.
 class Untapped {
@@ -57,7 +68,7 @@ bool is_composite(const c10::OperatorHandle& op);
 // For an op that is recorded although it has no tap. The result is never destroyed.
 const TappedOp& describe_untapped(const c10::OperatorHandle& op);
 
-// Puts a kernel in front of every backend op, now and as new ones are defined. It cannot be undone:
+// Puts a kernel in front of every backend op that has none yet. It cannot be undone:
 // deregistering crashes while other threads run ops.
 void install_tap();
 

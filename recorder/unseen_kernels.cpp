@@ -12,14 +12,12 @@ namespace {
 constexpr size_t kMostIndexBytes = 1 << 20;
 
 // `indices` repeats the inputs that an op of the graph may check, so that they count as witnesses.
-const TappedOp region_op{.id = kRegionId,
-                         .description = {std::string(ops::kCompiled),
+const TappedOp region_op = describe_own(kRegionId,
+                                        {std::string(ops::kCompiled),
                                          "",
                                          Effect::kExternal,
                                          {{"indices"}, {"inputs"}, {"name"}, {"graph"}}},
-                         .result_count = 1,
-                         .witnessed = {true, false, false, false},
-                         .has_checks = true};
+                                        /*witnessed=*/0);
 
 template <typename Values>
 c10::impl::GenericList list_of(const Values& values) {
@@ -104,9 +102,10 @@ void UnseenKernels::begin(const Entry& entry) {
     }
     OpContext context = context_of(thread_state());
     context.ops_inside = entry.ops;
-    recording.begin_op(region_op,
-                       {list_of(indices), list_of(entry.inputs), entry.name, int64_t{entry.graph}},
-                       context, *open_);
+    recording.begin_op(
+        region_op,
+        borrow_all({list_of(indices), list_of(entry.inputs), entry.name, int64_t{entry.graph}}),
+        context, *open_);
   });
 }
 
@@ -170,7 +169,7 @@ void UnseenKernels::end(const std::vector<c10::IValue>& outputs) {
     forget_written(recording);
     auto results = list_of(outputs);
     for (const auto& tensor : written_) results.emplace_back(tensor);
-    if (open_->serial != 0) recording.end_op(region_op, *open_, {c10::IValue(results)});
+    if (open_->serial != 0) recording.end_op(region_op, *open_, borrow(c10::IValue(results)));
     if (ends_step_) recording.end_step(/*by_optimizer=*/true);
   });
   written_.clear();

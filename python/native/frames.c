@@ -104,11 +104,30 @@ void* torchrepro_frame_code(void* frame) {
 void* torchrepro_frame_globals(void* frame) { return ((Frame*)frame)->f_globals; }
 
 // A generator has an entry of its own, which is empty unless it is in a handler itself.
-void* torchrepro_handled_exception(void) {
-  const PyThreadState* thread = this_thread();
-  if (thread == NULL) return NULL;
+static const void* handled_exception(const PyThreadState* thread) {
   for (const _PyErr_StackItem* item = thread->exc_info; item != NULL; item = item->previous_item) {
     if (item->exc_value != NULL && item->exc_value != Py_None) return item->exc_value;
   }
   return NULL;
+}
+
+__attribute__((hot, flatten)) size_t torchrepro_walk(struct TorchreproPlace* places,
+                                                     size_t capacity, const void* method,
+                                                     uint64_t (*generation)(const void* self),
+                                                     const void** exception) {
+  const PyThreadState* thread = this_thread();
+  *exception = thread != NULL ? handled_exception(thread) : NULL;
+  size_t count = 0;
+  for (void* frame = thread != NULL ? innermost_frame(thread) : NULL;
+       frame != NULL && count < capacity; frame = torchrepro_calling_frame(frame)) {
+    const PyCodeObject* code = torchrepro_frame_code(frame);
+    // A new code object may reuse a freed one's address, so more of its fields are mixed in.
+    uint64_t identity = ((uintptr_t)code->co_filename * 31 + (uintptr_t)code->co_linetable) / 8 +
+                        code->co_firstlineno;
+    const void* self = code == method ? torchrepro_frame_local(frame, 0) : NULL;
+    if (self != NULL) identity += generation(self);
+    places[count].object = self != NULL ? self : code;
+    places[count++].place = identity << 32U | (uint32_t)torchrepro_frame_offset(frame);
+  }
+  return count;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <stddef.h>  // NOLINT(modernize-deprecated-headers): C includes this too.
+#include <stdint.h>  // NOLINT(modernize-deprecated-headers)
 
 // Reads CPython's internal frames, for source_lines.cpp and module_paths.cpp. Their structures
 // change with each version, and only C can include them, so frames.c hides them behind `void*`.
@@ -14,6 +15,19 @@ extern "C" {
 void* torchrepro_current_frame(void);
 void* torchrepro_calling_frame(void* frame);
 
+// One frame of a walk. `object` is its code object, or a method's `self`.
+struct TorchreproPlace {
+  const void* object;
+  uint64_t place;
+};
+
+// Fills in the calling thread's frames, the innermost first, and returns how many. Each op needs
+// this, so it makes no call for an ordinary frame. For a frame of the code `method`, it mixes in
+// what `generation` says of its `self`. `exception` gets the one that the thread is handling, or
+// null.
+size_t torchrepro_walk(struct TorchreproPlace* places, size_t capacity, const void* method,
+                       uint64_t (*generation)(const void* self), const void** exception);
+
 // The frame's code object, and the byte offset of the instruction that it is running.
 void* torchrepro_frame_code(void* frame);
 int torchrepro_frame_offset(void* frame);
@@ -26,9 +40,6 @@ void* torchrepro_frame_local(void* frame, int index);
 // with its class where Python keeps that.
 void* torchrepro_variable_name(const void* code, int index);
 void* torchrepro_function_name(const void* code);
-
-// Borrowed: the exception that the calling thread is handling, or null. Needs no GIL either.
-void* torchrepro_handled_exception(void);
 
 #ifdef __cplusplus
 }

@@ -12,7 +12,7 @@ namespace {
 // path to be looked up again.
 std::array<std::atomic<uint32_t>, 8191> frees;
 
-std::atomic<uint32_t>& frees_at(const PyObject* module) {
+std::atomic<uint32_t>& frees_at(const void* module) {
   return frees[reinterpret_cast<uintptr_t>(module) % frees.size()];
 }
 
@@ -34,8 +34,8 @@ PyObject* on_free(PyObject* /*self*/, PyObject* reference) {
 
 }  // namespace
 
-uint64_t module_generation(const PyObject* module) {
-  return reinterpret_cast<uintptr_t>(module->ob_type) / 8 +
+[[gnu::hot]] uint64_t module_generation(const void* module) {
+  return reinterpret_cast<uintptr_t>(static_cast<const PyObject*>(module)->ob_type) / 8 +
          frees_at(module).load(std::memory_order_relaxed) * uint64_t{0x9e3779b1};
 }
 

@@ -10,7 +10,7 @@ namespace torchrepro::python {
 
 // Changes once a watched module at this address has been freed, and differs between classes.
 // Any thread may call it without the GIL, for a module that its own frame holds.
-uint64_t module_generation(const PyObject* module);
+uint64_t module_generation(const void* module);
 
 // Watches a module that has been given a name, without keeping it alive. Needs the GIL.
 void watch_for_free(PyObject* module);

@@ -13,22 +13,12 @@
 namespace torchrepro::python {
 namespace {
 
-size_t walk(recorder::RawFrame* frames, size_t capacity) {
-  size_t count = 0;
-  for (void* frame = torchrepro_current_frame(); frame != nullptr && count < capacity;
-       frame = torchrepro_calling_frame(frame)) {
-    const auto* code = static_cast<const PyCodeObject*>(torchrepro_frame_code(frame));
-    // A new code object may reuse a freed one's address, so more of its fields are mixed in.
-    uint64_t identity = (reinterpret_cast<uintptr_t>(code->co_filename) * 31 +
-                         reinterpret_cast<uintptr_t>(code->co_linetable)) /
-                            8 +
-                        code->co_firstlineno;
-    const void* module = code == module_call_code ? torchrepro_frame_local(frame, 0) : nullptr;
-    if (module != nullptr) identity += module_generation(static_cast<const PyObject*>(module));
-    frames[count++] = {module != nullptr ? module : code,
-                       identity << 32U | static_cast<uint32_t>(torchrepro_frame_offset(frame))};
-  }
-  return count;
+[[gnu::hot]] recorder::RawStack walk(recorder::RawFrame* frames, size_t capacity) {
+  static_assert(sizeof(recorder::RawFrame) == sizeof(TorchreproPlace));
+  const void* exception = nullptr;
+  const size_t depth = torchrepro_walk(reinterpret_cast<TorchreproPlace*>(frames), capacity,
+                                       module_call_code, module_generation, &exception);
+  return {depth, identity_of_exception(static_cast<const PyObject*>(exception))};
 }
 
 PyObject* generated_code_reader = nullptr;
@@ -84,10 +74,6 @@ size_t own_code_depth(size_t most) {
   return 0;
 }
 
-uint64_t handled_exception() {
-  return identity_of_exception(static_cast<const PyObject*>(torchrepro_handled_exception()));
-}
-
 }  // namespace
 
 std::vector<recorder::SourceLine> source_lines_in(PyObject* list) {
@@ -116,7 +102,7 @@ uint64_t identity_of_exception(const PyObject* exception) {
 recorder::FrameSource frame_source(const recorder::Facts& facts) {
   const auto folder = facts.find(std::string(facts::kStandardLibrary));
   if (standard_library().empty() && folder != facts.end()) standard_library() = folder->second;
-  return {walk, describe, own_code_depth, handled_exception};
+  return {walk, describe, own_code_depth};
 }
 
 }  // namespace torchrepro::python
