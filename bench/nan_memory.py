@@ -29,7 +29,7 @@ def train(name: str) -> dict[str, float]:
 def report() -> None:
     print(
         "\nThe journal's resident memory after 8 steps\n\n"
-        "| Optimizer | Weights, MiB | Plain, MiB | Added by `--nan`, MiB | As a ratio to the weights |"
+        "| Optimizer | Weights, MiB | Plain, MiB | Added by `--nan`, MiB | Ratio to the weights |"
         "\n|---|---|---|---|---|"
     )
     for name in OPTIMIZERS:
