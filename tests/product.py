@@ -66,6 +66,11 @@ class Product:
         """From here on, commands run as on a machine with no GPU."""
         self.env |= {"LD_PRELOAD": "", "CUDA_VISIBLE_DEVICES": ""}
 
+    def compile_without_vectors(self):
+        """For a search that compiles in many fresh Pythons. With AVX-512, each would start more."""
+        self.env["TORCHINDUCTOR_VEC_ISA_OK"] = "0"
+        return self
+
     def start(self, *command, **options):
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         return subprocess.Popen(

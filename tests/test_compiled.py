@@ -62,7 +62,7 @@ def test_nan_is_followed_into_a_region_past_dropout(product, device):
 
 @pytest.mark.parametrize("device", INDUCTOR_DEVICES)
 def test_failure_that_only_compiled_code_has(product, device):
-    report = record(product.use(device), "kernel_reads_too_far").stderr
+    report = record(product.use(device).compile_without_vectors(), "kernel_reads_too_far").stderr
     assert "`torchrepro compare` runs the ops of the compiled code" in report
     assert product.json("compare", "out")["verdict"] == "compiler"
 

@@ -63,6 +63,7 @@ def test_compiled_region_is_judged_and_narrowed(product, device):
     answer = product.json("verify", capture, "--compiled")
     assert (answer["ops_checked"] > 5, answer["ops_skipped"]) == (True, 0)
 
+    product.compile_without_vectors()
     (product.folder / "site").mkdir()
     (product.folder / "site" / "sitecustomize.py").write_text(
         "import sys\nif sys.argv[0] == '-c':" + WRONG_LOWERING.replace("\n", "\n ")

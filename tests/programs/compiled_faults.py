@@ -3,6 +3,7 @@
 import torch
 from scenarios import DEVICE, run_all, scenario
 from torch import nn
+from torch._inductor.cpu_vec_isa import valid_vec_isa_list
 from torch._inductor.output_code import CompiledFxGraph
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader, TensorDataset
@@ -177,4 +178,5 @@ def graph_in_another_form():
     tag(numbers(9), numbers())
 
 
+valid_vec_isa_list()  # It takes seconds on a CPU with AVX-512, and each child would do it again.
 run_all()
