@@ -29,15 +29,14 @@ def train(name: str) -> dict[str, float]:
 def report() -> None:
     print(
         "\nThe journal's resident memory after 8 steps\n\n"
-        "| Optimizer | Weights, MiB | Plain, MiB | Added by `--nan`, MiB | Ratio to the weights |"
-        "\n|---|---|---|---|---|"
+        "| Optimizer | Weights, MiB | Plain, MiB | `--nan`, MiB | As a ratio to the weights |\n"
+        "|---|---|---|---|---|"
     )
     for name in OPTIMIZERS:
         plain, nan = (run_json([__file__, name], True, *flags) for flags in ([], ["--nan"]))
-        added = nan["journal"] - plain["journal"]
         print(
-            f"| {name} | {nan['weights']:.0f} | {plain['journal']:.1f} | {added:.1f} "
-            f"| {added / nan['weights']:.2f} |",
+            f"| {name} | {nan['weights']:.0f} | {plain['journal']:.0f} | {nan['journal']:.0f} "
+            f"| {nan['journal'] / nan['weights']:.2f} |",
             flush=True,
         )
 
