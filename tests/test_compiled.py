@@ -26,6 +26,29 @@ def test_job_stays_as_it_was_and_a_warm_cache_is_enough(product, device):
     assert (failure["line"], failure["inside"]) == (line_of(PROGRAM, "# region"), "compiled")
 
 
+def test_lines_come_from_this_run_and_not_from_the_cache(product):
+    product.compile_without_vectors().env["TORCHINDUCTOR_CACHE_DIR"] = str(product.folder / "cache")
+
+    def blamed(name, text):
+        (product.folder / name).write_text(text)
+        result = product.record("python", name)
+        (capture,) = product.captures()
+        failure = product.failure(capture)
+        capture.unlink()
+        assert failure["file"].endswith(name)
+        return failure["source"], failure["line"], "cache hits: 1" in result.stdout
+
+    job = (PROGRAMS / "cached_graph.py").read_text()
+    source, line, _ = blamed("job.py", job)
+    assert (source, job.splitlines()[line].strip()) == ("index = table[index]", "return index + 1")
+    # The first of the two equal lines is now where the second was.
+    assert blamed("job.py", "\n" + job) == (source, line + 1, True)
+    assert blamed("other.py", "\n\n\n" + job) == (source, line + 3, True)
+    # A line that was reworded cannot be found again, so the call of the compiled code is named.
+    source, _, is_cached = blamed("job.py", job.replace("= table[index]", "= table[index]  # new"))
+    assert ("# calls" in source, is_cached) == (True, True)
+
+
 def test_eager_flag_keeps_the_names_of_the_weights(product):
     answer = json.loads(record(product, "healthy", ["--eager"]).stdout)
     assert (answer["graphs"], answer["keys"]) == (0, ["_orig_mod.0.weight"])

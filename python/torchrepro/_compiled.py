@@ -20,16 +20,18 @@ from ._patching import Interception, wrap_when_imported
 from ._regions import in_region
 
 _Line = tuple[str, str, int, str]  # Its file, function, line and module.
+_Frame = tuple[str, int, str, str]  # Its file, line, function and code.
 _Start = Callable[[list[object]], _native.Region]
 
-_FRAME = re.compile(r'^\s*File "(.+)", line (\d+), in (.+)$', re.MULTILINE)
+_FRAME = re.compile(r'^\s*File "(.+)", line (\d+), in (.+)$(?=\n?(.*))', re.MULTILINE)
 _latest = threading.local()  # `sites` is about the graph that Dynamo traced last.
 _starts: dict[int, _Start] = {}  # By the graph's id, since an attribute would go into its cache.
 _generated: "weakref.WeakKeyDictionary[Any, list[Any]]" = weakref.WeakKeyDictionary()
 
 
-def _stack_of(node: Any) -> list[tuple[str, int, str]]:
-    return [(file, int(line), name) for file, line, name in _FRAME.findall(node.stack_trace or "")]
+def _stack_of(node: Any) -> list[_Frame]:
+    found = _FRAME.findall(node.stack_trace or "")
+    return [(file, int(line), name, code.strip()) for file, line, name, code in found]
 
 
 def _module_of(node: Any) -> str:
@@ -42,7 +44,7 @@ def _module_of(node: Any) -> str:
 
 def _call_sites(traced: Any) -> str:
     """As recorder/harvest/graphs/call_sites.h reads them."""
-    frames: dict[tuple[str, int, str], int] = {}
+    frames: dict[_Frame, int] = {}
     sites = {
         (
             tuple(frames.setdefault(frame, len(frames)) for frame in _stack_of(node)),
@@ -111,7 +113,7 @@ def _read_generated(module: Any, lines_after_def: int) -> list[_Line]:
     if module not in _generated:
         _generated[module] = [(_stack_of(node), _module_of(node)) for node in module.graph.nodes]
     stack, path = _generated[module][module._lineno_map[lines_after_def]]
-    lines = [(file, function, number, "") for file, number, function in stack]
+    lines = [(file, function, number, "") for file, number, function, _ in stack]
     return [*lines[:-1], (*lines[-1][:3], path)]
 
 

@@ -10,11 +10,12 @@ CallSites::CallSites(const std::string& json) {
   const auto all = nlohmann::json::parse(json, nullptr, /*allow_exceptions=*/false);
   if (!all.is_object()) return;
   for (const auto& frame : all.at("frames"))
-    frames_.push_back({.file = frame.at(0), .function = frame.at(2), .line = frame.at(1)});
+    lines_.push_back(
+        {{.file = frame.at(0), .function = frame.at(2), .line = frame.at(1)}, frame.at(3)});
   for (const auto& row : all.at("sites")) {
     Site site{row.at(0), row.at(1), row.at(2)};
     if (site.frames.empty()) continue;
-    const Frame& innermost = frames_.at(site.frames.back());
+    const Frame& innermost = lines_.at(site.frames.back()).frame;
     site.frames.pop_back();
     sites_.emplace(std::pair(innermost.file, innermost.line), std::move(site));
   }
@@ -34,7 +35,7 @@ std::vector<Frame> CallSites::stack_of(const Frame& line, std::string_view funct
     if (common->module != site.module) common->module.clear();
   }
   std::vector<Frame> stack;
-  for (const size_t frame : common.value_or(Site()).frames) stack.push_back(frames_.at(frame));
+  for (const size_t frame : common.value_or(Site()).frames) stack.push_back(lines_.at(frame).frame);
   stack.push_back(line);
   if (common) stack.back().module = common->module;
   return stack;

@@ -63,6 +63,9 @@ class Expander {
       const Frame outermost = graph_.call_sites.stack_of(node.source, "").front();
       if (const auto caller = caller_of_rewritten(capture_, frame, outermost)) return *caller;
     }
+    for (const TracedLine& line : graph_.call_sites.lines()) {
+      if (const auto caller = caller_of_rewritten(capture_, frame, line.frame)) return *caller;
+    }
     return frame_outside_torch(capture_, frame);
   }
 
@@ -70,8 +73,10 @@ class Expander {
 
   Op op_at(const Node& node, std::string_view function) {
     Op op = in_place_of(entry_);
-    if (node.source.file.empty()) return op;
-    uint32_t id = caller_;
+    uint32_t& id = entry_.phase == Phase::kBackward ? op.forward_frame : op.frame;
+    if (node.source.file.empty() && !node.has_lost_source) return op;
+    id = caller_;
+    if (node.has_lost_source) return op;
     for (Frame& frame : graph_.call_sites.stack_of(node.source, function)) {
       if (is_optimizers(frame)) op.phase = Phase::kOptimizer;
       if (frame.module.starts_with('.')) {
@@ -81,7 +86,6 @@ class Expander {
       frame.caller = id;
       id = builder_.add_frame(frame);
     }
-    (entry_.phase == Phase::kBackward ? op.forward_frame : op.frame) = id;
     return op;
   }
 

@@ -190,6 +190,7 @@ Frame source_in(std::string_view comment) {
 std::optional<GraphText> parse_graph(const std::string& text) {
   std::optional<GraphText> graph;
   Frame source;
+  std::string code;
   std::istringstream lines(text);
   for (std::string whole; std::getline(lines >> std::ws, whole);) {
     std::string_view line = whole;
@@ -200,6 +201,8 @@ std::optional<GraphText> parse_graph(const std::string& text) {
       if (!line.starts_with(')')) return std::nullopt;
     } else if (line.starts_with('#')) {
       source = source_in(line);
+      take_until(line, ", code: ");
+      code = line;
     } else if (take_prefix(line, "return ")) {
       Term outputs = parse_term(line);
       if (outputs.kind != Kind::kList) return std::nullopt;
@@ -210,6 +213,7 @@ std::optional<GraphText> parse_graph(const std::string& text) {
       if (!take_prefix(line, " = ")) return std::nullopt;
       node.value = parse_term(line);
       node.source = source;
+      node.code = code;
       graph->nodes.push_back(std::move(node));
     }
   }

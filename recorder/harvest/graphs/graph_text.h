@@ -37,8 +37,10 @@ struct Node {
   std::string name;
   Term value;
   std::optional<TensorType> tensor;
-  std::optional<Term> number;  // If it is a size, or is computed from sizes.
-  Frame source;                // The innermost line that it came from. Its file may be empty.
+  std::optional<Term> number;    // If it is a size, or is computed from sizes.
+  Frame source;                  // The innermost line that it came from. Its file may be empty.
+  std::string code;              // The text of that line.
+  bool has_lost_source = false;  // See cached_lines.h.
 };
 
 struct GraphText {

@@ -3,9 +3,7 @@
 #include "base/python_source.h"
 
 namespace torchrepro::harvest {
-namespace {
 
-// After a graph break, `forward` goes on as "torch_dynamo_resume_in_forward_at_12".
 std::string_view plain_name(std::string_view function) {
   constexpr std::string_view kResumed = "torch_dynamo_resume_in_";
   function.remove_prefix(function.rfind('.') + 1);
@@ -13,8 +11,6 @@ std::string_view plain_name(std::string_view function) {
   function.remove_prefix(kResumed.size());
   return function.substr(0, function.rfind("_at_"));
 }
-
-}  // namespace
 
 bool is_generated(const Frame& frame) { return is_generated_by_fx(frame.file); }
 

@@ -5,6 +5,7 @@
 #include "base/debug_log.h"
 #include "ops/inductor_forms.h"
 #include "ops/names.h"
+#include "recorder/harvest/graphs/cached_lines.h"
 #include "recorder/harvest/graphs/compiled_ops.h"
 #include "recorder/harvest/graphs/graphs.h"
 
@@ -176,12 +177,28 @@ class Splicer {
     capture_.ops.push_back(std::move(op));
   }
 
+  // A backward graph has no call sites of its own. Its lines are those of some forward graph.
+  const std::vector<TracedLine>& all_traced_lines() {
+    if (traced_lines_) return *traced_lines_;
+    auto& lines = traced_lines_.emplace();
+    for (const auto& [id, graph] : graphs_) {
+      const auto* compiled = std::get_if<Graph::Compiled>(&graph.body);
+      if (compiled == nullptr) continue;
+      const CallSites sites(compiled->call_sites);
+      lines.insert(lines.end(), sites.lines().begin(), sites.lines().end());
+    }
+    return lines;
+  }
+
   const ParsedGraph* parse(const Entry& entry, const Graph& graph) {
     const auto [found, added] = parsed_.try_emplace(entry.graph);
     auto& parsed = found->second;
     const auto& [text, call_sites, constants] = std::get<Graph::Compiled>(graph.body);
-    if (auto read = added ? parse_graph(text) : std::nullopt)
+    if (auto read = added ? parse_graph(text) : std::nullopt) {
       parsed = ParsedGraph{std::move(*read), CallSites(call_sites), constants, graph.written};
+      const auto& own = parsed->call_sites.lines();
+      update_cached_lines(parsed->text, own.empty() ? all_traced_lines() : own);
+    }
     if (!parsed) return nullptr;
     const auto& [inputs, nodes, outputs] = parsed->text;
     const auto is_input = [&](int64_t index) { return index < std::ssize(entry.inputs); };
@@ -297,6 +314,7 @@ class Splicer {
   const Graphs& graphs_;
   TraceBuilder builder_;
   std::map<int64_t, std::optional<ParsedGraph>> parsed_;
+  std::optional<std::vector<TracedLine>> traced_lines_;
   std::unordered_map<uint32_t, uint32_t> renamed_;
   std::set<uint32_t> outputs_;                         // Recorded storages that spliced ops fill.
   std::unordered_map<uint32_t, size_t> random_masks_;  // Each with the op that made it.
