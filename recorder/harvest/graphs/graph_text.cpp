@@ -172,8 +172,8 @@ Node take_declaration(std::string_view& text) {
   return node;
 }
 
-// "# File: /train.py:15 in forward, code: x = self.embed(ids)"
-Frame source_in(std::string_view comment) {
+// Of "# File: /train.py:15 in forward, code: x = self.embed(ids)", it leaves the code.
+Frame take_source(std::string_view& comment) {
   take_until(comment, "File: ");
   const auto place = take_until(comment, ", code: ");
   const size_t in = place.rfind(" in ");
@@ -200,8 +200,7 @@ std::optional<GraphText> parse_graph(const std::string& text) {
       while (take_prefix(line, ", ")) graph->inputs.push_back(take_declaration(line));
       if (!line.starts_with(')')) return std::nullopt;
     } else if (line.starts_with('#')) {
-      source = source_in(line);
-      take_until(line, ", code: ");
+      source = take_source(line);
       code = line;
     } else if (take_prefix(line, "return ")) {
       Term outputs = parse_term(line);
