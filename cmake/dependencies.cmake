@@ -70,17 +70,20 @@ if(EXISTS ${TORCHREPRO_PACKAGES}/include)
 endif()
 include_directories(SYSTEM ${XXHASH_HEADER} ${JSON_HEADER} ${CLI11_HEADER} ${MINIZIP_HEADER})
 
-# torch ships the headers of fmt and pybind11, and its own headers need those very versions.
-# conda keeps them in the environment's own folder instead.
-find_path(FMT_HEADERS fmt/format.h NO_DEFAULT_PATH REQUIRED NO_CACHE
+# conda keeps torch's headers in the environment's own folder, and not in the package.
+find_path(TORCH_HEADERS torch/library.h NO_DEFAULT_PATH REQUIRED NO_CACHE
           PATHS ${TORCH_ROOT}/include ${TORCH_ROOT}/../../../../include)
+
+# Those of fmt and pybind11 lie beside them, and torch's own need those very versions.
+find_path(FMT_HEADERS fmt/format.h NO_DEFAULT_PATH REQUIRED NO_CACHE
+          PATHS ${TORCH_HEADERS} ${TORCH_ROOT}/../../../../include)
 add_library(fmt_headers INTERFACE)
-target_include_directories(fmt_headers SYSTEM INTERFACE ${TORCH_ROOT}/include ${FMT_HEADERS})
+target_include_directories(fmt_headers SYSTEM INTERFACE ${TORCH_HEADERS} ${FMT_HEADERS})
 target_compile_definitions(fmt_headers INTERFACE FMT_HEADER_ONLY)
 
 add_library(libtorch INTERFACE)
 target_include_directories(libtorch SYSTEM INTERFACE
-  ${TORCH_ROOT}/include ${TORCH_ROOT}/include/torch/csrc/api/include ${FMT_HEADERS})
+  ${TORCH_HEADERS} ${TORCH_HEADERS}/torch/csrc/api/include ${FMT_HEADERS})
 target_link_libraries(libtorch INTERFACE
   ${TORCH_ROOT}/lib/libtorch_cpu.so ${TORCH_ROOT}/lib/libc10.so)
 # In conda those two are links, and the linker does not find what they need in turn.

@@ -117,6 +117,26 @@ def test_wheel_holds_every_source_that_a_build_needs(product, packages):
     assert needed | {"CMakeLists.txt", "formats/capture.capnp", "cmake/torch.cmake"} <= shipped
 
 
+def test_build_finds_the_headers_where_conda_keeps_them(product):
+    conda = product.folder / "conda"
+    packages = conda / "lib" / "python3" / "site-packages"
+    packages.mkdir(parents=True)
+    pretend_torch(packages, RELEASE)
+    (packages / "torch" / "include" / "ATen").mkdir(parents=True)
+    (conda / "include").symlink_to(TORCH / "include")
+    product.env["PATH"] += f"{os.pathsep}{BIN.parent / 'shared' / 'bin'}"
+    options = [
+        f"-DPython_EXECUTABLE={sys.executable}",
+        f"-DTORCH_ROOT={packages / 'torch'}",
+        f"-DTORCHREPRO_PACKAGES={BUILD / 'packages'}",
+        "-DTORCHREPRO_PRECOMPILE=OFF",
+    ]
+    configured = product.run("cmake", "-S", ROOT, "-B", "objects", *options)
+    assert configured.returncode == 0, configured.stderr
+    preprocessed = product.run("cmake", "--build", "objects", "--target", "ops/settings.cpp.i")
+    assert preprocessed.returncode == 0, preprocessed.stderr
+
+
 def test_build_says_what_it_lacks(product, packages):
     pretend_torch(packages, "2.99.0")
     product.env |= {"PATH": str(product.folder / "fresh" / "bin"), "CXX": ""}
