@@ -108,7 +108,7 @@ Op BatchCheck::with_new_sizes(const Step& step) const {
   Op op{.operator_id = recorded.operator_id, .arguments = recorded.arguments};
   for (const auto& size : step.sizes) {
     Value& argument = op.arguments[size.argument];
-    (size.item ? (*argument.as<Value::List>())[*size.item] : argument) = {size_of(size)};
+    (size.item ? (*argument.as<Value::List>())[*size.item] : argument) = Value{size_of(size)};
   }
   // `to(device)` is recorded with the dtype that its tensor happened to have.
   const auto* move = ops::move_of(operator_of(trace_, op));

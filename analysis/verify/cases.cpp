@@ -105,8 +105,8 @@ std::vector<Output> outputs_of(const Capture& capture, const Op& op, size_t inde
   };
   // An op that writes to its arguments hands those back as its results.
   bool hands_back = false;
-  for (const auto& result : replayer::find_op(recorded).schema().returns())
-    hands_back |= result.alias_info() != nullptr;
+  const auto handle = replayer::find_op(recorded);
+  for (const auto& result : handle.schema().returns()) hands_back |= result.alias_info() != nullptr;
   for (size_t slot = 0; slot < op.arguments.size() && !hands_back; ++slot) {
     if (!writes(recorded.parameters[slot].access)) continue;
     const Value& argument = op.arguments[slot];
@@ -121,9 +121,10 @@ std::vector<Output> outputs_of(const Capture& capture, const Op& op, size_t inde
   for (size_t slot = 0; slot < std::min(count, results.size()); ++slot) {
     const c10::IValue& result = results[slot];
     if (result.isTensor()) add({index, false, slot}, result.toTensor());
-    for (size_t item = 0; result.isList() && item < result.toListRef().size(); ++item) {
-      const c10::IValue& one = result.toListRef()[item];
-      if (one.isTensor()) add({index, false, slot, item}, one.toTensor());
+    if (!result.isList()) continue;
+    const auto items = result.toListRef();
+    for (size_t item = 0; item < items.size(); ++item) {
+      if (items[item].isTensor()) add({index, false, slot, item}, items[item].toTensor());
     }
   }
   return outputs;
@@ -136,7 +137,8 @@ Capture in_float64(Capture ops) {
     for_each_view_in_op(op, [](View& view) { view.dtype = widened(view.dtype); });
     op.default_dtype = DType::kFloat64;
     const Operator& recorded = operator_of(ops, op);
-    const auto& schema = replayer::find_op(recorded).schema();
+    const auto handle = replayer::find_op(recorded);
+    const auto& schema = handle.schema();
     for (size_t i = 0; i < op.arguments.size(); ++i) {
       const std::string& name = recorded.parameters[i].name;
       auto* code = op.arguments[i].as<int64_t>();
