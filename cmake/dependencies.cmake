@@ -1,6 +1,11 @@
 # Finds the libraries that the build needs. Those that the system lacks come from conda-forge.
 
-option(TORCHREPRO_SYSTEM_PACKAGES "Use the system's libraries where it has them" ON)
+# A compiler with a system root of its own, such as conda's, does not see the system's headers.
+set(sees_system OFF)
+if(/usr/include IN_LIST CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES)
+  set(sees_system ON)
+endif()
+option(TORCHREPRO_SYSTEM_PACKAGES "Use the system's libraries where it has them" ${sees_system})
 set(TORCHREPRO_PACKAGES ${PROJECT_BINARY_DIR}/packages CACHE PATH "Where conda-forge's are put")
 
 set(python_release ${Python_VERSION_MAJOR}.${Python_VERSION_MINOR})

@@ -6,6 +6,7 @@ import re
 import shlex
 import sys
 import tarfile
+from pathlib import Path
 
 import pytest
 import torch
@@ -117,6 +118,25 @@ def test_wheel_holds_every_source_that_a_build_needs(product, packages):
     assert needed | {"CMakeLists.txt", "formats/capture.capnp", "cmake/torch.cmake"} <= shipped
 
 
+def configure(product, *options):
+    product.env["PATH"] += f"{os.pathsep}{BIN.parent / 'shared' / 'bin'}"
+    usual = [f"-DPython_EXECUTABLE={sys.executable}", "-DTORCHREPRO_PRECOMPILE=OFF"]
+    return product.run("cmake", "-S", ROOT, "-B", "objects", *usual, *options)
+
+
+@pytest.mark.parametrize("has_own_root", [True, False])
+def test_system_libraries_are_only_for_a_compiler_that_sees_their_headers(product, has_own_root):
+    (product.folder / "root" / "usr" / "include").mkdir(parents=True)
+    for path in [*Path("/").glob("lib*"), *Path("/usr").glob("lib*")]:
+        (product.folder / "root" / path.relative_to("/")).symlink_to(path)
+    (product.folder / "rattler.py").write_text("raise OSError('no network')")
+    product.env["PYTHONPATH"] = str(product.folder)
+    product.env["CXXFLAGS"] = f"--sysroot={product.folder / 'root'}" if has_own_root else ""
+    configure(product)
+    cache = (product.folder / "objects" / "CMakeCache.txt").read_text()
+    assert f"TORCHREPRO_SYSTEM_PACKAGES:BOOL={'OFF' if has_own_root else 'ON'}" in cache
+
+
 def test_build_finds_the_headers_where_conda_keeps_them(product):
     conda = product.folder / "conda"
     packages = conda / "lib" / "python3" / "site-packages"
@@ -124,14 +144,9 @@ def test_build_finds_the_headers_where_conda_keeps_them(product):
     pretend_torch(packages, RELEASE)
     (packages / "torch" / "include" / "ATen").mkdir(parents=True)
     (conda / "include").symlink_to(TORCH / "include")
-    product.env["PATH"] += f"{os.pathsep}{BIN.parent / 'shared' / 'bin'}"
-    options = [
-        f"-DPython_EXECUTABLE={sys.executable}",
-        f"-DTORCH_ROOT={packages / 'torch'}",
-        f"-DTORCHREPRO_PACKAGES={BUILD / 'packages'}",
-        "-DTORCHREPRO_PRECOMPILE=OFF",
-    ]
-    configured = product.run("cmake", "-S", ROOT, "-B", "objects", *options)
+    configured = configure(
+        product, f"-DTORCH_ROOT={packages / 'torch'}", f"-DTORCHREPRO_PACKAGES={BUILD / 'packages'}"
+    )
     assert configured.returncode == 0, configured.stderr
     preprocessed = product.run("cmake", "--build", "objects", "--target", "ops/settings.cpp.i")
     assert preprocessed.returncode == 0, preprocessed.stderr
