@@ -43,7 +43,8 @@ bool is_composite(const Operator& op) {
 
 Signature signature_of(const Capture& capture, const Op& op) {
   const Operator& recorded = operator_of(capture, op);
-  const auto& schema = replayer::find_op(recorded).schema();
+  const auto handle = replayer::find_op(recorded);
+  const auto& schema = handle.schema();
   Signature signature;
   for (const auto& result : schema.returns())
     signature.result_is_list.push_back(result.type()->kind() == c10::TypeKind::ListType);
