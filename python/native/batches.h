@@ -2,7 +2,7 @@
 
 #include <pybind11/pybind11.h>
 
-// Labels a DataLoader's batches with their samples, for _loaders.py, with the GIL held. find_rows
+// Labels a DataLoader's batches with their samples, with the GIL held. find_rows
 // runs in the process that collates, and label_batch in the one that receives the batch.
 namespace torchrepro::python {
 

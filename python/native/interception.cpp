@@ -3,6 +3,7 @@
 #include <array>
 #include <string_view>
 
+#include "python/native/raised.h"
 #include "recorder/recorder.h"
 
 namespace torchrepro::python {
@@ -11,27 +12,6 @@ namespace {
 namespace py = pybind11;
 
 py::object owned(PyObject* object) { return py::reinterpret_steal<py::object>(object); }
-
-// The exception that is being raised, taken out of the thread until it is restored.
-class Raised {
- public:
-  Raised() {
-    PyErr_Fetch(&type_.ptr(), &value_.ptr(), &traceback_.ptr());
-    PyErr_NormalizeException(&type_.ptr(), &value_.ptr(), &traceback_.ptr());
-    if (traceback_) PyException_SetTraceback(value_.ptr(), traceback_.ptr());
-  }
-
-  [[nodiscard]] PyObject* value() const { return value_ ? value_.ptr() : Py_None; }
-
-  void restore() {
-    PyErr_Restore(type_.release().ptr(), value_.release().ptr(), traceback_.release().ptr());
-  }
-
- private:
-  py::object type_;
-  py::object value_;
-  py::object traceback_;
-};
 
 // Returns what the generator returns once it has been sent the outcome of the call.
 PyObject* finish(PyObject* generator, const py::object& result) {
@@ -97,6 +77,18 @@ PyObject* bind(PyObject* self, PyObject* instance, PyObject* /*type*/) {
                                                     : PyMethod_New(self, instance);
 }
 
+PyObject* call_native(PyObject* around, PyObject* original, PyObject* instance) {
+  try {
+    return reinterpret_cast<NativeAround>(PyCapsule_GetPointer(around, nullptr))(original,
+                                                                                 instance);
+  } catch (py::error_already_set& error) {
+    error.restore();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+  return nullptr;
+}
+
 PyObject* call_interceptor(Interceptor* self, PyObject* arguments, PyObject* keywords) {
   const auto [base, original, around, always] = *self;
   if (original == nullptr) return PyErr_Format(PyExc_TypeError, "the interceptor is empty");
@@ -104,6 +96,10 @@ PyObject* call_interceptor(Interceptor* self, PyObject* arguments, PyObject* key
     return PyObject_Call(function, arguments, keywords);
   };
   if (always == 0 && !recorder::is_recording()) return call(original);
+  if (PyCapsule_CheckExact(around)) {
+    const bool fits = PyTuple_GET_SIZE(arguments) == 1 && keywords == nullptr;
+    return fits ? call_native(around, original, PyTuple_GET_ITEM(arguments, 0)) : call(original);
+  }
   const auto generator = owned(call(around));
   if (!generator) {
     // The arguments do not fit. The original says so in its own words.
@@ -158,6 +154,10 @@ py::object make_interceptor_type() {
                              Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
                              slots.data()};
   return owned(PyType_FromSpec(&spec));
+}
+
+py::object make_native_around(NativeAround around) {
+  return owned(PyCapsule_New(reinterpret_cast<void*>(around), nullptr, nullptr));
 }
 
 void listen_for_exit(py::object listener) {

@@ -10,6 +10,13 @@ namespace torchrepro::python {
 // The base class of _patching.Interceptor, which describes the protocol.
 pybind11::object make_interceptor_type();
 
+// Code around a method with no arguments, for one that runs so often that Python would cost too
+// much. It calls `original` itself, and returns as a function of Python's C API does.
+using NativeAround = PyObject* (*)(PyObject* original, PyObject* instance);
+
+// An Interceptor takes the result as its `around`.
+pybind11::object make_native_around(NativeAround around);
+
 // Has `listener` called with no arguments before each sys.exit, which stays the same object.
 void listen_for_exit(pybind11::object listener);
 

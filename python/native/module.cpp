@@ -10,6 +10,7 @@
 #include "python/native/graphs.h"
 #include "python/native/interception.h"
 #include "python/native/leaves.h"
+#include "python/native/loader_hooks.h"
 #include "python/native/module_paths.h"
 #include "python/native/sample_child.h"
 #include "python/native/source_lines.h"
@@ -146,12 +147,10 @@ PYBIND11_MODULE(_native, module) {
   module.def("begin_optimizer",
              [](py::handle groups) { recorder::begin_optimizer(learning_rate_of(groups)); });
   define_plain<recorder::end_optimizer>(module, "end_optimizer");
-  define_plain<recorder::pause>(module, "pause");
-  define_plain<recorder::resume>(module, "resume");
-  define_plain<recorder::begin_batch>(module, "begin_batch");
+  module.def("pause", &recorder::pause);
+  module.def("resume", &recorder::resume);
+  python::define_loader_hooks(module);
   module.def("find_rows", guarded(python::find_rows));
-  module.def("label_batch", guarded(python::label_batch));
-  module.def("count_rows", guarded(python::count_rows));
   module.def("error_count", &recorder::error_count);
   module.def("is_installed", &torchrepro::is_installed);
   module.def("answer_questions_in_child", &python::answer_questions_in_child);

@@ -46,7 +46,11 @@ class _Replacement(Interceptor):
 
 
 def wrap(
-    owner: object, name: str, around: Callable[..., Interception], *, always: bool = False
+    owner: object,
+    name: str,
+    around: "Callable[..., Interception] | _native.NativeAround",
+    *,
+    always: bool = False,
 ) -> None:
     original = getattr(owner, name)
     setattr(owner, name, functools.update_wrapper(_Replacement(original, around, always), original))

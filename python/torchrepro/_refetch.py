@@ -30,15 +30,16 @@ class Batch:
         self.is_first = delivery.is_first
         earlier = [
             index
-            for other in _deliveries.latest
-            if other.of_pass is delivery.of_pass and other.number < delivery.number
+            for other in _deliveries.latest()
+            if other.origin is delivery.origin and other.number < delivery.number
             for index in _integers(other)
         ]
         self.earlier_indices = [] if source.is_stream else earlier[-_MOST_EARLIER:]
         self._delivery = delivery
         if source.workers:
-            seed_as_worker(delivery.base_seed, delivery.worker)
-            source.start_worker(delivery.worker, delivery.base_seed + delivery.worker)
+            base_seed = delivery.origin.base_seed
+            seed_as_worker(base_seed, delivery.worker)
+            source.start_worker(delivery.worker, base_seed + delivery.worker)
         # In a worker, torch's collate function would make files of shared memory.
         self._worker_info, worker._worker_info = worker._worker_info, None
 
@@ -77,8 +78,8 @@ def answer(question_file: int, answer_file: int, job_is_ending: bool) -> None:
     threading._SHUTTING_DOWN = False  # type: ignore[attr-defined]  # Or some imports fail.
     torch.set_num_threads(1)  # The threads of the parent's pool are not here.
     question = _samples.Question(question_file)
-    delivery = next((one for one in _deliveries.latest if one.number == question.batch), None)
-    if delivery is None or (source := delivery.source()) is None:
+    delivery = next((one for one in _deliveries.latest() if one.number == question.batch), None)
+    if delivery is None or (source := delivery.origin.source()) is None:
         return
     # To read from a server may be to take from it, as from a queue.
     _samples.become_read_only(answer_file, job_is_ending and not source.is_stream)

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+namespace torchrepro::python {
+
+// The exception that is being raised, taken out of the thread until it is restored.
+class Raised {
+ public:
+  Raised() {
+    PyErr_Fetch(&type_.ptr(), &value_.ptr(), &traceback_.ptr());
+    PyErr_NormalizeException(&type_.ptr(), &value_.ptr(), &traceback_.ptr());
+    if (traceback_) PyException_SetTraceback(value_.ptr(), traceback_.ptr());
+  }
+
+  // None if there is none.
+  [[nodiscard]] PyObject* value() const { return value_ ? value_.ptr() : Py_None; }
+
+  void restore() {
+    PyErr_Restore(type_.release().ptr(), value_.release().ptr(), traceback_.release().ptr());
+  }
+
+ private:
+  pybind11::object type_;
+  pybind11::object value_;
+  pybind11::object traceback_;
+};
+
+}  // namespace torchrepro::python
