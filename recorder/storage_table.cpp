@@ -3,6 +3,12 @@
 #include <algorithm>
 
 namespace torchrepro::recorder {
+namespace {
+
+// Filling so much host memory takes the job far longer than looking at one entry takes a sweep.
+constexpr size_t kHostBytesPerEntry = 16 << 10;
+
+}  // namespace
 
 bool Coverage::any_contains(Range range) const {
   const auto* found = std::ranges::lower_bound(ranges_, range.end, {}, &Range::end);
@@ -24,6 +30,7 @@ void Coverage::merge(Range range) {
 }
 
 Tracked& StorageTable::add(const c10::Storage& storage) {
+  if (storage.device().is_cpu()) host_bytes_added_ += storage.nbytes();
   remove_dead();
   if (unused_.empty()) unused_.push_back(&entries_.emplace_back());
   Tracked& entry = *unused_.back();
@@ -60,13 +67,17 @@ void StorageTable::remove_dead() {
   }
   youngest_.resize(alive);
   if (alive == youngest_.capacity()) youngest_.erase(youngest_.begin());
-  if (index_.size() >= sweep_at_) [[unlikely]]
+  if (index_.size() >= sweep_at_ || host_bytes_added_ >= entries_.size() * kHostBytesPerEntry)
+      [[unlikely]]
     sweep();
 }
 
-// Often enough to bound the table, and rarely enough to cost little.
+// Often enough to bound the table, and rarely enough to cost little. Large host tensors bring it
+// forward: dead headers between them make malloc grow and trim its heap more, and each page that it
+// takes anew is a page fault for the job.
 void StorageTable::sweep() {
   youngest_.clear();
+  host_bytes_added_ = 0;
   for (auto& entry : entries_) {
     if (entry.owner && entry.owner->expired()) remove(entry);
   }

@@ -158,15 +158,20 @@ class StorageTable {
   c10::SmallVector<Tracked*, 8> youngest_;  // The oldest first.
   uint64_t last_id_ = 0;
   size_t sweep_at_ = 0;
+  size_t host_bytes_added_ = 0;  // Since the last sweep.
 };
 
-inline Geometry geometry_of(const c10::TensorImpl& tensor) {
+inline Geometry geometry_of(const c10::TensorImpl& tensor, int64_t item_size) {
   const auto sizes = tensor.sizes();
   const auto strides = tensor.strides();
-  return {static_cast<int64_t>(tensor.dtype().itemsize()),
+  return {item_size,
           tensor.storage_offset(),
           {sizes.data(), sizes.size()},
           {strides.data(), strides.size()}};
+}
+
+inline Geometry geometry_of(const c10::TensorImpl& tensor) {
+  return geometry_of(tensor, static_cast<int64_t>(tensor.dtype().itemsize()));
 }
 
 }  // namespace torchrepro::recorder
