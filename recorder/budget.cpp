@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 #include <utility>
-#include <vector>
 
 namespace torchrepro::recorder {
 namespace {
@@ -36,11 +35,11 @@ constexpr int64_t kRefillLaunches = 48;
 
 template <typename Range, typename Field>
 auto lower_median(const Range& range, Field field) {
-  std::vector<std::remove_cvref_t<decltype(range.front().*field)>> values;
-  values.reserve(range.size());
-  for (const auto& item : range) values.push_back(item.*field);
-  std::ranges::sort(values);
-  return values[(values.size() - 1) / 2];
+  std::array<std::remove_cvref_t<decltype(range.front().*field)>, kWindowsRemembered> values{};
+  const auto end = std::ranges::transform(range, values.begin(), field).out;
+  const auto middle = values.begin() + (range.size() - 1) / 2;
+  std::nth_element(values.begin(), middle, end);
+  return *middle;
 }
 
 }  // namespace

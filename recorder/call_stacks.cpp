@@ -8,22 +8,15 @@ namespace torchrepro::recorder {
 namespace {
 
 // How many entries `ids_` may hold beyond two for each defined frame. Past that it is cleared, and
-// each stack is described again.
+// each stack is described again. The same bounds `seen_`.
 constexpr size_t kMostIdentities = 1 << 16;
 
 // Once frames take this much, only so many more whole stacks may end in the same two frames.
 constexpr int64_t kMostBytesForAnyStack = 16 << 20;
 constexpr int kMostVariants = 16;
 
-// Each op needs one, and a general hash function takes several times as many instructions.
 uint64_t hash_of(std::span<const RawFrame> frames) {
-  uint64_t hash = 0;
-  for (const auto& [code, place] : frames) {
-    const auto product = __uint128_t{reinterpret_cast<uintptr_t>(code) ^ hash ^ XXH_PRIME64_1} *
-                         (place ^ XXH_PRIME64_2);
-    hash = static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64U);
-  }
-  return hash;
+  return XXH3_64bits(frames.data(), frames.size_bytes());
 }
 
 // Such a line, as that of `1 - tensor`, serves any purpose.
@@ -33,18 +26,26 @@ bool is_general(const std::string& file) {
 
 }  // namespace
 
-[[gnu::hot]] CallStacks::Current CallStacks::current(std::unique_lock<std::mutex>& lock) {
-  if (source_.walk == nullptr) return {};
-  const auto [depth, exception] = source_.walk(frames_.data(), frames_.size());
-  const auto frames = std::span(frames_).first(depth);
-  if (const auto found = ids_.find(hash_of(frames)); found != ids_.end()) [[likely]]
-    return {found->second, exception};
-  return {frames.empty() ? 0 : define(frames_to_keep(frames), lock), exception};
+uint32_t CallStacks::find(uint64_t hash, std::unique_lock<std::mutex>& lock) {
+  if (hash == 0) return 0;
+  if (const auto found = places_in_seen_.find(hash); found != places_in_seen_.end()) [[likely]]
+    return seen_[last_seen_ = found->second].frame;
+  const auto frames = std::span(frames_).first(source_.walk(frames_.data(), frames_.size()));
+  const auto known = ids_.find(hash_of(frames));
+  const uint32_t frame = known != ids_.end() ? known->second : define(frames_to_keep(frames), lock);
+  if (frame == 0) return 0;
+  if (seen_.size() > kMostIdentities + 2 * defined_.size()) {
+    seen_.resize(1);
+    places_in_seen_.clear();
+  }
+  places_in_seen_[hash] = last_seen_ = seen_.size();
+  seen_.push_back({hash, frame});
+  return frame;
 }
 
 CallStacks::Current CallStacks::unwound(const std::vector<SourceLine>& lines) {
   return {define(0, lines),
-          source_.walk != nullptr ? source_.walk(nullptr, 0).handled_exception : 0};
+          source_.identify != nullptr ? source_.identify(0).handled_exception : 0};
 }
 
 CallStacks::Stack CallStacks::frames_to_keep(std::span<const RawFrame> frames) {

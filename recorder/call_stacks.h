@@ -27,7 +27,15 @@ class CallStacks {
 
   // Of this thread. `lock` guards this object. It is released while new frames are described, which
   // may take the GIL.
-  Current current(std::unique_lock<std::mutex>& lock);
+  Current current(std::unique_lock<std::mutex>& lock) {
+    if (source_.identify == nullptr) return {};
+    const auto [hash, exception] = source_.identify(frames_.size());
+    // A loop meets its stacks in the same order each time, which saves most searches of the table.
+    if (seen_[last_seen_].hash == hash) return {seen_[last_seen_].frame, exception};
+    if (last_seen_ + 1 < seen_.size() && seen_[last_seen_ + 1].hash == hash)
+      return {seen_[++last_seen_].frame, exception};
+    return {find(hash, lock), exception};
+  }
 
   // The same for a stack that has been unwound, with its outermost line first.
   Current unwound(const std::vector<SourceLine>& lines);
@@ -43,6 +51,12 @@ class CallStacks {
     std::vector<size_t> depths;
   };
 
+  struct Seen {
+    uint64_t hash = 0;  // See RawStack.
+    uint32_t frame = 0;
+  };
+
+  uint32_t find(uint64_t hash, std::unique_lock<std::mutex>& lock);
   [[nodiscard]] int64_t share() const { return journal_.capacity() / 8; }
   Stack frames_to_keep(std::span<const RawFrame> frames);
   uint32_t define(const Stack& stack, std::unique_lock<std::mutex>& lock);
@@ -51,6 +65,9 @@ class CallStacks {
 
   Journal& journal_;
   FrameSource source_;
+  std::vector<Seen> seen_ = {{}};  // The stacks of ops, in the order of their first use.
+  size_t last_seen_ = 0;
+  ska::flat_hash_map<uint64_t, uint32_t> places_in_seen_;  // By their hashes.
   ska::flat_hash_map<uint64_t, uint32_t> ids_;      // By the hash of a frame and all its callers.
   ska::flat_hash_map<uint64_t, uint32_t> defined_;  // By the hash of a frame's record.
   ska::flat_hash_map<uint64_t, int> variants_;  // Whole stacks, by the hash of their short form.

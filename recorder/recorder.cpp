@@ -336,8 +336,9 @@ void begin_batch() {
   with_recording([](Recording& recording) { recording.begin_batch(); });
 }
 
-void label_batch(const std::vector<BatchPart>& parts, const std::string& loader, int64_t batch) {
-  with_recording([&](Recording& recording) { recording.label_batch(parts, loader, batch); });
+void label_batch(std::vector<BatchPart> parts, const std::string& loader, int64_t batch) {
+  with_recording(
+      [&](Recording& recording) { recording.label_batch(std::move(parts), loader, batch); });
 }
 
 uint64_t errors_on_this_thread() { return thread_state().errors; }

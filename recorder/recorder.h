@@ -32,7 +32,7 @@ struct SourceLine {
 };
 
 struct RawStack {
-  size_t depth = 0;
+  uint64_t hash = 0;  // Of the frames that a walk would give. 0 if there are none.
   // Tells the exception that the thread is handling from any other that is alive. 0 for none.
   uint64_t handled_exception = 0;
 };
@@ -40,7 +40,8 @@ struct RawStack {
 // How to read the calling thread's own stack. Only `describe` may take the GIL. It gives one line,
 // or for generated code the lines that it was generated from, the outermost first.
 struct FrameSource {
-  RawStack (*walk)(RawFrame* innermost_first, size_t capacity) = nullptr;
+  RawStack (*identify)(size_t most_frames) = nullptr;
+  size_t (*walk)(RawFrame* innermost_first, size_t capacity) = nullptr;  // Returns the depth.
   std::vector<SourceLine> (*describe)(size_t depth) = nullptr;
   // The depth of the innermost frame in the user's own code, or 0 if none is less deep than `most`.
   size_t (*own_code_depth)(size_t most) = nullptr;
@@ -134,7 +135,7 @@ struct BatchPart {
 
 // Labels the tensors of one batch, which may be fetched long before it is used. `loader` is a
 // Loader as a line of JSON.
-void label_batch(const std::vector<BatchPart>& parts, const std::string& loader, int64_t batch);
+void label_batch(std::vector<BatchPart> parts, const std::string& loader, int64_t batch);
 
 // Grows with each error that is recorded on this thread. It takes no lock.
 uint64_t errors_on_this_thread();

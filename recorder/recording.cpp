@@ -149,22 +149,22 @@ uint64_t Recording::error_count() {
   return kept_errors_.last_id();
 }
 
-void Recording::label_batch(const std::vector<BatchPart>& parts, const std::string& loader,
+void Recording::label_batch(std::vector<BatchPart> parts, const std::string& loader,
                             int64_t batch) {
   const std::lock_guard lock(mutex_);
   const uint32_t loader_id = define_loader(loader);
   // All are renewed before any is labelled, since the tensors of a batch may share a storage.
   for (const bool labelling : {false, true}) {
-    for (const auto& [tensor, dim, samples, collator, field] : parts) {
+    for (auto& [tensor, dim, samples, collator, field] : parts) {
       const auto& impl = *tensor->unsafeGetTensorImpl();
       if (!is_plain(impl)) continue;
       Tracked& tracked = storages_.track(impl.unsafe_storage());
       if (labelling) {
         add_label(tracked, {.view = view_of(impl),
                             .dim = dim,
-                            .samples = samples,
-                            .collator = collator,
-                            .field = field,
+                            .samples = std::move(samples),
+                            .collator = std::move(collator),
+                            .field = std::move(field),
                             .loader = loader_id,
                             .batch = batch});
       } else {

@@ -86,7 +86,7 @@ class Recording {
   void request_step(std::optional<int64_t> step);
   void hold_window(bool held);
   void begin_batch();
-  void label_batch(const std::vector<BatchPart>& parts, const std::string& loader, int64_t batch);
+  void label_batch(std::vector<BatchPart> parts, const std::string& loader, int64_t batch);
   uint64_t error_count();
 
   // If the error may mean that memory ran out, lists the largest live storages in the journal.

@@ -171,7 +171,9 @@ std::vector<int64_t> dataset_indices(py::handle indices) {
   numbers.reserve(items_of(indices).size());
   for (PyObject* index : items_of(indices)) {
     // Finding that an object is no tensor takes about a thousand instructions.
-    if (!PyLong_CheckExact(index) && THPVariable_Check(index)) {
+    if (int overflow = 0; PyLong_CheckExact(index)) [[likely]] {
+      numbers.push_back(std::max<int64_t>(PyLong_AsLongAndOverflow(index, &overflow), -1));
+    } else if (THPVariable_Check(index)) {
       const auto field = tensor_field(THPVariable_Unpack(index));
       const bool scalar = field.sizes.empty() && field.at({}) >= 0;
       numbers.push_back(scalar ? static_cast<int64_t>(field.at({})) : -1);
@@ -221,28 +223,31 @@ int64_t count_rows(py::handle batch) {
 
 void label_batch(py::handle batch, py::handle rows, py::handle indices, const std::string& loader,
                  int64_t number) {
-  const auto tensors = tensors_in(batch, "batch");
+  auto tensors = tensors_in(batch, "batch");
   const auto samples = dataset_indices(indices);
   std::vector<Rows> found;
-  if (PyBytes_Check(rows.ptr())) {
-    found = unpack(py::reinterpret_borrow<py::bytes>(rows));
-  } else if (!rows.is_none()) {
-    found.assign(tensors.size(), {rows.cast<int>(), Shape(samples.size())});
-    for (auto& one : found) std::iota(one.order.begin(), one.order.end(), 0);
-  }
-  if (found.size() != tensors.size()) found.assign(tensors.size(), {});
+  if (PyBytes_Check(rows.ptr())) found = unpack(py::reinterpret_borrow<py::bytes>(rows));
+  if (found.size() != tensors.size()) found.clear();
 
   std::vector<recorder::BatchPart> parts;
+  parts.reserve(tensors.size());
   for (size_t i = 0; i < tensors.size(); ++i) {
     const auto& tensor = THPVariable_Unpack(tensors[i].tensor.ptr());
     if (!recorder::is_plain(*tensor.unsafeGetTensorImpl())) continue;
-    auto& [dim, order, collator] = found[i];
+    Rows own;
+    if (PyLong_Check(rows.ptr())) {
+      own = {static_cast<int>(PyLong_AsLong(rows.ptr())), samples};
+    } else if (!found.empty()) {
+      own = std::move(found[i]);
+      for (auto& row : own.order) row = row >= 0 && row < std::ssize(samples) ? samples[row] : -1;
+    }
+    auto& [dim, order, collator] = own;
     const int64_t count = dim < 0 ? 1 : dim < tensor.dim() ? tensor.size(dim) : -1;
-    if (count != std::ssize(order) || samples.empty()) found[i] = {.collator = collator};
-    for (auto& row : order) row = row >= 0 && row < std::ssize(samples) ? samples[row] : -1;
-    parts.push_back({&tensor, dim, std::move(order), std::move(collator), tensors[i].name});
+    if (count != std::ssize(order) || samples.empty()) own = {.collator = collator};
+    parts.push_back(
+        {&tensor, dim, std::move(order), std::move(collator), std::move(tensors[i].name)});
   }
-  recorder::label_batch(parts, loader, number);
+  recorder::label_batch(std::move(parts), loader, number);
 }
 
 }  // namespace torchrepro::python

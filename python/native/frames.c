@@ -111,23 +111,46 @@ static const void* handled_exception(const PyThreadState* thread) {
   return NULL;
 }
 
-__attribute__((hot, flatten)) size_t torchrepro_walk(struct TorchreproPlace* places,
-                                                     size_t capacity, const void* method,
-                                                     uint64_t (*generation)(const void* self),
-                                                     const void** exception) {
-  const PyThreadState* thread = this_thread();
-  *exception = thread != NULL ? handled_exception(thread) : NULL;
+static struct TorchreproPlace place_of(void* frame, const void* method,
+                                       uint64_t (*generation)(const void* self)) {
+  const PyCodeObject* code = torchrepro_frame_code(frame);
+  // A new code object may reuse a freed one's address, so more of its fields are mixed in.
+  const uint64_t identity =
+      ((uintptr_t)code->co_filename * 31 + (uintptr_t)code->co_linetable) / 8 +
+      code->co_firstlineno;
+  struct TorchreproPlace place = {code, identity << 32U | (uint32_t)torchrepro_frame_offset(frame)};
+  const void* self = code == method ? torchrepro_frame_local(frame, 0) : NULL;
+  if (self != NULL) {
+    place.object = self;
+    place.place += generation(self) << 32U;
+  }
+  return place;
+}
+
+size_t torchrepro_walk(struct TorchreproPlace* places, size_t capacity, const void* method,
+                       uint64_t (*generation)(const void* self)) {
   size_t count = 0;
-  for (void* frame = thread != NULL ? innermost_frame(thread) : NULL;
-       frame != NULL && count < capacity; frame = torchrepro_calling_frame(frame)) {
-    const PyCodeObject* code = torchrepro_frame_code(frame);
-    // A new code object may reuse a freed one's address, so more of its fields are mixed in.
-    uint64_t identity = ((uintptr_t)code->co_filename * 31 + (uintptr_t)code->co_linetable) / 8 +
-                        code->co_firstlineno;
-    const void* self = code == method ? torchrepro_frame_local(frame, 0) : NULL;
-    if (self != NULL) identity += generation(self);
-    places[count].object = self != NULL ? self : code;
-    places[count++].place = identity << 32U | (uint32_t)torchrepro_frame_offset(frame);
+  for (void* frame = torchrepro_current_frame(); frame != NULL && count < capacity;
+       frame = torchrepro_calling_frame(frame)) {
+    places[count++] = place_of(frame, method, generation);
   }
   return count;
+}
+
+__attribute__((hot, flatten)) uint64_t
+torchrepro_hash_stack(size_t capacity, const void* method, uint64_t (*generation)(const void* self),
+                      const void** exception) {
+  const PyThreadState* thread = this_thread();
+  *exception = thread != NULL ? handled_exception(thread) : NULL;
+  uint64_t hash = 0;
+  for (void* frame = thread != NULL ? innermost_frame(thread) : NULL; frame != NULL && capacity > 0;
+       frame = torchrepro_calling_frame(frame), --capacity) {
+    const struct TorchreproPlace place = place_of(frame, method, generation);
+    // A general hash function takes several times as many instructions.
+    const __uint128_t product =
+        (__uint128_t)((uintptr_t)place.object ^ hash ^ 0x9e3779b185ebca87U) *
+        (place.place ^ 0xc2b2ae3d27d4eb4fU);
+    hash = (uint64_t)product ^ (uint64_t)(product >> 64U);
+  }
+  return hash;
 }

@@ -21,12 +21,15 @@ struct TorchreproPlace {
   uint64_t place;
 };
 
-// Fills in the calling thread's frames, the innermost first, and returns how many. Each op needs
-// this, so it makes no call for an ordinary frame. For a frame of the code `method`, it mixes in
-// what `generation` says of its `self`. `exception` gets the one that the thread is handling, or
-// null.
+// Fills in the calling thread's frames, the innermost first, and returns how many. For a frame of
+// the code `method`, it mixes in what `generation` says of its `self`.
 size_t torchrepro_walk(struct TorchreproPlace* places, size_t capacity, const void* method,
-                       uint64_t (*generation)(const void* self), const void** exception);
+                       uint64_t (*generation)(const void* self));
+
+// A hash of those places, or 0 if there are none. Each op needs this, so it makes no call for an
+// ordinary frame. `exception` gets the one that the thread is handling, or null.
+uint64_t torchrepro_hash_stack(size_t capacity, const void* method,
+                               uint64_t (*generation)(const void* self), const void** exception);
 
 // The frame's code object, and the byte offset of the instruction that it is running.
 void* torchrepro_frame_code(void* frame);

@@ -37,13 +37,13 @@ auto guarded(Result (*function)(Args...)) {
 }
 
 // For what each step calls. pybind11's dispatcher would cost more than the function does.
-template <void (*Function)()>
+template <void (*Function)(py::handle), int Flags>
 void define_plain(py::module_& module, const char* name) {
-  const PyCFunction call = [](PyObject* /*module*/, PyObject* /*none*/) {
-    Function();
+  const PyCFunction call = [](PyObject* /*module*/, PyObject* argument) {
+    Function(argument);
     Py_RETURN_NONE;
   };
-  static PyMethodDef method = {name, call, METH_NOARGS, nullptr};
+  static PyMethodDef method = {name, call, Flags, nullptr};
   module.attr(name) = py::reinterpret_steal<py::object>(PyCFunction_New(&method, nullptr));
 }
 
@@ -54,11 +54,17 @@ double learning_rate_of(py::handle groups) {
   if (!python::is_sequence(groups)) return largest;
   for (PyObject* group : python::items_of(groups)) {
     PyObject* rate = PyDict_Check(group) ? PyDict_GetItem(group, key) : nullptr;
-    if (rate != nullptr && python::is_number(rate))
-      largest = std::fmax(largest, py::cast<double>(rate));
+    if (rate == nullptr || !python::is_number(rate)) continue;
+    const double value = PyFloat_AsDouble(rate);
+    if (value == -1) PyErr_Clear();  // An integer may be too large.
+    if (std::isnan(largest) || value > largest) largest = value;
   }
   return largest;
 }
+
+void begin_optimizer(py::handle groups) { recorder::begin_optimizer(learning_rate_of(groups)); }
+
+void end_optimizer(py::handle /*none*/) { recorder::end_optimizer(); }
 
 std::vector<at::Tensor> tensors_among(const py::list& values) {
   std::vector<at::Tensor> tensors;
@@ -144,9 +150,8 @@ PYBIND11_MODULE(_native, module) {
   module.def("note_failure",
              [](const py::tuple& failure) { recorder::note_failure(exception_of(failure)); });
   module.def("hand_over", &recorder::hand_over, WithoutGil());
-  module.def("begin_optimizer",
-             [](py::handle groups) { recorder::begin_optimizer(learning_rate_of(groups)); });
-  define_plain<recorder::end_optimizer>(module, "end_optimizer");
+  define_plain<begin_optimizer, METH_O>(module, "begin_optimizer");
+  define_plain<end_optimizer, METH_NOARGS>(module, "end_optimizer");
   module.def("pause", &recorder::pause);
   module.def("resume", &recorder::resume);
   python::define_loader_hooks(module);

@@ -13,12 +13,17 @@
 namespace torchrepro::python {
 namespace {
 
-[[gnu::hot]] recorder::RawStack walk(recorder::RawFrame* frames, size_t capacity) {
-  static_assert(sizeof(recorder::RawFrame) == sizeof(TorchreproPlace));
+[[gnu::hot]] recorder::RawStack identify(size_t most_frames) {
   const void* exception = nullptr;
-  const size_t depth = torchrepro_walk(reinterpret_cast<TorchreproPlace*>(frames), capacity,
-                                       module_call_code, module_generation, &exception);
-  return {depth, identity_of_exception(static_cast<const PyObject*>(exception))};
+  const uint64_t hash =
+      torchrepro_hash_stack(most_frames, module_call_code, module_generation, &exception);
+  return {hash, identity_of_exception(static_cast<const PyObject*>(exception))};
+}
+
+size_t walk(recorder::RawFrame* frames, size_t capacity) {
+  static_assert(sizeof(recorder::RawFrame) == sizeof(TorchreproPlace));
+  return torchrepro_walk(reinterpret_cast<TorchreproPlace*>(frames), capacity, module_call_code,
+                         module_generation);
 }
 
 PyObject* generated_code_reader = nullptr;
@@ -102,7 +107,7 @@ uint64_t identity_of_exception(const PyObject* exception) {
 recorder::FrameSource frame_source(const recorder::Facts& facts) {
   const auto folder = facts.find(std::string(facts::kStandardLibrary));
   if (standard_library().empty() && folder != facts.end()) standard_library() = folder->second;
-  return {walk, describe, own_code_depth};
+  return {identify, walk, describe, own_code_depth};
 }
 
 }  // namespace torchrepro::python
