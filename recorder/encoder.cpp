@@ -24,6 +24,20 @@ using journal::Tag;
   }
 }
 
+// By a dtype's code. 0 for one that a capture cannot hold.
+const auto kItemSizes = []() noexcept {
+  std::array<uint8_t, static_cast<size_t>(c10::ScalarType::NumOptions)> sizes{};
+  for (size_t code = 0; code < sizes.size(); ++code) {
+    if (const auto dtype = dtype_from_code(static_cast<int64_t>(code)))
+      sizes[code] = info(*dtype).size;
+  }
+  return sizes;
+}();
+
+size_t dtype_code_of(const c10::TensorImpl& tensor) {
+  return static_cast<size_t>(tensor.dtype().toScalarType());
+}
+
 }  // namespace
 
 [[gnu::hot]] bool is_plain(const c10::TensorImpl& tensor) {
@@ -41,24 +55,28 @@ using journal::Tag;
   return C10_LIKELY((tensor.key_set() & kTelling) == kDense) &&
          C10_LIKELY(tensor.unsafe_storage()) && C10_LIKELY(!tensor.has_symbolic_sizes_strides()) &&
          C10_LIKELY(tensor.dim() <= UINT8_MAX) &&
-         C10_LIKELY(dtype_from_code(static_cast<int>(tensor.dtype().toScalarType())));
+         C10_LIKELY(kItemSizes[dtype_code_of(tensor)] != 0);
 }
 
-[[gnu::hot]] const std::vector<Use>& Encoder::put(RecordBuffer& out, Arguments values) {
+[[gnu::hot, gnu::flatten]] const std::vector<Use>& Encoder::put(RecordBuffer& out,
+                                                                Arguments values) {
   uses_.clear();
   of_tensor_ = named_ = std::nullopt;
-  for (slot_ = 0; slot_ < values.size(); ++slot_) {
-    // The commonest kind needs no jump through a table.
-    if (const auto* tensor = std::get_if<const at::Tensor*>(&values[slot_])) {
-      put_tensor(out, **tensor);
+  slot_ = 0;
+  for (const Argument& value : values) {
+    // The commonest kind needs no call.
+    if (const auto* tensor = std::get_if<const at::Tensor*>(&value)) [[likely]] {
+      put_tensor_inline(out, **tensor);
     } else {
-      put_argument(out, values[slot_]);
+      put_argument(out, value);
     }
+    ++slot_;
   }
   return uses_;
 }
 
-void Encoder::put_argument(RecordBuffer& out, const Argument& argument) {
+[[gnu::hot, gnu::noinline, gnu::flatten]] void Encoder::put_argument(RecordBuffer& out,
+                                                                     const Argument& argument) {
   const auto put_integer = [&](int64_t integer) { out.put(Tag::kInteger, integer); };
   const auto put_size = [&](const c10::SymInt& size) {
     size.is_heap_allocated() ? put_boxed(out, size) : put_integer(size.as_int_unchecked());
@@ -98,7 +116,7 @@ void Encoder::put_argument(RecordBuffer& out, const Argument& argument) {
              argument);
 }
 
-void Encoder::put_boxed(RecordBuffer& out, const c10::IValue& value) {
+[[gnu::noinline]] void Encoder::put_boxed(RecordBuffer& out, const c10::IValue& value) {
   if (const Argument plain = borrow(value); !std::holds_alternative<const c10::IValue*>(plain)) {
     put_argument(out, plain);
   } else if (value.isList()) {
@@ -118,19 +136,24 @@ void Encoder::put_boxed(RecordBuffer& out, const c10::IValue& value) {
   }
 }
 
-[[gnu::hot, gnu::flatten]] void Encoder::put_tensor(RecordBuffer& out, const at::Tensor& tensor) {
+[[gnu::noinline, gnu::flatten]] void Encoder::put_tensor(RecordBuffer& out,
+                                                         const at::Tensor& tensor) {
+  put_tensor_inline(out, tensor);
+}
+
+inline void Encoder::put_tensor_inline(RecordBuffer& out, const at::Tensor& tensor) {
   auto* impl = tensor.unsafeGetTensorImpl();
   if (!is_plain(*impl)) [[unlikely]]
     return put_exotic(out, tensor);
+  const size_t dtype = dtype_code_of(*impl);
   if (impl->is_wrapped_number() && put_wrapped_number(out, *impl)) [[unlikely]]
     return;
   Tracked& tracked = storages_.track(impl->unsafe_storage());
-  if (!impl->is_cpu() && !of_tensor_) [[unlikely]]
+  if (!tracked.impl().device().is_cpu() && !of_tensor_) [[unlikely]]
     of_tensor_ = impl->device();
-  const Geometry geometry = geometry_of(*impl);
-  uses_.push_back({impl, &tracked, extent(geometry), slot_});
-  put_view(out, tracked, geometry, static_cast<DType>(impl->dtype().toScalarType()),
-           impl->is_conj(), impl->is_neg());
+  const Range bytes = put_view(out, tracked, geometry_of(*impl, kItemSizes[dtype]),
+                               static_cast<DType>(dtype), impl->is_conj(), impl->is_neg());
+  uses_.push_back({impl, &tracked, bytes, slot_});
 }
 
 [[gnu::noinline]] void Encoder::put_exotic(RecordBuffer& out, const at::Tensor& tensor) {
@@ -160,10 +183,11 @@ void Encoder::put(RecordBuffer& out, const Tracked& tracked, const View& view) {
            view.conjugate, view.negative);
 }
 
-void Encoder::put_view(RecordBuffer& out, const Tracked& tracked, const Geometry& geometry,
-                       DType dtype, bool conjugate, bool negative) {
+Range Encoder::put_view(RecordBuffer& out, const Tracked& tracked, const Geometry& geometry,
+                        DType dtype, bool conjugate, bool negative) {
   const auto device = tracked.impl().device();
-  define(device.type());
+  if (!device.is_cpu()) [[unlikely]]
+    define(device.type());
   const size_t rank = geometry.sizes.size();
   std::byte* at = RecordBuffer::write(
       out.extend(sizeof(Tag) + sizeof(journal::Tensor) + 2 * rank * sizeof(int64_t)), Tag::kTensor);
@@ -178,10 +202,10 @@ void Encoder::put_view(RecordBuffer& out, const Tracked& tracked, const Geometry
                            conjugate,
                            negative};
   at += sizeof(journal::Tensor);
-  for (size_t dim = 0; dim < rank; ++dim) {
-    RecordBuffer::write(at + rank * sizeof(int64_t), geometry.strides[dim]);
-    at = RecordBuffer::write(at, geometry.sizes[dim]);
-  }
+  return extent(geometry, [&](int64_t size, int64_t stride) {
+    RecordBuffer::write(at + rank * sizeof(int64_t), stride);
+    at = RecordBuffer::write(at, size);
+  });
 }
 
 [[gnu::noinline]] void Encoder::add_definition(c10::DeviceType type) {

@@ -24,7 +24,9 @@ bool is_plain(const c10::TensorImpl& tensor);
 // tracked in the table. Called under the recording's lock; harvest/decoder.h reads what it writes.
 class Encoder {
  public:
-  Encoder(Journal& journal, StorageTable& storages) : journal_(journal), storages_(storages) {}
+  Encoder(Journal& journal, StorageTable& storages) : journal_(journal), storages_(storages) {
+    define(c10::kCPU);
+  }
 
   // Returns the tensors that it met, until the next call.
   const std::vector<Use>& put(RecordBuffer& out, Arguments values);
@@ -42,9 +44,11 @@ class Encoder {
   void put_argument(RecordBuffer& out, const Argument& argument);
   void put_boxed(RecordBuffer& out, const c10::IValue& value);
   void put_tensor(RecordBuffer& out, const at::Tensor& tensor);
+  void put_tensor_inline(RecordBuffer& out, const at::Tensor& tensor);
   void put_exotic(RecordBuffer& out, const at::Tensor& tensor);
-  void put_view(RecordBuffer& out, const Tracked& tracked, const Geometry& geometry, DType dtype,
-                bool conjugate, bool negative);
+  // Returns the view's extent.
+  Range put_view(RecordBuffer& out, const Tracked& tracked, const Geometry& geometry, DType dtype,
+                 bool conjugate, bool negative);
   void define(c10::DeviceType type) {
     if (!defined_[static_cast<size_t>(type)]) [[unlikely]]
       add_definition(type);

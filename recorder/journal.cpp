@@ -95,7 +95,7 @@ int64_t Journal::room(Need need) const {
   }
   if (!events_.empty() && spare_segments(Need::kEssential) > 0) {
     tail_ = &header().segments[events_.back()];
-    tail_space_ = file_.segment(events_.back());
+    tail_space_ = file_.segment(events_.back()).subspan(tail_->used);
   }
   const auto space = file_.segment(segments.back()).last(left());
   return begin_record(header().segments[segments.back()], space, kind,
@@ -105,42 +105,34 @@ int64_t Journal::room(Need need) const {
 inline std::span<std::byte> Journal::begin_record(journal::Segment& segment,
                                                   std::span<std::byte> space, Kind kind,
                                                   size_t size) {
-  const Record record{kind, static_cast<uint32_t>(size)};
-  std::memcpy(space.data(), &record, sizeof record);
   reserved_in_ = &segment;
-  reserved_size_ = sizeof record + journal::padded(size);
-  return space.subspan(sizeof record, size);
+  reserved_size_ = sizeof(Record) + journal::padded(size);
+  return {put_record(space, kind, size), size};
 }
 
 std::span<std::byte> Journal::reserve(Kind kind, size_t least, size_t most, Need need) {
-  if (!tail_space_.empty()) [[likely]] {
-    const auto space = tail_space_.subspan(tail_->used.load(std::memory_order_relaxed));
-    if (most < space.size() && sizeof(Record) + journal::padded(most) <= space.size()) [[likely]]
-      return begin_record(*tail_, space, kind, most);
-  }
+  if (most < tail_space_.size() && sizeof(Record) + journal::padded(most) <= tail_space_.size())
+    return begin_record(*tail_, tail_space_, kind, most);
   return reserve_in(Log::kEvents, kind, least, most, need);
 }
 
 void Journal::commit() {
-  auto& used = reserved_in_->used;
-  used.store(used.load(std::memory_order_relaxed) + reserved_size_, std::memory_order_release);
-  bytes_written_ += reserved_size_;
+  if (reserved_in_ == tail_ && !tail_space_.empty())
+    tail_space_ = tail_space_.subspan(reserved_size_);
+  publish(*reserved_in_, reserved_size_);
 }
 
-[[gnu::hot, gnu::flatten]] bool Journal::append(Kind kind, std::span<const std::byte> body,
-                                                Need need) {
-  if (body.size() > largest_record()) [[unlikely]]
-    return append_in_parts(kind, body, need);
+bool Journal::append_beyond_tail(Kind kind, std::span<const std::byte> body, Need need) {
+  if (body.size() > largest_record()) return append_in_parts(kind, body, need);
   const auto space = reserve(kind, body.size(), body.size(), need);
   if (space.empty()) return false;
-  std::memcpy(space.data(), body.data(), body.size());
+  std::memmove(space.data(), body.data(), body.size());  // It may lie there already.
   commit();
   return true;
 }
 
 // The reader passes over a record whose parts are not all there.
-[[gnu::noinline]] bool Journal::append_in_parts(Kind kind, std::span<const std::byte> body,
-                                                Need need) {
+bool Journal::append_in_parts(Kind kind, std::span<const std::byte> body, Need need) {
   const Record whole{kind, static_cast<uint32_t>(body.size())};
   if (whole.size != body.size() || std::ssize(body) > room(need) ||
       !append(Kind::kLarge, std::as_bytes(std::span(&whole, 1)), need)) {

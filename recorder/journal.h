@@ -40,7 +40,22 @@ class Journal {
 
   // Both return false, and write nothing, if there is no room. An event may be of any size.
   bool define(journal::Kind kind, std::span<const std::byte> body);
-  bool append(journal::Kind kind, std::span<const std::byte> body, Need need = Need::kNormal);
+  bool append(journal::Kind kind, std::span<const std::byte> body, Need need = Need::kNormal) {
+    const size_t size = sizeof(journal::Record) + journal::padded(body.size());
+    if (size > tail_space_.size()) [[unlikely]]
+      return append_beyond_tail(kind, body, need);
+    std::byte* place = put_record(tail_space_, kind, body.size());
+    if (place != body.data() && !body.empty()) std::memmove(place, body.data(), body.size());
+    tail_space_ = tail_space_.subspan(size);
+    publish(*tail_, size);
+    return true;
+  }
+
+  // Where the next event's body would go. One that is built there needs no copy, if it is appended
+  // before any other event.
+  [[nodiscard]] std::span<std::byte> next_body() const {
+    return tail_space_.subspan(std::min(tail_space_.size(), sizeof(journal::Record)));
+  }
 
   // The body of a new event, of `least` to `most` bytes, or an empty span. It counts at `commit`.
   std::span<std::byte> reserve(journal::Kind kind, size_t least, size_t most, Need need);
@@ -71,11 +86,23 @@ class Journal {
   [[nodiscard]] bool is_needed(uint32_t segment) const;
   void free(uint32_t segment);
   void map_ahead(int64_t segments);
+  bool append_beyond_tail(journal::Kind kind, std::span<const std::byte> body, Need need);
   bool append_in_parts(journal::Kind kind, std::span<const std::byte> body, Need need);
   std::span<std::byte> reserve_in(journal::Log log, journal::Kind kind, size_t least, size_t most,
                                   Need need);
   std::span<std::byte> begin_record(journal::Segment& segment, std::span<std::byte> space,
                                     journal::Kind kind, size_t size);
+
+  // Returns where its body goes.
+  static std::byte* put_record(std::span<std::byte> space, journal::Kind kind, size_t size) {
+    new (space.data()) journal::Record{kind, static_cast<uint32_t>(size)};
+    return space.data() + sizeof(journal::Record);
+  }
+  void publish(journal::Segment& segment, size_t size) {
+    segment.used.store(segment.used.load(std::memory_order_relaxed) + size,
+                       std::memory_order_release);
+    bytes_written_ += static_cast<int64_t>(size);
+  }
 
   int64_t segment_size_;
   int64_t segment_count_;  // The most that may be in use.
@@ -85,7 +112,7 @@ class Journal {
   std::vector<uint32_t> held_;
   std::vector<uint32_t> free_;  // The last freed is reused first, while its pages are resident.
   std::vector<bool> pinned_;
-  // The events' last segment, and how much of it a record of any need may fill.
+  // The events' last segment, and the rest of it that a record of any need may fill.
   journal::Segment* tail_ = nullptr;
   std::span<std::byte> tail_space_;
   uint64_t opened_ = 0;

@@ -45,7 +45,7 @@ bool draws_random(const TappedOp& op, Arguments arguments) {
 
 }  // namespace
 
-[[gnu::hot]] OpContext context_of(ThreadState& thread) {
+OpContext context_of(ThreadState& thread) {
   if (thread.number == 0) thread.number = current_thread();
   OpContext context{.thread = thread.number};
   // Autograd makes an op's node just before the op gets here.
@@ -62,7 +62,8 @@ bool draws_random(const TappedOp& op, Arguments arguments) {
   return context;
 }
 
-[[gnu::hot]] OpContext context_of(const TappedOp& op, Arguments arguments, ThreadState& thread) {
+[[gnu::hot, gnu::flatten]] OpContext context_of(const TappedOp& op, Arguments arguments,
+                                                ThreadState& thread) {
   OpContext context = context_of(thread);
   if (op.may_draw && draws_random(op, arguments)) {
     context.random = true;

@@ -97,7 +97,8 @@ void Operands::save_input(const TappedOp& op, const Use& use, OpenOp& open) {
   const bool is_source = op.copied == use.slot;
   if (is_source && !tracked.labels.empty()) {
     for (const auto& label : tracked.labels) {
-      if (label.tensor.view == view_of(*use.tensor)) open.label = label.tensor;
+      if (label.tensor.view == view_of(*use.tensor))
+        open.label = std::make_unique<BatchTensor>(label.tensor);
     }
   }
   // A copy to a device is saved from its host side, where that costs no launch.
@@ -111,7 +112,7 @@ void Operands::save_input(const TappedOp& op, const Use& use, OpenOp& open) {
   const bool is_optimizer_state = open.in_optimizer && writes(access_of(op, use))
                                       ? !open.writes_weight
                                       : open.in_optimizer && tracked.postponed == Postponed::kState;
-  const bool saved = saver_.save(open.serial, tracked, *use.tensor, priority, is_optimizer_state);
+  const bool saved = saver_.save(open.serial, use, priority, is_optimizer_state);
   // Any other host buffer may be overwritten before an asynchronous copy has read it.
   open.host_has_source |= saved && uploads && tracked.from_loader && is_discrete(*use.tensor);
 }
@@ -123,7 +124,7 @@ void Operands::save_witness(uint64_t serial, const Use& use) {
   const bool replay_computes_it = !tensor.is_cpu() && is_discrete(tensor) && tracked.computed &&
                                   !tracked.inexact && tracked.is_covered(use.bytes);
   const auto priority = replay_computes_it ? Priority::kCrossCheck : Priority::kWitness;
-  if (saver_.save(serial, tracked, tensor, priority)) return;
+  if (saver_.save(serial, use, priority)) return;
   // On the host, a failed check raises at once, and the operand is saved then.
   if (tensor.is_cpu() || tensor.numel() == 0 || tensor.dtype() == c10::kBool ||
       c10::isComplexType(tensor.dtype().toScalarType())) {
@@ -149,7 +150,7 @@ void Operands::save_witness(uint64_t serial, const Use& use) {
       // The result is then saved from the device, unless the window has computed the source.
       open.unrepeatable |= !use.tracked->is_covered(use.bytes);
       const bool rebuilt = !open.unrepeatable && !use.tracked->inexact;
-      if (witnessed && !rebuilt) saver_.save_unverified(open.serial, *use.tracked, *use.tensor);
+      if (witnessed && !rebuilt) saver_.save_unverified(open.serial, use);
     } else if (witnessed) {
       save_witness(open.serial, use);
     } else if (op.copied == use.slot || !use.tracked->is_covered(use.bytes)) {
@@ -213,8 +214,7 @@ void Operands::save_after_error(const TappedOp& op, const OpenOp& open,
           is_in_flight(open, use)) {
         continue;
       }
-      saver_.save(open.serial, *use.tracked, *use.tensor,
-                  witnessed ? Priority::kWitness : Priority::kState);
+      saver_.save(open.serial, use, witnessed ? Priority::kWitness : Priority::kState);
     }
   }
   for (const auto* storage : open.written) {

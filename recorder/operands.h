@@ -23,8 +23,8 @@ struct OpenOp {
   bool host_has_source = false;
   bool in_backward = false;
   bool in_optimizer = false;
-  bool writes_weight = false;        // Known only in an optimizer, under `--nan`.
-  std::optional<BatchTensor> label;  // Of the batch's tensor that it copies whole.
+  bool writes_weight = false;          // Known only in an optimizer, under `--nan`.
+  std::unique_ptr<BatchTensor> label;  // Of the batch's tensor that it copies whole.
   c10::SmallVector<const c10::StorageImpl*, 4> written;
   // For the LossWatch: a running variance to read afterwards, and the op whose loss it replaces.
   std::optional<Use> statistics;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 #include <span>
 #include <string_view>
@@ -14,10 +15,20 @@ namespace torchrepro::recorder {
 // memory from one record to the next, so `bytes` is valid until the next write. Not thread-safe.
 class RecordBuffer {
  public:
+  RecordBuffer() = default;
+  RecordBuffer(RecordBuffer&&) = default;
+  RecordBuffer& operator=(RecordBuffer&&) = default;
+
   template <typename... Values>
   RecordBuffer& start(const Values&... values) {
-    size_ = 0;
-    return put(values...);
+    return start_in(own_).put(values...);
+  }
+
+  // Builds the body in `space`, and moves it to the buffer's own memory if it outgrows that.
+  RecordBuffer& start_in(std::span<std::byte> space) {
+    begin_ = end_ = space.data();
+    limit_ = begin_ + space.size();
+    return *this;
   }
 
   template <typename... Values>
@@ -37,9 +48,9 @@ class RecordBuffer {
 
   // Adds this many bytes, which the caller fills with `write`.
   std::byte* extend(size_t size) {
-    if (size_ + size > bytes_.size()) [[unlikely]]
+    if (size > static_cast<size_t>(limit_ - end_)) [[unlikely]]
       grow(size);
-    return bytes_.data() + std::exchange(size_, size_ + size);
+    return std::exchange(end_, end_ + size);
   }
 
   // Returns where the values end.
@@ -50,12 +61,10 @@ class RecordBuffer {
     return at;
   }
 
-  template <typename Value>
-  void rewrite_start(const Value& value) {
-    std::memcpy(bytes_.data(), &value, sizeof value);
-  }
+  // For a part that is filled in last. It is aligned as a record is.
+  [[nodiscard]] std::byte* front() const { return begin_; }
 
-  [[nodiscard]] std::span<const std::byte> bytes() const { return {bytes_.data(), size_}; }
+  [[nodiscard]] std::span<const std::byte> bytes() const { return {begin_, end_}; }
 
  private:
   template <typename Value>
@@ -71,10 +80,22 @@ class RecordBuffer {
     }
   }
 
-  [[gnu::noinline]] void grow(size_t more) { bytes_.resize(2 * (size_ + more)); }
+  [[gnu::noinline]] void grow(size_t more) {
+    const auto body = bytes();
+    if (body.size() + more > own_.size()) {
+      Bytes larger(2 * (body.size() + more));
+      std::copy(body.begin(), body.end(), larger.begin());
+      own_.swap(larger);
+    } else {
+      std::copy(body.begin(), body.end(), own_.begin());
+    }
+    start_in(own_).end_ += body.size();
+  }
 
-  Bytes bytes_;
-  size_t size_ = 0;
+  std::byte* begin_ = nullptr;
+  std::byte* end_ = nullptr;
+  std::byte* limit_ = nullptr;
+  Bytes own_;
 };
 
 }  // namespace torchrepro::recorder

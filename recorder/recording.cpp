@@ -254,24 +254,24 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
   }
   const bool recordable = has_window() && (is_defined(op) || define(op));
   last_serial_ += context.ops_inside;
-  journal::Begin begin{
-      .op = ++last_serial_,
-      .step = step_,
-      .node = context.node,
-      .operator_id = op.id,
-      .frame = frame,
-      .thread = context.thread,
-      .phase = context.phase,
-      .default_dtype = static_cast<uint8_t>(c10::get_default_dtype_as_scalartype()),
-      .random = context.random};
-  const auto& uses = encoder_.put(buffer_.start(begin), arguments);
+  buffer_.start_in(journal_.next_body()).extend(sizeof(journal::Begin));
+  const auto& uses = encoder_.put(buffer_, arguments);
   const auto accelerator = encoder_.accelerator();
-  begin.settings = ops::current_settings(accelerator.has_value());
-  buffer_.rewrite_start(begin);
+  new (buffer_.front())
+      journal::Begin{.op = ++last_serial_,
+                     .step = step_,
+                     .node = context.node,
+                     .operator_id = op.id,
+                     .frame = frame,
+                     .thread = context.thread,
+                     .settings = ops::current_settings(accelerator.has_value()),
+                     .phase = context.phase,
+                     .default_dtype = static_cast<uint8_t>(c10::get_default_dtype_as_scalartype()),
+                     .random = context.random};
   if (!recordable || !journal_.append(Kind::kBegin, buffer_.bytes())) [[unlikely]] {
     return drop_op(op, uses, recordable);
   }
-  open.serial = begin.op;
+  open.serial = last_serial_;
   open.frame = frame;
   open.thread = context.thread;
   open.last_error = kept_errors_.last_id();
@@ -344,7 +344,7 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
       storages_.follow_move((*resized)->storage().unsafeGetStorageImpl());
   }
   const uint64_t last_old_id = storages_.last_id();
-  const auto& uses = encoder_.put(buffer_.start(open.serial), results);
+  const auto& uses = encoder_.put(buffer_.start_in(journal_.next_body()).put(open.serial), results);
   if (open.in_graph && capturing_) [[unlikely]]
     capturing_->add_end(op, buffer_.bytes(), uses);
   if (open.captured) [[unlikely]] {

@@ -37,6 +37,10 @@ journal::Region tight_region(const Geometry& geometry) {
 
 void gather(const journal::Region& region, const std::byte* storage, int64_t skip,
             std::span<std::byte> into) {
+  if (region.size() == region.run) {
+    std::copy_n(storage + region.begin + skip, into.size(), into.begin());
+    return;
+  }
   while (!into.empty()) {
     const int64_t run = skip / region.run;
     const int64_t within = skip % region.run;

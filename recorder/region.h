@@ -18,14 +18,26 @@ struct Geometry {
   std::span<const int64_t> strides;
 };
 
-// From the first byte to the last, gaps included.
-inline Range extent(const Geometry& geometry) {
+// From the first byte to the last, gaps included. `visit` gets each dimension's size and stride.
+template <typename Visitor>
+Range extent(const Geometry& geometry, const Visitor& visit) {
   int64_t last = geometry.offset;
+  bool is_empty = false;
   for (size_t dim = 0; dim < geometry.sizes.size(); ++dim) {
-    if (geometry.sizes[dim] == 0) return {};
-    last += (geometry.sizes[dim] - 1) * geometry.strides[dim];
+    const int64_t size = geometry.sizes[dim];
+    const int64_t stride = geometry.strides[dim];
+    visit(size, stride);
+    is_empty |= size == 0;
+    // Only an empty tensor's strides can be large enough to wrap around.
+    last = static_cast<int64_t>(last + static_cast<uint64_t>(size - 1) * stride);
   }
+  if (is_empty) [[unlikely]]
+    return {};
   return {geometry.offset * geometry.item_size, (last + 1) * geometry.item_size};
+}
+
+inline Range extent(const Geometry& geometry) {
+  return extent(geometry, [](int64_t /*size*/, int64_t /*stride*/) {});
 }
 
 // The bytes to save for a tensor: its extent, unless that is mostly gaps, as for a column of a

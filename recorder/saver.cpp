@@ -27,9 +27,10 @@ Need need_of(Priority priority) {
 }
 
 // A strided copy on a device would allocate there.
-journal::Region region_of(const c10::TensorImpl& tensor) {
-  const auto geometry = geometry_of(tensor);
-  return tensor.is_cpu() ? tight_region(geometry) : dense_region(extent(geometry));
+journal::Region region_of(const Use& use) {
+  const c10::TensorImpl& tensor = *use.tensor;
+  return tensor.is_cpu() && !tensor.is_contiguous() ? tight_region(geometry_of(tensor))
+                                                    : dense_region(use.bytes);
 }
 
 bool holds(const journal::Region& saved, const journal::Region& wanted) {
@@ -113,16 +114,18 @@ std::span<const std::byte> Saver::probe(uint64_t op, const Use& use, bool needed
   return queue_.copy_small(stream, {use.tracked->data + range.begin, size});
 }
 
-bool Saver::save(uint64_t op, Tracked& tracked, const c10::TensorImpl& tensor, Priority priority,
-                 bool is_optimizer_state) {
-  auto region = region_of(tensor);
+[[gnu::hot]] bool Saver::save(uint64_t op, const Use& use, Priority priority,
+                              bool is_optimizer_state) {
+  Tracked& tracked = *use.tracked;
+  const c10::TensorImpl& tensor = *use.tensor;
+  auto region = region_of(use);
   // FSDP shrinks a storage to nothing under its live tensors.
   if (region.size() == 0 || std::cmp_greater(region.end(), tracked.impl().nbytes())) return false;
   const bool shared = tracked.is_shared();
   if (!shared && holds(tracked.saved, region)) return true;
 
   const bool on_host = tensor.is_cpu();
-  const bool covered = tracked.is_covered(extent(geometry_of(tensor)));
+  const bool covered = tracked.is_covered(use.bytes);
   const bool derived = covered || (tracked.derived && !shared);
   const bool weight = !derived && is_weight(tensor);
   const bool is_state = !on_host && priority == Priority::kState && !derived && !shared;
@@ -176,8 +179,9 @@ bool Saver::save(uint64_t op, Tracked& tracked, const c10::TensorImpl& tensor, P
   return saved;
 }
 
-void Saver::save_unverified(uint64_t op, const Tracked& tracked, const c10::TensorImpl& tensor) {
-  const auto region = region_of(tensor);
+void Saver::save_unverified(uint64_t op, const Use& use) {
+  const Tracked& tracked = *use.tracked;
+  const auto region = region_of(use);
   const Cost cost{Priority::kWitness, region.size()};
   const journal::Save record{op, tracked.version(), region, 0, SnapshotKind::kUnverified};
   if (region.size() == 0 || std::cmp_greater(region.end(), tracked.impl().nbytes()) ||

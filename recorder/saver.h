@@ -47,8 +47,7 @@ class Saver {
 
   // Returns whether the host will have the tensor's bytes as they are now.
   // `is_optimizer_state` says that the op does without them if they are read only after an alarm.
-  bool save(uint64_t op, Tracked& tracked, const c10::TensorImpl& tensor, Priority priority,
-            bool is_optimizer_state = false);
+  bool save(uint64_t op, const Use& use, Priority priority, bool is_optimizer_state = false);
 
   // For a weight whose save was postponed, before an op writes to it.
   void back_up(Tracked& tracked);
@@ -62,7 +61,7 @@ class Saver {
                      Priority priority);
 
   // For a checked operand on the host that a device may not have finished filling.
-  void save_unverified(uint64_t op, const Tracked& tracked, const c10::TensorImpl& tensor);
+  void save_unverified(uint64_t op, const Use& use);
 
  private:
   [[nodiscard]] LaunchCounts launch_counts() const { return {queue_.job_ops(), queue_.launches()}; }

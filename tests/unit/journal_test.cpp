@@ -6,6 +6,7 @@
 #include "formats/blob.h"
 #include "recorder/harvest/journal_reader.h"
 #include "recorder/kept_errors.h"
+#include "recorder/record_buffer.h"
 #include "tests/unit/catch.h"
 
 namespace torchrepro::recorder {
@@ -28,6 +29,29 @@ TEST_CASE("a record is seen only once it is committed") {
   CHECK(event_sizes(journal) == std::vector<size_t>{3});
   journal.commit();
   CHECK(event_sizes(journal) == std::vector<size_t>{3, 9});
+}
+
+TEST_CASE("a record that is built in place is read whole, also where it outgrows its segment") {
+  Journal journal(4 << 20);
+  RecordBuffer buffer;
+  std::vector<Bytes> written;
+  size_t in_place = 0;
+  for (size_t size = 1; size < 80'000; size = size * 9 / 8 + 1) {
+    Bytes& body = written.emplace_back(size + 1, static_cast<std::byte>(written.size()));
+    body[0] = std::byte{0xff};
+    buffer.start_in(journal.next_body()).put(body[0]);
+    REQUIRE(journal.define(Kind::kFact, Bytes(3)));  // As the encoder does for a new device.
+    buffer.put_raw(&body[1], size);
+    in_place += buffer.front() == journal.next_body().data() ? 1 : 0;
+    REQUIRE(journal.append(Kind::kPiece, buffer.bytes()));
+  }
+  CHECK(in_place > 0);
+  CHECK(in_place + 1 < written.size());
+  const harvest::JournalReader reader(Descriptor(::fcntl(journal.descriptor(), F_DUPFD, 0)));
+  std::vector<Bytes> read;
+  for (const auto& entry : reader.entries(journal::Log::kEvents))
+    read.emplace_back(entry.body.begin(), entry.body.end());
+  CHECK(read == written);
 }
 
 TEST_CASE("a full journal refuses the newest records, the least needed first") {
