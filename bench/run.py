@@ -15,14 +15,16 @@ parser.add_argument(
     nargs="*",
     help="any of: steps compiled device memory nan scaling scan minimize (default: all)",
 )
-parser.add_argument("--turns", type=int, default=30, help="for the step times (default: 30)")
+parser.add_argument("--starts", type=int, default=8, help="for the step times (default: 8)")
+parser.add_argument("--turns", type=int, default=15, help="in each start (default: 15)")
 parser.add_argument("--cuda", action="store_true", help="take the step times on a GPU")
 parser.add_argument("--workloads", nargs="+", help="for the step times (default: all)")
 arguments = parser.parse_args()
 device = "cuda" if arguments.cuda else "cpu"
+step_times = (device, arguments.starts, arguments.turns, arguments.workloads)
 parts = {
-    "steps": lambda: step_time.report(device, arguments.turns, arguments.workloads),
-    "compiled": lambda: step_time.report(device, arguments.turns, arguments.workloads, True),
+    "steps": lambda: step_time.report(*step_times),
+    "compiled": lambda: step_time.report(*step_times, compiled=True),
     "device": footprint.report_device,
     "memory": footprint.report_memory,
     "nan": nan_memory.report,

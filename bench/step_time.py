@@ -25,8 +25,9 @@ WORKLOADS = {
 COMPILED_WORKLOADS = {"cpu": ["transformer"], "cuda": ["gpt2"]}
 COMPILED = ", compiled"
 WARM_UP = 4
+IDLE = "idle tap"  # After a `record` block has ended, each op still passes the tap.
 VARIANTS = {
-    "cpu": ["plain", "torchrepro", "detect_anomaly", "TorchDispatchMode", "torch.save"],
+    "cpu": ["plain", "torchrepro", IDLE, "detect_anomaly", "TorchDispatchMode", "torch.save"],
     "cuda": ["plain", "torchrepro", "CUDA_LAUNCH_BLOCKING"],
 }
 
@@ -43,7 +44,12 @@ def applied(variant: str, job: Any) -> Iterator[None]:
             return op(*args, **(kwargs or {}))
 
     with contextlib.ExitStack() as stack:
-        if variant == "detect_anomaly":
+        if variant == IDLE:
+            import torchrepro
+
+            with tempfile.TemporaryDirectory() as folder, torchrepro.record(folder):
+                pass
+        elif variant == "detect_anomaly":
             stack.enter_context(torch.autograd.detect_anomaly())
         elif variant == "TorchDispatchMode":
             stack.enter_context(PassThrough())
@@ -96,15 +102,29 @@ def measure(workload: str, device: str, turns: int, variants: list[str]) -> list
     return [statistics.median(one[0] for one in times), *ratios]
 
 
-def report(device: str, turns: int, workloads: list[str] | None, compiled: bool = False) -> None:
+def measure_again(
+    workload: str, device: str, starts: int, turns: int, variants: list[str]
+) -> list[float]:
+    """Means over several starts, since a process's speed depends on how its heap happens to lie.
+
+    The alternatives differ from a plain run by far more than that, and are started once.
+    """
+    ours = [variant for variant in variants if variant in ("plain", "torchrepro", IDLE)]
+    rows = [measure(workload, device, turns, ours if i else variants) for i in range(starts)]
+    return [statistics.mean(row[i] for row in rows if i < len(row)) for i in range(len(variants))]
+
+
+def report(
+    device: str, starts: int, turns: int, workloads: list[str] | None, compiled: bool = False
+) -> None:
     # The alternatives would change what is compiled.
     variants = VARIANTS[device][: 2 if compiled else None]
     if compiled:
         workloads = [f"{name}{COMPILED}" for name in workloads or COMPILED_WORKLOADS[device]]
-    print(f"\nStep time as a ratio to plain, the median of {turns} interleaved turns\n")
+    print(f"\nStep time as a ratio to plain, over {starts} starts of {turns} interleaved turns\n")
     print("| | " + " | ".join(variants) + " |\n|" + "---|" * (len(variants) + 1))
     for workload in workloads or WORKLOADS[device]:
-        seconds, *ratios = measure(workload, device, turns, variants)
+        seconds, *ratios = measure_again(workload, device, starts, turns, variants)
         cells = " | ".join(f"{ratio:.2f}" for ratio in ratios)
         print(f"| {workload} | {seconds * 1e3:.3g} ms | {cells} |", flush=True)
 

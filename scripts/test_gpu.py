@@ -40,7 +40,7 @@ def commands(on_stand_in: bool) -> dict[str, list[str]]:
     return {
         "seeds": [*PYTEST, *spread, "tests/test_gpu.py", "-k", SEEDS],
         "forms": [*PYTEST, "tests/test_cpu_forms.py"],
-        "speed": [sys.executable, "bench/run.py", "steps", "--cuda", *steps],
+        "speed": [sys.executable, "bench/run.py", "steps", "--cuda", "--starts", "1", *steps],
         "features": [*PYTEST, *spread, "--dist=loadfile", *(f"tests/test_{n}.py" for n in others)],
         "inside": [*PYTEST, *spread, "--dist=loadfile", *(f"tests/test_{n}.py" for n in inside)],
         "verify": [*PYTEST, *spread, "tests/test_verify.py", "tests/test_requested_step.py"],
