@@ -1,5 +1,7 @@
 """Where a bad value came from, what to do about it, and the same from Python."""
 
+import sys
+
 import pytest
 import torch
 import torchrepro
@@ -18,13 +20,10 @@ def words(product, capture):
 def test_module_stack_and_chain(product, scenarios, device):
     failure = product.failure(scenarios(device)["added_token"])
     assert failure["module"] == "model.encoders.1.embed"
-    assert [frame["function"] for frame in failure["stack"] if frame["file"] == str(PROGRAM)][
-        :3
-    ] == [
-        "Encoder.forward",
-        "Net.forward",
-        "added_token",
-    ]
+    functions = [frame["function"] for frame in failure["stack"] if frame["file"] == str(PROGRAM)]
+    # Python 3.10 does not keep a method's class with its code.
+    encoder, net = ("Encoder.", "Net.") if sys.version_info >= (3, 11) else ("", "")
+    assert functions[:3] == [f"{encoder}forward", f"{net}forward", "added_token"]
     origin = failure["origin"]
     assert (origin["kind"], origin["position"], failure["samples"]) == ("batch", [1, 2], [13])
     assert [(op["op"], op["line"]) for op in origin["changed_by"]] == [
