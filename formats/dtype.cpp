@@ -39,7 +39,7 @@ constexpr auto kByCode = [] {
 
 }  // namespace
 
-[[gnu::hot]] std::optional<DType> dtype_from_code(int64_t code) {
+std::optional<DType> dtype_from_code(int64_t code) {
   if (code < 0 || code >= std::ssize(kByCode) || kByCode[code] == nullptr) return std::nullopt;
   return static_cast<DType>(code);
 }

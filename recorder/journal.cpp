@@ -124,7 +124,7 @@ void Journal::commit() {
 
 bool Journal::append_beyond_tail(Kind kind, std::span<const std::byte> body, Need need) {
   if (body.size() > largest_record()) return append_in_parts(kind, body, need);
-  const auto space = reserve(kind, body.size(), body.size(), need);
+  const auto space = reserve_in(Log::kEvents, kind, body.size(), body.size(), need);
   if (space.empty()) return false;
   std::memmove(space.data(), body.data(), body.size());  // It may lie there already.
   commit();

@@ -31,7 +31,7 @@ class BatchTracker {
   [[nodiscard]] bool has_workers() const { return settings_.has_workers; }
   [[nodiscard]] Task last_received() const { return last_received_; }
 
-  // These follow one batch, in this order. `index` is what the sampler gave, and `rows` what
+  // What is learned of a batch on its way. `index` is what the sampler gave, and `rows` what
   // find_rows gave for `size` samples.
   void note_index(Task task, pybind11::handle index);
   void note_received(int64_t task, std::optional<int64_t> worker);
