@@ -57,7 +57,7 @@ double learning_rate_of(py::handle groups) {
     if (rate == nullptr || !python::is_number(rate)) continue;
     const double value = PyFloat_AsDouble(rate);
     if (value == -1) PyErr_Clear();  // An integer may be too large.
-    if (std::isnan(largest) || value > largest) largest = value;
+    largest = std::fmax(largest, value);
   }
   return largest;
 }
