@@ -124,3 +124,60 @@ def test_typo_gets_two_lines_and_no_weights(product, ending, flags, is_small):
     report = product.record_code(LARGE_MODEL + ending, flags).stderr.partition("\ntorchrepro: ")[2]
     assert (len(report.splitlines()) == 2) == (ending == "score")
     assert (product.json("inspect", product.capture())["saved_bytes"] < 5 << 20) == is_small
+
+
+# torch counts on with a float, which the recorder cannot read.
+ODD_COUNTER = """
+import torch
+class Numbers(torch.utils.data.Dataset):
+    def __len__(self):
+        return 6
+    def __getitem__(self, index):
+        if index == {bad}:
+            raise OSError("unreadable")
+        return index
+batches = iter(torch.utils.data.DataLoader(Numbers(), 2, num_workers=1))
+batches.{counter} += 0.0
+for _ in range(3):
+    try:
+        print(next(batches).tolist())
+    except OSError:
+        print("unreadable")
+"""
+
+
+@pytest.mark.parametrize(
+    ("counter", "bad", "first"),
+    [
+        ("_num_yielded", None, "[0, 1]"),
+        ("_send_idx", None, "[0, 1]"),
+        ("_rcvd_idx", None, "[0, 1]"),
+        ("_rcvd_idx", 1, "unreadable"),
+    ],
+)
+def test_our_error_in_following_a_loader_costs_the_job_no_batch(product, counter, bad, first):
+    result = product.record_code(ODD_COUNTER.format(counter=counter, bad=bad))
+    assert (result.returncode, result.stdout.splitlines()) == (0, [first, "[2, 3]", "[4, 5]"])
+    assert result.stderr.count("stopped recording, and the job goes on") == 1
+
+
+def test_signal_handlers_error_reaches_the_job_from_inside_our_code(product):
+    code = """
+import signal, torch
+def time_out(*_):
+    raise TimeoutError
+signal.signal(signal.SIGALRM, time_out)
+class Indices(list):
+    reads = 0
+    def __getitem__(self, index):
+        self.reads += 1
+        if self.reads == 2:  # The recorder's, after the Subset's.
+            signal.raise_signal(signal.SIGALRM)
+        return super().__getitem__(index)
+try:
+    next(iter(torch.utils.data.DataLoader(torch.utils.data.Subset(range(4), Indices([3])))))
+except TimeoutError:
+    print("timed out")
+"""
+    result = product.record_code(code)
+    assert (result.stdout, result.stderr) == ("timed out\n", "")

@@ -86,9 +86,6 @@ py::object BatchTracker::indices_of(const Awaited& awaited, py::handle batch) co
   // Not a batch, or one that the dataset has refused too.
   if (!error.matches(PyExc_TypeError) && !error.matches(PyExc_LookupError)) throw;
   return {};
-} catch (const std::exception& our_error) {
-  recorder::stop_after_error(our_error);
-  return {};
 }
 
 void BatchTracker::deliver(Task task, py::handle batch, py::handle error) {

@@ -83,10 +83,8 @@ PyObject* call_native(PyObject* around, PyObject* original, PyObject* instance) 
                                                                                  instance);
   } catch (py::error_already_set& error) {
     error.restore();
-  } catch (const std::exception& error) {
-    PyErr_SetString(PyExc_RuntimeError, error.what());
+    return nullptr;
   }
-  return nullptr;
 }
 
 PyObject* call_interceptor(Interceptor* self, PyObject* arguments, PyObject* keywords) {

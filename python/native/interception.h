@@ -11,7 +11,8 @@ namespace torchrepro::python {
 pybind11::object make_interceptor_type();
 
 // Code around a method with no arguments, for one that runs so often that Python would cost too
-// much. It calls `original` itself, and returns as a function of Python's C API does.
+// much. It calls `original` itself, and returns as a function of Python's C API does. It may
+// throw error_already_set, and nothing else.
 using NativeAround = PyObject* (*)(PyObject* original, PyObject* instance);
 
 // An Interceptor takes the result as its `around`.

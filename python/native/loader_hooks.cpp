@@ -2,6 +2,9 @@
 
 #include <pybind11/stl.h>
 
+#include <algorithm>
+#include <array>
+
 #include "python/native/batch_tracker.h"
 #include "python/native/interception.h"
 #include "python/native/raised.h"
@@ -25,6 +28,22 @@ void watch_loaders(py::tuple types, py::object start, py::list kept) {
   kept_passes = kept.release();
   tracker_name = PyUnicode_InternFromString("_torchrepro_batches");
   yielded_name = PyUnicode_InternFromString("_num_yielded");
+}
+
+// An error of our own stops the recording, and the job gets its batch. Errors of other types may
+// come from the job's signal handlers, which run inside any Python code, so they go on to the job.
+template <typename Work>
+void run_guarded(const Work& work) {
+  try {
+    work();
+  } catch (const py::error_already_set& error) {
+    const std::array ours = {PyExc_AttributeError, PyExc_LookupError, PyExc_MemoryError,
+                             PyExc_TypeError, PyExc_ValueError};
+    if (std::ranges::none_of(ours, [&](PyObject* type) { return error.matches(type); })) throw;
+    recorder::stop_after_error(error);
+  } catch (const std::exception& error) {
+    recorder::stop_after_error(error);
+  }
 }
 
 // Null for an iterator of another type than torch's own. The iterator keeps it alive.
@@ -53,28 +72,34 @@ void release_kept_passes() {
 
 PyObject* around_next_index(PyObject* original, PyObject* iterator) {
   auto index = py::reinterpret_steal<py::object>(PyObject_CallOneArg(original, iterator));
-  if (BatchTracker* tracker = index ? tracker_of(iterator) : nullptr) {
+  run_guarded([&] {
+    BatchTracker* tracker = index ? tracker_of(iterator) : nullptr;
+    if (tracker == nullptr) return;
     BatchTracker::Task task;
     if (tracker->has_workers()) task = py::getattr(iterator, "_send_idx").cast<int64_t>();
     tracker->note_index(task, index);
-  }
+  });
   return index.release().ptr();
 }
 
 PyObject* around_next(PyObject* original, PyObject* iterator) {
-  BatchTracker* tracker = tracker_of(iterator);
-  if (tracker != nullptr)
-    tracker->note_request(py::getattr(iterator, yielded_name).cast<int64_t>());
+  BatchTracker* tracker = nullptr;
+  run_guarded([&] {
+    tracker = tracker_of(iterator);
+    if (tracker != nullptr)
+      tracker->note_request(py::getattr(iterator, yielded_name).cast<int64_t>());
+  });
   recorder::pause();
   auto batch = py::reinterpret_steal<py::object>(PyObject_CallOneArg(original, iterator));
   recorder::resume();
   if (!batch && PyErr_ExceptionMatches(PyExc_StopIteration) != 0) return nullptr;
   Raised raised;
-  if (tracker != nullptr) {
+  run_guarded([&] {
+    if (tracker == nullptr) return;
     release_kept_passes();
     tracker->deliver(delivered_task(iterator, *tracker), batch ? batch.ptr() : Py_None,
                      raised.value());
-  }
+  });
   batch ? recorder::begin_batch() : raised.restore();
   return batch.release().ptr();
 }
