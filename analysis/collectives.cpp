@@ -15,8 +15,6 @@ using Job = std::span<const Capture* const>;
 using Kind = CollectiveMismatch::Kind;
 using Evidence = CollectiveMismatch::Evidence;
 
-bool timed_out(const Capture* rank) { return rank->end.kind == ProcessEnd::Kind::kPeerTimeout; }
-
 bool finished(const Capture* rank) { return fact(*rank, facts::kReported) == kFinished; }
 
 bool has_own_cause(const Capture* rank) {
@@ -154,6 +152,8 @@ std::optional<CollectiveMismatch> find_call_not_joined(Job job) {
 }
 
 }  // namespace
+
+bool timed_out(const Capture* rank) { return rank->end.kind == ProcessEnd::Kind::kPeerTimeout; }
 
 std::optional<CollectiveMismatch> find_collective_mismatch(Job job) {
   if (std::ranges::any_of(job, has_own_cause)) return std::nullopt;

@@ -34,6 +34,9 @@ struct CollectiveMismatch {
 // Nothing if the ranks agree, or if one failed for a reason of its own and the rest only followed.
 std::optional<CollectiveMismatch> find_collective_mismatch(std::span<const Capture* const> job);
 
+// Whether it gave up waiting for a peer.
+bool timed_out(const Capture* rank);
+
 // Whether another rank has yet to join this rank's last collective.
 bool waits_in_last_collective(const Capture& rank, std::span<const Capture* const> job);
 

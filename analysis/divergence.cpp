@@ -57,9 +57,9 @@ Result recompute_once(const Capture& capture, size_t last, const ops::CheckedOpe
 
 // Takes a CPU replay and an observed one through the trace together, and compares what each op
 // reads. The observed one runs on a device, or else goes by the values that the job saved.
-class Comparison {
+class DivergenceSearch {
  public:
-  Comparison(const Capture& capture, const ReplayOptions& observed, c10::Device target)
+  DivergenceSearch(const Capture& capture, const ReplayOptions& observed, c10::Device target)
       : capture_(capture),
         on_device_(!target.is_cpu()),
         reference_(capture, kRecomputeOnCpu, Depth::kKnown, c10::kCPU, nobody_),
@@ -147,7 +147,7 @@ Recomputation compare_in_child(const Capture& capture, const Failed& failure,
     const Result once = target ? recompute_once(capture, *failure.op, *operand) : Result::kUnknown;
     if (once != Result::kDiverged) return {once};
     // Never destroyed: freeing the tensors of a dead device may abort the process.
-    static auto* const comparison = new Comparison(capture, options, *target);
+    static auto* const comparison = new DivergenceSearch(capture, options, *target);
     return comparison->run(*failure.op, *operand);
   });
   constexpr const char* kResults[] = {"not needed", "unknown", "bad too", "within rounding",

@@ -88,8 +88,6 @@ bool made_its_nan(const Capture& capture, ReplayOptions options) {
          failure->non_finite->source != NonFinite::Source::kReceived;
 }
 
-bool timed_out(const Capture* rank) { return rank->end.kind == ProcessEnd::Kind::kPeerTimeout; }
-
 // In the order of their numbers.
 std::vector<const Capture*> ranks_among(std::span<const NamedCapture> job) {
   std::vector<const Capture*> ranks;

@@ -11,7 +11,7 @@ namespace torchrepro::analysis {
 namespace {
 
 // A few samples of the noise fall well short of its worst case.
-constexpr double kMargin = 16;
+constexpr double kNoiseMargin = 16;
 
 // The relative size of one rounding. A GPU may compute float32 in TF32, which is as coarse as
 // float16.
@@ -82,7 +82,7 @@ at::Tensor PerturbedReplays::tolerance(const View& view, const at::Tensor& unper
     moved = moved.maximum(
         values.sub(unperturbed).abs().nan_to_num(INFINITY, INFINITY).masked_fill(same, 0));
   }
-  return moved.mul(kMargin);
+  return moved.mul(kNoiseMargin);
 }
 
 }  // namespace torchrepro::analysis

@@ -17,7 +17,7 @@ bool ran_clean(const Diagnosis& mode) {
          (mode.replay.doubt() != nullptr && mode.replay.doubt()->reached_end);
 }
 
-struct Evidence : Modes {
+struct VerdictEvidence : Modes {
   const Capture& capture;
 
   [[nodiscard]] bool fails_on_device() const { return failed(gpu) || failed(blocking); }
@@ -28,52 +28,59 @@ struct Evidence : Modes {
 
 // A replay cannot show every tensor on a wrong device: it uses one GPU, and the call need not be an
 // op. Any other refusal must not have been contradicted by a replay.
-bool was_refused(const Evidence& e) {
+bool was_refused(const VerdictEvidence& e) {
   if (!e.cpu.job.refused || uses_only_cpu(e.capture)) return false;
   return e.capture.end.error != ErrorKind::kOther || !e.blocking.replay.passed();
 }
 
-struct Row {
+struct VerdictRow {
   Verdict verdict;
-  bool (*applies)(const Evidence&);
+  bool (*applies)(const VerdictEvidence&);
 };
 
 // The first that applies.
-constexpr Row kRows[] = {
-    {kOutOfMemory, [](const Evidence& e) { return e.cpu.job.out_of_memory.has_value(); }},
+constexpr VerdictRow kVerdicts[] = {
+    {kOutOfMemory, [](const VerdictEvidence& e) { return e.cpu.job.out_of_memory.has_value(); }},
     {kOnlyWhenCompiled,
-     [](const Evidence& e) {
+     [](const VerdictEvidence& e) {
        return e.compiled && e.compiled->result == CompiledTrial::Result::kFailsAsInJob;
      }},
-    {kWrongKernel, [](const Evidence& e) { return e.wrong_kernel.has_value(); }},
+    {kWrongKernel, [](const VerdictEvidence& e) { return e.wrong_kernel.has_value(); }},
     {kValueNotRepeated,
-     [](const Evidence& e) { return e.cpu.recomputation.divergence.has_value(); }},
+     [](const VerdictEvidence& e) { return e.cpu.recomputation.divergence.has_value(); }},
     {kTorchFaultOnCpu,
-     [](const Evidence& e) { return failed(e.cpu) && is_fault_of_torch(*e.cpu.replay.failure()); }},
+     [](const VerdictEvidence& e) {
+       return failed(e.cpu) && is_fault_of_torch(*e.cpu.replay.failure());
+     }},
     {kProgramUnlessKernel,
-     [](const Evidence& e) {
+     [](const VerdictEvidence& e) {
        return e.cpu.recomputation.result == Recomputation::Result::kUnknown;
      }},
     {kProgramByRounding,
-     [](const Evidence& e) {
+     [](const VerdictEvidence& e) {
        return e.cpu.recomputation.result == Recomputation::Result::kWithinRounding;
      }},
-    {kFailsOnCpu, [](const Evidence& e) { return failed(e.cpu); }},
-    {kSetUp, [](const Evidence& e) { return e.cpu.job.set_up_fault.has_value(); }},
+    {kFailsOnCpu, [](const VerdictEvidence& e) { return failed(e.cpu); }},
+    {kSetUp, [](const VerdictEvidence& e) { return e.cpu.job.set_up_fault.has_value(); }},
     {kRefusedOnDevice, was_refused},
-    {kCpuDidNotFinish, [](const Evidence& e) { return e.fails_on_device() && !ran_clean(e.cpu); }},
+    {kCpuDidNotFinish,
+     [](const VerdictEvidence& e) { return e.fails_on_device() && !ran_clean(e.cpu); }},
     {kAsyncWithCudnn,
-     [](const Evidence& e) {
+     [](const VerdictEvidence& e) {
        return failed(e.gpu) && !failed(e.blocking) && ran_clean(e.without_cudnn);
      }},
-    {kCudnn, [](const Evidence& e) { return failed(e.blocking) && ran_clean(e.without_cudnn); }},
-    {kAsync, [](const Evidence& e) { return failed(e.gpu) && ran_clean(e.blocking); }},
-    {kOnlyOnDevice, [](const Evidence& e) { return e.fails_on_device(); }},
-    {kCompiledNotRepeated, [](const Evidence& e) { return e.compiled.has_value(); }},
-    {kNoGpuReplay, [](const Evidence& e) { return !ran_clean(e.gpu) || !ran_clean(e.blocking); }},
+    {kCudnn,
+     [](const VerdictEvidence& e) { return failed(e.blocking) && ran_clean(e.without_cudnn); }},
+    {kAsync, [](const VerdictEvidence& e) { return failed(e.gpu) && ran_clean(e.blocking); }},
+    {kOnlyOnDevice, [](const VerdictEvidence& e) { return e.fails_on_device(); }},
+    {kCompiledNotRepeated, [](const VerdictEvidence& e) { return e.compiled.has_value(); }},
+    {kNoGpuReplay,
+     [](const VerdictEvidence& e) { return !ran_clean(e.gpu) || !ran_clean(e.blocking); }},
     {kSeveralDevices,
-     [](const Evidence& e) { return e.had_device_fault() && count_accelerators(e.capture) > 1; }},
-    {kFaultNotRepeated, [](const Evidence& e) { return e.had_device_fault(); }},
+     [](const VerdictEvidence& e) {
+       return e.had_device_fault() && count_accelerators(e.capture) > 1;
+     }},
+    {kFaultNotRepeated, [](const VerdictEvidence& e) { return e.had_device_fault(); }},
 };
 
 // The replay whose bad value may have come from a wrong kernel, if there is one.
@@ -104,8 +111,8 @@ Modes replay_in_every_mode(const Capture& capture, ReplayOptions options) {
 
 Verdict choose_verdict(const Capture& capture, const Modes& modes) {
   assert_that(modes.cpu.mode == Mode::kCpu, "the first replay was on the CPU");
-  const Evidence evidence{modes, capture};
-  for (const auto& row : kRows) {
+  const VerdictEvidence evidence{modes, capture};
+  for (const auto& row : kVerdicts) {
     if (row.applies(evidence)) return row.verdict;
   }
   return kNoFailure;

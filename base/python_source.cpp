@@ -4,12 +4,13 @@
 #include <string_view>
 #include <utility>
 
+#include "base/text.h"
+
 namespace torchrepro {
 namespace {
 
 constexpr size_t kLongestLine = 200;
 constexpr size_t kMostLines = 20;
-constexpr std::string_view kSpace = " \t\r\n";
 
 // Takes the lines of a file in order, and reports whether the statement continues after each.
 class StatementScanner {

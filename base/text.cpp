@@ -12,8 +12,6 @@
 namespace torchrepro {
 namespace {
 
-constexpr std::string_view kSpace = " \t\r\n";
-
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
 bool is_word_letter(char letter) {

@@ -10,6 +10,8 @@
 // terminal.
 namespace torchrepro {
 
+inline constexpr std::string_view kSpace = " \t\r\n";
+
 // One line that is safe on a terminal: control characters, direction overrides and broken UTF-8
 // are shown as escapes.
 std::string printable(std::string_view text);

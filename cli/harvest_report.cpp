@@ -14,7 +14,7 @@
 namespace torchrepro::cli {
 namespace {
 
-constexpr double kTimeout = 60;
+constexpr double kOrderingTimeout = 60;
 
 struct Told {
   std::string text;
@@ -96,7 +96,7 @@ std::string describe_harvest(const harvest::Harvest& harvest, bool job_failed) {
   }
   if (!ranks.empty()) {
     problems += attempt(ranks[0].name, [&] {
-      put_first_failure_first(ranks, {.timeout = kTimeout});
+      put_first_failure_first(ranks, {.timeout = kOrderingTimeout});
       add(ranks);
     });
   }

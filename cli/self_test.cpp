@@ -17,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr double kTimeout = 300;
+constexpr double kSelfTestTimeout = 300;
 
 // The label is computed on the device, so that only a copy from the device can reveal its value.
 constexpr const char* kJob = R"(import sys
@@ -52,7 +52,8 @@ Finding run_self_test(const std::string& device) {
   std::string folder = fs::temp_directory_path() / "torchrepro-XXXXXX";
   checked(::mkdtemp(folder.data()) == nullptr ? -1 : 0, "cannot make a folder for the self-test");
   const RecordFlags flags{folder, "", false, {python_program(), "-c", kJob, device}};
-  sandbox::run_in_child([&](int /*answer*/) { record_command(flags); }, kTimeout, /*quiet=*/true);
+  sandbox::run_in_child([&](int /*answer*/) { record_command(flags); }, kSelfTestTimeout,
+                        /*quiet=*/true);
   auto finding = judge(folder, device);
   fs::remove_all(folder);
   return finding;

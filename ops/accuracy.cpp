@@ -112,7 +112,7 @@ constexpr std::string_view kMatrixProducts[] = {
 };
 constexpr std::string_view kConvolutions[] = {"convolution*", "_convolution*",
                                               "cudnn_convolution*"};
-constexpr std::string_view kRecurrent[] = {"_cudnn_rnn*"};
+constexpr std::string_view kCudnnRecurrent[] = {"_cudnn_rnn*"};
 
 bool is_among(std::string_view name, Names names) {
   return std::ranges::any_of(names, [&](std::string_view one) {
@@ -124,10 +124,10 @@ bool is_among(std::string_view name, Names names) {
 
 Accuracy accuracy_of(const Operator& op) {
   const auto name = table_name(op.name);
-  const Settings tf32 = is_among(name, kMatrixProducts) ? kTf32Matmul
-                        : is_among(name, kConvolutions) ? kTf32Convolution
-                        : is_among(name, kRecurrent)    ? kTf32Rnn
-                                                        : 0;
+  const Settings tf32 = is_among(name, kMatrixProducts)   ? kTf32Matmul
+                        : is_among(name, kConvolutions)   ? kTf32Convolution
+                        : is_among(name, kCudnnRecurrent) ? kTf32Rnn
+                                                          : 0;
   return {!is_among(name, kNotComparable), is_among(name, kFirstResultOnly),
           is_among(name, kSumsInOwnDtype), is_among(name, kErrorFollowsInput), tf32};
 }

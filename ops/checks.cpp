@@ -150,7 +150,7 @@ std::optional<int64_t> size_at(const View& view, std::optional<int64_t> dim) {
   return view.sizes.empty() ? 1 : view.sizes[(*dim + rank) % rank];
 }
 
-std::optional<int64_t> product(const Value& value) {
+std::optional<int64_t> product_of(const Value& value) {
   const auto* list = value.as<Value::List>();
   if (list == nullptr) return integer(&value);
   int64_t total = 1;
@@ -164,7 +164,7 @@ std::optional<int64_t> limit_of(const Bound& bound, const Capture& capture, cons
   const Value* argument = find_argument(capture, op, bound.argument);
   if (argument == nullptr) return std::nullopt;
   if (bound.kind == kNumber) {
-    const auto number = product(*argument);
+    const auto number = product_of(*argument);
     return number >= 0 ? number : std::nullopt;  // one_hot takes -1 for "as many as needed".
   }
   const auto* view = argument->as<View>();

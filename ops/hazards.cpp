@@ -7,50 +7,48 @@
 namespace torchrepro::ops {
 namespace {
 
-using enum Hazard;
-
-struct Row {
+struct HazardRow {
   std::string_view op;
   Hazard hazard;
 };
 
-constexpr Row kRows[] = {
-    {"_softmax", kMaskedRow},
-    {"_log_softmax", kMaskedRow},
-    {"_safe_softmax", kMaskedRow},
-    {"_masked_softmax", kMaskedRow},
-    {"_native_multi_head_attention", kMaskedRow},
-    {"_flash_attention_forward", kMaskedRow},
-    {"_efficient_attention_forward", kMaskedRow},
-    {"_scaled_dot_product_flash_attention", kMaskedRow},
-    {"_scaled_dot_product_flash_attention_for_cpu", kMaskedRow},
-    {"_scaled_dot_product_efficient_attention", kMaskedRow},
-    {"_scaled_dot_product_cudnn_attention", kMaskedRow},
-    {"_ctc_loss", kTargetTooLong},
-    {"_cudnn_ctc_loss", kTargetTooLong},
-    {"nll_loss_forward", kAllLabelsIgnored},
-    {"nll_loss2d_forward", kAllLabelsIgnored},
-    {"log", kNotPositive},
-    {"log2", kNotPositive},
-    {"log10", kNotPositive},
-    {"sqrt", kNotPositive},
-    {"rsqrt", kNotPositive},
-    {"acos", kOutsideUnitRange},
-    {"asin", kOutsideUnitRange},
-    {"atanh", kOutsideUnitRange},
-    {"exp", kOverflow},
-    {"exp2", kOverflow},
-    {"expm1", kOverflow},
-    {"div", kZeroDivisor},
-    {"reciprocal", kZeroDivisor},
-    {"mean", kEmptyInput},
+constexpr HazardRow kHazards[] = {
+    {"_softmax", Hazard::kMaskedRow},
+    {"_log_softmax", Hazard::kMaskedRow},
+    {"_safe_softmax", Hazard::kMaskedRow},
+    {"_masked_softmax", Hazard::kMaskedRow},
+    {"_native_multi_head_attention", Hazard::kMaskedRow},
+    {"_flash_attention_forward", Hazard::kMaskedRow},
+    {"_efficient_attention_forward", Hazard::kMaskedRow},
+    {"_scaled_dot_product_flash_attention", Hazard::kMaskedRow},
+    {"_scaled_dot_product_flash_attention_for_cpu", Hazard::kMaskedRow},
+    {"_scaled_dot_product_efficient_attention", Hazard::kMaskedRow},
+    {"_scaled_dot_product_cudnn_attention", Hazard::kMaskedRow},
+    {"_ctc_loss", Hazard::kTargetTooLong},
+    {"_cudnn_ctc_loss", Hazard::kTargetTooLong},
+    {"nll_loss_forward", Hazard::kAllLabelsIgnored},
+    {"nll_loss2d_forward", Hazard::kAllLabelsIgnored},
+    {"log", Hazard::kNotPositive},
+    {"log2", Hazard::kNotPositive},
+    {"log10", Hazard::kNotPositive},
+    {"sqrt", Hazard::kNotPositive},
+    {"rsqrt", Hazard::kNotPositive},
+    {"acos", Hazard::kOutsideUnitRange},
+    {"asin", Hazard::kOutsideUnitRange},
+    {"atanh", Hazard::kOutsideUnitRange},
+    {"exp", Hazard::kOverflow},
+    {"exp2", Hazard::kOverflow},
+    {"expm1", Hazard::kOverflow},
+    {"div", Hazard::kZeroDivisor},
+    {"reciprocal", Hazard::kZeroDivisor},
+    {"mean", Hazard::kEmptyInput},
 };
 
 }  // namespace
 
 Hazard hazard_of(const Operator& op) {
-  const auto* row = std::ranges::find(kRows, table_name(op.name), &Row::op);
-  return row == std::end(kRows) ? kNone : row->hazard;
+  const auto* row = std::ranges::find(kHazards, table_name(op.name), &HazardRow::op);
+  return row == std::end(kHazards) ? Hazard::kNone : row->hazard;
 }
 
 }  // namespace torchrepro::ops

@@ -69,7 +69,7 @@ Calls draw_integers(const GraphCall& call, const GraphContext& context) {
            call.results}};
 }
 
-Calls nothing(const GraphCall& /*call*/, const GraphContext& /*context*/) { return {}; }
+Calls no_calls(const GraphCall& /*call*/, const GraphContext& /*context*/) { return {}; }
 
 // Gives the largest element and the sum of exponentials.
 Calls prepare_softmax(const GraphCall& call, const GraphContext& context) {
@@ -128,29 +128,29 @@ Calls gather_or_loss(const GraphCall& call, const GraphContext& context) {
           call};
 }
 
-struct Form {
+struct InductorForm {
   std::string_view op;
   Calls (*rewrite)(const GraphCall&, const GraphContext&);
 };
 
-constexpr Form kForms[] = {
+constexpr InductorForm kInductorForms[] = {
     {"aten::gather", gather_or_loss},
     {"aten::reshape", reshape},
-    {"aten::_assert_scalar", nothing},
-    {"aten::_assert_tensor_metadata", nothing},
+    {"aten::_assert_scalar", no_calls},
+    {"aten::_assert_tensor_metadata", no_calls},
     {"prims::convert_element_type", convert},
     {"prims::device_put", convert},
     {"prims::inductor_force_stride_order", convert},
     {"prims::iota", count_up},
     {"prims::fma", multiply_and_add},
-    {"prims::inductor_seed", nothing},
-    {"prims::inductor_seeds", nothing},
-    {"prims::inductor_lookup_seed", nothing},
+    {"prims::inductor_seed", no_calls},
+    {"prims::inductor_seeds", no_calls},
+    {"prims::inductor_lookup_seed", no_calls},
     {"prims::inductor_random", draw_reals},
     {"prims::inductor_randint", draw_integers},
     {"prims::prepare_softmax_online", prepare_softmax},
     {"prims::_low_memory_max_pool_with_offsets", max_pool},
-    {"prims::_low_memory_max_pool_offsets_to_indices", nothing},
+    {"prims::_low_memory_max_pool_offsets_to_indices", no_calls},
 };
 
 // These take the same arguments as the ordinary op.
@@ -166,8 +166,8 @@ std::vector<GraphCall> ordinary_calls(const GraphCall& call, const GraphContext&
     if (call.op == own)
       return {{std::string(ordinary), call.positional, call.keywords, call.results}};
   }
-  const auto* form = std::ranges::find(kForms, call.op, &Form::op);
-  if (form == std::end(kForms)) return {call};
+  const auto* form = std::ranges::find(kInductorForms, call.op, &InductorForm::op);
+  if (form == std::end(kInductorForms)) return {call};
   try {
     return form->rewrite(call, context);
   } catch (const std::out_of_range&) {

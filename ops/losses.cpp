@@ -7,48 +7,46 @@
 namespace torchrepro::ops {
 namespace {
 
-using enum LossRole;
-
-struct Row {
+struct LossRow {
   std::string_view op;
   LossRole role;
   std::string_view argument;
   std::string_view second;
 };
 
-constexpr Row kRows[] = {
-    {"nll_loss_forward", kComputes},
-    {"nll_loss2d_forward", kComputes},
-    {"mse_loss", kComputes},
-    {"smooth_l1_loss", kComputes},
-    {"huber_loss", kComputes},
-    {"binary_cross_entropy", kComputes},
-    {"binary_cross_entropy_with_logits", kComputes},
-    {"multi_margin_loss", kComputes},
-    {"multilabel_margin_loss_forward", kComputes},
-    {"soft_margin_loss", kComputes},
-    {"ones_like", kStartsBackward, "self", "memory_format"},
-    {"div", kReplaces, "self"},  // A summed loss becomes a mean.
-    {"nan_to_num", kReplaces},
-    {"where", kReplaces},
-    {"masked_fill", kReplaces},
-    {"nansum", kReplaces},
-    {"native_batch_norm", kUpdatesStatistics, "running_var", "training"},
-    {"_native_batch_norm_legit", kUpdatesStatistics, "running_var", "training"},
-    {"cudnn_batch_norm", kUpdatesStatistics, "running_var", "training"},
-    {"miopen_batch_norm", kUpdatesStatistics, "running_var", "training"},
-    {"_batch_norm_with_update", kUpdatesStatistics, "running_var"},
-    {"batch_norm_gather_stats_with_counts", kUpdatesStatistics, "running_var"},
-    {"_amp_foreach_non_finite_check_and_unscale", kUnscales, "self"},
-    {"_amp_update_scale", kUpdatesScale, "self", "found_inf"},
-    {"_local_scalar_dense", kReadsValue},
+constexpr LossRow kLosses[] = {
+    {"nll_loss_forward", LossRole::kComputes},
+    {"nll_loss2d_forward", LossRole::kComputes},
+    {"mse_loss", LossRole::kComputes},
+    {"smooth_l1_loss", LossRole::kComputes},
+    {"huber_loss", LossRole::kComputes},
+    {"binary_cross_entropy", LossRole::kComputes},
+    {"binary_cross_entropy_with_logits", LossRole::kComputes},
+    {"multi_margin_loss", LossRole::kComputes},
+    {"multilabel_margin_loss_forward", LossRole::kComputes},
+    {"soft_margin_loss", LossRole::kComputes},
+    {"ones_like", LossRole::kStartsBackward, "self", "memory_format"},
+    {"div", LossRole::kReplaces, "self"},  // A summed loss becomes a mean.
+    {"nan_to_num", LossRole::kReplaces},
+    {"where", LossRole::kReplaces},
+    {"masked_fill", LossRole::kReplaces},
+    {"nansum", LossRole::kReplaces},
+    {"native_batch_norm", LossRole::kUpdatesStatistics, "running_var", "training"},
+    {"_native_batch_norm_legit", LossRole::kUpdatesStatistics, "running_var", "training"},
+    {"cudnn_batch_norm", LossRole::kUpdatesStatistics, "running_var", "training"},
+    {"miopen_batch_norm", LossRole::kUpdatesStatistics, "running_var", "training"},
+    {"_batch_norm_with_update", LossRole::kUpdatesStatistics, "running_var"},
+    {"batch_norm_gather_stats_with_counts", LossRole::kUpdatesStatistics, "running_var"},
+    {"_amp_foreach_non_finite_check_and_unscale", LossRole::kUnscales, "self"},
+    {"_amp_update_scale", LossRole::kUpdatesScale, "self", "found_inf"},
+    {"_local_scalar_dense", LossRole::kReadsValue},
 };
 
 }  // namespace
 
 LossOp loss_op_of(const Operator& op) {
-  const auto* row = std::ranges::find(kRows, table_name(op.name), &Row::op);
-  if (row == std::end(kRows)) return {};
+  const auto* row = std::ranges::find(kLosses, table_name(op.name), &LossRow::op);
+  if (row == std::end(kLosses)) return {};
   const LossOp found{row->role, find_parameter(op, row->argument), find_parameter(op, row->second)};
   // Some overloads lack the argument.
   return row->argument.empty() || found.argument ? found : LossOp();

@@ -107,7 +107,7 @@ Refusal recurrent(std::string_view op, const Arguments& call) {
   return std::nullopt;
 }
 
-constexpr std::pair<std::string_view, Refusal (*)(const Arguments&)> kChecks[] = {
+constexpr std::pair<std::string_view, Refusal (*)(const Arguments&)> kPythonChecks[] = {
     {"batch_norm", batch_norm},
     {"group_norm", group_norm},
     {"instance_norm", instance_norm},
@@ -149,7 +149,7 @@ std::optional<RecurrentModule> recurrent_module(std::string_view op, const Shape
 std::optional<std::string> python_refusal(const c10::FunctionSchema& schema,
                                           const torch::jit::Stack& arguments) {
   const auto name = table_name(schema.name());
-  for (const auto& [op, check] : kChecks) {
+  for (const auto& [op, check] : kPythonChecks) {
     if (op == name) return check({schema, arguments});
   }
   if (std::ranges::count(kRecurrent, name, &RecurrentRow::op) == 0) return std::nullopt;

@@ -49,18 +49,19 @@ bool convolution_backward(const Call& call) {
   return agree;
 }
 
-struct Row {
+struct ShapeRule {
   std::string_view op;
   bool (*agree)(const Call&);
 };
 
-constexpr Row kRows[] = {{"convolution_backward", convolution_backward}};
+constexpr ShapeRule kShapeRules[] = {{"convolution_backward", convolution_backward}};
 
 }  // namespace
 
 bool has_agreeing_shapes(const Capture& capture, const Op& op) {
-  const auto* row = std::ranges::find(kRows, table_name(operator_of(capture, op).name), &Row::op);
-  return row == std::end(kRows) || row->agree({capture, op});
+  const auto* row =
+      std::ranges::find(kShapeRules, table_name(operator_of(capture, op).name), &ShapeRule::op);
+  return row == std::end(kShapeRules) || row->agree({capture, op});
 }
 
 }  // namespace torchrepro::ops

@@ -12,8 +12,8 @@ namespace torchrepro::ops {
 namespace {
 
 // In the order of SparseLayout.
-constexpr std::array kLayouts = {c10::kSparse, c10::kSparseCsr, c10::kSparseCsc, c10::kSparseBsr,
-                                 c10::kSparseBsc};
+constexpr std::array kSparseLayouts = {c10::kSparse, c10::kSparseCsr, c10::kSparseCsc,
+                                       c10::kSparseBsr, c10::kSparseBsc};
 
 }  // namespace
 
@@ -23,7 +23,7 @@ std::optional<SparseParts> split_sparse(const at::Tensor& tensor) {
     return SparseParts{SparseLayout::kCoo, coo->coalesced(), {coo->indices(), coo->values()}};
   }
   if (const auto* csr = dynamic_cast<const at::SparseCsrTensorImpl*>(impl)) {
-    const auto layout = std::ranges::find(kLayouts, tensor.layout()) - kLayouts.begin();
+    const auto layout = std::ranges::find(kSparseLayouts, tensor.layout()) - kSparseLayouts.begin();
     return SparseParts{static_cast<SparseLayout>(layout),
                        false,
                        {csr->compressed_indices(), csr->plain_indices(), csr->values()}};
@@ -34,7 +34,7 @@ std::optional<SparseParts> split_sparse(const at::Tensor& tensor) {
 at::Tensor build_sparse(const SparseParts& sparse, c10::IntArrayRef sizes) {
   const auto& parts = sparse.parts;
   const auto options =
-      parts.back().options().layout(kLayouts.at(static_cast<size_t>(sparse.layout)));
+      parts.back().options().layout(kSparseLayouts.at(static_cast<size_t>(sparse.layout)));
   if (sparse.layout == SparseLayout::kCoo) {
     return at::_sparse_coo_tensor_unsafe(parts[0], parts[1], sizes, options, sparse.coalesced);
   }

@@ -8,7 +8,6 @@
 namespace torchrepro::recorder {
 namespace {
 
-using Kind = Probe::Kind;
 using State = journal::Alarm::State;
 using Subject = journal::Alarm::Subject;
 
@@ -25,13 +24,14 @@ journal::Loss loss_of(const Probe& probe) {
           .value = probe.value,
           .learning_rate = probe.learning_rate,
           .frame = probe.frame,
-          .trained = probe.kind == Kind::kTrainedLoss};
+          .trained = probe.kind == Probe::Kind::kTrainedLoss};
 }
 
 }  // namespace
 
-bool LossJudge::wants(Kind kind) const {
-  const bool is_of_training = kind != Kind::kEvaluatedLoss && kind != Kind::kStatistics;
+bool LossJudge::wants(Probe::Kind kind) const {
+  const bool is_of_training =
+      kind != Probe::Kind::kEvaluatedLoss && kind != Probe::Kind::kStatistics;
   return armed_ == Armed::kAll || (armed_ != Armed::kNothing && is_of_training);
 }
 
@@ -39,19 +39,19 @@ void LossJudge::judge(const Probe& probe) {
   if (!wants(probe.kind)) return;
   const bool finite = std::isfinite(probe.value);
   switch (probe.kind) {
-    case Kind::kTrainedLoss: return judge_trained(probe);
-    case Kind::kScale: return judge_scale(probe.value);
-    case Kind::kStatistics:
+    case Probe::Kind::kTrainedLoss: return judge_trained(probe);
+    case Probe::Kind::kScale: return judge_scale(probe.value);
+    case Probe::Kind::kStatistics:
       if (!finite && !spoiled_) spoiled_ = probe;
       break;
-    case Kind::kEvaluatedLoss:
+    case Probe::Kind::kEvaluatedLoss:
       if (finite) break;
       hold(kEvaluationSlot, probe);
       raise(kEvaluationSlot);
       break;
-    case Kind::kSkipped:
+    case Probe::Kind::kSkipped:
       skipped_in_a_row_ = probe.value != 0 ? skipped_in_a_row_ + 1 : 0;
-      if (suspect_ && suspect_->kind == Kind::kSkipped) release_suspect();
+      if (suspect_ && suspect_->kind == Probe::Kind::kSkipped) release_suspect();
       if (skipped_in_a_row_ < kManyInARow || suspect_ || probe.place.op == 0 ||
           armed_ == Armed::kAfterSoundStep) {
         break;
@@ -85,7 +85,8 @@ void LossJudge::judge_trained(const Probe& probe) {
 
 void LossJudge::judge_scale(double scale) {
   history_.set_scale(scale);
-  if (suspect_ && suspect_->kind == Kind::kSkipped && scale < kUselessScale) raise(kTrainingSlot);
+  if (suspect_ && suspect_->kind == Probe::Kind::kSkipped && scale < kUselessScale)
+    raise(kTrainingSlot);
 }
 
 void LossJudge::note_progress(uint64_t window, int64_t steps) {
@@ -107,16 +108,16 @@ void LossJudge::finish(uint64_t window) {
 
 void LossJudge::hold(Slot slot, const Probe& probe) {
   const journal::Loss evaluated = loss_of(probe);
-  history_.write_to(*journal_, probe.kind == Kind::kEvaluatedLoss ? &evaluated : nullptr,
+  history_.write_to(*journal_, probe.kind == Probe::Kind::kEvaluatedLoss ? &evaluated : nullptr,
                     probe.batch.get());
   queue_->mark_copies(1);
   auto events = journal_->latest_events();
   events.first_window = std::max(events.first_window, probe.first_window);
   alarm(slot).details = {.events = events,
                          .at = time_now(),
-                         .subject = probe.kind == Kind::kSkipped      ? Subject::kGradients
-                                    : probe.kind == Kind::kStatistics ? Subject::kStatistics
-                                                                      : Subject::kLoss,
+                         .subject = probe.kind == Probe::Kind::kSkipped      ? Subject::kGradients
+                                    : probe.kind == Probe::Kind::kStatistics ? Subject::kStatistics
+                                                                             : Subject::kLoss,
                          .place = probe.place,
                          .statistics = spoiled_ ? spoiled_->place : journal::Alarm::Place(),
                          .value = probe.value,

@@ -5,9 +5,8 @@
 namespace torchrepro::recorder {
 namespace {
 
-using Kind = Probe::Kind;
 using Role = ops::LossRole;
-using Place = journal::Alarm::Place;
+using AlarmPlace = journal::Alarm::Place;
 
 // A step that accumulates its gradients over more batches than this is not kept whole.
 constexpr uint64_t kMostWindowsInStep = 16;
@@ -59,7 +58,7 @@ void remember(std::vector<Item>& items, const Item& item) {
 
 }  // namespace
 
-Probe LossWatch::describe(Kind kind, const OpenOp& open, uint32_t argument) const {
+Probe LossWatch::describe(Probe::Kind kind, const OpenOp& open, uint32_t argument) const {
   // A NaN that is born in backward or in the optimizer shows in the next step.
   const uint64_t window = windows_.current();
   const uint64_t step_before = state_.last_step_began != 0 ? state_.last_step_began : window;
@@ -77,7 +76,8 @@ Probe LossWatch::describe(Kind kind, const OpenOp& open, uint32_t argument) cons
 LossWatch::Pending* LossWatch::read(Probe probe, const Use& use, const OpenOp& open) {
   if (!judge_.wants(probe.kind)) return nullptr;
   const c10::ScalarType dtype = use.tensor->dtype().toScalarType();
-  const bool needed = probe.kind != Kind::kEvaluatedLoss && probe.kind != Kind::kStatistics;
+  const bool needed =
+      probe.kind != Probe::Kind::kEvaluatedLoss && probe.kind != Probe::Kind::kStatistics;
   std::span<const std::byte> bytes;
   if (use.tensor->is_cpu()) {
     const Range range = use.bytes;
@@ -89,7 +89,8 @@ LossWatch::Pending* LossWatch::read(Probe probe, const Use& use, const OpenOp& o
     bytes = saver_.probe(open.serial, use, needed);
     if (bytes.empty()) return nullptr;
   }
-  state_.has_loss |= probe.kind == Kind::kTrainedLoss || probe.kind == Kind::kEvaluatedLoss;
+  state_.has_loss |=
+      probe.kind == Probe::Kind::kTrainedLoss || probe.kind == Probe::Kind::kEvaluatedLoss;
   state_.pending.push_back(
       {std::move(probe), bytes, dtype, use.tracked->version(), use.tensor->storage_offset()});
   return &state_.pending.back();
@@ -108,7 +109,7 @@ void LossWatch::begin_backward(const Use& loss, const OpenOp& open) {
   // The same line may compute the loss of an evaluation, or one that the job then skips.
   if (const uint64_t line = stacks_.line_of(loss.tracked->made_at); line != 0)
     remember(state_.loss_makers, {loss.tracked->made_by, line});
-  read(describe(Kind::kTrainedLoss, open, loss.slot), loss, open);
+  read(describe(Probe::Kind::kTrainedLoss, open, loss.slot), loss, open);
   for (Pending& one : state_.pending) {
     one.replaced |= !one.is_final && one.in_training;
     one.is_final = true;
@@ -132,7 +133,7 @@ void LossWatch::look_at_arguments(const TappedOp& op, Arguments arguments,
   const Use* use = use_of(uses, argument);
   if (role == Role::kUnscales) {
     judge_.note_scaler();
-    state_.gradients = describe(Kind::kSkipped, open, argument.value_or(0));
+    state_.gradients = describe(Probe::Kind::kSkipped, open, argument.value_or(0));
   } else if (use == nullptr) {
     return;
   } else if (role == Role::kStartsBackward) {
@@ -148,13 +149,14 @@ void LossWatch::look_at_arguments(const TappedOp& op, Arguments arguments,
       open.statistics = *use;
   } else if (const Use* skipped = use_of(uses, second); role == Role::kUpdatesScale && skipped) {
     judge_.note_scaler();
-    Probe step = std::exchange(state_.gradients, std::nullopt).value_or(Probe{Kind::kSkipped});
+    Probe step =
+        std::exchange(state_.gradients, std::nullopt).value_or(Probe{Probe::Kind::kSkipped});
     if (step.window != windows_.current()) step.place = {};
     step.window = windows_.current();
     step.first_window =
         std::min(step.window, state_.step_began != 0 ? state_.step_began : step.window);
     read(std::move(step), *skipped, open);
-    read(describe(Kind::kScale, open, 0), *use, open);
+    read(describe(Probe::Kind::kScale, open, 0), *use, open);
     state_.step_began = 0;
   }
 }
@@ -167,7 +169,7 @@ void LossWatch::look_at_results(const TappedOp& op, const std::vector<Use>& resu
     return poll();
   }
   if (const auto& variance = open.statistics) {
-    read(describe(Kind::kStatistics, open, variance->slot), *variance, open);
+    read(describe(Probe::Kind::kStatistics, open, variance->slot), *variance, open);
     return;
   }
   if (open.in_backward || open.in_optimizer || results.empty() || results[0].slot != 0 ||
@@ -182,8 +184,8 @@ void LossWatch::look_at_results(const TappedOp& op, const std::vector<Use>& resu
     if (!one.is_final && one.probe.place.op == open.replaced_loss)
       one.replaced = one.is_final = true;
   }
-  if (Pending* loss =
-          read(describe(Kind::kEvaluatedLoss, open, Place::kResult), results[0], open)) {
+  if (Pending* loss = read(describe(Probe::Kind::kEvaluatedLoss, open, AlarmPlace::kResult),
+                           results[0], open)) {
     loss->in_training = state_.builds_graph;
     loss->is_final = false;
   }
@@ -240,7 +242,7 @@ uint64_t LossWatch::end_window(uint64_t passed) {
   uint64_t wanted = state_.pending.empty() ? UINT64_MAX : state_.pending.front().probe.first_window;
   for (const uint64_t began : {state_.step_began, state_.last_step_began}) {
     if (began != 0 && windows_.last() < began + kMostWindowsInStep &&
-        judge_.wants(Kind::kTrainedLoss)) {
+        judge_.wants(Probe::Kind::kTrainedLoss)) {
       wanted = std::min(wanted, began);
     }
   }

@@ -11,7 +11,7 @@ using enum Advice;
 using ops::Hazard;
 using Source = NonFinite::Source;
 
-struct Evidence {
+struct NanEvidence {
   const NonFinite& found;
   const Origin& origin;
   Phase phase;
@@ -25,45 +25,47 @@ struct Evidence {
   }
 };
 
-constexpr AdviceRow<Evidence> kRows[] = {
-    {kReplayAllRanks, [](const Evidence& e) { return e.found.source == Source::kReceived; }},
+constexpr AdviceRow<NanEvidence> kForNans[] = {
+    {kReplayAllRanks, [](const NanEvidence& e) { return e.found.source == Source::kReceived; }},
     {kCheckWeight,
-     [](const Evidence& e) {
+     [](const NanEvidence& e) {
        return e.found.source != Source::kMade && e.origin.kind == Origin::Kind::kWeight;
      }},
     {kMendInput,
-     [](const Evidence& e) {
+     [](const NanEvidence& e) {
        return e.found.source != Source::kMade && e.origin.kind == Origin::Kind::kBatch;
      }},
-    {kNone, [](const Evidence& e) { return e.found.source != Source::kMade; }},
+    {kNone, [](const NanEvidence& e) { return e.found.source != Source::kMade; }},
     {kKeepWeightsInFloat32,
-     [](const Evidence& e) { return e.in_float16 && e.phase == Phase::kOptimizer; }},
+     [](const NanEvidence& e) { return e.in_float16 && e.phase == Phase::kOptimizer; }},
     {kLeaveFloat16,
-     [](const Evidence& e) { return e.in_float16 && std::isinf(e.found.value) && !e.has_zero(); }},
+     [](const NanEvidence& e) {
+       return e.in_float16 && std::isinf(e.found.value) && !e.has_zero();
+     }},
     {kAddEpsilonInside,
-     [](const Evidence& e) { return e.phase == Phase::kBackward && e.has_zero(); }},
+     [](const NanEvidence& e) { return e.phase == Phase::kBackward && e.has_zero(); }},
     // The rest is about the op that the user called, and a backward op is not that.
-    {kNone, [](const Evidence& e) { return e.phase == Phase::kBackward; }},
+    {kNone, [](const NanEvidence& e) { return e.phase == Phase::kBackward; }},
     {kOpenMaskedRow,
-     [](const Evidence& e) {
+     [](const NanEvidence& e) {
        return e.hazard == Hazard::kMaskedRow && e.found.made_from == -INFINITY;
      }},
     {kDropLongTarget,
-     [](const Evidence& e) {
+     [](const NanEvidence& e) {
        return e.hazard == Hazard::kTargetTooLong && std::isinf(e.found.value);
      }},
     {kSkipIgnoredBatch,
-     [](const Evidence& e) {
+     [](const NanEvidence& e) {
        return e.hazard == Hazard::kAllLabelsIgnored && std::isnan(e.found.value) &&
               !e.found.made_from;
      }},
-    {kKeepPositive, [](const Evidence& e) { return e.hazard == Hazard::kNotPositive; }},
-    {kClampToUnitRange, [](const Evidence& e) { return e.hazard == Hazard::kOutsideUnitRange; }},
-    {kAvoidOverflow, [](const Evidence& e) { return e.hazard == Hazard::kOverflow; }},
+    {kKeepPositive, [](const NanEvidence& e) { return e.hazard == Hazard::kNotPositive; }},
+    {kClampToUnitRange, [](const NanEvidence& e) { return e.hazard == Hazard::kOutsideUnitRange; }},
+    {kAvoidOverflow, [](const NanEvidence& e) { return e.hazard == Hazard::kOverflow; }},
     {kKeepDivisorFromZero,
-     [](const Evidence& e) { return e.hazard == Hazard::kZeroDivisor && e.has_zero(); }},
+     [](const NanEvidence& e) { return e.hazard == Hazard::kZeroDivisor && e.has_zero(); }},
     {kCheckEmptySelection,
-     [](const Evidence& e) { return e.hazard == Hazard::kEmptyInput && e.has_empty_input; }},
+     [](const NanEvidence& e) { return e.hazard == Hazard::kEmptyInput && e.has_empty_input; }},
 };
 
 }  // namespace
@@ -74,10 +76,10 @@ Advice advice_for_non_finite(const Capture& capture, const Failed& failure, cons
   const auto outputs = writes_of(capture, op);
   const auto is_empty = [](const View& view) { return element_count(view.sizes) == 0; };
   return first_that_applies(
-      kRows,
-      Evidence{found, origin, op.phase, ops::hazard_of(operator_of(capture, op)),
-               found.tensor < outputs.size() && info(outputs[found.tensor].dtype).name == "float16",
-               std::ranges::any_of(reads_of(capture, op), is_empty)});
+      kForNans, NanEvidence{found, origin, op.phase, ops::hazard_of(operator_of(capture, op)),
+                            found.tensor < outputs.size() &&
+                                info(outputs[found.tensor].dtype).name == "float16",
+                            std::ranges::any_of(reads_of(capture, op), is_empty)});
 }
 
 }  // namespace torchrepro::analysis

@@ -15,8 +15,6 @@
 namespace torchrepro {
 namespace {
 
-using Result = BatchCheck::Result;
-
 template <typename Element>
 std::vector<int64_t> non_finite_offsets(const Bytes& bytes) {
   std::vector<int64_t> offsets;
@@ -62,9 +60,10 @@ void check_tensor(const Capture& capture, const BatchTensor& tensor, BatchCheck&
   if (is_discrete(view.dtype) || element_count(view.sizes) == 0) return;
   const auto bytes = saved_bytes_of(capture, view);
   const auto offsets = bytes ? non_finite_offsets(*bytes, view.dtype) : std::nullopt;
-  if (!offsets && check.result == Result::kFinite) check.result = Result::kNotSaved;
+  if (!offsets && check.result == BatchCheck::Result::kFinite)
+    check.result = BatchCheck::Result::kNotSaved;
   if (!offsets || offsets->empty()) return;
-  if (std::exchange(check.result, Result::kNotFinite) != Result::kNotFinite)
+  if (std::exchange(check.result, BatchCheck::Result::kNotFinite) != BatchCheck::Result::kNotFinite)
     check.field = tensor.field;
   if (tensor.samples.empty() || tensor.edit != BatchTensor::Edit::kNone) return;
   std::set samples(check.non_finite_samples.begin(), check.non_finite_samples.end());
@@ -92,7 +91,7 @@ std::optional<BatchCheck> check_batch(const Capture& capture, size_t alarm) {
       own = tensor;
     }
   }
-  BatchCheck check{Result::kFinite, own->loader, own->samples};
+  BatchCheck check{BatchCheck::Result::kFinite, own->loader, own->samples};
   std::erase(check.samples, BatchTensor::kUnknownSample);
   // A field's later tensors are copies of its first.
   std::set<std::string> fields;

@@ -21,9 +21,8 @@ namespace {
 
 using analysis::BadTensor;
 using analysis::Elements;
-using Kind = Origin::Kind;
 
-constexpr int64_t kMostElements = 1 << 20;
+constexpr int64_t kMostFollowed = 1 << 20;
 constexpr int kMostOps = 2000;
 constexpr double kSecondsForReplacingRows = 60;
 
@@ -101,12 +100,12 @@ class BackwardWalk {
   Origin run(Elements elements) && {
     follow(std::move(elements));
     // A weight or a constant may be mixed into a sample's value. An unknown part may not.
-    if (kinds_.contains(Kind::kComputed)) {
-      origin_.kind = Kind::kComputed;
-    } else if (!kinds_.contains(Kind::kUnknown) && !kinds_.empty()) {
+    if (kinds_.contains(Origin::Kind::kComputed)) {
+      origin_.kind = Origin::Kind::kComputed;
+    } else if (!kinds_.contains(Origin::Kind::kUnknown) && !kinds_.empty()) {
       origin_.kind = *kinds_.begin();
     }
-    if (origin_.kind == Kind::kBatch) evidence_.fill_in(origin_);
+    if (origin_.kind == Origin::Kind::kBatch) evidence_.fill_in(origin_);
     auto& ops = origin_.changed_by;
     std::ranges::sort(ops, std::greater<>());
     ops.erase(std::ranges::unique(ops).begin(), ops.end());
@@ -125,17 +124,18 @@ class BackwardWalk {
       }
       for (const auto& tensor : op.batch) {
         for (const auto& position : take_within(elements, tensor.view)) {
-          kinds_.insert(Kind::kBatch);
+          kinds_.insert(Origin::Kind::kBatch);
           evidence_.add(tensor, position, history_.value_in(tensor, position));
         }
       }
       if (!elements.addresses.empty() && history_.has_diverged(index, elements.storage)) {
         origin_.unrecorded_write = true;
-        return void(kinds_.insert(Kind::kUnknown));
+        return void(kinds_.insert(Origin::Kind::kUnknown));
       }
     }
     if (elements.addresses.empty()) return;
-    kinds_.insert(capture_.storages[elements.storage].weight ? Kind::kWeight : Kind::kInput);
+    kinds_.insert(capture_.storages[elements.storage].weight ? Origin::Kind::kWeight
+                                                             : Origin::Kind::kInput);
   }
 
   void step_back(size_t index, const View& output, Elements& elements) {
@@ -143,14 +143,14 @@ class BackwardWalk {
     if (positions.empty()) return;
     // Filled from outside, as torch.tensor() does.
     if (operator_of(capture_, capture_.ops[index]).effect == Effect::kAllocate) {
-      return void(kinds_.insert(Kind::kInput));
+      return void(kinds_.insert(Origin::Kind::kInput));
     }
     auto sources = ++ops_followed_ <= kMostOps
                        ? history_.finder().step_back(index, output, positions)
                        : std::nullopt;
     if (!sources || sources->computed || sources->constant) origin_.changed_by.push_back(index);
-    if (!sources) return void(kinds_.insert(Kind::kComputed));
-    if (sources->constant) kinds_.insert(Kind::kConstant);
+    if (!sources) return void(kinds_.insert(Origin::Kind::kComputed));
+    if (sources->constant) kinds_.insert(Origin::Kind::kConstant);
     for (auto& source : sources->inputs) follow(std::move(source));
   }
 
@@ -158,7 +158,7 @@ class BackwardWalk {
   History& history_;
   int64_t step_;
   Origin origin_;
-  std::set<Kind> kinds_;
+  std::set<Origin::Kind> kinds_;
   analysis::SampleEvidence evidence_;
   int ops_followed_ = 0;
 };
@@ -181,7 +181,7 @@ std::optional<Origin> find_here(const Capture& capture, const BadTensor& bad,
     std::vector all(found.const_data_ptr<int64_t>(),
                     found.const_data_ptr<int64_t>() + found.numel());
     for (auto& element : all) element = address_of(view, unravel(element, view.sizes));
-    Origin of_all = found.numel() <= kMostElements ? follow(std::move(all)) : Origin();
+    Origin of_all = found.numel() <= kMostFollowed ? follow(std::move(all)) : Origin();
     origin.samples = std::move(of_all.samples);
     origin.by_length = of_all.by_length;
     if (origin.samples && of_all.loader != origin.loader) origin.loader = 0;
@@ -211,7 +211,7 @@ Origin find_origin(const Capture& capture, const Failed& failure, const ReplayOp
   if (origin->edit_frame > capture.frames.size()) origin->edit_frame = 0;
   if (origin->loader > capture.loaders.size()) origin->loader = 0;
   // An optimizer works on sums over the whole batch.
-  if (origin->kind == Kind::kComputed && depth > Depth::kMoves &&
+  if (origin->kind == Origin::Kind::kComputed && depth > Depth::kMoves &&
       capture.ops[bad->op].phase != Phase::kOptimizer) {
     origin->samples = sandbox::ask_child<std::vector<int64_t>>(
         std::min(options.timeout, kSecondsForReplacingRows), [&] {

@@ -13,22 +13,22 @@ namespace {
 
 using std::string;
 
-string real(double value, DType dtype) {
+string cpp_real(double value, DType dtype) {
   if (std::isnan(value)) return "NAN";
   if (std::isinf(value)) return value < 0 ? "-INFINITY" : "INFINITY";
   return shortest_digits(value, dtype);
 }
 
-string number(const Element& element, DType dtype) {
+string cpp_number(const Element& element, DType dtype) {
   return std::visit(
       Overloaded{
           [](bool held) -> string { return held ? "true" : "false"; },
           [](int64_t held) { return held == INT64_MIN ? "INT64_MIN" : std::to_string(held); },
           [](uint64_t held) { return fmt::format("uint64_t{{{}U}}", held); },
-          [&](double held) { return real(held, dtype); },
+          [&](double held) { return cpp_real(held, dtype); },
           [&](std::complex<double> held) {
-            return fmt::format("c10::complex<double>({}, {})", real(held.real(), dtype),
-                               real(held.imag(), dtype));
+            return fmt::format("c10::complex<double>({}, {})", cpp_real(held.real(), dtype),
+                               cpp_real(held.imag(), dtype));
           }},
       element);
 }
@@ -102,7 +102,7 @@ class Cpp final : public Language {
     for (const auto& element : elements) {
       const auto* natural = std::get_if<uint64_t>(&element);
       numbers.push_back(
-          number(natural != nullptr ? static_cast<int64_t>(*natural) : element, dtype));
+          cpp_number(natural != nullptr ? static_cast<int64_t>(*natural) : element, dtype));
     }
     const auto kind = info(dtype).kind;
     const auto* type = kind == NumberKind::kComplex ? "c10::complex<double>"
@@ -156,7 +156,7 @@ class Cpp final : public Language {
             [](const string& held) { return string_literal(held); },
             [&]<typename T>(const T& held) -> string {
               if constexpr (std::is_constructible_v<Element, T>) {
-                const auto text = number(held, DType::kFloat64);
+                const auto text = cpp_number(held, DType::kFloat64);
                 return tensor ? "at::native::wrapped_scalar_tensor(" + text + ")" : text;
               } else {
                 return tensor && !argument.optional && !argument.optional_items ? "at::Tensor()"

@@ -17,7 +17,7 @@ using Tensors = std::vector<Tensor>;
 // Flash attention aligns its causal mask with the last key, and the others with the first.
 enum class Align : uint8_t { kFirstKey, kLastKey };
 
-Tensors inputs_of(const Arguments& in) {
+Tensors attention_inputs(const Arguments& in) {
   return {in.tensor("query"), in.tensor("key"), in.tensor("value"), in.tensor("attn_bias")};
 }
 
@@ -47,17 +47,17 @@ Results nine_results(const Tensor& output, const Tensor& logsumexp, const Argume
 }
 
 Results flash(const Arguments& in) {
-  const auto results = attend(in, inputs_of(in), Align::kLastKey);
+  const auto results = attend(in, attention_inputs(in), Align::kLastKey);
   return nine_results(results[0], results[1].logsumexp(-1), in);
 }
 
 Results cudnn(const Arguments& in) {
-  const auto results = attend(in, inputs_of(in), Align::kFirstKey);
+  const auto results = attend(in, attention_inputs(in), Align::kFirstKey);
   return nine_results(results[0], results[1].logsumexp(-1, /*keepdim=*/true), in);
 }
 
 Results efficient(const Arguments& in) {
-  const auto results = attend(in, inputs_of(in), Align::kFirstKey);
+  const auto results = attend(in, attention_inputs(in), Align::kFirstKey);
   const int64_t queries = results[0].size(2);
   const int64_t length = in["compute_log_sumexp"].toBool() ? (queries + 31) / 32 * 32 : 0;
   const auto logsumexp =
@@ -66,12 +66,12 @@ Results efficient(const Arguments& in) {
 }
 
 Tensors input_gradients(const Arguments& in, std::string_view gradient, Align align) {
-  return gradients([&](const Tensors& inputs) { return attend(in, inputs, align); }, inputs_of(in),
-                   {in.tensor(gradient), Tensor()});
+  return gradients([&](const Tensors& inputs) { return attend(in, inputs, align); },
+                   attention_inputs(in), {in.tensor(gradient), Tensor()});
 }
 
 template <Align kAlign>
-Results backward(const Arguments& in) {
+Results attention_backward(const Arguments& in) {
   const auto found = input_gradients(in, "grad_out", kAlign);
   return {found[0], found[1], found[2]};
 }
@@ -81,17 +81,17 @@ Results efficient_backward(const Arguments& in) {
   return {found[0], found[1], found[2], in.wants("grad_input_mask", 3) ? found[3] : Tensor()};
 }
 
-constexpr Form kForms[] = {
+constexpr Form kAttentionForms[] = {
     {"_scaled_dot_product_flash_attention", flash},
-    {"_scaled_dot_product_flash_attention_backward", backward<Align::kLastKey>},
+    {"_scaled_dot_product_flash_attention_backward", attention_backward<Align::kLastKey>},
     {"_scaled_dot_product_cudnn_attention", cudnn},
-    {"_scaled_dot_product_cudnn_attention_backward", backward<Align::kFirstKey>},
+    {"_scaled_dot_product_cudnn_attention_backward", attention_backward<Align::kFirstKey>},
     {"_scaled_dot_product_efficient_attention", efficient},
     {"_scaled_dot_product_efficient_attention_backward", efficient_backward},
 };
 
 }  // namespace
 
-std::span<const Form> attention() { return kForms; }
+std::span<const Form> attention() { return kAttentionForms; }
 
 }  // namespace torchrepro::ops::cpu_forms

@@ -127,7 +127,7 @@ Results rms_backward(const Arguments& in) {
                                                          : Tensor()};
 }
 
-constexpr Form kForms[] = {
+constexpr Form kNormForms[] = {
     {"cudnn_batch_norm", cudnn_forward},
     {"cudnn_batch_norm_backward", cudnn_backward},
     {"batch_norm_stats", stats},
@@ -142,6 +142,6 @@ constexpr Form kForms[] = {
 
 }  // namespace
 
-std::span<const Form> norms() { return kForms; }
+std::span<const Form> norms() { return kNormForms; }
 
 }  // namespace torchrepro::ops::cpu_forms

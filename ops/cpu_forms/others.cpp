@@ -103,7 +103,7 @@ Results masked_scale(const Arguments& in) {
 
 Results pin_memory(const Arguments& in) { return {in.tensor("self").clone()}; }
 
-constexpr Form kForms[] = {
+constexpr Form kOtherForms[] = {
     {"_cudnn_ctc_loss", ctc_loss},
     {"_cudnn_ctc_loss.Tensor", ctc_loss},
     {"_use_cudnn_ctc_loss", use_ctc_loss},
@@ -129,6 +129,6 @@ constexpr Form kForms[] = {
 
 }  // namespace
 
-std::span<const Form> others() { return kForms; }
+std::span<const Form> others() { return kOtherForms; }
 
 }  // namespace torchrepro::ops::cpu_forms

@@ -83,7 +83,7 @@ Results backward(const Arguments& in) {
 
 Results nothing(const Arguments& /*in*/) { return {Tensor()}; }
 
-constexpr Form kForms[] = {
+constexpr Form kRnnForms[] = {
     {"_cudnn_rnn", forward},
     {"_cudnn_rnn_backward", backward},
     {"_cudnn_init_dropout_state", nothing},
@@ -93,6 +93,6 @@ constexpr Form kForms[] = {
 
 }  // namespace
 
-std::span<const Form> rnn() { return kForms; }
+std::span<const Form> rnn() { return kRnnForms; }
 
 }  // namespace torchrepro::ops::cpu_forms

@@ -75,7 +75,7 @@ Results lstm_backward(const Arguments& in) {
   return {gates, dc * gate[1], bias_gradient(in, gates)};
 }
 
-constexpr Form kForms[] = {
+constexpr Form kRnnCellForms[] = {
     {"_thnn_fused_gru_cell", gru},
     {"_thnn_fused_gru_cell_backward", gru_backward},
     {"_thnn_fused_lstm_cell", lstm},
@@ -84,6 +84,6 @@ constexpr Form kForms[] = {
 
 }  // namespace
 
-std::span<const Form> rnn_cells() { return kForms; }
+std::span<const Form> rnn_cells() { return kRnnCellForms; }
 
 }  // namespace torchrepro::ops::cpu_forms

@@ -14,7 +14,7 @@ using Ended = EndedProcesses::Ended;
 
 // Of processes that are no ranks. The one that matters most stays, whatever its size.
 constexpr int kMostProcesses = 16;
-constexpr int64_t kMostBytes = 64 << 20;
+constexpr int64_t kMostEndedBytes = 64 << 20;
 
 // In nanoseconds. A peer may note its error before the harvester sees the end that caused it.
 constexpr int64_t kLateNotice = 200'000'000;
@@ -60,7 +60,7 @@ void EndedProcesses::evict() {
       bytes += one->bytes;
       if (least == ended_.end() || importance(*one) < importance(*least)) least = one;
     }
-    if (count <= 1 || (count <= kMostProcesses && bytes <= kMostBytes)) return;
+    if (count <= 1 || (count <= kMostProcesses && bytes <= kMostEndedBytes)) return;
     debug_log("the journal of process {} is let go", least->process.pid);
     ended_.erase(least);
   }

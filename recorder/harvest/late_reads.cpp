@@ -9,7 +9,7 @@
 namespace torchrepro::harvest {
 namespace {
 
-constexpr int64_t kMostBytes = int64_t{4} << 30;
+constexpr int64_t kMostLateBytes = int64_t{4} << 30;
 constexpr std::chrono::seconds kMostTime(20);
 
 }  // namespace
@@ -24,7 +24,7 @@ LateReader LateReads::reader() {
 }
 
 void LateReads::grant(int64_t free_bytes) {
-  const int64_t budget = std::min(kMostBytes, free_bytes / 4);
+  const int64_t budget = std::min(kMostLateBytes, free_bytes / 4);
   int64_t left = budget;
   for (auto& wanted : std::views::reverse(wanted_)) {
     wanted.granted = wanted.region.size() <= left;

@@ -7,11 +7,11 @@
 namespace torchrepro::harvest {
 namespace {
 
-using Place = std::pair<std::string, int>;         // A file and a line.
+using FileLine = std::pair<std::string, int>;
 using Code = std::pair<std::string, std::string>;  // A function, and the text of a line of it.
-using Lines = std::map<Code, std::map<Place, Frame>>;
+using Lines = std::map<Code, std::map<FileLine, Frame>>;
 
-Place place_of(const Frame& frame) { return {frame.file, frame.line}; }
+FileLine place_of(const Frame& frame) { return {frame.file, frame.line}; }
 
 Code code_of(const Frame& frame, const std::string& text) {
   return {std::string(plain_name(frame.function)), text};

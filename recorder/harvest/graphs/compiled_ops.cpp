@@ -11,8 +11,6 @@
 namespace torchrepro::harvest {
 namespace {
 
-using Kind = Term::Kind;
-
 Value unknown() { return {Opaque{"not known"}}; }
 
 bool is_optimizers(const Frame& frame) {
@@ -21,8 +19,10 @@ bool is_optimizers(const Frame& frame) {
 
 // The node and the index that a term such as `split[1]` takes.
 std::optional<std::pair<std::string, size_t>> item_taken_by(const Term& term) {
-  const auto* index = term.kind == Kind::kItem ? term.items[1].literal.as<int64_t>() : nullptr;
-  if (index == nullptr || *index < 0 || term.items[0].kind != Kind::kName) return std::nullopt;
+  const auto* index =
+      term.kind == Term::Kind::kItem ? term.items[1].literal.as<int64_t>() : nullptr;
+  if (index == nullptr || *index < 0 || term.items[0].kind != Term::Kind::kName)
+    return std::nullopt;
   return std::pair(term.items[0].name, *index);
 }
 
@@ -99,21 +99,21 @@ class Expander {
   }
 
   [[nodiscard]] Value value_of(const Term& term) const {
-    if (term.kind == Kind::kLiteral) return term.literal;
-    if (term.kind == Kind::kFunction) return symbols_.evaluate(term).value_or(unknown());
-    if (term.kind == Kind::kList) {
+    if (term.kind == Term::Kind::kLiteral) return term.literal;
+    if (term.kind == Term::Kind::kFunction) return symbols_.evaluate(term).value_or(unknown());
+    if (term.kind == Term::Kind::kList) {
       Value::List items;
       for (const Term& item : term.items) items.push_back(value_of(item));
       return {std::move(items)};
     }
-    if (term.kind == Kind::kAttribute) {
+    if (term.kind == Term::Kind::kAttribute) {
       const auto found = std::ranges::find(graph_.constants, term.name);
       if (found == graph_.constants.end()) return unknown();
       return inputs_[graph_.text.inputs.size() + (found - graph_.constants.begin())];
     }
     const auto item = item_taken_by(term);
     const auto found = values_.find(item ? item->first : term.name);
-    if (found == values_.end() || (!item && term.kind != Kind::kName)) return unknown();
+    if (found == values_.end() || (!item && term.kind != Term::Kind::kName)) return unknown();
     if (!item) return found->second;
     const auto* list = found->second.as<Value::List>();
     return list != nullptr && item->second < list->size() ? (*list)[item->second] : unknown();
@@ -122,7 +122,8 @@ class Expander {
   Value add(const Node& node) {
     if (node.number) return new_value(node);
     const Term& term = node.value;
-    if (term.kind != Kind::kOp && term.kind != Kind::kFunction && term.kind != Kind::kUnknown) {
+    if (term.kind != Term::Kind::kOp && term.kind != Term::Kind::kFunction &&
+        term.kind != Term::Kind::kUnknown) {
       const Value value = value_of(term);
       return node.tensor && value.as<View>() == nullptr ? new_value(node) : value;
     }
@@ -143,7 +144,7 @@ class Expander {
       // Only binding a call shows where a view lies, or which argument it hands back.
       if (ordinary.results.empty() || ordinary.results == call.results) tensors = std::move(made);
     }
-    if (term.kind == Kind::kUnknown) forget_all(node);
+    if (term.kind == Term::Kind::kUnknown) forget_all(node);
     return node.tensor && !tensors.empty() ? tensors[0] : Value{std::move(tensors)};
   }
 

@@ -12,7 +12,6 @@ namespace torchrepro::harvest {
 namespace {
 
 namespace jit = torch::jit;
-using Kind = Term::Kind;
 
 // Takes what lies before the separator off the front of the text, along with the separator.
 std::string_view take_until(std::string_view& text, std::string_view separator) {
@@ -28,7 +27,7 @@ bool take_prefix(std::string_view& text, std::string_view prefix) {
   return true;
 }
 
-Term literal(Value value) { return {Kind::kLiteral, std::move(value)}; }
+Term literal(Value value) { return {Term::Kind::kLiteral, std::move(value)}; }
 
 // "torch.ops.aten.add.Tensor". Empty for anything but names joined by dots.
 std::string dotted_name(const jit::Expr& expression) {
@@ -42,8 +41,9 @@ std::string dotted_name(const jit::Expr& expression) {
 Term named(std::string_view name) {
   if (name == "inf") return literal({std::numeric_limits<double>::infinity()});
   if (name == "nan") return literal({std::nan("")});
-  if (take_prefix(name, "self.")) return {.kind = Kind::kAttribute, .name = std::string(name)};
-  if (!take_prefix(name, "torch.")) return {.kind = Kind::kName, .name = std::string(name)};
+  if (take_prefix(name, "self."))
+    return {.kind = Term::Kind::kAttribute, .name = std::string(name)};
+  if (!take_prefix(name, "torch.")) return {.kind = Term::Kind::kName, .name = std::string(name)};
   const auto code = ops::enumerator_code(name);
   return code ? literal({*code}) : Term();
 }
@@ -65,8 +65,10 @@ Term device_from(const Term& call) {
 }
 
 Term call_of(const jit::Apply& apply) {
-  Term call{
-      Kind::kFunction, {}, dotted_name(apply.callee()), terms_of(apply.inputs().tree()->trees())};
+  Term call{Term::Kind::kFunction,
+            {},
+            dotted_name(apply.callee()),
+            terms_of(apply.inputs().tree()->trees())};
   for (const auto& keyword : apply.attributes()) {
     call.keywords.push_back(keyword.name().name());
     call.items.push_back(term_of(keyword.value()));
@@ -77,7 +79,7 @@ Term call_of(const jit::Apply& apply) {
   const auto library = take_until(name, ".");
   if (name.ends_with(".default")) name = take_until(name, ".");
   call.name = std::string(library) + "::" + std::string(name);
-  call.kind = Kind::kOp;
+  call.kind = Term::Kind::kOp;
   return call;
 }
 
@@ -97,14 +99,17 @@ Term term_of(const jit::Expr& expression) {
     case jit::TK_VAR:
     case '.': return named(dotted_name(expression));
     case jit::TK_LIST_LITERAL:
-    case jit::TK_TUPLE_LITERAL: return {.kind = Kind::kList, .items = terms_of(trees[0]->trees())};
+    case jit::TK_TUPLE_LITERAL:
+      return {.kind = Term::Kind::kList, .items = terms_of(trees[0]->trees())};
     // Only a dictionary's values matter: they are a Triton kernel's arguments.
-    case jit::TK_DICT_LITERAL: return {.kind = Kind::kList, .items = terms_of(trees[1]->trees())};
+    case jit::TK_DICT_LITERAL:
+      return {.kind = Term::Kind::kList, .items = terms_of(trees[1]->trees())};
     case jit::TK_SUBSCRIPT:
-      return {.kind = Kind::kItem, .items = terms_of({trees[0], trees[1]->trees().at(0)})};
+      return {.kind = Term::Kind::kItem, .items = terms_of({trees[0], trees[1]->trees().at(0)})};
     case jit::TK_APPLY: return call_of(jit::Apply(expression));
     case jit::TK_UNARY_MINUS:
-      return {Kind::kFunction, {}, "*", {literal({int64_t{-1}}), term_of(jit::Expr(trees[0]))}};
+      return {
+          Term::Kind::kFunction, {}, "*", {literal({int64_t{-1}}), term_of(jit::Expr(trees[0]))}};
     case '+':
     case '-':
     case '*':
@@ -112,7 +117,7 @@ Term term_of(const jit::Expr& expression) {
     case '%':
     case jit::TK_POW:
     case jit::TK_FLOOR_DIV:
-      return {Kind::kFunction, {}, jit::kindToString(expression.kind()), terms_of(trees)};
+      return {Term::Kind::kFunction, {}, jit::kindToString(expression.kind()), terms_of(trees)};
     default: return {};
   }
 }
@@ -153,7 +158,7 @@ void read_type(std::string_view text, Node& node) {
   Term sizes = list(take_until(text, "]["));
   Term strides = list(take_until(text, "]"));
   const std::string device(take_until(text, ":"));
-  if (!dtype || sizes.kind != Kind::kList || strides.kind != Kind::kList ||
+  if (!dtype || sizes.kind != Term::Kind::kList || strides.kind != Term::Kind::kList ||
       sizes.items.size() != strides.items.size() || !is_identifier(device)) {
     return;
   }
@@ -204,7 +209,7 @@ std::optional<GraphText> parse_graph(const std::string& text) {
       code = line;
     } else if (take_prefix(line, "return ")) {
       Term outputs = parse_term(line);
-      if (outputs.kind != Kind::kList) return std::nullopt;
+      if (outputs.kind != Term::Kind::kList) return std::nullopt;
       graph->outputs = std::move(outputs.items);
       return graph;
     } else {

@@ -16,14 +16,14 @@ namespace {
 constexpr int64_t kMostSplicedOps = 400'000;
 
 // The arguments and results of a journal's entry: see recorder/unseen_kernels.cpp.
-struct Entry {
+struct GraphEntry {
   Value::List inputs;
   std::string name;
   int64_t graph = 0;
   Value::List results;
 };
 
-Entry entry_of(const Capture& capture, const Op& op) {
+GraphEntry entry_of(const Capture& capture, const Op& op) {
   return {std::get<Value::List>(find_argument(capture, op, "inputs")->data),
           std::get<std::string>(find_argument(capture, op, "name")->data),
           std::get<int64_t>(find_argument(capture, op, "graph")->data),
@@ -130,7 +130,7 @@ class Splicer {
 
   void add(Op op, bool has_room) {
     if (!is_entry(op)) return capture_.ops.push_back(std::move(op));
-    Entry entry = entry_of(capture_, op);
+    GraphEntry entry = entry_of(capture_, op);
     const Graph* graph = graph_of(op);
     const auto* compiled = graph != nullptr ? std::get_if<Graph::Compiled>(&graph->body) : nullptr;
     // It is not known how far a run came whose error the job caught.
@@ -163,7 +163,7 @@ class Splicer {
     note_random_masks(first);
   }
 
-  void keep(Op op, const Entry& entry) {
+  void keep(Op op, const GraphEntry& entry) {
     // Inside a CUDA graph, what it writes keeps its storage.
     const auto inputs = storages_in(entry.inputs);
     Value::List written;
@@ -190,7 +190,7 @@ class Splicer {
     return lines;
   }
 
-  const ParsedGraph* parse(const Entry& entry, const Graph& graph) {
+  const ParsedGraph* parse(const GraphEntry& entry, const Graph& graph) {
     const auto [found, added] = parsed_.try_emplace(entry.graph);
     auto& parsed = found->second;
     const auto& [text, call_sites, constants] = std::get<Graph::Compiled>(graph.body);
@@ -209,7 +209,7 @@ class Splicer {
     return fits ? &*parsed : nullptr;
   }
 
-  void add_compiled(const Op& op, const Entry& entry, const ParsedGraph& graph) {
+  void add_compiled(const Op& op, const GraphEntry& entry, const ParsedGraph& graph) {
     const size_t first_own_storage = capture_.storages.size();
     CompiledOps made = ops_of_call(graph, op, entry.inputs, builder_);
     capture_.graph_runs[op.graph_run - 1].dynamic = made.dynamic;
@@ -248,7 +248,7 @@ class Splicer {
     }
   }
 
-  void add_copy(const Op& op, const Entry& entry, const View& to, const Value& from) {
+  void add_copy(const Op& op, const GraphEntry& entry, const View& to, const Value& from) {
     const auto* view = from.as<View>();
     const bool fits =
         view != nullptr && view->sizes == to.sizes && byte_count(to) <= extent(to).size();
@@ -262,7 +262,7 @@ class Splicer {
     added.results = std::move(copy->results);
   }
 
-  void add_captured(const Op& launch, const Entry& entry, const Graph& graph) {
+  void add_captured(const Op& launch, const GraphEntry& entry, const Graph& graph) {
     const auto& captured = std::get<Graph::Captured>(graph.body);
     std::map<uint64_t, uint32_t> storages;  // By their number in the graph.
     for (size_t number = 0; number < entry.inputs.size(); ++number) {
