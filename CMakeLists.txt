@@ -2,7 +2,6 @@ cmake_minimum_required(VERSION 3.22)
 project(torchrepro VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TORCHREPRO_TESTS "Build the C++ tests" OFF)
-option(TORCHREPRO_PRECOMPILE "Precompile torch's headers, which ccache and clang-tidy cannot use" ON)
 set(TORCHREPRO_PREBUILT "" CACHE PATH "Pack this folder from scripts/wheel.py, and compile nothing")
 
 include(cmake/install_package.cmake)
@@ -24,16 +23,20 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+# Most of a source's compile time goes to the headers and templates that all of them use. So the
+# sources of a target are compiled as one file, and no two of them may define the same name.
+option(CMAKE_UNITY_BUILD "Compile the sources of each target as one file" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 find_program(CCACHE ccache)
-if(CCACHE AND NOT TORCHREPRO_PRECOMPILE)
+if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
 endif()
 
-# A file that includes libtorch's headers takes up to 1.5 GB to compile.
+# A target takes up to 2 GB to compile.
 if(NOT DEFINED ENV{CMAKE_BUILD_PARALLEL_LEVEL})
   cmake_host_system_information(RESULT free_mib QUERY AVAILABLE_PHYSICAL_MEMORY)
   cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
-  math(EXPR jobs "${free_mib} / 1500 + 1")
+  math(EXPR jobs "${free_mib} / 2000 + 1")
   if(jobs GREATER cores)
     set(jobs ${cores})
   endif()
@@ -43,6 +46,9 @@ endif()
 
 include(cmake/dependencies.cmake)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+# Each binary keeps only the functions of a part that it uses.
+add_compile_options(-ffunction-sections -fdata-sections)
+add_link_options(LINKER:--gc-sections)
 # A job's process may hold other versions of these libraries, so ours are not exported.
 add_link_options(LINKER:--as-needed
                  LINKER:--exclude-libs,libcapnp.a:libkj.a:libzstd.a:libarchive.a)
@@ -73,6 +79,8 @@ add_part(formats formats base ${CAPNP_LIBRARY} ${KJ_LIBRARY} ${ZSTD_LIBRARY}
 target_sources(formats PRIVATE ${schema}.c++ ${schema}.h)
 target_include_directories(formats SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/generated)
 target_compile_definitions(formats PUBLIC XXH_INLINE_ALL)
+# Compiled apart, so that the modules in a job's process do not link the libraries for archives.
+set_target_properties(formats PROPERTIES UNITY_BUILD OFF)
 target_compile_options(formats PRIVATE -include ${PROJECT_SOURCE_DIR}/formats/capnp_cxx20.h)
 
 add_part(ops "ops;ops/cpu_forms" formats libtorch)
@@ -111,15 +119,6 @@ set_target_properties(library PROPERTIES OUTPUT_NAME torchrepro)
 target_include_directories(library PRIVATE library/include)
 target_link_libraries(library PRIVATE recorder)
 
-if(TORCHREPRO_PRECOMPILE)
-  target_precompile_headers(ops PRIVATE <ATen/core/Tensor.h> <ATen/core/dispatch/Dispatcher.h>
-                            <algorithm> <filesystem> <fmt/format.h> <span>)
-  foreach(part recorder harvest replayer scanner analysis report minimizer _native _samples)
-    target_precompile_headers(${part} REUSE_FROM ops)
-  endforeach()
-  set_source_files_properties(python/native/frames.c PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
-endif()
-
 include(cmake/install_build.cmake)
 
 if(TORCHREPRO_TESTS)
@@ -127,6 +126,7 @@ if(TORCHREPRO_TESTS)
   add_executable(unit_tests ${test_sources})
   target_link_libraries(unit_tests PRIVATE minimizer report harvest scanner)
   target_compile_options(unit_tests PRIVATE -O0)
+  set_target_properties(unit_tests PROPERTIES UNITY_BUILD OFF)  # torch has a macro CHECK too.
   find_package(Catch2 REQUIRED HINTS ${CATCH_HEADER}/..)
   target_link_libraries(unit_tests PRIVATE Catch2::Catch2)
 

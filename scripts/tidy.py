@@ -5,6 +5,7 @@ environment has changed. Headers are checked through the sources that include th
 """
 
 import hashlib
+import json
 import os
 import re
 import subprocess
@@ -13,8 +14,21 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ENVIRONMENT = Path(".venv/shared").resolve()
+COMMANDS = Path("build/by-source")
 PASSED = ENVIRONMENT / "tidy-passed"
 SETTINGS = [Path(".clang-tidy"), Path("CMakeLists.txt"), Path("requirements-dev.txt")]
+
+
+def write_commands() -> None:
+    """The build compiles a target's sources as one file. This gives each source a command."""
+    commands = []
+    for entry in json.loads(Path("build/compile_commands.json").read_text()):
+        file = entry["file"]
+        for source in re.findall(r'#include "(/.+)"', Path(file).read_text()) or [file]:
+            command = entry["command"].replace(file, source)
+            commands.append(entry | {"file": source, "command": command})
+    COMMANDS.mkdir(exist_ok=True)
+    (COMMANDS / "compile_commands.json").write_text(json.dumps(commands))
 
 
 def with_includes(source: Path, seen: set[Path]) -> set[Path]:
@@ -37,7 +51,7 @@ def passes(source: Path) -> bool:
     stamp = PASSED / digest.hexdigest()
     if stamp.exists():
         return True
-    command = [ENVIRONMENT / "bin" / "clang-tidy", "-p", "build", "--quiet", source]
+    command = [ENVIRONMENT / "bin" / "clang-tidy", "-p", COMMANDS, "--quiet", source]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode == 0:
         stamp.touch()
@@ -48,6 +62,7 @@ def passes(source: Path) -> bool:
 
 def main() -> int:
     PASSED.mkdir(exist_ok=True)
+    write_commands()
     sources = [Path(name) for name in sys.argv[1:] if not name.endswith(".h")]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         failed = list(pool.map(passes, sources)).count(False)

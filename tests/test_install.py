@@ -112,7 +112,8 @@ def test_wheel_holds_every_source_that_a_build_needs(product, packages):
     with tarfile.open(packages / "torchrepro" / "sources.tar.gz") as archive:
         shipped = set(archive.getnames())
     commands = json.loads((BUILD / "compile_commands.json").read_text())
-    compiled = {os.path.relpath(command["file"], ROOT) for command in commands}
+    unity = "".join(Path(command["file"]).read_text() for command in commands)
+    compiled = {os.path.relpath(name, ROOT) for name in re.findall(r'#include "(/.+)"', unity)}
     needed = {name for name in compiled if not name.startswith(("tests/", "examples/", "build/"))}
     assert len(needed) > 100
     assert needed | {"CMakeLists.txt", "formats/capture.capnp", "cmake/torch.cmake"} <= shipped
@@ -120,8 +121,8 @@ def test_wheel_holds_every_source_that_a_build_needs(product, packages):
 
 def configure(product, *options):
     product.env["PATH"] += f"{os.pathsep}{BIN.parent / 'shared' / 'bin'}"
-    usual = [f"-DPython_EXECUTABLE={sys.executable}", "-DTORCHREPRO_PRECOMPILE=OFF"]
-    return product.run("cmake", "-S", ROOT, "-B", "objects", *usual, *options)
+    python = f"-DPython_EXECUTABLE={sys.executable}"
+    return product.run("cmake", "-S", ROOT, "-B", "objects", python, *options)
 
 
 @pytest.mark.parametrize("has_own_root", [True, False])
@@ -144,9 +145,8 @@ def test_build_finds_the_headers_where_conda_keeps_them(product):
     pretend_torch(packages, RELEASE)
     (packages / "torch" / "include" / "ATen").mkdir(parents=True)
     (conda / "include").symlink_to(TORCH / "include")
-    configured = configure(
-        product, f"-DTORCH_ROOT={packages / 'torch'}", f"-DTORCHREPRO_PACKAGES={BUILD / 'packages'}"
-    )
+    folders = [f"-DTORCH_ROOT={packages / 'torch'}", f"-DTORCHREPRO_PACKAGES={BUILD / 'packages'}"]
+    configured = configure(product, *folders, "-DCMAKE_UNITY_BUILD=OFF")
     assert configured.returncode == 0, configured.stderr
     preprocessed = product.run("cmake", "--build", "objects", "--target", "ops/settings.cpp.i")
     assert preprocessed.returncode == 0, preprocessed.stderr
