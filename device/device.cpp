@@ -40,13 +40,14 @@ std::optional<c10::Device> open_accelerator() {
 }
 
 c10::Stream current_stream(c10::Device device) {
-  // c10's first lookup asks the current device for its priorities, which makes a context there.
+  const auto* backend = c10::impl::getDeviceGuardImpl(device.type());
   static std::atomic<bool> looked_up = false;
-  c10::OptionalDeviceGuard guard;
-  if (!looked_up.load(std::memory_order_relaxed)) [[unlikely]]
-    guard.reset_device(device);
-  const auto stream = c10::impl::getDeviceGuardImpl(device.type())->getStream(device);
-  if (guard.current_device()) looked_up = true;
+  if (looked_up.load(std::memory_order_relaxed)) [[likely]]
+    return backend->getStream(device);
+  // c10's first lookup asks the current device for its priorities, which makes a context there.
+  const c10::DeviceGuard guard(device);
+  const auto stream = backend->getStream(device);
+  looked_up = true;
   return stream;
 }
 
