@@ -1,6 +1,7 @@
 #include "recorder/exit_handlers.h"
 
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -70,7 +71,7 @@ void report_end_to(journal::Header* header) {
 }
 
 uint32_t current_thread() {
-  const pid_t thread = ::gettid();
+  const auto thread = static_cast<pid_t>(::syscall(SYS_gettid));  // glibc 2.28 has no gettid.
   return thread == ::getpid() ? journal::kMainThread : thread;
 }
 

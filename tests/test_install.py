@@ -62,6 +62,19 @@ def test_wheel_runs_the_main_job_with_none_of_our_libraries(product, packages):
     assert str(BUILD) not in needed
 
 
+def test_sources_call_only_what_glibc_2_28_has(product):
+    """Releases are built against that one, and so is a build on RHEL 8."""
+    libc = product.run("cc", "-print-file-name=libc.so.6").stdout.strip()
+    exported = re.findall(r"(\w+)@+GLIBC_2\.(\d+)", product.run("nm", "-D", libc).stdout)
+    newer = {name for name, _ in exported} - {name for name, minor in exported if int(minor) <= 28}
+    # An older glibc's headers and libraries have other ways to provide these.
+    chosen_by_headers = r"__\w+|[fl]?stat(at)?(64)?|pthread_\w+_clock\w+"
+    objects = BUILD.glob("CMakeFiles/*.dir/**/*.o")
+    called = set(product.run("nm", "--undefined-only", *objects).stdout.split())
+    assert "memfd_create" in called
+    assert not {name for name in called & newer if not re.fullmatch(chosen_by_headers, name)}
+
+
 def test_build_is_chosen_by_release_and_commit_and_not_by_suffix(product, packages):
     pretend_torch(packages, f"{RELEASE}+cpu")
     assert product.run("torchrepro", "--version").returncode == 0

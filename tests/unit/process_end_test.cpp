@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "base/signals.h"
 #include "tests/unit/captures.h"
 #include "tests/unit/catch.h"
 
@@ -30,6 +31,13 @@ TEST_CASE("an old capture's text gives the kind of its end") {
   CHECK(kind_of("RuntimeError: CUDA error: out of memory") == Kind::kOutOfMemory);
   CHECK(kind_of("ProcessRaisedException: ... CUDA error: launch failure") == Kind::kChildFailed);
   CHECK(end_of({{"reported", "SIGSEGV"}}).signal == SIGSEGV);
+}
+
+TEST_CASE("a signal has its usual name, or else its number") {
+  CHECK(signal_name(SIGKILL) == "SIGKILL");
+  CHECK(signal_name(SIGIOT) == "SIGABRT");
+  CHECK(signal_name(SIGSYS) == "SIGSYS");
+  CHECK(signal_name(40) == "signal 40");
 }
 
 TEST_CASE("a text that only resembles a known one is an ordinary exception") {
