@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import sys
 import tarfile
 from pathlib import Path
@@ -109,6 +110,13 @@ def test_build_goes_into_the_cache_and_serves_only_its_own_sources(product, pack
     assert (failed.returncode, "the build failed" in failed.stderr) == (2, True)
     assert "torchrepro has no build" in product.run("torchrepro", "--version").stderr
 
+    shutil.copytree(aside, finished)
+    (finished / "_native.so").write_text("")
+    broken = product.run("torchrepro", "build")
+    assert (broken.returncode, "the recorder did not load" in broken.stderr) == (2, True)
+    shutil.rmtree(product.folder / "cache" / "builds")
+    shutil.rmtree(finished)
+
     aside.rename(finished)
     built = product.run("torchrepro", "build")
     assert (built.returncode, built.stdout, "[1/1]" in built.stderr) == (0, "", True)
@@ -119,6 +127,25 @@ def test_build_goes_into_the_cache_and_serves_only_its_own_sources(product, pack
     with open(packages / "torchrepro" / "sources.tar.gz", "ab") as sources:
         sources.write(b"\0")
     assert "torchrepro has no build" in product.run("torchrepro", "replay", "out").stderr
+
+
+@pytest.mark.parametrize("library", ["libstdc++.so.6", "libm.so.6"])
+def test_build_that_needs_a_newer_library_says_so(product, packages, library):
+    (module,) = packages.glob("torchrepro/builds/*/_native.so")
+    (product.folder / "versions").write_text("NEWER_1 { newer; };")
+    (product.folder / "library.c").write_text("int newer;")
+    (product.folder / "module.c").write_text("extern int newer; int *use = &newer;")
+    options = f"-Wl,--version-script=versions,-soname,{library}"
+    product.run("cc", "-shared", "-fPIC", "library.c", options, "-o", "newer.so")
+    product.run("cc", "-shared", "-fPIC", "module.c", "newer.so", "-o", module)
+
+    recorded = product.record("python", "-c", "import torch; print(1)")
+    assert (recorded.returncode, recorded.stdout) == (0, "1\n")
+    block = product.run("python", "-c", "import torchrepro\nwith torchrepro.record(): pass")
+    assert "TorchreproError" in block.stderr
+    for said in recorded.stderr, block.stderr:
+        assert f"{library}: version `NEWER_1' not found" in said
+        assert ("LD_LIBRARY_PATH" in said) == (library == "libstdc++.so.6")
 
 
 def test_wheel_holds_every_source_that_a_build_needs(product, packages):

@@ -58,11 +58,10 @@ if not TYPE_CHECKING:
 
         # These lie in the folder of the build for this torch.
         if name in ("_native", "_samples", "cmake_dir"):
-            build = importlib.import_module(f"{__name__}._builds").folder()
+            builds = importlib.import_module(f"{__name__}._builds")
             if name == "cmake_dir":
-                return str(build / "cmake")
-            __path__[1:] = [str(build)]
-            return importlib.import_module(f"{__name__}.{name}")
+                return str(builds.folder() / "cmake")
+            return builds.import_native(name)
         for part in ("_builds", "_commands", "_block", "_capture") if name in __all__ else ():
             if found := getattr(importlib.import_module(f"{__name__}.{part}"), name, None):
                 return found

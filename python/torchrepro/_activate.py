@@ -34,7 +34,7 @@ def _start(torch: ModuleType) -> None:
         from . import _builds
 
         try:
-            _builds.folder()
+            _builds.import_native("_native")
         except _builds.TorchreproError as problem:
             _say_why_not_recorded(str(problem))
             return

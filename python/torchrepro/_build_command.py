@@ -95,3 +95,6 @@ def run(arguments: Sequence[str]) -> None:
     except KeyboardInterrupt:
         _say("stopped. The same command goes on from here")
         sys.exit(130)
+    # It is better to learn now that it does not load than when a job starts.
+    importlib.import_module("torch")
+    _builds.import_native("_native")

@@ -9,6 +9,7 @@ import importlib.util
 import os
 import sys
 from pathlib import Path
+from types import ModuleType
 
 PACKAGE = Path(__file__).parent
 SOURCES = PACKAGE / "sources.tar.gz"
@@ -98,3 +99,18 @@ def folder() -> Path:
         f"{sys.version_info[0]}.{sys.version_info[1]}. Making one takes a C++ compiler and some "
         f"minutes, and no root. Run: {command}"
     )
+
+
+def import_native(name: str) -> ModuleType:
+    """Imports a native module of the build to use. torch must have been imported."""
+    sys.modules["torchrepro"].__path__[1:] = [str(folder())]
+    try:
+        return importlib.import_module(f"torchrepro.{name}")
+    except ImportError as error:
+        problem = f"the recorder did not load in {sys.executable}: {error}"
+        if "libstdc++.so.6: version" in problem:
+            problem += (
+                ". Its compiler has a newer C++ library than this Python loads. Put that one's "
+                "folder in LD_LIBRARY_PATH; `${CXX:-c++} -print-file-name=libstdc++.so.6` finds it"
+            )
+        raise TorchreproError(problem) from None
