@@ -43,6 +43,7 @@ def commands(on_stand_in: bool) -> dict[str, list[str]]:
         "speed": [sys.executable, "bench/run.py", "steps", "--cuda", "--starts", "1", *steps],
         "features": [*PYTEST, *spread, "--dist=loadfile", *(f"tests/test_{n}.py" for n in others)],
         "inside": [*PYTEST, *spread, "--dist=loadfile", *(f"tests/test_{n}.py" for n in inside)],
+        "real": [*PYTEST, "tests/test_real_gpu.py"],
         "verify": [*PYTEST, *spread, "tests/test_verify.py", "tests/test_requested_step.py"],
         "corpus": [*PYTEST, *spread, "tests/test_gpu.py", "-k", f"not ({SEEDS})"],
     }

@@ -20,8 +20,9 @@ DEVICES = ["cpu", "cuda"]
 DEVICES_WITH_GPU = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 # `make test-gpu` sets it to a folder for captures. Then `cuda` is the machine's own, not simcuda.
 GPU_OUTPUT = os.environ.get("TORCHREPRO_GPU_OUTPUT")
+ON_REAL_GPU = bool(GPU_OUTPUT) and not os.environ.get("LD_PRELOAD")  # A rehearsal preloads simcuda.
 # simcuda has no Triton, so Inductor's kernels for `cuda` need a real GPU.
-INDUCTOR_DEVICES = DEVICES_WITH_GPU if GPU_OUTPUT and not os.environ.get("LD_PRELOAD") else ["cpu"]
+INDUCTOR_DEVICES = DEVICES_WITH_GPU if ON_REAL_GPU else ["cpu"]
 EXPECTED = json.loads((CORPUS / "expected.json").read_text())
 EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 125}
 
@@ -110,6 +111,7 @@ class Product:
     def record_scenarios(self, program, flags=()):
         """See programs/scenarios.py. Returns the capture of each scenario, by its name."""
         result = self.record("python", PROGRAMS / program, self.device, flags=flags)
+        (self.folder / "stderr.txt").write_text(result.stderr)  # For whoever looks into a failure.
         assert result.returncode == 0, result.stderr
         assert "torchrepro: warning" not in result.stderr
         return self.captures_by_name()
