@@ -130,6 +130,7 @@ if(TORCHREPRO_TESTS)
   set_target_properties(unit_tests PROPERTIES UNITY_BUILD OFF)  # torch has a macro CHECK too.
   find_package(Catch2 REQUIRED HINTS ${CATCH_HEADER}/..)
   target_link_libraries(unit_tests PRIVATE Catch2::Catch2)
+  target_compile_definitions(unit_tests PRIVATE TORCHREPRO_CATCH2_VERSION=${Catch2_VERSION_MAJOR})
 
   add_executable(conformance_driver tests/conformance/driver.cpp)
   target_link_libraries(conformance_driver PRIVATE analysis)
