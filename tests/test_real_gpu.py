@@ -18,8 +18,8 @@ def summary(failure):
         "host_far_ahead",
         "resnet50_in_bfloat16",
         "expandable_segments",
-        "ddp_on_nccl",
-        "fsdp_on_nccl",
+        "ddp_on_nccl-rank0",
+        "fsdp_on_nccl-rank0",
     ],
 )
 def test_bad_label(product, scenarios, name):
