@@ -67,9 +67,9 @@ void add_compiled_regions(Explanation& explanation, const Capture& capture) {
   for (const auto& op : capture.ops) {
     // Such an entry only says how a graph ended whose ops are all there.
     if (op.graph_run != 0 && op.ending != Ending::kReturned) continue;
-    const Value* name = is_compiled(capture, op) ? find_argument(capture, op, "name") : nullptr;
-    if (name == nullptr || name->as<std::string>() == nullptr) continue;
-    auto region = printable(*name->as<std::string>()) + at_place(capture, op);
+    const auto name = name_of_unseen(capture, op);
+    if (name.empty()) continue;
+    auto region = name + at_place(capture, op);
     if (std::ranges::find(regions, region) == regions.end()) regions.push_back(std::move(region));
   }
   if (regions.empty()) return;

@@ -16,6 +16,13 @@ std::string short_name(const Capture& capture, const Op& op) {
   return short_name(operator_of(capture, op));
 }
 
+std::string name_of_unseen(const Capture& capture, const Op& op) {
+  if (operator_of(capture, op).name != ops::kCompiled) return "";
+  const Value* name = find_argument(capture, op, "name");
+  const auto* text = name != nullptr ? name->as<std::string>() : nullptr;
+  return text != nullptr ? printable(*text) : "";
+}
+
 std::string at_place(const Capture& capture, const Op& op) {
   const Frame* frame = source_of(capture, op);
   return frame != nullptr ? " at " + place_of(capture, *frame) : "";
@@ -25,9 +32,11 @@ std::string describe_ops(const Capture& capture, const std::vector<size_t>& ops)
   std::vector<std::string> parts;
   const size_t shown = std::min(ops.size(), kMostListed);
   for (size_t i = 0; i < shown; ++i) {
-    const auto place = at_place(capture, capture.ops[ops[i]]);
+    const Op& op = capture.ops[ops[i]];
+    const auto unseen = name_of_unseen(capture, op);
+    const auto place = at_place(capture, op);
     const bool ends_line = i + 1 == shown || at_place(capture, capture.ops[ops[i + 1]]) != place;
-    parts.push_back(short_name(capture, capture.ops[ops[i]]) + (ends_line ? place : ""));
+    parts.push_back((unseen.empty() ? short_name(capture, op) : unseen) + (ends_line ? place : ""));
   }
   if (shown < ops.size()) parts.push_back(fmt::format("and {} more", ops.size() - shown));
   return fmt::format("{}", fmt::join(parts, ", "));

@@ -69,7 +69,9 @@ def test_fault_after_the_region_is_not_inside_it(product):
 def test_what_they_write_is_never_stale(product, name, position, writer):
     if name == "by_triton":
         pytest.importorskip("triton")
-    record(product, name)
+    report = record(product, name).stderr
+    assert ("the Triton kernel put" in report) == (name == "by_triton")
+    assert "torchrepro::" not in report
     failure = product.failure(product.capture(), "--recompute")
     assert (failure["value"], failure["position"]) == (8, position)
     assert failure["origin"]["changed_by"][1]["op"] == writer
