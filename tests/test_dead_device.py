@@ -111,8 +111,12 @@ def test_illegal_address_that_no_op_explains(product, error, advised):
     assert (command in result.stderr) == advised
 
 
-def test_illegal_address_that_an_op_explains(product):
-    code = "raise RuntimeError('CUDA error: an illegal memory access was encountered')"
+# An H100 reports some asserts in the second way.
+@pytest.mark.parametrize(
+    "error", ["an illegal memory access was encountered", "unspecified launch failure"]
+)
+def test_other_device_error_that_an_op_explains(product, error):
+    code = f"raise RuntimeError('CUDA error: {error}')"
     result = product.use("cuda").record_code(SERVER + FAULT + code)
     assert HEADLINE in result.stderr
     assert "compute-sanitizer" not in result.stderr
