@@ -52,8 +52,11 @@ int doctor_command(const CaptureFlags& flags, bool self_test) {
     findings = examine(all);
     if (!all.contains(facts::kCudaRuntime)) {
       findings.push_back({"facts", false,
-                          "The capture has no facts about CUDA: the job used none, or did not die "
-                          "of an exception.",
+                          all.contains(facts::kGpu)
+                              ? "The set-up was not checked: the job did not die of an exception, "
+                                "so the capture has no facts about its CUDA libraries."
+                              : "The capture has no facts about CUDA: the job used none, or did "
+                                "not die of an exception.",
                           ""});
     }
   }

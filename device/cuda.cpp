@@ -126,25 +126,34 @@ std::string architectures_in(const std::string& build_description) {
   return targets;
 }
 
-std::map<std::string, std::string, std::less<>> describe(std::optional<int> gpu) {
-  std::map<std::string, std::string, std::less<>> all;
+Facts identify(std::optional<int> gpu) {
+  Facts all;
+  int number = 0;
+  if (!call("cudaDriverGetVersion", &number)) return all;
+  all.emplace(facts::kCudaDriver, std::to_string(number));
+  if (int minor = 0; gpu && call("cudaDeviceGetAttribute", &number, kCapabilityMajor, *gpu) &&
+                     call("cudaDeviceGetAttribute", &minor, kCapabilityMinor, *gpu)) {
+    all.emplace(facts::kGpuCapability, std::to_string(10 * number + minor));
+    // cudaDeviceProp starts with the name, and grows with each release.
+    alignas(16) std::array<char, 8192> properties{};
+    const RelaxedCaptureMode beside;
+    if (call("cudaGetDeviceProperties_v2", properties.data(), *gpu) ||
+        call("cudaGetDeviceProperties", properties.data(), *gpu)) {
+      all.emplace(facts::kGpu, properties.data());
+    }
+  }
+  return all;
+}
+
+Facts describe(std::optional<int> gpu) {
+  Facts all = identify(gpu);
+  if (all.empty()) return all;
   const auto put = [&](std::string_view key, const std::string& value) {
     if (!value.empty()) all[std::string(key)] = value;
   };
-  int number = 0;
-  if (!call("cudaDriverGetVersion", &number)) return all;
-  put(facts::kCudaDriver, std::to_string(number));
   const auto& hooks = at::detail::getCUDAHooks();
   put(facts::kCudaRuntime, std::to_string(hooks.versionCUDART()));
-  if (int minor = 0; gpu && call("cudaDeviceGetAttribute", &number, kCapabilityMajor, *gpu) &&
-                     call("cudaDeviceGetAttribute", &minor, kCapabilityMinor, *gpu)) {
-    put(facts::kGpuCapability, std::to_string(10 * number + minor));
-    // cudaDeviceProp starts with the name, and grows with each release.
-    alignas(16) std::array<char, 8192> properties{};
-    if (call("cudaGetDeviceProperties_v2", properties.data(), *gpu) ||
-        call("cudaGetDeviceProperties", properties.data(), *gpu)) {
-      put(facts::kGpu, properties.data());
-    }
+  if (gpu && all.contains(facts::kGpuCapability)) {
     const RelaxedCaptureMode beside;
     if (const auto free = free_bytes(*gpu)) put(facts::kGpuFreeBytes, std::to_string(*free));
   }

@@ -34,9 +34,15 @@ std::byte* allocate(size_t size);
 // False after a device fault.
 bool is_capturing(void* stream);
 
-// The facts about a GPU and its libraries that `doctor` needs, as far as they can be had.
-// Without a GPU, those that need none. Empty for a torch without CUDA.
-std::map<std::string, std::string, std::less<>> describe(std::optional<int> gpu);
+using Facts = std::map<std::string, std::string, std::less<>>;
+
+// The driver's version, and a GPU's name and compute capability. It loads no library, and does not
+// wait for the GPU. Empty for a torch without CUDA.
+Facts identify(std::optional<int> gpu);
+
+// Those, and the other facts about a GPU and its libraries that `doctor` needs, as far as they can
+// be had. Without a GPU, those that need none.
+Facts describe(std::optional<int> gpu);
 
 // The targets in torch's description of its build, as "sm_90 compute_120".
 std::string architectures_in(const std::string& build_description);

@@ -52,7 +52,8 @@ constexpr std::string_view kLibc = "libc";
 constexpr std::string_view kProcessor = "processor";
 constexpr std::string_view kPackages = "packages";  // "numpy==2.1.0 triton==3.6.0"
 
-// CUDA, at the failure. Versions are the libraries' own numbers: 13000 is CUDA 13.0.
+// CUDA, at the failure. A process that is not asked then has only its GPU's name and capability and
+// the driver. Versions are the libraries' own numbers: 13000 is CUDA 13.0.
 constexpr std::string_view kGpu = "gpu";
 constexpr std::string_view kGpuCapability = "gpu_capability";  // 86 is 8.6.
 constexpr std::string_view kGpuFreeBytes = "gpu_free_bytes";

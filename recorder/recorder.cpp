@@ -14,11 +14,11 @@
 #include "base/known_stderr.h"
 #include "base/memory_limit.h"
 #include "base/text.h"
-#include "device/cuda.h"
 #include "device/device.h"
 #include "formats/facts.h"
 #include "recorder/exit_handlers.h"
 #include "recorder/handover.h"
+#include "recorder/set_up.h"
 #include "recorder/tap.h"
 #include "recorder/warning.h"
 
@@ -82,17 +82,6 @@ std::string describe_memory(const std::vector<c10::Device>& devices) {
     }
   }
   return text;
-}
-
-// Empty for a job that never asked for a GPU, since the GPU set-up cannot have caused its failure.
-std::string describe_set_up(const std::vector<c10::Device>& devices, std::string_view error) {
-  const auto used = std::ranges::find_if(devices, &c10::Device::is_cuda);
-  const auto gpu = used != devices.end() ? std::optional<int>(used->index()) : std::nullopt;
-  if (!gpu && !is_error_of_kind(error, ErrorKind::kNoDevice)) return "";
-  std::string lines;
-  for (const auto& [key, value] : device::cuda::describe(gpu))
-    lines += fmt::format("{}={}\n", key, value);
-  return lines;
 }
 
 void report_device_fault(journal::Header& header, c10::Device device) {

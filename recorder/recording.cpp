@@ -11,6 +11,7 @@
 #include "ops/settings.h"
 #include "recorder/batch_labels.h"
 #include "recorder/exit_handlers.h"
+#include "recorder/set_up.h"
 #include "recorder/warning.h"
 
 namespace torchrepro::recorder {
@@ -325,6 +326,12 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
     const auto destination = queue_.note_op(device);
     open.stream = destination.stream;
     open.captured = destination.captured;
+    if (!gpu_facts_ && open.stream != 0) [[unlikely]] {
+      // Now, since a process that is aborted, as by NCCL's watchdog, cannot be asked at its
+      // failure.
+      gpu_facts_ = identify_gpu(queue_.devices());
+      put_text(journal_.header().failure_texts.set_up, *gpu_facts_);
+    }
   }
   if (capturing_) [[unlikely]] {
     open.in_graph = device::is_capturing(device::current_stream(device));
@@ -386,9 +393,10 @@ void Recording::restart(int64_t memory, BudgetMode budget_mode, bool counts_on) 
   auto& header = journal_.header();
   auto& texts = header.failure_texts;
   for (auto* text : {&texts.reported, &texts.traceback, &texts.causes, &texts.uncaught,
-                     &texts.device_error, &texts.memory, &texts.set_up}) {
+                     &texts.device_error, &texts.memory}) {
     text->front() = '\0';
   }
+  put_text(texts.set_up, gpu_facts_.value_or(""));
   header.failed_at = 0;
   header.failed_thread = 0;
   header.failed_exception = 0;

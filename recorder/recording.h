@@ -136,6 +136,7 @@ class Recording {
   FaultListener on_fault_;
   LossJudge::Listener on_alarm_;
   Facts facts_;
+  std::optional<std::string> gpu_facts_;  // From the first op on a device.
   RecordBuffer buffer_;
   std::vector<bool> defined_;
   std::unordered_map<std::string, uint32_t> loaders_;

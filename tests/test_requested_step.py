@@ -38,6 +38,7 @@ def test_step_is_saved_in_full(product, device, step):
     result = product.use(device).record_code(JOB + "train(1024)", ["--at-step", str(step)])
     assert (result.returncode, saved_step(product, product.capture())) == (0, step)
     assert result.stderr.count(f"torchrepro: step {step} is saved") == 1
+    assert ("gpu" in torchrepro.load(product.capture()).facts) == (device == "cuda")
     if step == 2:
         assert result.stdout == product.run("python", "job.py", device).stdout
 

@@ -39,6 +39,16 @@ def test_death_by_signal(product, name, ending):
     assert answer["ops_replayed"] > 5
 
 
+@pytest.mark.parametrize("device", DEVICES)
+def test_aborted_job_names_its_gpu(product, device):
+    product.use(device).record_code(TRAINING + "os.abort()")
+    answer = product.json("doctor", product.capture())
+    known = {"gpu", "gpu_capability", "cuda_driver"}
+    assert known & answer["facts"].keys() == (known if device == "cuda" else set())
+    (note,) = answer["findings"]
+    assert ("The set-up was not checked" in note["text"]) == (device == "cuda")
+
+
 def test_crash_under_a_shell_that_goes_on(product):
     (product.folder / "job.py").write_text(TRAINING + "ctypes.string_at(0)")
     assert product.record("sh", "-c", "python job.py cpu; true").returncode == 0

@@ -48,7 +48,9 @@ def test_wrong_kernel_is_named_and_shrunk(product):
     answer = product.json("minimize", capture, "--mode", "gpu", "-o", "min")
     assert (answer["ops"], answer["wrong_values"], answer["script_confirmed"]) == (1, True, True)
     assert 100 <= answer["elements"] < 150
-    assert "Describe the bug" in (product.folder / "min" / "report.md").read_text()
+    report = (product.folder / "min" / "report.md").read_text()
+    assert "Describe the bug" in report
+    assert "GPU models and configuration: simcuda" in report
     product.json("verify", "min/min.repro", "--mode", "gpu", exits=1)
 
     del product.env["SIMCUDA_WRONG"]

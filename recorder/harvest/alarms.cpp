@@ -40,13 +40,15 @@ void insert_entry(Capture& capture, size_t index, uint32_t argument, Alarm::Subj
 
 }  // namespace
 
-Failure survived_alarm(const Alarm::Details& alarm) {
+Failure survived_alarm(const JournalReader& journal, const Alarm::Details& alarm) {
+  const auto set_up = journal::text_of(journal.header().failure_texts.set_up);
   if (alarm.subject == Alarm::Subject::kStep) {
     return {.state = State::kFailed,
             .at = alarm.at,
             .thread = alarm.thread,
             .devices_checked = true,
             .reported = "no failure: the step was saved on request",
+            .set_up = set_up,
             .alarm = alarm};
   }
   const auto value = alarm.subject == Alarm::Subject::kGradients ? "not finite"
@@ -57,6 +59,7 @@ Failure survived_alarm(const Alarm::Details& alarm) {
           .thread = alarm.thread,
           .devices_checked = true,  // The value has come back from its device.
           .reported = fmt::format("{} is {}", name_of(alarm.subject), value),
+          .set_up = set_up,
           .went_on = "later",
           .alarm = alarm};
 }

@@ -8,7 +8,7 @@
 namespace torchrepro::harvest {
 
 // For a process that goes on, or that has ended in some other way much later.
-Failure survived_alarm(const journal::Alarm::Details& alarm);
+Failure survived_alarm(const JournalReader& journal, const journal::Alarm::Details& alarm);
 
 // A job that looks at its loss may raise an error of its own, or exit, right after it. Returns the
 // alarm that this failure follows in that way, if its capture has not been written.

@@ -301,8 +301,8 @@ std::vector<fs::path> Harvester::write_alarms(Process& process) {
   for (const auto& alarm : process.journal->header().alarms) {
     if (!is_raised(alarm)) continue;
     try {
-      const auto written = writer_.write(process, survived_alarm(alarm.details), /*waits=*/false,
-                                         harvest_.write_errors);
+      const auto written = writer_.write(process, survived_alarm(*process.journal, alarm.details),
+                                         /*waits=*/false, harvest_.write_errors);
       if (written && alarm.details.subject == journal::Alarm::Subject::kStep) {
         harvest_.steps.push_back(written->path);
         listeners_.on_step(written->path);
