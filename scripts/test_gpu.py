@@ -1,10 +1,11 @@
 """Builds, and runs the tests and the benchmark that need an NVIDIA GPU. Uses no network.
 
-The parts run in order of their worth, and report.md is rewritten after each, so a run that is cut
+The parts start in order of their worth, and report.md is rewritten after each, so a run that is cut
 short still leaves what it found.
 """
 
 import argparse
+import asyncio
 import contextlib
 import json
 import os
@@ -14,12 +15,16 @@ import sys
 import tempfile
 import time
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
 CORES = len(os.sched_getaffinity(0))
 MOST_CAPTURE_BYTES = 15_000_000
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-rfEs", "--tb=short", "-p", "xdist", "-m", "gpu"]
 SEEDS = "seed or self_test"
+# These start a fresh Python for each try, and take longer than all the rest.
+SEARCHES = "only_compiled_code_has or judged_and_narrowed"
+ALONE = ["seeds", "speed"]  # The other parts run side by side.
 DESCRIBE_GPU = """
 import json, platform, torch
 print(json.dumps({
@@ -31,42 +36,78 @@ print(json.dumps({
 """
 
 
+def tests(*names: str, chosen: str = "", processes: int = 0) -> list[str]:
+    """By default, each file has a process of its own."""
+    spread = ["-n", str(min(processes or len(names), CORES))]
+    by_file = [] if processes else ["--dist=loadfile"]
+    return [*PYTEST, *spread, *by_file, "-k", chosen, *(f"tests/test_{name}.py" for name in names)]
+
+
 def commands(on_stand_in: bool) -> dict[str, list[str]]:
-    spread = ["-n", str(CORES)]
-    others = ["cuda", "device_cost", "checks", "frameworks", "losses"]
     inside = ["cuda_graphs", "refusals"] + ([] if on_stand_in else ["compiled", "compiled_faults"])
     # The CPU does a stand-in's arithmetic, and would take hours over the large workloads.
     steps = ["--turns", "2", "--workloads", "tiny"] if on_stand_in else ["--turns", "15"]
+    searches = {} if on_stand_in else {"compiler": tests("compiled", "verify", chosen=SEARCHES)}
     return {
-        "seeds": [*PYTEST, *spread, "tests/test_gpu.py", "-k", SEEDS],
-        "forms": [*PYTEST, "tests/test_cpu_forms.py"],
+        "seeds": tests("gpu", chosen=SEEDS, processes=8),
         "speed": [sys.executable, "bench/run.py", "steps", "--cuda", "--starts", "1", *steps],
-        "features": [*PYTEST, *spread, "--dist=loadfile", *(f"tests/test_{n}.py" for n in others)],
-        "inside": [*PYTEST, *spread, "--dist=loadfile", *(f"tests/test_{n}.py" for n in inside)],
-        "real": [*PYTEST, "tests/test_real_gpu.py"],
-        "verify": [*PYTEST, *spread, "tests/test_verify.py", "tests/test_requested_step.py"],
-        "corpus": [*PYTEST, *spread, "tests/test_gpu.py", "-k", f"not ({SEEDS})"],
+        "forms": tests("cpu_forms"),
+        "features": tests("cuda", "device_cost", "checks", "frameworks", "losses"),
+        "inside": tests(*inside, chosen=f"not ({SEARCHES})"),
+        "real": tests("real_gpu"),
+        "verify": tests("verify", "requested_step", chosen=f"not ({SEARCHES})"),
+        "corpus": tests("gpu", chosen=f"not ({SEEDS})", processes=4),
+        **searches,
     }
 
 
-def run(command: list[str], deadline: float) -> tuple[str, str]:
+async def run(command: list[str], deadline: float) -> tuple[str, str]:
     """Returns how it ended, and what it printed."""
     if time.monotonic() >= deadline:
         return "not run: no time was left", ""
     with tempfile.TemporaryFile("w+", errors="replace") as log:
-        process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+        process = await asyncio.create_subprocess_exec(
+            *command, stdout=log, stderr=log, start_new_session=True
+        )
         try:
-            ending = "passed" if process.wait(deadline - time.monotonic()) == 0 else "failed"
-        except subprocess.TimeoutExpired:
+            code = await asyncio.wait_for(process.wait(), deadline - time.monotonic())
+            ending = "passed" if code == 0 else "failed"
+        except asyncio.TimeoutError:
             ending = "stopped: no time was left"
             process.send_signal(signal.SIGINT)  # pytest then prints the failures so far.
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(10)
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(process.wait(), 10)
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
+            await process.wait()
         log.seek(0)
         return ending, log.read()
+
+
+async def run_parts(
+    parts: dict[str, list[str]], deadline: float, on_end: Callable[[str, str, float, str], None]
+) -> bool:
+    """Builds, and then runs the parts. Returns whether all passed.
+
+    `on_end` gets each one's name, how it ended, its seconds and what it printed.
+    """
+    room = asyncio.Semaphore(max(CORES // 2, 1))
+
+    async def passes(name: str, command: list[str]) -> bool:
+        async with room:
+            started = time.monotonic()
+            ending, printed = await run(command, deadline)
+            on_end(name, ending, time.monotonic() - started, printed)
+            return ending == "passed"
+
+    if not await passes("build", ["scripts/build", "--tests"]):
+        return False
+    passed = [await passes(*part) for part in parts.items() if part[0] in ALONE]
+    passed += await asyncio.gather(
+        *(passes(*part) for part in parts.items() if part[0] not in ALONE)
+    )
+    return all(passed)
 
 
 def pack(captures: Path, archive: Path) -> list[str]:
@@ -93,7 +134,6 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("name a folder for the report and the captures: make test-gpu OUT=folder")
     if unknown := set(arguments.parts) - set(names):
         parser.error(f"no such part: {', '.join(unknown)}. There are: {', '.join(names)}")
-    arguments.parts = arguments.parts or names
     return arguments
 
 
@@ -113,30 +153,30 @@ def main() -> int:
     title = "A rehearsal on simcuda, which is not a GPU" if on_stand_in else machine["GPU"]
     summary = [f"# {title}\n", ", ".join(f"{key} {value}" for key, value in machine.items())]
     summary.append("\n| Part | Result | Seconds |\n|---|---|---|")
-    details, endings = [], []
+    details = []
 
-    parts = {"build": ["scripts/build", "--tests"]} | commands(on_stand_in)
+    def add_to_report(name: str, ending: str, seconds: float, printed: str) -> None:
+        summary.append(f"| {name} | {ending} | {seconds:.0f} |")
+        details.append(f"\n## {name}\n\n````text\n{printed}````")
+        left_out = pack(Path(captures), folder / "captures.zip")
+        too_large = [f"\nToo large for captures.zip: {', '.join(left_out)}"] if left_out else []
+        report.write_text("\n".join([*summary, *too_large, *details, ""]))
+        print(f"{printed[-3000:]}\n{name}: {ending}\n", flush=True)
+
+    known = commands(on_stand_in)
+    if absent := set(arguments.parts) - set(known):
+        sys.exit(f"These parts need a real GPU: {', '.join(absent)}")
+    parts = {name: known[name] for name in arguments.parts or known}
     with tempfile.TemporaryDirectory() as captures:
         os.environ.update(
             TORCHREPRO_GPU_OUTPUT=captures,
-            SCENARIOS_AT_ONCE=str(max(CORES // 2, 1)),
+            SCENARIOS_AT_ONCE=str(max(CORES // 8, 1)),
             PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",
             HF_HUB_OFFLINE="1",
         )
-        for name in ["build", *arguments.parts]:
-            started = time.monotonic()
-            ending, printed = run(parts[name], deadline)
-            endings.append(ending)
-            summary.append(f"| {name} | {ending} | {time.monotonic() - started:.0f} |")
-            details.append(f"\n## {name}\n\n````text\n{printed}````")
-            left_out = pack(Path(captures), folder / "captures.zip")
-            too_large = [f"\nToo large for captures.zip: {', '.join(left_out)}"] if left_out else []
-            report.write_text("\n".join([*summary, *too_large, *details, ""]))
-            print(f"{printed[-3000:]}\n{name}: {ending}\n", flush=True)
-            if name == "build" and ending != "passed":
-                break
+        passed = asyncio.run(run_parts(parts, deadline, add_to_report))
     print(*summary, f"\nThe report and the captures are in {folder}.", sep="\n")
-    return int(set(endings) != {"passed"})
+    return 0 if passed else 1
 
 
 if __name__ == "__main__":
