@@ -327,10 +327,9 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
     open.stream = destination.stream;
     open.captured = destination.captured;
     if (!gpu_facts_ && open.stream != 0) [[unlikely]] {
-      // Now, since a process that is aborted, as by NCCL's watchdog, cannot be asked at its
-      // failure.
+      // Now, since a process that NCCL's watchdog aborts cannot be asked at its failure.
       gpu_facts_ = identify_gpu(queue_.devices());
-      put_text(journal_.header().failure_texts.set_up, *gpu_facts_);
+      journal::put_text(journal_.header().failure_texts.set_up, *gpu_facts_);
     }
   }
   if (capturing_) [[unlikely]] {
@@ -396,7 +395,7 @@ void Recording::restart(int64_t memory, BudgetMode budget_mode, bool counts_on) 
                      &texts.device_error, &texts.memory}) {
     text->front() = '\0';
   }
-  put_text(texts.set_up, gpu_facts_.value_or(""));
+  journal::put_text(texts.set_up, gpu_facts_.value_or(""));
   header.failed_at = 0;
   header.failed_thread = 0;
   header.failed_exception = 0;
