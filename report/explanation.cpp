@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "formats/facts.h"
-#include "ops/names.h"
 #include "report/advice_text.h"
 #include "report/alarm_text.h"
 #include "report/job_end_text.h"
@@ -56,10 +55,6 @@ void add_stack(Explanation& explanation, const Capture& capture, const Op& op) {
   std::erase_if(stack, [](const Frame* frame) { return frame->installed; });
   for (size_t i = 1; i < std::min(stack.size(), kMostListed); ++i)
     explanation.add(i == 1 ? "Called by" : "", describe_source(capture, *stack[i]));
-}
-
-bool is_compiled(const Capture& capture, const Op& op) {
-  return operator_of(capture, op).name == ops::kCompiled;
 }
 
 void add_compiled_regions(Explanation& explanation, const Capture& capture) {

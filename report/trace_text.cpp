@@ -16,8 +16,12 @@ std::string short_name(const Capture& capture, const Op& op) {
   return short_name(operator_of(capture, op));
 }
 
+bool is_compiled(const Capture& capture, const Op& op) {
+  return operator_of(capture, op).name == ops::kCompiled;
+}
+
 std::string name_of_unseen(const Capture& capture, const Op& op) {
-  if (operator_of(capture, op).name != ops::kCompiled) return "";
+  if (!is_compiled(capture, op)) return "";
   const Value* name = find_argument(capture, op, "name");
   const auto* text = name != nullptr ? name->as<std::string>() : nullptr;
   return text != nullptr ? printable(*text) : "";

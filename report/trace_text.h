@@ -28,6 +28,9 @@ std::string list_of(const std::vector<Item>& items, const Describe& describe) {
 std::string short_name(const Operator& op);
 std::string short_name(const Capture& capture, const Op& op);
 
+// Whether the entry stands for compiled code, a CUDA graph or a Triton kernel.
+bool is_compiled(const Capture& capture, const Op& op);
+
 // "the Triton kernel softmax" for an entry that stands for unseen kernels, or else an empty text.
 std::string name_of_unseen(const Capture& capture, const Op& op);
 
