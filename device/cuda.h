@@ -1,10 +1,11 @@
 #pragma once
 
 #include <cstddef>
-#include <map>
 #include <optional>
 #include <span>
 #include <string>
+
+#include "formats/facts.h"
 
 // The CUDA runtime calls that c10 has no equivalent for. The recorder, replays and `doctor` use
 // them. They are looked up at run time, in the runtime that torch has loaded, so one build serves
@@ -33,8 +34,6 @@ std::byte* allocate(size_t size);
 // True also for the default stream while work on it would invalidate another stream's capture.
 // False after a device fault.
 bool is_capturing(void* stream);
-
-using Facts = std::map<std::string, std::string, std::less<>>;
 
 // The driver's version, and a GPU's name and compute capability. It loads no library, and does not
 // wait for the GPU. Empty for a torch without CUDA.

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <map>
 #include <string>
 #include <vector>
 
+#include "formats/facts.h"
+
 // The rules about a set-up. They only read facts, so they serve for this machine and for a capture.
 namespace torchrepro {
-
-using Facts = std::map<std::string, std::string, std::less<>>;
 
 // The rule that takes a status of cuDNN or cuBLAS for a full GPU.
 constexpr const char* kOutOfMemoryRule = "out_of_memory";

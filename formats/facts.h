@@ -1,6 +1,14 @@
 #pragma once
 
+#include <map>
+#include <string>
 #include <string_view>
+
+namespace torchrepro {
+
+using Facts = std::map<std::string, std::string, std::less<>>;
+
+}  // namespace torchrepro
 
 // The keys of Capture::facts. The recorder and the harvester write the values; analyses, reports
 // and `doctor` read them. The keys are stored in captures, and any of them may be absent.

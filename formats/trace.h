@@ -1,7 +1,6 @@
 #pragma once
 
 #include <complex>
-#include <map>
 #include <optional>
 #include <string>
 #include <variant>
@@ -9,6 +8,7 @@
 
 #include "formats/blob.h"
 #include "formats/error_kind.h"
+#include "formats/facts.h"
 #include "formats/kinds.h"
 #include "formats/samples.h"
 #include "formats/view.h"
@@ -254,7 +254,7 @@ struct Loss {
 };
 
 struct Capture {
-  std::map<std::string, std::string, std::less<>> facts;  // Keys are in facts.h.
+  Facts facts;
   std::vector<Operator> operators;
   std::vector<Storage> storages;
   std::vector<Frame> frames;

@@ -12,8 +12,8 @@
 namespace torchrepro {
 
 void record(const std::string& folder, const std::function<void()>& work) {
-  const recorder::Facts known = {{std::string(facts::kProgram), program_invocation_short_name},
-                                 {std::string(facts::kTorch), TORCH_VERSION}};
+  const Facts known = {{std::string(facts::kProgram), program_invocation_short_name},
+                       {std::string(facts::kTorch), TORCH_VERSION}};
   recorder::Block block(folder, {}, known, {});
   try {
     work();

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <exception>
-#include <map>
 #include <string>
 #include <vector>
 
@@ -46,8 +45,6 @@ struct FrameSource {
   // The depth of the innermost frame in the user's own code, or 0 if none is less deep than `most`.
   size_t (*own_code_depth)(size_t most) = nullptr;
 };
-
-using Facts = std::map<std::string, std::string>;
 
 struct Options {
   int64_t memory = 0;  // The journal's size in bytes; 0 for the default.

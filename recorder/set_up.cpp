@@ -15,7 +15,7 @@ std::optional<int> first_gpu(const std::vector<c10::Device>& devices) {
   return used != devices.end() ? std::optional<int>(used->index()) : std::nullopt;
 }
 
-std::string as_lines(const device::cuda::Facts& facts) {
+std::string as_lines(const Facts& facts) {
   std::string lines;
   for (const auto& [key, value] : facts) lines += fmt::format("{}={}\n", key, value);
   return lines;

@@ -97,7 +97,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("register_module_type", [](py::handle type, py::handle code) {
     python::register_module_type(type.ptr(), code.ptr());
   });
-  module.def("start", [](const recorder::Facts& facts) {
+  module.def("start", [](const torchrepro::Facts& facts) {
     recorder::start_under_record(facts, python::frame_source(facts));
   });
   module.def("function_name", [](py::handle code) {
@@ -137,7 +137,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("note_python_refusal", &python::note_python_refusal);
   py::class_<recorder::Block>(module, "Block")
       .def(py::init([](const std::string& folder, const std::string& memory, bool full, bool nan,
-                       const recorder::Facts& facts) {
+                       const torchrepro::Facts& facts) {
         return std::make_unique<recorder::Block>(
             folder, recorder::Options{recorder::parse_memory(memory), full, nan}, facts,
             python::frame_source(facts));

@@ -104,7 +104,7 @@ uint64_t identity_of_exception(const PyObject* exception) {
          reinterpret_cast<uintptr_t>(exception->ob_type);
 }
 
-recorder::FrameSource frame_source(const recorder::Facts& facts) {
+recorder::FrameSource frame_source(const Facts& facts) {
   const auto folder = facts.find(std::string(facts::kStandardLibrary));
   if (standard_library().empty() && folder != facts.end()) standard_library() = folder->second;
   return {identify, walk, describe, own_code_depth};

@@ -9,7 +9,7 @@
 // describe a new frame that calls a module, or lies in a notebook's cell or in long code.
 namespace torchrepro::python {
 
-recorder::FrameSource frame_source(const recorder::Facts& facts);
+recorder::FrameSource frame_source(const Facts& facts);
 
 // As FrameSource::handled_exception gives it.
 uint64_t identity_of_exception(const PyObject* exception);

@@ -11,8 +11,6 @@ namespace torchrepro::harvest {
 // which failures get one.
 class CaptureWriter {
  public:
-  using Facts = decltype(Capture::facts);
-
   struct Written {
     std::filesystem::path path;
     Capture capture;  // Without its tensors' bytes.

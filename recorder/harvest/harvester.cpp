@@ -35,7 +35,7 @@ constexpr int64_t kMostStepsInShutdown = 1;
 
 constexpr int kPollMilliseconds = 100;
 
-CaptureWriter::Facts facts_of_run(const std::string& run, const std::string& command) {
+Facts facts_of_run(const std::string& run, const std::string& command) {
   if (command.empty()) return {};
   return {{std::string(facts::kRun), run}, {std::string(facts::kCommand), command}};
 }
