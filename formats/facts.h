@@ -30,9 +30,22 @@ constexpr std::string_view kSkippedSteps = "skipped_steps";
 constexpr std::string_view kRequestedStep = "requested_step";
 // Present for a process that vanished before any other of its job had failed or been stopped.
 constexpr std::string_view kEndedFirst = "ended_first";
+// The name of the thread that crashed or aborted, unless it was the main thread.
+constexpr std::string_view kCrashedThread = "crashed_thread";
+// Present if the process had run no op for much longer than it had ever paused before.
+constexpr std::string_view kStalled = "stalled";
+// Present if the process had stopped running ops while a device had not finished its work.
+constexpr std::string_view kDeviceBehind = "device_behind";
+// Present for an error at Python's prompt or in its debugger, where a person waits for the answer.
+constexpr std::string_view kInteractive = "interactive";
 // The type of the job's exception if a DataLoader raised it, and the number of that batch.
 constexpr std::string_view kLoadError = "load_error";
 constexpr std::string_view kLoadErrorBatch = "load_error_batch";
+// The first and the last step in which a device may have had the fault that it reported late.
+constexpr std::string_view kFirstFaultStep = "first_fault_step";
+constexpr std::string_view kLastFaultStep = "last_fault_step";
+// The most host memory, in bytes, that a job which went on had taken by then.
+constexpr std::string_view kPeakHostBytes = "peak_host_bytes";
 
 // The process.
 constexpr std::string_view kRun = "run";          // Shared by the captures of one `record`.
@@ -42,6 +55,10 @@ constexpr std::string_view kDirectory = "directory";
 constexpr std::string_view kStandardLibrary = "standard_library";  // Python's folder for it.
 constexpr std::string_view kRank = "rank";
 constexpr std::string_view kWorldSize = "world_size";
+constexpr std::string_view kMasterPort = "master_port";  // The same for all ranks of one job.
+// When the recording began, and when the process was last seen. Nanoseconds since 1970.
+constexpr std::string_view kStartedAt = "started_at";
+constexpr std::string_view kLastSeenAt = "last_seen_at";
 constexpr std::string_view kJob = "job";  // SLURM's id for it.
 constexpr std::string_view kThreads = "threads";
 constexpr std::string_view kWatchesNan = "watches_nan";  // Present under `record --nan`.

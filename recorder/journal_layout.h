@@ -19,7 +19,7 @@
 // them.
 namespace torchrepro::journal {
 
-constexpr uint64_t kMagic = 0x08'4c'4e'52'4a'50'52'54;  // Its top byte is the layout's version.
+constexpr uint64_t kMagic = 0x09'4c'4e'52'4a'50'52'54;  // Its top byte is the layout's version.
 constexpr int64_t kMark = 0x5a5a'1a2d'ed00'5a5a;
 // A piece of up to this size is filled with marks before a device's copy into it is queued. It has
 // landed once none is left, and so needs no mark of its own behind it.
@@ -170,12 +170,17 @@ struct ProcessGroup {
 struct alignas(1 << 16) Header {
   uint64_t magic;
   uint64_t segment_size;
+  int32_t pid;             // The recorded process's own id, which holds inside `pid_namespace`.
+  uint64_t pid_namespace;  // As own_pid_namespace gives it.
+  // The harvester writes how many processes divide the machine's memory. 0 if they need not.
+  std::atomic<uint32_t> sharing_processes;
   std::atomic<uint64_t> segment_count;  // Those that have been mapped so far.
   std::atomic<State> state;
   int32_t code;
   int64_t failed_at;
-  uint32_t failed_thread;     // 0 if it is not known.
-  uint64_t failed_exception;  // As in KeptError.
+  uint32_t failed_thread;               // 0 if it is not known.
+  std::array<char, 16> crashed_thread;  // Its name. Empty for the main thread.
+  uint64_t failed_exception;            // As in KeptError.
   bool devices_checked;       // After the failure, each device was found to be idle or dead.
   std::atomic<bool> settled;  // The process has failed, and will write nothing more.
   std::atomic<uint64_t> first_window;  // These two start the EventRange of the latest events.
@@ -184,7 +189,8 @@ struct alignas(1 << 16) Header {
   uint64_t ops_dropped;
   FailureTexts failure_texts;
   std::array<KeptError, 8> kept_errors;
-  std::array<Alarm, 3> alarms;  // From an evaluation or a buffer, from training, and on request.
+  // The last is for a step that is saved on request, and the others for values that are not finite.
+  std::array<Alarm, 6> alarms;
   std::atomic<uint32_t> group_count;
   std::array<ProcessGroup, 64> groups;
   std::array<Segment, kMostSegments> segments;
