@@ -15,6 +15,7 @@
 
 #include "base/error.h"
 #include "base/known_stderr.h"
+#include "base/openmp_binding.h"
 #include "base/text.h"
 #include "recorder/warning.h"
 
@@ -56,8 +57,11 @@ int spawn_harvester(const std::string& folder, int socket, int report) {
   ::posix_spawnattr_init(&attributes);
   ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
   pid_t pid = 0;
-  const int error = ::posix_spawn(&pid, program.c_str(), &actions, &attributes,
-                                  const_cast<char* const*>(arguments.data()), environment.data());
+  int error = 0;
+  call_unbound([&] {
+    error = ::posix_spawn(&pid, program.c_str(), &actions, &attributes,
+                          const_cast<char* const*>(arguments.data()), environment.data());
+  });
   ::posix_spawnattr_destroy(&attributes);
   ::posix_spawn_file_actions_destroy(&actions);
   if (error != 0) throw std::system_error(error, std::generic_category(), "cannot run " + program);

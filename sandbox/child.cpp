@@ -49,6 +49,18 @@ void answer_with(int answer, const std::string& text) {
   ::_exit(code);
 }
 
+// A library may call exit() by itself. The answer then holds no error text, or half of a result.
+[[noreturn]] void throw_error_of_child(int exit_code, const Descriptor& answer) {
+  const bool is_our_code = exit_code == kBadInput || exit_code == kOurError;
+  const std::string text = is_our_code ? read_whole(answer.get()) : "";
+  if (text.empty()) {
+    throw std::runtime_error("a child process exited with code " + std::to_string(exit_code) +
+                             " and gave no reason. TORCHREPRO_DEBUG=1 shows its output.");
+  }
+  if (exit_code == kBadInput) throw InputError(text);
+  throw std::runtime_error(text);
+}
+
 }  // namespace
 
 Child::Child(const std::function<void(int answer)>& work, bool quiet)
@@ -80,8 +92,7 @@ ChildResult Child::wait(double timeout) {
   ::kill(child, SIGKILL);
   checked(TEMP_FAILURE_RETRY(::waitpid(child, &status, 0)), kStarting);
   if (WIFSIGNALED(status)) return Crashed{WTERMSIG(status)};
-  if (WEXITSTATUS(status) == kBadInput) throw InputError(read_whole(answer_.get()));
-  if (WEXITSTATUS(status) != kAnswered) throw std::runtime_error(read_whole(answer_.get()));
+  if (WEXITSTATUS(status) != kAnswered) throw_error_of_child(WEXITSTATUS(status), answer_);
   ::lseek(answer_.get(), 0, SEEK_SET);
   return std::move(answer_);
 }
