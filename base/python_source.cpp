@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "base/distributions.h"
 #include "base/text.h"
 
 namespace torchrepro {
@@ -83,7 +84,8 @@ bool is_installed(std::string_view file, std::string_view standard_library) {
   const auto has = [&](std::string_view part) { return file.find(part) != std::string_view::npos; };
   return has("/site-packages/") || has("/dist-packages/") || has("/torchinductor_") ||
          file.starts_with("<frozen ") || is_generated_by_fx(file) ||
-         (!standard_library.empty() && file.starts_with(std::string(standard_library) + "/"));
+         (!standard_library.empty() && file.starts_with(std::string(standard_library) + "/")) ||
+         belongs_to_distribution(file);
 }
 
 }  // namespace torchrepro
