@@ -10,4 +10,9 @@ namespace torchrepro {
 // lie.
 int64_t usable_memory(const std::filesystem::path& root = "/");
 
+// The part of the usable memory that belongs to this process. The memory is divided among the ranks
+// that the launcher's variables place on this machine. Some launchers set no such variable, so
+// `processes_seen` is the count of `torchrepro record`, and the larger count is used.
+int64_t memory_share(int64_t processes_seen = 1);
+
 }  // namespace torchrepro

@@ -7,6 +7,10 @@
 #include <cstring>
 #include <utility>
 
+#include "base/debug_log.h"
+#include "base/memory_limit.h"
+#include "base/text.h"
+
 namespace torchrepro::recorder {
 namespace {
 
@@ -16,15 +20,24 @@ using journal::Record;
 
 constexpr int64_t kMostMappedAtOnce = 256;
 
+// A default capacity of up to this part of a process's share of memory always fits.
+constexpr int64_t kLeanPartOfShare = 8;
+
+int64_t within_file_limit(int64_t capacity) {
+  return std::max<int64_t>(std::min(capacity, JournalFile::largest_capacity()), 0);
+}
+
 // One segment's worth is left for the pages of the header that get used.
-int64_t segment_count_for(int64_t capacity) {
-  return std::max<int64_t>(capacity / Journal::segment_size_for(capacity) - 1, 8);
+int64_t segment_count_for(int64_t capacity, int64_t segment_size) {
+  return std::clamp<int64_t>(within_file_limit(capacity) / segment_size - 1, 8,
+                             journal::kMostSegments);
 }
 
 }  // namespace
 
 // Large enough that a weight takes few copies, and small enough to pin without a pause.
 int64_t Journal::segment_size_for(int64_t capacity) {
+  capacity = within_file_limit(capacity);
   const auto usual = std::clamp<uint64_t>(capacity / 32, 64 << 10, 2 << 20);
   return static_cast<int64_t>(
       std::max(std::bit_floor(usual), std::bit_ceil(capacity / journal::kMostSegments + 1)));
@@ -32,16 +45,39 @@ int64_t Journal::segment_size_for(int64_t capacity) {
 
 Journal::Journal(int64_t capacity)
     : segment_size_(segment_size_for(capacity)),
-      segment_count_(segment_count_for(capacity)),
+      segment_count_(segment_count_for(capacity, segment_size_)),
+      asked_capacity_(capacity),
       file_(segment_size_, segment_count_) {
   map_ahead(4);
   checked(free_.empty() ? -1 : 0, "cannot map the journal");
 }
 
 void Journal::set_capacity(int64_t capacity) {
-  file_.allow(segment_count_for(capacity));
-  segment_count_ = segment_count_for(capacity);
+  const int64_t segment_count = segment_count_for(capacity, segment_size_);
+  file_.allow(segment_count);
+  segment_count_ = segment_count;
+  asked_capacity_ = capacity;
+  fitted_to_processes_ = 0;
+  fit_to_sharing_processes();
   tail_space_ = {};
+}
+
+// The capacity was chosen for the ranks that the launcher's variables name, and `record` may have
+// seen more processes since. The journal keeps room for the window that is being written.
+void Journal::fit_to_sharing_processes() {
+  const uint32_t processes = header().sharing_processes.load(std::memory_order_relaxed);
+  if (std::exchange(fitted_to_processes_, processes) == processes || processes < 2) return;
+  const int64_t share = memory_share(processes);
+  const double part_left = static_cast<double>(share) / static_cast<double>(memory_share());
+  const int64_t fitting =
+      std::max(static_cast<int64_t>(static_cast<double>(asked_capacity_) * part_left),
+               share / kLeanPartOfShare);
+  const int64_t in_use = file_.mapped() - std::ssize(free_);
+  const int64_t segment_count = std::max(segment_count_for(fitting, segment_size_), 2 * in_use);
+  if (segment_count >= segment_count_) return;
+  segment_count_ = segment_count;
+  debug_log("{} processes share the memory, so recording goes on into a journal of {}", processes,
+            format_size(capacity()));
 }
 
 void Journal::release_free_pages() {
@@ -84,6 +120,7 @@ int64_t Journal::room(Need need) const {
     return {};
   }
   if (segments.empty() || std::cmp_less(left(), sizeof(Record) + journal::padded(least))) {
+    fit_to_sharing_processes();
     map_ahead(2);
     if (spare_segments(need) <= 0) return {};
     segments.push_back(free_.back());

@@ -86,6 +86,7 @@ class Journal {
   [[nodiscard]] bool is_needed(uint32_t segment) const;
   void free(uint32_t segment);
   void map_ahead(int64_t segments);
+  void fit_to_sharing_processes();
   bool append_beyond_tail(journal::Kind kind, std::span<const std::byte> body, Need need);
   bool append_in_parts(journal::Kind kind, std::span<const std::byte> body, Need need);
   std::span<std::byte> reserve_in(journal::Log log, journal::Kind kind, size_t least, size_t most,
@@ -106,6 +107,8 @@ class Journal {
 
   int64_t segment_size_;
   int64_t segment_count_;  // The most that may be in use.
+  int64_t asked_capacity_;
+  uint32_t fitted_to_processes_ = 0;  // The header's count when segment_count_ was last fitted.
   JournalFile file_;
   std::deque<uint32_t> definitions_;
   std::deque<uint32_t> events_;

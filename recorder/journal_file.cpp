@@ -1,7 +1,14 @@
 #include "recorder/journal_file.h"
 
+#include <fmt/format.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#include <system_error>
+
+#include "base/text.h"
 
 namespace torchrepro::recorder {
 namespace {
@@ -18,6 +25,18 @@ Descriptor create_file() {
 
 }  // namespace
 
+uint64_t own_pid_namespace() {
+  struct stat status{};
+  return ::stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+}
+
+int64_t JournalFile::largest_capacity() {
+  rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
+  ::getrlimit(RLIMIT_FSIZE, &limit);
+  return static_cast<int64_t>(std::min<rlim_t>(limit.rlim_cur, INT64_MAX)) -
+         static_cast<int64_t>(sizeof(Header));
+}
+
 JournalFile::JournalFile(int64_t segment_size, int64_t segment_count)
     : file_(create_file()), segment_size_(segment_size) {
   allow(segment_count);
@@ -29,6 +48,8 @@ JournalFile::JournalFile(int64_t segment_size, int64_t segment_count)
   header_ = static_cast<Header*>(memory);
   header_->magic = journal::kMagic;
   header_->segment_size = segment_size_;
+  header_->pid = ::getpid();
+  header_->pid_namespace = own_pid_namespace();
   next_page_ = static_cast<std::byte*>(memory) + sizeof(Header);
 }
 
@@ -41,6 +62,13 @@ JournalFile::~JournalFile() {
 void JournalFile::allow(int64_t segment_count) {
   if (segment_count <= allowed_) return;
   const auto size = static_cast<off_t>(sizeof(Header) + segment_count * segment_size_);
+  // Beyond the limit, ftruncate would also raise SIGXFSZ, which ends a program by default.
+  if (segment_count * segment_size_ > largest_capacity()) {
+    throw std::system_error(
+        std::make_error_code(std::errc::file_too_large),
+        fmt::format("cannot size the journal, which needs `ulimit -f` to allow {}",
+                    format_size(size)));
+  }
   checked(::ftruncate(file_.get(), size), "cannot size the journal");
   allowed_ = segment_count;
 }

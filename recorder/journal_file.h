@@ -8,6 +8,9 @@
 
 namespace torchrepro::recorder {
 
+// Tells the pid namespace of the calling process from any other. 0 if /proc does not show it.
+uint64_t own_pid_namespace();
+
 // The memory of a journal: a memfd that is mapped bit by bit, so that it takes address space only
 // as it fills. It can still grow after the job has closed its descriptor. The Journal owns it.
 class JournalFile {
@@ -17,6 +20,9 @@ class JournalFile {
   JournalFile(const JournalFile&) = delete;
   JournalFile& operator=(const JournalFile&) = delete;
   ~JournalFile();
+
+  // The most bytes that the segments may have. RLIMIT_FSIZE holds for a memfd as for any file.
+  static int64_t largest_capacity();
 
   // -1 once the job has closed it.
   [[nodiscard]] int descriptor() const { return file_.get(); }
