@@ -9,6 +9,7 @@
 #include <fstream>
 #include <regex>
 #include <set>
+#include <stdexcept>
 
 #include "compat/torch.h"
 #include "formats/facts.h"
@@ -29,7 +30,10 @@ template <typename Function>
 Function* find(const char* name) {
   // A lookup in a library also searches its dependencies, the runtime among them.
   void* library = ::dlopen("libc10_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
-  return library == nullptr ? nullptr : reinterpret_cast<Function*>(::dlsym(library, name));
+  if (library != nullptr) return reinterpret_cast<Function*>(::dlsym(library, name));
+  // A torch that was built or packaged in another way has loaded the runtime globally.
+  if (!at::detail::getCUDAHooks().hasCUDART()) return nullptr;
+  return reinterpret_cast<Function*>(::dlsym(RTLD_DEFAULT, name));
 }
 
 // Clears the runtime's last error, which the job's next error check would otherwise report.
@@ -95,6 +99,11 @@ RelaxedCaptureMode::RelaxedCaptureMode() : mode_(kRelaxedCaptureMode) {
 RelaxedCaptureMode::~RelaxedCaptureMode() { exchange_capture_mode(mode_); }
 
 bool register_host_memory(std::span<std::byte> memory) {
+  if (find<void()>("cudaHostRegister") == nullptr) {
+    throw std::runtime_error(
+        "this torch has a device `cuda`, but NVIDIA's CUDA runtime was not found in the process. "
+        "ROCm is not supported.");
+  }
   const RelaxedCaptureMode beside;
   return call("cudaHostRegister", static_cast<void*>(memory.data()), memory.size(), kPortable);
 }

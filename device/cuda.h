@@ -26,6 +26,8 @@ class RelaxedCaptureMode {
   int mode_;
 };
 
+// Returns false if CUDA refuses. Throws std::runtime_error if the process has no CUDA runtime,
+// since nothing of the device could then be recorded.
 bool register_host_memory(std::span<std::byte> memory);
 
 // On the current device. Null if it is out of memory or has faulted.

@@ -36,6 +36,16 @@ int64_t first_cuda_for(int64_t capability) {
   return capability >= 100 ? 12080 : capability >= 90 ? 11080 : capability >= 80 ? 11000 : 0;
 }
 
+// Whether a GPU runs the machine code for a target. Code runs on the later GPUs of its generation,
+// except that a GPU inside a Jetson or Drive board runs only its own code, which no other GPU runs.
+bool runs_machine_code(int64_t gpu, int64_t target) {
+  constexpr int64_t kIntegrated[] = {53, 62, 72, 87, 101};
+  if (target == 101 && gpu == 110) return true;  // CUDA 13 has renumbered this GPU.
+  if (std::ranges::count(kIntegrated, gpu) > 0 || std::ranges::count(kIntegrated, target) > 0)
+    return gpu == target;
+  return target / 10 == gpu / 10 && target <= gpu;
+}
+
 Result architecture(const Facts& all) {
   const auto gpu = number(all, facts::kGpuCapability);
   const auto built = text(all, facts::kCudaArchitectures);
@@ -48,7 +58,7 @@ Result architecture(const Facts& all) {
     const auto target = parse_integer(word.substr(word.find('_') + 1));
     if (!target || *target > *gpu || (suffix == 'a' && target != gpu)) continue;
     const bool same_generation = *target / 10 == *gpu / 10;
-    if (word.starts_with("sm_") && same_generation) return std::nullopt;
+    if (word.starts_with("sm_") && runs_machine_code(*gpu, *target)) return std::nullopt;
     compiles |= word.starts_with("compute_") && (suffix == '\0' || same_generation);
   }
   const auto subject =

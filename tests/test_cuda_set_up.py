@@ -75,3 +75,21 @@ def test_replay_on_a_gpu_loads_the_built_ins_of_nvrtc(product):
         result = product.run("torchrepro", "replay", "out", "--mode", mode)
         assert result.returncode == 1
         assert ("libnvrtc-builtins.so" in result.stderr) == loaded
+
+
+def test_runtime_is_found_in_a_torch_whose_library_has_another_name(product):
+    (product.folder / "hide.c").write_text("""
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <string.h>
+void* dlopen(const char* name, int flags) {
+  void* (*next)(const char*, int) = dlsym(RTLD_NEXT, "dlopen");
+  return name && (flags & RTLD_NOLOAD) && !strcmp(name, "libc10_cuda.so") ? 0 : next(name, flags);
+}
+""")
+    assert product.run("cc", "-shared", "-fPIC", "hide.c", "-o", "hide.so", "-ldl").returncode == 0
+    product.use("cuda").env["LD_PRELOAD"] += f":{product.folder / 'hide.so'}"
+    code = "import torch\nindex = torch.randint(7, 8, (1,), device='cuda')\n"
+    result = product.record_code(code + "torch.zeros(3, device='cuda')[index].item()")
+    assert "warning" not in result.stderr
+    assert product.failure("out")["value"] == 7

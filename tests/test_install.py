@@ -203,6 +203,24 @@ def test_build_says_what_it_lacks(product, packages):
     assert (result.returncode, "torchrepro needs 2.9 or later" in result.stderr) == (2, True)
 
 
+@pytest.mark.parametrize("has_uv", [True, False])
+def test_build_gets_its_tools_in_an_environment_without_pip(product, packages, has_uv):
+    """No index is offered, so the test sees which installer has asked for the tools."""
+    pretend_torch(packages, "2.99.0")
+    programs = product.folder / "fresh" / "bin"
+    if has_uv:
+        (programs / "uv").write_text('#!/bin/sh\necho "uv $@" >&2; exit 1')
+        (programs / "uv").chmod(0o755)
+    product.env |= {"PATH": str(programs), "CXX": "c++", "PIP_NO_INDEX": "1"}
+    result = product.run("torchrepro", "build")
+    asked = (
+        f"uv pip install --python {programs}/python" if has_uv else "distribution found for cmake"
+    )
+    assert asked in result.stderr
+    assert result.stderr.endswith("try again: cmake ninja py-rattler\n")
+    assert not (packages / "pip").exists()
+
+
 def test_python_without_torchrepro_is_given_a_command_that_it_can_run(product):
     (product.folder / "site").mkdir()
     pretend_torch(product.folder / "site", "2.99.0")

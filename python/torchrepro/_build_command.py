@@ -7,15 +7,41 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from . import _builds
 from ._builds import TorchreproError
 
+_TOOLS = ["cmake", "ninja", "py-rattler"]
+
 
 def _say(text: str) -> None:
     print(f"torchrepro: {text}", file=sys.stderr, flush=True)
+
+
+def _installer(scratch: Path) -> list[str] | None:
+    """The start of a command that installs packages for this Python. uv's environments lack pip."""
+    if importlib.util.find_spec("pip"):
+        return [sys.executable, "-m", "pip", "install"]
+    if uv := shutil.which("uv"):
+        return [uv, "pip", "install", "--python", sys.executable]
+    # With --root, the copy of pip that comes with Python does not go into the user's environment.
+    subprocess.run([sys.executable, "-m", "ensurepip", "--root", scratch], capture_output=True)
+    pip = next(scratch.glob("**/pip/__main__.py"), None)
+    return [sys.executable, str(pip.parent), "install"] if pip else None
+
+
+def _install_tools(folder: Path) -> bool:
+    partial = folder.with_name(f"{folder.name}.{os.getpid()}")
+    with tempfile.TemporaryDirectory() as scratch:
+        installer = _installer(Path(scratch))
+        options = ["-q", "--upgrade", "--target", str(partial), *_TOOLS]
+        if installer is None or subprocess.run([*installer, *options]).returncode != 0:
+            return False
+    shutil.move(partial, folder)
+    return True
 
 
 def environment_with_tools() -> dict[str, str]:
@@ -26,12 +52,11 @@ def environment_with_tools() -> dict[str, str]:
         return dict(os.environ)
     if not tools.is_dir():
         _say(f"installing CMake, ninja and py-rattler into {tools}")
-        install = [sys.executable, "-m", "pip", "install", "-q", "--upgrade", "--target"]
-        partial = tools.with_name(f"{tools.name}.{os.getpid()}")
-        if subprocess.run([*install, partial, "cmake", "ninja", "py-rattler"]).returncode == 0:
-            shutil.move(partial, tools)
-        elif not is_complete:
-            raise TorchreproError("the build needs CMake and ninja, and pip could not install them")
+        if not _install_tools(tools) and not is_complete:
+            raise TorchreproError(
+                "the build needs CMake and ninja, and they could not be installed. Install these "
+                f"packages for {sys.executable}, and try again: {' '.join(_TOOLS)}"
+            )
     paths = {"PATH": tools / "bin", "PYTHONPATH": tools}
     return dict(os.environ) | {
         name: os.pathsep.join(filter(None, [str(path), os.environ.get(name)]))

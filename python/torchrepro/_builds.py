@@ -103,6 +103,11 @@ def folder() -> Path:
 
 def import_native(name: str) -> ModuleType:
     """Imports a native module of the build to use. torch must have been imported."""
+    # ROCm's torch calls its device `cuda` too, but has none of the functions that save its values.
+    if getattr(sys.modules.get("torch.version"), "hip", None):
+        raise TorchreproError(
+            f"the torch of {sys.executable} is built for ROCm, which torchrepro does not support"
+        )
     sys.modules["torchrepro"].__path__[1:] = [str(folder())]
     try:
         return importlib.import_module(f"torchrepro.{name}")

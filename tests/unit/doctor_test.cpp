@@ -30,6 +30,15 @@ TEST_CASE("a GPU needs kernels of its own generation, or PTX that its CUDA can s
   CHECK(on_gpu("x", "sm_ _ a").empty());
 }
 
+TEST_CASE("an integrated GPU runs only its own machine code") {
+  CHECK(on_gpu("87", "sm_80 sm_86") == "architecture!");
+  CHECK(on_gpu("87", "sm_87").empty());
+  CHECK(on_gpu("89", "sm_87") == "architecture!");
+  CHECK(on_gpu("72", "sm_70") == "architecture!");
+  CHECK(on_gpu("110", "sm_101").empty());
+  CHECK(on_gpu("87", "sm_80 compute_80") == "architecture");
+}
+
 TEST_CASE("architectures are read from torch's description of its build") {
   CHECK(device::cuda::architectures_in(
             "flags: "

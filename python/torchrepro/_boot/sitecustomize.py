@@ -1,15 +1,45 @@
 """Reaches a Python that torchrepro is not installed in: `record` puts this folder on PYTHONPATH.
 
-It then steps aside for the sitecustomize that it hides.
+It then steps aside for the sitecustomize that it hides. A job may start a Python of any age, so
+this file keeps to the syntax of Python 2.7.
 """
 
-import importlib
-import importlib.util
+# ruff: noqa: ANN001, ANN002, ANN202, UP036
+
 import os
 import sys
 
 
-def _activate(package: str) -> None:
+class _TorchWatcher:
+    """In a Python that is too old for the package: tells `record` why torch is not recorded."""
+
+    def find_spec(self, name, *_):
+        # type: (str, object) -> None
+        if name != "torch":
+            return
+        import socket
+
+        reason = "%s is Python %d.%d, and torchrepro needs 3.10 or later"
+        reason %= (sys.executable, sys.version_info[0], sys.version_info[1])
+        harvester = socket.socket(socket.AF_UNIX)
+        try:
+            harvester.connect("\0" + os.environ["TORCHREPRO_SOCKET"])
+            harvester.sendall(b"X" + reason.encode())
+        except Exception:
+            pass  # The job's import must go on.
+        finally:
+            harvester.close()
+
+    find_module = find_spec  # The name in Python 2.
+
+
+def _activate(package):
+    # type: (str) -> None
+    if sys.version_info < (3, 10):
+        sys.meta_path.insert(0, _TorchWatcher())
+        return
+    import importlib.util
+
     if "torchrepro" not in sys.modules:
         spec = importlib.util.spec_from_file_location(
             "torchrepro", os.path.join(package, "__init__.py")
@@ -21,15 +51,21 @@ def _activate(package: str) -> None:
     importlib.import_module("torchrepro._activate")
 
 
-def _step_aside(folder: str) -> None:
+def _step_aside(folder):
+    # type: (str) -> None
     sys.path[:] = [entry for entry in sys.path if entry != folder]
-    ours = sys.modules.pop("sitecustomize")
-    if importlib.util.find_spec("sitecustomize") is None:
+    # Python 2 clears the globals of a module that nothing refers to, so this one keeps a name.
+    ours = sys.modules["_torchrepro_sitecustomize"] = sys.modules.pop("sitecustomize")
+    try:
+        __import__("sitecustomize")
+    except ImportError as error:
         sys.modules["sitecustomize"] = ours
-    else:
-        importlib.import_module("sitecustomize")
+        if getattr(error, "name", "sitecustomize") != "sitecustomize":
+            raise
 
 
-if "TORCHREPRO_SOCKET" in os.environ:
-    _activate(os.path.dirname(os.path.dirname(__file__)))
-_step_aside(os.path.dirname(__file__))
+try:
+    if "TORCHREPRO_SOCKET" in os.environ:
+        _activate(os.path.dirname(os.path.dirname(__file__)))
+finally:
+    _step_aside(os.path.dirname(__file__))
