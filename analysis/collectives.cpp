@@ -1,6 +1,7 @@
 #include "analysis/collectives.h"
 
 #include <algorithm>
+#include <csignal>
 #include <ranges>
 #include <set>
 
@@ -22,6 +23,15 @@ bool has_own_cause(const Capture* rank) {
   const auto kind = rank->end.kind;
   return kind == kDeviceFault || kind == kOutOfMemory || kind == kAlarm ||
          has_own_op_error(*rank) || rank->facts.contains(facts::kEndedFirst);
+}
+
+// A watchdog aborts from a thread of its own, and may give no reason. A kernel that aborts does so
+// on the main thread, or on one of autograd's.
+bool was_aborted_by_watchdog(const Capture& rank) {
+  const auto thread = fact(rank, facts::kCrashedThread);
+  return rank.end.kind == ProcessEnd::Kind::kSignal && rank.end.signal == SIGABRT &&
+         !rank.facts.contains(facts::kUncaught) && !thread.empty() &&
+         !thread.starts_with("pt_autograd");
 }
 
 // A rank that has not called in a group is known to belong to it only if all ranks do.
@@ -121,22 +131,23 @@ std::optional<CollectiveMismatch> find_absent(const Capture& waiter, const Colle
     if (count(rank) < number) mismatch.differing.push_back(rank);
   }
   // A rank that was stopped for another reason may have been just about to join.
-  const bool waited_in_vain =
-      timed_out(&waiter) || std::ranges::all_of(mismatch.differing, finished);
-  return waited_in_vain ? std::optional(mismatch) : std::nullopt;
+  const bool is_missed =
+      waited_in_vain(&waiter, job) || std::ranges::all_of(mismatch.differing, finished);
+  return is_missed ? std::optional(mismatch) : std::nullopt;
 }
 
 std::optional<CollectiveMismatch> find_call_not_joined(Job job) {
   std::optional<CollectiveMismatch> deadlock;
   std::vector<RankCall> waits;
+  const auto has_waited = [&](const Capture* rank) { return waited_in_vain(rank, job); };
   for (const Capture* waiter : job) {
-    if (!is_secondary_failure(*waiter)) continue;
+    if (!is_secondary_failure(*waiter) && !has_waited(waiter)) continue;
     std::set<std::string_view> groups;
     for (const auto& call : std::views::reverse(waiter->collectives)) {
       if (!groups.insert(call.group).second) continue;
       auto absent = find_absent(*waiter, call, job);
       if (!absent) continue;
-      if (std::ranges::none_of(absent->differing, timed_out)) return absent;
+      if (std::ranges::none_of(absent->differing, has_waited)) return absent;
       if (!deadlock) deadlock = std::move(absent);
       waits.push_back({waiter, &call});
       break;
@@ -153,7 +164,11 @@ std::optional<CollectiveMismatch> find_call_not_joined(Job job) {
 
 }  // namespace
 
-bool timed_out(const Capture* rank) { return rank->end.kind == ProcessEnd::Kind::kPeerTimeout; }
+bool waited_in_vain(const Capture* rank, Job job) {
+  if (rank->end.kind == ProcessEnd::Kind::kPeerTimeout) return true;
+  return (rank->facts.contains(facts::kStalled) || was_aborted_by_watchdog(*rank)) &&
+         waits_in_last_collective(*rank, job);
+}
 
 std::optional<CollectiveMismatch> find_collective_mismatch(Job job) {
   if (std::ranges::any_of(job, has_own_cause)) return std::nullopt;

@@ -34,8 +34,9 @@ struct CollectiveMismatch {
 // Nothing if the ranks agree, or if one failed for a reason of its own and the rest only followed.
 std::optional<CollectiveMismatch> find_collective_mismatch(std::span<const Capture* const> job);
 
-// Whether it gave up waiting for a peer.
-bool timed_out(const Capture* rank);
+// Whether the rank waited for a peer in vain: it timed out, or it was in a collective that a peer
+// had not joined when it stalled or when a watchdog's thread aborted it.
+bool waited_in_vain(const Capture* rank, std::span<const Capture* const> job);
 
 // Whether another rank has yet to join this rank's last collective.
 bool waits_in_last_collective(const Capture& rank, std::span<const Capture* const> job);

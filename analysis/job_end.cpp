@@ -178,4 +178,28 @@ SavedBytes count_saved(const Capture& capture) {
   return count;
 }
 
+CaptureContents examine_contents(const Capture& capture) {
+  std::set<uint32_t> saved;
+  std::set<uint32_t> of_batch;
+  std::set<uint32_t> weights;
+  for (const auto& op : capture.ops) {
+    for (const auto& tensor : op.batch) of_batch.insert(tensor.view.storage);
+    for (const auto& snapshot : op.snapshots) {
+      if (!snapshot.bytes.empty()) saved.insert(snapshot.view.storage);
+      if (capture.storages[snapshot.view.storage].weight) weights.insert(snapshot.view.storage);
+    }
+  }
+  CaptureContents contents;
+  for (const uint32_t storage : saved) {
+    if (weights.contains(storage)) {
+      contents.weights = CaptureContents::Weights::kSome;
+    } else {
+      (of_batch.contains(storage) ? contents.has_batch : contents.has_other_tensors) = true;
+    }
+  }
+  if (!weights.empty() && std::ranges::includes(saved, weights))
+    contents.weights = CaptureContents::Weights::kAll;
+  return contents;
+}
+
 }  // namespace torchrepro

@@ -62,4 +62,15 @@ struct SavedBytes {
 
 SavedBytes count_saved(const Capture& capture);
 
+// Which of the user's tensors have bytes in a capture.
+struct CaptureContents {
+  enum class Weights : uint8_t { kNone, kSome, kAll };
+
+  Weights weights = Weights::kNone;  // Of those that the recorded ops use.
+  bool has_batch = false;
+  bool has_other_tensors = false;
+};
+
+CaptureContents examine_contents(const Capture& capture);
+
 }  // namespace torchrepro

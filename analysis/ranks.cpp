@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "analysis/diagnosis.h"
 #include "analysis/nan/birth.h"
 #include "base/text.h"
 #include "formats/facts.h"
@@ -60,23 +61,74 @@ auto order_of(const Capture& capture) {
   return std::tuple(role, progress, latest_first ? -at : at);
 }
 
-// Going back in time, a job ends where a rank comes up twice, or the id or a long gap says so.
+// A capture that does not say when its process ran is taken to have run beside any other.
+bool ran_at_the_same_time(const Capture& left, const Capture& right) {
+  const auto began_after = [](const Capture& later, const Capture& earlier) {
+    return parse_integer(fact(later, facts::kStartedAt)).value_or(0) >
+           parse_integer(fact(earlier, facts::kLastSeenAt)).value_or(INT64_MAX);
+  };
+  return !began_after(left, right) && !began_after(right, left);
+}
+
+bool have_same_run(const Capture& left, const Capture& right) {
+  return left.facts.contains(facts::kRun) && fact(left, facts::kRun) == fact(right, facts::kRun);
+}
+
 // Processes without a rank belong together if one `record` saw them.
-size_t count_latest_job(const std::vector<NamedCapture>& latest_first) {
-  const Capture& latest = latest_first[0].capture;
-  std::vector<std::string> ranks;
-  for (const auto& [name, capture] : latest_first) {
-    const auto rank = fact(capture, facts::kRank);
-    const auto run = fact(capture, facts::kRun);
-    const bool same_run = !run.empty() && run == fact(latest, facts::kRun);
-    if (fact(capture, facts::kJob) != fact(latest, facts::kJob) ||
-        (!same_run && failed_at(latest) - failed_at(capture) > kLongestWait) ||
-        (std::ranges::count(ranks, rank) > 0 && !(same_run && rank.empty()))) {
+bool may_be_one_job(const Capture& left, const Capture& right) {
+  const auto differ_in = [&](std::string_view key) {
+    return left.facts.contains(key) && right.facts.contains(key) &&
+           fact(left, key) != fact(right, key);
+  };
+  if (fact(left, facts::kJob) != fact(right, facts::kJob) || differ_in(facts::kMasterPort) ||
+      differ_in(facts::kWorldSize)) {
+    return false;
+  }
+  const auto rank = fact(left, facts::kRank);
+  const bool same_rank = rank == fact(right, facts::kRank);
+  if (!have_same_run(left, right))
+    return !same_rank && std::abs(failed_at(left) - failed_at(right)) <= kLongestWait;
+  // A rank's helpers inherit its number, and call no collectives.
+  if (same_rank && !rank.empty()) {
+    return left.collectives.empty() != right.collectives.empty() &&
+           ran_at_the_same_time(left, right);
+  }
+  return left.collectives.empty() || right.collectives.empty() || ran_at_the_same_time(left, right);
+}
+
+// Moves the captures of the first one's job to the front, and returns their count. Going back in
+// time, the job ends at the first capture that an earlier `record` has left.
+size_t gather_latest_job(std::span<NamedCapture> latest_first) {
+  auto job_end = std::next(latest_first.begin());
+  for (auto next = job_end; next != latest_first.end(); ++next) {
+    const auto fits = [&](const NamedCapture& member) {
+      return may_be_one_job(member.capture, next->capture);
+    };
+    const auto shares_run = [&](const NamedCapture& member) {
+      return have_same_run(member.capture, next->capture);
+    };
+    if (std::all_of(latest_first.begin(), job_end, fits)) {
+      std::rotate(job_end++, next, std::next(next));
+    } else if (std::none_of(latest_first.begin(), job_end, shares_run)) {
       break;
     }
-    ranks.push_back(rank);
   }
-  return ranks.size();
+  return job_end - latest_first.begin();
+}
+
+// The other ranks are under another `record`, so this rank's own state is all the evidence.
+bool may_wait_for_another_node(const Capture& rank, size_t ranks_here) {
+  if (rank.collectives.empty() || !rank.facts.contains(facts::kStalled)) return false;
+  const Collective& last = rank.collectives.back();
+  return std::cmp_greater(last.group_size, ranks_here) &&
+         (last.step >= rank.ops.back().step || rank.facts.contains(facts::kDeviceBehind));
+}
+
+bool has_stuck_device(const Capture& capture) {
+  if (!capture.facts.contains(facts::kDeviceBehind)) return false;
+  const bool waits_in_op = std::ranges::count(capture.ops, Ending::kUnfinished, &Op::ending) > 0;
+  return (waits_in_op && capture.facts.contains(facts::kStalled)) ||
+         diagnose_quickly(capture).replay.failure() != nullptr;
 }
 
 bool made_its_nan(const Capture& capture, ReplayOptions options) {
@@ -115,8 +167,10 @@ PeerFindings relate_to_peers(std::span<const NamedCapture> job) {
   using enum PeerFindings::Relation;
   const Capture& first = job[0].capture;
   const auto ranks = ranks_among(job);
-  const bool waited = std::ranges::any_of(ranks, timed_out);
   PeerFindings found{.mismatch = find_collective_mismatch(ranks)};
+  std::ranges::copy_if(ranks, std::back_inserter(found.waited_in_vain),
+                       [&](const Capture* rank) { return waited_in_vain(rank, ranks); });
+  const bool waited = !found.waited_in_vain.empty();
   if (first.facts.contains(facts::kEndedFirst)) {
     found.relation = kEndedFirst;
   } else if (waited && role_of(first) == Role::kWasStopped &&
@@ -125,7 +179,8 @@ PeerFindings relate_to_peers(std::span<const NamedCapture> job) {
   } else if (is_secondary_failure(first)) {
     found.relation = kCauseElsewhere;
   }
-  if (found.mismatch || (waited && is_secondary_failure(first))) {
+  if (found.mismatch ||
+      ((waited || first.facts.contains(facts::kStalled)) && is_secondary_failure(first))) {
     for (const Capture* rank : ranks) {
       found.last_collectives.push_back(
           {rank, rank->collectives.empty() ? nullptr : &rank->collectives.back()});
@@ -134,11 +189,24 @@ PeerFindings relate_to_peers(std::span<const NamedCapture> job) {
   return found;
 }
 
-size_t put_first_failure_first(std::vector<NamedCapture>& captures, const ReplayOptions& options) {
+bool shows_hang(std::span<const NamedCapture> idle) {
+  const auto ranks = ranks_among(idle);
+  const bool any_waits = std::ranges::any_of(
+      ranks, [&](const Capture* rank) { return waits_in_last_collective(*rank, ranks); });
+  const auto shows_cause = [&](const Capture& capture) {
+    const bool has_failed = has_own_op_error(capture) || capture.facts.contains(facts::kEndedFirst);
+    return (has_failed && any_waits) || may_wait_for_another_node(capture, ranks.size()) ||
+           has_stuck_device(capture);
+  };
+  return find_collective_mismatch(ranks) ||
+         std::ranges::any_of(idle, shows_cause, &NamedCapture::capture);
+}
+
+size_t put_first_failure_first(std::span<NamedCapture> captures, const ReplayOptions& options) {
   if (captures.size() < 2) return captures.size();
   std::ranges::stable_sort(captures, std::greater<>(),
                            [](const NamedCapture& one) { return failed_at(one.capture); });
-  const auto job = std::span(captures).first(count_latest_job(captures));
+  const auto job = captures.first(gather_latest_job(captures));
   std::ranges::stable_sort(job, failed_before, &NamedCapture::capture);
   if (job.size() < 2) return job.size();
   if (const auto mismatch = find_collective_mismatch(ranks_among(job))) {

@@ -8,16 +8,23 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <system_error>
 #include <tuple>
 
 #include "base/debug_log.h"
+#include "base/openmp_binding.h"
 #include "recorder/handover.h"
 
 namespace torchrepro::cli {
 namespace {
+
+// What a user or a scheduler sends to end a job.
+constexpr int kStopSignals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU};
+
+}  // namespace
 
 std::vector<char*> pointers_to(const std::vector<std::string>& words) {
   std::vector<char*> pointers;
@@ -28,7 +35,8 @@ std::vector<char*> pointers_to(const std::vector<std::string>& words) {
 }
 
 std::vector<std::string> environment_with(const std::map<std::string, std::string>& variables) {
-  std::vector<std::string> entries;
+  const auto hidden = hidden_openmp_binding();
+  std::vector<std::string> entries(hidden.begin(), hidden.end());
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string text = *entry;
     const auto name = text.substr(0, text.find('='));
@@ -40,8 +48,6 @@ std::vector<std::string> environment_with(const std::map<std::string, std::strin
   for (const auto& [name, value] : variables) entries.push_back((name + "=").append(value));
   return entries;
 }
-
-}  // namespace
 
 std::map<std::string, std::string> variables_to_reach(const std::string& socket) {
   std::map<std::string, std::string> variables = {{handover::kSocketVariable, socket}};
@@ -78,8 +84,17 @@ Job::Job(const std::vector<std::string>& command,
   ::posix_spawnattr_setsigmask(&attributes, &mask_before_);
   ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
   const auto environment = environment_with(variables);
-  const int error = ::posix_spawnp(&pid_, command[0].c_str(), nullptr, &attributes,
-                                   pointers_to(command).data(), pointers_to(environment).data());
+  const auto spawn = [&](const std::vector<std::string>& words) {
+    return ::posix_spawnp(&pid_, words[0].c_str(), nullptr, &attributes, pointers_to(words).data(),
+                          pointers_to(environment).data());
+  };
+  int error = spawn(command);
+  // A shell runs a file with no #! line as a shell script, which would do harm to Python code.
+  if (error == ENOEXEC && !command[0].ends_with(".py")) {
+    std::vector<std::string> through_shell = {"/bin/sh", "-c", R"(exec "$0" "$@")"};
+    through_shell.insert(through_shell.end(), command.begin(), command.end());
+    error = spawn(through_shell);
+  }
   ::posix_spawnattr_destroy(&attributes);
   if (error != 0)
     throw std::system_error(error, std::generic_category(), "cannot run " + command[0]);
@@ -100,15 +115,17 @@ Job::~Job() {
   ::sigprocmask(SIG_SETMASK, &mask_before_, nullptr);
 }
 
+// The pipe carries the number of each stop signal, and then 0 for the end of the job.
 Job::Event Job::next_event() {
-  auto event = Event::kEnded;
-  checked(TEMP_FAILURE_RETRY(::read(events_.get(), &event, sizeof event)), "cannot watch the job");
-  return event;
+  stop_signal_ = 0;
+  checked(TEMP_FAILURE_RETRY(::read(events_.get(), &stop_signal_, sizeof stop_signal_)),
+          "cannot watch the job");
+  return stop_signal_ != 0 ? Event::kInterrupted : Event::kEnded;
 }
 
 void Job::forward_signals() {
-  const auto tell = [&](Event event) {
-    std::ignore = ::write(event_writer_.get(), &event, sizeof event);
+  const auto tell = [&](int signal) {
+    std::ignore = ::write(event_writer_.get(), &signal, sizeof signal);
   };
   for (signalfd_siginfo received{};
        TEMP_FAILURE_RETRY(::read(signals_.get(), &received, sizeof received)) > 0;) {
@@ -117,9 +134,9 @@ void Job::forward_signals() {
       int status = 0;
       if (::waitpid(pid_, &status, WNOHANG) != pid_) continue;
       wait_status_ = status;
-      return tell(Event::kEnded);
+      return tell(0);
     }
-    if (signal == SIGINT) tell(Event::kInterrupted);
+    if (std::ranges::count(kStopSignals, signal) > 0) tell(signal);
     const bool has_it = witness_ &&
                         witness_->has_received(signal, static_cast<int>(received.ssi_pid)) &&
                         ::getpgid(pid_) == ::getpgrp();

@@ -3,8 +3,10 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/openmp_binding.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/usage.h"
 #include "recorder/block.h"
 
 namespace torchrepro::cli {
@@ -39,8 +41,9 @@ Exits with 1 if the capture has no failure to keep in this mode.)";
 constexpr const char* kScanNotes = R"(The command that started the job goes after --:
   torchrepro scan torchrepro-out -- python train.py
 
-The job runs until it first iterates the DataLoader that fed the failure. All of that loader's data
-is then checked, without the model, and the job is killed. Ctrl-C keeps what has been found.
+The job runs until it has the DataLoader that fed the failure. All of that loader's data is then
+checked, without the model, and the job is killed. The job cannot change your files: what it writes
+goes to a temporary folder, which is removed. Ctrl-C keeps what has been found.
 
 Exits with 1 if it finds any, 0 if none, and 125 if it cannot tell.)";
 
@@ -50,6 +53,13 @@ constexpr const char* kVerifyNotes =
 
 Exits with 1 at the first difference that rounding cannot explain, 0 if there is none, and 125 if
 it could check nothing. The codes suit `git bisect run`.)";
+
+void before_any_library(int /*argc*/, char** /*argv*/, char** environment) {
+  hide_openmp_binding(environment);
+}
+
+// The dynamic loader calls this entry before the constructor of libgomp, which libtorch brings in.
+[[gnu::used, gnu::section(".preinit_array")]] auto* const preinit_entry = &before_any_library;
 
 // The launcher put libtorch's folder on the search path, and no job or script may see that.
 void restore_library_path() {
@@ -95,9 +105,7 @@ void add_load(CLI::App& command, CaptureFlags& flags) {
 }
 
 void add_timeout(CLI::App& command, double& seconds, const std::string& help) {
-  command.add_option("--timeout", seconds, help)
-      ->type_name("SECONDS")
-      ->check(CLI::Range(0.001, 1e9).description(""));
+  command.add_option("--timeout", seconds, help)->type_name("SECONDS")->check(decimal_seconds());
 }
 
 void add_mode(CLI::App& command, std::string& mode) {
@@ -114,7 +122,7 @@ std::vector<std::string> command_of(std::vector<std::string> command,
   if (command.empty() && !from_dashes.empty()) {
     from_dashes = from_dashes.subspan(1);
   } else if (!command.empty() && command[0].starts_with('-')) {
-    throw CLI::ExtrasError({command[0]});
+    throw CLI::ValidationError("there is no option " + command[0]);
   }
   command.insert(command.end(), from_dashes.begin(), from_dashes.end());
   if (command.empty()) throw CLI::RequiredError("A command to run");
@@ -147,7 +155,7 @@ int run(int argc, char** argv) {
       .add_option("--at-step", recording.at_step,
                   "Save the step after N optimizer steps in full, for `verify`, and go on")
       ->type_name("N")
-      ->check(CLI::Range(int64_t{0}, INT64_MAX).description(""));
+      ->transform(decimal_integer(0, INT64_MAX));
 
   auto& replay = *app.add_subcommand("replay", "Run a capture again, and explain its failure");
   replay.footer(kReplayNotes);
@@ -162,7 +170,7 @@ int run(int argc, char** argv) {
   int repeats = 1;
   replay.add_option("--repeat", repeats, "Run N times, and count the failures")
       ->type_name("N")
-      ->check(CLI::Range(1, 1'000'000).description(""));
+      ->transform(decimal_integer(1, 1'000'000));
   add_timeout(replay, flags.replay.timeout, "Give up on a replay that hangs (default: 3600)");
 
   auto& compare =
@@ -225,7 +233,7 @@ int run(int argc, char** argv) {
   add_capture(tensors, flags);
   add_load(tensors, flags);
   std::optional<size_t> op;
-  tensors.add_option("--op", op);
+  tensors.add_option("--op", op)->transform(decimal_integer(0, INT64_MAX));
 
   // The job's arguments are kept from CLI11, which would split one like "[a,b]".
   const std::vector<std::string> words(argv, argv + argc);
@@ -239,7 +247,10 @@ int run(int argc, char** argv) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     const auto chosen = app.get_subcommands();
-    throw InputError(printable(error.what()) + ". See `torchrepro " +
+    const bool has_extras = dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr;
+    const auto problem =
+        has_extras ? describe_unexpected_words(app) : error.what() + std::string(".");
+    throw InputError(printable(problem) + " See `torchrepro " +
                      (chosen.empty() ? "" : chosen[0]->get_name() + " ") + "--help`.");
   }
   flags.replay.mode = mode == "cpu" ? Mode::kCpu : mode == "gpu" ? Mode::kGpu : Mode::kBlocking;

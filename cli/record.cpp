@@ -5,10 +5,13 @@
 
 #include <csignal>
 
+#include "analysis/ranks.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/harvest_report.h"
 #include "cli/job.h"
+#include "cli/start_error.h"
+#include "formats/reader.h"
 #include "recorder/block.h"
 #include "recorder/harvest/harvester.h"
 
@@ -58,6 +61,13 @@ void allow_more_descriptors() {
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+bool captures_show_hang(const std::vector<fs::path>& paths) {
+  std::vector<NamedCapture> captures;
+  captures.reserve(paths.size());
+  for (const auto& path : paths) captures.push_back({path, read_capture(path)});
+  return shows_hang(captures);
+}
+
 void report(const harvest::Harvest& harvest, bool job_failed) {
   std::fputs(describe_harvest(harvest, job_failed).c_str(), stderr);
   if (harvest.recorded_processes == 0 && harvest.refusals.empty()) {
@@ -78,21 +88,22 @@ int record_command(const RecordFlags& flags) {
     say("warning: not recording: " + printable(reason));
   };
   harvest::Harvester harvester(flags.folder, quoted(flags.command),
-                               {warn, tell_survived, tell_step, find_fault});
+                               {warn, tell_survived, tell_step, find_fault, captures_show_hang});
+  if (flags.memory.empty() && !flags.full) harvester.divide_memory();
   const auto variables = variables_for(flags, harvester.socket_name());
   warn_if_unwritable(flags.folder);
   std::optional<Job> job;
   try {
     job.emplace(flags.command, variables);
   } catch (const std::system_error& error) {
-    say(printable(error.what()));
+    say(printable(describe_start_error(flags.command, error.code().value())));
     return error.code() == std::errc::no_such_file_or_directory ? 127 : 126;  // As a shell does.
   }
   allow_more_descriptors();
   for (;;) {
     harvester.serve_until(job->pid(), job->events());
     if (job->next_event() == Job::Event::kEnded) break;
-    harvester.note_interrupt();
+    harvester.note_stop_signal(job->stop_signal());
   }
   const int status = job->wait_status();
   const int code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);

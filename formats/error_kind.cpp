@@ -10,7 +10,13 @@ using enum ErrorKind;
 struct Phrase {
   ErrorKind kind;
   std::string_view text;
+  // Any socket, pipe or download gives these words too, so they count only in a text that also
+  // names a library of torch.distributed.
+  bool needs_distributed_source = false;
 };
+
+constexpr std::string_view kDistributedSources[] = {"gloo/transport/", "NCCL", "ProcessGroup",
+                                                    "TCPStore", "torch.distributed.Dist"};
 
 // In the order of ErrorKind.
 constexpr Phrase kPhrases[] = {
@@ -64,17 +70,18 @@ constexpr Phrase kPhrases[] = {
 
     {kInternalAssert, "INTERNAL ASSERT FAILED"},
 
-    {kLostPeer, "Connection closed by peer"},
-    {kLostPeer, "Connection reset by peer"},
-    {kLostPeer, "Broken pipe"},
-    {kLostPeer, "remote process exited"},
+    {kLostPeer, "Connection closed by peer", true},
+    {kLostPeer, "Connection reset by peer", true},
+    {kLostPeer, "Broken pipe", true},
+    {kLostPeer, "remote process exited", true},
     {kLostPeer, "ncclRemoteError"},
     {kLostPeer, "NCCL communicator was aborted"},
     {kLostPeer, "DistNetworkError"},
     {kLostPeer, "DistStoreError"},
 
-    {kPeerTimeout, "Timed out waiting"},
+    {kPeerTimeout, "Timed out waiting", true},
     {kPeerTimeout, "collective operation timeout"},
+    {kPeerTimeout, "pt_nccl_heartbt"},  // The thread with which NCCL aborts a rank that waits.
 
     {kTerminated, "SIGTERM"},
 
@@ -92,19 +99,28 @@ constexpr Phrase kPhrases[] = {
 };
 static_assert(std::ranges::is_sorted(kPhrases, {}, &Phrase::kind));
 
+size_t find_phrase(std::string_view text, const Phrase& phrase) {
+  const auto is_named = [&](std::string_view source) {
+    return text.find(source) != std::string_view::npos;
+  };
+  if (phrase.needs_distributed_source && std::ranges::none_of(kDistributedSources, is_named))
+    return std::string_view::npos;
+  return text.find(phrase.text);
+}
+
 }  // namespace
 
 size_t find_error_phrase(std::string_view text, ErrorKind kind) {
   size_t first = std::string_view::npos;
   for (const auto& phrase : kPhrases) {
-    if (phrase.kind == kind) first = std::min(first, text.find(phrase.text));
+    if (phrase.kind == kind) first = std::min(first, find_phrase(text, phrase));
   }
   return first;
 }
 
 ErrorKind kind_of_error(std::string_view text) {
   for (const auto& phrase : kPhrases) {
-    if (text.find(phrase.text) != std::string_view::npos) return phrase.kind;
+    if (find_phrase(text, phrase) != std::string_view::npos) return phrase.kind;
   }
   return kOther;
 }

@@ -15,6 +15,8 @@ using Kind = ProcessEnd::Kind;
 // error in its own.
 std::string error_text(const Capture& capture) {
   auto text = fact(capture, facts::kReported) + "\n" + fact(capture, facts::kUncaught);
+  if (const auto thread = fact(capture, facts::kCrashedThread); !thread.empty())
+    text += "\n" + thread;
   for (const auto& op : capture.ops) {
     if (op.ending == Ending::kRaised) text += "\n" + op.error;
   }
@@ -23,13 +25,22 @@ std::string error_text(const Capture& capture) {
 
 Kind kind_of_end(const Capture& capture, Kind seen, const std::string& text) {
   const auto is = [&](ErrorKind kind) { return is_error_of_kind(text, kind); };
-  // A rank that cleans up after an error of its own may then wait for the others in vain.
-  const bool is_rank = capture.facts.contains(facts::kRank) && !has_own_op_error(capture);
   if (seen == Kind::kVanished) return seen;
-  if (is(ErrorKind::kChildFailed)) return Kind::kChildFailed;
-  if (is_rank && is(ErrorKind::kPeerTimeout)) return Kind::kPeerTimeout;
-  if (is_rank && is(ErrorKind::kLostPeer)) return Kind::kLostPeer;
-  if (is(ErrorKind::kTerminated)) return Kind::kStopped;
+  // A dataset has connections and child processes of its own, whose errors are this process's.
+  if (!capture.facts.contains(facts::kLoadError)) {
+    const bool is_rank = capture.facts.contains(facts::kRank);
+    // A process that calls collectives is no launcher, so a child that failed was its helper.
+    if (is(ErrorKind::kChildFailed) && (!is_rank || capture.collectives.empty()))
+      return Kind::kChildFailed;
+    // A rank that cleans up after an error of its own may then wait for the others in vain.
+    if (is_rank && !has_own_op_error(capture)) {
+      if (is(ErrorKind::kPeerTimeout)) return Kind::kPeerTimeout;
+      if (is(ErrorKind::kLostPeer)) return Kind::kLostPeer;
+    }
+    // By convention, a handler of SIGTERM exits with 143.
+    if (is(ErrorKind::kTerminated) || (is_rank && text.starts_with("exit code 143")))
+      return Kind::kStopped;
+  }
   if (capture.facts.contains(facts::kDeviceError)) return Kind::kDeviceFault;
   if (is_out_of_memory(kind_of_error(text))) return Kind::kOutOfMemory;
   if (is(ErrorKind::kDeviceFault)) return Kind::kDeviceFault;

@@ -1,5 +1,6 @@
 #include "recorder/exit_handlers.h"
 
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -18,6 +19,11 @@ namespace {
 std::atomic<journal::Header*> reported_to = nullptr;
 
 void on_crash(int signal) {
+  // The thread's name tells a library's watchdog from the job's own code.
+  if (journal::Header* header = reported_to;
+      header != nullptr && current_thread() != journal::kMainThread) {
+    ::prctl(PR_GET_NAME, header->crashed_thread.data());
+  }
   note_end(journal::State::kSignalled, signal);
   // SA_RESETHAND has restored the default, unless a later handler has chained to this one.
   std::signal(signal, SIG_DFL);

@@ -60,8 +60,10 @@ void add_fatal_op(Explanation& explanation, const Capture& capture, const JobEnd
     return add_makers(explanation, capture, job);
   }
   if (job.last_op && capture.end.kind != ProcessEnd::Kind::kAlarm) {
-    explanation.add("Last op", describe_ops(capture, {*job.last_op}) +
-                                   ". The error did not come from a recorded op.");
+    const bool has_error = capture.end.kind != ProcessEnd::Kind::kStopped;
+    explanation.add("Last op",
+                    describe_ops(capture, {*job.last_op}) +
+                        (has_error ? ". The error did not come from a recorded op." : "."));
   }
   if (job.caught_op) {
     explanation.add("Caught",

@@ -80,8 +80,8 @@ std::string describe_mismatch(const CollectiveMismatch& mismatch, Relation relat
   const bool hung =
       mismatch.kind == CollectiveMismatch::Kind::kNotJoined && relation == Relation::kMayHaveHung;
   return fmt::format("{}{} Call {} of their group was:\n{}", describe_who_differs(mismatch),
-                     hung ? " It still ran when they gave up, so it may have hung." : "",
-                     mismatch.number, describe_by_rank(mismatch.calls, describe));
+                     hung ? " It had not ended, so it may have hung." : "", mismatch.number,
+                     describe_by_rank(mismatch.calls, describe));
 }
 
 std::string describe_cause(const PeerFindings& findings) {
@@ -101,17 +101,23 @@ std::string describe_cause(const PeerFindings& findings) {
   return "";
 }
 
+const char* describe_ending(const Capture& capture, const PeerFindings& findings) {
+  using enum ProcessEnd::Kind;
+  const auto kind = capture.end.kind;
+  if (kind == kPeerTimeout) return "timed out waiting";
+  if (std::ranges::count(findings.waited_in_vain, &capture) > 0)
+    return kind == kSignal ? "aborted while waiting" : "waiting";
+  if (kind == kStopped || kind == kVanished) return "stopped";
+  if (fact(capture, facts::kReported) == kFinished) return "finished";
+  if (!is_secondary_failure(capture)) return "failed too";
+  return capture.facts.contains(facts::kRank) ? "lost a peer" : "passed it on";
+}
+
 // "rank 1, rank 2: lost a peer; rank 3: stopped."
-std::string describe_others(std::span<const NamedCapture> others) {
+std::string describe_others(std::span<const NamedCapture> others, const PeerFindings& findings) {
   std::map<std::string, std::vector<std::string>> by_ending;
   for (const auto& [name, capture] : others) {
-    using enum ProcessEnd::Kind;
-    const auto* ending = capture.end.kind == kStopped || capture.end.kind == kVanished ? "stopped"
-                         : fact(capture, facts::kReported) == kFinished                ? "finished"
-                         : capture.end.kind == kPeerTimeout     ? "timed out waiting"
-                         : !is_secondary_failure(capture)       ? "failed too"
-                         : capture.facts.contains(facts::kRank) ? "lost a peer"
-                                                                : "passed it on";
+    const char* ending = describe_ending(capture, findings);
     const auto rank = fact(capture, facts::kRank);
     by_ending[ending].push_back(rank.empty() ? "the launcher" : "rank " + printable(rank));
   }
@@ -132,7 +138,7 @@ std::vector<Explanation::Line> describe_peers(std::span<const NamedCapture> job,
   explanation.add("Cause", describe_cause(findings));
   explanation.add("Last call",
                   describe_by_rank(findings.last_collectives, describe_last_collective));
-  if (job.size() > 1) explanation.add("Others", describe_others(job.subspan(1)));
+  if (job.size() > 1) explanation.add("Others", describe_others(job.subspan(1), findings));
   return explanation.lines;
 }
 

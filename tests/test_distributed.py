@@ -146,3 +146,40 @@ def test_rank_with_a_failure_of_its_own_is_not_said_to_differ(product, kind, cau
     report = report_when_rank_one(product, kind)
     assert cause in report
     assert "collective" not in report
+
+
+def report_of_endings(product, *names):
+    result = product.record("python", PROGRAMS / "rank_endings.py", *names)
+    assert result.stderr.count("\ntorchrepro: ") == len(names), result.stderr
+    return result.stderr.partition("\ntorchrepro: ")[2]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause", "other"),
+    [
+        ("download_is_reset", "[13]", "stopped"),
+        ("pipe_breaks", "BrokenPipeError", "stopped"),
+        ("hangs_until_heartbeat", "rank 1 did not join a collective", "timed out waiting"),
+        ("hangs_until_watchdog", "rank 1 did not join a collective", "aborted while waiting"),
+        ("is_killed_and_peer_exits", "This process ended first", "failed too"),
+    ],
+)
+def test_rank_at_fault_is_named_and_not_its_peer(product, name, cause, other):
+    report = report_of_endings(product, name)
+    assert " on rank 1" in report.partition("\n")[0]
+    assert cause in report
+    assert f"  Others    rank 0: {other}." in report
+    assert "another node" not in report
+
+
+def test_rank_that_aborts_in_no_collective_is_the_cause(product):
+    report = report_of_endings(product, "peer_aborts_by_itself")
+    assert report.startswith('step 3 ended on rank 0 with "SIGABRT"')
+    assert "did not join" not in report
+
+
+def test_jobs_that_share_rank_numbers_are_explained_apart(product):
+    report = report_of_endings(product, "has_bad_index", "download_is_reset")
+    assert "index 7 is out of range" in report
+    assert "ConnectionResetError" in report
+    assert "failed too" not in report

@@ -1,6 +1,7 @@
 """A recorded job sees the signals, functions, limits and files that it would see anyway."""
 
 import os
+import re
 import signal
 
 import pytest
@@ -40,6 +41,90 @@ def test_record_dies_of_ctrl_c_only_if_the_job_did(product, ending, code):
         "import os, signal, sys; signal.signal(2, signal.SIG_DFL); os.execvp('sh', sys.argv[1:])"
     )
     assert product.record("python", "-c", restore, "sh", "-c", ending).returncode == code
+
+
+BINDINGS = {
+    "OMP_PROC_BIND": "true",
+    "OMP_PLACES": "threads",
+    "GOMP_CPU_AFFINITY": ",".join(map(str, os.sched_getaffinity(0))),
+    "KMP_AFFINITY": "granularity=fine,compact",
+}
+
+
+@pytest.mark.parametrize("name", BINDINGS)
+def test_job_keeps_its_cpus_and_its_openmp_binding(product, name):
+    product.env[name] = BINDINGS[name]
+    command = ["sh", "-c", f"grep Cpus_allowed_list /proc/self/status; printenv {name}"]
+    assert product.record(*command).stdout == product.run(*command).stdout
+
+
+def test_commands_work_under_openmp_binding(product):
+    product.env |= {"OMP_PROC_BIND": "true", "OMP_NUM_THREADS": "2"}
+    product.record_code("import torch\ntorch.ones(1 << 20).exp()[torch.tensor([1 << 20])]")
+    assert product.failure("out", "--recompute")["value"] == 1 << 20
+    assert product.json("compare", "out")["verdict"] == "program"
+    assert product.json("minimize", "out")["script_confirmed"]
+
+
+def test_programs_that_a_bound_process_starts_have_all_its_cpus(product):
+    product.env["OMP_PROC_BIND"] = "true"
+    code = """
+import os
+cpus = os.sched_getaffinity(0)
+import torch, torchrepro, torchrepro._program
+bound = os.sched_getaffinity(0)
+with torchrepro.record("out"):
+    (collector,) = open(f"/proc/self/task/{os.getpid()}/children").read().split()
+    print(os.sched_getaffinity(int(collector)) == cpus)
+print(int(torchrepro._program.run(["record", "env", "-i", "nproc"]).stdout) == len(cpus))
+print(len(bound), os.sched_getaffinity(0) == bound)
+"""
+    assert product.run("python", "-c", code).stdout == "True\nTrue\n1 True\n"
+
+
+def journal_sizes(log):
+    """In bytes, of each line of the debug log that gives one."""
+    units = {"kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12}
+    return [float(n) * units[unit] for n, unit in re.findall(r"a journal of ([\d.]+) (\w+)", log)]
+
+
+def test_memory_is_divided_among_the_ranks_that_a_launcher_names(product):
+    product.env["TORCHREPRO_DEBUG"] = "1"
+    code = """
+import multiprocessing, os, torch
+for name, value in [
+    ("LOCAL_WORLD_SIZE", "8"), ("LOCAL_SIZE", "8"), ("SLURM_STEP_TASKS_PER_NODE", "4,8(x2)"),
+    ("OMPI_COMM_WORLD_LOCAL_SIZE", "8"), ("MPI_LOCALNRANKS", "8"), ("WORLD_SIZE", "8"),
+]:
+    os.environ[name] = value
+    child = multiprocessing.get_context("fork").Process(target=torch.ones, args=[1])
+    child.start()
+    child.join()
+    del os.environ[name]
+"""
+    alone, *others = journal_sizes(product.record_code(code, flags=["--nan"]).stderr)
+    assert [round(alone / size) for size in others] == [8, 8, 8, 8, 8, 1]
+
+
+@pytest.mark.parametrize("flags", [[], ["--memory", "2G"]])
+def test_memory_is_divided_among_the_trainers_that_record_sees(product, flags):
+    product.env["TORCHREPRO_DEBUG"] = "1"
+    code = """
+import multiprocessing, time, torch
+def train():
+    weight = torch.ones(1, requires_grad=True)
+    weight.sum().backward()
+    torch.optim.SGD([weight]).step()
+    all_train.wait()
+    time.sleep(3)
+    torch.from_numpy(torch.ones(1 << 20).numpy()).sum()  # It takes a new segment.
+    all_train.wait()
+all_train = multiprocessing.Barrier(3)
+for _ in range(3):
+    multiprocessing.get_context("fork").Process(target=train).start()
+"""
+    sizes = journal_sizes(product.record_code(code, flags=["--nan", *flags]).stderr)
+    assert round(max(sizes) / min(sizes)) == (1 if flags else 3)
 
 
 def test_patches_do_not_show(product):

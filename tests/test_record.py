@@ -1,10 +1,13 @@
 """`record` as a wrapper around any command."""
 
+import ast
 import os
 import stat
 import sys
+from pathlib import Path
 
 import pytest
+import torchrepro
 
 FAILS = "import torch\ntorch.zeros(3)[torch.tensor([7])]\n"
 
@@ -21,6 +24,117 @@ def test_input_output_and_exit_code_are_the_commands(product):
 def test_job_does_not_see_our_library_path(product):
     product.env["LD_LIBRARY_PATH"] = "/somewhere"
     assert product.record("printenv", "LD_LIBRARY_PATH").stdout == "/somewhere\n"
+
+
+def test_script_with_no_first_line_runs_as_in_a_shell(product):
+    (product.folder / "script").write_text('echo "ran $1"')
+    (product.folder / "script").chmod(0o755)
+    result = product.record("./script", "two words")
+    assert (result.returncode, result.stdout) == (0, "ran two words\n")
+
+
+@pytest.mark.parametrize(
+    ("command", "mode", "code", "meant"),
+    [
+        ("job.py", 0o644, 127, "python job.py"),
+        ("./job.py", 0o644, 126, "python ./job.py"),
+        ("./job.py", 0o755, 126, "python ./job.py"),
+        ("job.sh", 0o755, 127, "./job.sh"),
+        ("job.sh", 0o644, 127, "bash job.sh"),
+    ],
+)
+def test_file_that_is_no_command_gets_the_command(product, command, mode, code, meant):
+    (product.folder / command).write_text("echo ran")
+    (product.folder / command).chmod(mode)
+    result = product.record(command)
+    assert (result.returncode, result.stdout) == (code, "")
+    assert result.stderr.endswith(f"; did you mean `{meant}`?\n")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["recrod", "--", "python", "x.py"], "no command `recrod`; did you mean `record`?"),
+        (["minimise", "out"], "did you mean `minimize`?"),
+        (["python", "x.py"], "did you mean `torchrepro record -- python x.py`?"),
+        (["frobnicate"], "no command `frobnicate`. See"),
+        (["replay", "out", "one", "two"], "unexpected: one two."),
+        (["record", "--at-step", "0x10", "--", "true"], "'0x10' is not a whole number"),
+        (["replay", "out", "--repeat", "0b1"], "'0b1' is not a whole number"),
+        (["replay", "out", "--timeout", "nan"], "'nan' is not a number of seconds"),
+    ],
+)
+def test_mistyped_words_are_named(product, arguments, said):
+    result = product.run("torchrepro", *arguments)
+    assert result.returncode == 2
+    assert said in result.stderr
+
+
+def test_numbers_with_leading_zeros_are_decimal(product):
+    result = product.record("printenv", "TORCHREPRO_AT_STEP", flags=["--at-step=010"])
+    assert result.stdout == "10\n"
+    product.record_code(FAILS)
+    assert product.replay("out", "--repeat", "010")["runs"] == 10
+
+
+def test_failure_under_the_debugger_is_explained_before_its_prompt(product):
+    (product.folder / "job.py").write_text(FAILS)
+    typed = "continue\np __import__('sys').stderr.write('at the prompt')\nquit\nquit\n"
+    result = product.record("python", "-m", "pdb", "job.py", stdin=typed)
+    assert "index 7 is out of range for size 3" in result.stderr.partition("at the prompt")[0]
+    assert product.failure(product.capture())["line"] == 2
+
+
+def test_breakpoint_in_a_handler_is_no_failure(product):
+    code = "import torch\ntry:\n    torch.zeros(3)[torch.tensor([7])]\nexcept IndexError:\n"
+    (product.folder / "job.py").write_text(code + "    breakpoint()\n    print('went on')\n")
+    result = product.record("python", "job.py", stdin="continue\n")
+    assert ("went on" in result.stdout, product.captures()) == (True, [])
+
+
+@pytest.mark.parametrize(("listed", "blamed"), [("layers.py", "job.py"), ("x.pth", "layers.py")])
+def test_package_is_known_by_the_files_of_its_distribution(product, listed, blamed):
+    """An editable install lists only its .pth file."""
+    (product.folder / "target" / "layers-1.0.dist-info").mkdir(parents=True)
+    (product.folder / "target" / "layers-1.0.dist-info" / "RECORD").write_text(f"{listed},,\n")
+    (product.folder / "target" / "layers.py").write_text("def pick(a, i):\n    return a[i]\n")
+    product.env["PYTHONPATH"] = str(product.folder / "target")
+    product.record_code("import layers, torch\nlayers.pick(torch.zeros(3), torch.tensor([7]))")
+    assert os.path.basename(product.failure(product.capture())["file"]) == blamed
+
+
+def test_python_that_is_too_old_keeps_its_sitecustomize_and_is_named(product):
+    (product.folder / "own").mkdir()
+    (product.folder / "own" / "sitecustomize.py").write_text("print('customized')")
+    (product.folder / "torch.py").touch()
+    product.env["PYTHONPATH"] = str(product.folder / "own")
+    as_old = "import site, sys; sys.version_info = (3, 6); site.execsitecustomize(); import torch"
+    result = product.record("python", "-S", "-c", as_old)
+    assert result.stdout == "customized\n"
+    assert "is Python 3.6, and torchrepro needs 3.10 or later" in result.stderr
+    boot = Path(torchrepro.__file__).parent / "_boot" / "sitecustomize.py"
+    ast.parse(boot.read_text(), feature_version=(3, 4))
+
+
+def test_rocm_is_refused_once_and_the_job_runs(product):
+    pretend = "import sys, types; sys.modules['torch.version'] = types.SimpleNamespace(hip='6.4')"
+    (product.folder / "torch.py").write_text(pretend)
+    result = product.record("sh", "-c", "for _ in 1 2; do python -c 'import torch; print(1)'; done")
+    assert (result.returncode, result.stdout) == (0, "1\n1\n")
+    assert result.stderr.count("torchrepro: ") == 1
+    assert "built for ROCm, which torchrepro does not support" in result.stderr
+
+
+def test_capture_line_says_what_the_file_holds(product):
+    code = """
+import torch
+model = torch.nn.Embedding(4, 3)
+for batch in torch.utils.data.DataLoader([1, 7]):
+    model(batch)
+"""
+    held = "; holds your weights, batch and descriptions of samples)"
+    assert held in product.record_code(code).stderr
+    assert "; holds some of your tensors)" in product.record_code(FAILS).stderr
 
 
 def test_missing_command(product):

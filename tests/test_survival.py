@@ -157,7 +157,44 @@ def test_job_goes_on_if_the_journal_cannot_be_made(product):
     result = product.record_code(limit + TRAINING + "print('finished')")
     assert (result.returncode, result.stdout) == (0, "finished\n")
     assert result.stderr.count("torchrepro: ") == 1
-    assert "cannot size the journal" in result.stderr
+    assert "cannot size the journal, which needs `ulimit -f` to allow" in result.stderr
+
+
+@pytest.mark.parametrize("megabytes", [8, 500])
+def test_journal_fits_under_a_limit_on_file_sizes(product, megabytes):
+    limit = (
+        f"import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, ({megabytes << 20},) * 2)\n"
+    )
+    result = product.record_code(limit + TRAINING + "step(3)", flags=["--at-step", "1"])
+    assert "warning" not in result.stderr
+    assert product.failure("out")["value"] == 3
+
+
+def test_killed_job_is_known_where_a_socket_gives_the_wrong_peer(product):
+    """Older releases of gVisor answer SO_PEERCRED with the caller's own id."""
+    (product.folder / "peer.c").write_text("""
+#define _GNU_SOURCE
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int getsockopt(int socket, int level, int name, void* value, socklen_t* size) {
+  long result = syscall(SYS_getsockopt, socket, level, name, value, size);
+  if (level == SOL_SOCKET && name == SO_PEERCRED) ((struct ucred*)value)->pid = getpid();
+  return result;
+}
+""")
+    assert product.run("cc", "-shared", "-fPIC", "peer.c", "-o", "peer.so").returncode == 0
+    product.env["LD_PRELOAD"] = str(product.folder / "peer.so")
+    product.record_code(TRAINING + "os.kill(os.getpid(), signal.SIGKILL)")
+    assert product.replay(product.capture(), outcome="passed")["reported"] == "SIGKILL"
+
+
+@pytest.mark.parametrize("in_handler", [True, False])
+def test_exit_after_a_caught_error_is_blamed_on_it_only_from_the_handler(product, in_handler):
+    code = "try:\n    weight @ weight\nexcept RuntimeError:\n    pass\n"
+    result = product.record_code(TRAINING + code + "    " * in_handler + "sys.exit(2)")
+    assert "mat1 and mat2" in result.stderr
+    assert ("may have another cause" in result.stderr) != in_handler
 
 
 @pytest.mark.parametrize("device", DEVICES)

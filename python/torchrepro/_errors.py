@@ -88,6 +88,14 @@ def is_from_an_op(error: BaseException) -> bool:
     return _native.raised_by_op(summary(error))
 
 
+def is_for_debugger_to_report(error: BaseException) -> bool:
+    """Whether `python -m pdb` caught the error in place of Python, or an op raised it."""
+    catcher = error.__traceback__ and error.__traceback__.tb_frame.f_globals.get("__name__")
+    if catcher in ("pdb", "ipdb.__main__"):
+        return not isinstance(error, SystemExit)
+    return any(map(is_from_an_op, _chain(error)))
+
+
 def failure_in(error: BaseException | None) -> BaseException | None:
     """The error to blame, or None for Ctrl-C and for a clean exit."""
     if any(isinstance(cause, KeyboardInterrupt) for cause in _chain(error)):

@@ -14,13 +14,13 @@ _LIBRARIES = ["numpy", "triton", "torchvision", "transformers", "accelerate", "l
 
 
 def place_in_job() -> dict[str, str | None]:
+    variables = {"rank": "RANK", "world_size": "WORLD_SIZE", "master_port": "MASTER_PORT"}
+    place = {key: os.environ.get(name) for key, name in variables.items()}
     distributed = torch.distributed
     if distributed.is_available() and distributed.is_initialized():
-        return {
-            "rank": str(distributed.get_rank()),
-            "world_size": str(distributed.get_world_size()),
-        }
-    return {"rank": os.environ.get("RANK"), "world_size": os.environ.get("WORLD_SIZE")}
+        place["rank"] = str(distributed.get_rank())
+        place["world_size"] = str(distributed.get_world_size())
+    return place
 
 
 def at_start(program: str | None = None) -> dict[str, bytes]:

@@ -42,10 +42,16 @@ void EndedProcesses::add(Process process, bool is_command) {
   const auto rank = fact(known, facts::kRank);
   // A rank's helpers inherit its number, and call no collectives.
   const bool is_rank = !rank.empty() && journal.header().group_count > 0;
-  if (is_rank) std::erase_if(ended_, [&](const Ended& earlier) { return earlier.rank == rank; });
+  const auto master_port = fact(known, facts::kMasterPort);
+  // A restart replaces a rank. Another job that ran at the same time has ranks of its own.
+  const auto is_replaced = [&](const Ended& earlier) {
+    return earlier.rank == rank &&
+           (earlier.master_port == master_port || earlier.process.gone < process.joined);
+  };
+  if (is_rank) std::erase_if(ended_, is_replaced);
   const int64_t bytes = journal.resident_bytes();
   ended_.push_back({std::move(process), is_rank ? rank : "", fact(known, facts::kWorldSize),
-                    finished, is_command && !finished, bytes});
+                    master_port, finished, is_command && !finished, bytes});
   evict();
 }
 
@@ -68,11 +74,13 @@ void EndedProcesses::evict() {
 
 void EndedProcesses::note_failure(const Process& process, const Failure& failure,
                                   const Capture* capture) {
-  const auto text = failure.causes + "\n" + failure.uncaught;
-  const bool timed_out = is_error_of_kind(text, ErrorKind::kPeerTimeout);
   const bool has_cause =
       capture != nullptr && !is_plain_error(*capture) && !is_secondary_failure(*capture);
-  const bool followed = is_error_of_kind(text, ErrorKind::kChildFailed) ||
+  const auto text = failure.causes + "\n" + failure.uncaught;
+  const bool timed_out = is_error_of_kind(text, ErrorKind::kPeerTimeout);
+  const bool was_stopped = capture != nullptr && capture->end.kind == ProcessEnd::Kind::kStopped &&
+                           is_secondary_failure(*capture);
+  const bool followed = was_stopped || is_error_of_kind(text, ErrorKind::kChildFailed) ||
                         (is_error_of_kind(text, ErrorKind::kLostPeer) && !timed_out && !has_cause);
   failures_.push_back({failure.at, process.joined, followed,
                        failure.state == journal::State::kFailed, has_cause,
@@ -83,7 +91,10 @@ void EndedProcesses::note_failure(const Process& process, const Failure& failure
 bool EndedProcesses::ended_first(const Ended& ended) const {
   const int64_t gone = ended.process.gone;
   const auto came_later = [&](const Noted& failure) {
-    return failure.followed && failure.at > gone - kLateNotice;
+    // A launcher stops the other ranks, whose handlers of SIGTERM may exit with any code.
+    const bool exited_later =
+        !ended.rank.empty() && !failure.raised && !failure.has_cause && failure.at > gone;
+    return exited_later || (failure.followed && failure.at > gone - kLateNotice);
   };
   const auto came_as_early = [&](const Ended& other) {
     return &other != &ended && !other.finished && other.rank.empty() == ended.rank.empty() &&

@@ -16,6 +16,7 @@ class EndedProcesses {
     Process process;
     std::string rank;
     std::string world_size;
+    std::string master_port;
     bool finished = false;
     bool is_command = false;
     int64_t bytes = 0;

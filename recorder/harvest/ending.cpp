@@ -57,6 +57,9 @@ void mark_fatal_op(Capture& capture, const Failure& failure) {
                          [&](const Op& candidate) { return died_of(capture, candidate, failure); });
   if (op == capture.ops.rend()) return;
   op->ending = Ending::kRaised;
+  // Nothing but the order of events ties this exit to the error, so the diagnosis says so.
+  if (failure.state == State::kExited && failure.causes.empty() && !failure.blames_kept)
+    capture.facts.try_emplace(std::string(facts::kWentOn), reported_by(failure));
   // An error inside a custom op ends the op that raised it, and then the custom op.
   const auto inner = std::next(op);
   if (operator_of(capture, *op).effect == Effect::kExternal && inner != capture.ops.rend() &&
@@ -76,6 +79,7 @@ std::pair<ProcessEnd::Kind, int> seen_from_outside(const Failure& failure) {
     case State::kSignalled: return {kSignal, failure.code};
     default: break;
   }
+  if (failure.hang) return {kStopped, 0};
   if (!wait_status) return {kVanished, 0};
   return WIFSIGNALED(*wait_status) ? std::pair(kSignal, WTERMSIG(*wait_status))
                                    : std::pair(kExit, 0);
@@ -94,6 +98,13 @@ void add_ending(Capture& capture, const Failure& failure) {
   put(facts::kFailedAt, std::to_string(failure.kept ? failure.kept->at : failure.at));
   put(facts::kWentOn, failure.went_on);
   if (failure.ended_first) put(facts::kEndedFirst, "1");
+  put(facts::kCrashedThread, failure.crashed_thread);
+  if (failure.hang && failure.hang->stalled) put(facts::kStalled, "1");
+  if (failure.hang && failure.hang->device_behind) put(facts::kDeviceBehind, "1");
+  if (failure.started_at != 0) {
+    put(facts::kStartedAt, std::to_string(failure.started_at));
+    put(facts::kLastSeenAt, std::to_string(failure.last_seen_at));
+  }
   put(facts::kMemory, failure.memory);
   if (failure.wait_status) put(facts::kMemory, recorder::describe_host_peak(RUSAGE_CHILDREN));
   std::istringstream set_up(failure.set_up);

@@ -40,10 +40,10 @@ void find_unspoken_error(const JournalReader& journal, Failure& failure) {
       continue;
     }
     // Libraries try out ops and catch their errors, but not with a bad label or index.
-    const bool in_handler =
-        !error.left_handler &&
-        (error.exception != 0 || (exited && error.thread == std::max(failure.thread, 1U)));
-    if (!in_handler && !error.checks_operand) continue;
+    const bool was_last_op = !error.left_handler && (exited || failure.was_idle) &&
+                             error.thread == std::max(failure.thread, journal::kMainThread);
+    const bool in_handler = !error.left_handler && error.exception != 0;
+    if (!in_handler && !was_last_op && !error.checks_operand) continue;
     failure.kept = error;
     failure.blames_kept = true;
     if (!in_handler || !exited) failure.went_on = reported_by(failure);
@@ -69,7 +69,8 @@ Failure read_failure(const JournalReader& journal, int64_t gone, std::optional<i
           text_of(texts.uncaught),
           text_of(texts.device_error),
           text_of(texts.memory),
-          text_of(texts.set_up)};
+          text_of(texts.set_up),
+          text_of(header.crashed_thread)};
 }
 
 std::string reported_by(const Failure& failure) {
@@ -83,6 +84,11 @@ std::string reported_by(const Failure& failure) {
     }
     case State::kSignalled: return signal_name(failure.code);
     default: break;
+  }
+  if (const auto& hang = failure.hang) {
+    return fmt::format("{}no op for {} s",
+                       hang->signal != 0 ? signal_name(hang->signal) + ", with " : "",
+                       hang->idle_seconds);
   }
   const auto& status = failure.wait_status;
   if (!status) return std::string(kEndedAbruptly);
@@ -102,6 +108,15 @@ std::optional<KeptError> find_named_error(const JournalReader& journal, const Fa
     deepest = *at;
   }
   return found;
+}
+
+std::optional<KeptError> find_error_in_handling(const JournalReader& journal) {
+  const auto errors = journal.kept_errors();
+  const auto found = std::find_if(errors.rbegin(), errors.rend(), [](const KeptError& error) {
+    return error.kind == KeptError::Kind::kOp && !error.went_on && !error.left_handler &&
+           (error.thread == journal::kMainThread || error.checks_operand);
+  });
+  return found != errors.rend() ? std::optional(*found) : std::nullopt;
 }
 
 std::optional<KeptError> find_device_fault(const JournalReader& journal) {

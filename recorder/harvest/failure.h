@@ -10,6 +10,14 @@
 namespace torchrepro::harvest {
 
 struct Failure {
+  // For a process that had stopped running ops, and had not ended.
+  struct Hang {
+    int signal = 0;  // That asked the job to stop, if any did.
+    int64_t idle_seconds = 0;
+    bool stalled = false;  // These two are as in formats/facts.h.
+    bool device_behind = false;
+  };
+
   journal::State state = journal::State::kRunning;
   int code = 0;
   std::optional<int> wait_status;  // Known only for the command's own process.
@@ -26,6 +34,7 @@ struct Failure {
   std::string device_error;
   std::string memory;
   std::string set_up;
+  std::string crashed_thread;
 
   std::optional<journal::KeptError> kept;  // Without it, the latest events make the capture.
   bool blames_kept = false;                // Its op is to blame, though no text names its error.
@@ -33,6 +42,10 @@ struct Failure {
   bool ended_first = false;
   bool follows_fault = false;  // The job caught a device fault earlier, and this is another error.
   std::optional<journal::Alarm::Details> alarm;  // Its events then make the capture.
+  std::optional<Hang> hang;
+  bool was_idle = false;  // The process had run no op for some time when it was killed.
+  int64_t started_at = 0;
+  int64_t last_seen_at = 0;
 };
 
 // What the header says. `gone` stands for the time of the failure if it says none.
@@ -48,6 +61,9 @@ void find_kept_error(const JournalReader& journal, Failure& failure);
 // may be another process's: a pool raises its worker's error again in the parent.
 std::optional<journal::KeptError> find_named_error(const JournalReader& journal,
                                                    const Failure& failure);
+
+// The latest error of an op after which its thread has run ops only inside exception handlers.
+std::optional<journal::KeptError> find_error_in_handling(const JournalReader& journal);
 
 std::optional<journal::KeptError> find_device_fault(const JournalReader& journal);
 

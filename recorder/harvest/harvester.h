@@ -30,11 +30,14 @@ class Harvester {
     // With each new reason why a process cannot be recorded.
     std::function<void(const std::string&)> on_refusal;
     // With the capture of a device fault or an alarm that a process has survived, or with those of
-    // several ranks' alarms. `is_repeat` says that another rank's alarm has been given before.
+    // several ranks' alarms, or of a job that hangs after it was asked to stop. `is_repeat` says
+    // that another rank's alarm has been given before.
     std::function<void(const std::vector<std::filesystem::path>&, bool is_repeat)> on_survived;
     // With the capture of a step that was saved on request.
     std::function<void(const std::filesystem::path&)> on_step;
     CaptureWriter::FaultFinder find_fault;
+    // Whether the captures of idle processes, one or all the ranks, show that the job hangs.
+    std::function<bool(const std::vector<std::filesystem::path>&)> shows_hang;
   };
 
   // `command` is for the captures, and may be empty.
@@ -50,32 +53,64 @@ class Harvester {
   // report.
   bool serve_only(handover::Peer peer);
 
-  // The user has pressed Ctrl-C. A process that now exits or is killed gets no capture for that,
-  // unless it has carried on with its work first.
-  void note_interrupt();
+  // `record` has got a signal that asks the job to stop. If the job hangs, its captures are written
+  // without waiting for its end. After SIGINT, a process that exits or is killed gets no capture
+  // for that, unless it has carried on with its work first.
+  void note_stop_signal(int signal);
+
+  // Makes the processes divide the machine's memory among themselves, whatever has launched them.
+  void divide_memory() { divides_memory_ = true; }
 
   // Call once the command's own process has ended.
   Harvest finish(int wait_status);
 
  private:
+  // A job that goes on for longer after a signal has taken it for something else, such as "save
+  // now".
+  static constexpr int64_t kLongestShutdown = 60 * kSecond;
+  static constexpr int64_t kMostStepsInShutdown = 1;
+
+  // In harvester.cpp.
   bool serve(int readable, bool may_wait);
   void accept_newcomers();
   void add(handover::Peer peer);
   void receive_from(Process& process);
+  void take_journal(Process& process, Descriptor file);
+  void publish_sharing_processes();
   void look_at(Process& process);
   void note_refusal(const std::string& reason);
-
+  void note_interrupt();
   [[nodiscard]] bool follows_interrupt(const Process& process) const;
   void handle_exit(Process& process);
+
+  // In harvester_captures.cpp.
+  static bool has_raised_alarm(const Process& process);
+  [[nodiscard]] bool adds_nothing(const Process& process, const Failure& failure) const;
   void handle_failure(Process& process, bool waits);
   bool write_from_worker(const Failure& failure);
   void write_survived_fault(Process& process, bool tells);
   std::vector<std::filesystem::path> write_alarms(Process& process);
   void tell_alarms(const Process& first);
-  std::optional<std::filesystem::path> write(const Process& process, const Failure& failure,
-                                             bool waits);
+  std::optional<CaptureWriter::Written> write_file(const Process& process, Failure failure,
+                                                   bool waits,
+                                                   std::vector<std::string>& warnings) const;
+  std::optional<std::filesystem::path> write(Process& process, const Failure& failure, bool waits);
+
+  // In harvester_hangs.cpp.
+  void watch_for_hangs(int64_t now);
+  [[nodiscard]] bool has_gone_on_since_signal(const Process& process) const;
+  void watch_for_hang(Process& process, bool is_overdue);
+  void write_hung_processes();
+  void keep_if_hung(const std::vector<Process*>& processes);
+  [[nodiscard]] bool is_helper(const Process& process) const;
+  [[nodiscard]] std::optional<Failure> find_unresolved_failure(const Process& process) const;
+  void write_unresolved_failure(Process& process);
+  bool write_provisionally(Process& process, const Failure& failure);
+  void keep_provisional(Process& process);
+  void tell_untold_captures();
 
   Listeners listeners_;
+  std::filesystem::path folder_;
   std::string socket_name_;
   Descriptor listener_;
   CaptureWriter writer_;
@@ -84,6 +119,11 @@ class Harvester {
   EndedProcesses ended_;
   Harvest harvest_;
   int64_t interrupted_at_ = 0;
+  int64_t stop_signal_at_ = 0;
+  int64_t watched_at_ = 0;
+  std::weak_ptr<ProvisionalFolders> provisional_folders_;  // The provisional captures own them.
+  bool has_untold_cause_ = false;  // A capture shows why the job failed, and has not been told.
+  bool divides_memory_ = false;
   std::set<int> told_ranks_;   // Processes with a process group whose alarms have been told.
   bool has_answered_ = false;  // A process has waited for its capture.
 };

@@ -127,10 +127,36 @@ std::vector<journal::KeptError> JournalReader::kept_errors() const {
   return errors;
 }
 
+// The mapping is read-only, so that a mistake here cannot change the job's memory.
+void JournalReader::write_field(const void* field, std::span<const std::byte> value) const {
+  const auto at = static_cast<const std::byte*>(field) - mappings_.front().data();
+  checked(::pwrite(file_.get(), value.data(), value.size(), at), "cannot write to its journal");
+}
+
 void JournalReader::mark_written(const journal::Alarm& alarm) const {
   constexpr auto kWritten = journal::Alarm::State::kWritten;
-  const auto at = reinterpret_cast<const std::byte*>(&alarm.state) - mappings_.front().data();
-  checked(::pwrite(file_.get(), &kWritten, sizeof kWritten, at), "cannot write to its journal");
+  write_field(&alarm.state, std::as_bytes(std::span(&kWritten, 1)));
+}
+
+void JournalReader::set_sharing_processes(uint32_t count) const {
+  if (header().sharing_processes != count)
+    write_field(&header().sharing_processes, std::as_bytes(std::span(&count, 1)));
+}
+
+uint64_t JournalReader::progress() const {
+  const auto count = std::min<uint64_t>(header().segment_count, journal::kMostSegments);
+  uint64_t latest = 0;
+  for (const auto& segment : std::span(header().segments).first(count)) {
+    if (segment.log == journal::Log::kEvents)
+      latest = std::max(latest, segment.order << 32 | segment.used);
+  }
+  return latest;
+}
+
+bool JournalReader::has_unfinished_device_work() const {
+  const auto range = latest_events();
+  return !std::ranges::all_of(summarise(entries(journal::Log::kEvents, range), range.first_window),
+                              &WindowSummary::passed);
 }
 
 std::vector<Collective> JournalReader::collectives() const {

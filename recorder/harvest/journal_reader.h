@@ -76,6 +76,12 @@ class JournalReader {
 
   [[nodiscard]] int64_t resident_bytes() const;
 
+  // A number that changes whenever the process adds to its journal.
+  [[nodiscard]] uint64_t progress() const;
+
+  // Whether a device has yet to reach one of the marks among the latest events.
+  [[nodiscard]] bool has_unfinished_device_work() const;
+
   // While the process runs, only the definitions and the events of a kept error or an
   // alarm stay as they are.
   [[nodiscard]] std::vector<Entry> entries(journal::Log log,
@@ -91,11 +97,15 @@ class JournalReader {
   // Lets the process reuse the events of one of the header's alarms.
   void mark_written(const journal::Alarm& alarm) const;
 
+  // See Header::sharing_processes.
+  void set_sharing_processes(uint32_t count) const;
+
   // In the order of the calls, with the journal's own numbers for frames.
   [[nodiscard]] std::vector<Collective> collectives() const;
 
  private:
   std::span<const std::byte> map(size_t size) const;
+  void write_field(const void* field, std::span<const std::byte> value) const;
   std::vector<Entry> with_parts_joined(const std::vector<Entry>& entries) const;
 
   Descriptor file_;

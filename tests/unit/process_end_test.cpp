@@ -44,8 +44,27 @@ TEST_CASE("a text that only resembles a known one is an ordinary exception") {
   CHECK(kind_of("ValueError: this batch size would run out of memory") == Kind::kException);
   CHECK(kind_of("FloatingPointError: overflow in numpy") == Kind::kException);
   CHECK(kind_of("BrokenPipeError: Broken pipe") == Kind::kException);
-  CHECK(end_of({{"reported", "Broken pipe"}, {"rank", "1"}}).kind == Kind::kLostPeer);
   CHECK(end_of({{"reported", "FloatingPointError"}, {"watches_nan", "1"}}).kind == Kind::kAlarm);
+}
+
+TEST_CASE("a rank has lost a peer only if the error comes from a library of torch.distributed") {
+  const auto on_rank = [](const std::string& reported) {
+    return end_of({{"reported", reported}, {"rank", "1"}}).kind;
+  };
+  const std::string gloo = "RuntimeError: [/pytorch/third_party/gloo/gloo/transport/tcp/pair.cc] ";
+  CHECK(on_rank(gloo + "Read error [127.0.0.1]:4: Connection reset by peer") == Kind::kLostPeer);
+  CHECK(on_rank(gloo + "Timed out waiting 4000ms for recv operation") == Kind::kPeerTimeout);
+  CHECK(on_rank("torch.distributed.DistNetworkError: Broken pipe") == Kind::kLostPeer);
+  CHECK(on_rank("ConnectionResetError: [Errno 104] Connection reset by peer") == Kind::kException);
+  CHECK(on_rank("BrokenPipeError: [Errno 32] Broken pipe") == Kind::kException);
+  CHECK(on_rank("TimeoutError: Timed out waiting for the download") == Kind::kException);
+}
+
+TEST_CASE("an error of a DataLoader is the rank's own, whatever its words") {
+  for (const char* reported : {"BrokenProcessPool", "ffmpeg died with <Signals.SIGTERM: 15>"}) {
+    CHECK(end_of({{"reported", reported}, {"rank", "1"}, {"load_error", "E"}}).kind ==
+          Kind::kException);
+  }
 }
 
 TEST_CASE("a dead device decides the kind, whatever the job raised") {

@@ -1,0 +1,29 @@
+#include "recorder/harvest/provisional_capture.h"
+
+#include <unistd.h>
+
+#include "base/debug_log.h"
+#include "recorder/harvest/capture_folder.h"
+
+namespace torchrepro::harvest {
+
+ProvisionalFolders::ProvisionalFolders(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  const auto existing = closest_existing(folder);
+  for (auto path = std::filesystem::absolute(folder, ignored);
+       path != existing && path.has_relative_path(); path = path.parent_path()) {
+    missing_.push_back(path);
+  }
+}
+
+ProvisionalFolders::~ProvisionalFolders() {
+  for (const auto& folder : missing_) ::rmdir(folder.c_str());
+}
+
+ProvisionalCapture::~ProvisionalCapture() {
+  if (is_kept_) return;
+  debug_log("removing the provisional capture {}", path_.string());
+  ::unlink(path_.c_str());
+}
+
+}  // namespace torchrepro::harvest
