@@ -51,6 +51,11 @@ c10::Stream current_stream(c10::Device device) {
   return stream;
 }
 
+bool is_external(c10::Stream stream) {
+  // c10 sets the lowest bit in the ids of its pools. An external stream's id is its address.
+  return stream.device_type() == c10::kCUDA && stream.id() != 0 && stream.id() % 2 == 0;
+}
+
 bool is_capturing(c10::Stream stream) {
   if (stream.device_type() != c10::kCUDA) return false;
   const c10::DeviceGuard guard(stream.device());

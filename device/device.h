@@ -20,6 +20,9 @@ std::optional<c10::Device> open_accelerator();
 // Creates no context on any other device.
 c10::Stream current_stream(c10::Device device);
 
+// Whether another library has made the stream, and so may destroy it. torch keeps its own for good.
+bool is_external(c10::Stream stream);
+
 // Whether work on this stream goes into a graph instead of being run.
 bool is_capturing(c10::Stream stream);
 

@@ -8,11 +8,16 @@ namespace torchrepro::ops {
 // The argument `name` of an alarm's entry for running statistics.
 constexpr std::string_view kAlarmOfStatistics = "a running variance";
 
+// The view op that the recorder enters for a loss that no other op shows to be one.
+constexpr const char* kViewOfLoss = "aten::alias";
+
 enum class LossRole : uint8_t {
   kNone,
   kComputes,           // A loss function. Its first result is the loss.
   kStartsBackward,     // Autograd calls it on the loss, and passes `second`, as users do not.
-  kReplaces,           // Its result takes the place of a loss in `argument`, or else in any.
+  kScales,             // It multiplies `argument` by `second`, as a loss scaler does.
+  kDivides,            // It divides `argument`, as when a summed loss becomes a mean.
+  kReplaces,           // It can leave out a NaN that led to `argument`, or else to any argument.
   kUpdatesStatistics,  // `argument` is a running variance. It is updated unless `second` is false.
   kUnscales,           // GradScaler looks for a NaN or an inf among the gradients in `argument`.
   kUpdatesScale,       // `argument` is GradScaler's scale, and `second` says if it has skipped.

@@ -23,10 +23,11 @@ bool DeviceQueue::attempt(int launches, const Launch& launch) {
 uint32_t DeviceQueue::number_of(c10::Stream stream) {
   const auto index = std::ranges::find(streams_, stream, &Stream::stream) - streams_.begin();
   if (index == std::ssize(streams_)) {
-    streams_.push_back({stream});
+    streams_.push_back({.stream = stream, .is_external = device::is_external(stream)});
+    has_external_streams_ |= streams_.back().is_external;
     attempt(0, [&] { scratch_.reserve(stream.device()); });
   }
-  streams_[index].used = true;
+  streams_[index].used = streams_[index].is_alive = true;
   return index + 1;
 }
 
@@ -133,8 +134,10 @@ bool DeviceQueue::copy_extremes(uint32_t stream, const device::ExtremesSearch& s
 
 const int64_t* DeviceQueue::mark(uint32_t stream) {
   auto& state = streams_[stream - 1];
-  if (refused_ || is_abandoned(state.stream.device()) || device::is_capturing(state.stream))
+  if (refused_ || !state.is_alive || is_abandoned(state.stream.device()) ||
+      device::is_capturing(state.stream)) {
     return nullptr;
+  }
   constexpr size_t kSize = sizeof(journal::Mark);
   const auto space = reserve_pinned(stream, journal::Kind::kMark, kSize, kSize, Need::kEssential);
   if (space.empty()) return nullptr;
@@ -147,6 +150,19 @@ const int64_t* DeviceQueue::mark(uint32_t stream) {
   return &record->word;
 }
 
+void DeviceQueue::mark_external_streams(uint32_t stream_of_op) {
+  // These marks are not charged to the budget for launches, which would leave none for tensors.
+  const int64_t launches = launches_;
+  for (uint32_t stream = 1; stream <= streams_.size(); ++stream) {
+    Stream& state = streams_[stream - 1];
+    if (!state.is_external || (!state.is_alive && stream != stream_of_op)) continue;
+    state.used = state.is_alive = true;
+    state.last_mark = mark(stream);
+    state.is_alive = false;
+  }
+  launches_ = launches;
+}
+
 void DeviceQueue::mark_copies(int least) {
   for (uint32_t stream = 1; stream <= streams_.size(); ++stream) {
     if (streams_[stream - 1].unmarked >= least) mark(stream);
@@ -157,11 +173,12 @@ std::optional<std::vector<const int64_t*>> DeviceQueue::seal() {
   refused_ = false;
   std::vector<const int64_t*> words;
   for (uint32_t stream = 1; stream <= streams_.size(); ++stream) {
-    if (!streams_[stream - 1].used || is_abandoned(streams_[stream - 1].stream.device())) continue;
-    const int64_t* word = mark(stream);
+    const Stream& state = streams_[stream - 1];
+    if (!state.used || is_abandoned(state.stream.device())) continue;
+    const int64_t* word = state.is_alive ? mark(stream) : state.last_mark;
     if (word != nullptr) {
       words.push_back(word);
-    } else if (can_pin_ || streams_[stream - 1].unmarked > 0) {
+    } else if (state.is_alive && (can_pin_ || state.unmarked > 0)) {
       return std::nullopt;
     }
   }

@@ -29,6 +29,14 @@ class DeviceQueue {
   // Notes an op of the job's on this device's current stream.
   Destination note_op(c10::Device device);
 
+  // Call when an op on this stream, or with 0 on none, has ended. Another library may destroy an
+  // external stream as soon as the job has used it. So such a stream gets its mark now, and is not
+  // touched again until another op runs on it.
+  void end_op(uint32_t stream) {
+    if (has_external_streams_) [[unlikely]]
+      mark_external_streams(stream);
+  }
+
   // The journal's number for the device's current stream.
   uint32_t stream_of(c10::Device device);
 
@@ -68,6 +76,9 @@ class DeviceQueue {
     c10::Stream stream;
     bool used = false;
     int unmarked = 0;
+    bool is_external = false;
+    bool is_alive = true;                // An external stream is known to be so only during an op.
+    const int64_t* last_mark = nullptr;  // Of an external stream, after its latest op.
   };
 
   uint32_t number_of(c10::Stream stream);
@@ -75,6 +86,7 @@ class DeviceQueue {
                                       size_t most, Need need);
   std::span<std::byte> reserve_piece(uint32_t stream, size_t least, size_t most, Need need);
   const int64_t* mark(uint32_t stream);
+  void mark_external_streams(uint32_t stream_of_op);
   template <typename Launch>
   bool attempt(int launches, const Launch& launch);
 
@@ -86,6 +98,7 @@ class DeviceQueue {
   int64_t job_ops_ = 0;
   bool refused_ = false;
   bool can_pin_ = true;
+  bool has_external_streams_ = false;
 };
 
 }  // namespace torchrepro::recorder

@@ -26,7 +26,7 @@ bool can_be_read_early(const Tracked& tracked, uint32_t stream) {
 
 bool Gatherer::list(Tracked& tracked, uint32_t stream, bool recurs) {
   const bool listed = tracked.gathered_on != 0;
-  if (size_of(tracked) > Scratch::kMostGatheredBytes ||
+  if (job_manages_device_memory || size_of(tracked) > Scratch::kMostGatheredBytes ||
       (!listed && members_.size() == kMostMembers))
     return false;
   const uint64_t read_before = std::exchange(tracked.read_in, tracked.window);
@@ -57,6 +57,7 @@ void Gatherer::begin_window() {
 std::vector<Gatherer::WeakStorage> Gatherer::choose(uint32_t stream, uint64_t window) {
   done_.resize(std::max<size_t>(done_.size(), stream + 1));
   done_[stream] = true;
+  if (job_manages_device_memory) return {};
   std::vector<WeakStorage> chosen;
   int64_t left = std::min(budget_.state_bytes_left(), journal_.room(Need::kOptional));
   for (const auto& [owner, tracked] : members_) {

@@ -2,11 +2,18 @@
 
 #include <c10/core/Storage.h>
 
+#include <atomic>
+
 #include "recorder/budget.h"
 #include "recorder/device_queue.h"
 #include "recorder/storage_table.h"
 
 namespace torchrepro::recorder {
+
+// Set for good once the job manages some device memory by itself, in a pool or an allocator of its
+// own. It may then unmap the memory of a tensor that lives, so nothing is read before the job's own
+// op reads it.
+inline std::atomic<bool> job_manages_device_memory = false;
 
 // Copies the state that a job reads step after step in a few launches: weights, an optimizer's
 // moments, running statistics. It lists the device storages that earlier windows read without

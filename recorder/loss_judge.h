@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_map>
+
 #include "recorder/loss_history.h"
 
 namespace torchrepro::recorder {
@@ -24,29 +26,40 @@ struct Probe {
   uint32_t thread = 0;
   double learning_rate = 0;
   std::shared_ptr<const BatchSamples> batch;
+  // True for an evaluation's loss that is still only a tensor, which the job may yet replace.
+  bool may_be_replaced = false;
 };
 
 // Decides which values that are not finite get a capture, and keeps the history of losses. The
 // LossWatch gives it each probe once the value is known, in the order of the ops. Called under the
 // recording's lock.
 //
-// A job gets one alarm. If that came from an evaluation or a buffer, and the job then trains
-// soundly, it can get one more from its training.
+// The first such value in an evaluation, in running statistics and in training each raise an alarm,
+// unless an earlier alarm explains it. If the training recovers, its NaN was harmless, and from
+// then on only a NaN that lasts raises another.
 class LossJudge {
  public:
   // Told of each alarm that is raised.
   using Listener = void (*)();
 
-  // With `is_guarded`, `--nan` stops the job at a loss that GradScaler has no say in.
+  // With `is_guarded`, `--nan` stops the job at a loss that no loss scaler has a say in.
   LossJudge(Journal& journal, DeviceQueue& queue, Listener on_alarm, bool is_guarded)
-      : journal_(&journal), queue_(&queue), on_alarm_(on_alarm), is_guarded_(is_guarded) {}
+      : journal_(journal), queue_(queue), on_alarm_(on_alarm), state_{.is_guarded = is_guarded} {}
 
   [[nodiscard]] bool wants(Probe::Kind kind) const;
-  [[nodiscard]] bool has_raised() const { return has_raised_; }
-  [[nodiscard]] LossHistory& history() { return history_; }
+  [[nodiscard]] bool has_raised() const { return state_.has_raised; }
+  [[nodiscard]] LossHistory& history() { return state_.history; }
 
-  void note_scaler() { has_scaler_ = true; }
+  // A loss scaler skips a step whose values are not finite, so one such step is no failure.
+  void note_scaler() { state_.has_scaler = true; }
+  [[nodiscard]] bool has_scaler() const { return state_.has_scaler; }
+
   void judge(const Probe& probe);
+
+  // The op of the evaluation's loss that is not finite and that the job may yet replace, or 0.
+  [[nodiscard]] uint64_t undecided_evaluation() const;
+  // Drops that loss's alarm if the job has replaced the loss, and otherwise raises it.
+  void decide_evaluation(bool was_replaced);
 
   // Every probe of the windows before this one has been given, and the job has made so many steps.
   void note_progress(uint64_t window, int64_t steps);
@@ -60,36 +73,61 @@ class LossJudge {
   // Frees the events of the alarms that the harvester has written, or with `all` of every one.
   void free_alarms(bool all);
 
- private:
-  enum class Armed : uint8_t { kAll, kAfterSoundStep, kTraining, kNothing };
-  enum Slot : uint8_t { kEvaluationSlot, kTrainingSlot };
+  // Forgets the job so far, for a new block. `enter_block` then says from which place in the
+  // program that block is entered: a NaN that lasts from the previous block there is not new.
+  void reset(bool is_guarded);
+  void enter_block(uint64_t place);
 
-  // The probe whose events the training slot holds, while GradScaler may explain it.
-  struct Suspect {
+ private:
+  // An alarm whose events are kept, while later values decide whether it is raised.
+  struct Held {
+    journal::Alarm* alarm;
     Probe::Kind kind;
     uint32_t frame;
-    uint64_t window;
     int64_t in_a_row = 1;
   };
 
-  [[nodiscard]] journal::Alarm& alarm(Slot slot) const { return journal_->header().alarms[slot]; }
-  void judge_trained(const Probe& probe);
-  void judge_scale(double scale);
-  void hold(Slot slot, const Probe& probe);
-  void release_suspect();
-  void raise(Slot slot);
+  // What the alarms so far account for, and so gets no other.
+  struct Reported {
+    enum class Evaluation : uint8_t { kNo, kYes, kUntilFinite };
 
-  Journal* journal_;
-  DeviceQueue* queue_;
+    Evaluation evaluation = Evaluation::kNo;
+    bool statistics = false;
+    bool everything = false;             // Until any trained loss is finite.
+    std::optional<uint32_t> loss_frame;  // The trained loss from there, until it is finite.
+    bool skipped_steps = false;          // Until GradScaler takes a step.
+    int alarms = 0;
+  };
+
+  struct State {
+    bool is_guarded = false;
+    LossHistory history;
+    Reported reported;
+    std::optional<Held> suspect;     // Of the training.
+    std::optional<Held> evaluation;  // See `undecided_evaluation`.
+    std::optional<Probe> spoiled;    // Statistics, until the losses of their window are given.
+    bool has_raised = false;
+    bool has_raised_in_training = false;
+    bool has_given_way = false;
+    bool has_scaler = false;
+    int64_t skipped_in_a_row = 0;
+    uint64_t place = 0;
+  };
+
+  [[nodiscard]] std::span<journal::Alarm> alarms() const;
+  void judge_trained(const Probe& probe);
+  void judge_evaluated(const Probe& probe);
+  void judge_skip(const Probe& probe);
+  void judge_scale(double scale);
+  std::optional<Held> hold(const Probe& probe);
+  void release(std::optional<Held>& held);
+  void raise(std::optional<Held>& held);
+
+  Journal& journal_;
+  DeviceQueue& queue_;
   Listener on_alarm_;
-  bool is_guarded_;
-  LossHistory history_;
-  Armed armed_ = Armed::kAll;
-  std::optional<Suspect> suspect_;
-  std::optional<Probe> spoiled_;  // Statistics, until the losses of their window have been given.
-  bool has_raised_ = false;
-  bool has_scaler_ = false;
-  int64_t skipped_in_a_row_ = 0;
+  State state_;
+  std::unordered_map<uint64_t, Reported> reported_by_place_;
 };
 
 }  // namespace torchrepro::recorder

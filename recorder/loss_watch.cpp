@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "recorder/weights.h"
+
 namespace torchrepro::recorder {
 namespace {
 
@@ -16,6 +18,27 @@ constexpr size_t kMostRemembered = 8;
 
 // A loop that computes more losses in one window has the earlier ones judged meanwhile.
 constexpr size_t kMostReplaceable = 256;
+
+// A constant is taken for a loss scale if it is a power of two, and at least this. Dynamic scales
+// begin at 128 or more. Smaller constants are more often weights of a loss, or counts of ranks.
+constexpr double kLeastLossScale = 128;
+
+bool looks_like_loss_scale(double constant) {
+  int exponent = 0;
+  return constant >= kLeastLossScale && std::frexp(constant, &exponent) == 0.5;
+}
+
+// The Python number in `x * 2`, which reaches an op as a tensor. 0 for any other argument.
+double constant_in(const Argument& argument) {
+  const auto* const* tensor = std::get_if<const at::Tensor*>(&argument);
+  if (tensor == nullptr || !(*tensor)->unsafeGetTensorImpl()->is_wrapped_number()) return 0;
+  const void* data = (*tensor)->const_data_ptr();
+  switch ((*tensor)->scalar_type()) {
+    case c10::kDouble: return *static_cast<const double*>(data);
+    case c10::kLong: return static_cast<double>(*static_cast<const int64_t*>(data));
+    default: return 0;
+  }
+}
 
 bool is_readable(const Use& use) {
   const c10::TensorImpl& tensor = *use.tensor;
@@ -73,34 +96,42 @@ Probe LossWatch::describe(Probe::Kind kind, const OpenOp& open, uint32_t argumen
           .batch = operands_.last_batch()};
 }
 
-LossWatch::Pending* LossWatch::read(Probe probe, const Use& use, const OpenOp& open) {
-  if (!judge_.wants(probe.kind)) return nullptr;
+LossWatch::Scalar LossWatch::scalar_of(const Use& use) {
+  return {use.tracked->id, use.tracked->writes, use.tensor->storage_offset()};
+}
+
+bool LossWatch::has_read(const Tracked& tracked, int64_t offset) const {
+  return std::ranges::count(state_.trained, Scalar{tracked.id, tracked.writes, offset}) > 0;
+}
+
+std::optional<LossWatch::Reading> LossWatch::start_reading(const Use& use, const OpenOp& open,
+                                                           bool needed) {
   const c10::ScalarType dtype = use.tensor->dtype().toScalarType();
-  const bool needed =
-      probe.kind != Probe::Kind::kEvaluatedLoss && probe.kind != Probe::Kind::kStatistics;
-  std::span<const std::byte> bytes;
   if (use.tensor->is_cpu()) {
-    const Range range = use.bytes;
-    probe.value = worst_of({use.tracked->data + range.begin, use.tracked->data + range.end}, dtype);
-  } else if (const Pending* same = find_evaluated(use)) {
-    probe.value = same->probe.value;
-    bytes = same->bytes;
-  } else {
-    bytes = saver_.probe(open.serial, use, needed);
-    if (bytes.empty()) return nullptr;
+    const std::byte* data = use.tracked->data;
+    return Reading{worst_of({data + use.bytes.begin, data + use.bytes.end}, dtype)};
   }
-  state_.has_loss |=
-      probe.kind == Probe::Kind::kTrainedLoss || probe.kind == Probe::Kind::kEvaluatedLoss;
-  state_.pending.push_back(
-      {std::move(probe), bytes, dtype, use.tracked->version(), use.tensor->storage_offset()});
+  if (const Pending* same = find_evaluated(use)) return same->reading;
+  const auto bytes = saver_.probe(open.serial, use, needed);
+  return bytes.empty() ? std::nullopt : std::optional(Reading{0, bytes, dtype});
+}
+
+LossWatch::Pending* LossWatch::read(Probe probe, const Use& use, const OpenOp& open,
+                                    std::optional<Reading> reading) {
+  using enum Probe::Kind;
+  if (!judge_.wants(probe.kind)) return nullptr;
+  if (!reading)
+    reading = start_reading(use, open, probe.kind != kEvaluatedLoss && probe.kind != kStatistics);
+  if (!reading) return nullptr;
+  state_.has_loss |= probe.kind == kTrainedLoss || probe.kind == kEvaluatedLoss;
+  state_.pending.push_back({std::move(probe), *reading, scalar_of(use)});
   return &state_.pending.back();
 }
 
-// Among the losses that may yet be replaced, the one that this tensor still holds.
+// Among the losses that a backward pass may yet begin at, the one that this tensor still holds.
 LossWatch::Pending* LossWatch::find_evaluated(const Use& use) {
   const auto found = std::ranges::find_if(state_.pending, [&](const Pending& one) {
-    return !one.is_final && one.version.storage == use.tracked->id &&
-           one.version.writes == use.tracked->writes && one.offset == use.tensor->storage_offset();
+    return !one.is_final && one.scalar == scalar_of(use);
   });
   return found != state_.pending.end() && use.tensor->numel() == 1 ? &*found : nullptr;
 }
@@ -109,38 +140,99 @@ void LossWatch::begin_backward(const Use& loss, const OpenOp& open) {
   // The same line may compute the loss of an evaluation, or one that the job then skips.
   if (const uint64_t line = stacks_.line_of(loss.tracked->made_at); line != 0)
     remember(state_.loss_makers, {loss.tracked->made_by, line});
-  read(describe(Probe::Kind::kTrainedLoss, open, loss.slot), loss, open);
+  remember(state_.trained, scalar_of(loss));
+
+  // A finite loss is no failure, whatever a constant makes of it.
+  Scaled scaled = std::exchange(state_.scaled, std::nullopt).value_or(Scaled());
+  if (scaled.product != scalar_of(loss)) scaled = {};
+  if (uses_float16_ && looks_like_loss_scale(scaled.constant)) scaling_frame_ = scaled.frame;
+  const bool is_scale = scaled.constant != 1 && scaling_frame_ == scaled.frame;
+  if (is_scale) judge_.note_scaler();
+  if (Pending* trained =
+          read(describe(Probe::Kind::kTrainedLoss, open, loss.slot), loss, open, scaled.unscaled)) {
+    trained->reading.factor =
+        (scaled.unscaled ? scaled.constant : 1) / (is_scale ? scaled.constant : 1);
+  }
   for (Pending& one : state_.pending) {
     one.replaced |= !one.is_final && one.in_training;
     one.is_final = true;
   }
   if (state_.step_began == 0) state_.step_began = windows_.current();
   state_.builds_graph = false;
+  state_.only_metrics_follow = true;
   operands_.forget_batch();
+}
+
+// The argument is read before the op runs, since the op may multiply it in place.
+void LossWatch::note_product(const Use& use, const Argument& other, OpenOp& open) {
+  if (!open.builds_graph || use.tensor->numel() != 1) return;
+  const double constant = constant_in(other);
+  if (constant <= 1 || !std::isfinite(constant)) return;
+  state_.scaled = {.constant = constant, .frame = open.frame};
+  if (use.tensor->dtype() == c10::kHalf)
+    state_.scaled->unscaled = start_reading(use, open, /*needed=*/true);
+  open.scales_loss = true;
+}
+
+// Says that the job has replaced these losses of an evaluation, or else has taken their value out
+// of torch. Returns whether any of them was still to be decided.
+bool LossWatch::settle_evaluated(LossRange losses, bool are_replaced) {
+  bool found = losses.contains(judge_.undecided_evaluation());
+  if (found) judge_.decide_evaluation(are_replaced);
+  for (Pending& one : state_.pending) {
+    if (one.probe.kind != Probe::Kind::kEvaluatedLoss || one.replaced ||
+        !losses.contains(one.probe.place.op)) {
+      continue;
+    }
+    found = true;
+    one.probe.may_be_replaced = false;
+    if (are_replaced) one.replaced = one.is_final = true;
+  }
+  return found;
+}
+
+void LossWatch::follow_arguments(const TappedOp& op, const std::vector<Use>& uses, OpenOp& open) {
+  if (op.effect == Effect::kView || op.effect == Effect::kAllocate) return;
+  LossRange replaced;
+  for (const Use& use : uses) {
+    // An op that reads a weight and updates nothing runs the model again.
+    if (state_.only_metrics_follow && !op.has_writes && is_or_was_weight(*use.tensor))
+      state_.only_metrics_follow = false;
+    if (!state_.follows_losses) continue;
+    open.losses.add(use.tracked->losses);
+    if (op.loss.argument.value_or(use.slot) == use.slot) replaced.add(use.tracked->losses);
+  }
+  if (replaced.empty()) return;
+  if (op.loss.role == Role::kReplaces)
+    open.replaces_loss = settle_evaluated(replaced, /*are_replaced=*/true);
+  if (op.loss.role == Role::kReadsValue && is_readable(uses[0]))
+    settle_evaluated(replaced, /*are_replaced=*/false);
 }
 
 void LossWatch::look_at_arguments(const TappedOp& op, Arguments arguments,
                                   const std::vector<Use>& uses, OpenOp& open) {
   const auto& [role, argument, second] = op.loss;
-  if (role == Role::kReplaces) {
-    for (const Use& use : uses) {
-      const bool may_be_loss = use.tensor->numel() == 1 && argument.value_or(use.slot) == use.slot;
-      if (const Pending* loss = may_be_loss ? find_evaluated(use) : nullptr)
-        open.replaced_loss = loss->probe.place.op;
-    }
+  if (role == Role::kComputes)
+    open.averages_nothing = !uses.empty() && uses[0].tensor->numel() == 0;
+  const bool is_arithmetic = role == Role::kScales || role == Role::kDivides;
+  if (role == Role::kReplaces || (is_arithmetic && (uses.empty() || uses[0].tensor->numel() != 1)))
     return;
-  }
   const Use* use = use_of(uses, argument);
   if (role == Role::kUnscales) {
     judge_.note_scaler();
     state_.gradients = describe(Probe::Kind::kSkipped, open, argument.value_or(0));
   } else if (use == nullptr) {
     return;
+  } else if (role == Role::kScales) {
+    if (second) note_product(*use, arguments[*second], open);
+  } else if (role == Role::kDivides) {
+    // With gradient accumulation, a scaled loss is still divided by the number of batches.
+    open.scales_loss = state_.scaled && state_.scaled->product == scalar_of(*use);
+    Pending* sum = uses.back().tensor->dim() == 0 ? find_evaluated(*use) : nullptr;
+    if (sum != nullptr) open.replaces_loss = sum->replaced = sum->is_final = true;
   } else if (role == Role::kStartsBackward) {
-    if (use->tensor->numel() == 1 && use->tensor->requires_grad() && !open.in_backward && second &&
-        !is_none(arguments[*second])) {
-      begin_backward(*use, open);
-    }
+    const bool is_root = !second || (use->tensor->requires_grad() && !is_none(arguments[*second]));
+    if (is_root && use->tensor->numel() == 1 && !open.in_backward) begin_backward(*use, open);
   } else if (role == Role::kUpdatesStatistics) {
     if (second && is_off(arguments[*second])) return;
     state_.last_normalization = open.frame;
@@ -161,6 +253,20 @@ void LossWatch::look_at_arguments(const TappedOp& op, Arguments arguments,
   }
 }
 
+// Whether the op's scalar result counts as a loss, unless a backward pass comes to begin at it.
+bool LossWatch::is_evaluated_loss(const TappedOp& op, const OpenOp& open) {
+  const std::pair maker(op.id, stacks_.line_of(open.frame));
+  const bool makes_loss = std::ranges::count(state_.loss_makers, maker) > 0;
+  if (makes_loss && !open.builds_graph && (state_.only_metrics_follow || state_.builds_graph) &&
+      op.loss.role != Role::kComputes) {
+    remember(state_.metric_makers, maker);
+  }
+  if (state_.only_metrics_follow) return false;
+  if (makes_loss && std::ranges::count(state_.metric_makers, maker) == 0) return true;
+  // The mean of an empty selection, such as a class that the batch lacks, is NaN by definition.
+  return open.replaces_loss || (op.loss.role == Role::kComputes && !open.averages_nothing);
+}
+
 void LossWatch::look_at_results(const TappedOp& op, const std::vector<Use>& results,
                                 const OpenOp& open) {
   // Only once the op has ended, since an alarm's events stop where it is raised.
@@ -172,22 +278,22 @@ void LossWatch::look_at_results(const TappedOp& op, const std::vector<Use>& resu
     read(describe(Probe::Kind::kStatistics, open, variance->slot), *variance, open);
     return;
   }
-  if (open.in_backward || open.in_optimizer || results.empty() || results[0].slot != 0 ||
-      results[0].tensor->dim() != 0 || !is_readable(results[0])) {
+  if (open.in_backward || open.in_optimizer || results.empty() || results[0].slot != 0) return;
+  const Use& result = results[0];
+  if (open.scales_loss && state_.scaled) {
+    state_.scaled->product = scalar_of(result);
     return;
   }
-  if (op.loss.role != Role::kComputes && open.replaced_loss == 0 &&
-      std::ranges::count(state_.loss_makers, std::pair(op.id, stacks_.line_of(open.frame))) == 0) {
-    return;
-  }
-  for (Pending& one : state_.pending) {
-    if (!one.is_final && one.probe.place.op == open.replaced_loss)
-      one.replaced = one.is_final = true;
-  }
-  if (Pending* loss = read(describe(Probe::Kind::kEvaluatedLoss, open, AlarmPlace::kResult),
-                           results[0], open)) {
+  if (result.tensor->dim() != 0 || !is_readable(result) || !is_evaluated_loss(op, open)) return;
+  if (Pending* loss =
+          read(describe(Probe::Kind::kEvaluatedLoss, open, AlarmPlace::kResult), result, open)) {
     loss->in_training = state_.builds_graph;
     loss->is_final = false;
+    loss->probe.may_be_replaced = !loss->in_training;
+    if (!loss->reading.bytes.empty() || !std::isfinite(loss->reading.value)) {
+      result.tracked->losses.add({open.serial, open.serial});
+      state_.follows_losses = true;
+    }
   }
   if (state_.pending.size() <= kMostReplaceable) return;
   Pending& early = state_.pending[state_.pending.size() - kMostReplaceable - 1];
@@ -202,15 +308,19 @@ void LossWatch::poll(uint64_t passed, bool is_final) {
     Pending& first = pending.front();
     judge_.note_progress(first.probe.window, first.probe.step);
     if (first.replaced) continue;
-    const bool landed = first.probe.window <= passed || journal::is_overwritten(first.bytes);
+    const auto& [value, bytes, dtype, factor] = first.reading;
+    const bool landed = first.probe.window <= passed || journal::is_overwritten(bytes);
     if (!landed || (!first.is_final && !is_final)) return;
-    if (!first.bytes.empty()) first.probe.value = worst_of(first.bytes, first.dtype);
+    first.probe.value = (bytes.empty() ? value : worst_of(bytes, dtype)) * factor;
     judge_.judge(first.probe);
   }
   judge_.note_progress(windows_.last() + (windows_.current() == 0 ? 1 : 0), state_.steps);
 }
 
 void LossWatch::note_learning_rate(double rate) {
+  // A step with several optimizers has the largest of their rates.
+  if (std::exchange(state_.rate_is_of, state_.steps) == state_.steps)
+    rate = std::fmax(rate, state_.learning_rate);
   state_.learning_rate = rate;
   judge_.history().set_learning_rate(state_.steps, rate);
   for (auto one = state_.pending.rbegin();
@@ -221,7 +331,6 @@ void LossWatch::note_learning_rate(double rate) {
 
 void LossWatch::note_step(int64_t steps) {
   state_.steps = steps;
-  // Of several optimizers that follow one backward pass, any may make a NaN.
   if (state_.step_began != 0) state_.last_step_began = std::exchange(state_.step_began, 0);
   state_.has_loss = false;
 }
@@ -234,8 +343,20 @@ uint64_t LossWatch::end_window(uint64_t passed) {
     one->is_final = true;
   }
   poll(passed, /*is_final=*/false);
+  // The job can replace a loss only while it has a tensor that was computed from that loss.
+  const uint64_t undecided = judge_.undecided_evaluation();
+  const auto holds_it = [&](const Tracked& tracked) {
+    return tracked.losses.contains(undecided) && tracked.owner && !tracked.owner->expired();
+  };
+  if (undecided != 0 && std::ranges::none_of(storages_.entries(), holds_it))
+    judge_.decide_evaluation(/*was_replaced=*/false);
   judge_.free_alarms(/*all=*/false);
   state_.builds_graph = false;
+  state_.scaled.reset();
+  state_.follows_losses = judge_.undecided_evaluation() != 0 ||
+                          std::ranges::any_of(state_.pending, [](const Pending& one) {
+                            return one.probe.may_be_replaced;
+                          });
   if (const auto last = std::exchange(state_.last_normalization, std::nullopt))
     remember(state_.final_normalizations, *last);
 
@@ -251,7 +372,7 @@ uint64_t LossWatch::end_window(uint64_t passed) {
 
 bool LossWatch::awaits_device() const {
   return std::ranges::any_of(state_.pending, [](const Pending& one) {
-    return !one.replaced && !journal::is_overwritten(one.bytes);
+    return !one.replaced && !journal::is_overwritten(one.reading.bytes);
   });
 }
 
@@ -260,9 +381,8 @@ void LossWatch::finish() {
   judge_.finish(windows_.last());
 }
 
-void LossWatch::restart(std::optional<LossJudge> judge, int64_t steps) {
+void LossWatch::restart(int64_t steps) {
   judge_.free_alarms(/*all=*/true);
-  if (judge) judge_ = std::move(*judge);
   state_ = {.steps = steps};
   operands_.forget_batch();
 }

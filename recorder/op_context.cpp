@@ -45,17 +45,22 @@ bool draws_random(const TappedOp& op, Arguments arguments) {
 
 }  // namespace
 
+bool is_inside_backward() { return torch::autograd::get_current_node() != nullptr; }
+
 OpContext context_of(ThreadState& thread) {
   if (thread.number == 0) thread.number = current_thread();
   OpContext context{.thread = thread.number};
   // Autograd makes an op's node just before the op gets here.
   const uint64_t nodes_made = at::sequence_number::peek();
   const bool made_node = std::exchange(thread.last_node, nodes_made) != nodes_made;
-  if (const auto node = torch::autograd::get_current_node()) {
+  const auto node = torch::autograd::get_current_node();
+  // An optimizer's closure runs with gradients, and may have a backward pass of its own.
+  if (thread.inside_optimizer &&
+      (node ? thread.optimizer_inside_backward : !c10::GradMode::is_enabled())) {
+    context.phase = Phase::kOptimizer;
+  } else if (node) {
     context.phase = Phase::kBackward;
     context.node = node_key(node->thread_id(), node->sequence_nr());
-  } else if (thread.inside_optimizer && !c10::GradMode::is_enabled()) {  // Else it is a closure.
-    context.phase = Phase::kOptimizer;
   } else if (made_node) {
     context.node = node_key(at::RecordFunction::currentThreadId(), nodes_made - 1);
   }

@@ -8,6 +8,9 @@
 // Call it on that thread, once for each op and before the op runs, since it updates `thread`.
 namespace torchrepro::recorder {
 
+// Whether this thread is running a node of a backward pass.
+bool is_inside_backward();
+
 // Reads the thread's autograd state.
 OpContext context_of(ThreadState& thread);
 

@@ -34,6 +34,7 @@ inline void note_write(const TappedOp& op, const OpenOp& open, const Use& use, b
     tracked.covered.add(use.bytes);
   }
   tracked.computed |= effect == Effect::kCompute;
+  tracked.blank = fresh && effect == Effect::kAllocate;
   tracked.inexact |= open.reads_inexact;
 }
 

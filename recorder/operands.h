@@ -23,12 +23,17 @@ struct OpenOp {
   bool host_has_source = false;
   bool in_backward = false;
   bool in_optimizer = false;
+  bool builds_graph = false;           // Autograd keeps a node for it.
   bool writes_weight = false;          // Known only in an optimizer, under `--nan`.
   std::unique_ptr<BatchTensor> label;  // Of the batch's tensor that it copies whole.
   c10::SmallVector<const c10::StorageImpl*, 4> written;
-  // For the LossWatch: a running variance to read afterwards, and the op whose loss it replaces.
-  std::optional<Use> statistics;
-  uint64_t replaced_loss = 0;
+
+  // What the LossWatch has seen in the arguments, and acts on once it has the results.
+  std::optional<Use> statistics;  // A running variance to read.
+  LossRange losses;               // The losses that the arguments were computed from.
+  bool replaces_loss = false;
+  bool scales_loss = false;
+  bool averages_nothing = false;  // It is a loss function, and its input is empty.
 };
 
 // The samples of one batch.

@@ -18,6 +18,7 @@
 #include "formats/facts.h"
 #include "recorder/exit_handlers.h"
 #include "recorder/handover.h"
+#include "recorder/op_context.h"
 #include "recorder/set_up.h"
 #include "recorder/tap.h"
 #include "recorder/warning.h"
@@ -38,6 +39,16 @@ GuardedDescriptor& harvester_socket = *new GuardedDescriptor;
 std::map<int64_t, Recording*>& recordings = *new std::map<int64_t, Recording*>;
 
 void (*answer_question)(int question, int answer) = nullptr;
+
+// What `start_under_record` was last given, from which a forked child begins its own recording.
+// It is null while a block records, since a block covers only its own process.
+struct ProcessStart {
+  Facts facts;
+  FrameSource frames;
+};
+const ProcessStart* process_start = nullptr;
+
+constexpr size_t kFramesOfBlock = 128;
 
 std::optional<int64_t> integer_in(const char* variable) {
   const char* text = std::getenv(variable);
@@ -62,8 +73,12 @@ int64_t memory_for_a_requested_step(const Options& options) {
 
 // A forked child keeps the tap, but not the journals' memory.
 void forget_in_child() {
-  if (is_recording())
+  if (active_recording != nullptr)
     debug_log("forked from a recorded process, whose recording it does not share");
+  // A child that the recorder itself forks, to fetch samples again, is not part of the job.
+  awaits_first_op =
+      (awaits_first_op || (active_recording != nullptr && process_start != nullptr)) &&
+      !thread_state().inside_op;
   active_recording = nullptr;
   report_end_to(nullptr);
   thread_state() = {};
@@ -107,6 +122,13 @@ Recording& prepare_recording(const Options& options, FrameSource frames) {
   }
   auto* recording = new Recording(memory, budget_mode, frames, report_device_fault, report_alarm);
   return *(recordings[segment_size] = recording);
+}
+
+// Tells the blocks that one statement enters again and again, under one name, from all others.
+uint64_t place_of_block(const Facts& facts, FrameSource frames) {
+  const auto name = facts.find(facts::kProgram);
+  return (frames.identify != nullptr ? frames.identify(kFramesOfBlock).hash : 0) ^
+         (name != facts.end() ? std::hash<std::string>()(name->second) : 0);
 }
 
 bool read_storage(Recording& recording, const handover::Request& request, bool devices_live,
@@ -168,7 +190,9 @@ bool start(Descriptor socket, const Options& options, const Facts& facts, FrameS
     return false;
   }
   const Untapped untapped;
+  delete std::exchange(process_start, nullptr);
   Recording& recording = prepare_recording(options, frames);
+  if (!options.resumes) recording.enter_block(place_of_block(facts, frames));
   Facts all = facts;
   all.emplace(facts::kCpuCapability, at::get_cpu_capability());
   if (options.nan) all.emplace(facts::kWatchesNan, "1");
@@ -188,6 +212,7 @@ bool start(Descriptor socket, const Options& options, const Facts& facts, FrameS
 }
 
 void start_under_record(const Facts& facts, FrameSource frames) {
+  awaits_first_op = false;
   const char* socket_name = std::getenv(handover::kSocketVariable);
   if (socket_name == nullptr || is_recording()) return;
   remember_stderr();
@@ -199,6 +224,7 @@ void start_under_record(const Facts& facts, FrameSource frames) {
                           std::getenv(handover::kFullVariable) != nullptr,
                           std::getenv(handover::kNanVariable) != nullptr, /*resumes=*/true};
     start(Descriptor(::fcntl(socket.get(), F_DUPFD_CLOEXEC, 0)), options, facts, frames);
+    process_start = new ProcessStart{facts, frames};
     if (const auto step = integer_in(handover::kAtStepVariable))
       with_recording([&](Recording& recording) { recording.request_step(step); });
   } catch (const std::exception& error) {
@@ -213,13 +239,25 @@ void start_under_record(const Facts& facts, FrameSource frames) {
   }
 }
 
-bool is_recording() { return active_recording != nullptr; }
+bool begin_in_forked_child() noexcept {
+  if (!awaits_first_op.exchange(false)) return false;
+  try {
+    const ProcessStart parent = *process_start;
+    start_under_record(parent.facts, parent.frames);
+  } catch (const std::exception& error) {
+    stop_after_error(error);
+  }
+  return active_recording != nullptr;
+}
+
+bool is_recording() { return ensure_recording(); }
 
 void set_fact(const std::string& key, const std::string& value) {
   with_recording([&](Recording& recording) { recording.define_fact(key, value); });
 }
 
 void finish(int exit_code) {
+  awaits_first_op = false;
   active_recording = nullptr;
   note_end(exit_code == 0 ? journal::State::kClean : journal::State::kExited, exit_code);
 }
@@ -298,19 +336,32 @@ bool raised_by_op(const std::string& text) {
   return found;
 }
 
-void begin_optimizer(double learning_rate) {
+void begin_optimizer(uint64_t key, double learning_rate) {
   thread_state().inside_optimizer = true;
-  with_recording([&](Recording& recording) { recording.note_learning_rate(learning_rate); });
+  thread_state().optimizer_inside_backward = is_inside_backward();
+  with_recording([&](Recording& recording) { recording.begin_optimizer(key, learning_rate); });
 }
 
-void end_optimizer() {
+void end_optimizer(uint64_t key) {
   thread_state().inside_optimizer = false;
-  with_recording([](Recording& recording) { recording.end_step(/*by_optimizer=*/true); });
+  with_recording([&](Recording& recording) { recording.end_optimizer(key, is_inside_backward()); });
 }
 
 void end_step() {
-  with_recording([](Recording& recording) { recording.end_step(/*by_optimizer=*/false); });
+  with_recording([](Recording& recording) { recording.end_step(); });
 }
+
+void note_loss_scaler() {
+  with_recording([](Recording& recording) { recording.note_loss_scaler(); });
+}
+
+bool has_loss_scaler() {
+  bool found = false;
+  with_recording([&](Recording& recording) { found = recording.has_loss_scaler(); });
+  return found;
+}
+
+void note_own_device_memory() { job_manages_device_memory = true; }
 
 void hold_window(bool held) {
   with_recording([&](Recording& recording) { recording.hold_window(held); });

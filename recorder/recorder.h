@@ -62,6 +62,7 @@ bool start(Descriptor socket, const Options& options, const Facts& facts, FrameS
 // failure that the job has survived, it may be called again.
 void start_under_record(const Facts& facts, FrameSource frames);
 
+// In a forked child of a recorded process, the first call or the first op begins a recording.
 bool is_recording();
 
 // Adds a fact that was not known at the start, or replaces one.
@@ -105,9 +106,19 @@ void note_causes(const std::string& causes, uint64_t identity);
 // Warns once, and stops recording for good.
 void stop_after_error(const std::exception& error) noexcept;
 
-// Brackets an optimizer's step on this thread. The rate is NaN if it is not known.
-void begin_optimizer(double learning_rate);
-void end_optimizer();
+// Brackets an optimizer's step on this thread. The key tells this optimizer, with the weights that
+// it now updates, from any other. The rate is NaN if it is not known.
+void begin_optimizer(uint64_t key, double learning_rate);
+void end_optimizer(uint64_t key);
+
+// Whether the job scales its loss, and so skips the steps that overflow. The recorder learns that
+// from the job's ops too.
+void note_loss_scaler();
+bool has_loss_scaler();
+
+// Says that the job has a memory pool or an allocator of its own for a device. It also counts while
+// no recording runs.
+void note_own_device_memory();
 
 // Ends a step, unless an optimizer has ended one since the last call.
 void end_step();

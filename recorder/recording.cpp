@@ -38,11 +38,10 @@ Recording::Recording(int64_t memory, BudgetMode budget_mode, FrameSource frames,
       stacks_(journal_, frames),
       kept_errors_(journal_),
       collectives_(journal_),
-      losses_(windows_, stacks_, operands_, saver_,
-              {journal_, queue_, on_alarm, budget_mode == BudgetMode::kNanCheck}),
+      losses_(windows_, stacks_, storages_, operands_, saver_,
+              LossJudge(journal_, queue_, on_alarm, budget_mode == BudgetMode::kNanCheck)),
       request_(journal_, windows_, saver_, on_alarm),
-      on_fault_(on_fault),
-      on_alarm_(on_alarm) {
+      on_fault_(on_fault) {
   cut(Cut::kStart);
 }
 
@@ -109,42 +108,6 @@ inline bool Recording::has_window() {
   return !frozen_ && windows_.current() != 0;
 }
 
-void Recording::allow_requests(int64_t memory) {
-  const std::lock_guard lock(mutex_);
-  request_.restart(memory, step_);
-}
-
-void Recording::request_step(std::optional<int64_t> step) {
-  const std::lock_guard lock(mutex_);
-  if (!frozen_) request_.request(step);
-}
-
-void Recording::hold_window(bool held) {
-  const std::lock_guard lock(mutex_);
-  window_held_ = held;
-}
-
-void Recording::end_step(bool by_optimizer) {
-  const std::lock_guard lock(mutex_);
-  window_held_ = false;
-  if (capturing_) return capturing_->note_step();
-  if (std::exchange(optimizer_stepped_, by_optimizer) && !by_optimizer) return;
-  // An optimizer that wraps another ends with no op in between. The two count as one step.
-  if (std::exchange(serial_at_step_, last_serial_) == last_serial_) return;
-  journal_.header().steps = ++step_;
-  losses_.note_step(step_);
-  if (kept_errors_.last_id() != 0 && !frozen_) kept_errors_.note_step(current_thread());
-  cut(Cut::kStep);
-}
-
-void Recording::begin_batch() {
-  const std::lock_guard lock(mutex_);
-  if (!std::exchange(awaits_batch_, false) && last_serial_ != serial_at_cut_ && !window_held_ &&
-      !request_.takes_batch()) {
-    cut(Cut::kBatch);
-  }
-}
-
 uint64_t Recording::error_count() {
   const std::lock_guard lock(mutex_);
   return kept_errors_.last_id();
@@ -182,6 +145,13 @@ void Recording::forget_contents(const std::vector<at::Tensor>& tensors, bool bat
     Tracked* tracked = storages_.find(tensor.storage().unsafeGetStorageImpl());
     if (tracked != nullptr && (batches_too || !tracked->from_loader)) storages_.renew(*tracked);
   }
+}
+
+bool Recording::is_blank(const at::Tensor& tensor) {
+  const std::lock_guard lock(mutex_);
+  if (!is_plain(*tensor.unsafeGetTensorImpl())) return false;
+  const Tracked* tracked = storages_.find(tensor.storage().unsafeGetStorageImpl());
+  return tracked != nullptr && tracked->blank;
 }
 
 void Recording::forget_devices() {
@@ -249,6 +219,9 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
                                   : context.stack != nullptr ? stacks_.unwound(*context.stack)
                                                              : stacks_.current(lock);
   if (frame != 0) last_frame_ = frame;
+  if (steps_.ends_before_op(context.phase, context.node != 0)) [[unlikely]]
+    count_step();
+  const bool ends_last_step = context.phase == Phase::kOptimizer && steps_.is_past_end();
   if (!frozen_ && kept_errors_.note_op({context.thread, frame}, exception)) [[unlikely]] {
     queue_.mark_copies(1);
     kept_errors_.add_handled(context.thread, exception);
@@ -260,7 +233,7 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
   const auto accelerator = encoder_.accelerator();
   new (buffer_.front())
       journal::Begin{.op = ++last_serial_,
-                     .step = step_,
+                     .step = step_ - (ends_last_step ? 1 : 0),
                      .node = context.node,
                      .operator_id = op.id,
                      .frame = frame,
@@ -302,7 +275,8 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
       return operands_.forget_written(op, uses, /*by_unseen_graph=*/false);
   }
   operands_.save_reads(op, uses, open);
-  losses_.before_op(op, arguments, uses, open, context.node != 0);
+  open.builds_graph = context.node != 0 && !open.in_backward;
+  losses_.before_op(op, arguments, uses, open);
   if (accelerator) {
     // Copied and marked before the launch: after an assert the device can no longer be read.
     const bool new_phase = std::exchange(last_phase_, context.phase) != context.phase;
@@ -365,6 +339,7 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
   } else {
     for (const auto& use : uses) storages_.renew(*use.tracked);
   }
+  queue_.end_op(open.stream);
 }
 
 void Recording::note_collective(Collective call) {
@@ -382,6 +357,7 @@ std::vector<c10::Device> Recording::freeze() {
   if (!std::exchange(frozen_, true)) {
     log_window();
     windows_.close();
+    queue_.end_op(0);  // The ends of ops that still run will not be reported.
   }
   return queue_.devices();
 }
@@ -402,6 +378,7 @@ void Recording::restart(int64_t memory, BudgetMode budget_mode, bool counts_on) 
   header.settled = header.devices_checked = false;
   header.ops_dropped = 0;
   header.state = journal::State::kRunning;
+  if (steps_.begin_next_step()) header.steps = ++step_;
   storages_.renew_all();
   windows_.forget_earlier();
   saver_.restart(budget_mode);
@@ -413,8 +390,8 @@ void Recording::restart(int64_t memory, BudgetMode budget_mode, bool counts_on) 
   frozen_ = met_fault_ = optimizer_stepped_ = window_held_ = false;
   serial_at_step_ = last_serial_;
   if (!counts_on) header.steps = step_ = 0;
-  const LossJudge judge(journal_, queue_, on_alarm_, budget_mode == BudgetMode::kNanCheck);
-  losses_.restart(counts_on ? std::nullopt : std::optional(judge), step_);
+  losses_.restart(step_);
+  if (!counts_on) losses_.judge().reset(budget_mode == BudgetMode::kNanCheck);
   cut(Cut::kStart);
 }
 

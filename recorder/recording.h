@@ -7,6 +7,7 @@
 #include "recorder/collective_log.h"
 #include "recorder/kept_errors.h"
 #include "recorder/loss_watch.h"
+#include "recorder/step_counter.h"
 #include "recorder/step_request.h"
 
 namespace torchrepro::recorder {
@@ -59,7 +60,13 @@ class Recording {
   // recording has given the harvester an alarm or a step.
   std::vector<c10::Device> devices_to_wait_for(bool losses_too);
   bool hand_over_alarms();
-  void note_learning_rate(double rate);
+
+  // Whether the value of this loss has been read for its backward pass, or cannot be now.
+  bool has_read_loss(const at::Tensor& loss);
+  // See LossJudge.
+  void note_loss_scaler();
+  bool has_loss_scaler();
+  void enter_block(uint64_t place);
 
   void note_collective(Collective call);
 
@@ -73,6 +80,9 @@ class Recording {
   // The same for all the memory of devices, but the batches.
   void forget_devices();
 
+  // Whether the tensor's memory was allocated, as by `empty`, and no op has written to it since.
+  bool is_blank(const at::Tensor& tensor);
+
   // Returns its id, or 0 if graphs have used up their share of the journal.
   uint32_t define_graph(std::span<const std::byte> body);
 
@@ -80,7 +90,11 @@ class Recording {
   void begin_capture(std::shared_ptr<CapturedGraph> graph);
   void end_capture(const CapturedGraph& graph);
 
-  void end_step(bool by_optimizer);
+  // See StepCounter. The rate is NaN if it is not known.
+  void begin_optimizer(StepCounter::OptimizerKey key, double learning_rate);
+  void end_optimizer(StepCounter::OptimizerKey key, bool inside_backward);
+  // Ends a step by hand, unless an optimizer has ended one since the last call.
+  void end_step();
   // See StepRequest.
   void allow_requests(int64_t memory);
   void request_step(std::optional<int64_t> step);
@@ -106,6 +120,8 @@ class Recording {
  private:
   void write_live_tensors_after(std::string_view error);
   bool keep_device_fault(KeptErrors::Place place, std::string_view error);
+  void count_step();
+  void note_thread_went_on();
   void log_window();
   bool has_window();
   void cut(journal::Cut reason);
@@ -132,9 +148,9 @@ class Recording {
   KeptErrors kept_errors_;
   CollectiveLog collectives_;
   LossWatch losses_;
+  StepCounter steps_;
   StepRequest request_;
   FaultListener on_fault_;
-  LossJudge::Listener on_alarm_;
   Facts facts_;
   std::optional<std::string> gpu_facts_;  // From the first op on a device.
   RecordBuffer buffer_;

@@ -27,7 +27,7 @@ void Recording::raise_op(const TappedOp& op, const OpenOp& open, Arguments argum
   const bool may_be_fault = is_error_of_kind(message, ErrorKind::kDeviceFault);
   if (windows_.current() == 0) {
     if (may_be_fault) keep_device_fault(place, message);
-    return;
+    return queue_.end_op(open.stream);
   }
   const auto& uses = encoder_.put(buffer_.start(), arguments);
   // A failed allocation may be the job's only use of this device, so the device is noted here.
@@ -37,6 +37,7 @@ void Recording::raise_op(const TappedOp& op, const OpenOp& open, Arguments argum
   }
   if (!open.captured) operands_.save_after_error(op, open, uses);
   queue_.mark_copies(1);
+  queue_.end_op(open.stream);
   if (!may_be_fault) note_makers(open.serial, uses);
   journal_.append(Kind::kRaise, buffer_.start(open.serial, message.substr(0, 8192)).bytes(),
                   Need::kEssential);
@@ -102,6 +103,7 @@ void Recording::drop_checked_windows() {
 
 std::vector<c10::Device> Recording::devices_to_wait_for(bool losses_too) {
   const std::lock_guard lock(mutex_);
+  if (!frozen_ && steps_.begin_next_step()) count_step();
   request_.warn_if_never_begun(/*step_has_ops=*/last_serial_ != serial_at_step_);
   if (request_.is_saving()) cut(journal::Cut::kSize);
   const bool awaits = request_.awaits_device() || (losses_too && losses_.awaits_device());
@@ -113,11 +115,6 @@ bool Recording::hand_over_alarms() {
   if (!frozen_) losses_.finish();
   request_.hand_over();
   return losses_.judge().has_raised() || request_.has_saved();
-}
-
-void Recording::note_learning_rate(double rate) {
-  const std::lock_guard lock(mutex_);
-  losses_.note_learning_rate(rate);
 }
 
 bool Recording::keeps_error_named_in(const std::string& text) {

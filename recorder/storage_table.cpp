@@ -88,7 +88,8 @@ void StorageTable::renew(Tracked& tracked) {
   tracked.data = address_of(tracked.impl());
   tracked.id = ++last_id_;
   tracked.labels.clear();
-  tracked.from_loader = tracked.updated = false;
+  tracked.from_loader = tracked.updated = tracked.blank = false;
+  tracked.losses = {};
   tracked.ready_on = 0;
   tracked.postponed = Postponed::kNo;
   tracked.gathered = {};

@@ -63,6 +63,16 @@ enum class Postponed : uint8_t {
   kState,   // An optimizer's. Only what that leaves in it can be read after the alarm.
 };
 
+// Some losses of an evaluation, by the serial numbers of the first and the last op that made one.
+struct LossRange {
+  uint64_t first = UINT64_MAX;
+  uint64_t last = 0;
+
+  [[nodiscard]] bool empty() const { return last == 0; }
+  [[nodiscard]] bool contains(uint64_t op) const { return first <= op && op <= last; }
+  void add(LossRange other) { *this = {std::min(first, other.first), std::max(last, other.last)}; }
+};
+
 // What the recorder knows of one storage.
 struct Tracked {
   // Weak, so that the memory is freed as usual, but no new storage can take the same address.
@@ -75,7 +85,9 @@ struct Tracked {
   bool from_loader = false;
   uint32_t ready_on = 0;  // A stream whose later work is sure to see the last write, or 0.
   bool updated = false;   // Its last write was by an op that read it too, as an optimizer's does.
+  bool blank = false;     // It was allocated, and no op has written to it.
   Postponed postponed = Postponed::kNo;
+  LossRange losses;  // The losses that its values were computed from.
 
   // These outlast a change of `id`.
   bool in_graph = false;     // A CUDA graph whose launches are not seen may write to it.

@@ -17,6 +17,7 @@
 namespace torchrepro::recorder {
 
 std::atomic<Recording*> active_recording = nullptr;
+std::atomic<bool> awaits_first_op = false;
 std::atomic<bool> has_new_ops = false;
 
 void stop_after_error(const std::exception& error) noexcept {
@@ -45,8 +46,7 @@ class BoxedTap final : public c10::OperatorKernel {
 
   void operator()(const c10::OperatorHandle& handle, DispatchKeySet keys, c10::Stack* stack) {
     ThreadState& thread = thread_state();
-    if (thread.inside_op || retired_ || active_recording == nullptr)
-      return run(handle, keys, stack);
+    if (thread.inside_op || retired_ || !ensure_recording()) return run(handle, keys, stack);
     const size_t count = op_.parameters.size();
     const auto values = torch::jit::last(*stack, count);
     if (op_.collective != nullptr && !is_on_meta_device(op_, keys, borrow_all(values))) [[unlikely]]

@@ -16,6 +16,17 @@ constexpr c10::DispatchKeySet kBelowTap(c10::DispatchKeySet::FULL_AFTER,
 // may be inside an op.
 extern std::atomic<Recording*> active_recording;
 
+// Set in a forked child of a recorded process. Most such children run no op, so a child's own
+// recording begins only when `begin_in_forked_child` is called. That returns whether it has begun.
+extern std::atomic<bool> awaits_first_op;
+bool begin_in_forked_child() noexcept;
+
+// Whether a recording runs. In a forked child, the first call begins one.
+inline bool ensure_recording() {
+  return active_recording.load(std::memory_order_relaxed) != nullptr ||
+         (awaits_first_op.load(std::memory_order_relaxed) && begin_in_forked_child());
+}
+
 // Whether ops have been defined since `install_tap` was last called.
 extern std::atomic<bool> has_new_ops;
 
@@ -23,6 +34,7 @@ struct ThreadState {
   bool inside_op = false;  // Calls that a kernel or the recorder makes are not the job's ops.
   bool inside_external = false;
   bool inside_optimizer = false;
+  bool optimizer_inside_backward = false;  // A hook of the backward pass has called it.
   int paused = 0;
   uint64_t last_node = 0;
   uint64_t errors = 0;

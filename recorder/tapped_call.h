@@ -6,8 +6,7 @@ namespace torchrepro::recorder {
 
 // Whether a call of this op needs a TappedCall. Most do not, since kernels make them.
 inline bool is_noted(const TappedOp& op, const ThreadState& thread) {
-  return !thread.inside_op && (op.has_writes || is_wanted(op, thread)) &&
-         active_recording.load(std::memory_order_relaxed) != nullptr;
+  return !thread.inside_op && (op.has_writes || is_wanted(op, thread)) && ensure_recording();
 }
 
 // Reports one call of an op to the active recording. The tap makes it just before it runs the op,

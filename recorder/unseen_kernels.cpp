@@ -1,6 +1,7 @@
 #include "recorder/unseen_kernels.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ops/names.h"
 #include "recorder/op_context.h"
@@ -102,6 +103,7 @@ void UnseenKernels::begin(const Entry& entry) {
     }
     OpContext context = context_of(thread_state());
     context.ops_inside = entry.ops;
+    if (optimizer_ != 0) recording.begin_optimizer(optimizer_, NAN);
     recording.begin_op(
         region_op,
         borrow_all({list_of(indices), list_of(entry.inputs), entry.name, int64_t{entry.graph}}),
@@ -109,9 +111,16 @@ void UnseenKernels::begin(const Entry& entry) {
   });
 }
 
-UnseenKernels::UnseenKernels(const std::string& name, const std::vector<c10::IValue>& inputs,
+UnseenKernels::UnseenKernels(const std::string& name, std::vector<c10::IValue> inputs,
                              std::vector<at::Tensor> written)
     : written_(std::move(written)) {
+  // What an output's memory held before the kernel filled it is no input, and no cause of anything.
+  with_recording([&](Recording& recording) {
+    std::erase_if(inputs, [&](const c10::IValue& input) {
+      const auto is_it = [&](const at::Tensor& other) { return other.is_same(input.toTensor()); };
+      return std::ranges::any_of(written_, is_it) && recording.is_blank(input.toTensor());
+    });
+  });
   begin({name, inputs});
 }
 
@@ -142,7 +151,7 @@ UnseenKernels::UnseenKernels(const CudaGraph* graph) {
   }
   auto tensors = graph->captured_->tensors();
   written_ = std::move(tensors.written);
-  ends_step_ = graph->captured_->ends_step();
+  if (graph->captured_->ends_step()) optimizer_ = reinterpret_cast<uintptr_t>(graph);
   const std::vector<c10::IValue> inputs(tensors.inputs.begin(), tensors.inputs.end());
   const uint32_t id = graph->recording_ == active_recording ? graph->id_ : 0;
   begin({id != 0 ? "a CUDA graph" : "a CUDA graph (its ops are not in this journal)", inputs, id,
@@ -170,7 +179,7 @@ void UnseenKernels::end(const std::vector<c10::IValue>& outputs) {
     auto results = list_of(outputs);
     for (const auto& tensor : written_) results.emplace_back(tensor);
     if (open_->serial != 0) recording.end_op(region_op, *open_, borrow(c10::IValue(results)));
-    if (ends_step_) recording.end_step(/*by_optimizer=*/true);
+    if (optimizer_ != 0) recording.end_optimizer(optimizer_, /*inside_backward=*/false);
   });
   written_.clear();
 }

@@ -64,8 +64,8 @@ class CudaGraph {
 // may have written keeps its recorded bytes.
 class UnseenKernels {
  public:
-  // Kernels of which nothing is known but their arguments.
-  UnseenKernels(const std::string& name, const std::vector<c10::IValue>& inputs,
+  // Kernels of which nothing is known but their tensor arguments.
+  UnseenKernels(const std::string& name, std::vector<c10::IValue> inputs,
                 std::vector<at::Tensor> written);
   UnseenKernels(CompiledGraph& graph, const std::vector<c10::IValue>& inputs);
   // Null for a graph whose capture was not recorded.
@@ -87,7 +87,7 @@ class UnseenKernels {
   std::vector<const c10::StorageImpl*>
       kept_;  // Sorted. An output that lies in one is a view of it.
   bool writes_anywhere_ = false;
-  bool ends_step_ = false;
+  uint64_t optimizer_ = 0;  // The key of a CUDA graph that holds an optimizer's step.
 };
 
 }  // namespace torchrepro::recorder

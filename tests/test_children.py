@@ -16,7 +16,9 @@ def test_error_of_an_executors_worker(product, device):
     assert product.failure(product.capture())["step"] == 6
 
 
-@pytest.mark.parametrize("name", ["pool", "helpers_are_stopped"])
+@pytest.mark.parametrize(
+    "name", ["pool", "helpers_are_stopped", "plain_fork", "copy_of_multiprocessing"]
+)
 def test_only_the_process_that_failed_gets_a_capture(product, name):
     assert "label 37 is out of range" in report_of(product, name)
     assert product.failure(product.capture())["value"] == 37

@@ -91,13 +91,6 @@ constexpr auto kListeners = []<size_t... Indices>(std::index_sequence<Indices...
   return std::array<PyCFunctionWithKeywords, kMostFunctions>{listen<Indices>...};
 }(std::make_index_sequence<kMostFunctions>());
 
-PyMethodDef* definition_of(PyObject* function) {
-  if (PyCFunction_Check(function)) return reinterpret_cast<PyCFunctionObject*>(function)->m_ml;
-  if (Py_IS_TYPE(function, &PyMethodDescr_Type))
-    return reinterpret_cast<PyMethodDescrObject*>(function)->d_method;
-  return nullptr;
-}
-
 }  // namespace
 
 void listen_for_refusals(const py::list& functions) {

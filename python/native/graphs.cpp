@@ -41,7 +41,7 @@ std::unique_ptr<UnseenKernels> call_of_unknown(const std::string& name, const py
   }
   auto tensors = values_in(inputs);
   std::erase_if(tensors, [](const c10::IValue& value) { return !value.isTensor(); });
-  return std::make_unique<UnseenKernels>(name, tensors, std::move(written));
+  return std::make_unique<UnseenKernels>(name, std::move(tensors), std::move(written));
 }
 
 }  // namespace

@@ -25,6 +25,14 @@ void listen_for_exit(pybind11::object listener);
 // stays as it is.
 void listen_for_uncaught(pybind11::object listener);
 
+// The definition of a function or a method that is written in C. Null for any other object.
+inline PyMethodDef* definition_of(PyObject* function) {
+  if (PyCFunction_Check(function)) return reinterpret_cast<PyCFunctionObject*>(function)->m_ml;
+  if (Py_IS_TYPE(function, &PyMethodDescr_Type))
+    return reinterpret_cast<PyMethodDescrObject*>(function)->d_method;
+  return nullptr;
+}
+
 // A PyMethodDef holds functions of all signatures as one type.
 template <typename To, typename From>
 To cast_function(From function) {

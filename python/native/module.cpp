@@ -4,14 +4,15 @@
 
 #include "base/debug_log.h"
 #include "base/python_source.h"
+#include "python/native/backward_hook.h"
 #include "python/native/batches.h"
 #include "python/native/composite_calls.h"
 #include "python/native/frames.h"
 #include "python/native/graphs.h"
 #include "python/native/interception.h"
-#include "python/native/leaves.h"
 #include "python/native/loader_hooks.h"
 #include "python/native/module_paths.h"
+#include "python/native/optimizer_hooks.h"
 #include "python/native/sample_child.h"
 #include "python/native/source_lines.h"
 #include "recorder/alarm.h"
@@ -35,36 +36,6 @@ auto guarded(Result (*function)(Args...)) {
     }
   };
 }
-
-// For what each step calls. pybind11's dispatcher would cost more than the function does.
-template <void (*Function)(py::handle), int Flags>
-void define_plain(py::module_& module, const char* name) {
-  const PyCFunction call = [](PyObject* /*module*/, PyObject* argument) {
-    Function(argument);
-    Py_RETURN_NONE;
-  };
-  static PyMethodDef method = {name, call, Flags, nullptr};
-  module.attr(name) = py::reinterpret_steal<py::object>(PyCFunction_New(&method, nullptr));
-}
-
-// The largest. One that is a tensor is left out, since reading it may wait for a device.
-double learning_rate_of(py::handle groups) {
-  static PyObject* const key = PyUnicode_InternFromString("lr");
-  double largest = NAN;
-  if (!python::is_sequence(groups)) return largest;
-  for (PyObject* group : python::items_of(groups)) {
-    PyObject* rate = PyDict_Check(group) ? PyDict_GetItem(group, key) : nullptr;
-    if (rate == nullptr || !python::is_number(rate)) continue;
-    const double value = PyFloat_AsDouble(rate);
-    if (value == -1) PyErr_Clear();  // An integer may be too large.
-    largest = std::fmax(largest, value);
-  }
-  return largest;
-}
-
-void begin_optimizer(py::handle groups) { recorder::begin_optimizer(learning_rate_of(groups)); }
-
-void end_optimizer(py::handle /*none*/) { recorder::end_optimizer(); }
 
 std::vector<at::Tensor> tensors_among(const py::list& values) {
   std::vector<at::Tensor> tensors;
@@ -111,9 +82,7 @@ PYBIND11_MODULE(_native, module) {
   });
   module.def("raised_by_op", &recorder::raised_by_op);
   module.def("check_devices", &recorder::check_devices);
-  module.def(
-      "hand_over_alarms", [] { recorder::hand_over_alarms(/*waits_for_losses=*/true); },
-      WithoutGil());
+  module.def("hand_over_alarms", &recorder::hand_over_alarms, WithoutGil());
   module.def("capture_step", &recorder::capture_step);
   module.def("note_sound_step", &recorder::note_sound_step);
   module.def("listen_for_exit", &python::listen_for_exit);
@@ -150,8 +119,11 @@ PYBIND11_MODULE(_native, module) {
   module.def("note_failure",
              [](const py::tuple& failure) { recorder::note_failure(exception_of(failure)); });
   module.def("hand_over", &recorder::hand_over, WithoutGil());
-  define_plain<begin_optimizer, METH_O>(module, "begin_optimizer");
-  define_plain<end_optimizer, METH_NOARGS>(module, "end_optimizer");
+  python::define_optimizer_hooks(module);
+  module.def("listen_for_backward", &python::listen_for_backward);
+  module.def("note_loss_scaler", &recorder::note_loss_scaler);
+  module.def("has_loss_scaler", &recorder::has_loss_scaler);
+  module.def("note_own_device_memory", &recorder::note_own_device_memory);
   module.def("pause", &recorder::pause);
   module.def("resume", &recorder::resume);
   python::define_loader_hooks(module);

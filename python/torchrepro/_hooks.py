@@ -15,6 +15,22 @@ def _note_rank(*_: object) -> Interception:
     _facts.note_rank()
 
 
+def _note_own_device_memory(*args: object, **kwargs: object) -> Interception:
+    _native.note_own_device_memory()
+    yield
+
+
+def _watch_device_memory() -> None:
+    """The job may unmap the memory of a pool or an allocator of its own, under living tensors."""
+    wrap(torch.cuda.MemPool, "__init__", _note_own_device_memory, always=True)
+    wrap(torch.cuda.CUDAPluggableAllocator, "__init__", _note_own_device_memory, always=True)
+    # A block may begin after the job has made one.
+    backend = torch.cuda.get_allocator_backend() if torch.cuda.is_initialized() else None
+    segments = torch.cuda.memory_snapshot() if backend == "native" else []
+    if backend == "pluggable" or any(one["segment_pool_id"] != (0, 0) for one in segments):
+        _native.note_own_device_memory()
+
+
 def _answer_about_samples(question: int, answer: int) -> None:
     """In a forked child. The job itself never loads that code."""
     from . import _refetch
@@ -30,6 +46,8 @@ def install() -> None:
     _compiled.watch()
     _regions.watch()
     _refusals.watch()
+    _native.listen_for_backward(torch._C._ImperativeEngine.run_backward)
+    _watch_device_memory()
     # A child of mp.spawn learns its rank here, and not from the environment.
     if torch.distributed.is_available():
         wrap(torch.distributed.distributed_c10d, "_update_default_pg", _note_rank)

@@ -5,14 +5,18 @@ import weakref
 from typing import Any
 
 import torch
-from torch.amp.grad_scaler import GradScaler
 from torch.optim import Optimizer
 
 from . import _native
-from ._patching import Interception, Interceptor, wrap
+from ._patching import Interception, Interceptor, wrap, wrap_when_imported
 
 _MOST_DUE = 10_000  # For a loop that calls backward and never steps its optimizer.
+_LOSS = "the loss"
 _Named = list[tuple[str, torch.Tensor]]
+_SCALERS = {
+    "torch.amp.grad_scaler": "GradScaler",
+    "torch.distributed.fsdp.sharded_grad_scaler": "ShardedGradScaler",
+}
 
 
 def _plain(tensor: torch.Tensor) -> torch.Tensor:
@@ -43,10 +47,11 @@ class Guard:
         self.has_optimizer = False
         self.optimizers: weakref.WeakSet[Optimizer] = weakref.WeakSet()
         self.step_is_compiled = False  # No check can then be made just before the optimizer.
-        self.scaled = False  # GradScaler decides what becomes of this step.
 
     def check(self, more: _Named, skipped: torch.Tensor | None = None) -> None:
-        named = self.due + more
+        # A loss scaler decides what becomes of a loss, and may show itself only after backward.
+        has_scaler = _native.has_loss_scaler()
+        named = [one for one in self.due if not (has_scaler and one[0] == _LOSS)] + more
         tensors = [_plain(tensor) for _, tensor in named]
         if _native.in_graph_capture(tensors):
             return
@@ -65,13 +70,13 @@ class Guard:
 
     def after_backward(self, losses: object) -> None:
         _native.hold_window(True)
-        if self.scaled:
+        if _native.has_loss_scaler():
             return
         for loss in losses if isinstance(losses, list | tuple) else [losses]:
             if not isinstance(loss, torch.Tensor) or _native.in_graph_capture([loss]):
                 continue
             if loss.numel() == 1:
-                self.due.append(("the loss", loss.detach()))
+                self.due.append((_LOSS, loss.detach()))
         if self.step_is_compiled:
             gradients = [p.grad for one in self.optimizers for p in _trained(one)]
             self.check([("a gradient", one) for one in gradients if one is not None])
@@ -130,8 +135,8 @@ def _backward(tensors: object, *args: object, **kwargs: object) -> Interception:
 
 
 def _scale(scaler: Any, *args: object, **kwargs: object) -> Interception:
-    if guard and scaler.is_enabled():
-        guard.scaled = True
+    if scaler.is_enabled():
+        _native.note_loss_scaler()
     scaled, _ = yield
     return scaled
 
@@ -139,7 +144,6 @@ def _scale(scaler: Any, *args: object, **kwargs: object) -> Interception:
 def _update(*args: object, **kwargs: object) -> Interception:
     yield
     if guard:
-        guard.scaled = False
         _native.hold_window(False)
 
 
@@ -153,8 +157,9 @@ def _add_group(optimizer: Optimizer, /, *args: object, **kwargs: object) -> Inte
 @functools.cache
 def _install() -> None:
     wrap(torch.autograd, "backward", _backward)
-    wrap(GradScaler, "scale", _scale)
-    wrap(GradScaler, "update", _update)
+    for module, scaler in _SCALERS.items():
+        wrap_when_imported(module, scaler, "scale", _scale)
+        wrap_when_imported(module, scaler, "update", _update)
     wrap(Optimizer, "add_param_group", _add_group)
 
 

@@ -7,10 +7,10 @@ import sys
 import threading
 import traceback
 from multiprocessing.process import BaseProcess
-
-from torch.utils.data._utils import worker
+from types import ModuleType
 
 from . import _compiled, _deliveries, _errors, _facts, _hooks, _nan, _native, _refusals, _steps
+from ._imports import when_imported
 from ._patching import Interception, Interceptor, wrap
 
 
@@ -21,11 +21,18 @@ def _note_failure(failure: _errors.Failure) -> None:
     _native.note_failure(failure)
 
 
+def _hand_over_findings(*, in_a_hurry: bool = False) -> None:
+    """For a process that ends without a failure, but may have had a NaN or lost a device."""
+    _native.hand_over_alarms(not in_a_hurry)
+    _native.check_devices()
+
+
 def _report(error: BaseException) -> None:
     """For an error that ends the process. The harvester is waited for after the traceback."""
     failure = _errors.failure_in(error)
     if failure is None:
         _native.debug_log("no failure: the job was interrupted, or asked to exit with 0")
+        _hand_over_findings(in_a_hurry=isinstance(error, KeyboardInterrupt))
         _native.finish(0)
         return
     # If even this fails, as it may without memory, the exit code still leads to a capture.
@@ -59,8 +66,16 @@ def _at_exit() -> None:
         traceback.print_exception(alarm.with_traceback(None))
         sys.stdout.flush()
         os._exit(1)  # An exit handler has no other way to change the exit code.
-    _native.hand_over_alarms()
-    _native.check_devices()
+    _hand_over_findings()
+
+
+def _exit_at_once(status: int) -> Interception:
+    """`os._exit` skips atexit. It is how a forked child ends, whether or not it has failed."""
+    if isinstance(status, int):
+        _on_exit_request()
+        _hand_over_findings(in_a_hurry=True)
+        _native.finish(status)
+    yield
 
 
 def _run_child() -> Interception:
@@ -70,13 +85,13 @@ def _run_child() -> Interception:
     # torch.multiprocessing.spawn exits from the handler of the real error.
     elif not isinstance(error, SystemExit) or (error.code and error.__context__ is not None):
         _report(error)
-    _native.hand_over_alarms()
-    _native.check_devices()
+    _hand_over_findings()
 
 
 def _bootstrap(process: BaseProcess, *args: object, **kwargs: object) -> Interception:
     """Children of multiprocessing skip both excepthook and atexit."""
-    if getattr(process, "_target", None) is worker._worker_loop:
+    # torchdata has a function of the same name as torch's.
+    if getattr(getattr(process, "_target", None), "__name__", None) == "_worker_loop":
         _native.debug_log("not recorded: it is a worker of a DataLoader")
         _native.finish(0)
         return None
@@ -119,13 +134,20 @@ def _start_recording() -> None:
         _nan.watch(_FirstAlarm())
 
 
+def _watch_children(module: ModuleType) -> None:
+    wrap(module.BaseProcess, "_bootstrap", _bootstrap, always=True)
+
+
 def start() -> None:
     _hooks.install()
     _start_recording()
     _native.listen_for_uncaught(_on_uncaught)
     _native.listen_for_exit(_on_exit_request)
     atexit.register(_at_exit)
-    wrap(BaseProcess, "_bootstrap", _bootstrap, always=True)
+    wrap(os, "_exit", _exit_at_once, always=True)
+    # `datasets` and Celery bring their own copies of multiprocessing.
+    for package in ("multiprocessing", "multiprocess", "billiard"):
+        when_imported(f"{package}.process", _watch_children)
     _steps.watch()
     if "TORCHREPRO_EAGER" in os.environ:
         _compiled.turn_off()

@@ -1,11 +1,12 @@
 """Tells the recorder where kernels run that bypass the dispatcher: Triton's, and a CUDA graph's."""
 
+import itertools
 import weakref
 from typing import Any
 
 import torch
 
-from . import _errors, _native
+from . import _errors, _native, _triton_reads
 from ._patching import Interception, wrap, wrap_when_imported
 
 _captured: "weakref.WeakKeyDictionary[object, _native.CudaGraph]" = weakref.WeakKeyDictionary()
@@ -20,14 +21,20 @@ def in_region(region: _native.Region) -> Interception:
     return outputs
 
 
+def _tensor_in(argument: object) -> object:
+    """Triton's descriptors and reinterpreted pointers wrap a tensor."""
+    is_wrapper = type(argument).__module__.startswith("triton")
+    return getattr(argument, "base", argument) if is_wrapper else argument
+
+
 def _run_kernel(kernel: Any, /, *args: object, **kwargs: object) -> Interception:
-    # Nothing says which of its pointers a kernel writes through.
-    arguments = [*args, *kwargs.values()]
-    tensors = [
-        getattr(one, "base", one) if type(one).__module__.startswith("triton") else one
-        for one in arguments
-    ]
-    return in_region(_native.Region(f"the Triton kernel {kernel.fn.__name__}", tensors, tensors))
+    names, only_read = _triton_reads.parameters_of(kernel.fn)
+    inputs, written = [], []
+    for name, argument in [*itertools.zip_longest(names[: len(args)], args), *kwargs.items()]:
+        inputs.append(_tensor_in(argument))
+        if name not in only_read:
+            written.append(inputs[-1])
+    return in_region(_native.Region(f"the Triton kernel {kernel.fn.__name__}", inputs, written))
 
 
 def _begin_capture(graph: object, /, *args: object, **kwargs: object) -> Interception:

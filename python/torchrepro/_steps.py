@@ -20,12 +20,13 @@ class _Trigger:
     """Lets compiled code call `action`, which Dynamo could not trace without breaking its graph.
 
     Dynamo does repeat an assignment each time that the code runs, with no guard and no change to
-    the graph. Setting `armed` to None drops an object whose finalizer makes the call.
+    the graph. Assigning to `armed` drops an object, whose finalizer calls `action` with the value
+    that was assigned.
     """
 
-    def __init__(self, action: Callable[[], None]) -> None:
+    def __init__(self, action: Callable[[Any], None]) -> None:
         self.action = action
-        self.armed: _Armed | None = _Armed(self)
+        self.armed: object = _Armed(self)
 
 
 class _Armed:
@@ -34,19 +35,20 @@ class _Armed:
 
     def __del__(self) -> None:
         if not sys.is_finalizing():
-            self.trigger.armed = _Armed(self.trigger)
-            self.trigger.action()
+            value, self.trigger.armed = self.trigger.armed, _Armed(self.trigger)
+            self.trigger.action(value)
 
 
-def _end_compiled_step() -> None:
+def _end_compiled_step(optimizer: Optimizer) -> None:
     if _nan.guard:
         _nan.guard.after_compiled_step()
-    _native.end_optimizer()
+    _native.begin_optimizer(optimizer)
+    _native.end_optimizer(optimizer)
 
 
 _compiled_optimizer = _Trigger(_end_compiled_step)
-_compiled_by_hand = _Trigger(_native.end_step)
-_compiled_request = _Trigger(_native.capture_step)
+_compiled_by_hand = _Trigger(lambda _: _native.end_step())
+_compiled_request = _Trigger(lambda _: _native.capture_step())
 
 
 def _before(
@@ -55,17 +57,17 @@ def _before(
     if is_dynamo_compiling():  # A native call would break the graph.
         return None
     changed = _nan.guard.before_step(optimizer, args, kwargs) if _nan.guard else None
-    _native.begin_optimizer(optimizer.param_groups)
+    _native.begin_optimizer(optimizer)
     return changed
 
 
 def _after(optimizer: Optimizer, *_: object) -> None:
     if is_dynamo_compiling():
-        _compiled_optimizer.armed = None
+        _compiled_optimizer.armed = optimizer
         return
     if _nan.guard:
         _nan.guard.after_step(optimizer)
-    _native.end_optimizer()
+    _native.end_optimizer(optimizer)
 
 
 def end_by_hand() -> None:

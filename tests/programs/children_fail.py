@@ -31,6 +31,29 @@ def pool():
         workers.map(trial, [None, 2, None, None], chunksize=1)
 
 
+def fork(work):
+    if (child := os.fork()) == 0:
+        try:
+            work()
+        except IndexError:
+            os._exit(1)
+        os._exit(0)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def plain_fork():
+    fork(lambda: None)
+    fork(train)
+    sys.exit(fork(lambda: os._exit(fork(lambda: trial(2)) and 0)) + 1)
+
+
+def copy_of_multiprocessing():
+    import multiprocess
+
+    with multiprocess.get_context("fork").Pool(2) as workers:
+        workers.map(trial, [None, 2, None, None], chunksize=1)
+
+
 def worker_error_is_handled():
     with FORK.Pool(2) as workers, contextlib.suppress(IndexError):
         workers.map(trial, [None, 2, None, None], chunksize=1)

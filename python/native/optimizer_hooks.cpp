@@ -1,0 +1,68 @@
+#include "python/native/optimizer_hooks.h"
+
+#include <c10/util/hash.h>
+
+#include <cmath>
+
+#include "python/native/leaves.h"
+#include "recorder/recorder.h"
+
+namespace torchrepro::python {
+namespace {
+
+namespace py = pybind11;
+
+struct OptimizerFacts {
+  uint64_t key = 0;
+  double learning_rate = NAN;  // The largest. A tensor is left out: reading it may wait.
+};
+
+// DeepSpeed calls one optimizer once for each parameter group, and hides the other groups
+// meanwhile. So the key comes from the first weight as well as from the optimizer.
+OptimizerFacts facts_of_optimizer(PyObject* optimizer) {
+  static PyObject* const groups_name = PyUnicode_InternFromString("param_groups");
+  static PyObject* const rate_name = PyUnicode_InternFromString("lr");
+  static PyObject* const weights_name = PyUnicode_InternFromString("params");
+  OptimizerFacts found;
+  const PyObject* first_weight = nullptr;
+  const auto groups = py::reinterpret_steal<py::object>(PyObject_GetAttr(optimizer, groups_name));
+  if (groups && is_sequence(groups)) {
+    for (PyObject* group : items_of(groups)) {
+      if (!PyDict_Check(group)) continue;
+      PyObject* weights = PyDict_GetItem(group, weights_name);
+      if (first_weight == nullptr && weights != nullptr && is_sequence(weights) &&
+          !items_of(weights).empty()) {
+        first_weight = items_of(weights).front();
+      }
+      PyObject* rate = PyDict_GetItem(group, rate_name);
+      if (rate != nullptr && is_number(rate))
+        found.learning_rate = std::fmax(found.learning_rate, PyFloat_AsDouble(rate));
+    }
+  }
+  PyErr_Clear();  // The groups may be missing, or an integer rate too large.
+  found.key = c10::get_hash(reinterpret_cast<uintptr_t>(optimizer),
+                            reinterpret_cast<uintptr_t>(first_weight));
+  return found;
+}
+
+PyObject* begin_optimizer(PyObject* /*module*/, PyObject* optimizer) {
+  const auto [key, learning_rate] = facts_of_optimizer(optimizer);
+  recorder::begin_optimizer(key, learning_rate);
+  Py_RETURN_NONE;
+}
+
+PyObject* end_optimizer(PyObject* /*module*/, PyObject* optimizer) {
+  recorder::end_optimizer(facts_of_optimizer(optimizer).key);
+  Py_RETURN_NONE;
+}
+
+}  // namespace
+
+void define_optimizer_hooks(py::module_& module) {
+  // Each step calls these, and pybind11's dispatcher would cost more than they do.
+  static std::array<PyMethodDef, 3> methods = {
+      {{"begin_optimizer", begin_optimizer, METH_O}, {"end_optimizer", end_optimizer, METH_O}, {}}};
+  if (PyModule_AddFunctions(module.ptr(), methods.data()) != 0) throw py::error_already_set();
+}
+
+}  // namespace torchrepro::python

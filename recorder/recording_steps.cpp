@@ -1,0 +1,96 @@
+// The part of the Recording that follows the job's training steps and batches.
+
+#include "recorder/exit_handlers.h"
+#include "recorder/recording.h"
+
+namespace torchrepro::recorder {
+
+void Recording::count_step() {
+  serial_at_step_ = last_serial_;
+  journal_.header().steps = ++step_;
+  losses_.note_step(step_);
+  cut(journal::Cut::kStep);
+}
+
+// A thread that finishes a step has gone on from any error that it caught before.
+void Recording::note_thread_went_on() {
+  if (kept_errors_.last_id() != 0 && !frozen_) kept_errors_.note_step(current_thread());
+}
+
+void Recording::begin_optimizer(StepCounter::OptimizerKey key, double learning_rate) {
+  const std::lock_guard lock(mutex_);
+  if (!capturing_ && steps_.ends_before_optimizer(key)) count_step();
+  if (!steps_.is_past_end()) losses_.note_learning_rate(learning_rate);
+}
+
+void Recording::end_optimizer(StepCounter::OptimizerKey key, bool inside_backward) {
+  const std::lock_guard lock(mutex_);
+  window_held_ = false;
+  if (capturing_) return capturing_->note_step();
+  optimizer_stepped_ = true;
+  // Without any op there is no step, as when an optimizer has no gradients to use.
+  if (serial_at_step_ == last_serial_ && !steps_.is_past_end()) return;
+  note_thread_went_on();
+  if (steps_.ends_after_optimizer(key, inside_backward)) count_step();
+}
+
+void Recording::end_step() {
+  const std::lock_guard lock(mutex_);
+  window_held_ = false;
+  if (capturing_) return capturing_->note_step();
+  const bool had_optimizer = std::exchange(optimizer_stepped_, false);
+  if (steps_.begin_next_step() || (!had_optimizer && serial_at_step_ != last_serial_)) {
+    note_thread_went_on();
+    count_step();
+  }
+}
+
+void Recording::hold_window(bool held) {
+  const std::lock_guard lock(mutex_);
+  window_held_ = held;
+}
+
+void Recording::begin_batch() {
+  const std::lock_guard lock(mutex_);
+  if (steps_.begin_next_step()) count_step();
+  losses_.note_batch();
+  if (!std::exchange(awaits_batch_, false) && last_serial_ != serial_at_cut_ && !window_held_ &&
+      !request_.takes_batch()) {
+    cut(journal::Cut::kBatch);
+  }
+}
+
+void Recording::allow_requests(int64_t memory) {
+  const std::lock_guard lock(mutex_);
+  request_.restart(memory, step_);
+}
+
+void Recording::request_step(std::optional<int64_t> step) {
+  const std::lock_guard lock(mutex_);
+  if (frozen_) return;
+  if (steps_.ends_unless_more_follow()) count_step();
+  request_.request(step);
+}
+
+bool Recording::has_read_loss(const at::Tensor& loss) {
+  const std::lock_guard lock(mutex_);
+  const Tracked* tracked = storages_.find(loss.storage().unsafeGetStorageImpl());
+  return capturing_ || (tracked != nullptr && losses_.has_read(*tracked, loss.storage_offset()));
+}
+
+void Recording::note_loss_scaler() {
+  const std::lock_guard lock(mutex_);
+  losses_.judge().note_scaler();
+}
+
+bool Recording::has_loss_scaler() {
+  const std::lock_guard lock(mutex_);
+  return losses_.judge().has_scaler();
+}
+
+void Recording::enter_block(uint64_t place) {
+  const std::lock_guard lock(mutex_);
+  losses_.judge().enter_block(place);
+}
+
+}  // namespace torchrepro::recorder
