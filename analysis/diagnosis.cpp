@@ -1,12 +1,18 @@
 #include "analysis/diagnosis.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
+#include <thread>
 
 #include "analysis/nan/birth.h"
 #include "analysis/nan/blame.h"
 #include "analysis/samples/fault.h"
 #include "base/debug_log.h"
+#include "base/process_memory.h"
+#include "base/text.h"
+#include "formats/facts.h"
 
 namespace torchrepro {
 namespace {
@@ -14,6 +20,20 @@ namespace {
 constexpr double kQuickTimeout = 60;
 constexpr double kQuickSecondsForRecomputing = 15;
 constexpr double kSecondsForRecomputing = 120;
+
+// What a replay may allocate beside a job that is still running, so that this process and the
+// replay together take no more than the job itself. 0 if the job has ended.
+int64_t memory_beside_job(const Capture& capture) {
+  constexpr int64_t kLeast = 32 << 20;
+  // The limit also counts the stacks of the replay's threads, which stay almost untouched.
+  constexpr int64_t kStackOfThread = 8 << 20;
+  const auto peak = parse_integer(fact(capture, facts::kPeakHostBytes));
+  if (!peak) return 0;
+  const int64_t threads =
+      std::max<int64_t>(parse_integer(fact(capture, facts::kThreads)).value_or(1),
+                        std::thread::hardware_concurrency());
+  return std::max(*peak - private_memory(::getpid()), kLeast) + threads * kStackOfThread;
+}
 
 std::optional<Failed> birth_of_bad_element(const Capture& capture, const Failed& failure,
                                            const ReplayOptions& options) {
@@ -53,7 +73,7 @@ Diagnosis look_into(const Capture& capture, const ReplayOptions& options, Replay
     }
     if (diagnosis.recomputation.divergence) {
       diagnosis.origin = {};  // The data that went into the op is not to blame.
-    } else if (!quick) {
+    } else {
       diagnosis.birth = birth_of_bad_element(capture, *failure, options);
     }
   }
@@ -78,7 +98,8 @@ Diagnosis diagnose_quickly(const Capture& capture, const ReplayOptions& options,
 }
 
 Diagnosis diagnose_quickly(const Capture& capture) {
-  const ReplayOptions options{.quiet = true, .timeout = kQuickTimeout};
+  const ReplayOptions options{
+      .quiet = true, .timeout = kQuickTimeout, .memory = memory_beside_job(capture)};
   if (find_alarm(capture)) return diagnose(capture, options);
   debug_log("diagnosing {} ops from their saved operands", capture.ops.size());
   return diagnose_quickly(capture, options, replay(capture, options, Depth::kMoves));

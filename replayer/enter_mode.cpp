@@ -1,6 +1,7 @@
 #include "replayer/enter_mode.h"
 
 #include <ATen/Parallel.h>
+#include <malloc.h>
 
 #include <algorithm>
 
@@ -15,6 +16,10 @@ std::optional<c10::Device> enter_mode(const Capture& capture, const ReplayOption
   using sandbox::Rights;
   sandbox::confine(options.mode == Mode::kCpu ? Rights::kArithmetic : Rights::kAnyCall,
                    options.memory);
+  // By default malloc keeps the memory of freed tensors of up to 32 MiB, and seldom reuses it for
+  // the aligned blocks that torch asks for. Under a cap, that would soon use up the cap.
+  constexpr int kLeastMappedBytes = 1 << 20;
+  if (options.memory > 0) ::mallopt(M_MMAP_THRESHOLD, kLeastMappedBytes);
   // Sums split across threads round differently, so a CPU job replays with as many as it had.
   if (uses_only_cpu(capture)) {
     const int64_t threads = parse_integer(fact(capture, facts::kThreads)).value_or(0);

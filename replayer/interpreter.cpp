@@ -30,6 +30,11 @@ bool is_never_run(const Capture& capture, const Op& op) {
 
 }  // namespace
 
+bool is_lack_of_memory(const std::exception& error) {
+  return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ||
+         is_out_of_memory(kind_of_error(device::message_of(error)));
+}
+
 Interpreter::Interpreter(const Capture& capture, const ReplayOptions& options, Depth depth,
                          c10::Device target, Observer& observer, Progress* progress)
     : capture_(capture),
@@ -168,7 +173,7 @@ bool Interpreter::is_within_depth(const Call& call) const {
 
 bool Interpreter::is_unsafe(const Call& call) const {
   const Op& op = capture_.ops[call.op];
-  if (!call.bad_element || !target_.is_cpu() || op.ending == Ending::kRaised) return false;
+  if (!call.bad_element || !target_.is_cpu() || raised_by_itself(op)) return false;
   const auto operand = ops::checked_operands(capture_, op)[call.bad_element->operand];
   return !ops::cpu_raises(*operand.check, capture_, op);
 }
@@ -198,7 +203,8 @@ bool Interpreter::run_again(size_t index) {
   try {
     launcher_.keep_results(op, launcher_.launch(op, /*seeded=*/false), Certainty::kExact);
     return true;
-  } catch (const std::exception&) {
+  } catch (const std::exception& error) {
+    if (is_lack_of_memory(error)) throw std::bad_alloc();
     return false;
   }
 }

@@ -19,6 +19,9 @@ struct Progress {
   int64_t skipped = 0;
 };
 
+// Whether an allocation has failed, in our code or in a kernel.
+bool is_lack_of_memory(const std::exception& error);
+
 // Runs a trace's ops in order, and tells an observer what happens. It decides nothing about the
 // job's failure, and goes on after an op that raises. Use it on one thread of a child process,
 // after enter_mode: a kernel may crash.
@@ -42,8 +45,9 @@ class Interpreter {
   void release(size_t index) { memory_.release_after(index); }
 
   // Extra runs for an analysis, which are not reported to the observer. The first runs the op on
-  // whatever the memory holds now, and returns false if it does not run. The second fills its
-  // checked operands with valid values first, and returns the error that is left.
+  // whatever the memory holds now, and returns false if it does not run, but throws std::bad_alloc
+  // if memory is what it lacks. The second fills its checked operands with valid values first, and
+  // returns the error that is left.
   bool run_again(size_t index);
   std::optional<std::string> error_with_valid_operands(size_t index);
 

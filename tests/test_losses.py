@@ -24,6 +24,11 @@ BIRTHS = {
     "statistics_alone": ("log", "forward", 0, [13], "# only normalizes"),
     "statistics_in_a_skipped_step": ("log", "forward", 3, [13], "# takes the log"),
     "every_loss_skipped": ("log", "forward", 3, [13], "# takes the log"),
+    "harmless_again_and_again": ("nll_loss_forward", "forward", 1, None, "F.cross_entropy(model"),
+    "own_first_gradient": ("log", "forward", 3, [13], "# takes the log"),
+    "loss_with_a_weight": ("log", "forward", 3, [13], "# takes the log"),
+    "evaluation_that_sums_its_losses": ("nll_loss_forward", "forward", 0, [13], "# adds up"),
+    "evaluation_without_a_loader": ("log", "forward", 10, None, "features(0).to(DEVICE).log()"),
     "stops_by_itself": ("log", "forward", 3, [13], "# takes the log"),
 }
 JOB = """
@@ -36,6 +41,29 @@ def train(steps, bad):
         loss.backward()
         optimizer.step()
         loss.item()
+"""
+PROCESS_GROUP = """
+import torch, torch.distributed as dist
+dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+model = torch.nn.Linear(8, 4)
+"""
+SHARDED_SCALER = f"""{PROCESS_GROUP}
+from torch.distributed.fsdp.sharded_grad_scaler import ShardedGradScaler
+scaler, optimizer = ShardedGradScaler("cpu", 4.0), torch.optim.SGD(model.parameters(), 0.01)
+for step in range(6):
+    optimizer.zero_grad()
+    scaler.scale(model(torch.ones(8) / (step != 3)).square().mean()).backward()
+    scaler.step(optimizer)
+    scaler.update()
+print("skipped one" if scaler.get_scale() == 2 else scaler.get_scale())
+"""
+DTENSOR = f"""{PROCESS_GROUP}
+from torch.distributed.tensor import distribute_module, distribute_tensor, init_device_mesh
+mesh = init_device_mesh("cpu", (1,))
+optimizer = torch.optim.SGD(distribute_module(model, mesh).parameters(), 0.01)
+for step in range(4):
+    model(distribute_tensor(torch.ones(2, 8) * (step != 2), mesh).log()).square().mean().backward()
+    optimizer.step()
 """
 
 
@@ -57,8 +85,32 @@ def test_sound_jobs_get_no_capture_and_others_one(scenarios, device):
     names = [path.name.rpartition("-step")[0] for path in all_captures(scenarios, device)]
     assert [name for name in names if name.startswith("sound")] == []
     repeated = {name for name in names if names.count(name) > 1}
-    assert repeated == {"fails_later", "evaluation_and_then_training"}
-    assert len(names) == len(set(names)) + 2
+    assert repeated == {"fails_later", "evaluation_and_then_training", "harmless_and_then_lasting"}
+    assert len(names) == len(set(names)) + 3
+
+
+@on_each_device
+def test_nan_that_lasts_is_not_hidden_by_harmless_ones(product, scenarios, device):
+    failures = map(product.failure, all_captures(scenarios, device, "harmless_and_then_lasting"))
+    assert [(one["step"], one["samples"]) for one in failures] == [(1, None), (33, [133])]
+
+
+@on_each_device
+def test_nan_that_lasts_under_a_scaler_of_the_jobs_own(product, scenarios, device):
+    answer = product.replay(scenarios(device)["lasting_under_own_scaler"])
+    assert (answer["failure"]["op"], answer["failure"]["samples"]) == ("aten::log", [120])
+    assert all(8 <= loss["value"] < 10 for loss in answer["losses"][:-1])
+
+
+def test_guard_leaves_skipped_steps_to_any_scaler(product):
+    names = ["sound_with_own_scaler", "sound_with_one_skipped_loss"]
+    product.record("python", PROGRAM, "cpu", *names, flags=["--nan"])
+    result = product.record_code(SHARDED_SCALER, ["--nan"])
+    assert (result.returncode, result.stdout, product.captures()) == (0, "skipped one\n", [])
+
+
+def test_loss_that_is_a_dtensor(product):
+    assert "step 2 failed on rank 0: log makes -inf" in product.record_code(DTENSOR).stderr
 
 
 @on_each_device
@@ -118,6 +170,31 @@ def test_large_model_gets_the_facts_and_no_guess(product, scenarios, device):
     assert (bad["alarm"]["batch_finite"], bad["alarm"]["non_finite_samples"]) == (False, [13])
 
 
+def test_unknown_cause_lists_the_batches_of_both_steps(product, scenarios):
+    text = product.run("torchrepro", "replay", scenarios()["large_model"]).stdout
+    assert "Step 3 had TensorDataset[12]," in text
+    assert "Step 2 had TensorDataset[8]," in text
+    certain = product.run("torchrepro", "replay", scenarios()["large_model_and_bad_batch"]).stdout
+    assert "Step 2 had" not in certain
+
+
+def test_search_keeps_few_tensors_at_a_time(product):
+    code = """
+import torch
+values = torch.ones(2 << 20)
+values[5] = 0
+values = values.log().sin()
+for _ in range(40):
+    values = values + 1
+torch.nn.functional.mse_loss(values, values)
+"""
+    product.record_code(code, ["--full"])
+    # The NaN passes through 320 MiB of tensors.
+    assert product.failure(product.capture(), "--memory", "150M")["op"] == "aten::log"
+    answer = product.replay(product.capture(), "--memory", "10M", outcome="inconclusive")
+    assert "out of memory" in answer["reason"]
+
+
 @on_each_device
 def test_command_finds_the_rest(product, device):
     product.use(device).record("python", PROGRAM, device, "large_model", flags=["--nan"])
@@ -162,6 +239,20 @@ for bad in (None, 2, None, 1):
 """
     result = product.run("python", "-c", JOB + code, "cpu")
     assert result.stdout.split() == ["None", "2", "None", "1"]
+
+
+def test_nan_that_lasts_through_many_blocks_gets_one_capture(product):
+    code = """
+import torchrepro
+step = torchrepro.record("out")(train)
+for bad in (None, 0, None, None, None):
+    step(1, bad)
+with torchrepro.record("out", name="elsewhere"):
+    train(1, None)
+"""
+    product.run("python", "-c", JOB + code, "cpu")
+    assert len(product.captures()) == 2
+    assert "elsewhere" in product.captures_by_name()
 
 
 def test_one_rank_is_blamed(product):

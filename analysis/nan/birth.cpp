@@ -143,7 +143,7 @@ class BirthSearch {
       if (link->op > index) found.spread_by.push_back(link->op);
     }
     return {.op = index,
-            .message = analysis::birth_message(operator_of(capture_, capture_.ops[index]), found),
+            .message = analysis::birth_message(capture_, capture_.ops[index], found),
             .certainty = propagation_.certainty_of(index),
             .non_finite = std::move(found)};
   }
@@ -162,15 +162,20 @@ std::optional<Replay> trace_in_child(const Capture& capture, size_t op,
   auto found = sandbox::ask_child<Answer>(options.timeout, [&]() -> std::optional<Answer> {
     const auto target = replayer::enter_mode(capture, options);
     if (!target) return std::nullopt;
-    NanPropagation propagation(capture, op, options, *target, weights);
-    std::optional<Element> element;
-    for (const View& view : views) {
-      if (!element) element = propagation.element_of(view, position);
+    const auto device = c10::DeviceTypeName(target->type(), /*lower_case=*/true);
+    try {
+      NanPropagation propagation(capture, op, options, *target, weights);
+      std::optional<Element> element;
+      for (const View& view : views) {
+        if (!element) element = propagation.element_of(view, position);
+      }
+      if (!element) return std::nullopt;
+      return Answer{{BirthSearch(capture, propagation).trace(op, *element), device},
+                    propagation.ops_replayed()};
+    } catch (const std::exception& error) {
+      if (!replayer::is_lack_of_memory(error)) throw;
+      return Answer{{Inconclusive{Reason::kOutOfMemory}, device}, 0};
     }
-    if (!element) return std::nullopt;
-    return Answer{{BirthSearch(capture, propagation).trace(op, *element),
-                   c10::DeviceTypeName(target->type(), /*lower_case=*/true)},
-                  propagation.ops_replayed()};
   });
   if (!found) return std::nullopt;
   require_ops_of(capture, found->first);

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "analysis/bad_element_text.h"
+#include "ops/display_name.h"
 #include "ops/names.h"
 #include "replayer/kernel.h"
 
@@ -121,9 +122,9 @@ std::string alarm_message(const Capture& capture, const Op& alarm, double value)
   return fmt::format("{} holds {}", text != nullptr ? *text : "a tensor", to_string(value));
 }
 
-std::string birth_message(const Operator& op, const NonFinite& found) {
+std::string birth_message(const Capture& capture, const Op& op, const NonFinite& found) {
   using enum NonFinite::Source;
-  return fmt::format("{} {} {}", ops::short_name(op.name),
+  return fmt::format("{} {} {}", ops::display_name(capture, op),
                      found.source == kMade       ? "makes"
                      : found.source == kReceived ? "receives"
                                                  : "is given",
@@ -139,13 +140,12 @@ std::optional<Failed> check_watch(const Capture& capture, size_t index, const In
   auto found = worst_among(watched_tensors(op, results, memory));
   if (!found) return std::nullopt;
 
-  const Operator& recorded = operator_of(capture, op);
   std::string message;
   if (op.watch.kind == Watch::Kind::kMakes) {
     found->source = NonFinite::Source::kMade;
     found->operands = operands_at(capture, op, inputs, found->position, found->tensor);
     if (harm_of(given) >= harm_of(found)) return std::nullopt;
-    message = birth_message(recorded, *found);
+    message = birth_message(capture, op, *found);
     if (given) {
       found->made_from = given->value;
       message += " from " + to_string(given->value);
@@ -156,7 +156,7 @@ std::optional<Failed> check_watch(const Capture& capture, size_t index, const In
     found->source = NonFinite::Source::kCameIn;
     const auto views = reads_of(capture, op);
     found->tensor = std::ranges::find(views, inputs[found->tensor].first) - views.begin();
-    message = fmt::format("{}, and returns {}", birth_message(recorded, *found),
+    message = fmt::format("{}, and returns {}", birth_message(capture, op, *found),
                           std::isnan(returned) ? "nan" : "inf");
   }
   return Failed{.op = index, .message = message, .non_finite = std::move(found)};

@@ -35,7 +35,7 @@ std::vector<std::pair<std::string, double>> operands_at(const Capture& capture, 
 std::string alarm_message(const Capture& capture, const Op& alarm, double value);
 
 // "log makes -inf", "convolution is given nan"
-std::string birth_message(const Operator& op, const NonFinite& found);
+std::string birth_message(const Capture& capture, const Op& op, const NonFinite& found);
 
 // Applies an op's Watch, once the op has run on these inputs.
 std::optional<Failed> check_watch(const Capture& capture, size_t index, const Inputs& inputs,

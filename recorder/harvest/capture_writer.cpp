@@ -3,11 +3,13 @@
 #include <algorithm>
 
 #include "base/debug_log.h"
+#include "base/process_memory.h"
 #include "base/text.h"
 #include "formats/facts.h"
 #include "formats/process_end.h"
 #include "recorder/harvest/alarms.h"
 #include "recorder/harvest/ending.h"
+#include "recorder/harvest/fault_steps.h"
 #include "recorder/harvest/late_reads.h"
 #include "recorder/harvest/machine_facts.h"
 #include "recorder/harvest/sample_request.h"
@@ -86,6 +88,10 @@ std::optional<CaptureWriter::Written> CaptureWriter::write(
   capture.facts.insert(facts_.begin(), facts_.end());
   add_sources(capture, process.started);
   add_machine_facts(capture);
+  if (capture.end.kind == ProcessEnd::Kind::kDeviceFault)
+    add_fault_steps(journal, events, capture.facts);
+  if (const int64_t peak = failure.went_on.empty() ? 0 : peak_private_memory(process.pid); peak > 0)
+    capture.facts[std::string(facts::kPeakHostBytes)] = std::to_string(peak);
   auto path = folder_.publish(capture, warnings);
 
   // A process that still runs may have given up the error meanwhile, and reused its segments.

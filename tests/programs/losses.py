@@ -212,6 +212,90 @@ def scaled_history():
     )
 
 
+def labels_with_harmless_nans(*batches_without_labels):
+    """A batch with no labels has a loss of 0/0 and gradients of 0, so the training goes on."""
+    labels = torch.arange(200) % 2
+    for batch in batches_without_labels:
+        labels[4 * batch : 4 * batch + 4] = -100
+    return labels
+
+
+def classify(data, labels):
+    model = nn.Linear(4, 2).to(DEVICE)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    for x, y in batches(data, labels):
+        optimizer.zero_grad()
+        F.cross_entropy(model(x), y).backward()
+        optimizer.step()
+
+
+@scenario
+def harmless_again_and_again():
+    classify(features(count=200), labels_with_harmless_nans(*range(1, 48, 2)))
+
+
+@scenario
+def harmless_and_then_lasting():
+    data = features(count=200)
+    data[133] = math.nan
+    classify(data, labels_with_harmless_nans(*range(1, 30, 2)))
+
+
+@scenario
+def own_first_gradient():
+    model = nn.Linear(4, 2).to(DEVICE)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    for (x,) in batches(features(0)):
+        logarithm(model, x).backward(torch.tensor(-1.0, device=DEVICE))
+        optimizer.step()
+
+
+def train_with_own_scaler(data, loss_of=squared):
+    """As DeepSpeed does it: in float16, with a Python number, and without torch's ops for that."""
+    model = nn.Linear(4, 2).to(DEVICE, torch.float16)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    scale = 2.0**24
+    for (x,) in batches(data):
+        optimizer.zero_grad()
+        ((loss_of(model, x.half()) + 8) * scale / 2).backward()
+        if all(weight.grad.isfinite().all() for weight in model.parameters()):
+            for weight in model.parameters():
+                weight.grad /= scale
+            optimizer.step()
+        else:
+            scale /= 2
+
+
+@scenario
+def lasting_under_own_scaler():
+    data = features(count=200)
+    data[120:] = 0
+    data[121:124] = 1
+    train_with_own_scaler(data, logarithm)
+
+
+@scenario
+def loss_with_a_weight():
+    train(features(0)[:16], lambda model, x: 256 * logarithm(model, x))
+
+
+@scenario
+def evaluation_that_sums_its_losses():
+    labels = torch.zeros(20, dtype=torch.long)
+    labels[13] = -100
+    total = 0
+    for x, y in batches(features(count=20), labels, size=1):
+        total += F.cross_entropy(x, y, label_smoothing=0.1)  # adds up
+    print(total / 20)
+
+
+@scenario
+def evaluation_without_a_loader():
+    model = train(features())
+    with torch.no_grad():
+        F.mse_loss(model(features(0).to(DEVICE).log()), torch.zeros(40, 2, device=DEVICE))
+
+
 def large():
     return nn.Sequential(nn.Linear(4, 2048), nn.Linear(2048, 2048), nn.Linear(2048, 2))
 
@@ -242,6 +326,53 @@ def sound_evaluation_that_replaces_its_loss():
         empty = F.mse_loss(x[:0], x[:0])
         torch.where(empty.isnan(), 0.0, empty)
         F.mse_loss(x, x / 0, reduction="none")
+
+
+@scenario
+def sound_evaluation_that_replaces_what_it_makes_of_its_loss():
+    for x, y in batches(features(), labels_with_harmless_nans(3)[:40]):
+        F.cross_entropy(x, y, label_smoothing=0.1).nan_to_num()
+        total = 2 * F.cross_entropy(x, y) + x.mean()
+        total[total.isnan()] = 0
+
+
+@scenario
+def sound_evaluation_that_leaves_out_nans_at_its_end():
+    labels = labels_with_harmless_nans(3)
+    losses = [F.cross_entropy(x, y) for x, y in batches(features(count=200), labels)]
+    print(torch.stack(losses).nanmean().item())
+
+
+@scenario
+def sound_with_metrics():
+    def masked_mean(values, mask):
+        return (values * mask).sum() / mask.sum()
+
+    model = nn.Linear(4, 2).to(DEVICE)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    for training in (True, False):
+        for (x,) in batches(features()):
+            with torch.set_grad_enabled(training):
+                outputs = model(x)
+                loss = masked_mean(outputs.square(), x[:, :2] > 0)
+            if training:
+                loss.backward()
+                optimizer.step()
+                F.mse_loss(outputs, x[:, :2].log().log()).item()  # Some readings are missing.
+            with torch.no_grad():
+                absent = x[:, 0] > 9
+                masked_mean(outputs, absent[:, None]).item()
+                F.mse_loss(outputs[absent], x[absent, :2]).item()
+
+
+@scenario
+def sound_with_own_scaler():
+    train_with_own_scaler(features(count=200))
+
+
+@scenario
+def sound_with_own_scaler_and_one_skipped_loss():
+    train_with_own_scaler(features(0, count=200), logarithm)
 
 
 @scenario

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "formats/trace.h"
+
+namespace torchrepro::ops {
+
+// What users read for an entry of a trace: "add" for PyTorch's op, and for the recorder's own
+// entries what they stand for, such as "the Triton kernel softmax". The text may be the job's.
+std::string display_name(const Capture& capture, const Op& op);
+
+// The same where only the operator is known.
+std::string_view display_name(std::string_view operator_name);
+
+}  // namespace torchrepro::ops
