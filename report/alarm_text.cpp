@@ -31,6 +31,34 @@ std::string describe_batch(const Capture& capture, const BatchCheck& batch) {
                      holders.empty() ? "" : ", in " + list_samples(loader, holders));
 }
 
+// A NaN that a backward pass or an optimizer makes shows only in the next step's loss. So unless
+// the cause is known, the batch of the step before is as likely to have brought it.
+std::string describe_step_before(const Capture& capture, const AlarmFindings& alarm) {
+  // `--nan` has found that step's gradients finite.
+  if (!alarm.batch || alarm.batch->samples.empty() ||
+      alarm.batch->result == BatchCheck::Result::kNotFinite ||
+      capture.end.error == ErrorKind::kNonFinite) {
+    return "";
+  }
+  const int64_t step = capture.ops[alarm.op].step - 1;
+  std::vector<int64_t> samples;
+  const Loader* loader = nullptr;
+  for (const Loss& loss : capture.losses) {
+    // Once a loss of this step was finite, the weights that the step before left are sound.
+    if (loss.trained && loss.step > step && std::isfinite(loss.value)) return "";
+    if (!loss.trained || loss.step != step) continue;
+    samples.insert(samples.end(), loss.samples.begin(), loss.samples.end());
+    loader = loader_of(capture, loss.loader);
+  }
+  std::erase(samples, BatchTensor::kUnknownSample);
+  if (samples.empty()) return "";
+  return fmt::format(
+      "\nStep {} had {}.\nThe backward pass or the optimizer of step {} may have made the value, "
+      "so "
+      "neither batch is known to be the cause.",
+      step, list_samples(loader, samples), step);
+}
+
 std::string describe_spoiled_buffer(const Capture& capture, const Op& entry) {
   const auto module = module_of(capture, entry);
   return fmt::format(
@@ -99,8 +127,12 @@ void add_alarm_findings(Explanation& explanation, const Capture& capture,
   const bool may_be_of_batch = birth != nullptr && birth->op && diagnosis.fault &&
                                capture.ops[*birth->op].step == capture.ops[alarm.op].step &&
                                !diagnosis.origin.samples;
-  if (alarm.batch && (birth == nullptr || may_be_of_batch))
-    explanation.add("Batch", describe_batch(capture, *alarm.batch));
+  const auto earlier = birth == nullptr ? describe_step_before(capture, alarm) : "";
+  if (alarm.batch && (birth == nullptr || may_be_of_batch)) {
+    const auto step =
+        earlier.empty() ? "" : fmt::format("Step {} had ", capture.ops[alarm.op].step);
+    explanation.add("Batch", step + describe_batch(capture, *alarm.batch) + earlier);
+  }
   if (const auto skipped = parse_integer(fact(capture, facts::kSkippedSteps))) {
     explanation.add("Skipped", fmt::format("GradScaler has skipped the last {} steps, so the model "
                                            "has stopped learning.",

@@ -44,7 +44,7 @@ std::string describe_reported(const Capture& capture, const JobEnd& job, const F
     return capture.ops[*failure.op].ending == Ending::kRaised ? "" : "as " + error;
   if (job.fatal_op && op.graph_run != 0 && capture.ops[*job.fatal_op].graph_run == op.graph_run)
     return "as " + error;
-  const auto place = job.fatal_op ? at_place(capture, capture.ops[*job.fatal_op]) : "";
+  const auto place = job.fatal_op ? at_calling_place(capture, *job.fatal_op) : "";
   return fmt::format("later,{}{} as {}", place, place.empty() ? "" : ",", error);
 }
 
@@ -62,9 +62,8 @@ void add_compiled_regions(Explanation& explanation, const Capture& capture) {
   for (const auto& op : capture.ops) {
     // Such an entry only says how a graph ended whose ops are all there.
     if (op.graph_run != 0 && op.ending != Ending::kReturned) continue;
-    const auto name = name_of_unseen(capture, op);
-    if (name.empty()) continue;
-    auto region = name + at_place(capture, op);
+    if (!is_compiled(capture, op)) continue;
+    auto region = short_name(capture, op) + at_place(capture, op);
     if (std::ranges::find(regions, region) == regions.end()) regions.push_back(std::move(region));
   }
   if (regions.empty()) return;
@@ -113,10 +112,12 @@ void add_next_and_gaps(Explanation& explanation, const Capture& capture,
                   describe_going_on(capture, diagnosis));
   explanation.add("Next", describe_advice(capture, diagnosis));
   if (const auto count = count_saved(capture); count.unsaved > 0) {
-    explanation.add(
-        "Unsaved",
-        fmt::format("{} in {}, such as weights. `record --full` saves everything.",
-                    format_size(count.unsaved), count_of(count.unsaved_tensors, "tensor")));
+    const bool would_help = !capture.facts.contains(facts::kSavesAll) && !diagnosis.alarm &&
+                            diagnosis.replay.failure() == nullptr && !diagnosis.job.out_of_memory;
+    explanation.add("Unsaved",
+                    fmt::format("{} in {}, such as weights.{}", format_size(count.unsaved),
+                                count_of(count.unsaved_tensors, "tensor"),
+                                would_help ? " `record --full` saves everything." : ""));
   }
   if (const auto dropped = fact(capture, facts::kOpsDropped); !dropped.empty()) {
     explanation.add("Dropped", printable(dropped) +
@@ -183,6 +184,33 @@ Explanation explain_failure(const Capture& capture, const Diagnosis& diagnosis,
   return explanation;
 }
 
+// A device reports its fault late, so the last step that the job began need not be the failing one.
+std::string name_failing_step(const Capture& capture) {
+  const int64_t last_begun = capture.ops.empty() ? 0 : capture.ops.back().step;
+  if (capture.end.kind != ProcessEnd::Kind::kDeviceFault) return fmt::format("step {}", last_begun);
+  const auto first = parse_integer(fact(capture, facts::kFirstFaultStep));
+  const int64_t last = parse_integer(fact(capture, facts::kLastFaultStep)).value_or(last_begun);
+  if (first.value_or(0) == last) return fmt::format("step {}", last);
+  return first ? fmt::format("one of steps {} to {}", *first, last)
+               : fmt::format("step {} or an earlier one", last);
+}
+
+std::string describe_what_was_checked(const Capture& capture, const Diagnosis& diagnosis) {
+  const auto* doubt = diagnosis.replay.doubt();
+  if (doubt == nullptr) {
+    return capture.end.kind == ProcessEnd::Kind::kAlarm
+               ? "The NaN or inf does not appear on the CPU."
+               : "No saved label, index or probability is out of range.";
+  }
+  if (doubt->reason == Inconclusive::Reason::kOutOfMemory &&
+      capture.facts.contains(facts::kPeakHostBytes)) {
+    return "The search for the cause needs more memory than the job itself takes, so it was not "
+           "finished beside the job. `torchrepro replay` has no such limit.";
+  }
+  return "No cause was found, but " + printable(describe_doubt(capture, *doubt, diagnosis.mode)) +
+         ".";
+}
+
 void add_job_end(Explanation& explanation, const Capture& capture, const Diagnosis& diagnosis) {
   add_fatal_op(explanation, capture, diagnosis.job);
   add_samples(explanation, capture, diagnosis);
@@ -232,22 +260,14 @@ Explanation explain_job(const Capture& capture, const Diagnosis& diagnosis) {
   if (diagnosis.replay.failure() != nullptr) return explain_replay(capture, diagnosis);
   const JobEnd& job = diagnosis.job;
   Explanation explanation;
-  explanation.headline =
-      fmt::format("step {} ended{} with \"{}\"", capture.ops.empty() ? 0 : capture.ops.back().step,
-                  on_rank(capture), reported_line(capture));
+  explanation.headline = fmt::format("{} ended{} with \"{}\"", name_failing_step(capture),
+                                     on_rank(capture), reported_line(capture));
   if (has_unguarded_alarm(capture, diagnosis))
     explanation.headline = describe_alarm(capture, *diagnosis.alarm) + on_rank(capture);
   if (has_nothing_to_explain(diagnosis)) return explanation;
   add_job_end(explanation, capture, diagnosis);
   if (!job.out_of_memory && !job.refused && !job.caught_op) {
-    const auto* doubt = diagnosis.replay.doubt();
-    explanation.add("Checked",
-                    doubt != nullptr
-                        ? "No cause was found, but " +
-                              printable(describe_doubt(capture, *doubt, diagnosis.mode)) + "."
-                    : capture.end.kind == ProcessEnd::Kind::kAlarm
-                        ? "The NaN or inf does not appear on the CPU."
-                        : "No saved label, index or probability is out of range.");
+    explanation.add("Checked", describe_what_was_checked(capture, diagnosis));
   }
   add_next_and_gaps(explanation, capture, diagnosis);
   return explanation;

@@ -111,13 +111,20 @@ std::string describe_source_of_value(const Capture& capture, const Loader* loade
     case Origin::Kind::kBatch: return from_batch(capture, loader, origin, ops);
     case Origin::Kind::kWeight: return "It came from a weight" + then;
     case Origin::Kind::kInput:
-      return "It came from a tensor that no recorded op or DataLoader made" +
-             (ops.empty() ? "." : then);
+      return "It came from a tensor that no recorded op made" + (ops.empty() ? "." : then) +
+             " Samples are tracked only through a DataLoader.";
     case Origin::Kind::kConstant:
       return ops.empty() ? "" : "It was made by " + ops + ", not read from data.";
     case Origin::Kind::kComputed: break;
   }
   auto computed = ops.empty() ? "" : "It was computed by " + ops + ".";
+  // Of kernels that are not recorded, it is known only which tensors they could write to.
+  if (!chain.empty() && is_compiled(capture, capture.ops[chain.front()])) {
+    const auto later = describe_ops(capture, {chain.begin() + 1, chain.end()});
+    computed = fmt::format("It came from a tensor that {} may have written{}.",
+                           describe_ops(capture, {chain.front()}),
+                           later.empty() ? "" : ", and was changed by " + later);
+  }
   if (!origin.samples || origin.by_trial) return computed;
   return fmt::format("{}: with another sample's data in {}, the value is healthy. {}",
                      list_samples(loader, *origin.samples),

@@ -5,26 +5,20 @@
 #include "base/overloaded.h"
 #include "base/text.h"
 #include "formats/facts.h"
+#include "ops/display_name.h"
 #include "ops/enumerators.h"
 #include "ops/names.h"
 
 namespace torchrepro {
 
-std::string short_name(const Operator& op) { return std::string(ops::short_name(op.name)); }
+std::string short_name(const Operator& op) { return printable(ops::display_name(op.name)); }
 
 std::string short_name(const Capture& capture, const Op& op) {
-  return short_name(operator_of(capture, op));
+  return printable(ops::display_name(capture, op));
 }
 
 bool is_compiled(const Capture& capture, const Op& op) {
   return operator_of(capture, op).name == ops::kCompiled;
-}
-
-std::string name_of_unseen(const Capture& capture, const Op& op) {
-  if (!is_compiled(capture, op)) return "";
-  const Value* name = find_argument(capture, op, "name");
-  const auto* text = name != nullptr ? name->as<std::string>() : nullptr;
-  return text != nullptr ? printable(*text) : "";
 }
 
 std::string at_place(const Capture& capture, const Op& op) {
@@ -32,15 +26,26 @@ std::string at_place(const Capture& capture, const Op& op) {
   return frame != nullptr ? " at " + place_of(capture, *frame) : "";
 }
 
+std::string at_calling_place(const Capture& capture, size_t index) {
+  // A device's backward pass runs on a thread with no Python frames, while the caller waits.
+  const bool in_backward = capture.ops[index].phase == Phase::kBackward;
+  while (index > 0 && capture.ops[index].phase == Phase::kBackward) --index;
+  const Frame* frame = source_of(capture, capture.ops[index].frame);
+  if (frame == nullptr) return "";
+  const auto traceback = fact(capture, facts::kTraceback);
+  const auto place = fmt::format("{}\", line {},", frame->file, frame->line);
+  if (in_backward && !traceback.empty() && traceback.find(place) == std::string::npos) return "";
+  return " at " + place_of(capture, *frame);
+}
+
 std::string describe_ops(const Capture& capture, const std::vector<size_t>& ops) {
   std::vector<std::string> parts;
   const size_t shown = std::min(ops.size(), kMostListed);
   for (size_t i = 0; i < shown; ++i) {
     const Op& op = capture.ops[ops[i]];
-    const auto unseen = name_of_unseen(capture, op);
     const auto place = at_place(capture, op);
     const bool ends_line = i + 1 == shown || at_place(capture, capture.ops[ops[i + 1]]) != place;
-    parts.push_back((unseen.empty() ? short_name(capture, op) : unseen) + (ends_line ? place : ""));
+    parts.push_back(short_name(capture, op) + (ends_line ? place : ""));
   }
   if (shown < ops.size()) parts.push_back(fmt::format("and {} more", ops.size() - shown));
   return fmt::format("{}", fmt::join(parts, ", "));
@@ -108,6 +113,10 @@ std::string describe_value(const Value& value) {
 }
 
 std::string describe_call(const Capture& capture, const Op& op) {
+  if (is_compiled(capture, op)) {
+    const Value* inputs = find_argument(capture, op, "inputs");
+    return short_name(capture, op) + (inputs != nullptr ? ", on " + describe_value(*inputs) : "");
+  }
   std::vector<std::string> parts;
   const auto& parameters = operator_of(capture, op).parameters;
   for (size_t i = 0; i < parameters.size(); ++i) {

@@ -24,18 +24,19 @@ std::string list_of(const std::vector<Item>& items, const Describe& describe) {
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
-// "embedding"
+// "embedding", or "the Triton kernel softmax"
 std::string short_name(const Operator& op);
 std::string short_name(const Capture& capture, const Op& op);
 
 // Whether the entry stands for compiled code, a CUDA graph or a Triton kernel.
 bool is_compiled(const Capture& capture, const Op& op);
 
-// "the Triton kernel softmax" for an entry that stands for unseen kernels, or else an empty text.
-std::string name_of_unseen(const Capture& capture, const Op& op);
-
 // " at train.py:88", or an empty text.
 std::string at_place(const Capture& capture, const Op& op);
+
+// The same for the line that the job was in while the op ran. For a backward op that is the call of
+// `backward()`, where `at_place` gives the forward line that the op belongs to.
+std::string at_calling_place(const Capture& capture, size_t index);
 
 // "sub, div at train.py:12, log at train.py:13"
 std::string describe_ops(const Capture& capture, const std::vector<size_t>& ops);
