@@ -94,11 +94,14 @@ std::string describe_harvest(const harvest::Harvest& harvest, bool job_failed) {
       add({&one, 1});
     }
   }
-  if (!ranks.empty()) {
-    problems += attempt(ranks[0].name, [&] {
-      put_first_failure_first(ranks, {.timeout = kOrderingTimeout});
-      add(ranks);
+  // A command may run several distributed jobs, and each job gets a diagnosis of its own.
+  for (std::span rest(ranks); !rest.empty();) {
+    size_t job_size = rest.size();
+    problems += attempt(std::string(rest[0].name), [&] {
+      job_size = put_first_failure_first(rest, {.timeout = kOrderingTimeout});
+      add(rest.first(job_size));
     });
+    rest = rest.subspan(job_size);
   }
   for (const auto& loss : harvest.write_errors)
     problems += "torchrepro: warning: " + printable(loss) + "\n";

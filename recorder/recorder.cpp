@@ -55,20 +55,16 @@ std::optional<int64_t> integer_in(const char* variable) {
   return parse_integer(text != nullptr ? text : "");
 }
 
-int64_t own_share_of_memory() {
-  return usable_memory() / std::max<int64_t>(integer_in("LOCAL_WORLD_SIZE").value_or(1), 1);
-}
-
 int64_t default_memory(const Options& options) {
   constexpr int64_t kLean = int64_t{1} << 30;
   if (options.full) return usable_memory();
-  return options.nan ? own_share_of_memory() / 4 : std::min(kLean, own_share_of_memory() / 8);
+  return options.nan ? memory_share() / 4 : std::min(kLean, memory_share() / 8);
 }
 
 // A journal gives tensors half of its room. One of this size still has the usual size of segment.
 int64_t memory_for_a_requested_step(const Options& options) {
   constexpr int64_t kMost = int64_t{120} << 30;
-  return options.memory > 0 ? 0 : std::min(kMost, own_share_of_memory());
+  return options.memory > 0 ? 0 : std::min(kMost, memory_share());
 }
 
 // A forked child keeps the tap, but not the journals' memory.

@@ -98,6 +98,12 @@ std::string describe_going_on(const Capture& capture, const Diagnosis& diagnosis
     return "The job went on after this error, but its device is dead: everything that the "
            "process runs on it will fail, until the process is restarted.";
   }
+  if (capture.end.kind == ProcessEnd::Kind::kStopped) {
+    return fmt::format(
+        "This error did not end the job, which caught it or hung in its cleanup. The job was "
+        "stopped later: \"{}\".",
+        printable(later));
+  }
   return fmt::format(
       "The job caught this error and went on. It ended later with \"{}\", which may have another "
       "cause.",

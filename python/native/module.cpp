@@ -3,6 +3,7 @@
 #include <torch/csrc/autograd/python_variable.h>
 
 #include "base/debug_log.h"
+#include "base/openmp_binding.h"
 #include "base/python_source.h"
 #include "python/native/backward_hook.h"
 #include "python/native/batches.h"
@@ -129,6 +130,8 @@ PYBIND11_MODULE(_native, module) {
   python::define_loader_hooks(module);
   module.def("find_rows", guarded(python::find_rows));
   module.def("error_count", &recorder::error_count);
+  module.def("call_unbound",
+             [](const py::function& start) { torchrepro::call_unbound([&] { start(); }); });
   module.def("is_installed", &torchrepro::is_installed);
   module.def("answer_questions_in_child", &python::answer_questions_in_child);
   module.attr("DropListener") = python::make_drop_listener_type();

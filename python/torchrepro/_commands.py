@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import os
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -100,13 +99,10 @@ def run(command: str, capture: AnyPath, **options: object) -> bytes:
         for one in value if isinstance(value, list) else [value]:
             if one is not None and one is not False:
                 words += [flag] if one is True else [flag, str(one)]
-    done = subprocess.run(
-        [_program.path(), *words], env=_program.environment(), capture_output=True, check=False
-    )
+    done = _program.run(words)
     if done.returncode not in (0, 1, 125) or not done.stdout:
-        raise TorchreproError(
-            done.stderr.decode(errors="replace").strip().removeprefix("torchrepro: ")
-        )
+        problem = done.stderr.decode(errors="replace").strip().removeprefix("torchrepro: ")
+        raise TorchreproError(problem or f"`{command}` ended with exit code {done.returncode}")
     return done.stdout
 
 

@@ -11,7 +11,7 @@ from types import ModuleType
 
 from . import _compiled, _deliveries, _errors, _facts, _hooks, _nan, _native, _refusals, _steps
 from ._imports import when_imported
-from ._patching import Interception, Interceptor, wrap
+from ._patching import Interception, Interceptor, wrap, wrap_when_imported
 
 
 def _note_failure(failure: _errors.Failure) -> None:
@@ -48,9 +48,23 @@ def _on_uncaught(error: BaseException) -> None:
     if not sys.flags.inspect and not hasattr(sys, "ps1"):
         _report(error)
     elif _errors.is_from_an_op(error):  # At a prompt, an error ends nothing.
-        _note_failure(_errors.describe(error))
-        _native.hand_over()
-        _native.start(_facts.at_start())
+        _report_and_go_on(error)
+
+
+def _report_and_go_on(error: BaseException) -> None:
+    """For a person at a prompt, who gets the diagnosis at once."""
+    _native.set_fact("interactive", b"1")
+    _note_failure(_errors.describe(error))
+    _native.hand_over()
+    _native.start(_facts.at_start())
+
+
+def _enter_debugger(debugger: object, frame: object, *_: object, **__: object) -> Interception:
+    """pdb catches the job's error, and examines it post mortem, which is with no running frame."""
+    error = _errors.failure_in(sys.exc_info()[1]) if frame is None else None
+    if error is not None and _errors.is_for_debugger_to_report(error):
+        _report_and_go_on(error)
+    yield from ()
 
 
 def _on_exit_request() -> None:
@@ -148,6 +162,7 @@ def start() -> None:
     # `datasets` and Celery bring their own copies of multiprocessing.
     for package in ("multiprocessing", "multiprocess", "billiard"):
         when_imported(f"{package}.process", _watch_children)
+    wrap_when_imported("pdb", "Pdb", "interaction", _enter_debugger)
     _steps.watch()
     if "TORCHREPRO_EAGER" in os.environ:
         _compiled.turn_off()

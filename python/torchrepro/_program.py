@@ -1,6 +1,8 @@
 """The native `torchrepro` program, and what it needs to run with this environment's torch."""
 
+import contextlib
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -23,3 +25,20 @@ def environment() -> dict[str, str]:
         paths += [old] if old else []
     variables["LD_LIBRARY_PATH"] = os.pathsep.join(paths)
     return variables
+
+
+def run(arguments: list[str]) -> subprocess.CompletedProcess[bytes]:
+    """Runs the program to its end, on all the CPUs of this process."""
+    command, variables = [str(path()), *arguments], environment()
+    results = []
+
+    def start() -> None:
+        results.append(subprocess.run(command, env=variables, capture_output=True, check=False))
+
+    # torch loads OpenMP, which may have bound this thread to one CPU.
+    call_unbound = None
+    if "torch" in sys.modules:
+        with contextlib.suppress(_builds.TorchreproError):
+            call_unbound = _builds.import_native("_native").call_unbound
+    call_unbound(start) if call_unbound else start()
+    return results[0]
