@@ -160,13 +160,22 @@ UnseenKernels::UnseenKernels(const CudaGraph* graph) {
 
 UnseenKernels::~UnseenKernels() = default;
 
+void UnseenKernels::ignore_ops_inside() {
+  ignores_ops_inside_ = !std::exchange(thread_state().inside_op, true);
+}
+
+void UnseenKernels::leave() const {
+  resume();
+  if (ignores_ops_inside_) thread_state().inside_op = false;
+}
+
 void UnseenKernels::forget_written(Recording& recording) {
   recording.forget_contents(written_, /*batches_too=*/true);
   if (writes_anywhere_) recording.forget_devices();
 }
 
 void UnseenKernels::end(const std::vector<c10::IValue>& outputs) {
-  resume();
+  leave();
   with_recording([&](Recording& recording) {
     std::vector<at::Tensor> made;
     for (const auto& output : outputs) {
@@ -185,7 +194,7 @@ void UnseenKernels::end(const std::vector<c10::IValue>& outputs) {
 }
 
 void UnseenKernels::fail(const std::string& message) {
-  resume();
+  leave();
   ++thread_state().errors;
   with_recording([&](Recording& recording) {
     forget_written(recording);

@@ -74,12 +74,17 @@ class UnseenKernels {
   UnseenKernels& operator=(const UnseenKernels&) = delete;
   ~UnseenKernels();
 
+  // For a call whose writes are all known. Triton's interpreter copies every argument back onto
+  // itself, and those ops must not count as writes.
+  void ignore_ops_inside();
+
   void end(const std::vector<c10::IValue>& outputs);
   void fail(const std::string& message);
 
  private:
   struct Entry;
   void begin(const Entry& entry);
+  void leave() const;
   void forget_written(Recording& recording);
 
   std::unique_ptr<OpenOp> open_;
@@ -87,6 +92,7 @@ class UnseenKernels {
   std::vector<const c10::StorageImpl*>
       kept_;  // Sorted. An output that lies in one is a view of it.
   bool writes_anywhere_ = false;
+  bool ignores_ops_inside_ = false;
   uint64_t optimizer_ = 0;  // The key of a CUDA graph that holds an optimizer's step.
 };
 

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "formats/facts.h"
+#include "ops/display_name.h"
 #include "ops/names.h"
 #include "report/trace_text.h"
 
@@ -25,7 +26,7 @@ std::string describe_made(const Capture& capture, const MadeTensor& tensor) {
   const Storage& storage = capture.storages[tensor.view.storage];
   const Frame& source = *source_of(capture, storage.made_at);
   return fmt::format("{}: {}, by {} at {}  {}", list_of(tensor.parameters, parameter_label),
-                     describe_value({tensor.view}), printable(ops::short_name(storage.made_by)),
+                     describe_value({tensor.view}), printable(ops::display_name(storage.made_by)),
                      place_of(capture, source), printable(first_line(source.text)));
 }
 
@@ -50,8 +51,10 @@ void add_fatal_op(Explanation& explanation, const Capture& capture, const JobEnd
   if (job.fatal_op) {
     const Op& op = capture.ops[*job.fatal_op];
     if (job.error_is_late) {
-      return explanation.add("Surfaced", fmt::format("in {}, but a device reports its faults late.",
-                                                     describe_ops(capture, {*job.fatal_op})));
+      return explanation.add(
+          "Surfaced",
+          fmt::format("in {}{}, but a device reports its faults late.", short_name(capture, op),
+                      at_calling_place(capture, *job.fatal_op)));
     }
     explanation.add(op.ending == Ending::kRaised ? "Raised at" : "Running",
                     describe_where(capture, op));

@@ -51,6 +51,7 @@ void define_graph_classes(py::module_& module) {
       .def(py::init(&call_of_unknown))
       .def("end",
            [](UnseenKernels& call, const py::list& outputs) { call.end(values_in(outputs)); })
+      .def("ignore_ops_inside", &UnseenKernels::ignore_ops_inside)
       .def("fail", &UnseenKernels::fail);
   py::class_<CompiledGraph>(module, "CompiledGraph")
       .def(py::init([](std::string text, std::string call_sites, std::vector<std::string> constants,

@@ -34,7 +34,9 @@ def _run_kernel(kernel: Any, /, *args: object, **kwargs: object) -> Interception
         inputs.append(_tensor_in(argument))
         if name not in only_read:
             written.append(inputs[-1])
-    return in_region(_native.Region(f"the Triton kernel {kernel.fn.__name__}", inputs, written))
+    region = _native.Region(f"the Triton kernel {kernel.fn.__name__}", inputs, written)
+    region.ignore_ops_inside()
+    return in_region(region)
 
 
 def _begin_capture(graph: object, /, *args: object, **kwargs: object) -> Interception:
