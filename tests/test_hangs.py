@@ -130,7 +130,7 @@ sys.exit(1)
 @pytest.mark.parametrize(
     ("other", "seconds", "cause"),
     [
-        ("rank1_in_barrier", AFTER_ERROR, "rank 1 called a collective that differs"),
+        ("rank1_in_barrier", AFTER_ERROR, "rank 1: barrier at "),
         ("rank1_pauses", STALL, "rank 1 did not join a collective"),
         ("rank1_is_killed", AFTER_ERROR, "This process ended first"),
     ],
@@ -138,8 +138,9 @@ sys.exit(1)
 def test_ctrl_c_of_ranks_that_hang(product, other, seconds, cause):
     with hung(product, seconds, "rank0_reduces", other) as job:
         report = job.stop_with(signal.SIGINT)
-    assert " on rank 1 " in report.partition("\n")[0]
     assert cause in report
+    # These two calls are both new to their ranks, so neither rank is blamed.
+    assert other == "rank1_in_barrier" or " on rank 1 " in report.partition("\n")[0]
     assert len(product.captures()) == 2
 
 
@@ -156,3 +157,19 @@ def test_failed_rank_is_explained_while_its_peer_hangs_in_its_handler(product):
         wait_until(lambda: "  Capture " in job.report())
     assert job.report().startswith("step 3 failed on rank 1: index 37 is out of range")
     assert product.failure("out")["rank"] == 1
+
+
+def test_error_is_kept_if_a_script_kills_its_hanging_process_and_goes_on(product):
+    (product.folder / "job.py").write_text(f"""
+import os, sys, time
+sys.path.append({str(PROGRAMS)!r})
+from training import train
+try:
+    train(bad_step=int(sys.argv[1]))
+finally:
+    time.sleep({AFTER_ERROR})
+    os.kill(os.getpid(), 9)
+""")
+    result = product.record("sh", "-c", "python job.py 2 & python job.py 99; wait")
+    assert result.returncode == 0
+    assert product.failure(product.capture())["value"] == 37

@@ -207,6 +207,7 @@ def test_build_says_what_it_lacks(product, packages):
 def test_build_gets_its_tools_in_an_environment_without_pip(product, packages, has_uv):
     """No index is offered, so the test sees which installer has asked for the tools."""
     pretend_torch(packages, "2.99.0")
+    (packages / "their_torch.pth").unlink()  # pip lies beside that torch.
     programs = product.folder / "fresh" / "bin"
     if has_uv:
         (programs / "uv").write_text('#!/bin/sh\necho "uv $@" >&2; exit 1')

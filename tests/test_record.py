@@ -26,6 +26,13 @@ def test_job_does_not_see_our_library_path(product):
     assert product.record("printenv", "LD_LIBRARY_PATH").stdout == "/somewhere\n"
 
 
+@pytest.mark.parametrize("given", [[], ["LC_CTYPE=C"], ["LC_CTYPE=C.UTF-8"]])
+def test_job_keeps_its_locale(product, given):
+    in_c_locale = ["env", "-u", "LC_ALL", "-u", "LC_CTYPE", "LANG=C", *given]
+    printed = product.run(*in_c_locale, "torchrepro", "record", "env").stdout.splitlines()
+    assert [line for line in printed if line.startswith("LC_CTYPE=")] == given
+
+
 def test_script_with_no_first_line_runs_as_in_a_shell(product):
     (product.folder / "script").write_text('echo "ran $1"')
     (product.folder / "script").chmod(0o755)
@@ -110,7 +117,7 @@ def test_python_that_is_too_old_keeps_its_sitecustomize_and_is_named(product):
     product.env["PYTHONPATH"] = str(product.folder / "own")
     as_old = "import site, sys; sys.version_info = (3, 6); site.execsitecustomize(); import torch"
     result = product.record("python", "-S", "-c", as_old)
-    assert result.stdout == "customized\n"
+    assert result.stdout == "customized\n" * 2  # The launcher is a Python too.
     assert "is Python 3.6, and torchrepro needs 3.10 or later" in result.stderr
     boot = Path(torchrepro.__file__).parent / "_boot" / "sitecustomize.py"
     ast.parse(boot.read_text(), feature_version=(3, 4))

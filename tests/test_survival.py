@@ -189,6 +189,19 @@ int getsockopt(int socket, int level, int name, void* value, socklen_t* size) {
     assert product.replay(product.capture(), outcome="passed")["reported"] == "SIGKILL"
 
 
+def test_process_in_another_pid_namespace_keeps_its_capture(product):
+    unshare = ["unshare", "--user", "--map-root-user", "--pid", "--fork"]
+    if product.run(*unshare, "true").returncode != 0:
+        pytest.skip("this machine allows no user namespace")
+    # Without its socket, a process is watched by its id, which is 1 inside the namespace.
+    ending = "os.closerange(3, 4096); time.sleep(1); step(3)"
+    (product.folder / "job.py").write_text(TRAINING + ending)
+    product.env["TORCHREPRO_DEBUG"] = "1"
+    result = product.record(*unshare, "python", "job.py", "cpu")
+    assert "process 1 has handed over" not in result.stderr
+    assert product.failure(product.capture())["value"] == 3
+
+
 @pytest.mark.parametrize("in_handler", [True, False])
 def test_exit_after_a_caught_error_is_blamed_on_it_only_from_the_handler(product, in_handler):
     code = "try:\n    weight @ weight\nexcept RuntimeError:\n    pass\n"

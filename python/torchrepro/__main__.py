@@ -1,9 +1,19 @@
 """Starts the native `torchrepro` program in place of this process, or builds it."""
 
+import contextlib
 import importlib.util
 import os
 import signal
 import sys
+
+
+def _undo_locale_coercion(environment: dict[str, str]) -> None:
+    """In the C locale, Python sets LC_CTYPE for itself (PEP 538). A job must not inherit that."""
+    with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as file:
+        given = dict(os.fsdecode(entry).partition("=")[::2] for entry in file.read().split(b"\0"))
+        environment.pop("LC_CTYPE", None)
+        if "LC_CTYPE" in given:
+            environment["LC_CTYPE"] = given["LC_CTYPE"]
 
 
 def _run() -> None:
@@ -15,6 +25,7 @@ def _run() -> None:
         _build_command.run(sys.argv[2:])
         return
     program, environment = _program.path(), _program.environment()
+    _undo_locale_coercion(environment)
     # Python ignores these two signals, and a job would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)

@@ -234,7 +234,8 @@ void Harvester::handle_exit(Process& process) {
   write_survived_fault(process, /*tells=*/true);
   // A process that was killed may keep its provisional capture until the job has ended.
   if (state != State::kRunning) process.provisional.reset();
-  if (process.at_stop) write_unresolved_failure(process);
+  // A script may kill a process that hangs after its error, and then exit with 0.
+  if (process.at_stop || state == State::kRunning) write_unresolved_failure(process);
   if (state == State::kRunning) {
     debug_log("process {} has gone without saying how. It may get a capture if the command fails",
               process.pid);

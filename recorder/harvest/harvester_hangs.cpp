@@ -187,7 +187,7 @@ std::optional<Failure> Harvester::find_unresolved_failure(const Process& process
   return failure;
 }
 
-// For a process that was asked to stop, or whose job has failed.
+// For a process that was asked to stop or was killed, or whose job has failed.
 void Harvester::write_unresolved_failure(Process& process) {
   if (process.hang_capture) return;
   std::optional<Failure> failure;

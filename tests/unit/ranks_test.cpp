@@ -55,5 +55,30 @@ TEST_CASE("of the ranks that were stopped, the one that was behind comes first")
   CHECK(failed_before(rank_ended("SIGTERM", 1), rank_ended("SIGTERM", 2)));
 }
 
+// It ran from one second to another under one `record`, and called a collective.
+NamedCapture rank_that_ran(const char* rank, const char* port, int from, int to) {
+  Capture capture = rank_ended("KeyError", to);
+  capture.facts["rank"] = rank;
+  capture.facts.insert({{"run", "one"},
+                        {"master_port", port},
+                        {"started_at", std::to_string(from)},
+                        {"last_seen_at", std::to_string(to)}});
+  capture.collectives.push_back({.group = "0", .number = 1, .name = "all_reduce"});
+  return {rank, capture};
+}
+
+size_t size_of_latest_job(std::vector<NamedCapture> captures) {
+  return put_first_failure_first(captures, {});
+}
+
+TEST_CASE("ranks are one job if they ran together, with one port and different numbers") {
+  const auto latest = rank_that_ran("0", "29500", 10, 20);
+  CHECK(size_of_latest_job({latest, rank_that_ran("1", "29500", 11, 18)}) == 2);
+  CHECK(size_of_latest_job({latest, rank_that_ran("1", "29500", 1, 9)}) == 1);
+  CHECK(size_of_latest_job({latest, rank_that_ran("1", "29501", 11, 18)}) == 1);
+  CHECK(size_of_latest_job({latest, rank_that_ran("0", "29500", 11, 19),
+                            rank_that_ran("1", "29500", 11, 18)}) == 2);
+}
+
 }  // namespace
 }  // namespace torchrepro
