@@ -1,6 +1,7 @@
 #include "analysis/samples/fault.h"
 #include "cli/commands.h"
 #include "cli/scanned_job.h"
+#include "ops/checks.h"
 #include "replayer/enter_mode.h"
 #include "report/scan_text.h"
 #include "sandbox/answer.h"
@@ -11,22 +12,31 @@ namespace {
 
 using End = ScanResult::End;
 
-bool needs_model(const Capture& capture, const Fault& fault, const ReplayOptions& options) {
-  if (fault.kind == Fault::Kind::kLoadError) return false;
+enum class Checkable : uint8_t { kNo, kYes, kWithBoundFromBatch };
+
+Checkable is_checkable_without_model(const Capture& capture, const Fault& fault,
+                                     const ReplayOptions& options) {
+  if (fault.kind == Fault::Kind::kLoadError) return Checkable::kYes;
   const Capture trace = read_question(read_whole(write_question(capture, fault).get())).trace;
-  const auto has_plan = sandbox::ask_child<bool>(options.timeout, [&] {
+  const auto answer = sandbox::ask_child<Checkable>(options.timeout, [&] {
     replayer::enter_mode(trace, options);
-    return scanner::make_plan(trace, fault).has_value();
+    const auto plan = scanner::make_plan(trace, fault);
+    if (!plan) return Checkable::kNo;
+    return plan->limit ? Checkable::kWithBoundFromBatch : Checkable::kYes;
   });
-  return has_plan != true;
+  return answer.value_or(Checkable::kNo);
 }
 
 ScanResult scan(const Capture& capture, const Diagnosis& diagnosis, const CaptureFlags& flags,
                 const std::vector<std::string>& command) {
   const Scope scope = scope_of(diagnosis);
   if (scope == Scope::kNotOfSamples || !diagnosis.fault) return {End::kNotOfSamples};
-  if (needs_model(capture, *diagnosis.fault, flags.replay)) return {End::kNeedsModel};
-  ScanResult result = scan_job(command, capture, *diagnosis.fault);
+  const Fault& fault = *diagnosis.fault;
+  const Checkable checkable = is_checkable_without_model(capture, fault, flags.replay);
+  if (checkable == Checkable::kNo) return {End::kNeedsModel};
+  ScanResult result = scan_job(command, capture, diagnosis);
+  if (fault.kind == Fault::Kind::kBadValue && checkable == Checkable::kYes)
+    result.limit = ops::checked_operands(capture, capture.ops[fault.op]).at(fault.tensor).limit;
   if (scope == Scope::kUnknown && result.scanned > 1 &&
       std::ssize(result.all.found) >= result.scanned)
     return {.end = End::kAllFail, .scanned = result.scanned};
@@ -46,7 +56,7 @@ int scan_command(const CaptureFlags& flags, const std::vector<std::string>& comm
     std::fputs(describe_scan(capture, fault, result).c_str(), stdout);
   }
   if (!result.all.found.empty()) return kFailure;
-  return result.end == End::kComplete && result.all.unchecked == 0 ? kDone : kCannotTell;
+  return result.is_clean() ? kDone : kCannotTell;
 }
 
 }  // namespace torchrepro::cli

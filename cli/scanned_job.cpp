@@ -1,20 +1,19 @@
 #include "cli/scanned_job.h"
 
-#include <c10/util/ScopeExit.h>
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
-#include <fstream>
+#include <list>
 
-#include "base/signals.h"
+#include "analysis/samples/fault.h"
+#include "base/debug_log.h"
 #include "base/text.h"
 #include "cli/job.h"
+#include "cli/protected_job.h"
 #include "formats/facts.h"
 #include "recorder/handover.h"
 #include "report/scan_text.h"
@@ -24,9 +23,18 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 using End = ScanResult::End;
+using Doubt = ScanResult::Doubt;
 
 // So that the bar catches up while a sample is slow to come.
 constexpr int kMostWaitMilliseconds = 200;
+
+// A job with no optimizer never says that it trains.
+constexpr std::chrono::seconds kLongestSilentWait(60);
+
+// The other ranks first get the time to join the collectives that the reading rank has begun.
+constexpr std::chrono::seconds kBeforeRanksAreStopped(1);
+
+constexpr size_t kMostSamplesProbed = 8;
 
 // Redraws one line on a terminal. A log gets a line now and then.
 class ProgressBar {
@@ -54,58 +62,55 @@ class ProgressBar {
   Clock::time_point due_;
 };
 
-std::vector<int> children_of_this_process() {
-  std::vector<int> children;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
-    const auto pid = parse_integer(entry.path().filename().string());
-    std::string line;
-    if (!pid || !std::getline(std::ifstream(entry.path() / "stat"), line)) continue;
-    char state = 0;
-    int parent = 0;
-    std::istringstream(line.substr(line.rfind(')') + 1)) >> state >> parent;
-    if (parent == ::getpid()) children.push_back(static_cast<int>(*pid));
-  }
-  return children;
+bool has_random_dataset(const Diagnosis& diagnosis) {
+  return diagnosis.findings != nullptr &&
+         std::ranges::any_of(diagnosis.findings->described, &SampleDescription::passed_again);
 }
 
-// Orphans become this process's children. So parents die first, and no launcher restarts a worker.
-void kill_orphans(const std::vector<int>& spared) {
-  for (bool found = true; std::exchange(found, false);) {
-    for (const int child : children_of_this_process()) {
-      if (std::ranges::count(spared, child) > 0 || ::kill(child, SIGKILL) != 0) continue;
-      TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));
-      found = true;
-    }
-  }
-}
-
-std::string wanted_loader(const Capture& capture, const Loader& loader) {
-  return Json{{"dataset", loader.dataset},
-              {"identity", loader.identity},
-              {"ordinal", loader.ordinal},
-              {"rank", fact(capture, facts::kRank)}}
+// The fields of a _scan_target.Wanted.
+std::string wanted_loader(const std::vector<std::string>& command, const Capture& capture,
+                          const Diagnosis& diagnosis) {
+  const Loader& loader = *loader_of(capture, diagnosis.fault->loader);
+  const SampleFindings findings =
+      diagnosis.findings != nullptr ? *diagnosis.findings : SampleFindings();
+  Shape blamed = loader.stream ? Shape() : blamed_samples(diagnosis);
+  blamed.resize(std::min(blamed.size(), kMostSamplesProbed));
+  std::vector<std::string> quoted;
+  std::ranges::transform(command, std::back_inserter(quoted), shell_quote);
+  // No pass over a random dataset is more likely to show the fault than its first.
+  const auto passes = has_random_dataset(diagnosis) ? 0 : loader.earlier_passes;
+  return Json{
+      {"dataset", loader.dataset},
+      {"file", loader.file},
+      {"text", loader.text},
+      {"function", loader.function},
+      {"identity", loader.identity},
+      {"ordinal", loader.ordinal},
+      {"earlier_passes", or_null(passes)},
+      {"rank", fact(capture, facts::kRank)},
+      {"blamed", blamed},
+      {"total", findings.census ? or_null(findings.census->total) : Json()},
+      {"fingerprint", findings.fingerprint},
+      {"same_command", fmt::to_string(fmt::join(quoted, " ")) == fact(capture, facts::kCommand)}}
       .dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
 }
 
-std::string describe_exit(int status) {
-  return WIFSIGNALED(status) ? "the command died of " + signal_name(WTERMSIG(status))
-                             : fmt::format("the command exited with {}", WEXITSTATUS(status));
+Doubt doubt_named(const std::string& name) {
+  if (name == "other data") return Doubt::kOtherData;
+  return name == "left out" ? Doubt::kLeftOut : Doubt::kUnknownPass;
 }
 
 class Scan {
  public:
-  Scan(const std::vector<std::string>& command, const Capture& capture, const Fault& fault)
-      : question_(write_question(capture, fault)) {
+  Scan(const std::vector<std::string>& command, const Capture& capture, const Diagnosis& diagnosis)
+      : question_(write_question(capture, *diagnosis.fault)),
+        wait_notice_(describe_wait(capture, *loader_of(capture, diagnosis.fault->loader))) {
+    result_.blamed = blamed_samples(diagnosis);
+    if (has_random_dataset(diagnosis)) result_.doubt = Doubt::kRandom;
     const auto name = handover::random_name();
     listener_ = handover::listen(name);
     auto variables = variables_to_reach(name);
-    variables[handover::kScanVariable] = wanted_loader(capture, *loader_of(capture, fault.loader));
-    ::prctl(PR_SET_CHILD_SUBREAPER, 1);
-    spared_ = children_of_this_process();
-    // The job's output must not mix with the findings.
-    const Descriptor own_output(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
-    const auto restore = c10::make_scope_exit([&] { ::dup2(own_output.get(), STDOUT_FILENO); });
-    ::dup2(STDERR_FILENO, STDOUT_FILENO);
+    variables[handover::kScanVariable] = wanted_loader(command, capture, diagnosis);
     job_.emplace(command, variables);
   }
 
@@ -113,66 +118,111 @@ class Scan {
     while (serve()) {
     }
     bar_.clear();
-    if (!job_ended_) ::kill(job_->pid(), SIGKILL);
-    while (!job_ended_) job_ended_ = job_->next_event() == Job::Event::kEnded;
-    job_.reset();
-    kill_orphans(spared_);
+    const auto [exit, stop_reason] = job_->finish();
+    if (!stop_reason.empty() && result_.end != End::kComplete) {
+      result_.detail = stop_reason;
+      if (result_.end == End::kNotReached) result_.end = End::kUnsafe;
+    }
+    if (result_.detail.empty()) result_.detail = exit;
     std::ranges::stable_sort(result_.all.found, {},
                              [](const auto& one) { return one.sample.index; });
+    const auto is_blamed = [&](const auto& one) {
+      return std::ranges::count(result_.blamed, one.sample.index) > 0;
+    };
+    if (result_.doubt != Doubt::kRandom && std::ranges::any_of(result_.all.found, is_blamed))
+      result_.doubt = Doubt::kNone;
     return std::move(result_);
   }
 
  private:
+  struct Connection {
+    Descriptor socket;
+    std::string unread;
+    bool is_reader = false;
+  };
+
   // Returns whether to go on.
   bool serve() {
-    std::array<pollfd, 2> watched = {
-        {{scanner_ ? scanner_.get() : listener_.get(), POLLIN, 0}, {job_->events(), POLLIN, 0}}};
+    std::vector<pollfd> watched;
+    for (const auto& one : connections_) watched.push_back({one.socket.get(), POLLIN, 0});
+    for (const int other : {listener_.get(), job_->ended(), job_->interrupted()})
+      watched.push_back({other, POLLIN, 0});
     checked(TEMP_FAILURE_RETRY(::poll(watched.data(), watched.size(), kMostWaitMilliseconds)),
             "cannot wait for the job");
-    if (watched[0].revents != 0 && !(scanner_ ? read_lines() : accept())) return false;
-    if (scanner_) bar_.show(result_);
-    if (watched[1].revents == 0) return true;
-    job_ended_ = job_->next_event() == Job::Event::kEnded;
-    if (!job_ended_) {
-      result_.end = End::kInterrupted;
-    } else if (result_.detail.empty()) {
-      result_.detail = describe_exit(job_->wait_status());
+    auto event = watched.begin();
+    std::erase_if(connections_,
+                  [&](Connection& one) { return (event++)->revents != 0 && !read_lines(one); });
+    if (result_.end == End::kComplete) return false;
+    if (event[2].revents != 0) {
+      if (reading_since_) result_.end = End::kInterrupted;
+      result_.detail = "scan was interrupted";
+      return false;
     }
-    return false;
+    if (event[0].revents != 0) accept();
+    if (reading_since_) {
+      bar_.show(result_);
+      if (Clock::now() > *reading_since_ + kBeforeRanksAreStopped) stop_other_ranks();
+    } else if (Clock::now() > started_ + kLongestSilentWait) {
+      say_what_is_awaited();
+    }
+    // What a process has sent before the job ended is still read.
+    const bool has_news =
+        std::any_of(watched.begin(), event + 1, [](pollfd one) { return one.revents != 0; });
+    return !is_over_ && (event[1].revents == 0 || has_news);
   }
 
-  bool accept() {
+  void accept() {
     auto peer = handover::accept(listener_.get());
     auto message = handover::Message::kNotRecording;
     Descriptor none;
-    if (!peer || !handover::receive(peer->socket.get(), message, none)) return true;
-    if (message == handover::Message::kNotRecording) {
+    if (!peer || !handover::receive(peer->socket.get(), message, none)) return;
+    if (message == handover::Message::kNotRecording && !reading_since_) {
       result_.detail = handover::read_refusal(peer->socket.get());
-      return false;
+      is_over_ = true;
+    } else if (message == handover::Message::kScanning &&
+               handover::send(peer->socket.get(), handover::Message::kFile, question_.get())) {
+      connections_.push_back({std::move(peer->socket)});
     }
-    if (message != handover::Message::kScanning) return true;
-    scanner_ = std::move(peer->socket);
-    result_.end = End::kStopped;
-    return handover::send(scanner_.get(), handover::Message::kFile, question_.get());
   }
 
-  bool read_lines() {
+  // Returns whether the connection is still open.
+  bool read_lines(Connection& from) {
     std::array<char, 1 << 16> buffer;
-    const auto count = TEMP_FAILURE_RETRY(::read(scanner_.get(), buffer.data(), buffer.size()));
+    const auto count = TEMP_FAILURE_RETRY(::read(from.socket.get(), buffer.data(), buffer.size()));
     if (count <= 0) {
-      if (result_.detail.empty()) result_.detail = "the process that read the data has ended";
+      if (from.is_reader && result_.detail.empty())
+        result_.detail = "the process that read the data has ended";
+      is_over_ |= from.is_reader;
       return false;
     }
-    unread_.append(buffer.data(), count);
+    auto& unread = from.unread.append(buffer.data(), count);
     size_t start = 0;
-    for (size_t end = 0; (end = unread_.find('\n', start)) != std::string::npos; start = end + 1)
-      take(Json::parse(std::string_view(unread_).substr(start, end - start)));
-    unread_.erase(0, start);
-    return result_.end != End::kComplete;
+    for (size_t end = 0; (end = unread.find('\n', start)) != std::string::npos; start = end + 1) {
+      const auto line = Json::parse(std::string_view(unread).substr(start, end - start));
+      from.is_reader ? take_result(line) : take_notice(from, line);
+    }
+    unread.erase(0, start);
+    return true;
   }
 
-  void take(const Json& line) {
+  void take_notice(Connection& from, const Json& line) {
+    if (line.contains("rank")) ranks_.push_back(line["rank"].get<int>());
+    if (reading_since_) return;
+    if (line.contains("training")) say_what_is_awaited();
+    if (!line.contains("reader")) return;
+    reader_ = line["reader"].get<int>();
+    from.is_reader = true;
+    reading_since_ = Clock::now();
+    result_.end = End::kStopped;
+    handover::send_value(from.socket.get(), true);
+  }
+
+  void take_result(const Json& line) {
     if (line.contains("total")) result_.total = line["total"].get<int64_t>();
+    if (line.contains("doubt") && result_.doubt == Doubt::kNone)
+      result_.doubt = doubt_named(line["doubt"].get<std::string>());
+    if (line.contains("unread"))
+      result_.other_loaders.push_back(from_line<Loader>(line["unread"].dump()).value_or(Loader()));
     result_.scanned = line.value("scanned", result_.scanned);
     result_.detail = line.value("error", result_.detail);
     if (line.contains("complete")) result_.end = End::kComplete;
@@ -187,13 +237,27 @@ class Scan {
     result_.all.unchecked += unchecked;
   }
 
+  void say_what_is_awaited() { std::fputs(std::exchange(wait_notice_, "").c_str(), stderr); }
+
+  // A rank that waited for the reading one would time out, and its launcher would end the job.
+  void stop_other_ranks() {
+    for (const int rank : std::exchange(ranks_, {})) {
+      if (rank == reader_) continue;
+      debug_log("process {} is another rank, and is stopped while the data is read", rank);
+      job_->pause(rank);
+    }
+  }
+
   Descriptor question_;
+  std::string wait_notice_;  // Empty once it has been printed.
   Descriptor listener_;
-  Descriptor scanner_;
-  std::vector<int> spared_;  // The children that this process had before the job.
-  std::optional<Job> job_;
-  bool job_ended_ = false;
-  std::string unread_;
+  std::list<Connection> connections_;
+  std::optional<ProtectedJob> job_;
+  std::vector<int> ranks_;  // The ids of their processes.
+  int reader_ = 0;
+  Clock::time_point started_ = Clock::now();
+  std::optional<Clock::time_point> reading_since_;
+  bool is_over_ = false;
   ScanResult result_;
   ProgressBar bar_;
 };
@@ -201,8 +265,8 @@ class Scan {
 }  // namespace
 
 ScanResult scan_job(const std::vector<std::string>& command, const Capture& capture,
-                    const Fault& fault) {
-  return Scan(command, capture, fault).run();
+                    const Diagnosis& diagnosis) {
+  return Scan(command, capture, diagnosis).run();
 }
 
 }  // namespace torchrepro::cli

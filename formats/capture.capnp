@@ -48,6 +48,8 @@ struct Loader {
   function @5 :Text;
   identity @6 :Text;
   ordinal @7 :UInt16;
+  earlierPasses @8 :Int32 = -1;  # Negative if it is not known.
+  unknownIterator @9 :Text;
 }
 
 struct SampleDescription {
@@ -65,6 +67,15 @@ struct SampleDescription {
   passedAgain @7 :Bool;
 }
 
+struct SampleCensus {
+  checked @0 :Int64;        # The counts are not negative.
+  unchecked @1 :Int64;
+  total @2 :Int64 = -1;     # Negative for a stream.
+  reachedEnd @3 :Bool;
+  others @4 :Int64;         # At least the length of samples.
+  samples @5 :List(Int64);
+}
+
 struct SampleFindings {
   enum Kind { untested @0; notOfSamples @1; badValues @2; suspects @3; }
   kind @0 :Kind;
@@ -73,6 +84,11 @@ struct SampleFindings {
   samples @3 :List(Int64);  # Not empty for badValues and suspects.
   reference @4 :Int64 = -1;
   described @5 :List(SampleDescription);
+  referenceLayout @6 :Text;
+  byMajority @7 :Bool;
+  fingerprint @8 :UInt64;
+  census @9 :SampleCensus;  # May be absent.
+  stopReason @10 :Text;
 }
 
 enum ErrorKind {

@@ -275,9 +275,22 @@ class Decoder {
     return tensor;
   }
 
+  template <typename Integer>
+  static std::optional<Integer> unless_negative(Integer value) {
+    return value >= 0 ? std::optional(value) : std::nullopt;
+  }
+
   static Loader get(schema::Loader::Reader in) {
-    return {text(in.getDataset()), in.getStream(),         text(in.getFile()),     in.getLine(),
-            text(in.getText()),    text(in.getFunction()), text(in.getIdentity()), in.getOrdinal()};
+    return {text(in.getDataset()),
+            in.getStream(),
+            text(in.getFile()),
+            in.getLine(),
+            text(in.getText()),
+            text(in.getFunction()),
+            text(in.getIdentity()),
+            in.getOrdinal(),
+            unless_negative(in.getEarlierPasses()),
+            text(in.getUnknownIterator())};
   }
 
   static SampleField get(schema::SampleDescription::Field::Reader in) {
@@ -295,16 +308,29 @@ class Decoder {
             in.getPassedAgain()};
   }
 
+  SampleCensus get(schema::SampleCensus::Reader in) {
+    SampleCensus census{in.getChecked(),    in.getUnchecked(), unless_negative(in.getTotal()),
+                        in.getReachedEnd(), in.getOthers(),    get_all<int64_t>(in.getSamples())};
+    require(
+        census.checked >= 0 && census.unchecked >= 0 && census.others >= std::ssize(census.samples),
+        "impossible counts of samples");
+    return census;
+  }
+
   SampleFindings get(schema::SampleFindings::Reader in) {
     using Kind = SampleFindings::Kind;
     require(in.getOp() <= capture_.ops.size(), "findings about an op that it does not have");
-    SampleFindings findings{
-        enumerator(in.getKind(), Kind::kSuspects),
-        in.getOp() > 0 ? std::optional<size_t>(in.getOp() - 1) : std::nullopt,
-        loader(in.getLoader()),
-        get_all<int64_t>(in.getSamples()),
-        in.getReference() >= 0 ? std::optional(in.getReference()) : std::nullopt,
-        get_all<SampleDescription>(in.getDescribed())};
+    SampleFindings findings{enumerator(in.getKind(), Kind::kSuspects),
+                            in.getOp() > 0 ? std::optional<size_t>(in.getOp() - 1) : std::nullopt,
+                            loader(in.getLoader()),
+                            get_all<int64_t>(in.getSamples()),
+                            unless_negative(in.getReference()),
+                            get_all<SampleDescription>(in.getDescribed()),
+                            text(in.getReferenceLayout()),
+                            in.getByMajority(),
+                            in.getFingerprint(),
+                            in.hasCensus() ? std::optional(get(in.getCensus())) : std::nullopt,
+                            text(in.getStopReason())};
     require(findings.kind < Kind::kBadValues || !findings.samples.empty(),
             "findings without their samples");
     return findings;

@@ -44,13 +44,16 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Op, operator_id, arguments, results, ending, 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Capture, facts, operators, storages, ops)
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Loader, dataset, stream, file, line, text, function, identity,
-                                   ordinal)
+                                   ordinal, earlier_passes, unknown_iterator)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleField, name, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleDescription, index, part, files, class_name, fields,
                                    difference, error, passed_again)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleFindings, kind, samples, reference, described)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleCensus, checked, unchecked, total, reached_end, others,
+                                   samples)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleFindings, kind, samples, reference, described,
+                                   reference_layout, by_majority, fingerprint, census, stop_reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fault, kind, op, tensor, in_output, position, loader, batch,
-                                   named, in_named, reference)
+                                   named, in_named, reference, reference_layout, used_batch)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleQuestion, fault, trace)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleAnswer, loader, findings)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ScannedChunk::Finding, sample, values)

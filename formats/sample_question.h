@@ -29,6 +29,8 @@ struct Fault {
   std::vector<int64_t> named;        // The samples that the trace alone names.
   bool in_named = false;             // The bad values are in those, as the dataset returned them.
   std::optional<int64_t> reference;  // See SampleFindings.
+  std::string reference_layout;
+  int64_t used_batch = 0;  // For kLoadError: the latest batch that the job has computed with.
 
   [[nodiscard]] bool is_of_values() const { return kind <= Kind::kNotFinite; }
 };
@@ -44,6 +46,7 @@ Descriptor write_question(const Capture& capture, const Fault& fault);
 // Takes the content of that file.
 SampleQuestion read_question(std::string_view bytes);
 
+// A later answer replaces an earlier one, unless it has a stop reason. It then holds nothing else.
 struct SampleAnswer {
   Loader loader;
   SampleFindings findings;

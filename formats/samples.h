@@ -17,10 +17,13 @@ struct Loader {
   int line = 0;
   std::string text;
   std::string function;  // The library's function that made it for that line, if one did.
-  // These two find it again in another run: a hash of the calls that made it, and its number, from
-  // 0, among the loaders that the same calls have made.
+  // These three find it again in another run: a hash of the calls that made it, its number, from 0,
+  // among the living loaders that the same calls have made, and how many passes all loaders from
+  // those calls had begun before this pass. That count is not always known.
   std::string identity;
   int ordinal = 0;
+  std::optional<int> earlier_passes;
+  std::string unknown_iterator;  // The class of its iterator, if its samples are not tracked.
 };
 
 struct SampleField {
@@ -39,6 +42,18 @@ struct SampleDescription {
   bool passed_again = false;  // When it was fetched again, it did not have the fault.
 };
 
+// What the failed process found in a few seconds of reading the rest of the loader's data.
+struct SampleCensus {
+  int64_t checked = 0;
+  int64_t unchecked = 0;         // Read, but they could not be fetched or checked.
+  std::optional<int64_t> total;  // A stream has none.
+  bool reached_end = false;
+  int64_t others = 0;            // How many have the fault, besides those that the diagnosis names.
+  std::vector<int64_t> samples;  // The first of those.
+
+  [[nodiscard]] bool is_complete() const { return reached_end && unchecked == 0; }
+};
+
 // What the failed process found when it fetched the batch's samples again.
 struct SampleFindings {
   enum class Kind : uint8_t {
@@ -54,6 +69,14 @@ struct SampleFindings {
   std::vector<int64_t> samples;
   std::optional<int64_t> reference;  // A sound sample, which the suspects were tried beside.
   std::vector<SampleDescription> described;
+  std::string reference_layout;  // The reference's scanner::signature_of.
+  // The reference is only like most of the dataset: the model has taken no batch like it.
+  bool by_majority = false;
+  // A hash of the loader's first sample, by which `scan` knows the data again. 0 if that sample is
+  // random, or was not fetched.
+  uint64_t fingerprint = 0;
+  std::optional<SampleCensus> census;
+  std::string stop_reason;  // Why the fetching was stopped: "it was about to ...".
 };
 
 }  // namespace torchrepro

@@ -239,6 +239,8 @@ class Encoder {
     out.setFunction(text(loader.function));
     out.setIdentity(text(loader.identity));
     out.setOrdinal(loader.ordinal);
+    out.setEarlierPasses(loader.earlier_passes.value_or(-1));
+    out.setUnknownIterator(text(loader.unknown_iterator));
   }
 
   static void put(schema::SampleDescription::Field::Builder out, const SampleField& field) {
@@ -258,6 +260,15 @@ class Encoder {
     out.setPassedAgain(sample.passed_again);
   }
 
+  void put(schema::SampleCensus::Builder out, const SampleCensus& census) {
+    out.setChecked(census.checked);
+    out.setUnchecked(census.unchecked);
+    out.setTotal(census.total.value_or(-1));
+    out.setReachedEnd(census.reached_end);
+    out.setOthers(census.others);
+    out.setSamples(array(census.samples));
+  }
+
   void put(schema::SampleFindings::Builder out, const SampleFindings& findings) {
     out.setKind(static_cast<schema::SampleFindings::Kind>(findings.kind));
     out.setOp(findings.op ? *findings.op + 1 : 0);
@@ -265,6 +276,11 @@ class Encoder {
     out.setSamples(array(findings.samples));
     out.setReference(findings.reference.value_or(-1));
     put_all(out.initDescribed(findings.described.size()), findings.described);
+    out.setReferenceLayout(text(findings.reference_layout));
+    out.setByMajority(findings.by_majority);
+    out.setFingerprint(findings.fingerprint);
+    if (findings.census) put(out.initCensus(), *findings.census);
+    out.setStopReason(text(findings.stop_reason));
   }
 
   static void put(schema::ProcessEnd::Builder out, const ProcessEnd& end) {

@@ -130,7 +130,15 @@ void add_samples(Json& out, const Capture& capture, const Diagnosis& diagnosis) 
   out["loader"] = loader != nullptr ? loader_json(*loader) : Json();
   out["suspects"] = suspects.empty() ? Json() : Json(suspects);
   out["descriptions"] = nullptr;
+  out["others"] = nullptr;
   if (diagnosis.findings == nullptr) return;
+  if (const auto& census = diagnosis.findings->census) {
+    out["others"] = {{"count", census->others},
+                     {"samples", census->samples},
+                     {"checked", census->checked},
+                     {"total", or_null(census->total)},
+                     {"complete", census->is_complete()}};
+  }
   for (const auto& sample : diagnosis.findings->described)
     out["descriptions"].push_back(sample_json(sample));
   if (!diagnosis.findings->op) out["phase"] = "input";

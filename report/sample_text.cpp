@@ -23,9 +23,35 @@ std::string describe_suspects(const Loader* loader, const Diagnosis& diagnosis) 
   const auto& described = diagnosis.findings->described;
   if (!described.empty() && !described[0].error.empty())
     return list_samples(loader, suspects) + ": fetching it again raises the same error.";
-  return fmt::format("{}: the batch passes without {}, and fails with {}.",
-                     list_samples(loader, suspects), one ? "it" : "them",
-                     one ? "it" : "any one of them");
+  return fmt::format(
+      "{}: the batch passes without {}, and fails with {}.{}", list_samples(loader, suspects),
+      one ? "it" : "them", one ? "it" : "any one of them",
+      diagnosis.findings->by_majority
+          ? "\nMost of the dataset is like the other samples. The model has taken no "
+            "batch yet, so check which kind it needs."
+          : "");
+}
+
+std::string describe_census(const Loader* loader, const SampleCensus& census) {
+  const auto checked = count_of(census.checked, "sample");
+  std::string text;
+  if (census.reached_end) {
+    text = census.others == 0
+               ? fmt::format("No other of the loader's {} has this fault", checked)
+               : fmt::format("{} more of the loader's {} {} this fault", census.others, checked,
+                             census.others == 1 ? "has" : "have");
+  } else {
+    text = fmt::format("{} more with this fault in the first {}{}",
+                       census.others == 0 ? "No" : std::to_string(census.others), checked,
+                       census.total ? fmt::format(" of {}", *census.total) : "");
+  }
+  Shape listed = census.samples;
+  listed.resize(std::min(listed.size(), kMostListed));
+  if (!listed.empty()) text += ": " + list_samples(loader, listed);
+  text += census.others > std::ssize(listed) ? ", ..." : ".";
+  if (census.unchecked > 0)
+    text += fmt::format("\n{} could not be checked.", count_of(census.unchecked, "further sample"));
+  return text;
 }
 
 }  // namespace
@@ -83,15 +109,28 @@ void add_samples(Explanation& explanation, const Capture& capture, const Diagnos
   const auto suspects = suspects_of(diagnosis);
   explanation.add(suspects.size() > 1 ? "Suspects" : "Suspect",
                   describe_suspects(loader, diagnosis));
-  const auto named = diagnosis.origin.samples.value_or(suspects);
+  const auto named = blamed_samples(diagnosis);
   const char* label = "Sample";
   if (diagnosis.findings != nullptr) {
     for (const auto& sample : diagnosis.findings->described) {
       if (std::ranges::count(named, sample.index) > 0)
         explanation.add(std::exchange(label, ""), describe_sample(capture, loader, sample));
     }
+    if (const auto& reason = diagnosis.findings->stop_reason;
+        diagnosis.findings->described.empty() && !reason.empty()) {
+      explanation.add("Sample",
+                      fmt::format("Fetching it again was stopped, since {}.", printable(reason)));
+    }
+    if (const auto& census = diagnosis.findings->census)
+      explanation.add("Others", describe_census(loader, *census));
   }
   explanation.add("Loader", describe_loader(capture, *loader));
+  if (!loader->unknown_iterator.empty()) {
+    explanation.add(
+        loader->file.empty() ? "Loader" : "",
+        fmt::format("Its samples are not tracked, since torchrepro does not know its iterator, {}.",
+                    printable(loader->unknown_iterator)));
+  }
 }
 
 std::string describe_scan_command(const Capture& capture, const Diagnosis& diagnosis,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "formats/facts.h"
 #include "report/sample_text.h"
 #include "report/trace_text.h"
 
@@ -36,6 +37,7 @@ std::string describe_end(const ScanResult& result) {
       return fmt::format(
           "the loader was not iterated: {}. The command must make it as the recorded job did",
           printable(result.detail));
+    case End::kUnsafe: return printable(result.detail);
     case End::kNotOfSamples:
       return "the capture shows no fault of single samples from a DataLoader. `torchrepro replay` "
              "says what it shows";
@@ -62,8 +64,56 @@ std::string describe_counts(const Fault& fault, const ScanResult& result) {
   return fmt::format("{}", fmt::join(lines, "\n"));
 }
 
-std::string describe_missing(const Loader* loader, const Fault& fault, const ScanResult& result) {
-  auto missing = result.end == End::kComplete ? fault.named : Shape();
+// Empty if the data that was read is the data that failed.
+std::string describe_doubt(const ScanResult& result) {
+  using enum ScanResult::Doubt;
+  switch (result.doubt) {
+    case kNone: return "";
+    case kOtherData:
+      return "the loader's first sample is not the one that the failed job had, so this may be "
+             "another shard or fold than the one that failed";
+    case kUnknownPass:
+      return "the capture does not say which pass over which loader failed, so the first that fits "
+             "was read";
+    case kLeftOut:
+      return "a sample that the capture names is not among this loader's any more, as after a "
+             "random split with no seed";
+    case kRandom:
+      return "the dataset is random, so a sample that passed here may fail another time";
+  }
+  return "";
+}
+
+std::string describe_check(const Capture& capture, const Fault& fault, const ScanResult& result) {
+  if (fault.kind == Fault::Kind::kLoadError) return "That each sample can be fetched and collated.";
+  const Op& op = capture.ops[fault.op];
+  const auto place = short_name(capture, op) + at_place(capture, op);
+  if (result.limit) {
+    return fmt::format(
+        "The values that reach {}, against the bound {}.\nThat bound is the capture's: a change to "
+        "the model since then is not seen.",
+        place, *result.limit);
+  }
+  return fmt::format(
+      "The {} that reach {}.\nThe ops are the capture's: a change to the model since then is not "
+      "seen.",
+      fault.is_of_values() ? "values" : "shapes and dtypes", place);
+}
+
+std::string describe_unread(const Capture& capture, const Loader& loader,
+                            const ScanResult& result) {
+  std::vector<std::string> lines;
+  for (const Loader& other : result.other_loaders) {
+    if (lines.size() < kMostListed) lines.push_back(describe_loader(capture, other));
+  }
+  if (const auto rank = fact(capture, facts::kRank); loader.stream && !rank.empty())
+    lines.push_back(fmt::format("What ranks other than {} get of this stream.", printable(rank)));
+  lines.emplace_back("Any other loader of the job's, such as an evaluation's.");
+  return fmt::format("{}", fmt::join(lines, "\n"));
+}
+
+std::string describe_missing(const Loader* loader, const ScanResult& result) {
+  auto missing = result.end == End::kComplete ? result.blamed : Shape();
   for (const auto& [sample, values] : result.all.found) std::erase(missing, sample.index);
   if (missing.empty()) return "";
   return fmt::format("{}, which the capture names. The data has changed since, or is random.",
@@ -88,7 +138,10 @@ std::string describe_scan(const Capture& capture, const Fault* fault, const Scan
                                      found.size() > 1 ? "have" : "has");
   if (result.end != End::kComplete)
     explanation.add("Partial", "Not all were read, since " + describe_end(result) + ".");
+  if (result.doubt != ScanResult::Doubt::kNone)
+    explanation.add("Unsure", "This does not clear the data: " + describe_doubt(result) + ".");
   explanation.add("Loader", describe_loader(capture, *loader));
+  explanation.add("Checked", describe_check(capture, *fault, result));
   const char* label = "Samples";
   for (const auto& [sample, values] : found)
     explanation.add(std::exchange(label, ""), describe_sample(capture, loader, sample));
@@ -96,7 +149,8 @@ std::string describe_scan(const Capture& capture, const Fault* fault, const Scan
   if (unchecked > 0)
     explanation.add("Unchecked", fmt::format("{}. For the first, {}", count_of(unchecked, "sample"),
                                              printable(reason)));
-  explanation.add("Not found", describe_missing(loader, *fault, result));
+  explanation.add("Not found", describe_missing(loader, result));
+  explanation.add("Not read", describe_unread(capture, *loader, result));
   return to_text(explanation);
 }
 
@@ -112,15 +166,33 @@ Json scan_json(const Capture& capture, const Fault* fault, const ScanResult& res
   Json counts = Json::array();
   for (const auto& [value, count] : count_values(result))
     counts.push_back({{"value", value}, {"samples", count}});
+  Json unread = Json::array();
+  for (const Loader& other : result.other_loaders) unread.push_back(loader_json(other));
+  const bool is_complete = result.end == End::kComplete;
   return {{"samples", samples},
           {"scanned", result.scanned},
-          {"complete", result.end == End::kComplete},
+          {"complete", is_complete},
           {"unchecked", result.all.unchecked},
-          {"reason", or_null(describe_end(result))},
+          {"reason", or_null(is_complete ? describe_doubt(result) : describe_end(result))},
+          {"limit", or_null(result.limit)},
+          {"unread_loaders", unread},
           {"dataset", loader != nullptr ? Json(loader->dataset) : Json()},
           {"loader", loader != nullptr ? loader_json(*loader) : Json()},
           {"counts", counts},
           {"descriptions", descriptions}};
+}
+
+std::string describe_wait(const Capture& capture, const Loader& loader) {
+  const auto place = describe_loader(capture, loader);
+  const int passes = loader.earlier_passes.value_or(0);
+  return fmt::format(
+      "torchrepro: the job runs on, since scan is waiting for it to iterate the loader of {}{}.\n{}"
+      "  Nothing that the job writes is kept, and Ctrl-C ends the wait. A command that reaches "
+      "that "
+      "loader sooner will do too.\n",
+      printable(loader.dataset),
+      passes > 0 ? fmt::format(", in pass {} over the loaders from its line", passes + 1) : "",
+      place.empty() ? "" : "  " + place + "\n");
 }
 
 std::string describe_progress(const ScanResult& result, double seconds) {

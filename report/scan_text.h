@@ -9,6 +9,9 @@ namespace torchrepro {
 std::string describe_scan(const Capture& capture, const Fault* fault, const ScanResult& result);
 Json scan_json(const Capture& capture, const Fault* fault, const ScanResult& result);
 
+// For a job that trains, or takes long, before it reaches the loader.
+std::string describe_wait(const Capture& capture, const Loader& loader);
+
 // One line, with a bar if the number of samples is known.
 std::string describe_progress(const ScanResult& result, double seconds);
 

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <memory>
 #include <sstream>
+#include <vector>
 
 #include "base/error.h"
 
@@ -16,6 +17,17 @@ inline void require(int result) {
   if (result >= 0) return;
   throw InputError(std::string("cannot confine the replay, and so will not run it: ") +
                    std::strerror(result == -1 ? errno : -result));
+}
+
+// Of the calls with these names, which are separated by spaces. Each architecture lacks a few.
+inline std::vector<int> call_numbers(const std::string& names) {
+  std::vector<int> numbers;
+  std::istringstream words(names);
+  for (std::string name; words >> name;) {
+    if (const int number = ::seccomp_syscall_resolve_name(name.c_str()); number >= 0)
+      numbers.push_back(number);
+  }
+  return numbers;
 }
 
 class Filter {
@@ -32,14 +44,13 @@ class Filter {
 
   template <typename... Conditions>
   void add(uint32_t action, const std::string& names, Conditions... conditions) {
-    std::istringstream words(names);
-    for (std::string name; words >> name;) {
-      // Each architecture lacks a few.
-      if (const int number = ::seccomp_syscall_resolve_name(name.c_str()); number >= 0) {
-        require(::seccomp_rule_add(context_.get(), action, number, sizeof...(conditions),
-                                   conditions...));
-      }
-    }
+    for (const int number : call_numbers(names)) add_number(action, number, conditions...);
+  }
+
+  template <typename... Conditions>
+  void add_number(uint32_t action, int number, Conditions... conditions) {
+    require(
+        ::seccomp_rule_add(context_.get(), action, number, sizeof...(conditions), conditions...));
   }
 
   void write_to(int descriptor) { require(::seccomp_export_bpf(context_.get(), descriptor)); }

@@ -47,14 +47,14 @@ std::optional<Difference> difference_in_shape(const FieldLayout& field, Column o
                     fmt::format("the others have [{}]", fmt::join(ranges, ", "))};
 }
 
+}  // namespace
+
 std::string signature_of(const SampleLayout& sample) {
   std::string text;
   for (const auto& [name, type, sizes, is_text] : sample)
     text += fmt::format("{} {} {};", name, type, fmt::join(is_text ? Shape() : sizes, ","));
   return text;
 }
-
-}  // namespace
 
 std::vector<Difference> differences(const SampleLayout& sample,
                                     const std::vector<const SampleLayout*>& others) {

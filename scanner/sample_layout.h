@@ -33,6 +33,9 @@ std::vector<Difference> differences(const SampleLayout& sample,
 // outwards.
 std::vector<size_t> most_usual_first(const std::vector<SampleLayout>& samples);
 
+// A text that is the same for samples with equal types and shapes. Texts' lengths do not count.
+std::string signature_of(const SampleLayout& sample);
+
 int64_t total_size(const SampleLayout& sample);
 
 }  // namespace torchrepro::scanner

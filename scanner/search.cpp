@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 namespace torchrepro::scanner {
 namespace {
 
-constexpr size_t kMostReferencesTried = 4;
+constexpr size_t kMostReferencesTried = 32;
 
 Places without(Places all, const Places& left_out) {
   std::erase_if(all, [&](size_t place) { return std::ranges::count(left_out, place) > 0; });
@@ -70,19 +71,25 @@ Result Search::try_beside(const Places& samples, std::optional<size_t> reference
   while (batch.size() < options_.batch_size)
     batch.push_back(reference.value_or(samples[batch.size() % samples.size()]));
   Result result = trial_(batch);
-  if (result.kind != Result::Kind::kUnchecked || !reference || !options_.needs_company)
-    return result;
+  if (result.kind != Result::Kind::kUnchecked || !reference) return result;
+  // Samples that cannot be collated with the reference can still be given to the model's op.
+  if (!options_.needs_company) return try_beside(samples, std::nullopt);
   // A collator goes by its first sample, so the type of its error may depend on the order.
   std::ranges::reverse(batch);
   return trial_(batch);
 }
 
-std::optional<size_t> Search::find_reference(const std::vector<SampleLayout>& samples) const {
-  auto places = most_usual_first(samples);
-  places.resize(std::min(places.size(), kMostReferencesTried));
-  const auto found = std::ranges::find_if(
-      places, [&](size_t place) { return try_beside({place}, std::nullopt).passes(); });
-  return found != places.end() ? std::optional(*found) : std::nullopt;
+std::optional<size_t> Search::find_reference(const std::vector<SampleLayout>& samples,
+                                             const Places& candidates) const {
+  std::vector<SampleLayout> layouts;
+  for (const size_t place : candidates) layouts.push_back(samples[place]);
+  std::set<std::string> tried;
+  for (const size_t next : most_usual_first(layouts)) {
+    if (!tried.insert(signature_of(layouts[next])).second) continue;
+    if (try_beside({candidates[next]}, std::nullopt).passes()) return candidates[next];
+    if (tried.size() == kMostReferencesTried) break;
+  }
+  return std::nullopt;
 }
 
 Failing Search::find_failing(const Places& samples, std::optional<size_t> reference) const {
@@ -96,10 +103,8 @@ std::optional<Places> Search::find_suspects(const std::vector<SampleLayout>& sam
     if (!result.fails()) return std::nullopt;
     suspects.push_back(place);
   }
-  // Of two equal groups that cannot be collated together, neither is the odd one.
   const auto others = layouts_without(samples, suspects);
-  if (suspects.empty() || suspects.size() + (options_.needs_company ? 1 : 0) > others.size())
-    return std::nullopt;
+  if (suspects.empty()) return std::nullopt;
   const auto is_set_apart = [&](size_t place) {
     return !differences(samples[place], others).empty();
   };

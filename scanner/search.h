@@ -36,16 +36,16 @@ class Search {
   // batch. Without a reference, they are repeated themselves.
   [[nodiscard]] Result try_beside(const Places& samples, std::optional<size_t> reference) const;
 
-  // A usual sample, of which a whole batch passes.
-  [[nodiscard]] std::optional<size_t> find_reference(
-      const std::vector<SampleLayout>& samples) const;
+  // The most usual of the candidates of which a whole batch passes.
+  [[nodiscard]] std::optional<size_t> find_reference(const std::vector<SampleLayout>& samples,
+                                                     const Places& candidates) const;
 
   // Each sample that does not pass beside the reference, by bisection.
   [[nodiscard]] Failing find_failing(const Places& samples, std::optional<size_t> reference) const;
 
   // Of the first `count` samples, which fail as a batch, those that explain it. Any further samples
-  // are of a batch that passed. Nothing unless they are a minority that is set apart from the
-  // others, and the batch passes without them.
+  // pass beside the reference. Nothing unless the suspects are set apart from the others, and the
+  // batch passes without them. Whether the reference is the sound kind is for the caller to know.
   [[nodiscard]] std::optional<Places> find_suspects(const std::vector<SampleLayout>& samples,
                                                     size_t count, size_t reference) const;
 

@@ -3,7 +3,7 @@
 import pytest
 
 JOB = """
-import ctypes, gc, multiprocessing, os, random, sys, time, weakref
+import contextlib, ctypes, gc, multiprocessing, os, random, select, socket, sys, time
 import torch, torchrepro
 from torch.utils.data import DataLoader
 
@@ -13,6 +13,12 @@ log = open("log", "w", buffering=1)
 with open("lines", "w") as file:
     file.write("first\\nsecond\\n")
 lines = open("lines", "rb", buffering=0)
+os.mkfifo("fifo")
+pipe, pipe_input = os.pipe()
+os.write(pipe_input, b"x")
+server = socket.create_server(("127.0.0.1", 0))
+address = server.getsockname()
+queue = socket.create_server("queue", family=socket.AF_UNIX)
 
 class Labels:
     def __len__(self):
@@ -28,7 +34,9 @@ def train():
         torch.zeros(5)[labels]
 
 def state():
-    return random.getstate(), counter.value, lines.tell(), os.listdir(), os.path.getsize("log")
+    ready = select.select([pipe, server, queue], [], [], 0)
+    files = os.listdir(), os.path.getsize("log")
+    return random.getstate(), counter.value, lines.tell(), files, ready
 
 os.mkdir("out")
 before = state()
@@ -58,9 +66,34 @@ def test_what_it_changes_stays_in_the_child(product):
     assert failure["descriptions"][0]["fields"]["sample[0]"] == '"text 5"'
 
 
-@pytest.mark.parametrize("again", ["open('cache', 'w')", "os.remove('lines')", "1 / 0"])
-def test_an_error_costs_only_the_description(product, again):
-    (sample,) = failure_after(product, again)["descriptions"]
+def test_the_files_that_it_writes_are_its_own(product):
+    changes = (
+        "open('cache', 'w').write('x'); os.rename('cache', 'lines'); open('log', 'a').write('x')"
+    )
+    failure = failure_after(product, changes)
+    assert failure["descriptions"][0]["fields"]["sample[0]"] == '"text 5"'
+    assert (product.folder / "lines").read_text() == "first\nsecond\n"
+
+
+@pytest.mark.parametrize(
+    ("again", "reason"),
+    [
+        ("socket.socket(socket.AF_UNIX).connect('queue')", "connect to a server"),
+        ("socket.create_connection(address)", "connect to a server"),
+        ("os.open('fifo', os.O_RDONLY | os.O_NONBLOCK)", "open the pipe or device"),
+        ("os.read(pipe, 1)", "use a pipe or a socket of the job's"),
+    ],
+)
+def test_it_is_stopped_before_it_takes_from_a_queue(product, again, reason):
+    # The dataset would swallow an error, and give another sample.
+    failure = failure_after(product, f"with contextlib.suppress(OSError): {again}")
+    assert failure["descriptions"] is None
+    text = product.run("torchrepro", "replay", product.capture()).stdout
+    assert f"Fetching it again was stopped, since it was about to {reason}" in text
+
+
+def test_an_error_costs_only_the_description(product):
+    (sample,) = failure_after(product, "1 / 0")["descriptions"]
     assert sample["fields"] == {}
     assert "Error" in sample["error"]
 

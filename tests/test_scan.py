@@ -73,6 +73,28 @@ def test_every_sample_is_found(product, scenarios, name, samples, scanned):
     assert (answer["samples"], answer["scanned"], answer["complete"]) == (samples, scanned, True)
 
 
+@pytest.mark.parametrize("name", ["texts", "workers", "stream", "packed"])
+def test_the_failed_process_finds_the_others(product, scenarios, name):
+    total = None if name == "stream" else 24
+    others = {"count": 2, "samples": [17, 22], "checked": 24, "total": total, "complete": True}
+    assert product.failure(scenarios()[name])["others"] == others
+    text = product.run("torchrepro", "replay", scenarios()[name]).stdout
+    assert "2 more of the loader's 24 samples have this fault" in text
+
+
+@pytest.mark.parametrize("name", ["random_label", "made_by_the_loop", "stream_with_workers"])
+def test_it_counts_no_others_where_it_cannot_know(product, scenarios, name):
+    assert product.failure(scenarios()[name])["others"] is None
+
+
+def test_it_says_how_far_it_came_in_a_large_dataset(product):
+    printed = product.record_code(JOB.replace("return 40", "return 10**12")).stderr
+    others = product.failure(product.capture())["others"]
+    assert (others["total"], others["complete"]) == (10**12, False)
+    assert others["samples"] == [index for index in (21, 39) if index < others["checked"]]
+    assert f"with this fault in the first {others['checked']} samples of {10**12}" in printed
+
+
 @pytest.mark.parametrize("device", DEVICES)
 def test_counts_and_descriptions_without_the_model(product, scenarios, device):
     answer = scan(product.use(device), scenarios(device)["file"], "file", device)

@@ -12,7 +12,7 @@ DIFFERENCES = {
     "grey_image": GREY,
     "grey_image_in_a_worker": GREY,
     "grey_image_alone": GREY,
-    "short_clip": "sample has shape [1, 7]; the others have [1, 52 to 55]",
+    "short_clip": "sample has shape [1, 7]; the others have [1, 40 to 55]",
     "float_label": "sample[1] is float; the others are int",
     "missing_label": 'sample["y"] is None; the others are int',
 }
@@ -24,6 +24,28 @@ def test_the_odd_sample(product, scenarios, device, name):
     failure = product.failure(scenarios(device)[name])
     assert (failure["suspects"], failure["samples"]) == ([13], None)
     assert failure["descriptions"][0]["difference"] == DIFFERENCES[name]
+
+
+@pytest.mark.parametrize(
+    ("name", "suspects", "all_grey", "by_majority"),
+    [
+        ("most_of_a_batch", [12, 13, 14], [12, 13, 14], False),
+        ("most_of_the_first_batch", [0, 1, 2], [0, 1, 2], True),
+        ("most_of_the_dataset", [5, 6, 7], list(range(5, 24)), False),
+        ("a_whole_batch", [0, 1, 2, 3], [0, 1, 2, 3], False),
+        ("most_of_a_streams_batch", [0, 1, 2], [0, 1, 2], True),
+    ],
+)
+def test_the_wrong_samples_need_not_be_few(
+    product, scenarios, name, suspects, all_grey, by_majority
+):
+    capture = scenarios()[name]
+    failure = product.failure(capture)
+    assert failure["suspects"] == suspects
+    assert suspects + failure["others"]["samples"] == all_grey
+    text = product.run("torchrepro", "replay", capture).stdout
+    assert ("check which kind it needs" in text) == by_majority
+    assert product.scan(capture, "python", PROGRAMS / SCENARIOS, "cpu", name)["samples"] == all_grey
 
 
 def test_a_sample_that_cannot_be_read(product, scenarios):

@@ -1,10 +1,12 @@
 #include "analysis/samples/fault.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "base/text.h"
 #include "formats/facts.h"
+#include "ops/moves.h"
 #include "replayer/ancestry.h"
 
 namespace torchrepro {
@@ -28,6 +30,22 @@ std::vector<const BatchTensor*> batches_behind(const Capture& capture, size_t in
     }
   }
   return behind.empty() ? all : behind;
+}
+
+// A batch that was only moved to a device may be waiting for its turn.
+int64_t latest_used_batch(const Capture& capture) {
+  std::map<uint32_t, int64_t> batch_in_storage;
+  int64_t latest = 0;
+  for (const Op& op : capture.ops) {
+    for (const auto& tensor : op.batch) batch_in_storage[tensor.view.storage] = tensor.batch;
+    if (ops::move_of(capture, op) != nullptr || operator_of(capture, op).effect == Effect::kView)
+      continue;
+    for_each_read(capture, op, [&](const View& view) {
+      if (const auto found = batch_in_storage.find(view.storage); found != batch_in_storage.end())
+        latest = std::max(latest, found->second);
+    });
+  }
+  return latest;
 }
 
 std::optional<Fault> with_batch(const Capture& capture, Fault fault) {
@@ -62,7 +80,10 @@ std::optional<Fault> find_fault(const Capture& capture, const Diagnosis& diagnos
   const Failed* failure = diagnosis.replay.failure();
   if (const auto batch = parse_integer(fact(capture, facts::kLoadErrorBatch));
       batch && (failure == nullptr || failure->unnoticed)) {
-    return Fault{.kind = kLoadError, .loader = capture.findings.loader, .batch = *batch};
+    return Fault{.kind = kLoadError,
+                 .loader = capture.findings.loader,
+                 .batch = *batch,
+                 .used_batch = latest_used_batch(capture)};
   }
   if (failure == nullptr || !failure->op) {
     const JobEnd& job = diagnosis.job;
@@ -96,6 +117,7 @@ void add_fault(const Capture& capture, Diagnosis& diagnosis) {
   if (findings.op != (of_loading ? std::nullopt : std::optional(fault->op))) return;
   diagnosis.findings = &findings;
   fault->reference = findings.reference;
+  fault->reference_layout = findings.reference_layout;
   Origin& origin = diagnosis.origin;
   if (findings.kind == SampleFindings::Kind::kBadValues && origin.samples != findings.samples) {
     origin.samples = fault->named = findings.samples;
@@ -114,6 +136,10 @@ std::vector<int64_t> suspects_of(const Diagnosis& diagnosis) {
   return findings != nullptr && findings->kind == SampleFindings::Kind::kSuspects
              ? findings->samples
              : Shape();
+}
+
+std::vector<int64_t> blamed_samples(const Diagnosis& diagnosis) {
+  return diagnosis.origin.samples.value_or(suspects_of(diagnosis));
 }
 
 const Loader* loader_behind(const Capture& capture, const Diagnosis& diagnosis) {

@@ -12,6 +12,9 @@ void add_fault(const Capture& capture, Diagnosis& diagnosis);
 // For a shape or dtype error. Empty if there are none.
 std::vector<int64_t> suspects_of(const Diagnosis& diagnosis);
 
+// The samples that hold the bad values, or else the suspects.
+std::vector<int64_t> blamed_samples(const Diagnosis& diagnosis);
+
 // The loader that the diagnosis's samples or suspects count in, or null.
 const Loader* loader_behind(const Capture& capture, const Diagnosis& diagnosis);
 

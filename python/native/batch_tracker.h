@@ -22,13 +22,15 @@ class BatchTracker {
     bool is_stream;
     bool is_batched;
     bool is_subset;
-    bool keeps_order;  // The dataset gives a batch's samples in the order of their indices.
-    bool stacks;       // The collate function is torch's default.
+    bool keeps_order;    // The dataset gives a batch's samples in the order of their indices.
+    bool stacks;         // The collate function is torch's default.
+    bool knows_indices;  // It is known how this kind of iterator turns indices into batches.
   };
 
   explicit BatchTracker(Settings settings) : settings_(std::move(settings)) {}
 
   [[nodiscard]] bool has_workers() const { return settings_.has_workers; }
+  [[nodiscard]] bool knows_indices() const { return settings_.knows_indices; }
   [[nodiscard]] Task last_received() const { return last_received_; }
 
   // What is learned of a batch on its way. `index` is what the sampler gave, and `rows` what

@@ -16,14 +16,12 @@ namespace {
 namespace py = pybind11;
 
 // What `watch_loaders` was given, and the names of attributes. They are never released.
-py::handle own_types;
 py::handle start_pass;
 py::handle kept_passes;
 py::handle tracker_name;
 py::handle yielded_name;
 
-void watch_loaders(py::tuple types, py::object start, py::list kept) {
-  own_types = types.release();
+void watch_loaders(py::object start, py::list kept) {
   start_pass = start.release();
   kept_passes = kept.release();
   tracker_name = PyUnicode_InternFromString("_torchrepro_batches");
@@ -46,10 +44,8 @@ void run_guarded(const Work& work) {
   }
 }
 
-// Null for an iterator of another type than torch's own. The iterator keeps it alive.
+// Null for an iterator that lacks what torch's base class gives it. The iterator keeps it alive.
 BatchTracker* tracker_of(py::handle iterator) {
-  if (PySequence_Contains(own_types.ptr(), py::type::handle_of(iterator).ptr()) != 1)
-    return nullptr;
   // An iterator may be older than the recording.
   py::object tracker = py::getattr(iterator, tracker_name, py::handle());
   if (!tracker) tracker = start_pass(iterator);
@@ -74,7 +70,7 @@ PyObject* around_next_index(PyObject* original, PyObject* iterator) {
   auto index = py::reinterpret_steal<py::object>(PyObject_CallOneArg(original, iterator));
   run_guarded([&] {
     BatchTracker* tracker = index ? tracker_of(iterator) : nullptr;
-    if (tracker == nullptr) return;
+    if (tracker == nullptr || !tracker->knows_indices()) return;
     BatchTracker::Task task;
     if (tracker->has_workers()) task = py::getattr(iterator, "_send_idx").cast<int64_t>();
     tracker->note_index(task, index);
@@ -109,12 +105,14 @@ PyObject* around_next(PyObject* original, PyObject* iterator) {
 void define_loader_hooks(py::module_& module) {
   py::class_<BatchTracker>(module, "BatchTracker")
       .def(py::init([](py::object origin, std::string loader, bool has_workers, bool is_stream,
-                       bool is_batched, bool is_subset, bool keeps_order, bool stacks) {
+                       bool is_batched, bool is_subset, bool keeps_order, bool stacks,
+                       bool knows_indices) {
              return BatchTracker({std::move(origin), std::move(loader), has_workers, is_stream,
-                                  is_batched, is_subset, keeps_order, stacks});
+                                  is_batched, is_subset, keeps_order, stacks, knows_indices});
            }),
            py::arg("origin"), py::arg("loader"), py::arg("has_workers"), py::arg("is_stream"),
-           py::arg("is_batched"), py::arg("is_subset"), py::arg("keeps_order"), py::arg("stacks"))
+           py::arg("is_batched"), py::arg("is_subset"), py::arg("keeps_order"), py::arg("stacks"),
+           py::arg("knows_indices"))
       .def("note_received", &BatchTracker::note_received)
       .def("note_rows", &BatchTracker::note_rows)
       .def("forget", &BatchTracker::forget);

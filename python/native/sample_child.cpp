@@ -21,6 +21,7 @@ namespace py = pybind11;
 using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::seconds kMostTime(5);
+constexpr std::chrono::seconds kMostTimeToCleanUp(3);
 constexpr std::chrono::milliseconds kBetweenLooks(5);
 
 PyObject* answerer = nullptr;
@@ -28,6 +29,7 @@ PyObject* answerer = nullptr;
 [[noreturn]] void be_child(int question, int answer) {
   ::setpgid(0, 0);
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  std::signal(SIGTERM, SIG_DFL);  // The job's own handler might save a checkpoint.
   const rlimit no_core{0, 0};
   ::setrlimit(RLIMIT_CORE, &no_core);
   PyOS_AfterFork_Child();
@@ -41,6 +43,12 @@ bool has_ended(pid_t child) {
   return ::waitid(P_PID, child, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
 }
 
+bool ends_within(pid_t child, Clock::duration time) {
+  const auto deadline = Clock::now() + time;
+  while (!has_ended(child) && Clock::now() < deadline) std::this_thread::sleep_for(kBetweenLooks);
+  return has_ended(child);
+}
+
 void answer_in_child(int question, int answer) {
   pid_t child = 0;
   {
@@ -52,13 +60,11 @@ void answer_in_child(int question, int answer) {
   }
   if (child < 0) return;
   ::setpgid(child, child);
-  const auto deadline = Clock::now() + kMostTime;
-  while (!has_ended(child) && Clock::now() < deadline) std::this_thread::sleep_for(kBetweenLooks);
-  if (!has_ended(child)) debug_log("fetching the samples again has taken too long");
-  ::kill(-child, SIGKILL);  // With the programs that it has started.
+  if (!ends_within(child, kMostTime)) debug_log("fetching the samples again has taken too long");
+  // The child is a supervisor, which then kills what it has started and removes their files.
+  ::kill(child, SIGTERM);
   // A child that is stuck in the kernel, as on a lost network drive, is not waited for.
-  while (!has_ended(child) && Clock::now() < deadline + std::chrono::seconds(1))
-    std::this_thread::sleep_for(kBetweenLooks);
+  if (!ends_within(child, kMostTimeToCleanUp)) ::kill(-child, SIGKILL);
   ::waitpid(child, nullptr, WNOHANG);
 }
 

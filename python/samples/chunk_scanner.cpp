@@ -33,18 +33,37 @@ ChunkScanner::ChunkScanner(SampleQuestion question, py::object source, size_t ba
   const py::object fetched = check_.source().attr("try_fetch")(*index);
   if (!fetched.attr("error").is_none()) return;
   const std::vector<py::object> alone = {fetched.attr("sample")};
-  if (check_.search_in(alone, batch_size_).try_beside({0}, std::nullopt).passes())
+  if (is_like_recorded_reference(layout_of(alone[0])) &&
+      check_.search_in(alone, batch_size_).try_beside({0}, std::nullopt).passes()) {
     reference_ = alone[0];
+  }
+}
+
+// A collate function takes a batch of any one kind of sample, so only the capture says which kind
+// is sound. An op of the model's says that by itself.
+bool ChunkScanner::is_like_recorded_reference(const scanner::SampleLayout& layout) const {
+  const Fault& fault = check_.fault();
+  return fault.kind != Fault::Kind::kLoadError || fault.reference_layout.empty() ||
+         scanner::signature_of(layout) == fault.reference_layout;
 }
 
 // Returns its place, which is the last.
 std::optional<size_t> ChunkScanner::add_reference(std::vector<py::object>& samples) {
-  if (!reference_) {
-    const auto found = check_.search_in(samples, batch_size_).find_reference(layouts_of(samples));
+  py::object reference = reference_;
+  if (!reference) {
+    const auto layouts = layouts_of(samples);
+    auto candidates = first_places(samples.size());
+    std::erase_if(candidates,
+                  [&](size_t place) { return !is_like_recorded_reference(layouts[place]); });
+    const auto found =
+        check_.search_in(samples, batch_size_)
+            .find_reference(layouts,
+                            candidates.empty() ? first_places(samples.size()) : candidates);
     if (!found) return std::nullopt;
-    reference_ = samples[*found];
+    reference = samples[*found];
+    if (!candidates.empty()) reference_ = reference;
   }
-  samples.push_back(reference_);
+  samples.push_back(reference);
   return samples.size() - 1;
 }
 

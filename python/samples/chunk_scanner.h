@@ -5,8 +5,8 @@
 namespace torchrepro::python {
 
 // Checks a dataset for `torchrepro scan`, one batch's worth of samples at a time, in a worker of
-// the job's DataLoader or in the job's own process. A chunk that passes as a whole costs one
-// collation and one check.
+// the job's DataLoader or in the job's own process, and for the census of a failed process. A chunk
+// that passes as a whole costs one collation and one check.
 class ChunkScanner {
  public:
   // It must be possible to check the fault without the model.
@@ -21,6 +21,7 @@ class ChunkScanner {
                      const pybind11::object& with_details);
 
  private:
+  [[nodiscard]] bool is_like_recorded_reference(const scanner::SampleLayout& layout) const;
   scanner::Failing find_failing(std::vector<pybind11::object>& samples);
   std::optional<size_t> add_reference(std::vector<pybind11::object>& samples);
 

@@ -17,6 +17,7 @@ class CollatedCheck {
   CollatedCheck& operator=(const CollatedCheck&) = delete;
   ~CollatedCheck() = default;
 
+  [[nodiscard]] const SampleQuestion& question() const { return question_; }
   [[nodiscard]] const Fault& fault() const { return question_.fault; }
   [[nodiscard]] const Capture& trace() const { return question_.trace; }
   [[nodiscard]] const pybind11::object& source() const { return source_; }

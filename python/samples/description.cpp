@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <torch/csrc/autograd/python_variable.h>
+#include <xxhash.h>
 
 #include <algorithm>
 
@@ -109,6 +110,30 @@ scanner::SampleLayout layout_of(py::handle sample) {
   };
   for_each_leaf(sample, "sample", add, PyList_Check(sample.ptr()));
   return layout;
+}
+
+uint64_t fingerprint_of(py::handle sample) {
+  py::object largest;
+  int64_t most_elements = 1;
+  const auto consider = [&](py::handle leaf, const std::string& name) {
+    if (const int64_t count = element_count(layout_of_leaf(leaf, name).sizes);
+        count > most_elements) {
+      most_elements = count;
+      largest = py::reinterpret_borrow<py::object>(leaf);
+    }
+    return true;
+  };
+  for_each_leaf(sample, "", consider, PyList_Check(sample.ptr()));
+  if (!largest) return 0;
+  if (THPVariable_Check(largest.ptr())) {
+    const auto& tensor = THPVariable_Unpack(largest.ptr());
+    if (!tensor.is_cpu() || tensor.layout() != at::kStrided) return 0;
+    const auto packed = tensor.contiguous();
+    return XXH3_64bits(packed.const_data_ptr(), packed.nbytes());
+  }
+  const auto bytes = py::hasattr(largest, "tobytes") ? largest.attr("tobytes")().cast<std::string>()
+                                                     : utf8_of(py::repr(largest).ptr());
+  return XXH3_64bits(bytes.data(), bytes.size());
 }
 
 SampleDescription describe_sample(int64_t index, py::handle fetched) {

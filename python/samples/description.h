@@ -10,6 +10,10 @@ namespace torchrepro::python {
 
 scanner::SampleLayout layout_of(pybind11::handle sample);
 
+// A hash of the sample's largest field, which stays the same when a label is mended. It is 0 if no
+// field is more than one number, or if the field's bytes cannot be read.
+uint64_t fingerprint_of(pybind11::handle sample);
+
 // `fetched` is a _sources.Fetched.
 SampleDescription describe_sample(int64_t index, pybind11::handle fetched);
 

@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "formats/facts.h"
+#include "python/samples/census.h"
 #include "python/samples/description.h"
+#include "python/samples/suspects.h"
 
 namespace torchrepro::python {
 namespace {
@@ -16,9 +18,6 @@ using scanner::Result;
 using Kind = SampleFindings::Kind;
 
 constexpr size_t kMostDescribed = 5;
-
-// A smaller batch has too few samples to show what is usual, so those before it are added.
-constexpr size_t kFewestToCompare = 4;
 
 class Examination {
  public:
@@ -33,17 +32,27 @@ class Examination {
   }
 
   void run() {
-    // A stream may give other items the second time, so only its whole batch is evidence.
-    if (answer_.loader.stream) {
-      if (!fetch_all() || !fails_as_recorded()) return;
-    }
-    if (describe_named()) return;
-    if (count_ == 0 || !check_.is_possible() || !fetch_all()) return;
-    fault_.is_of_values() ? find_bad_values() : find_suspects();
     send();
+    if (!examine()) return;
+    const auto& findings = answer_.findings;
+    const Shape& blamed = findings.samples.empty() ? fault_.named : findings.samples;
+    take_census(check_, batch_, blamed, answer_.findings, [&] { send(); });
   }
 
  private:
+  // Returns whether samples were found that have the fault each time that they are fetched.
+  bool examine() {
+    // A stream may give other items the second time, so only its whole batch is evidence.
+    if (answer_.loader.stream) {
+      if (!fetch_all() || !fails_as_recorded()) return false;
+    }
+    if (describe_named()) return check_.is_possible();
+    if (count_ == 0 || !check_.is_possible()) return false;
+    if (fetch_all()) fault_.is_of_values() ? find_bad_values() : name_suspects();
+    send();
+    return !answer_.findings.samples.empty();
+  }
+
   const py::object& fetched(int64_t index) {
     auto [entry, added] = fetched_.try_emplace(index);
     if (added) entry->second = batch_.attr("fetch")(index);
@@ -52,10 +61,7 @@ class Examination {
 
   scanner::Search search() { return check_.search_in(samples_, std::max<size_t>(count_, 1)); }
 
-  void send() const {
-    const auto line = to_line(answer_) + '\n';
-    write_fully(descriptor_, std::as_bytes(std::span(line)));
-  }
+  void send() const { send_answer(descriptor_, answer_); }
 
   // Returns whether that settles it: each was fetched, and has the fault by itself.
   bool describe_named() {
@@ -139,30 +145,26 @@ class Examination {
     name(Kind::kBadValues, *places);
   }
 
-  void find_suspects() {
+  void name_suspects() {
     if (!search().try_alone(scanner::first_places(count_)).fails()) return;
-    if (count_ < kFewestToCompare) {
-      const auto earlier = batch_.attr("earlier_indices").cast<Shape>();
-      indices_.insert(indices_.end(), earlier.begin(), earlier.end());
-      if (!fetch_all()) return;
-    }
-    for (const auto& sample : samples_) layouts_.push_back(layout_of(sample));
-    const auto reference = search().find_reference(layouts_);
-    const auto places =
-        reference ? search().find_suspects(layouts_, count_, *reference) : std::nullopt;
-    if (!places) {
-      answer_.findings.kind = Kind::kNotOfSamples;
+    auto& findings = answer_.findings;
+    auto suspects = find_suspects(check_, batch_, samples_);
+    if (!suspects) {
+      findings.kind = Kind::kNotOfSamples;
       return;
     }
-    answer_.findings.reference = indices_[reference.value_or(0)];
-    name(Kind::kSuspects, *places);
+    if (!answer_.loader.stream) findings.reference = suspects->reference;
+    findings.reference_layout = suspects->reference_layout;
+    findings.by_majority = suspects->by_majority;
+    layouts_ = std::move(suspects->layouts);
+    name(Kind::kSuspects, suspects->places);
   }
 
   CollatedCheck& check_;
   const Fault& fault_;
   const py::object& batch_;
-  Shape indices_;  // Those of the failing batch, and then perhaps of earlier ones.
-  size_t count_;   // Of the failing batch.
+  Shape indices_;  // Those of the failing batch.
+  size_t count_;
   std::map<int64_t, py::object> fetched_;
   std::vector<py::object> samples_;
   std::vector<scanner::SampleLayout> layouts_;
@@ -171,6 +173,11 @@ class Examination {
 };
 
 }  // namespace
+
+void send_answer(int file, const SampleAnswer& answer) {
+  const auto line = to_line(answer) + '\n';
+  write_fully(file, std::as_bytes(std::span(line)));
+}
 
 void examine_batch(CollatedCheck& check, const py::object& batch, int answer) {
   Examination(check, batch, answer).run();

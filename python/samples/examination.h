@@ -11,4 +11,7 @@ namespace torchrepro::python {
 // `batch` is a _refetch.Batch.
 void examine_batch(CollatedCheck& check, const pybind11::object& batch, int answer);
 
+// Adds one line to the file of answers.
+void send_answer(int file, const SampleAnswer& answer);
+
 }  // namespace torchrepro::python

@@ -1,17 +1,37 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include "base/error.h"
 #include "python/samples/chunk_scanner.h"
+#include "python/samples/description.h"
 #include "python/samples/examination.h"
-#include "sandbox/read_only.h"
+#include "sandbox/supervisor.h"
 
 namespace py = pybind11;
 using namespace torchrepro;
 
+namespace {
+
+// For a forked child of a failed job, which becomes the supervisor of a child of its own.
+void run_isolated(const py::function& work, int answer) {
+  SampleAnswer stopped;
+  std::string& reason = stopped.findings.stop_reason;
+  try {
+    reason = sandbox::supervise([&] { work(); }, sandbox::detach_from_parent(answer)).stop_reason;
+  } catch (const InputError&) {
+    reason = "it could not be kept from changing files, which takes ptrace and a temporary folder";
+  }
+  if (!reason.empty()) python::send_answer(answer, stopped);
+}
+
+}  // namespace
+
 // What only a failed job or a scan needs, so that a healthy job does not load it.
 // torchrepro/_samples.pyi has the types.
 PYBIND11_MODULE(_samples, module) {
-  module.def("become_read_only", &sandbox::become_read_only);
+  module.def("detach_from_parent", [](int kept) { sandbox::detach_from_parent(kept); });
+  module.def("run_isolated", &run_isolated);
+  module.def("fingerprint_of", &python::fingerprint_of);
   py::class_<SampleQuestion>(module, "Question")
       .def(py::init([](int file) { return read_question(read_whole(file)); }))
       .def_property_readonly("batch",

@@ -47,6 +47,7 @@ class Failure:
     descriptions: list[dict[str, Any]] | None = None
     inside: Literal["compiled", "cuda_graph"] | None = None
     made: list[dict[str, Any]] | None = None
+    others: dict[str, Any] | None = None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -34,6 +34,13 @@ class _Replacement(Interceptor):
     def __getattr__(self, name: str) -> Any:
         return getattr(self._interception[0], name)
 
+    def __setattr__(self, name: str, value: object) -> None:
+        """A job may change a function's defaults, which only the original reads."""
+        if name in ("__defaults__", "__kwdefaults__", "__code__"):
+            setattr(self._interception[0], name, value)
+        else:
+            object.__setattr__(self, name, value)
+
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return self._interception[0].__class__

@@ -8,11 +8,12 @@ import sysconfig
 import weakref
 import zlib
 from types import FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, dataloader
 
-from . import _native
+from . import _compiled, _native
+from ._imports import when_imported
 from ._patching import Interception, wrap
 
 
@@ -25,17 +26,23 @@ class Place(NamedTuple):
     function: str = ""
     identity: str = ""
     ordinal: int = 0
+    earlier_passes: int | None = None
+    unknown_iterator: str = ""
 
+
+STATEFUL_LOADERS = "torchdata.stateful_dataloader.stateful_dataloader"
 
 _STANDARD_LIBRARY = os.fsencode(sysconfig.get_path("stdlib"))
 _MOST_FRAMES = 100
+# Each counted pass takes room in the journal, and some jobs begin one in every step.
+_MOST_COUNTED_PASSES = 1000
 
-# By the id of each living loader. The reference is there for its callback.
-_places: dict[int, tuple[Place, object]] = {}
+_places: dict[int, tuple[Place, weakref.ref[Any]]] = {}  # By the id of each living loader.
 _ordinals: dict[str, set[int]] = {}
+_passes: dict[str, int] = {}  # By identity.
 
 
-def _is_installed(frame: FrameType) -> bool:
+def is_installed(frame: FrameType) -> bool:
     return _native.is_installed(os.fsencode(frame.f_code.co_filename), _STANDARD_LIBRARY)
 
 
@@ -46,7 +53,7 @@ def _place_of_call(frame: FrameType | None, kind: type) -> Place:
     calls: list[str] = []
     while frame is not None and len(calls) < _MOST_FRAMES:
         code, line = frame.f_code, frame.f_lineno or 0
-        if _is_installed(frame):
+        if is_installed(frame):
             calls.append(code.co_name)
             function = code.co_name if "loader" in code.co_name else function
         elif code not in constructors:
@@ -76,10 +83,37 @@ def _construct(loader: object, *_: object, **__: object) -> Interception:
     _places[id(loader)] = (place._replace(ordinal=ordinal), reference)
 
 
+def _count_pass(_: object, loader: object) -> Interception:
+    """Shards and folds are often read by loaders of one line. This count tells them apart."""
+    if id(loader) in _places:
+        place, reference = _places[id(loader)]
+        count = _passes.get(place.identity, 0)
+        _passes[place.identity] = count + 1
+        known = count if count < _MOST_COUNTED_PASSES else None
+        _places[id(loader)] = (place._replace(earlier_passes=known), reference)
+    yield
+
+
 def place_of(loader: object) -> Place:
+    """With the count of the loader's latest pass."""
     return _places[id(loader)][0] if id(loader) in _places else Place()
+
+
+def living_loaders() -> list[Any]:
+    """The oldest comes first."""
+    loaders = (reference() for _, reference in list(_places.values()))
+    return [loader for loader in loaders if loader is not None]
 
 
 @functools.cache
 def watch() -> None:
+    _compiled.never_compile(_construct, _count_pass, _forget)
     wrap(DataLoader, "__init__", _construct, always=True)
+    # It does not call the constructor of its base class.
+    when_imported(
+        STATEFUL_LOADERS,
+        lambda module: wrap(module.StatefulDataLoader, "__init__", _construct, always=True),
+    )
+    # A recording that a block of the job's begins has missed the earlier passes.
+    if "TORCHREPRO_SOCKET" in os.environ:
+        wrap(dataloader._BaseDataLoaderIter, "__init__", _count_pass, always=True)

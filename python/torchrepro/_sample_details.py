@@ -14,6 +14,7 @@ from typing import Any
 
 from torch.utils.data import ConcatDataset
 
+from ._places import is_installed
 from ._sources import Dataset, Fetched, Source, base_indices, can_see_through
 
 _NOT_DATA = ("/proc/", "/sys/", "/etc/", "/usr/lib/", "/usr/share/zoneinfo/", "/dev/null")
@@ -21,12 +22,15 @@ _CODE = (".py", ".pyc", ".so")
 _LONGEST_PATH = 4096
 
 _opened: list[Any] = []
+_created: list[Any] = []  # Such as temporary files, which say nothing about the sample.
 
 
 def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "open":
-        _opened.append(arguments[0])
-        del _opened[:-64]
+        path, _, flags = arguments
+        paths = _created if flags & os.O_CREAT else _opened
+        paths.append(path)
+        del paths[:-64]
 
 
 @functools.cache
@@ -49,8 +53,16 @@ def _data_files(candidates: list[Any]) -> list[str]:
 def with_files(fetch: Callable[[], Fetched]) -> Fetched:
     _listen()
     _opened.clear()
+    _created.clear()
     fetched = fetch()
-    return fetched._replace(files=_data_files(_opened.copy()))
+    created = _data_files(_created.copy())
+    # A file that is missing counts only if the sample could not be fetched without it.
+    files = [
+        path
+        for path in _data_files(_opened.copy())
+        if path not in created and (fetched.error is not None or os.path.isfile(path))
+    ]
+    return fetched._replace(files=files)
 
 
 def _innermost(dataset: Dataset, index: int) -> tuple[Dataset, int]:
@@ -100,10 +112,7 @@ def fetch_with_details(source: Source, index: int) -> Fetched:
             return
         if isinstance(result, str | os.PathLike) and len(returned) < 256:
             returned.append(result)
-        if (
-            frame.f_code.co_name == "__getitem__"
-            and "/site-packages/" not in frame.f_code.co_filename
-        ):
+        if frame.f_code.co_name == "__getitem__" and not is_installed(frame):
             inputs.update(frame.f_locals)
 
     sys.setprofile(on_event)

@@ -5,177 +5,176 @@ cli/scanned_job.h describes the lines that it sends.
 
 import contextlib
 import functools
-import itertools
 import json
 import os
 import signal
 import socket
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, BinaryIO
+from collections.abc import Iterator
+from typing import Any, NoReturn
 
-from torch.utils import data
+import torch
+from torch.compiler import is_dynamo_compiling
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils.data import dataloader
 
-from . import _facts, _places, _sample_details, _samples
+from . import _chunks, _compiled, _places, _scan_target
 from ._patching import Interception, wrap
-from ._sources import Fetched, Source, base_indices
+from ._scan_target import Target, Wanted
+from ._sources import Source
 
-_USUAL_BATCH_SIZE = 8
 _SECONDS_BETWEEN_LINES = 0.1
-
-_Chunk = tuple[int, str]  # How many samples, and what was found in them, as JSON.
-
-
-class _Chunks:
-    """Goes to each worker, which makes a scanner of its own."""
-
-    def __init__(self, source: Source, question: bytes, size: int) -> None:
-        self.source, self.question, self.size = source, question, size
-
-    @functools.cached_property
-    def scanner(self) -> _samples.ChunkScanner:
-        return _samples.ChunkScanner(self.question, self.source, self.size)
-
-    def start_worker(self, number: int) -> None:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        info: Any = data.get_worker_info()
-        self.source.start_worker(number, info.seed)
+# How long another rank waits at the pass that failed, where it might fail too and end the job.
+# `scan` stops it meanwhile, unless the failed rank needs it to get there.
+_MOST_SECONDS_FOR_FAILED_RANK = 30
 
 
-class _IndexedChunks(_Chunks, data.Dataset[_Chunk]):
-    indices: Sequence[int]
+class _Connection:
+    def __init__(self, peer: socket.socket) -> None:
+        self.peer = peer
+        peer.settimeout(None)
+        peer.connect("\0" + os.environ["TORCHREPRO_SOCKET"])
+        peer.sendall(b"S")
+        _, (file,), _, _ = socket.recv_fds(peer, 1, 1)
+        self.question = os.pread(file, os.fstat(file).st_size, 0)
+        os.close(file)
 
-    def __len__(self) -> int:
-        return -(-len(self.indices) // self.size)
-
-    def __getitem__(self, number: int) -> _Chunk:
-        source, scanner = self.source, self.scanner
-        indices = self.indices[number * self.size : (number + 1) * self.size]
-        try:
-            samples = source.fetch(indices)
-        except Exception:
-            samples = []
-        if samples and scanner.passes(samples):
-            return len(indices), ""
-        if samples and source.keeps_order:
-            fetched = [Fetched(sample) for sample in samples]
-        else:
-            fetched = [source.try_fetch(index) for index in indices]
-        with_details = functools.partial(_sample_details.fetch_with_details, source)
-        return len(indices), scanner.search(list(indices), fetched, with_details)
+    def send(self, **fields: object) -> None:
+        self.peer.sendall(json.dumps(fields).encode() + b"\n")
 
 
-class _StreamedChunks(_Chunks, data.IterableDataset[_Chunk]):
-    """Indices count from each chunk's start, since a worker does not see the others' items."""
-
-    def __iter__(self) -> Iterator[_Chunk]:
-        stream = iter(self.source.dataset)
-        while samples := list(itertools.islice(stream, self.size)):
-            yield len(samples), "" if self.scanner.passes(samples) else self._search(samples)
-
-    def _search(self, samples: list[object]) -> str:
-        def with_details(place: int) -> Fetched:
-            name = _sample_details.class_name_of(self.source.dataset, None, samples[place])
-            return Fetched(samples[place], class_name=name)
-
-        fetched = [Fetched(sample) for sample in samples]
-        return self.scanner.search(list(range(len(samples))), fetched, with_details)
+@contextlib.contextmanager
+def _connected() -> Iterator[_Connection]:
+    with socket.socket(socket.AF_UNIX) as peer:
+        yield _Connection(peer)
 
 
-def _unchanged(chunk: Any) -> Any:
-    return chunk
+def _tell(**fields: object) -> None:
+    with _connected() as scan:
+        scan.send(**fields)
 
 
-def _indices_of(loader: Any) -> Sequence[int]:
-    """All of the dataset, unless the sampler has a list of its own."""
-    sampler = getattr(loader.batch_sampler, "sampler", loader.sampler)
-    indices: Any = sampler.indices if isinstance(sampler, data.SubsetRandomSampler) else sampler
-    if not isinstance(indices, list | tuple | range) and not hasattr(indices, "tolist"):
-        indices = range(len(loader.dataset))
-    indices = base_indices(loader.dataset, indices)
-    return indices if isinstance(indices, range) else sorted({int(index) for index in indices})
+@functools.cache
+def _question() -> bytes:
+    with _connected() as scan:
+        return scan.question
 
 
-def _read(chunks: _IndexedChunks | _StreamedChunks, loader: Any) -> Iterable[_Chunk]:
-    if loader.num_workers > 0:
-        return data.DataLoader(
-            chunks,
-            batch_size=None,
-            collate_fn=_unchanged,
-            num_workers=loader.num_workers,
-            worker_init_fn=chunks.start_worker,
-            multiprocessing_context=loader.multiprocessing_context,
-            generator=loader.generator,
-        )
-    if isinstance(chunks, _StreamedChunks):
-        return chunks
-    return map(chunks.__getitem__, range(len(chunks)))
+def _report_unread_loaders(read: Source, scan: _Connection) -> None:
+    """A library may have made the loader that is read from another, over the same samples."""
+    for other in map(_scan_target.source_of, _places.living_loaders()):
+        if other.dataset is not read.dataset or not (
+            read.is_stream or other.indices == read.indices
+        ):
+            scan.send(unread=json.loads(other.description))
 
 
-def _scan(loader: Any, source: Source, question: bytes, lines: BinaryIO) -> None:
-    size = getattr(loader.batch_sampler, "batch_size", None) or _USUAL_BATCH_SIZE
-    kind = _StreamedChunks if source.is_stream else _IndexedChunks
-    chunks = kind(source, question, size if source.is_batched else 1)
-    if isinstance(chunks, _IndexedChunks):
-        chunks.indices = _indices_of(loader)
-        lines.write(b'{"total": %d}\n' % len(chunks.indices))
+def _read(target: Target, scan: _Connection) -> None:
+    source = _scan_target.source_of(target.loader)
+    _report_unread_loaders(source, scan)
+    chunks = _chunks.for_question(source, scan.question, describes=True)
+    if target.doubt:
+        scan.send(doubt=target.doubt)
+    if chunks.total is not None:
+        scan.send(total=chunks.total)
+        # An index past the dataset's end is of a sample that was removed.
+        size = len(source.dataset)
+        if any(index < size and index not in source.indices for index in _wanted.blamed):
+            scan.send(doubt="left out")
     scanned, due = 0, 0.0
-    for count, found in _read(chunks, loader):
+    for count, found in chunks.read_as(target.loader):
         if found:
-            lines.write(
-                b'{"first": %d, "chunk": %s}\n' % (scanned * source.is_stream, found.encode())
-            )
+            scan.send(first=scanned * source.is_stream, chunk=json.loads(found))
         scanned += count
         if found or time.monotonic() > due:
-            lines.write(b'{"scanned": %d}\n' % scanned)
-            lines.flush()
+            scan.send(scanned=scanned)
             due = time.monotonic() + _SECONDS_BETWEEN_LINES
-    lines.write(b'{"scanned": %d, "complete": true}\n' % scanned)
+    scan.send(scanned=scanned, complete=True)
 
 
-def _take_over(loader: Any, source: Source) -> None:
-    """Never returns: `scan` kills the job, so that none of its handlers saves a checkpoint."""
+def _take_over(target: Target) -> NoReturn:
+    """`scan` kills the job at the end."""
+    global _is_reading
+    _is_reading = True
     with contextlib.suppress(ValueError):  # Only the main thread may.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
     for stream in sys.stdout, sys.stderr:
         with contextlib.suppress(Exception):
             stream.flush()
     try:
-        with socket.socket(socket.AF_UNIX) as peer:
-            peer.connect("\0" + os.environ["TORCHREPRO_SOCKET"])
-            peer.sendall(b"S")
-            _, (file,), _, _ = socket.recv_fds(peer, 1, 1)
-            question = os.pread(file, os.fstat(file).st_size, 0)
-            with peer.makefile("wb") as lines:
+        with _connected() as scan:
+            scan.send(reader=os.getpid())
+            if scan.peer.recv(1):
                 try:
-                    _scan(loader, source, question, lines)
+                    _read(target, scan)
                 except Exception as error:
-                    text = f"{type(error).__name__}: {error}".encode(errors="replace").decode()
-                    lines.write(json.dumps({"error": text}).encode() + b"\n")
-            peer.shutdown(socket.SHUT_WR)
-            peer.recv(1)
+                    text = f"{type(error).__name__}: {error}"
+                    scan.send(error=text.encode(errors="replace").decode())
+                scan.peer.shutdown(socket.SHUT_WR)
+                scan.peer.recv(1)
     finally:
         os._exit(1)
 
 
-def _is_wanted(loader: object, source: Source) -> bool:
-    """A capture lacks the place of a loader that was made before its recording began."""
-    wanted, own = json.loads(os.environ["TORCHREPRO_SCAN"]), json.loads(source.description)
-    own["rank"] = _facts.place_in_job()["rank"] or wanted["rank"]
-    keys = ["dataset", "rank"] + (["identity", "ordinal"] if wanted["identity"] else [])
-    is_ours = isinstance(getattr(loader, "dataset", None), _Chunks)
-    return not is_ours and all(own[key] == wanted[key] for key in keys if wanted[key] != "")
+def _is_looking() -> bool:
+    """A dataset may use a loader of its own, wherever its samples are fetched."""
+    return not (_is_reading or _finder.is_probing) and torch.utils.data.get_worker_info() is None
 
 
-def _init(iterator: object, loader: Any) -> Interception:
-    source = Source.of_loader(loader, _places.place_of(loader))
-    if _is_wanted(loader, source):
-        _take_over(loader, source)
+def _before_pass(iterator: object, loader: Any) -> Interception:
+    if _is_looking():
+        if _finder.is_failed_rank():
+            if target := _finder.at_start_of_pass(loader) or _finder.look_ahead():
+                _take_over(target)
+        elif _finder.is_failed_pass(loader):
+            time.sleep(_MOST_SECONDS_FOR_FAILED_RANK)
     yield
 
 
+def _before_optimizer_step(*_: object) -> None:
+    global _has_trained
+    if is_dynamo_compiling() or not _is_looking() or not _finder.is_failed_rank():
+        return
+    if not _has_trained:
+        _finder.probe_all_again()  # The job may have prepared its datasets since.
+    if target := _finder.look_ahead():
+        _take_over(target)
+    if not _has_trained:
+        _has_trained = True
+        _tell(training=True)
+
+
+def _join_process_group(*_: object) -> Interception:
+    yield
+    _tell(rank=os.getpid())
+
+
+def _exit_if_unsupervised() -> None:
+    """A daemon, such as Slurm's, may start a process for the command with its environment."""
+    if _scan_target.tracer_of_this_process() != 0:
+        return
+    reason = (
+        "a process of the job was started by a daemon, where scan cannot keep it from changing "
+        "files. Put `torchrepro scan` after the launcher, as in `srun torchrepro scan ...`"
+    )
+    print(f"torchrepro: {reason}", file=sys.stderr, flush=True)
+    os._exit(1)
+
+
+_wanted = Wanted(**json.loads(os.environ["TORCHREPRO_SCAN"]))
+_finder = _scan_target.Finder(_wanted, _question)
+_is_reading = False
+_has_trained = False
+
+
 def start() -> None:
+    _exit_if_unsupervised()
+    _compiled.never_compile(_before_pass, _before_optimizer_step)
+    # The later wrapper runs first, so the pass has been counted when this one sees it.
+    wrap(dataloader._BaseDataLoaderIter, "__init__", _before_pass, always=True)
     _places.watch()
-    wrap(dataloader._BaseDataLoaderIter, "__init__", _init, always=True)
+    register_optimizer_step_pre_hook(_before_optimizer_step)
+    if torch.distributed.is_available():
+        groups = torch.distributed.distributed_c10d
+        wrap(groups, "_update_default_pg", _join_process_group, always=True)

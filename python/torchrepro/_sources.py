@@ -1,5 +1,6 @@
 """What a DataLoader reads, and how, so that its samples can be fetched without it."""
 
+import functools
 import json
 import random
 import sys
@@ -7,12 +8,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils.data import IterableDataset, Subset
+from torch.utils.data import IterableDataset, Subset, SubsetRandomSampler
 from torch.utils.data._utils import worker
 
 from ._places import Place
 
 Dataset = Any
+
+_USUAL_BATCH_SIZE = 8
 
 
 class Fetched(NamedTuple):
@@ -59,6 +62,7 @@ class Source:
         dataset: Dataset,
         collate: Callable[[Any], Any],
         is_batched: bool,
+        index_sampler: Any,
         place: Place,
     ) -> None:
         self.loader_dataset = dataset
@@ -71,14 +75,53 @@ class Source:
         self.workers = 0
         self.init_worker: Callable[[int], None] | None = None
         self._collate = collate
+        self._index_sampler = index_sampler
         fields = {"dataset": type(dataset).__name__, "stream": self.is_stream, **place._asdict()}
         self.description = json.dumps({key: _as_text(value) for key, value in fields.items()})
 
+    def __getstate__(self) -> dict[str, object]:
+        """A DataLoader sends its workers no sampler, so that may not be one that pickles."""
+        return vars(self) | {"_index_sampler": None}
+
     @staticmethod
     def of_loader(loader: Any, place: Place) -> "Source":
-        source = Source(loader.dataset, loader.collate_fn, loader._auto_collation, place)
+        source = Source(
+            loader.dataset, loader.collate_fn, loader._auto_collation, loader._index_sampler, place
+        )
         source.workers, source.init_worker = loader.num_workers, loader.worker_init_fn
         return source
+
+    @property
+    def batch_size(self) -> int:
+        size = getattr(self._index_sampler, "batch_size", None) or _USUAL_BATCH_SIZE
+        return size if self.is_batched else 1
+
+    @functools.cached_property
+    def indices(self) -> Sequence[int]:
+        """In order. They cover all of the dataset, unless the sampler has a list of its own."""
+        indices = self._index_sampler
+        if self.is_batched:
+            indices = getattr(indices, "sampler", None)
+        if isinstance(indices, SubsetRandomSampler):
+            indices = indices.indices
+        if not isinstance(indices, list | tuple | range) and not hasattr(indices, "tolist"):
+            indices = range(len(self.loader_dataset))
+        indices = base_indices(self.loader_dataset, indices)
+        return indices if isinstance(indices, range) else sorted({int(one) for one in indices})
+
+    def fingerprint(self) -> int:
+        """formats/samples.h describes it."""
+        from . import _samples  # A healthy job does not load it.
+
+        if self.is_stream:
+            return 0
+        try:
+            first, second = (
+                _samples.fingerprint_of(self.fetch(self.indices[:1])[0]) for _ in range(2)
+            )
+        except Exception:
+            return 0
+        return first if first == second else 0
 
     def collate(self, samples: list[object]) -> object:
         return self._collate(samples if self.is_batched else samples[0])

@@ -24,7 +24,14 @@ std::optional<SampleAnswer> ask_about_samples(int socket, const Capture& capture
   std::optional<SampleAnswer> last;
   std::istringstream lines(read_whole(answers.get()));
   for (std::string line; std::getline(lines, line);) {
-    if (auto answer = from_line<SampleAnswer>(line)) last = std::move(answer);
+    auto answer = from_line<SampleAnswer>(line);
+    if (!answer) continue;
+    // Only a whole answer says which loader has raised an error.
+    if (answer->findings.stop_reason.empty() || (!last && fault.loader != 0)) {
+      last = std::move(answer);
+    } else if (last) {
+      last->findings.stop_reason = answer->findings.stop_reason;
+    }
   }
   return last;
 }

@@ -2,6 +2,7 @@
 
 import os
 import random
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -100,6 +101,8 @@ def loaders_of_one_line():
 def file():
     class Arrays(Reviews):
         def __getitem__(self, index):
+            with tempfile.NamedTemporaryFile() as decoded:  # It is no file of the sample's.
+                Path(decoded.name).read_bytes()
             return {"labels": np.load(f"arrays/{index:03}.npy")}
 
     Path("arrays").mkdir(exist_ok=True)

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from scenarios import DEVICE, run_all, scenario
 from torch import nn
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 SIZE, ODD = 24, (13, 22)
 
@@ -36,6 +36,35 @@ def grey_image_in_a_worker():
 @scenario
 def grey_image_alone():
     train(DataLoader(images(), 1), nn.Conv2d(3, 2, 3))
+
+
+@scenario
+def most_of_a_batch():
+    train(DataLoader(images(odd=(12, 13, 14)), 4), nn.Conv2d(3, 2, 3))
+
+
+@scenario
+def most_of_the_first_batch():
+    train(DataLoader(images(odd=(0, 1, 2)), 4), nn.Conv2d(3, 2, 3))
+
+
+@scenario
+def most_of_the_dataset():
+    train(DataLoader(images(odd=range(5, SIZE)), 4), nn.Conv2d(3, 2, 3))
+
+
+@scenario
+def a_whole_batch():
+    train(DataLoader(images(odd=(0, 1, 2, 3)), 4), nn.Conv2d(3, 2, 3))
+
+
+@scenario
+def most_of_a_streams_batch():
+    class Stream(IterableDataset):
+        def __iter__(self):
+            return iter(images(odd=(0, 1, 2)))
+
+    train(DataLoader(Stream(), 4), nn.Conv2d(3, 2, 3))
 
 
 @scenario
@@ -97,7 +126,13 @@ def none_if_all_differ():
 
 @scenario
 def none_of_two_equal_groups():
-    train(DataLoader(images(odd=(0, 1)), 4), nn.Conv2d(3, 2, 3))
+    train(DataLoader(images(odd=range(0, SIZE, 2)), 4), nn.Conv2d(3, 2, 3))
+
+
+@scenario
+def none_if_all_need_padding():
+    rows = [torch.rand(3 if index < 9 else index) for index in range(SIZE)]
+    train(DataLoader(rows, 4), nn.Linear(3, 2))
 
 
 @scenario
