@@ -124,11 +124,18 @@ bool may_wait_for_another_node(const Capture& rank, size_t ranks_here) {
          (last.step >= rank.ops.back().step || rank.facts.contains(facts::kDeviceBehind));
 }
 
+// A device has not finished the work that an op waits for, or it was given a bad label or index
+// whose fault the host has yet to notice.
 bool has_stuck_device(const Capture& capture) {
-  if (!capture.facts.contains(facts::kDeviceBehind)) return false;
-  const bool waits_in_op = std::ranges::count(capture.ops, Ending::kUnfinished, &Op::ending) > 0;
-  return (waits_in_op && capture.facts.contains(facts::kStalled)) ||
-         diagnose_quickly(capture).replay.failure() != nullptr;
+  if (uses_only_cpu(capture)) return false;
+  if (capture.facts.contains(facts::kDeviceBehind) && capture.facts.contains(facts::kStalled) &&
+      std::ranges::count(capture.ops, Ending::kUnfinished, &Op::ending) > 0) {
+    return true;
+  }
+  const Diagnosis diagnosis = diagnose_quickly(capture);
+  const Failed* failure = diagnosis.replay.failure();
+  return failure != nullptr && failure->op && failure->bad_element && !failure->unnoticed &&
+         !device_of(capture, capture.ops[*failure->op]).is_cpu();
 }
 
 bool made_its_nan(const Capture& capture, ReplayOptions options) {

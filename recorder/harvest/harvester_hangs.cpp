@@ -28,6 +28,11 @@ constexpr int64_t kHangWithoutSignal = 10 * kSecond;
 
 bool calls_collectives(const Process& process) { return process.journal->header().group_count > 0; }
 
+// The recorder notes the GPU at the first op that runs on one.
+bool uses_device(const Process& process) {
+  return process.journal->header().failure_texts.set_up.front() != '\0';
+}
+
 // Before the training has begun, ranks wait for each other on purpose, as for a download.
 bool has_begun_its_work(const JournalReader& journal) {
   if (journal.header().steps > 0) return true;
@@ -90,8 +95,7 @@ void Harvester::write_hung_processes() {
     if (calls_collectives(process)) {
       ranks.push_back(&process);
     } else if (is_quiet(process) && !process.fault_written &&
-               !find_device_fault(*process.journal) &&
-               process.journal->has_unfinished_device_work()) {
+               !find_device_fault(*process.journal) && uses_device(process)) {
       keep_if_hung({&process});
     }
   }
