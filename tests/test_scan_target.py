@@ -168,3 +168,18 @@ dist.barrier()
     product.record(*command)
     product.env["SCANNING"] = "1"
     assert product.scan("out", *command)["samples"] == [1, 5]
+
+
+@pytest.mark.parametrize(
+    ("header", "exits"), [("for shard in order:", 125), ("if (shard := order[0]) >= 0:", 0)]
+)
+def test_first_pass_is_trusted_only_if_no_other_shard_can_follow(product, header, exits):
+    product.record_code(f"""
+import os, torch
+order = [1, 0] if os.path.exists("changed") else [0, 1]
+{header}
+    for labels in torch.utils.data.DataLoader([shard, 1 if shard else 9], 2):
+        torch.nn.functional.embedding(labels, torch.ones(5, 2))
+""")
+    (product.folder / "changed").touch()
+    product.scan(product.capture(), "python", "job.py", "cpu", exits=exits)

@@ -7,8 +7,6 @@ import torch
 from . import _compiled, _facts, _loaders, _native, _refusals, _regions
 from ._patching import Interception, wrap
 
-job_is_ending = False
-
 
 def _note_rank(*_: object) -> Interception:
     yield
@@ -35,7 +33,7 @@ def _answer_about_samples(question: int, answer: int) -> None:
     """In a forked child. The job itself never loads that code."""
     from . import _refetch
 
-    _refetch.answer(question, answer, job_is_ending)
+    _refetch.answer(question, answer)
 
 
 @functools.cache

@@ -37,7 +37,6 @@ def _report(error: BaseException) -> None:
         return
     # If even this fails, as it may without memory, the exit code still leads to a capture.
     with contextlib.suppress(Exception):
-        _hooks.job_is_ending = True
         _note_failure(_errors.describe(failure))
         # Unlike atexit, this does not wait for the job's threads to end. It holds the error, and
         # so the tensors of its frames.

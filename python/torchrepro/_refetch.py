@@ -111,7 +111,7 @@ class Batch:
         return text.strip().partition("\n")[0] in told
 
 
-def answer(question_file: int, answer_file: int, _: object = None) -> None:
+def answer(question_file: int, answer_file: int) -> None:
     threading._SHUTTING_DOWN = False  # type: ignore[attr-defined]  # Or some imports fail.
     sys.dont_write_bytecode = True
     torch.set_num_threads(1)  # The threads of the parent's pool are not here.

@@ -183,7 +183,10 @@ class Finder:
         wanted = self._wanted
         is_command = os.getppid() == tracer_of_this_process()
         is_rank = bool(wanted.rank) and multiprocessing.parent_process() is None
-        return wanted.same_command and wanted.earlier_passes == 0 and (is_command or is_rank)
+        is_first_and_last = (
+            wanted.earlier_passes == 0 and wanted.identity not in _places.made_in_a_loop
+        )
+        return wanted.same_command and is_first_and_last and (is_command or is_rank)
 
     def _probe(self, get_loader: Callable[[], Any]) -> _Probe:
         wanted, question = self._wanted, self._get_question()
