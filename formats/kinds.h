@@ -50,6 +50,16 @@ constexpr Settings kCudnnDeterministic = 1U << 5U;
 constexpr Settings kTf32Matmul = 1U << 6U;
 constexpr Settings kTf32Convolution = 1U << 7U;
 constexpr Settings kTf32Rnn = 1U << 8U;
+// cuBLAS adds up a whole float16 product in float16.
+constexpr Settings kFp16Accumulation = 1U << 9U;
+// cuBLAS must add partial sums in float32, or must not split a sum at all.
+constexpr Settings kFullFp16Reduction = 1U << 10U;
+constexpr Settings kNoFp16SplitK = 1U << 11U;
+constexpr Settings kFullBf16Reduction = 1U << 12U;
+constexpr Settings kNoBf16SplitK = 1U << 13U;
+// oneDNN may round the operands of a float32 product on the CPU.
+constexpr Settings kTf32CpuMatmul = 1U << 14U;
+constexpr Settings kBf16CpuMatmul = 1U << 15U;
 constexpr Settings kDefaultSettings = kMkldnnEnabled | kCudnnEnabled | kTf32Convolution | kTf32Rnn;
 
 }  // namespace torchrepro

@@ -68,6 +68,16 @@ constexpr std::string_view kSumsInOwnDtype[] = {
     "native_layer_norm_backward",
     "nll_loss*",
     "prod",
+    "histc",
+    "histogram",
+    "bincount",
+    "addbmm",
+    "_adaptive_avg_pool*",
+    "avg_pool*",
+    "scatter",
+    "segment_reduce",
+    "trace",
+    "replication_pad*",
 };
 
 constexpr std::string_view kErrorFollowsInput[] = {
@@ -89,6 +99,34 @@ constexpr std::string_view kErrorFollowsInput[] = {
     "remainder",
     "fmod",
 };
+
+constexpr std::string_view kComputesPositions[] = {
+    "upsample_*",      "_upsample_*",      "grid_sampler_*", "cudnn_grid_sampler*",
+    "histc",           "histogram",        "_histogramdd_*", "fractional_max_pool*",
+    "fake_quantize_*", "_fake_quantize_*",
+};
+
+constexpr std::string_view kSquaresInputs[] = {
+    "linalg_vector_norm",
+    "norm",
+    "_foreach_norm",
+    "renorm",
+    "std*",
+    "var*",
+    "_cdist_*",
+    "_pdist_*",
+    "_euclidean_dist",
+    "dist",
+    "native_layer_norm",
+    "native_group_norm",
+    "native_batch_norm",
+    "_native_batch_norm_*",
+    "cudnn_batch_norm",
+    "_fused_rms_norm",
+    "_weight_norm_interface",
+};
+
+constexpr std::string_view kRootsOfDifferences[] = {"_cdist_forward", "_euclidean_dist"};
 
 constexpr std::string_view kMatrixProducts[] = {
     "mm",
@@ -128,8 +166,10 @@ Accuracy accuracy_of(const Operator& op) {
                         : is_among(name, kConvolutions)   ? kTf32Convolution
                         : is_among(name, kCudnnRecurrent) ? kTf32Rnn
                                                           : 0;
-  return {!is_among(name, kNotComparable), is_among(name, kFirstResultOnly),
-          is_among(name, kSumsInOwnDtype), is_among(name, kErrorFollowsInput), tf32};
+  return {!is_among(name, kNotComparable),     is_among(name, kFirstResultOnly),
+          is_among(name, kSumsInOwnDtype),     is_among(name, kErrorFollowsInput),
+          is_among(name, kComputesPositions),  is_among(name, kSquaresInputs),
+          is_among(name, kRootsOfDifferences), tf32};
 }
 
 std::optional<Value> value_in_float64(std::string_view parameter) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/accuracy.h"
 #include "ops/checks.h"
 #include "ops/describe.h"
 #include "ops/moves.h"
@@ -34,6 +35,8 @@ TappedOp describe_tapped(const c10::OperatorHandle& handle) {
   op.takes_device = std::ranges::any_of(handle.schema().arguments(), [](const c10::Argument& one) {
     return c10::DeviceObjType::get()->isSubtypeOf(*one.type());
   });
+  op.may_multiply_matrices =
+      op.effect == Effect::kExternal || ops::accuracy_of(description).tf32 == kTf32Matmul;
   op.resizes = ops::is_resize(description.name);
   op.collective = ops::collective_named(description.name);
   op.loss = ops::loss_op_of(description);

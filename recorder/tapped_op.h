@@ -36,6 +36,7 @@ struct TappedOp {
   bool precedes_numpy = false;
   bool may_draw = false;
   bool takes_device = false;
+  bool may_multiply_matrices = true;
   std::optional<uint8_t> copied;  // The parameter of which the result is a whole copy.
   std::optional<uint8_t> non_blocking;
   c10::SmallVector<TappedParameter, 8> parameters;

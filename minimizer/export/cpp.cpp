@@ -49,7 +49,12 @@ class Cpp final : public Language {
   }
   [[nodiscard]] string discard(const string& value) const override { return value + ";"; }
 
-  [[nodiscard]] string set(Settings bit, bool on) const override {
+  [[nodiscard]] string set(Settings bit, Settings all) const override {
+    const bool on = (all & bit) != 0;
+    const auto reduction = [&](const char* dtype, Settings full, Settings no_split_k) {
+      return fmt::format("at::globalContext().setAllow{}ReductionCuBLAS({}{});", dtype,
+                         (all & full) == 0, (all & no_split_k) != 0 ? ", false" : "");
+    };
     const auto flag = [&](const char* name) {
       return fmt::format("at::globalContext().{}({});", name, on);
     };
@@ -68,7 +73,19 @@ class Cpp final : public Language {
       case kCudnnDeterministic: return flag("setDeterministicCuDNN");
       case kTf32Matmul: return precision("MATMUL");
       case kTf32Convolution: return precision("CONV");
-      default: return precision("RNN");
+      case kTf32Rnn: return precision("RNN");
+      case kFp16Accumulation: return flag("setAllowFP16AccumulationCuBLAS");
+      case kFullFp16Reduction:
+      case kNoFp16SplitK: return reduction("FP16", kFullFp16Reduction, kNoFp16SplitK);
+      case kFullBf16Reduction:
+      case kNoBf16SplitK: return reduction("BF16", kFullBf16Reduction, kNoBf16SplitK);
+      default:
+        return fmt::format(
+            "at::globalContext().setFloat32Precision(at::Float32Backend::MKLDNN, "
+            "at::Float32Op::MATMUL, at::Float32Precision::{});",
+            (all & kBf16CpuMatmul) != 0   ? "BF16"
+            : (all & kTf32CpuMatmul) != 0 ? "TF32"
+                                          : "IEEE");
     }
   }
 

@@ -53,7 +53,15 @@ class Python final : public Language {
   }
   [[nodiscard]] string discard(const string& value) const override { return value; }
 
-  [[nodiscard]] string set(Settings bit, bool on) const override {
+  [[nodiscard]] string set(Settings bit, Settings all) const override {
+    const bool on = (all & bit) != 0;
+    const auto reduction = [&](const char* dtype, Settings full, Settings no_split_k) {
+      return assign(
+          fmt::format("torch.backends.cuda.matmul.allow_{}_reduced_precision_reduction", dtype),
+          (all & no_split_k) != 0 ? "(False, False)"
+          : (all & full) != 0     ? "False"
+                                  : "True");
+    };
     const auto* flag = on ? "True" : "False";
     const auto* precision = on ? "\"tf32\"" : "\"ieee\"";
     switch (bit) {
@@ -64,7 +72,18 @@ class Python final : public Language {
       case kCudnnDeterministic: return assign("torch.backends.cudnn.deterministic", flag);
       case kTf32Matmul: return assign("torch.backends.cuda.matmul.fp32_precision", precision);
       case kTf32Convolution: return assign("torch.backends.cudnn.conv.fp32_precision", precision);
-      default: return assign("torch.backends.cudnn.rnn.fp32_precision", precision);
+      case kTf32Rnn: return assign("torch.backends.cudnn.rnn.fp32_precision", precision);
+      case kFp16Accumulation:
+        return assign("torch.backends.cuda.matmul.allow_fp16_accumulation", flag);
+      case kFullFp16Reduction:
+      case kNoFp16SplitK: return reduction("fp16", kFullFp16Reduction, kNoFp16SplitK);
+      case kFullBf16Reduction:
+      case kNoBf16SplitK: return reduction("bf16", kFullBf16Reduction, kNoBf16SplitK);
+      default:
+        return assign("torch.backends.mkldnn.matmul.fp32_precision",
+                      (all & kBf16CpuMatmul) != 0   ? "\"bf16\""
+                      : (all & kTf32CpuMatmul) != 0 ? "\"tf32\""
+                                                    : "\"ieee\"");
     }
   }
 

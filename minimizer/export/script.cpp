@@ -188,10 +188,12 @@ class Writer {
 
   void write_settings(const Op& op) {
     // Those of cuDNN and cuBLAS mean nothing on the CPU.
-    const Settings last = device_type_.empty() ? kMkldnnEnabled : kTf32Rnn;
-    for (Settings bit = kDeterministic; bit <= last; bit <<= 1U) {
-      if (((op.settings ^ settings_) & bit) != 0)
-        lines_.push_back(language_.set(bit, (op.settings & bit) != 0));
+    constexpr Settings kOfCpu = kDeterministic | kMkldnnEnabled | kTf32CpuMatmul | kBf16CpuMatmul;
+    const unsigned changed = (op.settings ^ settings_) & (device_type_.empty() ? kOfCpu : ~0U);
+    for (unsigned bit = kDeterministic; bit <= changed; bit <<= 1U) {
+      if ((changed & bit) == 0) continue;
+      auto statement = language_.set(static_cast<Settings>(bit), op.settings);
+      if (lines_.empty() || lines_.back() != statement) lines_.push_back(std::move(statement));
     }
     settings_ = op.settings;
     if (std::exchange(default_dtype_, op.default_dtype) != op.default_dtype) {

@@ -24,7 +24,8 @@ class Language {
   [[nodiscard]] virtual std::string assign(const std::string& name,
                                            const std::string& value) const = 0;
   [[nodiscard]] virtual std::string discard(const std::string& value) const = 0;
-  [[nodiscard]] virtual std::string set(Settings bit, bool on) const = 0;
+  // Gives one switch the value that it has in `all`. Two bits may share a statement.
+  [[nodiscard]] virtual std::string set(Settings bit, Settings all) const = 0;
   [[nodiscard]] virtual std::string set_default_dtype(DType dtype) const = 0;
   [[nodiscard]] virtual std::string require_finite(const std::string& tensor, bool nan_only,
                                                    const std::string& message) const = 0;
