@@ -51,6 +51,14 @@ constexpr Check pooled(std::string_view op, Bound::Kind in) {
 constexpr Check offsets(std::string_view op, std::string_view operand, Bound bound) {
   return unsafe({op, operand, Role::kValue, Rule::kOffsets, bound});
 }
+// The coordinates of a sparse factor, whose sizes the other factor shares. cuSPARSE does not check
+// them. An op that is mostly called with dense tensors is not `witnessed`, so that recording those
+// calls costs no more.
+constexpr Check sparse_factor(std::string_view op, std::string_view operand, std::string_view other,
+                              bool witnessed = false) {
+  return unchecked_on_cuda(
+      {op, operand, Role::kIndex, Rule::kIndex, {kNone, other}, {}, {}, witnessed});
+}
 
 constexpr Check kChecks[] = {
     label("nll_loss_forward", {kClassDim, "self"}, "ignore_index"),
@@ -114,7 +122,15 @@ constexpr Check kChecks[] = {
      Role::kIndex,
      Rule::kIndex,
      {kNumber, "dim"}},
+    sparse_factor("_sparse_addmm", "mat1", "mat2", /*witnessed=*/true),
+    sparse_factor("addmm", "mat1", "mat2"),
+    sparse_factor("addmm", "mat2", "mat1"),
+    sparse_factor("mm", "self", "mat2"),
+    sparse_factor("mm", "mat2", "self"),
+    sparse_factor("mv", "self", "vec"),
     offsets("_grouped_mm", "offs", {kGroupedDim, "self"}),
+    offsets("_scaled_grouped_mm", "offs", {kGroupedDim, "self"}),
+    offsets("_scaled_grouped_mm_v2", "offs", {kGroupedDim, "self"}),
 
     probability("binary_cross_entropy", "self"),
     probability("binary_cross_entropy", "target"),
@@ -190,21 +206,26 @@ std::optional<int64_t> limit_of(const Bound& bound, const Capture& capture, cons
   }
 }
 
-// Hopper and Blackwell multiply bfloat16 groups in one kernel. Where the groups divide a dimension
-// that is contiguous in an operand or in the result, it needs each to start at a multiple of 16
-// bytes (GroupMMCommon.cuh). Other GPUs and dtypes take a loop that accepts any size.
+// Hopper and Blackwell multiply bfloat16 groups in one kernel, and Hopper float8 groups too. Where
+// the groups divide a dimension that is contiguous in an operand or in the bfloat16 result, the
+// kernel needs each group to start at a multiple of 16 bytes (GroupMMCommon.cuh). Other GPUs and
+// dtypes take kernels that are not known to need that.
 int64_t group_multiple(const Capture& capture, const Op& op) {
+  constexpr int64_t kAlignment = 16;
+  constexpr int64_t kResultItemSize = 2;
   const View& left = *find_argument(capture, op, "self")->as<View>();
   const View& right = *find_argument(capture, op, "mat2")->as<View>();
   const int64_t major = parse_integer(fact(capture, facts::kGpuCapability)).value_or(0) / 10;
-  if ((major != 9 && major != 10) || info(left.dtype).name != "bfloat16" || left.sizes.size() < 2 ||
-      right.sizes.size() < 2) {
-    return 1;
-  }
-  const bool contiguous = left.sizes.size() == 3    ? true
-                          : right.sizes.size() == 3 ? left.strides[1] != 1
-                                                    : left.strides[1] == 1 || right.strides[1] != 1;
-  return contiguous ? 16 / info(left.dtype).size : 1;
+  const std::string_view dtype = info(left.dtype).name;
+  const bool needs_alignment =
+      dtype == "bfloat16" ? major == 9 || major == 10 : major == 9 && dtype.starts_with("float8");
+  if (!needs_alignment || left.sizes.size() < 2 || right.sizes.size() < 2) return 1;
+  const int64_t in_operand = kAlignment / info(left.dtype).size;
+  if (left.sizes.size() == 3)
+    return right.strides[1] == 1 ? in_operand : kAlignment / kResultItemSize;
+  const bool contiguous = right.sizes.size() == 3 ? left.strides[1] != 1
+                                                  : left.strides[1] == 1 || right.strides[1] != 1;
+  return contiguous ? in_operand : 1;
 }
 
 // Nothing if the two do not broadcast.
@@ -249,9 +270,14 @@ void add_coordinates(const Check& check, const Sparse& sparse,
                      std::vector<CheckedOperand>& operands) {
   const View& indices = sparse.parts[0];
   if (sparse.layout != SparseLayout::kCoo || indices.sizes.size() != 2) return;
-  for (int64_t dim = 0; dim < std::min(indices.sizes[0], std::ssize(sparse.sizes)); ++dim) {
-    operands.push_back({&check, row_of(indices, dim, INT64_MAX), sparse.sizes[dim], std::nullopt});
-  }
+  const auto sizes =
+      std::span(sparse.sizes).first(std::min(indices.sizes[0], std::ssize(sparse.sizes)));
+  if (sizes.empty()) return;
+  // One operand serves a square matrix, so that a scan finds a bad node at either end of an edge.
+  if (std::ranges::count(sizes, sizes[0]) == std::ssize(sizes))
+    return operands.push_back({.check = &check, .view = indices, .limit = sizes[0]});
+  for (int64_t dim = 0; dim < std::ssize(sizes); ++dim)
+    operands.push_back({.check = &check, .view = indices, .limit = sizes[dim], .only_row = dim});
 }
 
 // Padded CTC targets may hold anything after their lengths.
@@ -309,8 +335,8 @@ bool cpu_raises(const Check& check, const Capture& capture, const Op& op) {
 }
 
 bool may_go_unnoticed(const Check& check, const Capture& capture, const Op& op) {
-  return check.witnessed && (!cpu_raises(check, capture, op) || was_compiled(capture, op) ||
-                             (check.unchecked_on_cuda && !device_of(capture, op).is_cpu()));
+  if (check.unchecked_on_cuda && !device_of(capture, op).is_cpu()) return true;
+  return check.witnessed && (!cpu_raises(check, capture, op) || was_compiled(capture, op));
 }
 
 std::vector<CheckedOperand> checked_operands(const Capture& capture, const Op& op) {

@@ -56,8 +56,8 @@ struct Check {
   // If this argument is given, the CPU kernel accepts the bad value or crashes on it. Where it
   // always does, this is the operand itself.
   std::string_view unsafe_with = {};
-  // False for indices that the forward op made: they are large and hardly ever wrong, so they are
-  // checked only where replay has them anyway.
+  // False for an operand that is checked only where replay has it anyway, such as the indices that
+  // the forward op made, which are large and hardly ever wrong.
   bool witnessed = true;
   std::optional<int64_t> terminator = {};  // One more valid value, whatever the arguments.
   bool unchecked_on_cuda = false;  // The CPU's kernel refuses a bad value, and CUDA's uses it.
@@ -82,6 +82,8 @@ struct CheckedOperand {
   int64_t multiple = 1;  // Of which every offset but the last must be one.
   int64_t repeats = 1;   // How many elements each one of a mask stands for, once it is broadcast.
   std::optional<int64_t> row = {};  // If the view is one row of the argument, which.
+  // If the view holds a sparse tensor's coordinates, the one row that the limit is for.
+  std::optional<int64_t> only_row = {};
 };
 
 // Leaves out an operand whose shape or dtype the kernel would refuse before reading it.

@@ -11,7 +11,7 @@ void OperandChecker::load_extreme(const Op& op, const Extremes& extremes) {
   if (is_known(memory_.certainty(view))) return;
   const auto values = host_tensor(extremes.values, view.dtype, {2});
   for (const auto& operand : ops::checked_operands(capture_, op)) {
-    if (operand.view != view || !ops::is_range(operand.check->rule)) continue;
+    if (operand.view != view || !ops::is_range(operand.check->rule) || operand.only_row) continue;
     const auto bad = bad_indices(operand, values, 1);
     // If both extremes are valid, so is the whole operand. But an extreme that is the exempt value
     // says nothing about the other elements.

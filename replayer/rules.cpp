@@ -39,6 +39,10 @@ at::Tensor bad_elements_in(const ops::CheckedOperand& operand, const at::Tensor&
       auto bad = x < (wraps ? -operand.limit.value_or(0) : 0);
       if (operand.limit) bad |= x >= *operand.limit;
       if (operand.exempt) bad &= x != *operand.exempt;
+      if (operand.only_row && x.dim() == 2) {
+        bad.slice(0, 0, *operand.only_row).zero_();
+        bad.slice(0, *operand.only_row + 1).zero_();
+      }
       return bad;
     }
     case Rule::kProbability: return ~((x >= 0) & (x <= 1));

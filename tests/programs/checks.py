@@ -17,6 +17,10 @@ def z(*sizes):
     return torch.zeros(sizes, device=DEVICE)
 
 
+def edges(*sizes):
+    return torch.sparse_coo_tensor([[0, 3], [1, 7]], [1.0, 1.0], sizes, check_invariants=False)
+
+
 def case(name, op, value, limit, position, call):
     EXPECTED[name] = {"op": f"aten::{op}", "value": value, "limit": limit, "position": position}
     scenario(call, name)
@@ -186,6 +190,13 @@ case(
     [1],
     lambda: aten._validate_compressed_sparse_indices(True, t(0, 1, 2), t(0, 4), 2, 4, 2),
 )
+# These stay on the CPU: cuSPARSE checks no coordinate, and simcuda has no sparse tensors.
+dense = torch.zeros
+case("sparse_mm", "_sparse_addmm", 7, 4, [1, 1], lambda: torch.sparse.mm(edges(4, 4), dense(4, 2)))
+case("sparse_matmul", "mm", 7, 5, [1, 1], lambda: edges(9, 5) @ dense(5, 2))
+case("sparse_rows", "addmm", 3, 2, [0, 1], lambda: dense(2, 2).addmm(edges(2, 9), dense(9, 2)))
+case("sparse_on_the_right", "mm", 7, 4, [1, 1], lambda: dense(2, 4) @ edges(4, 4))
+case("sparse_mv", "mv", 7, 4, [1, 1], lambda: edges(4, 4) @ dense(4))
 case(
     "singular",
     "_linalg_check_errors",

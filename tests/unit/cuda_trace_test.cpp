@@ -182,6 +182,21 @@ TEST_CASE("a group must start at a multiple of 16 bytes only where the kernel ne
   CHECK(bad_element("90", kHalf, {8, 24}, {24, 8}) == "passed");
 }
 
+TEST_CASE("the offsets of float8 groups are checked, although the CPU has no such kernel") {
+  constexpr DType kFloat8{24};
+  const auto bad_element = [&](const Shape& left, const Shape& right, int first, int last) {
+    Trace t;
+    t.set_fact("gpu_capability", "90");
+    t.add("aten::_scaled_grouped_mm", "",
+          {t.saved(kFloat8, left), t.saved(kFloat8, right), t.saved(kFloat, {32}),
+           t.saved(kFloat, {32}), t.saved(kInt32, {2}, {first, last})});
+    return t.bad_element();
+  };
+  CHECK(bad_element({32, 16}, {2, 16, 16}, 8, 40) == "40 at 1");
+  CHECK(bad_element({16, 32}, {32, 16}, 8, 32) == "8 at 0");
+  CHECK(bad_element({16, 32}, {32, 16}, 16, 32) == "inconclusive");
+}
+
 TEST_CASE("the first bag starts at 0 and the last runs to the end, as on CUDA") {
   Trace t;
   const Value sums = t.fresh(kFloat, {2, 1});
