@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 
+#include "analysis/verify/coverage.h"
 #include "analysis/verify/op_walk.h"
 #include "analysis/verify/reference.h"
 #include "analysis/verify/serialization.h"
@@ -212,6 +213,7 @@ Verification verify_compiled(const Capture& capture, const ReplayOptions& asked,
     return all;
   }
   all.doubt = std::move(doubt);
+  all.gap = analysis::find_coverage_gap(capture, all);
   return all;
 }
 

@@ -1,7 +1,11 @@
 #include "report/verify_text.h"
 
+#include <algorithm>
+
 #include "analysis/bad_element_text.h"
+#include "base/assertion.h"
 #include "base/text.h"
+#include "formats/facts.h"
 #include "report/job_end_text.h"
 #include "report/trace_text.h"
 
@@ -39,11 +43,51 @@ std::string where_it_ran(const Verification& found) {
   return (found.compiled ? "under torch.compile on " : "on ") + printable(found.device_type);
 }
 
+std::string describe_gap(const Verification& found) {
+  const int64_t all = found.checked + found.skipped();
+  switch (found.gap.value()) {
+    case CoverageGap::kOpsDropped:
+      return "the recorder's journal was full, so the capture may lack a part of the step";
+    case CoverageGap::kUnseenKernels:
+      return "the step ran kernels that are no recorded ops, and those cannot be checked";
+    case CoverageGap::kNoBackwardPass:
+      return "the capture has an optimizer's ops, but no backward pass";
+    case CoverageGap::kNoForwardPass: return "the capture has a backward pass, but no forward pass";
+    case CoverageGap::kInputsUnknown:
+      return fmt::format("the inputs of {} of {} are not known",
+                         found.count_of(Unjudged::kInputsUnknown), count_of(all, "op"));
+    case CoverageGap::kMostUnjudged:
+      return fmt::format("only {} of {} could be judged", found.checked, count_of(all, "op"));
+  }
+  fail_assertion("every gap has a text");
+}
+
 std::string describe_reason(const Capture& capture, const Verification& found, Mode mode) {
   if (found.doubt) return describe_doubt(capture, *found.doubt, mode);
+  if (found.checked > 0) return describe_gap(found);
   if (found.skipped() > 0) return "no op could be judged";
   return found.compiled ? "the capture has no compiled code"
                         : "the capture has no op that computes values";
+}
+
+// The job's kernels that this mode does not run, and the flag that does.
+void add_other_kernels(Explanation& explanation, const Capture& capture, const Verification& found,
+                       Mode mode) {
+  if (found.compiled || found.checked == 0) return;
+  if (mode == Mode::kCpu && !uses_only_cpu(capture))
+    explanation.add("Not run", "The kernels of the job's GPU. --mode gpu checks those.");
+  if (std::ranges::any_of(capture.ops, [&](const Op& op) { return was_compiled(capture, op); }))
+    explanation.add("Not run", "The kernels that torch.compile made. --compiled checks those.");
+}
+
+// Empty if another recording would hold no more than this one.
+std::string describe_better_recording(const Capture& capture, const Verification& found) {
+  const bool lacks_bytes =
+      found.count_of(Unjudged::kInputsUnknown) > 0 && count_saved(capture).unsaved > 0;
+  if (!lacks_bytes && found.gap != CoverageGap::kOpsDropped) return "";
+  return capture.facts.contains(facts::kSavesAll)
+             ? "The step did not fit. Record it again with a larger --memory."
+             : "`torchrepro record --at-step N` saves all the inputs of a step.";
 }
 
 void add_wrong(Explanation& explanation, const Capture& capture, const Verification& found) {
@@ -135,8 +179,9 @@ Explanation explain_verification(const Capture& capture, const Verification& fou
                       : mode == Mode::kCpu ? ""
                                            : fmt::format(" --mode {}", name_of(mode));
     explanation.add("Share", "torchrepro minimize " + shell_quote(path) + flag);
-  } else if (found.unjudged[static_cast<size_t>(Unjudged::kInputsUnknown)] > 0) {
-    explanation.add("Next", "`torchrepro record --at-step N` saves all the inputs of a step.");
+  } else {
+    add_other_kernels(explanation, capture, found, mode);
+    explanation.add("Next", describe_better_recording(capture, found));
   }
   return explanation;
 }

@@ -3,8 +3,18 @@
 import sys
 
 import pytest
-from product import CORPUS, DEVICES_WITH_GPU, GPU_OUTPUT, INDUCTOR_DEVICES, PROGRAMS, TESTS, line_of
+from product import (
+    CORPUS,
+    DEVICES_WITH_GPU,
+    GPU_OUTPUT,
+    INDUCTOR_DEVICES,
+    PROGRAMS,
+    TESTS,
+    Product,
+    line_of,
+)
 
+SCENARIOS = "stock_kernels.py"
 PROGRAM = PROGRAMS / "wrong_values.py"
 # In each Python that starts, Inductor then computes a sine for erf.
 WRONG_LOWERING = """
@@ -82,6 +92,55 @@ def test_compiled_region_is_judged_and_narrowed(product, device):
     del product.env["PYTHONPATH"]
     assert "torch.compile(" in (product.folder / "min" / "repro.py").read_text()
     assert product.run("python", "min/repro.py").returncode == 0
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+@pytest.mark.parametrize(
+    "name",
+    ["distances", "resizes", "sampling", "scalars", "extreme_sizes", "cancellations", "long_sums"],
+)
+def test_stock_kernels_pass(product, scenarios, name, dtype):
+    answer = product.json("verify", scenarios()[f"{name}_{dtype}"])
+    assert answer["ops_checked"] > 2 * answer["ops_skipped"]
+
+
+@pytest.mark.skipif(bool(GPU_OUTPUT), reason="only simcuda can plant a wrong kernel")
+@pytest.mark.parametrize(
+    ("name", "kernel", "op"),
+    [
+        ("distances", "mm", "_euclidean_dist"),
+        ("resizes", "upsample_nearest2d", "upsample_nearest2d"),
+        ("resizes", "upsample_bilinear2d", "upsample_bilinear2d"),
+        ("scalars", "pow", "pow"),
+    ],
+)
+def test_fault_in_such_a_kernel_is_still_found(product, scenarios, name, kernel, op):
+    capture = scenarios("cuda")[f"{name}_float32"]
+    product.use("cuda").env["SIMCUDA_WRONG"] = f"{kernel}:100"
+    assert (
+        product.json("verify", capture, "--mode", "gpu", exits=1)["failure"]["op"] == f"aten::{op}"
+    )
+
+
+def test_step_that_was_seen_only_in_part_is_not_cleared(tmp_path):
+    product = Product(tmp_path)
+    captures = product.record_scenarios("partial_steps.py")
+    assert product.json("verify", captures["whole"])["outcome"] == "passed"
+    for name, reason in {
+        "optimizer_alone": "no backward pass",
+        "mostly_custom_ops": "could be judged",
+        "weights_not_saved": "are not known",
+    }.items():
+        result = product.run("torchrepro", "verify", captures[name])
+        assert (result.returncode, reason in result.stdout) == (125, True), result.stdout
+        assert "no wrong values" not in result.stdout
+        assert ("--at-step" in result.stdout) == (name == "weights_not_saved")
+
+
+def test_step_that_filled_the_journal_is_not_cleared(product):
+    code = "import torch\nx = torch.ones(2)\nfor _ in range(200_000): x.neg_()\n"
+    product.record_code(code + "torch.optim.SGD([x]).step()", ["--at-step", "0", "--memory", "1M"])
+    assert "journal was full" in product.json("verify", "out", exits=125)["reason"]
 
 
 def test_nothing_to_check_cannot_tell(product):

@@ -16,11 +16,10 @@ at::Tensor on_host(const at::Tensor& tensor) {
                                                at::MemoryFormat::Contiguous);
 }
 
-DType widened(DType dtype) {
+DType widened(DType dtype, DType real) {
   const NumberKind kind = info(dtype).kind;
-  return kind == NumberKind::kFloat     ? DType::kFloat64
-         : kind == NumberKind::kComplex ? static_cast<DType>(c10::kComplexDouble)
-                                        : dtype;
+  if (kind != NumberKind::kComplex) return kind == NumberKind::kFloat ? real : dtype;
+  return static_cast<DType>(c10::toComplexType(static_cast<c10::ScalarType>(real)));
 }
 
 bool is_dtype_argument(const c10::FunctionSchema& schema, const std::string& name) {
@@ -79,10 +78,14 @@ Capture case_of(const Capture& capture, const Op& op, replayer::Memory& memory) 
   Op& call = single.ops.emplace_back(
       Op{.arguments = op.arguments, .settings = op.settings, .default_dtype = op.default_dtype});
   const auto read = reads_of(capture, op);
+  const auto written = writes_of(capture, op);
   std::vector<View> recorded;  // For each storage of the case.
   for_each_view(call.arguments, [&](View& view) {
-    const auto storage =
-        static_cast<uint32_t>(std::ranges::find(recorded, view) - recorded.begin());
+    // A tensor that is only read gets a copy for each use. Moving the copies apart then shows how
+    // much the op cancels, as in the cross product of a vector with itself.
+    const auto same =
+        std::ranges::count(written, view) > 0 ? std::ranges::find(recorded, view) : recorded.end();
+    const auto storage = static_cast<uint32_t>(same - recorded.begin());
     const View plain = contiguous_view(storage, view.dtype, view.sizes);
     if (storage == recorded.size()) {
       recorded.push_back(view);
@@ -132,10 +135,10 @@ std::vector<Output> outputs_of(const Capture& capture, const Op& op, size_t inde
 
 std::optional<std::vector<Output>> run_case(const Capture& ops) { return Collector(ops).run(); }
 
-Capture in_float64(Capture ops) {
+Capture in_float_dtype(Capture ops, DType real) {
   for (Op& op : ops.ops) {
-    for_each_view_in_op(op, [](View& view) { view.dtype = widened(view.dtype); });
-    op.default_dtype = DType::kFloat64;
+    for_each_view_in_op(op, [&](View& view) { view.dtype = widened(view.dtype, real); });
+    op.default_dtype = real;
     const Operator& recorded = operator_of(ops, op);
     const auto handle = replayer::find_op(recorded);
     const auto& schema = handle.schema();
@@ -145,7 +148,7 @@ Capture in_float64(Capture ops) {
       if (const auto value = ops::value_in_float64(name)) {
         op.arguments[i] = *value;
       } else if (code != nullptr && dtype_from_code(*code) && is_dtype_argument(schema, name)) {
-        *code = static_cast<int64_t>(widened(static_cast<DType>(*code)));
+        *code = static_cast<int64_t>(widened(static_cast<DType>(*code), real));
       }
     }
   }

@@ -6,7 +6,7 @@
 #include "replayer/memory.h"
 
 // A case is a capture whose ops have all their inputs in snapshots of their own dtypes, as the
-// minimizer cuts them out. All but `in_float64` run kernels, and so belong in a child process.
+// minimizer cuts them out. All but `in_float_dtype` run kernels, and so belong in a child process.
 namespace torchrepro::analysis {
 
 struct Output {
@@ -28,7 +28,8 @@ std::vector<Output> outputs_of(const Capture& capture, const Op& op, size_t inde
 // Runs a case on the CPU, and gives the outputs of all its ops. Nothing if one does not run.
 std::optional<std::vector<Output>> run_case(const Capture& ops);
 
-// The same ops on float64 and complex128. The bytes of their snapshots are left as they were.
-Capture in_float64(Capture ops);
+// The same ops on float64 or float32, and on the complex dtype that goes with it. The bytes of
+// their snapshots are left as they were.
+Capture in_float_dtype(Capture ops, DType real);
 
 }  // namespace torchrepro::analysis

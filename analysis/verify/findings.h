@@ -39,6 +39,16 @@ enum class Unjudged : uint8_t {
   kSensitive,      // Rounding alone changes its result too much.
 };
 
+// Why `verify` has not seen the whole of a step, although it came to the capture's end.
+enum class CoverageGap : uint8_t {
+  kOpsDropped,      // The journal was full.
+  kUnseenKernels,   // The job ran kernels that are no ops, as Triton's are.
+  kNoBackwardPass,  // The capture has an optimizer's ops, and not what they follow from.
+  kNoForwardPass,
+  kInputsUnknown,
+  kMostUnjudged,
+};
+
 struct Verification {
   std::optional<Difference> wrong;
   std::vector<size_t> compiled_ops;     // The fewest found that give it when they are compiled.
@@ -48,13 +58,17 @@ struct Verification {
   std::optional<Inconclusive> doubt;  // Why it did not come to the end.
   std::string device_type = "cpu";
   bool compiled = false;
+  std::optional<CoverageGap> gap;
 
+  [[nodiscard]] int64_t count_of(Unjudged why) const {
+    return unjudged.at(static_cast<size_t>(why));
+  }
   [[nodiscard]] int64_t skipped() const {
     int64_t all = 0;
     for (const int64_t count : unjudged) all += count;
     return all;
   }
-  [[nodiscard]] bool passed() const { return !wrong && !doubt && checked > 0; }
+  [[nodiscard]] bool passed() const { return !wrong && !doubt && !gap && checked > 0; }
 
   // Keeps the difference if it is among the closest to what is allowed.
   void note_near_miss(const Difference& difference);

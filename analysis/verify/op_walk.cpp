@@ -45,7 +45,10 @@ void OpWalk::ran(const replayer::Call& call, const torch::jit::Stack& results) {
                       !memory.map(device_of(capture_, op)).is_cpu());
 }
 
-void OpWalk::raised(const replayer::Call& call, const std::string& /*message*/) {
+void OpWalk::raised(const replayer::Call& call, const std::string& message) {
+  const Op& op = capture_.ops[call.op];
+  if (op.ending == Ending::kReturned && interpreter_.execution_of(op).same_device_type)
+    on_new_error(call.op, message);
   on_unjudged(call.op, Unjudged::kNotRun);
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "analysis/verify/coverage.h"
 #include "analysis/verify/op_walk.h"
 #include "analysis/verify/reference.h"
 #include "analysis/verify/serialization.h"
@@ -51,6 +52,10 @@ class Verifier final : public analysis::OpWalk {
     ++found_.unjudged.at(static_cast<size_t>(why));
   }
 
+  void on_new_error(size_t op, const std::string& message) override {
+    if (!found_.doubt) found_.doubt = {Reason::kDifferentError, op, first_line(message)};
+  }
+
   const Capture& capture_;
   const VerifyProgress& on_progress_;
   Verification found_;
@@ -91,6 +96,7 @@ Verification verify(const Capture& capture, const ReplayOptions& options,
     return {.doubt = Inconclusive{Reason::kTimedOut, {}, fmt::format("{:g}", options.timeout)}};
   auto found = sandbox::receive_answer(*answer).get<Verification>();
   require_ops_of(capture, found);
+  found.gap = analysis::find_coverage_gap(capture, found);
   return found;
 }
 

@@ -70,7 +70,7 @@ Lines comparing_statements(const Minimized& minimized, const Language& python) {
   const Difference& wrong = minimized.wrong.value();
   Lines lines = define_functions(minimized, python, {wrong.output});
   // Only its ops are used, and those need another spelling if one names a dtype or a device.
-  Minimized wide{analysis::in_float64(minimized.capture)};
+  Minimized wide{analysis::in_float_dtype(minimized.capture, DType::kFloat64)};
   for (Op& op : wide.capture.ops) {
     for (Snapshot& snapshot : op.snapshots) snapshot = filled(snapshot.view, 0);
   }

@@ -61,7 +61,8 @@ class Tally final : public analysis::OpWalk {
       counts["alarms"].push_back({full_name(operator_of(capture_, capture_.ops[op])),
                                   wrong->output.slot, wrong->found, wrong->expected,
                                   wrong->allowed});
-    } else if (is_judged && outputs[0].values.is_floating_point()) {
+    } else if (is_judged && outputs[0].values.is_floating_point() &&
+               outputs[0].values.element_size() > 1) {
       plant(reference, outputs[0]);
     }
     return true;
@@ -97,7 +98,11 @@ int main(int argc, char** argv) try {
     const Capture capture = read_capture(path);
     const auto counts = sandbox::ask_child<json>(options.timeout, [&] {
       Tally tally(capture, options, replayer::enter_mode(capture, options).value());
-      tally.run();
+      try {
+        tally.run();
+      } catch (const std::exception& error) {
+        tally.counts["alarms"].push_back({"the verification did not finish", error.what()});
+      }
       return tally.counts;
     });
     std::cout << json::array({path.stem().string(), counts.value_or(nullptr)}) << '\n';
