@@ -7,14 +7,14 @@
 #include <cmath>
 #include <csignal>
 
-#include "base/file.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/result_folder.h"
 #include "formats/facts.h"
-#include "formats/writer.h"
 #include "minimizer/export/exporters.h"
 #include "minimizer/export/script_check.h"
 #include "minimizer/operands.h"
+#include "ops/names.h"
 #include "report/bug_report.h"
 #include "report/explanation.h"
 #include "report/json.h"
@@ -93,15 +93,6 @@ int report_no_failure(const Capture& capture, const CaptureFlags& flags, const R
   return replay.lacks_gpu() ? kCannotTell : kFailure;
 }
 
-fs::path folder_for(const std::string& capture, const MinimizeFlags& own) {
-  if (!own.folder.empty()) return own.folder;
-  fs::path path = fs::path(capture).lexically_normal();
-  if (path.filename() == "." || path.filename() == "..") return path / "torchrepro-min";
-  if (!path.has_filename()) path = path.parent_path();
-  if (path.stem().extension() == ".tar") path.replace_extension();
-  return path.replace_filename(path.stem().string() + "-min");
-}
-
 // libtorch has no compiler, and a comparison is left to the script.
 bool has_cpp_program(const Minimized& result) { return !result.compiled && !result.wrong; }
 
@@ -132,7 +123,10 @@ void print_checked(const Minimized& result, const std::string& shown,
     checked += *result.repair_passes ? " With a valid value, the op passes."
                                      : " With a valid value, the op still does not pass.";
   }
-  const auto real = minimizer::real_values(result.capture);
+  auto real = minimizer::real_values(result.capture);
+  for (const Operator& op : result.capture.operators) {
+    if (!ops::is_aten(op.name)) real.push_back("the name of " + op.name);
+  }
   fmt::print(
       "{}",
       format_lines({
@@ -151,16 +145,12 @@ void print_checked(const Minimized& result, const std::string& shown,
 
 int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own) {
   const Capture capture = open_capture(flags);
+  ResultFolder folder(capture, flags.capture, own.folder);
   const auto found = search(capture, flags.replay, own);
   if (const auto* replay = std::get_if<Replay>(&found))
     return report_no_failure(capture, flags, *replay);
 
   const auto& result = std::get<Minimized>(found);
-  const fs::path folder = folder_for(flags.capture, own);
-  std::error_code error;
-  if (fs::create_directories(folder, error); error)
-    throw std::system_error(error, "cannot create " + folder.string());
-  write_capture(result.capture, folder / "min.repro");
   // Python takes seconds to import torch, and the modes are tried meanwhile.
   std::optional<minimizer::ScriptCheck> check;
   if (!result.compiled || result.wrong)
@@ -168,23 +158,25 @@ int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own) {
   const std::string first_script =
       check ? check->script() : minimizer::python_script(result, minimizer::Spelling::kExact);
   if (!flags.json) print_found(result, first_script);
+  // The search is not lost if the checks below are interrupted.
+  folder.write(result.capture, {{"repro.py", first_script}});
   Modes modes = replay_in_every_mode(result.capture, flags.replay);
   if (result.compiled) modes.compiled = {CompiledTrial::Result::kFailsAsInJob};
   // Each try of a compiled case has been such a script in a fresh process.
   const auto script = check ? check->finish() : minimizer::CheckedScript{first_script};
-  write_text_file(folder / "repro.py", script.text);
-  if (has_cpp_program(result))
-    write_text_file(folder / "repro.cpp", minimizer::cpp_program(result));
-  write_text_file(folder / "report.md",
-                  to_markdown({result.capture, result.failure, result.device_type, modes,
-                               script.text, script.doubt.empty(), result.repair_passes,
-                               result.recomputation.result, result.wrong.has_value()}));
+  std::map<std::string, std::string> texts = {
+      {"repro.py", script.text},
+      {"report.md", to_markdown({result.capture, result.failure, result.device_type, modes,
+                                 script.text, script.doubt.empty(), result.repair_passes,
+                                 result.recomputation.result, result.wrong.has_value()})}};
+  if (has_cpp_program(result)) texts["repro.cpp"] = minimizer::cpp_program(result);
+  folder.write(result.capture, texts);
 
   if (flags.json) {
     print_json({{"ops", result.capture.ops.size()},
                 {"elements", minimizer::count_elements(result.capture)},
                 {"tries", result.tries},
-                {"folder", folder.string()},
+                {"folder", folder.path().string()},
                 {"compiled", result.compiled},
                 {"wrong_values", result.wrong.has_value()},
                 {"stopped_early", result.stopped_early},
@@ -192,7 +184,7 @@ int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own) {
                 {"repair_passes", or_null(result.repair_passes)},
                 {"real_values", minimizer::real_values(result.capture)}});
   } else {
-    print_checked(result, first_script, script, folder);
+    print_checked(result, first_script, script, folder.path());
     if (const auto& divergence = result.recomputation.divergence) {
       fmt::print("{}", format_lines({{"Diverged", describe_divergence(capture, *divergence) +
                                                       " The script shows only the consequence."}}));

@@ -11,7 +11,8 @@
 #include "minimizer/export/exporters.h"
 #include "minimizer/export/python_process.h"
 #include "minimizer/operands.h"
-#include "minimizer/scrub.h"
+#include "minimizer/public_errors.h"
+#include "minimizer/shareable_case.h"
 #include "minimizer/signature.h"
 #include "sandbox/child.h"
 
@@ -47,7 +48,7 @@ std::string error_of_job(const Capture& capture) {
     error = capture.end.signal != 0 ? "crashed with " + signal_name(capture.end.signal)
                                     : fact(capture, facts::kReported);
   }
-  return without_paths(without_generated_names(first_line(error)));
+  return without_local_folders(without_generated_names(first_line(error)));
 }
 
 std::optional<Minimized> cut_run(const Capture& capture, uint32_t run,
@@ -73,16 +74,12 @@ std::optional<Minimized> cut_run(const Capture& capture, uint32_t run,
 
 }  // namespace
 
-// The compiler writes an op's text arguments into the code that it builds, so only words are let
-// through. A random op would give the two runs different numbers, so its result becomes an input.
+// The compiler writes an op's text arguments into the code that it builds, so only PyTorch's own
+// words are let through. A random op would give the two runs different numbers, so its result
+// becomes an input.
 bool may_be_compiled(const Capture& capture, const Op& op) {
-  const auto is_plain_argument = [](const Value& value) {
-    const auto is_text = [](const Value& item) { return item.as<std::string>() != nullptr; };
-    if (const auto* list = value.as<Value::List>()) return std::ranges::none_of(*list, is_text);
-    return !is_text(value) || is_identifier(*value.as<std::string>());
-  };
   return !op.random && may_be_exported(operator_of(capture, op)) &&
-         std::ranges::all_of(op.arguments, is_plain_argument);
+         has_only_public_texts(capture, op);
 }
 
 std::string device_type_of(const Capture& ops) {
@@ -104,10 +101,11 @@ CompiledTrial CompileTrial::judge(const std::string& printed) const {
   std::string other = last_line(printed);
   std::istringstream lines(printed.substr(passed));
   for (std::string line; std::getline(lines, line);) {
-    const auto found = without_digits(without_paths(without_generated_names(line)));
+    const auto error = without_local_folders(without_generated_names(first_line(line)));
+    // The script's own line is the one to share: the job may have added words to its error.
     if (was_fault ? is_error_of_kind(line, ErrorKind::kDeviceFault)
-                  : !wanted.empty() && found.find(wanted) != std::string::npos) {
-      return {Result::kFailsAsInJob, error_};
+                  : !wanted.empty() && without_digits(error).find(wanted) != std::string::npos) {
+      return {Result::kFailsAsInJob, error};
     }
     if (!line.starts_with(' ') && line.find("Error: ") != std::string::npos) other = line;
   }

@@ -12,7 +12,8 @@
 #include "minimizer/cut.h"
 #include "minimizer/operands.h"
 #include "minimizer/passes/passes.h"
-#include "minimizer/scrub.h"
+#include "minimizer/shareable_case.h"
+#include "minimizer/signature.h"
 #include "minimizer/starting_case.h"
 
 namespace torchrepro {
@@ -67,22 +68,41 @@ void run_passes(Reducer& reducer) {
   }
 }
 
-// Nothing if it was stopped before it had a case that is fit to share.
-std::optional<Minimized> shrink(const Capture& capture, const Replay& first,
-                                const ReplayOptions& options, const Reducer::Control& control) {
-  auto start = minimizer::starting_case(capture, *first.failure(), options);
-  if (!start) return std::nullopt;
+Minimized shareable_result(const Reducer& reducer) {
+  Failed failure = reducer.failure();
+  failure.message = minimizer::shareable_message(reducer.best(), failure);
+  Minimized result{minimizer::shareable_case(reducer.best(), failure.message), failure};
+  result.tries = reducer.tries();
+  result.stopped_early = reducer.stopped();
+  return result;
+}
+
+// The failure of `first`, shrunk, or why there is no case that is fit to share.
+std::variant<Minimized, Inconclusive> shrink(const Capture& capture, const Replay& first,
+                                             const ReplayOptions& options,
+                                             const Reducer::Control& control) {
+  using enum Inconclusive::Reason;
+  const Failed& failure = *first.failure();
+  if (failure.op && !minimizer::may_be_exported(operator_of(capture, capture.ops[*failure.op]))) {
+    return Inconclusive{kError, {}, "it fails in code that a script with only torch cannot call"};
+  }
+  const Inconclusive not_shrunk{
+      failure.non_finite ? kNotShownByOneOp : kNotCutOut, {}, failure.message};
+  auto start = minimizer::starting_case(capture, failure, options);
+  if (!start) return not_shrunk;
   Reducer reducer(std::move(start->capture), std::move(start->failure), options, control);
   minimizer::drop_ops(reducer);
-  if (reducer.accepted() == 0) return std::nullopt;
+  if (reducer.accepted() == 0) return not_shrunk;
+  if (!minimizer::remove_private_arguments(reducer)) {
+    return Inconclusive{
+        kError, {}, "it fails only with a text argument of the job's own, which is not shared"};
+  }
   run_passes(reducer);
-  return Minimized{minimizer::scrubbed(reducer.best()),
-                   reducer.failure(),
-                   options.mode,
-                   first.device_type,
-                   reducer.tries(),
-                   reducer.stopped(),
-                   passes_once_repaired(reducer.best(), reducer.failure(), options)};
+  Minimized result = shareable_result(reducer);
+  result.mode = options.mode;
+  result.device_type = first.device_type;
+  result.repair_passes = passes_once_repaired(reducer.best(), reducer.failure(), options);
+  return result;
 }
 
 }  // namespace
@@ -99,28 +119,28 @@ std::variant<Minimized, Replay> minimize(const Capture& capture, const ReplayOpt
     const bool is_asked = mode == options.mode;
     const Replay there = is_asked ? first : confirm(capture, options.in_mode(mode));
     if (there.failure() == nullptr) continue;
-    auto result = shrink(capture, there, options.in_mode(mode), control);
-    if (result && !is_asked) {
+    auto shrunk = shrink(capture, there, options.in_mode(mode), control);
+    auto* result = std::get_if<Minimized>(&shrunk);
+    if (result == nullptr) {
+      if (!is_asked) continue;
+      first.outcome = std::get<Inconclusive>(shrunk);
+      break;
+    }
+    if (!is_asked) {
       const Replay again = replay(result->capture, options.in_mode(Mode::kBlocking));
       if (again.failure() == nullptr) continue;
       result->failure = *again.failure();
+      result->failure.message = minimizer::shareable_message(result->capture, result->failure);
       result->mode = Mode::kBlocking;
       result->device_type = again.device_type;
     }
-    if (result) {
-      result->failure.message = minimizer::without_paths(result->failure.message);
-      if (there.failure()->bad_element && !uses_only_cpu(capture)) {
-        result->recomputation = result->stopped_early
-                                    ? Recomputation{Recomputation::Result::kUnknown}
-                                    : diagnose_quickly(capture, options, there).recomputation;
-      }
-      return *result;
+    if (there.failure()->bad_element && !uses_only_cpu(capture)) {
+      result->recomputation = result->stopped_early
+                                  ? Recomputation{Recomputation::Result::kUnknown}
+                                  : diagnose_quickly(capture, options, there).recomputation;
     }
-    if (is_asked) break;
+    return *result;
   }
-  using enum Inconclusive::Reason;
-  first.outcome = Inconclusive{
-      first.failure()->non_finite ? kNotShownByOneOp : kNotCutOut, {}, first.failure()->message};
   return first;
 }
 
@@ -147,13 +167,13 @@ std::optional<Minimized> minimize_compiled(const Capture& capture, const ReplayO
   Reducer reducer(result->capture, result->failure, options, control, judge);
   minimizer::drop_any_ops(reducer);
   run_passes(reducer);
-  result->capture = minimizer::scrubbed(reducer.best());
-  result->capture.facts[std::string(facts::kReported)] = result->failure.message;
-  result->capture.end.signal = 0;
-  result->failure = reducer.failure();
-  result->tries = reducer.tries() + 1;
-  result->stopped_early = reducer.stopped();
-  return result;
+  Minimized shrunk = shareable_result(reducer);
+  shrunk.capture.facts[std::string(facts::kReported)] = shrunk.failure.message;
+  shrunk.capture.end.signal = 0;
+  shrunk.device_type = result->device_type;
+  shrunk.compiled = true;
+  ++shrunk.tries;
+  return shrunk;
 }
 
 std::optional<Minimized> minimize_wrong_values(const Capture& capture, const ReplayOptions& asked,
@@ -181,14 +201,11 @@ std::optional<Minimized> minimize_wrong_values(const Capture& capture, const Rep
   Reducer reducer(*start, {}, options, control, judge);
   if (!reducer.attempt(*start)) return std::nullopt;
   run_passes(reducer);
-  Minimized result{.capture = minimizer::scrubbed(reducer.best()),
-                   .failure = reducer.failure(),
-                   .mode = options.mode,
-                   .device_type = first.device_type,
-                   .tries = reducer.tries(),
-                   .stopped_early = reducer.stopped(),
-                   .compiled = python.has_value(),
-                   .wrong = wrong};
+  Minimized result = shareable_result(reducer);
+  result.mode = options.mode;
+  result.device_type = first.device_type;
+  result.compiled = python.has_value();
+  result.wrong = wrong;
   result.capture.facts.erase(std::string(facts::kReported));
   return result;
 }

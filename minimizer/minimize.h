@@ -10,7 +10,7 @@ namespace torchrepro {
 
 // A failure, shrunk.
 struct Minimized {
-  Capture capture;  // Holds no path, source text or traceback.
+  Capture capture;  // Holds no word of the job's: see shareable_case.h.
   Failed failure;
   Mode mode = Mode::kCpu;
   std::string device_type = "cpu";

@@ -83,13 +83,25 @@ bool Reducer::is_ill_formed(const Capture& candidate) const {
   return !replay(candidate, on_cpu, Depth::kKnown).passed();
 }
 
-std::optional<Failed> Reducer::failure_in_replay(const Capture& candidate) const {
-  const Replay result = replay(candidate, options(), depth_for(options_.mode));
+std::optional<Failed> Reducer::failure_in_replay(const Capture& candidate,
+                                                 const ReplayOptions& options,
+                                                 bool message_may_change) const {
+  const Replay result = replay(candidate, options, depth_for(options_.mode));
   const Failed* found = result.failure();
-  const bool same = found != nullptr &&
-                    found->op.value_or(candidate.ops.size() - 1) == candidate.ops.size() - 1 &&
-                    same_failure(best_, failure_, candidate, *found);
-  return same ? std::optional(*found) : std::nullopt;
+  if (found == nullptr || found->op.value_or(candidate.ops.size() - 1) != candidate.ops.size() - 1)
+    return std::nullopt;
+  Failed wanted = failure_;
+  if (message_may_change) wanted.message = found->message;
+  return same_failure(best_, wanted, candidate, *found) ? std::optional(*found) : std::nullopt;
+}
+
+bool Reducer::replace_best(Capture candidate, bool message_may_change) {
+  ++tries_;
+  const auto found = failure_in_replay(candidate, options_, message_may_change);
+  if (!found) return false;
+  best_ = std::move(candidate);
+  failure_ = *found;
+  return true;
 }
 
 bool Reducer::attempt(Capture candidate) {
@@ -99,7 +111,8 @@ bool Reducer::attempt(Capture candidate) {
   if (best_.ops.size() == 1 && agrees(best_) && !agrees(candidate)) return false;
   if (stopped() || (cpu_can_judge_ && is_ill_formed(candidate))) return false;
   ++tries_;
-  const auto found = judge_ ? judge_(candidate, options()) : failure_in_replay(candidate);
+  const auto found = judge_ ? judge_(candidate, options())
+                            : failure_in_replay(candidate, options(), /*message_may_change=*/false);
   if (found) {
     best_ = std::move(candidate);
     failure_ = *found;

@@ -30,6 +30,10 @@ class Reducer {
   // Makes the candidate the best if its last op fails as the first case did.
   bool attempt(Capture candidate);
 
+  // The same for a candidate that need not be smaller, and is tried even after the search has been
+  // stopped. With `message_may_change`, any error of the same op will do.
+  bool replace_best(Capture candidate, bool message_may_change);
+
   [[nodiscard]] const Capture& best() const { return best_; }
   [[nodiscard]] const Failed& failure() const { return failure_; }
   [[nodiscard]] int64_t tries() const { return tries_; }
@@ -43,7 +47,9 @@ class Reducer {
 
  private:
   [[nodiscard]] bool is_ill_formed(const Capture& candidate) const;
-  [[nodiscard]] std::optional<Failed> failure_in_replay(const Capture& candidate) const;
+  [[nodiscard]] std::optional<Failed> failure_in_replay(const Capture& candidate,
+                                                        const ReplayOptions& options,
+                                                        bool message_may_change) const;
 
   Capture best_;
   Failed failure_;

@@ -113,7 +113,10 @@ std::string to_markdown(const BugReport& report) {
                                               : "This script was not confirmed to show it:",
                       fenced(report.script, "python"));
   if (const auto reported = fact(capture, facts::kReported); !reported.empty()) {
-    text += "\nThe job in which it was recorded ended with:\n\n" + fenced(reported);
+    text +=
+        "\nThe job in which it was recorded ended with this error. Any words of its own are left "
+        "out.\n\n" +
+        fenced(reported);
   }
   if (!report.wrong_values) text += "\n" + mode_table(report.modes);
   return text + "\n### Versions\n\n" + fenced(versions(capture));

@@ -5,7 +5,7 @@
 // The report.md that `minimize` writes, for an issue tracker or a forum.
 namespace torchrepro {
 
-// The capture and the failure must have been scrubbed: nothing is left out here.
+// The capture and the failure must be those of a Minimized: nothing is left out here.
 struct BugReport {
   const Capture& capture;
   const Failed& failure;

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "formats/python_error_text.h"
 #include "minimizer/export/python_process.h"
-#include "minimizer/scrub.h"
+#include "minimizer/public_errors.h"
 
 namespace torchrepro::minimizer {
 namespace {
@@ -26,8 +26,8 @@ std::string doubt_about(const sandbox::ChildResult& ended, const Minimized& mini
   for (std::string line; std::getline(lines, line);) {
     const size_t after_type = line.find(": ");
     if (after_type != std::string::npos &&
-        same_but_for_numbers(with_python_type_names(without_paths(line.substr(after_type + 2))),
-                             wanted))
+        same_but_for_numbers(
+            with_python_type_names(without_local_folders(line.substr(after_type + 2))), wanted))
       return "";
     if (crashes && line.starts_with("crashed with")) return "";
     // Without blocking, a device's fault comes out of whichever call meets it.

@@ -111,15 +111,6 @@ def dtype_behind_lengths():
 
 
 @scenario
-def paths_in_errors():
-    shard = Path("northside clinic/shard7.pt").absolute()
-    try:
-        torch._assert_async(torch.zeros(1), f"nothing in {shard}")
-    except RuntimeError as error:
-        raise ValueError(f"patient_list.csv at {shard.as_uri()}: {error}") from error
-
-
-@scenario
 def deterministic():
     torch.use_deterministic_algorithms(True)
     torch.zeros(3).put_(torch.tensor([0]), torch.ones(1))

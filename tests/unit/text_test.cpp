@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/python_source.h"
 #include "minimizer/export/script.h"
-#include "minimizer/scrub.h"
+#include "minimizer/public_errors.h"
 #include "tests/unit/catch.h"
 
 namespace torchrepro {
@@ -81,19 +81,22 @@ TEST_CASE("of a very long statement, the lines around the wanted one are kept") 
   CHECK(text.ends_with("\n59\n..."));
 }
 
-TEST_CASE("a message is cut at its first path, however that is spelled") {
-  for (const char* path :
-       {"/home/ann/a.pt", "`/home/ann/a.pt`", "file:///home/ann", "'pilot study/run'", "~/ann",
-        "./ann", "ann/cohort/7", "ann/a.pt", R"(C:\ann)", "s3://ann", "/data/pilot study"}) {
-    INFO(path);
-    CHECK(minimizer::without_paths(std::string("no file ") + path + ", sorry") == "no file <path>");
-  }
+TEST_CASE("an error of torch's loses the folders of this machine") {
+  using minimizer::without_local_folders;
+  CHECK(without_local_folders("at \"/home/ann/my src/a.cpp\":3") == "at \"a.cpp\":3");
+  CHECK(without_local_folders("cannot load /tmp/ann's cache/a.so") == "cannot load <path>");
+  for (const char* text : {"1/2 of 'input' and/or 'other' is 0.5/2.5", "a / b", "N/A"})
+    CHECK(without_local_folders(text) == text);
 }
 
-TEST_CASE("a message with no path of the user's is kept") {
-  CHECK(minimizer::without_paths("at \"/home/ann/my src/a.cpp\":3") == "at \"a.cpp\":3");
-  for (const char* text : {"1/2 of 'input' and/or 'other' is 0.5/2.5", "a / b", "N/A"})
-    CHECK(minimizer::without_paths(text) == text);
+TEST_CASE("only whole entries of the tables are taken from a job's error") {
+  using minimizer::public_exception_type;
+  using minimizer::public_library_error;
+  CHECK(public_library_error("ann: cuDNN error: CUDNN_STATUS_EXECUTION_FAILED_CUDART for ann") ==
+        "cuDNN error: CUDNN_STATUS_EXECUTION_FAILED_CUDART");
+  CHECK(public_library_error("CUDA error: ann CUBLAS_STATUS_ANN").empty());
+  CHECK(public_exception_type("torch.AcceleratorError: ann") == "torch.AcceleratorError");
+  CHECK(public_exception_type("AnnRuntimeError: RuntimeError").empty());
 }
 
 }  // namespace

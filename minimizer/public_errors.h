@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+// Picks out of an error's text what is known to come from Python, PyTorch or NVIDIA's libraries.
+// A job can put any words before, inside or after such a text, so each result is an entry of a
+// table here, and never a part of the given text that merely stands near one.
+namespace torchrepro::minimizer {
+
+// The exception class that the line starts with, if Python or torch defines it. Otherwise empty.
+std::string public_exception_type(std::string_view line);
+
+// The error of CUDA or of one of its libraries that the text holds. Empty if it holds none.
+std::string public_library_error(std::string_view text);
+
+// For a text that torch itself has raised on this machine. Such a text may name the folders in
+// which torch was built or keeps its cache. A C++ or CUDA source keeps its file name, and the text
+// ends at any other absolute path.
+std::string without_local_folders(std::string_view text);
+
+}  // namespace torchrepro::minimizer
