@@ -11,17 +11,20 @@ enum class Advice : uint8_t {
 
   // How the job ended.
   kShrinkStep,
+  kFreeKeptTensors,
   kMendSetUp,
   kMoveTensor,
   kMoveToHost,
   kAvoidRefusedCall,
   kReplayBlocking,
+  kRepeatOnGpu,
   kRunSanitizer,
   kCompareOnGpu,
   kCompareCompiled,
 
   // Where the value came from.
   kLookAtFloats,
+  kWidenIntegers,
   kEditCopy,
   kPadLabelsToIgnore,
   kPadWithValidId,
@@ -32,6 +35,7 @@ enum class Advice : uint8_t {
   // Labels.
   kMapSignedLabels,
   kScaleMask,
+  kSeeWhetherFromMinusOne,
   kIgnoreMarker,
   kSeeWhetherFromOne,
   kWidenForMoreClasses,
@@ -52,6 +56,7 @@ enum class Advice : uint8_t {
   kLeaveOneChoice,
   kApplySoftmax,
   kScaleTargets,
+  kClampProbability,
   kApplySigmoid,
   kDropEmptySequence,
   kClampCount,
@@ -61,10 +66,13 @@ enum class Advice : uint8_t {
   // A NaN or an inf.
   kRecordWithNan,
   kRecordInFull,
+  kRecordEagerly,
   kMendBatch,
   kLowerLearningRate,
-  kReplayAllRanks,
+  kLookAtOtherRanks,
   kCheckWeight,
+  kStopAtSpoiledWeight,
+  kCheckWritesToWeight,
   kMendInput,
   kKeepWeightsInFloat32,
   kLeaveFloat16,
@@ -72,6 +80,9 @@ enum class Advice : uint8_t {
   kOpenMaskedRow,
   kDropLongTarget,
   kSkipIgnoredBatch,
+  kCheckLibraryInput,
+  kFindEmptyDivisor,
+  kCheckFarArgument,
   kKeepPositive,
   kClampToUnitRange,
   kAvoidOverflow,
@@ -80,12 +91,22 @@ enum class Advice : uint8_t {
 };
 
 struct Diagnosis;
+struct Failed;
 
 // From every other finding of the diagnosis. It runs no op.
 Advice choose_advice(const Capture& capture, const Diagnosis& diagnosis);
 
-// For an alarm whose values were not saved: how to record so that they are. Otherwise kNone.
+// For a NaN whose birth was not found: the way of recording that would show it, if there is one.
 Advice advice_to_record_again(const Capture& capture, const Diagnosis& diagnosis);
+
+// A negative id or label that a valid one turns into when it is stored in a narrow signed dtype.
+struct WrappedInteger {
+  int bits = 0;
+  int64_t original = 0;
+};
+
+// Nothing unless all of the operand's values fit that dtype, and some bad one is no usual marker.
+std::optional<WrappedInteger> find_wrapped_integer(const Capture& capture, const Failed& failure);
 
 // The checked operand of an op that needs integers there and was given something else.
 std::optional<std::pair<std::string_view, DType>> non_integer_operand(const Capture& capture,

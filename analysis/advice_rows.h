@@ -26,4 +26,7 @@ Advice advice_for_bad_element(const Capture& capture, const Failed& failure, con
 // For one that has a NaN or an inf.
 Advice advice_for_non_finite(const Capture& capture, const Failed& failure, const Origin& origin);
 
+// For a job that ran out of memory.
+Advice advice_for_memory(const Capture& capture, const MemoryExhaustion& exhaustion);
+
 }  // namespace torchrepro::analysis

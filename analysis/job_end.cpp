@@ -87,9 +87,7 @@ Device exhausted_device(const Capture& capture, std::optional<size_t> fatal_op) 
 MemoryExhaustion find_memory_holders(const Capture& capture, std::optional<size_t> fatal_op) {
   MemoryExhaustion found{exhausted_device(capture, fatal_op)};
   for (const auto& [device, bytes, count, operator_id, frame] : capture.live) {
-    // An op that names a device without its index means the current one.
-    if (device.type != found.device.type || (found.device.index >= 0 && device != found.device))
-      continue;
+    if (!found.is_on(device)) continue;
     const MemoryHolder one{bytes, count, operator_id, source_of(capture, frame)};
     const auto same_line = [&](const MemoryHolder& other) {
       if (other.operator_id != one.operator_id) return false;

@@ -31,6 +31,11 @@ struct MemoryHolder {
 struct MemoryExhaustion {
   Device device;
   std::vector<MemoryHolder> holders;  // The largest first.
+
+  // An op that names a device without its index means the current one.
+  [[nodiscard]] bool is_on(const Device& other) const {
+    return other.type == device.type && (device.index < 0 || other == device);
+  }
 };
 
 struct JobEnd {

@@ -41,6 +41,7 @@ constexpr HazardRow kHazards[] = {
     {"expm1", Hazard::kOverflow},
     {"div", Hazard::kZeroDivisor},
     {"reciprocal", Hazard::kZeroDivisor},
+    {"pow", Hazard::kPowerOfZero},
     {"mean", Hazard::kEmptyInput},
 };
 
@@ -49,6 +50,15 @@ constexpr HazardRow kHazards[] = {
 Hazard hazard_of(const Operator& op) {
   const auto* row = std::ranges::find(kHazards, table_name(op.name), &HazardRow::op);
   return row == std::end(kHazards) ? Hazard::kNone : row->hazard;
+}
+
+bool reports_singular_matrix(const Capture& capture, const Op& op) {
+  constexpr std::string_view kNeedRegularMatrix[] = {"cholesky", "inv", "solve", "lu_factor"};
+  const Value* function = find_argument(capture, op, "api_name");
+  const auto* name = function != nullptr ? function->as<std::string>() : nullptr;
+  return name != nullptr && std::ranges::any_of(kNeedRegularMatrix, [&](std::string_view part) {
+           return name->find(part) != std::string::npos;
+         });
 }
 
 }  // namespace torchrepro::ops

@@ -15,9 +15,15 @@ enum class Hazard : uint8_t {
   kOutsideUnitRange,  // The inverse of a sine, a cosine or a hyperbolic tangent.
   kOverflow,          // An exponential.
   kZeroDivisor,
+  kPowerOfZero,
   kEmptyInput,  // A mean.
 };
 
 Hazard hazard_of(const Operator& op);
+
+// For the op that checks the status of a factorization: whether a status above 0 says that the
+// matrix is singular or not positive-definite. For other functions it says that they did not
+// converge.
+bool reports_singular_matrix(const Capture& capture, const Op& op);
 
 }  // namespace torchrepro::ops

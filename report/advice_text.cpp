@@ -17,9 +17,13 @@ std::string_view pattern_of(Advice advice) {
   switch (advice) {
     case kNone: break;
     case kShrinkStep:
-      return "If these tensors fill the memory, use a smaller batch or free them sooner. If they "
-             "are small, it is one request that is too large: check the sizes and values that its "
-             "op was given.";
+      return "No tensors of earlier steps pile up. If these tensors fill the memory, use a smaller "
+             "batch or shorter samples. If they are small, it is one request that is too large: "
+             "check the sizes and values that its op was given.";
+    case kFreeKeptTensors:
+      return "Much of this memory was made by earlier steps and is still held, so it grows with "
+             "each step. Look for a list, a sum or a cache that keeps a step's results. Keep "
+             ".detach() or .item() of such a result: a tensor holds its whole autograd graph.";
     case kMendSetUp: return "{set_up}";
     case kMoveTensor:
       return "Put the tensors on one device, with .to(device) or device=. One that a module keeps "
@@ -28,7 +32,10 @@ std::string_view pattern_of(Advice advice) {
     case kAvoidRefusedCall:
       return "The CPU takes these arguments, and this device does not. Change them as the error "
              "says, or run this op on the CPU.";
-    case kReplayBlocking: return "To find the op, replay on the GPU with --mode blocking.";
+    case kReplayBlocking:
+      return "To find the op, run `torchrepro replay --mode blocking` on a GPU.";
+    case kRepeatOnGpu:
+      return "`torchrepro compare` on the job's GPU shows whether this op fails there again.";
     case kRunSanitizer:
       return "A kernel reached outside its memory, and no recorded op explains that. NVIDIA's "
              "checker names the kernel, and makes the job much slower:\n"
@@ -41,8 +48,12 @@ std::string_view pattern_of(Advice advice) {
       return "`torchrepro compare` runs the ops of the compiled code with and without "
              "torch.compile, to see whether the compiler is the cause.";
     case kLookAtFloats:
-      return "This is what a NaN or an inf becomes as an integer. Look at the floats that it was "
-             "made from.";
+      return "This is what a NaN or an inf becomes as an integer. If the value was made from "
+             "floats, look at those.";
+    case kWidenIntegers:
+      return "{value} is what the valid {original} wraps to in int{bits}, and all values here fit "
+             "that dtype. If the data was ever stored as int{bits}, make it again in a wider "
+             "dtype. Do not mask or replace such values.";
     case kEditCopy:
       return "Edit a clone of the batch on that line, so that the dataset keeps its values.";
     case kPadLabelsToIgnore: return "The padding must not count as a label: {ignore}.";
@@ -62,6 +73,10 @@ std::string_view pattern_of(Advice advice) {
       return "The only labels here are 0 and 255. If 255 is the foreground, divide the mask by "
              "255: ignoring it would drop a class. If it marks pixels to leave out, ignore it in "
              "the loss.";
+    case kSeeWhetherFromMinusOne:
+      return "With -1, this batch has exactly {limit} different labels. If the classes count from "
+             "-1, add 1 to all labels: ignoring -1 would drop a class. If it marks what should be "
+             "left out, {ignore}.";
     case kIgnoreMarker: return "If {value} marks what should be left out, {ignore}.";
     case kSeeWhetherFromOne:
       return "No label in this batch is 0, but one batch cannot tell why. Print the smallest label "
@@ -86,20 +101,23 @@ std::string_view pattern_of(Advice advice) {
              "count from 1, give the table {rows} rows{resize}.";
     case kCheckVocabulary:
       return "Check that the ids were made with the vocabulary that this table was sized for.";
-    case kConvertToLong: return "{dtype}, and must be int64. Convert it with .long().";
+    case kConvertToLong:
+      return "{dtype}, and must be int64. If it holds whole numbers, convert it with .long().";
     case kClampPaddingIndex:
       return "If {value} marks padding, replace it with 0 before this op and mask the result.";
     case kCheckSizes:
-      return "The index and the tensor that it selects from disagree on a size. Check where each "
-             "gets it.";
+      return "The index and the tensor that it selects from may disagree on a size. Check where "
+             "each gets it.";
     case kLookForNan:
-      return "A NaN was made before this op. `torchrepro replay` follows it back to the op that "
-             "made it.";
+      return "A NaN was made before this op. Mend it where it is made: clamping it here would only "
+             "hide it.";
     case kLeaveOneChoice: return "Every choice in this row has been ruled out. Leave at least one.";
     case kApplySoftmax: return "If these are logits or log-probabilities, apply softmax first.";
     case kScaleTargets:
       return "Scale the targets to 0 to 1, and leave out any that mean \"ignore\": a weight of 0 "
              "does not exempt them.";
+    case kClampProbability:
+      return "The value is so near the range that rounding explains it. Clamp it to 0 to 1.";
     case kApplySigmoid:
       return "If these are logits, apply a sigmoid first, or use the loss that takes logits.";
     case kDropEmptySequence:
@@ -108,7 +126,8 @@ std::string_view pattern_of(Advice advice) {
       return "A count cannot be negative. Check the data that it is computed from, or clamp it at "
              "0.";
     case kRegularizeMatrix:
-      return "The matrix is singular or not positive-definite. Look for duplicate rows, or add a "
+      return "The matrix is singular or not positive-definite. Look for duplicate rows or a NaN in "
+             "it, before you add a "
              "small multiple of the identity.";
     case kLearnLogarithm:
       return "If this value is learned, learn its logarithm or pass it through softplus.";
@@ -118,17 +137,29 @@ std::string_view pattern_of(Advice advice) {
     case kRecordInFull:
       return "This saves all that each step reads, and so can name the op:\n"
              "torchrepro record --full -- {command}";
+    case kRecordEagerly:
+      return "Inside compiled code only the inputs are saved. This turns torch.compile off, and so "
+             "can name the op:\n"
+             "torchrepro record --nan --eager -- {command}";
     case kMendBatch:
       return "Unless the model is meant to mask those values, mend or drop the data.{again}";
     case kLowerLearningRate:
       return "The training had diverged, so the last batch is not the cause. Lower the learning "
              "rate, warm it up or clip the gradients. If the loss was steady before its jump, look "
              "at that step's samples too.{again}";
-    case kReplayAllRanks:
-      return "Another rank made it. Replay the folder with all ranks' captures to find which.";
+    case kLookAtOtherRanks:
+      return "Another rank made it, and that rank's capture has the op. If the job ran on several "
+             "nodes, copy all their captures into one folder.";
     case kCheckWeight:
-      return "The weight was bad before these steps. Check the checkpoint or how it is "
+      return "The weight was bad before the first step. Check the checkpoint or how it is "
              "initialised.";
+    case kStopAtSpoiledWeight:
+      return "An earlier step may have spoiled the weight, and `--nan` stops the job at that "
+             "step:\n"
+             "torchrepro record --nan -- {command}";
+    case kCheckWritesToWeight:
+      return "No optimizer step was seen to spoil the weight. Check where it is loaded, and any "
+             "other code that writes to it.";
     case kMendInput:
       return "Mend or drop the data, or replace such values with torch.nan_to_num when it is "
              "loaded.";
@@ -146,14 +177,23 @@ std::string_view pattern_of(Advice advice) {
       return "A target may be too long for its input. Drop such samples, or pass "
              "zero_infinity=True.";
     case kSkipIgnoredBatch:
-      return "If every label in the batch is ignored, the mean is 0/0. Skip such batches, or use "
-             "reduction=\"sum\".";
+      return "No label in this batch counts, so the mean loss is 0/0: each is ignored, as -100 is, "
+             "or has no weight. Truncation may have cut off an answer. Mend or drop such samples.";
+    case kCheckLibraryInput:
+      return "An installed package calls this op. Check the values that your line gives to that "
+             "package.";
+    case kFindEmptyDivisor:
+      return "This is 0/0, as in a mean over a mask that selects nothing, or a row of zeros "
+             "divided by its norm. Find out why the divisor is 0 before you guard against it.";
+    case kCheckFarArgument:
+      return "The argument is too far outside the function's domain for rounding to explain it, so "
+             "clamping it would hide a mistake. Check where it comes from.";
     case kKeepPositive:
       return "Keep its argument above 0: add a small epsilon, clamp it, or mend the data.";
     case kClampToUnitRange: return "Clamp its argument to just inside -1 to 1.";
     case kAvoidOverflow:
-      return "It overflows. Subtract the largest value first, or use logsumexp, softmax or "
-             "softplus.";
+      return "It overflows. Check why its argument is so large. If the results are then summed or "
+             "normalized, use logsumexp, softmax or softplus.";
     case kKeepDivisorFromZero:
       return "Keep the divisor away from 0: add a small epsilon, or clamp it.";
     case kCheckEmptySelection:
@@ -169,6 +209,7 @@ struct Details {
   std::string ignore;
   std::string length;
   std::string resize;
+  WrappedInteger wrapped;
 };
 
 std::string how_to_ignore(const ops::CheckedOperand& operand, const std::string& value) {
@@ -190,6 +231,7 @@ Details details_of(const Capture& capture, const Failed& failure) {
   const auto* whole = std::get_if<int64_t>(&bad.value);
   Details details{to_string(bad.value), operand->limit.value_or(0), whole != nullptr ? *whole : 0};
   details.ignore = how_to_ignore(*operand, details.value);
+  details.wrapped = find_wrapped_integer(capture, failure).value_or(WrappedInteger());
   if (bad.summary) {
     details.largest = bad.summary->largest_bad;
     if (details.value == std::to_string(details.limit) &&
@@ -213,13 +255,15 @@ std::string describe_advice(const Capture& capture, const Diagnosis& diagnosis) 
     dtype = fmt::format("'{}' is {}", found->first, info(found->second).name);
   const auto recorded = fact(capture, facts::kCommand);
   const auto command = recorded.empty() ? "YOUR COMMAND" : printable(recorded);
-  const auto again =
-      fmt::format(fmt::runtime(pattern_of(advice_to_record_again(capture, diagnosis))),
-                  fmt::arg("command", command));
-  return fmt::format(fmt::runtime(pattern_of(diagnosis.advice)), fmt::arg("command", command),
+  const auto pattern = pattern_of(diagnosis.advice);
+  const Advice to_record =
+      pattern.ends_with("{again}") ? advice_to_record_again(capture, diagnosis) : Advice::kNone;
+  const auto again = fmt::format(fmt::runtime(pattern_of(to_record)), fmt::arg("command", command));
+  return fmt::format(fmt::runtime(pattern), fmt::arg("command", command),
                      fmt::arg("again", again.empty() ? "" : "\n" + again),
                      fmt::arg("value", details.value), fmt::arg("limit", details.limit),
-                     fmt::arg("largest", details.largest),
+                     fmt::arg("largest", details.largest), fmt::arg("bits", details.wrapped.bits),
+                     fmt::arg("original", details.wrapped.original),
                      fmt::arg("rows", static_cast<uint64_t>(details.largest) + 1),
                      fmt::arg("ignore", details.ignore), fmt::arg("length", details.length),
                      fmt::arg("resize", details.resize), fmt::arg("dtype", dtype),

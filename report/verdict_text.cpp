@@ -2,6 +2,7 @@
 
 #include "base/assertion.h"
 #include "base/text.h"
+#include "formats/facts.h"
 #include "report/advice_text.h"
 #include "report/explanation.h"
 #include "report/job_end_text.h"
@@ -15,8 +16,11 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
   const JobEnd& job = modes.cpu.job;
   constexpr const char* kOnGpu =
       "Run `torchrepro compare` on a machine with a GPU, best the one that the job ran on.";
-  constexpr const char* kRepeat =
-      "Try `torchrepro replay --mode gpu --repeat 20`, or record again with --full.";
+  const bool lacks_gpu = modes.gpu.replay.lacks_gpu();
+  const std::string save_more =
+      count_saved(capture).unsaved > 0 && !capture.facts.contains(facts::kSavesAll)
+          ? " `torchrepro record --full` saves the values that this capture lacks."
+          : "";
   switch (verdict) {
     case kOutOfMemory:
       return {"memory",
@@ -33,8 +37,7 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
       return {"not_reproduced",
               "The job may have failed in compiled code, and none of that code's ops was seen to "
               "fail, with or without torch.compile.",
-              "Record again with --full, which saves all of its inputs, or with --eager, which "
-              "turns torch.compile off."};
+              "`torchrepro record --eager` turns torch.compile off." + save_more};
     case kWrongKernel:
       return {"device",
               "A kernel returns a wrong value, and the failure follows from that: " +
@@ -44,12 +47,11 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
     case kValueNotRepeated:
       return {"not_reproduced",
               describe_divergence(capture, *modes.cpu.recomputation.divergence) +
-                  (modes.gpu.replay.lacks_gpu() ? " There is no GPU here to tell which."
-                                                : " This machine's GPU did not return it again."),
-              modes.gpu.replay.lacks_gpu()
-                  ? kOnGpu
-                  : "Look for an extension that writes to that tensor. If there is none, run "
-                    "`torchrepro compare` a few times on the job's own GPU."};
+                  (lacks_gpu ? " There is no GPU here to tell which."
+                             : " This machine's GPU did not return it again."),
+              lacks_gpu ? kOnGpu
+                        : "Look for an extension that writes to that tensor. If there is none, run "
+                          "`torchrepro compare` a few times on the job's own GPU."};
     case kTorchFaultOnCpu:
       return {"program",
               "It fails on the CPU too, so CUDA is not the cause. The op crashes or trips an "
@@ -59,8 +61,7 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
       return {"program",
               "The CPU refuses the bad value too. The device computed that value, and it could not "
               "be computed again here, so a wrong kernel is not ruled out.",
-              "`torchrepro replay` explains the failure. `record --full` saves all that the value "
-              "came from."};
+              "`torchrepro replay` explains the failure." + save_more};
     case kProgramByRounding:
       return {"program",
               "The program computes a value so near its bound that rounding decides: the CPU's is "
@@ -106,7 +107,7 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
               "doctor` checks this machine."};
     case kNoGpuReplay:
       return {"not_reproduced", "It was not seen to fail, but no replay on a GPU ran to its end.",
-              kOnGpu};
+              lacks_gpu ? kOnGpu : "The table above says what stopped each replay."};
     case kSeveralDevices:
       return {"multi_device",
               fmt::format("The job failed on {} devices, and the same ops run clean on one. The "
@@ -116,8 +117,9 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
               "with `torchrepro doctor`."};
     case kFaultNotRepeated:
       return {"not_reproduced", "It does not fail in any mode.",
-              modes.cpu.advice == Advice::kRunSanitizer ? describe_advice(capture, modes.cpu)
-                                                        : kRepeat};
+              modes.cpu.advice == Advice::kRunSanitizer
+                  ? describe_advice(capture, modes.cpu)
+                  : "Try `torchrepro replay --mode gpu --repeat 20`." + save_more};
     case kNoFailure:
       return {"not_reproduced", "It does not fail in any mode.",
               "The job's own traceback is the best guide."};

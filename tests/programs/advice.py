@@ -51,6 +51,21 @@ case("one_position_at_a_time", lambda: F.embedding(torch.arange(8, 9), torch.zer
 case("months", lambda: look_up((torch.arange(24).repeat(4, 1) % 12) + 1, 12))
 case("months_of_windows", lambda: look_up(((torch.arange(12) + cycle(4, 4)[:, None]) % 12) + 1, 12))
 case("constant_id", lambda: F.embedding(torch.full((4,), 8), torch.zeros(8, 2)))
+case("int16_ids", lambda: look_up(cycle(7, at_9=36917).short().long().view(-1, 4), 40000))
+case("int8_labels", lambda: classify(cycle(7, at_9=183).char().long(), 200))
+case("int32_ids", lambda: torch.zeros(1).expand(3 << 30).gather(0, torch.tensor([-(1 << 31) + 5])))
+case("marker_in_a_large_table", lambda: look_up(cycle(7, at_9=-100).view(-1, 4), 128256))
+case("negative_id_in_a_small_table", lambda: look_up(cycle(7, at_9=-28619).view(-1, 4), 30000))
+case(
+    "negative_id_beside_wide_ones", lambda: look_up(cycle(7, at_9=-28619, at_8=39000)[None], 40000)
+)
+case("three_signed_labels", lambda: classify(cycle(3) - 1, 3))
+case("five_signed_labels", lambda: classify(cycle(5) - 2, 5))
+case("largest_integer_as_a_marker", lambda: classify(cycle(4, at_9=2**63 - 1), 4))
+case("logits", lambda: F.binary_cross_entropy(torch.ones(2) * 3, torch.ones(2)))
+case("rounded_probability", lambda: F.binary_cross_entropy(torch.ones(2) + 1e-6, torch.ones(2)))
+case("singular_matrix", lambda: torch.linalg.inv(torch.ones(2, 2)))
+case("matrix_of_nans", lambda: torch.linalg.eigh(torch.full((3, 3), torch.nan)))
 
 
 @scenario
