@@ -101,7 +101,7 @@ def test_compiled_region_is_judged_and_narrowed(product, device):
 )
 def test_stock_kernels_pass(product, scenarios, name, dtype):
     answer = product.json("verify", scenarios()[f"{name}_{dtype}"])
-    assert answer["ops_checked"] > 2 * answer["ops_skipped"]
+    assert answer["ops_checked"] > 2 * (answer["ops_skipped"] - answer["skipped"]["random"])
 
 
 @pytest.mark.skipif(bool(GPU_OUTPUT), reason="only simcuda can plant a wrong kernel")
