@@ -19,7 +19,7 @@ ADVICE = {
     "cholesky_duplicate_points": "Look for duplicate rows",
     "embedding_bag_range": "the vocabulary that this table was sized for",
     "gather_caption_vocab": "disagree on a size",
-    "generate_multinomial": "A NaN was made before this op",
+    "generate_multinomial": "A row is masked out entirely",
     "gpt2_pad_token": "resize_token_embeddings",
     "nan_adam_half": "Keep the weights in float32",
     "nan_input_pixel": "Mend or drop the data",
