@@ -7,7 +7,7 @@ import pytest
 from product import CORPUS, PROGRAMS
 
 COMMAND = re.compile(
-    r"`((?:torchrepro )?(?:record|replay|compare|scan)\b[^`]*)`|(torchrepro \w+ .*)"
+    r"`((?:torchrepro )?(?:record|replay|compare|scan)\b[^`]*)`|  (torchrepro \w+ .*)"
 )
 NAMES_AN_OP = re.compile(r"^  (Op|Born)  ", re.MULTILINE)
 
