@@ -25,6 +25,11 @@ constexpr uint64_t kMostOpsInWindow = 100'000;
 constexpr int kCopiesPerMark = 16;
 constexpr size_t kGraphPart = 16 << 10;  // Well within the smallest segment.
 
+Settings settings_for(const TappedOp& op, bool on_accelerator) {
+  const Settings common = ops::current_settings(on_accelerator);
+  return op.may_multiply_matrices ? common | ops::current_product_settings(on_accelerator) : common;
+}
+
 }  // namespace
 
 Recording::Recording(int64_t memory, BudgetMode budget_mode, FrameSource frames,
@@ -238,7 +243,7 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
                      .operator_id = op.id,
                      .frame = frame,
                      .thread = context.thread,
-                     .settings = ops::current_settings(accelerator.has_value()),
+                     .settings = settings_for(op, accelerator.has_value()),
                      .phase = context.phase,
                      .default_dtype = static_cast<uint8_t>(c10::get_default_dtype_as_scalartype()),
                      .random = context.random};

@@ -4,6 +4,7 @@
 #include "analysis/samples/fault.h"
 #include "base/text.h"
 #include "formats/facts.h"
+#include "ops/display_name.h"
 #include "report/advice_text.h"
 #include "report/job_end_text.h"
 #include "report/origin_text.h"
@@ -13,9 +14,14 @@
 namespace torchrepro {
 namespace {
 
+// An op has its full name. Unseen kernels are named as in the text: "the Triton kernel softmax".
+std::string name_in_json(const Capture& capture, const Op& op) {
+  return is_compiled(capture, op) ? ops::display_name(capture, op) : operator_of(capture, op).name;
+}
+
 Json op_json(const Capture& capture, size_t index) {
   const Frame* frame = source_of(capture, capture.ops[index]);
-  return {{"op", operator_of(capture, capture.ops[index]).name},
+  return {{"op", name_in_json(capture, capture.ops[index])},
           {"index", index},
           {"file", frame != nullptr ? Json(frame->file) : Json()},
           {"line", frame != nullptr ? Json(frame->line) : Json()}};
@@ -161,7 +167,7 @@ Json failure_json(const Capture& capture, const Diagnosis& diagnosis) {
   add_samples(out, capture, diagnosis);
   if (!failure.op) return out;
   const Op& op = capture.ops[*failure.op];
-  out["op"] = operator_of(capture, op).name;
+  out["op"] = name_in_json(capture, op);
   out["phase"] = name_of(op.phase);
   out["step"] = op.step;
   if (const Frame* frame = source_of(capture, op)) {

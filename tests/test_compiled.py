@@ -64,7 +64,7 @@ def test_fault_after_the_region_is_not_inside_it(product):
 
 @pytest.mark.parametrize(
     ("name", "position", "writer"),
-    [("overwritten", [1], "aten::add"), ("by_triton", [0], "torchrepro::compiled")],
+    [("overwritten", [1], "aten::add"), ("by_triton", [0], "the Triton kernel put")],
 )
 def test_what_they_write_is_never_stale(product, name, position, writer):
     if name == "by_triton":

@@ -25,6 +25,7 @@ def test_label_that_a_kernel_may_have_written_is_not_said_to_be_computed(product
 
 def test_nan_is_not_laid_to_the_output_before_it_was_written(product, scenarios):
     capture = scenarios()["makes_a_nan"]
+    assert product.failure(capture)["op"] == "the Triton kernel take_root"
     assert product.failure(capture)["line"] == line_of(PROGRAMS / SCENARIOS, "# takes the root")
     assert "the Triton kernel take_root makes nan" in text_of(product, capture)
     for command in ("replay", "inspect", "minimize", "compare"):
