@@ -68,30 +68,25 @@ bool has_random_dataset(const Diagnosis& diagnosis) {
 }
 
 // The fields of a _scan_target.Wanted.
-std::string wanted_loader(const std::vector<std::string>& command, const Capture& capture,
-                          const Diagnosis& diagnosis) {
+std::string wanted_loader(const Capture& capture, const Diagnosis& diagnosis) {
   const Loader& loader = *loader_of(capture, diagnosis.fault->loader);
   const SampleFindings findings =
       diagnosis.findings != nullptr ? *diagnosis.findings : SampleFindings();
   Shape blamed = loader.stream ? Shape() : blamed_samples(diagnosis);
   blamed.resize(std::min(blamed.size(), kMostSamplesProbed));
-  std::vector<std::string> quoted;
-  std::ranges::transform(command, std::back_inserter(quoted), shell_quote);
   // No pass over a random dataset is more likely to show the fault than its first.
   const auto passes = has_random_dataset(diagnosis) ? 0 : loader.earlier_passes;
-  return Json{
-      {"dataset", loader.dataset},
-      {"file", loader.file},
-      {"text", loader.text},
-      {"function", loader.function},
-      {"identity", loader.identity},
-      {"ordinal", loader.ordinal},
-      {"earlier_passes", or_null(passes)},
-      {"rank", fact(capture, facts::kRank)},
-      {"blamed", blamed},
-      {"total", findings.census ? or_null(findings.census->total) : Json()},
-      {"fingerprint", findings.fingerprint},
-      {"same_command", fmt::to_string(fmt::join(quoted, " ")) == fact(capture, facts::kCommand)}}
+  return Json{{"dataset", loader.dataset},
+              {"file", loader.file},
+              {"text", loader.text},
+              {"function", loader.function},
+              {"identity", loader.identity},
+              {"ordinal", loader.ordinal},
+              {"earlier_passes", or_null(passes)},
+              {"rank", fact(capture, facts::kRank)},
+              {"blamed", blamed},
+              {"total", findings.census ? or_null(findings.census->total) : Json()},
+              {"fingerprint", findings.fingerprint}}
       .dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
 }
 
@@ -110,7 +105,7 @@ class Scan {
     const auto name = handover::random_name();
     listener_ = handover::listen(name);
     auto variables = variables_to_reach(name);
-    variables[handover::kScanVariable] = wanted_loader(command, capture, diagnosis);
+    variables[handover::kScanVariable] = wanted_loader(capture, diagnosis);
     job_.emplace(command, variables);
   }
 

@@ -17,6 +17,7 @@ enum class LossRole : uint8_t {
   kStartsBackward,     // Autograd calls it on the loss, and passes `second`, as users do not.
   kScales,             // It multiplies `argument` by `second`, as a loss scaler does.
   kDivides,            // It divides `argument`, as when a summed loss becomes a mean.
+  kRanks,              // It compares sizes. A choice by its result keeps the best, not the finite.
   kReplaces,           // It can leave out a NaN that led to `argument`, or else to any argument.
   kUpdatesStatistics,  // `argument` is a running variance. It is updated unless `second` is false.
   kUnscales,           // GradScaler looks for a NaN or an inf among the gradients in `argument`.

@@ -47,13 +47,14 @@ std::span<journal::Alarm> LossJudge::alarms() const {
 bool LossJudge::wants(Probe::Kind kind) const {
   const Reported& reported = state_.reported;
   if (state_.has_given_way || reported.alarms >= kMostAlarms) return false;
+  // An evaluation uses the weights and the running statistics, so their alarms explain its NaNs.
   if (kind == Probe::Kind::kEvaluatedLoss)
-    return !reported.everything && reported.evaluation != Reported::Evaluation::kYes;
+    return !reported.statistics && !(reported.everything && reported.loss_frame);
   return kind != Probe::Kind::kStatistics || (!reported.everything && !reported.statistics);
 }
 
 void LossJudge::judge(const Probe& probe) {
-  if (probe.kind == Probe::Kind::kTrainedLoss) decide_evaluation(/*was_replaced=*/false);
+  if (probe.kind == Probe::Kind::kTrainedLoss) decide_evaluation();
   if (!wants(probe.kind)) return;
   switch (probe.kind) {
     case Probe::Kind::kTrainedLoss: return judge_trained(probe);
@@ -75,15 +76,21 @@ void LossJudge::judge_trained(const Probe& probe) {
   if (std::isfinite(probe.value)) {
     reported.everything = false;
     if (reported.loss_frame == probe.frame) reported.loss_frame.reset();
-    if (follows_suspect && (state_.has_scaler || state_.has_raised_in_training)) release(suspect);
+    if (suspect) suspect->finite_loss_followed = true;
+    if (follows_suspect && (has_scaler() || state_.has_raised_in_training)) release(suspect);
     return;
   }
   if (reported.everything || reported.loss_frame == probe.frame ||
-      (state_.is_guarded && !state_.has_scaler)) {
+      (state_.is_guarded && !has_scaler())) {
     return;
   }
-  if (follows_suspect) ++suspect->in_a_row;
-  if (!suspect || suspect->kind != probe.kind) {
+  if (follows_suspect) {
+    ++suspect->in_a_row;
+    suspect->finite_loss_followed = false;
+  }
+  // The job may have left the suspect's line for good, as after a warm-up.
+  const bool has_moved_on = suspect && suspect->finite_loss_followed && suspect->step < probe.step;
+  if (!suspect || suspect->kind != probe.kind || has_moved_on) {
     release(suspect);
     suspect = hold(probe);
   }
@@ -93,11 +100,21 @@ void LossJudge::judge_trained(const Probe& probe) {
 }
 
 void LossJudge::judge_evaluated(const Probe& probe) {
+  using enum Reported::Evaluation;
   auto& reported = state_.reported.evaluation;
-  if (std::isfinite(probe.value)) reported = Reported::Evaluation::kNo;
-  if (std::isfinite(probe.value) || reported != Reported::Evaluation::kNo) return;
-  if (!state_.evaluation) state_.evaluation = hold(probe);
-  if (!probe.may_be_replaced || state_.spoiled) raise(state_.evaluation);
+  auto& repeated = state_.repeated_evaluation;
+  if (std::isfinite(probe.value)) {
+    if (reported == kUntilFinite) reported = state_.has_raised ? kUnlessLasting : kNo;
+    release(repeated);
+  } else if (reported == kUnlessLasting) {
+    if (!repeated) return void(repeated = hold(probe));
+    if (++repeated->in_a_row >= kManyInARow) raise(repeated);
+  } else if (reported == kNo) {
+    // An earlier loss that the job has tested and left out must not hide this one.
+    if (state_.evaluation && state_.evaluation->was_tested) decide_evaluation();
+    if (!state_.evaluation) state_.evaluation = hold(probe);
+    note_handling(state_.spoiled ? Probe::Handling::kUsed : probe.handling);
+  }
 }
 
 void LossJudge::judge_skip(const Probe& probe) {
@@ -125,16 +142,30 @@ uint64_t LossJudge::undecided_evaluation() const {
   return state_.evaluation ? state_.evaluation->alarm->details.place.op : 0;
 }
 
-void LossJudge::decide_evaluation(bool was_replaced) {
-  was_replaced ? release(state_.evaluation) : raise(state_.evaluation);
+void LossJudge::note_handling(Probe::Handling handling) {
+  auto& held = state_.evaluation;
+  if (!held) return;
+  // A training loop that tests its loss does so to skip the step, which is worth a report.
+  const bool is_tested = handling == Probe::Handling::kTested;
+  held->was_tested |= is_tested;
+  if (handling == Probe::Handling::kReplaced) return release(held);
+  if (handling == Probe::Handling::kUsed || (is_tested && held->in_training)) raise(held);
+}
+
+void LossJudge::decide_evaluation() {
+  auto& held = state_.evaluation;
+  held && held->was_tested ? release(held) : raise(held);
 }
 
 void LossJudge::note_progress(uint64_t window, int64_t steps) {
   auto& suspect = state_.suspect;
   auto& evaluation = state_.evaluation;
-  // A job shows whether it has a loss scaler only at its first step.
+  // A job shows whether it has GradScaler only at its first step. If it has a scaler of its own, an
+  // optimizer that runs after the NaN shows that this step was not skipped.
   if (suspect && !state_.has_scaler && !state_.has_raised_in_training &&
-      (steps > 0 || window > suspect->alarm->details.window + kManyInARow)) {
+      (state_.has_own_scaler
+           ? steps > suspect->step && steps != INT64_MAX
+           : steps > 0 || window > suspect->alarm->details.window + kManyInARow)) {
     raise(suspect);
   }
   if (state_.spoiled && state_.spoiled->window < window) {
@@ -142,14 +173,20 @@ void LossJudge::note_progress(uint64_t window, int64_t steps) {
     raise(statistics);
   }
   if (evaluation && window > evaluation->alarm->details.window + kMostWindowsUndecided)
-    raise(evaluation);
+    decide_evaluation();
 }
 
 void LossJudge::finish(uint64_t window) {
   note_progress(window + 1, INT64_MAX);
-  raise(state_.evaluation);
-  if (state_.suspect && (!state_.has_scaler || state_.suspect->in_a_row >= kSeveralInARow))
-    raise(state_.suspect);
+  // A job that ends right after it has tested a loss has not gone on without that loss.
+  if (auto& held = state_.evaluation; held && window <= held->alarm->details.window) raise(held);
+  decide_evaluation();
+  if (auto& held = state_.suspect; held && (held->in_a_row >= kSeveralInARow ||
+                                            (!has_scaler() && !held->finite_loss_followed))) {
+    raise(held);
+  }
+  if (auto& held = state_.repeated_evaluation; held && held->in_a_row >= kSeveralInARow)
+    raise(held);
   for (auto& alarm : alarms()) alarm.details.was_last = window <= alarm.details.window + 1;
 }
 
@@ -177,7 +214,7 @@ std::optional<LossJudge::Held> LossJudge::hold(const Probe& probe) {
                    .window = probe.window,
                    .thread = probe.thread};
   free->state = AlarmState::kHeld;
-  return Held{&*free, probe.kind, probe.frame};
+  return Held{&*free, probe.kind, probe.frame, probe.step, probe.in_training};
 }
 
 void LossJudge::release(std::optional<Held>& held) {
@@ -199,16 +236,14 @@ void LossJudge::raise(std::optional<Held>& held) {
     state_.has_raised_in_training = reported.skipped_steps = true;
     reported.loss_frame = raised.frame;
   } else {
-    reported.evaluation = Reported::Evaluation::kYes;
+    reported.evaluation = Reported::Evaluation::kUntilFinite;
   }
-  if (details.statistics.op != 0 || raised.kind == Probe::Kind::kStatistics) {
-    reported.statistics = true;
-    reported.evaluation = Reported::Evaluation::kYes;  // An evaluation uses those statistics.
-  }
+  reported.statistics |= details.statistics.op != 0 || raised.kind == Probe::Kind::kStatistics;
   // What has spoiled one value may have spoiled all the others too.
   reported.everything = true;
   release(state_.suspect);
   release(state_.evaluation);
+  release(state_.repeated_evaluation);
   state_.spoiled.reset();
   state_.has_raised = true;
   raised.alarm->state = AlarmState::kRaised;
@@ -220,13 +255,14 @@ void LossJudge::raise(std::optional<Held>& held) {
 void LossJudge::give_way() {
   state_.history.write_to(journal_, nullptr, nullptr);
   release(state_.suspect);
-  decide_evaluation(/*was_replaced=*/false);
+  release(state_.repeated_evaluation);
+  decide_evaluation();
   state_.spoiled.reset();
   state_.has_given_way = true;
 }
 
 void LossJudge::free_alarms(bool all) {
-  if (all) state_.suspect = state_.evaluation = std::nullopt;
+  if (all) state_.suspect = state_.evaluation = state_.repeated_evaluation = std::nullopt;
   for (auto& alarm : alarms()) {
     if (!all && alarm.state != AlarmState::kWritten) continue;
     alarm.state = AlarmState::kFree;
@@ -237,8 +273,9 @@ void LossJudge::free_alarms(bool all) {
 void LossJudge::reset(bool is_guarded) {
   Reported lasting = state_.reported;
   lasting.everything &= lasting.loss_frame.has_value();
-  if (lasting.evaluation == Reported::Evaluation::kYes)
-    lasting.evaluation = Reported::Evaluation::kUntilFinite;
+  // A block may be too short to show whether a NaN lasts.
+  if (lasting.evaluation == Reported::Evaluation::kUnlessLasting)
+    lasting.evaluation = Reported::Evaluation::kNo;
   if (lasting.alarms > 0) reported_by_place_[state_.place] = lasting;
   state_ = {.is_guarded = is_guarded};
 }

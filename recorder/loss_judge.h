@@ -16,6 +16,14 @@ struct Probe {
     kScale,          // GradScaler's scale in that step.
   };
 
+  // What the job has done with a loss that no backward pass began at. A later one overrides.
+  enum class Handling : uint8_t {
+    kNotYet,
+    kTested,  // It has asked whether the loss is finite, and may go on without it.
+    kUsed,    // It has read the loss as a number.
+    kReplaced,
+  };
+
   Kind kind = Kind::kTrainedLoss;
   double value = 0;  // Of a tensor, one that is not finite if there is any.
   journal::Alarm::Place place;
@@ -26,8 +34,8 @@ struct Probe {
   uint32_t thread = 0;
   double learning_rate = 0;
   std::shared_ptr<const BatchSamples> batch;
-  // True for an evaluation's loss that is still only a tensor, which the job may yet replace.
-  bool may_be_replaced = false;
+  Handling handling = Handling::kUsed;
+  bool in_training = false;  // A backward pass may follow, and then only its own loss counts.
 };
 
 // Decides which values that are not finite get a capture, and keeps the history of losses. The
@@ -35,7 +43,7 @@ struct Probe {
 // recording's lock.
 //
 // The first such value in an evaluation, in running statistics and in training each raise an alarm,
-// unless an earlier alarm explains it. If the training recovers, its NaN was harmless, and from
+// unless an earlier alarm explains it. If finite losses follow, that NaN was harmless, and from
 // then on only a NaN that lasts raises another.
 class LossJudge {
  public:
@@ -52,14 +60,17 @@ class LossJudge {
 
   // A loss scaler skips a step whose values are not finite, so one such step is no failure.
   void note_scaler() { state_.has_scaler = true; }
-  [[nodiscard]] bool has_scaler() const { return state_.has_scaler; }
+  // The same for a scaler that uses none of torch's ops, and skips by not calling the optimizer.
+  void note_own_scaler() { state_.has_own_scaler = true; }
+  [[nodiscard]] bool has_scaler() const { return state_.has_scaler || state_.has_own_scaler; }
 
   void judge(const Probe& probe);
 
   // The op of the evaluation's loss that is not finite and that the job may yet replace, or 0.
   [[nodiscard]] uint64_t undecided_evaluation() const;
-  // Drops that loss's alarm if the job has replaced the loss, and otherwise raises it.
-  void decide_evaluation(bool was_replaced);
+  void note_handling(Probe::Handling handling);
+  // Stops waiting. The alarm is raised, unless an evaluation has tested that loss and left it out.
+  void decide_evaluation();
 
   // Every probe of the windows before this one has been given, and the job has made so many steps.
   void note_progress(uint64_t window, int64_t steps);
@@ -84,12 +95,20 @@ class LossJudge {
     journal::Alarm* alarm;
     Probe::Kind kind;
     uint32_t frame;
+    int64_t step;
+    bool in_training;
     int64_t in_a_row = 1;
+    bool was_tested = false;
+    bool finite_loss_followed = false;  // From another line.
   };
 
   // What the alarms so far account for, and so gets no other.
   struct Reported {
-    enum class Evaluation : uint8_t { kNo, kYes, kUntilFinite };
+    enum class Evaluation : uint8_t {
+      kNo,
+      kUntilFinite,
+      kUnlessLasting,
+    };
 
     Evaluation evaluation = Evaluation::kNo;
     bool statistics = false;
@@ -103,13 +122,15 @@ class LossJudge {
     bool is_guarded = false;
     LossHistory history;
     Reported reported;
-    std::optional<Held> suspect;     // Of the training.
-    std::optional<Held> evaluation;  // See `undecided_evaluation`.
-    std::optional<Probe> spoiled;    // Statistics, until the losses of their window are given.
+    std::optional<Held> suspect;              // Of the training.
+    std::optional<Held> evaluation;           // See `undecided_evaluation`.
+    std::optional<Held> repeated_evaluation;  // It is raised only if it lasts.
+    std::optional<Probe> spoiled;  // Statistics, until the losses of their window are given.
     bool has_raised = false;
     bool has_raised_in_training = false;
     bool has_given_way = false;
     bool has_scaler = false;
+    bool has_own_scaler = false;
     int64_t skipped_in_a_row = 0;
     uint64_t place = 0;
   };

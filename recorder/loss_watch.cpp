@@ -8,6 +8,7 @@ namespace torchrepro::recorder {
 namespace {
 
 using Role = ops::LossRole;
+using Handling = Probe::Handling;
 using AlarmPlace = journal::Alarm::Place;
 
 // A step that accumulates its gradients over more batches than this is not kept whole.
@@ -70,6 +71,16 @@ double worst_of(std::span<const std::byte> bytes, c10::ScalarType dtype) {
 const Use* use_of(const std::vector<Use>& uses, std::optional<size_t> argument) {
   const auto found = std::ranges::find(uses, argument.value_or(SIZE_MAX), &Use::slot);
   return found != uses.end() && is_readable(*found) ? &*found : nullptr;
+}
+
+// Whether the op casts this argument, if it is a weight, or applies it to a tensor of another
+// shape. An average of the weights, which many jobs update after each step, does neither.
+bool runs_model(const TappedOp& op, const std::vector<Use>& uses, const Use& use) {
+  const auto has_other_shape = [&](const Use& other) {
+    return other.tensor->sizes() != use.tensor->sizes() && !is_or_was_weight(*other.tensor);
+  };
+  return !op.has_writes && is_or_was_weight(*use.tensor) &&
+         (op.copied || std::ranges::any_of(uses, has_other_shape));
 }
 
 template <typename Item>
@@ -147,14 +158,14 @@ void LossWatch::begin_backward(const Use& loss, const OpenOp& open) {
   if (scaled.product != scalar_of(loss)) scaled = {};
   if (uses_float16_ && looks_like_loss_scale(scaled.constant)) scaling_frame_ = scaled.frame;
   const bool is_scale = scaled.constant != 1 && scaling_frame_ == scaled.frame;
-  if (is_scale) judge_.note_scaler();
+  if (is_scale) judge_.note_own_scaler();
   if (Pending* trained =
           read(describe(Probe::Kind::kTrainedLoss, open, loss.slot), loss, open, scaled.unscaled)) {
     trained->reading.factor =
         (scaled.unscaled ? scaled.constant : 1) / (is_scale ? scaled.constant : 1);
   }
   for (Pending& one : state_.pending) {
-    one.replaced |= !one.is_final && one.in_training;
+    one.replaced |= !one.is_final && one.probe.in_training;
     one.is_final = true;
   }
   if (state_.step_began == 0) state_.step_began = windows_.current();
@@ -174,19 +185,18 @@ void LossWatch::note_product(const Use& use, const Argument& other, OpenOp& open
   open.scales_loss = true;
 }
 
-// Says that the job has replaced these losses of an evaluation, or else has taken their value out
-// of torch. Returns whether any of them was still to be decided.
-bool LossWatch::settle_evaluated(LossRange losses, bool are_replaced) {
+// Says what the job has done with these losses. Returns whether any was still to be decided.
+bool LossWatch::settle_evaluated(LossRange losses, Handling handling) {
   bool found = losses.contains(judge_.undecided_evaluation());
-  if (found) judge_.decide_evaluation(are_replaced);
+  if (found) judge_.note_handling(handling);
   for (Pending& one : state_.pending) {
     if (one.probe.kind != Probe::Kind::kEvaluatedLoss || one.replaced ||
         !losses.contains(one.probe.place.op)) {
       continue;
     }
     found = true;
-    one.probe.may_be_replaced = false;
-    if (are_replaced) one.replaced = one.is_final = true;
+    one.probe.handling = std::max(one.probe.handling, handling);
+    if (handling == Handling::kReplaced) one.replaced = one.is_final = true;
   }
   return found;
 }
@@ -195,18 +205,20 @@ void LossWatch::follow_arguments(const TappedOp& op, const std::vector<Use>& use
   if (op.effect == Effect::kView || op.effect == Effect::kAllocate) return;
   LossRange replaced;
   for (const Use& use : uses) {
-    // An op that reads a weight and updates nothing runs the model again.
-    if (state_.only_metrics_follow && !op.has_writes && is_or_was_weight(*use.tensor))
-      state_.only_metrics_follow = false;
+    if (state_.only_metrics_follow && runs_model(op, uses, use)) state_.only_metrics_follow = false;
     if (!state_.follows_losses) continue;
     open.losses.add(use.tracked->losses);
     if (op.loss.argument.value_or(use.slot) == use.slot) replaced.add(use.tracked->losses);
   }
   if (replaced.empty()) return;
-  if (op.loss.role == Role::kReplaces)
-    open.replaces_loss = settle_evaluated(replaced, /*are_replaced=*/true);
+  open.losses.ranked |= op.loss.role == Role::kRanks;
+  if (op.loss.role == Role::kReplaces && !open.losses.ranked)
+    open.replaces_loss = settle_evaluated(replaced, Handling::kReplaced);
   if (op.loss.role == Role::kReadsValue && is_readable(uses[0]))
-    settle_evaluated(replaced, /*are_replaced=*/false);
+    settle_evaluated(replaced, Handling::kUsed);
+  if (op.loss.role == Role::kReadsValue && uses[0].tensor->dtype() == c10::kBool &&
+      !replaced.ranked)
+    settle_evaluated(replaced, Handling::kTested);
 }
 
 void LossWatch::look_at_arguments(const TappedOp& op, Arguments arguments,
@@ -287,9 +299,9 @@ void LossWatch::look_at_results(const TappedOp& op, const std::vector<Use>& resu
   if (result.tensor->dim() != 0 || !is_readable(result) || !is_evaluated_loss(op, open)) return;
   if (Pending* loss =
           read(describe(Probe::Kind::kEvaluatedLoss, open, AlarmPlace::kResult), result, open)) {
-    loss->in_training = state_.builds_graph;
     loss->is_final = false;
-    loss->probe.may_be_replaced = !loss->in_training;
+    loss->probe.handling = Handling::kNotYet;
+    loss->probe.in_training = state_.builds_graph;
     if (!loss->reading.bytes.empty() || !std::isfinite(loss->reading.value)) {
       result.tracked->losses.add({open.serial, open.serial});
       state_.follows_losses = true;
@@ -297,7 +309,7 @@ void LossWatch::look_at_results(const TappedOp& op, const std::vector<Use>& resu
   }
   if (state_.pending.size() <= kMostReplaceable) return;
   Pending& early = state_.pending[state_.pending.size() - kMostReplaceable - 1];
-  early.replaced |= !early.is_final && early.in_training;
+  early.replaced |= !early.is_final && early.probe.in_training;
   early.is_final = true;
   poll();
 }
@@ -349,14 +361,15 @@ uint64_t LossWatch::end_window(uint64_t passed) {
     return tracked.losses.contains(undecided) && tracked.owner && !tracked.owner->expired();
   };
   if (undecided != 0 && std::ranges::none_of(storages_.entries(), holds_it))
-    judge_.decide_evaluation(/*was_replaced=*/false);
+    judge_.decide_evaluation();
   judge_.free_alarms(/*all=*/false);
   state_.builds_graph = false;
   state_.scaled.reset();
-  state_.follows_losses = judge_.undecided_evaluation() != 0 ||
-                          std::ranges::any_of(state_.pending, [](const Pending& one) {
-                            return one.probe.may_be_replaced;
-                          });
+  state_.follows_losses =
+      judge_.undecided_evaluation() != 0 ||
+      std::ranges::any_of(state_.pending, [](const Pending& one) {
+        return one.probe.handling == Handling::kNotYet || one.probe.handling == Handling::kTested;
+      });
   if (const auto last = std::exchange(state_.last_normalization, std::nullopt))
     remember(state_.final_normalizations, *last);
 

@@ -106,7 +106,6 @@ class LossWatch {
     Probe probe;
     Reading reading;
     Scalar scalar;
-    bool in_training = false;  // A backward pass may follow, and then only its own loss counts.
     bool replaced = false;
     bool is_final = true;
   };
@@ -143,7 +142,7 @@ class LossWatch {
   void look_at_results(const TappedOp& op, const std::vector<Use>& results, const OpenOp& open);
   void begin_backward(const Use& loss, const OpenOp& open);
   void note_product(const Use& use, const Argument& other, OpenOp& open);
-  bool settle_evaluated(LossRange losses, bool are_replaced);
+  bool settle_evaluated(LossRange losses, Probe::Handling handling);
   bool is_evaluated_loss(const TappedOp& op, const OpenOp& open);
   Pending* find_evaluated(const Use& use);
   std::optional<Reading> start_reading(const Use& use, const OpenOp& open, bool needed);

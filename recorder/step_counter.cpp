@@ -31,8 +31,10 @@ bool StepCounter::ends_before_op_after_update(Phase phase, bool builds_graph) {
     const bool is_same_pass = stage_ == Stage::kUpdating && latest_ran_inside_backward_;
     return !is_same_pass && begin_next_step();
   }
-  // Ops that build no graph may lie between two optimizers, such as those that clip gradients.
-  return builds_graph ? begin_next_step() : ends_unless_more_follow();
+  // Ops that build no graph may lie between two optimizers, such as those that clip gradients. So
+  // may a few that do, so only a backward pass proves that an optimizer is the next step's.
+  if (!builds_graph) return ends_unless_more_follow();
+  return std::exchange(stage_, Stage::kEnded) == Stage::kUpdating;
 }
 
 bool StepCounter::ends_before_optimizer(OptimizerKey key) {

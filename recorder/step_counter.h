@@ -40,7 +40,7 @@ class StepCounter {
   enum class Stage : uint8_t {
     kComputing,  // No optimizer of this step has finished.
     kUpdating,   // One has, and others may follow.
-    kEnded,      // The step has been counted, and no work of the next has been seen.
+    kEnded,      // The step has been counted, and the next has had no batch and no backward op.
   };
   enum class Position : uint8_t { kUnknown, kLast, kFollowed };
 

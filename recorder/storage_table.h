@@ -67,10 +67,13 @@ enum class Postponed : uint8_t {
 struct LossRange {
   uint64_t first = UINT64_MAX;
   uint64_t last = 0;
+  bool ranked = false;  // The values come from comparing the size of such a loss with another's.
 
   [[nodiscard]] bool empty() const { return last == 0; }
   [[nodiscard]] bool contains(uint64_t op) const { return first <= op && op <= last; }
-  void add(LossRange other) { *this = {std::min(first, other.first), std::max(last, other.last)}; }
+  void add(LossRange other) {
+    *this = {std::min(first, other.first), std::max(last, other.last), ranked || other.ranked};
+  }
 };
 
 // What the recorder knows of one storage.

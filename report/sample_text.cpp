@@ -121,8 +121,12 @@ void add_samples(Explanation& explanation, const Capture& capture, const Diagnos
       explanation.add("Sample",
                       fmt::format("Fetching it again was stopped, since {}.", printable(reason)));
     }
-    if (const auto& census = diagnosis.findings->census)
-      explanation.add("Others", describe_census(loader, *census));
+    if (const auto& census = diagnosis.findings->census) {
+      const bool needs_caveat = diagnosis.findings->by_majority && census->others > 0;
+      explanation.add("Others",
+                      describe_census(loader, *census) +
+                          (needs_caveat ? "\nThey too only differ from the majority." : ""));
+    }
   }
   explanation.add("Loader", describe_loader(capture, *loader));
   if (!loader->unknown_iterator.empty()) {

@@ -70,8 +70,9 @@ std::string describe_doubt(const ScanResult& result) {
   switch (result.doubt) {
     case kNone: return "";
     case kOtherData:
-      return "the loader's first sample is not the one that the failed job had, so this may be "
-             "another shard or fold than the one that failed";
+      return "the loader's size, or its first and last samples, are not what the failed job had, "
+             "so "
+             "this may be another shard or fold than the one that failed, or another split";
     case kUnknownPass:
       return "the capture does not say which pass over which loader failed, so the first that fits "
              "was read";
@@ -136,6 +137,11 @@ std::string describe_scan(const Capture& capture, const Fault* fault, const Scan
                                      found.empty() ? "none" : std::to_string(found.size()),
                                      count_of(result.scanned, "sample"), printable(loader->dataset),
                                      found.size() > 1 ? "have" : "has");
+  if (capture.findings.by_majority && !found.empty()) {
+    explanation.headline =
+        fmt::format("{} of {} in {} cannot be collated with the rest", found.size(),
+                    count_of(result.scanned, "sample"), printable(loader->dataset));
+  }
   if (result.end != End::kComplete)
     explanation.add("Partial", "Not all were read, since " + describe_end(result) + ".");
   if (result.doubt != ScanResult::Doubt::kNone)
@@ -145,6 +151,11 @@ std::string describe_scan(const Capture& capture, const Fault* fault, const Scan
   const char* label = "Samples";
   for (const auto& [sample, values] : found)
     explanation.add(std::exchange(label, ""), describe_sample(capture, loader, sample));
+  if (capture.findings.by_majority && !found.empty()) {
+    explanation.add("Careful",
+                    "These samples only differ from most of the others. The model had taken no "
+                    "batch, so check which kind it needs before you change or drop any.");
+  }
   explanation.add("Counts", describe_counts(*fault, result));
   if (unchecked > 0)
     explanation.add("Unchecked", fmt::format("{}. For the first, {}", count_of(unchecked, "sample"),

@@ -29,6 +29,8 @@ BIRTHS = {
     "loss_with_a_weight": ("log", "forward", 3, [13], "# takes the log"),
     "evaluation_that_sums_its_losses": ("nll_loss_forward", "forward", 0, [13], "# adds up"),
     "evaluation_without_a_loader": ("log", "forward", 10, None, "features(0).to(DEVICE).log()"),
+    "evaluation_that_keeps_its_best_loss": ("log", "forward", 0, None, "# may be the best"),
+    "weight_that_looks_like_a_scale": ("log", "forward", 3, [13], "# takes the log"),
     "stops_by_itself": ("log", "forward", 3, [13], "# takes the log"),
 }
 JOB = """
@@ -85,14 +87,22 @@ def test_sound_jobs_get_no_capture_and_others_one(scenarios, device):
     names = [path.name.rpartition("-step")[0] for path in all_captures(scenarios, device)]
     assert [name for name in names if name.startswith("sound")] == []
     repeated = {name for name in names if names.count(name) > 1}
-    assert repeated == {"fails_later", "evaluation_and_then_training", "harmless_and_then_lasting"}
-    assert len(names) == len(set(names)) + 3
+    lasting = {name for name in names if name.endswith("and_then_lasting")}
+    assert (len(lasting), repeated) == (
+        3,
+        {"fails_later", "evaluation_and_then_training", *lasting},
+    )
+    assert len(names) == len(set(names)) + len(repeated)
 
 
 @on_each_device
 def test_nan_that_lasts_is_not_hidden_by_harmless_ones(product, scenarios, device):
     failures = map(product.failure, all_captures(scenarios, device, "harmless_and_then_lasting"))
     assert [(one["step"], one["samples"]) for one in failures] == [(1, None), (33, [133])]
+    captures = all_captures(scenarios, device, "harmless_in_a_warm_up_and_then_lasting")
+    assert sorted(product.failure(one)["step"] for one in captures) == [1, 13]
+    captures = all_captures(scenarios, device, "harmless_evaluation_and_then_lasting")
+    assert sorted(product.replay(one)["alarm"]["samples"][0] for one in captures) == [12, 80]
 
 
 @on_each_device

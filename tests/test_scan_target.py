@@ -171,15 +171,17 @@ dist.barrier()
 
 
 @pytest.mark.parametrize(
-    ("header", "exits"), [("for shard in order:", 125), ("if (shard := order[0]) >= 0:", 0)]
+    ("rows", "exits"),
+    [("range(100, 108)", 125), ("range(1, 8)", 0), ("range(8)", 0)],
+    ids=["another shard", "the bad sample dropped", "the bad sample mended"],
 )
-def test_first_pass_is_trusted_only_if_no_other_shard_can_follow(product, header, exits):
+def test_a_shard_that_the_environment_chooses(product, rows, exits):
     product.record_code(f"""
 import os, torch
-order = [1, 0] if os.path.exists("changed") else [0, 1]
-{header}
-    for labels in torch.utils.data.DataLoader([shard, 1 if shard else 9], 2):
-        torch.nn.functional.embedding(labels, torch.ones(5, 2))
+rows = {rows} if os.path.exists("changed") else range(8)
+data = [(torch.full((3,), row), 0 if row or os.path.exists("changed") else 9) for row in rows]
+for _, labels in torch.utils.data.DataLoader(data, 2):
+    torch.nn.functional.embedding(labels, torch.ones(5, 2))
 """)
     (product.folder / "changed").touch()
     product.scan(product.capture(), "python", "job.py", "cpu", exits=exits)

@@ -53,7 +53,8 @@ def test_wrong_kernel_is_named_and_shrunk(product):
     assert failure["allowed"] < 1e-3
     text = product.run("torchrepro", "verify", capture, "--mode", "gpu").stdout
     assert text.startswith("torchrepro: step 1: _softmax returns wrong values on cuda\n")
-    assert product.json("verify", capture)["outcome"] == "passed"
+    # The CPU finds nothing wrong, but cannot rebuild the dropout inside the GPU's attention.
+    assert product.json("verify", capture, exits=125)["failure"] is None
 
     answer = product.json("minimize", capture, "--mode", "gpu", "-o", "min")
     assert (answer["ops"], answer["wrong_values"], answer["script_confirmed"]) == (1, True, True)

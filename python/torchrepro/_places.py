@@ -1,6 +1,5 @@
 """Notes where each DataLoader is made: to tell the user, and to find it again in another run."""
 
-import dis
 import functools
 import linecache
 import os
@@ -35,14 +34,12 @@ STATEFUL_LOADERS = "torchdata.stateful_dataloader.stateful_dataloader"
 
 _STANDARD_LIBRARY = os.fsencode(sysconfig.get_path("stdlib"))
 _MOST_FRAMES = 100
-_JUMPS = {*dis.hasjrel, *dis.hasjabs}
 # Each counted pass takes room in the journal, and some jobs begin one in every step.
 _MOST_COUNTED_PASSES = 1000
 
 _places: dict[int, tuple[Place, weakref.ref[Any]]] = {}  # By the id of each living loader.
 _ordinals: dict[str, set[int]] = {}
 _passes: dict[str, int] = {}  # By identity.
-made_in_a_loop: set[str] = set()  # The identities of such loaders. Known only under `scan`.
 
 
 def is_installed(frame: FrameType) -> bool:
@@ -68,21 +65,6 @@ def _place_of_call(frame: FrameType | None, kind: type) -> Place:
     return place._replace(identity=f"{identity:08x}")
 
 
-def _is_in_a_loop(frame: FrameType | None) -> bool:
-    """Whether the job's own code may come to this call again, as it does for its next shard."""
-    while frame is not None:
-        if not is_installed(frame) and any(
-            one.opcode in _JUMPS
-            and one.argval <= frame.f_lasti < one.offset
-            # From Python 3.12 on, exception handlers lie at the end of the code, and jump back.
-            and one.opname != "JUMP_BACKWARD_NO_INTERRUPT"
-            for one in dis.get_instructions(frame.f_code)
-        ):
-            return True
-        frame = frame.f_back
-    return False
-
-
 def _forget(key: int, _: object) -> None:
     place, _ = _places.pop(key)
     _ordinals[place.identity].discard(place.ordinal)
@@ -90,8 +72,6 @@ def _forget(key: int, _: object) -> None:
 
 def _construct(loader: object, *_: object, **__: object) -> Interception:
     place = _place_of_call(sys._getframe().f_back, type(loader))
-    if "TORCHREPRO_SCAN" in os.environ and _is_in_a_loop(sys._getframe().f_back):
-        made_in_a_loop.add(place.identity)
     yield
     if id(loader) in _places:
         return

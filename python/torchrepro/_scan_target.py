@@ -9,7 +9,6 @@ import contextlib
 import inspect
 import json
 import linecache
-import multiprocessing
 import os
 import signal
 import warnings
@@ -19,7 +18,7 @@ from typing import Any, NamedTuple
 import torch
 
 from . import _chunks, _facts, _places, _samples
-from ._sources import Source
+from ._sources import Source, share_a_sample
 
 _MOST_PROBE_SECONDS = 30
 
@@ -38,7 +37,6 @@ class Wanted(NamedTuple):
     blamed: list[int]
     total: int | None
     fingerprint: int
-    same_command: bool
 
 
 class Target(NamedTuple):
@@ -49,7 +47,8 @@ class Target(NamedTuple):
 class _Probe(NamedTuple):
     has_fault: bool = False  # In a sample that the capture blames.
     same_size: bool = False
-    same_first_sample: bool | None = None  # None if either run's is not known.
+    far_in_size: bool = False  # Dropping the bad samples would not explain its size.
+    same_samples: bool | None = None  # By the fingerprints. None if either run's is not known.
 
 
 def source_of(loader: Any) -> Source:
@@ -108,9 +107,8 @@ class Finder:
         """For a loader that the job is about to iterate."""
         wanted, place = self._wanted, _places.place_of(loader)
         if self.is_failed_pass(loader):
-            is_other = not self._is_only_such_pass() and (
-                self._probe(lambda: loader).same_first_sample is False
-            )
+            probe = self._probe(lambda: loader)
+            is_other = probe.far_in_size if probe.same_samples is None else not probe.same_samples
             return Target(loader, "other data" if is_other else "")
         is_from_same_calls = place.identity == wanted.identity
         if not self._has_wanted_dataset(loader) or not (
@@ -121,7 +119,7 @@ class Finder:
         if not wanted.blamed:
             return None if knows_pass else Target(loader, "unknown pass")
         probe = self._probe(lambda: loader)
-        is_same_data = not knows_pass and probe.same_size and probe.same_first_sample
+        is_same_data = not knows_pass and probe.same_size and probe.same_samples
         return Target(loader) if probe.has_fault or is_same_data else None
 
     def look_ahead(self) -> Target | None:
@@ -178,16 +176,6 @@ class Finder:
             line.strip().startswith(wanted.text) for line in linecache.getlines(place.file)
         )
 
-    def _is_only_such_pass(self) -> bool:
-        """Otherwise the shards may come in another order, or each in a process of its own."""
-        wanted = self._wanted
-        is_command = os.getppid() == tracer_of_this_process()
-        is_rank = bool(wanted.rank) and multiprocessing.parent_process() is None
-        is_first_and_last = (
-            wanted.earlier_passes == 0 and wanted.identity not in _places.made_in_a_loop
-        )
-        return wanted.same_command and is_first_and_last and (is_command or is_rank)
-
     def _probe(self, get_loader: Callable[[], Any]) -> _Probe:
         wanted, question = self._wanted, self._get_question()
 
@@ -205,10 +193,14 @@ class Finder:
             blamed = [index for index in wanted.blamed if index in source.indices]
             checked = chunks.check(blamed) if blamed else ""
             fingerprint = source.fingerprint() if wanted.fingerprint else 0
+            total = wanted.total
             return _Probe(
                 has_fault=bool(checked and json.loads(checked)["found"]),
-                same_size=wanted.total in (None, chunks.total),
-                same_first_sample=fingerprint == wanted.fingerprint if fingerprint else None,
+                same_size=total in (None, chunks.total),
+                far_in_size=bool(total and not total / 2 <= chunks.total <= total),
+                same_samples=share_a_sample(fingerprint, wanted.fingerprint)
+                if fingerprint
+                else None,
             )
 
         return _probe_in_child(work)

@@ -15,6 +15,7 @@ from ._places import Place
 
 Dataset = Any
 
+_HALF = 1 << 32  # A fingerprint holds two hashes.
 _USUAL_BATCH_SIZE = 8
 
 
@@ -54,6 +55,12 @@ def _keeps_order(dataset: Dataset) -> bool:
 
 def _as_text(value: object) -> object:
     return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
+
+
+def share_a_sample(fingerprint: int, other: int) -> bool:
+    """Mending or dropping one end of a dataset leaves its other end as it was."""
+    pairs = zip(divmod(fingerprint, _HALF), divmod(other, _HALF), strict=True)
+    return any(one == another != 0 for one, another in pairs)
 
 
 class Source:
@@ -116,12 +123,13 @@ class Source:
         if self.is_stream:
             return 0
         try:
-            first, second = (
-                _samples.fingerprint_of(self.fetch(self.indices[:1])[0]) for _ in range(2)
+            ends = [self.indices[0], self.indices[-1]]
+            hashes, again = (
+                [_samples.fingerprint_of(one) % _HALF for one in self.fetch(ends)] for _ in range(2)
             )
         except Exception:
             return 0
-        return first if first == second else 0
+        return hashes[0] * _HALF + hashes[1] if hashes == again else 0
 
     def collate(self, samples: list[object]) -> object:
         return self._collate(samples if self.is_batched else samples[0])

@@ -296,6 +296,37 @@ def evaluation_without_a_loader():
         F.mse_loss(model(features(0).to(DEVICE).log()), torch.zeros(40, 2, device=DEVICE))
 
 
+@scenario
+def harmless_in_a_warm_up_and_then_lasting():
+    classify(features(), labels_with_harmless_nans(1, 9)[:40])
+    train(features(0, count=200), logarithm)
+
+
+def evaluate(labels):
+    total = 0
+    for x, y in batches(features(count=200), labels):
+        total += F.cross_entropy(x, y).item()
+
+
+@scenario
+def harmless_evaluation_and_then_lasting():
+    for bad_batches in ([3], [3], range(20, 50)):
+        evaluate(labels_with_harmless_nans(*bad_batches))
+
+
+@scenario
+def evaluation_that_keeps_its_best_loss():
+    loss = F.mse_loss(features(0).to(DEVICE).log(), features().to(DEVICE))  # may be the best
+    best = torch.where(loss < 9, loss, 9)
+    print(loss.item(), best.item())
+
+
+@scenario
+def weight_that_looks_like_a_scale():
+    model = nn.Linear(4, 2).to(DEVICE, torch.float16)
+    train(features(0)[:20], lambda model, x: 256 * logarithm(model, x.half()), model)
+
+
 def large():
     return nn.Sequential(nn.Linear(4, 2048), nn.Linear(2048, 2048), nn.Linear(2048, 2))
 
@@ -358,11 +389,30 @@ def sound_with_metrics():
             if training:
                 loss.backward()
                 optimizer.step()
+                [0.9 * weight.detach() + 0.1 * weight for weight in model.parameters()]
                 F.mse_loss(outputs, x[:, :2].log().log()).item()  # Some readings are missing.
             with torch.no_grad():
                 absent = x[:, 0] > 9
                 masked_mean(outputs, absent[:, None]).item()
                 F.mse_loss(outputs[absent], x[absent, :2]).item()
+
+
+@scenario
+def sound_evaluation_that_tests_its_loss():
+    for x, y in batches(features(), labels_with_harmless_nans(3, 4)[:40]):
+        extra = F.cross_entropy(x, y)
+        (x.mean() + (0 if extra.isnan() else extra)).item()
+
+
+@scenario
+def sound_with_a_second_loader():
+    unlabelled = batches(features(count=80))
+
+    def loss_of(model, x):
+        loss = F.mse_loss(model(x), x[:, :2].log().log()).detach()
+        return squared(model, next(unlabelled)[0]) + loss.nan_to_num()
+
+    train(features(), loss_of)
 
 
 @scenario

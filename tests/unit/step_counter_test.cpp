@@ -34,6 +34,7 @@ TEST_CASE("a step ends with its last optimizer, once that is known") {
 
 TEST_CASE("ops between two optimizers never make two steps") {
   CHECK(with_ends("fbAcBfbAcBfbAcB") == "fbA|cBfbAcB|fbAcB|");
+  CHECK(with_ends("fbAfBfbAfBn") == "fbA|fBfbA|fBn");
 }
 
 TEST_CASE("a step ends although an expected optimizer is left out") {
