@@ -74,10 +74,17 @@ void LossJudge::judge_trained(const Probe& probe) {
   const bool follows_suspect =
       suspect && suspect->kind == probe.kind && suspect->frame == probe.frame;
   if (std::isfinite(probe.value)) {
-    reported.everything = false;
-    if (reported.loss_frame == probe.frame) reported.loss_frame.reset();
-    if (suspect) suspect->finite_loss_followed = true;
-    if (follows_suspect && (has_scaler() || state_.has_raised_in_training)) release(suspect);
+    // While gradients accumulate, the step's other losses are finite although its NaN will reach
+    // the weights. A job without an optimizer stays in step 0.
+    const auto is_after = [&](int64_t step) { return probe.step > step || probe.step == 0; };
+    if (is_after(state_.step_of_alarm)) {
+      reported.everything = false;
+      if (reported.loss_frame == probe.frame) reported.loss_frame.reset();
+    }
+    const bool has_recovered = suspect && is_after(suspect->step);
+    if (has_recovered) suspect->finite_loss_followed = true;
+    if (follows_suspect && (has_scaler() || (state_.has_raised_in_training && has_recovered)))
+      release(suspect);
     return;
   }
   if (reported.everything || reported.loss_frame == probe.frame ||
@@ -235,6 +242,7 @@ void LossJudge::raise(std::optional<Held>& held) {
     if (state_.skipped_in_a_row > 1) details.skipped_steps = state_.skipped_in_a_row;
     state_.has_raised_in_training = reported.skipped_steps = true;
     reported.loss_frame = raised.frame;
+    state_.step_of_alarm = raised.step;
   } else {
     reported.evaluation = Reported::Evaluation::kUntilFinite;
   }

@@ -220,7 +220,8 @@ def test_what_does_not_fit_in_memory(product, device):
     failure = product.failure(weights)
     assert (failure["value"], failure["limit"], failure["samples"]) == (1024, 1024, [5])
     if device == "cuda":
-        assert "`record --full` saves everything" in result.stderr
+        # The cause is known without the weights, so another recording would add nothing.
+        assert "such as weights.\n" in result.stderr
         assert product.json("inspect", weights)["unsaved_bytes"] >= 40 << 20
     failure = product.failure(labels)
     assert (failure["value"], failure["position"]) == (255, [2, 7, 9])

@@ -86,6 +86,11 @@ def backward_while_accumulating():
 
 
 @scenario
+def first_batch_of_an_accumulated_step():
+    train(features(0, count=200), logarithm, every=3)
+
+
+@scenario
 def in_the_optimizer():
     model = nn.Linear(4, 2).to(DEVICE)
     optimizer = torch.optim.Adam(model.parameters(), eps=0.0, foreach=False)
