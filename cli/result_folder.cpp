@@ -114,7 +114,7 @@ void ResultFolder::move_to_available_folder() {
              "torchrepro: {} has files that were edited or are not from this capture, so the "
              "results go to {}\n",
              printable(path_.string()), printable(next.string()));
-  path_ = next;
+  path_ = std::move(next);
 }
 
 void ResultFolder::write(Capture shrunk, const std::map<std::string, std::string>& texts) {

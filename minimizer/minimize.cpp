@@ -86,8 +86,7 @@ std::variant<Minimized, Inconclusive> shrink(const Capture& capture, const Repla
   if (failure.op && !minimizer::may_be_exported(operator_of(capture, capture.ops[*failure.op]))) {
     return Inconclusive{kError, {}, "it fails in code that a script with only torch cannot call"};
   }
-  const Inconclusive not_shrunk{
-      failure.non_finite ? kNotShownByOneOp : kNotCutOut, {}, failure.message};
+  Inconclusive not_shrunk{failure.non_finite ? kNotShownByOneOp : kNotCutOut, {}, failure.message};
   auto start = minimizer::starting_case(capture, failure, options);
   if (!start) return not_shrunk;
   Reducer reducer(std::move(start->capture), std::move(start->failure), options, control);
@@ -205,7 +204,7 @@ std::optional<Minimized> minimize_wrong_values(const Capture& capture, const Rep
   result.mode = options.mode;
   result.device_type = first.device_type;
   result.compiled = python.has_value();
-  result.wrong = wrong;
+  result.wrong = std::move(wrong);
   result.capture.facts.erase(std::string(facts::kReported));
   return result;
 }

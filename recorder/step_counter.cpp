@@ -1,12 +1,13 @@
 #include "recorder/step_counter.h"
 
+#include <cstddef>
 #include <utility>
 
 namespace torchrepro::recorder {
 namespace {
 
 // A job may make a new optimizer for each sample.
-constexpr size_t kMostOptimizers = 1 << 16;
+constexpr std::size_t kMostOptimizers = 1 << 16;
 
 }  // namespace
 

@@ -40,7 +40,7 @@ at::Tensor bad_elements_in(const ops::CheckedOperand& operand, const at::Tensor&
       if (operand.limit) bad |= x >= *operand.limit;
       if (operand.exempt) bad &= x != *operand.exempt;
       if (operand.only_row && x.dim() == 2) {
-        bad.slice(0, 0, *operand.only_row).zero_();
+        bad.slice(0, 0, operand.only_row).zero_();
         bad.slice(0, *operand.only_row + 1).zero_();
       }
       return bad;

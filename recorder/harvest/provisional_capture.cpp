@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include "base/debug_log.h"
 #include "recorder/harvest/capture_folder.h"
 
 namespace torchrepro::harvest {
@@ -21,9 +20,7 @@ ProvisionalFolders::~ProvisionalFolders() {
 }
 
 ProvisionalCapture::~ProvisionalCapture() {
-  if (is_kept_) return;
-  debug_log("removing the provisional capture {}", path_.string());
-  ::unlink(path_.c_str());
+  if (!is_kept_) ::unlink(path_.c_str());
 }
 
 }  // namespace torchrepro::harvest
