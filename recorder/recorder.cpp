@@ -267,6 +267,10 @@ void note_causes(const std::string& causes, uint64_t identity) {
   });
 }
 
+void note_thread_error(uint64_t identity) {
+  with_recording([&](Recording& recording) { recording.note_thread_error(identity); });
+}
+
 void note_failure(const Exception& exception) {
   note_causes(exception.causes, exception.identity);
   with_recording([&](Recording& recording) {

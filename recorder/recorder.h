@@ -103,6 +103,9 @@ bool raised_by_op(const std::string& text);
 // The job asks to exit while it handles exceptions with these messages.
 void note_causes(const std::string& causes, uint64_t identity);
 
+// This thread is ending with an exception that nothing has caught, and the process goes on.
+void note_thread_error(uint64_t identity);
+
 // Warns once, and stops recording for good.
 void stop_after_error(const std::exception& error) noexcept;
 

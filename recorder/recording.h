@@ -48,6 +48,7 @@ class Recording {
   void keep_for_alarm(const OpenOp& open, std::string_view message);
   // After `--nan` has waited for the devices and found all finite, only the open window is needed.
   void drop_checked_windows();
+  void note_thread_error(uint64_t exception);
   bool keeps_error_named_in(const std::string& text);
 
   // These look for a device that has died, without waiting. The first looks only if the error may

@@ -117,6 +117,11 @@ bool Recording::hand_over_alarms() {
   return losses_.judge().has_raised() || request_.has_saved();
 }
 
+void Recording::note_thread_error(uint64_t exception) {
+  const std::lock_guard lock(mutex_);
+  if (!frozen_) kept_errors_.note_op({current_thread()}, exception);
+}
+
 bool Recording::keeps_error_named_in(const std::string& text) {
   const std::lock_guard lock(mutex_);
   return kept_errors_.any_named_in(text);

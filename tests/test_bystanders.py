@@ -36,6 +36,7 @@ def test_error_that_was_handled_is_only_mentioned(product, scenarios):
     "name",
     [
         "caught_on_another_thread",
+        "bad_index_caught_on_another_thread",
         "error_while_a_thread_is_in_an_op",
         "crash_while_a_thread_is_in_an_op",
     ],
@@ -77,3 +78,7 @@ def test_statement_is_shown_whole_and_a_dtype_by_its_name(product, scenarios):
     for text in (explanation(product, capture), listing):
         assert [line for line in lines if line + "\n" not in text] == []
     assert "zeros(size=[9, 2], dtype=float64, device=cpu" in listing
+
+
+def test_thread_that_died_is_shown_at_a_later_exit(product, scenarios):
+    assert product.failure(scenarios()["thread_dies_of_a_bad_index"])["value"] == 58

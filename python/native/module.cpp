@@ -81,6 +81,9 @@ PYBIND11_MODULE(_native, module) {
   module.def("note_causes", [](const std::string& causes, py::handle error) {
     recorder::note_causes(causes, python::identity_of_exception(error.ptr()));
   });
+  module.def("note_thread_error", [](py::handle error) {
+    recorder::note_thread_error(python::identity_of_exception(error.ptr()));
+  });
   module.def("raised_by_op", &recorder::raised_by_op);
   module.def("check_devices", &recorder::check_devices);
   module.def("hand_over_alarms", &recorder::hand_over_alarms, WithoutGil());

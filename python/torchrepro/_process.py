@@ -72,6 +72,17 @@ def _on_exit_request() -> None:
     _native.note_causes(b"" if handled is None else _errors.causes(handled), handled)
 
 
+def _thread_dies(*_: object) -> Interception:
+    _native.note_thread_error(sys.exc_info()[1])
+    yield
+
+
+def _watch_thread() -> Interception:
+    """Each new thread gets a function that calls `threading.excepthook`, which stays as it is."""
+    invoke_hook, _ = yield
+    return Interceptor(invoke_hook, _thread_dies)
+
+
 def _at_exit() -> None:
     try:
         _nan.finish()
@@ -157,6 +168,7 @@ def start() -> None:
     _native.listen_for_uncaught(_on_uncaught)
     _native.listen_for_exit(_on_exit_request)
     atexit.register(_at_exit)
+    wrap(threading, "_make_invoke_excepthook", _watch_thread)
     wrap(os, "_exit", _exit_at_once, always=True)
     # `datasets` and Celery bring their own copies of multiprocessing.
     for package in ("multiprocessing", "multiprocess", "billiard"):

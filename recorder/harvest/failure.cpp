@@ -35,8 +35,10 @@ void find_unspoken_error(const JournalReader& journal, Failure& failure) {
       failure.state == State::kExited || (failure.wait_status && WIFEXITED(*failure.wait_status));
   const auto errors = journal.kept_errors();
   for (const auto& error : std::views::reverse(errors)) {
+    // Another thread's error counts only if that thread died of it, or was seen handling it.
+    const bool of_other_thread = failure.thread != 0 && error.thread != failure.thread;
     if (error.kind != KeptError::Kind::kOp || error.went_on ||
-        (failure.thread != 0 && error.thread != failure.thread && error.left_handler)) {
+        (of_other_thread && error.exception == 0)) {
       continue;
     }
     // Libraries try out ops and catch their errors, but not with a bad label or index.
@@ -46,7 +48,7 @@ void find_unspoken_error(const JournalReader& journal, Failure& failure) {
     if (!in_handler && !was_last_op && !error.checks_operand) continue;
     failure.kept = error;
     failure.blames_kept = true;
-    if (!in_handler || !exited) failure.went_on = reported_by(failure);
+    if (!in_handler || !exited || of_other_thread) failure.went_on = reported_by(failure);
     return;
   }
 }

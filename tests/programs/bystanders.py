@@ -76,10 +76,32 @@ def caught_on_another_thread():
             bad_product()
 
     torch.zeros(1).cos()
-    thread = threading.Thread(target=probe)
+    exit_after_a_thread(probe)
+
+
+def exit_after_a_thread(work):
+    thread = threading.Thread(target=work)
     thread.start()
     thread.join()
     sys.exit(3)
+
+
+def bad_index():
+    torch.zeros(4).index_select(0, torch.tensor([58]))
+
+
+@scenario
+def bad_index_caught_on_another_thread():
+    def probe():
+        with contextlib.suppress(IndexError, RuntimeError):
+            bad_index()
+
+    exit_after_a_thread(probe)
+
+
+@scenario
+def thread_dies_of_a_bad_index():
+    exit_after_a_thread(bad_index)
 
 
 def keep_a_thread_in_an_op():
