@@ -72,8 +72,8 @@ struct SampleFindings {
   std::string reference_layout;  // The reference's scanner::signature_of.
   // The reference is only like most of the dataset: the model has taken no batch like it.
   bool by_majority = false;
-  // A hash of the loader's first sample, by which `scan` knows the data again. 0 if that sample is
-  // random, or was not fetched.
+  // Hashes of the loader's first and last samples, of 32 bits each, by which `scan` knows the data
+  // again. 0 if those samples are random, or were not fetched.
   uint64_t fingerprint = 0;
   std::optional<SampleCensus> census;
   std::string stop_reason;  // Why the fetching was stopped: "it was about to ...".

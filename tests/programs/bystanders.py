@@ -96,6 +96,7 @@ def bad_index_caught_on_another_thread():
         with contextlib.suppress(IndexError, RuntimeError):
             bad_index()
 
+    torch.zeros(1).cos()
     exit_after_a_thread(probe)
 
 
