@@ -197,7 +197,7 @@ class Finder:
             return _Probe(
                 has_fault=bool(checked and json.loads(checked)["found"]),
                 same_size=total in (None, chunks.total),
-                far_in_size=bool(total and not total / 2 <= chunks.total <= total),
+                far_in_size=bool(total and not total / 2 <= (chunks.total or total) <= total),
                 same_samples=share_a_sample(fingerprint, wanted.fingerprint)
                 if fingerprint
                 else None,
