@@ -52,7 +52,7 @@ def commands(on_stand_in: bool) -> dict[str, list[str]]:
         "seeds": tests("gpu", chosen=SEEDS, processes=8),
         "speed": [sys.executable, "bench/run.py", "steps", "--cuda", "--starts", "1", *steps],
         "forms": tests("cpu_forms"),
-        "features": tests("cuda", "device_cost", "checks", "frameworks", "losses"),
+        "features": tests("cuda", "device_cost", "checks", "frameworks", "losses", "steps"),
         "inside": tests(*inside, chosen=f"not ({SEARCHES})"),
         "real": tests("real_gpu"),
         "verify": tests("verify", "requested_step", chosen=f"not ({SEARCHES})"),
