@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "formats/facts.h"
+#include "ops/display_name.h"
 #include "replayer/certainty_estimate.h"
 #include "report/json.h"
 #include "report/layout.h"
@@ -32,22 +33,22 @@ Json tensors_json(const Capture& capture, const std::vector<Value>& values) {
 }
 
 Json capture_json(const Capture& capture, const std::vector<Certainty>& certainties) {
-  Json ops = Json::array();
+  Json entries = Json::array();
   for (size_t i = 0; i < capture.ops.size(); ++i) {
     const Op& op = capture.ops[i];
     const Frame* frame = source_of(capture, op);
-    ops.push_back({{"op", operator_of(capture, op).name},
-                   {"overload", operator_of(capture, op).overload},
-                   {"phase", torchrepro::name_of(op.phase)},
-                   {"step", op.step},
-                   {"file", frame != nullptr ? Json(frame->file) : Json()},
-                   {"line", frame != nullptr ? Json(frame->line) : Json()},
-                   {"module", or_null(module_of(capture, op))},
-                   {"inputs", tensors_json(capture, op.arguments)},
-                   {"outputs", tensors_json(capture, op.results)},
-                   {"values", torchrepro::name_of(certainties[i])},
-                   {"ending", name_of(op.ending)},
-                   {"error", or_null(op.error)}});
+    entries.push_back({{"op", ops::public_name(capture, op)},
+                       {"overload", operator_of(capture, op).overload},
+                       {"phase", torchrepro::name_of(op.phase)},
+                       {"step", op.step},
+                       {"file", frame != nullptr ? Json(frame->file) : Json()},
+                       {"line", frame != nullptr ? Json(frame->line) : Json()},
+                       {"module", or_null(module_of(capture, op))},
+                       {"inputs", tensors_json(capture, op.arguments)},
+                       {"outputs", tensors_json(capture, op.results)},
+                       {"values", torchrepro::name_of(certainties[i])},
+                       {"ending", name_of(op.ending)},
+                       {"error", or_null(op.error)}});
   }
   const auto count = count_saved(capture);
   return {{"reported", or_null(fact(capture, facts::kReported))},
@@ -55,7 +56,7 @@ Json capture_json(const Capture& capture, const std::vector<Certainty>& certaint
           {"saved_bytes", count.saved},
           {"unsaved_bytes", count.unsaved},
           {"losses", losses_json(capture)},
-          {"ops", std::move(ops)}};
+          {"ops", std::move(entries)}};
 }
 
 std::vector<Explanation::Line> summary_of(const Capture& capture) {

@@ -24,4 +24,8 @@ std::optional<size_t> find_op_error(const std::string& text, const std::string& 
   return message.empty() || at == std::string::npos ? std::nullopt : std::optional(at);
 }
 
+bool traceback_has_line(const std::string& traceback, const std::string& file, int line) {
+  return traceback.find(file + "\", line " + std::to_string(line) + ",") != std::string::npos;
+}
+
 }  // namespace torchrepro

@@ -274,10 +274,14 @@ void add_coordinates(const Check& check, const Sparse& sparse,
       std::span(sparse.sizes).first(std::min(indices.sizes[0], std::ssize(sparse.sizes)));
   if (sizes.empty()) return;
   // One operand serves a square matrix, so that a scan finds a bad node at either end of an edge.
-  if (std::ranges::count(sizes, sizes[0]) == std::ssize(sizes))
-    return operands.push_back({.check = &check, .view = indices, .limit = sizes[0]});
-  for (int64_t dim = 0; dim < std::ssize(sizes); ++dim)
-    operands.push_back({.check = &check, .view = indices, .limit = sizes[dim], .only_row = dim});
+  const bool is_square = std::ranges::count(sizes, sizes[0]) == std::ssize(sizes);
+  for (int64_t dim = 0; dim < (is_square ? 1 : std::ssize(sizes)); ++dim) {
+    operands.push_back({.check = &check,
+                        .view = indices,
+                        .limit = sizes[dim],
+                        .holds_coordinates = true,
+                        .only_row = is_square ? std::nullopt : std::optional(dim)});
+  }
 }
 
 // Padded CTC targets may hold anything after their lengths.

@@ -82,7 +82,8 @@ struct CheckedOperand {
   int64_t multiple = 1;  // Of which every offset but the last must be one.
   int64_t repeats = 1;   // How many elements each one of a mask stands for, once it is broadcast.
   std::optional<int64_t> row = {};  // If the view is one row of the argument, which.
-  // If the view holds a sparse tensor's coordinates, the one row that the limit is for.
+  bool holds_coordinates = false;   // The view is the `indices()` of a sparse argument.
+  // The one row of those coordinates that the limit is for, if the rows have different limits.
   std::optional<int64_t> only_row = {};
 };
 

@@ -16,4 +16,9 @@ std::string display_name(const Capture& capture, const Op& op) {
   return text != nullptr ? *text : std::string(display_name(operator_name));
 }
 
+std::string public_name(const Capture& capture, const Op& op) {
+  const std::string& name = operator_of(capture, op).name;
+  return name == kCompiled || name == kAlarm ? display_name(capture, op) : name;
+}
+
 }  // namespace torchrepro::ops

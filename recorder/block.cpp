@@ -124,7 +124,7 @@ void Block::reap() {
 }
 
 Block::Report Block::end() {
-  const bool has_alarm = is_ours() && hand_over_alarms(/*waits_for_losses=*/false);
+  const bool has_alarm = is_ours() && hand_over_alarms(/*waits_for_losses=*/true);
   if (is_ours() && (check_devices() || has_alarm)) return await_report();
   if (is_ours()) finish(0);
   reap();

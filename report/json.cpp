@@ -14,14 +14,9 @@
 namespace torchrepro {
 namespace {
 
-// An op has its full name. Unseen kernels are named as in the text: "the Triton kernel softmax".
-std::string name_in_json(const Capture& capture, const Op& op) {
-  return is_compiled(capture, op) ? ops::display_name(capture, op) : operator_of(capture, op).name;
-}
-
 Json op_json(const Capture& capture, size_t index) {
   const Frame* frame = source_of(capture, capture.ops[index]);
-  return {{"op", name_in_json(capture, capture.ops[index])},
+  return {{"op", ops::public_name(capture, capture.ops[index])},
           {"index", index},
           {"file", frame != nullptr ? Json(frame->file) : Json()},
           {"line", frame != nullptr ? Json(frame->line) : Json()}};
@@ -135,6 +130,7 @@ void add_samples(Json& out, const Capture& capture, const Diagnosis& diagnosis) 
   out["field"] = or_null(diagnosis.origin.field);
   out["loader"] = loader != nullptr ? loader_json(*loader) : Json();
   out["suspects"] = suspects.empty() ? Json() : Json(suspects);
+  out["by_majority"] = !suspects.empty() && diagnosis.findings->by_majority;
   out["descriptions"] = nullptr;
   out["others"] = nullptr;
   if (diagnosis.findings == nullptr) return;
@@ -167,7 +163,7 @@ Json failure_json(const Capture& capture, const Diagnosis& diagnosis) {
   add_samples(out, capture, diagnosis);
   if (!failure.op) return out;
   const Op& op = capture.ops[*failure.op];
-  out["op"] = name_in_json(capture, op);
+  out["op"] = ops::public_name(capture, op);
   out["phase"] = name_of(op.phase);
   out["step"] = op.step;
   if (const Frame* frame = source_of(capture, op)) {

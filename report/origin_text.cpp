@@ -162,7 +162,7 @@ std::string describe_bad_element(const ops::CheckedOperand& operand,
                                  const BadElement& bad_element) {
   auto text = fmt::format(
       "{}{}{} = {}; valid {} are {}.", parameter_label(operand.check->operand),
-      operand.only_row ? ".indices()" : "",
+      operand.holds_coordinates ? ".indices()" : "",
       describe_position(position_in_argument(operand, bad_element)), to_string(bad_element.value),
       operand.check->role == Role::kLabel ? "labels" : "values", valid_values(operand));
   if (const int64_t all = element_count(operand.view.sizes); bad_element.count && all > 1) {

@@ -183,6 +183,7 @@ Json scan_json(const Capture& capture, const Fault* fault, const ScanResult& res
   return {{"samples", samples},
           {"scanned", result.scanned},
           {"complete", is_complete},
+          {"by_majority", capture.findings.by_majority},
           {"unchecked", result.all.unchecked},
           {"reason", or_null(is_complete ? describe_doubt(result) : describe_end(result))},
           {"limit", or_null(result.limit)},

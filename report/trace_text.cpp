@@ -5,6 +5,7 @@
 #include "base/overloaded.h"
 #include "base/text.h"
 #include "formats/facts.h"
+#include "formats/python_error_text.h"
 #include "ops/display_name.h"
 #include "ops/enumerators.h"
 #include "ops/names.h"
@@ -33,8 +34,8 @@ std::string at_calling_place(const Capture& capture, size_t index) {
   const Frame* frame = source_of(capture, capture.ops[index].frame);
   if (frame == nullptr) return "";
   const auto traceback = fact(capture, facts::kTraceback);
-  const auto place = fmt::format("{}\", line {},", frame->file, frame->line);
-  if (in_backward && !traceback.empty() && traceback.find(place) == std::string::npos) return "";
+  if (in_backward && !traceback.empty() && !traceback_has_line(traceback, frame->file, frame->line))
+    return "";
   return " at " + place_of(capture, *frame);
 }
 

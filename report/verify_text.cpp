@@ -43,6 +43,13 @@ std::string where_it_ran(const Verification& found) {
   return (found.compiled ? "under torch.compile on " : "on ") + printable(found.device_type);
 }
 
+// The job's last step did not finish, so the rest of that step was never run.
+bool ends_in_error(const Capture& capture) {
+  return std::ranges::any_of(capture.ops, [](const Op& op) {
+    return op.ending == Ending::kRaised || op.ending == Ending::kUnfinished;
+  });
+}
+
 std::string describe_gap(const Verification& found) {
   const int64_t all = found.checked + found.skipped();
   switch (found.gap.value()) {
@@ -154,7 +161,8 @@ Explanation explain_verification(const Capture& capture, const Verification& fou
   if (found.wrong) {
     add_wrong(explanation, capture, found);
   } else if (found.passed()) {
-    explanation.headline = fmt::format("no wrong values {}", where_it_ran(found));
+    explanation.headline = fmt::format("no wrong values {}{}", where_it_ran(found),
+                                       ends_in_error(capture) ? ", up to the job's failure" : "");
   } else {
     explanation.headline = "cannot tell: " + printable(describe_reason(capture, found, mode));
   }

@@ -45,4 +45,5 @@ def test_bad_edge_names_its_sample_and_scan_finds_the_rest(product):
     product.record_code(GRAPHS)
     failure = product.failure("out")
     assert (failure["value"], failure["limit"], failure["samples"]) == (7, 4, [1])
+    assert "mat1.indices()[1, 1] = 7" in product.run("torchrepro", "replay", "out").stdout
     assert product.scan("out", "python", "job.py")["samples"] == [1, 4]

@@ -238,18 +238,21 @@ def test_later_failure_is_what_the_folder_stands_for(product):
     assert product.failure("out")["value"] == 5
 
 
-def test_block_has_the_capture_and_the_next_block_starts_anew(product):
+@on_each_device
+def test_block_has_the_capture_and_the_next_block_starts_anew(product, device):
+    # A device has yet to compute the loss of step 3 when the block ends.
     code = """
 import torchrepro
-for bad in (None, 2, None, 1):
+for bad in (None, 2, None, 3):
     weight.data.fill_(1)
     weight.grad = None
     with torchrepro.record("out") as recording:
         train(4, bad)
     print(recording.capture and torchrepro.replay(recording.capture).alarm["step"])
 """
-    result = product.run("python", "-c", JOB + code, "cpu")
-    assert result.stdout.split() == ["None", "2", "None", "1"]
+    never_waits = JOB.replace("loss.item()", "")
+    result = product.use(device).run("python", "-c", never_waits + code, device)
+    assert result.stdout.split() == ["None", "2", "None", "3"]
 
 
 def test_nan_that_lasts_through_many_blocks_gets_one_capture(product):

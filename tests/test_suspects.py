@@ -41,11 +41,12 @@ def test_the_wrong_samples_need_not_be_few(
 ):
     capture = scenarios()[name]
     failure = product.failure(capture)
-    assert failure["suspects"] == suspects
+    assert (failure["suspects"], failure["by_majority"]) == (suspects, by_majority)
     assert suspects + failure["others"]["samples"] == all_grey
     text = product.run("torchrepro", "replay", capture).stdout
     assert ("check which kind it needs" in text) == by_majority
-    assert product.scan(capture, "python", PROGRAMS / SCENARIOS, "cpu", name)["samples"] == all_grey
+    scan = product.scan(capture, "python", PROGRAMS / SCENARIOS, "cpu", name)
+    assert (scan["samples"], scan["by_majority"]) == (all_grey, by_majority)
 
 
 def test_a_sample_that_cannot_be_read(product, scenarios):

@@ -126,7 +126,9 @@ def test_fault_in_such_a_kernel_is_still_found(product, scenarios, name, kernel,
 def test_step_that_was_seen_only_in_part_is_not_cleared(tmp_path):
     product = Product(tmp_path)
     captures = product.record_scenarios("partial_steps.py")
-    assert product.json("verify", captures["whole"])["outcome"] == "passed"
+    for name, extent in {"whole": "", "fails_halfway": ", up to the job's failure"}.items():
+        text = product.run("torchrepro", "verify", captures[name]).stdout
+        assert text.startswith(f"torchrepro: no wrong values on cpu{extent}\n")
     for name, reason in {
         "optimizer_alone": "no backward pass",
         "mostly_custom_ops": "could be judged",

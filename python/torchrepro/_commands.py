@@ -48,6 +48,7 @@ class Failure:
     inside: Literal["compiled", "cuda_graph"] | None = None
     made: list[dict[str, Any]] | None = None
     others: dict[str, Any] | None = None
+    by_majority: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

@@ -26,7 +26,7 @@ bool passes_through(const std::string& traceback, const JournalReader& journal,
   Capture scratch;
   const uint32_t id = Decoder(journal, scratch).frame(error.frame);
   const Frame& frame = scratch.frames[id - 1];
-  return traceback.find(fmt::format("{}\", line {},", frame.file, frame.line)) != std::string::npos;
+  return traceback_has_line(traceback, frame.file, frame.line);
 }
 
 // For a process that has ended with no word of why: an error in its last step that it had caught.

@@ -40,6 +40,11 @@ def mostly_custom_ops():
 
 
 @scenario
+def fails_halfway():
+    torch.ones(4).exp().tanh()[torch.tensor([4])]
+
+
+@scenario
 def weights_not_saved():
     weight = torch.ones(2048, 2048, requires_grad=True)
     optimizer = torch.optim.SGD([weight])
