@@ -51,7 +51,7 @@ add_compile_options(-ffunction-sections -fdata-sections)
 add_link_options(LINKER:--gc-sections)
 # A job's process may hold other versions of these libraries, so ours are not exported.
 add_link_options(LINKER:--as-needed
-                 LINKER:--exclude-libs,libcapnp.a:libkj.a:libzstd.a:libarchive.a:libz.a)
+                 LINKER:--exclude-libs,libcapnp.a:libkj.a:libzstd.a:libarchive.a)
 add_link_options(-pthread)  # A library of its own before glibc 2.34.
 include_directories(${PROJECT_SOURCE_DIR})
 
