@@ -9,45 +9,45 @@ export PATH := $(PATH):$(CURDIR)/.venv/shared/bin
 .PHONY: all setup demo wheel test test-gpu test-versions fuzz conformance bench lint format clean
 
 all: setup
-	scripts/build
+	tools/build
 
 setup:
-	scripts/setup
+	tools/setup
 
 demo: all
-	scripts/demo
+	tools/demo
 
 wheel: setup
-	$(BIN)/python scripts/wheel.py $(TORCH)
+	$(BIN)/python tools/wheel.py $(TORCH)
 
 test: setup
-	scripts/build --tests
+	tools/build --tests
 	build/unit_tests
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
 
 test-gpu: setup
-	$(BIN)/python scripts/test_gpu.py "$(OUT)" $(PARTS) $(if $(MINUTES),--minutes $(MINUTES))
+	$(BIN)/python tools/test_gpu.py "$(OUT)" $(PARTS) $(if $(MINUTES),--minutes $(MINUTES))
 
 test-versions: setup
-	scripts/test-versions
+	tools/test-versions
 
 fuzz: setup
-	scripts/build --tests
-	scripts/fuzz $(SECONDS)
+	tools/build --tests
+	tools/fuzz $(SECONDS)
 
 conformance: setup
-	scripts/build --tests
+	tools/build --tests
 	$(BIN)/python tests/conformance/run.py
 	$(BIN)/python tests/conformance/verify_rates.py
 
 bench: all
-	$(BIN)/python bench/run.py
+	$(BIN)/python tools/bench/run.py
 
 lint: setup
-	scripts/lint
+	tools/lint
 
 format: setup
-	scripts/lint --fix
+	tools/lint --fix
 
 clean:
 	rm -rf .venv build dist

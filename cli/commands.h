@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "formats/capture_limits.h"
+#include "formats/file/capture_limits.h"
 #include "formats/trace.h"
-#include "replayer/options.h"
+#include "replayer/engine/options.h"
 
 // One function for each command, in the file of its name. main.cpp parses the flags and calls one.
 // Each returns the exit code, and throws InputError for bad usage or a file that cannot be read.

@@ -2,8 +2,8 @@
 
 #include "cli/commands.h"
 #include "minimizer/compile_trial.h"
-#include "report/json.h"
-#include "report/verdict_text.h"
+#include "replayer/report/json.h"
+#include "replayer/report/verdict_text.h"
 
 namespace torchrepro::cli {
 

@@ -5,11 +5,11 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/self_test.h"
-#include "doctor/this_machine.h"
+#include "replayer/doctor/this_machine.h"
 #include "formats/facts.h"
-#include "replayer/libraries.h"
-#include "report/json.h"
-#include "report/layout.h"
+#include "replayer/engine/libraries.h"
+#include "replayer/report/json.h"
+#include "replayer/report/layout.h"
 
 namespace torchrepro::cli {
 namespace {

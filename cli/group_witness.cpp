@@ -11,7 +11,7 @@
 #include <fstream>
 #include <thread>
 
-#include "recorder/handover.h"
+#include "recorder/journal/handover.h"
 
 namespace torchrepro::cli {
 namespace {

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
-#include "analysis/ranks.h"
+#include "replayer/analysis/ranks.h"
 #include "base/text.h"
 #include "formats/facts.h"
 #include "formats/process_end.h"
-#include "formats/reader.h"
-#include "report/process_text.h"
+#include "formats/file/reader.h"
+#include "replayer/report/process_text.h"
 
 namespace torchrepro::cli {
 namespace {

@@ -7,11 +7,11 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "formats/facts.h"
-#include "ops/display_name.h"
-#include "replayer/certainty_estimate.h"
-#include "report/json.h"
-#include "report/layout.h"
-#include "report/trace_text.h"
+#include "pytorch/ops/display_name.h"
+#include "replayer/engine/certainty_estimate.h"
+#include "replayer/report/json.h"
+#include "replayer/report/layout.h"
+#include "replayer/report/trace_text.h"
 
 namespace torchrepro::cli {
 namespace {

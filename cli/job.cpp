@@ -16,7 +16,7 @@
 
 #include "base/debug_log.h"
 #include "base/openmp_binding.h"
-#include "recorder/handover.h"
+#include "recorder/journal/handover.h"
 
 namespace torchrepro::cli {
 namespace {

@@ -14,11 +14,11 @@
 #include "minimizer/export/exporters.h"
 #include "minimizer/export/script_check.h"
 #include "minimizer/operands.h"
-#include "ops/names.h"
-#include "report/bug_report.h"
-#include "report/explanation.h"
-#include "report/json.h"
-#include "report/origin_text.h"
+#include "pytorch/ops/names.h"
+#include "replayer/report/bug_report.h"
+#include "replayer/report/explanation.h"
+#include "replayer/report/json.h"
+#include "replayer/report/origin_text.h"
 
 namespace torchrepro::cli {
 namespace {

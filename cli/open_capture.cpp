@@ -3,11 +3,11 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "analysis/ranks.h"
+#include "replayer/analysis/ranks.h"
 #include "base/text.h"
-#include "formats/attachments.h"
-#include "replayer/libraries.h"
-#include "report/peers_text.h"
+#include "formats/file/attachments.h"
+#include "replayer/engine/libraries.h"
+#include "replayer/report/peers_text.h"
 
 namespace torchrepro::cli {
 

@@ -15,7 +15,7 @@
 #include "base/signals.h"
 #include "cli/job.h"
 #include "cli/start_error.h"
-#include "sandbox/supervisor.h"
+#include "base/sandbox/supervisor.h"
 
 namespace torchrepro::cli {
 namespace {

@@ -5,13 +5,13 @@
 
 #include <csignal>
 
-#include "analysis/ranks.h"
+#include "replayer/analysis/ranks.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/harvest_report.h"
 #include "cli/job.h"
 #include "cli/start_error.h"
-#include "formats/reader.h"
+#include "formats/file/reader.h"
 #include "recorder/block.h"
 #include "recorder/harvest/harvester.h"
 

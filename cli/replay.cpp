@@ -1,9 +1,9 @@
-#include "analysis/nan/birth.h"
+#include "replayer/analysis/nan/birth.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "report/explanation.h"
-#include "report/json.h"
-#include "report/sample_text.h"
+#include "replayer/report/explanation.h"
+#include "replayer/report/json.h"
+#include "replayer/report/sample_text.h"
 
 namespace torchrepro::cli {
 

@@ -11,9 +11,9 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "formats/reader.h"
+#include "formats/file/reader.h"
 #include "formats/shrunk_facts.h"
-#include "formats/writer.h"
+#include "formats/file/writer.h"
 
 namespace torchrepro::cli {
 namespace {

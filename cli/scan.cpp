@@ -1,11 +1,11 @@
-#include "analysis/samples/fault.h"
+#include "replayer/analysis/samples/fault.h"
 #include "cli/commands.h"
 #include "cli/scanned_job.h"
-#include "ops/checks.h"
-#include "replayer/enter_mode.h"
-#include "report/scan_text.h"
-#include "sandbox/answer.h"
-#include "scanner/plan.h"
+#include "pytorch/ops/checks.h"
+#include "replayer/engine/enter_mode.h"
+#include "replayer/report/scan_text.h"
+#include "base/sandbox/answer.h"
+#include "replayer/scanner/plan.h"
 
 namespace torchrepro::cli {
 namespace {

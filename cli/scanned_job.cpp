@@ -9,14 +9,14 @@
 #include <chrono>
 #include <list>
 
-#include "analysis/samples/fault.h"
+#include "replayer/analysis/samples/fault.h"
 #include "base/debug_log.h"
 #include "base/text.h"
 #include "cli/job.h"
 #include "cli/protected_job.h"
 #include "formats/facts.h"
-#include "recorder/handover.h"
-#include "report/scan_text.h"
+#include "recorder/journal/handover.h"
+#include "replayer/report/scan_text.h"
 
 namespace torchrepro::cli {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "analysis/diagnosis.h"
-#include "analysis/samples/scan_result.h"
+#include "replayer/analysis/diagnosis.h"
+#include "replayer/analysis/samples/scan_result.h"
 
 namespace torchrepro::cli {
 

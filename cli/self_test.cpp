@@ -5,12 +5,12 @@
 
 #include <cstdlib>
 
-#include "analysis/replay.h"
+#include "replayer/analysis/replay.h"
 #include "cli/commands.h"
-#include "formats/reader.h"
-#include "report/origin_text.h"
-#include "report/trace_text.h"
-#include "sandbox/child.h"
+#include "formats/file/reader.h"
+#include "replayer/report/origin_text.h"
+#include "replayer/report/trace_text.h"
+#include "base/sandbox/child.h"
 
 namespace torchrepro::cli {
 namespace {

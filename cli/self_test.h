@@ -1,6 +1,6 @@
 #pragma once
 
-#include "doctor/rules.h"
+#include "replayer/doctor/rules.h"
 
 namespace torchrepro::cli {
 

@@ -5,11 +5,11 @@
 #include "base/error.h"
 #include "base/overloaded.h"
 #include "cli/commands.h"
-#include "replayer/enter_mode.h"
-#include "replayer/interpreter.h"
-#include "report/json.h"
-#include "report/trace_text.h"
-#include "sandbox/child.h"
+#include "replayer/engine/enter_mode.h"
+#include "replayer/engine/interpreter.h"
+#include "replayer/report/json.h"
+#include "replayer/report/trace_text.h"
+#include "base/sandbox/child.h"
 
 namespace torchrepro::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "analysis/verify/verify.h"
+#include "replayer/analysis/verify/verify.h"
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -7,7 +7,7 @@
 
 #include "cli/commands.h"
 #include "minimizer/compiled_values.h"
-#include "report/verify_text.h"
+#include "replayer/report/verify_text.h"
 
 namespace torchrepro::cli {
 namespace {

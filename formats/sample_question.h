@@ -11,7 +11,7 @@ namespace torchrepro {
 // What is wrong with a batch.
 struct Fault {
   enum class Kind : uint8_t {
-    kBadValue,   // An operand breaks a rule of ops/checks.cpp.
+    kBadValue,   // An operand breaks a rule of pytorch/ops/checks.cpp.
     kNotFinite,  // An op reads or makes a NaN or an inf.
     kRefused,    // An op refuses the shapes or dtypes of its arguments.
     kLoadError,  // The DataLoader raised, as it fetched or collated the samples.

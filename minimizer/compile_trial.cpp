@@ -14,7 +14,7 @@
 #include "minimizer/public_errors.h"
 #include "minimizer/shareable_case.h"
 #include "minimizer/signature.h"
-#include "sandbox/child.h"
+#include "base/sandbox/child.h"
 
 namespace torchrepro::minimizer {
 namespace {

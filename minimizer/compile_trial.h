@@ -1,11 +1,11 @@
 #pragma once
 
-#include "analysis/verdict.h"
+#include "replayer/analysis/verdict.h"
 #include "minimizer/minimize.h"
 
 // Gives the ops of a job's compiled code to torch.compile again, for `compare` and `minimize`. Each
 // trial is a script that the exporter writes and a fresh Python runs. It needs a compiler, and
-// takes seconds. The rules of analysis/replay.h hold for the caller.
+// takes seconds. The rules of replayer/analysis/replay.h hold for the caller.
 namespace torchrepro::minimizer {
 
 // Whether a script may give the op to the compiler.

@@ -6,17 +6,17 @@
 #include <algorithm>
 #include <map>
 
-#include "analysis/verify/coverage.h"
-#include "analysis/verify/op_walk.h"
-#include "analysis/verify/reference.h"
-#include "analysis/verify/serialization.h"
+#include "replayer/analysis/verify/coverage.h"
+#include "replayer/analysis/verify/op_walk.h"
+#include "replayer/analysis/verify/reference.h"
+#include "replayer/analysis/verify/serialization.h"
 #include "base/text.h"
 #include "minimizer/compile_trial.h"
 #include "minimizer/cut.h"
 #include "minimizer/export/exporters.h"
 #include "minimizer/export/python_process.h"
-#include "replayer/certainty_estimate.h"
-#include "replayer/enter_mode.h"
+#include "replayer/engine/certainty_estimate.h"
+#include "replayer/engine/enter_mode.h"
 
 namespace torchrepro::minimizer {
 namespace {

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "analysis/verify/verify.h"
+#include "replayer/analysis/verify/verify.h"
 
 // `verify --compiled`: gives the ops of a job's compiled code to torch.compile again, and compares
 // the results with the same ops in float64. Each trial takes a fresh Python and seconds. The rules
-// of analysis/replay.h hold for the caller.
+// of replayer/analysis/replay.h hold for the caller.
 namespace torchrepro::minimizer {
 
 // Judges each compiled region, and narrows the first wrong one to the fewest ops.

@@ -7,7 +7,7 @@
 #include "minimizer/numbers.h"
 #include "minimizer/operands.h"
 #include "minimizer/sizes.h"
-#include "ops/parameters.h"
+#include "pytorch/ops/parameters.h"
 
 namespace torchrepro::minimizer {
 namespace {

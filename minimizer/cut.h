@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "analysis/replay.h"
+#include "replayer/analysis/replay.h"
 #include "minimizer/search.h"
 
 namespace torchrepro::minimizer {

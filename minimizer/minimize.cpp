@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "analysis/diagnosis.h"
-#include "analysis/nan/birth.h"
-#include "analysis/verify/verify.h"
+#include "replayer/analysis/diagnosis.h"
+#include "replayer/analysis/nan/birth.h"
+#include "replayer/analysis/verify/verify.h"
 #include "formats/facts.h"
 #include "minimizer/compile_trial.h"
 #include "minimizer/compiled_values.h"

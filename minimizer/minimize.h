@@ -1,11 +1,11 @@
 #pragma once
 
-#include "analysis/divergence.h"
-#include "analysis/verify/findings.h"
+#include "replayer/analysis/divergence.h"
+#include "replayer/analysis/verify/findings.h"
 #include "minimizer/reducer.h"
 
 // The whole search, for `torchrepro minimize`. Each try is a replay, so the rules of
-// analysis/replay.h hold for the caller.
+// replayer/analysis/replay.h hold for the caller.
 namespace torchrepro {
 
 // A failure, shrunk.

@@ -3,7 +3,7 @@
 #include <tuple>
 
 #include "minimizer/operands.h"
-#include "ops/parameters.h"
+#include "pytorch/ops/parameters.h"
 
 namespace torchrepro::minimizer {
 namespace {

@@ -3,7 +3,7 @@
 #include <chrono>
 #include <functional>
 
-#include "analysis/replay.h"
+#include "replayer/analysis/replay.h"
 
 namespace torchrepro::minimizer {
 

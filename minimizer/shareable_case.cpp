@@ -13,8 +13,8 @@
 #include "formats/python_error_text.h"
 #include "minimizer/public_errors.h"
 #include "minimizer/signature.h"
-#include "ops/names.h"
-#include "ops/text_arguments.h"
+#include "pytorch/ops/names.h"
+#include "pytorch/ops/text_arguments.h"
 
 namespace torchrepro::minimizer {
 namespace {

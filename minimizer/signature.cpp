@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "ops/describe.h"
-#include "ops/safety.h"
-#include "replayer/kernel.h"
-#include "replayer/libraries.h"
+#include "pytorch/ops/describe.h"
+#include "pytorch/ops/safety.h"
+#include "replayer/engine/kernel.h"
+#include "replayer/engine/libraries.h"
 
 namespace torchrepro::minimizer {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/parameters.h"
+#include "pytorch/ops/parameters.h"
 
 namespace torchrepro::minimizer {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/replay.h"
+#include "replayer/analysis/replay.h"
 
 // Chooses the case that the search starts from. `minimize` calls it once, after the first replay.
 // Any ops that it needs are run in child processes.

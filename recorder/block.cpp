@@ -17,7 +17,7 @@
 #include "base/known_stderr.h"
 #include "base/openmp_binding.h"
 #include "base/text.h"
-#include "recorder/warning.h"
+#include "recorder/journal/warning.h"
 
 namespace torchrepro::recorder {
 namespace {

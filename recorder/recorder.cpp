@@ -14,14 +14,14 @@
 #include "base/known_stderr.h"
 #include "base/memory_limit.h"
 #include "base/text.h"
-#include "device/device.h"
+#include "pytorch/device/device.h"
 #include "formats/facts.h"
-#include "recorder/exit_handlers.h"
-#include "recorder/handover.h"
-#include "recorder/op_context.h"
+#include "recorder/journal/exit_handlers.h"
+#include "recorder/journal/handover.h"
+#include "recorder/interception/op_context.h"
 #include "recorder/set_up.h"
-#include "recorder/tap.h"
-#include "recorder/warning.h"
+#include "recorder/interception/tap.h"
+#include "recorder/journal/warning.h"
 
 namespace torchrepro::recorder {
 namespace {

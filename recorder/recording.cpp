@@ -7,12 +7,12 @@
 #include "base/assertion.h"
 #include "base/debug_log.h"
 #include "base/text.h"
-#include "device/device.h"
-#include "ops/settings.h"
-#include "recorder/batch_labels.h"
-#include "recorder/exit_handlers.h"
+#include "pytorch/device/device.h"
+#include "pytorch/ops/settings.h"
+#include "recorder/snapshots/batch_labels.h"
+#include "recorder/journal/exit_handlers.h"
 #include "recorder/set_up.h"
-#include "recorder/warning.h"
+#include "recorder/journal/warning.h"
 
 namespace torchrepro::recorder {
 namespace {

@@ -2,13 +2,13 @@
 
 #include <mutex>
 
-#include "recorder/call_stacks.h"
-#include "recorder/captured_graph.h"
-#include "recorder/collective_log.h"
-#include "recorder/kept_errors.h"
-#include "recorder/loss_watch.h"
-#include "recorder/step_counter.h"
-#include "recorder/step_request.h"
+#include "recorder/encoding/call_stacks.h"
+#include "recorder/snapshots/captured_graph.h"
+#include "recorder/encoding/collective_log.h"
+#include "recorder/triggers/kept_errors.h"
+#include "recorder/triggers/loss_watch.h"
+#include "recorder/triggers/step_counter.h"
+#include "recorder/triggers/step_request.h"
 
 namespace torchrepro::recorder {
 

@@ -1,9 +1,9 @@
 // The part of the Recording that notes errors: an op's, a dead device's, those about memory, and
 // values that are not finite.
 
-#include "device/device.h"
-#include "recorder/exit_handlers.h"
-#include "recorder/live_tensors.h"
+#include "pytorch/device/device.h"
+#include "recorder/journal/exit_handlers.h"
+#include "recorder/triggers/live_tensors.h"
 #include "recorder/recording.h"
 
 namespace torchrepro::recorder {

@@ -1,6 +1,6 @@
 // The part of the Recording that follows the job's training steps and batches.
 
-#include "recorder/exit_handlers.h"
+#include "recorder/journal/exit_handlers.h"
 #include "recorder/recording.h"
 
 namespace torchrepro::recorder {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "device/cuda.h"
+#include "pytorch/device/cuda.h"
 #include "formats/error_kind.h"
 
 namespace torchrepro::recorder {

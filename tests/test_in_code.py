@@ -90,7 +90,7 @@ def test_cpp_example(product):
     folders = [f"-Dtorchrepro_DIR={torchrepro.cmake_dir}", f"-DTORCH_ROOT={TORCH}"]
     cache = "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache"
     for step in (
-        ["-S", TESTS.parent / "examples" / "cpp", "-B", ".", cache, *folders],
+        ["-S", TESTS.parent / "docs" / "examples" / "cpp", "-B", ".", cache, *folders],
         ["--build", "."],
     ):
         result = product.run("cmake", *step)

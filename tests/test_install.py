@@ -154,9 +154,9 @@ def test_wheel_holds_every_source_that_a_build_needs(product, packages):
     commands = json.loads((BUILD / "compile_commands.json").read_text())
     unity = "".join(Path(command["file"]).read_text() for command in commands)
     compiled = {os.path.relpath(name, ROOT) for name in re.findall(r'#include "(/.+)"', unity)}
-    needed = {name for name in compiled if not name.startswith(("tests/", "examples/", "build/"))}
+    needed = {name for name in compiled if not name.startswith(("tests/", "docs/", "build/"))}
     assert len(needed) > 100
-    assert needed | {"CMakeLists.txt", "formats/capture.capnp", "cmake/torch.cmake"} <= shipped
+    assert needed | {"CMakeLists.txt", "formats/file/capture.capnp", "tools/cmake/torch.cmake"} <= shipped
 
 
 def configure(product, *options):
@@ -188,7 +188,7 @@ def test_build_finds_the_headers_where_conda_keeps_them(product):
     folders = [f"-DTORCH_ROOT={packages / 'torch'}", f"-DTORCHREPRO_PACKAGES={BUILD / 'packages'}"]
     configured = configure(product, *folders, "-DCMAKE_UNITY_BUILD=OFF")
     assert configured.returncode == 0, configured.stderr
-    preprocessed = product.run("cmake", "--build", "objects", "--target", "ops/settings.cpp.i")
+    preprocessed = product.run("make", "-C", "objects/pytorch", "ops/settings.cpp.i")
     assert preprocessed.returncode == 0, preprocessed.stderr
 
 
@@ -240,7 +240,7 @@ def test_free_threaded_python_is_refused(product):
 
 def test_gpu_tests_fail_without_a_gpu(product):
     product.unplug()
-    result = product.run("python", ROOT / "scripts" / "test_gpu.py", "gpu")
+    result = product.run("python", ROOT / "tools" / "test_gpu.py", "gpu")
     assert result.returncode == 1
     assert "Traceback" in result.stderr
     assert "finds no NVIDIA GPU" in result.stderr

@@ -6,7 +6,7 @@
 #include "base/overloaded.h"
 #include "minimizer/export/exporters.h"
 #include "minimizer/export/script.h"
-#include "ops/enumerators.h"
+#include "pytorch/ops/enumerators.h"
 
 namespace torchrepro::minimizer {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <regex>
 
-#include "analysis/verify/cases.h"
+#include "replayer/analysis/verify/cases.h"
 #include "base/text.h"
 #include "minimizer/export/python_language.h"
 #include "minimizer/operands.h"

@@ -10,7 +10,7 @@
 #include "base/overloaded.h"
 #include "minimizer/export/spellings.h"
 #include "minimizer/operands.h"
-#include "ops/enumerators.h"
+#include "pytorch/ops/enumerators.h"
 
 namespace torchrepro::minimizer {
 namespace {

@@ -12,7 +12,7 @@
 #include <cstring>
 
 #include "base/signals.h"
-#include "sandbox/confine.h"
+#include "base/sandbox/confine.h"
 
 namespace torchrepro::minimizer {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "minimizer/export/exporters.h"
-#include "sandbox/child.h"
+#include "base/sandbox/child.h"
 
 namespace torchrepro::minimizer {
 

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "ops/python_calls.h"
-#include "ops/python_checks.h"
+#include "pytorch/ops/python_calls.h"
+#include "pytorch/ops/python_checks.h"
 
 namespace torchrepro::minimizer {
 namespace {

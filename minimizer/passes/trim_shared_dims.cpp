@@ -6,7 +6,7 @@
 #include "minimizer/operands.h"
 #include "minimizer/passes/passes.h"
 #include "minimizer/search.h"
-#include "ops/parameters.h"
+#include "pytorch/ops/parameters.h"
 
 namespace torchrepro::minimizer {
 namespace {

@@ -3,7 +3,7 @@
 #include <torch/csrc/autograd/python_variable.h>
 
 #include "python/native/interception.h"
-#include "recorder/backward_start.h"
+#include "recorder/interception/backward_start.h"
 #include "recorder/recorder.h"
 
 namespace torchrepro::python {

@@ -9,8 +9,8 @@
 
 #include "base/assertion.h"
 #include "python/native/leaves.h"
-#include "recorder/collation.h"
-#include "recorder/encoder.h"
+#include "recorder/collation/collation.h"
+#include "recorder/encoding/encoder.h"
 #include "recorder/recorder.h"
 
 namespace torchrepro::python {

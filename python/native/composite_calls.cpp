@@ -4,11 +4,11 @@
 
 #include <set>
 
-#include "ops/names.h"
-#include "ops/python_checks.h"
+#include "pytorch/ops/names.h"
+#include "pytorch/ops/python_checks.h"
 #include "python/native/interception.h"
 #include "python/native/source_lines.h"
-#include "recorder/refusals.h"
+#include "recorder/interception/refusals.h"
 
 namespace torchrepro::python {
 namespace {

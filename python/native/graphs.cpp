@@ -3,7 +3,7 @@
 #include <pybind11/stl.h>
 #include <torch/csrc/autograd/python_variable.h>
 
-#include "recorder/unseen_kernels.h"
+#include "recorder/interception/unseen_kernels.h"
 
 namespace torchrepro::python {
 namespace {

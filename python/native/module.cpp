@@ -16,7 +16,7 @@
 #include "python/native/optimizer_hooks.h"
 #include "python/native/sample_child.h"
 #include "python/native/source_lines.h"
-#include "recorder/alarm.h"
+#include "recorder/interception/alarm.h"
 #include "recorder/block.h"
 
 namespace py = pybind11;

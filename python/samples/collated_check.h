@@ -2,8 +2,8 @@
 
 #include <pybind11/pybind11.h>
 
-#include "scanner/batch_check.h"
-#include "scanner/search.h"
+#include "replayer/scanner/batch_check.h"
+#include "replayer/scanner/search.h"
 
 namespace torchrepro::python {
 

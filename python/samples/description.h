@@ -3,7 +3,7 @@
 #include <pybind11/pybind11.h>
 
 #include "formats/samples.h"
-#include "scanner/sample_layout.h"
+#include "replayer/scanner/sample_layout.h"
 
 // Says what a sample holds, with the GIL held. Every text is cut short and made safe to print.
 namespace torchrepro::python {

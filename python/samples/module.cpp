@@ -5,7 +5,7 @@
 #include "python/samples/chunk_scanner.h"
 #include "python/samples/description.h"
 #include "python/samples/examination.h"
-#include "sandbox/supervisor.h"
+#include "base/sandbox/supervisor.h"
 
 namespace py = pybind11;
 using namespace torchrepro;

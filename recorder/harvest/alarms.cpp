@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "formats/facts.h"
-#include "ops/losses.h"
-#include "ops/names.h"
+#include "pytorch/ops/losses.h"
+#include "pytorch/ops/names.h"
 
 namespace torchrepro::harvest {
 namespace {

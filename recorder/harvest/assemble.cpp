@@ -5,11 +5,11 @@
 #include <map>
 #include <set>
 
-#include "device/extremes.h"
+#include "pytorch/device/extremes.h"
 #include "formats/facts.h"
-#include "ops/names.h"
+#include "pytorch/ops/names.h"
 #include "recorder/harvest/decoder.h"
-#include "recorder/region.h"
+#include "recorder/journal/region.h"
 
 namespace torchrepro::harvest {
 namespace {

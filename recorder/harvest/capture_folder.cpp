@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "formats/facts.h"
-#include "formats/writer.h"
+#include "formats/file/writer.h"
 #include "recorder/harvest/trimming.h"
 
 namespace torchrepro::harvest {

@@ -10,9 +10,9 @@
 #include "formats/facts.h"
 #include "formats/process_end.h"
 #include "formats/python_error_text.h"
-#include "ops/moves.h"
-#include "ops/names.h"
-#include "recorder/exit_handlers.h"
+#include "pytorch/ops/moves.h"
+#include "pytorch/ops/names.h"
+#include "recorder/journal/exit_handlers.h"
 
 namespace torchrepro::harvest {
 namespace {

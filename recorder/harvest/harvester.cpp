@@ -12,9 +12,9 @@
 
 #include "base/debug_log.h"
 #include "formats/facts.h"
-#include "recorder/exit_handlers.h"
+#include "recorder/journal/exit_handlers.h"
 #include "recorder/harvest/alarms.h"
-#include "recorder/journal_file.h"
+#include "recorder/journal/journal_file.h"
 
 namespace torchrepro::harvest {
 namespace {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <set>
 
-#include "recorder/handover.h"
+#include "recorder/journal/handover.h"
 #include "recorder/harvest/capture_writer.h"
 #include "recorder/harvest/ended_processes.h"
 

@@ -8,7 +8,7 @@
 #include "base/debug_log.h"
 #include "formats/facts.h"
 #include "formats/process_end.h"
-#include "recorder/exit_handlers.h"
+#include "recorder/journal/exit_handlers.h"
 #include "recorder/harvest/alarms.h"
 #include "recorder/harvest/harvester.h"
 

@@ -9,7 +9,7 @@
 #include <csignal>
 
 #include "base/debug_log.h"
-#include "recorder/exit_handlers.h"
+#include "recorder/journal/exit_handlers.h"
 #include "recorder/harvest/harvester.h"
 
 namespace torchrepro::harvest {

@@ -9,7 +9,7 @@
 
 #include "base/file.h"
 #include "formats/trace.h"
-#include "recorder/journal_layout.h"
+#include "recorder/journal/journal_layout.h"
 
 // Reads a recorded process's journal, in the harvester's process, through a mapping of its memfd.
 // Reads are bounds-checked, and throw std::runtime_error if the journal is damaged.

@@ -4,7 +4,7 @@
 
 #include "base/debug_log.h"
 #include "base/text.h"
-#include "recorder/handover.h"
+#include "recorder/journal/handover.h"
 
 namespace torchrepro::harvest {
 namespace {

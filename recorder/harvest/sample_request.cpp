@@ -4,7 +4,7 @@
 
 #include <sstream>
 
-#include "recorder/handover.h"
+#include "recorder/journal/handover.h"
 
 namespace torchrepro::harvest {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/checks.h"
+#include "pytorch/ops/checks.h"
 
 namespace torchrepro::harvest {
 namespace {

@@ -2,11 +2,11 @@
 #include <filesystem>
 #include <iostream>
 
-#include "analysis/replay.h"
-#include "formats/reader.h"
-#include "replayer/enter_mode.h"
-#include "replayer/interpreter.h"
-#include "sandbox/answer.h"
+#include "replayer/analysis/replay.h"
+#include "formats/file/reader.h"
+#include "replayer/engine/enter_mode.h"
+#include "replayer/engine/interpreter.h"
+#include "base/sandbox/answer.h"
 
 namespace torchrepro {
 namespace {

@@ -48,9 +48,9 @@ def main():
     torch.set_num_threads(1)
     jobs = {path.stem: (path, []) for path in sorted((ROOT / "corpus").glob("*.py"))}
     jobs |= {
-        name: (ROOT / "bench/workloads.py", [name, "3"]) for name in ("tiny", "transformer", "cnn")
+        name: (ROOT / "tools/bench/workloads.py", [name, "3"]) for name in ("tiny", "transformer", "cnn")
     }
-    jobs["generate"] = (ROOT / "bench/workloads.py", ["generate", "1"])
+    jobs["generate"] = (ROOT / "tools/bench/workloads.py", ["generate", "1"])
     for name, job in jobs.items():
         for dtype, autocast in PRECISIONS if not sys.argv[2:] or name in sys.argv[2:] else []:
             sys.argv[0] = f"{name}_{dtype}" + "_autocast" * autocast

@@ -7,12 +7,12 @@
 #include <filesystem>
 #include <iostream>
 
-#include "analysis/verify/op_walk.h"
-#include "analysis/verify/reference.h"
-#include "device/cuda.h"
-#include "formats/reader.h"
-#include "replayer/enter_mode.h"
-#include "sandbox/answer.h"
+#include "replayer/analysis/verify/op_walk.h"
+#include "replayer/analysis/verify/reference.h"
+#include "pytorch/device/cuda.h"
+#include "formats/file/reader.h"
+#include "replayer/engine/enter_mode.h"
+#include "base/sandbox/answer.h"
 
 namespace torchrepro {
 namespace {

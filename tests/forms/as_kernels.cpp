@@ -1,8 +1,8 @@
 // Registers each CPU form as the CPU kernel of its op, so that Python tests can call it by name.
 #include <torch/library.h>
 
-#include "ops/cpu_forms/forms.h"
-#include "replayer/memory.h"
+#include "pytorch/ops/cpu_forms/forms.h"
+#include "replayer/engine/memory.h"
 
 namespace torchrepro::ops::cpu_forms {
 namespace {

@@ -9,10 +9,10 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "formats/attachments.h"
-#include "formats/container.h"
+#include "formats/file/attachments.h"
+#include "formats/file/container.h"
 #include "formats/process_end.h"
-#include "formats/writer.h"
+#include "formats/file/writer.h"
 
 namespace torchrepro {
 namespace {

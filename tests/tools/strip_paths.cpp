@@ -2,8 +2,8 @@
 #include <iostream>
 
 #include "formats/facts.h"
-#include "formats/reader.h"
-#include "formats/writer.h"
+#include "formats/file/reader.h"
+#include "formats/file/writer.h"
 
 int main(int argc, char** argv) try {
   using namespace torchrepro;

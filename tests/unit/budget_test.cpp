@@ -1,4 +1,4 @@
-#include "recorder/budget.h"
+#include "recorder/snapshots/budget.h"
 
 #include "tests/unit/catch.h"
 

@@ -1,4 +1,4 @@
-#include "recorder/call_stacks.h"
+#include "recorder/encoding/call_stacks.h"
 
 #include <map>
 #include <set>

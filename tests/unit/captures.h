@@ -5,8 +5,8 @@
 
 #include <random>
 
-#include "formats/reader.h"
-#include "formats/writer.h"
+#include "formats/file/reader.h"
+#include "formats/file/writer.h"
 
 namespace torchrepro::testing {
 

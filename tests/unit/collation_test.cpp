@@ -1,4 +1,4 @@
-#include "recorder/collation.h"
+#include "recorder/collation/collation.h"
 
 #include "tests/unit/catch.h"
 

@@ -1,4 +1,4 @@
-#include "analysis/collectives.h"
+#include "replayer/analysis/collectives.h"
 
 #include "formats/process_end.h"
 #include "tests/unit/captures.h"

@@ -1,10 +1,10 @@
 // Traces as CUDA would leave them, built here, and replayed on the CPU.
 #include <ATen/core/dispatch/Dispatcher.h>
 
-#include "analysis/divergence.h"
-#include "analysis/replay.h"
+#include "replayer/analysis/divergence.h"
+#include "replayer/analysis/replay.h"
 #include "minimizer/numbers.h"
-#include "ops/describe.h"
+#include "pytorch/ops/describe.h"
 #include "tests/unit/catch.h"
 
 namespace torchrepro {

@@ -1,6 +1,6 @@
-#include "doctor/rules.h"
+#include "replayer/doctor/rules.h"
 
-#include "device/cuda.h"
+#include "pytorch/device/cuda.h"
 #include "formats/error_kind.h"
 #include "tests/unit/catch.h"
 

@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "formats/container.h"
+#include "formats/file/container.h"
 #include "tests/unit/captures.h"
 #include "tests/unit/catch.h"
 
@@ -229,7 +229,7 @@ TEST_CASE("a small file cannot ask for much memory") {
       std::string::npos);
 }
 
-// Hidden: scripts/fuzz runs it. tests/fuzz/reader.cpp says what the parts are.
+// Hidden: tools/fuzz runs it. tests/fuzz/reader.cpp says what the parts are.
 TEST_CASE("seeds for the fuzzer", "[.][seeds]") {
   const char* folder = std::getenv("TORCHREPRO_SEEDS");
   REQUIRE(folder != nullptr);

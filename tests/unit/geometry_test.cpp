@@ -1,9 +1,9 @@
 // Each function is compared with a walk over every element, on random layouts.
 #include <set>
 
-#include "recorder/region.h"
-#include "recorder/storage_table.h"
-#include "replayer/certainty_map.h"
+#include "recorder/journal/region.h"
+#include "recorder/encoding/storage_table.h"
+#include "replayer/engine/certainty_map.h"
 #include "tests/unit/captures.h"
 #include "tests/unit/catch.h"
 

@@ -1,12 +1,12 @@
-#include "recorder/journal.h"
+#include "recorder/journal/journal.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include "formats/blob.h"
 #include "recorder/harvest/journal_reader.h"
-#include "recorder/kept_errors.h"
-#include "recorder/record_buffer.h"
+#include "recorder/triggers/kept_errors.h"
+#include "recorder/journal/record_buffer.h"
 #include "tests/unit/catch.h"
 
 namespace torchrepro::recorder {

@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "base/memory_limit.h"
-#include "recorder/handover.h"
+#include "recorder/journal/handover.h"
 #include "recorder/harvest/late_reads.h"
 #include "tests/unit/catch.h"
 

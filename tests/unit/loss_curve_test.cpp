@@ -1,8 +1,8 @@
-#include "analysis/nan/loss_curve.h"
+#include "replayer/analysis/nan/loss_curve.h"
 
 #include <cmath>
 
-#include "report/loss_plot.h"
+#include "replayer/report/loss_plot.h"
 #include "tests/unit/catch.h"
 
 namespace torchrepro {

@@ -1,4 +1,4 @@
-#include "analysis/ranks.h"
+#include "replayer/analysis/ranks.h"
 
 #include "formats/process_end.h"
 

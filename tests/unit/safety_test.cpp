@@ -1,4 +1,4 @@
-#include "ops/safety.h"
+#include "pytorch/ops/safety.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
@@ -6,8 +6,8 @@
 
 #include "minimizer/export/exporters.h"
 #include "minimizer/minimize.h"
-#include "ops/describe.h"
-#include "report/job_end_text.h"
+#include "pytorch/ops/describe.h"
+#include "replayer/report/job_end_text.h"
 #include "tests/unit/captures.h"
 #include "tests/unit/catch.h"
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "scanner/search.h"
+#include "replayer/scanner/search.h"
 #include "tests/unit/catch.h"
 
 namespace torchrepro::scanner {

@@ -1,4 +1,4 @@
-#include "recorder/step_counter.h"
+#include "recorder/triggers/step_counter.h"
 
 #include <string>
 

@@ -1,4 +1,4 @@
-#include "recorder/storage_table.h"
+#include "recorder/encoding/storage_table.h"
 
 #include <c10/core/CPUAllocator.h>
 

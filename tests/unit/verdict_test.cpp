@@ -1,7 +1,7 @@
-#include "analysis/verdict.h"
+#include "replayer/analysis/verdict.h"
 
 #include "formats/process_end.h"
-#include "report/verdict_text.h"
+#include "replayer/report/verdict_text.h"
 #include "tests/unit/captures.h"
 #include "tests/unit/catch.h"
 

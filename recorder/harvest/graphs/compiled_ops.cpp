@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "ops/inductor_forms.h"
-#include "ops/names.h"
+#include "pytorch/ops/inductor_forms.h"
+#include "pytorch/ops/names.h"
 #include "recorder/harvest/graphs/rewritten_frames.h"
 #include "recorder/harvest/graphs/symbols.h"
 

@@ -6,7 +6,7 @@
 #include <sstream>
 
 #include "base/text.h"
-#include "ops/enumerators.h"
+#include "pytorch/ops/enumerators.h"
 
 namespace torchrepro::harvest {
 namespace {

@@ -8,7 +8,7 @@
 namespace torchrepro::harvest {
 
 struct Graph {
-  // See recorder/unseen_kernels.h.
+  // See recorder/interception/unseen_kernels.h.
   struct Compiled {
     std::string text;
     std::string call_sites;

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "base/debug_log.h"
-#include "ops/inductor_forms.h"
-#include "ops/names.h"
+#include "pytorch/ops/inductor_forms.h"
+#include "pytorch/ops/names.h"
 #include "recorder/harvest/graphs/cached_lines.h"
 #include "recorder/harvest/graphs/compiled_ops.h"
 #include "recorder/harvest/graphs/graphs.h"
@@ -15,7 +15,7 @@ namespace {
 // Beyond this, the earliest runs stay as they are.
 constexpr int64_t kMostSplicedOps = 400'000;
 
-// The arguments and results of a journal's entry: see recorder/unseen_kernels.cpp.
+// The arguments and results of a journal's entry: see recorder/interception/unseen_kernels.cpp.
 struct GraphEntry {
   Value::List inputs;
   std::string name;

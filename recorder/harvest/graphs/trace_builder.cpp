@@ -1,6 +1,6 @@
 #include "recorder/harvest/graphs/trace_builder.h"
 
-#include "ops/names.h"
+#include "pytorch/ops/names.h"
 
 namespace torchrepro::harvest {
 

@@ -1,0 +1,2 @@
+add_part(base . fmt_headers)
+add_part(sandbox sandbox base ${SECCOMP_LIBRARY})

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/json_values.h"
+#include "base/sandbox/child.h"
+
+// Returns a value from a child process (see child.h) to its parent, as MessagePack, which unlike
+// JSON has NaN. The child calls send_answer and the parent receive_answer; ask_child does both. The
+// value's type needs nlohmann's to_json and from_json.
+namespace torchrepro::sandbox {
+
+inline void send_answer(int answer, const nlohmann::json& value) {
+  const auto bytes = nlohmann::json::to_msgpack(value);
+  write_fully(answer, std::as_bytes(std::span(bytes)));
+}
+
+inline nlohmann::json receive_answer(const Descriptor& answer) {
+  return nlohmann::json::from_msgpack(read_whole(answer.get()));
+}
+
+// What `work` returns in a quiet child. Nothing if that crashes, fails or takes too long.
+template <typename Answer, typename Work>
+std::optional<Answer> ask_child(double timeout, const Work& work) {
+  const auto ended = run_in_child(
+      [&](int answer) {
+        try {
+          send_answer(answer, work());
+        } catch (const InputError&) {
+          throw;
+        } catch (const std::exception&) {
+          send_answer(answer, nullptr);
+        }
+      },
+      timeout, /*quiet=*/true);
+  const auto* answer = std::get_if<Descriptor>(&ended);
+  return answer != nullptr ? receive_answer(*answer).template get<std::optional<Answer>>()
+                           : std::nullopt;
+}
+
+}  // namespace torchrepro::sandbox

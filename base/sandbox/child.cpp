@@ -1,0 +1,108 @@
+#include "base/sandbox/child.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstdio>
+
+#include "base/debug_log.h"
+#include "base/error.h"
+
+namespace torchrepro::sandbox {
+namespace {
+
+constexpr std::string_view kStarting = "cannot start a process for the replay";
+
+enum ExitCode : uint8_t { kAnswered = 0, kBadInput = 2, kOurError = 3 };
+
+void answer_with(int answer, const std::string& text) {
+  if (::ftruncate(answer, 0) == 0) std::ignore = ::pwrite(answer, text.data(), text.size(), 0);
+}
+
+[[noreturn]] void be_child(const std::function<void(int)>& work, int answer, bool quiet) {
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  const rlimit no_core{0, 0};
+  ::setrlimit(RLIMIT_CORE, &no_core);
+  std::signal(SIGINT, SIG_DFL);
+  if (quiet && !is_debugging()) ::dup2(::open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+  ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  ::dup2(STDERR_FILENO, STDOUT_FILENO);  // A kernel's printf must not land in our JSON.
+  ExitCode code = kAnswered;
+  try {
+    work(answer);
+  } catch (const InputError& error) {
+    answer_with(answer, error.what());
+    code = kBadInput;
+  } catch (const std::exception& error) {
+    answer_with(answer, error.what());
+    code = kOurError;
+  }
+  // Destructors may throw after a device fault.
+  ::_exit(code);
+}
+
+// A library may call exit() by itself. The answer then holds no error text, or half of a result.
+[[noreturn]] void throw_error_of_child(int exit_code, const Descriptor& answer) {
+  const bool is_our_code = exit_code == kBadInput || exit_code == kOurError;
+  const std::string text = is_our_code ? read_whole(answer.get()) : "";
+  if (text.empty()) {
+    throw std::runtime_error("a child process exited with code " + std::to_string(exit_code) +
+                             " and gave no reason. TORCHREPRO_DEBUG=1 shows its output.");
+  }
+  if (exit_code == kBadInput) throw InputError(text);
+  throw std::runtime_error(text);
+}
+
+}  // namespace
+
+Child::Child(const std::function<void(int answer)>& work, bool quiet)
+    : answer_(::memfd_create("torchrepro-answer", MFD_CLOEXEC)) {
+  checked(answer_.get(), kStarting);
+  std::array<int, 2> ends{};
+  checked(::pipe2(ends.data(), O_CLOEXEC), kStarting);
+  ended_ = Descriptor(ends[0]);
+  const Descriptor held_by_child(ends[1]);
+  std::fflush(nullptr);
+  pid_ = static_cast<pid_t>(checked(::fork(), kStarting));
+  if (pid_ == 0) be_child(work, answer_.get(), quiet);
+}
+
+Child::~Child() {
+  if (pid_ == 0) return;
+  ::kill(pid_, SIGKILL);
+  TEMP_FAILURE_RETRY(::waitpid(pid_, nullptr, 0));
+}
+
+ChildResult Child::wait(double timeout) {
+  pollfd watch{ended_.get(), POLLIN, 0};
+  if (::poll(&watch, 1, static_cast<int>(std::clamp(timeout * 1e3, 0.0, 2e9))) <= 0)
+    return TimedOut{};
+  int status = 0;
+  const pid_t child = std::exchange(pid_, 0);
+  // Killed in case it closed the pipe but kept running. A child that is already exiting keeps its
+  // exit status.
+  ::kill(child, SIGKILL);
+  checked(TEMP_FAILURE_RETRY(::waitpid(child, &status, 0)), kStarting);
+  if (WIFSIGNALED(status)) return Crashed{WTERMSIG(status)};
+  if (WEXITSTATUS(status) != kAnswered) throw_error_of_child(WEXITSTATUS(status), answer_);
+  ::lseek(answer_.get(), 0, SEEK_SET);
+  return std::move(answer_);
+}
+
+void* map_shared(size_t size) {
+  void* memory = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
+  return memory;
+}
+
+void unmap_shared(void* memory, size_t size) { ::munmap(memory, size); }
+
+}  // namespace torchrepro::sandbox

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <functional>
+
+#include "base/sandbox/call_table.h"
+#include "base/sandbox/isolation.h"
+#include "base/sandbox/listings.h"
+#include "base/sandbox/system_call.h"
+
+namespace torchrepro::sandbox {
+
+// What is to happen to one system call. With no field set, the kernel makes the call as it is.
+struct Diversion {
+  std::optional<int64_t> result;     // The job gets this, and the kernel does not make the call.
+  std::optional<int> other_call;     // The kernel makes this call instead.
+  std::map<int, std::string> paths;  // These arguments point to these bytes instead.
+  std::map<int, uint64_t> numbers;   // These arguments have these values instead.
+  // Is given the kernel's result, and returns the job's.
+  std::function<int64_t(int64_t)> afterwards;
+};
+
+// Decides the system calls of a supervised job, so that the job sees an Overlay. A call that can
+// change a file reaches the kernel only with a private backing in place of the job's path.
+class Diverter {
+ public:
+  explicit Diverter(std::optional<Isolation> isolation);
+
+  // Deciding a call with `paths` twice has the same effect as deciding it once. Throws
+  // CannotDivert.
+  Diversion decide(const SystemCall& call);
+
+ private:
+  struct Request;
+
+  Diversion dispatch(const Request& request);
+  [[nodiscard]] Location locate(const Request& request, PathArguments arguments,
+                                bool follows) const;
+  [[nodiscard]] Diversion look_up(const Request& request) const;
+  Diversion open(const Request& request);
+  Diversion open_existing(const Request& request, const Location& file, int flags);
+  void check_special_file(const Location& file, const struct stat& status, bool writes) const;
+  bool take_from_copy_budget(int64_t size);
+  Diversion truncate(const Request& request);
+  Diversion set_attribute(const Request& request);
+  Diversion make(const Request& request, Overlay::NewFile kind);
+  Diversion hard_link(const Request& request);
+  Diversion rename(const Request& request);
+  Diversion remove(const Request& request, bool is_folder);
+  Diversion list(const Request& request);
+  [[nodiscard]] Diversion get_folder(const Request& request) const;
+  Diversion use_socket_address(const Request& request);
+  [[nodiscard]] Diversion write(const Request& request) const;
+  [[nodiscard]] bool is_held_read_only(const Request& request) const;
+
+  Overlay overlay_;
+  Listings listings_;
+  std::optional<Isolation> isolation_;
+  // Real files that the job believes to have open for writing, and can only read.
+  std::set<FileIdentity> held_read_only_;
+  int64_t copied_bytes_ = 0;
+};
+
+}  // namespace torchrepro::sandbox

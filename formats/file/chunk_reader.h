@@ -1,0 +1,55 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "formats/blob.h"
+#include "formats/file/capture_limits.h"
+#include "formats/file/container.h"
+
+namespace torchrepro {
+
+// Reads the container of a capture file for reader.cpp: checks its header, trailer and checksums,
+// and unpacks its parts. The capture's blobs share it and keep the file open. Every error is an
+// InputError that names the file. For one thread at a time.
+class ChunkReader {
+ public:
+  ChunkReader(Descriptor file, std::string name, const Limits& limits);
+
+  // The Cap'n Proto message, in words since it must be aligned.
+  [[nodiscard]] std::vector<uint64_t> unpack_trace() const;
+
+  // Takes the table that the trace holds, and verifies every chunk against it.
+  void set_chunks(const std::vector<container::Chunk>& chunks);
+
+  [[nodiscard]] int64_t stream_size() const { return stream_size_; }
+  void read(int64_t offset, std::span<std::byte> into);
+
+  [[noreturn]] void fail(const std::string& cause) const;
+
+ private:
+  struct Entry {
+    container::Chunk chunk;
+    int64_t file_offset;
+    int64_t stream_offset;
+  };
+
+  void read_file(int64_t offset, std::span<std::byte> into) const;
+  [[nodiscard]] Bytes read_packed(int64_t offset, size_t size, uint64_t checksum,
+                                  const std::string& what) const;
+  [[nodiscard]] Bytes read_chunk(size_t index) const;
+  void unpack(const Bytes& packed, std::span<std::byte> into, const std::string& what) const;
+
+  Descriptor file_;
+  std::string name_;
+  Limits limits_;
+  container::Trailer trailer_;
+  int64_t trace_offset_ = 0;
+  std::vector<Entry> entries_;
+  int64_t stream_size_ = 0;
+  size_t cached_index_ = SIZE_MAX;
+  Bytes cached_;
+};
+
+}  // namespace torchrepro

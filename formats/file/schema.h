@@ -1,0 +1,18 @@
+#pragma once
+
+// Includes Cap'n Proto and the code generated from capture.capnp. Only the reader and the writer
+// include this; all other code uses the plain values of trace.h.
+
+#include <capnp/common.h>
+
+// Cap'n Proto 0.9 counts on C++20 to reverse this comparison, which Clang declines to do.
+#if defined(__clang__) && CAPNP_VERSION < 10000
+namespace kj {
+inline bool operator==(const char* left, const StringPtr& right) { return right == left; }
+}  // namespace kj
+#endif
+
+#include <capnp/message.h>
+#include <capnp/serialize.h>
+
+#include "formats/file/capture.capnp.h"

@@ -1,0 +1,1 @@
+add_part(minimizer ".;passes;export" analysis)

@@ -1,0 +1,83 @@
+#include "pytorch/device/scratch.h"
+
+#include <ATen/ops/cat.h>
+#include <c10/core/StreamGuard.h>
+
+#include <algorithm>
+
+#include "pytorch/device/cuda.h"
+#include "pytorch/device/device.h"
+#include "pytorch/device/extremes.h"
+#include "pytorch/device/tensors.h"
+
+namespace torchrepro::device {
+namespace {
+
+// A stream's slot holds the mark, and then extremes. torch's pools have at most 128 streams.
+constexpr size_t kSlotSize = 64;
+constexpr size_t kSlotsOnDevice = 512;
+
+// A job that warms up on one stream and trains on another needs two.
+constexpr int64_t kGatherAreasOnDevice = 2;
+
+}  // namespace
+
+void Scratch::reserve(c10::Device device) {
+  auto& first = devices_[device].first;
+  if (first == nullptr) first = allocate_permanent(kSlotSize * kSlotsOnDevice, device);
+}
+
+std::byte* Scratch::slot_of(c10::Stream stream) {
+  if (const auto found = slots_.find(stream); found != slots_.end()) return found->second;
+  reserve(stream.device());
+  auto& [first, taken] = devices_[stream.device()];
+  std::byte* slot = first + taken % kSlotsOnDevice * kSlotSize;
+  borrow_bytes(slot, kSlotSize, stream.device()).view(at::kLong).fill_(mark_);
+  ++taken;
+  return slots_[stream] = slot;
+}
+
+void Scratch::start_mark(int64_t* word, c10::Stream stream) {
+  const Unobserved unobserved;
+  const c10::StreamGuard guard(stream);
+  start_copy_to_host(std::as_writable_bytes(std::span(word, 1)), slot_of(stream), stream.device());
+}
+
+void Scratch::start_extremes(std::span<std::byte> to, const ExtremesSearch& search,
+                             c10::Stream stream) {
+  const Unobserved unobserved;
+  const cuda::RelaxedCaptureMode beside;  // A large reduction allocates.
+  std::byte* result = slot_of(stream) + sizeof mark_;
+  search.start(result);
+  start_copy_to_host(to, result, stream.device());
+}
+
+bool Scratch::can_gather(c10::Stream stream) {
+  const auto [area, added] = gather_areas_.try_emplace(stream, nullptr);
+  const auto on_its_device = [&](const auto& one) { return one.first.device() == stream.device(); };
+  if (added && std::ranges::count_if(gather_areas_, on_its_device) <= kGatherAreasOnDevice) {
+    try {
+      area->second = allocate_permanent(kMostGatheredBytes, stream.device());
+    } catch (const c10::Error&) {
+      return false;
+    }
+  }
+  return area->second != nullptr;
+}
+
+const std::byte* Scratch::start_gather(std::span<const DeviceBytes> parts, c10::Stream stream) {
+  const Unobserved unobserved;
+  std::vector<at::Tensor> tensors;
+  tensors.reserve(parts.size());
+  int64_t size = 0;
+  for (const auto part : parts) {
+    tensors.push_back(borrow_bytes(part.data(), std::ssize(part), stream.device()));
+    size += std::ssize(part);
+  }
+  const std::byte* area = gather_areas_.at(stream);
+  auto joined = borrow_bytes(area, size, stream.device());
+  at::cat_out(joined, tensors);
+  return area;
+}
+
+}  // namespace torchrepro::device

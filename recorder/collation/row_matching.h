@@ -1,0 +1,51 @@
+#pragma once
+
+#include "recorder/collation/collation.h"
+
+// Finds which field of which sample lies in each row of a batch's tensors, for find_rows. Its time
+// and memory grow no faster than the batch does.
+namespace torchrepro::recorder {
+
+// A collate function may turn Python's floats into float32.
+bool same_value(double left, double right);
+
+enum class Padding : uint8_t { kAfter, kBefore };
+
+// Compares samples with the rows of a tensor, on a few elements of each.
+class RowComparer {
+ public:
+  explicit RowComparer(int64_t rows);
+
+  // If a row of the tensor is this sample, on which side of it any padding lies.
+  std::optional<Padding> row_holds(const Field& tensor, size_t dim, int64_t row,
+                                   const Field& sample);
+
+  // Whether each row is the sample that `order` names.
+  bool rows_hold(const Field& tensor, size_t dim, const Column& column, const Shape& order);
+
+  bool are_distinct(const Column& column);
+
+  // How many rows have been compared so far.
+  [[nodiscard]] int64_t tries() const { return tries_; }
+
+ private:
+  template <typename Holds>
+  bool all_compared(const Field& field, const Holds& holds);
+
+  int64_t elements_;
+  int64_t tries_ = 0;
+  Shape in_sample_;
+  Shape in_tensor_;
+};
+
+struct Match {
+  Rows rows;
+  bool tells_samples_apart = false;
+  size_t column = 0;  // The field of the samples that the tensor holds.
+};
+
+// One answer for each tensor of a batch of `count` samples.
+std::vector<std::optional<Match>> match_columns(const std::vector<Field>& batch,
+                                                const std::vector<Column>& columns, int64_t count);
+
+}  // namespace torchrepro::recorder

@@ -1,0 +1,114 @@
+#include "recorder/encoding/storage_table.h"
+
+#include <algorithm>
+
+namespace torchrepro::recorder {
+namespace {
+
+// Filling so much host memory takes the job far longer than looking at one entry takes a sweep.
+constexpr size_t kHostBytesPerEntry = 16 << 10;
+
+}  // namespace
+
+bool Coverage::any_contains(Range range) const {
+  const auto* found = std::ranges::lower_bound(ranges_, range.end, {}, &Range::end);
+  return found != ranges_.end() && found->contains(range);
+}
+
+bool Coverage::overlaps(Range range) const {
+  const auto* found = std::ranges::upper_bound(ranges_, range.begin, {}, &Range::end);
+  return found != ranges_.end() && found->overlaps(range);
+}
+
+void Coverage::merge(Range range) {
+  auto* first = std::ranges::lower_bound(ranges_, range.begin, {}, &Range::end);
+  auto* last = first;
+  for (; last != ranges_.end() && last->begin <= range.end; ++last) {
+    range = {std::min(range.begin, last->begin), std::max(range.end, last->end)};
+  }
+  ranges_.insert(ranges_.erase(first, last), range);
+}
+
+Tracked& StorageTable::add(const c10::Storage& storage) {
+  if (storage.device().is_cpu()) host_bytes_added_ += storage.nbytes();
+  remove_dead();
+  if (unused_.empty()) unused_.push_back(&entries_.emplace_back());
+  Tracked& entry = *unused_.back();
+  unused_.pop_back();
+  index_.emplace(storage.unsafeGetStorageImpl(), &entry);
+  youngest_.push_back(&entry);
+  entry.owner = storage.getWeakStorageImpl();
+  entry.in_graph = entry.filled_late = false;
+  entry.gathered_on = 0;
+  entry.read_in = 0;
+  entry.made_by = entry.made_at = 0;
+  entry.edited.clear();
+  renew(entry);
+  return entry;
+}
+
+void StorageTable::remove(Tracked& entry) {
+  index_.erase(&entry.impl());
+  entry.owner.reset();
+  unused_.push_back(&entry);
+}
+
+// Most storages die within a few ops, and are removed at once. While a weak reference holds a dead
+// one's header, malloc cannot merge the free blocks around it, and gives the job's next tensors
+// memory that is not in the CPU's caches.
+void StorageTable::remove_dead() {
+  size_t alive = 0;
+  for (Tracked* entry : youngest_) {
+    if (entry->owner->expired()) {
+      remove(*entry);
+    } else {
+      youngest_[alive++] = entry;
+    }
+  }
+  youngest_.resize(alive);
+  if (alive == youngest_.capacity()) youngest_.erase(youngest_.begin());
+  if (index_.size() >= sweep_at_ || host_bytes_added_ >= entries_.size() * kHostBytesPerEntry)
+      [[unlikely]]
+    sweep();
+}
+
+// Often enough to bound the table, and rarely enough to cost little. Large host tensors bring it
+// forward: dead headers between them make malloc grow and trim its heap more, and each page that it
+// takes anew is a page fault for the job.
+void StorageTable::sweep() {
+  youngest_.clear();
+  host_bytes_added_ = 0;
+  for (auto& entry : entries_) {
+    if (entry.owner && entry.owner->expired()) remove(entry);
+  }
+  sweep_at_ = std::max(2 * index_.size(), entries_.size() / 2) + 16;
+}
+
+void StorageTable::renew(Tracked& tracked) {
+  tracked.data = address_of(tracked.impl());
+  tracked.id = ++last_id_;
+  tracked.labels.clear();
+  tracked.from_loader = tracked.updated = tracked.blank = false;
+  tracked.losses = {};
+  tracked.ready_on = 0;
+  tracked.postponed = Postponed::kNo;
+  tracked.gathered = {};
+  tracked.window = 0;
+}
+
+void StorageTable::renew_all() {
+  for (const auto& [storage, tracked] : index_) renew(*tracked);
+}
+
+void StorageTable::renew_on_devices() {
+  for (const auto& [storage, tracked] : index_) {
+    if (!tracked->owner->expired() && !storage->device().is_cpu() && !tracked->from_loader)
+      renew(*tracked);
+  }
+}
+
+void StorageTable::follow_move(const c10::StorageImpl* storage) {
+  if (Tracked* tracked = find(storage)) tracked->data = address_of(*storage);
+}
+
+}  // namespace torchrepro::recorder

@@ -1,0 +1,57 @@
+#include "recorder/encoding/tapped_op.h"
+
+#include <algorithm>
+
+#include "pytorch/ops/accuracy.h"
+#include "pytorch/ops/checks.h"
+#include "pytorch/ops/describe.h"
+#include "pytorch/ops/moves.h"
+#include "pytorch/ops/names.h"
+
+namespace torchrepro::recorder {
+namespace {
+
+TappedOp with_parameters(uint32_t id, Operator description) {
+  TappedOp op{.id = id, .effect = description.effect, .description = std::move(description)};
+  for (const auto& [name, access] : op.description.parameters) {
+    op.parameters.push_back({.access = access, .is_random_switch = ops::is_random_switch(name)});
+    op.has_writes |= writes(access);
+  }
+  return op;
+}
+
+}  // namespace
+
+TappedOp describe_tapped(const c10::OperatorHandle& handle) {
+  static uint32_t last_id = kLastOwnOp;
+  TappedOp op = with_parameters(++last_id, ops::describe(handle));
+  const Operator& description = op.description;
+  op.result_count = handle.schema().returns().size();
+  for (const auto* check : ops::checks_of(description)) {
+    if (!check->witnessed) continue;
+    op.parameters[find_parameter(description, check->operand).value()].witnessed = true;
+    op.has_checks = true;
+  }
+  op.takes_device = std::ranges::any_of(handle.schema().arguments(), [](const c10::Argument& one) {
+    return c10::DeviceObjType::get()->isSubtypeOf(*one.type());
+  });
+  op.may_multiply_matrices =
+      op.effect == Effect::kExternal || ops::accuracy_of(description).tf32 == kTf32Matmul;
+  op.resizes = ops::is_resize(description.name);
+  op.collective = ops::collective_named(description.name);
+  op.loss = ops::loss_op_of(description);
+  op.precedes_numpy = ops::precedes_numpy(description.name);
+  if (op.effect == Effect::kCompute) op.non_blocking = find_parameter(description, "non_blocking");
+  op.may_draw = op.effect == Effect::kCompute && ops::may_draw_random(handle);
+  if (const auto* move = ops::move_of(description); move != nullptr && move->whole_copy)
+    op.copied = find_parameter(description, move->sources[0]);
+  return op;
+}
+
+TappedOp describe_own(OwnOpId id, Operator description, std::optional<size_t> witnessed) {
+  TappedOp op = with_parameters(id, std::move(description));
+  if (witnessed) op.parameters[*witnessed].witnessed = op.has_checks = true;
+  return op;
+}
+
+}  // namespace torchrepro::recorder

@@ -1,0 +1,206 @@
+#include "recorder/interception/unseen_kernels.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "pytorch/ops/names.h"
+#include "recorder/interception/op_context.h"
+
+namespace torchrepro::recorder {
+namespace {
+
+// A larger tensor of integers is more likely a quantized weight than labels or ids.
+constexpr size_t kMostIndexBytes = 1 << 20;
+
+// `indices` repeats the inputs that an op of the graph may check, so that they count as witnesses.
+const TappedOp region_op = describe_own(kRegionId,
+                                        {std::string(ops::kCompiled),
+                                         "",
+                                         Effect::kExternal,
+                                         {{"indices"}, {"inputs"}, {"name"}, {"graph"}}},
+                                        /*witnessed=*/0);
+
+template <typename Values>
+c10::impl::GenericList list_of(const Values& values) {
+  c10::impl::GenericList list(c10::AnyType::get());
+  list.reserve(values.size());
+  for (const auto& value : values) list.emplace_back(value);
+  return list;
+}
+
+const c10::StorageImpl* storage_of(const c10::IValue& value) {
+  return value.isTensor() && is_plain(*value.unsafeToTensorImpl())
+             ? value.unsafeToTensorImpl()->unsafe_storage().unsafeGetStorageImpl()
+             : nullptr;
+}
+
+bool may_hold_indices(const c10::IValue& value, const std::vector<at::Tensor>& written) {
+  if (storage_of(value) == nullptr) return false;
+  const at::Tensor& tensor = value.toTensor();
+  const auto is_it = [&](const at::Tensor& other) { return other.is_same(tensor); };
+  return (tensor.scalar_type() == c10::kLong || tensor.scalar_type() == c10::kInt) &&
+         tensor.nbytes() <= kMostIndexBytes &&
+         (tensor.dim() > 0 || std::ranges::none_of(written, is_it));  // Else it counts batches.
+}
+
+}  // namespace
+
+CompiledGraph::CompiledGraph(Description description)
+    : description_(std::move(description)),
+      op_count_(std::ranges::count(description_.text, '\n')) {}
+
+uint32_t CompiledGraph::id_in(Recording& recording) {
+  if (std::exchange(defined_in_, &recording) == &recording) return id_;
+  RecordBuffer body;
+  body.start(journal::Graph{journal::Graph::Kind::kCompiled,
+                            static_cast<uint32_t>(description_.written.size())});
+  for (const int64_t index : description_.written) body.put(index);
+  body.put(description_.text, description_.call_sites);
+  for (const auto& name : description_.constants) body.put(name);
+  return id_ = recording.define_graph(body.bytes());
+}
+
+CudaGraph::CudaGraph() : captured_(std::make_shared<CapturedGraph>()) {
+  // Compiled code captures graphs of its own, whose launches lie inside its entry.
+  if (thread_state().paused > 0) return;
+  with_recording([&](Recording& recording) {
+    recording_ = &recording;
+    recording.begin_capture(captured_);
+  });
+}
+
+CudaGraph::~CudaGraph() {
+  if (capturing_ && recording_ != nullptr && recording_ == active_recording)
+    recording_->end_capture(*captured_);
+}
+
+void CudaGraph::end_capture() {
+  with_recording([&](Recording& recording) {
+    if (&recording != recording_ || !std::exchange(capturing_, false)) return;
+    recording.end_capture(*captured_);
+    const Bytes body = captured_->finish();
+    if (captured_->is_complete()) id_ = recording.define_graph(body);
+  });
+}
+
+struct UnseenKernels::Entry {
+  std::string name;
+  c10::ArrayRef<c10::IValue> inputs;
+  uint32_t graph = 0;
+  int64_t ops = 0;
+  bool saves_indices = false;
+};
+
+void UnseenKernels::begin(const Entry& entry) {
+  open_ = std::make_unique<OpenOp>();
+  const bool wanted = thread_state().paused == 0 && !thread_state().inside_op;
+  pause();
+  if (!wanted) return;
+  with_recording([&](Recording& recording) {
+    std::vector<c10::IValue> indices;
+    for (const auto& input : entry.inputs) {
+      if (entry.saves_indices && may_hold_indices(input, written_)) indices.push_back(input);
+    }
+    OpContext context = context_of(thread_state());
+    context.ops_inside = entry.ops;
+    if (optimizer_ != 0) recording.begin_optimizer(optimizer_, NAN);
+    recording.begin_op(
+        region_op,
+        borrow_all({list_of(indices), list_of(entry.inputs), entry.name, int64_t{entry.graph}}),
+        context, *open_);
+  });
+}
+
+UnseenKernels::UnseenKernels(const std::string& name, std::vector<c10::IValue> inputs,
+                             std::vector<at::Tensor> written)
+    : written_(std::move(written)) {
+  // What an output's memory held before the kernel filled it is no input, and no cause of anything.
+  with_recording([&](Recording& recording) {
+    std::erase_if(inputs, [&](const c10::IValue& input) {
+      const auto is_it = [&](const at::Tensor& other) { return other.is_same(input.toTensor()); };
+      return std::ranges::any_of(written_, is_it) && recording.is_blank(input.toTensor());
+    });
+  });
+  begin({name, inputs});
+}
+
+UnseenKernels::UnseenKernels(CompiledGraph& graph, const std::vector<c10::IValue>& inputs) {
+  const auto& description = graph.description();
+  for (const int64_t index : description.written) {
+    const bool is_tensor = index < std::ssize(inputs) && inputs[index].isTensor();
+    written_.push_back(is_tensor ? inputs[index].toTensor() : at::Tensor());
+  }
+  // Only a backward graph reuses the memory of its inputs for its results.
+  if (!description.backward) {
+    for (const auto& input : inputs) kept_.push_back(storage_of(input));
+    std::ranges::sort(kept_);
+  }
+  uint32_t id = 0;
+  with_recording([&](Recording& recording) { id = graph.id_in(recording); });
+  begin({id != 0 ? "torch.compile's code"
+                 : "torch.compile's code (the journal has no room for its graph)",
+         inputs, id, graph.op_count(), !description.backward});
+}
+
+UnseenKernels::UnseenKernels(const CudaGraph* graph) {
+  if (graph == nullptr || graph->capturing_ || !graph->captured_->is_complete()) {
+    // Inside compiled code, the outer entry says what is written.
+    writes_anywhere_ = thread_state().paused == 0;
+    begin({"a CUDA graph (its capture was not recorded)"});
+    return;
+  }
+  auto tensors = graph->captured_->tensors();
+  written_ = std::move(tensors.written);
+  if (graph->captured_->ends_step()) optimizer_ = reinterpret_cast<uintptr_t>(graph);
+  const std::vector<c10::IValue> inputs(tensors.inputs.begin(), tensors.inputs.end());
+  const uint32_t id = graph->recording_ == active_recording ? graph->id_ : 0;
+  begin({id != 0 ? "a CUDA graph" : "a CUDA graph (its ops are not in this journal)", inputs, id,
+         graph->captured_->op_count(), true});
+}
+
+UnseenKernels::~UnseenKernels() = default;
+
+void UnseenKernels::ignore_ops_inside() {
+  ignores_ops_inside_ = !std::exchange(thread_state().inside_op, true);
+}
+
+void UnseenKernels::leave() const {
+  resume();
+  if (ignores_ops_inside_) thread_state().inside_op = false;
+}
+
+void UnseenKernels::forget_written(Recording& recording) {
+  recording.forget_contents(written_, /*batches_too=*/true);
+  if (writes_anywhere_) recording.forget_devices();
+}
+
+void UnseenKernels::end(const std::vector<c10::IValue>& outputs) {
+  leave();
+  with_recording([&](Recording& recording) {
+    std::vector<at::Tensor> made;
+    for (const auto& output : outputs) {
+      const auto* storage = storage_of(output);
+      if (storage != nullptr && !std::ranges::binary_search(kept_, storage))
+        made.push_back(output.toTensor());
+    }
+    recording.forget_contents(made, /*batches_too=*/false);
+    forget_written(recording);
+    auto results = list_of(outputs);
+    for (const auto& tensor : written_) results.emplace_back(tensor);
+    if (open_->serial != 0) recording.end_op(region_op, *open_, borrow(c10::IValue(results)));
+    if (optimizer_ != 0) recording.end_optimizer(optimizer_, /*inside_backward=*/false);
+  });
+  written_.clear();
+}
+
+void UnseenKernels::fail(const std::string& message) {
+  leave();
+  ++thread_state().errors;
+  with_recording([&](Recording& recording) {
+    forget_written(recording);
+    if (open_->serial != 0) recording.raise_op(region_op, *open_, {}, message);
+  });
+  written_.clear();
+}
+
+}  // namespace torchrepro::recorder

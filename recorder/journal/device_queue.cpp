@@ -1,0 +1,203 @@
+#include "recorder/journal/device_queue.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "pytorch/device/device.h"
+#include "pytorch/device/extremes.h"
+#include "recorder/journal/warning.h"
+
+namespace torchrepro::recorder {
+
+template <typename Launch>
+bool DeviceQueue::attempt(int launches, const Launch& launch) {
+  try {
+    launches_ += launches;
+    launch();
+  } catch (const c10::Error&) {
+    refused_ = true;
+  }
+  return !refused_;
+}
+
+uint32_t DeviceQueue::number_of(c10::Stream stream) {
+  const auto index = std::ranges::find(streams_, stream, &Stream::stream) - streams_.begin();
+  if (index == std::ssize(streams_)) {
+    streams_.push_back({.stream = stream, .is_external = device::is_external(stream)});
+    has_external_streams_ |= streams_.back().is_external;
+    attempt(0, [&] { scratch_.reserve(stream.device()); });
+  }
+  streams_[index].used = streams_[index].is_alive = true;
+  return index + 1;
+}
+
+DeviceQueue::Destination DeviceQueue::note_op(c10::Device device) {
+  try {
+    const auto stream = device::current_stream(device);
+    // The default stream cannot be captured, so most jobs skip the query.
+    if (stream.id() != 0 && device::is_capturing(stream)) return {.captured = true};
+    ++job_ops_;
+    return {number_of(stream)};
+  } catch (const c10::Error&) {
+    return {};  // There is no such device. The op itself will raise the error.
+  }
+}
+
+uint32_t DeviceQueue::stream_of(c10::Device device) {
+  return number_of(device::current_stream(device));
+}
+
+uint32_t DeviceQueue::usable_stream(c10::Device device) {
+  if (refused_ || is_abandoned(device)) return 0;
+  const auto stream = device::current_stream(device);
+  return device::is_capturing(stream) ? 0 : number_of(stream);
+}
+
+std::span<std::byte> DeviceQueue::reserve_pinned(uint32_t stream, journal::Kind kind, size_t least,
+                                                 size_t most, Need need) {
+  const auto space = journal_.reserve(kind, least, most, need);
+  if (space.empty() || journal_.is_pinned()) return space;
+  const auto device = streams_[stream - 1].stream.device();
+  if (can_pin_ && device::pin(journal_.open_segment(), device)) {
+    journal_.set_pinned();
+    return space;
+  }
+  // A copy into memory that is not pinned would wait for the device.
+  if (can_pin_ && device::probe(device, {}).error.empty()) {
+    warn_once("cannot pin host memory, so values on the device will not be saved");
+  }
+  can_pin_ = false;
+  return {};
+}
+
+std::span<std::byte> DeviceQueue::reserve_piece(uint32_t stream, size_t least, size_t most,
+                                                Need need) {
+  const auto space = reserve_pinned(stream, journal::Kind::kPiece, least, most, need);
+  if (space.size() > journal::kMostPrefilled) {
+    ++streams_[stream - 1].unmarked;
+  } else {
+    // A record is padded to whole words.
+    std::fill_n(reinterpret_cast<int64_t*>(space.data()), journal::padded(space.size()) / 8,
+                journal::kMark);
+  }
+  return space;
+}
+
+int64_t DeviceQueue::launches_for(int64_t size) const {
+  return 1 + size / static_cast<int64_t>(journal_.largest_record() + 1);
+}
+
+bool DeviceQueue::copy(uint32_t stream, device::DeviceBytes from, Need need) {
+  const auto device = streams_[stream - 1].stream.device();
+  while (!from.empty()) {
+    // Each piece costs a launch, so none is made from a small remainder at the end of a segment.
+    const size_t least = std::min(from.size(), journal_.largest_record() / 4);
+    const auto space = reserve_piece(stream, least, from.size(), need);
+    if (space.empty() ||
+        !attempt(1, [&] { device::start_copy_to_host(space, from.data(), device); })) {
+      return false;
+    }
+    journal_.commit();
+    from = from.subspan(space.size());
+  }
+  return true;
+}
+
+std::span<const std::byte> DeviceQueue::copy_small(uint32_t stream, device::DeviceBytes from) {
+  const auto device = streams_[stream - 1].stream.device();
+  const auto space = reserve_piece(stream, from.size(), from.size(), Need::kNormal);
+  if (space.empty() ||
+      !attempt(1, [&] { device::start_copy_to_host(space, from.data(), device); })) {
+    return {};
+  }
+  journal_.commit();
+  return space;
+}
+
+bool DeviceQueue::copy_gathered(uint32_t stream, std::span<const device::DeviceBytes> parts,
+                                Need need) {
+  size_t size = 0;
+  for (const auto part : parts) size += part.size();
+  const std::byte* joined = nullptr;
+  return attempt(1, [&] { joined = scratch_.start_gather(parts, streams_[stream - 1].stream); }) &&
+         copy(stream, {joined, size}, need);
+}
+
+bool DeviceQueue::copy_extremes(uint32_t stream, const device::ExtremesSearch& search) {
+  constexpr size_t kSize = device::ExtremesSearch::kResultSize;
+  const auto space = reserve_piece(stream, kSize, kSize, Need::kNormal);
+  const auto start = [&] { scratch_.start_extremes(space, search, streams_[stream - 1].stream); };
+  if (space.empty() || !attempt(search.launches() + 1, start)) return false;
+  journal_.commit();
+  return true;
+}
+
+const int64_t* DeviceQueue::mark(uint32_t stream) {
+  auto& state = streams_[stream - 1];
+  if (refused_ || !state.is_alive || is_abandoned(state.stream.device()) ||
+      device::is_capturing(state.stream)) {
+    return nullptr;
+  }
+  constexpr size_t kSize = sizeof(journal::Mark);
+  const auto space = reserve_pinned(stream, journal::Kind::kMark, kSize, kSize, Need::kEssential);
+  if (space.empty()) return nullptr;
+  auto* record = new (space.data()) journal::Mark{0, stream};
+  // Committed before the launch, so that a mark that cannot be queued reads as one that never
+  // landed.
+  journal_.commit();
+  if (!attempt(1, [&] { scratch_.start_mark(&record->word, state.stream); })) return nullptr;
+  state.unmarked = 0;
+  return &record->word;
+}
+
+void DeviceQueue::mark_external_streams(uint32_t stream_of_op) {
+  // These marks are not charged to the budget for launches, which would leave none for tensors.
+  const int64_t launches = launches_;
+  for (uint32_t stream = 1; stream <= streams_.size(); ++stream) {
+    Stream& state = streams_[stream - 1];
+    if (!state.is_external || (!state.is_alive && stream != stream_of_op)) continue;
+    state.used = state.is_alive = true;
+    state.last_mark = mark(stream);
+    state.is_alive = false;
+  }
+  launches_ = launches;
+}
+
+void DeviceQueue::mark_copies(int least) {
+  for (uint32_t stream = 1; stream <= streams_.size(); ++stream) {
+    if (streams_[stream - 1].unmarked >= least) mark(stream);
+  }
+}
+
+std::optional<std::vector<const int64_t*>> DeviceQueue::seal() {
+  refused_ = false;
+  std::vector<const int64_t*> words;
+  for (uint32_t stream = 1; stream <= streams_.size(); ++stream) {
+    const Stream& state = streams_[stream - 1];
+    if (!state.used || is_abandoned(state.stream.device())) continue;
+    const int64_t* word = state.is_alive ? mark(stream) : state.last_mark;
+    if (word != nullptr) {
+      words.push_back(word);
+    } else if (state.is_alive && (can_pin_ || state.unmarked > 0)) {
+      return std::nullopt;
+    }
+  }
+  for (auto& state : streams_) state.used = false;
+  return words;
+}
+
+bool DeviceQueue::is_abandoned(c10::Device device) const {
+  return std::ranges::count(dead_, device) > 0;
+}
+
+std::vector<c10::Device> DeviceQueue::devices() const {
+  std::vector<c10::Device> devices;
+  for (const auto& state : streams_) {
+    if (std::ranges::find(devices, state.stream.device()) == devices.end()) {
+      devices.push_back(state.stream.device());
+    }
+  }
+  return devices;
+}
+
+}  // namespace torchrepro::recorder

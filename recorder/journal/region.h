@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "formats/view.h"
+#include "recorder/journal/journal_layout.h"
+
+// Works out which bytes of a storage to save for a tensor. The recorder copies such a region, and
+// the harvester turns it back into a view. These keep no state.
+namespace torchrepro::recorder {
+
+// A tensor's place in its storage, borrowed from the tensor.
+struct Geometry {
+  int64_t item_size;
+  int64_t offset;
+  std::span<const int64_t> sizes;
+  std::span<const int64_t> strides;
+};
+
+// From the first byte to the last, gaps included. `visit` gets each dimension's size and stride.
+template <typename Visitor>
+Range extent(const Geometry& geometry, const Visitor& visit) {
+  int64_t last = geometry.offset;
+  bool is_empty = false;
+  for (size_t dim = 0; dim < geometry.sizes.size(); ++dim) {
+    const int64_t size = geometry.sizes[dim];
+    const int64_t stride = geometry.strides[dim];
+    visit(size, stride);
+    is_empty |= size == 0;
+    // Only an empty tensor's strides can be large enough to wrap around.
+    last = static_cast<int64_t>(last + static_cast<uint64_t>(size - 1) * stride);
+  }
+  if (is_empty) [[unlikely]]
+    return {};
+  return {geometry.offset * geometry.item_size, (last + 1) * geometry.item_size};
+}
+
+inline Range extent(const Geometry& geometry) {
+  return extent(geometry, [](int64_t /*size*/, int64_t /*stride*/) {});
+}
+
+// The bytes to save for a tensor: its extent, unless that is mostly gaps, as for a column of a
+// dataset.
+journal::Region tight_region(const Geometry& geometry);
+
+inline journal::Region dense_region(Range range) { return {range.begin, range.size()}; }
+
+// Copies out the region's bytes, starting `skip` bytes into them.
+void gather(const journal::Region& region, const std::byte* storage, int64_t skip,
+            std::span<std::byte> into);
+
+View view_of(const journal::Region& region, uint32_t storage);
+
+}  // namespace torchrepro::recorder

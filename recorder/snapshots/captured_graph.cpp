@@ -1,0 +1,98 @@
+#include "recorder/snapshots/captured_graph.h"
+
+#include <algorithm>
+
+#include "pytorch/device/tensors.h"
+#include "recorder/snapshots/operands.h"
+
+#include "recorder/snapshots/weights.h"
+
+namespace torchrepro::recorder {
+
+CapturedGraph::Memory& CapturedGraph::memory_of(const Use& use, bool is_result) {
+  const auto [entry, added] = index_.try_emplace(&use.tracked->impl(), memories_.size());
+  if (added) {
+    c10::TensorImpl& base = base_of(*use.tensor);
+    memories_.push_back(
+        {*use.tracked->owner,
+         decltype(Memory::tensor)::reclaim(c10::raw::intrusive_ptr::make_weak(&base)),
+         use.tracked->data, base.dtype().toScalarType(), is_result});
+  }
+  Memory& memory = memories_[entry->second];
+  if (memory.ids.empty() || memory.ids.back() != use.tracked->id)
+    memory.ids.push_back(use.tracked->id);
+  return memory;
+}
+
+void CapturedGraph::add_record(journal::Kind kind, std::span<const std::byte> record) {
+  records_.put(journal::Record{kind, static_cast<uint32_t>(record.size())});
+  records_.put_raw(record.data(), record.size());
+}
+
+void CapturedGraph::add_start(const TappedOp& op, std::span<const std::byte> record,
+                              const std::vector<Use>& arguments) {
+  ++op_count_;
+  add_record(journal::Kind::kBegin, record);
+  for (const auto& use : arguments) {
+    // A kernel is given the value of a host's scalar, so the graph keeps the one that it had then.
+    if (use.tensor->is_cpu() && use.tensor->dim() == 0 && !op.copied) continue;
+    memory_of(use, /*is_result=*/false).written |= writes(access_of(op, use));
+  }
+}
+
+void CapturedGraph::add_end(const TappedOp& op, std::span<const std::byte> record,
+                            const std::vector<Use>& results) {
+  add_record(journal::Kind::kEnd, record);
+  for (const auto& use : results)
+    memory_of(use, /*is_result=*/true).written |= op.description.effect != Effect::kView;
+}
+
+Bytes CapturedGraph::finish() {
+  // What has been freed lives on in the graph's pool, where only the graph uses it.
+  const auto freed = std::ranges::stable_partition(
+      memories_, [](const Memory& memory) { return !memory.storage.expired(); });
+  const size_t alive = memories_.size() - freed.size();
+  std::vector<int64_t> written;
+  std::vector<journal::GraphStorage> storages;
+  for (size_t number = 0; number < memories_.size(); ++number) {
+    if (number < alive && memories_[number].written)
+      written.push_back(static_cast<int64_t>(number));
+    for (const uint64_t id : memories_[number].ids) storages.push_back({id, number});
+  }
+  RecordBuffer body;
+  body.start(
+      journal::Graph{journal::Graph::Kind::kCudaGraph, static_cast<uint32_t>(written.size())});
+  for (const int64_t number : written) body.put(number);
+  body.put(static_cast<uint32_t>(storages.size()));
+  for (const auto& storage : storages) body.put(storage);
+  body.put_raw(records_.bytes().data(), records_.bytes().size());
+
+  memories_.erase(freed.begin(), freed.end());
+  index_ = {};
+  records_ = {};
+  return {body.bytes().begin(), body.bytes().end()};
+}
+
+at::Tensor CapturedGraph::tensor_of(const Memory& memory) {
+  const auto storage = memory.storage.lock();
+  if (!storage || address_of(*storage) != memory.data) return {};
+  if (auto tensor = memory.tensor.lock();
+      tensor && tensor->unsafe_storage().unsafeGetStorageImpl() == storage.get())
+    return at::Tensor(std::move(tensor));
+  auto whole = device::tensor_over(c10::Storage(storage), memory.dtype);
+  whole.unsafeGetTensorImpl()->set_sizes_contiguous(
+      {static_cast<int64_t>(storage->nbytes()) / whole.element_size()});
+  return whole;
+}
+
+CapturedGraph::Tensors CapturedGraph::tensors() const {
+  Tensors tensors;
+  for (const auto& memory : memories_) {
+    const at::Tensor tensor = tensor_of(memory);
+    tensors.inputs.push_back(memory.made ? at::Tensor() : tensor);
+    if (memory.written) tensors.written.push_back(tensor);
+  }
+  return tensors;
+}
+
+}  // namespace torchrepro::recorder

@@ -1,0 +1,125 @@
+#include "recorder/snapshots/gatherer.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace torchrepro::recorder {
+namespace {
+
+using device::Scratch;
+
+// The list is scanned in every window. When it is full, storages that were not used lately are
+// removed.
+constexpr size_t kMostMembers = 1024;
+constexpr uint64_t kMostWindowsUnused = 8;
+
+int64_t size_of(const Tracked& tracked) { return static_cast<int64_t>(tracked.impl().nbytes()); }
+
+// A collective or another stream may still be writing to a storage that is not ready.
+bool can_be_read_early(const Tracked& tracked, uint32_t stream) {
+  return tracked.gathered_on == stream && tracked.ready_on == stream && !tracked.is_shared() &&
+         tracked.data == address_of(tracked.impl()) && size_of(tracked) > 0 &&
+         size_of(tracked) <= Scratch::kMostGatheredBytes;
+}
+
+}  // namespace
+
+bool Gatherer::list(Tracked& tracked, uint32_t stream, bool recurs) {
+  const bool listed = tracked.gathered_on != 0;
+  if (job_manages_device_memory || size_of(tracked) > Scratch::kMostGatheredBytes ||
+      (!listed && members_.size() == kMostMembers))
+    return false;
+  const uint64_t read_before = std::exchange(tracked.read_in, tracked.window);
+  if (listed || recurs ||
+      (read_before != 0 && read_before + kMostWindowsUnused >= tracked.window)) {
+    // The job reads it on this stream, so it has already ordered this stream after the last write.
+    tracked.ready_on = tracked.gathered_on = stream;
+    if (!listed) members_.push_back({*tracked.owner, &tracked});
+  }
+  return !listed;
+}
+
+void Gatherer::begin_window() {
+  done_.clear();
+  std::erase_if(members_, [](const Member& member) { return member.owner.expired(); });
+  for (const auto& member : members_) member.tracked->gathered = {};
+  // If not all fit, the most recently used are gathered first.
+  const auto last_use = [](const Member& member) { return member.tracked->window; };
+  if (!std::ranges::is_sorted(members_, std::greater<>(), last_use))
+    std::ranges::stable_sort(members_, std::greater<>(), last_use);
+  if (members_.size() < kMostMembers) return;
+  while (last_use(members_.back()) + kMostWindowsUnused < last_use(members_.front())) {
+    members_.back().tracked->gathered_on = 0;
+    members_.pop_back();
+  }
+}
+
+std::vector<Gatherer::WeakStorage> Gatherer::choose(uint32_t stream, uint64_t window) {
+  done_.resize(std::max<size_t>(done_.size(), stream + 1));
+  done_[stream] = true;
+  if (job_manages_device_memory) return {};
+  std::vector<WeakStorage> chosen;
+  int64_t left = std::min(budget_.state_bytes_left(), journal_.room(Need::kOptional));
+  for (const auto& [owner, tracked] : members_) {
+    if (owner.expired() || !can_be_read_early(*tracked, stream) || size_of(*tracked) > left ||
+        (tracked->window == window && !tracked->covered.empty())) {
+      continue;
+    }
+    left -= size_of(*tracked);
+    chosen.push_back(owner);
+  }
+  if (chosen.size() < 2 || !queue_.can_gather(stream)) return {};
+  return chosen;
+}
+
+void Gatherer::gather(uint32_t stream, std::span<const c10::Storage> storages,
+                      StorageTable& table) {
+  std::vector<Tracked*> group;
+  int64_t size = 0;
+  bool first = true;
+  for (const auto& storage : storages) {
+    Tracked* tracked = table.find(storage.unsafeGetStorageImpl());
+    if (tracked == nullptr || !can_be_read_early(*tracked, stream)) continue;
+    if (group.size() == Scratch::kMostGathered ||
+        size + size_of(*tracked) > Scratch::kMostGatheredBytes) {
+      const bool copied = copy(stream, group, std::exchange(first, false));
+      group.clear();
+      size = 0;
+      if (!copied) break;
+    }
+    group.push_back(tracked);
+    size += size_of(*tracked);
+  }
+  if (!group.empty()) copy(stream, group, first);
+  // Marked at once, so that the copied weights are usable after a fault anywhere in the step.
+  queue_.mark_copies(1);
+}
+
+bool Gatherer::copy(uint32_t stream, std::span<Tracked* const> members, bool first) {
+  std::vector<device::DeviceBytes> parts;
+  journal::Gather record{++last_id_, 0, stream};
+  for (const Tracked* tracked : members) {
+    parts.emplace_back(tracked->data, size_of(*tracked));
+    record.size += size_of(*tracked);
+  }
+  // The first group is exempt from the launch budget, so that a small model is always saved.
+  if (!first) {
+    const Cost launches{Priority::kState, 0, 1 + queue_.launches_for(record.size)};
+    const LaunchCounts now{queue_.job_ops(), queue_.launches()};
+    if (!budget_.allows(launches, now)) return false;
+    budget_.spend(launches, now);
+  }
+  if (!journal_.append(journal::Kind::kGather, std::as_bytes(std::span(&record, 1))) ||
+      !queue_.copy_gathered(stream, parts, Need::kOptional)) {
+    return false;
+  }
+  budget_.spend_on_gather(record.size);
+  int64_t at = 0;
+  for (Tracked* tracked : members) {
+    tracked->gathered = {record.id, at, size_of(*tracked), tracked->writes};
+    at += size_of(*tracked);
+  }
+  return true;
+}
+
+}  // namespace torchrepro::recorder

@@ -1,0 +1,238 @@
+#include "recorder/snapshots/operands.h"
+
+#include <algorithm>
+
+#include "recorder/snapshots/batch_labels.h"
+#include "recorder/snapshots/weights.h"
+
+namespace torchrepro::recorder {
+namespace {
+
+bool is_discrete(const c10::TensorImpl& tensor) {
+  return c10::isIntegralType(tensor.dtype().toScalarType(), /*includeBool=*/true);
+}
+
+bool is_on_device(const Use& use) { return !use.tensor->is_cpu(); }
+
+// An asynchronous copy from the device may still be filling this host memory. The op's device will
+// read the completed copy, but a save on the host now could read older bytes.
+bool is_in_flight(const OpenOp& open, const Use& use) {
+  return open.on_device && use.tracked->filled_late;
+}
+
+inline void note_write(const TappedOp& op, const OpenOp& open, const Use& use, bool fresh) {
+  Tracked& tracked = *use.tracked;
+  const Effect effect = op.effect;
+  tracked.ready_on = effect == Effect::kCompute ? open.stream : 0;
+  tracked.filled_late |= open.non_blocking && open.on_device && use.tensor->is_cpu();
+  if (open.unrepeatable || tracked.postponed == Postponed::kState) {
+    // Saved at its first use, not now: a collective's result arrives after the op has returned.
+    tracked.covered.clear();
+    tracked.derived = true;
+    tracked.redrawn = open.random;
+  } else if (effect == Effect::kCompute && (fresh || use.tensor->is_non_overlapping_and_dense())) {
+    tracked.covered.add(use.bytes);
+  }
+  tracked.computed |= effect == Effect::kCompute;
+  tracked.blank = fresh && effect == Effect::kAllocate;
+  tracked.inexact |= open.reads_inexact;
+}
+
+}  // namespace
+
+View view_of(const c10::TensorImpl& tensor) {
+  return {0,
+          static_cast<DType>(tensor.dtype().toScalarType()),
+          tensor.storage_offset(),
+          tensor.sizes().vec(),
+          tensor.strides().vec(),
+          tensor.is_conj(),
+          tensor.is_neg()};
+}
+
+inline void Operands::enter_window(uint64_t serial, Tracked& tracked) {
+  if (tracked.window == windows_.current()) return;
+  tracked.window = windows_.current();
+  tracked.covered.clear();
+  tracked.saved = {};
+  tracked.derived = tracked.redrawn = tracked.inexact = tracked.computed = false;
+  if (tracked.postponed == Postponed::kState) tracked.postponed = Postponed::kNo;
+  for (const auto& label : tracked.labels) write_label(serial, tracked, label.tensor);
+}
+
+void Operands::write_label(uint64_t serial, const Tracked& tracked, const BatchTensor& tensor) {
+  const auto count = [](const auto& list) { return static_cast<uint32_t>(list.size()); };
+  const auto& [padding, inserted, computed] = tensor.collator;
+  encoder_.put(buffer_.start(serial), tracked, tensor.view);
+  buffer_.put(journal::Batch{tensor.batch, tensor.loader, tensor.dim, count(tensor.samples),
+                             count(padding), count(inserted), tensor.edit_frame,
+                             static_cast<uint8_t>(tensor.edit), computed},
+              tensor.field);
+  buffer_.put_raw(tensor.samples.data(), tensor.samples.size() * sizeof(int64_t));
+  for (const auto* values : {&padding, &inserted})
+    buffer_.put_raw(values->data(), values->size() * sizeof(double));
+  journal_.append(journal::Kind::kBatch, buffer_.bytes());
+}
+
+void Operands::update_labels(const TappedOp& op, const Use& use, uint64_t serial) {
+  Tracked& tracked = *use.tracked;
+  if (op.precedes_numpy) take_checksums(tracked);
+  if (!reads(access_of(op, use))) return;
+  const auto read = use.tensor->numel() * static_cast<int64_t>(use.tensor->itemsize());
+  for (auto& label : tracked.labels) {
+    // A storage that is new to the window is about to have all its labels written.
+    if (detect_unrecorded_edit(tracked, label, read) && tracked.window == windows_.current())
+      write_label(serial, tracked, label.tensor);
+  }
+  // A batch may be copied to its device long before its turn.
+  const BatchTensor& tensor = tracked.labels.back().tensor;
+  if (op.copied != use.slot && (!batch_ || batch_->batch != tensor.batch ||
+                                batch_->samples.size() < tensor.samples.size())) {
+    batch_ = std::make_shared<const BatchSamples>(
+        BatchSamples{tensor.batch, tensor.loader, tensor.samples});
+  }
+}
+
+void Operands::save_input(const TappedOp& op, const Use& use, OpenOp& open) {
+  Tracked& tracked = *use.tracked;
+  const bool is_source = op.copied == use.slot;
+  if (is_source && !tracked.labels.empty()) {
+    for (const auto& label : tracked.labels) {
+      if (label.tensor.view == view_of(*use.tensor))
+        open.label = std::make_unique<BatchTensor>(label.tensor);
+    }
+  }
+  // A copy to a device is saved from its host side, where that costs no launch.
+  const bool uploads = is_source && open.on_device && use.tensor->is_cpu();
+  if (!uploads && tracked.is_covered(use.bytes)) return;
+
+  auto priority = tracked.redrawn ? Priority::kRedrawn : Priority::kState;
+  if (tracked.from_loader || uploads)
+    priority = is_discrete(*use.tensor) ? Priority::kWitness : Priority::kBatch;
+  // A fused optimizer updates its state and the weights in one op, and so needs the earlier state.
+  const bool is_optimizer_state = open.in_optimizer && writes(access_of(op, use))
+                                      ? !open.writes_weight
+                                      : open.in_optimizer && tracked.postponed == Postponed::kState;
+  const bool saved = saver_.save(open.serial, use, priority, is_optimizer_state);
+  // Any other host buffer may be overwritten before an asynchronous copy has read it.
+  open.host_has_source |= saved && uploads && tracked.from_loader && is_discrete(*use.tensor);
+}
+
+void Operands::save_witness(uint64_t serial, const Use& use) {
+  const auto& tensor = *use.tensor;
+  Tracked& tracked = *use.tracked;
+  // Only arithmetic on integers is sure to give the same on the CPU.
+  const bool replay_computes_it = !tensor.is_cpu() && is_discrete(tensor) && tracked.computed &&
+                                  !tracked.inexact && tracked.is_covered(use.bytes);
+  const auto priority = replay_computes_it ? Priority::kCrossCheck : Priority::kWitness;
+  if (saver_.save(serial, use, priority)) return;
+  // On the host, a failed check raises at once, and the operand is saved then.
+  if (tensor.is_cpu() || tensor.numel() == 0 || tensor.dtype() == c10::kBool ||
+      c10::isComplexType(tensor.dtype().toScalarType())) {
+    return;
+  }
+  saver_.save_extremes(serial, tracked, tensor, priority);
+}
+
+[[gnu::hot]] void Operands::save_reads(const TappedOp& op, const std::vector<Use>& arguments,
+                                       OpenOp& open) {
+  const auto is_written = [&](const Use& use) { return writes(access_of(op, use)); };
+  open.writes_weight = open.in_optimizer && saver_.mode() == BudgetMode::kNanCheck &&
+                       std::ranges::any_of(arguments, [&](const Use& use) {
+                         return is_written(use) && is_or_was_weight(*use.tensor);
+                       });
+  for (const auto& use : arguments) {
+    if (!use.tracked->labels.empty()) [[unlikely]]
+      update_labels(op, use, open.serial);
+    enter_window(open.serial, *use.tracked);
+    const bool witnessed = op.parameters[use.slot].witnessed;
+    if (!witnessed && !reads(access_of(op, use))) continue;
+    if (is_in_flight(open, use)) [[unlikely]] {
+      // The result is then saved from the device, unless the window has computed the source.
+      open.unrepeatable |= !use.tracked->is_covered(use.bytes);
+      const bool rebuilt = !open.unrepeatable && !use.tracked->inexact;
+      if (witnessed && !rebuilt) saver_.save_unverified(open.serial, use);
+    } else if (witnessed) {
+      save_witness(open.serial, use);
+    } else if (op.copied == use.slot || !use.tracked->is_covered(use.bytes)) {
+      save_input(op, use, open);
+    }
+    open.reads_inexact |= use.tracked->inexact || !is_discrete(*use.tensor);
+  }
+  if (!op.has_writes) return;
+  for (const auto& use : arguments) {
+    if (use.tracked->postponed == Postponed::kWeight && is_written(use))
+      saver_.back_up(*use.tracked);
+  }
+}
+
+[[gnu::hot]] void Operands::note_writes(const TappedOp& op, const std::vector<Use>& arguments,
+                                        OpenOp& open) {
+  for (const auto& use : arguments) {
+    if (!writes(access_of(op, use))) continue;
+    Tracked& tracked = *use.tracked;
+    ++tracked.writes;
+    tracked.written_by = open.serial;
+    tracked.saved = {};
+    tracked.updated = reads(access_of(op, use)) && !open.unrepeatable;
+    if (tracked.from_loader) note_write_to_batch(tracked, use.bytes, open.frame);
+    open.written.push_back(&tracked.impl());
+    note_write(op, open, use, /*fresh=*/false);
+  }
+}
+
+[[gnu::hot]] void Operands::note_results(const TappedOp& op, const OpenOp& open,
+                                         const std::vector<Use>& results, uint64_t last_old_id) {
+  for (const auto& use : results) {
+    Tracked& tracked = *use.tracked;
+    const bool fresh = tracked.id > last_old_id;
+    // An op inside a custom op has the higher number.
+    if (!fresh && (open.written.empty() || tracked.written_by < open.serial)) continue;
+    enter_window(open.serial, tracked);
+    note_write(op, open, use, fresh);
+    if (fresh) {
+      tracked.made_by = op.id;
+      tracked.made_at = open.frame;
+    }
+    if (open.host_has_source && is_discrete(*use.tensor) &&
+        use.tensor->is_non_overlapping_and_dense()) {
+      tracked.saved = dense_region(use.bytes);
+    }
+    if (open.label && use.tensor->sizes() == open.label->view.sizes) [[unlikely]] {
+      tracked.labels.push_back({*open.label});
+      tracked.labels.back().tensor.view = view_of(*use.tensor);
+      tracked.from_loader = true;
+    }
+  }
+}
+
+void Operands::save_after_error(const TappedOp& op, const OpenOp& open,
+                                const std::vector<Use>& arguments) {
+  saver_.refill();
+  for (const bool witnessed : {true, false}) {
+    for (const auto& use : arguments) {
+      if (access_of(op, use) != Access::kRead || op.parameters[use.slot].witnessed != witnessed ||
+          is_in_flight(open, use)) {
+        continue;
+      }
+      saver_.save(open.serial, use, witnessed ? Priority::kWitness : Priority::kState);
+    }
+  }
+  for (const auto* storage : open.written) {
+    if (Tracked* tracked = storages_.find(storage)) tracked->covered.clear();
+  }
+}
+
+void Operands::forget_written(const TappedOp& op, const std::vector<Use>& arguments,
+                              bool by_unseen_graph) {
+  for (const auto& use : arguments) {
+    if (!writes(access_of(op, use))) continue;
+    storages_.renew(*use.tracked);
+    use.tracked->edited.clear();
+    use.tracked->in_graph |= by_unseen_graph;
+    use.tracked->filled_late |=
+        use.tensor->is_cpu() && std::ranges::any_of(arguments, is_on_device);
+  }
+}
+
+}  // namespace torchrepro::recorder

@@ -1,0 +1,101 @@
+#pragma once
+
+#include "recorder/snapshots/saver.h"
+#include "recorder/encoding/tapped_op.h"
+#include "recorder/journal/windows.h"
+
+namespace torchrepro::recorder {
+
+// What the recording carries from an op's start to its end.
+struct OpenOp {
+  uint64_t serial = 0;  // 0 if the op is not being recorded.
+  uint32_t frame = 0;
+  uint32_t thread = 0;
+  uint64_t last_error = 0;  // KeptErrors::last_id when it began.
+  bool on_device = false;
+  uint32_t stream = 0;
+  bool captured = false;  // It goes into a CUDA graph, and does not run.
+  bool in_graph = false;  // It is added to a CapturedGraph, as views and allocations are too.
+  bool non_blocking = false;
+  bool unrepeatable = false;
+  bool random = false;
+  bool reads_inexact = false;  // A CPU replay's inputs may differ from the job's.
+  bool host_has_source = false;
+  bool in_backward = false;
+  bool in_optimizer = false;
+  bool builds_graph = false;           // Autograd keeps a node for it.
+  bool writes_weight = false;          // Known only in an optimizer, under `--nan`.
+  std::unique_ptr<BatchTensor> label;  // Of the batch's tensor that it copies whole.
+  c10::SmallVector<const c10::StorageImpl*, 4> written;
+
+  // What the LossWatch has seen in the arguments, and acts on once it has the results.
+  std::optional<Use> statistics;  // A running variance to read.
+  LossRange losses;               // The losses that the arguments were computed from.
+  bool replaces_loss = false;
+  bool scales_loss = false;
+  bool averages_nothing = false;  // It is a loss function, and its input is empty.
+};
+
+// The samples of one batch.
+struct BatchSamples {
+  int64_t batch = 0;
+  uint32_t loader = 0;
+  std::vector<int64_t> samples;
+};
+
+// Tracks which bytes a replay of the open window can rebuild, and saves the others when an op reads
+// them. The Recording calls it before and after each op, under its lock.
+class Operands {
+ public:
+  Operands(Journal& journal, const Windows& windows, StorageTable& storages, Encoder& encoder,
+           Saver& saver)
+      : journal_(journal),
+        windows_(windows),
+        storages_(storages),
+        encoder_(encoder),
+        saver_(saver) {}
+
+  // Before the op runs, in this order.
+  void save_reads(const TappedOp& op, const std::vector<Use>& arguments, OpenOp& open);
+  void note_writes(const TappedOp& op, const std::vector<Use>& arguments, OpenOp& open);
+
+  // Storages with an id above `last_old_id` are those that the op has made.
+  void note_results(const TappedOp& op, const OpenOp& open, const std::vector<Use>& results,
+                    uint64_t last_old_id);
+
+  // Saves the inputs of an op that has raised. They are alive now, but may be freed before the
+  // exception ends the job.
+  void save_after_error(const TappedOp& op, const OpenOp& open, const std::vector<Use>& arguments);
+
+  // Invalidates what an unrecorded or graph-captured op writes, so that replay does not use the old
+  // bytes.
+  void forget_written(const TappedOp& op, const std::vector<Use>& arguments, bool by_unseen_graph);
+
+  // The batch that an op has last computed with, since `forget_batch`. Null if there is none.
+  [[nodiscard]] const std::shared_ptr<const BatchSamples>& last_batch() const { return batch_; }
+  void forget_batch() { batch_ = nullptr; }
+
+ private:
+  void write_label(uint64_t serial, const Tracked& tracked, const BatchTensor& tensor);
+  void update_labels(const TappedOp& op, const Use& use, uint64_t serial);
+  void enter_window(uint64_t serial, Tracked& tracked);
+  void save_input(const TappedOp& op, const Use& use, OpenOp& open);
+  void save_witness(uint64_t serial, const Use& use);
+
+  Journal& journal_;
+  const Windows& windows_;
+  StorageTable& storages_;
+  Encoder& encoder_;
+  Saver& saver_;
+  RecordBuffer buffer_;
+  std::shared_ptr<const BatchSamples> batch_;
+};
+
+inline Access access_of(const TappedOp& op, const Use& use) {
+  return op.parameters[use.slot].access;
+}
+
+// Its storage is left as 0.
+View view_of(const c10::TensorImpl& tensor);
+
+}  // namespace torchrepro::recorder

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <chrono>
+
+#include "recorder/snapshots/budget.h"
+#include "recorder/journal/device_queue.h"
+#include "recorder/encoding/encoder.h"
+#include "recorder/snapshots/gatherer.h"
+
+namespace torchrepro::recorder {
+
+// Copies tensor bytes into the journal while the window's budgets last. It records what it leaves
+// out, so that the harvester can request those bytes if the process is still alive after its
+// failure. Called under the recording's lock, on the thread that runs the op.
+class Saver {
+ public:
+  Saver(Journal& journal, DeviceQueue& queue, Encoder& encoder, BudgetMode budget_mode)
+      : journal_(journal),
+        queue_(queue),
+        encoder_(encoder),
+        budget_mode_(budget_mode),
+        budget_(journal.capacity(), budget_mode),
+        gatherer_(journal, queue, budget_) {}
+
+  [[nodiscard]] Gatherer& gatherer() { return gatherer_; }
+
+  void begin_window();
+
+  // The tensor bytes that the open window has asked for.
+  struct Totals {
+    int64_t saved = 0;
+    int64_t left_out = 0;
+  };
+  [[nodiscard]] Totals totals() const { return totals_; }
+
+  // Forgets how long the steps have been.
+  void restart(BudgetMode budget_mode) {
+    budget_mode_ = budget_mode;
+    budget_ = Budget(journal_.capacity(), budget_mode);
+  }
+
+  [[nodiscard]] BudgetMode mode() const { return budget_mode_; }
+  void set_mode(BudgetMode budget_mode) { budget_.set_mode(budget_mode_ = budget_mode); }
+
+  // See Budget::refill.
+  void refill() { budget_.refill(launch_counts()); }
+
+  // Returns whether the host will have the tensor's bytes as they are now.
+  // `is_optimizer_state` says that the op does without them if they are read only after an alarm.
+  bool save(uint64_t op, const Use& use, Priority priority, bool is_optimizer_state = false);
+
+  // For a weight whose save was postponed, before an op writes to it.
+  void back_up(Tracked& tracked);
+
+  // Copies the first elements of a contiguous tensor on a device, for the recorder itself to read.
+  // Returns where they will land, or an empty span. Unless it is `needed`, the budget may refuse.
+  std::span<const std::byte> probe(uint64_t op, const Use& use, bool needed);
+
+  // For a checked operand on a device that is too large to save.
+  void save_extremes(uint64_t op, const Tracked& tracked, const c10::TensorImpl& tensor,
+                     Priority priority);
+
+  // For a checked operand on the host that a device may not have finished filling.
+  void save_unverified(uint64_t op, const Use& use);
+
+ private:
+  [[nodiscard]] LaunchCounts launch_counts() const { return {queue_.job_ops(), queue_.launches()}; }
+  [[nodiscard]] bool can_afford(const Cost& cost) const;
+  bool postpone(Tracked& tracked, const journal::Region& region, Postponed as);
+  bool copy_from_host(const Tracked& tracked, const journal::Region& region, Need need);
+
+  Journal& journal_;
+  DeviceQueue& queue_;
+  Encoder& encoder_;
+  BudgetMode budget_mode_;
+  Budget budget_;
+  Gatherer gatherer_;
+  RecordBuffer buffer_;
+  Totals totals_;
+  int64_t not_postponed_ = 0;  // Bytes of the open window that could have been.
+  std::chrono::steady_clock::time_point window_began_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace torchrepro::recorder

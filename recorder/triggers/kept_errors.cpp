@@ -1,0 +1,131 @@
+#include "recorder/triggers/kept_errors.h"
+
+#include <algorithm>
+
+#include "formats/python_error_text.h"
+#include "recorder/journal/exit_handlers.h"
+
+namespace torchrepro::recorder {
+namespace {
+
+using Error = journal::KeptError;
+
+// Beyond this, only one error stays, and only while the job has not gone on from it.
+constexpr int64_t kMostHeldBytes = 64 << 20;
+
+void set_id(Error& error, uint64_t id) { std::atomic_ref(error.id).store(id); }
+
+}  // namespace
+
+void KeptErrors::add(Kind kind, Place place, std::string_view message, bool checks_operand) {
+  Error error{
+      .thread = place.thread, .frame = place.frame, .kind = kind, .checks_operand = checks_operand};
+  journal::put_text(error.message, message);
+  for (Error& earlier : entries()) {
+    if (earlier.id != 0 && earlier.kind == Kind::kOp && earlier.frame == error.frame &&
+        earlier.thread == error.thread && earlier.message == error.message) {
+      remove(earlier);
+    }
+  }
+  put(error);
+}
+
+void KeptErrors::add_handled(uint32_t thread, uint64_t exception) {
+  put({.exception = exception, .thread = thread, .kind = Kind::kOther});
+}
+
+void KeptErrors::put(Error error) {
+  const auto free = std::ranges::find(entries(), 0, &Error::id);
+  Error& entry = free != entries().end() ? *free : *least_needed();
+  remove(entry);
+  error.events = journal_.latest_events();
+  error.at = time_now();
+  entry = error;
+  set_id(entry, ++last_id_);
+  watching_ = true;
+}
+
+void KeptErrors::remove(Error& error) {
+  set_id(error, 0);
+  journal_.free_unneeded();
+}
+
+bool KeptErrors::extend(uint32_t thread, uint64_t last_id) {
+  for (Error& error : entries()) {
+    if (error.id != last_id_ || error.id <= last_id || error.thread != thread ||
+        error.kind == Kind::kOther || error.left_handler) {
+      continue;
+    }
+    const auto latest = journal_.latest_events();
+    error.events.last_position = latest.last_position;
+    error.events.last_used = latest.last_used;
+    return true;
+  }
+  return false;
+}
+
+bool KeptErrors::follow(Place place, uint64_t exception) {
+  bool is_kept = exception == 0;
+  watching_ = false;
+  for (Error& error : entries()) {
+    if (error.id == 0 || error.kind == Kind::kDeviceFault) continue;
+    if (error.thread == place.thread) {
+      if (error.kind == Kind::kOther && exception == 0) {
+        remove(error);
+        continue;
+      }
+      error.went_on |= place.frame != 0 && place.frame == error.frame;
+      error.left_handler |= exception == 0;
+      // Python reuses the address of an exception that has been handled.
+      if (error.left_handler) {
+        error.exception = 0;
+      } else if (error.exception == 0) {
+        error.exception = exception;
+      }
+      is_kept |= error.exception == exception;
+    }
+    watching_ |= !error.went_on || !error.left_handler;
+  }
+  return !is_kept;
+}
+
+void KeptErrors::note_step(uint32_t thread) {
+  for (Error& error : entries()) error.went_on |= error.thread == thread;
+}
+
+bool KeptErrors::any_named_in(const std::string& text) const {
+  return std::ranges::any_of(entries(), [&](const Error& error) {
+    return error.id != 0 && find_op_error(text, journal::text_of(error.message));
+  });
+}
+
+// Of several errors, a job that collects results raises the first, and one that retries the last.
+Error* KeptErrors::least_needed() const {
+  std::vector<Error*> errors;
+  for (Error& error : entries()) {
+    if (error.id != 0 && error.kind != Kind::kDeviceFault) errors.push_back(&error);
+  }
+  if (std::ranges::any_of(errors, &Error::went_on))
+    std::erase_if(errors, [](const Error* error) { return !error->went_on; });
+  std::ranges::sort(errors, {}, &Error::id);
+  return errors.empty() ? nullptr : errors[errors.size() > 2 ? 1 : 0];
+}
+
+void KeptErrors::trim() {
+  while (journal_.held_bytes() > 0) {
+    Error* error = least_needed();
+    if (error == nullptr) return;
+    const bool alone = std::ranges::count(entries(), 0, &Error::id) + 1 == std::ssize(entries());
+    const int64_t most = alone && !error->went_on
+                             ? journal_.capacity() / 2
+                             : std::min(kMostHeldBytes, journal_.capacity() / 4);
+    if (journal_.held_bytes() <= most && journal_.room(Need::kNormal) > 0) return;
+    remove(*error);
+  }
+}
+
+void KeptErrors::clear() {
+  for (Error& error : entries()) remove(error);
+}
+
+}  // namespace torchrepro::recorder

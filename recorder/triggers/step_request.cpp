@@ -1,0 +1,119 @@
+#include "recorder/triggers/step_request.h"
+
+#include "recorder/journal/exit_handlers.h"
+#include "recorder/journal/warning.h"
+
+namespace torchrepro::recorder {
+namespace {
+
+using journal::Alarm;
+
+// A loop with no optimizer has no end to its step. So many batches then count as one.
+constexpr int kMostBatches = 64;
+
+// A condition that stays true must not fill the disk.
+constexpr int kMostSteps = 16;
+
+}  // namespace
+
+void StepRequest::restart(int64_t memory, int64_t steps) {
+  slot().state = Alarm::State::kFree;
+  state_ = {.memory = memory, .steps = steps, .step_began = windows_.last()};
+}
+
+void StepRequest::request(std::optional<int64_t> step) {
+  if (is_saving() || (step && *step < state_.steps)) return;
+  if (state_.saved == kMostSteps)
+    return warn_once("16 steps have been saved on request, and no more will be");
+  state_.named_step = step.has_value();
+  const bool is_whole = windows_.current() != 0 && !state_.lacks_bytes &&
+                        saver_.totals().left_out == 0 &&
+                        state_.step_began >= journal_.header().first_window;
+  if (step.value_or(state_.steps) == state_.steps && is_whole &&
+      slot().state == Alarm::State::kFree) {
+    return begin_saving(state_.step_began);
+  }
+  if (step) {
+    state_.wanted = step;
+  } else if (!state_.asked_in) {
+    state_.asked_in = windows_.last();
+  }
+}
+
+void StepRequest::begin_saving(uint64_t first_window) {
+  state_.lean_mode = saver_.mode();
+  state_.first_window = first_window;
+  state_.batches = 0;
+  state_.asked_in.reset();
+  if (state_.wanted <= state_.steps) state_.wanted.reset();
+  saver_.set_mode(BudgetMode::kUnlimited);
+  const int64_t capacity = journal_.capacity();
+  if (state_.memory > capacity && journal_.descriptor() >= 0 &&
+      Journal::segment_size_for(state_.memory) == std::ssize(journal_.open_segment())) {
+    state_.usual_capacity = capacity + std::ssize(journal_.open_segment());
+    journal_.set_capacity(state_.memory);
+  }
+}
+
+bool StepRequest::takes_batch() { return is_saving() && ++state_.batches < kMostBatches; }
+
+void StepRequest::end_window(int64_t steps, uint64_t passed) {
+  if (is_saving()) {
+    saver_.set_mode(*std::exchange(state_.lean_mode, std::nullopt));
+    auto events = journal_.latest_events();
+    events.first_window = std::max(events.first_window, state_.first_window);
+    slot().details = {.events = events,
+                      .at = time_now(),
+                      .subject = Alarm::Subject::kStep,
+                      .window = windows_.last(),
+                      .thread = current_thread()};
+    slot().state = Alarm::State::kHeld;
+    ++state_.saved;
+  }
+  if (passed >= slot().details.window) hand_over();
+  // Its windows must have been dropped too, or the usual size would not hold them.
+  if (slot().state == Alarm::State::kWritten &&
+      journal_.header().first_window > slot().details.window) {
+    free_slot();
+  }
+  state_.lacks_bytes |= saver_.totals().left_out > 0;
+  if (std::exchange(state_.steps, steps) != steps) {
+    state_.step_began = windows_.last() + 1;
+    state_.lacks_bytes = false;
+  }
+}
+
+void StepRequest::free_slot() {
+  slot().state = Alarm::State::kFree;
+  journal_.free_unneeded();
+  if (state_.usual_capacity == 0) return;
+  journal_.set_capacity(std::exchange(state_.usual_capacity, 0));
+  journal_.release_free_pages();
+}
+
+void StepRequest::begin_window(journal::Cut reason) {
+  const bool begins_step = windows_.last() == state_.step_began;
+  const bool begins_inference =
+      reason == journal::Cut::kBatch && state_.steps == 0 && !state_.ran_backward;
+  const bool is_due = (state_.wanted && *state_.wanted <= state_.steps && begins_step) ||
+                      (state_.asked_in && (begins_step || begins_inference ||
+                                           windows_.last() > *state_.asked_in + kMostBatches));
+  if (is_due && slot().state == Alarm::State::kFree) begin_saving(windows_.last());
+}
+
+void StepRequest::warn_if_never_begun(bool step_has_ops) const {
+  // `record` itself says if a step with a number never came.
+  if (is_saving() ? !step_has_ops && !state_.named_step : state_.asked_in.has_value()) {
+    warn_once(
+        "the last capture_step() saved nothing: no step followed it. Call it earlier, or record "
+        "with --at-step N (0 for a job with no optimizer)");
+  }
+}
+
+void StepRequest::hand_over() {
+  if (!awaits_device()) return;
+  slot().state = Alarm::State::kRaised;
+  on_saved_();
+}
+
+}  // namespace torchrepro::recorder

@@ -1,0 +1,130 @@
+#include "replayer/analysis/advice.h"
+
+#include <algorithm>
+
+#include "replayer/analysis/advice_rows.h"
+#include "replayer/analysis/nan/blame.h"
+#include "formats/facts.h"
+#include "formats/process_end.h"
+#include "replayer/engine/ancestry.h"
+#include "replayer/engine/certainty_estimate.h"
+
+namespace torchrepro {
+namespace {
+
+using enum Advice;
+
+// For a failure that a replay on the CPU has not shown.
+Advice advice_to_replay_on_gpu(const Capture& capture, const Diagnosis& diagnosis) {
+  const JobEnd& job = diagnosis.job;
+  if (diagnosis.alarm) {
+    // A GPU knows no more of the saved values than the CPU does.
+    const auto* doubt = diagnosis.replay.doubt();
+    if (uses_only_cpu(capture)) return kNone;
+    if (doubt == nullptr) return kReplayBlocking;
+    return doubt->reason == Inconclusive::Reason::kNanNotRepeated ? kRepeatOnGpu : kNone;
+  }
+  if (!job.fatal_op || job.error_is_late)
+    return capture.end.kind == ProcessEnd::Kind::kDeviceFault ? kReplayBlocking : kNone;
+  // The diagnosis names this op already, and a replay does not run a custom one.
+  const Op& fatal = capture.ops[*job.fatal_op];
+  const bool can_be_run = operator_of(capture, fatal).effect != Effect::kExternal;
+  return can_be_run && !device_of(capture, fatal).is_cpu() ? kRepeatOnGpu : kNone;
+}
+
+// Whether a replay would know the op's inputs, had no budget left a tensor out.
+bool is_known_when_all_is_saved(Capture capture, size_t index) {
+  for (Op& op : capture.ops) {
+    for (Snapshot& snapshot : op.snapshots) {
+      if (!snapshot.bytes.empty()) continue;
+      snapshot = {SnapshotKind::kInput, snapshot.view, Blob(Bytes(info(snapshot.view.dtype).size))};
+    }
+  }
+  return is_known(estimate_certainty(capture, {}).at(index));
+}
+
+bool follows_compiled_code(const Capture& capture, size_t index) {
+  return std::ranges::any_of(replayer::ancestry_of(capture, index),
+                             [&](size_t op) { return was_compiled(capture, capture.ops[op]); });
+}
+
+Advice advice_for_job_end(const Capture& capture, const Diagnosis& diagnosis) {
+  const JobEnd& job = diagnosis.job;
+  if (job.set_up_fault) return kMendSetUp;
+  if (job.refused && capture.end.error == ErrorKind::kMisplacedTensor) return kMoveTensor;
+  if (job.refused && capture.end.error == ErrorKind::kNeedsHostTensor) return kMoveToHost;
+  const Op* fatal = job.fatal_op ? &capture.ops[*job.fatal_op] : nullptr;
+  if (fatal != nullptr && job.refused) {
+    if (non_integer_operand(capture, *fatal)) return kConvertToLong;
+    const bool cpu_accepts = diagnosis.mode == Mode::kCpu && diagnosis.replay.passed();
+    return cpu_accepts && !device_of(capture, *fatal).is_cpu() ? kAvoidRefusedCall : kNone;
+  }
+  if (diagnosis.replay.failure() == nullptr && !suspect_compiled_runs(capture).empty())
+    return kCompareCompiled;
+  if (met_illegal_address(capture) && diagnosis.replay.failure() == nullptr) return kRunSanitizer;
+  return diagnosis.mode == Mode::kCpu && diagnosis.replay.failure() == nullptr
+             ? advice_to_replay_on_gpu(capture, diagnosis)
+             : kNone;
+}
+
+}  // namespace
+
+std::optional<std::pair<std::string_view, DType>> non_integer_operand(const Capture& capture,
+                                                                      const Op& op) {
+  for (const auto* check : ops::checks_of(operator_of(capture, op))) {
+    const auto* view = find_argument(capture, op, check->operand)->as<View>();
+    if (view != nullptr && check->bound.kind != ops::Bound::Kind::kNone &&
+        check->rule != ops::Rule::kMask && info(view->dtype).kind != NumberKind::kInteger) {
+      return std::pair(check->operand, view->dtype);
+    }
+  }
+  return std::nullopt;
+}
+
+Advice advice_to_record_again(const Capture& capture, const Diagnosis& diagnosis) {
+  using enum Inconclusive::Reason;
+  const auto* doubt = diagnosis.replay.doubt();
+  if (!diagnosis.alarm || doubt == nullptr ||
+      (doubt->reason != kAlarmNotSaved && doubt->reason != kNanFromUnsaved)) {
+    return kNone;
+  }
+  const AlarmFindings& alarm = *diagnosis.alarm;
+  const size_t op = doubt->op.value_or(alarm.op);
+  if (!is_known_when_all_is_saved(capture, op))
+    return follows_compiled_code(capture, op) ? kRecordEagerly : kNone;
+  const auto lacks_bytes = [](const Op& one) {
+    return std::ranges::any_of(one.snapshots, &Blob::empty, &Snapshot::bytes);
+  };
+  if (capture.facts.contains(facts::kSavesAll) || std::ranges::none_of(capture.ops, lacks_bytes))
+    return kNone;
+  // `--nan` stops only at a step that is trained on, and reads its weights then.
+  const bool would_stop = !alarm.in_evaluation && !alarm.spoiled_buffer &&
+                          !capture.facts.contains(facts::kSkippedSteps);
+  return would_stop && !capture.facts.contains(facts::kWatchesNan) ? kRecordWithNan : kRecordInFull;
+}
+
+Advice choose_advice(const Capture& capture, const Diagnosis& diagnosis) {
+  const Failed* failure = diagnosis.birth ? &*diagnosis.birth : diagnosis.replay.failure();
+  if (const auto& exhaustion = diagnosis.job.out_of_memory)
+    return analysis::advice_for_memory(capture, *exhaustion);
+  if (const auto& alarm = diagnosis.alarm) {
+    const Advice again = advice_to_record_again(capture, diagnosis);
+    if (again != kNone && alarm->batch && alarm->batch->result == BatchCheck::Result::kNotFinite)
+      return kMendBatch;
+    if (failure != nullptr ? analysis::follows_from_divergence(capture, alarm->curve, *failure)
+                           : alarm->curve.diverged) {
+      return kLowerLearningRate;
+    }
+    if (again != kNone) return again;
+  }
+  if (failure == nullptr) return advice_for_job_end(capture, diagnosis);
+  if (!failure->op) return diagnosis.mode == Mode::kGpu ? kReplayBlocking : kNone;
+  if (diagnosis.recomputation.divergence) return kCompareOnGpu;
+  if (failure->non_finite)
+    return analysis::advice_for_non_finite(capture, *failure, diagnosis.origin);
+  if (failure->bad_element)
+    return analysis::advice_for_bad_element(capture, *failure, diagnosis.origin);
+  return advice_for_job_end(capture, diagnosis);
+}
+
+}  // namespace torchrepro

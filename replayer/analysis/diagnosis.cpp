@@ -1,0 +1,108 @@
+#include "replayer/analysis/diagnosis.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <thread>
+
+#include "replayer/analysis/nan/birth.h"
+#include "replayer/analysis/nan/blame.h"
+#include "replayer/analysis/samples/fault.h"
+#include "base/debug_log.h"
+#include "base/process_memory.h"
+#include "base/text.h"
+#include "formats/facts.h"
+
+namespace torchrepro {
+namespace {
+
+constexpr double kQuickTimeout = 60;
+constexpr double kQuickSecondsForRecomputing = 15;
+constexpr double kSecondsForRecomputing = 120;
+
+// What a replay may allocate beside a job that is still running, so that this process and the
+// replay together take no more than the job itself. 0 if the job has ended.
+int64_t memory_beside_job(const Capture& capture) {
+  constexpr int64_t kLeast = 32 << 20;
+  // The limit also counts the stacks of the replay's threads, which stay almost untouched.
+  constexpr int64_t kStackOfThread = 8 << 20;
+  const auto peak = parse_integer(fact(capture, facts::kPeakHostBytes));
+  if (!peak) return 0;
+  const int64_t threads =
+      std::max<int64_t>(parse_integer(fact(capture, facts::kThreads)).value_or(1),
+                        std::thread::hardware_concurrency());
+  return std::max(*peak - private_memory(::getpid()), kLeast) + threads * kStackOfThread;
+}
+
+std::optional<Failed> birth_of_bad_element(const Capture& capture, const Failed& failure,
+                                           const ReplayOptions& options) {
+  const auto operand = operand_of(capture, failure);
+  if (!operand || std::isfinite(as_real(failure.bad_element->value))) return std::nullopt;
+  return find_birth(capture, *failure.op, operand->view, failure.bad_element->position,
+                    options.in_mode(Mode::kCpu));
+}
+
+bool may_come_from_a_kernel(const Capture& capture, const Origin& origin) {
+  return origin.kind == Origin::Kind::kUnknown ||
+         std::ranges::any_of(origin.changed_by, [&](size_t op) {
+           return !device_of(capture, capture.ops[op]).is_cpu();
+         });
+}
+
+Diagnosis look_into(const Capture& capture, const ReplayOptions& options, Replay replay,
+                    Depth depth) {
+  Diagnosis diagnosis = diagnosis_of(capture, options.mode, std::move(replay));
+  const Failed* failure = diagnosis.replay.failure();
+  // Weights that have diverged overflow on whichever sample comes next.
+  const bool diverged =
+      failure != nullptr && diagnosis.alarm &&
+      analysis::follows_from_divergence(capture, diagnosis.alarm->curve, *failure);
+  if (failure != nullptr && !diverged) {
+    const bool quick = depth == Depth::kMoves;
+    diagnosis.origin = find_origin(capture, *failure, options, depth);
+    if (diagnosis.alarm && diagnosis.origin.kind == Origin::Kind::kComputed) {
+      if (const auto sample = analysis::only_sample_to_blame(capture, *diagnosis.alarm, *failure))
+        diagnosis.origin.samples = std::vector{*sample};
+    }
+    if (may_come_from_a_kernel(capture, diagnosis.origin)) {
+      ReplayOptions bounded = options;
+      bounded.timeout =
+          std::min(options.timeout, quick ? kQuickSecondsForRecomputing : kSecondsForRecomputing);
+      diagnosis.recomputation = recompute_bad_value(capture, *failure, bounded);
+    }
+    if (diagnosis.recomputation.divergence) {
+      diagnosis.origin = {};  // The data that went into the op is not to blame.
+    } else {
+      diagnosis.birth = birth_of_bad_element(capture, *failure, options);
+    }
+  }
+  if (!diverged) add_fault(capture, diagnosis);
+  diagnosis.advice = choose_advice(capture, diagnosis);
+  return diagnosis;
+}
+
+}  // namespace
+
+Diagnosis diagnosis_of(const Capture& capture, Mode mode, Replay replay) {
+  return {mode, std::move(replay), examine_job_end(capture), examine_alarm(capture)};
+}
+
+Diagnosis diagnose(const Capture& capture, const ReplayOptions& options) {
+  debug_log("diagnosing {} ops in mode {}", capture.ops.size(), name_of(options.mode));
+  return look_into(capture, options, replay_to_cause(capture, options), Depth::kKnown);
+}
+
+Diagnosis diagnose_quickly(const Capture& capture, const ReplayOptions& options, Replay replay) {
+  return look_into(capture, options, std::move(replay), Depth::kMoves);
+}
+
+Diagnosis diagnose_quickly(const Capture& capture) {
+  const ReplayOptions options{
+      .quiet = true, .timeout = kQuickTimeout, .memory = memory_beside_job(capture)};
+  if (find_alarm(capture)) return diagnose(capture, options);
+  debug_log("diagnosing {} ops from their saved operands", capture.ops.size());
+  return diagnose_quickly(capture, options, replay(capture, options, Depth::kMoves));
+}
+
+}  // namespace torchrepro

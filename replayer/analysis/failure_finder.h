@@ -1,0 +1,51 @@
+#pragma once
+
+#include "replayer/analysis/nan/non_finite.h"
+#include "replayer/analysis/outcome.h"
+#include "replayer/engine/interpreter.h"
+
+namespace torchrepro::analysis {
+
+// Watches a replay, and decides whether an error in it is the job's failure or only the replay's
+// own. An error counts if a bad element explains it, if the job raised in that op too, or if it
+// repeats the job's device error. replayer/analysis/replay.cpp runs it in a child process.
+class FailureFinder final : private replayer::Observer {
+ public:
+  FailureFinder(const Capture& capture, const ReplayOptions& options, Depth depth,
+                c10::Device target, replayer::Progress& progress);
+
+  // Call it once.
+  Outcome run();
+
+ private:
+  using Call = replayer::Call;
+
+  void diverged(size_t op, const View& view) override;
+  void starting(size_t op) override;
+  void unchecked(size_t op, const ops::CheckedOperand& operand) override;
+  void ran(const Call& call, const torch::jit::Stack& results) override;
+  void raised(const Call& call, const std::string& message) override;
+  void skipped(const Call& call, replayer::Skip why, const std::string& detail) override;
+  [[nodiscard]] bool is_done() const override { return failure_ || device_dead_; }
+
+  void check_alarm(size_t op);
+  void blame_bad_element(const Call& call, const std::string& message, bool may_crash);
+  void judge_dead_device(const std::string& message, const Call& call, bool inputs_known);
+  void leave_undecided(Inconclusive::Reason reason, std::optional<size_t> op = {},
+                       const std::string& detail = "");
+  [[nodiscard]] std::string own_message(const Call& call) const;
+  [[nodiscard]] bool ran_no_stand_ins() const { return interpreter_.progress().on_stand_ins == 0; }
+
+  const Capture& capture_;
+  Mode mode_;
+  c10::Device target_;
+  replayer::Interpreter interpreter_;
+  Inputs watched_inputs_;
+  bool device_dead_ = false;
+  std::optional<Failed> failure_;
+  // A bad element that the job's kernel took. It is the answer only if no op fails outright.
+  std::optional<Failed> unnoticed_;
+  std::optional<Inconclusive> undecided_;  // The first reason why a pass would not be sure.
+};
+
+}  // namespace torchrepro::analysis

@@ -1,0 +1,168 @@
+#include <algorithm>
+#include <cmath>
+
+#include "replayer/analysis/advice_rows.h"
+#include "formats/facts.h"
+#include "pytorch/ops/hazards.h"
+
+namespace torchrepro::analysis {
+namespace {
+
+using enum Advice;
+using ops::Hazard;
+using Source = NonFinite::Source;
+
+// How far rounding may carry an argument out of its function's domain, even in bfloat16.
+constexpr double kRoundedPastDomain = 0x1p-7;
+
+// From here on, exp overflows in float32 too.
+constexpr double kLargestFloat32Exponent = 88;
+
+struct NanEvidence {
+  const Capture& capture;
+  size_t index;
+  const Op& op;
+  const NonFinite& found;
+  const Origin& origin;
+  Hazard hazard;
+  bool in_float16;
+
+  [[nodiscard]] bool was_made() const { return found.source == Source::kMade; }
+  [[nodiscard]] bool came_in_weight() const {
+    return !was_made() && origin.kind == Origin::Kind::kWeight;
+  }
+
+  // The operands behind the bad element are known for an elementwise op. Otherwise these give a
+  // NaN.
+  [[nodiscard]] double first_operand() const {
+    return found.operands.empty() ? NAN : found.operands.front().second;
+  }
+  [[nodiscard]] double last_operand() const {
+    return found.operands.empty() ? NAN : found.operands.back().second;
+  }
+};
+
+bool has_zero_divisor(const NanEvidence& e) {
+  return e.hazard == Hazard::kZeroDivisor && e.last_operand() == 0;
+}
+
+bool is_zero_by_zero(const NanEvidence& e) {
+  return has_zero_divisor(e) && e.first_operand() == 0 && std::isnan(e.found.value);
+}
+
+// Whether the op's first operand is a loss function's result, or follows from one in a few ops.
+bool divides_a_loss(const NanEvidence& e) {
+  constexpr int kMostOpsBetween = 3;
+  auto read = reads_of(e.capture, e.op);
+  int followed = 0;
+  for (size_t index = e.index; index-- > 0 && !read.empty() && followed <= kMostOpsBetween;) {
+    const Op& earlier = e.capture.ops[index];
+    if (std::ranges::count(writes_of(e.capture, earlier), read[0].storage, &View::storage) == 0)
+      continue;
+    if (ops::hazard_of(operator_of(e.capture, earlier)) == Hazard::kAllLabelsIgnored) return true;
+    read = reads_of(e.capture, earlier);
+    ++followed;
+  }
+  return false;
+}
+
+// The loss takes the mean itself, or its sum is divided by the count of labels, as in transformers.
+bool has_no_label_that_counts(const NanEvidence& e) {
+  if (e.hazard == Hazard::kAllLabelsIgnored) return std::isnan(e.found.value) && !e.found.made_from;
+  return is_zero_by_zero(e) && divides_a_loss(e);
+}
+
+// The user cannot edit the call, unless only torch's own wrappers lie between it and their line.
+bool is_called_by_library(const NanEvidence& e) {
+  for (const Frame* frame : stack_of(e.capture, e.op)) {
+    if (!frame->installed) return false;
+    if (frame->file.find("/torch/") == std::string::npos) return true;
+  }
+  return false;
+}
+
+bool is_far_outside_domain(const NanEvidence& e) {
+  if (e.hazard == Hazard::kNotPositive) return e.first_operand() < -kRoundedPastDomain;
+  return e.hazard == Hazard::kOutsideUnitRange &&
+         std::abs(e.first_operand()) > 1 + kRoundedPastDomain;
+}
+
+// The result is finite in a wider dtype.
+bool overflows_only_in_float16(const NanEvidence& e) {
+  if (!e.in_float16 || !std::isinf(e.found.value)) return false;
+  if (e.hazard == Hazard::kOverflow) return e.first_operand() < kLargestFloat32Exponent;
+  const auto is_zero = [](const auto& operand) { return operand.second == 0; };
+  return e.hazard != Hazard::kOutsideUnitRange && e.hazard != Hazard::kTargetTooLong &&
+         !reads_of(e.capture, e.op).empty() && std::ranges::none_of(e.found.operands, is_zero);
+}
+
+bool has_no_finite_slope(const NanEvidence& e) {
+  const bool is_root_or_power =
+      e.hazard == Hazard::kNotPositive || e.hazard == Hazard::kPowerOfZero;
+  return e.op.phase == Phase::kBackward &&
+         (has_zero_divisor(e) || (is_root_or_power && e.first_operand() == 0));
+}
+
+bool has_empty_input(const NanEvidence& e) {
+  return std::ranges::any_of(reads_of(e.capture, e.op),
+                             [](const View& view) { return element_count(view.sizes) == 0; });
+}
+
+constexpr AdviceRow<NanEvidence> kForNans[] = {
+    {kLookAtOtherRanks, [](const NanEvidence& e) { return e.found.source == Source::kReceived; }},
+    {kCheckWeight, [](const NanEvidence& e) { return e.came_in_weight() && e.op.step == 0; }},
+    {kStopAtSpoiledWeight,
+     [](const NanEvidence& e) {
+       return e.came_in_weight() && !e.capture.facts.contains(facts::kWatchesNan);
+     }},
+    {kCheckWritesToWeight, [](const NanEvidence& e) { return e.came_in_weight(); }},
+    {kMendInput,
+     [](const NanEvidence& e) { return !e.was_made() && e.origin.kind == Origin::Kind::kBatch; }},
+    {kNone, [](const NanEvidence& e) { return !e.was_made(); }},
+
+    {kKeepWeightsInFloat32,
+     [](const NanEvidence& e) { return e.in_float16 && e.op.phase == Phase::kOptimizer; }},
+    {kLeaveFloat16, overflows_only_in_float16},
+    {kNone, [](const NanEvidence& e) { return e.op.phase == Phase::kOptimizer; }},
+
+    // These are mended in the data, whoever called the op.
+    {kOpenMaskedRow,
+     [](const NanEvidence& e) {
+       return e.hazard == Hazard::kMaskedRow && e.found.made_from == -INFINITY;
+     }},
+    {kDropLongTarget,
+     [](const NanEvidence& e) {
+       return e.hazard == Hazard::kTargetTooLong && std::isinf(e.found.value);
+     }},
+    {kSkipIgnoredBatch, has_no_label_that_counts},
+    {kCheckEmptySelection,
+     [](const NanEvidence& e) { return e.hazard == Hazard::kEmptyInput && has_empty_input(e); }},
+
+    // The rest asks for a change to the call.
+    {kCheckLibraryInput, is_called_by_library},
+    {kAddEpsilonInside, has_no_finite_slope},
+    // A backward op is not the op that the user called.
+    {kNone, [](const NanEvidence& e) { return e.op.phase == Phase::kBackward; }},
+    {kCheckFarArgument, is_far_outside_domain},
+    {kKeepPositive, [](const NanEvidence& e) { return e.hazard == Hazard::kNotPositive; }},
+    {kClampToUnitRange, [](const NanEvidence& e) { return e.hazard == Hazard::kOutsideUnitRange; }},
+    {kAvoidOverflow, [](const NanEvidence& e) { return e.hazard == Hazard::kOverflow; }},
+    {kFindEmptyDivisor, is_zero_by_zero},
+    {kKeepDivisorFromZero, has_zero_divisor},
+};
+
+}  // namespace
+
+Advice advice_for_non_finite(const Capture& capture, const Failed& failure, const Origin& origin) {
+  const size_t index = failure.op.value();
+  const Op& op = capture.ops[index];
+  const NonFinite& found = failure.non_finite.value();
+  const auto outputs = writes_of(capture, op);
+  const bool in_float16 =
+      found.tensor < outputs.size() && info(outputs[found.tensor].dtype).name == "float16";
+  return first_that_applies(kForNans,
+                            NanEvidence{capture, index, op, found, origin,
+                                        ops::hazard_of(operator_of(capture, op)), in_float16});
+}
+
+}  // namespace torchrepro::analysis

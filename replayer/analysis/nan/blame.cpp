@@ -1,0 +1,47 @@
+#include "replayer/analysis/nan/blame.h"
+
+#include <algorithm>
+#include <set>
+
+#include "replayer/engine/ancestry.h"
+
+namespace torchrepro::analysis {
+namespace {
+
+// Empty unless an op made the value.
+std::set<uint32_t> storages_behind(const Capture& capture, const Failed& birth) {
+  std::set<uint32_t> read;
+  if (!birth.op || !birth.non_finite || birth.non_finite->source != NonFinite::Source::kMade)
+    return read;
+  for (const size_t op : replayer::ancestry_of(capture, *birth.op))
+    for_each_read(capture, capture.ops[op], [&](const View& view) { read.insert(view.storage); });
+  return read;
+}
+
+}  // namespace
+
+bool follows_from_divergence(const Capture& capture, const LossCurve& curve, const Failed& birth) {
+  return curve.diverged && std::ranges::any_of(storages_behind(capture, birth), [&](uint32_t id) {
+           return capture.storages[id].weight;
+         });
+}
+
+std::optional<int64_t> only_sample_to_blame(const Capture& capture, const AlarmFindings& alarm,
+                                            const Failed& birth) {
+  if (!alarm.in_evaluation || !alarm.batch || alarm.batch->samples.size() != 1) return std::nullopt;
+  const auto read = storages_behind(capture, birth);
+  const Op& entry = capture.ops[alarm.op];
+  bool had_finite_loss = false;
+  for (const Op& op : std::span(capture.ops).first(alarm.op)) {
+    for (const BatchTensor& tensor : op.batch) {
+      if (!read.contains(tensor.view.storage)) continue;
+      const bool is_own =
+          tensor.samples == alarm.batch->samples && tensor.edit == BatchTensor::Edit::kNone;
+      return is_own && had_finite_loss ? std::optional(tensor.samples[0]) : std::nullopt;
+    }
+    had_finite_loss |= op.step == entry.step && op.frame == entry.frame;
+  }
+  return std::nullopt;
+}
+
+}  // namespace torchrepro::analysis

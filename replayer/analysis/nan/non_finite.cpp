@@ -1,0 +1,165 @@
+#include "replayer/analysis/nan/non_finite.h"
+
+#include <ATen/ops/view_as_real.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "replayer/analysis/bad_element_text.h"
+#include "pytorch/ops/display_name.h"
+#include "pytorch/ops/names.h"
+#include "replayer/engine/kernel.h"
+
+namespace torchrepro::analysis {
+namespace {
+
+int harm_of(const std::optional<NonFinite>& found) {
+  return !found ? 0 : std::isnan(found->value) ? 2 : 1;
+}
+
+// The worst element among several tensors, with `tensor` set to its place among them.
+std::optional<NonFinite> worst_among(const std::vector<at::Tensor>& tensors) {
+  std::optional<NonFinite> worst;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    auto found = worst_element(tensors[i]);
+    if (harm_of(found) <= harm_of(worst)) continue;
+    found->tensor = i;
+    worst = std::move(found);
+  }
+  return worst;
+}
+
+std::vector<at::Tensor> watched_tensors(const Op& op, const c10::Stack& results,
+                                        replayer::Memory& memory) {
+  std::vector<at::Tensor> tensors;
+  if (op.watch.in_argument) {
+    for_each_view(op.arguments[op.watch.slot],
+                  [&](const View& view) { tensors.push_back(memory.tensor(view)); });
+  } else if (op.watch.slot < results.size()) {
+    const auto& result = results[op.watch.slot];
+    if (result.isTensor()) tensors = {result.toTensor()};
+    if (result.isTensorList()) tensors = result.toTensorVector();
+  }
+  return tensors;
+}
+
+}  // namespace
+
+bool can_be_non_finite(DType dtype) { return !is_discrete(dtype); }
+
+at::Tensor comparable(const at::Tensor& tensor) {
+  auto values = tensor.cpu();
+  if (values.is_complex()) {
+    // The larger part, or a NaN if either is one.
+    const auto parts = at::view_as_real(values.to(at::kComplexDouble).resolve_conj());
+    return parts.abs().amax(-1);
+  }
+  return values.element_size() == 1 ? values.to(at::kFloat) : values;
+}
+
+at::Tensor elements_like(const at::Tensor& tensor, double value) {
+  return std::isnan(value) ? comparable(tensor).isnan() : comparable(tensor).isinf();
+}
+
+std::optional<NonFinite> worst_element(const at::Tensor& tensor) {
+  if (!tensor.defined() || tensor.layout() != c10::kStrided ||
+      !(tensor.is_floating_point() || tensor.is_complex())) {
+    return std::nullopt;
+  }
+  const auto values = comparable(tensor);
+  // One pass clears nearly every tensor.
+  if (std::isfinite(values.sum().item<double>())) return std::nullopt;
+  for (const double kind : {NAN, INFINITY}) {
+    const auto bad = elements_like(values, kind).flatten();
+    const auto count = bad.count_nonzero().item<int64_t>();
+    if (count == 0) continue;
+    const auto first = bad.to(at::kByte).argmax().item<int64_t>();
+    return NonFinite{.value = values.flatten()[first].item<double>(),
+                     .position = unravel(first, values.sizes().vec()),
+                     .count = count};
+  }
+  return std::nullopt;
+}
+
+Inputs copy_inputs(const Capture& capture, const Op& op, replayer::Memory& memory) {
+  Inputs inputs;
+  for_each_read(capture, op, [&](const View& view) {
+    if (can_be_non_finite(view.dtype) && is_known(memory.certainty(view))) {
+      inputs.emplace_back(view, memory.tensor(view).cpu().clone());
+    }
+  });
+  return inputs;
+}
+
+std::vector<std::pair<std::string, double>> operands_at(const Capture& capture, const Op& op,
+                                                        const Inputs& inputs, const Shape& position,
+                                                        size_t item) {
+  const Operator& recorded = operator_of(capture, op);
+  std::vector<std::pair<std::string, double>> operands;
+  const bool foreach = ops::is_foreach(recorded.name);
+  if (!foreach && !replayer::find_op(recorded).hasTag(at::Tag::pointwise)) return operands;
+  for (size_t i = 0; i < op.arguments.size(); ++i) {
+    const auto* list = op.arguments[i].as<Value::List>();
+    const auto* view =
+        (list != nullptr && item < list->size() ? (*list)[item] : op.arguments[i]).as<View>();
+    if (view == nullptr || view->sizes.size() > position.size()) continue;
+    const auto input = std::ranges::find(inputs, *view, &Inputs::value_type::first);
+    if (input == inputs.end()) continue;
+    auto element = comparable(input->second);
+    for (const int64_t at : std::span(position).last(view->sizes.size())) {
+      element = element[std::min(at, element.size(0) - 1)];
+    }
+    const auto& name = recorded.parameters[i].name;
+    operands.emplace_back(name == "self" ? "input" : name, element.item<double>());
+  }
+  return operands;
+}
+
+std::string alarm_message(const Capture& capture, const Op& alarm, double value) {
+  const Value* name = find_argument(capture, alarm, "name");
+  const auto* text = name != nullptr ? name->as<std::string>() : nullptr;
+  return fmt::format("{} holds {}", text != nullptr ? *text : "a tensor", to_string(value));
+}
+
+std::string birth_message(const Capture& capture, const Op& op, const NonFinite& found) {
+  using enum NonFinite::Source;
+  return fmt::format("{} {} {}", ops::display_name(capture, op),
+                     found.source == kMade       ? "makes"
+                     : found.source == kReceived ? "receives"
+                                                 : "is given",
+                     to_string(found.value));
+}
+
+std::optional<Failed> check_watch(const Capture& capture, size_t index, const Inputs& inputs,
+                                  const c10::Stack& results, replayer::Memory& memory) {
+  const Op& op = capture.ops[index];
+  std::vector<at::Tensor> read;
+  for (const auto& [view, values] : inputs) read.push_back(values);
+  const auto given = worst_among(read);
+  auto found = worst_among(watched_tensors(op, results, memory));
+  if (!found) return std::nullopt;
+
+  std::string message;
+  if (op.watch.kind == Watch::Kind::kMakes) {
+    found->source = NonFinite::Source::kMade;
+    found->operands = operands_at(capture, op, inputs, found->position, found->tensor);
+    if (harm_of(given) >= harm_of(found)) return std::nullopt;
+    message = birth_message(capture, op, *found);
+    if (given) {
+      found->made_from = given->value;
+      message += " from " + to_string(given->value);
+    }
+  } else {
+    if (!given) return std::nullopt;
+    const double returned = std::exchange(found, given)->value;
+    found->source = NonFinite::Source::kCameIn;
+    const auto views = reads_of(capture, op);
+    found->tensor = std::ranges::find(views, inputs[found->tensor].first) - views.begin();
+    message = fmt::format("{}, and returns {}", birth_message(capture, op, *found),
+                          std::isnan(returned) ? "nan" : "inf");
+  }
+  return Failed{.op = index, .message = message, .non_finite = std::move(found)};
+}
+
+}  // namespace torchrepro::analysis

@@ -1,0 +1,231 @@
+#include "replayer/analysis/ranks.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "replayer/analysis/diagnosis.h"
+#include "replayer/analysis/nan/birth.h"
+#include "base/text.h"
+#include "formats/facts.h"
+#include "formats/process_end.h"
+#include "pytorch/ops/names.h"
+
+namespace torchrepro {
+namespace {
+
+// Ranks may wait this long for a peer that has gone: it is the default timeout of gloo.
+constexpr int64_t kLongestWait = 31 * 60 * int64_t{1'000'000'000};
+
+// A process that is killed is noticed a moment after its peers have missed it.
+constexpr int64_t kNoticeNanoseconds = 200'000'000;
+
+// From the likeliest cause to the least. A rank that hangs is stopped by the launcher only after
+// its peers have given up waiting for it.
+enum class Role : uint8_t { kFailed, kFailedPlainly, kWasStopped, kMissedPeer, kLauncher, kWentOn };
+
+Role role_of(const Capture& capture) {
+  using enum ProcessEnd::Kind;
+  if (capture.end.kind == kAlarm && capture.facts.contains(facts::kWentOn)) return Role::kWentOn;
+  if (capture.facts.contains(facts::kRequestedStep)) return Role::kWentOn;
+  // Helpers die of broken pipes, and their parent exits, once the process that matters has failed.
+  if (is_plain_error(capture) && !capture.facts.contains(facts::kRank)) return Role::kFailedPlainly;
+  if (!is_secondary_failure(capture)) return Role::kFailed;
+  const auto kind = capture.end.kind;
+  if (kind == kChildFailed) return Role::kLauncher;
+  return kind == kLostPeer || kind == kPeerTimeout ? Role::kMissedPeer : Role::kWasStopped;
+}
+
+// Nanoseconds since 1970, or 0.
+int64_t failed_at(const Capture& capture) {
+  return std::max<int64_t>(parse_integer(fact(capture, facts::kFailedAt)).value_or(0), 0);
+}
+
+// Its last step, and whether it had got to a collective in it.
+std::pair<int64_t, bool> progress_of(const Capture& capture) {
+  if (capture.ops.empty()) return {};
+  const int64_t step = capture.ops.back().step;
+  return {step, std::ranges::any_of(capture.ops, [&](const Op& op) {
+            return op.step == step && ops::is_collective(operator_of(capture, op).name);
+          })};
+}
+
+auto order_of(const Capture& capture) {
+  const Role role = role_of(capture);
+  const bool vanished = capture.end.kind == ProcessEnd::Kind::kVanished;
+  // Those that were stopped while they waited are ahead of the one that they waited for.
+  const auto progress =
+      role == Role::kWasStopped ? progress_of(capture) : std::pair<int64_t, bool>();
+  // Of one process's two alarms, the later has spoiled its training.
+  const bool latest_first = role == Role::kWentOn && !capture.facts.contains(facts::kRank);
+  const int64_t at = failed_at(capture) - (vanished ? kNoticeNanoseconds : 0);
+  return std::tuple(role, progress, latest_first ? -at : at);
+}
+
+// A capture that does not say when its process ran is taken to have run beside any other.
+bool ran_at_the_same_time(const Capture& left, const Capture& right) {
+  const auto began_after = [](const Capture& later, const Capture& earlier) {
+    return parse_integer(fact(later, facts::kStartedAt)).value_or(0) >
+           parse_integer(fact(earlier, facts::kLastSeenAt)).value_or(INT64_MAX);
+  };
+  return !began_after(left, right) && !began_after(right, left);
+}
+
+bool have_same_run(const Capture& left, const Capture& right) {
+  return left.facts.contains(facts::kRun) && fact(left, facts::kRun) == fact(right, facts::kRun);
+}
+
+// Processes without a rank belong together if one `record` saw them.
+bool may_be_one_job(const Capture& left, const Capture& right) {
+  const auto differ_in = [&](std::string_view key) {
+    return left.facts.contains(key) && right.facts.contains(key) &&
+           fact(left, key) != fact(right, key);
+  };
+  if (fact(left, facts::kJob) != fact(right, facts::kJob) || differ_in(facts::kMasterPort) ||
+      differ_in(facts::kWorldSize)) {
+    return false;
+  }
+  const auto rank = fact(left, facts::kRank);
+  const bool same_rank = rank == fact(right, facts::kRank);
+  if (!have_same_run(left, right))
+    return !same_rank && std::abs(failed_at(left) - failed_at(right)) <= kLongestWait;
+  // A rank's helpers inherit its number, and call no collectives.
+  if (same_rank && !rank.empty()) {
+    return left.collectives.empty() != right.collectives.empty() &&
+           ran_at_the_same_time(left, right);
+  }
+  return left.collectives.empty() || right.collectives.empty() || ran_at_the_same_time(left, right);
+}
+
+// Moves the captures of the first one's job to the front, and returns their count. Going back in
+// time, the job ends at the first capture that an earlier `record` has left.
+size_t gather_latest_job(std::span<NamedCapture> latest_first) {
+  auto job_end = std::next(latest_first.begin());
+  for (auto next = job_end; next != latest_first.end(); ++next) {
+    const auto fits = [&](const NamedCapture& member) {
+      return may_be_one_job(member.capture, next->capture);
+    };
+    const auto shares_run = [&](const NamedCapture& member) {
+      return have_same_run(member.capture, next->capture);
+    };
+    if (std::all_of(latest_first.begin(), job_end, fits)) {
+      std::rotate(job_end++, next, std::next(next));
+    } else if (std::none_of(latest_first.begin(), job_end, shares_run)) {
+      break;
+    }
+  }
+  return job_end - latest_first.begin();
+}
+
+// The other ranks are under another `record`, so this rank's own state is all the evidence.
+bool may_wait_for_another_node(const Capture& rank, size_t ranks_here) {
+  if (rank.collectives.empty() || !rank.facts.contains(facts::kStalled)) return false;
+  const Collective& last = rank.collectives.back();
+  return std::cmp_greater(last.group_size, ranks_here) &&
+         (last.step >= rank.ops.back().step || rank.facts.contains(facts::kDeviceBehind));
+}
+
+// A device has not finished the work that an op waits for, or it was given a bad label or index
+// whose fault the host has yet to notice.
+bool has_stuck_device(const Capture& capture) {
+  if (uses_only_cpu(capture)) return false;
+  if (capture.facts.contains(facts::kDeviceBehind) && capture.facts.contains(facts::kStalled) &&
+      std::ranges::count(capture.ops, Ending::kUnfinished, &Op::ending) > 0) {
+    return true;
+  }
+  const Diagnosis diagnosis = diagnose_quickly(capture);
+  const Failed* failure = diagnosis.replay.failure();
+  return failure != nullptr && failure->op && failure->bad_element && !failure->unnoticed &&
+         !device_of(capture, capture.ops[*failure->op]).is_cpu();
+}
+
+bool made_its_nan(const Capture& capture, ReplayOptions options) {
+  options.mode = Mode::kCpu;
+  options.quiet = true;
+  const Replay result = replay_to_cause(capture, options);
+  const Failed* failure = result.failure();
+  return failure != nullptr && failure->non_finite &&
+         failure->non_finite->source != NonFinite::Source::kReceived;
+}
+
+// In the order of their numbers.
+std::vector<const Capture*> ranks_among(std::span<const NamedCapture> job) {
+  std::vector<const Capture*> ranks;
+  for (const auto& [name, capture] : job) {
+    if (capture.facts.contains(facts::kRank)) ranks.push_back(&capture);
+  }
+  std::ranges::sort(ranks, {},
+                    [](const Capture* rank) { return parse_integer(fact(*rank, facts::kRank)); });
+  return ranks;
+}
+
+template <typename Wanted>
+void move_to_front(std::span<NamedCapture> job, const Wanted& wanted) {
+  const auto found = std::ranges::find_if(job, wanted, &NamedCapture::capture);
+  if (found != job.end()) std::rotate(job.begin(), found, std::next(found));
+}
+
+}  // namespace
+
+bool failed_before(const Capture& left, const Capture& right) {
+  return order_of(left) < order_of(right);
+}
+
+PeerFindings relate_to_peers(std::span<const NamedCapture> job) {
+  using enum PeerFindings::Relation;
+  const Capture& first = job[0].capture;
+  const auto ranks = ranks_among(job);
+  PeerFindings found{.mismatch = find_collective_mismatch(ranks)};
+  std::ranges::copy_if(ranks, std::back_inserter(found.waited_in_vain),
+                       [&](const Capture* rank) { return waited_in_vain(rank, ranks); });
+  const bool waited = !found.waited_in_vain.empty();
+  if (first.facts.contains(facts::kEndedFirst)) {
+    found.relation = kEndedFirst;
+  } else if (waited && role_of(first) == Role::kWasStopped &&
+             !waits_in_last_collective(first, ranks)) {
+    found.relation = kMayHaveHung;
+  } else if (is_secondary_failure(first)) {
+    found.relation = kCauseElsewhere;
+  }
+  if (found.mismatch ||
+      ((waited || first.facts.contains(facts::kStalled)) && is_secondary_failure(first))) {
+    for (const Capture* rank : ranks) {
+      found.last_collectives.push_back(
+          {rank, rank->collectives.empty() ? nullptr : &rank->collectives.back()});
+    }
+  }
+  return found;
+}
+
+bool shows_hang(std::span<const NamedCapture> idle) {
+  const auto ranks = ranks_among(idle);
+  const bool any_waits = std::ranges::any_of(
+      ranks, [&](const Capture* rank) { return waits_in_last_collective(*rank, ranks); });
+  const auto shows_cause = [&](const Capture& capture) {
+    const bool has_failed = has_own_op_error(capture) || capture.facts.contains(facts::kEndedFirst);
+    return (has_failed && any_waits) || may_wait_for_another_node(capture, ranks.size()) ||
+           has_stuck_device(capture);
+  };
+  return find_collective_mismatch(ranks) ||
+         std::ranges::any_of(idle, shows_cause, &NamedCapture::capture);
+}
+
+size_t put_first_failure_first(std::span<NamedCapture> captures, const ReplayOptions& options) {
+  if (captures.size() < 2) return captures.size();
+  std::ranges::stable_sort(captures, std::greater<>(),
+                           [](const NamedCapture& one) { return failed_at(one.capture); });
+  const auto job = captures.first(gather_latest_job(captures));
+  std::ranges::stable_sort(job, failed_before, &NamedCapture::capture);
+  if (job.size() < 2) return job.size();
+  if (const auto mismatch = find_collective_mismatch(ranks_among(job))) {
+    move_to_front(job, [&](const Capture& capture) {
+      return std::ranges::count(mismatch->differing, &capture) > 0;
+    });
+  } else if (find_alarm(job[0].capture)) {
+    move_to_front(job, [&](const Capture& capture) {
+      return find_alarm(capture) && made_its_nan(capture, options);
+    });
+  }
+  return job.size();
+}
+
+}  // namespace torchrepro

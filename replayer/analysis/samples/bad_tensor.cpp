@@ -1,0 +1,44 @@
+#include "replayer/analysis/samples/bad_tensor.h"
+
+#include "replayer/analysis/nan/non_finite.h"
+#include "replayer/engine/rules.h"
+
+namespace torchrepro::analysis {
+
+std::optional<BadTensor> bad_tensor_of(const Capture& capture, const Failed& failure) {
+  if (!failure.op) return std::nullopt;
+  if (const auto operand = operand_of(capture, failure); operand && failure.bad_element) {
+    // Where a count is wrong, no one element is to blame.
+    if (operand->check->rule == ops::Rule::kMask || operand->check->rule == ops::Rule::kTotal)
+      return std::nullopt;
+    return BadTensor{*failure.op,
+                     false,
+                     operand->view,
+                     failure.bad_element->position,
+                     !(failure.bad_element->count > 1),
+                     [operand](const at::Tensor& values) {
+                       return replayer::bad_elements_in(*operand, values);
+                     }};
+  }
+  const Op& op = capture.ops[*failure.op];
+  const auto& found = failure.non_finite;
+  if (!found || found->source == NonFinite::Source::kReceived ||
+      op.watch.kind != Watch::Kind::kNone)
+    return std::nullopt;
+  const bool made = found->source == NonFinite::Source::kMade;
+  return BadTensor{*failure.op,
+                   made,
+                   (made ? writes_of(capture, op) : reads_of(capture, op)).at(found->tensor),
+                   found->position,
+                   found->count <= 1,
+                   [value = found->value](const at::Tensor& values) {
+                     return analysis::elements_like(values, value);
+                   }};
+}
+
+void replay_to(const BadTensor& bad, replayer::Interpreter& interpreter) {
+  interpreter.run_up_to(bad.op);
+  if (bad.is_output) interpreter.step(bad.op);
+}
+
+}  // namespace torchrepro::analysis

@@ -1,0 +1,165 @@
+#include "replayer/analysis/samples/fault.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/text.h"
+#include "formats/facts.h"
+#include "pytorch/ops/moves.h"
+#include "replayer/engine/ancestry.h"
+
+namespace torchrepro {
+namespace {
+
+using Author = Origin::Author;
+
+// The labelled tensors that the op's step has read on the way to it, or else all that it has read.
+std::vector<const BatchTensor*> batches_behind(const Capture& capture, size_t index) {
+  std::set<uint32_t> read;
+  for (const size_t earlier : replayer::ancestry_of(capture, index))
+    for_each_read(capture, capture.ops[earlier],
+                  [&](const View& view) { read.insert(view.storage); });
+  std::vector<const BatchTensor*> all;
+  std::vector<const BatchTensor*> behind;
+  for (const Op& op : std::span(capture.ops).first(index + 1)) {
+    for (const auto& tensor : op.batch) {
+      if (op.step != capture.ops[index].step || tensor.loader == 0) continue;
+      all.push_back(&tensor);
+      if (read.contains(tensor.view.storage)) behind.push_back(&tensor);
+    }
+  }
+  return behind.empty() ? all : behind;
+}
+
+// A batch that was only moved to a device may be waiting for its turn.
+int64_t latest_used_batch(const Capture& capture) {
+  std::map<uint32_t, int64_t> batch_in_storage;
+  int64_t latest = 0;
+  for (const Op& op : capture.ops) {
+    for (const auto& tensor : op.batch) batch_in_storage[tensor.view.storage] = tensor.batch;
+    if (ops::move_of(capture, op) != nullptr || operator_of(capture, op).effect == Effect::kView)
+      continue;
+    for_each_read(capture, op, [&](const View& view) {
+      if (const auto found = batch_in_storage.find(view.storage); found != batch_in_storage.end())
+        latest = std::max(latest, found->second);
+    });
+  }
+  return latest;
+}
+
+std::optional<Fault> with_batch(const Capture& capture, Fault fault) {
+  const auto tensors = batches_behind(capture, fault.op);
+  if (tensors.empty()) return std::nullopt;
+  const BatchTensor& last = *tensors.back();
+  const auto is_of_other = [&](const BatchTensor* one) { return one->loader != last.loader; };
+  if (!fault.named.empty() && std::ranges::any_of(tensors, is_of_other)) return std::nullopt;
+  fault.loader = last.loader;
+  fault.batch = last.batch;
+  return fault;
+}
+
+std::optional<Fault> fault_of_values(const Capture& capture, const Diagnosis& diagnosis,
+                                     Fault fault) {
+  const Origin& origin = diagnosis.origin;
+  if (diagnosis.recomputation.divergence || origin.unrecorded_write ||
+      origin.kind == Origin::Kind::kWeight || origin.kind == Origin::Kind::kInput ||
+      origin.author >= Author::kUnrecordedEdit) {
+    return std::nullopt;
+  }
+  fault.named = origin.samples.value_or(Shape());
+  if (origin.kind != Origin::Kind::kBatch) return with_batch(capture, std::move(fault));
+  fault.in_named = origin.author == Author::kDataset;
+  fault.loader = origin.loader;
+  fault.batch = origin.batch;
+  return fault.loader != 0 ? std::optional(fault) : std::nullopt;
+}
+
+std::optional<Fault> find_fault(const Capture& capture, const Diagnosis& diagnosis) {
+  using enum Fault::Kind;
+  const Failed* failure = diagnosis.replay.failure();
+  if (const auto batch = parse_integer(fact(capture, facts::kLoadErrorBatch));
+      batch && (failure == nullptr || failure->unnoticed)) {
+    return Fault{.kind = kLoadError,
+                 .loader = capture.findings.loader,
+                 .batch = *batch,
+                 .used_batch = latest_used_batch(capture)};
+  }
+  if (failure == nullptr || !failure->op) {
+    const JobEnd& job = diagnosis.job;
+    if (failure != nullptr || !job.refused || !job.fatal_op || !job.misplaced.empty())
+      return std::nullopt;
+    return with_batch(capture, {.kind = kRefused, .op = *job.fatal_op});
+  }
+  const size_t op = *failure->op;
+  if (const auto& found = failure->non_finite) {
+    const bool made = found->source == NonFinite::Source::kMade;
+    if (!made && found->source != NonFinite::Source::kCameIn) return std::nullopt;
+    return fault_of_values(capture, diagnosis,
+                           {kNotFinite, op, found->tensor, made, found->position});
+  }
+  const auto operand = operand_of(capture, *failure);
+  if (operand && failure->bad_element && !ops::is_count(operand->check->rule)) {
+    return fault_of_values(
+        capture, diagnosis,
+        {kBadValue, op, failure->bad_element->operand, false, failure->bad_element->position});
+  }
+  return failure->may_crash ? std::nullopt : with_batch(capture, {.kind = kRefused, .op = op});
+}
+
+}  // namespace
+
+void add_fault(const Capture& capture, Diagnosis& diagnosis) {
+  auto& fault = diagnosis.fault = find_fault(capture, diagnosis);
+  const SampleFindings& findings = capture.findings;
+  if (!fault || findings.loader == 0 || findings.loader != fault->loader) return;
+  const bool of_loading = fault->kind == Fault::Kind::kLoadError;
+  if (findings.op != (of_loading ? std::nullopt : std::optional(fault->op))) return;
+  diagnosis.findings = &findings;
+  fault->reference = findings.reference;
+  fault->reference_layout = findings.reference_layout;
+  Origin& origin = diagnosis.origin;
+  if (findings.kind == SampleFindings::Kind::kBadValues && origin.samples != findings.samples) {
+    origin.samples = fault->named = findings.samples;
+    origin.by_trial = true;
+    origin.by_length = false;
+    origin.row.reset();
+  }
+  if (of_loading && findings.kind == SampleFindings::Kind::kSuspects) {
+    origin = {};
+    diagnosis.replay.outcome = Failed{.message = last_line(fact(capture, facts::kReported))};
+  }
+}
+
+std::vector<int64_t> suspects_of(const Diagnosis& diagnosis) {
+  const SampleFindings* findings = diagnosis.findings;
+  return findings != nullptr && findings->kind == SampleFindings::Kind::kSuspects
+             ? findings->samples
+             : Shape();
+}
+
+std::vector<int64_t> blamed_samples(const Diagnosis& diagnosis) {
+  return diagnosis.origin.samples.value_or(suspects_of(diagnosis));
+}
+
+const Loader* loader_behind(const Capture& capture, const Diagnosis& diagnosis) {
+  if (diagnosis.origin.kind == Origin::Kind::kBatch)
+    return loader_of(capture, diagnosis.origin.loader);
+  const bool names_any = diagnosis.origin.samples || !suspects_of(diagnosis).empty();
+  return diagnosis.fault && names_any ? loader_of(capture, diagnosis.fault->loader) : nullptr;
+}
+
+Scope scope_of(const Diagnosis& diagnosis) {
+  const Origin& origin = diagnosis.origin;
+  if (!diagnosis.fault || diagnosis.fault->loader == 0) return Scope::kNotOfSamples;
+  if (const SampleFindings* findings = diagnosis.findings) {
+    if (findings->kind >= SampleFindings::Kind::kBadValues) return Scope::kOfSamples;
+    if (findings->kind == SampleFindings::Kind::kNotOfSamples) return Scope::kNotOfSamples;
+  }
+  if (origin.kind != Origin::Kind::kBatch) return Scope::kUnknown;
+  if (origin.author == Author::kDataset)
+    return origin.samples ? Scope::kOfSamples : Scope::kUnknown;
+  return origin.author == Author::kCollatorComputed ? Scope::kUnknown : Scope::kNotOfSamples;
+}
+
+}  // namespace torchrepro

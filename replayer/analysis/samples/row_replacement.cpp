@@ -1,0 +1,190 @@
+#include "replayer/analysis/samples/row_replacement.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "base/debug_log.h"
+
+namespace torchrepro::analysis {
+namespace {
+
+using Samples = std::set<int64_t>;
+
+// More than these is a fault of the model or of all the data, and each costs several replays.
+constexpr size_t kMostCulprits = 8;
+
+// The tensors of the step's batches that the bad tensor may depend on.
+std::vector<BatchTensor> batch_tensors_behind(const Capture& capture, const BadTensor& bad) {
+  std::set<uint32_t> read;
+  for (const size_t index : replayer::ancestry_of(capture, bad.op)) {
+    for_each_read(capture, capture.ops[index],
+                  [&](const View& view) { read.insert(view.storage); });
+  }
+  std::vector<BatchTensor> tensors;
+  for (const Op& op : std::span(capture.ops).first(bad.op + 1)) {
+    for (const auto& tensor : op.batch) {
+      if (op.step == capture.ops[bad.op].step && read.contains(tensor.view.storage))
+        tensors.push_back(tensor);
+    }
+  }
+  return tensors;
+}
+
+// Gives the rows of some samples the data of another, each time that a batch's tensor is loaded.
+class RowReplacer final : public replayer::Observer {
+ public:
+  RowReplacer(const Capture& capture, const std::vector<BatchTensor>& tensors,
+              const Samples& replaced, int64_t donor)
+      : capture_(capture),
+        tensors_(tensors),
+        replaced_(replaced),
+        donor_(donor),
+        interpreter_(capture, {.recompute = true}, Depth::kKnown, c10::kCPU, *this) {}
+
+  // A flat mask of the bad elements. Saved values are ignored where they can be computed.
+  at::Tensor bad_elements(const BadTensor& bad) {
+    replay_to(bad, interpreter_);
+    if (!is_known(interpreter_.memory().certainty(bad.view)))
+      throw std::runtime_error("the values are unknown");
+    return bad.bad_elements_in(interpreter_.memory().tensor(bad.view)).flatten();
+  }
+
+  // The samples whose rows held a value that the collator pads with.
+  [[nodiscard]] const Samples& padded() const { return padded_; }
+
+ private:
+  void loaded(size_t op) override {
+    for (const auto& snapshot : capture_.ops[op].snapshots) {
+      for (const auto& tensor : tensors_) {
+        if (tensor.view.storage == snapshot.view.storage && tensor.dim >= 0) replace_rows(tensor);
+      }
+    }
+  }
+
+  void replace_rows(const BatchTensor& tensor) {
+    const auto from = std::ranges::find(tensor.samples, donor_) - tensor.samples.begin();
+    if (from == std::ssize(tensor.samples)) return;
+    const auto values = interpreter_.memory().tensor(tensor.view);
+    for (int64_t row = 0; row < std::ssize(tensor.samples); ++row) {
+      const auto held = values.select(tensor.dim, row);
+      for (const double padding : tensor.collator.padding) {
+        if ((std::isnan(padding) ? held.isnan() : held.eq(padding)).any().item<bool>())
+          padded_.insert(tensor.samples[row]);
+      }
+      if (row != from && replaced_.contains(tensor.samples[row]))
+        held.copy_(values.select(tensor.dim, from));
+    }
+  }
+
+  const Capture& capture_;
+  const std::vector<BatchTensor>& tensors_;
+  const Samples& replaced_;
+  int64_t donor_;
+  Samples padded_;
+  replayer::Interpreter interpreter_;
+};
+
+// Experiments on the samples of one batch.
+class Experiment {
+ public:
+  Experiment(const Capture& capture, const BadTensor& bad, const std::vector<BatchTensor>& tensors,
+             const Samples& batch, bool donor_from_end)
+      : capture_(capture),
+        bad_(bad),
+        tensors_(tensors),
+        batch_(batch),
+        donor_from_end_(donor_from_end) {}
+
+  std::optional<Samples> find_culprits() {
+    const Samples none;
+    RowReplacer unchanged(capture_, tensors_, none, *batch_.begin());
+    const auto at_first = unchanged.bad_elements(bad_);
+    Samples culprits;
+    for (auto left = at_first; left.any().item<bool>();) {
+      if (culprits.size() == std::min(kMostCulprits, batch_.size() - 1)) return std::nullopt;
+      const auto element = left.to(at::kByte).argmax().item<int64_t>();
+      culprits.insert(likeliest(culprits, element));
+      debug_log("replacing the rows of {} samples, to see whether the bad values go",
+                culprits.size());
+      left = bad_without(culprits);
+      if (left[element].item<bool>()) return std::nullopt;
+    }
+    // A longer sample's data takes the padding away too, and then it is the padding that is bad.
+    if (culprits.size() > 1 && culprits == unchanged.padded()) return std::nullopt;
+    // Two donors, so that neither one's own part goes untested.
+    const auto others = all_but(culprits);
+    const auto stays_with = [&](int64_t donor) {
+      return bad_after_replacing({others.begin(), others.end()}, donor).equal(at_first);
+    };
+    if (culprits.empty() || !stays_with(others.front()) || !stays_with(others.back()))
+      return std::nullopt;
+    return culprits;
+  }
+
+ private:
+  [[nodiscard]] std::vector<int64_t> all_but(const Samples& some) const {
+    std::vector<int64_t> rest;
+    std::ranges::set_difference(batch_, some, std::back_inserter(rest));
+    return rest;
+  }
+
+  // Halves the batch down to the sample whose data the element needs to be bad.
+  int64_t likeliest(const Samples& culprits, int64_t element) {
+    const auto rest = all_but(culprits);
+    std::span<const int64_t> candidates = rest;
+    while (candidates.size() > 1) {
+      const auto half = candidates.first(candidates.size() / 2);
+      Samples replaced = culprits;
+      replaced.insert(half.begin(), half.end());
+      candidates =
+          bad_without(replaced)[element].item<bool>() ? candidates.subspan(half.size()) : half;
+    }
+    return candidates[0];
+  }
+
+  at::Tensor bad_without(const Samples& replaced) {
+    const auto kept = all_but(replaced);
+    return bad_after_replacing(replaced, donor_from_end_ ? kept.back() : kept.front());
+  }
+
+  at::Tensor bad_after_replacing(const Samples& replaced, int64_t donor) {
+    return RowReplacer(capture_, tensors_, replaced, donor).bad_elements(bad_);
+  }
+
+  const Capture& capture_;
+  const BadTensor& bad_;
+  const std::vector<BatchTensor>& tensors_;
+  const Samples& batch_;
+  bool donor_from_end_;
+};
+
+}  // namespace
+
+std::optional<std::vector<int64_t>> find_samples_by_replacing_rows(const Capture& capture,
+                                                                   const BadTensor& bad) {
+  const auto tensors = batch_tensors_behind(capture, bad);
+  std::vector<Samples> batches;  // The latest first.
+  for (auto tensor = tensors.rbegin(); tensor != tensors.rend(); ++tensor) {
+    const Samples batch(tensor->samples.begin(), tensor->samples.end());
+    // A tensor whose rows cannot be replaced may be the true cause.
+    if (batch.empty() || batch.contains(BatchTensor::kUnknownSample) ||
+        tensor->edit != BatchTensor::Edit::kNone) {
+      return std::nullopt;
+    }
+    if (std::ranges::find(batches, batch) == batches.end()) batches.push_back(batch);
+  }
+  for (const Samples& batch : batches) {
+    if (batch.size() < 2) return std::nullopt;
+    // The donor may be a bad sample too.
+    for (const bool donor_from_end : {false, true}) {
+      if (const auto culprits =
+              Experiment(capture, bad, tensors, batch, donor_from_end).find_culprits()) {
+        return std::vector(culprits->begin(), culprits->end());
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace torchrepro::analysis

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <algorithm>
+
+#include "replayer/analysis/outcome.h"
+#include "base/sandbox/answer.h"
+
+// Lets a child answer with the values of outcome.h, and its parent check that answer.
+namespace torchrepro {
+
+inline void to_json(nlohmann::json& /*out*/, const Passed& /*passed*/) {}
+inline void from_json(const nlohmann::json& /*in*/, Passed& /*passed*/) {}
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ValueSummary, valid_count, distinct_valid, smallest_valid,
+                                   largest_valid, distinct_bad, smallest_bad, largest_bad,
+                                   counted_up)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BadElement, operand, value, position, count, summary)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NonFinite, source, value, tensor, position, count, operands,
+                                   spread_by, made_from)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failed, op, message, bad_element, certainty, may_crash,
+                                   non_finite, unnoticed, error_kind)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Inconclusive, reason, op, detail, reached_end)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Replay, outcome, device_type)
+
+// A child has run kernels on a stranger's values, so what it answers is checked like a file.
+inline void require_ops_of(const Capture& capture, const std::vector<size_t>& ops) {
+  if (std::ranges::any_of(ops, [&](size_t op) { return op >= capture.ops.size(); })) {
+    throw InputError("the replay named an op that the capture does not have");
+  }
+}
+
+inline void require_ops_of(const Capture& capture, const Replay& replay) {
+  if (const auto* doubt = replay.doubt(); doubt != nullptr && doubt->op)
+    require_ops_of(capture, std::vector{*doubt->op});
+  const Failed* failure = replay.failure();
+  if (failure == nullptr) return;
+  if (failure->op) require_ops_of(capture, std::vector{*failure->op});
+  if (failure->non_finite) require_ops_of(capture, failure->non_finite->spread_by);
+}
+
+}  // namespace torchrepro

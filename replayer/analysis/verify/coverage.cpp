@@ -1,0 +1,52 @@
+#include "replayer/analysis/verify/coverage.h"
+
+#include <algorithm>
+
+#include "replayer/analysis/job_end.h"
+#include "replayer/analysis/verify/op_walk.h"
+#include "formats/facts.h"
+#include "formats/shrunk_facts.h"
+#include "pytorch/ops/names.h"
+
+namespace torchrepro::analysis {
+namespace {
+
+// A whole step has a few ops that read memory which nothing has written, such as a kernel's
+// scratch.
+constexpr int64_t kOpsPerToleratedUnknown = 20;
+
+std::optional<CoverageGap> find_missing_part(const Capture& capture) {
+  const auto has_phase = [&](Phase phase) {
+    return std::ranges::any_of(capture.ops, [&](const Op& op) {
+      return op.phase == phase && computes_values(capture, op);
+    });
+  };
+  const auto is_unseen = [&](const Op& op) {
+    return op.graph_run == 0 && operator_of(capture, op).name == ops::kCompiled;
+  };
+  if (capture.facts.contains(facts::kOpsDropped)) return CoverageGap::kOpsDropped;
+  if (std::ranges::any_of(capture.ops, is_unseen)) return CoverageGap::kUnseenKernels;
+  // A shrunk case is not meant to be a step.
+  if (capture.facts.contains(facts::kShrunkFrom)) return std::nullopt;
+  if (has_phase(Phase::kOptimizer) && !has_phase(Phase::kBackward))
+    return CoverageGap::kNoBackwardPass;
+  if (has_phase(Phase::kBackward) && !has_phase(Phase::kForward))
+    return CoverageGap::kNoForwardPass;
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<CoverageGap> find_coverage_gap(const Capture& capture, const Verification& found) {
+  if (const auto missing = find_missing_part(capture)) return missing;
+  const int64_t unknown = found.count_of(Unjudged::kInputsUnknown);
+  if (unknown > 0 &&
+      (count_saved(capture).unsaved > 0 || unknown * kOpsPerToleratedUnknown > found.checked)) {
+    return CoverageGap::kInputsUnknown;
+  }
+  if (found.skipped() - found.count_of(Unjudged::kRandom) > found.checked)
+    return CoverageGap::kMostUnjudged;
+  return std::nullopt;
+}
+
+}  // namespace torchrepro::analysis

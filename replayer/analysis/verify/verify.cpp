@@ -1,0 +1,103 @@
+#include "replayer/analysis/verify/verify.h"
+
+#include <fmt/format.h>
+
+#include "replayer/analysis/verify/coverage.h"
+#include "replayer/analysis/verify/op_walk.h"
+#include "replayer/analysis/verify/reference.h"
+#include "replayer/analysis/verify/serialization.h"
+#include "base/debug_log.h"
+#include "base/signals.h"
+#include "base/text.h"
+#include "pytorch/device/cuda.h"
+#include "pytorch/device/device.h"
+#include "replayer/engine/enter_mode.h"
+
+namespace torchrepro {
+namespace {
+
+using Reason = Inconclusive::Reason;
+
+class Verifier final : public analysis::OpWalk {
+ public:
+  Verifier(const Capture& capture, const ReplayOptions& options, c10::Device target,
+           const VerifyProgress& on_progress)
+      : OpWalk(capture, options, target), capture_(capture), on_progress_(on_progress) {}
+
+  Verification& found() { return found_; }
+
+ private:
+  bool on_case(size_t op, const Capture& single, const std::vector<analysis::Output>& outputs,
+               bool on_gpu) override {
+    if (on_progress_) on_progress_(op);
+    Comparison comparison = analysis::Reference(single, on_gpu).compare(outputs);
+    auto* difference = std::get_if<Difference>(&comparison);
+    if (difference == nullptr) {
+      on_unjudged(op, std::get<Unjudged>(comparison));
+      return true;
+    }
+    ++found_.checked;
+    difference->output.op = op;
+    if (difference->count > 0) {
+      found_.wrong = *difference;
+    } else {
+      found_.note_near_miss(*difference);
+    }
+    return !found_.wrong;
+  }
+
+  void on_unjudged(size_t op, Unjudged why) override {
+    debug_log("op {}, {}, is not judged, for reason {}", op,
+              operator_of(capture_, capture_.ops[op]).name, static_cast<int>(why));
+    ++found_.unjudged.at(static_cast<size_t>(why));
+  }
+
+  void on_new_error(size_t op, const std::string& message) override {
+    if (!found_.doubt) found_.doubt = {Reason::kDifferentError, op, first_line(message)};
+  }
+
+  const Capture& capture_;
+  const VerifyProgress& on_progress_;
+  Verification found_;
+};
+
+Verification verify_here(const Capture& capture, const ReplayOptions& options,
+                         const VerifyProgress& on_progress) {
+  const auto target = replayer::enter_mode(capture, options);
+  if (!target) return {.doubt = Inconclusive{Reason::kNoGpu}};
+  // Never destroyed: freeing the tensors of a dead device may abort the process.
+  static auto* const verifier = new Verifier(capture, options, *target, on_progress);
+  Verification& found = verifier->found();
+  found.device_type = c10::DeviceTypeName(target->type(), /*lower_case=*/true);
+  try {
+    verifier->run();
+  } catch (const c10::Error& error) {
+    found.doubt = {Reason::kError, {}, first_line(device::message_of(error))};
+  } catch (const std::bad_alloc&) {
+    found.doubt = {Reason::kOutOfMemory};
+  }
+  if (const auto fault = device::wait(*target); fault && !found.doubt)
+    found.doubt = {Reason::kError, {}, first_line(*fault)};
+  return found;
+}
+
+}  // namespace
+
+Verification verify(const Capture& capture, const ReplayOptions& options,
+                    const VerifyProgress& on_progress) {
+  if (options.mode != Mode::kCpu) device::cuda::load_torch_kernels();
+  const auto ended = sandbox::run_in_child(
+      [&](int answer) { sandbox::send_answer(answer, verify_here(capture, options, on_progress)); },
+      options.timeout, options.quiet);
+  if (const auto* crash = std::get_if<sandbox::Crashed>(&ended))
+    return {.doubt = Inconclusive{Reason::kKilled, {}, signal_name(crash->signal)}};
+  const auto* answer = std::get_if<Descriptor>(&ended);
+  if (answer == nullptr)
+    return {.doubt = Inconclusive{Reason::kTimedOut, {}, fmt::format("{:g}", options.timeout)}};
+  auto found = sandbox::receive_answer(*answer).get<Verification>();
+  require_ops_of(capture, found);
+  found.gap = analysis::find_coverage_gap(capture, found);
+  return found;
+}
+
+}  // namespace torchrepro

@@ -1,0 +1,39 @@
+#include "replayer/engine/ancestry.h"
+
+#include <algorithm>
+
+namespace torchrepro::replayer {
+
+std::vector<size_t> ancestry_of(const Capture& capture, size_t last, Weights weights) {
+  std::vector<size_t> ops;
+  std::vector<Range> wanted(capture.storages.size());  // From the first wanted byte to the last.
+  const auto want = [&](const View& view) {
+    Range& range = wanted[view.storage];
+    const Range more = extent(view);
+    range = range.size() == 0
+                ? more
+                : Range{std::min(range.begin, more.begin), std::max(range.end, more.end)};
+  };
+  for (size_t index = last + 1; index-- > 0;) {
+    const Op& op = capture.ops[index];
+    bool needed = index == last;
+    for_each_write(capture, op,
+                   [&](const View& view) { needed |= wanted[view.storage].size() > 0; });
+    if (needed) {
+      ops.push_back(index);
+      for_each_read(capture, op, want);
+      if (operator_of(capture, op).effect == Effect::kExternal) for_each_view(op.arguments, want);
+    }
+    for (const auto& [kind, view, bytes] : op.snapshots) {
+      if (weights == Weights::kAsSaved && capture.storages[view.storage].weight &&
+          kind == SnapshotKind::kInput && !bytes.empty() && is_contiguous(view) &&
+          extent(view).contains(wanted[view.storage])) {
+        wanted[view.storage] = {};
+      }
+    }
+  }
+  std::ranges::reverse(ops);
+  return ops;
+}
+
+}  // namespace torchrepro::replayer

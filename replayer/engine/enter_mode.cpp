@@ -1,0 +1,33 @@
+#include "replayer/engine/enter_mode.h"
+
+#include <ATen/Parallel.h>
+#include <malloc.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "pytorch/device/device.h"
+#include "formats/facts.h"
+#include "base/sandbox/confine.h"
+
+namespace torchrepro::replayer {
+
+std::optional<c10::Device> enter_mode(const Capture& capture, const ReplayOptions& options) {
+  using sandbox::Rights;
+  sandbox::confine(options.mode == Mode::kCpu ? Rights::kArithmetic : Rights::kAnyCall,
+                   options.memory);
+  // By default malloc keeps the memory of freed tensors of up to 32 MiB, and seldom reuses it for
+  // the aligned blocks that torch asks for. Under a cap, that would soon use up the cap.
+  constexpr int kLeastMappedBytes = 1 << 20;
+  if (options.memory > 0) ::mallopt(M_MMAP_THRESHOLD, kLeastMappedBytes);
+  // Sums split across threads round differently, so a CPU job replays with as many as it had.
+  if (uses_only_cpu(capture)) {
+    const int64_t threads = parse_integer(fact(capture, facts::kThreads)).value_or(0);
+    if (threads > 0) at::set_num_threads(static_cast<int>(std::min<int64_t>(threads, 256)));
+  }
+  if (options.mode == Mode::kCpu) return c10::kCPU;
+  if (options.mode == Mode::kBlocking) ::setenv("CUDA_LAUNCH_BLOCKING", "1", /*replace=*/1);
+  return device::open_accelerator();
+}
+
+}  // namespace torchrepro::replayer

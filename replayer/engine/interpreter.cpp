@@ -1,0 +1,223 @@
+#include "replayer/engine/interpreter.h"
+
+#include <algorithm>
+
+#include "base/assertion.h"
+#include "base/error.h"
+#include "pytorch/device/device.h"
+#include "formats/process_end.h"
+#include "pytorch/ops/moves.h"
+#include "pytorch/ops/names.h"
+#include "replayer/engine/kernel.h"
+#include "replayer/engine/libraries.h"
+
+namespace torchrepro::replayer {
+namespace {
+
+// What such an op wrote in the job was saved at its next use.
+bool is_never_run(const Capture& capture, const Op& op) {
+  const Operator& recorded = operator_of(capture, op);
+  const bool computes = recorded.effect == Effect::kCompute ||
+                        (recorded.effect == Effect::kExternal && was_loaded(recorded));
+  const bool had_no_error =
+      op.ending == Ending::kReturned || (op.ending == Ending::kUnfinished && op.on_other_thread);
+  // The ops of its graph come before it, and it only met the fault of one of them or of an earlier
+  // op.
+  const bool met_fault = recorded.name == ops::kCompiled && op.graph_run != 0 &&
+                         op.error_kind == ErrorKind::kDeviceFault;
+  return op.ending == Ending::kCaught || met_fault || (had_no_error && !computes);
+}
+
+}  // namespace
+
+bool is_lack_of_memory(const std::exception& error) {
+  return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ||
+         is_out_of_memory(kind_of_error(device::message_of(error)));
+}
+
+Interpreter::Interpreter(const Capture& capture, const ReplayOptions& options, Depth depth,
+                         c10::Device target, Observer& observer, Progress* progress)
+    : capture_(capture),
+      options_(options),
+      depth_(depth),
+      target_(target),
+      observer_(observer),
+      progress_(progress != nullptr ? *progress : own_progress_),
+      memory_(capture, target),
+      checker_(capture, memory_),
+      launcher_(capture, options, target, memory_, progress_.in_kernel) {
+  assert_that(target.is_cpu() == (options.mode == Mode::kCpu), "the device is that of the mode");
+}
+
+void Interpreter::run() {
+  for (size_t index = 0; index < capture_.ops.size(); ++index) {
+    load(index);
+    step(index);
+    // Freeing the tensors of a device that has faulted may abort the process.
+    if (observer_.is_done()) return;
+    release(index);
+  }
+}
+
+void Interpreter::run_up_to(size_t last, Weights weights) {
+  const auto needed = ancestry_of(capture_, last, weights);
+  for (size_t index = 0; index < last; ++index) {
+    load(index);
+    std::ranges::binary_search(needed, index) ? step(index) : pass_over(index);
+    release(index);
+  }
+  load(last);
+}
+
+void Interpreter::load(size_t index) {
+  assert_that(index == ops_loaded_++, "ops are loaded in order, each once");
+  progress_.op = index;
+  const Op& op = capture_.ops.at(index);
+  for (const auto& snapshot : op.snapshots) load_snapshot(index, snapshot);
+  checker_.load_extremes(op);
+  observer_.loaded(index);
+}
+
+void Interpreter::load_snapshot(size_t index, const Snapshot& snapshot) {
+  const View& view = snapshot.view;
+  const bool verified = snapshot.kind != SnapshotKind::kUnverified;
+  if (snapshot.bytes.empty()) {
+    if (!verified) memory_.set_certainty(view, Certainty::kMissing);
+    return;
+  }
+  const Certainty held = memory_.certainty(view);
+  const bool derived = snapshot.kind == SnapshotKind::kDerived;
+  if (derived && options_.recompute && is_known(held)) return;
+  // Comparing waits for the device, which this mode does as little as it can.
+  if (held == Certainty::kExact && options_.mode != Mode::kGpu) {
+    if (memory_.holds(snapshot)) return;
+    observer_.diverged(index, view);
+    // Whatever changed these bytes may have changed any others.
+    if (derived) memory_.demote_all();
+  }
+  memory_.load(snapshot, verified ? Certainty::kExact : Certainty::kApproximate);
+}
+
+void Interpreter::pass_over(size_t index) {
+  for_each_write(capture_, capture_.ops[index],
+                 [&](const View& view) { memory_.set_certainty(view, Certainty::kMissing); });
+}
+
+void Interpreter::skip(const Call& call, Skip why, const std::string& detail) {
+  pass_over(call.op);
+  observer_.skipped(call, why, detail);
+}
+
+void Interpreter::step(size_t index) {
+  assert_that(index + 1 == ops_loaded_, "an op is stepped right after it is loaded");
+  const Op& op = capture_.ops[index];
+  observer_.starting(index);
+  if (is_never_run(capture_, op)) {
+    ++progress_.replayed;
+    return skip({index}, Skip::kNeverRun);
+  }
+  Call call = check_operands(index);
+  call.inputs = certainty_of_inputs(capture_, op, execution_of(op),
+                                    [&](const View& view) { return memory_.certainty(view); });
+  if (!is_within_depth(call) && !call.bad_element && !raised_by_itself(op)) {
+    ++progress_.skipped;
+    return skip(call, Skip::kTooDeep);
+  }
+  ++progress_.replayed;
+  progress_.on_stand_ins += is_known(call.inputs) ? 0 : 1;
+  progress_.inputs_known = is_known(call.inputs);
+  is_unsafe(call) ? skip(call, Skip::kUnsafe) : launch(call);
+}
+
+// Also gives valid stand-ins to the unknown operands of an op that may be run.
+Call Interpreter::check_operands(size_t index) {
+  const Op& op = capture_.ops[index];
+  // An op that has returned on the CPU has passed its kernel's checks. On a device it has only been
+  // queued, and has passed them if the device was still healthy afterwards.
+  const GraphRun* run = graph_run_of(capture_, op);
+  const bool passed = op.ending == Ending::kReturned && (run == nullptr || run->returned) &&
+                      (device_of(capture_, op).is_cpu() || !may_be_device_fault(capture_));
+  Call call{index};
+  const auto operands = ops::checked_operands(capture_, op);
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const auto& operand = operands[i];
+    const Certainty certainty = checker_.certainty(operand);
+    if (!is_known(certainty)) {
+      const bool in_doubt = !passed && operand.check->witnessed;
+      if (in_doubt) observer_.unchecked(index, operand);
+      if (in_doubt || depth_ == Depth::kEverything) checker_.repair(operand);
+      continue;
+    }
+    const bool may_be_bad = !passed || (certainty == Certainty::kExact &&
+                                        ops::may_go_unnoticed(*operand.check, capture_, op));
+    if (!may_be_bad || call.bad_element || options_.mode == Mode::kGpu) continue;
+    call.bad_element = checker_.first_bad_element(operand, i);
+    call.of_bad_element = certainty;
+    call.unnoticed = passed && call.bad_element;
+    if (!call.bad_element || passed || !was_compiled(capture_, op)) continue;
+    // Inductor's kernel has failed on this operand only if it breaks Inductor's rule too.
+    auto as_compiled = operand;
+    as_compiled.check = ops::as_compiled(*operand.check);
+    const auto fatal = checker_.first_bad_element(as_compiled, i);
+    call.unnoticed = !fatal;
+    if (fatal && fatal->position != call.bad_element->position) call.bad_element = fatal;
+  }
+  return call;
+}
+
+bool Interpreter::is_within_depth(const Call& call) const {
+  if (depth_ == Depth::kEverything) return true;
+  return is_known(call.inputs) &&
+         (depth_ == Depth::kKnown || ops::move_of(capture_, capture_.ops[call.op]) != nullptr);
+}
+
+bool Interpreter::is_unsafe(const Call& call) const {
+  const Op& op = capture_.ops[call.op];
+  if (!call.bad_element || !target_.is_cpu() || raised_by_itself(op)) return false;
+  const auto operand = ops::checked_operands(capture_, op)[call.bad_element->operand];
+  return !ops::cpu_raises(*operand.check, capture_, op);
+}
+
+void Interpreter::launch(const Call& call) {
+  const Op& op = capture_.ops[call.op];
+  c10::Stack results;
+  try {
+    results = launcher_.launch(op, /*seeded=*/depth_ == Depth::kEverything);
+  } catch (const InputError&) {
+    throw;
+  } catch (const InternalError&) {
+    throw;
+  } catch (const Unavailable& error) {
+    return skip(call, Skip::kCannotBeCalled, error.what());
+  } catch (const std::exception& error) {
+    observer_.raised(call, device::message_of(error));
+    return pass_over(call.op);
+  }
+  launcher_.keep_results(op, results,
+                         certainty_of_results(capture_, op, execution_of(op), call.inputs));
+  observer_.ran(call, results);
+}
+
+bool Interpreter::run_again(size_t index) {
+  const Op& op = capture_.ops[index];
+  try {
+    launcher_.keep_results(op, launcher_.launch(op, /*seeded=*/false), Certainty::kExact);
+    return true;
+  } catch (const std::exception& error) {
+    if (is_lack_of_memory(error)) throw std::bad_alloc();
+    return false;
+  }
+}
+
+std::optional<std::string> Interpreter::error_with_valid_operands(size_t index) {
+  const Op& op = capture_.ops[index];
+  for (const auto& operand : ops::checked_operands(capture_, op)) checker_.repair(operand);
+  try {
+    launcher_.launch(op, /*seeded=*/false);
+    return std::nullopt;
+  } catch (const std::exception& error) {
+    return device::message_of(error);
+  }
+}
+
+}  // namespace torchrepro::replayer

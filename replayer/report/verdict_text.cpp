@@ -1,0 +1,156 @@
+#include "replayer/report/verdict_text.h"
+
+#include "base/assertion.h"
+#include "base/text.h"
+#include "formats/facts.h"
+#include "replayer/report/advice_text.h"
+#include "replayer/report/explanation.h"
+#include "replayer/report/job_end_text.h"
+#include "replayer/report/origin_text.h"
+#include "replayer/report/trace_text.h"
+
+namespace torchrepro {
+
+VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict verdict) {
+  using enum Verdict;
+  const JobEnd& job = modes.cpu.job;
+  constexpr const char* kOnGpu =
+      "Run `torchrepro compare` on a machine with a GPU, best the one that the job ran on.";
+  const bool lacks_gpu = modes.gpu.replay.lacks_gpu();
+  const std::string save_more =
+      count_saved(capture).unsaved > 0 && !capture.facts.contains(facts::kSavesAll)
+          ? " `torchrepro record --full` saves the values that this capture lacks."
+          : "";
+  switch (verdict) {
+    case kOutOfMemory:
+      return {"memory",
+              fmt::format("The job ran out of memory on {}.",
+                          describe_value({job.out_of_memory->device})),
+              describe_advice(capture, modes.cpu)};
+    case kOnlyWhenCompiled:
+      return {"compiler",
+              "The ops of the compiled code pass, and the same ops on the same inputs fail as the "
+              "job did under torch.compile.",
+              "Put @torch.compiler.disable on that code to go on. `torchrepro minimize` gives a "
+              "script to report to PyTorch."};
+    case kCompiledNotRepeated:
+      return {"not_reproduced",
+              "The job may have failed in compiled code, and none of that code's ops was seen to "
+              "fail, with or without torch.compile.",
+              "`torchrepro record --eager` turns torch.compile off." + save_more};
+    case kWrongKernel:
+      return {"device",
+              "A kernel returns a wrong value, and the failure follows from that: " +
+                  describe_divergence(capture, *modes.wrong_kernel),
+              "Try another GPU or another version of torch, and run that op on the CPU meanwhile. "
+              "`torchrepro doctor` checks this machine."};
+    case kValueNotRepeated:
+      return {"not_reproduced",
+              describe_divergence(capture, *modes.cpu.recomputation.divergence) +
+                  (lacks_gpu ? " There is no GPU here to tell which."
+                             : " This machine's GPU did not return it again."),
+              lacks_gpu ? kOnGpu
+                        : "Look for an extension that writes to that tensor. If there is none, run "
+                          "`torchrepro compare` a few times on the job's own GPU."};
+    case kTorchFaultOnCpu:
+      return {"program",
+              "It fails on the CPU too, so CUDA is not the cause. The op crashes or trips an "
+              "internal check, which may be a bug in the op itself.",
+              "`torchrepro minimize` gives a case to report."};
+    case kProgramUnlessKernel:
+      return {"program",
+              "The CPU refuses the bad value too. The device computed that value, and it could not "
+              "be computed again here, so a wrong kernel is not ruled out.",
+              "`torchrepro replay` explains the failure." + save_more};
+    case kProgramByRounding:
+      return {"program",
+              "The program computes a value so near its bound that rounding decides: the CPU's is "
+              "valid, and the device's was not.",
+              "Clamp the value before the op that `torchrepro replay` names."};
+    case kFailsOnCpu:
+      return {"program",
+              "It fails on the CPU too, so the cause is in the program or its data, not in CUDA.",
+              "`torchrepro replay` explains the failure."};
+    case kSetUp: return {"environment", job.set_up_fault->text, job.set_up_fault->next};
+    case kRefusedOnDevice: {
+      const auto advice = describe_advice(capture, modes.cpu);
+      return {"program",
+              "The call refused its arguments, and the device had no fault. Only a device shows "
+              "this mistake.",
+              advice.empty() ? "The job's own error says what was refused." : advice};
+    }
+    case kCpuDidNotFinish:
+      return {
+          "device",
+          "It fails on the GPU. The CPU replay did not finish, so the program is not ruled out.",
+          "`torchrepro minimize --mode blocking` gives a case that is small enough to try on "
+          "both."};
+    case kAsyncWithCudnn:
+      return {"async",
+              "It fails on the GPU only when nothing waits between ops, and only with cuDNN.",
+              "Set CUDA_LAUNCH_BLOCKING=1 or turn cuDNN off to go on, and report `torchrepro "
+              "minimize --mode gpu` to PyTorch."};
+    case kCudnn:
+      return {"cudnn",
+              "It fails on the GPU with cuDNN, and not without it: a fault in cuDNN or in how it "
+              "is called.",
+              "Set torch.backends.cudnn.enabled = False to go on, and report `torchrepro minimize "
+              "--mode blocking` to PyTorch."};
+    case kAsync:
+      return {"async",
+              "It fails on the GPU only when nothing waits between ops, which points to a race.",
+              "Set CUDA_LAUNCH_BLOCKING=1 to go on, and report `torchrepro minimize --mode gpu` to "
+              "PyTorch."};
+    case kOnlyOnDevice:
+      return {"device", "It fails on the GPU, with or without cuDNN, and not on the CPU.",
+              "`torchrepro minimize --mode blocking` gives a case to report, and `torchrepro "
+              "doctor` checks this machine."};
+    case kNoGpuReplay:
+      return {"not_reproduced", "It was not seen to fail, but no replay on a GPU ran to its end.",
+              lacks_gpu ? kOnGpu : "The table above says what stopped each replay."};
+    case kSeveralDevices:
+      return {"multi_device",
+              fmt::format("The job failed on {} devices, and the same ops run clean on one. The "
+                          "cause is likely the split, or one of those devices.",
+                          count_accelerators(capture)),
+              "Train on one device, or try others. Then check peer-to-peer access, and each GPU "
+              "with `torchrepro doctor`."};
+    case kFaultNotRepeated:
+      return {"not_reproduced", "It does not fail in any mode.",
+              modes.cpu.advice == Advice::kRunSanitizer
+                  ? describe_advice(capture, modes.cpu)
+                  : "Try `torchrepro replay --mode gpu --repeat 20`." + save_more};
+    case kNoFailure:
+      return {"not_reproduced", "It does not fail in any mode.",
+              "The job's own traceback is the best guide."};
+  }
+  fail_assertion("every verdict has a text");
+}
+
+std::string describe_trial(const CompiledTrial& trial) {
+  using enum CompiledTrial::Result;
+  if (trial.result == kPasses) return "did not reproduce: the ops pass under torch.compile";
+  return (trial.result == kFailsAsInJob ? "failed: " : "cannot tell: ") + printable(trial.detail);
+}
+
+std::string describe_comparison(const Capture& capture, const Modes& modes, Verdict verdict) {
+  Explanation table{fmt::format("the job ended with \"{}\"", reported_line(capture))};
+  for (const auto& [name, diagnosis] : modes.by_name()) {
+    const bool on_saved_value = diagnosis->recomputation.divergence.has_value();
+    table.add(name,
+              explain_replay(capture, *diagnosis).headline +
+                  (on_saved_value ? ", a value from the job that the CPU does not compute" : ""));
+  }
+  if (modes.compiled) table.add("compiled", describe_trial(*modes.compiled));
+  const auto text = describe_verdict(capture, modes, verdict);
+  Explanation conclusion;
+  conclusion.add("Verdict", text.name + ". " + text.explanation);
+  if (verdict == Verdict::kOutOfMemory || verdict == Verdict::kRefusedOnDevice) {
+    add_fatal_op(conclusion, capture, modes.cpu.job);
+    add_circumstances(conclusion, capture, modes.cpu.job);
+  }
+  conclusion.add("Next", text.next);
+  return to_text(table) + "\n" + format_lines(conclusion.lines);
+}
+
+}  // namespace torchrepro

@@ -1,0 +1,226 @@
+#include "replayer/report/verify_text.h"
+
+#include <algorithm>
+
+#include "replayer/analysis/bad_element_text.h"
+#include "base/assertion.h"
+#include "base/text.h"
+#include "formats/facts.h"
+#include "replayer/report/job_end_text.h"
+#include "replayer/report/trace_text.h"
+
+namespace torchrepro {
+namespace {
+
+// For each Unjudged: its key in the JSON, and its words.
+constexpr std::pair<const char*, const char*> kReasons[] = {
+    {"inputs_unknown", "with inputs that were not saved"},
+    {"random", "random"},
+    {"not_run", "not run"},
+    {"no_reference", "with no float64 form on the CPU"},
+    {"not_comparable", "with no single right result"},
+    {"sensitive", "too sensitive to rounding"}};
+
+std::string name_output(const Capture& capture, const OutputId& output) {
+  const auto& parameters = operator_of(capture, capture.ops[output.op]).parameters;
+  const auto name = output.in_argument && output.slot < parameters.size()
+                        ? std::string(parameter_label(parameters[output.slot].name))
+                    : output.slot == 0 ? "result"
+                                       : fmt::format("result {}", output.slot);
+  return output.item ? fmt::format("{}[{}]", name, *output.item) : name;
+}
+
+std::vector<std::pair<std::string, View>> tensor_arguments(const Capture& capture, const Op& op) {
+  std::vector<std::pair<std::string, View>> tensors;
+  for (size_t i = 0; i < op.arguments.size(); ++i) {
+    const auto name = parameter_label(operator_of(capture, op).parameters[i].name);
+    for_each_view(op.arguments[i], [&](const View& view) { tensors.emplace_back(name, view); });
+  }
+  return tensors;
+}
+
+std::string where_it_ran(const Verification& found) {
+  return (found.compiled ? "under torch.compile on " : "on ") + printable(found.device_type);
+}
+
+// The job's last step did not finish, so the rest of that step was never run.
+bool ends_in_error(const Capture& capture) {
+  return std::ranges::any_of(capture.ops, [](const Op& op) {
+    return op.ending == Ending::kRaised || op.ending == Ending::kUnfinished;
+  });
+}
+
+std::string describe_gap(const Verification& found) {
+  const int64_t all = found.checked + found.skipped();
+  switch (found.gap.value()) {
+    case CoverageGap::kOpsDropped:
+      return "the recorder's journal was full, so the capture may lack a part of the step";
+    case CoverageGap::kUnseenKernels:
+      return "the step ran kernels that are no recorded ops, and those cannot be checked";
+    case CoverageGap::kNoBackwardPass:
+      return "the capture has an optimizer's ops, but no backward pass";
+    case CoverageGap::kNoForwardPass: return "the capture has a backward pass, but no forward pass";
+    case CoverageGap::kInputsUnknown:
+      return fmt::format("the inputs of {} of {} are not known",
+                         found.count_of(Unjudged::kInputsUnknown), count_of(all, "op"));
+    case CoverageGap::kMostUnjudged:
+      return fmt::format("only {} of {} could be judged", found.checked, count_of(all, "op"));
+  }
+  fail_assertion("every gap has a text");
+}
+
+std::string describe_reason(const Capture& capture, const Verification& found, Mode mode) {
+  if (found.doubt) return describe_doubt(capture, *found.doubt, mode);
+  if (found.checked > 0) return describe_gap(found);
+  if (found.skipped() > 0) return "no op could be judged";
+  return found.compiled ? "the capture has no compiled code"
+                        : "the capture has no op that computes values";
+}
+
+// The job's kernels that this mode does not run, and the flag that does.
+void add_other_kernels(Explanation& explanation, const Capture& capture, const Verification& found,
+                       Mode mode) {
+  if (found.compiled || found.checked == 0) return;
+  if (mode == Mode::kCpu && !uses_only_cpu(capture))
+    explanation.add("Not run", "The kernels of the job's GPU. --mode gpu checks those.");
+  if (std::ranges::any_of(capture.ops, [&](const Op& op) { return was_compiled(capture, op); }))
+    explanation.add("Not run", "The kernels that torch.compile made. --compiled checks those.");
+}
+
+// Empty if another recording would hold no more than this one.
+std::string describe_better_recording(const Capture& capture, const Verification& found) {
+  const bool lacks_bytes =
+      found.count_of(Unjudged::kInputsUnknown) > 0 && count_saved(capture).unsaved > 0;
+  if (!lacks_bytes && found.gap != CoverageGap::kOpsDropped) return "";
+  return capture.facts.contains(facts::kSavesAll)
+             ? "The step did not fit. Record it again with a larger --memory."
+             : "`torchrepro record --at-step N` saves all the inputs of a step.";
+}
+
+void add_wrong(Explanation& explanation, const Capture& capture, const Verification& found) {
+  const Difference& wrong = found.wrong.value();
+  const Op& op = capture.ops[wrong.output.op];
+  explanation.headline =
+      fmt::format("step {}: {} {}", op.step, printable(wrong_value_message(capture, wrong)),
+                  where_it_ran(found));
+  explanation.add("Where", describe_where(capture, op));
+  explanation.add("Module", printable(module_of(capture, op)));
+  explanation.add("Op", describe_call(capture, op));
+  explanation.add("Strides", list_of(tensor_arguments(capture, op), [](const auto& tensor) {
+                    return fmt::format("{} {}", tensor.first, tensor.second.strides);
+                  }));
+  explanation.add(
+      "What", fmt::format("{}{} is {:.7g}, and {:.7g} in float64 on the CPU.",
+                          name_output(capture, wrong.output),
+                          wrong.position.empty() ? "" : " at " + describe_position(wrong.position),
+                          wrong.found, wrong.expected));
+  explanation.add(
+      "Error",
+      fmt::format("{:.3g}, where rounding explains {:.3g}. {} of {} {} off by more.", wrong.error,
+                  wrong.allowed, wrong.count, wrong.elements, wrong.count == 1 ? "is" : "are"));
+  if (found.compiled) {
+    explanation.add("Needs", found.compiled_ops.size() == 1
+                                 ? "This op alone is compiled wrongly."
+                                 : "These ops, compiled together: " +
+                                       describe_ops(capture, found.compiled_ops) + ".");
+  }
+}
+
+Json difference_json(const Capture& capture, const Difference& difference) {
+  const Op& op = capture.ops[difference.output.op];
+  const Frame* frame = source_of(capture, op);
+  Json inputs = Json::array();
+  for (const auto& [name, view] : tensor_arguments(capture, op))
+    inputs.push_back({{"argument", name},
+                      {"dtype", info(view.dtype).name},
+                      {"shape", view.sizes},
+                      {"strides", view.strides}});
+  return {{"op", operator_of(capture, op).name},
+          {"phase", name_of(op.phase)},
+          {"step", op.step},
+          {"file", frame != nullptr ? Json(frame->file) : Json()},
+          {"line", frame != nullptr ? Json(frame->line) : Json()},
+          {"source", frame != nullptr ? or_null(frame->text) : Json()},
+          {"module", or_null(module_of(capture, op))},
+          {"inputs", inputs},
+          {"output", name_output(capture, difference.output)},
+          {"position", difference.position},
+          {"value", difference.found},
+          {"value_text", to_string(difference.found)},
+          {"expected", difference.expected},
+          {"error", difference.error},
+          {"allowed", difference.allowed},
+          {"bad_elements", difference.count}};
+}
+
+}  // namespace
+
+Explanation explain_verification(const Capture& capture, const Verification& found, Mode mode,
+                                 const std::string& path) {
+  Explanation explanation;
+  if (found.wrong) {
+    add_wrong(explanation, capture, found);
+  } else if (found.passed()) {
+    explanation.headline = fmt::format("no wrong values {}{}", where_it_ran(found),
+                                       ends_in_error(capture) ? ", up to the job's failure" : "");
+  } else {
+    explanation.headline = "cannot tell: " + printable(describe_reason(capture, found, mode));
+  }
+  if (found.checked > 0)
+    explanation.add("Checked", count_of(found.checked, "op") + ", against float64 on the CPU.");
+  std::vector<std::string> skipped;
+  for (size_t i = 0; i < found.unjudged.size(); ++i) {
+    if (found.unjudged[i] > 0)
+      skipped.push_back(fmt::format("{} {}", found.unjudged[i], kReasons[i].second));
+  }
+  if (!skipped.empty())
+    explanation.add("Skipped", fmt::format("{}: {}.", count_of(found.skipped(), "op"),
+                                           fmt::join(skipped, ", ")));
+  const char* label = "Near miss";
+  for (const Difference& miss : found.near_misses) {
+    explanation.add(std::exchange(label, ""),
+                    fmt::format("{}: {:.3g}, of {:.3g} allowed",
+                                describe_ops(capture, {miss.output.op}), miss.error, miss.allowed));
+  }
+  if (found.wrong) {
+    const auto flag = found.compiled       ? " --compiled"
+                      : mode == Mode::kCpu ? ""
+                                           : fmt::format(" --mode {}", name_of(mode));
+    explanation.add("Share", "torchrepro minimize " + shell_quote(path) + flag);
+  } else {
+    add_other_kernels(explanation, capture, found, mode);
+    explanation.add("Next", describe_better_recording(capture, found));
+  }
+  return explanation;
+}
+
+Json verification_json(const Capture& capture, const Verification& found, Mode mode) {
+  Json failure;
+  if (found.wrong) {
+    const Failed failed{.op = found.wrong->output.op,
+                        .message = wrong_value_message(capture, *found.wrong)};
+    failure = replay_json(capture, {mode, {failed}})["failure"];
+    failure.update(difference_json(capture, *found.wrong));
+    failure["compiled_ops"] = nullptr;
+    for (const size_t op : found.compiled_ops)
+      failure["compiled_ops"].push_back(operator_of(capture, capture.ops[op]).name);
+  }
+  Json skipped = Json::object();
+  for (size_t i = 0; i < found.unjudged.size(); ++i) skipped[kReasons[i].first] = found.unjudged[i];
+  Json near_misses = Json::array();
+  for (const Difference& miss : found.near_misses)
+    near_misses.push_back(difference_json(capture, miss));
+  const bool is_open = !found.wrong && !found.passed();
+  return {{"outcome", found.wrong ? "failed"
+                      : is_open   ? "inconclusive"
+                                  : "passed"},
+          {"mode", found.compiled ? "compiled" : name_of(mode)},
+          {"reason", is_open ? Json(describe_reason(capture, found, mode)) : Json()},
+          {"failure", failure},
+          {"ops_checked", found.checked},
+          {"ops_skipped", found.skipped()},
+          {"skipped", skipped},
+          {"near_misses", near_misses}};
+}
+
+}  // namespace torchrepro

@@ -1,0 +1,297 @@
+#include "replayer/scanner/plan.h"
+
+#include <ATen/ops/empty_strided.h>
+
+#include <algorithm>
+#include <set>
+
+#include "pytorch/ops/checks.h"
+#include "pytorch/ops/names.h"
+#include "pytorch/ops/parameters.h"
+#include "replayer/engine/memory.h"
+
+namespace torchrepro::scanner {
+namespace {
+
+// What the ops so far have done to one storage.
+struct StorageState {
+  std::vector<size_t> nodes;
+  std::vector<size_t> written_by;  // Steps that have values.
+  bool from_batch = false;
+  bool spoiled = false;  // An op without values has written to it.
+};
+
+class Planner {
+ public:
+  Planner(const Capture& trace, const Fault& fault)
+      : trace_(trace), fault_(fault), saved_(trace, c10::kCPU), storages_(trace.storages.size()) {}
+
+  std::optional<Plan> run() && {
+    load_constants();
+    for (size_t index = 0; index <= fault_.op; ++index) add_op(index);
+    if (!(fault_.is_of_values() ? plan_values() : plan_refusal())) return std::nullopt;
+    return std::move(plan_);
+  }
+
+ private:
+  // Only what no op writes to holds the same values for every batch.
+  void load_constants() {
+    std::set<uint32_t> written;
+    for (const Op& op : trace_.ops) {
+      if (operator_of(trace_, op).effect == Effect::kAllocate) continue;
+      for_each_write(trace_, op, [&](const View& view) { written.insert(view.storage); });
+    }
+    for (const Op& op : trace_.ops) {
+      for (const auto& snapshot : op.snapshots) {
+        if (!written.contains(snapshot.view.storage)) saved_.load(snapshot, Certainty::kExact);
+      }
+    }
+  }
+
+  size_t add_node(Node node) {
+    const size_t id = plan_.nodes.size();
+    StorageState& storage = storages_[node.view.storage];
+    storage.nodes.push_back(id);
+    storage.from_batch |= node.from_batch;
+    const bool gives_sizes = node.from_batch && (node.has_values || !fault_.is_of_values());
+    for (int64_t dim = 0; gives_sizes && dim < std::ssize(node.view.sizes); ++dim)
+      sizes_.try_emplace(node.view.sizes[dim],
+                         TakenSize{.node = id, .first_dim = dim, .end_dim = dim + 1});
+    plan_.nodes.push_back(std::move(node));
+    return id;
+  }
+
+  [[nodiscard]] std::optional<size_t> find_node(const View& view) const {
+    const auto& nodes = storages_[view.storage].nodes;
+    const auto found = std::find_if(nodes.rbegin(), nodes.rend(),
+                                    [&](size_t id) { return plan_.nodes[id].view == view; });
+    return found != nodes.rend() ? std::optional(*found) : std::nullopt;
+  }
+
+  size_t node_of(const View& view) {
+    if (const auto found = find_node(view)) return *found;
+    // A view of the batch that no recorded op has made stays undefined, and so cannot be checked.
+    if (storages_[view.storage].from_batch) return add_node({.view = view});
+    const bool known = element_count(view.sizes) > 0 && is_known(saved_.certainty(view));
+    return add_node({.view = view,
+                     .constant = known ? saved_.tensor(view) : meta_tensor(view),
+                     .has_values = known});
+  }
+
+  [[nodiscard]] bool has_values(size_t id) const {
+    const Node& node = plan_.nodes[id];
+    return node.has_values && !storages_[node.view.storage].spoiled;
+  }
+
+  void add_fields(const Op& op) {
+    for (const auto& tensor : op.batch) {
+      if (tensor.batch != fault_.batch || tensor.field.empty() || find_node(tensor.view)) continue;
+      const size_t id = add_node(
+          {.view = tensor.view, .field = tensor.field, .has_values = true, .from_batch = true});
+      fields_.emplace_back(id, tensor.dim);
+      if (tensor.dim >= 0) rows_.insert(tensor.view.sizes[tensor.dim]);
+    }
+  }
+
+  // A run of the input's own dimensions, from `next` on, that has this many elements.
+  [[nodiscard]] std::optional<TakenSize> own_size(size_t id, int64_t size, int64_t next) const {
+    const Node& node = plan_.nodes[id];
+    const int64_t rank = node.from_batch ? std::ssize(node.view.sizes) : 0;
+    for (int64_t first = next; first < rank; ++first) {
+      int64_t product = 1;
+      for (int64_t end = first + 1; end <= rank && product < size; ++end) {
+        product *= node.view.sizes[end - 1];
+        if (product == size) return TakenSize{.node = id, .first_dim = first, .end_dim = end};
+      }
+    }
+    return std::nullopt;
+  }
+
+  void find_sizes(const Op& op, Step& step) {
+    const Operator& recorded = operator_of(trace_, op);
+    const bool reshapes = ops::is_reshape(recorded.name) && !step.inputs.empty();
+    int64_t next_dim = 0;
+    const auto consider = [&](const Value& value, size_t argument, std::optional<size_t> item) {
+      const auto* size = value.as<int64_t>();
+      if (size == nullptr || *size <= 1) return;
+      auto taken = reshapes ? own_size(step.inputs[0], *size, next_dim) : std::nullopt;
+      if (taken) {
+        next_dim = taken->end_dim;
+      } else if (const auto found = sizes_.find(*size); found != sizes_.end()) {
+        taken = found->second;
+        if (rows_.contains(*size)) counts_rows_.insert(plan_.steps.size());
+      } else {
+        return;
+      }
+      step.sizes.push_back({argument, item, taken->node, taken->first_dim, taken->end_dim});
+    };
+    for (size_t i = 0; i < op.arguments.size(); ++i) {
+      if (!ops::may_follow_batch(recorded.parameters[i].name)) continue;
+      const auto* list = op.arguments[i].as<Value::List>();
+      if (list == nullptr) consider(op.arguments[i], i, std::nullopt);
+      for (size_t item = 0; list != nullptr && item < list->size(); ++item)
+        consider((*list)[item], i, item);
+    }
+  }
+
+  // As `int(lengths.min())` does.
+  void note_scalar(const Op& op, const Step& step) {
+    const auto* value = op.results.size() == 1 ? op.results[0].as<int64_t>() : nullptr;
+    if (value != nullptr && step.inputs.size() == 1 && step.has_values &&
+        plan_.nodes[step.inputs[0]].from_batch) {
+      sizes_[*value] = {.node = step.inputs[0]};
+    }
+  }
+
+  void add_op(size_t index) {
+    const Op& op = trace_.ops[index];
+    const Effect effect = operator_of(trace_, op).effect;
+    add_fields(op);
+    if (index < fault_.op && op.ending != Ending::kReturned) return;
+    Step step{.op = index, .has_values = effect != Effect::kExternal};
+    bool from_batch = false;
+    bool all_constant = true;
+    for_each_view(op.arguments, [&](const View& view) {
+      const size_t id = step.inputs.emplace_back(node_of(view));
+      const StorageState& storage = storages_[view.storage];
+      step.has_values &= has_values(id);
+      step.after.insert(step.after.end(), storage.written_by.begin(), storage.written_by.end());
+      from_batch |= storage.from_batch;
+      all_constant &= plan_.nodes[id].constant.defined();
+    });
+    find_sizes(op, step);
+    note_scalar(op, step);
+    from_batch |= !step.sizes.empty();
+    // Its results are then constants, as far as they were saved.
+    const bool is_fixed = !from_batch && (!step.has_values || effect == Effect::kAllocate ||
+                                          (effect == Effect::kView && all_constant));
+    const size_t id = plan_.steps.size();
+    for_each_write(trace_, op, [&](const View& view) {
+      if (!find_node(view) || index == fault_.op) return;
+      StorageState& storage = storages_[view.storage];
+      storage.spoiled |= !step.has_values;
+      if (!step.has_values) return;
+      storage.written_by.push_back(id);
+      storage.from_batch |= from_batch;
+      writers_.insert(id);
+    });
+    for_each_view(op.results, [&](const View& view) {
+      const auto same = find_node(view);
+      // An op that works in place hands back its argument.
+      const bool is_argument = same && effect != Effect::kView;
+      step.results.push_back(is_argument ? *same
+                             : is_fixed  ? node_of(view)
+                                         : add_node({.view = view,
+                                                     .made_by = id,
+                                                     .has_values = step.has_values,
+                                                     .from_batch = from_batch}));
+    });
+    plan_.steps.push_back(std::move(step));
+  }
+
+  void want_node(size_t id) {
+    const Node& node = plan_.nodes[id];
+    if (node.made_by) wanted_.insert(*node.made_by);
+  }
+
+  // Returns whether the batch leads to what is wanted.
+  bool order_steps() {
+    bool takes_sizes = false;
+    while (!wanted_.empty()) {
+      const size_t id = wanted_.extract(std::prev(wanted_.end())).value();
+      const Step& step = plan_.steps[id];
+      plan_.order.push_back(id);
+      for (const size_t input : step.inputs) {
+        want_node(input);
+        plan_.reads_batch |= !plan_.nodes[input].field.empty();
+      }
+      for (const auto& size : step.sizes) want_node(size.node);
+      wanted_.insert(step.after.begin(), step.after.end());
+      takes_sizes |= !step.sizes.empty();
+      plan_.writes_in_place |= writers_.contains(id);
+      plan_.needs_all_rows |= counts_rows_.contains(id);
+    }
+    std::ranges::reverse(plan_.order);
+    return plan_.reads_batch || takes_sizes;
+  }
+
+  bool plan_refusal() {
+    wanted_.insert(plan_.steps.size() - 1);
+    const bool depends = order_steps();
+    plan_.order.pop_back();
+    plan_.writes_in_place = true;
+    return depends;
+  }
+
+  bool plan_values() {
+    const Op& op = trace_.ops[fault_.op];
+    std::optional<size_t> checked;
+    if (fault_.kind == Fault::Kind::kBadValue) {
+      const auto operand = ops::checked_operands(trace_, op).at(fault_.tensor);
+      checked = find_node(operand.view);
+      find_limit(op, operand);
+    } else {
+      checked = find_node(
+          (fault_.in_output ? writes_of(trace_, op) : reads_of(trace_, op)).at(fault_.tensor));
+    }
+    if (!checked || !has_values(*checked)) return false;
+    plan_.checked = *checked;
+    const Node& node = plan_.nodes[*checked];
+    plan_.reads_batch = !node.field.empty();
+    want_node(*checked);
+    const auto& written_by = storages_[node.view.storage].written_by;
+    wanted_.insert(written_by.begin(), written_by.end());
+    if (fault_.in_output) {
+      if (!plan_.steps.back().has_values) return false;
+      wanted_.insert(plan_.steps.size() - 1);
+      plan_.writes_in_place = true;
+    }
+    return order_steps();
+  }
+
+  // The indexed tensor comes from the batch, and one of its dimensions is also a field's.
+  void find_limit(const Op& op, const ops::CheckedOperand& operand) {
+    const Value* argument = find_argument(trace_, op, operand.check->bound.argument);
+    const View* indexed = argument != nullptr ? argument->as<View>() : nullptr;
+    if (operand.check->role != ops::Role::kIndex || indexed == nullptr ||
+        !storages_[indexed->storage].from_batch) {
+      return;
+    }
+    for (const auto& [id, row_dim] : fields_) {
+      const Shape& sizes = plan_.nodes[id].view.sizes;
+      for (int64_t dim = 0; dim < std::min(std::ssize(sizes), std::ssize(indexed->sizes)); ++dim) {
+        if (plan_.limit || sizes[dim] != operand.limit || indexed->sizes[dim] != operand.limit)
+          continue;
+        plan_.limit = {.node = id, .first_dim = dim, .end_dim = dim + 1};
+        plan_.needs_all_rows |= dim == row_dim;
+      }
+    }
+  }
+
+  const Capture& trace_;
+  const Fault& fault_;
+  replayer::Memory saved_;
+  Plan plan_;
+  std::vector<StorageState> storages_;
+  std::vector<std::pair<size_t, int>> fields_;  // Each with the dimension that counts samples.
+  std::map<int64_t, TakenSize> sizes_;          // Where each recorded size can be read.
+  std::set<int64_t> rows_;
+  // These three hold steps.
+  std::set<size_t> counts_rows_;
+  std::set<size_t> writers_;
+  std::set<size_t> wanted_;
+};
+
+}  // namespace
+
+at::Tensor meta_tensor(const View& view) {
+  return at::empty_strided(view.sizes, view.strides,
+                           at::device(at::kMeta).dtype(static_cast<c10::ScalarType>(view.dtype)));
+}
+
+std::optional<Plan> make_plan(const Capture& trace, const Fault& fault) {
+  if (fault.op >= trace.ops.size()) return std::nullopt;
+  return Planner(trace, fault).run();
+}
+
+}  // namespace torchrepro::scanner
