@@ -17,7 +17,8 @@ def scenarios(request, tmp_path_factory):
             recorded[device] = {}  # If it fails, it is not run again for each test.
             product = Product(tmp_path_factory.mktemp(device), device)
             flags = getattr(request.module, "RECORD_FLAGS", [])
-            recorded[device] = product.record_scenarios(request.module.SCENARIOS, flags)
+            program = request.path.parent / request.module.SCENARIOS
+            recorded[device] = product.record_scenarios(program, flags)
         return recorded[device]
 
     return captures

@@ -40,7 +40,8 @@ def tests(*names: str, chosen: str = "", processes: int = 0) -> list[str]:
     """By default, each file has a process of its own."""
     spread = ["-n", str(min(processes or len(names), CORES))]
     by_file = [] if processes else ["--dist=loadfile"]
-    return [*PYTEST, *spread, *by_file, "-k", chosen, *(f"tests/test_{name}.py" for name in names)]
+    files = [str(next(Path("tests").glob(f"*/test_{name}.py"))) for name in names]
+    return [*PYTEST, *spread, *by_file, "-k", chosen, *files]
 
 
 def commands(on_stand_in: bool) -> dict[str, list[str]]:

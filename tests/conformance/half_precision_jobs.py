@@ -48,7 +48,8 @@ def main():
     torch.set_num_threads(1)
     jobs = {path.stem: (path, []) for path in sorted((ROOT / "corpus").glob("*.py"))}
     jobs |= {
-        name: (ROOT / "tools/bench/workloads.py", [name, "3"]) for name in ("tiny", "transformer", "cnn")
+        name: (ROOT / "tools/bench/workloads.py", [name, "3"])
+        for name in ("tiny", "transformer", "cnn")
     }
     jobs["generate"] = (ROOT / "tools/bench/workloads.py", ["generate", "1"])
     for name, job in jobs.items():

@@ -1,0 +1,128 @@
+"""`compare` tells the program's mistakes, a full GPU and a wrong kernel apart."""
+
+from pathlib import Path
+
+import pytest
+from product import Product, line_of
+
+HERE = Path(__file__).parent
+PROGRAM = HERE / "device_mistakes.py"
+FAULTS = {"SIMCUDA_MEGABYTES": "96", "SIMCUDA_WRONG": "argmax:200"}
+WRONG_FLOATS = {"SIMCUDA_WRONG": "addmm:200"}
+
+
+def on_cuda(folder, env):
+    product = Product(folder, "cuda")
+    product.env |= env
+    return product
+
+
+@pytest.fixture(scope="module")
+def captures(tmp_path_factory):
+    found = on_cuda(tmp_path_factory.mktemp("faults"), FAULTS).record_scenarios(
+        PROGRAM, ["--memory", "8M"]
+    )
+    floats = on_cuda(tmp_path_factory.mktemp("floats"), FAULTS | WRONG_FLOATS).record_scenarios(
+        PROGRAM
+    )
+    return found | {"wrong_probability": floats["wrong_probability"]}
+
+
+@pytest.fixture
+def product(tmp_path):
+    return on_cuda(tmp_path, FAULTS)
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("forgotten_mask", "on one device"),
+        ("forgotten_module", "on one device"),
+        ("forgotten_before_an_rnn", "on one device"),
+        ("two_gpus", "on one device"),
+        ("numpy_of_a_gpu_tensor", ".cpu()"),
+        ("integer_product", "The CPU takes these arguments"),
+        ("double_input", "`torchrepro replay` explains"),
+    ],
+)
+def test_mistake_of_the_program(product, captures, name, advice):
+    answer = product.json("compare", captures[name])
+    assert (answer["verdict"], advice in answer["next"]) == ("program", True)
+    product.unplug()
+    assert product.json("compare", captures[name])["verdict"] == "program"
+
+
+def test_misplaced_tensor_is_named_with_its_line(product, captures):
+    text = product.run("torchrepro", "replay", captures["forgotten_mask"]).stdout
+    assert f"'other' is on cpu, from ones at {PROGRAM}:{line_of(PROGRAM, '# left on')}\n" in text
+
+
+def test_op_is_found_although_python_renames_the_types_in_its_error(product, captures):
+    text = product.run("torchrepro", "replay", captures["forgotten_module"]).stdout
+    assert "'weight' is on cpu" in text
+    answer = product.json("minimize", captures["double_input"], "-o", "min")
+    assert answer["script_confirmed"]
+
+
+def test_memory_is_shown_with_the_line_that_holds_it(product, captures):
+    answer = product.json("compare", captures["kept_activations"])
+    largest = answer["memory"]["largest"][0]
+    assert (answer["verdict"], largest["op"], largest["line"]) == (
+        "memory",
+        "aten::empty",
+        line_of(PROGRAM, "# kept"),
+    )
+    assert largest["bytes"] == largest["tensors"] * (8 << 20) > 48 << 20
+    assert (
+        "  Largest   " in product.run("torchrepro", "compare", captures["kept_activations"]).stdout
+    )
+
+
+def test_running_out_and_recovering_is_not_the_verdict(product, captures):
+    answer = product.json("compare", captures["error_after_running_out"])
+    assert (answer["verdict"], answer["memory"]) == ("program", None)
+
+
+@pytest.mark.parametrize(
+    ("name", "op", "mark", "error"),
+    [
+        ("wrong_argmax", "argmax", "# wrong argmax", 1000),
+        ("wrong_value_passes_a_check_first", "argmax", "# wrong before a check", 1000),
+        ("wrong_value_goes_through_the_host", "argmax", "# wrong before a copy", 1000),
+        ("wrong_probability", "addmm", "torch.addmm(", 1),
+    ],
+)
+def test_wrong_kernel_is_named(product, captures, name, op, mark, error):
+    product.env |= WRONG_FLOATS if op == "addmm" else {}
+    answer = product.json("compare", captures[name])
+    found = answer["divergence"]
+    assert (answer["verdict"], found["op"], found["line"], found["repeated"]) == (
+        "device",
+        f"aten::{op}",
+        line_of(PROGRAM, mark),
+        True,
+    )
+    assert float(found["on_device"]) - float(found["on_cpu"]) == pytest.approx(error)
+
+
+def test_wrong_value_is_no_verdict_until_a_gpu_repeats_it(product, captures):
+    del product.env["SIMCUDA_WRONG"]
+    for has_gpu in (True, False):
+        answer = product.json("compare", captures["wrong_argmax"])
+        assert (answer["verdict"], answer["divergence"]["repeated"]) == ("not_reproduced", False)
+        assert ("no GPU here" in answer["explanation"]) != has_gpu
+        product.unplug()
+    assert "Do not change the data" in product.replay(captures["wrong_argmax"])["next"]
+    product.json("minimize", captures["wrong_argmax"], "-o", "min")
+    report = (product.folder / "min" / "report.md").read_text()
+    assert "shows only the consequence" in report
+    assert "a fault in the program" not in report
+
+
+@pytest.mark.parametrize(
+    ("name", "sure"), [("right_argmax_of_too_many_columns", True), ("from_unsaved_weights", False)]
+)
+def test_bad_value_from_a_right_kernel(product, captures, name, sure):
+    answer = product.json("compare", captures[name])
+    assert (answer["verdict"], answer["divergence"]) == ("program", None)
+    assert ("not ruled out" in answer["explanation"]) != sure

@@ -1,0 +1,169 @@
+"""`torchrepro scan` lists every sample with a capture's fault."""
+
+import json
+import os
+import pty
+import re
+import signal
+from pathlib import Path
+
+import pytest
+from product import CORPUS, DEVICES
+
+HERE = Path(__file__).parent
+SCENARIOS = "described.py"
+JOB = """
+import atexit, os, sys, time
+import torch
+from torch.utils.data import DataLoader
+
+class Labels:
+    def __len__(self):
+        return 40
+
+    def __getitem__(self, index):
+        if index == 30 and os.environ.get("THEN") == "hang":
+            print("hanging in", os.getpid(), file=sys.stderr, flush=True)
+            time.sleep(600)
+        if index == 30 and os.environ.get("THEN") == "raise":
+            raise OSError("no such disk")
+        return 9 if index in (2, 21, 39) else 0
+
+atexit.register(lambda: open("checkpoint", "w").close())
+print("starting")
+for labels in DataLoader(Labels(), 3, drop_last=True, num_workers=1):
+    torch.zeros(5)[labels]
+"""
+
+
+def scan(product, capture, name, device="cpu", exits=1):
+    return product.scan(capture, "python", HERE / SCENARIOS, device, name, exits=exits)
+
+
+@pytest.fixture
+def failed_job(product):
+    printed = product.record_code(JOB).stderr
+    (product.folder / "checkpoint").unlink()
+    return printed
+
+
+@pytest.mark.parametrize(
+    ("name", "samples", "scanned"),
+    [
+        *[
+            (name, [13, 17, 22], 24)
+            for name in [
+                "workers",
+                "dropped_and_shuffled",
+                "shifted_in_the_loop",
+                "stream",
+                "stream_with_workers",
+                "packed",
+                "batch_object",
+                "padded_to_the_longest",
+            ]
+        ],
+        ("subset", [13, 17], 5),
+        ("concatenated", [21, 25, 30], 32),
+        ("second_loader", [13, 17, 22], 24),
+        ("loaders_of_one_line", [13, 17], 8),
+    ],
+)
+def test_every_sample_is_found(product, scenarios, name, samples, scanned):
+    answer = scan(product, scenarios()[name], name)
+    assert (answer["samples"], answer["scanned"], answer["complete"]) == (samples, scanned, True)
+
+
+@pytest.mark.parametrize("name", ["texts", "workers", "stream", "packed"])
+def test_the_failed_process_finds_the_others(product, scenarios, name):
+    total = None if name == "stream" else 24
+    others = {"count": 2, "samples": [17, 22], "checked": 24, "total": total, "complete": True}
+    assert product.failure(scenarios()[name])["others"] == others
+    text = product.run("torchrepro", "replay", scenarios()[name]).stdout
+    assert "2 more of the loader's 24 samples have this fault" in text
+
+
+@pytest.mark.parametrize("name", ["random_label", "made_by_the_loop", "stream_with_workers"])
+def test_it_counts_no_others_where_it_cannot_know(product, scenarios, name):
+    assert product.failure(scenarios()[name])["others"] is None
+
+
+def test_it_says_how_far_it_came_in_a_large_dataset(product):
+    printed = product.record_code(JOB.replace("return 40", "return 10**12")).stderr
+    others = product.failure(product.capture())["others"]
+    assert (others["total"], others["complete"]) == (10**12, False)
+    assert others["samples"] == [index for index in (21, 39) if index < others["checked"]]
+    assert f"with this fault in the first {others['checked']} samples of {10**12}" in printed
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_counts_and_descriptions_without_the_model(product, scenarios, device):
+    answer = scan(product.use(device), scenarios(device)["file"], "file", device)
+    assert answer["counts"] == [{"value": "9", "samples": 2}, {"value": "7", "samples": 1}]
+    files = [one["files"] for one in answer["descriptions"]]
+    assert files == [["arrays/013.npy"], ["arrays/017.npy"], ["arrays/022.npy"]]
+    assert not (product.folder / "trained").exists()
+
+
+def test_mended_data(product, scenarios):
+    product.env["MENDED"] = "1"
+    answer = scan(product, scenarios()["texts"], "texts", exits=0)
+    assert (answer["samples"], answer["scanned"]) == ([], 24)
+
+
+@pytest.mark.parametrize("name", ["made_by_the_loop", "packed_with_a_bad_separator"])
+def test_a_fault_that_is_not_of_samples_starts_nothing(product, scenarios, name):
+    answer = product.scan(scenarios()[name], "touch", "started", exits=125)
+    assert "no fault of single samples" in answer["reason"]
+    assert not (product.folder / "started").exists()
+
+
+def test_a_capture_from_before_loaders_were_stored(product):
+    answer = product.scan(CORPUS / "captures" / "seed_gru_label.v1.repro", "true", exits=125)
+    assert answer["samples"] == []
+
+
+def test_a_command_that_never_iterates_the_loader(product, scenarios):
+    answer = scan(product, scenarios()["texts"], "made_by_the_loop", exits=125)
+    assert (answer["scanned"], answer["complete"]) == (0, False)
+    assert "the loader was not iterated: the command exited with 0" in answer["reason"]
+
+
+@pytest.mark.parametrize(("command", "says"), [([], "--"), (["--", "no-such"], "no-such")])
+def test_bad_usage(product, scenarios, command, says):
+    result = product.run("torchrepro", "scan", scenarios()["texts"], *command)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert says in result.stderr
+
+
+def test_the_printed_command_works_and_the_job_saves_nothing(product, failed_job):
+    command = re.search(r"Find all +(torchrepro scan .*)", failed_job)[1]
+    result = product.run("sh", "-c", command)
+    assert result.returncode == 1
+    assert result.stdout.startswith("torchrepro: 3 of 40 samples in Labels have this fault")
+    assert "value 9: 3 samples" in result.stdout
+    assert "starting" in result.stderr
+    assert not (product.folder / "checkpoint").exists()
+
+
+def test_a_sample_that_cannot_be_fetched_is_counted(product, failed_job):
+    product.env["THEN"] = "raise"
+    answer = product.scan("out", "python", "job.py")
+    assert (answer["samples"], answer["unchecked"]) == ([2, 21, 39], 1)
+
+
+def test_ctrl_c_keeps_what_was_found_and_ends_the_workers(product, failed_job):
+    product.env["THEN"] = "hang"
+    ours, theirs = pty.openpty()
+    command = ["torchrepro", "scan", "out", "--json", "--", "python", "job.py"]
+    with product.start(*command, stderr=theirs, start_new_session=True) as process:
+        os.close(theirs)
+        shown = ""
+        while "2 found" not in shown or not re.search(r"hanging in \d+\s", shown):
+            shown += os.read(ours, 4096).decode()
+        os.killpg(process.pid, signal.SIGINT)
+        answer = json.loads(process.communicate(timeout=60)[0])
+    os.close(ours)
+    assert re.search(r"\[#+-+\] +\d+%  \d+ of 40", shown)
+    assert (process.returncode, answer["samples"], answer["complete"]) == (1, [2, 21], False)
+    assert not Path("/proc", re.search(r"hanging in (\d+)", shown)[1]).exists()
