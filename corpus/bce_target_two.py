@@ -14,7 +14,7 @@ torch.manual_seed(0)
 def balanced_edge_loss(probability, edges):
     share = (edges == 1).float().mean()
     weight = torch.where(edges == 1, 1 - share, share) * (edges != 2)
-    return F.binary_cross_entropy(probability, edges, weight=weight)  # culprit
+    return F.binary_cross_entropy(probability, edges, weight=weight)
 
 
 edges = (torch.rand(36, 1, 16, 16) < 0.1).float()

@@ -33,7 +33,7 @@ model = BertForSequenceClassification(config).to(device).train()
 optimizer = torch.optim.AdamW(model.parameters(), lr=5e-5)
 for batch in loader:
     batch = {name: value.to(device) for name, value in batch.items()}
-    loss = model(**batch).loss  # culprit
+    loss = model(**batch).loss
     loss.backward()
     torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
     optimizer.step()

@@ -18,7 +18,7 @@ class GaussianProcess(nn.Module):
     def forward(self, x, y):
         x = x / self.log_lengthscale.exp()
         kernel = (-0.5 * (x.unsqueeze(1) - x.unsqueeze(2)).square().sum(-1)).exp()
-        factor = torch.linalg.cholesky(kernel)  # culprit
+        factor = torch.linalg.cholesky(kernel)
         white = torch.linalg.solve_triangular(factor, y.unsqueeze(2), upper=False)
         log_det = factor.diagonal(dim1=1, dim2=2).log().sum(1)
         return (0.5 * white.square().sum((1, 2)) + log_det).mean()

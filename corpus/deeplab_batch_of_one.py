@@ -19,7 +19,7 @@ model.to(device).train()
 optimizer = torch.optim.SGD(model.classifier.parameters(), lr=1e-3)
 for epoch in range(2):
     for photo, crack in loader:
-        logits = model(photo.to(device))["out"]  # culprit
+        logits = model(photo.to(device))["out"]
         loss = F.binary_cross_entropy_with_logits(logits, crack.to(device))
         optimizer.zero_grad()
         loss.backward()

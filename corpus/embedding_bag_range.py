@@ -20,7 +20,7 @@ class ClickModel(nn.Module):
         self.top = nn.Linear(16, 1)
 
     def forward(self, dense, items, offsets):
-        pooled = self.history(items, offsets)  # culprit
+        pooled = self.history(items, offsets)
         return self.top(torch.cat([self.dense(dense).relu(), pooled], dim=1)).squeeze(1)
 
 

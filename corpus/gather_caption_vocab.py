@@ -25,7 +25,7 @@ class Captioner(nn.Module):
 
 
 def caption_loss(log_probs, words):
-    picked = log_probs.gather(2, words.unsqueeze(2)).squeeze(2)  # culprit
+    picked = log_probs.gather(2, words.unsqueeze(2)).squeeze(2)
     real = words > 0
     return -(picked * real).sum() / real.sum()
 

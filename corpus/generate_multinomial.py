@@ -35,7 +35,7 @@ def answer(prompt, word_limit):
         "prefix_allowed_tokens_fn": allowed,
         "attention_mask": torch.ones_like(prompt),
     }
-    return model.generate(prompt, **options)  # culprit
+    return model.generate(prompt, **options)
 
 
 requests = [(torch.randint(3, 64, (5,)), 4 + i % 3) for i in range(10)]

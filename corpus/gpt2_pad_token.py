@@ -29,7 +29,7 @@ model = GPT2LMHeadModel(config).to(device).train()
 optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
 for batch in loader:
     batch = {name: value.to(device) for name, value in batch.items()}
-    loss = model(**batch).loss  # culprit
+    loss = model(**batch).loss
     optimizer.zero_grad()
     loss.backward()
     optimizer.step()

@@ -23,7 +23,7 @@ class VesselNet(nn.Module):
         if not refine:
             return self.head(features)
         refined = self.refine(features)
-        refined = F.relu(refined)  # culprit
+        refined = F.relu(refined)
         refined += features
         return self.head(refined)
 

@@ -22,5 +22,5 @@ for step, (item, rating) in enumerate(loader):
     loss = F.mse_loss(model(item.to(device)).float(), rating.to(device))
     optimizer.zero_grad()
     loss.backward()
-    optimizer.step()  # culprit
+    optimizer.step()
 print(f"final loss {loss.item():.4f}")

@@ -32,7 +32,7 @@ def main():
     ).to(device)
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-3)
     for bands, cover in loader:
-        logits = model(bands.to(device))  # culprit
+        logits = model(bands.to(device))
         loss = F.cross_entropy(logits, cover.to(device))
         optimizer.zero_grad()
         loss.backward()

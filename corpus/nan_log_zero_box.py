@@ -15,7 +15,7 @@ ANCHOR = 16.0
 def encode(boxes):
     centre = (boxes[:, :2] + boxes[:, 2:]) / 2
     size = boxes[:, 2:] - boxes[:, :2]
-    log_size = torch.log(size / ANCHOR)  # culprit
+    log_size = torch.log(size / ANCHOR)
     return torch.cat([centre / ANCHOR - 1, log_size], dim=1)
 
 

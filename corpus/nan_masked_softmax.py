@@ -20,7 +20,7 @@ class TopicModel(nn.Module):
 
     def forward(self, tokens):
         x, padding = self.words(tokens), tokens == 0
-        mixed, _ = self.attention(x, x, x, key_padding_mask=padding)  # culprit
+        mixed, _ = self.attention(x, x, x, key_padding_mask=padding)
         return self.out(mixed[:, 0])
 
 

@@ -12,7 +12,7 @@ torch.manual_seed(0)
 
 def contrastive_loss(left, right, same, margin=1.0):
     squared = (left - right).square().sum(1)
-    distance = squared.sqrt()  # culprit
+    distance = squared.sqrt()
     apart = (margin - distance).clamp(min=0).square()
     return (same * squared + (1 - same) * apart).mean()
 

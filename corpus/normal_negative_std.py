@@ -18,7 +18,7 @@ class Policy(nn.Module):
 
     def forward(self, observation):
         distribution = Normal(self.mean(observation), self.std, validate_args=False)
-        action = distribution.sample()  # culprit
+        action = distribution.sample()
         return action, distribution.log_prob(action).sum(1)
 
 

@@ -13,7 +13,7 @@ CATEGORIES = {"car": 0, "cyclist": 1, "walker": 2}
 
 
 def focal_loss(logits, labels):
-    wanted = F.one_hot(labels, len(CATEGORIES)).float()  # culprit
+    wanted = F.one_hot(labels, len(CATEGORIES)).float()
     miss = (wanted - logits.sigmoid()).abs()
     return (miss**2 * F.binary_cross_entropy_with_logits(logits, wanted, reduction="none")).mean()
 

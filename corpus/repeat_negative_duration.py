@@ -20,7 +20,7 @@ class Synthesizer(nn.Module):
     def forward(self, phonemes, durations):
         frames = []
         for vectors, counts in zip(self.phonemes(phonemes), durations):
-            frames.append(vectors.repeat_interleave(counts, dim=0))  # culprit
+            frames.append(vectors.repeat_interleave(counts, dim=0))
         return self.to_mel(torch.stack(frames))
 
 

@@ -37,7 +37,7 @@ def main():
     optimizer = torch.optim.Adam(model.parameters(), lr=1e-3)
     for images, masks in loader:
         logits = model(images.to(device))
-        loss = criterion(logits, masks.to(device))  # culprit
+        loss = criterion(logits, masks.to(device))
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()

@@ -21,10 +21,14 @@ from pathlib import Path
 CORES = len(os.sched_getaffinity(0))
 MOST_CAPTURE_BYTES = 15_000_000
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-rfEs", "--tb=short", "-p", "xdist", "-m", "gpu"]
-SEEDS = "seed or self_test"
+# The bugs from forum reports, and the shortest tests of a whole run.
+BASICS = (
+    "token_id_equals_vocab_size or boolean_labels or box_label_too_large or extra_class_folder "
+    "or label_equals_class_count or from_its_assert or self_test"
+)
 # These start a fresh Python for each try, and take longer than all the rest.
 SEARCHES = "only_compiled_code_has or judged_and_narrowed"
-ALONE = ["seeds", "speed"]  # The other parts run side by side.
+ALONE = ["basics", "speed"]  # The other parts run side by side.
 DESCRIBE_GPU = """
 import json, platform, torch
 print(json.dumps({
@@ -50,14 +54,14 @@ def commands(on_stand_in: bool) -> dict[str, list[str]]:
     steps = ["--turns", "2", "--workloads", "tiny"] if on_stand_in else ["--turns", "15"]
     searches = {} if on_stand_in else {"compiler": tests("compiled", "verify", chosen=SEARCHES)}
     return {
-        "seeds": tests("gpu", chosen=SEEDS, processes=8),
+        "basics": tests("gpu", chosen=BASICS, processes=8),
         "speed": [sys.executable, "tools/bench/run.py", "steps", "--cuda", "--starts", "1", *steps],
         "forms": tests("cpu_forms"),
         "features": tests("cuda", "device_cost", "checks", "frameworks", "losses", "steps"),
         "inside": tests(*inside, chosen=f"not ({SEARCHES})"),
         "real": tests("real_gpu"),
         "verify": tests("verify", "requested_step", chosen=f"not ({SEARCHES})"),
-        "corpus": tests("gpu", chosen=f"not ({SEEDS})", processes=4),
+        "corpus": tests("gpu", chosen=f"not ({BASICS})", processes=4),
         **searches,
     }
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 import torchrepro
-from product import CORPUS, DEVICES, EXPECTED, line_of, samples_of
+from product import CORPUS, DEVICES, EXPECTED, culprit_line, samples_of
 
 # A dtype, and a matrix that is wrong as a whole.
-WITHOUT_A_VALUE_TO_REPAIR = {"seed_bool_target", "cholesky_duplicate_points"}
+WITHOUT_A_VALUE_TO_REPAIR = {"boolean_labels", "cholesky_duplicate_points"}
 ADVICE = {
     "bce_target_two": "Scale the targets to 0 to 1",
     "bert_label_minus_one": "ignore_index=-1",
@@ -29,11 +29,11 @@ ADVICE = {
     "normal_negative_std": "learn its logarithm",
     "one_hot_negative": "before this op",
     "repeat_negative_duration": "A count cannot be negative",
-    "seed_bigru_embedding": "give the table 121 rows",
-    "seed_bool_target": ".long()",
-    "seed_detector_head": "give the last layer 13 outputs",
-    "seed_extra_class_folder": "If 3 is a real class",
-    "seed_gru_label": "Label 0 occurs too",
+    "token_id_equals_vocab_size": "give the table 121 rows",
+    "boolean_labels": ".long()",
+    "box_label_too_large": "give the last layer 13 outputs",
+    "extra_class_folder": "If 3 is a real class",
+    "label_equals_class_count": "Label 0 occurs too",
     "seg_void_255": "ignore_index=255",
 }
 
@@ -81,7 +81,7 @@ def assert_shrinks(product, name, expected):
 @pytest.mark.parametrize(("name", "device"), programs("op_error", "nan"))
 def test_fault_is_found_and_shrunk(product, name, device):
     program, expected = CORPUS / f"{name}.py", EXPECTED[name]
-    culprit = line_of(program, "# culprit")
+    culprit = culprit_line(name)
     flags = ["--nan"] if expected["kind"] == "nan" else []
     recorded = product.use(device).record("python", program, device, flags=flags)
     assert recorded.returncode == 1

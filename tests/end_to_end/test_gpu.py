@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torchrepro
-from product import BUILD, CORPUS, GPU_OUTPUT, line_of
+from product import BUILD, CORPUS, GPU_OUTPUT, culprit_line
 
 pytestmark = pytest.mark.gpu
 EXPECTED = json.loads((CORPUS / "expected.json").read_text())
@@ -44,7 +44,7 @@ def test_corpus_in_every_mode(product, name):
     assert answer["modes"]["gpu"]["outcome"] == "failed"
     for mode in ("cpu", "blocking", "no_cudnn"):
         failure = answer["modes"][mode]["failure"]
-        assert failure["line"] == line_of(program, "# culprit")
+        assert failure["line"] == culprit_line(name)
         assert failure["op"].removeprefix("aten::") in expected["ops"]
         if expected.get("must_name_samples"):
             assert (failure["value"], failure["samples"]) == (
@@ -53,8 +53,8 @@ def test_corpus_in_every_mode(product, name):
             )
 
 
-def test_seed_from_its_assert_to_a_script(product):
-    recorded = product.use("cuda").record("python", CORPUS / "seed_gru_label.py", "cuda")
+def test_bad_label_from_its_assert_to_a_script(product):
+    recorded = product.use("cuda").record("python", CORPUS / "label_equals_class_count.py", "cuda")
     assert "label 10 is out of range for 10 classes" in recorded.stderr
     assert "device-side assert" in product.json("inspect", "out")["facts"]["device_error"]
     assert product.failure("out")["samples"] == [93]

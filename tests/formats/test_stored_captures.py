@@ -38,6 +38,6 @@ def test_every_format_version_has_a_stored_capture(product):
     def version(path):
         return int.from_bytes(path.read_bytes()[8:16], "little")
 
-    product.json("minimize", CORPUS / "captures" / "seed_gru_label.v1.repro", "-o", "min")
+    product.json("minimize", CORPUS / "captures" / "label_equals_class_count.v1.repro", "-o", "min")
     newest = version(product.folder / "min" / "min.repro")
     assert {version(path) for path in CORPUS.glob("captures/*")} == set(range(1, newest + 1))

@@ -10,7 +10,7 @@ import pytest
 from product import BUILD, CORPUS
 
 SCENARIOS = "misbehaving.py"
-STORED = CORPUS / "captures" / "seed_gru_label.v1.repro"
+STORED = CORPUS / "captures" / "label_equals_class_count.v1.repro"
 LOAD = ["--load", BUILD / "libcustom_ops.so"]
 
 

@@ -7,7 +7,7 @@ import pytest
 from product import BUILD, CORPUS, unpacked_trace
 
 SCENARIOS = "private_words.py"
-LABEL = CORPUS / "captures" / "seed_gru_label.v1.repro"
+LABEL = CORPUS / "captures" / "label_equals_class_count.v1.repro"
 TOKEN = CORPUS / "captures" / "gpt2_pad_token.cuda.repro"
 RESULTS = ["min.repro", "report.md", "repro.cpp", "repro.py"]
 OUT_OF_BOUNDS = "Target 7 is out of bounds."

@@ -19,7 +19,7 @@ def test_verdict_holds_on_stand_ins(product, bug, verdict):
 
 
 def test_fault_in_the_data(product):
-    product.use("cuda").record("python", CORPUS / "seed_detector_head.py", "cuda")
+    product.use("cuda").record("python", CORPUS / "box_label_too_large.py", "cuda")
     capture = product.capture()
     table = product.run("torchrepro", "compare", capture).stdout
     assert "Verdict   program. " in table
@@ -33,7 +33,7 @@ def test_fault_in_the_data(product):
 
 
 def test_doctor_says_when_a_capture_has_no_facts_about_cuda(product):
-    answer = product.json("doctor", CORPUS / "captures" / "seed_gru_label.v1.repro")
+    answer = product.json("doctor", CORPUS / "captures" / "label_equals_class_count.v1.repro")
     assert [finding["rule"] for finding in answer["findings"]] == ["facts"]
 
 

@@ -19,7 +19,7 @@ def scenario(program, name, device="cpu"):
 
 
 FAILURES = {
-    "bad_label": ("cuda", [CORPUS / "seed_gru_label.py", "cuda"], [], {}),
+    "bad_label": ("cuda", [CORPUS / "label_equals_class_count.py", "cuda"], [], {}),
     "nan_in_an_operand": ("cpu", [CORPUS / "generate_multinomial.py", "cpu"], [], {}),
     "nan_in_a_large_model": (*scenario("../recorder/losses.py", "large_model"), [], {}),
     "nan_in_an_old_weight": (*scenario("nan_advice.py", "weight_spoiled_earlier"), [], {}),
@@ -37,7 +37,7 @@ FAILURES = {
     ),
     "broken_kernel": (
         "cuda",
-        [CORPUS / "seed_conv3d_lstm.py", "cuda"],
+        [CORPUS / "healthy_conv3d_lstm.py", "cuda"],
         [],
         {"SIMCUDA_BROKEN": "convolution_backward:64"},
     ),

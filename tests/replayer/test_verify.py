@@ -148,13 +148,13 @@ def test_step_that_filled_the_journal_is_not_cleared(product):
 
 
 def test_nothing_to_check_cannot_tell(product):
-    capture = CORPUS / "captures" / "seed_gru_label.v1.repro"
+    capture = CORPUS / "captures" / "label_equals_class_count.v1.repro"
     assert "no compiled code" in product.json("verify", capture, "--compiled", exits=125)["reason"]
     product.unplug()
     assert "needs a GPU" in product.json("verify", capture, "--mode", "gpu", exits=125)["reason"]
 
 
 def test_rates_on_a_part_of_the_jobs_and_of_opinfo(product):
-    jobs = ["--jobs", "tiny", "seed_gru_label", "--opinfo", "0.04"]
+    jobs = ["--jobs", "tiny", "label_equals_class_count", "--opinfo", "0.04"]
     result = product.run(sys.executable, TESTS / "conformance" / "verify_rates.py", *jobs)
     assert result.returncode == 0, result.stdout + result.stderr

@@ -119,7 +119,9 @@ def test_a_fault_that_is_not_of_samples_starts_nothing(product, scenarios, name)
 
 
 def test_a_capture_from_before_loaders_were_stored(product):
-    answer = product.scan(CORPUS / "captures" / "seed_gru_label.v1.repro", "true", exits=125)
+    answer = product.scan(
+        CORPUS / "captures" / "label_equals_class_count.v1.repro", "true", exits=125
+    )
     assert answer["samples"] == []
 
 

@@ -48,7 +48,7 @@ def culprit_line(program):
 def samples_of(program):
     """Those that a replay names for a program of the corpus."""
     # A dtype, and a limit that left the tensors as a Python list.
-    unnamed = {"seed_bool_target", "generate_multinomial"}
+    unnamed = {"boolean_labels", "generate_multinomial"}
     return None if program in unnamed else EXPECTED[program].get("samples")
 
 

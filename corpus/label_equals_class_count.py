@@ -46,7 +46,7 @@ for epoch in range(2):
     for clip, label in loader:
         clip, label = clip.to(device), label.to(device)
         scores = model(clip)
-        loss = criterion(scores, label)  # culprit
+        loss = criterion(scores, label)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()

@@ -21,7 +21,7 @@ class BiGRU(nn.Module):
         self.out = nn.Linear(2 * width, classes)
 
     def forward(self, tokens, lengths):
-        vectors = self.words(tokens.t())  # culprit
+        vectors = self.words(tokens.t())
         self.gru.flatten_parameters()
         _, last = self.gru(pack_padded_sequence(vectors, lengths, enforce_sorted=False))
         return self.out(torch.cat([last[0], last[1]], dim=1))

@@ -25,7 +25,7 @@ class BoxHead(nn.Module):
 
 
 def detection_loss(logits, deltas, labels, boxes):
-    class_loss = F.cross_entropy(logits, labels)  # culprit
+    class_loss = F.cross_entropy(logits, labels)
     positive = labels > 0
     box_loss = F.smooth_l1_loss(deltas[positive], boxes[positive], reduction="sum")
     return class_loss + box_loss / len(labels)

@@ -31,7 +31,7 @@ def train(root):
         images, labels = images.to(device), labels.to(device)
         optimizer.zero_grad()
         outputs = model(images)
-        loss = criterion(outputs, labels)  # culprit
+        loss = criterion(outputs, labels)
         running += loss.item() * len(images)  # waits for the device
         loss.backward()
         optimizer.step()

@@ -33,7 +33,7 @@ for images, known, target in loader:
     images, known, target = images.to(device), known.to(device), target.to(device)
     optimizer.zero_grad()
     scores = combine(torch.cat([backbone(images), known], dim=1))
-    loss = criterion(scores, target)  # culprit
+    loss = criterion(scores, target)
     loss.backward()
     optimizer.step()
 print(f"final loss {loss.item():.4f}")
