@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-// What the harvester and the Python extension need to know of Python's source files.
+// What the collector and the Python extension need to know of Python's source files.
 namespace torchrepro {
 
 // The statements of a file or of a notebook's cell. It follows brackets, strings, comments and

@@ -52,7 +52,7 @@ int verify_command(const CaptureFlags& flags, bool compiled);
 int inspect_command(const CaptureFlags& flags);
 
 // These two are for the Python package and the C++ library, and are not run by hand.
-int harvest_command(const std::string& folder);
+int collect_command(const std::string& folder);
 int tensors_command(const CaptureFlags& flags, std::optional<size_t> op);
 
 // The Python that this program was started from.

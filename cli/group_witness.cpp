@@ -11,7 +11,7 @@
 #include <fstream>
 #include <thread>
 
-#include "recorder/journal/handover.h"
+#include "recorder/journal/collector_protocol.h"
 
 namespace torchrepro::cli {
 namespace {
@@ -32,13 +32,13 @@ void rename_process(const std::vector<std::string>& command) {
 // Answers each signal's number with who has sent it here, or with -1, until `record` has gone.
 [[noreturn]] void answer(int socket) {
   for (int other = 0; other < socket; ++other) ::close(other);
-  for (int signal = 0; handover::receive_value(socket, signal);) {
+  for (int signal = 0; protocol::receive_value(socket, signal);) {
     sigset_t wanted;
     ::sigemptyset(&wanted);
     ::sigaddset(&wanted, signal);
     siginfo_t pending{};
     const timespec at_once{};
-    handover::send_value(socket,
+    protocol::send_value(socket,
                          ::sigtimedwait(&wanted, &pending, &at_once) > 0 ? pending.si_pid : -1);
   }
   ::_exit(0);
@@ -68,8 +68,8 @@ GroupWitness::~GroupWitness() {
 bool GroupWitness::ask(int signal, int sender) const {
   int found = -1;
   ::recv(socket_.get(), &found, sizeof found, MSG_DONTWAIT);  // An answer that came too late.
-  return handover::send_value(socket_.get(), signal) &&
-         handover::receive_value(socket_.get(), found) && found == sender;
+  return protocol::send_value(socket_.get(), signal) &&
+         protocol::receive_value(socket_.get(), found) && found == sender;
 }
 
 bool GroupWitness::has_received(int signal, int sender) const {

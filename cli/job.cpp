@@ -16,7 +16,7 @@
 
 #include "base/debug_log.h"
 #include "base/openmp_binding.h"
-#include "recorder/journal/handover.h"
+#include "recorder/journal/collector_protocol.h"
 
 namespace torchrepro::cli {
 namespace {
@@ -50,7 +50,7 @@ std::vector<std::string> environment_with(const std::map<std::string, std::strin
 }
 
 std::map<std::string, std::string> variables_to_reach(const std::string& socket) {
-  std::map<std::string, std::string> variables = {{handover::kSocketVariable, socket}};
+  std::map<std::string, std::string> variables = {{protocol::kSocketVariable, socket}};
   if (const char* home = std::getenv("TORCHREPRO_HOME")) {
     const char* path = std::getenv("PYTHONPATH");
     variables["PYTHONPATH"] =

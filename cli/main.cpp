@@ -227,8 +227,8 @@ int run(int argc, char** argv) {
   // The launcher runs this one itself, since it must work where there is no such program yet.
   app.add_subcommand("build", "Compile torchrepro for a torch that it has no build for");
 
-  auto& harvest = *app.add_subcommand("harvest")->group("");
-  harvest.add_option("folder", recording.folder)->required();
+  auto& collect = *app.add_subcommand("collect")->group("");
+  collect.add_option("folder", recording.folder)->required();
   auto& tensors = *app.add_subcommand("tensors")->group("");
   add_capture(tensors, flags);
   add_load(tensors, flags);
@@ -262,7 +262,7 @@ int run(int argc, char** argv) {
   if (scan.parsed()) return scan_command(flags, scanned);
   if (verify.parsed()) return verify_command(flags, compiled);
   if (inspect.parsed()) return inspect_command(flags);
-  if (harvest.parsed()) return harvest_command(recording.folder);
+  if (collect.parsed()) return collect_command(recording.folder);
   if (tensors.parsed()) return tensors_command(flags, op);
   std::fputs(app.help().c_str(), stderr);
   return kBadInput;

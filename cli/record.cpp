@@ -8,12 +8,12 @@
 #include "replayer/analysis/ranks.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/harvest_report.h"
+#include "cli/collection_report.h"
 #include "cli/job.h"
 #include "cli/start_error.h"
 #include "formats/file/reader.h"
 #include "recorder/block.h"
-#include "recorder/harvest/harvester.h"
+#include "recorder/collector/collector.h"
 
 namespace torchrepro::cli {
 namespace {
@@ -26,7 +26,7 @@ void say(const std::string& text) { std::fprintf(stderr, "torchrepro: %s\n", tex
 // create the folder, since a run that succeeds must leave no files.
 void warn_if_unwritable(const fs::path& folder) {
   try {
-    const PendingFile probe(harvest::closest_existing(folder));
+    const PendingFile probe(collector::closest_existing(folder));
     write_fully(probe.descriptor(), std::as_bytes(std::span("probe")));
   } catch (const std::system_error& error) {
     say(
@@ -39,11 +39,11 @@ void warn_if_unwritable(const fs::path& folder) {
 std::map<std::string, std::string> variables_for(const RecordFlags& flags,
                                                  const std::string& socket) {
   auto variables = variables_to_reach(socket);
-  variables[handover::kMemoryVariable] = std::to_string(recorder::parse_memory(flags.memory));
-  if (flags.full) variables[handover::kFullVariable] = "1";
-  if (flags.nan) variables[handover::kNanVariable] = "1";
-  if (flags.at_step) variables[handover::kAtStepVariable] = std::to_string(*flags.at_step);
-  if (flags.eager) variables[handover::kEagerVariable] = "1";
+  variables[protocol::kMemoryVariable] = std::to_string(recorder::parse_memory(flags.memory));
+  if (flags.full) variables[protocol::kFullVariable] = "1";
+  if (flags.nan) variables[protocol::kNanVariable] = "1";
+  if (flags.at_step) variables[protocol::kAtStepVariable] = std::to_string(*flags.at_step);
+  if (flags.eager) variables[protocol::kEagerVariable] = "1";
   return variables;
 }
 
@@ -68,15 +68,15 @@ bool captures_show_hang(const std::vector<fs::path>& paths) {
   return shows_hang(captures);
 }
 
-void report(const harvest::Harvest& harvest, bool job_failed) {
-  std::fputs(describe_harvest(harvest, job_failed).c_str(), stderr);
-  if (harvest.recorded_processes == 0 && harvest.refusals.empty()) {
+void report(const collector::Collection& collection, bool job_failed) {
+  std::fputs(describe_collection(collection, job_failed).c_str(), stderr);
+  if (collection.recorded_processes == 0 && collection.refusals.empty()) {
     say("nothing was recorded: no Python process of the command imported torch. "
         "One that runs in a container, on another machine, as another user, or without our "
         "environment variables is not seen.");
-  } else if (job_failed && harvest.captures.empty() && harvest.write_errors.empty() &&
-             harvest.recorded_processes > 0) {
-    say(harvest.failed_before_any_op > 0 ? "no capture: the command failed before it ran an op."
+  } else if (job_failed && collection.captures.empty() && collection.write_errors.empty() &&
+             collection.recorded_processes > 0) {
+    say(collection.failed_before_any_op > 0 ? "no capture: the command failed before it ran an op."
                                          : "no capture: no process that ran ops failed.");
   }
 }
@@ -87,10 +87,10 @@ int record_command(const RecordFlags& flags) {
   const auto warn = [](const std::string& reason) {
     say("warning: not recording: " + printable(reason));
   };
-  harvest::Harvester harvester(flags.folder, quoted(flags.command),
-                               {warn, tell_survived, tell_step, find_fault, captures_show_hang});
-  if (flags.memory.empty() && !flags.full) harvester.divide_memory();
-  const auto variables = variables_for(flags, harvester.socket_name());
+  collector::Collector collector(flags.folder, quoted(flags.command),
+                               {warn, report_survived, report_saved_step, find_fault, captures_show_hang});
+  if (flags.memory.empty() && !flags.full) collector.divide_memory();
+  const auto variables = variables_for(flags, collector.socket_name());
   warn_if_unwritable(flags.folder);
   std::optional<Job> job;
   try {
@@ -101,16 +101,16 @@ int record_command(const RecordFlags& flags) {
   }
   allow_more_descriptors();
   for (;;) {
-    harvester.serve_until(job->pid(), job->events());
+    collector.serve_until(job->pid(), job->events());
     if (job->next_event() == Job::Event::kEnded) break;
-    harvester.note_stop_signal(job->stop_signal());
+    collector.note_stop_signal(job->stop_signal());
   }
   const int status = job->wait_status();
   const int code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-  const auto harvest = harvester.finish(status);
+  const auto collection = collector.finish(status);
   job.reset();
-  report(harvest, code != 0 && !harvest.interrupted);
-  if (flags.at_step && harvest.steps.empty() && harvest.recorded_processes > 0)
+  report(collection, code != 0 && !collection.interrupted);
+  if (flags.at_step && collection.steps.empty() && collection.recorded_processes > 0)
     say(fmt::format("step {} was not saved: no process ran it to its end.", *flags.at_step));
   // A shell ends its loop after Ctrl-C only if the command has died of the signal itself.
   if (WIFSIGNALED(status) && WTERMSIG(status) == SIGINT) {

@@ -15,7 +15,7 @@
 #include "cli/job.h"
 #include "cli/protected_job.h"
 #include "formats/facts.h"
-#include "recorder/journal/handover.h"
+#include "recorder/journal/collector_protocol.h"
 #include "replayer/report/scan_text.h"
 
 namespace torchrepro::cli {
@@ -102,10 +102,10 @@ class Scan {
         wait_notice_(describe_wait(capture, *loader_of(capture, diagnosis.fault->loader))) {
     result_.blamed = blamed_samples(diagnosis);
     if (has_random_dataset(diagnosis)) result_.doubt = Doubt::kRandom;
-    const auto name = handover::random_name();
-    listener_ = handover::listen(name);
+    const auto name = protocol::random_name();
+    listener_ = protocol::listen(name);
     auto variables = variables_to_reach(name);
-    variables[handover::kScanVariable] = wanted_loader(capture, diagnosis);
+    variables[protocol::kScanVariable] = wanted_loader(capture, diagnosis);
     job_.emplace(command, variables);
   }
 
@@ -167,15 +167,15 @@ class Scan {
   }
 
   void accept() {
-    auto peer = handover::accept(listener_.get());
-    auto message = handover::Message::kNotRecording;
+    auto peer = protocol::accept(listener_.get());
+    auto message = protocol::Message::kNotRecording;
     Descriptor none;
-    if (!peer || !handover::receive(peer->socket.get(), message, none)) return;
-    if (message == handover::Message::kNotRecording && !reading_since_) {
-      result_.detail = handover::read_refusal(peer->socket.get());
+    if (!peer || !protocol::receive(peer->socket.get(), message, none)) return;
+    if (message == protocol::Message::kNotRecording && !reading_since_) {
+      result_.detail = protocol::read_not_recorded_reason(peer->socket.get());
       is_over_ = true;
-    } else if (message == handover::Message::kScanning &&
-               handover::send(peer->socket.get(), handover::Message::kFile, question_.get())) {
+    } else if (message == protocol::Message::kScanning &&
+               protocol::send(peer->socket.get(), protocol::Message::kFile, question_.get())) {
       connections_.push_back({std::move(peer->socket)});
     }
   }
@@ -209,7 +209,7 @@ class Scan {
     from.is_reader = true;
     reading_since_ = Clock::now();
     result_.end = End::kStopped;
-    handover::send_value(from.socket.get(), true);
+    protocol::send_value(from.socket.get(), true);
   }
 
   void take_result(const Json& line) {

@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <vector>
 
-// The tensor bytes of a capture. The reader backs them with the file, the harvester with the
+// The tensor bytes of a capture. The reader backs them with the file, the collector with the
 // journal or the failed process, and the minimizer with memory. A blob is only as thread-safe as
 // its source.
 namespace torchrepro {

@@ -10,7 +10,7 @@ using Facts = std::map<std::string, std::string, std::less<>>;
 
 }  // namespace torchrepro
 
-// The keys of Capture::facts. The recorder and the harvester write the values; analyses, reports
+// The keys of Capture::facts. The recorder and the collector write the values; analyses, reports
 // and `doctor` read them. The keys are stored in captures, and any of them may be absent.
 namespace torchrepro::facts {
 

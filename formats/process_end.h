@@ -2,7 +2,7 @@
 
 #include "formats/trace.h"
 
-// Turns the error texts of a capture into kinds. The harvester does this once, and the reader does
+// Turns the error texts of a capture into kinds. The collector does this once, and the reader does
 // it for a capture that was stored without them. No other code reads meaning from those texts.
 namespace torchrepro {
 

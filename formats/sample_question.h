@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "formats/trace.h"
 
-// What the harvester asks a failed process about its samples, and what `scan` asks a new run. The
+// What the collector asks a failed process about its samples, and what `scan` asks a new run. The
 // question travels as CBOR in a file in memory, since the job does not load the capture reader and
 // its libraries. The answers are lines of JSON. Neither is stored, so both ends are of one release.
 namespace torchrepro {

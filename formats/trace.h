@@ -13,7 +13,7 @@
 #include "formats/samples.h"
 #include "formats/view.h"
 
-// A capture as plain values, without libtorch. The harvester and the reader build one, the replayer
+// A capture as plain values, without libtorch. The collector and the reader build one, the replayer
 // and the analyses read it, and the minimizer edits copies. capture.capnp states the rule for each
 // field, and the functions here assume that those rules hold.
 namespace torchrepro {

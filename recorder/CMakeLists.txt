@@ -3,7 +3,7 @@ add_part(recorder ".;collation;encoding;interception;journal;snapshots;triggers"
 target_compile_options(recorder PRIVATE -fno-plt)  # Saves a jump in each call into libtorch.
 
 # The code that runs in the `torchrepro` program, and turns a journal into a capture.
-add_part(harvest "harvest;harvest/graphs" recorder)
+add_part(collector "collector;collector/graphs" recorder)
 
 # libtorchrepro.so, for programs that use libtorch directly.
 add_library(cpp_api SHARED cpp_api/record.cpp)

@@ -34,9 +34,9 @@ fs::path folder_of_library_with(Function* function) {
   return fs::absolute(library.dli_fname).parent_path();
 }
 
-// The harvester runs under setsid, so that the signal that ends this process does not end it too.
-int spawn_harvester(const std::string& folder, int socket, int report) {
-  const std::string program = folder_of_library_with(spawn_harvester) / "bin" / "torchrepro";
+// The collector runs under setsid, so that the signal that ends this process does not end it too.
+int spawn_collector(const std::string& folder, int socket, int report) {
+  const std::string program = folder_of_library_with(spawn_collector) / "bin" / "torchrepro";
   const std::string path = fs::absolute(folder);
   const char* old = std::getenv("LD_LIBRARY_PATH");
   std::string libraries = fmt::format(
@@ -47,7 +47,7 @@ int spawn_harvester(const std::string& folder, int socket, int report) {
     if (!std::string_view(*entry).starts_with("LD_LIBRARY_PATH=")) environment.push_back(*entry);
   }
   environment.push_back(nullptr);
-  const std::array<const char*, 4> arguments = {"torchrepro", "harvest", path.c_str(), nullptr};
+  const std::array<const char*, 4> arguments = {"torchrepro", "collect", path.c_str(), nullptr};
 
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
@@ -103,7 +103,7 @@ Block::Block(const std::string& folder, const Options& options, const Facts& fac
     checked(::pipe2(ends.data(), O_CLOEXEC), "cannot make a pipe");
     report_ = GuardedDescriptor(Descriptor(ends[0]));
     const Descriptor written(ends[1]);
-    harvester_ = spawn_harvester(folder, theirs.get(), written.get());
+    collector_ = spawn_collector(folder, theirs.get(), written.get());
     owner_ = ::getpid();
     if (!start(std::move(ours), options, facts, frames)) reap();
   } catch (const std::exception& error) {
@@ -113,18 +113,18 @@ Block::Block(const std::string& folder, const Options& options, const Facts& fac
 }
 
 // A forked child may also exit the block, and must not end its parent's recording.
-bool Block::is_ours() const { return harvester_ != 0 && owner_ == ::getpid(); }
+bool Block::is_ours() const { return collector_ != 0 && owner_ == ::getpid(); }
 
 void Block::reap() {
   if (!is_ours()) return;
-  ::kill(harvester_, SIGKILL);
-  TEMP_FAILURE_RETRY(::waitpid(harvester_, nullptr, 0));
-  harvester_ = 0;
+  ::kill(collector_, SIGKILL);
+  TEMP_FAILURE_RETRY(::waitpid(collector_, nullptr, 0));
+  collector_ = 0;
   report_ = {};
 }
 
 Block::Report Block::end() {
-  const bool has_alarm = is_ours() && hand_over_alarms(/*waits_for_losses=*/true);
+  const bool has_alarm = is_ours() && flush_capture_requests(/*waits_for_losses=*/true);
   if (is_ours() && (check_devices() || has_alarm)) return await_report();
   if (is_ours()) finish(0);
   reap();
@@ -138,11 +138,11 @@ Block::Report Block::fail(const Exception& exception) {
 }
 
 Block::Report Block::await_report() {
-  hand_over();
+  notify_collector();
   finish(0);
   const std::string answer = read_to_end(report_);
-  // If the job has closed the pipe, the harvester is still at work, and prints the report itself.
-  TEMP_FAILURE_RETRY(::waitpid(std::exchange(harvester_, 0), nullptr, 0));
+  // If the job has closed the pipe, the collector is still at work, and prints the report itself.
+  TEMP_FAILURE_RETRY(::waitpid(std::exchange(collector_, 0), nullptr, 0));
   report_ = {};
   const size_t split = answer.find('\0');
   return split == std::string::npos ? Report{}

@@ -8,7 +8,7 @@ namespace torchrepro::recorder {
 // The value of a memory option, or 0 for an empty text. Throws InputError.
 int64_t parse_memory(const std::string& text);
 
-// A recording that the program itself starts and ends. It starts a harvester process of its own, so
+// A recording that the program itself starts and ends. It starts a collector process of its own, so
 // that a crash inside it still leaves a capture. Inside another recording it does nothing.
 class Block {
  public:
@@ -33,7 +33,7 @@ class Block {
   void reap();
 
   int owner_ = 0;
-  int harvester_ = 0;
+  int collector_ = 0;
   GuardedDescriptor report_;
 };
 

@@ -17,7 +17,7 @@
 #include "pytorch/device/device.h"
 #include "formats/facts.h"
 #include "recorder/journal/exit_handlers.h"
-#include "recorder/journal/handover.h"
+#include "recorder/journal/collector_protocol.h"
 #include "recorder/interception/op_context.h"
 #include "recorder/set_up.h"
 #include "recorder/interception/tap.h"
@@ -30,9 +30,9 @@ using journal::put_text;
 
 constexpr std::chrono::seconds kDeviceTimeout(10);
 
-// Open for as long as the process lives, so that the harvester learns of its end. It is never
+// Open for as long as the process lives, so that the collector learns of its end. It is never
 // destroyed, since the process ends only after that.
-GuardedDescriptor& harvester_socket = *new GuardedDescriptor;
+GuardedDescriptor& collector_socket = *new GuardedDescriptor;
 
 // By the size of their segments. The next block reuses one, so that a program with many blocks
 // keeps no more journals than one with a few.
@@ -78,7 +78,7 @@ void forget_in_child() {
   active_recording = nullptr;
   report_end_to(nullptr);
   thread_state() = {};
-  harvester_socket = {};
+  collector_socket = {};
   for (const auto& [size, recording] : recordings) recording->journal().file().close();
   recordings.clear();
 }
@@ -99,10 +99,10 @@ void report_device_fault(journal::Header& header, c10::Device device) {
   debug_log("{} is dead", device.str());
   put_text(header.failure_texts.set_up, describe_set_up({device}, ""));
   put_text(header.failure_texts.memory, describe_memory({device}));
-  handover::send(harvester_socket.get(), handover::Message::kDeviceFault);
+  protocol::send(collector_socket.get(), protocol::Message::kDeviceFault);
 }
 
-void report_alarm() { handover::send(harvester_socket.get(), handover::Message::kAlarm); }
+void report_alarm() { protocol::send(collector_socket.get(), protocol::Message::kAlarm); }
 
 Recording& prepare_recording(const Options& options, FrameSource frames) {
   const int64_t memory = options.memory > 0 ? options.memory : default_memory(options);
@@ -127,7 +127,7 @@ uint64_t place_of_block(const Facts& facts, FrameSource frames) {
          (name != facts.end() ? std::hash<std::string>()(name->second) : 0);
 }
 
-bool read_storage(Recording& recording, const handover::Request& request, bool devices_live,
+bool read_storage(Recording& recording, const protocol::Request& request, bool devices_live,
                   Bytes& into) {
   const auto storage = recording.unchanged(request.version, devices_live);
   const auto& region = request.region;
@@ -150,31 +150,31 @@ bool read_storage(Recording& recording, const handover::Request& request, bool d
 }
 
 bool serve_question() {
-  auto message = handover::Message::kFile;
+  auto message = protocol::Message::kFile;
   Descriptor question;
   Descriptor answer;
-  if (!handover::receive(harvester_socket.get(), message, question) ||
-      !handover::receive(harvester_socket.get(), message, answer)) {
+  if (!protocol::receive(collector_socket.get(), message, question) ||
+      !protocol::receive(collector_socket.get(), message, answer)) {
     return false;
   }
   if (answer_question != nullptr && question && answer)
     answer_question(question.get(), answer.get());
-  return handover::send_value(harvester_socket.get(), true);
+  return protocol::send_value(collector_socket.get(), true);
 }
 
 // The descriptor is checked for each message, since the job's other threads still run.
-void serve_harvester(Recording& recording, bool devices_live) {
-  if (!handover::send(harvester_socket.get(), handover::Message::kFailed)) return;
+void serve_collector(Recording& recording, bool devices_live) {
+  if (!protocol::send(collector_socket.get(), protocol::Message::kFailed)) return;
   Bytes bytes;
-  for (handover::Request request{};
-       handover::receive_value(harvester_socket.get(), request) && request.size != 0;) {
-    if (request.size == handover::Request::kQuestion) {
+  for (protocol::Request request{};
+       protocol::receive_value(collector_socket.get(), request) && request.size != 0;) {
+    if (request.size == protocol::Request::kQuestion) {
       if (!serve_question()) return;
       continue;
     }
     const bool found = read_storage(recording, request, devices_live, bytes);
-    if (!handover::send_value(harvester_socket.get(), found)) return;
-    if (found && !handover::send_bytes(harvester_socket.get(), bytes)) return;
+    if (!protocol::send_value(collector_socket.get(), found)) return;
+    if (found && !protocol::send_bytes(collector_socket.get(), bytes)) return;
   }
 }
 
@@ -196,11 +196,11 @@ bool start(Descriptor socket, const Options& options, const Facts& facts, FrameS
   recording.replace_facts(std::move(all));
   recording.allow_requests(memory_for_a_requested_step(options));
   install_tap();
-  if (!handover::send(socket.get(), handover::Message::kJournal, recording.journal().descriptor()))
+  if (!protocol::send(socket.get(), protocol::Message::kJournal, recording.journal().descriptor()))
     throw std::runtime_error("the process that writes captures has gone");
   [[maybe_unused]] static const int registered =
       ::pthread_atfork(nullptr, nullptr, forget_in_child);
-  harvester_socket = GuardedDescriptor(std::move(socket));
+  collector_socket = GuardedDescriptor(std::move(socket));
   report_end_to(&recording.journal().header());
   active_recording = &recording;
   debug_log("recording, into a journal of {}", format_size(recording.journal().capacity()));
@@ -209,27 +209,27 @@ bool start(Descriptor socket, const Options& options, const Facts& facts, FrameS
 
 void start_under_record(const Facts& facts, FrameSource frames) {
   awaits_first_op = false;
-  const char* socket_name = std::getenv(handover::kSocketVariable);
+  const char* socket_name = std::getenv(protocol::kSocketVariable);
   if (socket_name == nullptr || is_recording()) return;
   remember_stderr();
   Descriptor socket;
   try {
-    socket = handover::connect(socket_name);
-    const char* memory = std::getenv(handover::kMemoryVariable);
+    socket = protocol::connect(socket_name);
+    const char* memory = std::getenv(protocol::kMemoryVariable);
     const Options options{memory != nullptr ? parse_size(memory) : 0,
-                          std::getenv(handover::kFullVariable) != nullptr,
-                          std::getenv(handover::kNanVariable) != nullptr, /*resumes=*/true};
+                          std::getenv(protocol::kFullVariable) != nullptr,
+                          std::getenv(protocol::kNanVariable) != nullptr, /*resumes=*/true};
     start(Descriptor(::fcntl(socket.get(), F_DUPFD_CLOEXEC, 0)), options, facts, frames);
     process_start = new ProcessStart{facts, frames};
-    if (const auto step = integer_in(handover::kAtStepVariable))
+    if (const auto step = integer_in(protocol::kAtStepVariable))
       with_recording([&](Recording& recording) { recording.request_step(step); });
   } catch (const std::exception& error) {
     // Sent to `record`, which prints each reason once for all processes, and so knows why it got no
     // journal.
     const auto reason = device::message_of(error);
     debug_log("not recorded: {}", reason);
-    if (!handover::send(socket.get(), handover::Message::kNotRecording) ||
-        !handover::send_bytes(socket.get(), std::as_bytes(std::span(reason)))) {
+    if (!protocol::send(socket.get(), protocol::Message::kNotRecording) ||
+        !protocol::send_bytes(socket.get(), std::as_bytes(std::span(reason)))) {
       stop_after_error(error);
     }
   }
@@ -277,7 +277,7 @@ void note_failure(const Exception& exception) {
     auto& texts = recording.journal().header().failure_texts;
     put_text(texts.reported, exception.reported);
     put_text(texts.traceback, exception.traceback, /*keep_end=*/true);
-    recording.hand_over_alarms();
+    recording.flush_capture_requests();
     note_end(journal::State::kFailed, 0);
     recording.note_live_tensors_after(exception.causes);
     const auto devices = recording.freeze();
@@ -285,7 +285,7 @@ void note_failure(const Exception& exception) {
   });
 }
 
-void hand_over() {
+void notify_collector() {
   with_recording([&](Recording& recording) {
     auto& header = recording.journal().header();
     auto& texts = header.failure_texts;
@@ -305,7 +305,7 @@ void hand_over() {
     put_text(texts.set_up, describe_set_up(devices, journal::text_of(texts.causes)));
     header.devices_checked = !any_busy;
     header.settled = true;
-    serve_harvester(recording, devices_live);
+    serve_collector(recording, devices_live);
   });
   active_recording = nullptr;
 }
@@ -316,12 +316,12 @@ bool check_devices() {
   return met_fault;
 }
 
-bool hand_over_alarms(bool waits_for_losses) {
+bool flush_capture_requests(bool waits_for_losses) {
   bool has_any = false;
   with_recording([&](Recording& recording) {
     for (const auto device : recording.devices_to_wait_for(waits_for_losses))
       device::probe(device, kDeviceTimeout);
-    has_any = recording.hand_over_alarms();
+    has_any = recording.flush_capture_requests();
   });
   return has_any;
 }

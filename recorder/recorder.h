@@ -54,7 +54,7 @@ struct Options {
       false;  // It goes on from a failure that the job survived, and counts on its steps.
 };
 
-// Hands a journal to the harvester at the other end of this socket, and starts to record.
+// Hands a journal to the collector at the other end of this socket, and starts to record.
 // Unlike the rest, it throws if it cannot. Returns false if a recording runs already.
 bool start(Descriptor socket, const Options& options, const Facts& facts, FrameSource frames);
 
@@ -81,9 +81,9 @@ struct Exception {
 // Ends the recording with this failure, and never waits. That is enough for a capture.
 void note_failure(const Exception& exception);
 
-// Checks the devices after `note_failure`, and returns once the harvester has read what it still
+// Checks the devices after `note_failure`, and returns once the collector has read what it still
 // needs from this process.
-void hand_over();
+void notify_collector();
 
 // For a job that is about to end: looks, without waiting, for a device fault that it has caught or
 // not noticed. Returns whether this recording has met one.
@@ -92,7 +92,7 @@ bool check_devices();
 // For a job that is about to end: judges its last losses, and ends a step that is being saved on
 // request. The devices get some seconds to deliver that step, and with `waits_for_losses` those.
 // Returns whether this recording has a capture of either kind.
-bool hand_over_alarms(bool waits_for_losses);
+bool flush_capture_requests(bool waits_for_losses);
 
 // Saves the step in progress in full if that can still be done, and otherwise the next.
 void capture_step();
@@ -154,7 +154,7 @@ uint64_t errors_on_this_thread();
 // Grows with each error that an op raises, or that is being handled when an op begins.
 uint64_t error_count();
 
-// Names what `hand_over` calls with the harvester's question about the samples, and a file for the
+// Names what `notify_collector` calls with the collector's question about the samples, and a file for the
 // lines of the answer. See formats/sample_question.h.
 void answer_questions_with(void (*answer)(int question, int answer));
 

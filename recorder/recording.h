@@ -58,9 +58,9 @@ class Recording {
 
   // For a job that is about to end. The first ends a requested step, and returns the devices from
   // which that has yet to arrive, or with `losses_too` a loss. The second returns whether this
-  // recording has given the harvester an alarm or a step.
+  // recording has given the collector an alarm or a step.
   std::vector<c10::Device> devices_to_wait_for(bool losses_too);
-  bool hand_over_alarms();
+  bool flush_capture_requests();
 
   // Whether the value of this loss has been read for its backward pass, or cannot be now.
   bool has_read_loss(const at::Tensor& loss);

@@ -110,10 +110,10 @@ std::vector<c10::Device> Recording::devices_to_wait_for(bool losses_too) {
   return !frozen_ && awaits ? queue_.devices() : std::vector<c10::Device>();
 }
 
-bool Recording::hand_over_alarms() {
+bool Recording::flush_capture_requests() {
   const std::lock_guard lock(mutex_);
   if (!frozen_) losses_.finish();
-  request_.hand_over();
+  request_.notify_collector();
   return losses_.judge().has_raised() || request_.has_saved();
 }
 

@@ -31,7 +31,7 @@ void Recording::end_optimizer(StepCounter::OptimizerKey key, bool inside_backwar
   // Without any op there is no step, as when an optimizer has no gradients to use.
   if (serial_at_step_ == last_serial_ && !steps_.is_past_end()) return;
   note_thread_went_on();
-  // The harvester learns of the step at once, since the job may pause before its next op.
+  // The collector learns of the step at once, since the job may pause before its next op.
   if (!steps_.is_past_end()) journal_.header().steps = step_ + 1;
   if (steps_.ends_after_optimizer(key, inside_backward)) count_step();
 }

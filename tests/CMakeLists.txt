@@ -1,6 +1,6 @@
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit_tests ${unit_sources})
-target_link_libraries(unit_tests PRIVATE minimizer report harvest scanner)
+target_link_libraries(unit_tests PRIVATE minimizer report collector scanner)
 target_compile_options(unit_tests PRIVATE -O0)
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD OFF)  # torch has a macro CHECK too.
 find_package(Catch2 REQUIRED HINTS ${CATCH_HEADER}/..)

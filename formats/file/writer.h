@@ -4,7 +4,7 @@
 
 #include "formats/trace.h"
 
-// Writes a capture file, for the harvester and the minimizer. It reads every blob on the calling
+// Writes a capture file, for the collector and the minimizer. It reads every blob on the calling
 // thread, and throws std::system_error if the file cannot be written.
 namespace torchrepro {
 

@@ -86,7 +86,7 @@ PYBIND11_MODULE(_native, module) {
   });
   module.def("raised_by_op", &recorder::raised_by_op);
   module.def("check_devices", &recorder::check_devices);
-  module.def("hand_over_alarms", &recorder::hand_over_alarms, WithoutGil());
+  module.def("flush_capture_requests", &recorder::flush_capture_requests, WithoutGil());
   module.def("capture_step", &recorder::capture_step);
   module.def("note_sound_step", &recorder::note_sound_step);
   module.def("listen_for_exit", &python::listen_for_exit);
@@ -122,7 +122,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("finish", &recorder::finish);
   module.def("note_failure",
              [](const py::tuple& failure) { recorder::note_failure(exception_of(failure)); });
-  module.def("hand_over", &recorder::hand_over, WithoutGil());
+  module.def("notify_collector", &recorder::notify_collector, WithoutGil());
   python::define_optimizer_hooks(module);
   module.def("listen_for_backward", &python::listen_for_backward);
   module.def("note_loss_scaler", &recorder::note_loss_scaler);

@@ -6,7 +6,7 @@
 // forked child, which is killed after a few seconds.
 namespace torchrepro::python {
 
-// From now on the harvester's questions are answered by `function(question, answer)`, which is
+// From now on the collector's questions are answered by `function(question, answer)`, which is
 // given two descriptors and runs in such a child.
 void answer_questions_in_child(pybind11::object function);
 

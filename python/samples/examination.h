@@ -4,7 +4,7 @@
 
 namespace torchrepro::python {
 
-// Answers the harvester's question, in a child of the failed process. It fetches samples of the
+// Answers the collector's question, in a child of the failed process. It fetches samples of the
 // failing batch again, finds those that explain the failure, and describes them. Since it may be
 // killed at any moment, it writes a whole answer each time that it knows more.
 //

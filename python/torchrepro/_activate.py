@@ -24,9 +24,9 @@ def _say_why_not_recorded(reason: str) -> None:
     import socket
 
     _debug_log(f"not recorded: {reason}")
-    with contextlib.suppress(OSError, KeyError), socket.socket(socket.AF_UNIX) as harvester:
-        harvester.connect("\0" + os.environ["TORCHREPRO_SOCKET"])
-        harvester.sendall(b"X" + reason.encode(errors="replace"))
+    with contextlib.suppress(OSError, KeyError), socket.socket(socket.AF_UNIX) as collector:
+        collector.connect("\0" + os.environ["TORCHREPRO_SOCKET"])
+        collector.sendall(b"X" + reason.encode(errors="replace"))
 
 
 def _start(torch: ModuleType) -> None:

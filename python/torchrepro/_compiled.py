@@ -43,7 +43,7 @@ def _module_of(node: Any) -> str:
 
 
 def _call_sites(traced: Any) -> str:
-    """As recorder/harvest/graphs/call_sites.h reads them."""
+    """As recorder/collector/graphs/call_sites.h reads them."""
     frames: dict[_Frame, int] = {}
     sites = {
         (

@@ -21,18 +21,18 @@ def _note_failure(failure: _errors.Failure) -> None:
     _native.note_failure(failure)
 
 
-def _hand_over_findings(*, in_a_hurry: bool = False) -> None:
+def _send_findings(*, in_a_hurry: bool = False) -> None:
     """For a process that ends without a failure, but may have had a NaN or lost a device."""
-    _native.hand_over_alarms(not in_a_hurry)
+    _native.flush_capture_requests(not in_a_hurry)
     _native.check_devices()
 
 
 def _report(error: BaseException) -> None:
-    """For an error that ends the process. The harvester is waited for after the traceback."""
+    """For an error that ends the process. The collector is waited for after the traceback."""
     failure = _errors.failure_in(error)
     if failure is None:
         _native.debug_log("no failure: the job was interrupted, or asked to exit with 0")
-        _hand_over_findings(in_a_hurry=isinstance(error, KeyboardInterrupt))
+        _send_findings(in_a_hurry=isinstance(error, KeyboardInterrupt))
         _native.finish(0)
         return
     # If even this fails, as it may without memory, the exit code still leads to a capture.
@@ -40,7 +40,7 @@ def _report(error: BaseException) -> None:
         _note_failure(_errors.describe(failure))
         # Unlike atexit, this does not wait for the job's threads to end. It holds the error, and
         # so the tensors of its frames.
-        threading._register_atexit(lambda _: _native.hand_over(), error)  # type: ignore[attr-defined]
+        threading._register_atexit(lambda _: _native.notify_collector(), error)  # type: ignore[attr-defined]
 
 
 def _on_uncaught(error: BaseException) -> None:
@@ -54,7 +54,7 @@ def _report_and_go_on(error: BaseException) -> None:
     """For a person at a prompt, who gets the diagnosis at once."""
     _native.set_fact("interactive", b"1")
     _note_failure(_errors.describe(error))
-    _native.hand_over()
+    _native.notify_collector()
     _native.start(_facts.at_start())
 
 
@@ -90,14 +90,14 @@ def _at_exit() -> None:
         traceback.print_exception(alarm.with_traceback(None))
         sys.stdout.flush()
         os._exit(1)  # An exit handler has no other way to change the exit code.
-    _hand_over_findings()
+    _send_findings()
 
 
 def _exit_at_once(status: int) -> Interception:
     """`os._exit` skips atexit. It is how a forked child ends, whether or not it has failed."""
     if isinstance(status, int):
         _on_exit_request()
-        _hand_over_findings(in_a_hurry=True)
+        _send_findings(in_a_hurry=True)
         _native.finish(status)
     yield
 
@@ -109,7 +109,7 @@ def _run_child() -> Interception:
     # torch.multiprocessing.spawn exits from the handler of the real error.
     elif not isinstance(error, SystemExit) or (error.code and error.__context__ is not None):
         _report(error)
-    _hand_over_findings()
+    _send_findings()
 
 
 def _bootstrap(process: BaseProcess, *args: object, **kwargs: object) -> Interception:
@@ -143,7 +143,7 @@ class _FirstAlarm(_nan.Listener):
         words = _errors.summary(alarm)
         stack = "".join(traceback.format_stack()).encode(errors="backslashreplace")
         _note_failure(_errors.Failure(words, stack + words, words, alarm))
-        _native.hand_over()
+        _native.notify_collector()
         self.is_paused = True
 
     def on_healthy_step(self) -> None:

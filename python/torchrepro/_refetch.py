@@ -1,4 +1,4 @@
-"""Answers the harvester's question about a batch's samples, in a forked child of the job."""
+"""Answers the collector's question about a batch's samples, in a forked child of the job."""
 
 import functools
 import itertools

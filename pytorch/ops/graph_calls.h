@@ -4,7 +4,7 @@
 
 #include "formats/trace.h"
 
-// Turns the calls in a graph that Inductor compiled into ops as a trace holds them. The harvester
+// Turns the calls in a graph that Inductor compiled into ops as a trace holds them. The collector
 // calls these. They run no kernel.
 namespace torchrepro::ops {
 

@@ -5,7 +5,7 @@
 #include "pytorch/ops/graph_calls.h"
 
 // Inductor's graphs hold ops that only Inductor has, and hold some of the user's ops only in
-// pieces. This says which ordinary ops stand for them in a trace. The harvester calls it.
+// pieces. This says which ordinary ops stand for them in a trace. The collector calls it.
 namespace torchrepro::ops {
 
 // What a form may ask about the graph so far.

@@ -21,7 +21,7 @@ struct Use {
 bool is_plain(const c10::TensorImpl& tensor);
 
 // Writes arguments and results as the journal's tagged values. Each storage that it finds is
-// tracked in the table. Called under the recording's lock; harvest/decoder.h reads what it writes.
+// tracked in the table. Called under the recording's lock; collector/decoder.h reads what it writes.
 class Encoder {
  public:
   Encoder(Journal& journal, StorageTable& storages) : journal_(journal), storages_(storages) {

@@ -7,7 +7,7 @@
 #include <vector>
 
 // Enters kernels that bypass the dispatcher in the trace: Inductor's, Triton's and those of a CUDA
-// graph. Each call is one entry, which the harvester replaces by the graph's ops if it has them.
+// graph. Each call is one entry, which the collector replaces by the graph's ops if it has them.
 // The Python extension calls these on the job's threads, with the GIL.
 namespace torchrepro::recorder {
 
@@ -20,7 +20,7 @@ class CompiledGraph {
  public:
   struct Description {
     std::string text;                    // As Inductor prints it.
-    std::string call_sites;              // See harvest/graphs/call_sites.h.
+    std::string call_sites;              // See collector/graphs/call_sites.h.
     std::vector<std::string> constants;  // Their tensors follow the inputs of each call.
     std::vector<int64_t> written;        // The inputs that it writes to.
     bool backward = false;

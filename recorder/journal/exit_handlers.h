@@ -4,7 +4,7 @@
 
 #include "recorder/journal/journal_layout.h"
 
-// Writes how the job's process ends into the journal's header, where the harvester reads it. The
+// Writes how the job's process ends into the journal's header, where the collector reads it. The
 // recorder turns this on when a recording starts. Its exit, terminate and signal handlers then stay
 // installed for the life of the process.
 namespace torchrepro::recorder {

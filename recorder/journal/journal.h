@@ -16,7 +16,7 @@ enum class Need : uint8_t {
 };
 
 // The writing end of a journal: two logs in a bounded number of segments. The Recording owns it,
-// and writes its records under the recording's lock. The harvester can read a record as soon as it
+// and writes its records under the recording's lock. The collector can read a record as soon as it
 // is committed.
 class Journal {
  public:

@@ -11,7 +11,7 @@
 
 #include "formats/kinds.h"
 
-// The journal's memory, as the recorder writes it and the harvester reads it. It holds no pointer
+// The journal's memory, as the recorder writes it and the collector reads it. It holds no pointer
 // to follow, and is valid at every instant: a record counts once its segment's `used` covers it.
 //
 // A Header is followed by segments of equal size. Each belongs to one of two logs: definitions,
@@ -116,8 +116,8 @@ struct Alarm {
   enum class State : uint32_t {
     kFree,
     kHeld,     // It may yet turn out to be a step that GradScaler skips.
-    kRaised,   // The harvester is to write its capture.
-    kWritten,  // The harvester sets this, and the recorder then frees the events.
+    kRaised,   // The collector is to write its capture.
+    kWritten,  // The collector sets this, and the recorder then frees the events.
   };
   enum class Subject : uint8_t { kLoss, kGradients, kStatistics, kStep };
 
@@ -172,7 +172,7 @@ struct alignas(1 << 16) Header {
   uint64_t segment_size;
   int32_t pid;             // The recorded process's own id, which holds inside `pid_namespace`.
   uint64_t pid_namespace;  // As own_pid_namespace gives it.
-  // The harvester writes how many processes divide the machine's memory. 0 if they need not.
+  // The collector writes how many processes divide the machine's memory. 0 if they need not.
   std::atomic<uint32_t> sharing_processes;
   std::atomic<uint64_t> segment_count;  // Those that have been mapped so far.
   std::atomic<State> state;

@@ -11,7 +11,7 @@
 
 namespace torchrepro::recorder {
 
-// Builds the body of one journal record, in the encoding that harvest::Cursor reads. It reuses its
+// Builds the body of one journal record, in the encoding that collector::Cursor reads. It reuses its
 // memory from one record to the next, so `bytes` is valid until the next write. Not thread-safe.
 class RecordBuffer {
  public:

@@ -7,7 +7,7 @@
 #include "recorder/journal/journal_layout.h"
 
 // Works out which bytes of a storage to save for a tensor. The recorder copies such a region, and
-// the harvester turns it back into a view. These keep no state.
+// the collector turns it back into a view. These keep no state.
 namespace torchrepro::recorder {
 
 // A tensor's place in its storage, borrowed from the tensor.

@@ -10,7 +10,7 @@
 namespace torchrepro::recorder {
 
 // Copies tensor bytes into the journal while the window's budgets last. It records what it leaves
-// out, so that the harvester can request those bytes if the process is still alive after its
+// out, so that the collector can request those bytes if the process is still alive after its
 // failure. Called under the recording's lock, on the thread that runs the op.
 class Saver {
  public:

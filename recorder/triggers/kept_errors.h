@@ -6,7 +6,7 @@ namespace torchrepro::recorder {
 
 // Keeps the events that led up to each recent error. Whether an error ends the job shows only
 // later, after `finally` blocks, handlers and other threads have run ops of their own. The
-// harvester then picks the one that did. Called under the recording's lock.
+// collector then picks the one that did. Called under the recording's lock.
 class KeptErrors {
  public:
   using Kind = journal::KeptError::Kind;

@@ -197,7 +197,7 @@ void LossJudge::finish(uint64_t window) {
   for (auto& alarm : alarms()) alarm.details.was_last = window <= alarm.details.window + 1;
 }
 
-// Returns nothing while the harvester has yet to write every earlier alarm.
+// Returns nothing while the collector has yet to write every earlier alarm.
 std::optional<LossJudge::Held> LossJudge::hold(const Probe& probe) {
   const auto all = alarms();
   const auto free = std::ranges::find_if(

@@ -81,7 +81,7 @@ class LossJudge {
   // For an alarm of `--nan`: writes the history, and raises no alarm from now on.
   void give_way();
 
-  // Frees the events of the alarms that the harvester has written, or with `all` of every one.
+  // Frees the events of the alarms that the collector has written, or with `all` of every one.
   void free_alarms(bool all);
 
   // Forgets the job so far, for a new block. `enter_block` then says from which place in the

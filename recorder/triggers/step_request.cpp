@@ -70,7 +70,7 @@ void StepRequest::end_window(int64_t steps, uint64_t passed) {
     slot().state = Alarm::State::kHeld;
     ++state_.saved;
   }
-  if (passed >= slot().details.window) hand_over();
+  if (passed >= slot().details.window) notify_collector();
   // Its windows must have been dropped too, or the usual size would not hold them.
   if (slot().state == Alarm::State::kWritten &&
       journal_.header().first_window > slot().details.window) {
@@ -110,7 +110,7 @@ void StepRequest::warn_if_never_begun(bool step_has_ops) const {
   }
 }
 
-void StepRequest::hand_over() {
+void StepRequest::notify_collector() {
   if (!awaits_device()) return;
   slot().state = Alarm::State::kRaised;
   on_saved_();

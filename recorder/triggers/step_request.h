@@ -4,7 +4,7 @@
 
 namespace torchrepro::recorder {
 
-// Saves one step in full on request, and hands it to the harvester while the job goes on. Other
+// Saves one step in full on request, and hands it to the collector while the job goes on. Other
 // steps keep their budgets. The Recording calls it under its lock.
 class StepRequest {
  public:
@@ -35,7 +35,7 @@ class StepRequest {
   [[nodiscard]] bool has_saved() const { return state_.saved > 0; }
 
   // Hands over a step that has ended, whether or not the device has passed it.
-  void hand_over();
+  void notify_collector();
 
  private:
   struct State {

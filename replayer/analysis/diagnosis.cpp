@@ -50,7 +50,7 @@ bool may_come_from_a_kernel(const Capture& capture, const Origin& origin) {
          });
 }
 
-Diagnosis look_into(const Capture& capture, const ReplayOptions& options, Replay replay,
+Diagnosis diagnose_failure(const Capture& capture, const ReplayOptions& options, Replay replay,
                     Depth depth) {
   Diagnosis diagnosis = diagnosis_of(capture, options.mode, std::move(replay));
   const Failed* failure = diagnosis.replay.failure();
@@ -90,11 +90,11 @@ Diagnosis diagnosis_of(const Capture& capture, Mode mode, Replay replay) {
 
 Diagnosis diagnose(const Capture& capture, const ReplayOptions& options) {
   debug_log("diagnosing {} ops in mode {}", capture.ops.size(), name_of(options.mode));
-  return look_into(capture, options, replay_to_cause(capture, options), Depth::kKnown);
+  return diagnose_failure(capture, options, replay_to_cause(capture, options), Depth::kKnown);
 }
 
 Diagnosis diagnose_quickly(const Capture& capture, const ReplayOptions& options, Replay replay) {
-  return look_into(capture, options, std::move(replay), Depth::kMoves);
+  return diagnose_failure(capture, options, std::move(replay), Depth::kMoves);
 }
 
 Diagnosis diagnose_quickly(const Capture& capture) {

@@ -100,7 +100,7 @@ std::string describe_other_captures(const std::vector<std::string>& paths) {
       }));
 }
 
-std::string describe_told_capture(const NamedCapture& told) {
+std::string describe_reported_capture(const NamedCapture& told) {
   const auto kind = told.capture.end.kind;
   return fmt::format("\ntorchrepro: {} earlier in this run, as described above. Capture: {}\n",
                      kind == ProcessEnd::Kind::kAlarm         ? "a value was not finite"

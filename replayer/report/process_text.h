@@ -20,7 +20,7 @@ std::string describe_other_captures(const std::vector<std::string>& paths);
 
 // One line for a job that has failed after a device fault or an alarm that was described while it
 // ran.
-std::string describe_told_capture(const NamedCapture& told);
+std::string describe_reported_capture(const NamedCapture& told);
 
 // One line for a rank's alarm, after another rank's has been described.
 std::string describe_repeated_alarm(const std::string& path);

@@ -120,7 +120,7 @@ def after_closing_all_descriptors():
     try:
         fail()
     finally:
-        # The harvester looks at this process only every so often.
+        # The collector looks at this process only every so often.
         threading.Thread(target=lambda: (time.sleep(0.5), check_untouched(files))).start()
 
 

@@ -1,4 +1,4 @@
-"""One bad value for each row of pytorch/ops/checks.cpp. Writes what is expected to expected.json."""
+"""One bad value for each row of pytorch/ops/checks.cpp. Writes the expectations to expected.json."""
 
 import json
 

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "formats/blob.h"
-#include "recorder/harvest/journal_reader.h"
+#include "recorder/collector/journal_reader.h"
 #include "recorder/triggers/kept_errors.h"
 #include "recorder/journal/record_buffer.h"
 #include "tests/unit/catch.h"
@@ -15,7 +15,7 @@ namespace {
 using journal::Kind;
 
 std::vector<size_t> event_sizes(const Journal& journal) {
-  const harvest::JournalReader reader(Descriptor(::fcntl(journal.descriptor(), F_DUPFD, 0)));
+  const collector::JournalReader reader(Descriptor(::fcntl(journal.descriptor(), F_DUPFD, 0)));
   std::vector<size_t> sizes;
   for (const auto& entry : reader.entries(journal::Log::kEvents))
     sizes.push_back(entry.body.size());
@@ -47,7 +47,7 @@ TEST_CASE("a record that is built in place is read whole, also where it outgrows
   }
   CHECK(in_place > 0);
   CHECK(in_place + 1 < written.size());
-  const harvest::JournalReader reader(Descriptor(::fcntl(journal.descriptor(), F_DUPFD, 0)));
+  const collector::JournalReader reader(Descriptor(::fcntl(journal.descriptor(), F_DUPFD, 0)));
   std::vector<Bytes> read;
   for (const auto& entry : reader.entries(journal::Log::kEvents))
     read.emplace_back(entry.body.begin(), entry.body.end());
@@ -103,7 +103,7 @@ TEST_CASE("the events of a kept error outlast later windows, until its handler h
   CHECK_FALSE(errors.note_op({/*thread=*/2, 6}, 0));
   run_windows(journal, errors, 100, 60'000);
 
-  const harvest::JournalReader reader(Descriptor(::fcntl(journal.descriptor(), F_DUPFD, 0)));
+  const collector::JournalReader reader(Descriptor(::fcntl(journal.descriptor(), F_DUPFD, 0)));
   const auto kept = reader.entries(journal::Log::kEvents, reader.kept_errors().at(0).events);
   REQUIRE(kept.size() == 1);
   CHECK(kept[0].body.size() == 60'001);

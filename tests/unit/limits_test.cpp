@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "base/memory_limit.h"
-#include "recorder/journal/handover.h"
-#include "recorder/harvest/late_reads.h"
+#include "recorder/journal/collector_protocol.h"
+#include "recorder/collector/reads_after_failure.h"
 #include "tests/unit/catch.h"
 
 namespace torchrepro {
@@ -38,9 +38,9 @@ TEST_CASE("usable memory is the least limit of the cgroup and those around it") 
 
 // Stands for a failed process that has every tensor.
 void answer_requests(int socket) {
-  for (handover::Request request{}; handover::receive_value(socket, request);) {
-    handover::send_value(socket, true);
-    handover::send_bytes(socket, Bytes(request.size));
+  for (protocol::Request request{}; protocol::receive_value(socket, request);) {
+    protocol::send_value(socket, true);
+    protocol::send_bytes(socket, Bytes(request.size));
   }
 }
 
@@ -50,7 +50,7 @@ TEST_CASE("late reads take a quarter of the free disk, for the latest ops first"
   const Descriptor theirs(ends[0]);
   const std::jthread process(answer_requests, theirs.get());
   const Descriptor ours(ends[1]);
-  harvest::LateReads reads(ours.get());
+  collector::ReadsAfterFailure reads(ours.get());
   std::vector<Blob> blobs;
   for (const int64_t size : {100, 600, 600}) blobs.push_back(reads.reader()({}, {0, size}));
   reads.grant(/*free_bytes=*/4000);

@@ -48,7 +48,7 @@ def failing_job(ops: int, size: int) -> None:
     index = data.sum().view(1) % 1_000_003 + 1
     for _ in range(max(ops, 20)):
         index = index + 1
-    # Exit handlers run once the harvester, our parent, has written the capture.
+    # Exit handlers run once the collector, our parent, has written the capture.
     failed = time.perf_counter()
     atexit.register(
         lambda: print(

@@ -21,14 +21,14 @@ class _TorchWatcher:
 
         reason = "%s is Python %d.%d, and torchrepro needs 3.10 or later"
         reason %= (sys.executable, sys.version_info[0], sys.version_info[1])
-        harvester = socket.socket(socket.AF_UNIX)
+        collector = socket.socket(socket.AF_UNIX)
         try:
-            harvester.connect("\0" + os.environ["TORCHREPRO_SOCKET"])
-            harvester.sendall(b"X" + reason.encode())
+            collector.connect("\0" + os.environ["TORCHREPRO_SOCKET"])
+            collector.sendall(b"X" + reason.encode())
         except Exception:
             pass  # The job's import must go on.
         finally:
-            harvester.close()
+            collector.close()
 
     find_module = find_spec  # The name in Python 2.
 

@@ -1,0 +1,34 @@
+#include "recorder/collector/activity.h"
+
+#include <algorithm>
+
+namespace torchrepro::collector {
+namespace {
+
+constexpr int64_t kShortestUnusualPause = 10 * kSecond;
+
+// A longer gap between two looks is no pause of the job's: Ctrl-Z may have stopped both processes.
+constexpr int64_t kLongestGapBetweenLooks = 2 * kSecond;
+
+// The first steps pause for reasons that do not come back, such as compiling.
+constexpr int64_t kWarmUpSteps = 2;
+
+}  // namespace
+
+void Activity::observe(const JournalReader& journal, int64_t now) {
+  const int64_t earlier = std::exchange(observed_at_, now);
+  const uint64_t progress = journal.progress();
+  if (std::exchange(progress_, progress) == progress && earlier != 0) {
+    idle_time_ += std::clamp<int64_t>(now - earlier, 0, kLongestGapBetweenLooks);
+    return;
+  }
+  if (steps_ >= kWarmUpSteps) longest_pause_ = std::max(longest_pause_, idle_time_);
+  steps_ = journal.header().steps;
+  idle_time_ = 0;
+}
+
+bool Activity::is_unusual_pause() const {
+  return idle_time_ >= std::max(kShortestUnusualPause, longest_pause_ + longest_pause_ / 2);
+}
+
+}  // namespace torchrepro::collector

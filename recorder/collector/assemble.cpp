@@ -1,0 +1,338 @@
+#include "recorder/collector/assemble.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "pytorch/device/extremes.h"
+#include "formats/facts.h"
+#include "pytorch/ops/names.h"
+#include "recorder/collector/decoder.h"
+#include "recorder/journal/region.h"
+
+namespace torchrepro::collector {
+namespace {
+
+using journal::Kind;
+using Pieces = std::vector<std::span<const std::byte>>;
+
+Blob blob_of(Pieces pieces) {
+  std::vector<int64_t> ends;
+  for (const auto piece : pieces)
+    ends.push_back((ends.empty() ? 0 : ends.back()) + std::ssize(piece));
+  const int64_t size = ends.empty() ? 0 : ends.back();
+  return {size, [pieces = std::move(pieces), ends](int64_t offset, std::span<std::byte> into) {
+            for (auto i = std::ranges::upper_bound(ends, offset) - ends.begin(); !into.empty();
+                 ++i) {
+              const auto rest = pieces[i].last(ends[i] - offset);
+              const size_t count = std::min(rest.size(), into.size());
+              std::memcpy(into.data(), rest.data(), count);
+              into = into.subspan(count);
+              offset += static_cast<int64_t>(count);
+            }
+          }};
+}
+
+Blob part_of(Blob whole, int64_t begin, int64_t size) {
+  if (whole.empty()) return {};
+  require_intact(begin >= 0 && size >= 0 && size <= whole.size() - begin);
+  return {size, [whole = std::move(whole), begin](int64_t offset, std::span<std::byte> into) {
+            whole.read(begin + offset, into);
+          }};
+}
+
+// Converts an index that counts over only these dimensions, in this order.
+int64_t row_major_index(int64_t index, const Shape& dims, const Shape& sizes) {
+  const Shape strides = contiguous_strides(sizes);
+  int64_t found = 0;
+  for (auto dim = dims.rbegin(); dim != dims.rend(); ++dim) {
+    require_intact(*dim >= 0 && *dim < std::ssize(sizes) && sizes[*dim] > 0);
+    found += index % sizes[*dim] * strides[*dim];
+    index /= sizes[*dim];
+  }
+  return found;
+}
+
+class Assembler {
+ public:
+  Assembler(const JournalReader& journal, const journal::EventRange& range, uint32_t failed_thread,
+            const MissingBytesReader& read_missing, bool whole_range)
+      : capture_{.collectives = journal.collectives()},
+        decoder_(journal, capture_),
+        events_(events_to_keep(journal, range,
+                               whole_range || capture_.facts.contains(facts::kWatchesNan))),
+        read_missing_(read_missing),
+        failed_thread_(failed_thread) {}
+
+  Assembled run() && {
+    find_landed_marks();
+    find_backups();
+    for (at_ = 0; at_ < events_.size(); ++at_) handle(events_[at_].kind, Cursor(events_[at_].body));
+    for (auto& [serial, op] : open_) capture_.ops.push_back(std::move(op));
+    // A failed thread that ran no op may be a kernel's worker, so any thread's op may be the cause.
+    if (failed_thread_ != journal::kMainThread && !failed_thread_ran_ops_) {
+      for (auto& op : capture_.ops) op.on_other_thread = false;
+    }
+    for (auto& call : capture_.collectives) call.frame = decoder_.frame(call.frame);
+    return {std::move(capture_), std::move(graphs_), std::move(positions_)};
+  }
+
+ private:
+  void find_landed_marks() {
+    for (size_t i = 0; i < events_.size(); ++i) {
+      if (events_[i].kind != Kind::kMark) continue;
+      const auto mark = Cursor(events_[i].body).get<journal::Mark>();
+      if (mark.word == journal::kMark) landed_before_[mark.stream] = i;
+    }
+  }
+
+  void find_backups() {
+    for (at_ = 0; at_ < events_.size(); ++at_) {
+      if (events_[at_].kind != Kind::kBackup) continue;
+      const auto [version, size, stream] = Cursor(events_[at_].body).get<journal::Backup>();
+      backups_[{version.storage, version.writes}] = following_bytes(stream, size);
+    }
+  }
+
+  void handle(Kind kind, Cursor in) {
+    if (kind == Kind::kWindow) {
+      capture_.facts[std::string(facts::kThreads)] =
+          std::to_string(in.get<journal::Window>().threads);
+    } else if (kind == Kind::kBegin) {
+      begin(in);
+    } else if (kind == Kind::kGather) {
+      const auto gather = in.get<journal::Gather>();
+      gathers_[gather.id] = following_bytes(gather.stream, gather.size);
+    } else if (kind == Kind::kLive) {
+      read_live_tensors(in);
+    } else if (kind == Kind::kLosses) {
+      read_losses(in);
+    } else if (kind == Kind::kCaptured) {
+      open_.erase(in.get<uint64_t>());
+    } else if (kind != Kind::kPiece && kind != Kind::kMark && kind != Kind::kBackup) {
+      // Every other event starts with its op's number. That op may have begun in a dropped window.
+      const auto op = open_.find(Cursor(in).get<uint64_t>());
+      if (op == open_.end()) return;
+      if (kind == Kind::kSave) return add_snapshot(op->second, in.get<journal::Save>());
+      in.get<uint64_t>();
+      add(op->second, kind, in);
+      if (op->second.ending != Ending::kUnfinished) {
+        positions_[op->first] = capture_.ops.size();
+        capture_.ops.push_back(std::move(op->second));
+        open_.erase(op);
+      }
+    }
+  }
+
+  void begin(Cursor& in) {
+    const auto begin = in.get<journal::Begin>();
+    Op& op = open_[begin.op];
+    op.operator_id = decoder_.operator_id(begin.operator_id);
+    op.arguments = decoder_.values(in);
+    require_intact(op.arguments.size() == operator_of(capture_, op).parameters.size());
+    op.ending = Ending::kUnfinished;
+    op.phase = begin.phase;
+    op.step = begin.step;
+    op.frame = decoder_.frame(begin.frame);
+    op.settings = begin.settings;
+    op.default_dtype = static_cast<DType>(begin.default_dtype);
+    op.random = begin.random;
+    // Autograd runs a device's backward ops on a thread of its own, while the caller waits.
+    op.on_other_thread = begin.thread != failed_thread_ && begin.phase != Phase::kBackward;
+    failed_thread_ran_ops_ |= begin.thread == failed_thread_ && begin.phase != Phase::kBackward;
+    if (begin.phase != Phase::kBackward) {
+      if (begin.node != 0) node_frames_[begin.node] = op.frame;
+    } else if (const auto made = node_frames_.find(begin.node); made != node_frames_.end()) {
+      op.forward_frame = made->second;
+    }
+    if (operator_of(capture_, op).name == ops::kCompiled)
+      read_graph(std::get<int64_t>(find_argument(capture_, op, "graph")->data));
+  }
+
+  void read_graph(int64_t id) {
+    if (id == 0 || graphs_.contains(id)) return;
+    const Bytes body = decoder_.graph(id);
+    Cursor in(body);
+    const auto [kind, written] = in.get<journal::Graph>();
+    Graph& graph = graphs_[id] = {in.integers(written)};
+    if (kind == journal::Graph::Kind::kCudaGraph) {
+      graph.body = read_captured_graph(in);
+      return;
+    }
+    Graph::Compiled compiled{in.text(), in.text()};
+    while (!in.done()) compiled.constants.push_back(in.text());
+    graph.body = std::move(compiled);
+  }
+
+  Graph::Captured read_captured_graph(Cursor& in) {
+    std::vector<journal::GraphStorage> storages;
+    for (auto count = in.get<uint32_t>(); count > 0; --count)
+      storages.push_back(in.get<journal::GraphStorage>());
+    // Its ops are read as those of the trace are, which wait meanwhile.
+    auto ended = std::exchange(capture_.ops, {});
+    auto open = std::exchange(open_, {});
+    while (!in.done()) {
+      const auto record = in.get<journal::Record>();
+      handle(record.kind, Cursor(in.take(record.size)));
+    }
+    open_ = std::move(open);
+    Graph::Captured graph{std::exchange(capture_.ops, std::move(ended))};
+    for (const auto& [id, number] : storages) {
+      if (const auto storage = decoder_.known_storage(id)) graph.numbers[*storage] = number;
+    }
+    return graph;
+  }
+
+  void add_maker(Cursor& in) {
+    const auto storage = decoder_.known_storage(in.get<uint64_t>());
+    const uint32_t made_by = decoder_.operator_id(in.get<uint32_t>());
+    if (!storage) return;
+    capture_.storages[*storage].made_by = capture_.operators[made_by].name;
+    capture_.storages[*storage].made_at = decoder_.frame(in.get<uint32_t>());
+  }
+
+  void add(Op& op, Kind kind, Cursor& in) {
+    if (kind == Kind::kEnd) {
+      op.results = decoder_.values(in);
+      op.ending = Ending::kReturned;
+    } else if (kind == Kind::kRaise) {
+      op.error = in.text();
+      op.ending = Ending::kCaught;
+    } else if (kind == Kind::kRandom) {
+      op.random_state = blob_of({in.rest()});
+    } else if (kind == Kind::kBatch) {
+      op.batch.push_back(read_batch(in));
+    } else if (kind == Kind::kExtremes) {
+      add_extremes(op, in);
+    } else if (kind == Kind::kMaker) {
+      add_maker(in);
+    }
+  }
+
+  BatchTensor read_batch(Cursor& in) {
+    const View view = decoder_.view(in);
+    const auto batch = in.get<journal::Batch>();
+    auto field = in.text();
+    const auto reals = [&](uint32_t count) {
+      std::vector<double> values;
+      while (values.size() < count) values.push_back(in.get<double>());
+      return values;
+    };
+    return {view,
+            batch.dim,
+            in.integers(batch.samples),
+            {reals(batch.padding), reals(batch.inserted), batch.computed},
+            static_cast<BatchTensor::Edit>(batch.edit),
+            decoder_.frame(batch.edit_frame),
+            std::move(field),
+            decoder_.loader(batch.loader),
+            batch.number};
+  }
+
+  void read_live_tensors(Cursor& in) {
+    capture_.live.clear();
+    for (auto count = in.get<uint32_t>(); count > 0; --count) {
+      const auto live = in.get<journal::Live>();
+      capture_.live.push_back(
+          {decoder_.device(live.device_type, live.device_index), live.bytes, live.count,
+           live.operator_id != 0 ? std::optional(decoder_.operator_id(live.operator_id))
+                                 : std::nullopt,
+           decoder_.frame(live.frame)});
+    }
+  }
+
+  void read_losses(Cursor& in) {
+    capture_.losses.clear();
+    while (!in.done()) {
+      const auto loss = in.get<journal::Loss>();
+      capture_.losses.push_back(
+          {loss.step, loss.value, decoder_.frame(loss.frame), loss.trained,
+           std::isfinite(loss.learning_rate) ? std::optional(loss.learning_rate) : std::nullopt,
+           decoder_.loader(loss.loader), in.integers(loss.samples)});
+    }
+  }
+
+  // The bytes that follow the current event, if they are all there and have landed.
+  Blob following_bytes(uint32_t stream, int64_t size) {
+    Pieces pieces;
+    size_t next = at_ + 1;
+    for (; next < events_.size() && events_[next].kind == Kind::kPiece; ++next) {
+      pieces.push_back(events_[next].body);
+    }
+    const bool landed = stream == 0 || next <= landed_before_[stream] ||
+                        std::ranges::all_of(pieces, journal::is_overwritten);
+    auto bytes = blob_of(std::move(pieces));
+    return landed && bytes.size() == size ? bytes : Blob();
+  }
+
+  void add_snapshot(Op& op, const journal::Save& save) {
+    const auto storage = decoder_.known_storage(save.version.storage);
+    if (!storage) return;
+    capture_.storages[*storage].weight |= save.weight;
+    const int64_t size = save.region.size();
+    Snapshot snapshot{save.kind, recorder::view_of(save.region, *storage),
+                      save.gather != 0 ? part_of(gathers_[save.gather], save.gathered_at, size)
+                                       : following_bytes(save.stream, size)};
+    if (const auto backup = backups_.find({save.version.storage, save.version.writes});
+        snapshot.bytes.empty() && backup != backups_.end() && size == save.region.run &&
+        save.region.end() <= backup->second.size()) {
+      snapshot.bytes = part_of(backup->second, save.region.begin, size);
+    }
+    auto& asked = asked_for_[*storage];
+    if (!snapshot.bytes.empty()) {
+      asked.clear();
+    } else if (asked
+                   .emplace(save.version.writes, save.region.begin, save.region.size(),
+                            save.region.end())
+                   .second) {
+      if (save.shared) snapshot.kind = SnapshotKind::kUnverified;
+      if (read_missing_) snapshot.bytes = read_missing_(save.version, save.region);
+    } else {
+      return;
+    }
+    op.snapshots.push_back(std::move(snapshot));
+  }
+
+  void add_extremes(Op& op, Cursor& in) {
+    const auto stream = in.get<uint32_t>();
+    const View view = decoder_.view(in);
+    const Shape dims = in.integers(in.get<uint32_t>());
+    const Bytes slots = following_bytes(stream, device::ExtremesSearch::kResultSize).read_all();
+    if (slots.empty()) return;
+    const int64_t item = info(view.dtype).size;
+    require_intact(item <= 8);
+    Bytes values(slots.begin(), slots.begin() + item);
+    values.insert(values.end(), slots.begin() + 8, slots.begin() + 8 + item);
+    Cursor places{std::span<const std::byte>(slots).subspan(16)};
+    const auto place = [&] { return row_major_index(places.get<int64_t>(), dims, view.sizes); };
+    op.extremes.push_back({view, Blob(std::move(values)), place(), place()});
+  }
+
+  Capture capture_;
+  Graphs graphs_;
+  Decoder decoder_;
+  std::vector<Entry> events_;
+  const MissingBytesReader& read_missing_;
+  uint32_t failed_thread_;
+  bool failed_thread_ran_ops_ = false;
+  size_t at_ = 0;
+  std::map<uint64_t, Op> open_;
+  std::unordered_map<uint32_t, size_t> landed_before_;
+  std::unordered_map<uint64_t, Blob> gathers_;
+  std::map<std::pair<uint64_t, uint64_t>, Blob> backups_;  // By storage and count of writes.
+  std::unordered_map<uint64_t, size_t> positions_;
+  std::unordered_map<uint64_t, uint32_t> node_frames_;
+  // Unsaved bytes that an earlier op has asked for, and so need not be in the capture twice.
+  std::unordered_map<uint32_t, std::set<std::tuple<uint64_t, int64_t, int64_t, int64_t>>>
+      asked_for_;
+};
+
+}  // namespace
+
+Assembled assemble(const JournalReader& journal, const journal::EventRange& range,
+                   uint32_t failed_thread, const MissingBytesReader& read_missing, bool whole_range) {
+  return Assembler(journal, range, failed_thread, read_missing, whole_range).run();
+}
+
+}  // namespace torchrepro::collector

@@ -1,0 +1,103 @@
+#include "recorder/collector/capture_folder.h"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+
+#include "base/debug_log.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "formats/facts.h"
+#include "formats/file/writer.h"
+#include "recorder/collector/trimming.h"
+
+namespace torchrepro::collector {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string file_name(const Capture& capture) {
+  std::string name;
+  for (const char letter : fs::path(fact(capture, facts::kProgram)).stem().string().substr(0, 64)) {
+    name += is_identifier({&letter, 1}) ? letter : '_';
+  }
+  if (name.empty() || name.starts_with('_')) name = "job";
+  if (const auto job = fact(capture, facts::kJob); is_identifier(job)) name += "-job" + job;
+  if (const auto rank = fact(capture, facts::kRank); is_identifier(rank)) name += "-rank" + rank;
+  return fmt::format("{}-step{}.repro", name, capture.ops.back().step);
+}
+
+fs::path write_into(const fs::path& folder, const Capture& capture) {
+  fs::create_directories(folder);
+  PendingFile file(folder);
+  write_capture(capture, file.descriptor());
+  auto path = file.publish_beside(folder / file_name(capture));
+  debug_log("wrote {}", path.string());
+  return path;
+}
+
+fs::path write_what_fits(const fs::path& folder, const Capture& capture,
+                         std::vector<std::string>& warnings) {
+  try {
+    return write_into(folder, capture);
+  } catch (const std::system_error& error) {
+    // The labels and indices alone may still fit on a disk that is nearly full.
+    Capture smaller = capture;
+    if (!drop_large_tensors(smaller)) throw;
+    auto path = write_into(folder, smaller);
+    warnings.push_back(fmt::format("large tensors were left out of the capture: {}", error.what()));
+    return path;
+  }
+}
+
+std::optional<fs::path> write_to_temporary_folder(const Capture& capture,
+                                                  std::vector<std::string>& warnings) {
+  std::error_code ignored;
+  std::string folder = fs::temp_directory_path(ignored) / "torchrepro-XXXXXX";
+  if (::mkdtemp(folder.data()) == nullptr) return std::nullopt;
+  try {
+    return write_what_fits(folder, capture, warnings);
+  } catch (const std::system_error&) {
+    fs::remove(folder, ignored);
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+fs::path closest_existing(const fs::path& path) {
+  std::error_code ignored;
+  fs::path existing = fs::absolute(path, ignored);
+  while (!fs::exists(existing, ignored) && existing.has_relative_path())
+    existing = existing.parent_path();
+  return existing;
+}
+
+CaptureFolder::CaptureFolder(const fs::path& folder) : given_(folder) {
+  std::error_code ignored;
+  absolute_ = fs::absolute(folder, ignored);
+}
+
+int64_t CaptureFolder::free_bytes() const {
+  std::error_code unknown;
+  const auto available = fs::space(closest_existing(absolute_), unknown).available;
+  return static_cast<int64_t>(std::min<uintmax_t>(available, INT64_MAX));
+}
+
+fs::path CaptureFolder::publish(const Capture& capture, std::vector<std::string>& warnings) const {
+  // The folder that this process runs in may have been removed, and made again.
+  std::error_code ignored;
+  const bool has_moved = !absolute_.empty() && fs::current_path(ignored).empty();
+  try {
+    return write_what_fits(has_moved ? absolute_ : given_, capture, warnings);
+  } catch (const std::system_error& error) {
+    const auto path = write_to_temporary_folder(capture, warnings);
+    if (!path) throw;
+    warnings.push_back(fmt::format("the capture is in {}, since it could not be written to {}: {}",
+                                   path->parent_path().string(), given_.string(),
+                                   error.code().message()));
+    return *path;
+  }
+}
+
+}  // namespace torchrepro::collector

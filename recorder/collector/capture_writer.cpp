@@ -1,0 +1,106 @@
+#include "recorder/collector/capture_writer.h"
+
+#include <algorithm>
+
+#include "base/debug_log.h"
+#include "base/process_memory.h"
+#include "base/text.h"
+#include "formats/facts.h"
+#include "formats/process_end.h"
+#include "recorder/collector/capture_requests.h"
+#include "recorder/collector/ending.h"
+#include "recorder/collector/fault_steps.h"
+#include "recorder/collector/reads_after_failure.h"
+#include "recorder/collector/machine_facts.h"
+#include "recorder/collector/sample_request.h"
+#include "recorder/collector/sources.h"
+#include "recorder/collector/trimming.h"
+
+namespace torchrepro::collector {
+namespace {
+
+// The tensor bytes kept for a process that failed only because another did, and for an error that
+// no op had a part in.
+constexpr int64_t kSecondaryFailureBytes = 512 << 10;
+constexpr int64_t kPlainErrorBytes = 4 << 20;
+
+bool was_asked_for_all(const Capture& capture) {
+  return capture.facts.contains(facts::kSavesAll) || capture.facts.contains(facts::kWatchesNan);
+}
+
+}  // namespace
+
+// The capture is written whatever goes wrong here.
+void CaptureWriter::examine_samples(int socket, const Capture& as_saved, Capture& capture) const {
+  try {
+    const auto fault = find_fault_(as_saved);
+    if (!fault) return;
+    auto answer = ask_about_samples(socket, as_saved, *fault);
+    debug_log("the process was asked about its samples, and {}",
+              answer ? "answered" : "did not answer");
+    if (answer) add_findings(capture, *fault, std::move(*answer));
+  } catch (const std::exception& error) {
+    debug_log("the samples could not be examined: {}", error.what());
+  }
+}
+
+std::optional<CaptureWriter::Written> CaptureWriter::write(
+    const Process& process, const Failure& failure, bool waits,
+    std::vector<std::string>& warnings) const {
+  const JournalReader& journal = *process.journal;
+  const auto& kept = failure.kept;
+  const auto& alarm = failure.alarm;
+  const auto events = alarm ? alarm->events : kept ? kept->events : journal.latest_events();
+  const auto assemble_with = [&](const MissingBytesReader& read_missing) {
+    auto assembled = assemble(journal, events, kept ? kept->thread : failure.thread, read_missing,
+                              /*whole_range=*/alarm.has_value());
+    if (alarm) end_with_alarm(assembled, *alarm);
+    auto& [capture, graphs, positions] = assembled;
+    add_ending(capture, failure);
+    splice_graphs(capture, graphs);
+    if (failure.follows_fault) drop_work_of_devices(capture);
+    return std::move(capture);
+  };
+  ReadsAfterFailure late_reads(process.socket.get());
+  auto capture = assemble_with(waits ? late_reads.reader() : nullptr);
+  if (capture.ops.empty()) return std::nullopt;
+  const uint64_t dropped = journal.header().ops_dropped;
+  debug_log("process {} ended with \"{}\". Its capture has {} ops, and {} were dropped",
+            process.pid, first_line(fact(capture, facts::kReported)), capture.ops.size(), dropped);
+
+  const bool is_plain = is_plain_error(capture);
+  const bool has_batch = capture.facts.contains(facts::kLoadError) ||
+                         (!capture.loaders.empty() && !is_plain && !is_secondary_failure(capture));
+  const bool drops_weights = is_plain && !was_asked_for_all(capture);
+  if (waits && (drops_weights || has_batch)) {
+    const Capture as_saved = assemble_with(nullptr);
+    if (drops_weights) capture = as_saved;
+    if (has_batch) examine_samples(process.socket.get(), as_saved, capture);
+  }
+  if (drops_weights) {
+    debug_log("no op raised its error, so its weights are not read");
+    drop_weights(capture, kPlainErrorBytes);
+  }
+  if (waits && !drops_weights) late_reads.grant(folder_.free_bytes());
+  if (is_secondary_failure(capture) && drop_large_tensors(capture, kSecondaryFailureBytes))
+    debug_log("its large tensors are dropped, since it only followed another process's failure");
+  if (dropped > 0) capture.facts[std::string(facts::kOpsDropped)] = std::to_string(dropped);
+  capture.facts.insert(facts_.begin(), facts_.end());
+  add_sources(capture, process.started);
+  add_machine_facts(capture);
+  if (capture.end.kind == ProcessEnd::Kind::kDeviceFault)
+    add_fault_steps(journal, events, capture.facts);
+  if (const int64_t peak = failure.went_on.empty() ? 0 : peak_private_memory(process.pid); peak > 0)
+    capture.facts[std::string(facts::kPeakHostBytes)] = std::to_string(peak);
+  auto path = folder_.publish(capture, warnings);
+
+  // A process that still runs may have given up the error meanwhile, and reused its segments.
+  if (kept && std::ranges::count(journal.kept_errors(), kept->id, &journal::KeptError::id) == 0) {
+    std::filesystem::remove(path);
+    throw std::runtime_error("it went on, and overwrote the failing step");
+  }
+  for (auto& op : capture.ops) op.snapshots.clear();
+  return Written{std::move(path), std::move(capture)};
+}
+
+}  // namespace torchrepro::collector

@@ -1,0 +1,296 @@
+#include "recorder/collector/collector.h"
+
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <fstream>
+
+#include "base/debug_log.h"
+#include "formats/facts.h"
+#include "recorder/journal/exit_handlers.h"
+#include "recorder/collector/capture_requests.h"
+#include "recorder/journal/journal_file.h"
+
+namespace torchrepro::collector {
+namespace {
+
+namespace fs = std::filesystem;
+using journal::KeptError;
+using journal::State;
+using recorder::time_now;
+
+// Most device faults end their process within this time, and are then written with its traceback.
+// So does a NaN that the job looks for itself, and other ranks have met theirs by then.
+constexpr int64_t kFaultGrace = kSecond;
+
+constexpr int kPollMilliseconds = 100;
+
+// How often the journals are looked at while nothing else happens.
+constexpr int kWatchMilliseconds = 250;
+
+Facts facts_of_run(const std::string& run, const std::string& command) {
+  if (command.empty()) return {};
+  return {{std::string(facts::kRun), run}, {std::string(facts::kCommand), command}};
+}
+
+// A process that ends gives up its memory before its descriptors.
+bool has_memory(int pid) {
+  int64_t pages = 0;
+  return std::ifstream(fmt::format("/proc/{}/statm", pid)) >> pages && pages > 0;
+}
+
+bool is_readable(int descriptor) {
+  pollfd watch{descriptor, POLLIN, 0};
+  return ::poll(&watch, 1, 0) > 0;
+}
+
+}  // namespace
+
+Collector::Collector(const fs::path& folder, const std::string& command, Listeners listeners)
+    : listeners_(std::move(listeners)),
+      folder_(folder),
+      socket_name_(protocol::random_name()),
+      listener_(protocol::listen(socket_name_)),
+      writer_(folder, facts_of_run(socket_name_, command), listeners_.find_fault) {}
+
+void Collector::serve_until(int command_pid, int readable) {
+  command_pid_ = command_pid;
+  while (serve(readable, /*may_wait=*/true)) {
+  }
+}
+
+bool Collector::serve_only(protocol::Peer peer) {
+  add(std::move(peer));
+  while (!living_.empty()) serve(-1, /*may_wait=*/true);
+  return has_answered_;
+}
+
+// Returns false if `readable` can be read, or if nothing has happened and it may not wait.
+bool Collector::serve(int readable, bool may_wait) {
+  std::vector<pollfd> watched = {{readable, POLLIN, 0}, {listener_.get(), POLLIN, 0}};
+  int timeout = command_pid_ != 0 ? kWatchMilliseconds : -1;
+  for (const auto& process : living_) {
+    watched.push_back({process.socket.get(), POLLIN, 0});
+    if (!process.socket || process.fault_due || process.alarm_due) timeout = kPollMilliseconds;
+  }
+  const auto ready =
+      TEMP_FAILURE_RETRY(::poll(watched.data(), watched.size(), may_wait ? timeout : 0));
+  if (checked(ready, "cannot wait for the job") == 0 && !may_wait) return false;
+  if (watched[0].revents != 0) return false;
+
+  // The times come first, since writing one process's capture would delay the others'.
+  const int64_t now = time_now();
+  auto watch = watched.begin() + 2;
+  for (auto& process : living_) {
+    if ((watch++->revents & POLLHUP) != 0) process.gone = now;
+  }
+  accept_newcomers();
+  for (auto& process : living_) {
+    if (process.socket && is_readable(process.socket.get())) receive_from(process);
+    if (process.journal) poll_process(process);
+  }
+  std::erase_if(living_, [](const Process& one) { return !one.socket && !one.journal; });
+  if (may_wait && command_pid_ != 0 && std::abs(now - watched_at_) > kSecond / 10) {
+    watched_at_ = now;
+    watch_for_hangs(now);
+    if (divides_memory_) publish_sharing_processes();
+  }
+  return true;
+}
+
+void Collector::add(protocol::Peer peer) {
+  living_.push_back({.pid = peer.pid, .socket = std::move(peer.socket), .joined = time_now()});
+}
+
+// Some sandboxes give a wrong id for the peer of a socket, so the process's own word comes first.
+// That id means nothing here if the process runs in another pid namespace.
+void Collector::take_journal(Process& process, Descriptor file) {
+  process.journal = std::make_unique<JournalReader>(std::move(file));
+  const auto& header = process.journal->header();
+  if (header.magic == journal::kMagic && header.pid_namespace == recorder::own_pid_namespace())
+    process.pid = header.pid;
+  // A process that has replaced its program has left its old journal behind.
+  for (auto& earlier : living_) {
+    if (&earlier != &process && earlier.pid == process.pid && !earlier.socket)
+      earlier.journal = nullptr;
+  }
+  ++collection_.recorded_processes;
+  debug_log("process {} has handed over its journal", process.pid);
+}
+
+// Helpers are not counted: they come in dozens, and their journals stay small.
+void Collector::publish_sharing_processes() {
+  const auto count = std::ranges::count_if(living_, [](const Process& process) {
+    return process.journal &&
+           (process.journal->header().group_count > 0 || process.journal->header().steps > 0);
+  });
+  for (const auto& process : living_) {
+    try {
+      if (process.journal && count > 1) process.journal->set_sharing_processes(count);
+    } catch (const std::system_error& error) {
+      debug_log("process {} keeps its share of memory: {}", process.pid, error.what());
+    }
+  }
+}
+
+// Their journals are taken at once, since the failure of another process may need them.
+void Collector::accept_newcomers() {
+  while (auto peer = protocol::accept(listener_.get())) add(std::move(*peer));
+  for (auto& process : living_) {
+    if (!process.journal && process.socket && is_readable(process.socket.get()))
+      receive_from(process);
+  }
+}
+
+// Closes the socket once the process will send no more.
+void Collector::receive_from(Process& process) {
+  using enum protocol::Message;
+  const int socket = process.socket.get();
+  auto message = kNotRecording;
+  Descriptor attached;
+  if (!protocol::receive(socket, message, attached)) {
+    process.socket = {};
+  } else if (message == kDeviceFault) {
+    process.fault_due = time_now() + kFaultGrace;
+  } else if (message == kAlarm) {
+    debug_log("process {} has met a value that is not finite, or saved a step", process.pid);
+  } else if (message == kJournal) {
+    try {
+      take_journal(process, std::move(attached));
+    } catch (const std::exception& error) {
+      note_refusal(error.what());
+      process.socket = {};
+    }
+  } else {
+    if (message == kNotRecording) note_refusal(protocol::read_not_recorded_reason(socket));
+    if (message == kFailed && process.journal) {
+      handle_failure(process, /*waits=*/true);
+      protocol::send_value(socket, protocol::Request{});
+      has_answered_ = true;
+    }
+    process.socket = {};
+  }
+}
+
+// A job may close all its descriptors and go on, so without its socket only its journal tells.
+void Collector::poll_process(Process& process) {
+  const auto& header = process.journal->header();
+  const State state = header.state;
+  if (!process.socket) {
+    const bool may_go_on = state == State::kRunning || (state == State::kFailed && !header.settled);
+    if (!may_go_on || !has_memory(process.pid)) return handle_exit(process);
+    process.gone = 0;
+    if (!process.fault_due && !process.fault_written && find_device_fault(*process.journal))
+      process.fault_due = time_now() + kFaultGrace;
+  }
+  if (process.fault_due && time_now() > *process.fault_due) {
+    process.fault_due.reset();
+    if (state == State::kRunning) write_survived_fault(process, /*tells=*/true);
+  }
+  if (!process.alarm_due && has_raised_alarm(process)) process.alarm_due = time_now() + kFaultGrace;
+  if (process.alarm_due && time_now() > *process.alarm_due && state == State::kRunning)
+    report_capture_requests(process);
+}
+
+void Collector::note_refusal(const std::string& reason) {
+  if (collection_.refusals.insert(reason).second) listeners_.on_refusal(reason);
+}
+
+void Collector::note_interrupt() {
+  while (serve(-1, /*may_wait=*/false)) {
+  }
+  interrupted_at_ = time_now();
+  for (auto& process : living_) {
+    if (process.journal) process.steps_at_interrupt = process.journal->header().steps.load();
+  }
+}
+
+bool Collector::follows_interrupt(const Process& process) const {
+  const auto is_new_failure = [&](const KeptError& error) {
+    return error.kind != KeptError::Kind::kOther && !error.went_on && error.at > interrupted_at_;
+  };
+  const int64_t steps = process.journal->header().steps;
+  return interrupted_at_ != 0 && process.gone - interrupted_at_ < kLongestShutdown &&
+         steps - process.steps_at_interrupt.value_or(process.gone < interrupted_at_ ? steps : 0) <=
+             kMostStepsInShutdown &&
+         std::ranges::none_of(process.journal->kept_errors(), is_new_failure);
+}
+
+void Collector::handle_exit(Process& process) {
+  if (process.gone == 0) process.gone = time_now();
+  const auto& header = process.journal->header();
+  const State state = header.state;
+  const bool by_interrupt =
+      state == State::kExited && (header.code == 128 + SIGINT || follows_interrupt(process));
+  if (state != State::kRunning && state != State::kClean && !by_interrupt)
+    return handle_failure(process, /*waits=*/false);
+
+  if (has_raised_alarm(process)) report_capture_requests(process);
+  write_survived_fault(process, /*tells=*/true);
+  // A process that was killed may keep its provisional capture until the job has ended.
+  if (state != State::kRunning) process.provisional.reset();
+  // A script may kill a process that hangs after its error, and then exit with 0.
+  if (process.at_stop || state == State::kRunning) write_unresolved_failure(process);
+  if (state == State::kRunning) {
+    debug_log("process {} has gone without saying how. It may get a capture if the command fails",
+              process.pid);
+  } else if (by_interrupt) {
+    debug_log("process {} exited with {} after Ctrl-C, and gets no capture", process.pid,
+              header.code);
+    collection_.interrupted = true;
+  } else {
+    debug_log("process {} ended its recording with no failure, and gets no capture", process.pid);
+  }
+  Process ended = std::exchange(process, {});
+  const bool is_command = ended.pid == command_pid_;
+  try {
+    if (!by_interrupt) ended_.add(std::move(ended), is_command);
+  } catch (const std::exception& error) {
+    debug_log("its journal cannot be read: {}", error.what());
+  }
+}
+
+Collection Collector::finish(int wait_status) {
+  while (serve(-1, /*may_wait=*/false)) {
+  }
+  for (auto& process : living_) {
+    if (!process.journal) continue;
+    // A child of the job may still hold the socket of the command's own process.
+    if (process.pid == command_pid_ || (!process.socket && !has_memory(process.pid))) {
+      handle_exit(process);
+    } else {
+      write_alarms(process);
+      write_survived_fault(process, /*tells=*/false);
+      // A shell may have died of the signal, and left its Python hanging.
+      if (process.at_stop || wait_status != 0) write_unresolved_failure(process);
+    }
+  }
+  living_.clear();
+  for (auto& ended : ended_.all()) ended.process.provisional.reset();
+  const bool by_interrupt = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) == SIGINT
+                                                     : WEXITSTATUS(wait_status) == 128 + SIGINT;
+  collection_.interrupted |= by_interrupt;
+  if (wait_status == 0 || by_interrupt) return std::move(collection_);
+  for (const auto& [process, ended_first] : ended_.choose()) {
+    if (process->fault_written || process->hang_capture) continue;
+    if (follows_interrupt(*process)) {
+      collection_.interrupted = true;
+      continue;
+    }
+    const bool is_command = process->pid == command_pid_;
+    Failure failure = read_failure(*process->journal, process->gone,
+                                   is_command ? std::optional(wait_status) : std::nullopt);
+    failure.was_idle = process->activity.idle_time() >= kSecond;
+    find_kept_error(*process->journal, failure);
+    failure.ended_first = ended_first;
+    write(*process, failure, /*waits=*/false);
+  }
+  return std::move(collection_);
+}
+
+}  // namespace torchrepro::collector

@@ -1,0 +1,198 @@
+// The part of the Collector that writes the captures of failures, device faults and alarms.
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/debug_log.h"
+#include "formats/facts.h"
+#include "formats/process_end.h"
+#include "recorder/journal/exit_handlers.h"
+#include "recorder/collector/capture_requests.h"
+#include "recorder/collector/collector.h"
+
+namespace torchrepro::collector {
+namespace {
+
+namespace fs = std::filesystem;
+using journal::KeptError;
+using journal::State;
+using recorder::time_now;
+
+bool is_raised(const journal::Alarm& alarm) {
+  return alarm.state == journal::Alarm::State::kRaised;
+}
+
+bool only_follows_another_process(const Failure& failure) {
+  const auto text = failure.causes + "\n" + failure.uncaught;
+  return is_error_of_kind(text, ErrorKind::kLostPeer) ||
+         is_error_of_kind(text, ErrorKind::kChildFailed);
+}
+
+}  // namespace
+
+bool Collector::has_raised_alarm(const Process& process) {
+  return process.journal && std::ranges::any_of(process.journal->header().alarms, is_raised);
+}
+
+// Whether a failure is only the way in which a process ended, once the job had been asked to stop.
+bool Collector::adds_nothing(const Process& process, const Failure& failure) const {
+  const auto& hang = process.hang_capture;
+  const bool has_op_error = failure.kept && failure.kept->kind != KeptError::Kind::kOther &&
+                            !only_follows_another_process(failure);
+  if (has_op_error)
+    return hang && hang->kept_error == failure.kept->id && collection_.told.contains(hang->path);
+  // Ctrl-C ends one rank before the others, which then lose their connections.
+  return hang.has_value() || (follows_interrupt(process) && only_follows_another_process(failure));
+}
+
+void Collector::handle_failure(Process& process, bool waits) {
+  try {
+    Failure failure = read_failure(*process.journal, time_now(), std::nullopt);
+    find_kept_error(*process.journal, failure);
+    if (const auto* alarm = alarm_just_before(*process.journal, failure)) {
+      failure.alarm = alarm->details;
+      failure.kept.reset();
+      process.journal->mark_written(*alarm);
+    }
+    write_alarms(process);
+    const bool died_of_fault = failure.state != State::kRunning && failure.kept &&
+                               failure.kept->kind == KeptError::Kind::kDeviceFault;
+    if (!died_of_fault) write_survived_fault(process, /*tells=*/false);
+    const bool has_op_error = failure.kept && failure.kept->kind != KeptError::Kind::kOther;
+    const bool is_told = failure.state == State::kRunning ||
+                         (died_of_fault && process.fault_written) || adds_nothing(process, failure);
+    if (!is_told && (has_op_error || !write_from_worker(failure))) write(process, failure, waits);
+  } catch (const std::exception& error) {
+    collection_.write_errors.push_back(
+        fmt::format("process {} failed, but left no capture: {}", process.pid, error.what()));
+  }
+  process.journal = nullptr;
+  process.provisional.reset();
+}
+
+// A pool's worker catches the error and lives on, and its parent raises the error again. Returns
+// whether this failure is such a parent's.
+bool Collector::write_from_worker(const Failure& failure) {
+  if (!failure.device_error.empty() || is_error_of_kind(failure.causes, ErrorKind::kChildFailed))
+    return false;
+  std::vector<Process*> others;
+  for (auto& process : living_) others.push_back(&process);
+  for (auto& ended : ended_.all()) others.push_back(&ended.process);
+  Process* worker = nullptr;
+  std::optional<KeptError> latest;
+  for (Process* other : others) {
+    if (!other->journal) continue;
+    const State state = other->journal->header().state;
+    if (state != State::kRunning && state != State::kClean) continue;
+    const auto error = find_named_error(*other->journal, failure);
+    if (!error || (latest && latest->at > error->at)) continue;
+    worker = other;
+    latest = error;
+  }
+  if (!latest) return false;
+  debug_log("this error was first raised in process {}", worker->pid);
+  const bool is_fault = latest->kind == KeptError::Kind::kDeviceFault;
+  if (is_fault && std::exchange(worker->fault_written, true)) return true;
+  Failure own = is_fault ? survived_fault(*worker->journal, *latest) : failure;
+  own.kept = latest;
+  own.traceback = failure.traceback;
+  own.went_on.clear();
+  own.devices_checked = is_fault;
+  if (!is_fault) own.memory.clear();
+  return write(*worker, own, /*waits=*/false).has_value();
+}
+
+void Collector::write_survived_fault(Process& process, bool tells) {
+  const auto fault = find_device_fault(*process.journal);
+  if (!fault || std::exchange(process.fault_written, true)) return;
+  const auto path = write(process, survived_fault(*process.journal, *fault), /*waits=*/false);
+  if (!path || !tells) return;
+  collection_.told.insert(*path);
+  listeners_.on_survived({*path}, /*is_repeat=*/false);
+}
+
+std::vector<fs::path> Collector::write_alarms(Process& process) {
+  std::vector<fs::path> paths;
+  process.alarm_due.reset();
+  for (const auto& alarm : process.journal->header().alarms) {
+    if (!is_raised(alarm)) continue;
+    try {
+      const auto written = write_file(process, survived_alarm(*process.journal, alarm.details),
+                                      /*waits=*/false, collection_.write_errors);
+      if (written && alarm.details.subject == journal::Alarm::Subject::kStep) {
+        collection_.steps.push_back(written->path);
+        listeners_.on_step(written->path);
+      } else if (written) {
+        paths.push_back(collection_.captures.emplace_back(written->path));
+      }
+    } catch (const std::exception& error) {
+      collection_.write_errors.push_back(
+          fmt::format("process {} went on, and its capture could not be written: {}", process.pid,
+                      error.what()));
+    }
+    process.journal->mark_written(alarm);
+  }
+  return paths;
+}
+
+// A NaN spreads from one rank to all, so those of all processes are told together.
+void Collector::report_capture_requests(const Process& first) {
+  std::vector<fs::path> paths;
+  const auto told_before = reported_ranks_;
+  bool is_repeat = !told_before.empty();
+  for (auto& process : living_) {
+    if (!has_raised_alarm(process)) continue;
+    const auto& header = process.journal->header();
+    if (header.state != State::kRunning && header.state != State::kClean && &process != &first)
+      continue;  // It has failed, and its failure may be the alarm's.
+    const auto own = write_alarms(process);
+    if (own.empty()) continue;
+    paths.insert(paths.end(), own.begin(), own.end());
+    is_repeat &= header.group_count > 0 && !told_before.contains(process.pid);
+    if (header.group_count > 0) reported_ranks_.insert(process.pid);
+  }
+  collection_.told.insert(paths.begin(), paths.end());
+  if (!paths.empty()) listeners_.on_survived(paths, is_repeat);
+}
+
+std::optional<CaptureWriter::Written> Collector::write_file(
+    const Process& process, Failure failure, bool waits, std::vector<std::string>& warnings) const {
+  failure.started_at = process.joined;
+  failure.last_seen_at = process.gone != 0 ? process.gone : time_now();
+  return writer_.write(process, failure, waits, warnings);
+}
+
+std::optional<fs::path> Collector::write(Process& process, const Failure& failure, bool waits) {
+  // This capture replaces one of the same process that nobody has been told of.
+  process.provisional.reset();
+  if (process.hang_capture && !collection_.told.contains(process.hang_capture->path)) {
+    std::erase(collection_.captures, process.hang_capture->path);
+    ::unlink(process.hang_capture->path.c_str());
+    process.hang_capture.reset();
+  }
+  std::optional<CaptureWriter::Written> written;
+  try {
+    written = write_file(process, failure, waits, collection_.write_errors);
+    if (!written) {
+      debug_log("process {} failed before it ran an op, and gets no capture", process.pid);
+      ++collection_.failed_before_any_op;
+    }
+  } catch (const std::exception& error) {
+    collection_.write_errors.push_back(
+        fmt::format("process {} failed, but left no capture: {}", process.pid, error.what()));
+  }
+  ended_.note_failure(process, failure, written ? &written->capture : nullptr);
+  if (!written) return std::nullopt;
+  collection_.captures.push_back(written->path);
+  if (written->capture.facts.contains(facts::kInteractive) && waits) {
+    collection_.told.insert(written->path);
+    listeners_.on_survived({written->path}, /*is_repeat=*/false);
+  } else if (!is_secondary_failure(written->capture)) {
+    has_unreported_cause_ = true;
+  }
+  return written->path;
+}
+
+}  // namespace torchrepro::collector

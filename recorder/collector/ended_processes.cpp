@@ -1,0 +1,163 @@
+#include "recorder/collector/ended_processes.h"
+
+#include <algorithm>
+
+#include "base/debug_log.h"
+#include "formats/facts.h"
+#include "formats/process_end.h"
+#include "recorder/collector/decoder.h"
+
+namespace torchrepro::collector {
+namespace {
+
+using Ended = EndedProcesses::Ended;
+
+// Of processes that are no ranks. The one that matters most stays, whatever its size.
+constexpr int kMostProcesses = 16;
+constexpr int64_t kMostEndedBytes = 64 << 20;
+
+// In nanoseconds. A peer may note its error before the collector sees the end that caused it.
+constexpr int64_t kLateNotice = 200'000'000;
+constexpr int64_t kSameMoment = 5'000'000;
+constexpr int64_t kRecent = 10'000'000'000;
+
+bool has_trained(const Ended* ended) { return ended->process.journal->header().steps > 0; }
+
+auto importance(const Ended& ended) {
+  const auto errors = ended.process.journal->kept_errors();
+  return std::tuple(std::ranges::count(errors, false, &journal::KeptError::went_on) > 0,
+                    has_trained(&ended) && !ended.finished, !errors.empty(), ended.process.gone);
+}
+
+}  // namespace
+
+void EndedProcesses::add(Process process, bool is_command) {
+  const JournalReader& journal = *process.journal;
+  const bool finished = journal.header().state == journal::State::kClean;
+  if (finished && journal.kept_errors().empty() && journal.header().group_count == 0) return;
+  if (!finished && journal.entries(journal::Log::kEvents, journal.latest_events()).size() < 2)
+    return;  // It ran no op.
+  Capture known;
+  const Decoder decoder(journal, known);
+  const auto rank = fact(known, facts::kRank);
+  // A rank's helpers inherit its number, and call no collectives.
+  const bool is_rank = !rank.empty() && journal.header().group_count > 0;
+  const auto master_port = fact(known, facts::kMasterPort);
+  // A restart replaces a rank. Another job that ran at the same time has ranks of its own.
+  const auto is_replaced = [&](const Ended& earlier) {
+    return earlier.rank == rank &&
+           (earlier.master_port == master_port || earlier.process.gone < process.joined);
+  };
+  if (is_rank) std::erase_if(ended_, is_replaced);
+  const int64_t bytes = journal.resident_bytes();
+  ended_.push_back({std::move(process), is_rank ? rank : "", fact(known, facts::kWorldSize),
+                    master_port, finished, is_command && !finished, bytes});
+  evict();
+}
+
+void EndedProcesses::evict() {
+  for (;;) {
+    int count = 0;
+    int64_t bytes = 0;
+    auto least = ended_.end();
+    for (auto one = ended_.begin(); one != ended_.end(); ++one) {
+      if (!one->rank.empty() || one->is_command) continue;
+      ++count;
+      bytes += one->bytes;
+      if (least == ended_.end() || importance(*one) < importance(*least)) least = one;
+    }
+    if (count <= 1 || (count <= kMostProcesses && bytes <= kMostEndedBytes)) return;
+    debug_log("the journal of process {} is let go", least->process.pid);
+    ended_.erase(least);
+  }
+}
+
+void EndedProcesses::note_failure(const Process& process, const Failure& failure,
+                                  const Capture* capture) {
+  const bool has_cause =
+      capture != nullptr && !is_plain_error(*capture) && !is_secondary_failure(*capture);
+  const auto text = failure.causes + "\n" + failure.uncaught;
+  const bool timed_out = is_error_of_kind(text, ErrorKind::kPeerTimeout);
+  const bool was_stopped = capture != nullptr && capture->end.kind == ProcessEnd::Kind::kStopped &&
+                           is_secondary_failure(*capture);
+  const bool followed = was_stopped || is_error_of_kind(text, ErrorKind::kChildFailed) ||
+                        (is_error_of_kind(text, ErrorKind::kLostPeer) && !timed_out && !has_cause);
+  failures_.push_back({failure.at, process.joined, followed,
+                       failure.state == journal::State::kFailed, has_cause,
+                       capture != nullptr ? capture->collectives : std::vector<Collective>(),
+                       process.journal->header().steps > 0});
+}
+
+bool EndedProcesses::ended_first(const Ended& ended) const {
+  const int64_t gone = ended.process.gone;
+  const auto came_later = [&](const Noted& failure) {
+    // A launcher stops the other ranks, whose handlers of SIGTERM may exit with any code.
+    const bool exited_later =
+        !ended.rank.empty() && !failure.raised && !failure.has_cause && failure.at > gone;
+    return exited_later || (failure.followed && failure.at > gone - kLateNotice);
+  };
+  const auto came_as_early = [&](const Ended& other) {
+    return &other != &ended && !other.finished && other.rank.empty() == ended.rank.empty() &&
+           other.process.gone < gone + kSameMoment && other.process.gone > gone - kRecent;
+  };
+  return !failures_.empty() && std::ranges::all_of(failures_, came_later) &&
+         std::ranges::none_of(ended_, came_as_early);
+}
+
+bool EndedProcesses::left_others_waiting(const Ended& ended) const {
+  if (ended.rank.empty()) return false;
+  const auto own = ended.process.journal->collectives();
+  return std::ranges::any_of(failures_, [&](const Noted& failure) {
+    const auto was_missed = [&](const Collective& call) {
+      const int64_t count = count_in_group(own, call.group);
+      return count < call.number &&
+             (count > 0 || ended.world_size == std::to_string(call.group_size));
+    };
+    // A command may run one job after another.
+    return !failure.has_cause && failure.joined < ended.process.gone &&
+           std::ranges::any_of(failure.collectives, was_missed);
+  });
+}
+
+// Of killed processes that are no ranks, those whose end may be why the job failed.
+std::vector<Ended*> EndedProcesses::suspects() {
+  std::vector<Ended*> killed;
+  for (auto& ended : ended_) {
+    if (!ended.finished && ended.rank.empty()) killed.push_back(&ended);
+  }
+  if (killed.empty() || std::ranges::any_of(failures_, &Noted::has_cause)) return {};
+  const bool any_trained = std::ranges::any_of(killed, has_trained);
+  if (any_trained) std::erase_if(killed, std::not_fn(has_trained));
+  if (failures_.empty() && any_trained) return killed;
+  if (std::ranges::all_of(failures_, &Noted::followed)) {
+    // A pool stops its other workers once one has died.
+    const int64_t last = killed.back()->process.gone;
+    return {*std::ranges::find_if(
+        killed, [&](const Ended* ended) { return ended->process.gone > last - kRecent; })};
+  }
+  // The job has failed in words of its own, and helpers are stopped as it exits.
+  const Noted& failure = failures_.front();
+  // A process that trains by itself has not just watched over the one that was killed.
+  if (failure.raised && failure.trained) return {};
+  std::erase_if(killed, [&](const Ended* ended) {
+    return ended->process.gone > failure.at + (any_trained ? kLateNotice : -kLateNotice);
+  });
+  return killed.size() == 1 && (any_trained || !failure.raised) ? killed : std::vector<Ended*>();
+}
+
+std::vector<EndedProcesses::Chosen> EndedProcesses::choose() {
+  // Helpers only follow a command that was killed itself.
+  const auto suspected =
+      std::ranges::any_of(ended_, &Ended::is_command) ? std::vector<Ended*>() : suspects();
+  std::vector<Chosen> chosen;
+  for (auto& ended : ended_) {
+    if (ended.finished ? left_others_waiting(ended)
+                       : ended.is_command || !ended.rank.empty() ||
+                             std::ranges::count(suspected, &ended) > 0) {
+      chosen.push_back({&ended.process, !ended.finished && ended_first(ended)});
+    }
+  }
+  return chosen;
+}
+
+}  // namespace torchrepro::collector

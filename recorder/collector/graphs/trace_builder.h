@@ -1,0 +1,33 @@
+#pragma once
+
+#include "formats/trace.h"
+
+namespace torchrepro::collector {
+
+// Adds storages, operators and frames to a capture while graphs are spliced into it.
+class TraceBuilder {
+ public:
+  explicit TraceBuilder(Capture& capture);
+
+  [[nodiscard]] Capture& capture() { return capture_; }
+
+  uint32_t add_storage(const Device& device);
+
+  // These return the number of an equal one, if they have added that before.
+  uint32_t add_operator(const Operator& op);
+  uint32_t add_frame(const Frame& frame);
+
+  // An op for kernels that are not known, with the circumstances of `like`.
+  Op unseen(const Op& like, const std::string& name, Value::List inputs, Value::List written,
+            Value::List results);
+
+ private:
+  Capture& capture_;
+  std::map<std::string, uint32_t> operators_;
+  std::map<std::tuple<uint32_t, std::string, int, std::string>, uint32_t> frames_;
+};
+
+// An op that has returned, in the same step, phase, thread, line and settings as this one.
+Op in_place_of(const Op& entry);
+
+}  // namespace torchrepro::collector

@@ -1,0 +1,50 @@
+#include "recorder/collector/sample_request.h"
+
+#include <sys/mman.h>
+
+#include <sstream>
+
+#include "recorder/journal/collector_protocol.h"
+
+namespace torchrepro::collector {
+
+std::optional<SampleAnswer> ask_about_samples(int socket, const Capture& capture,
+                                              const Fault& fault) {
+  using protocol::Message;
+  const Descriptor question = write_question(capture, fault);
+  const Descriptor answers(::memfd_create("torchrepro-answer", MFD_CLOEXEC));
+  bool done = false;
+  if (!answers ||
+      !protocol::send_value(socket, protocol::Request{.size = protocol::Request::kQuestion}) ||
+      !protocol::send(socket, Message::kFile, question.get()) ||
+      !protocol::send(socket, Message::kFile, answers.get()) ||
+      !protocol::receive_value(socket, done)) {
+    return std::nullopt;
+  }
+  std::optional<SampleAnswer> last;
+  std::istringstream lines(read_whole(answers.get()));
+  for (std::string line; std::getline(lines, line);) {
+    auto answer = from_line<SampleAnswer>(line);
+    if (!answer) continue;
+    // Only a whole answer says which loader has raised an error.
+    if (answer->findings.stop_reason.empty() || (!last && fault.loader != 0)) {
+      last = std::move(answer);
+    } else if (last) {
+      last->findings.stop_reason = answer->findings.stop_reason;
+    }
+  }
+  return last;
+}
+
+void add_findings(Capture& capture, const Fault& fault, SampleAnswer answer) {
+  capture.findings = std::move(answer.findings);
+  if (fault.kind == Fault::Kind::kLoadError) {
+    capture.loaders.push_back(std::move(answer.loader));
+    capture.findings.loader = capture.loaders.size();
+  } else {
+    capture.findings.loader = fault.loader;
+    capture.findings.op = fault.op;
+  }
+}
+
+}  // namespace torchrepro::collector
