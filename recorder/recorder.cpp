@@ -20,7 +20,7 @@
 #include "recorder/journal/collector_protocol.h"
 #include "recorder/interception/op_context.h"
 #include "recorder/set_up.h"
-#include "recorder/interception/tap.h"
+#include "recorder/interception/dispatcher_hook.h"
 #include "recorder/journal/warning.h"
 
 namespace torchrepro::recorder {
@@ -185,7 +185,7 @@ bool start(Descriptor socket, const Options& options, const Facts& facts, FrameS
     debug_log("no new recording is started: one runs already");
     return false;
   }
-  const Untapped untapped;
+  const HookBypass bypass;
   delete std::exchange(process_start, nullptr);
   Recording& recording = prepare_recording(options, frames);
   if (!options.resumes) recording.enter_block(place_of_block(facts, frames));
@@ -195,7 +195,7 @@ bool start(Descriptor socket, const Options& options, const Facts& facts, FrameS
   if (options.full) all.emplace(facts::kSavesAll, "1");
   recording.replace_facts(std::move(all));
   recording.allow_requests(memory_for_a_requested_step(options));
-  install_tap();
+  install_dispatcher_hook();
   if (!protocol::send(socket.get(), protocol::Message::kJournal, recording.journal().descriptor()))
     throw std::runtime_error("the process that writes captures has gone");
   [[maybe_unused]] static const int registered =

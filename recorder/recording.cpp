@@ -25,7 +25,7 @@ constexpr uint64_t kMostOpsInWindow = 100'000;
 constexpr int kCopiesPerMark = 16;
 constexpr size_t kGraphPart = 16 << 10;  // Well within the smallest segment.
 
-Settings settings_for(const TappedOp& op, bool on_accelerator) {
+Settings settings_for(const HookedOp& op, bool on_accelerator) {
   const Settings common = ops::current_settings(on_accelerator);
   return op.may_multiply_matrices ? common | ops::current_product_settings(on_accelerator) : common;
 }
@@ -64,7 +64,7 @@ void Recording::replace_facts(Facts facts) {
   for (const auto& [key, value] : facts) define_fact(key, value);
 }
 
-bool Recording::define(const TappedOp& op) {
+bool Recording::define(const HookedOp& op) {
   const auto& [name, overload, effect, parameters] = op.description;
   buffer_.start(op.id, name, overload, effect, static_cast<uint32_t>(parameters.size()));
   for (const auto& parameter : parameters) buffer_.put(parameter.name, parameter.access);
@@ -191,7 +191,7 @@ void Recording::end_capture(const CapturedGraph& graph) {
   if (capturing_.get() == &graph) capturing_ = nullptr;
 }
 
-void Recording::skip_op(const TappedOp& op, Arguments arguments) {
+void Recording::skip_op(const HookedOp& op, Arguments arguments) {
   const std::lock_guard lock(mutex_);
   operands_.forget_written(op, encoder_.put(buffer_.start(), arguments), /*by_unseen_graph=*/false);
 }
@@ -217,7 +217,7 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
   lock.lock();
 }
 
-[[gnu::hot]] void Recording::begin_op(const TappedOp& op, Arguments arguments,
+[[gnu::hot]] void Recording::begin_op(const HookedOp& op, Arguments arguments,
                                       const OpContext& context, OpenOp& open) {
   std::unique_lock lock(mutex_);
   const auto [frame, exception] = frozen_                    ? CallStacks::Current()
@@ -290,7 +290,7 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
   if (op.has_writes) operands_.note_writes(op, uses, open);
 }
 
-[[gnu::cold]] void Recording::drop_op(const TappedOp& op, const std::vector<Use>& uses,
+[[gnu::cold]] void Recording::drop_op(const HookedOp& op, const std::vector<Use>& uses,
                                       bool had_window) {
   if (!frozen_ && journal_.header().ops_dropped++ == 0)
     warn_once("the journal is full, so some ops go unrecorded. A larger --memory would keep them.");
@@ -299,7 +299,7 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
   operands_.forget_written(op, uses, /*by_unseen_graph=*/false);
 }
 
-[[gnu::noinline]] void Recording::note_device_op(const TappedOp& op, c10::Device device,
+[[gnu::noinline]] void Recording::note_device_op(const HookedOp& op, c10::Device device,
                                                  const std::vector<Use>& uses, OpenOp& open) {
   if (op.effect != Effect::kView && op.effect != Effect::kAllocate) {
     const auto destination = queue_.note_op(device);
@@ -317,7 +317,7 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
   }
 }
 
-[[gnu::hot]] void Recording::end_op(const TappedOp& op, const OpenOp& open, Arguments results) {
+[[gnu::hot]] void Recording::end_op(const HookedOp& op, const OpenOp& open, Arguments results) {
   assert_that(open.serial != 0, "only an op whose start was recorded is ended");
   const std::lock_guard lock(mutex_);
   if (frozen_) return;

@@ -39,9 +39,9 @@ class Recording {
   // Removes all others.
   void replace_facts(Facts facts);
 
-  void begin_op(const TappedOp& op, Arguments arguments, const OpContext& context, OpenOp& open);
-  void end_op(const TappedOp& op, const OpenOp& open, Arguments results);
-  void raise_op(const TappedOp& op, const OpenOp& open, Arguments arguments,
+  void begin_op(const HookedOp& op, Arguments arguments, const OpContext& context, OpenOp& open);
+  void end_op(const HookedOp& op, const OpenOp& open, Arguments results);
+  void raise_op(const HookedOp& op, const OpenOp& open, Arguments arguments,
                 std::string_view message);
 
   // Keeps the latest events for the error that `--nan` is about to raise.
@@ -72,7 +72,7 @@ class Recording {
   void note_collective(Collective call);
 
   // For an op that is not recorded: what it writes must not replay as if it had not run.
-  void skip_op(const TappedOp& op, Arguments arguments);
+  void skip_op(const HookedOp& op, Arguments arguments);
 
   // For memory that was written where the tap could not see. Without `batches_too`, the tensors of
   // a batch are taken to be untouched.
@@ -126,12 +126,12 @@ class Recording {
   void log_window();
   bool has_window();
   void cut(journal::Cut reason);
-  [[nodiscard]] bool is_defined(const TappedOp& op) const {
+  [[nodiscard]] bool is_defined(const HookedOp& op) const {
     return op.id < defined_.size() && defined_[op.id];
   }
-  bool define(const TappedOp& op);
-  void drop_op(const TappedOp& op, const std::vector<Use>& uses, bool had_window);
-  void note_device_op(const TappedOp& op, c10::Device device, const std::vector<Use>& uses,
+  bool define(const HookedOp& op);
+  void drop_op(const HookedOp& op, const std::vector<Use>& uses, bool had_window);
+  void note_device_op(const HookedOp& op, c10::Device device, const std::vector<Use>& uses,
                       OpenOp& open);
   uint32_t define_loader(const std::string& loader);
   void note_makers(uint64_t serial, const std::vector<Use>& uses);

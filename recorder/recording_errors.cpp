@@ -19,7 +19,7 @@ void Recording::note_makers(uint64_t serial, const std::vector<Use>& uses) {
   }
 }
 
-void Recording::raise_op(const TappedOp& op, const OpenOp& open, Arguments arguments,
+void Recording::raise_op(const HookedOp& op, const OpenOp& open, Arguments arguments,
                          std::string_view message) {
   const std::lock_guard lock(mutex_);
   if (frozen_) return;

@@ -8,7 +8,7 @@
 #include "pytorch/ops/python_checks.h"
 #include "python/native/interception.h"
 #include "python/native/source_lines.h"
-#include "recorder/interception/refusals.h"
+#include "recorder/interception/argument_errors.h"
 
 namespace torchrepro::python {
 namespace {
@@ -32,7 +32,7 @@ std::optional<torch::jit::Stack> arguments_for(const c10::FunctionSchema& schema
   }
 }
 
-void note_refusal(const char* name, PyObject* self, PyObject* positional, PyObject* keywords,
+void note_argument_error(const char* name, PyObject* self, PyObject* positional, PyObject* keywords,
                   const std::string& message) {
   const auto rest = py::reinterpret_borrow<py::tuple>(positional);
   const bool is_method = self != nullptr && THPVariable_Check(self);
@@ -46,7 +46,7 @@ void note_refusal(const char* name, PyObject* self, PyObject* positional, PyObje
   for (const auto& given : spellings) {
     for (const auto& op : recorder::composite_overloads(name)) {
       if (auto arguments = arguments_for(op.schema(), given, named))
-        return recorder::note_refusal(op, std::move(*arguments), message);
+        return recorder::note_argument_error(op, std::move(*arguments), message);
     }
   }
 }
@@ -75,7 +75,7 @@ std::array<Original, kMostFunctions> originals;
   py::error_scope raised;
   PyErr_NormalizeException(&raised.type, &raised.value, &raised.trace);
   try {
-    note_refusal(original.name, self, positional, keywords, py::str(raised.value));
+    note_argument_error(original.name, self, positional, keywords, py::str(raised.value));
   } catch (const std::exception&) {
     PyErr_Clear();  // The job's own error goes on.
   }
@@ -93,7 +93,7 @@ constexpr auto kListeners = []<size_t... Indices>(std::index_sequence<Indices...
 
 }  // namespace
 
-void listen_for_refusals(const py::list& functions) {
+void listen_for_argument_errors(const py::list& functions) {
   static std::set<const PyMethodDef*> listened;
   const auto all_names = recorder::composite_op_names();
   const std::set<std::string_view> names(all_names.begin(), all_names.end());
@@ -112,15 +112,15 @@ void listen_for_refusals(const py::list& functions) {
   }
 }
 
-void note_python_refusal(const std::string& op, const py::tuple& arguments,
+void note_python_argument_error(const std::string& op, const py::tuple& arguments,
                          const std::string& message, const py::list& stack) {
   const size_t dot = std::min(op.find('.'), op.size());
   const auto handle = c10::Dispatcher::singleton().findSchema(
       {std::string(ops::kAtenPrefix) + op.substr(0, dot), op.substr(std::min(dot + 1, op.size()))});
   auto bound = handle ? arguments_for(handle->schema(), arguments, py::dict()) : std::nullopt;
-  if (!handle || !bound || ops::python_refusal(handle->schema(), *bound) != message) return;
+  if (!handle || !bound || ops::python_argument_error(handle->schema(), *bound) != message) return;
   const auto lines = source_lines_in(stack.ptr());
-  recorder::note_refusal(*handle, std::move(*bound), message, &lines);
+  recorder::note_argument_error(*handle, std::move(*bound), message, &lines);
 }
 
 }  // namespace torchrepro::python

@@ -106,8 +106,8 @@ PYBIND11_MODULE(_native, module) {
   python::define_graph_classes(module);
   module.def("read_generated_code_with",
              [](py::object reader) { python::read_generated_code_with(reader.release().ptr()); });
-  module.def("listen_for_refusals", &python::listen_for_refusals);
-  module.def("note_python_refusal", &python::note_python_refusal);
+  module.def("listen_for_argument_errors", &python::listen_for_argument_errors);
+  module.def("note_python_argument_error", &python::note_python_argument_error);
   py::class_<recorder::Block>(module, "Block")
       .def(py::init([](const std::string& folder, const std::string& memory, bool full, bool nan,
                        const torchrepro::Facts& facts) {

@@ -58,7 +58,7 @@ class record(contextlib.ContextDecorator):
         # The native module needs torch's libraries, which this import loads.
         import torch  # noqa: F401
 
-        from . import _deliveries, _errors, _facts, _hooks, _nan, _native, _refusals, _steps
+        from . import _deliveries, _errors, _facts, _hooks, _nan, _native, _argument_errors, _steps
 
         if _native.is_recording():
             return lambda _: None
@@ -85,7 +85,7 @@ class record(contextlib.ContextDecorator):
                 if failure := _errors.failure_in(error):
                     _facts.note_libraries()
                     _deliveries.tell_if_load_error(failure)
-                    _refusals.note_if_python_refused(failure)
+                    _argument_errors.note_if_python_argument_error(failure)
                     self._tell(*block.fail(_errors.describe(failure)))
                 else:
                     self._tell(*block.end())

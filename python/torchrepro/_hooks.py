@@ -4,7 +4,7 @@ import functools
 
 import torch
 
-from . import _compiled, _facts, _loaders, _native, _refusals, _regions
+from . import _compiled, _facts, _loaders, _native, _argument_errors, _regions
 from ._patching import Interception, wrap
 
 
@@ -43,7 +43,7 @@ def install() -> None:
     _loaders.watch()
     _compiled.watch()
     _regions.watch()
-    _refusals.watch()
+    _argument_errors.watch()
     _native.listen_for_backward(torch._C._ImperativeEngine.run_backward)
     _watch_device_memory()
     # A child of mp.spawn learns its rank here, and not from the environment.

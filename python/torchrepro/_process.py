@@ -9,7 +9,7 @@ import traceback
 from multiprocessing.process import BaseProcess
 from types import ModuleType
 
-from . import _compiled, _deliveries, _errors, _facts, _hooks, _nan, _native, _refusals, _steps
+from . import _compiled, _deliveries, _errors, _facts, _hooks, _nan, _native, _argument_errors, _steps
 from ._imports import when_imported
 from ._patching import Interception, Interceptor, wrap, wrap_when_imported
 
@@ -17,7 +17,7 @@ from ._patching import Interception, Interceptor, wrap, wrap_when_imported
 def _note_failure(failure: _errors.Failure) -> None:
     _facts.note_libraries()
     _deliveries.tell_if_load_error(failure.error)
-    _refusals.note_if_python_refused(failure.error)
+    _argument_errors.note_if_python_argument_error(failure.error)
     _native.note_failure(failure)
 
 

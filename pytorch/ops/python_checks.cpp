@@ -146,7 +146,7 @@ std::optional<RecurrentModule> recurrent_module(std::string_view op, const Shape
   return module.input_size > 0 && hidden_weight[1] > 0 ? std::optional(module) : std::nullopt;
 }
 
-std::optional<std::string> python_refusal(const c10::FunctionSchema& schema,
+std::optional<std::string> python_argument_error(const c10::FunctionSchema& schema,
                                           const torch::jit::Stack& arguments) {
   const auto name = table_name(schema.name());
   for (const auto& [op, check] : kPythonChecks) {
@@ -157,7 +157,7 @@ std::optional<std::string> python_refusal(const c10::FunctionSchema& schema,
 }
 
 void check_as_python_does(const c10::FunctionSchema& schema, const torch::jit::Stack& arguments) {
-  if (const auto refusal = python_refusal(schema, arguments)) throw std::runtime_error(*refusal);
+  if (const auto refusal = python_argument_error(schema, arguments)) throw std::runtime_error(*refusal);
 }
 
 }  // namespace torchrepro::ops

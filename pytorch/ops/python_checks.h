@@ -10,7 +10,7 @@
 namespace torchrepro::ops {
 
 // The error that Python raises for these arguments, if any.
-std::optional<std::string> python_refusal(const c10::FunctionSchema& schema,
+std::optional<std::string> python_argument_error(const c10::FunctionSchema& schema,
                                           const torch::jit::Stack& arguments);
 
 // Throws that error.

@@ -163,11 +163,11 @@ void Collector::receive_from(Process& process) {
     try {
       take_journal(process, std::move(attached));
     } catch (const std::exception& error) {
-      note_refusal(error.what());
+      note_argument_error(error.what());
       process.socket = {};
     }
   } else {
-    if (message == kNotRecording) note_refusal(protocol::read_not_recorded_reason(socket));
+    if (message == kNotRecording) note_argument_error(protocol::read_not_recorded_reason(socket));
     if (message == kFailed && process.journal) {
       handle_failure(process, /*waits=*/true);
       protocol::send_value(socket, protocol::Request{});
@@ -197,7 +197,7 @@ void Collector::poll_process(Process& process) {
     report_capture_requests(process);
 }
 
-void Collector::note_refusal(const std::string& reason) {
+void Collector::note_argument_error(const std::string& reason) {
   if (collection_.refusals.insert(reason).second) listeners_.on_refusal(reason);
 }
 

@@ -78,7 +78,7 @@ class Collector {
   void take_journal(Process& process, Descriptor file);
   void publish_sharing_processes();
   void poll_process(Process& process);
-  void note_refusal(const std::string& reason);
+  void note_argument_error(const std::string& reason);
   void note_interrupt();
   [[nodiscard]] bool follows_interrupt(const Process& process) const;
   void handle_exit(Process& process);

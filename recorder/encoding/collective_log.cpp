@@ -15,7 +15,7 @@ void add_tensors(const c10::IValue& value, std::vector<const at::Tensor*>& tenso
 
 }  // namespace
 
-std::optional<Collective> describe_collective(const TappedOp& op,
+std::optional<Collective> describe_collective(const HookedOp& op,
                                               c10::ArrayRef<c10::IValue> arguments) {
   const auto argument = [&](std::string_view name) -> const c10::IValue& {
     static const c10::IValue none;

@@ -3,7 +3,7 @@
 #include <ATen/core/ivalue.h>
 
 #include "recorder/journal/journal.h"
-#include "recorder/encoding/tapped_op.h"
+#include "recorder/encoding/hooked_op.h"
 
 // Counts the collectives of each process group in the journal's header, and keeps the latest ones.
 // They outlast the windows, since ranks may go different ways long before one of them times out.
@@ -11,7 +11,7 @@ namespace torchrepro::recorder {
 
 // Without its number, frame and step. Nothing if the group has no name, by which the ranks' calls
 // could be matched. A group may be written in Python, so no lock may be held.
-std::optional<Collective> describe_collective(const TappedOp& op,
+std::optional<Collective> describe_collective(const HookedOp& op,
                                               c10::ArrayRef<c10::IValue> arguments);
 
 // Called under the recording's lock.

@@ -15,13 +15,13 @@
 namespace torchrepro::recorder {
 namespace {
 
-const TappedOp alarm_op =
+const HookedOp alarm_op =
     describe_own(kAlarmId, {std::string(ops::kAlarm), "", Effect::kExternal, {{"self"}, {"name"}}});
 
 }  // namespace
 
 std::optional<size_t> first_non_finite(const std::vector<at::Tensor>& tensors) {
-  const Untapped untapped;
+  const HookBypass bypass;
   const device::Unobserved unobserved;
   std::unordered_map<c10::Device, std::pair<std::vector<size_t>, std::vector<at::Tensor>>> sums;
   for (size_t i = 0; i < tensors.size(); ++i) {

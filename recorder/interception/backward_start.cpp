@@ -8,9 +8,9 @@ namespace {
 
 // A capture of a NaN ends at the op that had the loss. This view of the loss is entered in the
 // trace for that purpose, and is never run.
-const TappedOp& view_of_loss() {
-  static const TappedOp* const op = [] {
-    auto* described = new TappedOp(describe_untapped(
+const HookedOp& view_of_loss() {
+  static const HookedOp* const op = [] {
+    auto* described = new HookedOp(describe_unhooked(
         c10::Dispatcher::singleton().findSchemaOrThrow(ops::kViewOfLoss, /*overload_name=*/"")));
     described->loss = {ops::LossRole::kStartsBackward, 0};
     return described;

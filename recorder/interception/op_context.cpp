@@ -14,7 +14,7 @@ namespace {
 // Each thread numbers its nodes from 0. The result is never 0.
 uint64_t node_key(uint64_t thread, uint64_t sequence) { return thread << 48U ^ sequence; }
 
-bool draws_random(const TappedOp& op, Arguments arguments) {
+bool draws_random(const HookedOp& op, Arguments arguments) {
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (op.parameters[i].is_random_switch && is_off(arguments[i])) return false;
   }
@@ -67,7 +67,7 @@ OpContext context_of(ThreadState& thread) {
   return context;
 }
 
-[[gnu::hot, gnu::flatten]] OpContext context_of(const TappedOp& op, Arguments arguments,
+[[gnu::hot, gnu::flatten]] OpContext context_of(const HookedOp& op, Arguments arguments,
                                                 ThreadState& thread) {
   OpContext context = context_of(thread);
   if (op.may_draw && draws_random(op, arguments)) {

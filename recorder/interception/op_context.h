@@ -2,7 +2,7 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
-#include "recorder/interception/tap.h"
+#include "recorder/interception/dispatcher_hook.h"
 
 // Collects what the recording needs of an op's thread: its phase, autograd node and random state.
 // Call it on that thread, once for each op and before the op runs, since it updates `thread`.
@@ -15,6 +15,6 @@ bool is_inside_backward();
 OpContext context_of(ThreadState& thread);
 
 // The same and, for a random op, its generator.
-OpContext context_of(const TappedOp& op, Arguments arguments, ThreadState& thread);
+OpContext context_of(const HookedOp& op, Arguments arguments, ThreadState& thread);
 
 }  // namespace torchrepro::recorder

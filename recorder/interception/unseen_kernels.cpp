@@ -13,7 +13,7 @@ namespace {
 constexpr size_t kMostIndexBytes = 1 << 20;
 
 // `indices` repeats the inputs that an op of the graph may check, so that they count as witnesses.
-const TappedOp region_op = describe_own(kRegionId,
+const HookedOp region_op = describe_own(kRegionId,
                                         {std::string(ops::kCompiled),
                                          "",
                                          Effect::kExternal,

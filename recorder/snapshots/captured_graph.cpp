@@ -29,7 +29,7 @@ void CapturedGraph::add_record(journal::Kind kind, std::span<const std::byte> re
   records_.put_raw(record.data(), record.size());
 }
 
-void CapturedGraph::add_start(const TappedOp& op, std::span<const std::byte> record,
+void CapturedGraph::add_start(const HookedOp& op, std::span<const std::byte> record,
                               const std::vector<Use>& arguments) {
   ++op_count_;
   add_record(journal::Kind::kBegin, record);
@@ -40,7 +40,7 @@ void CapturedGraph::add_start(const TappedOp& op, std::span<const std::byte> rec
   }
 }
 
-void CapturedGraph::add_end(const TappedOp& op, std::span<const std::byte> record,
+void CapturedGraph::add_end(const HookedOp& op, std::span<const std::byte> record,
                             const std::vector<Use>& results) {
   add_record(journal::Kind::kEnd, record);
   for (const auto& use : results)

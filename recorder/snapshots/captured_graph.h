@@ -3,7 +3,7 @@
 #include <unordered_map>
 
 #include "recorder/encoding/encoder.h"
-#include "recorder/encoding/tapped_op.h"
+#include "recorder/encoding/hooked_op.h"
 
 namespace torchrepro::recorder {
 
@@ -13,9 +13,9 @@ namespace torchrepro::recorder {
 class CapturedGraph {
  public:
   // `record` is the body of the op's kBegin or kEnd record.
-  void add_start(const TappedOp& op, std::span<const std::byte> record,
+  void add_start(const HookedOp& op, std::span<const std::byte> record,
                  const std::vector<Use>& arguments);
-  void add_end(const TappedOp& op, std::span<const std::byte> record,
+  void add_end(const HookedOp& op, std::span<const std::byte> record,
                const std::vector<Use>& results);
 
   // For a graph of which some op is missing, or that may hold another graph's ops.

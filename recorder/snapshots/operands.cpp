@@ -20,7 +20,7 @@ bool is_in_flight(const OpenOp& open, const Use& use) {
   return open.on_device && use.tracked->filled_late;
 }
 
-inline void note_write(const TappedOp& op, const OpenOp& open, const Use& use, bool fresh) {
+inline void note_write(const HookedOp& op, const OpenOp& open, const Use& use, bool fresh) {
   Tracked& tracked = *use.tracked;
   const Effect effect = op.effect;
   tracked.ready_on = effect == Effect::kCompute ? open.stream : 0;
@@ -74,7 +74,7 @@ void Operands::write_label(uint64_t serial, const Tracked& tracked, const BatchT
   journal_.append(journal::Kind::kBatch, buffer_.bytes());
 }
 
-void Operands::update_labels(const TappedOp& op, const Use& use, uint64_t serial) {
+void Operands::update_labels(const HookedOp& op, const Use& use, uint64_t serial) {
   Tracked& tracked = *use.tracked;
   if (op.precedes_numpy) take_checksums(tracked);
   if (!reads(access_of(op, use))) return;
@@ -93,7 +93,7 @@ void Operands::update_labels(const TappedOp& op, const Use& use, uint64_t serial
   }
 }
 
-void Operands::save_input(const TappedOp& op, const Use& use, OpenOp& open) {
+void Operands::save_input(const HookedOp& op, const Use& use, OpenOp& open) {
   Tracked& tracked = *use.tracked;
   const bool is_source = op.copied == use.slot;
   if (is_source && !tracked.labels.empty()) {
@@ -134,7 +134,7 @@ void Operands::save_witness(uint64_t serial, const Use& use) {
   saver_.save_extremes(serial, tracked, tensor, priority);
 }
 
-[[gnu::hot]] void Operands::save_reads(const TappedOp& op, const std::vector<Use>& arguments,
+[[gnu::hot]] void Operands::save_reads(const HookedOp& op, const std::vector<Use>& arguments,
                                        OpenOp& open) {
   const auto is_written = [&](const Use& use) { return writes(access_of(op, use)); };
   open.writes_weight = open.in_optimizer && saver_.mode() == BudgetMode::kNanCheck &&
@@ -166,7 +166,7 @@ void Operands::save_witness(uint64_t serial, const Use& use) {
   }
 }
 
-[[gnu::hot]] void Operands::note_writes(const TappedOp& op, const std::vector<Use>& arguments,
+[[gnu::hot]] void Operands::note_writes(const HookedOp& op, const std::vector<Use>& arguments,
                                         OpenOp& open) {
   for (const auto& use : arguments) {
     if (!writes(access_of(op, use))) continue;
@@ -181,7 +181,7 @@ void Operands::save_witness(uint64_t serial, const Use& use) {
   }
 }
 
-[[gnu::hot]] void Operands::note_results(const TappedOp& op, const OpenOp& open,
+[[gnu::hot]] void Operands::note_results(const HookedOp& op, const OpenOp& open,
                                          const std::vector<Use>& results, uint64_t last_old_id) {
   for (const auto& use : results) {
     Tracked& tracked = *use.tracked;
@@ -206,7 +206,7 @@ void Operands::save_witness(uint64_t serial, const Use& use) {
   }
 }
 
-void Operands::save_after_error(const TappedOp& op, const OpenOp& open,
+void Operands::save_after_error(const HookedOp& op, const OpenOp& open,
                                 const std::vector<Use>& arguments) {
   saver_.refill();
   for (const bool witnessed : {true, false}) {
@@ -223,7 +223,7 @@ void Operands::save_after_error(const TappedOp& op, const OpenOp& open,
   }
 }
 
-void Operands::forget_written(const TappedOp& op, const std::vector<Use>& arguments,
+void Operands::forget_written(const HookedOp& op, const std::vector<Use>& arguments,
                               bool by_unseen_graph) {
   for (const auto& use : arguments) {
     if (!writes(access_of(op, use))) continue;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "recorder/snapshots/saver.h"
-#include "recorder/encoding/tapped_op.h"
+#include "recorder/encoding/hooked_op.h"
 #include "recorder/journal/windows.h"
 
 namespace torchrepro::recorder {
@@ -56,20 +56,20 @@ class Operands {
         saver_(saver) {}
 
   // Before the op runs, in this order.
-  void save_reads(const TappedOp& op, const std::vector<Use>& arguments, OpenOp& open);
-  void note_writes(const TappedOp& op, const std::vector<Use>& arguments, OpenOp& open);
+  void save_reads(const HookedOp& op, const std::vector<Use>& arguments, OpenOp& open);
+  void note_writes(const HookedOp& op, const std::vector<Use>& arguments, OpenOp& open);
 
   // Storages with an id above `last_old_id` are those that the op has made.
-  void note_results(const TappedOp& op, const OpenOp& open, const std::vector<Use>& results,
+  void note_results(const HookedOp& op, const OpenOp& open, const std::vector<Use>& results,
                     uint64_t last_old_id);
 
   // Saves the inputs of an op that has raised. They are alive now, but may be freed before the
   // exception ends the job.
-  void save_after_error(const TappedOp& op, const OpenOp& open, const std::vector<Use>& arguments);
+  void save_after_error(const HookedOp& op, const OpenOp& open, const std::vector<Use>& arguments);
 
   // Invalidates what an unrecorded or graph-captured op writes, so that replay does not use the old
   // bytes.
-  void forget_written(const TappedOp& op, const std::vector<Use>& arguments, bool by_unseen_graph);
+  void forget_written(const HookedOp& op, const std::vector<Use>& arguments, bool by_unseen_graph);
 
   // The batch that an op has last computed with, since `forget_batch`. Null if there is none.
   [[nodiscard]] const std::shared_ptr<const BatchSamples>& last_batch() const { return batch_; }
@@ -77,9 +77,9 @@ class Operands {
 
  private:
   void write_label(uint64_t serial, const Tracked& tracked, const BatchTensor& tensor);
-  void update_labels(const TappedOp& op, const Use& use, uint64_t serial);
+  void update_labels(const HookedOp& op, const Use& use, uint64_t serial);
   void enter_window(uint64_t serial, Tracked& tracked);
-  void save_input(const TappedOp& op, const Use& use, OpenOp& open);
+  void save_input(const HookedOp& op, const Use& use, OpenOp& open);
   void save_witness(uint64_t serial, const Use& use);
 
   Journal& journal_;
@@ -91,7 +91,7 @@ class Operands {
   std::shared_ptr<const BatchSamples> batch_;
 };
 
-inline Access access_of(const TappedOp& op, const Use& use) {
+inline Access access_of(const HookedOp& op, const Use& use) {
   return op.parameters[use.slot].access;
 }
 

@@ -75,7 +75,7 @@ const Use* use_of(const std::vector<Use>& uses, std::optional<size_t> argument) 
 
 // Whether the op casts this argument, if it is a weight, or applies it to a tensor of another
 // shape. An average of the weights, which many jobs update after each step, does neither.
-bool runs_model(const TappedOp& op, const std::vector<Use>& uses, const Use& use) {
+bool runs_model(const HookedOp& op, const std::vector<Use>& uses, const Use& use) {
   const auto has_other_shape = [&](const Use& other) {
     return other.tensor->sizes() != use.tensor->sizes() && !is_or_was_weight(*other.tensor);
   };
@@ -201,7 +201,7 @@ bool LossWatch::settle_evaluated(LossRange losses, Handling handling) {
   return found;
 }
 
-void LossWatch::follow_arguments(const TappedOp& op, const std::vector<Use>& uses, OpenOp& open) {
+void LossWatch::follow_arguments(const HookedOp& op, const std::vector<Use>& uses, OpenOp& open) {
   if (op.effect == Effect::kView || op.effect == Effect::kAllocate) return;
   LossRange replaced;
   for (const Use& use : uses) {
@@ -221,7 +221,7 @@ void LossWatch::follow_arguments(const TappedOp& op, const std::vector<Use>& use
     settle_evaluated(replaced, Handling::kTested);
 }
 
-void LossWatch::look_at_arguments(const TappedOp& op, Arguments arguments,
+void LossWatch::look_at_arguments(const HookedOp& op, Arguments arguments,
                                   const std::vector<Use>& uses, OpenOp& open) {
   const auto& [role, argument, second] = op.loss;
   if (role == Role::kComputes)
@@ -266,7 +266,7 @@ void LossWatch::look_at_arguments(const TappedOp& op, Arguments arguments,
 }
 
 // Whether the op's scalar result counts as a loss, unless a backward pass comes to begin at it.
-bool LossWatch::is_evaluated_loss(const TappedOp& op, const OpenOp& open) {
+bool LossWatch::is_evaluated_loss(const HookedOp& op, const OpenOp& open) {
   const std::pair maker(op.id, stacks_.line_of(open.frame));
   const bool makes_loss = std::ranges::count(state_.loss_makers, maker) > 0;
   if (makes_loss && !open.builds_graph && (state_.only_metrics_follow || state_.builds_graph) &&
@@ -279,7 +279,7 @@ bool LossWatch::is_evaluated_loss(const TappedOp& op, const OpenOp& open) {
   return open.replaces_loss || (op.loss.role == Role::kComputes && !open.averages_nothing);
 }
 
-void LossWatch::look_at_results(const TappedOp& op, const std::vector<Use>& results,
+void LossWatch::look_at_results(const HookedOp& op, const std::vector<Use>& results,
                                 const OpenOp& open) {
   // Only once the op has ended, since an alarm's events stop where it is raised.
   if (const Role role = op.loss.role;

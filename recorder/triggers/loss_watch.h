@@ -25,7 +25,7 @@ class LossWatch {
   [[nodiscard]] LossJudge& judge() { return judge_; }
 
   // Around each op that is recorded and runs.
-  void before_op(const TappedOp& op, Arguments arguments, const std::vector<Use>& uses,
+  void before_op(const HookedOp& op, Arguments arguments, const std::vector<Use>& uses,
                  OpenOp& open) {
     if (open.builds_graph) {
       state_.builds_graph = true;
@@ -37,7 +37,7 @@ class LossWatch {
     }
     if (op.loss.role != ops::LossRole::kNone) look_at_arguments(op, arguments, uses, open);
   }
-  void after_op(const TappedOp& op, const std::vector<Use>& results, const OpenOp& open) {
+  void after_op(const HookedOp& op, const std::vector<Use>& results, const OpenOp& open) {
     if (!open.losses.empty()) {
       for (const Use& result : results) result.tracked->losses.add(open.losses);
     }
@@ -136,14 +136,14 @@ class LossWatch {
   };
 
   static Scalar scalar_of(const Use& use);
-  void follow_arguments(const TappedOp& op, const std::vector<Use>& uses, OpenOp& open);
-  void look_at_arguments(const TappedOp& op, Arguments arguments, const std::vector<Use>& uses,
+  void follow_arguments(const HookedOp& op, const std::vector<Use>& uses, OpenOp& open);
+  void look_at_arguments(const HookedOp& op, Arguments arguments, const std::vector<Use>& uses,
                          OpenOp& open);
-  void look_at_results(const TappedOp& op, const std::vector<Use>& results, const OpenOp& open);
+  void look_at_results(const HookedOp& op, const std::vector<Use>& results, const OpenOp& open);
   void begin_backward(const Use& loss, const OpenOp& open);
   void note_product(const Use& use, const Argument& other, OpenOp& open);
   bool settle_evaluated(LossRange losses, Probe::Handling handling);
-  bool is_evaluated_loss(const TappedOp& op, const OpenOp& open);
+  bool is_evaluated_loss(const HookedOp& op, const OpenOp& open);
   Pending* find_evaluated(const Use& use);
   std::optional<Reading> start_reading(const Use& use, const OpenOp& open, bool needed);
   Probe describe(Probe::Kind kind, const OpenOp& open, uint32_t argument) const;

@@ -102,7 +102,7 @@ def custom_op_raises():
 
 
 @scenario
-def written_behind_the_tap():
+def written_behind_the_hook():
     index = torch.zeros(2, dtype=torch.long)
     ctypes.c_int64.from_address(index.data_ptr()).value = 7
     z(3)[index.to(DEVICE)]

@@ -62,7 +62,7 @@ def test_optimizer_phase_and_step(product, scenarios):
         ("random_index", ("aten::index", 5, 3)),
         ("after_probing_for_a_device", ("aten::index", 3, 3)),
         ("inside_custom_op", ("aten::index", 3, 3)),
-        ("written_behind_the_tap", ("aten::index", 7, 3)),
+        ("written_behind_the_hook", ("aten::index", 7, 3)),
         ("weights_too_large_to_copy", ("aten::embedding", 4096, 4096)),
     ],
 )

@@ -17,7 +17,7 @@ namespace torchrepro::recorder {
 // The ids of the entries in a trace that are not PyTorch's ops.
 enum OwnOpId : uint8_t { kAlarmId = 1, kRegionId, kLastOwnOp = kRegionId };
 
-struct TappedParameter {
+struct HookedParameter {
   Access access = Access::kRead;
   bool witnessed = false;
   bool is_random_switch = false;  // At zero or false, the op draws nothing.
@@ -26,7 +26,7 @@ struct TappedParameter {
 // What the recorder needs to know about an operator, worked out once, when it is tapped. It does
 // not change afterwards, so any thread may read it. What each call reads comes first, so that it
 // takes few cache lines.
-struct TappedOp {
+struct HookedOp {
   uint32_t id = 0;
   uint32_t result_count = 0;
   Effect effect = Effect::kCompute;
@@ -39,16 +39,16 @@ struct TappedOp {
   bool may_multiply_matrices = true;
   std::optional<uint8_t> copied;  // The parameter of which the result is a whole copy.
   std::optional<uint8_t> non_blocking;
-  c10::SmallVector<TappedParameter, 8> parameters;
+  c10::SmallVector<HookedParameter, 8> parameters;
   ops::LossOp loss;
   const ops::CollectiveOp* collective = nullptr;
   Operator description;
 };
 
 // Gives the op a new id. Not thread-safe.
-TappedOp describe_tapped(const c10::OperatorHandle& handle);
+HookedOp describe_hooked(const c10::OperatorHandle& handle);
 
 // For an entry of our own. `witnessed` is the parameter that counts as a checked operand.
-TappedOp describe_own(OwnOpId id, Operator description, std::optional<size_t> witnessed = {});
+HookedOp describe_own(OwnOpId id, Operator description, std::optional<size_t> witnessed = {});
 
 }  // namespace torchrepro::recorder

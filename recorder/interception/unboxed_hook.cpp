@@ -1,9 +1,9 @@
-#include "recorder/interception/unboxed_tap.h"
+#include "recorder/interception/unboxed_hook.h"
 
 #include <algorithm>
 
 #include "pytorch/ops/frequent_ops.h"
-#include "recorder/interception/tapped_call.h"
+#include "recorder/interception/hooked_call.h"
 
 namespace torchrepro::recorder {
 namespace {
@@ -31,29 +31,29 @@ DispatchKeySet select_backend(const Args&... arguments) {
                               std::get<const std::optional<c10::Device>&>(all)));
   if constexpr ((std::is_same_v<Args, at::Tensor> || ...)) {
     return c10::impl::computeDispatchKeySet(
-        chosen | c10::detail::multi_dispatch_key_set(arguments...), kBelowTap);
+        chosen | c10::detail::multi_dispatch_key_set(arguments...), kBelowHook);
   }
   return chosen;
 }
 
 // Ops of one signature share their code, which so stays in the CPU's caches.
 template <typename Signature>
-class UnboxedTap;
+class UnboxedHook;
 
 template <typename Result, typename... Args>
-class UnboxedTap<Result(Args...)> final : public c10::OperatorKernel {
+class UnboxedHook<Result(Args...)> final : public c10::OperatorKernel {
  public:
   static std::optional<c10::KernelFunction> make(const c10::OperatorHandle& op) {
     const bool has_kernel = op.hasKernelForDispatchKey(c10::DispatchKey::BackendSelect);
     if (has_kernel && !kHasOptions) return std::nullopt;  // Only a boxed tap can call it.
-    return c10::KernelFunction::makeFromUnboxedFunctor<false, UnboxedTap>(
-        std::make_unique<UnboxedTap>(op, has_kernel));
+    return c10::KernelFunction::makeFromUnboxedFunctor<false, UnboxedHook>(
+        std::make_unique<UnboxedHook>(op, has_kernel));
   }
 
-  UnboxedTap(const c10::OperatorHandle& op, bool selects_backend)
+  UnboxedHook(const c10::OperatorHandle& op, bool selects_backend)
       : handle_(op.typed<Result(Args...)>()),
         selects_backend_(selects_backend),
-        op_(describe_tapped(op)) {}
+        op_(describe_hooked(op)) {}
 
   Result operator()(DispatchKeySet keys, Args... arguments) {
     ThreadState& thread = thread_state();
@@ -67,7 +67,7 @@ class UnboxedTap<Result(Args...)> final : public c10::OperatorKernel {
   [[gnu::hot, gnu::noinline]] Result record(ThreadState& thread, DispatchKeySet keys,
                                             Args&... arguments) {
     const std::array borrowed{borrow(arguments)...};
-    TappedCall call(op_, thread, keys, borrowed);
+    HookedCall call(op_, thread, keys, borrowed);
     try {
       if constexpr (std::is_void_v<Result>) {
         run(keys, arguments...);
@@ -87,12 +87,12 @@ class UnboxedTap<Result(Args...)> final : public c10::OperatorKernel {
     if constexpr (kHasOptions) {
       if (selects_backend_) keys = select_backend(arguments...);
     }
-    return handle_.redispatch(keys & kBelowTap, arguments...);
+    return handle_.redispatch(keys & kBelowHook, arguments...);
   }
 
   c10::TypedOperatorHandle<Result(Args...)> handle_;
   bool selects_backend_;
-  TappedOp op_;
+  HookedOp op_;
 };
 
 struct Maker {
@@ -103,14 +103,14 @@ struct Maker {
 
 template <typename... Ops>
 constexpr std::array<Maker, sizeof...(Ops)> makers_of(c10::guts::typelist::typelist<Ops...>*) {
-  return {Maker{Ops::name, Ops::overload_name, UnboxedTap<typename Ops::schema>::make}...};
+  return {Maker{Ops::name, Ops::overload_name, UnboxedHook<typename Ops::schema>::make}...};
 }
 
 constexpr auto kMakers = makers_of(static_cast<ops::FrequentOps*>(nullptr));
 
 }  // namespace
 
-std::optional<c10::KernelFunction> make_unboxed_tap(const c10::OperatorHandle& op) {
+std::optional<c10::KernelFunction> make_unboxed_hook(const c10::OperatorHandle& op) {
   const auto& [name, overload] = op.operator_name();
   for (const Maker& maker : kMakers) {
     if (maker.name == name && maker.overload == overload) return maker.make(op);

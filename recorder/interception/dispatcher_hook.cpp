@@ -1,4 +1,4 @@
-#include "recorder/interception/tap.h"
+#include "recorder/interception/dispatcher_hook.h"
 
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/core/impl/TorchDispatchModeTLS.h>
@@ -10,8 +10,8 @@
 #include "pytorch/device/device.h"
 #include "pytorch/ops/checks.h"
 #include "pytorch/ops/names.h"
-#include "recorder/interception/tapped_call.h"
-#include "recorder/interception/unboxed_tap.h"
+#include "recorder/interception/hooked_call.h"
+#include "recorder/interception/unboxed_hook.h"
 #include "recorder/journal/warning.h"
 
 namespace torchrepro::recorder {
@@ -36,9 +36,9 @@ using c10::DispatchKey;
 using c10::DispatchKeySet;
 
 // The kernel in front of any op that has no unboxed tap.
-class BoxedTap final : public c10::OperatorKernel {
+class BoxedHook final : public c10::OperatorKernel {
  public:
-  BoxedTap(TappedOp op, std::optional<c10::SafeKernelFunction> replaced, bool above_backend)
+  BoxedHook(HookedOp op, std::optional<c10::SafeKernelFunction> replaced, bool above_backend)
       : op_(std::move(op)), replaced_(std::move(replaced)), above_backend_(above_backend) {}
 
   // For an op that has been removed: its name may come back with another schema.
@@ -53,7 +53,7 @@ class BoxedTap final : public c10::OperatorKernel {
       note_collective(values);
     if (!is_noted(op_, thread) || is_wrapped(values)) return run(handle, keys, stack);
 
-    TappedCall call(op_, thread, keys, borrow_all(values));
+    HookedCall call(op_, thread, keys, borrow_all(values));
     const size_t stack_size = stack->size();
     try {
       run(handle, keys, stack);
@@ -86,11 +86,11 @@ class BoxedTap final : public c10::OperatorKernel {
     if (replaced_) {
       replaced_->callBoxed(handle, keys, stack);
     } else {
-      handle.redispatchBoxed(keys & kBelowTap, stack);
+      handle.redispatchBoxed(keys & kBelowHook, stack);
     }
   }
 
-  TappedOp op_;
+  HookedOp op_;
   std::optional<c10::SafeKernelFunction> replaced_;
   bool above_backend_;
   std::atomic<bool> retired_ = false;
@@ -105,7 +105,7 @@ bool reaches_backend(const c10::OperatorHandle& op) {
          op.hasKernelForDispatchKey(DispatchKey::CompositeExplicitAutogradNonFunctional);
 }
 
-bool is_worth_tapping(const c10::OperatorHandle& op) {
+bool needs_hook(const c10::OperatorHandle& op) {
   if (!op.hasSchema() || op.schema().is_vararg() || op.schema().is_varret()) return false;
   if (ops::is_aten(op.schema().name())) {
     return reaches_backend(op) || ops::checks_above_backend(op.schema().name());
@@ -133,14 +133,14 @@ class Registry final : public c10::OpRegistrationListener {
   }
   void onOperatorDeregistered(const c10::OperatorHandle& op) override {
     const std::lock_guard lock(names_mutex_);
-    if (const auto found = taps_.find(op.operator_name()); found != taps_.end()) {
+    if (const auto found = hooks_.find(op.operator_name()); found != hooks_.end()) {
       found->second->retire();
-      taps_.erase(found);
+      hooks_.erase(found);
     }
   }
 
-  void tap_new_ops() {
-    const std::lock_guard tapping(tapping_mutex_);
+  void hook_new_ops() {
+    const std::lock_guard tapping(install_mutex_);
     std::vector<c10::OperatorName> names;
     {
       const std::lock_guard lock(names_mutex_);
@@ -151,28 +151,28 @@ class Registry final : public c10::OpRegistrationListener {
     const c10::WarningUtils::WarningHandlerGuard quiet(&ignore);
     for (const auto& name : names) {
       const auto op = c10::Dispatcher::singleton().findSchema(name);
-      if (!op || !is_worth_tapping(*op)) continue;
+      if (!op || !needs_hook(*op)) continue;
       tap(*op, DispatchKey::BackendSelect);
       if (ops::checks_above_backend(name.name)) tap(*op, DispatchKey::AutogradCPU);
     }
   }
 
-  const TappedOp& describe_untapped(const c10::OperatorHandle& op) {
-    const std::lock_guard tapping(tapping_mutex_);
-    const auto found = untapped_.find(op.operator_name());
-    if (found != untapped_.end()) return found->second;
-    return untapped_[op.operator_name()] = describe_tapped(op);
+  const HookedOp& describe_unhooked(const c10::OperatorHandle& op) {
+    const std::lock_guard tapping(install_mutex_);
+    const auto found = unhooked_.find(op.operator_name());
+    if (found != unhooked_.end()) return found->second;
+    return unhooked_[op.operator_name()] = describe_hooked(op);
   }
 
  private:
   void tap(const c10::OperatorHandle& op, DispatchKey key) {
-    auto kernel = key == DispatchKey::BackendSelect ? make_unboxed_tap(op) : std::nullopt;
+    auto kernel = key == DispatchKey::BackendSelect ? make_unboxed_hook(op) : std::nullopt;
     handles_.push_back(c10::Dispatcher::singleton().registerImpl(
-        op.operator_name(), key, kernel ? std::move(*kernel) : make_boxed_tap(op, key),
+        op.operator_name(), key, kernel ? std::move(*kernel) : make_boxed_hook(op, key),
         std::nullopt, nullptr, "torchrepro"));
   }
 
-  c10::KernelFunction make_boxed_tap(const c10::OperatorHandle& op, DispatchKey key) {
+  c10::KernelFunction make_boxed_hook(const c10::OperatorHandle& op, DispatchKey key) {
     const bool above_backend = key != DispatchKey::BackendSelect;
     // An op that was removed and defined again still has its old tap, which is then replaced.
     const bool ours = !registered_.insert(c10::str(op.operator_name(), key)).second;
@@ -180,19 +180,19 @@ class Registry final : public c10::OpRegistrationListener {
     if (!ours && (above_backend || op.hasKernelForDispatchKey(key))) {
       replaced = op.getComputedKernelForDispatchKey(key);
     }
-    auto tap = std::make_unique<BoxedTap>(describe_tapped(op), std::move(replaced), above_backend);
+    auto tap = std::make_unique<BoxedHook>(describe_hooked(op), std::move(replaced), above_backend);
     const std::lock_guard lock(names_mutex_);
-    taps_[op.operator_name()] = tap.get();
+    hooks_[op.operator_name()] = tap.get();
     return c10::KernelFunction::makeFromBoxedFunctor(std::move(tap));
   }
 
   std::mutex names_mutex_;
   std::vector<c10::OperatorName> new_names_;
-  std::unordered_map<c10::OperatorName, BoxedTap*> taps_;
+  std::unordered_map<c10::OperatorName, BoxedHook*> hooks_;
 
-  std::mutex tapping_mutex_;
+  std::mutex install_mutex_;
   std::unordered_set<std::string> registered_;
-  std::unordered_map<c10::OperatorName, TappedOp> untapped_;
+  std::unordered_map<c10::OperatorName, HookedOp> unhooked_;
   std::vector<c10::RegistrationHandleRAII> handles_;
 };
 
@@ -213,10 +213,10 @@ Registry& registry() {
 
 bool is_composite(const c10::OperatorHandle& op) { return !reaches_backend(op); }
 
-const TappedOp& describe_untapped(const c10::OperatorHandle& op) {
-  return registry().describe_untapped(op);
+const HookedOp& describe_unhooked(const c10::OperatorHandle& op) {
+  return registry().describe_unhooked(op);
 }
 
-void install_tap() { registry().tap_new_ops(); }
+void install_dispatcher_hook() { registry().hook_new_ops(); }
 
 }  // namespace torchrepro::recorder

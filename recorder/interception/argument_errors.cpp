@@ -1,4 +1,4 @@
-#include "recorder/interception/refusals.h"
+#include "recorder/interception/argument_errors.h"
 
 #include <ATen/autocast_mode.h>
 
@@ -70,7 +70,7 @@ std::vector<c10::OperatorHandle> composite_overloads(const std::string& name) {
   return overloads;
 }
 
-void note_refusal(const c10::OperatorHandle& op, std::vector<c10::IValue> arguments,
+void note_argument_error(const c10::OperatorHandle& op, std::vector<c10::IValue> arguments,
                   const std::string& message, const std::vector<SourceLine>* stack) {
   ThreadState& thread = thread_state();
   const ErrorKind kind = kind_of_error(message);
@@ -81,7 +81,7 @@ void note_refusal(const c10::OperatorHandle& op, std::vector<c10::IValue> argume
   }
   apply_autocast(op, arguments);
   with_recording([&](Recording& recording) {
-    const TappedOp& described = describe_untapped(op);
+    const HookedOp& described = describe_unhooked(op);
     OpContext context = context_of(thread);
     context.stack = stack;
     OpenOp open;

@@ -61,7 +61,7 @@ def _lines_of(frames: list[tuple[FrameType, int]]) -> Iterator[tuple[str, str, i
         yield code.co_filename, _native.function_name(code), line, path
 
 
-def note_if_python_refused(error: BaseException) -> None:
+def note_if_python_argument_error(error: BaseException) -> None:
     """For an error that ends the recording. Its traceback still holds the arguments."""
     with contextlib.suppress(Exception):  # It is then told as an error of no op.
         frames = list(traceback.walk_tb(error.__traceback__))
@@ -70,11 +70,11 @@ def note_if_python_refused(error: BaseException) -> None:
             if frame.f_code in calls and not _native.raised_by_op(str(error).encode()):
                 callers = list(traceback.walk_stack(frames[0][0]))[:0:-1]
                 stack = list(_lines_of(callers + frames[: depth + 1]))
-                _native.note_python_refusal(*calls[frame.f_code](frame.f_locals), str(error), stack)
+                _native.note_python_argument_error(*calls[frame.f_code](frame.f_locals), str(error), stack)
 
 
 def watch() -> None:
     core: Any = torch._C
     holders = [core._VariableFunctionsClass, core.TensorBase, core._nn, core._linalg, core._fft]
     functions = [one for holder in holders for one in vars(holder).values()]
-    _native.listen_for_refusals([getattr(one, "__func__", one) for one in functions])
+    _native.listen_for_argument_errors([getattr(one, "__func__", one) for one in functions])

@@ -1,4 +1,4 @@
-#include "recorder/interception/tapped_call.h"
+#include "recorder/interception/hooked_call.h"
 
 #include <algorithm>
 
@@ -19,7 +19,7 @@ void guarded(const Work& work) noexcept {
 
 }  // namespace
 
-[[gnu::hot]] bool is_on_meta_device(const TappedOp& op, c10::DispatchKeySet keys,
+[[gnu::hot]] bool is_on_meta_device(const HookedOp& op, c10::DispatchKeySet keys,
                                     Arguments arguments) {
   return keys.has_backend(c10::BackendComponent::MetaBit) ||
          (op.takes_device && std::ranges::any_of(arguments, [](const Argument& argument) {
@@ -28,7 +28,7 @@ void guarded(const Work& work) noexcept {
           }));
 }
 
-[[gnu::hot]] TappedCall::TappedCall(const TappedOp& op, ThreadState& thread,
+[[gnu::hot]] HookedCall::HookedCall(const HookedOp& op, ThreadState& thread,
                                     c10::DispatchKeySet keys, Arguments arguments) noexcept
     : op_(op),
       thread_(thread),
@@ -38,7 +38,7 @@ void guarded(const Work& work) noexcept {
   thread.inside_op = true;
   guarded([&] {
     if (has_new_ops.load(std::memory_order_relaxed)) [[unlikely]]
-      install_tap();
+      install_dispatcher_hook();
     if (!is_wanted(op, thread)) return recording_->skip_op(op, arguments);
     recording_->begin_op(op, arguments, context_of(op, arguments, thread), open_);
   });
@@ -48,13 +48,13 @@ void guarded(const Work& work) noexcept {
   thread.inside_op = !thread.inside_external;
 }
 
-[[gnu::hot]] void TappedCall::end(Arguments results) noexcept {
+[[gnu::hot]] void HookedCall::end(Arguments results) noexcept {
   if (open_.serial == 0) return;
   thread_.inside_op = true;
   guarded([&] { recording_->end_op(op_, open_, results); });
 }
 
-void TappedCall::fail(Arguments arguments, const std::exception& error) noexcept {
+void HookedCall::fail(Arguments arguments, const std::exception& error) noexcept {
   if (recording_ == nullptr) return;
   thread_.inside_op = true;
   guarded([&] {

@@ -9,7 +9,7 @@
 // `recorder::start` installs it.
 namespace torchrepro::recorder {
 
-constexpr c10::DispatchKeySet kBelowTap(c10::DispatchKeySet::FULL_AFTER,
+constexpr c10::DispatchKeySet kBelowHook(c10::DispatchKeySet::FULL_AFTER,
                                         c10::DispatchKey::BackendSelect);
 
 // The recording that the tap feeds, or null. A recording is never destroyed, since another thread
@@ -27,7 +27,7 @@ inline bool ensure_recording() {
          (awaits_first_op.load(std::memory_order_relaxed) && begin_in_forked_child());
 }
 
-// Whether ops have been defined since `install_tap` was last called.
+// Whether ops have been defined since `install_dispatcher_hook` was last called.
 extern std::atomic<bool> has_new_ops;
 
 struct ThreadState {
@@ -47,17 +47,17 @@ inline ThreadState& thread_state() {
 }
 
 // Whether the thread's calls of this op are to be recorded now.
-inline bool is_wanted(const TappedOp& op, const ThreadState& thread) {
+inline bool is_wanted(const HookedOp& op, const ThreadState& thread) {
   return thread.paused == 0 && (!thread.inside_external || op.has_checks);
 }
 
 // Marks this thread's calls as the recorder's own, until it is destroyed.
-class Untapped {
+class HookBypass {
  public:
-  Untapped() : before_(std::exchange(thread_state().inside_op, true)) {}
-  Untapped(const Untapped&) = delete;
-  Untapped& operator=(const Untapped&) = delete;
-  ~Untapped() { thread_state().inside_op = before_; }
+  HookBypass() : before_(std::exchange(thread_state().inside_op, true)) {}
+  HookBypass(const HookBypass&) = delete;
+  HookBypass& operator=(const HookBypass&) = delete;
+  ~HookBypass() { thread_state().inside_op = before_; }
 
  private:
   bool before_;
@@ -67,7 +67,7 @@ class Untapped {
 template <typename Work>
 void with_recording(const Work& work) noexcept {
   try {
-    const Untapped untapped;
+    const HookBypass bypass;
     if (Recording* recording = active_recording) work(*recording);
   } catch (const std::exception& error) {
     stop_after_error(error);
@@ -78,10 +78,10 @@ void with_recording(const Work& work) noexcept {
 bool is_composite(const c10::OperatorHandle& op);
 
 // For an op that is recorded although it has no tap. The result is never destroyed.
-const TappedOp& describe_untapped(const c10::OperatorHandle& op);
+const HookedOp& describe_unhooked(const c10::OperatorHandle& op);
 
 // Puts a kernel in front of every backend op that has none yet. It cannot be undone:
 // deregistering crashes while other threads run ops.
-void install_tap();
+void install_dispatcher_hook();
 
 }  // namespace torchrepro::recorder

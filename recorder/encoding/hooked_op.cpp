@@ -1,4 +1,4 @@
-#include "recorder/encoding/tapped_op.h"
+#include "recorder/encoding/hooked_op.h"
 
 #include <algorithm>
 
@@ -11,8 +11,8 @@
 namespace torchrepro::recorder {
 namespace {
 
-TappedOp with_parameters(uint32_t id, Operator description) {
-  TappedOp op{.id = id, .effect = description.effect, .description = std::move(description)};
+HookedOp with_parameters(uint32_t id, Operator description) {
+  HookedOp op{.id = id, .effect = description.effect, .description = std::move(description)};
   for (const auto& [name, access] : op.description.parameters) {
     op.parameters.push_back({.access = access, .is_random_switch = ops::is_random_switch(name)});
     op.has_writes |= writes(access);
@@ -22,9 +22,9 @@ TappedOp with_parameters(uint32_t id, Operator description) {
 
 }  // namespace
 
-TappedOp describe_tapped(const c10::OperatorHandle& handle) {
+HookedOp describe_hooked(const c10::OperatorHandle& handle) {
   static uint32_t last_id = kLastOwnOp;
-  TappedOp op = with_parameters(++last_id, ops::describe(handle));
+  HookedOp op = with_parameters(++last_id, ops::describe(handle));
   const Operator& description = op.description;
   op.result_count = handle.schema().returns().size();
   for (const auto* check : ops::checks_of(description)) {
@@ -48,8 +48,8 @@ TappedOp describe_tapped(const c10::OperatorHandle& handle) {
   return op;
 }
 
-TappedOp describe_own(OwnOpId id, Operator description, std::optional<size_t> witnessed) {
-  TappedOp op = with_parameters(id, std::move(description));
+HookedOp describe_own(OwnOpId id, Operator description, std::optional<size_t> witnessed) {
+  HookedOp op = with_parameters(id, std::move(description));
   if (witnessed) op.parameters[*witnessed].witnessed = op.has_checks = true;
   return op;
 }
