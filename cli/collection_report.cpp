@@ -26,7 +26,7 @@ Told explain(std::span<const NamedCapture> job) {
   using enum ProcessEnd::Kind;
   const Capture& capture = job[0].capture;
   const auto diagnosis = diagnose_quickly(capture);
-  const bool says_little = is_plain_error(capture) || is_secondary_failure(capture) ||
+  const bool says_little = is_non_op_error(capture) || is_secondary_failure(capture) ||
                            capture.end.kind == kVanished || capture.end.kind == kStopped;
   return {describe_failed_process(job, diagnosis, relate_to_peers(job)), job.data(),
           diagnosis.replay.failure() != nullptr || !says_little || job.size() > 1};

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/file.h"
-#include "cli/group_witness.h"
+#include "cli/signal_monitor.h"
 
 namespace torchrepro::cli {
 
@@ -46,7 +46,7 @@ class Job {
   Descriptor signals_;
   Descriptor events_;
   Descriptor event_writer_;
-  std::optional<GroupWitness> witness_;
+  std::optional<SignalMonitor> witness_;
   int pid_ = 0;
   int stop_signal_ = 0;
   std::atomic<int> wait_status_ = 0;

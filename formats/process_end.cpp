@@ -86,7 +86,7 @@ bool is_secondary_failure(const Capture& capture) {
   }
 }
 
-bool is_plain_error(const Capture& capture) {
+bool is_non_op_error(const Capture& capture) {
   const auto is_fatal = [](const Op& op) {
     return op.ending == Ending::kRaised ||
            (op.ending == Ending::kUnfinished && !op.on_other_thread);

@@ -26,7 +26,7 @@ bool is_secondary_failure(const Capture& capture);
 
 // Whether the process ended on an error of its own code, such as a typo, or on an exit code, with
 // no sign that an op or a device had a part in it.
-bool is_plain_error(const Capture& capture);
+bool is_non_op_error(const Capture& capture);
 
 // Whether one of torch's own ops refused its arguments, and the process ended on that.
 bool has_own_op_error(const Capture& capture);

@@ -86,7 +86,7 @@ void take_snapshots(Capture& single) {
   op.snapshots = std::move(snapshots);
 }
 
-bool is_plain(const Capture& single) {
+bool is_contiguous_case(const Capture& single) {
   std::set<uint32_t> seen;
   bool plain = true;
   for_each_view(single.ops.back().arguments, [&](const View& view) {
@@ -96,7 +96,7 @@ bool is_plain(const Capture& single) {
   return plain;
 }
 
-Capture made_plain(Capture single) {
+Capture made_contiguous(Capture single) {
   Op& op = single.ops.back();
   const auto old = std::exchange(op.snapshots, {});
   const auto& parameters = operator_of(single, op).parameters;

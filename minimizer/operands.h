@@ -27,10 +27,10 @@ Snapshot contents(const std::vector<Snapshot>& snapshots, const View& wanted);
 void take_snapshots(Capture& single);
 
 // Whether each tensor of the one op is contiguous, and alone in its storage.
-bool is_plain(const Capture& single);
+bool is_contiguous_case(const Capture& single);
 
 // The same case with plain tensors.
-Capture made_plain(Capture single);
+Capture made_contiguous(Capture single);
 
 // Of the tensors that the case has to be given.
 int64_t count_elements(const Capture& capture);

@@ -36,7 +36,7 @@ auto shape_of(const Capture& capture) {
     for (size_t i = 0; i < parameters.size(); ++i)
       bulk.add(op.arguments[i], ops::names_sizes(parameters[i].name));
   }
-  return std::tuple(capture.ops.size(), bulk.tensors, bulk.numbers, !is_plain(capture));
+  return std::tuple(capture.ops.size(), bulk.tensors, bulk.numbers, !is_contiguous_case(capture));
 }
 
 // How many tensors are not all zeros or all ones, and how many elements are neither.

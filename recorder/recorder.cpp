@@ -56,9 +56,9 @@ std::optional<int64_t> integer_in(const char* variable) {
 }
 
 int64_t default_memory(const Options& options) {
-  constexpr int64_t kLean = int64_t{1} << 30;
+  constexpr int64_t kDefault = int64_t{1} << 30;
   if (options.full) return usable_memory();
-  return options.nan ? memory_share() / 4 : std::min(kLean, memory_share() / 8);
+  return options.nan ? memory_share() / 4 : std::min(kDefault, memory_share() / 8);
 }
 
 // A journal gives tensors half of its room. One of this size still has the usual size of segment.
@@ -108,7 +108,7 @@ Recording& prepare_recording(const Options& options, FrameSource frames) {
   const int64_t memory = options.memory > 0 ? options.memory : default_memory(options);
   const auto budget_mode = options.full  ? BudgetMode::kUnlimited
                            : options.nan ? BudgetMode::kNanCheck
-                                         : BudgetMode::kLean;
+                                         : BudgetMode::kDefault;
   const int64_t segment_size = Journal::segment_size_for(memory);
   // A journal whose descriptor the job has closed cannot be handed over again.
   if (const auto found = recordings.find(segment_size);
@@ -293,7 +293,7 @@ void notify_collector() {
     bool any_busy = false;
     const auto devices = recording.freeze();
     for (const auto device : devices) {
-      const auto health = device::probe(device, kDeviceTimeout);
+      const auto health = device::check_health(device, kDeviceTimeout);
       devices_live &= health.idle;
       any_busy |= !health.idle && health.error.empty();
       debug_log("{} after the failure: {}", device.str(),
@@ -320,7 +320,7 @@ bool flush_capture_requests(bool waits_for_losses) {
   bool has_any = false;
   with_recording([&](Recording& recording) {
     for (const auto device : recording.devices_to_wait_for(waits_for_losses))
-      device::probe(device, kDeviceTimeout);
+      device::check_health(device, kDeviceTimeout);
     has_any = recording.flush_capture_requests();
   });
   return has_any;
@@ -376,9 +376,9 @@ void begin_batch() {
   with_recording([](Recording& recording) { recording.begin_batch(); });
 }
 
-void label_batch(std::vector<BatchPart> parts, const std::string& loader, int64_t batch) {
+void tag_batch(std::vector<BatchPart> parts, const std::string& loader, int64_t batch) {
   with_recording(
-      [&](Recording& recording) { recording.label_batch(std::move(parts), loader, batch); });
+      [&](Recording& recording) { recording.tag_batch(std::move(parts), loader, batch); });
 }
 
 uint64_t errors_on_this_thread() { return thread_state().errors; }

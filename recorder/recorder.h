@@ -146,7 +146,7 @@ struct BatchPart {
 
 // Labels the tensors of one batch, which may be fetched long before it is used. `loader` is a
 // Loader as a line of JSON.
-void label_batch(std::vector<BatchPart> parts, const std::string& loader, int64_t batch);
+void tag_batch(std::vector<BatchPart> parts, const std::string& loader, int64_t batch);
 
 // Grows with each error that is recorded on this thread. It takes no lock.
 uint64_t errors_on_this_thread();

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "pytorch/device/device.h"
 #include "pytorch/ops/settings.h"
-#include "recorder/snapshots/batch_labels.h"
+#include "recorder/snapshots/batch_tags.h"
 #include "recorder/journal/exit_handlers.h"
 #include "recorder/set_up.h"
 #include "recorder/journal/warning.h"
@@ -22,7 +22,7 @@ using journal::Kind;
 
 // A job with no optimizer and no DataLoader still needs its windows to end.
 constexpr uint64_t kMostOpsInWindow = 100'000;
-constexpr int kCopiesPerMark = 16;
+constexpr int kCopiesPerFence = 16;
 constexpr size_t kGraphPart = 16 << 10;  // Well within the smallest segment.
 
 Settings settings_for(const HookedOp& op, bool on_accelerator) {
@@ -41,7 +41,7 @@ Recording::Recording(int64_t memory, BudgetMode budget_mode, FrameSource frames,
       saver_(journal_, queue_, encoder_, budget_mode),
       operands_(journal_, windows_, storages_, encoder_, saver_),
       stacks_(journal_, frames),
-      kept_errors_(journal_),
+      pending_errors_(journal_),
       collectives_(journal_),
       losses_(windows_, stacks_, storages_, operands_, saver_,
               LossJudge(journal_, queue_, on_alarm, budget_mode == BudgetMode::kNanCheck)),
@@ -88,7 +88,7 @@ void Recording::cut(Cut reason) {
   const uint64_t wanted = losses_.end_window(passed);
   request_.end_window(step_, passed);
   const bool opened = windows_.open(after_gap ? Cut::kGap : reason, passed, wanted);
-  kept_errors_.trim();
+  pending_errors_.trim();
   if (!opened) return;
   saver_.begin_window();
   request_.begin_window(reason);
@@ -115,10 +115,10 @@ inline bool Recording::has_window() {
 
 uint64_t Recording::error_count() {
   const std::lock_guard lock(mutex_);
-  return kept_errors_.last_id();
+  return pending_errors_.last_id();
 }
 
-void Recording::label_batch(std::vector<BatchPart> parts, const std::string& loader,
+void Recording::tag_batch(std::vector<BatchPart> parts, const std::string& loader,
                             int64_t batch) {
   const std::lock_guard lock(mutex_);
   const uint32_t loader_id = define_loader(loader);
@@ -126,7 +126,7 @@ void Recording::label_batch(std::vector<BatchPart> parts, const std::string& loa
   for (const bool labelling : {false, true}) {
     for (auto& [tensor, dim, samples, collator, field] : parts) {
       const auto& impl = *tensor->unsafeGetTensorImpl();
-      if (!is_plain(impl)) continue;
+      if (!is_strided(impl)) continue;
       Tracked& tracked = storages_.track(impl.unsafe_storage());
       if (labelling) {
         add_label(tracked, {.view = view_of(impl),
@@ -137,7 +137,7 @@ void Recording::label_batch(std::vector<BatchPart> parts, const std::string& loa
                             .loader = loader_id,
                             .batch = batch});
       } else {
-        storages_.renew(tracked);
+        storages_.invalidate(tracked);
       }
     }
   }
@@ -146,22 +146,22 @@ void Recording::label_batch(std::vector<BatchPart> parts, const std::string& loa
 void Recording::forget_contents(const std::vector<at::Tensor>& tensors, bool batches_too) {
   const std::lock_guard lock(mutex_);
   for (const auto& tensor : tensors) {
-    if (!is_plain(*tensor.unsafeGetTensorImpl())) continue;
+    if (!is_strided(*tensor.unsafeGetTensorImpl())) continue;
     Tracked* tracked = storages_.find(tensor.storage().unsafeGetStorageImpl());
-    if (tracked != nullptr && (batches_too || !tracked->from_loader)) storages_.renew(*tracked);
+    if (tracked != nullptr && (batches_too || !tracked->from_loader)) storages_.invalidate(*tracked);
   }
 }
 
 bool Recording::is_blank(const at::Tensor& tensor) {
   const std::lock_guard lock(mutex_);
-  if (!is_plain(*tensor.unsafeGetTensorImpl())) return false;
+  if (!is_strided(*tensor.unsafeGetTensorImpl())) return false;
   const Tracked* tracked = storages_.find(tensor.storage().unsafeGetStorageImpl());
   return tracked != nullptr && tracked->blank;
 }
 
 void Recording::forget_devices() {
   const std::lock_guard lock(mutex_);
-  storages_.renew_on_devices();
+  storages_.invalidate_on_devices();
 }
 
 uint32_t Recording::define_graph(std::span<const std::byte> body) {
@@ -176,7 +176,7 @@ uint32_t Recording::define_graph(std::span<const std::byte> body) {
   return id;
 }
 
-void Recording::begin_capture(std::shared_ptr<CapturedGraph> graph) {
+void Recording::begin_capture(std::shared_ptr<CudaGraphOps> graph) {
   const std::lock_guard lock(mutex_);
   if (capturing_) {
     // Two threads capture at once, or a capture was never ended.
@@ -186,7 +186,7 @@ void Recording::begin_capture(std::shared_ptr<CapturedGraph> graph) {
   capturing_ = std::move(graph);
 }
 
-void Recording::end_capture(const CapturedGraph& graph) {
+void Recording::end_capture(const CudaGraphOps& graph) {
   const std::lock_guard lock(mutex_);
   if (capturing_.get() == &graph) capturing_ = nullptr;
 }
@@ -198,7 +198,7 @@ void Recording::skip_op(const HookedOp& op, Arguments arguments) {
 
 void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
   const uint64_t window = windows_.current();
-  const auto chosen = saver_.gatherer().choose(stream, window);
+  const auto chosen = saver_.copier().choose(stream, window);
   if (chosen.empty()) return;
   // No running op holds these storages, so another thread could free them during our launch. The
   // lock is released because taking and dropping a reference may each take the GIL.
@@ -210,7 +210,7 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
   lock.lock();
   if (!frozen_ && windows_.current() == window && !held.empty() &&
       queue_.usable_stream(held[0].device()) == stream) {
-    saver_.gatherer().gather(stream, held, storages_);
+    saver_.copier().gather(stream, held, storages_);
   }
   lock.unlock();
   held.clear();
@@ -227,9 +227,9 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
   if (steps_.ends_before_op(context.phase, context.node != 0)) [[unlikely]]
     count_step();
   const bool ends_last_step = context.phase == Phase::kOptimizer && steps_.is_past_end();
-  if (!frozen_ && kept_errors_.note_op({context.thread, frame}, exception)) [[unlikely]] {
-    queue_.mark_copies(1);
-    kept_errors_.add_handled(context.thread, exception);
+  if (!frozen_ && pending_errors_.note_op({context.thread, frame}, exception)) [[unlikely]] {
+    queue_.fence_copies(1);
+    pending_errors_.add_handled(context.thread, exception);
   }
   const bool recordable = has_window() && (is_defined(op) || define(op));
   last_serial_ += context.ops_inside;
@@ -253,7 +253,7 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
   open.serial = last_serial_;
   open.frame = frame;
   open.thread = context.thread;
-  open.last_error = kept_errors_.last_id();
+  open.last_error = pending_errors_.last_id();
   open.on_device = accelerator.has_value();
   open.in_backward = context.phase == Phase::kBackward;
   if (open.in_backward) request_.note_backward();
@@ -269,10 +269,10 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
     journal_.append(Kind::kRandom, buffer_.bytes());
   }
 
-  const auto starts_gather = [&](const Use& use) {
-    return saver_.gatherer().is_due(*use.tracked, open.stream);
+  const auto starts_batched_copy = [&](const Use& use) {
+    return saver_.copier().is_due(*use.tracked, open.stream);
   };
-  if (open.stream != 0 && std::ranges::any_of(uses, starts_gather)) [[unlikely]] {
+  if (open.stream != 0 && std::ranges::any_of(uses, starts_batched_copy)) [[unlikely]] {
     gather(open.stream, lock);
     // Another thread may have used the encoder, or ended the window, meanwhile.
     encoder_.put(buffer_.start(), arguments);
@@ -285,7 +285,7 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
   if (accelerator) {
     // Copied and marked before the launch: after an assert the device can no longer be read.
     const bool new_phase = std::exchange(last_phase_, context.phase) != context.phase;
-    queue_.mark_copies(op.has_checks || new_phase ? 1 : kCopiesPerMark);
+    queue_.fence_copies(op.has_checks || new_phase ? 1 : kCopiesPerFence);
   }
   if (op.has_writes) operands_.note_writes(op, uses, open);
 }
@@ -325,7 +325,7 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
   for (const auto* storage : open.written) storages_.follow_move(storage);
   if (op.resizes && results.size() == 1) [[unlikely]] {
     const auto* resized = std::get_if<const at::Tensor*>(&results[0]);
-    if (resized != nullptr && is_plain(*(*resized)->unsafeGetTensorImpl()))
+    if (resized != nullptr && is_strided(*(*resized)->unsafeGetTensorImpl()))
       storages_.follow_move((*resized)->storage().unsafeGetStorageImpl());
   }
   const uint64_t last_old_id = storages_.last_id();
@@ -335,14 +335,14 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
   if (open.captured) [[unlikely]] {
     for (const auto& use : uses) {
       use.tracked->in_graph |= !open.in_graph;
-      use.tracked->filled_late |= use.tensor->is_cpu();
+      use.tracked->async_copy_pending |= use.tensor->is_cpu();
     }
     journal_.append(Kind::kCaptured, buffer_.start(open.serial).bytes(), Need::kEssential);
   } else if (windows_.current() != 0 && journal_.append(Kind::kEnd, buffer_.bytes())) [[likely]] {
     operands_.note_results(op, open, uses, last_old_id);
     losses_.after_op(op, uses, open);
   } else {
-    for (const auto& use : uses) storages_.renew(*use.tracked);
+    for (const auto& use : uses) storages_.invalidate(*use.tracked);
   }
   queue_.end_op(open.stream);
 }
@@ -384,11 +384,11 @@ void Recording::restart(int64_t memory, BudgetMode budget_mode, bool counts_on) 
   header.ops_dropped = 0;
   header.state = journal::State::kRunning;
   if (steps_.begin_next_step()) header.steps = ++step_;
-  storages_.renew_all();
+  storages_.invalidate_all();
   windows_.forget_earlier();
   saver_.restart(budget_mode);
   request_.restart(0, counts_on ? step_ : 0);
-  kept_errors_.clear();
+  pending_errors_.clear();
   if (capturing_) std::exchange(capturing_, nullptr)->mark_incomplete();
   collectives_.stop();
   device_ops_at_start_ = queue_.job_ops();
@@ -407,7 +407,7 @@ c10::Storage Recording::unchanged(const journal::Version& version, bool devices_
     const std::lock_guard lock(mutex_);
     const Tracked* tracked = storages_.find(static_cast<const c10::StorageImpl*>(version.key));
     if (tracked == nullptr || tracked->id != version.storage || tracked->writes != version.writes ||
-        (tracked->filled_late && !devices_idle)) {
+        (tracked->async_copy_pending && !devices_idle)) {
       return {};
     }
     owner = tracked->owner;

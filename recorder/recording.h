@@ -3,9 +3,9 @@
 #include <mutex>
 
 #include "recorder/encoding/call_stacks.h"
-#include "recorder/snapshots/captured_graph.h"
+#include "recorder/snapshots/cuda_graph_ops.h"
 #include "recorder/encoding/collective_log.h"
-#include "recorder/triggers/kept_errors.h"
+#include "recorder/triggers/pending_errors.h"
 #include "recorder/triggers/loss_watch.h"
 #include "recorder/triggers/step_counter.h"
 #include "recorder/triggers/step_request.h"
@@ -45,7 +45,7 @@ class Recording {
                 std::string_view message);
 
   // Keeps the latest events for the error that `--nan` is about to raise.
-  void keep_for_alarm(const OpenOp& open, std::string_view message);
+  void keep_for_nan_guard(const OpenOp& open, std::string_view message);
   // After `--nan` has waited for the devices and found all finite, only the open window is needed.
   void drop_checked_windows();
   void note_thread_error(uint64_t exception);
@@ -88,8 +88,8 @@ class Recording {
   uint32_t define_graph(std::span<const std::byte> body);
 
   // The ops that go into a CUDA graph between these two calls are added to `graph`.
-  void begin_capture(std::shared_ptr<CapturedGraph> graph);
-  void end_capture(const CapturedGraph& graph);
+  void begin_capture(std::shared_ptr<CudaGraphOps> graph);
+  void end_capture(const CudaGraphOps& graph);
 
   // See StepCounter. The rate is NaN if it is not known.
   void begin_optimizer(StepCounter::OptimizerKey key, double learning_rate);
@@ -101,7 +101,7 @@ class Recording {
   void request_step(std::optional<int64_t> step);
   void hold_window(bool held);
   void begin_batch();
-  void label_batch(std::vector<BatchPart> parts, const std::string& loader, int64_t batch);
+  void tag_batch(std::vector<BatchPart> parts, const std::string& loader, int64_t batch);
   uint64_t error_count();
 
   // If the error may mean that memory ran out, lists the largest live storages in the journal.
@@ -120,7 +120,7 @@ class Recording {
 
  private:
   void write_live_tensors_after(std::string_view error);
-  bool keep_device_fault(KeptErrors::Place place, std::string_view error);
+  bool keep_device_fault(PendingErrors::Place place, std::string_view error);
   void count_step();
   void note_thread_went_on();
   void log_window();
@@ -146,7 +146,7 @@ class Recording {
   Saver saver_;
   Operands operands_;
   CallStacks stacks_;
-  KeptErrors kept_errors_;
+  PendingErrors pending_errors_;
   CollectiveLog collectives_;
   LossWatch losses_;
   StepCounter steps_;
@@ -157,7 +157,7 @@ class Recording {
   RecordBuffer buffer_;
   std::vector<bool> defined_;
   std::unordered_map<std::string, uint32_t> loaders_;
-  std::shared_ptr<CapturedGraph> capturing_;
+  std::shared_ptr<CudaGraphOps> capturing_;
   uint32_t last_graph_ = 0;
   int64_t graph_bytes_ = 0;
 

@@ -23,7 +23,7 @@ void Recording::raise_op(const HookedOp& op, const OpenOp& open, Arguments argum
                          std::string_view message) {
   const std::lock_guard lock(mutex_);
   if (frozen_) return;
-  const KeptErrors::Place place{open.thread, open.frame};
+  const PendingErrors::Place place{open.thread, open.frame};
   const bool may_be_fault = is_error_of_kind(message, ErrorKind::kDeviceFault);
   if (windows_.current() == 0) {
     if (may_be_fault) keep_device_fault(place, message);
@@ -36,7 +36,7 @@ void Recording::raise_op(const HookedOp& op, const OpenOp& open, Arguments argum
     queue_.note_op(*accelerator);
   }
   if (!open.captured) operands_.save_after_error(op, open, uses);
-  queue_.mark_copies(1);
+  queue_.fence_copies(1);
   queue_.end_op(open.stream);
   if (!may_be_fault) note_makers(open.serial, uses);
   journal_.append(Kind::kRaise, buffer_.start(open.serial, message.substr(0, 8192)).bytes(),
@@ -44,24 +44,24 @@ void Recording::raise_op(const HookedOp& op, const OpenOp& open, Arguments argum
   // Listed now, since tensors are freed as the exception unwinds the stack.
   write_live_tensors_after(message);
   if (may_be_fault && (keep_device_fault(place, message) || met_fault_)) {
-    kept_errors_.extend(open.thread, open.last_error);
-  } else if (!kept_errors_.extend(open.thread, open.last_error)) {
-    kept_errors_.add(KeptErrors::Kind::kOp, place, message, op.has_checks);
+    pending_errors_.extend(open.thread, open.last_error);
+  } else if (!pending_errors_.extend(open.thread, open.last_error)) {
+    pending_errors_.add(PendingErrors::Kind::kOp, place, message, op.has_checks);
   }
 }
 
 // Returns whether it has found the recording's first dead device. Without an error of the job's,
 // the device's own is kept.
-bool Recording::keep_device_fault(KeptErrors::Place place, std::string_view error) {
+bool Recording::keep_device_fault(PendingErrors::Place place, std::string_view error) {
   if (frozen_ || queue_.job_ops() == device_ops_at_start_) return false;
   const bool met_before = met_fault_;
   for (const auto device : queue_.devices()) {
     // Only a fault that has killed the context is reported a second time.
-    if (queue_.is_abandoned(device) || device::probe(device, {}).error.empty()) continue;
-    const auto health = device::probe(device, {});
+    if (queue_.is_abandoned(device) || device::check_health(device, {}).error.empty()) continue;
+    const auto health = device::check_health(device, {});
     if (health.error.empty()) continue;
     if (!std::exchange(met_fault_, true)) {
-      kept_errors_.add(KeptErrors::Kind::kDeviceFault, place, error.empty() ? health.error : error);
+      pending_errors_.add(PendingErrors::Kind::kDeviceFault, place, error.empty() ? health.error : error);
       journal::put_text(journal_.header().failure_texts.device_error, health.error);
       on_fault_(journal_.header(), device);
     }
@@ -84,13 +84,13 @@ bool Recording::check_devices() {
   return met_fault_;
 }
 
-void Recording::keep_for_alarm(const OpenOp& open, std::string_view message) {
+void Recording::keep_for_nan_guard(const OpenOp& open, std::string_view message) {
   const std::lock_guard lock(mutex_);
   if (frozen_) return;
   losses_.poll();
-  losses_.judge().give_way();
-  queue_.mark_copies(1);
-  kept_errors_.add(KeptErrors::Kind::kOp, {open.thread, open.frame}, message);
+  losses_.judge().stop_watching();
+  queue_.fence_copies(1);
+  pending_errors_.add(PendingErrors::Kind::kOp, {open.thread, open.frame}, message);
 }
 
 void Recording::drop_checked_windows() {
@@ -119,12 +119,12 @@ bool Recording::flush_capture_requests() {
 
 void Recording::note_thread_error(uint64_t exception) {
   const std::lock_guard lock(mutex_);
-  if (!frozen_) kept_errors_.note_op({current_thread()}, exception);
+  if (!frozen_) pending_errors_.note_op({current_thread()}, exception);
 }
 
 bool Recording::keeps_error_named_in(const std::string& text) {
   const std::lock_guard lock(mutex_);
-  return kept_errors_.any_named_in(text);
+  return pending_errors_.any_named_in(text);
 }
 
 void Recording::note_live_tensors_after(std::string_view error) {

@@ -14,7 +14,7 @@ void Recording::count_step() {
 
 // A thread that finishes a step has gone on from any error that it caught before.
 void Recording::note_thread_went_on() {
-  if (kept_errors_.last_id() != 0 && !frozen_) kept_errors_.note_step(current_thread());
+  if (pending_errors_.last_id() != 0 && !frozen_) pending_errors_.note_step(current_thread());
 }
 
 void Recording::begin_optimizer(StepCounter::OptimizerKey key, double learning_rate) {

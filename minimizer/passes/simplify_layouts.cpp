@@ -4,8 +4,8 @@
 namespace torchrepro::minimizer {
 
 void simplify_layouts(Reducer& reducer) {
-  if (reducer.best().ops.size() == 1 && !is_plain(reducer.best())) {
-    reducer.attempt(made_plain(reducer.best()));
+  if (reducer.best().ops.size() == 1 && !is_contiguous_case(reducer.best())) {
+    reducer.attempt(made_contiguous(reducer.best()));
   }
 }
 

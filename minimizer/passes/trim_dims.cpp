@@ -79,7 +79,7 @@ void trim_group(Reducer& reducer, const Group& group) {
     if (found && view != nullptr && view->sizes.size() == found->position.size())
       hint = found->position[dim];
   }
-  const bool plain = is_plain(before);
+  const bool plain = is_contiguous_case(before);
   const auto ties = find_ties(before);
   shrink_span(shortest, hint, [&](Span span) {
     if (reducer.stopped()) return false;
@@ -97,7 +97,7 @@ void trim_group(Reducer& reducer, const Group& group) {
     lengths.reserve(edited.size());
     for (const Size& size : edited) lengths.push_back(size.now());
     if (plain) {
-      candidate = made_plain(std::move(candidate));
+      candidate = made_contiguous(std::move(candidate));
     } else {
       take_snapshots(candidate);
     }

@@ -106,7 +106,7 @@ void BatchTracker::deliver(Task task, py::handle batch, py::handle error) {
   py::object rows = entry ? entry.mapped().rows : py::none();
   if (!settings_.is_batched || settings_.stacks) rows = py::int_(settings_.is_batched ? 0 : -1);
   try {
-    label_batch(batch, rows, indices && settings_.keeps_order ? indices.ptr() : Py_None,
+    tag_batch(batch, rows, indices && settings_.keeps_order ? indices.ptr() : Py_None,
                 settings_.loader, number);
   } catch (const std::exception& our_error) {
     recorder::stop_after_error(our_error);

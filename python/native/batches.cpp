@@ -56,7 +56,7 @@ bool is_readable(c10::ScalarType dtype) {
 
 Field tensor_field(const at::Tensor& tensor) {
   const auto& impl = *tensor.unsafeGetTensorImpl();
-  if (!recorder::is_plain(impl)) return unreadable({});
+  if (!recorder::is_strided(impl)) return unreadable({});
   if (!impl.is_cpu() || !is_readable(tensor.scalar_type())) return unreadable(impl.sizes().vec());
   auto strides = impl.strides().vec();
   for (auto& stride : strides) stride *= tensor.element_size();
@@ -215,13 +215,13 @@ int64_t count_rows(py::handle batch) {
   for_each_leaf(batch, "", [&](py::handle leaf, const std::string& /*name*/) {
     if (!THPVariable_Check(leaf.ptr())) return true;
     const auto& impl = *THPVariable_Unpack(leaf.ptr()).unsafeGetTensorImpl();
-    if (recorder::is_plain(impl) && impl.dim() > 0) rows = impl.size(0);
+    if (recorder::is_strided(impl) && impl.dim() > 0) rows = impl.size(0);
     return rows == 0;
   });
   return rows;
 }
 
-void label_batch(py::handle batch, py::handle rows, py::handle indices, const std::string& loader,
+void tag_batch(py::handle batch, py::handle rows, py::handle indices, const std::string& loader,
                  int64_t number) {
   auto tensors = tensors_in(batch, "batch");
   const auto samples = dataset_indices(indices);
@@ -233,7 +233,7 @@ void label_batch(py::handle batch, py::handle rows, py::handle indices, const st
   parts.reserve(tensors.size());
   for (size_t i = 0; i < tensors.size(); ++i) {
     const auto& tensor = THPVariable_Unpack(tensors[i].tensor.ptr());
-    if (!recorder::is_plain(*tensor.unsafeGetTensorImpl())) continue;
+    if (!recorder::is_strided(*tensor.unsafeGetTensorImpl())) continue;
     Rows own;
     if (PyLong_Check(rows.ptr())) {
       own = {static_cast<int>(PyLong_AsLong(rows.ptr())), samples};
@@ -247,7 +247,7 @@ void label_batch(py::handle batch, py::handle rows, py::handle indices, const st
     parts.push_back(
         {&tensor, dim, std::move(order), std::move(collator), std::move(tensors[i].name)});
   }
-  recorder::label_batch(std::move(parts), loader, number);
+  recorder::tag_batch(std::move(parts), loader, number);
 }
 
 }  // namespace torchrepro::python

@@ -105,12 +105,12 @@ class Walk {
 
   static std::string subscript(py::handle key) {
     if (PyUnicode_Check(key.ptr())) return "[\"" + text_of(key) + "\"]";
-    const bool is_plain =
+    const bool is_strided =
         PyLong_CheckExact(key.ptr()) ||
         (PyTuple_CheckExact(key.ptr()) && std::ranges::all_of(items_of(key), [](PyObject* part) {
            return PyUnicode_CheckExact(part);
          }));
-    return is_plain ? '[' + std::string(py::repr(key)) + ']' : "[...]";
+    return is_strided ? '[' + std::string(py::repr(key)) + ']' : "[...]";
   }
 
   template <typename Name>

@@ -16,7 +16,7 @@
 #include "python/native/optimizer_hooks.h"
 #include "python/native/sample_child.h"
 #include "python/native/source_lines.h"
-#include "recorder/interception/alarm.h"
+#include "recorder/interception/nan_guard.h"
 #include "recorder/block.h"
 
 namespace py = pybind11;
@@ -88,7 +88,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("check_devices", &recorder::check_devices);
   module.def("flush_capture_requests", &recorder::flush_capture_requests, WithoutGil());
   module.def("capture_step", &recorder::capture_step);
-  module.def("note_sound_step", &recorder::note_sound_step);
+  module.def("note_finite_step", &recorder::note_finite_step);
   module.def("listen_for_exit", &python::listen_for_exit);
   module.def("listen_for_uncaught", &python::listen_for_uncaught);
   module.attr("Interceptor") = python::make_interceptor_type();
@@ -100,8 +100,8 @@ PYBIND11_MODULE(_native, module) {
   module.def("in_graph_capture", [](const py::list& tensors) {
     return recorder::in_graph_capture(tensors_among(tensors));
   });
-  module.def("note_alarm", [](const py::list& tensors, size_t index, const std::string& name) {
-    recorder::note_alarm(tensors_among(tensors).at(index), name);
+  module.def("note_nan_guard_stop", [](const py::list& tensors, size_t index, const std::string& name) {
+    recorder::note_nan_guard_stop(tensors_among(tensors).at(index), name);
   });
   python::define_graph_classes(module);
   module.def("read_generated_code_with",

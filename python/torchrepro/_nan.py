@@ -58,12 +58,12 @@ class Guard:
         self.due = []
         index = _native.first_non_finite(tensors)
         if index is None and (more or not self.has_optimizer):
-            _native.note_sound_step()
+            _native.note_finite_step()
         if index is None and more:
             self.listener.on_healthy_step()
         if index is None or (skipped is not None and skipped.item()):
             return
-        _native.note_alarm(tensors, index, named[index][0])
+        _native.note_nan_guard_stop(tensors, index, named[index][0])
         error = FloatingPointError(f"{named[index][0]} is not finite, so torchrepro stops the job")
         self.listener.on_alarm(error)
         raise error

@@ -98,7 +98,7 @@ std::optional<std::string> wait(c10::Device device) {
   }
 }
 
-Health probe(c10::Device device, std::chrono::milliseconds timeout) {
+Health check_health(c10::Device device, std::chrono::milliseconds timeout) {
   using Clock = std::chrono::steady_clock;
   try {
     // An event restores the previous device with a call that would create a context on it.

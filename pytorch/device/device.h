@@ -47,7 +47,7 @@ struct Health {
   bool idle = false;
   std::string error;
 };
-Health probe(c10::Device device, std::chrono::milliseconds timeout);
+Health check_health(c10::Device device, std::chrono::milliseconds timeout);
 
 struct MemoryUse {
   int64_t allocated;

@@ -18,7 +18,7 @@ constexpr size_t kSlotSize = 64;
 constexpr size_t kSlotsOnDevice = 512;
 
 // A job that warms up on one stream and trains on another needs two.
-constexpr int64_t kGatherAreasOnDevice = 2;
+constexpr int64_t kBatchAreasOnDevice = 2;
 
 }  // namespace
 
@@ -37,7 +37,7 @@ std::byte* Scratch::slot_of(c10::Stream stream) {
   return slots_[stream] = slot;
 }
 
-void Scratch::start_mark(int64_t* word, c10::Stream stream) {
+void Scratch::start_fence(int64_t* word, c10::Stream stream) {
   const Unobserved unobserved;
   const c10::StreamGuard guard(stream);
   start_copy_to_host(std::as_writable_bytes(std::span(word, 1)), slot_of(stream), stream.device());
@@ -52,12 +52,12 @@ void Scratch::start_extremes(std::span<std::byte> to, const ExtremesSearch& sear
   start_copy_to_host(to, result, stream.device());
 }
 
-bool Scratch::can_gather(c10::Stream stream) {
-  const auto [area, added] = gather_areas_.try_emplace(stream, nullptr);
+bool Scratch::can_batch(c10::Stream stream) {
+  const auto [area, added] = batch_areas_.try_emplace(stream, nullptr);
   const auto on_its_device = [&](const auto& one) { return one.first.device() == stream.device(); };
-  if (added && std::ranges::count_if(gather_areas_, on_its_device) <= kGatherAreasOnDevice) {
+  if (added && std::ranges::count_if(batch_areas_, on_its_device) <= kBatchAreasOnDevice) {
     try {
-      area->second = allocate_permanent(kMostGatheredBytes, stream.device());
+      area->second = allocate_permanent(kMostBatchedBytes, stream.device());
     } catch (const c10::Error&) {
       return false;
     }
@@ -65,7 +65,7 @@ bool Scratch::can_gather(c10::Stream stream) {
   return area->second != nullptr;
 }
 
-const std::byte* Scratch::start_gather(std::span<const DeviceBytes> parts, c10::Stream stream) {
+const std::byte* Scratch::start_batched_copy(std::span<const DeviceBytes> parts, c10::Stream stream) {
   const Unobserved unobserved;
   std::vector<at::Tensor> tensors;
   tensors.reserve(parts.size());
@@ -74,7 +74,7 @@ const std::byte* Scratch::start_gather(std::span<const DeviceBytes> parts, c10::
     tensors.push_back(borrow_bytes(part.data(), std::ssize(part), stream.device()));
     size += std::ssize(part);
   }
-  const std::byte* area = gather_areas_.at(stream);
+  const std::byte* area = batch_areas_.at(stream);
   auto joined = borrow_bytes(area, size, stream.device());
   at::cat_out(joined, tensors);
   return area;

@@ -18,8 +18,8 @@ using DeviceBytes = std::span<const std::byte>;
 class Scratch {
  public:
   // What one launch can gather. The count is that of torch's `cat` kernel.
-  static constexpr int64_t kMostGatheredBytes = 2 << 20;
-  static constexpr size_t kMostGathered = 128;
+  static constexpr int64_t kMostBatchedBytes = 2 << 20;
+  static constexpr size_t kMostBatchedStorages = 128;
 
   explicit Scratch(int64_t mark) : mark_(mark) {}
 
@@ -28,16 +28,16 @@ class Scratch {
 
   // Events cannot be queried after a fault, so progress is a word of pinned memory that the stream
   // itself sets to the mark. The stream need not be current.
-  void start_mark(int64_t* word, c10::Stream stream);
+  void start_fence(int64_t* word, c10::Stream stream);
 
   // The result goes to pinned memory.
   void start_extremes(std::span<std::byte> to, const ExtremesSearch& search, c10::Stream stream);
 
   // Whether this stream has memory to gather in, or can be given some now.
-  bool can_gather(c10::Stream stream);
+  bool can_batch(c10::Stream stream);
 
   // Joins the parts, end to end. They stay at the returned address until the stream's next gather.
-  const std::byte* start_gather(std::span<const DeviceBytes> parts, c10::Stream stream);
+  const std::byte* start_batched_copy(std::span<const DeviceBytes> parts, c10::Stream stream);
 
  private:
   struct Slots {
@@ -50,7 +50,7 @@ class Scratch {
   int64_t mark_;
   std::unordered_map<c10::Device, Slots> devices_;
   std::unordered_map<c10::Stream, std::byte*> slots_;
-  std::unordered_map<c10::Stream, std::byte*> gather_areas_;  // Null where there was no room.
+  std::unordered_map<c10::Stream, std::byte*> batch_areas_;  // Null where there was no room.
 };
 
 }  // namespace torchrepro::device

@@ -46,18 +46,18 @@ constexpr Check reaching_limit(Check check) {
 }
 constexpr Check pooled(std::string_view op, Bound::Kind in) {
   return {op,           "indices", Role::kIndex, Rule::kIndex,
-          {in, "self"}, {},        "indices",    /*witnessed=*/false};
+          {in, "self"}, {},        "indices",    /*is_saved=*/false};
 }
 constexpr Check offsets(std::string_view op, std::string_view operand, Bound bound) {
   return unsafe({op, operand, Role::kValue, Rule::kOffsets, bound});
 }
 // The coordinates of a sparse factor, whose sizes the other factor shares. cuSPARSE does not check
-// them. An op that is mostly called with dense tensors is not `witnessed`, so that recording those
+// them. An op that is mostly called with dense tensors is not `is_saved`, so that recording those
 // calls costs no more.
 constexpr Check sparse_factor(std::string_view op, std::string_view operand, std::string_view other,
-                              bool witnessed = false) {
+                              bool is_saved = false) {
   return unchecked_on_cuda(
-      {op, operand, Role::kIndex, Rule::kIndex, {kNone, other}, {}, {}, witnessed});
+      {op, operand, Role::kIndex, Rule::kIndex, {kNone, other}, {}, {}, is_saved});
 }
 
 constexpr Check kChecks[] = {
@@ -122,7 +122,7 @@ constexpr Check kChecks[] = {
      Role::kIndex,
      Rule::kIndex,
      {kNumber, "dim"}},
-    sparse_factor("_sparse_addmm", "mat1", "mat2", /*witnessed=*/true),
+    sparse_factor("_sparse_addmm", "mat1", "mat2", /*is_saved=*/true),
     sparse_factor("addmm", "mat1", "mat2"),
     sparse_factor("addmm", "mat2", "mat1"),
     sparse_factor("mm", "self", "mat2"),
@@ -340,7 +340,7 @@ bool cpu_raises(const Check& check, const Capture& capture, const Op& op) {
 
 bool may_go_unnoticed(const Check& check, const Capture& capture, const Op& op) {
   if (check.unchecked_on_cuda && !device_of(capture, op).is_cpu()) return true;
-  return check.witnessed && (!cpu_raises(check, capture, op) || was_compiled(capture, op));
+  return check.is_saved && (!cpu_raises(check, capture, op) || was_compiled(capture, op));
 }
 
 std::vector<CheckedOperand> checked_operands(const Capture& capture, const Op& op) {

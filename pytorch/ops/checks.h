@@ -58,7 +58,7 @@ struct Check {
   std::string_view unsafe_with = {};
   // False for an operand that is checked only where replay has it anyway, such as the indices that
   // the forward op made, which are large and hardly ever wrong.
-  bool witnessed = true;
+  bool is_saved = true;
   std::optional<int64_t> terminator = {};  // One more valid value, whatever the arguments.
   bool unchecked_on_cuda = false;  // The CPU's kernel refuses a bad value, and CUDA's uses it.
   bool reaches_limit = false;      // The last element must be the limit.

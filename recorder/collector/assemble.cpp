@@ -9,7 +9,7 @@
 #include "formats/facts.h"
 #include "pytorch/ops/names.h"
 #include "recorder/collector/decoder.h"
-#include "recorder/journal/region.h"
+#include "recorder/journal/strided_bytes.h"
 
 namespace torchrepro::collector {
 namespace {
@@ -66,7 +66,7 @@ class Assembler {
         failed_thread_(failed_thread) {}
 
   Assembled run() && {
-    find_landed_marks();
+    find_completed_fences();
     find_backups();
     for (at_ = 0; at_ < events_.size(); ++at_) handle(events_[at_].kind, Cursor(events_[at_].body));
     for (auto& [serial, op] : open_) capture_.ops.push_back(std::move(op));
@@ -79,11 +79,11 @@ class Assembler {
   }
 
  private:
-  void find_landed_marks() {
+  void find_completed_fences() {
     for (size_t i = 0; i < events_.size(); ++i) {
-      if (events_[i].kind != Kind::kMark) continue;
-      const auto mark = Cursor(events_[i].body).get<journal::Mark>();
-      if (mark.word == journal::kMark) landed_before_[mark.stream] = i;
+      if (events_[i].kind != Kind::kFence) continue;
+      const auto mark = Cursor(events_[i].body).get<journal::Fence>();
+      if (mark.word == journal::kFence) completed_before_[mark.stream] = i;
     }
   }
 
@@ -101,8 +101,8 @@ class Assembler {
           std::to_string(in.get<journal::Window>().threads);
     } else if (kind == Kind::kBegin) {
       begin(in);
-    } else if (kind == Kind::kGather) {
-      const auto gather = in.get<journal::Gather>();
+    } else if (kind == Kind::kBatchedCopy) {
+      const auto gather = in.get<journal::BatchedCopy>();
       gathers_[gather.id] = following_bytes(gather.stream, gather.size);
     } else if (kind == Kind::kLive) {
       read_live_tensors(in);
@@ -110,7 +110,7 @@ class Assembler {
       read_losses(in);
     } else if (kind == Kind::kCaptured) {
       open_.erase(in.get<uint64_t>());
-    } else if (kind != Kind::kPiece && kind != Kind::kMark && kind != Kind::kBackup) {
+    } else if (kind != Kind::kPiece && kind != Kind::kFence && kind != Kind::kBackup) {
       // Every other event starts with its op's number. That op may have begun in a dropped window.
       const auto op = open_.find(Cursor(in).get<uint64_t>());
       if (op == open_.end()) return;
@@ -260,7 +260,7 @@ class Assembler {
     for (; next < events_.size() && events_[next].kind == Kind::kPiece; ++next) {
       pieces.push_back(events_[next].body);
     }
-    const bool landed = stream == 0 || next <= landed_before_[stream] ||
+    const bool landed = stream == 0 || next <= completed_before_[stream] ||
                         std::ranges::all_of(pieces, journal::is_overwritten);
     auto bytes = blob_of(std::move(pieces));
     return landed && bytes.size() == size ? bytes : Blob();
@@ -272,7 +272,7 @@ class Assembler {
     capture_.storages[*storage].weight |= save.weight;
     const int64_t size = save.region.size();
     Snapshot snapshot{save.kind, recorder::view_of(save.region, *storage),
-                      save.gather != 0 ? part_of(gathers_[save.gather], save.gathered_at, size)
+                      save.gather != 0 ? part_of(gathers_[save.gather], save.batched_at, size)
                                        : following_bytes(save.stream, size)};
     if (const auto backup = backups_.find({save.version.storage, save.version.writes});
         snapshot.bytes.empty() && backup != backups_.end() && size == save.region.run &&
@@ -318,7 +318,7 @@ class Assembler {
   bool failed_thread_ran_ops_ = false;
   size_t at_ = 0;
   std::map<uint64_t, Op> open_;
-  std::unordered_map<uint32_t, size_t> landed_before_;
+  std::unordered_map<uint32_t, size_t> completed_before_;
   std::unordered_map<uint64_t, Blob> gathers_;
   std::map<std::pair<uint64_t, uint64_t>, Blob> backups_;  // By storage and count of writes.
   std::unordered_map<uint64_t, size_t> positions_;

@@ -12,7 +12,7 @@ namespace torchrepro::collector {
 
 // Fetches bytes that the journal lacks from the failed process. Reading the blob may throw
 // BlobLost.
-using MissingBytesReader = std::function<Blob(const journal::Version&, const journal::Region&)>;
+using MissingBytesReader = std::function<Blob(const journal::Version&, const journal::StridedBytes&)>;
 
 struct Assembled {
   Capture capture;

@@ -11,26 +11,26 @@
 namespace torchrepro::collector {
 namespace {
 
-using journal::Alarm;
+using journal::CaptureRequest;
 using journal::State;
 
-std::string name_of(Alarm::Subject subject) {
+std::string name_of(CaptureRequest::Subject subject) {
   constexpr std::string_view kNames[] = {"the loss", "a gradient", ops::kAlarmOfStatistics};
   require_intact(static_cast<size_t>(subject) < std::size(kNames));
   return std::string(kNames[static_cast<size_t>(subject)]);
 }
 
 // Gradients are looked at before their op, which is then left out. All else is looked at after it.
-void insert_entry(Capture& capture, size_t index, uint32_t argument, Alarm::Subject subject) {
+void insert_entry(Capture& capture, size_t index, uint32_t argument, CaptureRequest::Subject subject) {
   const Op& op = capture.ops[index];
-  const bool is_result = argument == Alarm::Place::kResult;
+  const bool is_result = argument == CaptureRequest::Place::kResult;
   require_intact(is_result ? !op.results.empty() : argument < op.arguments.size());
   Op entry{.operator_id = static_cast<uint32_t>(capture.operators.size() - 1),
            .arguments = {is_result ? op.results[0] : op.arguments[argument], {name_of(subject)}},
            .phase = op.phase,
            .step = op.step,
            .frame = op.frame};
-  if (subject == Alarm::Subject::kGradients) {
+  if (subject == CaptureRequest::Subject::kGradients) {
     entry.snapshots = op.snapshots;
     capture.ops[index] = std::move(entry);
   } else {
@@ -40,9 +40,9 @@ void insert_entry(Capture& capture, size_t index, uint32_t argument, Alarm::Subj
 
 }  // namespace
 
-Failure survived_alarm(const JournalReader& journal, const Alarm::Details& alarm) {
+Failure survived_alarm(const JournalReader& journal, const CaptureRequest::Details& alarm) {
   const auto set_up = journal::text_of(journal.header().failure_texts.set_up);
-  if (alarm.subject == Alarm::Subject::kStep) {
+  if (alarm.subject == CaptureRequest::Subject::kStep) {
     return {.state = State::kFailed,
             .at = alarm.at,
             .thread = alarm.thread,
@@ -51,7 +51,7 @@ Failure survived_alarm(const JournalReader& journal, const Alarm::Details& alarm
             .set_up = set_up,
             .alarm = alarm};
   }
-  const auto value = alarm.subject == Alarm::Subject::kGradients ? "not finite"
+  const auto value = alarm.subject == CaptureRequest::Subject::kGradients ? "not finite"
                      : std::isnan(alarm.value)                   ? "nan"
                                                                  : fmt::to_string(alarm.value);
   return {.state = State::kFailed,
@@ -64,25 +64,25 @@ Failure survived_alarm(const JournalReader& journal, const Alarm::Details& alarm
           .alarm = alarm};
 }
 
-const Alarm* alarm_just_before(const JournalReader& journal, const Failure& failure) {
+const CaptureRequest* alarm_just_before(const JournalReader& journal, const Failure& failure) {
   const ErrorKind error = kind_of_error(failure.causes);
   if ((failure.state != State::kFailed && failure.state != State::kExited) ||
-      (failure.kept && failure.kept->kind != journal::KeptError::Kind::kOther) ||
+      (failure.kept && failure.kept->kind != journal::PendingError::Kind::kOther) ||
       (error != ErrorKind::kOther && error != ErrorKind::kNonFinite) ||
       !failure.device_error.empty()) {
     return nullptr;
   }
-  for (const Alarm& alarm : journal.header().alarms) {
-    const Alarm::State state = alarm.state;
-    if ((state == Alarm::State::kHeld || state == Alarm::State::kRaised) && alarm.details.was_last)
+  for (const CaptureRequest& alarm : journal.header().alarms) {
+    const CaptureRequest::State state = alarm.state;
+    if ((state == CaptureRequest::State::kHeld || state == CaptureRequest::State::kRaised) && alarm.details.was_last)
       return &alarm;
   }
   return nullptr;
 }
 
-void end_with_alarm(Assembled& assembled, const Alarm::Details& alarm) {
+void end_with_alarm(Assembled& assembled, const CaptureRequest::Details& alarm) {
   auto& [capture, graphs, positions] = assembled;
-  if (alarm.subject == Alarm::Subject::kStep) {
+  if (alarm.subject == CaptureRequest::Subject::kStep) {
     if (!capture.ops.empty())
       capture.facts[std::string(facts::kRequestedStep)] = std::to_string(capture.ops[0].step);
     capture.facts.emplace(facts::kSavesAll, "1");
@@ -97,7 +97,7 @@ void end_with_alarm(Assembled& assembled, const Alarm::Details& alarm) {
   insert_entry(capture, last->second, alarm.place.argument, alarm.subject);
   if (const auto spoiled = positions.find(alarm.statistics.op);
       spoiled != positions.end() && spoiled->second < last->second) {
-    insert_entry(capture, spoiled->second, alarm.statistics.argument, Alarm::Subject::kStatistics);
+    insert_entry(capture, spoiled->second, alarm.statistics.argument, CaptureRequest::Subject::kStatistics);
   }
   if (alarm.skipped_steps > 0)
     capture.facts[std::string(facts::kSkippedSteps)] = std::to_string(alarm.skipped_steps);

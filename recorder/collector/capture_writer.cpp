@@ -22,7 +22,7 @@ namespace {
 // The tensor bytes kept for a process that failed only because another did, and for an error that
 // no op had a part in.
 constexpr int64_t kSecondaryFailureBytes = 512 << 10;
-constexpr int64_t kPlainErrorBytes = 4 << 20;
+constexpr int64_t kNonOpErrorBytes = 4 << 20;
 
 bool was_asked_for_all(const Capture& capture) {
   return capture.facts.contains(facts::kSavesAll) || capture.facts.contains(facts::kWatchesNan);
@@ -68,10 +68,10 @@ std::optional<CaptureWriter::Written> CaptureWriter::write(
   debug_log("process {} ended with \"{}\". Its capture has {} ops, and {} were dropped",
             process.pid, first_line(fact(capture, facts::kReported)), capture.ops.size(), dropped);
 
-  const bool is_plain = is_plain_error(capture);
+  const bool is_strided = is_non_op_error(capture);
   const bool has_batch = capture.facts.contains(facts::kLoadError) ||
-                         (!capture.loaders.empty() && !is_plain && !is_secondary_failure(capture));
-  const bool drops_weights = is_plain && !was_asked_for_all(capture);
+                         (!capture.loaders.empty() && !is_strided && !is_secondary_failure(capture));
+  const bool drops_weights = is_strided && !was_asked_for_all(capture);
   if (waits && (drops_weights || has_batch)) {
     const Capture as_saved = assemble_with(nullptr);
     if (drops_weights) capture = as_saved;
@@ -79,7 +79,7 @@ std::optional<CaptureWriter::Written> CaptureWriter::write(
   }
   if (drops_weights) {
     debug_log("no op raised its error, so its weights are not read");
-    drop_weights(capture, kPlainErrorBytes);
+    drop_weights(capture, kNonOpErrorBytes);
   }
   if (waits && !drops_weights) late_reads.grant(folder_.free_bytes());
   if (is_secondary_failure(capture) && drop_large_tensors(capture, kSecondaryFailureBytes))
@@ -95,7 +95,7 @@ std::optional<CaptureWriter::Written> CaptureWriter::write(
   auto path = folder_.publish(capture, warnings);
 
   // A process that still runs may have given up the error meanwhile, and reused its segments.
-  if (kept && std::ranges::count(journal.kept_errors(), kept->id, &journal::KeptError::id) == 0) {
+  if (kept && std::ranges::count(journal.pending_errors(), kept->id, &journal::PendingError::id) == 0) {
     std::filesystem::remove(path);
     throw std::runtime_error("it went on, and overwrote the failing step");
   }

@@ -20,7 +20,7 @@ namespace torchrepro::collector {
 namespace {
 
 namespace fs = std::filesystem;
-using journal::KeptError;
+using journal::PendingError;
 using journal::State;
 using recorder::time_now;
 
@@ -211,14 +211,14 @@ void Collector::note_interrupt() {
 }
 
 bool Collector::follows_interrupt(const Process& process) const {
-  const auto is_new_failure = [&](const KeptError& error) {
-    return error.kind != KeptError::Kind::kOther && !error.went_on && error.at > interrupted_at_;
+  const auto is_new_failure = [&](const PendingError& error) {
+    return error.kind != PendingError::Kind::kOther && !error.went_on && error.at > interrupted_at_;
   };
   const int64_t steps = process.journal->header().steps;
   return interrupted_at_ != 0 && process.gone - interrupted_at_ < kLongestShutdown &&
          steps - process.steps_at_interrupt.value_or(process.gone < interrupted_at_ ? steps : 0) <=
              kMostStepsInShutdown &&
-         std::ranges::none_of(process.journal->kept_errors(), is_new_failure);
+         std::ranges::none_of(process.journal->pending_errors(), is_new_failure);
 }
 
 void Collector::handle_exit(Process& process) {
@@ -264,7 +264,7 @@ Collection Collector::finish(int wait_status) {
     if (process.pid == command_pid_ || (!process.socket && !has_memory(process.pid))) {
       handle_exit(process);
     } else {
-      write_alarms(process);
+      write_capture_requests(process);
       write_survived_fault(process, /*tells=*/false);
       // A shell may have died of the signal, and left its Python hanging.
       if (process.at_stop || wait_status != 0) write_unresolved_failure(process);
@@ -286,7 +286,7 @@ Collection Collector::finish(int wait_status) {
     Failure failure = read_failure(*process->journal, process->gone,
                                    is_command ? std::optional(wait_status) : std::nullopt);
     failure.was_idle = process->activity.idle_time() >= kSecond;
-    find_kept_error(*process->journal, failure);
+    find_pending_error(*process->journal, failure);
     failure.ended_first = ended_first;
     write(*process, failure, /*waits=*/false);
   }

@@ -89,7 +89,7 @@ class Collector {
   void handle_failure(Process& process, bool waits);
   bool write_from_worker(const Failure& failure);
   void write_survived_fault(Process& process, bool tells);
-  std::vector<std::filesystem::path> write_alarms(Process& process);
+  std::vector<std::filesystem::path> write_capture_requests(Process& process);
   void report_capture_requests(const Process& first);
   std::optional<CaptureWriter::Written> write_file(const Process& process, Failure failure,
                                                    bool waits,

@@ -16,12 +16,12 @@ namespace torchrepro::collector {
 namespace {
 
 namespace fs = std::filesystem;
-using journal::KeptError;
+using journal::PendingError;
 using journal::State;
 using recorder::time_now;
 
-bool is_raised(const journal::Alarm& alarm) {
-  return alarm.state == journal::Alarm::State::kRaised;
+bool is_raised(const journal::CaptureRequest& alarm) {
+  return alarm.state == journal::CaptureRequest::State::kRaised;
 }
 
 bool only_follows_another_process(const Failure& failure) {
@@ -39,10 +39,10 @@ bool Collector::has_raised_alarm(const Process& process) {
 // Whether a failure is only the way in which a process ended, once the job had been asked to stop.
 bool Collector::adds_nothing(const Process& process, const Failure& failure) const {
   const auto& hang = process.hang_capture;
-  const bool has_op_error = failure.kept && failure.kept->kind != KeptError::Kind::kOther &&
+  const bool has_op_error = failure.kept && failure.kept->kind != PendingError::Kind::kOther &&
                             !only_follows_another_process(failure);
   if (has_op_error)
-    return hang && hang->kept_error == failure.kept->id && collection_.told.contains(hang->path);
+    return hang && hang->pending_error == failure.kept->id && collection_.told.contains(hang->path);
   // Ctrl-C ends one rank before the others, which then lose their connections.
   return hang.has_value() || (follows_interrupt(process) && only_follows_another_process(failure));
 }
@@ -50,17 +50,17 @@ bool Collector::adds_nothing(const Process& process, const Failure& failure) con
 void Collector::handle_failure(Process& process, bool waits) {
   try {
     Failure failure = read_failure(*process.journal, time_now(), std::nullopt);
-    find_kept_error(*process.journal, failure);
+    find_pending_error(*process.journal, failure);
     if (const auto* alarm = alarm_just_before(*process.journal, failure)) {
       failure.alarm = alarm->details;
       failure.kept.reset();
       process.journal->mark_written(*alarm);
     }
-    write_alarms(process);
+    write_capture_requests(process);
     const bool died_of_fault = failure.state != State::kRunning && failure.kept &&
-                               failure.kept->kind == KeptError::Kind::kDeviceFault;
+                               failure.kept->kind == PendingError::Kind::kDeviceFault;
     if (!died_of_fault) write_survived_fault(process, /*tells=*/false);
-    const bool has_op_error = failure.kept && failure.kept->kind != KeptError::Kind::kOther;
+    const bool has_op_error = failure.kept && failure.kept->kind != PendingError::Kind::kOther;
     const bool is_told = failure.state == State::kRunning ||
                          (died_of_fault && process.fault_written) || adds_nothing(process, failure);
     if (!is_told && (has_op_error || !write_from_worker(failure))) write(process, failure, waits);
@@ -81,7 +81,7 @@ bool Collector::write_from_worker(const Failure& failure) {
   for (auto& process : living_) others.push_back(&process);
   for (auto& ended : ended_.all()) others.push_back(&ended.process);
   Process* worker = nullptr;
-  std::optional<KeptError> latest;
+  std::optional<PendingError> latest;
   for (Process* other : others) {
     if (!other->journal) continue;
     const State state = other->journal->header().state;
@@ -93,7 +93,7 @@ bool Collector::write_from_worker(const Failure& failure) {
   }
   if (!latest) return false;
   debug_log("this error was first raised in process {}", worker->pid);
-  const bool is_fault = latest->kind == KeptError::Kind::kDeviceFault;
+  const bool is_fault = latest->kind == PendingError::Kind::kDeviceFault;
   if (is_fault && std::exchange(worker->fault_written, true)) return true;
   Failure own = is_fault ? survived_fault(*worker->journal, *latest) : failure;
   own.kept = latest;
@@ -113,7 +113,7 @@ void Collector::write_survived_fault(Process& process, bool tells) {
   listeners_.on_survived({*path}, /*is_repeat=*/false);
 }
 
-std::vector<fs::path> Collector::write_alarms(Process& process) {
+std::vector<fs::path> Collector::write_capture_requests(Process& process) {
   std::vector<fs::path> paths;
   process.alarm_due.reset();
   for (const auto& alarm : process.journal->header().alarms) {
@@ -121,7 +121,7 @@ std::vector<fs::path> Collector::write_alarms(Process& process) {
     try {
       const auto written = write_file(process, survived_alarm(*process.journal, alarm.details),
                                       /*waits=*/false, collection_.write_errors);
-      if (written && alarm.details.subject == journal::Alarm::Subject::kStep) {
+      if (written && alarm.details.subject == journal::CaptureRequest::Subject::kStep) {
         collection_.steps.push_back(written->path);
         listeners_.on_step(written->path);
       } else if (written) {
@@ -147,7 +147,7 @@ void Collector::report_capture_requests(const Process& first) {
     const auto& header = process.journal->header();
     if (header.state != State::kRunning && header.state != State::kClean && &process != &first)
       continue;  // It has failed, and its failure may be the alarm's.
-    const auto own = write_alarms(process);
+    const auto own = write_capture_requests(process);
     if (own.empty()) continue;
     paths.insert(paths.end(), own.begin(), own.end());
     is_repeat &= header.group_count > 0 && !told_before.contains(process.pid);

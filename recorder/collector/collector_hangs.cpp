@@ -116,7 +116,7 @@ void Collector::keep_if_hung(const std::vector<Process*>& processes) {
     Failure failure = find_unresolved_failure(*process).value_or(as_it_hangs(*process));
     if (process->gone != 0) {
       failure = read_failure(*process->journal, process->gone, std::nullopt);
-      find_kept_error(*process->journal, failure);
+      find_pending_error(*process->journal, failure);
       failure.ended_first = failure.state == journal::State::kRunning;
     }
     if (!write_provisionally(*process, failure)) continue;
@@ -154,7 +154,7 @@ bool Collector::write_provisionally(Process& process, const Failure& failure) {
 void Collector::keep_provisional(Process& process) {
   ProvisionalCapture& capture = **process.provisional;
   capture.keep();
-  process.hang_capture = {collection_.captures.emplace_back(capture.path()), capture.kept_error()};
+  process.hang_capture = {collection_.captures.emplace_back(capture.path()), capture.pending_error()};
   process.provisional.reset();
   has_unreported_cause_ = true;
 }
@@ -172,7 +172,7 @@ std::optional<Failure> Collector::find_unresolved_failure(const Process& process
   if (process.fault_written) return std::nullopt;
   Failure failure = read_failure(journal, recorder::time_now(), std::nullopt);
   if (failure.state == State::kFailed || failure.state == State::kSignalled) {
-    find_kept_error(journal, failure);
+    find_pending_error(journal, failure);
     return failure;
   }
   // The job has asked to exit while it was handling an op's error.
@@ -183,7 +183,7 @@ std::optional<Failure> Collector::find_unresolved_failure(const Process& process
   if (!failure.kept && (has_said_why || is_helper(process) || !error)) return std::nullopt;
   failure.state = State::kRunning;
   failure.hang = hang_of(process);
-  failure.blames_kept = true;
+  failure.blames_pending_error = true;
   if (!failure.kept) {
     failure.kept = error;
     failure.went_on = reported_by(failure);

@@ -24,8 +24,8 @@ constexpr int64_t kRecent = 10'000'000'000;
 bool has_trained(const Ended* ended) { return ended->process.journal->header().steps > 0; }
 
 auto importance(const Ended& ended) {
-  const auto errors = ended.process.journal->kept_errors();
-  return std::tuple(std::ranges::count(errors, false, &journal::KeptError::went_on) > 0,
+  const auto errors = ended.process.journal->pending_errors();
+  return std::tuple(std::ranges::count(errors, false, &journal::PendingError::went_on) > 0,
                     has_trained(&ended) && !ended.finished, !errors.empty(), ended.process.gone);
 }
 
@@ -34,7 +34,7 @@ auto importance(const Ended& ended) {
 void EndedProcesses::add(Process process, bool is_command) {
   const JournalReader& journal = *process.journal;
   const bool finished = journal.header().state == journal::State::kClean;
-  if (finished && journal.kept_errors().empty() && journal.header().group_count == 0) return;
+  if (finished && journal.pending_errors().empty() && journal.header().group_count == 0) return;
   if (!finished && journal.entries(journal::Log::kEvents, journal.latest_events()).size() < 2)
     return;  // It ran no op.
   Capture known;
@@ -75,7 +75,7 @@ void EndedProcesses::evict() {
 void EndedProcesses::note_failure(const Process& process, const Failure& failure,
                                   const Capture* capture) {
   const bool has_cause =
-      capture != nullptr && !is_plain_error(*capture) && !is_secondary_failure(*capture);
+      capture != nullptr && !is_non_op_error(*capture) && !is_secondary_failure(*capture);
   const auto text = failure.causes + "\n" + failure.uncaught;
   const bool timed_out = is_error_of_kind(text, ErrorKind::kPeerTimeout);
   const bool was_stopped = capture != nullptr && capture->end.kind == ProcessEnd::Kind::kStopped &&

@@ -36,7 +36,7 @@ bool is_last_of_thread(const Capture& capture, const Op& op) {
 
 bool died_of(const Capture& capture, const Op& op, const Failure& failure) {
   if (op.ending != Ending::kCaught) return false;
-  if (failure.kept && failure.blames_kept)
+  if (failure.kept && failure.blames_pending_error)
     return find_op_error(journal::text_of(failure.kept->message), op.error).has_value();
   const bool exited = failure.state == State::kExited;
   if ((failure.state == State::kFailed || exited) && find_op_error(failure.causes, op.error))
@@ -58,7 +58,7 @@ void mark_fatal_op(Capture& capture, const Failure& failure) {
   if (op == capture.ops.rend()) return;
   op->ending = Ending::kRaised;
   // Nothing but the order of events ties this exit to the error, so the diagnosis says so.
-  if (failure.state == State::kExited && failure.causes.empty() && !failure.blames_kept)
+  if (failure.state == State::kExited && failure.causes.empty() && !failure.blames_pending_error)
     capture.facts.try_emplace(std::string(facts::kWentOn), reported_by(failure));
   // An error inside a custom op ends the op that raised it, and then the custom op.
   const auto inner = std::next(op);

@@ -15,13 +15,13 @@
 namespace torchrepro::collector {
 namespace {
 
-using journal::KeptError;
+using journal::PendingError;
 using journal::State;
 using journal::text_of;
 
 // Two ops may give the same message, and the job has survived one of them.
 bool passes_through(const std::string& traceback, const JournalReader& journal,
-                    const KeptError& error) {
+                    const PendingError& error) {
   if (traceback.empty() || error.frame == 0) return true;
   Capture scratch;
   const uint32_t id = Decoder(journal, scratch).frame(error.frame);
@@ -33,11 +33,11 @@ bool passes_through(const std::string& traceback, const JournalReader& journal,
 void find_error_before_silent_exit(const JournalReader& journal, Failure& failure) {
   const bool exited =
       failure.state == State::kExited || (failure.wait_status && WIFEXITED(*failure.wait_status));
-  const auto errors = journal.kept_errors();
+  const auto errors = journal.pending_errors();
   for (const auto& error : std::views::reverse(errors)) {
     // Another thread's error counts only if that thread died of it, or was seen handling it.
     const bool of_other_thread = failure.thread != 0 && error.thread != failure.thread;
-    if (error.kind != KeptError::Kind::kOp || error.went_on ||
+    if (error.kind != PendingError::Kind::kOp || error.went_on ||
         (of_other_thread && error.exception == 0)) {
       continue;
     }
@@ -47,7 +47,7 @@ void find_error_before_silent_exit(const JournalReader& journal, Failure& failur
     const bool in_handler = !error.left_handler && error.exception != 0;
     if (!in_handler && !was_last_op && !error.checks_operand) continue;
     failure.kept = error;
-    failure.blames_kept = true;
+    failure.blames_pending_error = true;
     if (!in_handler || !exited || of_other_thread) failure.went_on = reported_by(failure);
     return;
   }
@@ -97,10 +97,10 @@ std::string reported_by(const Failure& failure) {
   return WIFSIGNALED(*status) ? signal_name(WTERMSIG(*status)) : exited(WEXITSTATUS(*status));
 }
 
-std::optional<KeptError> find_named_error(const JournalReader& journal, const Failure& failure) {
-  std::optional<KeptError> found;
+std::optional<PendingError> find_named_error(const JournalReader& journal, const Failure& failure) {
+  std::optional<PendingError> found;
   size_t deepest = 0;  // The causes run from the last exception to the first.
-  for (const auto& error : journal.kept_errors()) {
+  for (const auto& error : journal.pending_errors()) {
     const auto at = find_op_error(failure.causes, text_of(error.message));
     if (!at || *at < deepest ||
         (error.went_on && !passes_through(failure.traceback, journal, error))) {
@@ -112,29 +112,29 @@ std::optional<KeptError> find_named_error(const JournalReader& journal, const Fa
   return found;
 }
 
-std::optional<KeptError> find_error_in_handling(const JournalReader& journal) {
-  const auto errors = journal.kept_errors();
-  const auto found = std::find_if(errors.rbegin(), errors.rend(), [](const KeptError& error) {
-    return error.kind == KeptError::Kind::kOp && !error.went_on && !error.left_handler &&
+std::optional<PendingError> find_error_in_handling(const JournalReader& journal) {
+  const auto errors = journal.pending_errors();
+  const auto found = std::find_if(errors.rbegin(), errors.rend(), [](const PendingError& error) {
+    return error.kind == PendingError::Kind::kOp && !error.went_on && !error.left_handler &&
            (error.thread == journal::kMainThread || error.checks_operand);
   });
   return found != errors.rend() ? std::optional(*found) : std::nullopt;
 }
 
-std::optional<KeptError> find_device_fault(const JournalReader& journal) {
-  const auto errors = journal.kept_errors();
-  const auto found = std::ranges::find(errors, KeptError::Kind::kDeviceFault, &KeptError::kind);
+std::optional<PendingError> find_device_fault(const JournalReader& journal) {
+  const auto errors = journal.pending_errors();
+  const auto found = std::ranges::find(errors, PendingError::Kind::kDeviceFault, &PendingError::kind);
   return found != errors.end() ? std::optional(*found) : std::nullopt;
 }
 
-void find_kept_error(const JournalReader& journal, Failure& failure) {
+void find_pending_error(const JournalReader& journal, Failure& failure) {
   if (failure.state == State::kClean) return;
   const bool has_causes = !failure.causes.empty() &&
                           (failure.state == State::kFailed || failure.state == State::kExited);
   if (const auto fault = find_device_fault(journal)) {
     if (!has_causes || is_error_of_kind(failure.causes, ErrorKind::kDeviceFault)) {
       failure.kept = fault;
-      failure.blames_kept = true;
+      failure.blames_pending_error = true;
       return;
     }
     // The fault has a capture of its own.
@@ -148,13 +148,13 @@ void find_kept_error(const JournalReader& journal, Failure& failure) {
     return;
   }
   failure.kept = find_named_error(journal, failure);
-  for (const auto& error : journal.kept_errors()) {
+  for (const auto& error : journal.pending_errors()) {
     if (!failure.kept && error.exception != 0 && error.exception == failure.exception)
       failure.kept = error;
   }
 }
 
-Failure survived_fault(const JournalReader& journal, const KeptError& fault) {
+Failure survived_fault(const JournalReader& journal, const PendingError& fault) {
   const Failure header = read_failure(journal, fault.at, std::nullopt);
   return {.state = State::kFailed,
           .at = fault.at,
@@ -164,7 +164,7 @@ Failure survived_fault(const JournalReader& journal, const KeptError& fault) {
           .memory = header.memory,
           .set_up = header.set_up,
           .kept = fault,
-          .blames_kept = true,
+          .blames_pending_error = true,
           .went_on = "later"};
 }
 

@@ -36,12 +36,12 @@ struct Failure {
   std::string set_up;
   std::string crashed_thread;
 
-  std::optional<journal::KeptError> kept;  // Without it, the latest events make the capture.
-  bool blames_kept = false;                // Its op is to blame, though no text names its error.
+  std::optional<journal::PendingError> kept;  // Without it, the latest events make the capture.
+  bool blames_pending_error = false;                // Its op is to blame, though no text names its error.
   std::string went_on;                     // See facts::kWentOn.
   bool ended_first = false;
   bool follows_fault = false;  // The job caught a device fault earlier, and this is another error.
-  std::optional<journal::Alarm::Details> alarm;  // Its events then make the capture.
+  std::optional<journal::CaptureRequest::Details> alarm;  // Its events then make the capture.
   std::optional<Hang> hang;
   bool was_idle = false;  // The process had run no op for some time when it was killed.
   int64_t started_at = 0;
@@ -55,19 +55,19 @@ Failure read_failure(const JournalReader& journal, int64_t gone, std::optional<i
 std::string reported_by(const Failure& failure);
 
 // Sets `kept`, if the failure is or may follow from an error that this journal has kept.
-void find_kept_error(const JournalReader& journal, Failure& failure);
+void find_pending_error(const JournalReader& journal, Failure& failure);
 
 // The kept error whose message the failure's exception carries, or one of its causes. The journal
 // may be another process's: a pool raises its worker's error again in the parent.
-std::optional<journal::KeptError> find_named_error(const JournalReader& journal,
+std::optional<journal::PendingError> find_named_error(const JournalReader& journal,
                                                    const Failure& failure);
 
 // The latest error of an op after which its thread has run ops only inside exception handlers.
-std::optional<journal::KeptError> find_error_in_handling(const JournalReader& journal);
+std::optional<journal::PendingError> find_error_in_handling(const JournalReader& journal);
 
-std::optional<journal::KeptError> find_device_fault(const JournalReader& journal);
+std::optional<journal::PendingError> find_device_fault(const JournalReader& journal);
 
 // For a process that lives on, or has exited with 0, after this device fault.
-Failure survived_fault(const JournalReader& journal, const journal::KeptError& fault);
+Failure survived_fault(const JournalReader& journal, const journal::PendingError& fault);
 
 }  // namespace torchrepro::collector

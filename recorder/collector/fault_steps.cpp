@@ -24,11 +24,11 @@ void add_fault_steps(const JournalReader& journal, const journal::EventRange& ra
       finished = 0;
     } else if (event.kind == Kind::kBegin && !is_stale) {
       steps.push_back(body.get<journal::Begin>().step);
-    } else if (event.kind == Kind::kMark && !is_stale) {
-      const auto mark = body.get<journal::Mark>();
+    } else if (event.kind == Kind::kFence && !is_stale) {
+      const auto mark = body.get<journal::Fence>();
       streams.insert(mark.stream);
       if (reached) continue;
-      (mark.word == journal::kMark ? finished : reached.emplace()) = steps.size();
+      (mark.word == journal::kFence ? finished : reached.emplace()) = steps.size();
     }
   }
   if (streams.empty() || steps.empty()) return;

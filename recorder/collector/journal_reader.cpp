@@ -35,8 +35,8 @@ std::vector<WindowSummary> summarise(const std::vector<Entry>& events, uint64_t 
       if (window.id >= first_window) windows.push_back({i, window.cut});
     } else if (!windows.empty() && events[i].kind == Kind::kBegin) {
       ++windows.back().ops;
-    } else if (!windows.empty() && events[i].kind == Kind::kMark) {
-      windows.back().passed &= body.get<journal::Mark>().word == journal::kMark;
+    } else if (!windows.empty() && events[i].kind == Kind::kFence) {
+      windows.back().passed &= body.get<journal::Fence>().word == journal::kFence;
     }
   }
   return windows;
@@ -116,14 +116,14 @@ std::vector<Entry> JournalReader::with_parts_joined(const std::vector<Entry>& en
   return whole;
 }
 
-std::vector<journal::KeptError> JournalReader::kept_errors() const {
-  std::vector<journal::KeptError> errors;
-  for (const auto& entry : header().kept_errors) {
+std::vector<journal::PendingError> JournalReader::pending_errors() const {
+  std::vector<journal::PendingError> errors;
+  for (const auto& entry : header().pending_errors) {
     const uint64_t id = __atomic_load_n(&entry.id, __ATOMIC_ACQUIRE);
-    const journal::KeptError copy = entry;
+    const journal::PendingError copy = entry;
     if (id != 0 && id == __atomic_load_n(&entry.id, __ATOMIC_SEQ_CST)) errors.push_back(copy);
   }
-  std::ranges::sort(errors, {}, &journal::KeptError::id);
+  std::ranges::sort(errors, {}, &journal::PendingError::id);
   return errors;
 }
 
@@ -133,8 +133,8 @@ void JournalReader::write_field(const void* field, std::span<const std::byte> va
   checked(::pwrite(file_.get(), value.data(), value.size(), at), "cannot write to its journal");
 }
 
-void JournalReader::mark_written(const journal::Alarm& alarm) const {
-  constexpr auto kWritten = journal::Alarm::State::kWritten;
+void JournalReader::mark_written(const journal::CaptureRequest& alarm) const {
+  constexpr auto kWritten = journal::CaptureRequest::State::kWritten;
   write_field(&alarm.state, std::as_bytes(std::span(&kWritten, 1)));
 }
 

@@ -92,10 +92,10 @@ class JournalReader {
   }
 
   // The oldest first.
-  [[nodiscard]] std::vector<journal::KeptError> kept_errors() const;
+  [[nodiscard]] std::vector<journal::PendingError> pending_errors() const;
 
   // Lets the process reuse the events of one of the header's alarms.
-  void mark_written(const journal::Alarm& alarm) const;
+  void mark_written(const journal::CaptureRequest& alarm) const;
 
   // See Header::sharing_processes.
   void set_sharing_processes(uint32_t count) const;

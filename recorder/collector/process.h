@@ -22,7 +22,7 @@ struct Process {
   // A capture that was written because the process hung, and that stays.
   struct HangCapture {
     std::filesystem::path path;
-    uint64_t kept_error = 0;  // The id of the error that it shows, or 0.
+    uint64_t pending_error = 0;  // The id of the error that it shows, or 0.
   };
 
   int pid = 0;        // In the collector's pid namespace.

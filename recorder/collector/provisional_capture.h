@@ -25,22 +25,22 @@ class ProvisionalFolders {
 // has been kept, so the file also stays if `record` is killed.
 class ProvisionalCapture {
  public:
-  ProvisionalCapture(std::filesystem::path path, uint64_t kept_error,
+  ProvisionalCapture(std::filesystem::path path, uint64_t pending_error,
                      std::shared_ptr<ProvisionalFolders> folders)
-      : folders_(std::move(folders)), path_(std::move(path)), kept_error_(kept_error) {}
+      : folders_(std::move(folders)), path_(std::move(path)), pending_error_(pending_error) {}
   ProvisionalCapture(const ProvisionalCapture&) = delete;
   ProvisionalCapture& operator=(const ProvisionalCapture&) = delete;
   ~ProvisionalCapture();
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   // The id of the journal's error that the capture shows, or 0.
-  [[nodiscard]] uint64_t kept_error() const { return kept_error_; }
+  [[nodiscard]] uint64_t pending_error() const { return pending_error_; }
   void keep() { is_kept_ = true; }
 
  private:
   std::shared_ptr<ProvisionalFolders> folders_;
   std::filesystem::path path_;
-  uint64_t kept_error_;
+  uint64_t pending_error_;
   bool is_kept_ = false;
 };
 

@@ -15,7 +15,7 @@ constexpr std::chrono::seconds kMostTime(20);
 }  // namespace
 
 MissingBytesReader ReadsAfterFailure::reader() {
-  return [this](const journal::Version& version, const journal::Region& region) {
+  return [this](const journal::Version& version, const journal::StridedBytes& region) {
     wanted_.push_back({version, region});
     return Blob(region.size(), [this, wanted = &wanted_.back()](int64_t skip, auto into) {
       if (!read(*wanted, skip, into)) throw BlobLost("these bytes are not read from the process");

@@ -23,7 +23,7 @@ class ReadsAfterFailure {
  private:
   struct Wanted {
     journal::Version version;
-    journal::Region region;
+    journal::StridedBytes region;
     bool granted = false;
   };
 

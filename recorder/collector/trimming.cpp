@@ -22,7 +22,7 @@ bool may_hold_bad_operand(const Capture& capture, const Op& op, const Snapshot& 
   bool found = false;
   for (size_t i = 0; i < op.arguments.size(); ++i) {
     const bool is_checked = std::ranges::any_of(checks, [&](const ops::Check* check) {
-      return check->witnessed && check->operand == recorded.parameters[i].name;
+      return check->is_saved && check->operand == recorded.parameters[i].name;
     });
     for_each_view(op.arguments[i], [&](const View& view) {
       found |= view.storage == snapshot.view.storage && (is_checked || is_discrete(view.dtype));

@@ -40,7 +40,7 @@ size_t dtype_code_of(const c10::TensorImpl& tensor) {
 
 }  // namespace
 
-[[gnu::hot]] bool is_plain(const c10::TensorImpl& tensor) {
+[[gnu::hot]] bool is_strided(const c10::TensorImpl& tensor) {
   using c10::DispatchKey;
   constexpr c10::DispatchKeySet kExotic{DispatchKey::Python,
                                         DispatchKey::NestedTensor,
@@ -143,7 +143,7 @@ size_t dtype_code_of(const c10::TensorImpl& tensor) {
 
 inline void Encoder::put_tensor_inline(RecordBuffer& out, const at::Tensor& tensor) {
   auto* impl = tensor.unsafeGetTensorImpl();
-  if (!is_plain(*impl)) [[unlikely]]
+  if (!is_strided(*impl)) [[unlikely]]
     return put_exotic(out, tensor);
   const size_t dtype = dtype_code_of(*impl);
   if (impl->is_wrapped_number() && put_wrapped_number(out, *impl)) [[unlikely]]
@@ -160,7 +160,7 @@ inline void Encoder::put_tensor_inline(RecordBuffer& out, const at::Tensor& tens
   if (!tensor.defined()) {
     out.put(Tag::kNone);
   } else if (const auto sparse = ops::split_sparse(tensor);
-             sparse && is_plain(*sparse->parts.back().unsafeGetTensorImpl())) {
+             sparse && is_strided(*sparse->parts.back().unsafeGetTensorImpl())) {
     const auto sizes = tensor.sizes();
     out.put(Tag::kSparse, sparse->layout, sparse->coalesced, static_cast<uint32_t>(sizes.size()));
     out.put_raw(sizes.data(), sizes.size() * sizeof(int64_t));

@@ -18,7 +18,7 @@ struct Use {
 };
 
 // Whether a tensor is plain memory that the journal can describe.
-bool is_plain(const c10::TensorImpl& tensor);
+bool is_strided(const c10::TensorImpl& tensor);
 
 // Writes arguments and results as the journal's tagged values. Each storage that it finds is
 // tracked in the table. Called under the recording's lock; collector/decoder.h reads what it writes.

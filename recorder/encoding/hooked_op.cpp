@@ -28,8 +28,8 @@ HookedOp describe_hooked(const c10::OperatorHandle& handle) {
   const Operator& description = op.description;
   op.result_count = handle.schema().returns().size();
   for (const auto* check : ops::checks_of(description)) {
-    if (!check->witnessed) continue;
-    op.parameters[find_parameter(description, check->operand).value()].witnessed = true;
+    if (!check->is_saved) continue;
+    op.parameters[find_parameter(description, check->operand).value()].is_saved = true;
     op.has_checks = true;
   }
   op.takes_device = std::ranges::any_of(handle.schema().arguments(), [](const c10::Argument& one) {
@@ -48,9 +48,9 @@ HookedOp describe_hooked(const c10::OperatorHandle& handle) {
   return op;
 }
 
-HookedOp describe_own(OwnOpId id, Operator description, std::optional<size_t> witnessed) {
+HookedOp describe_own(OwnOpId id, Operator description, std::optional<size_t> is_saved) {
   HookedOp op = with_parameters(id, std::move(description));
-  if (witnessed) op.parameters[*witnessed].witnessed = op.has_checks = true;
+  if (is_saved) op.parameters[*is_saved].is_saved = op.has_checks = true;
   return op;
 }
 

@@ -15,11 +15,11 @@ class OperatorHandle;
 namespace torchrepro::recorder {
 
 // The ids of the entries in a trace that are not PyTorch's ops.
-enum OwnOpId : uint8_t { kAlarmId = 1, kRegionId, kLastOwnOp = kRegionId };
+enum OwnOpId : uint8_t { kNanCheckId = 1, kRegionId, kLastOwnOp = kRegionId };
 
 struct HookedParameter {
   Access access = Access::kRead;
-  bool witnessed = false;
+  bool is_saved = false;
   bool is_random_switch = false;  // At zero or false, the op draws nothing.
 };
 
@@ -48,7 +48,7 @@ struct HookedOp {
 // Gives the op a new id. Not thread-safe.
 HookedOp describe_hooked(const c10::OperatorHandle& handle);
 
-// For an entry of our own. `witnessed` is the parameter that counts as a checked operand.
-HookedOp describe_own(OwnOpId id, Operator description, std::optional<size_t> witnessed = {});
+// For an entry of our own. `is_saved` is the parameter that counts as a checked operand.
+HookedOp describe_own(OwnOpId id, Operator description, std::optional<size_t> is_saved = {});
 
 }  // namespace torchrepro::recorder

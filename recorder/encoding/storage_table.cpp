@@ -38,12 +38,12 @@ Tracked& StorageTable::add(const c10::Storage& storage) {
   index_.emplace(storage.unsafeGetStorageImpl(), &entry);
   youngest_.push_back(&entry);
   entry.owner = storage.getWeakStorageImpl();
-  entry.in_graph = entry.filled_late = false;
-  entry.gathered_on = 0;
+  entry.in_graph = entry.async_copy_pending = false;
+  entry.batched_on = 0;
   entry.read_in = 0;
   entry.made_by = entry.made_at = 0;
   entry.edited.clear();
-  renew(entry);
+  invalidate(entry);
   return entry;
 }
 
@@ -84,26 +84,26 @@ void StorageTable::sweep() {
   sweep_at_ = std::max(2 * index_.size(), entries_.size() / 2) + 16;
 }
 
-void StorageTable::renew(Tracked& tracked) {
+void StorageTable::invalidate(Tracked& tracked) {
   tracked.data = address_of(tracked.impl());
   tracked.id = ++last_id_;
   tracked.labels.clear();
   tracked.from_loader = tracked.updated = tracked.blank = false;
   tracked.losses = {};
   tracked.ready_on = 0;
-  tracked.postponed = Postponed::kNo;
+  tracked.deferred = Deferred::kNo;
   tracked.gathered = {};
   tracked.window = 0;
 }
 
-void StorageTable::renew_all() {
-  for (const auto& [storage, tracked] : index_) renew(*tracked);
+void StorageTable::invalidate_all() {
+  for (const auto& [storage, tracked] : index_) invalidate(*tracked);
 }
 
-void StorageTable::renew_on_devices() {
+void StorageTable::invalidate_on_devices() {
   for (const auto& [storage, tracked] : index_) {
     if (!tracked->owner->expired() && !storage->device().is_cpu() && !tracked->from_loader)
-      renew(*tracked);
+      invalidate(*tracked);
   }
 }
 

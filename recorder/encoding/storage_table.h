@@ -10,7 +10,7 @@
 #include <optional>
 
 #include "formats/trace.h"
-#include "recorder/journal/region.h"
+#include "recorder/journal/strided_bytes.h"
 
 // The recorder's state for each storage that an op has used. The Recording owns the table, and it
 // is used under the recording's lock.
@@ -42,14 +42,14 @@ class Coverage {
 };
 
 // Says which samples one tensor of a batch holds.
-struct BatchLabel {
+struct BatchTag {
   BatchTensor tensor;                // Its storage is the one that carries the label.
   std::optional<uint64_t> checksum;  // Of its bytes, from when NumPy may first have been given it.
   int spare_checks = 4;              // For reads that are much smaller than the tensor.
 };
 
 // Where a gather has put all of a storage.
-struct Gathered {
+struct BatchedPlace {
   uint64_t gather = 0;
   int64_t at = 0;
   int64_t size = 0;
@@ -57,7 +57,7 @@ struct Gathered {
 };
 
 // Under `--nan`, why the save of a large tensor was put off.
-enum class Postponed : uint8_t {
+enum class Deferred : uint8_t {
   kNo,
   kWeight,  // It is saved before its next write, or else read after the alarm.
   kState,   // An optimizer's. Only what that leaves in it can be read after the alarm.
@@ -84,18 +84,18 @@ struct Tracked {
   uint64_t id = 0;      // Changes whenever something other than a recorded op changes the bytes.
   uint64_t writes = 0;  // Our own count: PyTorch's misses `.data` and inference tensors.
   uint64_t written_by = 0;  // The serial number of the last op that wrote to it as an argument.
-  std::vector<BatchLabel> labels;
+  std::vector<BatchTag> labels;
   bool from_loader = false;
   uint32_t ready_on = 0;  // A stream whose later work is sure to see the last write, or 0.
   bool updated = false;   // Its last write was by an op that read it too, as an optimizer's does.
   bool blank = false;     // It was allocated, and no op has written to it.
-  Postponed postponed = Postponed::kNo;
+  Deferred deferred = Deferred::kNo;
   LossRange losses;  // The losses that its values were computed from.
 
   // These outlast a change of `id`.
   bool in_graph = false;     // A CUDA graph whose launches are not seen may write to it.
-  bool filled_late = false;  // Host memory that a device fills some time after the op returns.
-  uint32_t gathered_on = 0;  // The stream whose gathers it is listed for, or 0.
+  bool async_copy_pending = false;  // Host memory that a device fills some time after the op returns.
+  uint32_t batched_on = 0;  // The stream whose gathers it is listed for, or 0.
   uint64_t read_in = 0;      // The last window that read it as state, while it was not gathered.
   uint32_t made_by = 0;      // The operator that allocated it, or 0.
   uint32_t made_at = 0;      // The frame that called that.
@@ -105,18 +105,18 @@ struct Tracked {
   // About the window that last used it.
   uint64_t window = 0;
   Coverage covered;       // What that window has saved, computed or left out.
-  journal::Region saved;  // What that window has saved, with no write since.
+  journal::StridedBytes saved;  // What that window has saved, with no write since.
   bool derived = false;   // What is not covered came from an op that replay may not repeat.
   bool redrawn = false;   // That op drew random numbers, which a device can draw again.
   bool inexact = false;   // Some of it was not saved, or comes from that or from floats.
   bool computed = false;  // That window has written to it.
-  Gathered gathered;
+  BatchedPlace gathered;
 
   [[nodiscard]] const c10::StorageImpl& impl() const { return *owner->_unsafe_get_target(); }
   // NumPy arrays, mapped files and DLPack capsules are all storages that torch may not resize.
   [[nodiscard]] bool is_shared() const { return in_graph || !impl().resizable(); }
   // Whether its window already accounts for every one of these bytes.
-  [[nodiscard]] bool is_covered(Range bytes) const {
+  [[nodiscard]] bool is_reproducible(Range bytes) const {
     return !is_shared() && covered.contains(bytes);
   }
   [[nodiscard]] journal::Version version() const { return {id, &impl(), writes}; }
@@ -137,7 +137,7 @@ class StorageTable {
     Tracked* entry = find(storage.unsafeGetStorageImpl());
     if (entry == nullptr) return add(storage);
     if (entry->data != address_of(*storage.unsafeGetStorageImpl())) [[unlikely]]
-      renew(*entry);
+      invalidate(*entry);
     return *entry;
   }
 
@@ -148,10 +148,10 @@ class StorageTable {
   }
 
   // Gives the storage a new id, and resets what is known of its contents.
-  void renew(Tracked& tracked);
+  void invalidate(Tracked& tracked);
 
-  void renew_all();
-  void renew_on_devices();  // But those of batches.
+  void invalidate_all();
+  void invalidate_on_devices();  // But those of batches.
 
   // Updates the address after an op has moved the storage's bytes to new memory. The id stays.
   void follow_move(const c10::StorageImpl* storage);

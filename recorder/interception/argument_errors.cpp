@@ -18,7 +18,7 @@ bool is_wanted(const c10::OperatorHandle& op) {
 bool is_replayable(const c10::IValue& value) {
   if (value.isList()) return std::ranges::all_of(value.toListRef(), is_replayable);
   if (value.isSymInt() || value.isSymFloat()) return false;
-  return !value.isTensor() || !value.toTensor().defined() || is_plain(*value.unsafeToTensorImpl());
+  return !value.isTensor() || !value.toTensor().defined() || is_strided(*value.unsafeToTensorImpl());
 }
 
 // A replay runs below autocast, so it would stop at the mixed dtypes that autocast had mended.

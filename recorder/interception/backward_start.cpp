@@ -23,7 +23,7 @@ const HookedOp& view_of_loss() {
 void note_backward_start(const at::Tensor& loss) {
   ThreadState& thread = thread_state();
   if (thread.paused > 0 || thread.inside_op || thread.inside_external || is_inside_backward() ||
-      !is_plain(*loss.unsafeGetTensorImpl()) || loss.is_meta() || loss.numel() != 1) {
+      !is_strided(*loss.unsafeGetTensorImpl()) || loss.is_meta() || loss.numel() != 1) {
     return;
   }
   with_recording([&](Recording& recording) {

@@ -78,7 +78,7 @@ class BoxedHook final : public c10::OperatorKernel {
   [[nodiscard]] bool is_wrapped(c10::ArrayRef<c10::IValue> arguments) const {
     return above_backend_ && (c10::impl::TorchDispatchModeTLS::any_modes_set() ||
                               std::ranges::any_of(arguments, [](const c10::IValue& value) {
-                                return value.isTensor() && !is_plain(*value.unsafeToTensorImpl());
+                                return value.isTensor() && !is_strided(*value.unsafeToTensorImpl());
                               }));
   }
 

@@ -18,7 +18,7 @@ const HookedOp region_op = describe_own(kRegionId,
                                          "",
                                          Effect::kExternal,
                                          {{"indices"}, {"inputs"}, {"name"}, {"graph"}}},
-                                        /*witnessed=*/0);
+                                        /*is_saved=*/0);
 
 template <typename Values>
 c10::impl::GenericList list_of(const Values& values) {
@@ -29,7 +29,7 @@ c10::impl::GenericList list_of(const Values& values) {
 }
 
 const c10::StorageImpl* storage_of(const c10::IValue& value) {
-  return value.isTensor() && is_plain(*value.unsafeToTensorImpl())
+  return value.isTensor() && is_strided(*value.unsafeToTensorImpl())
              ? value.unsafeToTensorImpl()->unsafe_storage().unsafeGetStorageImpl()
              : nullptr;
 }
@@ -60,7 +60,7 @@ uint32_t CompiledGraph::id_in(Recording& recording) {
   return id_ = recording.define_graph(body.bytes());
 }
 
-CudaGraph::CudaGraph() : captured_(std::make_shared<CapturedGraph>()) {
+CudaGraph::CudaGraph() : captured_(std::make_shared<CudaGraphOps>()) {
   // Compiled code captures graphs of its own, whose launches lie inside its entry.
   if (thread_state().paused > 0) return;
   with_recording([&](Recording& recording) {

@@ -11,7 +11,7 @@
 // The Python extension calls these on the job's threads, with the GIL.
 namespace torchrepro::recorder {
 
-class CapturedGraph;
+class CudaGraphOps;
 class Recording;
 struct OpenOp;
 
@@ -54,7 +54,7 @@ class CudaGraph {
  private:
   friend class UnseenKernels;
 
-  std::shared_ptr<CapturedGraph> captured_;
+  std::shared_ptr<CudaGraphOps> captured_;
   Recording* recording_ = nullptr;  // Whose operators and frames its ops name.
   bool capturing_ = true;
   uint32_t id_ = 0;

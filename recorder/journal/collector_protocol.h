@@ -12,7 +12,7 @@
 // their user may use.
 //
 // The process sends kJournal with the memfd attached, or kNotRecording and a text. It sends
-// kDeviceFault when it finds a device dead and kAlarm when it has raised a journal::Alarm, and
+// kDeviceFault when it finds a device dead and kAlarm when it has raised a journal::CaptureRequest, and
 // waits for no answer. After an uncaught exception it
 // sends kFailed, and answers each Request with one byte, 1 if the bytes follow, until a request for
 // no bytes. A request of size kQuestion is followed by two messages kFile, with a question about
@@ -45,7 +45,7 @@ struct Request {
   static constexpr int64_t kQuestion = -1;
 
   journal::Version version;
-  journal::Region region;
+  journal::StridedBytes region;
   int64_t skip;
   int64_t size;
 };

@@ -63,7 +63,7 @@ std::span<std::byte> DeviceQueue::reserve_pinned(uint32_t stream, journal::Kind 
     return space;
   }
   // A copy into memory that is not pinned would wait for the device.
-  if (can_pin_ && device::probe(device, {}).error.empty()) {
+  if (can_pin_ && device::check_health(device, {}).error.empty()) {
     warn_once("cannot pin host memory, so values on the device will not be saved");
   }
   can_pin_ = false;
@@ -78,7 +78,7 @@ std::span<std::byte> DeviceQueue::reserve_piece(uint32_t stream, size_t least, s
   } else {
     // A record is padded to whole words.
     std::fill_n(reinterpret_cast<int64_t*>(space.data()), journal::padded(space.size()) / 8,
-                journal::kMark);
+                journal::kFence);
   }
   return space;
 }
@@ -114,12 +114,12 @@ std::span<const std::byte> DeviceQueue::copy_small(uint32_t stream, device::Devi
   return space;
 }
 
-bool DeviceQueue::copy_gathered(uint32_t stream, std::span<const device::DeviceBytes> parts,
+bool DeviceQueue::copy_batched(uint32_t stream, std::span<const device::DeviceBytes> parts,
                                 Need need) {
   size_t size = 0;
   for (const auto part : parts) size += part.size();
   const std::byte* joined = nullptr;
-  return attempt(1, [&] { joined = scratch_.start_gather(parts, streams_[stream - 1].stream); }) &&
+  return attempt(1, [&] { joined = scratch_.start_batched_copy(parts, streams_[stream - 1].stream); }) &&
          copy(stream, {joined, size}, need);
 }
 
@@ -138,32 +138,32 @@ const int64_t* DeviceQueue::mark(uint32_t stream) {
       device::is_capturing(state.stream)) {
     return nullptr;
   }
-  constexpr size_t kSize = sizeof(journal::Mark);
-  const auto space = reserve_pinned(stream, journal::Kind::kMark, kSize, kSize, Need::kEssential);
+  constexpr size_t kSize = sizeof(journal::Fence);
+  const auto space = reserve_pinned(stream, journal::Kind::kFence, kSize, kSize, Need::kEssential);
   if (space.empty()) return nullptr;
-  auto* record = new (space.data()) journal::Mark{0, stream};
+  auto* record = new (space.data()) journal::Fence{0, stream};
   // Committed before the launch, so that a mark that cannot be queued reads as one that never
   // landed.
   journal_.commit();
-  if (!attempt(1, [&] { scratch_.start_mark(&record->word, state.stream); })) return nullptr;
+  if (!attempt(1, [&] { scratch_.start_fence(&record->word, state.stream); })) return nullptr;
   state.unmarked = 0;
   return &record->word;
 }
 
-void DeviceQueue::mark_external_streams(uint32_t stream_of_op) {
+void DeviceQueue::fence_external_streams(uint32_t stream_of_op) {
   // These marks are not charged to the budget for launches, which would leave none for tensors.
   const int64_t launches = launches_;
   for (uint32_t stream = 1; stream <= streams_.size(); ++stream) {
     Stream& state = streams_[stream - 1];
     if (!state.is_external || (!state.is_alive && stream != stream_of_op)) continue;
     state.used = state.is_alive = true;
-    state.last_mark = mark(stream);
+    state.last_fence = mark(stream);
     state.is_alive = false;
   }
   launches_ = launches;
 }
 
-void DeviceQueue::mark_copies(int least) {
+void DeviceQueue::fence_copies(int least) {
   for (uint32_t stream = 1; stream <= streams_.size(); ++stream) {
     if (streams_[stream - 1].unmarked >= least) mark(stream);
   }
@@ -175,7 +175,7 @@ std::optional<std::vector<const int64_t*>> DeviceQueue::seal() {
   for (uint32_t stream = 1; stream <= streams_.size(); ++stream) {
     const Stream& state = streams_[stream - 1];
     if (!state.used || is_abandoned(state.stream.device())) continue;
-    const int64_t* word = state.is_alive ? mark(stream) : state.last_mark;
+    const int64_t* word = state.is_alive ? mark(stream) : state.last_fence;
     if (word != nullptr) {
       words.push_back(word);
     } else if (state.is_alive && (can_pin_ || state.unmarked > 0)) {

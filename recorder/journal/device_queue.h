@@ -24,7 +24,7 @@ class DeviceQueue {
     bool captured = false;  // Into a CUDA graph, so that the op does not run.
   };
 
-  explicit DeviceQueue(Journal& journal) : journal_(journal), scratch_(journal::kMark) {}
+  explicit DeviceQueue(Journal& journal) : journal_(journal), scratch_(journal::kFence) {}
 
   // Notes an op of the job's on this device's current stream.
   Destination note_op(c10::Device device);
@@ -34,7 +34,7 @@ class DeviceQueue {
   // touched again until another op runs on it.
   void end_op(uint32_t stream) {
     if (has_external_streams_) [[unlikely]]
-      mark_external_streams(stream);
+      fence_external_streams(stream);
   }
 
   // The journal's number for the device's current stream.
@@ -45,19 +45,19 @@ class DeviceQueue {
 
   // These append pieces to the journal, and return whether they queued them all.
   bool copy(uint32_t stream, device::DeviceBytes from, Need need);
-  bool copy_gathered(uint32_t stream, std::span<const device::DeviceBytes> parts, Need need);
+  bool copy_batched(uint32_t stream, std::span<const device::DeviceBytes> parts, Need need);
   bool copy_extremes(uint32_t stream, const device::ExtremesSearch& search);
 
   // Returns where a few bytes will land, or an empty span. See journal::is_overwritten.
   std::span<const std::byte> copy_small(uint32_t stream, device::DeviceBytes from);
 
-  bool can_gather(uint32_t stream) { return scratch_.can_gather(streams_[stream - 1].stream); }
+  bool can_batch(uint32_t stream) { return scratch_.can_batch(streams_[stream - 1].stream); }
 
   // The fewest launches that a copy of this size takes.
   [[nodiscard]] int64_t launches_for(int64_t size) const;
 
   // Puts a mark on each stream that has at least this many copies that need one.
-  void mark_copies(int least);
+  void fence_copies(int least);
 
   // Marks each stream that was used since the last seal, and returns the words to watch.
   // If that fails, the streams stay due for the next seal.
@@ -78,7 +78,7 @@ class DeviceQueue {
     int unmarked = 0;
     bool is_external = false;
     bool is_alive = true;                // An external stream is known to be so only during an op.
-    const int64_t* last_mark = nullptr;  // Of an external stream, after its latest op.
+    const int64_t* last_fence = nullptr;  // Of an external stream, after its latest op.
   };
 
   uint32_t number_of(c10::Stream stream);
@@ -86,7 +86,7 @@ class DeviceQueue {
                                       size_t most, Need need);
   std::span<std::byte> reserve_piece(uint32_t stream, size_t least, size_t most, Need need);
   const int64_t* mark(uint32_t stream);
-  void mark_external_streams(uint32_t stream_of_op);
+  void fence_external_streams(uint32_t stream_of_op);
   template <typename Launch>
   bool attempt(int launches, const Launch& launch);
 

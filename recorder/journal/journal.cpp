@@ -21,7 +21,7 @@ using journal::Record;
 constexpr int64_t kMostMappedAtOnce = 256;
 
 // A default capacity of up to this part of a process's share of memory always fits.
-constexpr int64_t kLeanPartOfShare = 8;
+constexpr int64_t kDefaultPartOfShare = 8;
 
 int64_t within_file_limit(int64_t capacity) {
   return std::max<int64_t>(std::min(capacity, JournalFile::largest_capacity()), 0);
@@ -71,7 +71,7 @@ void Journal::fit_to_sharing_processes() {
   const double part_left = static_cast<double>(share) / static_cast<double>(memory_share());
   const int64_t fitting =
       std::max(static_cast<int64_t>(static_cast<double>(asked_capacity_) * part_left),
-               share / kLeanPartOfShare);
+               share / kDefaultPartOfShare);
   const int64_t in_use = file_.mapped() - std::ssize(free_);
   const int64_t segment_count = std::max(segment_count_for(fitting, segment_size_), 2 * in_use);
   if (segment_count >= segment_count_) return;
@@ -203,13 +203,13 @@ bool Journal::is_needed(uint32_t segment) const {
   const auto holds = [&](const journal::EventRange& events) {
     return events.first_position <= position && position <= events.last_position;
   };
-  const auto error_needs = [&](const journal::KeptError& error) {
+  const auto error_needs = [&](const journal::PendingError& error) {
     return error.id != 0 && holds(error.events);
   };
-  const auto alarm_needs = [&](const journal::Alarm& alarm) {
-    return alarm.state != journal::Alarm::State::kFree && holds(alarm.details.events);
+  const auto alarm_needs = [&](const journal::CaptureRequest& alarm) {
+    return alarm.state != journal::CaptureRequest::State::kFree && holds(alarm.details.events);
   };
-  return std::ranges::any_of(header().kept_errors, error_needs) ||
+  return std::ranges::any_of(header().pending_errors, error_needs) ||
          std::ranges::any_of(header().alarms, alarm_needs);
 }
 

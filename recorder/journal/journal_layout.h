@@ -15,12 +15,12 @@
 // to follow, and is valid at every instant: a record counts once its segment's `used` covers it.
 //
 // A Header is followed by segments of equal size. Each belongs to one of two logs: definitions,
-// which stay, and events, whose oldest segments are reused unless a KeptError or an Alarm needs
+// which stay, and events, whose oldest segments are reused unless a PendingError or an CaptureRequest needs
 // them.
 namespace torchrepro::journal {
 
 constexpr uint64_t kMagic = 0x09'4c'4e'52'4a'50'52'54;  // Its top byte is the layout's version.
-constexpr int64_t kMark = 0x5a5a'1a2d'ed00'5a5a;
+constexpr int64_t kFence = 0x5a5a'1a2d'ed00'5a5a;
 // A piece of up to this size is filled with marks before a device's copy into it is queued. It has
 // landed once none is left, and so needs no mark of its own behind it.
 constexpr size_t kMostPrefilled = 32 << 10;
@@ -29,8 +29,8 @@ constexpr size_t kMostSegments = 1 << 16;
 // Whether the device's copy has replaced every prefilled mark.
 inline bool is_overwritten(std::span<const std::byte> piece) {
   if (piece.size() > kMostPrefilled) return false;
-  for (size_t at = 0; at < piece.size(); at += sizeof kMark) {
-    if (std::memcmp(&piece[at], &kMark, std::min(sizeof kMark, piece.size() - at)) == 0)
+  for (size_t at = 0; at < piece.size(); at += sizeof kFence) {
+    if (std::memcmp(&piece[at], &kFence, std::min(sizeof kFence, piece.size() - at)) == 0)
       return false;
   }
   return true;
@@ -90,7 +90,7 @@ struct EventRange {
 
 // An error that may yet end the job, and the events that led up to it. Later ops do not push these
 // out of the journal.
-struct KeptError {
+struct PendingError {
   enum class Kind : uint8_t {
     kOp,           // An op raised it, or `--nan` did.
     kOther,        // An op began while its thread was handling it.
@@ -112,7 +112,7 @@ struct KeptError {
 
 // A value that was not finite in a job that goes on, and the events that led up to it. A step that
 // was saved on request is handed over in the same way.
-struct Alarm {
+struct CaptureRequest {
   enum class State : uint32_t {
     kFree,
     kHeld,     // It may yet turn out to be a step that GradScaler skips.
@@ -180,7 +180,7 @@ struct alignas(1 << 16) Header {
   int64_t failed_at;
   uint32_t failed_thread;               // 0 if it is not known.
   std::array<char, 16> crashed_thread;  // Its name. Empty for the main thread.
-  uint64_t failed_exception;            // As in KeptError.
+  uint64_t failed_exception;            // As in PendingError.
   bool devices_checked;       // After the failure, each device was found to be idle or dead.
   std::atomic<bool> settled;  // The process has failed, and will write nothing more.
   std::atomic<uint64_t> first_window;  // These two start the EventRange of the latest events.
@@ -188,9 +188,9 @@ struct alignas(1 << 16) Header {
   std::atomic<int64_t> steps;
   uint64_t ops_dropped;
   FailureTexts failure_texts;
-  std::array<KeptError, 8> kept_errors;
+  std::array<PendingError, 8> pending_errors;
   // The last is for a step that is saved on request, and the others for values that are not finite.
-  std::array<Alarm, 6> alarms;
+  std::array<CaptureRequest, 6> alarms;
   std::atomic<uint32_t> group_count;
   std::array<ProcessGroup, 64> groups;
   std::array<Segment, kMostSegments> segments;
@@ -210,8 +210,8 @@ enum class Kind : uint32_t {
   kSave,        // Save; its bytes follow in pieces, or some of them, or none
   kPiece,       // bytes
   kExtremes,    // op, stream, a tensor, count, then the dimensions searched; one piece follows
-  kMark,        // Mark
-  kGather,      // Gather; its bytes follow in pieces
+  kFence,        // Fence
+  kBatchedCopy,      // BatchedCopy; its bytes follow in pieces
   kCaptured,    // op, in place of kEnd: it went into a CUDA graph, and did not run
   kLive,        // count, then that many of Live. Each such record replaces the one before.
   kLarge,       // Record, of one that is larger than a segment; its body follows in parts
@@ -219,7 +219,7 @@ enum class Kind : uint32_t {
   kLoader,      // a Loader as a line of JSON. Loaders count from 1.
   kGraph,       // id, then the next part of a Graph and what follows it. Graphs count from 1.
   kMaker,       // op, storage, operator, frame: what allocated an argument of an op that raised
-  kProbe,       // op; one piece follows, which only the recorder reads
+  kLossReading,       // op; one piece follows, which only the recorder reads
   kLosses,      // Each a Loss and its samples. Each such record replaces the one before.
   kBackup,      // Backup; its bytes follow in pieces
 };
@@ -293,7 +293,7 @@ struct Live {
 };
 
 // Runs of `run` bytes, repeated along two axes, the inner one first.
-struct Region {
+struct StridedBytes {
   int64_t begin = 0;
   int64_t run = 0;
   std::array<int64_t, 2> counts = {1, 1};
@@ -303,7 +303,7 @@ struct Region {
   [[nodiscard]] int64_t end() const {
     return begin + (counts[0] - 1) * strides[0] + (counts[1] - 1) * strides[1] + run;
   }
-  bool operator==(const Region&) const = default;
+  bool operator==(const StridedBytes&) const = default;
 };
 
 // A storage at one moment. While it is alive, the recorded process can tell from this whether the
@@ -315,7 +315,7 @@ struct Version {
 };
 
 // Many storages of a device, copied as one.
-struct Gather {
+struct BatchedCopy {
   uint64_t id;  // From 1.
   int64_t size;
   uint32_t stream;
@@ -324,13 +324,13 @@ struct Gather {
 struct Save {
   uint64_t op;
   Version version;
-  Region region;
+  StridedBytes region;
   uint32_t stream;  // Its bytes count once this stream has landed them; 0 for the host.
   SnapshotKind kind;
   bool shared;  // Something that the tap cannot see may write to this memory.
   bool weight;
   uint64_t gather = 0;  // If not 0, no pieces follow: the bytes lie in this gather.
-  int64_t gathered_at = 0;
+  int64_t batched_at = 0;
 };
 
 // All of a weight's storage, from just before an op wrote to it. It has the bytes that earlier
@@ -352,8 +352,8 @@ struct Loss {
   bool trained;
 };
 
-struct Mark {
-  int64_t word;  // The device sets it to kMark.
+struct Fence {
+  int64_t word;  // The device sets it to kFence.
   uint32_t stream;
 };
 

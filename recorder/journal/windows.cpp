@@ -7,8 +7,8 @@
 namespace torchrepro::recorder {
 namespace {
 
-bool has_landed(const int64_t* word) {
-  return __atomic_load_n(word, __ATOMIC_ACQUIRE) == journal::kMark;
+bool has_completed(const int64_t* word) {
+  return __atomic_load_n(word, __ATOMIC_ACQUIRE) == journal::kFence;
 }
 
 }  // namespace
@@ -28,7 +28,7 @@ uint64_t Windows::last_passed() const {
   uint64_t passed = 0;
   for (const auto& window : kept_) {
     if (!window.seal) continue;
-    if (!std::ranges::all_of(*window.seal, has_landed)) break;
+    if (!std::ranges::all_of(*window.seal, has_completed)) break;
     passed = window.id;
   }
   return passed;

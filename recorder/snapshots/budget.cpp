@@ -15,18 +15,18 @@ constexpr int64_t kLeastBytes = 2 << 20;
 // Beyond that, a copy at 5 GB/s may take 0.4% of the step.
 constexpr double kBytesPerSecondOfStep = 20e6;
 
-constexpr int64_t kLeastWitnessBytes = 4 << 20;
-constexpr int64_t kMostWitnessBytes = 32 << 20;
-constexpr double kWitnessBytesPerSecondOfStep = 200e6;
+constexpr int64_t kLeastOperandBytes = 4 << 20;
+constexpr int64_t kMostOperandBytes = 32 << 20;
+constexpr double kOperandBytesPerSecondOfStep = 200e6;
 
 constexpr int64_t kLeastLaunches = 6;
 constexpr int64_t kJobOpsPerLaunch = 25;
 
 // A diagnosis needs the witnesses that replay cannot compute, so they get these extra launches.
-constexpr int64_t kLeastWitnessLaunches = 64;
-constexpr int64_t kJobOpsPerWitnessLaunch = 4;
+constexpr int64_t kLeastOperandLaunches = 64;
+constexpr int64_t kJobOpsPerOperandLaunch = 4;
 
-// Weights and an optimizer's state are copied one by one until they are on the gatherer's list.
+// Weights and an optimizer's state are copied one by one until they are on the copier's list.
 constexpr int64_t kWarmUpWindows = 3;
 constexpr int64_t kWarmUpLaunches = 96;
 constexpr int64_t kMostOneOffLaunches = 256;
@@ -60,23 +60,23 @@ void Budget::begin_window(Seconds last_length, LaunchCounts now) {
   const auto earned = [seconds = lower_median(past_, &Past::length).count()](double rate) {
     return static_cast<int64_t>(seconds * rate);
   };
-  const int64_t most_witness = std::min(kMostWitnessBytes, capacity_ / 8);
-  if (budget_mode_ != BudgetMode::kLean) {
-    bytes_left_ = {most_witness, most_witness, capacity_ / 16, capacity_ / 6};
+  const int64_t most_operand_bytes = std::min(kMostOperandBytes, capacity_ / 8);
+  if (budget_mode_ != BudgetMode::kDefault) {
+    bytes_left_ = {most_operand_bytes, most_operand_bytes, capacity_ / 16, capacity_ / 6};
     return;
   }
-  const int64_t witness = std::max(earned(kWitnessBytesPerSecondOfStep), kLeastWitnessBytes);
+  const int64_t witness = std::max(earned(kOperandBytesPerSecondOfStep), kLeastOperandBytes);
   const int64_t batch = std::max(earned(kBytesPerSecondOfStep), kLeastBytes);
   // A job's first steps are slow, and do not predict the length of later ones.
   const bool timed = past_.size() == kWindowsRemembered;
   step_bytes_ = std::min(timed ? batch : kLeastBytes, capacity_ / 8);
-  bytes_left_ = {most_witness, timed ? std::min(witness, most_witness) : most_witness,
+  bytes_left_ = {most_operand_bytes, timed ? std::min(witness, most_operand_bytes) : most_operand_bytes,
                  std::min(batch, capacity_ / 8), step_bytes_};
 }
 
 void Budget::refill(LaunchCounts now) {
   if (std::exchange(refilled_, true)) return;
-  bytes_left_[kHostWitnessBytes] = bytes_left_[kDeviceWitnessBytes] = capacity_ / 4;
+  bytes_left_[kHostOperandBytes] = bytes_left_[kDeviceOperandBytes] = capacity_ / 4;
   bytes_left_[kStateBytes] = kLeastBytes;
   extra_launches_ = now.launches - at_start_.launches + kRefillLaunches;
   last_ = {};
@@ -85,7 +85,7 @@ void Budget::refill(LaunchCounts now) {
 Budget::Pool Budget::pool_of(const Cost& cost) {
   if (cost.priority == Priority::kBatch) return kBatchBytes;
   if (cost.priority >= Priority::kState) return kStateBytes;
-  return cost.launches == 0 ? kHostWitnessBytes : kDeviceWitnessBytes;
+  return cost.launches == 0 ? kHostOperandBytes : kDeviceOperandBytes;
 }
 
 Budget::Launches Budget::launches_so_far(LaunchCounts now) const {
@@ -99,7 +99,7 @@ bool Budget::has_launches_for(const Cost& cost, LaunchCounts now) const {
   int64_t limit = kLeastLaunches + ops / kJobOpsPerLaunch + extra_launches_;
   auto due = launches_so_far(now);
   if (cost.priority <= Priority::kBatch) {
-    limit += kLeastWitnessLaunches + ops / kJobOpsPerWitnessLaunch;
+    limit += kLeastOperandLaunches + ops / kJobOpsPerOperandLaunch;
   } else {
     // Reserves for each higher priority as many launches as it used in the last window.
     for (size_t above = 0; above < static_cast<size_t>(cost.priority); ++above)
@@ -111,7 +111,7 @@ bool Budget::has_launches_for(const Cost& cost, LaunchCounts now) const {
 bool Budget::allows(const Cost& cost, LaunchCounts now) const {
   if (budget_mode_ == BudgetMode::kUnlimited) return true;
   if (cost.bytes > bytes_left_[pool_of(cost)]) return false;
-  return cost.launches == 0 || budget_mode_ != BudgetMode::kLean || has_launches_for(cost, now) ||
+  return cost.launches == 0 || budget_mode_ != BudgetMode::kDefault || has_launches_for(cost, now) ||
          (cost.one_off && one_off_launches_ < kMostOneOffLaunches);
 }
 
@@ -121,7 +121,7 @@ void Budget::spend(const Cost& cost, LaunchCounts now) {
   if (cost.priority > Priority::kBatch) spent_[static_cast<size_t>(cost.priority)] += cost.launches;
 }
 
-void Budget::spend_on_gather(int64_t bytes) {
+void Budget::spend_on_batched_copy(int64_t bytes) {
   auto& left = bytes_left_[kStateBytes];
   left = std::max(left - bytes, std::min(left, step_bytes_ / 4));
 }

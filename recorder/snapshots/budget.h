@@ -5,23 +5,23 @@
 #include <cstdint>
 #include <deque>
 
-// Limits the recorder's overhead. The Saver and the Gatherer ask before they copy, and report what
+// Limits the recorder's overhead. The Saver and the BatchedCopier ask before they copy, and report what
 // they spend, under the recording's lock.
 namespace torchrepro::recorder {
 
 enum class BudgetMode : uint8_t {
-  kLean,       // Budgets that follow the step's length, so that recording can stay on.
+  kDefault,       // Budgets that follow the step's length, so that recording can stay on.
   kNanCheck,   // For `--nan`: as much as lets the journal hold two steps.
   kUnlimited,  // Only the size of the journal limits it.
 };
 
 // Why bytes are wanted, most important first.
 enum class Priority : uint8_t {
-  kWitness,
+  kCheckedOperand,
   kBatch,
   kCrossCheck,  // A witness that replay can compute from what has been saved.
   kState,
-  kRedrawn,  // Random results, which only a replay on the CPU cannot draw again.
+  kRandom,  // Random results, which only a replay on the CPU cannot draw again.
 };
 
 // What one copy costs.
@@ -62,10 +62,10 @@ class Budget {
 
   // A gather is charged before the step's other reads are known, so this keeps back some of the
   // budget for them.
-  void spend_on_gather(int64_t bytes);
+  void spend_on_batched_copy(int64_t bytes);
 
  private:
-  enum Pool : uint8_t { kHostWitnessBytes, kDeviceWitnessBytes, kBatchBytes, kStateBytes };
+  enum Pool : uint8_t { kHostOperandBytes, kDeviceOperandBytes, kBatchBytes, kStateBytes };
 
   // The launches of one window, by Priority. Batches, gathers and marks count as witnesses.
   using Launches = std::array<int64_t, 5>;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "recorder/snapshots/batch_labels.h"
+#include "recorder/snapshots/batch_tags.h"
 #include "recorder/snapshots/weights.h"
 
 namespace torchrepro::recorder {
@@ -17,15 +17,15 @@ bool is_on_device(const Use& use) { return !use.tensor->is_cpu(); }
 // An asynchronous copy from the device may still be filling this host memory. The op's device will
 // read the completed copy, but a save on the host now could read older bytes.
 bool is_in_flight(const OpenOp& open, const Use& use) {
-  return open.on_device && use.tracked->filled_late;
+  return open.on_device && use.tracked->async_copy_pending;
 }
 
 inline void note_write(const HookedOp& op, const OpenOp& open, const Use& use, bool fresh) {
   Tracked& tracked = *use.tracked;
   const Effect effect = op.effect;
   tracked.ready_on = effect == Effect::kCompute ? open.stream : 0;
-  tracked.filled_late |= open.non_blocking && open.on_device && use.tensor->is_cpu();
-  if (open.unrepeatable || tracked.postponed == Postponed::kState) {
+  tracked.async_copy_pending |= open.non_blocking && open.on_device && use.tensor->is_cpu();
+  if (open.unrepeatable || tracked.deferred == Deferred::kState) {
     // Saved at its first use, not now: a collective's result arrives after the op has returned.
     tracked.covered.clear();
     tracked.derived = true;
@@ -56,7 +56,7 @@ inline void Operands::enter_window(uint64_t serial, Tracked& tracked) {
   tracked.covered.clear();
   tracked.saved = {};
   tracked.derived = tracked.redrawn = tracked.inexact = tracked.computed = false;
-  if (tracked.postponed == Postponed::kState) tracked.postponed = Postponed::kNo;
+  if (tracked.deferred == Deferred::kState) tracked.deferred = Deferred::kNo;
   for (const auto& label : tracked.labels) write_label(serial, tracked, label.tensor);
 }
 
@@ -104,27 +104,27 @@ void Operands::save_input(const HookedOp& op, const Use& use, OpenOp& open) {
   }
   // A copy to a device is saved from its host side, where that costs no launch.
   const bool uploads = is_source && open.on_device && use.tensor->is_cpu();
-  if (!uploads && tracked.is_covered(use.bytes)) return;
+  if (!uploads && tracked.is_reproducible(use.bytes)) return;
 
-  auto priority = tracked.redrawn ? Priority::kRedrawn : Priority::kState;
+  auto priority = tracked.redrawn ? Priority::kRandom : Priority::kState;
   if (tracked.from_loader || uploads)
-    priority = is_discrete(*use.tensor) ? Priority::kWitness : Priority::kBatch;
+    priority = is_discrete(*use.tensor) ? Priority::kCheckedOperand : Priority::kBatch;
   // A fused optimizer updates its state and the weights in one op, and so needs the earlier state.
   const bool is_optimizer_state = open.in_optimizer && writes(access_of(op, use))
                                       ? !open.writes_weight
-                                      : open.in_optimizer && tracked.postponed == Postponed::kState;
+                                      : open.in_optimizer && tracked.deferred == Deferred::kState;
   const bool saved = saver_.save(open.serial, use, priority, is_optimizer_state);
   // Any other host buffer may be overwritten before an asynchronous copy has read it.
   open.host_has_source |= saved && uploads && tracked.from_loader && is_discrete(*use.tensor);
 }
 
-void Operands::save_witness(uint64_t serial, const Use& use) {
+void Operands::save_checked_operand(uint64_t serial, const Use& use) {
   const auto& tensor = *use.tensor;
   Tracked& tracked = *use.tracked;
   // Only arithmetic on integers is sure to give the same on the CPU.
   const bool replay_computes_it = !tensor.is_cpu() && is_discrete(tensor) && tracked.computed &&
-                                  !tracked.inexact && tracked.is_covered(use.bytes);
-  const auto priority = replay_computes_it ? Priority::kCrossCheck : Priority::kWitness;
+                                  !tracked.inexact && tracked.is_reproducible(use.bytes);
+  const auto priority = replay_computes_it ? Priority::kCrossCheck : Priority::kCheckedOperand;
   if (saver_.save(serial, use, priority)) return;
   // On the host, a failed check raises at once, and the operand is saved then.
   if (tensor.is_cpu() || tensor.numel() == 0 || tensor.dtype() == c10::kBool ||
@@ -145,23 +145,23 @@ void Operands::save_witness(uint64_t serial, const Use& use) {
     if (!use.tracked->labels.empty()) [[unlikely]]
       update_labels(op, use, open.serial);
     enter_window(open.serial, *use.tracked);
-    const bool witnessed = op.parameters[use.slot].witnessed;
-    if (!witnessed && !reads(access_of(op, use))) continue;
+    const bool is_saved = op.parameters[use.slot].is_saved;
+    if (!is_saved && !reads(access_of(op, use))) continue;
     if (is_in_flight(open, use)) [[unlikely]] {
       // The result is then saved from the device, unless the window has computed the source.
-      open.unrepeatable |= !use.tracked->is_covered(use.bytes);
+      open.unrepeatable |= !use.tracked->is_reproducible(use.bytes);
       const bool rebuilt = !open.unrepeatable && !use.tracked->inexact;
-      if (witnessed && !rebuilt) saver_.save_unverified(open.serial, use);
-    } else if (witnessed) {
-      save_witness(open.serial, use);
-    } else if (op.copied == use.slot || !use.tracked->is_covered(use.bytes)) {
+      if (is_saved && !rebuilt) saver_.save_unverified(open.serial, use);
+    } else if (is_saved) {
+      save_checked_operand(open.serial, use);
+    } else if (op.copied == use.slot || !use.tracked->is_reproducible(use.bytes)) {
       save_input(op, use, open);
     }
     open.reads_inexact |= use.tracked->inexact || !is_discrete(*use.tensor);
   }
   if (!op.has_writes) return;
   for (const auto& use : arguments) {
-    if (use.tracked->postponed == Postponed::kWeight && is_written(use))
+    if (use.tracked->deferred == Deferred::kWeight && is_written(use))
       saver_.back_up(*use.tracked);
   }
 }
@@ -196,7 +196,7 @@ void Operands::save_witness(uint64_t serial, const Use& use) {
     }
     if (open.host_has_source && is_discrete(*use.tensor) &&
         use.tensor->is_non_overlapping_and_dense()) {
-      tracked.saved = dense_region(use.bytes);
+      tracked.saved = dense_bytes(use.bytes);
     }
     if (open.label && use.tensor->sizes() == open.label->view.sizes) [[unlikely]] {
       tracked.labels.push_back({*open.label});
@@ -209,13 +209,13 @@ void Operands::save_witness(uint64_t serial, const Use& use) {
 void Operands::save_after_error(const HookedOp& op, const OpenOp& open,
                                 const std::vector<Use>& arguments) {
   saver_.refill();
-  for (const bool witnessed : {true, false}) {
+  for (const bool is_saved : {true, false}) {
     for (const auto& use : arguments) {
-      if (access_of(op, use) != Access::kRead || op.parameters[use.slot].witnessed != witnessed ||
+      if (access_of(op, use) != Access::kRead || op.parameters[use.slot].is_saved != is_saved ||
           is_in_flight(open, use)) {
         continue;
       }
-      saver_.save(open.serial, use, witnessed ? Priority::kWitness : Priority::kState);
+      saver_.save(open.serial, use, is_saved ? Priority::kCheckedOperand : Priority::kState);
     }
   }
   for (const auto* storage : open.written) {
@@ -227,10 +227,10 @@ void Operands::forget_written(const HookedOp& op, const std::vector<Use>& argume
                               bool by_unseen_graph) {
   for (const auto& use : arguments) {
     if (!writes(access_of(op, use))) continue;
-    storages_.renew(*use.tracked);
+    storages_.invalidate(*use.tracked);
     use.tracked->edited.clear();
     use.tracked->in_graph |= by_unseen_graph;
-    use.tracked->filled_late |=
+    use.tracked->async_copy_pending |=
         use.tensor->is_cpu() && std::ranges::any_of(arguments, is_on_device);
   }
 }

@@ -11,11 +11,11 @@ struct OpenOp {
   uint64_t serial = 0;  // 0 if the op is not being recorded.
   uint32_t frame = 0;
   uint32_t thread = 0;
-  uint64_t last_error = 0;  // KeptErrors::last_id when it began.
+  uint64_t last_error = 0;  // PendingErrors::last_id when it began.
   bool on_device = false;
   uint32_t stream = 0;
   bool captured = false;  // It goes into a CUDA graph, and does not run.
-  bool in_graph = false;  // It is added to a CapturedGraph, as views and allocations are too.
+  bool in_graph = false;  // It is added to a CudaGraphOps, as views and allocations are too.
   bool non_blocking = false;
   bool unrepeatable = false;
   bool random = false;
@@ -80,7 +80,7 @@ class Operands {
   void update_labels(const HookedOp& op, const Use& use, uint64_t serial);
   void enter_window(uint64_t serial, Tracked& tracked);
   void save_input(const HookedOp& op, const Use& use, OpenOp& open);
-  void save_witness(uint64_t serial, const Use& use);
+  void save_checked_operand(uint64_t serial, const Use& use);
 
   Journal& journal_;
   const Windows& windows_;

@@ -17,32 +17,32 @@ constexpr int64_t kNegligible = 256;
 constexpr int64_t kSmallStorage = 32 << 10;
 
 // A small model is saved at once under `--nan` too, and so needs nothing from its process.
-constexpr int64_t kMostNotPostponed = 2 << 20;
+constexpr int64_t kMostNotDeferred = 2 << 20;
 
 constexpr size_t kMostProbed = 8 << 10;
 
 Need need_of(Priority priority) {
-  const bool witness = priority == Priority::kWitness || priority == Priority::kCrossCheck;
+  const bool witness = priority == Priority::kCheckedOperand || priority == Priority::kCrossCheck;
   return witness ? Need::kNormal : Need::kOptional;
 }
 
 // A strided copy on a device would allocate there.
-journal::Region region_of(const Use& use) {
+journal::StridedBytes bytes_of(const Use& use) {
   const c10::TensorImpl& tensor = *use.tensor;
-  return tensor.is_cpu() && !tensor.is_contiguous() ? tight_region(geometry_of(tensor))
-                                                    : dense_region(use.bytes);
+  return tensor.is_cpu() && !tensor.is_contiguous() ? tight_bytes(geometry_of(tensor))
+                                                    : dense_bytes(use.bytes);
 }
 
-bool holds(const journal::Region& saved, const journal::Region& wanted) {
+bool holds(const journal::StridedBytes& saved, const journal::StridedBytes& wanted) {
   return saved == wanted ||
          (saved.size() == saved.run && saved.begin <= wanted.begin && wanted.end() <= saved.end());
 }
 
-journal::Region whole_of(const Tracked& tracked) {
-  return dense_region({0, static_cast<int64_t>(tracked.impl().nbytes())});
+journal::StridedBytes whole_of(const Tracked& tracked) {
+  return dense_bytes({0, static_cast<int64_t>(tracked.impl().nbytes())});
 }
 
-bool is_gathered(const Tracked& tracked, const journal::Region& region) {
+bool is_batched(const Tracked& tracked, const journal::StridedBytes& region) {
   const auto& [gather, at, size, writes] = tracked.gathered;
   return gather != 0 && writes == tracked.writes && region.end() <= size;
 }
@@ -52,9 +52,9 @@ bool is_gathered(const Tracked& tracked, const journal::Region& region) {
 void Saver::begin_window() {
   const auto now = std::chrono::steady_clock::now();
   budget_.begin_window(now - std::exchange(window_began_, now), launch_counts());
-  gatherer_.begin_window();
+  copier_.begin_window();
   totals_ = {};
-  not_postponed_ = 0;
+  not_deferred_ = 0;
 }
 
 bool Saver::can_afford(const Cost& cost) const {
@@ -63,7 +63,7 @@ bool Saver::can_afford(const Cost& cost) const {
          budget_.allows(cost, launch_counts());
 }
 
-bool Saver::copy_from_host(const Tracked& tracked, const journal::Region& region, Need need) {
+bool Saver::copy_from_host(const Tracked& tracked, const journal::StridedBytes& region, Need need) {
   for (int64_t done = 0; done < region.size();) {
     const auto space = journal_.reserve(journal::Kind::kPiece, 1, region.size() - done, need);
     if (space.empty()) return false;
@@ -75,18 +75,18 @@ bool Saver::copy_from_host(const Tracked& tracked, const journal::Region& region
 }
 
 // `--nan` stops the job before its optimizer runs, so the weights of that step can be read then.
-bool Saver::postpone(Tracked& tracked, const journal::Region& region, Postponed as) {
+bool Saver::defer(Tracked& tracked, const journal::StridedBytes& region, Deferred as) {
   if (region.size() != region.run || region.size() <= kNegligible) return false;
-  if (not_postponed_ + region.size() <= kMostNotPostponed) {
-    not_postponed_ += region.size();
+  if (not_deferred_ + region.size() <= kMostNotDeferred) {
+    not_deferred_ += region.size();
     return false;
   }
-  tracked.postponed = as;
+  tracked.deferred = as;
   return true;
 }
 
 void Saver::back_up(Tracked& tracked) {
-  tracked.postponed = Postponed::kNo;
+  tracked.deferred = Deferred::kNo;
   const auto region = whole_of(tracked);
   const auto device = tracked.impl().device();
   const Cost cost{Priority::kState, region.size(),
@@ -108,9 +108,9 @@ void Saver::back_up(Tracked& tracked) {
 std::span<const std::byte> Saver::probe(uint64_t op, const Use& use, bool needed) {
   const Range range = use.bytes;
   const size_t size = std::min<size_t>(range.size(), kMostProbed);
-  if (!needed && !can_afford({Priority::kWitness, 0, 1})) return {};
+  if (!needed && !can_afford({Priority::kCheckedOperand, 0, 1})) return {};
   const uint32_t stream = queue_.usable_stream(use.tensor->device());
-  if (stream == 0 || !journal_.append(journal::Kind::kProbe, buffer_.start(op).bytes())) return {};
+  if (stream == 0 || !journal_.append(journal::Kind::kLossReading, buffer_.start(op).bytes())) return {};
   return queue_.copy_small(stream, {use.tracked->data + range.begin, size});
 }
 
@@ -118,14 +118,14 @@ std::span<const std::byte> Saver::probe(uint64_t op, const Use& use, bool needed
                               bool is_optimizer_state) {
   Tracked& tracked = *use.tracked;
   const c10::TensorImpl& tensor = *use.tensor;
-  auto region = region_of(use);
+  auto region = bytes_of(use);
   // FSDP shrinks a storage to nothing under its live tensors.
   if (region.size() == 0 || std::cmp_greater(region.end(), tracked.impl().nbytes())) return false;
   const bool shared = tracked.is_shared();
   if (!shared && holds(tracked.saved, region)) return true;
 
   const bool on_host = tensor.is_cpu();
-  const bool covered = tracked.is_covered(use.bytes);
+  const bool covered = tracked.is_reproducible(use.bytes);
   const bool derived = covered || (tracked.derived && !shared);
   const bool weight = !derived && is_weight(tensor);
   const bool is_state = !on_host && priority == Priority::kState && !derived && !shared;
@@ -133,29 +133,29 @@ std::span<const std::byte> Saver::probe(uint64_t op, const Use& use, bool needed
   // Any other buffer may be filled just before its use, by a kernel that the tap cannot see.
   const bool trusted = weights || tracked.updated;
   // cuDNN keeps all the weights of an RNN in one storage.
-  const int64_t most = weights ? device::Scratch::kMostGatheredBytes : kSmallStorage;
+  const int64_t most = weights ? device::Scratch::kMostBatchedBytes : kSmallStorage;
   const bool as_whole =
       is_state && (region == whole_of(tracked) || whole_of(tracked).size() <= most);
   if (as_whole && trusted && tracked.covered.empty()) region = whole_of(tracked);
   const auto kind = derived ? SnapshotKind::kDerived : SnapshotKind::kInput;
   journal::Save record{op, tracked.version(), region, 0, kind, shared, weight};
   Cost cost{priority, region.size(), on_host ? 0 : queue_.launches_for(region.size())};
-  const bool gathered = is_state && is_gathered(tracked, region);
-  if (as_whole && !gathered && budget_mode_ == BudgetMode::kLean)
-    cost.one_off = gatherer_.list(tracked, queue_.stream_of(tensor.device()), trusted);
+  const bool gathered = is_state && is_batched(tracked, region);
+  if (as_whole && !gathered && budget_mode_ == BudgetMode::kDefault)
+    cost.one_off = copier_.list(tracked, queue_.stream_of(tensor.device()), trusted);
   bool copies = !(gathered && trusted) && can_afford(cost);
   if (copies && budget_mode_ == BudgetMode::kNanCheck && priority == Priority::kState && !shared) {
     if (is_or_was_weight(tensor)) {
-      copies = derived || !postpone(tracked, region, Postponed::kWeight);
+      copies = derived || !defer(tracked, region, Deferred::kWeight);
     } else if (is_optimizer_state) {
-      copies = !postpone(tracked, region, Postponed::kState);
+      copies = !defer(tracked, region, Deferred::kState);
     }
   }
   if (copies && !on_host) record.stream = queue_.usable_stream(tensor.device());
   copies &= on_host || record.stream != 0;
   if (gathered && !copies) {
     record.gather = tracked.gathered.gather;
-    record.gathered_at = tracked.gathered.at + region.begin;
+    record.batched_at = tracked.gathered.at + region.begin;
     if (!trusted) record.kind = SnapshotKind::kUnverified;
   }
 
@@ -181,8 +181,8 @@ std::span<const std::byte> Saver::probe(uint64_t op, const Use& use, bool needed
 
 void Saver::save_unverified(uint64_t op, const Use& use) {
   const Tracked& tracked = *use.tracked;
-  const auto region = region_of(use);
-  const Cost cost{Priority::kWitness, region.size()};
+  const auto region = bytes_of(use);
+  const Cost cost{Priority::kCheckedOperand, region.size()};
   const journal::Save record{op, tracked.version(), region, 0, SnapshotKind::kUnverified};
   if (region.size() == 0 || std::cmp_greater(region.end(), tracked.impl().nbytes()) ||
       !can_afford(cost) ||

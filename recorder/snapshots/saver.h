@@ -5,7 +5,7 @@
 #include "recorder/snapshots/budget.h"
 #include "recorder/journal/device_queue.h"
 #include "recorder/encoding/encoder.h"
-#include "recorder/snapshots/gatherer.h"
+#include "recorder/snapshots/batched_copier.h"
 
 namespace torchrepro::recorder {
 
@@ -20,9 +20,9 @@ class Saver {
         encoder_(encoder),
         budget_mode_(budget_mode),
         budget_(journal.capacity(), budget_mode),
-        gatherer_(journal, queue, budget_) {}
+        copier_(journal, queue, budget_) {}
 
-  [[nodiscard]] Gatherer& gatherer() { return gatherer_; }
+  [[nodiscard]] BatchedCopier& copier() { return copier_; }
 
   void begin_window();
 
@@ -49,7 +49,7 @@ class Saver {
   // `is_optimizer_state` says that the op does without them if they are read only after an alarm.
   bool save(uint64_t op, const Use& use, Priority priority, bool is_optimizer_state = false);
 
-  // For a weight whose save was postponed, before an op writes to it.
+  // For a weight whose save was deferred, before an op writes to it.
   void back_up(Tracked& tracked);
 
   // Copies the first elements of a contiguous tensor on a device, for the recorder itself to read.
@@ -66,18 +66,18 @@ class Saver {
  private:
   [[nodiscard]] LaunchCounts launch_counts() const { return {queue_.job_ops(), queue_.launches()}; }
   [[nodiscard]] bool can_afford(const Cost& cost) const;
-  bool postpone(Tracked& tracked, const journal::Region& region, Postponed as);
-  bool copy_from_host(const Tracked& tracked, const journal::Region& region, Need need);
+  bool defer(Tracked& tracked, const journal::StridedBytes& region, Deferred as);
+  bool copy_from_host(const Tracked& tracked, const journal::StridedBytes& region, Need need);
 
   Journal& journal_;
   DeviceQueue& queue_;
   Encoder& encoder_;
   BudgetMode budget_mode_;
   Budget budget_;
-  Gatherer gatherer_;
+  BatchedCopier copier_;
   RecordBuffer buffer_;
   Totals totals_;
-  int64_t not_postponed_ = 0;  // Bytes of the open window that could have been.
+  int64_t not_deferred_ = 0;  // Bytes of the open window that could have been.
   std::chrono::steady_clock::time_point window_began_ = std::chrono::steady_clock::now();
 };
 

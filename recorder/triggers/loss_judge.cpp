@@ -10,8 +10,8 @@
 namespace torchrepro::recorder {
 namespace {
 
-using AlarmState = journal::Alarm::State;
-using Subject = journal::Alarm::Subject;
+using RequestState = journal::CaptureRequest::State;
+using Subject = journal::CaptureRequest::Subject;
 
 // A loss scaler skips a step now and then, and a harmless NaN is followed by a finite loss. So many
 // in a row are neither.
@@ -28,46 +28,46 @@ constexpr uint64_t kMostWindowsUndecided = 1024;
 // A job that keeps going back to a checkpoint and failing again must not fill the disk.
 constexpr int kMostAlarms = 16;
 
-journal::Loss loss_of(const Probe& probe) {
+journal::Loss loss_of(const LossReading& probe) {
   return {.step = probe.step,
           .value = probe.value,
           .learning_rate = probe.learning_rate,
           .frame = probe.frame,
-          .trained = probe.kind == Probe::Kind::kTrainedLoss};
+          .trained = probe.kind == LossReading::Kind::kTrainedLoss};
 }
 
 }  // namespace
 
 // The header's last alarm is the StepRequest's.
-std::span<journal::Alarm> LossJudge::alarms() const {
+std::span<journal::CaptureRequest> LossJudge::alarms() const {
   auto& all = journal_.header().alarms;
   return {all.data(), all.size() - 1};
 }
 
-bool LossJudge::wants(Probe::Kind kind) const {
+bool LossJudge::wants(LossReading::Kind kind) const {
   const Reported& reported = state_.reported;
-  if (state_.has_given_way || reported.alarms >= kMostAlarms) return false;
+  if (state_.has_stopped_watching || reported.alarms >= kMostAlarms) return false;
   // An evaluation uses the weights and the running statistics, so their alarms explain its NaNs.
-  if (kind == Probe::Kind::kEvaluatedLoss)
+  if (kind == LossReading::Kind::kEvaluatedLoss)
     return !reported.statistics && !(reported.everything && reported.loss_frame);
-  return kind != Probe::Kind::kStatistics || (!reported.everything && !reported.statistics);
+  return kind != LossReading::Kind::kStatistics || (!reported.everything && !reported.statistics);
 }
 
-void LossJudge::judge(const Probe& probe) {
-  if (probe.kind == Probe::Kind::kTrainedLoss) decide_evaluation();
+void LossJudge::judge(const LossReading& probe) {
+  if (probe.kind == LossReading::Kind::kTrainedLoss) decide_evaluation();
   if (!wants(probe.kind)) return;
   switch (probe.kind) {
-    case Probe::Kind::kTrainedLoss: return judge_trained(probe);
-    case Probe::Kind::kEvaluatedLoss: return judge_evaluated(probe);
-    case Probe::Kind::kSkipped: return judge_skip(probe);
-    case Probe::Kind::kScale: return judge_scale(probe.value);
-    case Probe::Kind::kStatistics:
+    case LossReading::Kind::kTrainedLoss: return judge_trained(probe);
+    case LossReading::Kind::kEvaluatedLoss: return judge_evaluated(probe);
+    case LossReading::Kind::kSkipped: return judge_skip(probe);
+    case LossReading::Kind::kScale: return judge_scale(probe.value);
+    case LossReading::Kind::kStatistics:
       if (!std::isfinite(probe.value) && !state_.spoiled) state_.spoiled = probe;
       break;
   }
 }
 
-void LossJudge::judge_trained(const Probe& probe) {
+void LossJudge::judge_trained(const LossReading& probe) {
   auto& suspect = state_.suspect;
   Reported& reported = state_.reported;
   state_.history.add(loss_of(probe), probe.batch.get());
@@ -106,7 +106,7 @@ void LossJudge::judge_trained(const Probe& probe) {
     raise(suspect);
 }
 
-void LossJudge::judge_evaluated(const Probe& probe) {
+void LossJudge::judge_evaluated(const LossReading& probe) {
   using enum Reported::Evaluation;
   auto& reported = state_.reported.evaluation;
   auto& repeated = state_.repeated_evaluation;
@@ -120,16 +120,16 @@ void LossJudge::judge_evaluated(const Probe& probe) {
     // An earlier loss that the job has tested and left out must not hide this one.
     if (state_.evaluation && state_.evaluation->was_tested) decide_evaluation();
     if (!state_.evaluation) state_.evaluation = hold(probe);
-    note_handling(state_.spoiled ? Probe::Handling::kUsed : probe.handling);
+    note_handling(state_.spoiled ? LossReading::Handling::kUsed : probe.handling);
   }
 }
 
-void LossJudge::judge_skip(const Probe& probe) {
+void LossJudge::judge_skip(const LossReading& probe) {
   auto& suspect = state_.suspect;
   Reported& reported = state_.reported;
   state_.skipped_in_a_row = probe.value != 0 ? state_.skipped_in_a_row + 1 : 0;
   reported.skipped_steps &= probe.value != 0;
-  if (suspect && suspect->kind == Probe::Kind::kSkipped) release(suspect);
+  if (suspect && suspect->kind == LossReading::Kind::kSkipped) release(suspect);
   if (state_.skipped_in_a_row < kManyInARow || suspect || probe.place.op == 0 ||
       reported.everything || reported.skipped_steps) {
     return;
@@ -141,7 +141,7 @@ void LossJudge::judge_skip(const Probe& probe) {
 
 void LossJudge::judge_scale(double scale) {
   state_.history.set_scale(scale);
-  if (state_.suspect && state_.suspect->kind == Probe::Kind::kSkipped && scale < kUselessScale)
+  if (state_.suspect && state_.suspect->kind == LossReading::Kind::kSkipped && scale < kUselessScale)
     raise(state_.suspect);
 }
 
@@ -149,14 +149,14 @@ uint64_t LossJudge::undecided_evaluation() const {
   return state_.evaluation ? state_.evaluation->alarm->details.place.op : 0;
 }
 
-void LossJudge::note_handling(Probe::Handling handling) {
+void LossJudge::note_handling(LossReading::Handling handling) {
   auto& held = state_.evaluation;
   if (!held) return;
   // A training loop that tests its loss does so to skip the step, which is worth a report.
-  const bool is_tested = handling == Probe::Handling::kTested;
+  const bool is_tested = handling == LossReading::Handling::kTested;
   held->was_tested |= is_tested;
-  if (handling == Probe::Handling::kReplaced) return release(held);
-  if (handling == Probe::Handling::kUsed || (is_tested && held->in_training)) raise(held);
+  if (handling == LossReading::Handling::kReplaced) return release(held);
+  if (handling == LossReading::Handling::kUsed || (is_tested && held->in_training)) raise(held);
 }
 
 void LossJudge::decide_evaluation() {
@@ -198,35 +198,35 @@ void LossJudge::finish(uint64_t window) {
 }
 
 // Returns nothing while the collector has yet to write every earlier alarm.
-std::optional<LossJudge::Held> LossJudge::hold(const Probe& probe) {
+std::optional<LossJudge::Held> LossJudge::hold(const LossReading& probe) {
   const auto all = alarms();
   const auto free = std::ranges::find_if(
-      all, [](const journal::Alarm& alarm) { return alarm.state == AlarmState::kFree; });
+      all, [](const journal::CaptureRequest& alarm) { return alarm.state == RequestState::kFree; });
   if (free == all.end()) return std::nullopt;
   const journal::Loss evaluated = loss_of(probe);
   state_.history.write_to(journal_,
-                          probe.kind == Probe::Kind::kEvaluatedLoss ? &evaluated : nullptr,
+                          probe.kind == LossReading::Kind::kEvaluatedLoss ? &evaluated : nullptr,
                           probe.batch.get());
-  queue_.mark_copies(1);
+  queue_.fence_copies(1);
   auto events = journal_.latest_events();
   events.first_window = std::max(events.first_window, probe.first_window);
   free->details = {.events = events,
                    .at = time_now(),
-                   .subject = probe.kind == Probe::Kind::kSkipped      ? Subject::kGradients
-                              : probe.kind == Probe::Kind::kStatistics ? Subject::kStatistics
+                   .subject = probe.kind == LossReading::Kind::kSkipped      ? Subject::kGradients
+                              : probe.kind == LossReading::Kind::kStatistics ? Subject::kStatistics
                                                                        : Subject::kLoss,
                    .place = probe.place,
-                   .statistics = state_.spoiled ? state_.spoiled->place : journal::Alarm::Place(),
+                   .statistics = state_.spoiled ? state_.spoiled->place : journal::CaptureRequest::Place(),
                    .value = probe.value,
                    .window = probe.window,
                    .thread = probe.thread};
-  free->state = AlarmState::kHeld;
+  free->state = RequestState::kHeld;
   return Held{&*free, probe.kind, probe.frame, probe.step, probe.in_training};
 }
 
 void LossJudge::release(std::optional<Held>& held) {
   if (!held) return;
-  held->alarm->state = AlarmState::kFree;
+  held->alarm->state = RequestState::kFree;
   held.reset();
   journal_.free_unneeded();
 }
@@ -238,7 +238,7 @@ void LossJudge::raise(std::optional<Held>& held) {
   auto& details = raised.alarm->details;
   Reported& reported = state_.reported;
   debug_log("a value of window {} is not finite, and gets a capture", details.window);
-  if (raised.kind == Probe::Kind::kTrainedLoss || raised.kind == Probe::Kind::kSkipped) {
+  if (raised.kind == LossReading::Kind::kTrainedLoss || raised.kind == LossReading::Kind::kSkipped) {
     if (state_.skipped_in_a_row > 1) details.skipped_steps = state_.skipped_in_a_row;
     state_.has_raised_in_training = reported.skipped_steps = true;
     reported.loss_frame = raised.frame;
@@ -246,7 +246,7 @@ void LossJudge::raise(std::optional<Held>& held) {
   } else {
     reported.evaluation = Reported::Evaluation::kUntilFinite;
   }
-  reported.statistics |= details.statistics.op != 0 || raised.kind == Probe::Kind::kStatistics;
+  reported.statistics |= details.statistics.op != 0 || raised.kind == LossReading::Kind::kStatistics;
   // What has spoiled one value may have spoiled all the others too.
   reported.everything = true;
   release(state_.suspect);
@@ -254,26 +254,26 @@ void LossJudge::raise(std::optional<Held>& held) {
   release(state_.repeated_evaluation);
   state_.spoiled.reset();
   state_.has_raised = true;
-  raised.alarm->state = AlarmState::kRaised;
+  raised.alarm->state = RequestState::kRaised;
   on_alarm_();
   if (++reported.alarms == kMostAlarms)
     warn_once("16 values that were not finite have been captured, and no more will be");
 }
 
-void LossJudge::give_way() {
+void LossJudge::stop_watching() {
   state_.history.write_to(journal_, nullptr, nullptr);
   release(state_.suspect);
   release(state_.repeated_evaluation);
   decide_evaluation();
   state_.spoiled.reset();
-  state_.has_given_way = true;
+  state_.has_stopped_watching = true;
 }
 
-void LossJudge::free_alarms(bool all) {
+void LossJudge::free_capture_requests(bool all) {
   if (all) state_.suspect = state_.evaluation = state_.repeated_evaluation = std::nullopt;
   for (auto& alarm : alarms()) {
-    if (!all && alarm.state != AlarmState::kWritten) continue;
-    alarm.state = AlarmState::kFree;
+    if (!all && alarm.state != RequestState::kWritten) continue;
+    alarm.state = RequestState::kFree;
     journal_.free_unneeded();
   }
 }

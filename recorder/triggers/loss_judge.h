@@ -7,7 +7,7 @@
 namespace torchrepro::recorder {
 
 // A small value of the job's that the recorder reads, and where it came from.
-struct Probe {
+struct LossReading {
   enum class Kind : uint8_t {
     kTrainedLoss,    // A backward pass began at it.
     kEvaluatedLoss,  // A loss function's result, which nothing has taken the place of.
@@ -26,7 +26,7 @@ struct Probe {
 
   Kind kind = Kind::kTrainedLoss;
   double value = 0;  // Of a tensor, one that is not finite if there is any.
-  journal::Alarm::Place place;
+  journal::CaptureRequest::Place place;
   uint64_t window = 0;
   uint64_t first_window = 0;  // In which a NaN that shows here may have been born.
   int64_t step = 0;
@@ -54,7 +54,7 @@ class LossJudge {
   LossJudge(Journal& journal, DeviceQueue& queue, Listener on_alarm, bool is_guarded)
       : journal_(journal), queue_(queue), on_alarm_(on_alarm), state_{.is_guarded = is_guarded} {}
 
-  [[nodiscard]] bool wants(Probe::Kind kind) const;
+  [[nodiscard]] bool wants(LossReading::Kind kind) const;
   [[nodiscard]] bool has_raised() const { return state_.has_raised; }
   [[nodiscard]] LossHistory& history() { return state_.history; }
 
@@ -64,11 +64,11 @@ class LossJudge {
   void note_own_scaler() { state_.has_own_scaler = true; }
   [[nodiscard]] bool has_scaler() const { return state_.has_scaler || state_.has_own_scaler; }
 
-  void judge(const Probe& probe);
+  void judge(const LossReading& probe);
 
   // The op of the evaluation's loss that is not finite and that the job may yet replace, or 0.
   [[nodiscard]] uint64_t undecided_evaluation() const;
-  void note_handling(Probe::Handling handling);
+  void note_handling(LossReading::Handling handling);
   // Stops waiting. The alarm is raised, unless an evaluation has tested that loss and left it out.
   void decide_evaluation();
 
@@ -79,10 +79,10 @@ class LossJudge {
   void finish(uint64_t window);
 
   // For an alarm of `--nan`: writes the history, and raises no alarm from now on.
-  void give_way();
+  void stop_watching();
 
   // Frees the events of the alarms that the collector has written, or with `all` of every one.
-  void free_alarms(bool all);
+  void free_capture_requests(bool all);
 
   // Forgets the job so far, for a new block. `enter_block` then says from which place in the
   // program that block is entered: a NaN that lasts from the previous block there is not new.
@@ -92,8 +92,8 @@ class LossJudge {
  private:
   // An alarm whose events are kept, while later values decide whether it is raised.
   struct Held {
-    journal::Alarm* alarm;
-    Probe::Kind kind;
+    journal::CaptureRequest* alarm;
+    LossReading::Kind kind;
     uint32_t frame;
     int64_t step;
     bool in_training;
@@ -125,10 +125,10 @@ class LossJudge {
     std::optional<Held> suspect;              // Of the training.
     std::optional<Held> evaluation;           // See `undecided_evaluation`.
     std::optional<Held> repeated_evaluation;  // It is raised only if it lasts.
-    std::optional<Probe> spoiled;  // Statistics, until the losses of their window are given.
+    std::optional<LossReading> spoiled;  // Statistics, until the losses of their window are given.
     bool has_raised = false;
     bool has_raised_in_training = false;
-    bool has_given_way = false;
+    bool has_stopped_watching = false;
     bool has_scaler = false;
     bool has_own_scaler = false;
     int64_t skipped_in_a_row = 0;
@@ -136,12 +136,12 @@ class LossJudge {
     uint64_t place = 0;
   };
 
-  [[nodiscard]] std::span<journal::Alarm> alarms() const;
-  void judge_trained(const Probe& probe);
-  void judge_evaluated(const Probe& probe);
-  void judge_skip(const Probe& probe);
+  [[nodiscard]] std::span<journal::CaptureRequest> alarms() const;
+  void judge_trained(const LossReading& probe);
+  void judge_evaluated(const LossReading& probe);
+  void judge_skip(const LossReading& probe);
   void judge_scale(double scale);
-  std::optional<Held> hold(const Probe& probe);
+  std::optional<Held> hold(const LossReading& probe);
   void release(std::optional<Held>& held);
   void raise(std::optional<Held>& held);
 

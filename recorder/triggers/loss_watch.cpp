@@ -8,8 +8,8 @@ namespace torchrepro::recorder {
 namespace {
 
 using Role = ops::LossRole;
-using Handling = Probe::Handling;
-using AlarmPlace = journal::Alarm::Place;
+using Handling = LossReading::Handling;
+using RequestPlace = journal::CaptureRequest::Place;
 
 // A step that accumulates its gradients over more batches than this is not kept whole.
 constexpr uint64_t kMostWindowsInStep = 16;
@@ -92,7 +92,7 @@ void remember(std::vector<Item>& items, const Item& item) {
 
 }  // namespace
 
-Probe LossWatch::describe(Probe::Kind kind, const OpenOp& open, uint32_t argument) const {
+LossReading LossWatch::describe(LossReading::Kind kind, const OpenOp& open, uint32_t argument) const {
   // A NaN that is born in backward or in the optimizer shows in the next step.
   const uint64_t window = windows_.current();
   const uint64_t step_before = state_.last_step_began != 0 ? state_.last_step_began : window;
@@ -127,9 +127,9 @@ std::optional<LossWatch::Reading> LossWatch::start_reading(const Use& use, const
   return bytes.empty() ? std::nullopt : std::optional(Reading{0, bytes, dtype});
 }
 
-LossWatch::Pending* LossWatch::read(Probe probe, const Use& use, const OpenOp& open,
+LossWatch::Pending* LossWatch::read(LossReading probe, const Use& use, const OpenOp& open,
                                     std::optional<Reading> reading) {
-  using enum Probe::Kind;
+  using enum LossReading::Kind;
   if (!judge_.wants(probe.kind)) return nullptr;
   if (!reading)
     reading = start_reading(use, open, probe.kind != kEvaluatedLoss && probe.kind != kStatistics);
@@ -160,7 +160,7 @@ void LossWatch::begin_backward(const Use& loss, const OpenOp& open) {
   const bool is_scale = scaled.constant != 1 && scaling_frame_ == scaled.frame;
   if (is_scale) judge_.note_own_scaler();
   if (Pending* trained =
-          read(describe(Probe::Kind::kTrainedLoss, open, loss.slot), loss, open, scaled.unscaled)) {
+          read(describe(LossReading::Kind::kTrainedLoss, open, loss.slot), loss, open, scaled.unscaled)) {
     trained->reading.factor =
         (scaled.unscaled ? scaled.constant : 1) / (is_scale ? scaled.constant : 1);
   }
@@ -190,7 +190,7 @@ bool LossWatch::settle_evaluated(LossRange losses, Handling handling) {
   bool found = losses.contains(judge_.undecided_evaluation());
   if (found) judge_.note_handling(handling);
   for (Pending& one : state_.pending) {
-    if (one.probe.kind != Probe::Kind::kEvaluatedLoss || one.replaced ||
+    if (one.probe.kind != LossReading::Kind::kEvaluatedLoss || one.replaced ||
         !losses.contains(one.probe.place.op)) {
       continue;
     }
@@ -232,7 +232,7 @@ void LossWatch::look_at_arguments(const HookedOp& op, Arguments arguments,
   const Use* use = use_of(uses, argument);
   if (role == Role::kUnscales) {
     judge_.note_scaler();
-    state_.gradients = describe(Probe::Kind::kSkipped, open, argument.value_or(0));
+    state_.gradients = describe(LossReading::Kind::kSkipped, open, argument.value_or(0));
   } else if (use == nullptr) {
     return;
   } else if (role == Role::kScales) {
@@ -253,14 +253,14 @@ void LossWatch::look_at_arguments(const HookedOp& op, Arguments arguments,
       open.statistics = *use;
   } else if (const Use* skipped = use_of(uses, second); role == Role::kUpdatesScale && skipped) {
     judge_.note_scaler();
-    Probe step =
-        std::exchange(state_.gradients, std::nullopt).value_or(Probe{Probe::Kind::kSkipped});
+    LossReading step =
+        std::exchange(state_.gradients, std::nullopt).value_or(LossReading{LossReading::Kind::kSkipped});
     if (step.window != windows_.current()) step.place = {};
     step.window = windows_.current();
     step.first_window =
         std::min(step.window, state_.step_began != 0 ? state_.step_began : step.window);
     read(std::move(step), *skipped, open);
-    read(describe(Probe::Kind::kScale, open, 0), *use, open);
+    read(describe(LossReading::Kind::kScale, open, 0), *use, open);
     state_.step_began = 0;
   }
 }
@@ -287,7 +287,7 @@ void LossWatch::look_at_results(const HookedOp& op, const std::vector<Use>& resu
     return poll();
   }
   if (const auto& variance = open.statistics) {
-    read(describe(Probe::Kind::kStatistics, open, variance->slot), *variance, open);
+    read(describe(LossReading::Kind::kStatistics, open, variance->slot), *variance, open);
     return;
   }
   if (open.in_backward || open.in_optimizer || results.empty() || results[0].slot != 0) return;
@@ -298,7 +298,7 @@ void LossWatch::look_at_results(const HookedOp& op, const std::vector<Use>& resu
   }
   if (result.tensor->dim() != 0 || !is_readable(result) || !is_evaluated_loss(op, open)) return;
   if (Pending* loss =
-          read(describe(Probe::Kind::kEvaluatedLoss, open, AlarmPlace::kResult), result, open)) {
+          read(describe(LossReading::Kind::kEvaluatedLoss, open, RequestPlace::kResult), result, open)) {
     loss->is_final = false;
     loss->probe.handling = Handling::kNotYet;
     loss->probe.in_training = state_.builds_graph;
@@ -362,7 +362,7 @@ uint64_t LossWatch::end_window(uint64_t passed) {
   };
   if (undecided != 0 && std::ranges::none_of(storages_.entries(), holds_it))
     judge_.decide_evaluation();
-  judge_.free_alarms(/*all=*/false);
+  judge_.free_capture_requests(/*all=*/false);
   state_.builds_graph = false;
   state_.scaled.reset();
   state_.follows_losses =
@@ -376,7 +376,7 @@ uint64_t LossWatch::end_window(uint64_t passed) {
   uint64_t wanted = state_.pending.empty() ? UINT64_MAX : state_.pending.front().probe.first_window;
   for (const uint64_t began : {state_.step_began, state_.last_step_began}) {
     if (began != 0 && windows_.last() < began + kMostWindowsInStep &&
-        judge_.wants(Probe::Kind::kTrainedLoss)) {
+        judge_.wants(LossReading::Kind::kTrainedLoss)) {
       wanted = std::min(wanted, began);
     }
   }
@@ -395,7 +395,7 @@ void LossWatch::finish() {
 }
 
 void LossWatch::restart(int64_t steps) {
-  judge_.free_alarms(/*all=*/true);
+  judge_.free_capture_requests(/*all=*/true);
   state_ = {.steps = steps};
   operands_.forget_batch();
 }

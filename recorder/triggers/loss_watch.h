@@ -103,7 +103,7 @@ class LossWatch {
   };
 
   struct Pending {
-    Probe probe;
+    LossReading probe;
     Reading reading;
     Scalar scalar;
     bool replaced = false;
@@ -126,7 +126,7 @@ class LossWatch {
     bool only_metrics_follow = false;
     std::optional<Scaled> scaled;
     std::vector<Scalar> trained;     // The latest losses at which backward passes began.
-    std::optional<Probe> gradients;  // Those that GradScaler has last looked at.
+    std::optional<LossReading> gradients;  // Those that GradScaler has last looked at.
     std::optional<uint32_t> last_normalization;  // The frame of the window's latest.
     std::vector<uint32_t> final_normalizations;  // Frames that have been a window's last.
     // Each operator that has made a trained loss, with its line. Some have also made a metric, as
@@ -142,12 +142,12 @@ class LossWatch {
   void look_at_results(const HookedOp& op, const std::vector<Use>& results, const OpenOp& open);
   void begin_backward(const Use& loss, const OpenOp& open);
   void note_product(const Use& use, const Argument& other, OpenOp& open);
-  bool settle_evaluated(LossRange losses, Probe::Handling handling);
+  bool settle_evaluated(LossRange losses, LossReading::Handling handling);
   bool is_evaluated_loss(const HookedOp& op, const OpenOp& open);
   Pending* find_evaluated(const Use& use);
   std::optional<Reading> start_reading(const Use& use, const OpenOp& open, bool needed);
-  Probe describe(Probe::Kind kind, const OpenOp& open, uint32_t argument) const;
-  Pending* read(Probe probe, const Use& use, const OpenOp& open,
+  LossReading describe(LossReading::Kind kind, const OpenOp& open, uint32_t argument) const;
+  Pending* read(LossReading probe, const Use& use, const OpenOp& open,
                 std::optional<Reading> reading = std::nullopt);
   void poll(uint64_t passed, bool is_final);
 

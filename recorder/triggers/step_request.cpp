@@ -6,7 +6,7 @@
 namespace torchrepro::recorder {
 namespace {
 
-using journal::Alarm;
+using journal::CaptureRequest;
 
 // A loop with no optimizer has no end to its step. So many batches then count as one.
 constexpr int kMostBatches = 64;
@@ -17,7 +17,7 @@ constexpr int kMostSteps = 16;
 }  // namespace
 
 void StepRequest::restart(int64_t memory, int64_t steps) {
-  slot().state = Alarm::State::kFree;
+  slot().state = CaptureRequest::State::kFree;
   state_ = {.memory = memory, .steps = steps, .step_began = windows_.last()};
 }
 
@@ -30,7 +30,7 @@ void StepRequest::request(std::optional<int64_t> step) {
                         saver_.totals().left_out == 0 &&
                         state_.step_began >= journal_.header().first_window;
   if (step.value_or(state_.steps) == state_.steps && is_whole &&
-      slot().state == Alarm::State::kFree) {
+      slot().state == CaptureRequest::State::kFree) {
     return begin_saving(state_.step_began);
   }
   if (step) {
@@ -41,7 +41,7 @@ void StepRequest::request(std::optional<int64_t> step) {
 }
 
 void StepRequest::begin_saving(uint64_t first_window) {
-  state_.lean_mode = saver_.mode();
+  state_.default_mode = saver_.mode();
   state_.first_window = first_window;
   state_.batches = 0;
   state_.asked_in.reset();
@@ -59,20 +59,20 @@ bool StepRequest::takes_batch() { return is_saving() && ++state_.batches < kMost
 
 void StepRequest::end_window(int64_t steps, uint64_t passed) {
   if (is_saving()) {
-    saver_.set_mode(*std::exchange(state_.lean_mode, std::nullopt));
+    saver_.set_mode(*std::exchange(state_.default_mode, std::nullopt));
     auto events = journal_.latest_events();
     events.first_window = std::max(events.first_window, state_.first_window);
     slot().details = {.events = events,
                       .at = time_now(),
-                      .subject = Alarm::Subject::kStep,
+                      .subject = CaptureRequest::Subject::kStep,
                       .window = windows_.last(),
                       .thread = current_thread()};
-    slot().state = Alarm::State::kHeld;
+    slot().state = CaptureRequest::State::kHeld;
     ++state_.saved;
   }
   if (passed >= slot().details.window) notify_collector();
   // Its windows must have been dropped too, or the usual size would not hold them.
-  if (slot().state == Alarm::State::kWritten &&
+  if (slot().state == CaptureRequest::State::kWritten &&
       journal_.header().first_window > slot().details.window) {
     free_slot();
   }
@@ -84,7 +84,7 @@ void StepRequest::end_window(int64_t steps, uint64_t passed) {
 }
 
 void StepRequest::free_slot() {
-  slot().state = Alarm::State::kFree;
+  slot().state = CaptureRequest::State::kFree;
   journal_.free_unneeded();
   if (state_.usual_capacity == 0) return;
   journal_.set_capacity(std::exchange(state_.usual_capacity, 0));
@@ -98,7 +98,7 @@ void StepRequest::begin_window(journal::Cut reason) {
   const bool is_due = (state_.wanted && *state_.wanted <= state_.steps && begins_step) ||
                       (state_.asked_in && (begins_step || begins_inference ||
                                            windows_.last() > *state_.asked_in + kMostBatches));
-  if (is_due && slot().state == Alarm::State::kFree) begin_saving(windows_.last());
+  if (is_due && slot().state == CaptureRequest::State::kFree) begin_saving(windows_.last());
 }
 
 void StepRequest::warn_if_never_begun(bool step_has_ops) const {
@@ -112,7 +112,7 @@ void StepRequest::warn_if_never_begun(bool step_has_ops) const {
 
 void StepRequest::notify_collector() {
   if (!awaits_device()) return;
-  slot().state = Alarm::State::kRaised;
+  slot().state = CaptureRequest::State::kRaised;
   on_saved_();
 }
 

@@ -30,8 +30,8 @@ class StepRequest {
   // For a job that is about to end.
   void warn_if_never_begun(bool step_has_ops) const;
 
-  [[nodiscard]] bool is_saving() const { return state_.lean_mode.has_value(); }
-  [[nodiscard]] bool awaits_device() const { return slot().state == journal::Alarm::State::kHeld; }
+  [[nodiscard]] bool is_saving() const { return state_.default_mode.has_value(); }
+  [[nodiscard]] bool awaits_device() const { return slot().state == journal::CaptureRequest::State::kHeld; }
   [[nodiscard]] bool has_saved() const { return state_.saved > 0; }
 
   // Hands over a step that has ended, whether or not the device has passed it.
@@ -50,13 +50,13 @@ class StepRequest {
     bool ran_backward = false;
 
     // While a step is being saved, or has yet to be written.
-    std::optional<BudgetMode> lean_mode;
+    std::optional<BudgetMode> default_mode;
     int64_t usual_capacity = 0;
     uint64_t first_window = 0;
     int batches = 0;
   };
 
-  [[nodiscard]] journal::Alarm& slot() const { return journal_.header().alarms.back(); }
+  [[nodiscard]] journal::CaptureRequest& slot() const { return journal_.header().alarms.back(); }
   void begin_saving(uint64_t first_window);
   void free_slot();
 

@@ -174,7 +174,7 @@ std::optional<CollectiveMismatch> find_collective_mismatch(Job job) {
   if (std::ranges::any_of(job, has_own_cause)) return std::nullopt;
   // An exception or an exit code that came first explains why its rank is missing.
   const auto explains_itself = [](const Capture* rank) {
-    return is_plain_error(*rank) && !finished(rank);
+    return is_non_op_error(*rank) && !finished(rank);
   };
   if (auto unequal = find_unequal_calls(job)) return unequal;
   return std::ranges::any_of(job, explains_itself) ? std::nullopt : find_call_not_joined(job);

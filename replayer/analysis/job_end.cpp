@@ -144,7 +144,7 @@ JobEnd examine_job_end(const Capture& capture) {
   const auto is_compiled = [](const Operator& op) { return op.name == ops::kCompiled; };
   // An error in compiled code ends its entry in the trace, and so is not plain. A fault in it is
   // ruled out only by a check of the devices.
-  end.plain = is_plain_error(capture) && !end.caught_op && !end.set_up_fault &&
+  end.plain = is_non_op_error(capture) && !end.caught_op && !end.set_up_fault &&
               (end.errors_are_prompt || std::ranges::none_of(capture.operators, is_compiled));
   return end;
 }

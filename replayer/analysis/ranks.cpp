@@ -21,14 +21,14 @@ constexpr int64_t kNoticeNanoseconds = 200'000'000;
 
 // From the likeliest cause to the least. A rank that hangs is stopped by the launcher only after
 // its peers have given up waiting for it.
-enum class Role : uint8_t { kFailed, kFailedPlainly, kWasStopped, kMissedPeer, kLauncher, kWentOn };
+enum class Role : uint8_t { kFailed, kFailedOutsideOps, kWasStopped, kMissedPeer, kLauncher, kWentOn };
 
 Role role_of(const Capture& capture) {
   using enum ProcessEnd::Kind;
   if (capture.end.kind == kAlarm && capture.facts.contains(facts::kWentOn)) return Role::kWentOn;
   if (capture.facts.contains(facts::kRequestedStep)) return Role::kWentOn;
   // Helpers die of broken pipes, and their parent exits, once the process that matters has failed.
-  if (is_plain_error(capture) && !capture.facts.contains(facts::kRank)) return Role::kFailedPlainly;
+  if (is_non_op_error(capture) && !capture.facts.contains(facts::kRank)) return Role::kFailedOutsideOps;
   if (!is_secondary_failure(capture)) return Role::kFailed;
   const auto kind = capture.end.kind;
   if (kind == kChildFailed) return Role::kLauncher;

@@ -143,7 +143,7 @@ Call Interpreter::check_operands(size_t index) {
     const auto& operand = operands[i];
     const Certainty certainty = checker_.certainty(operand);
     if (!is_known(certainty)) {
-      const bool in_doubt = !passed && operand.check->witnessed;
+      const bool in_doubt = !passed && operand.check->is_saved;
       if (in_doubt) observer_.unchecked(index, operand);
       if (in_doubt || depth_ == Depth::kEverything) checker_.repair(operand);
       continue;

@@ -32,7 +32,7 @@ class Job {
   }
 
  private:
-  Budget budget_{1024 * kMiB, BudgetMode::kLean};
+  Budget budget_{1024 * kMiB, BudgetMode::kDefault};
   LaunchCounts now_;
 };
 
@@ -47,22 +47,22 @@ TEST_CASE("bytes follow the usual step, and not one pause") {
 
 TEST_CASE("a short step copies only small witnesses from its device") {
   Job job;
-  CHECK(job.allows({Priority::kWitness, 3 * kMiB, 2}));
-  CHECK_FALSE(job.allows({Priority::kWitness, 16 * kMiB, 8}));
-  CHECK(job.allows({Priority::kWitness, 16 * kMiB, 0}));
+  CHECK(job.allows({Priority::kCheckedOperand, 3 * kMiB, 2}));
+  CHECK_FALSE(job.allows({Priority::kCheckedOperand, 16 * kMiB, 8}));
+  CHECK(job.allows({Priority::kCheckedOperand, 16 * kMiB, 0}));
   job.run(4, 100ms);
-  CHECK(job.allows({Priority::kWitness, 16 * kMiB, 8}));
+  CHECK(job.allows({Priority::kCheckedOperand, 16 * kMiB, 8}));
 }
 
 TEST_CASE("witnesses may take more launches than state, and not any number") {
   CHECK(Job().copies(Priority::kState) == 10);
   CHECK(Job().copies(Priority::kCrossCheck) == 10);
-  CHECK(Job().copies(Priority::kWitness) == 99);
+  CHECK(Job().copies(Priority::kCheckedOperand) == 99);
 }
 
 TEST_CASE("state leaves the launches that witnesses took in the last step") {
   Job job;
-  job.copies(Priority::kWitness, 3);
+  job.copies(Priority::kCheckedOperand, 3);
   job.copies(Priority::kCrossCheck, 2);
   job.run(1, 1ms);
   CHECK(job.copies(Priority::kState) == 5);

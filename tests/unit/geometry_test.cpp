@@ -1,7 +1,7 @@
 // Each function is compared with a walk over every element, on random layouts.
 #include <set>
 
-#include "recorder/journal/region.h"
+#include "recorder/journal/strided_bytes.h"
 #include "recorder/encoding/storage_table.h"
 #include "replayer/engine/certainty_map.h"
 #include "tests/unit/captures.h"
@@ -48,7 +48,7 @@ TEST_CASE("a region holds every byte of its tensor, in the order of its view") {
   for (int round = 0; round < 2000; ++round) {
     const View view = random_view(random);
     const auto region =
-        recorder::tight_region({info(view.dtype).size, view.offset, view.sizes, view.strides});
+        recorder::tight_bytes({info(view.dtype).size, view.offset, view.sizes, view.strides});
     const View saved = recorder::view_of(region, 0);
     REQUIRE(std::ranges::includes(bytes_of(saved), bytes_of(view)));
     const int64_t skip = between(random, 0, region.size());
@@ -62,7 +62,7 @@ TEST_CASE("a region holds every byte of its tensor, in the order of its view") {
 TEST_CASE("columns of a large table cost only their own bytes") {
   const Shape sizes = {20, 35};
   const Shape strides = {1'000'000, 1};
-  CHECK(recorder::tight_region({8, 500, sizes, strides}).size() == 20 * 35 * 8);
+  CHECK(recorder::tight_bytes({8, 500, sizes, strides}).size() == 20 * 35 * 8);
 }
 
 TEST_CASE("certainty is kept for each byte") {

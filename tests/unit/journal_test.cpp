@@ -5,7 +5,7 @@
 
 #include "formats/blob.h"
 #include "recorder/collector/journal_reader.h"
-#include "recorder/triggers/kept_errors.h"
+#include "recorder/triggers/pending_errors.h"
 #include "recorder/journal/record_buffer.h"
 #include "tests/unit/catch.h"
 
@@ -85,7 +85,7 @@ TEST_CASE("a record that is larger than a segment is read whole") {
   CHECK(event_sizes(journal) == std::vector<size_t>{5, 200'001});
 }
 
-void run_windows(Journal& journal, KeptErrors& errors, int count, size_t size) {
+void run_windows(Journal& journal, PendingErrors& errors, int count, size_t size) {
   for (int window = 0; window < count; ++window) {
     REQUIRE(journal.append(Kind::kPiece, Bytes(size)));
     journal.drop_before(1, journal.position());
@@ -95,7 +95,7 @@ void run_windows(Journal& journal, KeptErrors& errors, int count, size_t size) {
 
 TEST_CASE("the events of a kept error outlast later windows, until its handler has ended") {
   Journal journal(1 << 20);
-  KeptErrors errors(journal);
+  PendingErrors errors(journal);
   run_windows(journal, errors, 1, 60'001);
   REQUIRE(errors.note_op({1, 5}, /*exception=*/77));
   errors.add_handled(1, 77);
@@ -104,7 +104,7 @@ TEST_CASE("the events of a kept error outlast later windows, until its handler h
   run_windows(journal, errors, 100, 60'000);
 
   const collector::JournalReader reader(Descriptor(::fcntl(journal.descriptor(), F_DUPFD, 0)));
-  const auto kept = reader.entries(journal::Log::kEvents, reader.kept_errors().at(0).events);
+  const auto kept = reader.entries(journal::Log::kEvents, reader.pending_errors().at(0).events);
   REQUIRE(kept.size() == 1);
   CHECK(kept[0].body.size() == 60'001);
   errors.note_op({1, 7}, 0);
@@ -113,10 +113,10 @@ TEST_CASE("the events of a kept error outlast later windows, until its handler h
 
 TEST_CASE("errors that the job goes on from keep a bounded share, and the first stays") {
   Journal journal(4 << 20);
-  KeptErrors errors(journal);
+  PendingErrors errors(journal);
   for (uint32_t frame = 1; frame <= 50; ++frame) {
     run_windows(journal, errors, 2, 120'000);
-    errors.add(KeptErrors::Kind::kOp, {1, frame}, "error " + std::to_string(frame) + ".");
+    errors.add(PendingErrors::Kind::kOp, {1, frame}, "error " + std::to_string(frame) + ".");
     errors.note_step(1);
     CHECK(journal.held_bytes() <= 1 << 20);
   }

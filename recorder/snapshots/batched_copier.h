@@ -21,11 +21,11 @@ inline std::atomic<bool> job_manages_device_memory = false;
 //
 // That is before most of them are first used, so a copy counts only while no recorded op has
 // written to the storage since. Called under the recording's lock.
-class Gatherer {
+class BatchedCopier {
  public:
   using WeakStorage = c10::weak_intrusive_ptr<c10::StorageImpl>;
 
-  Gatherer(Journal& journal, DeviceQueue& queue, Budget& budget)
+  BatchedCopier(Journal& journal, DeviceQueue& queue, Budget& budget)
       : journal_(journal), queue_(queue), budget_(budget) {}
 
   // Adds a storage that an op on this stream reads to the list: at once if `recurs` says that it
@@ -37,7 +37,7 @@ class Gatherer {
 
   // Whether reading this storage on this stream is what starts the window's gather.
   [[nodiscard]] bool is_due(const Tracked& tracked, uint32_t stream) const {
-    return tracked.gathered_on == stream && stream != 0 && !is_done(stream);
+    return tracked.batched_on == stream && stream != 0 && !is_done(stream);
   }
 
   // The storages to gather on the stream now. It is not due again in this window.

@@ -1,14 +1,14 @@
-#include "recorder/journal/region.h"
+#include "recorder/journal/strided_bytes.h"
 
 #include <algorithm>
 #include <cstring>
 
 namespace torchrepro::recorder {
 
-journal::Region tight_region(const Geometry& geometry) {
+journal::StridedBytes tight_bytes(const Geometry& geometry) {
   const Range whole = extent(geometry);
   if (whole.size() <= 2 * element_count(geometry.sizes) * geometry.item_size) {
-    return dense_region(whole);
+    return dense_bytes(whole);
   }
   struct Axis {
     int64_t stride;
@@ -21,7 +21,7 @@ journal::Region tight_region(const Geometry& geometry) {
     }
   }
   std::ranges::sort(axes, {}, &Axis::stride);
-  journal::Region region{whole.begin, geometry.item_size};
+  journal::StridedBytes region{whole.begin, geometry.item_size};
   size_t used = 0;
   for (size_t i = 0; i < axes.size(); ++i) {
     const auto [stride, count] = axes[i];
@@ -32,10 +32,10 @@ journal::Region tight_region(const Geometry& geometry) {
       region.strides.at(used++) = stride;
     }
   }
-  return region.size() < whole.size() ? region : dense_region(whole);
+  return region.size() < whole.size() ? region : dense_bytes(whole);
 }
 
-void gather(const journal::Region& region, const std::byte* storage, int64_t skip,
+void gather(const journal::StridedBytes& region, const std::byte* storage, int64_t skip,
             std::span<std::byte> into) {
   if (region.size() == region.run) {
     std::copy_n(storage + region.begin + skip, into.size(), into.begin());
@@ -53,7 +53,7 @@ void gather(const journal::Region& region, const std::byte* storage, int64_t ski
   }
 }
 
-View view_of(const journal::Region& region, uint32_t storage) {
+View view_of(const journal::StridedBytes& region, uint32_t storage) {
   if (region.size() == region.run) return byte_view(storage, {region.begin, region.end()});
   return {storage,
           DType::kUInt8,

@@ -1,4 +1,4 @@
-#include "cli/group_witness.h"
+#include "cli/signal_monitor.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -46,7 +46,7 @@ void rename_process(const std::vector<std::string>& command) {
 
 }  // namespace
 
-GroupWitness::GroupWitness(const std::vector<std::string>& command) {
+SignalMonitor::SignalMonitor(const std::vector<std::string>& command) {
   std::array<int, 2> ends{};
   checked(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()),
           "cannot make a socket");
@@ -60,19 +60,19 @@ GroupWitness::GroupWitness(const std::vector<std::string>& command) {
   answer(theirs.get());
 }
 
-GroupWitness::~GroupWitness() {
+SignalMonitor::~SignalMonitor() {
   ::kill(pid_, SIGKILL);
   TEMP_FAILURE_RETRY(::waitpid(pid_, nullptr, 0));
 }
 
-bool GroupWitness::ask(int signal, int sender) const {
+bool SignalMonitor::ask(int signal, int sender) const {
   int found = -1;
   ::recv(socket_.get(), &found, sizeof found, MSG_DONTWAIT);  // An answer that came too late.
   return protocol::send_value(socket_.get(), signal) &&
          protocol::receive_value(socket_.get(), found) && found == sender;
 }
 
-bool GroupWitness::has_received(int signal, int sender) const {
+bool SignalMonitor::has_received(int signal, int sender) const {
   if (ask(signal, sender)) return true;
   std::this_thread::sleep_for(kSendersDelay);
   return ask(signal, sender);

@@ -1,4 +1,4 @@
-#include "recorder/triggers/kept_errors.h"
+#include "recorder/triggers/pending_errors.h"
 
 #include <algorithm>
 
@@ -8,7 +8,7 @@
 namespace torchrepro::recorder {
 namespace {
 
-using Error = journal::KeptError;
+using Error = journal::PendingError;
 
 // Beyond this, only one error stays, and only while the job has not gone on from it.
 constexpr int64_t kMostHeldBytes = 64 << 20;
@@ -17,7 +17,7 @@ void set_id(Error& error, uint64_t id) { std::atomic_ref(error.id).store(id); }
 
 }  // namespace
 
-void KeptErrors::add(Kind kind, Place place, std::string_view message, bool checks_operand) {
+void PendingErrors::add(Kind kind, Place place, std::string_view message, bool checks_operand) {
   Error error{
       .thread = place.thread, .frame = place.frame, .kind = kind, .checks_operand = checks_operand};
   journal::put_text(error.message, message);
@@ -30,11 +30,11 @@ void KeptErrors::add(Kind kind, Place place, std::string_view message, bool chec
   put(error);
 }
 
-void KeptErrors::add_handled(uint32_t thread, uint64_t exception) {
+void PendingErrors::add_handled(uint32_t thread, uint64_t exception) {
   put({.exception = exception, .thread = thread, .kind = Kind::kOther});
 }
 
-void KeptErrors::put(Error error) {
+void PendingErrors::put(Error error) {
   const auto free = std::ranges::find(entries(), 0, &Error::id);
   Error& entry = free != entries().end() ? *free : *least_needed();
   remove(entry);
@@ -45,12 +45,12 @@ void KeptErrors::put(Error error) {
   watching_ = true;
 }
 
-void KeptErrors::remove(Error& error) {
+void PendingErrors::remove(Error& error) {
   set_id(error, 0);
   journal_.free_unneeded();
 }
 
-bool KeptErrors::extend(uint32_t thread, uint64_t last_id) {
+bool PendingErrors::extend(uint32_t thread, uint64_t last_id) {
   for (Error& error : entries()) {
     if (error.id != last_id_ || error.id <= last_id || error.thread != thread ||
         error.kind == Kind::kOther || error.left_handler) {
@@ -64,7 +64,7 @@ bool KeptErrors::extend(uint32_t thread, uint64_t last_id) {
   return false;
 }
 
-bool KeptErrors::follow(Place place, uint64_t exception) {
+bool PendingErrors::follow(Place place, uint64_t exception) {
   bool is_kept = exception == 0;
   watching_ = false;
   for (Error& error : entries()) {
@@ -89,18 +89,18 @@ bool KeptErrors::follow(Place place, uint64_t exception) {
   return !is_kept;
 }
 
-void KeptErrors::note_step(uint32_t thread) {
+void PendingErrors::note_step(uint32_t thread) {
   for (Error& error : entries()) error.went_on |= error.thread == thread;
 }
 
-bool KeptErrors::any_named_in(const std::string& text) const {
+bool PendingErrors::any_named_in(const std::string& text) const {
   return std::ranges::any_of(entries(), [&](const Error& error) {
     return error.id != 0 && find_op_error(text, journal::text_of(error.message));
   });
 }
 
 // Of several errors, a job that collects results raises the first, and one that retries the last.
-Error* KeptErrors::least_needed() const {
+Error* PendingErrors::least_needed() const {
   std::vector<Error*> errors;
   for (Error& error : entries()) {
     if (error.id != 0 && error.kind != Kind::kDeviceFault) errors.push_back(&error);
@@ -111,7 +111,7 @@ Error* KeptErrors::least_needed() const {
   return errors.empty() ? nullptr : errors[errors.size() > 2 ? 1 : 0];
 }
 
-void KeptErrors::trim() {
+void PendingErrors::trim() {
   while (journal_.held_bytes() > 0) {
     Error* error = least_needed();
     if (error == nullptr) return;
@@ -124,7 +124,7 @@ void KeptErrors::trim() {
   }
 }
 
-void KeptErrors::clear() {
+void PendingErrors::clear() {
   for (Error& error : entries()) remove(error);
 }
 

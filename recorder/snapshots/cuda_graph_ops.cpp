@@ -1,4 +1,4 @@
-#include "recorder/snapshots/captured_graph.h"
+#include "recorder/snapshots/cuda_graph_ops.h"
 
 #include <algorithm>
 
@@ -9,7 +9,7 @@
 
 namespace torchrepro::recorder {
 
-CapturedGraph::Memory& CapturedGraph::memory_of(const Use& use, bool is_result) {
+CudaGraphOps::Memory& CudaGraphOps::memory_of(const Use& use, bool is_result) {
   const auto [entry, added] = index_.try_emplace(&use.tracked->impl(), memories_.size());
   if (added) {
     c10::TensorImpl& base = base_of(*use.tensor);
@@ -24,12 +24,12 @@ CapturedGraph::Memory& CapturedGraph::memory_of(const Use& use, bool is_result) 
   return memory;
 }
 
-void CapturedGraph::add_record(journal::Kind kind, std::span<const std::byte> record) {
+void CudaGraphOps::add_record(journal::Kind kind, std::span<const std::byte> record) {
   records_.put(journal::Record{kind, static_cast<uint32_t>(record.size())});
   records_.put_raw(record.data(), record.size());
 }
 
-void CapturedGraph::add_start(const HookedOp& op, std::span<const std::byte> record,
+void CudaGraphOps::add_start(const HookedOp& op, std::span<const std::byte> record,
                               const std::vector<Use>& arguments) {
   ++op_count_;
   add_record(journal::Kind::kBegin, record);
@@ -40,14 +40,14 @@ void CapturedGraph::add_start(const HookedOp& op, std::span<const std::byte> rec
   }
 }
 
-void CapturedGraph::add_end(const HookedOp& op, std::span<const std::byte> record,
+void CudaGraphOps::add_end(const HookedOp& op, std::span<const std::byte> record,
                             const std::vector<Use>& results) {
   add_record(journal::Kind::kEnd, record);
   for (const auto& use : results)
     memory_of(use, /*is_result=*/true).written |= op.description.effect != Effect::kView;
 }
 
-Bytes CapturedGraph::finish() {
+Bytes CudaGraphOps::finish() {
   // What has been freed lives on in the graph's pool, where only the graph uses it.
   const auto freed = std::ranges::stable_partition(
       memories_, [](const Memory& memory) { return !memory.storage.expired(); });
@@ -73,7 +73,7 @@ Bytes CapturedGraph::finish() {
   return {body.bytes().begin(), body.bytes().end()};
 }
 
-at::Tensor CapturedGraph::tensor_of(const Memory& memory) {
+at::Tensor CudaGraphOps::tensor_of(const Memory& memory) {
   const auto storage = memory.storage.lock();
   if (!storage || address_of(*storage) != memory.data) return {};
   if (auto tensor = memory.tensor.lock();
@@ -85,7 +85,7 @@ at::Tensor CapturedGraph::tensor_of(const Memory& memory) {
   return whole;
 }
 
-CapturedGraph::Tensors CapturedGraph::tensors() const {
+CudaGraphOps::Tensors CudaGraphOps::tensors() const {
   Tensors tensors;
   for (const auto& memory : memories_) {
     const at::Tensor tensor = tensor_of(memory);

@@ -1,4 +1,4 @@
-#include "recorder/snapshots/batch_labels.h"
+#include "recorder/snapshots/batch_tags.h"
 
 #include <xxhash.h>
 
@@ -44,7 +44,7 @@ void take_checksums(Tracked& tracked) {
   }
 }
 
-bool detect_unrecorded_edit(const Tracked& tracked, BatchLabel& label, int64_t read) {
+bool detect_unrecorded_edit(const Tracked& tracked, BatchTag& label, int64_t read) {
   if (!label.checksum || label.tensor.edit == BatchTensor::Edit::kUnrecorded ||
       !tracked.is_shared())
     return false;

@@ -1,4 +1,4 @@
-#include "recorder/snapshots/gatherer.h"
+#include "recorder/snapshots/batched_copier.h"
 
 #include <algorithm>
 #include <utility>
@@ -17,29 +17,29 @@ int64_t size_of(const Tracked& tracked) { return static_cast<int64_t>(tracked.im
 
 // A collective or another stream may still be writing to a storage that is not ready.
 bool can_be_read_early(const Tracked& tracked, uint32_t stream) {
-  return tracked.gathered_on == stream && tracked.ready_on == stream && !tracked.is_shared() &&
+  return tracked.batched_on == stream && tracked.ready_on == stream && !tracked.is_shared() &&
          tracked.data == address_of(tracked.impl()) && size_of(tracked) > 0 &&
-         size_of(tracked) <= Scratch::kMostGatheredBytes;
+         size_of(tracked) <= Scratch::kMostBatchedBytes;
 }
 
 }  // namespace
 
-bool Gatherer::list(Tracked& tracked, uint32_t stream, bool recurs) {
-  const bool listed = tracked.gathered_on != 0;
-  if (job_manages_device_memory || size_of(tracked) > Scratch::kMostGatheredBytes ||
+bool BatchedCopier::list(Tracked& tracked, uint32_t stream, bool recurs) {
+  const bool listed = tracked.batched_on != 0;
+  if (job_manages_device_memory || size_of(tracked) > Scratch::kMostBatchedBytes ||
       (!listed && members_.size() == kMostMembers))
     return false;
   const uint64_t read_before = std::exchange(tracked.read_in, tracked.window);
   if (listed || recurs ||
       (read_before != 0 && read_before + kMostWindowsUnused >= tracked.window)) {
     // The job reads it on this stream, so it has already ordered this stream after the last write.
-    tracked.ready_on = tracked.gathered_on = stream;
+    tracked.ready_on = tracked.batched_on = stream;
     if (!listed) members_.push_back({*tracked.owner, &tracked});
   }
   return !listed;
 }
 
-void Gatherer::begin_window() {
+void BatchedCopier::begin_window() {
   done_.clear();
   std::erase_if(members_, [](const Member& member) { return member.owner.expired(); });
   for (const auto& member : members_) member.tracked->gathered = {};
@@ -49,12 +49,12 @@ void Gatherer::begin_window() {
     std::ranges::stable_sort(members_, std::greater<>(), last_use);
   if (members_.size() < kMostMembers) return;
   while (last_use(members_.back()) + kMostWindowsUnused < last_use(members_.front())) {
-    members_.back().tracked->gathered_on = 0;
+    members_.back().tracked->batched_on = 0;
     members_.pop_back();
   }
 }
 
-std::vector<Gatherer::WeakStorage> Gatherer::choose(uint32_t stream, uint64_t window) {
+std::vector<BatchedCopier::WeakStorage> BatchedCopier::choose(uint32_t stream, uint64_t window) {
   done_.resize(std::max<size_t>(done_.size(), stream + 1));
   done_[stream] = true;
   if (job_manages_device_memory) return {};
@@ -68,11 +68,11 @@ std::vector<Gatherer::WeakStorage> Gatherer::choose(uint32_t stream, uint64_t wi
     left -= size_of(*tracked);
     chosen.push_back(owner);
   }
-  if (chosen.size() < 2 || !queue_.can_gather(stream)) return {};
+  if (chosen.size() < 2 || !queue_.can_batch(stream)) return {};
   return chosen;
 }
 
-void Gatherer::gather(uint32_t stream, std::span<const c10::Storage> storages,
+void BatchedCopier::gather(uint32_t stream, std::span<const c10::Storage> storages,
                       StorageTable& table) {
   std::vector<Tracked*> group;
   int64_t size = 0;
@@ -80,8 +80,8 @@ void Gatherer::gather(uint32_t stream, std::span<const c10::Storage> storages,
   for (const auto& storage : storages) {
     Tracked* tracked = table.find(storage.unsafeGetStorageImpl());
     if (tracked == nullptr || !can_be_read_early(*tracked, stream)) continue;
-    if (group.size() == Scratch::kMostGathered ||
-        size + size_of(*tracked) > Scratch::kMostGatheredBytes) {
+    if (group.size() == Scratch::kMostBatchedStorages ||
+        size + size_of(*tracked) > Scratch::kMostBatchedBytes) {
       const bool copied = copy(stream, group, std::exchange(first, false));
       group.clear();
       size = 0;
@@ -92,12 +92,12 @@ void Gatherer::gather(uint32_t stream, std::span<const c10::Storage> storages,
   }
   if (!group.empty()) copy(stream, group, first);
   // Marked at once, so that the copied weights are usable after a fault anywhere in the step.
-  queue_.mark_copies(1);
+  queue_.fence_copies(1);
 }
 
-bool Gatherer::copy(uint32_t stream, std::span<Tracked* const> members, bool first) {
+bool BatchedCopier::copy(uint32_t stream, std::span<Tracked* const> members, bool first) {
   std::vector<device::DeviceBytes> parts;
-  journal::Gather record{++last_id_, 0, stream};
+  journal::BatchedCopy record{++last_id_, 0, stream};
   for (const Tracked* tracked : members) {
     parts.emplace_back(tracked->data, size_of(*tracked));
     record.size += size_of(*tracked);
@@ -109,11 +109,11 @@ bool Gatherer::copy(uint32_t stream, std::span<Tracked* const> members, bool fir
     if (!budget_.allows(launches, now)) return false;
     budget_.spend(launches, now);
   }
-  if (!journal_.append(journal::Kind::kGather, std::as_bytes(std::span(&record, 1))) ||
-      !queue_.copy_gathered(stream, parts, Need::kOptional)) {
+  if (!journal_.append(journal::Kind::kBatchedCopy, std::as_bytes(std::span(&record, 1))) ||
+      !queue_.copy_batched(stream, parts, Need::kOptional)) {
     return false;
   }
-  budget_.spend_on_gather(record.size);
+  budget_.spend_on_batched_copy(record.size);
   int64_t at = 0;
   for (Tracked* tracked : members) {
     tracked->gathered = {record.id, at, size_of(*tracked), tracked->writes};

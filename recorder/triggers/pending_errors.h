@@ -7,16 +7,16 @@ namespace torchrepro::recorder {
 // Keeps the events that led up to each recent error. Whether an error ends the job shows only
 // later, after `finally` blocks, handlers and other threads have run ops of their own. The
 // collector then picks the one that did. Called under the recording's lock.
-class KeptErrors {
+class PendingErrors {
  public:
-  using Kind = journal::KeptError::Kind;
+  using Kind = journal::PendingError::Kind;
 
   struct Place {
     uint32_t thread = 0;
     uint32_t frame = 0;
   };
 
-  explicit KeptErrors(Journal& journal) : journal_(journal) {}
+  explicit PendingErrors(Journal& journal) : journal_(journal) {}
 
   // Keeps the latest events for an error that has just been raised.
   void add(Kind kind, Place place, std::string_view message, bool checks_operand = false);
@@ -43,9 +43,9 @@ class KeptErrors {
   void clear();
 
  private:
-  using Error = journal::KeptError;
+  using Error = journal::PendingError;
 
-  [[nodiscard]] std::span<Error> entries() const { return journal_.header().kept_errors; }
+  [[nodiscard]] std::span<Error> entries() const { return journal_.header().pending_errors; }
   [[nodiscard]] Error* least_needed() const;
   bool follow(Place place, uint64_t exception);
   void put(Error error);

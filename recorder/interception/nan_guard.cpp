@@ -1,4 +1,4 @@
-#include "recorder/interception/alarm.h"
+#include "recorder/interception/nan_guard.h"
 
 #include <ATen/ops/stack.h>
 
@@ -16,7 +16,7 @@ namespace torchrepro::recorder {
 namespace {
 
 const HookedOp alarm_op =
-    describe_own(kAlarmId, {std::string(ops::kAlarm), "", Effect::kExternal, {{"self"}, {"name"}}});
+    describe_own(kNanCheckId, {std::string(ops::kAlarm), "", Effect::kExternal, {{"self"}, {"name"}}});
 
 }  // namespace
 
@@ -26,7 +26,7 @@ std::optional<size_t> first_non_finite(const std::vector<at::Tensor>& tensors) {
   std::unordered_map<c10::Device, std::pair<std::vector<size_t>, std::vector<at::Tensor>>> sums;
   for (size_t i = 0; i < tensors.size(); ++i) {
     const auto& tensor = tensors[i];
-    if (!is_plain(*tensor.unsafeGetTensorImpl()) ||
+    if (!is_strided(*tensor.unsafeGetTensorImpl()) ||
         is_discrete(static_cast<DType>(tensor.scalar_type())) || tensor.element_size() == 1)
       continue;
     sums[tensor.device()].first.push_back(i);
@@ -58,11 +58,11 @@ bool in_graph_capture(const std::vector<at::Tensor>& tensors) {
   });
 }
 
-void note_sound_step() {
+void note_finite_step() {
   with_recording([](Recording& recording) { recording.drop_checked_windows(); });
 }
 
-void note_alarm(const at::Tensor& tensor, const std::string& name) {
+void note_nan_guard_stop(const at::Tensor& tensor, const std::string& name) {
   if (thread_state().paused > 0 || thread_state().inside_op) return;
   with_recording([&](Recording& recording) {
     OpenOp open;
@@ -70,7 +70,7 @@ void note_alarm(const at::Tensor& tensor, const std::string& name) {
                        open);
     if (open.serial == 0) return;
     recording.end_op(alarm_op, open, {});
-    recording.keep_for_alarm(open, name + " is not finite");
+    recording.keep_for_nan_guard(open, name + " is not finite");
   });
 }
 

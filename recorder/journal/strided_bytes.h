@@ -42,14 +42,14 @@ inline Range extent(const Geometry& geometry) {
 
 // The bytes to save for a tensor: its extent, unless that is mostly gaps, as for a column of a
 // dataset.
-journal::Region tight_region(const Geometry& geometry);
+journal::StridedBytes tight_bytes(const Geometry& geometry);
 
-inline journal::Region dense_region(Range range) { return {range.begin, range.size()}; }
+inline journal::StridedBytes dense_bytes(Range range) { return {range.begin, range.size()}; }
 
 // Copies out the region's bytes, starting `skip` bytes into them.
-void gather(const journal::Region& region, const std::byte* storage, int64_t skip,
+void gather(const journal::StridedBytes& region, const std::byte* storage, int64_t skip,
             std::span<std::byte> into);
 
-View view_of(const journal::Region& region, uint32_t storage);
+View view_of(const journal::StridedBytes& region, uint32_t storage);
 
 }  // namespace torchrepro::recorder

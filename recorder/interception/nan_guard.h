@@ -18,9 +18,9 @@ std::optional<size_t> first_non_finite(const std::vector<at::Tensor>& tensors);
 bool in_graph_capture(const std::vector<at::Tensor>& tensors);
 
 // Says that a check has found a step's loss and gradients finite, so that earlier steps are freed.
-void note_sound_step();
+void note_finite_step();
 
 // Records that this tensor is not finite, and that the job is about to be stopped because of it.
-void note_alarm(const at::Tensor& tensor, const std::string& name);
+void note_nan_guard_stop(const at::Tensor& tensor, const std::string& name);
 
 }  // namespace torchrepro::recorder

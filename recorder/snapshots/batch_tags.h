@@ -18,6 +18,6 @@ void take_checksums(Tracked& tracked);
 // Marks the label as edited if the bytes no longer have their checksum. Returns whether it did.
 // An op is about to read this many bytes. So that the cost follows the op's, only the first few
 // reads of a small part are checked.
-bool detect_unrecorded_edit(const Tracked& tracked, BatchLabel& label, int64_t read);
+bool detect_unrecorded_edit(const Tracked& tracked, BatchTag& label, int64_t read);
 
 }  // namespace torchrepro::recorder

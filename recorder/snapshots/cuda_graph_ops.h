@@ -10,7 +10,7 @@ namespace torchrepro::recorder {
 // The ops that went into one CUDA graph, and the storages that they use. The Recording adds them
 // under its lock while the graph is captured, and unseen_kernels.h enters each launch in the trace.
 // It keeps no tensor alive.
-class CapturedGraph {
+class CudaGraphOps {
  public:
   // `record` is the body of the op's kBegin or kEnd record.
   void add_start(const HookedOp& op, std::span<const std::byte> record,
