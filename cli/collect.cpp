@@ -16,7 +16,7 @@ int collect_command(const std::string& folder) {
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
   collector::Collector collector(
-      folder, "", {[](const std::string& /*reason*/) {}, report_survived, report_saved_step, find_fault});
+      folder, "", {[](const std::string& /*reason*/) {}, report_survived, report_saved_step, find_batch_defect});
   const bool waits = collector.serve_only({Descriptor(::dup(STDIN_FILENO)), ::getppid()});
   const auto collection = collector.finish(W_EXITCODE(1, 0));
   const auto text = describe_collection(collection, /*job_failed=*/false);

@@ -87,7 +87,7 @@ std::string describe_collection(const collector::Collection& collection, bool jo
   };
   for (auto& one : captures) {
     const bool is_reported_non_finite =
-        collection.told.contains(one.name) && one.capture.end.kind == ProcessEnd::Kind::kAlarm;
+        collection.told.contains(one.name) && one.capture.end.kind == ProcessEnd::Kind::kNonFinite;
     if (!is_reported_non_finite && (is_rank(one) || (has_ranks && is_secondary_failure(one.capture)))) {
       ranks.push_back(std::move(one));
     } else {
@@ -108,7 +108,7 @@ std::string describe_collection(const collector::Collection& collection, bool jo
   return arrange(std::move(all)) + problems;
 }
 
-std::optional<Fault> find_fault(const Capture& capture) { return diagnose_quickly(capture).fault; }
+std::optional<BatchDefect> find_batch_defect(const Capture& capture) { return diagnose_quickly(capture).fault; }
 
 void report_saved_step(const std::filesystem::path& capture) {
   const auto problem = attempt(capture, [&] {
@@ -119,7 +119,7 @@ void report_saved_step(const std::filesystem::path& capture) {
 
 void report_survived(const std::vector<std::filesystem::path>& captures, bool is_repeat) {
   if (is_repeat) {
-    for (const auto& path : captures) std::fputs(describe_repeated_alarm(path).c_str(), stderr);
+    for (const auto& path : captures) std::fputs(describe_repeated_non_finite(path).c_str(), stderr);
   } else {
     std::fputs(describe_collection({.captures = captures}, /*job_failed=*/false).c_str(), stderr);
   }

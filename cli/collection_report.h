@@ -20,6 +20,6 @@ void report_survived(const std::vector<std::filesystem::path>& captures, bool is
 void report_saved_step(const std::filesystem::path& capture);
 
 // For the collector's question about the samples.
-std::optional<Fault> find_fault(const Capture& capture);
+std::optional<BatchDefect> find_batch_defect(const Capture& capture);
 
 }  // namespace torchrepro::cli

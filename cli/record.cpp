@@ -88,7 +88,7 @@ int record_command(const RecordFlags& flags) {
     say("warning: not recording: " + printable(reason));
   };
   collector::Collector collector(flags.folder, quoted(flags.command),
-                               {warn, report_survived, report_saved_step, find_fault, captures_show_hang});
+                               {warn, report_survived, report_saved_step, find_batch_defect, captures_show_hang});
   if (flags.memory.empty() && !flags.full) collector.divide_memory();
   const auto variables = variables_for(flags, collector.socket_name());
   warn_if_unwritable(flags.folder);

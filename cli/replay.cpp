@@ -1,4 +1,4 @@
-#include "replayer/analysis/nan/birth.h"
+#include "replayer/analysis/nan/first_nan.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "replayer/report/explanation.h"

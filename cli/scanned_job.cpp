@@ -9,7 +9,7 @@
 #include <chrono>
 #include <list>
 
-#include "replayer/analysis/samples/fault.h"
+#include "replayer/analysis/samples/batch_defect.h"
 #include "base/debug_log.h"
 #include "base/text.h"
 #include "cli/job.h"
@@ -98,7 +98,7 @@ Doubt doubt_named(const std::string& name) {
 class Scan {
  public:
   Scan(const std::vector<std::string>& command, const Capture& capture, const Diagnosis& diagnosis)
-      : question_(write_question(capture, *diagnosis.fault)),
+      : question_(write_sample_request(capture, *diagnosis.fault)),
         wait_notice_(describe_wait(capture, *loader_of(capture, diagnosis.fault->loader))) {
     result_.blamed = blamed_samples(diagnosis);
     if (has_random_dataset(diagnosis)) result_.doubt = Doubt::kRandom;

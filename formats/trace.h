@@ -203,7 +203,7 @@ struct ProcessEnd {
     kVanished,  // Killed or exited, with no record of how.
     kDeviceFault,
     kOutOfMemory,
-    kAlarm,        // A value was not finite. `record --nan` stopped it, or it went on.
+    kNonFinite,        // A value was not finite. `record --nan` stopped it, or it went on.
     kStopped,      // By SIGTERM, as a launcher stops the other ranks.
     kLostPeer,     // The connection to another rank broke.
     kPeerTimeout,  // It timed out waiting for another rank.

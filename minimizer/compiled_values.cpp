@@ -88,7 +88,7 @@ Verification judge_here(const Capture& ops, bool all_results, bool on_gpu,
       found.note_near_miss(*difference);
     }
   } else {
-    found.unjudged.at(static_cast<size_t>(std::get<Unjudged>(comparison))) = count;
+    found.unjudged.at(static_cast<size_t>(std::get<SkipReason>(comparison))) = count;
   }
   return found;
 }
@@ -183,9 +183,9 @@ Verification verify_compiled(const Capture& capture, const ReplayOptions& asked,
     if (may_be_compiled(capture, op) && is_known(certainties[index])) {
       regions[op.graph_run].push_back(index);
     } else if (computes) {
-      const Unjudged why = op.random                       ? Unjudged::kRandom
-                           : !may_be_compiled(capture, op) ? Unjudged::kNotRun
-                                                           : Unjudged::kInputsUnknown;
+      const SkipReason why = op.random                       ? SkipReason::kRandom
+                           : !may_be_compiled(capture, op) ? SkipReason::kNotRun
+                                                           : SkipReason::kInputsUnknown;
       ++all.unjudged.at(static_cast<size_t>(why));
     }
   }
@@ -199,7 +199,7 @@ Verification verify_compiled(const Capture& capture, const ReplayOptions& asked,
     Verification found = trials.run(ops);
     if (found.doubt) {
       doubt = found.doubt;
-      found.unjudged.at(static_cast<size_t>(Unjudged::kNotRun)) = count;
+      found.unjudged.at(static_cast<size_t>(SkipReason::kNotRun)) = count;
     } else {
       all.device_type = found.device_type;
     }

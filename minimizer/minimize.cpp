@@ -4,7 +4,7 @@
 #include <array>
 
 #include "replayer/analysis/diagnosis.h"
-#include "replayer/analysis/nan/birth.h"
+#include "replayer/analysis/nan/first_nan.h"
 #include "replayer/analysis/verify/verify.h"
 #include "formats/facts.h"
 #include "minimizer/compile_trial.h"
@@ -28,8 +28,8 @@ constexpr void (*kPasses[])(Reducer&) = {
 };
 
 Replay confirm(const Capture& capture, const ReplayOptions& options) {
-  if (options.mode == Mode::kCpu && !find_alarm(capture)) {
-    if (auto quick = replay(capture, options, Depth::kMoves); quick.failure() != nullptr)
+  if (options.mode == Mode::kCpu && !find_nan_check(capture)) {
+    if (auto quick = replay(capture, options, Depth::kDataMovementOnly); quick.failure() != nullptr)
       return quick;
   }
   return replay_to_cause(capture, options);

@@ -46,7 +46,7 @@ std::vector<Watch> watches_on(const Op& op, const View& output, Watch::Kind kind
   return watches;
 }
 
-std::optional<Case> watch_birth(const Capture& capture, size_t index, const NonFinite& found,
+std::optional<Case> watch_first_nan(const Capture& capture, size_t index, const NonFinite& found,
                                 const ReplayOptions& options) {
   auto single = cut_out(capture, {index}, options, Depth::kKnown);
   if (!single || found.source == NonFinite::Source::kReceived) return std::nullopt;
@@ -92,7 +92,7 @@ std::optional<Case> starting_case(const Capture& capture, const Failed& failure,
                                   const ReplayOptions& options) {
   if (failure.op && failure.non_finite &&
       capture.ops[*failure.op].watch.kind == Watch::Kind::kNone) {
-    return watch_birth(capture, *failure.op, *failure.non_finite, options);
+    return watch_first_nan(capture, *failure.op, *failure.non_finite, options);
   }
   auto checked = check_in_place(capture, failure, options);
   return checked ? checked : Case{capture, failure};

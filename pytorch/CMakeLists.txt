@@ -1,2 +1,2 @@
-add_part(ops "ops;ops/cpu_forms" formats libtorch)
+add_part(ops "ops;ops/cpu_fallbacks" formats libtorch)
 add_part(device device base libtorch ${CMAKE_DL_LIBS})

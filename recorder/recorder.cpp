@@ -38,7 +38,7 @@ GuardedDescriptor& collector_socket = *new GuardedDescriptor;
 // keeps no more journals than one with a few.
 std::map<int64_t, Recording*>& recordings = *new std::map<int64_t, Recording*>;
 
-void (*answer_question)(int question, int answer) = nullptr;
+void (*serve_sample_request)(int question, int answer) = nullptr;
 
 // What `start_under_record` was last given, from which a forked child begins its own recording.
 // It is null while a block records, since a block covers only its own process.
@@ -102,7 +102,7 @@ void report_device_fault(journal::Header& header, c10::Device device) {
   protocol::send(collector_socket.get(), protocol::Message::kDeviceFault);
 }
 
-void report_alarm() { protocol::send(collector_socket.get(), protocol::Message::kAlarm); }
+void report_alarm() { protocol::send(collector_socket.get(), protocol::Message::kCaptureRequest); }
 
 Recording& prepare_recording(const Options& options, FrameSource frames) {
   const int64_t memory = options.memory > 0 ? options.memory : default_memory(options);
@@ -157,8 +157,8 @@ bool serve_question() {
       !protocol::receive(collector_socket.get(), message, answer)) {
     return false;
   }
-  if (answer_question != nullptr && question && answer)
-    answer_question(question.get(), answer.get());
+  if (serve_sample_request != nullptr && question && answer)
+    serve_sample_request(question.get(), answer.get());
   return protocol::send_value(collector_socket.get(), true);
 }
 
@@ -168,7 +168,7 @@ void serve_collector(Recording& recording, bool devices_live) {
   Bytes bytes;
   for (protocol::Request request{};
        protocol::receive_value(collector_socket.get(), request) && request.size != 0;) {
-    if (request.size == protocol::Request::kQuestion) {
+    if (request.size == protocol::Request::kSampleRequest) {
       if (!serve_question()) return;
       continue;
     }
@@ -389,6 +389,6 @@ uint64_t error_count() {
   return count;
 }
 
-void answer_questions_with(void (*answer)(int question, int answer)) { answer_question = answer; }
+void serve_sample_requests_with(void (*answer)(int question, int answer)) { serve_sample_request = answer; }
 
 }  // namespace torchrepro::recorder

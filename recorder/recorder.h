@@ -155,7 +155,7 @@ uint64_t errors_on_this_thread();
 uint64_t error_count();
 
 // Names what `notify_collector` calls with the collector's question about the samples, and a file for the
-// lines of the answer. See formats/sample_question.h.
-void answer_questions_with(void (*answer)(int question, int answer));
+// lines of the answer. See formats/sample_messages.h.
+void serve_sample_requests_with(void (*answer)(int question, int answer));
 
 }  // namespace torchrepro::recorder

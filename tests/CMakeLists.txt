@@ -13,8 +13,8 @@ target_link_libraries(conformance_driver PRIVATE analysis)
 add_executable(verify_rates conformance/verify_rates.cpp)
 target_link_libraries(verify_rates PRIVATE analysis)
 
-add_library(forms_as_kernels MODULE replayer/forms/as_kernels.cpp)
-target_link_libraries(forms_as_kernels PRIVATE engine)
+add_library(fallbacks_as_kernels MODULE replayer/forms/as_kernels.cpp)
+target_link_libraries(fallbacks_as_kernels PRIVATE engine)
 
 add_library(custom_ops MODULE support/custom_ops.cpp)
 target_link_libraries(custom_ops PRIVATE libtorch)

@@ -48,15 +48,15 @@ def tests(*names: str, chosen: str = "", processes: int = 0) -> list[str]:
     return [*PYTEST, *spread, *by_file, "-k", chosen, *files]
 
 
-def commands(on_stand_in: bool) -> dict[str, list[str]]:
-    inside = ["cuda_graphs", "refusals"] + ([] if on_stand_in else ["compiled", "compiled_faults"])
+def commands(on_simulator: bool) -> dict[str, list[str]]:
+    inside = ["cuda_graphs", "refusals"] + ([] if on_simulator else ["compiled", "compiled_faults"])
     # The CPU does a stand-in's arithmetic, and would take hours over the large workloads.
-    steps = ["--turns", "2", "--workloads", "tiny"] if on_stand_in else ["--turns", "15"]
-    searches = {} if on_stand_in else {"compiler": tests("compiled", "verify", chosen=SEARCHES)}
+    steps = ["--turns", "2", "--workloads", "tiny"] if on_simulator else ["--turns", "15"]
+    searches = {} if on_simulator else {"compiler": tests("compiled", "verify", chosen=SEARCHES)}
     return {
         "basics": tests("gpu", chosen=BASICS, processes=8),
         "speed": [sys.executable, "tools/bench/run.py", "steps", "--cuda", "--starts", "1", *steps],
-        "forms": tests("cpu_forms"),
+        "forms": tests("cpu_fallbacks"),
         "features": tests("cuda", "device_cost", "checks", "frameworks", "losses", "steps"),
         "inside": tests(*inside, chosen=f"not ({SEARCHES})"),
         "real": tests("real_gpu"),
@@ -129,7 +129,7 @@ def pack(captures: Path, archive: Path) -> list[str]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    names = list(commands(on_stand_in=False))
+    names = list(commands(on_simulator=False))
     parser = argparse.ArgumentParser(prog="make test-gpu", description=__doc__)
     parser.add_argument("folder", help="OUT: for report.md and captures.zip")
     parser.add_argument("parts", nargs="*", help=f"PARTS: any of {' '.join(names)} (default: all)")
@@ -154,8 +154,8 @@ def main() -> int:
         report.write_text(f"# No GPU was found\n\n````text\n{asked.stderr}````\n")
         sys.exit(f"{asked.stderr}\ntorch finds no NVIDIA GPU here, so nothing was tested.")
     machine = json.loads(asked.stdout.splitlines()[-1])
-    on_stand_in = machine["GPU"] == "simcuda"
-    title = "A rehearsal on simcuda, which is not a GPU" if on_stand_in else machine["GPU"]
+    on_simulator = machine["GPU"] == "simcuda"
+    title = "A rehearsal on simcuda, which is not a GPU" if on_simulator else machine["GPU"]
     summary = [f"# {title}\n", ", ".join(f"{key} {value}" for key, value in machine.items())]
     summary.append("\n| Part | Result | Seconds |\n|---|---|---|")
     details = []
@@ -168,7 +168,7 @@ def main() -> int:
         report.write_text("\n".join([*summary, *too_large, *details, ""]))
         print(f"{printed[-3000:]}\n{name}: {ending}\n", flush=True)
 
-    known = commands(on_stand_in)
+    known = commands(on_simulator)
     if absent := set(arguments.parts) - set(known):
         sys.exit(f"These parts need a real GPU: {', '.join(absent)}")
     parts = {name: known[name] for name in arguments.parts or known}

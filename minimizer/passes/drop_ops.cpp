@@ -27,7 +27,7 @@ void drop_ops(Reducer& reducer) {
   const Depth depth = depth_for(reducer.options().mode);
   if (const auto failing = reducer.failure().op) {
     // Most failures are decided by witnesses, and need none of the model to be run.
-    if (attempt_cut(reducer, whole, {*failing}, Depth::kMoves) ||
+    if (attempt_cut(reducer, whole, {*failing}, Depth::kDataMovementOnly) ||
         attempt_cut(reducer, whole, {*failing}, depth)) {
       return;
     }

@@ -136,6 +136,6 @@ PYBIND11_MODULE(_native, module) {
   module.def("call_unbound",
              [](const py::function& start) { torchrepro::call_unbound([&] { start(); }); });
   module.def("is_installed", &torchrepro::is_installed);
-  module.def("answer_questions_in_child", &python::answer_questions_in_child);
+  module.def("serve_sample_requests_in_child", &python::serve_sample_requests_in_child);
   module.attr("DropListener") = python::make_drop_listener_type();
 }

@@ -77,9 +77,9 @@ void on_finalize(PyObject* self) {
 
 }  // namespace
 
-void answer_questions_in_child(py::object function) {
+void serve_sample_requests_in_child(py::object function) {
   answerer = function.release().ptr();
-  recorder::answer_questions_with(answer_in_child);
+  recorder::serve_sample_requests_with(answer_in_child);
 }
 
 py::object make_drop_listener_type() {

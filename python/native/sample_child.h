@@ -8,7 +8,7 @@ namespace torchrepro::python {
 
 // From now on the collector's questions are answered by `function(question, answer)`, which is
 // given two descriptors and runs in such a child.
-void answer_questions_in_child(pybind11::object function);
+void serve_sample_requests_in_child(pybind11::object function);
 
 // A base class whose method `dropped_during(type)` is called if an object loses its last reference
 // while an exception unwinds the stack. `__del__` cannot see that exception.

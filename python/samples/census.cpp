@@ -41,7 +41,7 @@ void take_census(const CollatedCheck& check, const py::object& batch, const Shap
   findings.fingerprint = source.attr("fingerprint")().cast<uint64_t>();
   send();
 
-  SampleQuestion question = check.question();
+  SampleRequest question = check.question();
   question.fault.reference = findings.reference;
   question.fault.reference_layout = findings.reference_layout;
   const py::object chunks = batch.attr("chunks")(std::make_unique<ChunkScanner>(

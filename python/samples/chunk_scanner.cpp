@@ -25,7 +25,7 @@ void note_unchecked(ScannedChunk& chunk, const std::string& reason) {
 
 }  // namespace
 
-ChunkScanner::ChunkScanner(SampleQuestion question, py::object source, size_t batch_size)
+ChunkScanner::ChunkScanner(SampleRequest question, py::object source, size_t batch_size)
     : check_(std::move(question), std::move(source)), batch_size_(batch_size) {
   // The dataset may have changed since the capture, so the reference is tried again.
   const auto index = check_.fault().reference;
@@ -42,8 +42,8 @@ ChunkScanner::ChunkScanner(SampleQuestion question, py::object source, size_t ba
 // A collate function takes a batch of any one kind of sample, so only the capture says which kind
 // is sound. An op of the model's says that by itself.
 bool ChunkScanner::is_like_recorded_reference(const scanner::SampleLayout& layout) const {
-  const Fault& fault = check_.fault();
-  return fault.kind != Fault::Kind::kLoadError || fault.reference_layout.empty() ||
+  const BatchDefect& fault = check_.fault();
+  return fault.kind != BatchDefect::Kind::kLoadError || fault.reference_layout.empty() ||
          scanner::signature_of(layout) == fault.reference_layout;
 }
 

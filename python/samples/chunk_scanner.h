@@ -10,7 +10,7 @@ namespace torchrepro::python {
 class ChunkScanner {
  public:
   // It must be possible to check the fault without the model.
-  ChunkScanner(SampleQuestion question, pybind11::object source, size_t batch_size);
+  ChunkScanner(SampleRequest question, pybind11::object source, size_t batch_size);
 
   // Whether none of the samples has the fault.
   bool passes(std::vector<pybind11::object> samples);

@@ -23,7 +23,7 @@ py::object shallow_copy(const py::object& sample) {
 
 }  // namespace
 
-CollatedCheck::CollatedCheck(SampleQuestion question, py::object source)
+CollatedCheck::CollatedCheck(SampleRequest question, py::object source)
     : question_(std::move(question)),
       source_(std::move(source)),
       collate_(source_.attr("collate")) {
@@ -31,7 +31,7 @@ CollatedCheck::CollatedCheck(SampleQuestion question, py::object source)
 }
 
 bool CollatedCheck::is_load_error(py::handle error) const {
-  return fault().kind == Fault::Kind::kLoadError &&
+  return fault().kind == BatchDefect::Kind::kLoadError &&
          describe_error(error).starts_with(fact(trace(), facts::kLoadError) + ":");
 }
 
@@ -40,7 +40,7 @@ scanner::Search CollatedCheck::search_in(const std::vector<py::object>& samples,
   return {[this, &samples](const scanner::Places& places) { return check(samples, places); },
           {.batch_size = batch_size,
            .needs_all_rows = check_ && check_->plan().needs_all_rows,
-           .needs_company = fault().kind == Fault::Kind::kLoadError && batch_size > 1}};
+           .needs_company = fault().kind == BatchDefect::Kind::kLoadError && batch_size > 1}};
 }
 
 Result CollatedCheck::check(const std::vector<py::object>& samples, const scanner::Places& places) {

@@ -12,19 +12,19 @@ namespace torchrepro::python {
 class CollatedCheck {
  public:
   // `source` is a _sources.Source.
-  CollatedCheck(SampleQuestion question, pybind11::object source);
+  CollatedCheck(SampleRequest question, pybind11::object source);
   CollatedCheck(const CollatedCheck&) = delete;
   CollatedCheck& operator=(const CollatedCheck&) = delete;
   ~CollatedCheck() = default;
 
-  [[nodiscard]] const SampleQuestion& question() const { return question_; }
-  [[nodiscard]] const Fault& fault() const { return question_.fault; }
+  [[nodiscard]] const SampleRequest& question() const { return question_; }
+  [[nodiscard]] const BatchDefect& fault() const { return question_.fault; }
   [[nodiscard]] const Capture& trace() const { return question_.trace; }
   [[nodiscard]] const pybind11::object& source() const { return source_; }
 
   // False if no batch can be checked without the model.
   [[nodiscard]] bool is_possible() const {
-    return check_ || fault().kind == Fault::Kind::kLoadError;
+    return check_ || fault().kind == BatchDefect::Kind::kLoadError;
   }
 
   // Null for a load error.
@@ -40,7 +40,7 @@ class CollatedCheck {
   scanner::Result check(const std::vector<pybind11::object>& samples,
                         const scanner::Places& places);
 
-  SampleQuestion question_;
+  SampleRequest question_;
   pybind11::object source_;
   pybind11::object collate_;
   std::optional<scanner::BatchCheck> check_;

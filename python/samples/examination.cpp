@@ -61,7 +61,7 @@ class Examination {
 
   scanner::Search search() { return check_.search_in(samples_, std::max<size_t>(count_, 1)); }
 
-  void send() const { send_answer(descriptor_, answer_); }
+  void send() const { send_result(descriptor_, answer_); }
 
   // Returns whether that settles it: each was fetched, and has the fault by itself.
   bool describe_named() {
@@ -104,7 +104,7 @@ class Examination {
     if (count_ == 0 || !check_.is_possible()) return false;
     const Result result = search().try_alone(scanner::first_places(count_));
     return result.fails() &&
-           (fault_.kind != Fault::Kind::kBadValue || result.position == fault_.position);
+           (fault_.kind != BatchDefect::Kind::kBadValue || result.position == fault_.position);
   }
 
   void name(Kind kind, const Places& places) {
@@ -161,7 +161,7 @@ class Examination {
   }
 
   CollatedCheck& check_;
-  const Fault& fault_;
+  const BatchDefect& fault_;
   const py::object& batch_;
   Shape indices_;  // Those of the failing batch.
   size_t count_;
@@ -169,12 +169,12 @@ class Examination {
   std::vector<py::object> samples_;
   std::vector<scanner::SampleLayout> layouts_;
   int descriptor_;
-  SampleAnswer answer_;
+  SampleResponse answer_;
 };
 
 }  // namespace
 
-void send_answer(int file, const SampleAnswer& answer) {
+void send_result(int file, const SampleResponse& answer) {
   const auto line = to_line(answer) + '\n';
   write_fully(file, std::as_bytes(std::span(line)));
 }

@@ -12,6 +12,6 @@ namespace torchrepro::python {
 void examine_batch(CollatedCheck& check, const pybind11::object& batch, int answer);
 
 // Adds one line to the file of answers.
-void send_answer(int file, const SampleAnswer& answer);
+void send_result(int file, const SampleResponse& answer);
 
 }  // namespace torchrepro::python

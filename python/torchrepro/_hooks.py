@@ -38,7 +38,7 @@ def _answer_about_samples(question: int, answer: int) -> None:
 
 @functools.cache
 def install() -> None:
-    _native.answer_questions_in_child(_answer_about_samples)
+    _native.serve_sample_requests_in_child(_answer_about_samples)
     _native.register_module_type(torch.nn.Module, torch.nn.Module._wrapped_call_impl.__code__)
     _loaders.watch()
     _compiled.watch()

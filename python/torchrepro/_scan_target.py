@@ -85,8 +85,8 @@ def _probe_in_child(work: Callable[[], _Probe]) -> _Probe:
 
 
 class Finder:
-    def __init__(self, wanted: Wanted, get_question: Callable[[], bytes]) -> None:
-        self._wanted, self._get_question = wanted, get_question
+    def __init__(self, wanted: Wanted, get_sample_request: Callable[[], bytes]) -> None:
+        self._wanted, self._get_question = wanted, get_sample_request
         self.is_probing = False  # True only in the child that does so.
         self._probed: set[object] = set()  # The places of loaders, and the names of functions.
 

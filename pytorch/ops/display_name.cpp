@@ -6,7 +6,7 @@ namespace torchrepro::ops {
 
 std::string_view display_name(std::string_view operator_name) {
   if (operator_name == kCompiled) return "compiled code or a kernel";
-  return operator_name == kAlarm ? "the check for NaN and inf" : short_name(operator_name);
+  return operator_name == kNanCheck ? "the check for NaN and inf" : short_name(operator_name);
 }
 
 std::string display_name(const Capture& capture, const Op& op) {
@@ -18,7 +18,7 @@ std::string display_name(const Capture& capture, const Op& op) {
 
 std::string public_name(const Capture& capture, const Op& op) {
   const std::string& name = operator_of(capture, op).name;
-  return name == kCompiled || name == kAlarm ? display_name(capture, op) : name;
+  return name == kCompiled || name == kNanCheck ? display_name(capture, op) : name;
 }
 
 }  // namespace torchrepro::ops

@@ -6,7 +6,7 @@
 namespace torchrepro::ops {
 
 // The argument `name` of an alarm's entry for running statistics.
-constexpr std::string_view kAlarmOfStatistics = "a running variance";
+constexpr std::string_view kNonFiniteStatistics = "a running variance";
 
 // The view op that the recorder enters for a loss that no other op shows to be one.
 constexpr const char* kViewOfLoss = "aten::alias";

@@ -7,7 +7,7 @@
 namespace torchrepro::ops {
 namespace {
 
-constexpr Move kMoves[] = {
+constexpr Move kDataMovementOnly[] = {
     {"_to_copy", {"self"}, true},
     {"clone", {"self"}, true},
     {"copy", {"src"}, true},
@@ -33,8 +33,8 @@ constexpr Move kMoves[] = {
 }  // namespace
 
 const Move* move_of(const Operator& op) {
-  const auto* row = std::ranges::find(kMoves, table_name(op.name), &Move::op);
-  return row == std::end(kMoves) ? nullptr : row;
+  const auto* row = std::ranges::find(kDataMovementOnly, table_name(op.name), &Move::op);
+  return row == std::end(kDataMovementOnly) ? nullptr : row;
 }
 
 const Move* move_of(const Capture& capture, const Op& op) {

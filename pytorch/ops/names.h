@@ -7,7 +7,7 @@
 namespace torchrepro::ops {
 
 // What the recorder enters in a trace beside PyTorch's ops. Neither is ever run.
-constexpr std::string_view kAlarm = "torchrepro::non_finite";   // (self, name): from `--nan`.
+constexpr std::string_view kNanCheck = "torchrepro::non_finite";   // (self, name): from `--nan`.
 constexpr std::string_view kCompiled = "torchrepro::compiled";  // (inputs, name): unseen kernels.
 
 constexpr std::string_view kAtenPrefix = "aten::";

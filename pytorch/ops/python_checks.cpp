@@ -5,13 +5,13 @@
 
 #include <algorithm>
 
-#include "pytorch/ops/cpu_forms/forms.h"
+#include "pytorch/ops/cpu_fallbacks/fallbacks.h"
 #include "pytorch/ops/names.h"
 
 namespace torchrepro::ops {
 namespace {
 
-using cpu_forms::Arguments;
+using cpu_fallbacks::Arguments;
 using Refusal = std::optional<std::string>;
 
 std::string as_torch_size(const at::Tensor& tensor) {

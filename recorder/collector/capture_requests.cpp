@@ -15,7 +15,7 @@ using journal::CaptureRequest;
 using journal::State;
 
 std::string name_of(CaptureRequest::Subject subject) {
-  constexpr std::string_view kNames[] = {"the loss", "a gradient", ops::kAlarmOfStatistics};
+  constexpr std::string_view kNames[] = {"the loss", "a gradient", ops::kNonFiniteStatistics};
   require_intact(static_cast<size_t>(subject) < std::size(kNames));
   return std::string(kNames[static_cast<size_t>(subject)]);
 }
@@ -93,7 +93,7 @@ void end_with_alarm(Assembled& assembled, const CaptureRequest::Details& alarm) 
     throw std::runtime_error("its journal had no room for the step. Raise --memory");
   capture.ops.resize(last->second + 1);
   capture.operators.push_back(
-      {std::string(ops::kAlarm), "", Effect::kExternal, {{"self"}, {"name"}}});
+      {std::string(ops::kNanCheck), "", Effect::kExternal, {{"self"}, {"name"}}});
   insert_entry(capture, last->second, alarm.place.argument, alarm.subject);
   if (const auto spoiled = positions.find(alarm.statistics.op);
       spoiled != positions.end() && spoiled->second < last->second) {

@@ -33,7 +33,7 @@ bool was_asked_for_all(const Capture& capture) {
 // The capture is written whatever goes wrong here.
 void CaptureWriter::examine_samples(int socket, const Capture& as_saved, Capture& capture) const {
   try {
-    const auto fault = find_fault_(as_saved);
+    const auto fault = find_defect_(as_saved);
     if (!fault) return;
     auto answer = ask_about_samples(socket, as_saved, *fault);
     debug_log("the process was asked about its samples, and {}",

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/sample_question.h"
+#include "formats/sample_messages.h"
 #include "recorder/collector/capture_folder.h"
 #include "recorder/collector/failure.h"
 #include "recorder/collector/process.h"
@@ -17,11 +17,11 @@ class CaptureWriter {
   };
 
   // Says what is wrong with the capture's batch, if its samples may explain the failure.
-  using FaultFinder = std::function<std::optional<Fault>(const Capture&)>;
+  using DefectFinder = std::function<std::optional<BatchDefect>(const Capture&)>;
 
   // The facts go into every capture.
-  CaptureWriter(const std::filesystem::path& folder, Facts facts, FaultFinder find_fault)
-      : folder_(folder), facts_(std::move(facts)), find_fault_(std::move(find_fault)) {}
+  CaptureWriter(const std::filesystem::path& folder, Facts facts, DefectFinder find_batch_defect)
+      : folder_(folder), facts_(std::move(facts)), find_defect_(std::move(find_batch_defect)) {}
 
   // Nothing if the process ran no op. If it `waits`, it is asked for tensors that the journal
   // lacks, and about its samples. Throws if the journal is damaged or no file can be written.
@@ -33,7 +33,7 @@ class CaptureWriter {
 
   CaptureFolder folder_;
   Facts facts_;
-  FaultFinder find_fault_;
+  DefectFinder find_defect_;
 };
 
 }  // namespace torchrepro::collector

@@ -56,7 +56,7 @@ Collector::Collector(const fs::path& folder, const std::string& command, Listene
       folder_(folder),
       socket_name_(protocol::random_name()),
       listener_(protocol::listen(socket_name_)),
-      writer_(folder, facts_of_run(socket_name_, command), listeners_.find_fault) {}
+      writer_(folder, facts_of_run(socket_name_, command), listeners_.find_batch_defect) {}
 
 void Collector::serve_until(int command_pid, int readable) {
   command_pid_ = command_pid;
@@ -157,7 +157,7 @@ void Collector::receive_from(Process& process) {
     process.socket = {};
   } else if (message == kDeviceFault) {
     process.fault_due = time_now() + kFaultGrace;
-  } else if (message == kAlarm) {
+  } else if (message == kCaptureRequest) {
     debug_log("process {} has met a value that is not finite, or saved a step", process.pid);
   } else if (message == kJournal) {
     try {

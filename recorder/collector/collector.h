@@ -35,7 +35,7 @@ class Collector {
     std::function<void(const std::vector<std::filesystem::path>&, bool is_repeat)> on_survived;
     // With the capture of a step that was saved on request.
     std::function<void(const std::filesystem::path&)> on_step;
-    CaptureWriter::FaultFinder find_fault;
+    CaptureWriter::DefectFinder find_batch_defect;
     // Whether the captures of idle processes, one or all the ranks, show that the job hangs.
     std::function<bool(const std::vector<std::filesystem::path>&)> shows_hang;
   };

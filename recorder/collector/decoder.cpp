@@ -1,6 +1,6 @@
 #include "recorder/collector/decoder.h"
 
-#include "formats/sample_question.h"
+#include "formats/sample_messages.h"
 #include "recorder/collector/graphs/rewritten_frames.h"
 
 namespace torchrepro::collector {

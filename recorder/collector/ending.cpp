@@ -114,7 +114,7 @@ void add_ending(Capture& capture, const Failure& failure) {
   mark_fatal_op(capture, failure);
   const auto [seen, signal] = seen_from_outside(failure);
   const auto kind = capture.facts.contains(facts::kRequestedStep) ? ProcessEnd::Kind::kUnknown
-                    : failure.alarm                               ? ProcessEnd::Kind::kAlarm
+                    : failure.alarm                               ? ProcessEnd::Kind::kNonFinite
                                                                   : seen;
   classify_end(capture, kind, signal, failure.devices_checked);
 }

@@ -8,23 +8,23 @@
 
 namespace torchrepro::collector {
 
-std::optional<SampleAnswer> ask_about_samples(int socket, const Capture& capture,
-                                              const Fault& fault) {
+std::optional<SampleResponse> ask_about_samples(int socket, const Capture& capture,
+                                              const BatchDefect& fault) {
   using protocol::Message;
-  const Descriptor question = write_question(capture, fault);
+  const Descriptor question = write_sample_request(capture, fault);
   const Descriptor answers(::memfd_create("torchrepro-answer", MFD_CLOEXEC));
   bool done = false;
   if (!answers ||
-      !protocol::send_value(socket, protocol::Request{.size = protocol::Request::kQuestion}) ||
+      !protocol::send_value(socket, protocol::Request{.size = protocol::Request::kSampleRequest}) ||
       !protocol::send(socket, Message::kFile, question.get()) ||
       !protocol::send(socket, Message::kFile, answers.get()) ||
       !protocol::receive_value(socket, done)) {
     return std::nullopt;
   }
-  std::optional<SampleAnswer> last;
+  std::optional<SampleResponse> last;
   std::istringstream lines(read_whole(answers.get()));
   for (std::string line; std::getline(lines, line);) {
-    auto answer = from_line<SampleAnswer>(line);
+    auto answer = from_line<SampleResponse>(line);
     if (!answer) continue;
     // Only a whole answer says which loader has raised an error.
     if (answer->findings.stop_reason.empty() || (!last && fault.loader != 0)) {
@@ -36,9 +36,9 @@ std::optional<SampleAnswer> ask_about_samples(int socket, const Capture& capture
   return last;
 }
 
-void add_findings(Capture& capture, const Fault& fault, SampleAnswer answer) {
+void add_findings(Capture& capture, const BatchDefect& fault, SampleResponse answer) {
   capture.findings = std::move(answer.findings);
-  if (fault.kind == Fault::Kind::kLoadError) {
+  if (fault.kind == BatchDefect::Kind::kLoadError) {
     capture.loaders.push_back(std::move(answer.loader));
     capture.findings.loader = capture.loaders.size();
   } else {

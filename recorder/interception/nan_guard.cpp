@@ -15,8 +15,8 @@
 namespace torchrepro::recorder {
 namespace {
 
-const HookedOp alarm_op =
-    describe_own(kNanCheckId, {std::string(ops::kAlarm), "", Effect::kExternal, {{"self"}, {"name"}}});
+const HookedOp nan_check_op =
+    describe_own(kNanCheckId, {std::string(ops::kNanCheck), "", Effect::kExternal, {{"self"}, {"name"}}});
 
 }  // namespace
 
@@ -66,10 +66,10 @@ void note_nan_guard_stop(const at::Tensor& tensor, const std::string& name) {
   if (thread_state().paused > 0 || thread_state().inside_op) return;
   with_recording([&](Recording& recording) {
     OpenOp open;
-    recording.begin_op(alarm_op, {&tensor, std::string_view(name)}, context_of(thread_state()),
+    recording.begin_op(nan_check_op, {&tensor, std::string_view(name)}, context_of(thread_state()),
                        open);
     if (open.serial == 0) return;
-    recording.end_op(alarm_op, open, {});
+    recording.end_op(nan_check_op, open, {});
     recording.keep_for_nan_guard(open, name + " is not finite");
   });
 }

@@ -77,7 +77,7 @@ void LossJudge::judge_trained(const LossReading& probe) {
     // While gradients accumulate, the step's other losses are finite although its NaN will reach
     // the weights. A job without an optimizer stays in step 0.
     const auto is_after = [&](int64_t step) { return probe.step > step || probe.step == 0; };
-    if (is_after(state_.step_of_alarm)) {
+    if (is_after(state_.step_of_nan_check)) {
       reported.everything = false;
       if (reported.loss_frame == probe.frame) reported.loss_frame.reset();
     }
@@ -242,7 +242,7 @@ void LossJudge::raise(std::optional<Held>& held) {
     if (state_.skipped_in_a_row > 1) details.skipped_steps = state_.skipped_in_a_row;
     state_.has_raised_in_training = reported.skipped_steps = true;
     reported.loss_frame = raised.frame;
-    state_.step_of_alarm = raised.step;
+    state_.step_of_nan_check = raised.step;
   } else {
     reported.evaluation = Reported::Evaluation::kUntilFinite;
   }

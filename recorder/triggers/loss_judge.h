@@ -132,7 +132,7 @@ class LossJudge {
     bool has_scaler = false;
     bool has_own_scaler = false;
     int64_t skipped_in_a_row = 0;
-    int64_t step_of_alarm = -1;  // Of the latest one in training.
+    int64_t step_of_nan_check = -1;  // Of the latest one in training.
     uint64_t place = 0;
   };
 

@@ -50,7 +50,7 @@ bool follows_compiled_code(const Capture& capture, size_t index) {
 
 Advice advice_for_job_end(const Capture& capture, const Diagnosis& diagnosis) {
   const JobEnd& job = diagnosis.job;
-  if (job.set_up_fault) return kMendSetUp;
+  if (job.set_up_problem) return kFixSetUp;
   if (job.refused && capture.end.error == ErrorKind::kMisplacedTensor) return kMoveTensor;
   if (job.refused && capture.end.error == ErrorKind::kNeedsHostTensor) return kMoveToHost;
   const Op* fatal = job.fatal_op ? &capture.ops[*job.fatal_op] : nullptr;
@@ -85,10 +85,10 @@ Advice advice_to_record_again(const Capture& capture, const Diagnosis& diagnosis
   using enum Inconclusive::Reason;
   const auto* doubt = diagnosis.replay.doubt();
   if (!diagnosis.alarm || doubt == nullptr ||
-      (doubt->reason != kAlarmNotSaved && doubt->reason != kNanFromUnsaved)) {
+      (doubt->reason != kNonFiniteNotSaved && doubt->reason != kNanFromUnsaved)) {
     return kNone;
   }
-  const AlarmFindings& alarm = *diagnosis.alarm;
+  const NonFiniteEvent& alarm = *diagnosis.alarm;
   const size_t op = doubt->op.value_or(alarm.op);
   if (!is_known_when_all_is_saved(capture, op))
     return follows_compiled_code(capture, op) ? kRecordEagerly : kNone;
@@ -98,7 +98,7 @@ Advice advice_to_record_again(const Capture& capture, const Diagnosis& diagnosis
   if (capture.facts.contains(facts::kSavesAll) || std::ranges::none_of(capture.ops, lacks_bytes))
     return kNone;
   // `--nan` stops only at a step that is trained on, and reads its weights then.
-  const bool would_stop = !alarm.in_evaluation && !alarm.spoiled_buffer &&
+  const bool would_stop = !alarm.in_evaluation && !alarm.corrupted_buffer &&
                           !capture.facts.contains(facts::kSkippedSteps);
   return would_stop && !capture.facts.contains(facts::kWatchesNan) ? kRecordWithNan : kRecordInFull;
 }
@@ -110,7 +110,7 @@ Advice choose_advice(const Capture& capture, const Diagnosis& diagnosis) {
   if (const auto& alarm = diagnosis.alarm) {
     const Advice again = advice_to_record_again(capture, diagnosis);
     if (again != kNone && alarm->batch && alarm->batch->result == BatchCheck::Result::kNotFinite)
-      return kMendBatch;
+      return kFixBatch;
     if (failure != nullptr ? analysis::follows_from_divergence(capture, alarm->curve, *failure)
                            : alarm->curve.diverged) {
       return kLowerLearningRate;

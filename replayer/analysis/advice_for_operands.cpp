@@ -12,7 +12,7 @@ namespace {
 using enum Advice;
 using ops::Role;
 using ops::Rule;
-using Author = Origin::Author;
+using Producer = Origin::Producer;
 
 struct BadOperand {
   const Capture& capture;
@@ -37,10 +37,10 @@ using OperandAdvice = AdviceRow<BadOperand>;
 
 bool always(const BadOperand& /*e*/) { return true; }
 bool is_negative(const BadOperand& e) { return e.value < 0; }
-bool is_padding(const BadOperand& e) { return e.origin.author == Author::kCollatorPadding; }
+bool is_padding(const BadOperand& e) { return e.origin.produced_by == Producer::kCollatorPadding; }
 
 bool is_inserted_by_collator(const BadOperand& e) {
-  return e.origin.author == Author::kCollatorInserted;
+  return e.origin.produced_by == Producer::kCollatorInserted;
 }
 
 // A NaN or an inf becomes an end of an integer type. Programs use the upper end as a marker too, so
@@ -137,7 +137,7 @@ bool is_rounded_past_unit_range(const BadOperand& e) {
 constexpr OperandAdvice kForAnyOperand[] = {
     {kLookAtFloats, is_converted_nan},
     {kWidenIntegers, was_wrapped},
-    {kEditCopy, [](const BadOperand& e) { return e.origin.author == Author::kEarlierEdit; }},
+    {kEditCopy, [](const BadOperand& e) { return e.origin.produced_by == Producer::kEarlierEdit; }},
 };
 
 constexpr OperandAdvice kForLabels[] = {

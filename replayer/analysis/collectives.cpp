@@ -21,7 +21,7 @@ bool finished(const Capture* rank) { return fact(*rank, facts::kReported) == kFi
 bool has_own_cause(const Capture* rank) {
   using enum ProcessEnd::Kind;
   const auto kind = rank->end.kind;
-  return kind == kDeviceFault || kind == kOutOfMemory || kind == kAlarm ||
+  return kind == kDeviceFault || kind == kOutOfMemory || kind == kNonFinite ||
          has_own_op_error(*rank) || rank->facts.contains(facts::kEndedFirst);
 }
 

@@ -6,9 +6,9 @@
 #include <cmath>
 #include <thread>
 
-#include "replayer/analysis/nan/birth.h"
+#include "replayer/analysis/nan/first_nan.h"
 #include "replayer/analysis/nan/blame.h"
-#include "replayer/analysis/samples/fault.h"
+#include "replayer/analysis/samples/batch_defect.h"
 #include "base/debug_log.h"
 #include "base/process_memory.h"
 #include "base/text.h"
@@ -35,11 +35,11 @@ int64_t memory_beside_job(const Capture& capture) {
   return std::max(*peak - private_memory(::getpid()), kLeast) + threads * kStackOfThread;
 }
 
-std::optional<Failed> birth_of_bad_element(const Capture& capture, const Failed& failure,
+std::optional<Failed> first_nan_behind_bad_element(const Capture& capture, const Failed& failure,
                                            const ReplayOptions& options) {
   const auto operand = operand_of(capture, failure);
   if (!operand || std::isfinite(as_real(failure.bad_element->value))) return std::nullopt;
-  return find_birth(capture, *failure.op, operand->view, failure.bad_element->position,
+  return find_first_nan(capture, *failure.op, operand->view, failure.bad_element->position,
                     options.in_mode(Mode::kCpu));
 }
 
@@ -59,7 +59,7 @@ Diagnosis diagnose_failure(const Capture& capture, const ReplayOptions& options,
       failure != nullptr && diagnosis.alarm &&
       analysis::follows_from_divergence(capture, diagnosis.alarm->curve, *failure);
   if (failure != nullptr && !diverged) {
-    const bool quick = depth == Depth::kMoves;
+    const bool quick = depth == Depth::kDataMovementOnly;
     diagnosis.origin = find_origin(capture, *failure, options, depth);
     if (diagnosis.alarm && diagnosis.origin.kind == Origin::Kind::kComputed) {
       if (const auto sample = analysis::only_sample_to_blame(capture, *diagnosis.alarm, *failure))
@@ -74,7 +74,7 @@ Diagnosis diagnose_failure(const Capture& capture, const ReplayOptions& options,
     if (diagnosis.recomputation.divergence) {
       diagnosis.origin = {};  // The data that went into the op is not to blame.
     } else {
-      diagnosis.birth = birth_of_bad_element(capture, *failure, options);
+      diagnosis.birth = first_nan_behind_bad_element(capture, *failure, options);
     }
   }
   if (!diverged) add_fault(capture, diagnosis);
@@ -85,7 +85,7 @@ Diagnosis diagnose_failure(const Capture& capture, const ReplayOptions& options,
 }  // namespace
 
 Diagnosis diagnosis_of(const Capture& capture, Mode mode, Replay replay) {
-  return {mode, std::move(replay), examine_job_end(capture), examine_alarm(capture)};
+  return {mode, std::move(replay), examine_job_end(capture), examine_non_finite_event(capture)};
 }
 
 Diagnosis diagnose(const Capture& capture, const ReplayOptions& options) {
@@ -94,15 +94,15 @@ Diagnosis diagnose(const Capture& capture, const ReplayOptions& options) {
 }
 
 Diagnosis diagnose_quickly(const Capture& capture, const ReplayOptions& options, Replay replay) {
-  return diagnose_failure(capture, options, std::move(replay), Depth::kMoves);
+  return diagnose_failure(capture, options, std::move(replay), Depth::kDataMovementOnly);
 }
 
 Diagnosis diagnose_quickly(const Capture& capture) {
   const ReplayOptions options{
       .quiet = true, .timeout = kQuickTimeout, .memory = memory_beside_job(capture)};
-  if (find_alarm(capture)) return diagnose(capture, options);
+  if (find_nan_check(capture)) return diagnose(capture, options);
   debug_log("diagnosing {} ops from their saved operands", capture.ops.size());
-  return diagnose_quickly(capture, options, replay(capture, options, Depth::kMoves));
+  return diagnose_quickly(capture, options, replay(capture, options, Depth::kDataMovementOnly));
 }
 
 }  // namespace torchrepro

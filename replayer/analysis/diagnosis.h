@@ -3,9 +3,9 @@
 #include "replayer/analysis/advice.h"
 #include "replayer/analysis/divergence.h"
 #include "replayer/analysis/job_end.h"
-#include "replayer/analysis/nan/alarm_findings.h"
+#include "replayer/analysis/nan/non_finite_event.h"
 #include "replayer/analysis/samples/origin.h"
-#include "formats/sample_question.h"
+#include "formats/sample_messages.h"
 
 // Runs the analyses on a capture, and gathers their findings for report/. They use child
 // processes, so the rules of replayer/analysis/replay.h hold for the caller.
@@ -15,14 +15,14 @@ struct Diagnosis {
   Mode mode = Mode::kCpu;
   Replay replay;
   JobEnd job;
-  std::optional<AlarmFindings> alarm;
+  std::optional<NonFiniteEvent> alarm;
   // The rest is about the replay's failure, if it has one.
   Origin origin;
   Recomputation recomputation;
   std::optional<Failed> birth;  // Of the bad value, if that is a NaN or an inf.
   Advice advice = Advice::kNone;
   // What is wrong with the batch, if its samples may explain the job's failure.
-  std::optional<Fault> fault;
+  std::optional<BatchDefect> fault;
   const SampleFindings* findings = nullptr;  // The capture's, if they are about that fault.
 };
 

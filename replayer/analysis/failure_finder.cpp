@@ -55,7 +55,7 @@ Outcome FailureFinder::run() {
   }
   // A copy of our own may have been the first to meet the fault of an earlier op.
   if (const auto fault = is_done() ? std::nullopt : device::wait(target_)) {
-    judge_dead_device(*fault, {interpreter_.progress().op}, ran_no_stand_ins());
+    judge_dead_device(*fault, {interpreter_.progress().op}, used_no_placeholders());
   } else if (own_error && !is_done()) {
     const bool full = is_out_of_memory(kind_of_error(*own_error));
     return Inconclusive{full ? Reason::kOutOfMemory : Reason::kError, {}, *own_error};
@@ -82,20 +82,20 @@ void FailureFinder::diverged(size_t op, const View& view) {
 
 void FailureFinder::starting(size_t op) {
   const Op& recorded = capture_.ops[op];
-  if (operator_of(capture_, recorded).name == ops::kAlarm) check_alarm(op);
+  if (operator_of(capture_, recorded).name == ops::kNanCheck) evaluate_nan_check(op);
   if (recorded.watch.kind != Watch::Kind::kNone)
     watched_inputs_ = copy_inputs(capture_, recorded, interpreter_.memory());
 }
 
-void FailureFinder::check_alarm(size_t op) {
+void FailureFinder::evaluate_nan_check(size_t op) {
   for (const View& view : reads_of(capture_, capture_.ops[op])) {
     if (unnoticed_ || failure_) return;
     const Certainty certainty = interpreter_.memory().certainty(view);
     if (!is_known(certainty)) {
-      leave_undecided(Reason::kAlarmNotSaved);
+      leave_undecided(Reason::kNonFiniteNotSaved);
     } else if (const auto found = worst_element(interpreter_.memory().tensor(view))) {
       failure_ = {.op = op,
-                  .message = alarm_message(capture_, capture_.ops[op], found->value),
+                  .message = nan_check_message(capture_, capture_.ops[op], found->value),
                   .certainty = certainty,
                   .non_finite = found};
     }
@@ -131,7 +131,7 @@ void FailureFinder::raised(const Call& call, const std::string& message) {
   debug_log("op {}, {}, raised: {}", call.op, operator_of(capture_, op).name, first_line(message));
   if (const auto fault = device::wait(target_)) {
     return judge_dead_device(*fault, call,
-                             mode_ == Mode::kBlocking ? inputs_known : ran_no_stand_ins());
+                             mode_ == Mode::kBlocking ? inputs_known : used_no_placeholders());
   }
   if (call.bad_element) {
     // A bad value may sit beside the real cause, such as a wrong shape.
@@ -173,10 +173,10 @@ void FailureFinder::judge_dead_device(const std::string& message, const Call& ca
                                       bool inputs_known) {
   device_dead_ = true;
   if (!call.bad_element && !inputs_known && !repeats_device_error(capture_, message)) {
-    undecided_ = {Reason::kFaultOnStandIns, {}, first_line(message)};
+    undecided_ = {Reason::kFaultOnPlaceholders, {}, first_line(message)};
     return;
   }
-  const auto certainty = inputs_known ? Certainty::kExact : Certainty::kStandIn;
+  const auto certainty = inputs_known ? Certainty::kExact : Certainty::kPlaceholder;
   failure_ = {.op = mode_ == Mode::kBlocking ? std::optional(call.op) : std::nullopt,
               .message = first_line(message),
               .bad_element = call.bad_element,

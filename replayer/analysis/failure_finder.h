@@ -28,13 +28,13 @@ class FailureFinder final : private replayer::Observer {
   void skipped(const Call& call, replayer::Skip why, const std::string& detail) override;
   [[nodiscard]] bool is_done() const override { return failure_ || device_dead_; }
 
-  void check_alarm(size_t op);
+  void evaluate_nan_check(size_t op);
   void blame_bad_element(const Call& call, const std::string& message, bool may_crash);
   void judge_dead_device(const std::string& message, const Call& call, bool inputs_known);
   void leave_undecided(Inconclusive::Reason reason, std::optional<size_t> op = {},
                        const std::string& detail = "");
   [[nodiscard]] std::string own_message(const Call& call) const;
-  [[nodiscard]] bool ran_no_stand_ins() const { return interpreter_.progress().on_stand_ins == 0; }
+  [[nodiscard]] bool used_no_placeholders() const { return interpreter_.progress().on_placeholders == 0; }
 
   const Capture& capture_;
   Mode mode_;

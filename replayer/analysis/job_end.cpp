@@ -135,16 +135,16 @@ JobEnd examine_job_end(const Capture& capture) {
 
   bool full = capture.end.kind == ProcessEnd::Kind::kOutOfMemory;
   for (auto& finding : examine(capture.facts)) {
-    if (!finding.fault || end.set_up_fault) continue;
+    if (!finding.fault || end.set_up_problem) continue;
     full |= finding.rule == kOutOfMemoryRule;
-    end.set_up_fault = std::move(finding);
+    end.set_up_problem = std::move(finding);
   }
   if (full) end.out_of_memory = find_memory_holders(capture, end.fatal_op);
   end.errors_are_prompt = capture.end.devices_healthy || uses_only_cpu(capture);
   const auto is_compiled = [](const Operator& op) { return op.name == ops::kCompiled; };
   // An error in compiled code ends its entry in the trace, and so is not plain. A fault in it is
   // ruled out only by a check of the devices.
-  end.plain = is_non_op_error(capture) && !end.caught_op && !end.set_up_fault &&
+  end.plain = is_non_op_error(capture) && !end.caught_op && !end.set_up_problem &&
               (end.errors_are_prompt || std::ranges::none_of(capture.operators, is_compiled));
   return end;
 }

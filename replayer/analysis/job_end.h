@@ -50,7 +50,7 @@ struct JobEnd {
   std::vector<PlacedTensor> misplaced;
   std::vector<MadeTensor> made;  // The tensors that a call refused.
   std::optional<MemoryExhaustion> out_of_memory;
-  std::optional<Finding> set_up_fault;
+  std::optional<Finding> set_up_problem;
 };
 
 // The result points into the capture.

@@ -15,7 +15,7 @@ struct NonFinite {
   enum class Source : uint8_t {
     kUntraced,  // The op is the recorder's alarm: the birth has not been found.
     kMade,      // By the op.
-    kCameIn,    // From the batch or an older tensor, and the op is the first to compute with it.
+    kAlreadyInInput,    // From the batch or an older tensor, and the op is the first to compute with it.
     kReceived,  // From another rank, through the op.
   };
 
@@ -49,15 +49,15 @@ struct Inconclusive {
     kNoGpu,
     kKilled,             // The signal.
     kCrashedOnDevice,    // The signal.
-    kCrashedOnStandIns,  // The signal.
+    kCrashedOnPlaceholders,  // The signal.
     kTimedOut,           // The seconds.
     kOutOfMemory,
     kError,            // What stopped the replay, or what kept an op from being called.
     kOperandNotSaved,  // The operand's name.
     kInputsNotSaved,   // Those of the op that raised in the job.
     kDifferentError,   // The op's error.
-    kFaultOnStandIns,  // The device's error.
-    kAlarmNotSaved,    // The values behind the alarm of `--nan`.
+    kFaultOnPlaceholders,  // The device's error.
+    kNonFiniteNotSaved,    // The values behind the alarm of `--nan`.
     kNanFromUnsaved,   // The value.
     kNanNotRepeated,   // The value.
     kNanOlderThanTrace,

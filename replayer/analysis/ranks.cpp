@@ -4,7 +4,7 @@
 #include <tuple>
 
 #include "replayer/analysis/diagnosis.h"
-#include "replayer/analysis/nan/birth.h"
+#include "replayer/analysis/nan/first_nan.h"
 #include "base/text.h"
 #include "formats/facts.h"
 #include "formats/process_end.h"
@@ -25,7 +25,7 @@ enum class Role : uint8_t { kFailed, kFailedOutsideOps, kWasStopped, kMissedPeer
 
 Role role_of(const Capture& capture) {
   using enum ProcessEnd::Kind;
-  if (capture.end.kind == kAlarm && capture.facts.contains(facts::kWentOn)) return Role::kWentOn;
+  if (capture.end.kind == kNonFinite && capture.facts.contains(facts::kWentOn)) return Role::kWentOn;
   if (capture.facts.contains(facts::kRequestedStep)) return Role::kWentOn;
   // Helpers die of broken pipes, and their parent exits, once the process that matters has failed.
   if (is_non_op_error(capture) && !capture.facts.contains(facts::kRank)) return Role::kFailedOutsideOps;
@@ -220,9 +220,9 @@ size_t put_first_failure_first(std::span<NamedCapture> captures, const ReplayOpt
     move_to_front(job, [&](const Capture& capture) {
       return std::ranges::count(mismatch->differing, &capture) > 0;
     });
-  } else if (find_alarm(job[0].capture)) {
+  } else if (find_nan_check(job[0].capture)) {
     move_to_front(job, [&](const Capture& capture) {
-      return find_alarm(capture) && made_its_nan(capture, options);
+      return find_nan_check(capture) && made_its_nan(capture, options);
     });
   }
   return job.size();

@@ -34,7 +34,7 @@ Outcome outcome_of_crash(const Capture& capture, const Progress& progress, int s
   const Op& op = capture.ops.at(progress.op);
   if (mode == Mode::kGpu && !device_of(capture, op).is_cpu())
     return Inconclusive{Reason::kCrashedOnDevice, {}, name};
-  if (!progress.inputs_known) return Inconclusive{Reason::kCrashedOnStandIns, progress.op, name};
+  if (!progress.inputs_known) return Inconclusive{Reason::kCrashedOnPlaceholders, progress.op, name};
   return Failed{.op = progress.op,
                 .message = fmt::format("{} crashed with {}", operator_of(capture, op).name, name),
                 .may_crash = true};
@@ -59,12 +59,12 @@ Replay replay(const Capture& capture, const ReplayOptions& options, Depth depth)
   const sandbox::Shared<Progress> progress;
   const auto ended = sandbox::run_in_child(
       [&](int answer) {
-        sandbox::send_answer(answer, replay_here(capture, options, depth, *progress));
+        sandbox::send_result(answer, replay_here(capture, options, depth, *progress));
       },
       options.timeout, options.quiet);
   Replay result;
   if (const auto* answer = std::get_if<Descriptor>(&ended)) {
-    result = sandbox::receive_answer(*answer).get<Replay>();
+    result = sandbox::receive_result(*answer).get<Replay>();
   } else if (const auto* crash = std::get_if<sandbox::Crashed>(&ended)) {
     result.outcome = outcome_of_crash(capture, *progress, crash->signal, options.mode);
   } else {
@@ -74,7 +74,7 @@ Replay replay(const Capture& capture, const ReplayOptions& options, Depth depth)
   }
   require_ops_of(capture, result);
   result.ops_replayed = progress->replayed;
-  result.ops_on_stand_ins = progress->on_stand_ins;
+  result.ops_on_stand_ins = progress->on_placeholders;
   result.ops_skipped = progress->skipped;
   log_result(result, options.mode, depth);
   return result;

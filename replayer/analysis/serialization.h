@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "replayer/analysis/outcome.h"
-#include "base/sandbox/answer.h"
+#include "base/sandbox/child_result.h"
 
 // Lets a child answer with the values of outcome.h, and its parent check that answer.
 namespace torchrepro {

@@ -61,7 +61,7 @@ constexpr VerdictRow kVerdicts[] = {
        return e.cpu.recomputation.result == Recomputation::Result::kWithinRounding;
      }},
     {kFailsOnCpu, [](const VerdictEvidence& e) { return failed(e.cpu); }},
-    {kSetUp, [](const VerdictEvidence& e) { return e.cpu.job.set_up_fault.has_value(); }},
+    {kSetUp, [](const VerdictEvidence& e) { return e.cpu.job.set_up_problem.has_value(); }},
     {kRefusedOnDevice, was_refused},
     {kCpuDidNotFinish,
      [](const VerdictEvidence& e) { return e.fails_on_device() && !ran_clean(e.cpu); }},

@@ -9,7 +9,7 @@
 #include "pytorch/device/cuda.h"
 #include "pytorch/device/device.h"
 #include "formats/facts.h"
-#include "base/sandbox/answer.h"
+#include "base/sandbox/child_result.h"
 
 namespace torchrepro {
 
@@ -53,9 +53,9 @@ MachineCheck check_here() {
 
 MachineCheck check_this_machine() {
   const auto ended = sandbox::run_in_child(
-      [](int answer) { sandbox::send_answer(answer, check_here()); }, kTimeout, /*quiet=*/true);
+      [](int answer) { sandbox::send_result(answer, check_here()); }, kTimeout, /*quiet=*/true);
   if (const auto* answer = std::get_if<Descriptor>(&ended))
-    return sandbox::receive_answer(*answer).get<MachineCheck>();
+    return sandbox::receive_result(*answer).get<MachineCheck>();
   const auto* crash = std::get_if<sandbox::Crashed>(&ended);
   return {{},
           "the accelerator",

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "pytorch/ops/cpu_forms/forms.h"
+#include "pytorch/ops/cpu_fallbacks/fallbacks.h"
 #include "pytorch/ops/moves.h"
 
 namespace torchrepro::replayer {
@@ -24,20 +24,20 @@ bool is_portable(const Capture& capture, const Op& op) {
 Certainty certainty_of_inputs(const Capture& capture, const Op& op, Execution execution,
                               const std::function<Certainty(const View&)>& certainty_of) {
   const bool redrawn = op.random && (op.random_state.empty() || !execution.same_device_type);
-  auto worst = redrawn ? Certainty::kStandIn : Certainty::kExact;
+  auto worst = redrawn ? Certainty::kPlaceholder : Certainty::kExact;
   const auto& parameters = operator_of(capture, op).parameters;
   for (size_t i = 0; i < parameters.size(); ++i) {
     const auto& [name, access] = parameters[i];
     const auto* rate = op.arguments[i].as<double>();
-    if (execution.by_form && ops::cpu_forms::is_dropout(name) && rate != nullptr && *rate > 0) {
+    if (execution.by_fallback && ops::cpu_fallbacks::is_dropout(name) && rate != nullptr && *rate > 0) {
       const Value* training = find_argument(capture, op, "train");
-      if (training == nullptr || *training == Value{true}) return Certainty::kStandIn;
+      if (training == nullptr || *training == Value{true}) return Certainty::kPlaceholder;
     }
-    if (!reads(access) || (execution.by_form && ops::cpu_forms::ignores(name))) continue;
+    if (!reads(access) || (execution.by_fallback && ops::cpu_fallbacks::ignores(name))) continue;
     for_each_view(op.arguments[i],
                   [&](const View& view) { worst = std::max(worst, certainty_of(view)); });
   }
-  return std::min(worst, Certainty::kStandIn);
+  return std::min(worst, Certainty::kPlaceholder);
 }
 
 Certainty certainty_of_results(const Capture& capture, const Op& op, Execution execution,

@@ -7,7 +7,7 @@
 namespace torchrepro {
 
 // Ordered from best to worst. The last two are both "unknown" to a user.
-enum class Certainty : uint8_t { kExact, kApproximate, kStandIn, kMissing };
+enum class Certainty : uint8_t { kExact, kApproximate, kPlaceholder, kMissing };
 
 constexpr bool is_known(Certainty certainty) { return certainty <= Certainty::kApproximate; }
 
@@ -21,7 +21,7 @@ namespace replayer {
 struct Execution {
   bool same_device_type;
   bool same_kernel;  // And so the same bits.
-  bool by_form;      // Through its CPU form.
+  bool by_fallback;      // Through its CPU form.
 };
 
 // Of the tensors that it reads, and of the random numbers that it draws.

@@ -1,10 +1,10 @@
 #include "replayer/engine/certainty_estimate.h"
 
-#include "pytorch/ops/cpu_forms/forms.h"
+#include "pytorch/ops/cpu_fallbacks/fallbacks.h"
 #include "replayer/engine/certainty.h"
 #include "replayer/engine/certainty_map.h"
 #include "replayer/engine/kernel.h"
-#include "base/sandbox/answer.h"
+#include "base/sandbox/child_result.h"
 #include "base/sandbox/confine.h"
 
 namespace torchrepro {
@@ -25,12 +25,12 @@ std::vector<Certainty> estimate_here(const Capture& capture) {
     const Operator& recorded = operator_of(capture, op);
     const bool on_cpu = device_of(capture, op).is_cpu();
     const replayer::Execution execution{
-        on_cpu, on_cpu, !on_cpu && ops::cpu_forms::find(full_name(recorded)) != nullptr};
+        on_cpu, on_cpu, !on_cpu && ops::cpu_fallbacks::find(full_name(recorded)) != nullptr};
     inputs.push_back(certainty_of_inputs(capture, op, execution, [&](const View& view) {
       return storages[view.storage].worst(view);
     }));
     const bool runs = recorded.effect == Effect::kCompute && op.ending == Ending::kReturned &&
-                      (on_cpu || execution.by_form || replayer::has_cpu_kernel(recorded));
+                      (on_cpu || execution.by_fallback || replayer::has_cpu_kernel(recorded));
     const auto worst =
         runs ? certainty_of_results(capture, op, execution, inputs.back()) : Certainty::kMissing;
     for_each_write(capture, op, [&](const View& view) { storages[view.storage].set(view, worst); });

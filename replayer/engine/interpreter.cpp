@@ -124,7 +124,7 @@ void Interpreter::step(size_t index) {
     return skip(call, Skip::kTooDeep);
   }
   ++progress_.replayed;
-  progress_.on_stand_ins += is_known(call.inputs) ? 0 : 1;
+  progress_.on_placeholders += is_known(call.inputs) ? 0 : 1;
   progress_.inputs_known = is_known(call.inputs);
   is_unsafe(call) ? skip(call, Skip::kUnsafe) : launch(call);
 }

@@ -15,7 +15,7 @@ struct Progress {
   bool in_kernel = false;
   bool inputs_known = false;
   int64_t replayed = 0;
-  int64_t on_stand_ins = 0;
+  int64_t on_placeholders = 0;
   int64_t skipped = 0;
 };
 

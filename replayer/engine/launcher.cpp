@@ -9,7 +9,7 @@
 
 #include "pytorch/device/device.h"
 #include "formats/facts.h"
-#include "pytorch/ops/cpu_forms/forms.h"
+#include "pytorch/ops/cpu_fallbacks/fallbacks.h"
 #include "pytorch/ops/names.h"
 #include "pytorch/ops/python_checks.h"
 #include "pytorch/ops/safety.h"
@@ -48,18 +48,18 @@ bool Launcher::same_device_type(const Op& op) const {
   return c10::DeviceTypeName(memory_.map(recorded).type(), /*lower_case=*/true) == recorded.type;
 }
 
-const ops::cpu_forms::Form* Launcher::form_for(const Op& op) const {
+const ops::cpu_fallbacks::Fallback* Launcher::fallback_for(const Op& op) const {
   const Operator& recorded = operator_of(capture_, op);
   const bool avoided = options_.no_cudnn && ops::uses_cudnn(recorded.name);
   return avoided || (target_.is_cpu() && !same_device_type(op))
-             ? ops::cpu_forms::find(full_name(recorded))
+             ? ops::cpu_fallbacks::find(full_name(recorded))
              : nullptr;
 }
 
 Execution Launcher::execution_of(const Op& op) const {
   const bool same_device = same_device_type(op);
   return {same_device, same_device && same_software_ && !options_.no_cudnn,
-          form_for(op) != nullptr};
+          fallback_for(op) != nullptr};
 }
 
 c10::Stack Launcher::launch(const Op& op, bool seeded) {
@@ -84,18 +84,18 @@ c10::Stack Launcher::launch(const Op& op, bool seeded) {
   if (!op.random_state.empty() && same_device_type(op)) restore_generator(op.random_state, device);
   in_kernel_ = true;
   const auto done = c10::make_scope_exit([&] { in_kernel_ = false; });
-  if (const auto* form = form_for(op)) {
+  if (const auto* form = fallback_for(op)) {
     stack = form->run({handle.schema(), stack});
   } else {
     const bool moved_to_cpu = device.is_cpu() && !same_device_type(op);
-    if (moved_to_cpu) ops::cpu_forms::adapt(handle.schema(), stack);
+    if (moved_to_cpu) ops::cpu_fallbacks::adapt(handle.schema(), stack);
     try {
       call(handle, stack, device);
     } catch (const c10::Error&) {
       // The job's device took these dtypes, and the CPU may not.
       if (!moved_to_cpu || op.ending != Ending::kReturned) throw;
       stack = build_arguments(handle.schema(), recorded, op, binder);
-      if (!ops::cpu_forms::run_widened(handle, stack)) throw;
+      if (!ops::cpu_fallbacks::run_widened(handle, stack)) throw;
     }
   }
   if (options_.mode == Mode::kBlocking) {

@@ -6,8 +6,8 @@
 #include "replayer/engine/memory.h"
 #include "replayer/engine/options.h"
 
-namespace torchrepro::ops::cpu_forms {
-struct Form;
+namespace torchrepro::ops::cpu_fallbacks {
+struct Fallback;
 }
 
 namespace torchrepro::replayer {
@@ -30,7 +30,7 @@ class Launcher {
 
  private:
   [[nodiscard]] bool same_device_type(const Op& op) const;
-  [[nodiscard]] const ops::cpu_forms::Form* form_for(const Op& op) const;
+  [[nodiscard]] const ops::cpu_fallbacks::Fallback* fallback_for(const Op& op) const;
   bool bind(const Value& recorded, const c10::IValue& result);
 
   const Capture& capture_;

@@ -185,7 +185,7 @@ void Memory::fill_missing(const View& view, bool seeded) {
   Slot& slot = slots_[view.storage];
   if (slot.certainty.worst(view) != Certainty::kMissing) return;
   const bool random = seeded && info(view.dtype).kind == NumberKind::kFloat;
-  if (!slot.storage && !random) return set_certainty(view, Certainty::kStandIn);
+  if (!slot.storage && !random) return set_certainty(view, Certainty::kPlaceholder);
 
   auto generator = at::detail::createCPUGenerator(view.storage);
   const int64_t item = info(view.dtype).size;
@@ -199,7 +199,7 @@ void Memory::fill_missing(const View& view, bool seeded) {
     } else {
       raw_tensor(byte_view(view.storage, range)).zero_();
     }
-    set_certainty(byte_view(view.storage, range), Certainty::kStandIn);
+    set_certainty(byte_view(view.storage, range), Certainty::kPlaceholder);
   }
 }
 

@@ -17,7 +17,7 @@ void OperandChecker::load_extreme(const Op& op, const Extremes& extremes) {
     // says nothing about the other elements.
     const bool hides = operand.exempt && values.eq(*operand.exempt).any().item<bool>();
     if (bad.empty() && hides) continue;
-    memory_.fill(view, ops::valid_value(operand.check->rule), Certainty::kStandIn);
+    memory_.fill(view, ops::valid_value(operand.check->rule), Certainty::kPlaceholder);
     from_extremes_.push_back(view);
     if (bad.empty()) continue;
     element_at(view, bad[0] == 0 ? extremes.smallest_at : extremes.largest_at)
@@ -26,7 +26,7 @@ void OperandChecker::load_extreme(const Op& op, const Extremes& extremes) {
 }
 
 void OperandChecker::repair(const ops::CheckedOperand& operand) {
-  memory_.fill(operand.view, ops::valid_value(operand.check->rule), Certainty::kStandIn);
+  memory_.fill(operand.view, ops::valid_value(operand.check->rule), Certainty::kPlaceholder);
   if (operand.check->reaches_limit && element_count(operand.view.sizes) > 0) {
     element_at(operand.view, element_count(operand.view.sizes) - 1)
         .fill_(operand.limit.value_or(0));

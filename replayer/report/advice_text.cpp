@@ -24,7 +24,7 @@ std::string_view pattern_of(Advice advice) {
       return "Much of this memory was made by earlier steps and is still held, so it grows with "
              "each step. Look for a list, a sum or a cache that keeps a step's results. Keep "
              ".detach() or .item() of such a result: a tensor holds its whole autograd graph.";
-    case kMendSetUp: return "{set_up}";
+    case kFixSetUp: return "{set_up}";
     case kMoveTensor:
       return "Put the tensors on one device, with .to(device) or device=. One that a module keeps "
              "must be a parameter or a registered buffer to move with it.";
@@ -141,7 +141,7 @@ std::string_view pattern_of(Advice advice) {
       return "Inside compiled code only the inputs are saved. This turns torch.compile off, and so "
              "can name the op:\n"
              "torchrepro record --nan --eager -- {command}";
-    case kMendBatch:
+    case kFixBatch:
       return "Unless the model is meant to mask those values, mend or drop the data.{again}";
     case kLowerLearningRate:
       return "The training had diverged, so the last batch is not the cause. Lower the learning "
@@ -153,14 +153,14 @@ std::string_view pattern_of(Advice advice) {
     case kCheckWeight:
       return "The weight was bad before the first step. Check the checkpoint or how it is "
              "initialised.";
-    case kStopAtSpoiledWeight:
+    case kStopAtCorruptedWeight:
       return "An earlier step may have spoiled the weight, and `--nan` stops the job at that "
              "step:\n"
              "torchrepro record --nan -- {command}";
     case kCheckWritesToWeight:
       return "No optimizer step was seen to spoil the weight. Check where it is loaded, and any "
              "other code that writes to it.";
-    case kMendInput:
+    case kFixInput:
       return "Mend or drop the data, or replace such values with torch.nan_to_num when it is "
              "loaded.";
     case kKeepWeightsInFloat32:
@@ -267,7 +267,7 @@ std::string describe_advice(const Capture& capture, const Diagnosis& diagnosis) 
                      fmt::arg("rows", static_cast<uint64_t>(details.largest) + 1),
                      fmt::arg("ignore", details.ignore), fmt::arg("length", details.length),
                      fmt::arg("resize", details.resize), fmt::arg("dtype", dtype),
-                     fmt::arg("set_up", job.set_up_fault ? job.set_up_fault->next : ""));
+                     fmt::arg("set_up", job.set_up_problem ? job.set_up_problem->next : ""));
 }
 
 }  // namespace torchrepro

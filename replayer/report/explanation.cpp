@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "formats/facts.h"
 #include "replayer/report/advice_text.h"
-#include "replayer/report/alarm_text.h"
+#include "replayer/report/non_finite_text.h"
 #include "replayer/report/job_end_text.h"
 #include "replayer/report/origin_text.h"
 #include "replayer/report/sample_text.h"
@@ -20,7 +20,7 @@ std::string on_rank(const Capture& capture) {
 }
 
 // `--nan` did not stop the job, which went on or ended by itself.
-bool has_unguarded_alarm(const Capture& capture, const Diagnosis& diagnosis) {
+bool has_survived_non_finite(const Capture& capture, const Diagnosis& diagnosis) {
   return diagnosis.alarm && (!capture.facts.contains(facts::kWatchesNan) ||
                              capture.end.error != ErrorKind::kNonFinite);
 }
@@ -88,7 +88,7 @@ std::string describe_graph_run(const Capture& capture, const Op& op) {
 
 std::string describe_going_on(const Capture& capture, const Diagnosis& diagnosis) {
   const auto later = fact(capture, facts::kWentOn);
-  if (has_unguarded_alarm(capture, diagnosis)) {
+  if (has_survived_non_finite(capture, diagnosis)) {
     return !later.empty() ? "The job went on, and was not changed."
                           : fmt::format("The job ended right after this, with \"{}\".",
                                         reported_line(capture));
@@ -113,7 +113,7 @@ std::string describe_going_on(const Capture& capture, const Diagnosis& diagnosis
 // The lines that every explanation ends with.
 void add_next_and_gaps(Explanation& explanation, const Capture& capture,
                        const Diagnosis& diagnosis) {
-  if (diagnosis.alarm) add_alarm_findings(explanation, capture, diagnosis);
+  if (diagnosis.alarm) add_non_finite_event(explanation, capture, diagnosis);
   explanation.add(capture.facts.contains(facts::kWentOn) ? "Survived" : "Ended",
                   describe_going_on(capture, diagnosis));
   explanation.add("Next", describe_advice(capture, diagnosis));
@@ -168,8 +168,8 @@ Explanation explain_failure(const Capture& capture, const Diagnosis& diagnosis,
     explanation.add("Op", describe_call(capture, op));
     if (!failure.bad_element && diagnosis.job.fatal_op == failure.op)
       add_makers(explanation, capture, diagnosis.job);
-    if (has_unguarded_alarm(capture, diagnosis)) {
-      explanation.add("Noticed", describe_alarm(capture, *diagnosis.alarm));
+    if (has_survived_non_finite(capture, diagnosis)) {
+      explanation.add("Noticed", describe_non_finite_event(capture, *diagnosis.alarm));
     } else {
       explanation.add("Reported", describe_reported(capture, diagnosis.job, failure));
     }
@@ -204,7 +204,7 @@ std::string name_failing_step(const Capture& capture) {
 std::string describe_what_was_checked(const Capture& capture, const Diagnosis& diagnosis) {
   const auto* doubt = diagnosis.replay.doubt();
   if (doubt == nullptr) {
-    return capture.end.kind == ProcessEnd::Kind::kAlarm
+    return capture.end.kind == ProcessEnd::Kind::kNonFinite
                ? "The NaN or inf does not appear on the CPU."
                : "No saved label, index or probability is out of range.";
   }
@@ -213,7 +213,7 @@ std::string describe_what_was_checked(const Capture& capture, const Diagnosis& d
     return "The search for the cause needs more memory than the job itself takes, so it was not "
            "finished beside the job. `torchrepro replay` has no such limit.";
   }
-  return "No cause was found, but " + printable(describe_doubt(capture, *doubt, diagnosis.mode)) +
+  return "No cause was found, but " + printable(describe_inconclusive(capture, *doubt, diagnosis.mode)) +
          ".";
 }
 
@@ -233,7 +233,7 @@ Explanation explain_replay(const Capture& capture, const Diagnosis& diagnosis) {
   Explanation explanation;
   if (const auto* doubt = replay.doubt()) {
     explanation.headline =
-        "cannot tell: " + printable(describe_doubt(capture, *doubt, diagnosis.mode));
+        "cannot tell: " + printable(describe_inconclusive(capture, *doubt, diagnosis.mode));
     if (replay.lacks_gpu()) return explanation;
   } else {
     const auto stand_ins =
@@ -246,8 +246,8 @@ Explanation explain_replay(const Capture& capture, const Diagnosis& diagnosis) {
     explanation.add("Saved", "on request, and not for a failure. `verify` checks its values.");
     return explanation;
   }
-  if (has_unguarded_alarm(capture, diagnosis)) {
-    explanation.add("Noticed", describe_alarm(capture, *diagnosis.alarm));
+  if (has_survived_non_finite(capture, diagnosis)) {
+    explanation.add("Noticed", describe_non_finite_event(capture, *diagnosis.alarm));
   } else {
     explanation.add("Reported", fmt::format("as \"{}\"", reported_line(capture)));
   }
@@ -268,8 +268,8 @@ Explanation explain_job(const Capture& capture, const Diagnosis& diagnosis) {
   Explanation explanation;
   explanation.headline = fmt::format("{} ended{} with \"{}\"", name_failing_step(capture),
                                      on_rank(capture), reported_line(capture));
-  if (has_unguarded_alarm(capture, diagnosis))
-    explanation.headline = describe_alarm(capture, *diagnosis.alarm) + on_rank(capture);
+  if (has_survived_non_finite(capture, diagnosis))
+    explanation.headline = describe_non_finite_event(capture, *diagnosis.alarm) + on_rank(capture);
   if (has_nothing_to_explain(diagnosis)) return explanation;
   add_job_end(explanation, capture, diagnosis);
   if (!job.out_of_memory && !job.refused && !job.caught_op) {

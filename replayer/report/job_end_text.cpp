@@ -16,7 +16,7 @@ constexpr size_t kMostHolders = 5;
 constexpr size_t kMostMade = 4;
 
 std::string describe_placed(const Capture& capture, const PlacedTensor& tensor) {
-  auto text = fmt::format("'{}' is on {}", parameter_label(tensor.parameter),
+  auto text = fmt::format("'{}' is on {}", parameter_display_name(tensor.parameter),
                           describe_value({tensor.device}));
   if (tensor.weight) return text + ", and is a weight";
   return tensor.made_by ? text + ", from " + describe_ops(capture, {*tensor.made_by}) : text;
@@ -25,7 +25,7 @@ std::string describe_placed(const Capture& capture, const PlacedTensor& tensor) 
 std::string describe_made(const Capture& capture, const MadeTensor& tensor) {
   const Storage& storage = capture.storages[tensor.view.storage];
   const Frame& source = *source_of(capture, storage.made_at);
-  return fmt::format("{}: {}, by {} at {}  {}", list_of(tensor.parameters, parameter_label),
+  return fmt::format("{}: {}, by {} at {}  {}", list_of(tensor.parameters, parameter_display_name),
                      describe_value({tensor.view}), printable(ops::display_name(storage.made_by)),
                      place_of(capture, source), printable(first_line(source.text)));
 }
@@ -62,7 +62,7 @@ void add_fatal_op(Explanation& explanation, const Capture& capture, const JobEnd
     explanation.add("Op", describe_call(capture, op));
     return add_makers(explanation, capture, job);
   }
-  if (job.last_op && capture.end.kind != ProcessEnd::Kind::kAlarm) {
+  if (job.last_op && capture.end.kind != ProcessEnd::Kind::kNonFinite) {
     const bool has_error = capture.end.kind != ProcessEnd::Kind::kStopped;
     explanation.add("Last op",
                     describe_ops(capture, {*job.last_op}) +
@@ -87,7 +87,7 @@ void add_circumstances(Explanation& explanation, const Capture& capture, const J
   for (const auto& tensor :
        std::span(job.misplaced).first(std::min(job.misplaced.size(), kMostListed)))
     explanation.add(std::exchange(label, ""), describe_placed(capture, tensor));
-  if (job.set_up_fault) explanation.add("Set-up", job.set_up_fault->text);
+  if (job.set_up_problem) explanation.add("Set-up", job.set_up_problem->text);
   // The kernel's out-of-memory killer uses SIGKILL.
   if (job.out_of_memory || capture.end.signal == SIGKILL)
     explanation.add("Memory", printable(fact(capture, facts::kMemory)));
@@ -98,7 +98,7 @@ void add_circumstances(Explanation& explanation, const Capture& capture, const J
     explanation.add(std::exchange(label, ""), describe_holder(capture, holder));
 }
 
-std::string describe_doubt(const Capture& capture, const Inconclusive& doubt, Mode mode) {
+std::string describe_inconclusive(const Capture& capture, const Inconclusive& doubt, Mode mode) {
   using enum Inconclusive::Reason;
   const auto op = doubt.op ? operator_of(capture, capture.ops[*doubt.op]).name : "";
   const std::string& detail = doubt.detail;
@@ -111,7 +111,7 @@ std::string describe_doubt(const Capture& capture, const Inconclusive& doubt, Mo
                          detail == "SIGKILL" ? ", perhaps for lack of memory" : "");
     case kCrashedOnDevice:
       return fmt::format("the replay crashed with {}; --mode blocking can name the op", detail);
-    case kCrashedOnStandIns: return fmt::format("{} crashed with {} on stand-ins", op, detail);
+    case kCrashedOnPlaceholders: return fmt::format("{} crashed with {} on stand-ins", op, detail);
     case kTimedOut:
       return fmt::format("the replay was stopped after {} s{}", detail,
                          op.empty() ? "" : " in " + op);
@@ -123,9 +123,9 @@ std::string describe_doubt(const Capture& capture, const Inconclusive& doubt, Mo
       return fmt::format("{} raised an error in the job, and its inputs were not saved", op);
     case kDifferentError:
       return fmt::format("{} fails here in a way that it did not in the job: {}", op, detail);
-    case kFaultOnStandIns:
+    case kFaultOnPlaceholders:
       return "the device failed on stand-ins, and not as it did in the job: " + detail;
-    case kAlarmNotSaved: return "the values that led to the NaN or inf were not saved";
+    case kNonFiniteNotSaved: return "the values that led to the NaN or inf were not saved";
     case kNanFromUnsaved:
       return fmt::format("a {} came out of {}, whose inputs were not saved", detail, op);
     case kNanNotRepeated:

@@ -17,7 +17,7 @@ void add_fatal_op(Explanation& explanation, const Capture& capture, const JobEnd
 void add_circumstances(Explanation& explanation, const Capture& capture, const JobEnd& job);
 
 // "'target' of aten::nll_loss_forward was not saved, so it cannot be checked"
-std::string describe_doubt(const Capture& capture, const Inconclusive& doubt, Mode mode);
+std::string describe_inconclusive(const Capture& capture, const Inconclusive& doubt, Mode mode);
 
 // The line that made each tensor of a call that refused them.
 void add_makers(Explanation& explanation, const Capture& capture, const JobEnd& job);

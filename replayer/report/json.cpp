@@ -1,7 +1,7 @@
 #include "replayer/report/json.h"
 
 #include "replayer/analysis/bad_element_text.h"
-#include "replayer/analysis/samples/fault.h"
+#include "replayer/analysis/samples/batch_defect.h"
 #include "base/text.h"
 #include "formats/facts.h"
 #include "pytorch/ops/display_name.h"
@@ -30,12 +30,12 @@ Json ops_json(const Capture& capture, const std::vector<size_t>& indices) {
 
 Json origin_json(const Capture& capture, const Origin& origin) {
   constexpr const char* kKinds[] = {"unknown", "batch", "weight", "input", "constant", "computed"};
-  constexpr const char* kAuthors[] = {"dataset", "collator", "padding", "collator", "edit", "edit"};
+  constexpr const char* kProducers[] = {"dataset", "collator", "padding", "collator", "edit", "edit"};
   if (origin.kind == Origin::Kind::kUnknown) return {};
   return {{"kind", kKinds[static_cast<size_t>(origin.kind)]},
           {"position", origin.kind == Origin::Kind::kBatch ? Json(origin.position) : Json()},
           {"made_by", origin.kind == Origin::Kind::kBatch
-                          ? Json(kAuthors[static_cast<size_t>(origin.author)])
+                          ? Json(kProducers[static_cast<size_t>(origin.produced_by)])
                           : Json()},
           {"changed_by", ops_json(capture, origin.changed_by)}};
 }
@@ -102,9 +102,9 @@ Json loss_json(const Capture& capture, const Loss& loss) {
           {"line", frame != nullptr ? Json(frame->line) : Json()}};
 }
 
-Json alarm_json(const Capture& capture, const std::optional<AlarmFindings>& alarm) {
+Json non_finite_event_json(const Capture& capture, const std::optional<NonFiniteEvent>& alarm) {
   if (!alarm) return {};
-  const auto& [op, curve, batch, spoiled_buffer, in_evaluation] = *alarm;
+  const auto& [op, curve, batch, corrupted_buffer, in_evaluation] = *alarm;
   const Frame* frame = source_of(capture, capture.ops[op]);
   const auto list = [](const Shape& samples) { return samples.empty() ? Json() : Json(samples); };
   const bool is_checked = batch && batch->result != BatchCheck::Result::kNotSaved;
@@ -117,7 +117,7 @@ Json alarm_json(const Capture& capture, const std::optional<AlarmFindings>& alar
       {"batch_finite", is_checked ? Json(batch->result == BatchCheck::Result::kFinite) : Json()},
       {"non_finite_samples", batch ? list(batch->non_finite_samples) : Json()},
       {"skipped_steps", or_null(parse_integer(fact(capture, facts::kSkippedSteps)))},
-      {"spoiled_statistics", spoiled_buffer.has_value()},
+      {"spoiled_statistics", corrupted_buffer.has_value()},
       {"first_jump",
        curve.first_jump ? loss_json(capture, capture.losses[curve.first_jump->loss]) : Json()},
       {"diverged", curve.diverged}};
@@ -182,7 +182,7 @@ Json failure_json(const Capture& capture, const Diagnosis& diagnosis) {
   out["origin"] = origin_json(capture, origin);
   out["divergence"] = divergence_json(capture, diagnosis.recomputation.divergence);
   if (const auto& found = failure.non_finite) {
-    if (found->source == NonFinite::Source::kCameIn) out["phase"] = "input";
+    if (found->source == NonFinite::Source::kAlreadyInInput) out["phase"] = "input";
     out["value_text"] = to_string(found->value);
     out["position"] = found->position;
     out["samples"] = or_null(origin.samples);
@@ -254,10 +254,10 @@ Json replay_json(const Capture& capture, const Diagnosis& diagnosis) {
       {"ops_on_stand_ins", replay.ops_on_stand_ins},
       {"ops_skipped", replay.ops_skipped},
       {"reported", or_null(fact(capture, facts::kReported))},
-      {"reason", open != nullptr ? Json(describe_doubt(capture, *open, diagnosis.mode)) : Json()},
+      {"reason", open != nullptr ? Json(describe_inconclusive(capture, *open, diagnosis.mode)) : Json()},
       {"failure", failure != nullptr ? failure_json(capture, diagnosis) : Json()},
       {"memory", memory_json(capture, diagnosis.job)},
-      {"alarm", alarm_json(capture, diagnosis.alarm)},
+      {"alarm", non_finite_event_json(capture, diagnosis.alarm)},
       {"losses", losses_json(capture)},
       {"next", or_null(describe_advice(capture, diagnosis))}};
 }

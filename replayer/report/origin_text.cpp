@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "replayer/analysis/bad_element_text.h"
-#include "replayer/analysis/samples/fault.h"
+#include "replayer/analysis/samples/batch_defect.h"
 #include "base/text.h"
 #include "replayer/report/sample_text.h"
 #include "replayer/report/trace_text.h"
@@ -34,23 +34,23 @@ std::string at_place_in_tensor(const Origin& origin) {
 }
 
 // For a value that the dataset did not return as it is.
-std::string describe_author(const Capture& capture, const Origin& origin) {
+std::string describe_producer(const Capture& capture, const Origin& origin) {
   const auto at = at_place_in_tensor(origin);
-  switch (origin.author) {
-    case Origin::Author::kDataset: break;
-    case Origin::Author::kCollatorComputed:
+  switch (origin.produced_by) {
+    case Origin::Producer::kDataset: break;
+    case Origin::Producer::kCollatorComputed:
       return fmt::format("It is{}, a tensor that the collate function computed.", at);
-    case Origin::Author::kCollatorPadding:
+    case Origin::Producer::kCollatorPadding:
       return fmt::format("It is the value that the collate function pads with,{}.", at);
-    case Origin::Author::kCollatorInserted:
+    case Origin::Producer::kCollatorInserted:
       return fmt::format("The collate function put it{}. It was not found in that row's sample.",
                          at);
-    case Origin::Author::kUnrecordedEdit:
+    case Origin::Producer::kUnrecordedEdit:
       return fmt::format(
           "It is{}, which was edited after the DataLoader returned it, through "
           "NumPy or other code that runs no op. So no sample is named.",
           at);
-    case Origin::Author::kEarlierEdit: {
+    case Origin::Producer::kEarlierEdit: {
       const Frame* frame = source_of(capture, origin.edit_frame);
       return fmt::format(
           "The batch shares its memory with the dataset, and the job wrote to that memory in "
@@ -64,7 +64,7 @@ std::string describe_author(const Capture& capture, const Origin& origin) {
 // `ops` are those that changed the value after the DataLoader.
 std::string from_batch(const Capture& capture, const Loader* loader, const Origin& origin,
                        const std::string& ops) {
-  if (origin.author == Origin::Author::kDataset) {
+  if (origin.produced_by == Origin::Producer::kDataset) {
     const auto then = ops.empty() ? " unchanged." : ", and was changed by " + ops + ".";
     if (origin.samples && !origin.by_trial) {
       return fmt::format("{}. {} came from the DataLoader{}", place_in_batch(loader, origin),
@@ -74,14 +74,14 @@ std::string from_batch(const Capture& capture, const Loader* loader, const Origi
                        at_place_in_tensor(origin).substr(1), then,
                        origin.by_trial ? "" : " Its dataset index is not known.");
   }
-  auto text = describe_author(capture, origin);
+  auto text = describe_producer(capture, origin);
   if (!ops.empty()) text += " It was then changed by " + ops + ".";
   if (!origin.samples || origin.by_trial) return text;
   const auto samples = list_samples(loader, *origin.samples);
   if (origin.by_length)
     return fmt::format("{} Only {} is short enough to be padded; its own values are valid.", text,
                        samples);
-  return origin.author == Origin::Author::kCollatorComputed
+  return origin.produced_by == Origin::Producer::kCollatorComputed
              ? fmt::format("{} Only the row of {} has a bad value.", text, samples)
              : fmt::format("{} Other bad values are in {}.", text, samples);
 }
@@ -93,7 +93,7 @@ std::string parameter_holding(const Capture& capture, const Op& op, const View& 
       if (view == wanted) name = operator_of(capture, op).parameters[i].name;
     });
   }
-  return std::string(parameter_label(name));
+  return std::string(parameter_display_name(name));
 }
 
 std::string describe_source_of_value(const Capture& capture, const Loader* loader,
@@ -161,7 +161,7 @@ std::string headline_of(const Capture& capture, const Failed& failure) {
 std::string describe_bad_element(const ops::CheckedOperand& operand,
                                  const BadElement& bad_element) {
   auto text = fmt::format(
-      "{}{}{} = {}; valid {} are {}.", parameter_label(operand.check->operand),
+      "{}{}{} = {}; valid {} are {}.", parameter_display_name(operand.check->operand),
       operand.holds_coordinates ? ".indices()" : "",
       describe_position(position_in_argument(operand, bad_element)), to_string(bad_element.value),
       operand.check->role == Role::kLabel ? "labels" : "values", valid_values(operand));
@@ -187,7 +187,7 @@ std::string describe_origin(const Capture& capture, const Failed& failure,
 std::string describe_non_finite(const Capture& capture, const Failed& failure) {
   const NonFinite& found = failure.non_finite.value();
   const Op& op = capture.ops[failure.op.value()];
-  const bool came_in = found.source == NonFinite::Source::kCameIn;
+  const bool came_in = found.source == NonFinite::Source::kAlreadyInInput;
   const auto views = came_in ? reads_of(capture, op) : writes_of(capture, op);
   const View* view = found.tensor < views.size() ? &views[found.tensor] : nullptr;
   auto text = fmt::format(

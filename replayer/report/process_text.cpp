@@ -103,13 +103,13 @@ std::string describe_other_captures(const std::vector<std::string>& paths) {
 std::string describe_reported_capture(const NamedCapture& told) {
   const auto kind = told.capture.end.kind;
   return fmt::format("\ntorchrepro: {} earlier in this run, as described above. Capture: {}\n",
-                     kind == ProcessEnd::Kind::kAlarm         ? "a value was not finite"
+                     kind == ProcessEnd::Kind::kNonFinite         ? "a value was not finite"
                      : kind == ProcessEnd::Kind::kDeviceFault ? "a device had died"
                                                               : "the job had failed",
                      shell_quote(told.name));
 }
 
-std::string describe_repeated_alarm(const std::string& path) {
+std::string describe_repeated_non_finite(const std::string& path) {
   return fmt::format("torchrepro: another rank has a value that is not finite too. Capture: {}\n",
                      shell_quote(path));
 }

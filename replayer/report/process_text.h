@@ -23,6 +23,6 @@ std::string describe_other_captures(const std::vector<std::string>& paths);
 std::string describe_reported_capture(const NamedCapture& told);
 
 // One line for a rank's alarm, after another rank's has been described.
-std::string describe_repeated_alarm(const std::string& path);
+std::string describe_repeated_non_finite(const std::string& path);
 
 }  // namespace torchrepro

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "replayer/analysis/samples/fault.h"
+#include "replayer/analysis/samples/batch_defect.h"
 #include "base/text.h"
 #include "formats/facts.h"
 #include "replayer/report/trace_text.h"

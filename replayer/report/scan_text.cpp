@@ -50,7 +50,7 @@ std::string describe_end(const ScanResult& result) {
   return "";
 }
 
-std::string describe_counts(const Fault& fault, const ScanResult& result) {
+std::string describe_counts(const BatchDefect& fault, const ScanResult& result) {
   const Counts counts = count_values(result);
   std::vector<std::string> lines;
   for (const auto& [value, count] : counts) {
@@ -65,7 +65,7 @@ std::string describe_counts(const Fault& fault, const ScanResult& result) {
 }
 
 // Empty if the data that was read is the data that failed.
-std::string describe_doubt(const ScanResult& result) {
+std::string describe_inconclusive(const ScanResult& result) {
   using enum ScanResult::Doubt;
   switch (result.doubt) {
     case kNone: return "";
@@ -85,8 +85,8 @@ std::string describe_doubt(const ScanResult& result) {
   return "";
 }
 
-std::string describe_check(const Capture& capture, const Fault& fault, const ScanResult& result) {
-  if (fault.kind == Fault::Kind::kLoadError) return "That each sample can be fetched and collated.";
+std::string describe_check(const Capture& capture, const BatchDefect& fault, const ScanResult& result) {
+  if (fault.kind == BatchDefect::Kind::kLoadError) return "That each sample can be fetched and collated.";
   const Op& op = capture.ops[fault.op];
   const auto place = short_name(capture, op) + at_place(capture, op);
   if (result.limit) {
@@ -123,7 +123,7 @@ std::string describe_missing(const Loader* loader, const ScanResult& result) {
 
 }  // namespace
 
-std::string describe_scan(const Capture& capture, const Fault* fault, const ScanResult& result) {
+std::string describe_scan(const Capture& capture, const BatchDefect* fault, const ScanResult& result) {
   const Loader* loader = fault != nullptr ? loader_of(capture, fault->loader) : nullptr;
   Explanation explanation;
   if (loader == nullptr || result.end >= End::kNotReached) {
@@ -145,7 +145,7 @@ std::string describe_scan(const Capture& capture, const Fault* fault, const Scan
   if (result.end != End::kComplete)
     explanation.add("Partial", "Not all were read, since " + describe_end(result) + ".");
   if (result.doubt != ScanResult::Doubt::kNone)
-    explanation.add("Unsure", "This does not clear the data: " + describe_doubt(result) + ".");
+    explanation.add("Unsure", "This does not clear the data: " + describe_inconclusive(result) + ".");
   explanation.add("Loader", describe_loader(capture, *loader));
   explanation.add("Checked", describe_check(capture, *fault, result));
   const char* label = "Samples";
@@ -165,7 +165,7 @@ std::string describe_scan(const Capture& capture, const Fault* fault, const Scan
   return to_text(explanation);
 }
 
-Json scan_json(const Capture& capture, const Fault* fault, const ScanResult& result) {
+Json scan_json(const Capture& capture, const BatchDefect* fault, const ScanResult& result) {
   const Loader* loader = fault != nullptr ? loader_of(capture, fault->loader) : nullptr;
   Json samples = Json::array();
   Json descriptions = Json::array();
@@ -185,7 +185,7 @@ Json scan_json(const Capture& capture, const Fault* fault, const ScanResult& res
           {"complete", is_complete},
           {"by_majority", capture.findings.by_majority},
           {"unchecked", result.all.unchecked},
-          {"reason", or_null(is_complete ? describe_doubt(result) : describe_end(result))},
+          {"reason", or_null(is_complete ? describe_inconclusive(result) : describe_end(result))},
           {"limit", or_null(result.limit)},
           {"unread_loaders", unread},
           {"dataset", loader != nullptr ? Json(loader->dataset) : Json()},

@@ -85,7 +85,7 @@ std::string describe_source(const Capture& capture, const Frame& frame, const st
   return text;
 }
 
-std::string_view parameter_label(std::string_view name) { return name == "self" ? "input" : name; }
+std::string_view parameter_display_name(std::string_view name) { return name == "self" ? "input" : name; }
 
 std::string describe_value(const Value& value) {
   const auto tensor = [](DType dtype, const Shape& sizes) {

@@ -53,7 +53,7 @@ std::string describe_source(const Capture& capture, const Frame& frame,
                             const std::string& before = "");
 
 // A parameter as users know it: "input" for "self".
-std::string_view parameter_label(std::string_view name);
+std::string_view parameter_display_name(std::string_view name);
 
 // "sum(self=int64[16, 10], dtype=float32)"
 std::string describe_call(const Capture& capture, const Op& op);

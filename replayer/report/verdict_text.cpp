@@ -71,7 +71,7 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
       return {"program",
               "It fails on the CPU too, so the cause is in the program or its data, not in CUDA.",
               "`torchrepro replay` explains the failure."};
-    case kSetUp: return {"environment", job.set_up_fault->text, job.set_up_fault->next};
+    case kSetUp: return {"environment", job.set_up_problem->text, job.set_up_problem->next};
     case kRefusedOnDevice: {
       const auto advice = describe_advice(capture, modes.cpu);
       return {"program",

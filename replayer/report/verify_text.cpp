@@ -12,7 +12,7 @@
 namespace torchrepro {
 namespace {
 
-// For each Unjudged: its key in the JSON, and its words.
+// For each SkipReason: its key in the JSON, and its words.
 constexpr std::pair<const char*, const char*> kReasons[] = {
     {"inputs_unknown", "with inputs that were not saved"},
     {"random", "random"},
@@ -24,7 +24,7 @@ constexpr std::pair<const char*, const char*> kReasons[] = {
 std::string name_output(const Capture& capture, const OutputId& output) {
   const auto& parameters = operator_of(capture, capture.ops[output.op]).parameters;
   const auto name = output.in_argument && output.slot < parameters.size()
-                        ? std::string(parameter_label(parameters[output.slot].name))
+                        ? std::string(parameter_display_name(parameters[output.slot].name))
                     : output.slot == 0 ? "result"
                                        : fmt::format("result {}", output.slot);
   return output.item ? fmt::format("{}[{}]", name, *output.item) : name;
@@ -33,7 +33,7 @@ std::string name_output(const Capture& capture, const OutputId& output) {
 std::vector<std::pair<std::string, View>> tensor_arguments(const Capture& capture, const Op& op) {
   std::vector<std::pair<std::string, View>> tensors;
   for (size_t i = 0; i < op.arguments.size(); ++i) {
-    const auto name = parameter_label(operator_of(capture, op).parameters[i].name);
+    const auto name = parameter_display_name(operator_of(capture, op).parameters[i].name);
     for_each_view(op.arguments[i], [&](const View& view) { tensors.emplace_back(name, view); });
   }
   return tensors;
@@ -62,15 +62,15 @@ std::string describe_gap(const Verification& found) {
     case CoverageGap::kNoForwardPass: return "the capture has a backward pass, but no forward pass";
     case CoverageGap::kInputsUnknown:
       return fmt::format("the inputs of {} of {} are not known",
-                         found.count_of(Unjudged::kInputsUnknown), count_of(all, "op"));
-    case CoverageGap::kMostUnjudged:
+                         found.count_of(SkipReason::kInputsUnknown), count_of(all, "op"));
+    case CoverageGap::kMostSkipped:
       return fmt::format("only {} of {} could be judged", found.checked, count_of(all, "op"));
   }
   fail_assertion("every gap has a text");
 }
 
 std::string describe_reason(const Capture& capture, const Verification& found, Mode mode) {
-  if (found.doubt) return describe_doubt(capture, *found.doubt, mode);
+  if (found.doubt) return describe_inconclusive(capture, *found.doubt, mode);
   if (found.checked > 0) return describe_gap(found);
   if (found.skipped() > 0) return "no op could be judged";
   return found.compiled ? "the capture has no compiled code"
@@ -90,7 +90,7 @@ void add_other_kernels(Explanation& explanation, const Capture& capture, const V
 // Empty if another recording would hold no more than this one.
 std::string describe_better_recording(const Capture& capture, const Verification& found) {
   const bool lacks_bytes =
-      found.count_of(Unjudged::kInputsUnknown) > 0 && count_saved(capture).unsaved > 0;
+      found.count_of(SkipReason::kInputsUnknown) > 0 && count_saved(capture).unsaved > 0;
   if (!lacks_bytes && found.gap != CoverageGap::kOpsDropped) return "";
   return capture.facts.contains(facts::kSavesAll)
              ? "The step did not fit. Record it again with a larger --memory."

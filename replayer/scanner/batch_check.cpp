@@ -40,7 +40,7 @@ bool has_layout(const at::Tensor& tensor, const View& view) {
 }
 
 // All that an op without values depends on.
-Shape key_of(const Step& step, const Op& op, const std::vector<at::Tensor>& inputs) {
+Shape key_of(const PlanOp& step, const Op& op, const std::vector<at::Tensor>& inputs) {
   Shape key = {static_cast<int64_t>(step.op)};
   for (const auto& input : inputs) {
     key.insert(key.end(), {static_cast<int64_t>(input.scalar_type()), input.dim()});
@@ -62,13 +62,13 @@ void add_tensors(const c10::IValue& value, std::vector<at::Tensor>& tensors) {
 
 }  // namespace
 
-BatchCheck::BatchCheck(const SampleQuestion& question, Plan plan)
+BatchCheck::BatchCheck(const SampleRequest& question, Plan plan)
     : trace_(question.trace), fault_(question.fault), plan_(std::move(plan)) {
-  if (fault_.kind == Fault::Kind::kBadValue)
+  if (fault_.kind == BatchDefect::Kind::kBadValue)
     operand_ = ops::checked_operands(trace_, trace_.ops[fault_.op]).at(fault_.tensor);
   // The nodes that no wanted step uses would only slow each check down.
   std::vector<bool> used(plan_.nodes.size());
-  const auto use_inputs = [&](const Step& step) {
+  const auto use_inputs = [&](const PlanOp& step) {
     for (const size_t id : step.inputs) used[id] = true;
     for (const auto& size : step.sizes) used[size.node] = true;
   };
@@ -103,7 +103,7 @@ int64_t BatchCheck::size_of(const TakenSize& size) const {
   return element_count(tensor.sizes().slice(size.first_dim, size.end_dim - size.first_dim));
 }
 
-Op BatchCheck::with_new_sizes(const Step& step) const {
+Op BatchCheck::with_new_sizes(const PlanOp& step) const {
   const Op& recorded = trace_.ops[step.op];
   Op op{.operator_id = recorded.operator_id, .arguments = recorded.arguments};
   for (const auto& size : step.sizes) {
@@ -120,7 +120,7 @@ Op BatchCheck::with_new_sizes(const Step& step) const {
   return op;
 }
 
-BatchCheck::Tensors BatchCheck::inputs_of(const Step& step) const {
+BatchCheck::Tensors BatchCheck::inputs_of(const PlanOp& step) const {
   Tensors inputs;
   for (const size_t id : step.inputs) {
     if (!tensors_[id].defined()) throw Unavailable("no recorded op made one of the tensors");
@@ -167,7 +167,7 @@ BatchCheck::Tensors BatchCheck::call(const Op& op, const Tensors& inputs, Place 
   return results;
 }
 
-BatchCheck::Tensors BatchCheck::call_without_values(const Step& step, const Op& op,
+BatchCheck::Tensors BatchCheck::call_without_values(const PlanOp& step, const Op& op,
                                                     const Tensors& inputs) {
   const bool selects = std::ranges::any_of(inputs, is_mask_with_values) &&
                        find_parameter(operator_of(trace_, op), "indices");
@@ -189,7 +189,7 @@ BatchCheck::Tensors BatchCheck::call_without_values(const Step& step, const Op& 
   return known_results_[std::move(key)] = std::move(results);
 }
 
-void BatchCheck::run(const Step& step) {
+void BatchCheck::run(const PlanOp& step) {
   const Op op = with_new_sizes(step);
   const Tensors inputs = inputs_of(step);
   const Tensors results =
@@ -242,7 +242,7 @@ bool BatchCheck::is_refused(const Op& op, const Tensors& inputs, Place place) {
 // The meta device skips some of a kernel's checks. So it stands in for the CPU only if it refuses
 // the recorded call too, and if no mask or index could decide the answer.
 Result BatchCheck::check_refusal() {
-  const Step& step = plan_.steps.back();
+  const PlanOp& step = plan_.steps.back();
   const Op op = with_new_sizes(step);
   const Tensors inputs = inputs_of(step);
   const auto decides = [](const at::Tensor& input) {
@@ -272,7 +272,7 @@ Result BatchCheck::check(const Fields& batch) {
   // The recorded ops had been through autograd and autocast already.
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
   const c10::impl::ExcludeDispatchKeyGuard below_autocast(c10::autocast_dispatch_keyset);
-  const Step* running = nullptr;
+  const PlanOp* running = nullptr;
   try {
     bind(batch);
     for (const size_t id : plan_.order) run(*(running = &plan_.steps[id]));

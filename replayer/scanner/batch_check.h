@@ -18,7 +18,7 @@ using Fields = std::unordered_map<std::string, at::Tensor>;
 class BatchCheck {
  public:
   // The question must outlive it.
-  BatchCheck(const SampleQuestion& question, Plan plan);
+  BatchCheck(const SampleRequest& question, Plan plan);
 
   Result check(const Fields& batch);
 
@@ -30,17 +30,17 @@ class BatchCheck {
 
   void bind(const Fields& batch);
   [[nodiscard]] int64_t size_of(const TakenSize& size) const;
-  [[nodiscard]] Op with_new_sizes(const Step& step) const;
-  [[nodiscard]] Tensors inputs_of(const Step& step) const;
+  [[nodiscard]] Op with_new_sizes(const PlanOp& step) const;
+  [[nodiscard]] Tensors inputs_of(const PlanOp& step) const;
   Tensors call(const Op& op, const Tensors& inputs, Place place);
-  Tensors call_without_values(const Step& step, const Op& op, const Tensors& inputs);
-  void run(const Step& step);
+  Tensors call_without_values(const PlanOp& step, const Op& op, const Tensors& inputs);
+  void run(const PlanOp& step);
   Result check_values();
   Result check_refusal();
   bool is_refused(const Op& op, const Tensors& inputs, Place place);
 
   const Capture& trace_;
-  const Fault& fault_;
+  const BatchDefect& fault_;
   Plan plan_;
   std::optional<ops::CheckedOperand> operand_;
   Tensors tensors_;             // One for each node.

@@ -23,7 +23,7 @@ struct StorageState {
 
 class Planner {
  public:
-  Planner(const Capture& trace, const Fault& fault)
+  Planner(const Capture& trace, const BatchDefect& fault)
       : trace_(trace), fault_(fault), saved_(trace, c10::kCPU), storages_(trace.storages.size()) {}
 
   std::optional<Plan> run() && {
@@ -107,7 +107,7 @@ class Planner {
     return std::nullopt;
   }
 
-  void find_sizes(const Op& op, Step& step) {
+  void find_sizes(const Op& op, PlanOp& step) {
     const Operator& recorded = operator_of(trace_, op);
     const bool reshapes = ops::is_reshape(recorded.name) && !step.inputs.empty();
     int64_t next_dim = 0;
@@ -135,7 +135,7 @@ class Planner {
   }
 
   // As `int(lengths.min())` does.
-  void note_scalar(const Op& op, const Step& step) {
+  void note_scalar(const Op& op, const PlanOp& step) {
     const auto* value = op.results.size() == 1 ? op.results[0].as<int64_t>() : nullptr;
     if (value != nullptr && step.inputs.size() == 1 && step.has_values &&
         plan_.nodes[step.inputs[0]].from_batch) {
@@ -148,7 +148,7 @@ class Planner {
     const Effect effect = operator_of(trace_, op).effect;
     add_fields(op);
     if (index < fault_.op && op.ending != Ending::kReturned) return;
-    Step step{.op = index, .has_values = effect != Effect::kExternal};
+    PlanOp step{.op = index, .has_values = effect != Effect::kExternal};
     bool from_batch = false;
     bool all_constant = true;
     for_each_view(op.arguments, [&](const View& view) {
@@ -199,7 +199,7 @@ class Planner {
     bool takes_sizes = false;
     while (!wanted_.empty()) {
       const size_t id = wanted_.extract(std::prev(wanted_.end())).value();
-      const Step& step = plan_.steps[id];
+      const PlanOp& step = plan_.steps[id];
       plan_.order.push_back(id);
       for (const size_t input : step.inputs) {
         want_node(input);
@@ -226,7 +226,7 @@ class Planner {
   bool plan_values() {
     const Op& op = trace_.ops[fault_.op];
     std::optional<size_t> checked;
-    if (fault_.kind == Fault::Kind::kBadValue) {
+    if (fault_.kind == BatchDefect::Kind::kBadValue) {
       const auto operand = ops::checked_operands(trace_, op).at(fault_.tensor);
       checked = find_node(operand.view);
       find_limit(op, operand);
@@ -269,7 +269,7 @@ class Planner {
   }
 
   const Capture& trace_;
-  const Fault& fault_;
+  const BatchDefect& fault_;
   replayer::Memory saved_;
   Plan plan_;
   std::vector<StorageState> storages_;
@@ -289,7 +289,7 @@ at::Tensor meta_tensor(const View& view) {
                            at::device(at::kMeta).dtype(static_cast<c10::ScalarType>(view.dtype)));
 }
 
-std::optional<Plan> make_plan(const Capture& trace, const Fault& fault) {
+std::optional<Plan> make_plan(const Capture& trace, const BatchDefect& fault) {
   if (fault.op >= trace.ops.size()) return std::nullopt;
   return Planner(trace, fault).run();
 }

@@ -2,7 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "formats/sample_question.h"
+#include "formats/sample_messages.h"
 
 // Cuts a trace down to the ops that lead from a batch to its fault, as a graph of tensors, so that
 // they can run on another batch. Weights are left out: what depends on them has a shape and a
@@ -29,7 +29,7 @@ struct TakenSize {
   int64_t end_dim = 0;
 };
 
-struct Step {
+struct PlanOp {
   size_t op = 0;
   std::vector<size_t> inputs;   // A node for each tensor among the arguments, in order.
   std::vector<size_t> results;  // The same for the results.
@@ -40,7 +40,7 @@ struct Step {
 
 struct Plan {
   std::vector<Node> nodes;
-  std::vector<Step> steps;    // Of all the ops that were considered; the last is the fault's.
+  std::vector<PlanOp> steps;    // Of all the ops that were considered; the last is the fault's.
   std::vector<size_t> order;  // Those that must run before the check.
   size_t checked = 0;         // For a fault of values, the node that holds them.
   // For an index into a tensor that grows with the batch, as a graph's edges are.
@@ -52,7 +52,7 @@ struct Plan {
 };
 
 // Nothing if the batch does not lead to the fault, or if its values do so only through weights.
-std::optional<Plan> make_plan(const Capture& trace, const Fault& fault);
+std::optional<Plan> make_plan(const Capture& trace, const BatchDefect& fault);
 
 // Without values.
 at::Tensor meta_tensor(const View& view);

@@ -6,7 +6,7 @@
 #include "formats/file/reader.h"
 #include "replayer/engine/enter_mode.h"
 #include "replayer/engine/interpreter.h"
-#include "base/sandbox/answer.h"
+#include "base/sandbox/child_result.h"
 
 namespace torchrepro {
 namespace {
@@ -49,10 +49,10 @@ json examine(const std::filesystem::path& path) {
     return result.failure() != nullptr ? json(result.failure()->message) : json();
   }
   const auto ended = sandbox::run_in_child(
-      [&](int answer) { sandbox::send_answer(answer, compare_results(capture)); }, 600,
+      [&](int answer) { sandbox::send_result(answer, compare_results(capture)); }, 600,
       /*quiet=*/true);
   const auto* answer = std::get_if<Descriptor>(&ended);
-  return answer != nullptr ? sandbox::receive_answer(*answer) : json::array();
+  return answer != nullptr ? sandbox::receive_result(*answer) : json::array();
 }
 
 }  // namespace

@@ -12,7 +12,7 @@
 #include "pytorch/device/cuda.h"
 #include "formats/file/reader.h"
 #include "replayer/engine/enter_mode.h"
-#include "base/sandbox/answer.h"
+#include "base/sandbox/child_result.h"
 
 namespace torchrepro {
 namespace {
@@ -79,7 +79,7 @@ class Tally final : public analysis::OpWalk {
     }
   }
 
-  void on_unjudged(size_t op, Unjudged /*why*/) override {
+  void on_skipped(size_t op, SkipReason /*why*/) override {
     add(counts["skipped"],
         operator_of(capture_, capture_.ops[op]).effect == Effect::kCompute ? 1 : 0);
   }

@@ -26,7 +26,7 @@ std::vector<c10::OperatorHandle> every_op() {
 std::string reason_of(const Capture& capture) {
   const Replay result = replay(capture, {.quiet = true, .timeout = 60, .memory = 256 << 20});
   const auto* open = std::get_if<Inconclusive>(&result.outcome);
-  return open != nullptr ? describe_doubt(capture, *open, Mode::kCpu) : "";
+  return open != nullptr ? describe_inconclusive(capture, *open, Mode::kCpu) : "";
 }
 
 // A call to `from_file` that would create the file, under whatever effect the capture claims.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "pytorch/ops/inductor_forms.h"
+#include "pytorch/ops/inductor_recompose.h"
 #include "pytorch/ops/names.h"
 #include "recorder/collector/graphs/rewritten_frames.h"
 #include "recorder/collector/graphs/symbols.h"

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "base/debug_log.h"
-#include "pytorch/ops/inductor_forms.h"
+#include "pytorch/ops/inductor_recompose.h"
 #include "pytorch/ops/names.h"
 #include "recorder/collector/graphs/cached_lines.h"
 #include "recorder/collector/graphs/compiled_ops.h"

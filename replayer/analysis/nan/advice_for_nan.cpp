@@ -111,12 +111,12 @@ bool has_empty_input(const NanEvidence& e) {
 constexpr AdviceRow<NanEvidence> kForNans[] = {
     {kLookAtOtherRanks, [](const NanEvidence& e) { return e.found.source == Source::kReceived; }},
     {kCheckWeight, [](const NanEvidence& e) { return e.came_in_weight() && e.op.step == 0; }},
-    {kStopAtSpoiledWeight,
+    {kStopAtCorruptedWeight,
      [](const NanEvidence& e) {
        return e.came_in_weight() && !e.capture.facts.contains(facts::kWatchesNan);
      }},
     {kCheckWritesToWeight, [](const NanEvidence& e) { return e.came_in_weight(); }},
-    {kMendInput,
+    {kFixInput,
      [](const NanEvidence& e) { return !e.was_made() && e.origin.kind == Origin::Kind::kBatch; }},
     {kNone, [](const NanEvidence& e) { return !e.was_made(); }},
 

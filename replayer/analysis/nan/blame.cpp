@@ -26,7 +26,7 @@ bool follows_from_divergence(const Capture& capture, const LossCurve& curve, con
          });
 }
 
-std::optional<int64_t> only_sample_to_blame(const Capture& capture, const AlarmFindings& alarm,
+std::optional<int64_t> only_sample_to_blame(const Capture& capture, const NonFiniteEvent& alarm,
                                             const Failed& birth) {
   if (!alarm.in_evaluation || !alarm.batch || alarm.batch->samples.size() != 1) return std::nullopt;
   const auto read = storages_behind(capture, birth);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "replayer/analysis/nan/alarm_findings.h"
+#include "replayer/analysis/nan/non_finite_event.h"
 
 // Reads a capture's history of losses. It runs no op.
 namespace torchrepro::analysis {

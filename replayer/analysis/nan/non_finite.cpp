@@ -116,13 +116,13 @@ std::vector<std::pair<std::string, double>> operands_at(const Capture& capture, 
   return operands;
 }
 
-std::string alarm_message(const Capture& capture, const Op& alarm, double value) {
+std::string nan_check_message(const Capture& capture, const Op& alarm, double value) {
   const Value* name = find_argument(capture, alarm, "name");
   const auto* text = name != nullptr ? name->as<std::string>() : nullptr;
   return fmt::format("{} holds {}", text != nullptr ? *text : "a tensor", to_string(value));
 }
 
-std::string birth_message(const Capture& capture, const Op& op, const NonFinite& found) {
+std::string first_nan_message(const Capture& capture, const Op& op, const NonFinite& found) {
   using enum NonFinite::Source;
   return fmt::format("{} {} {}", ops::display_name(capture, op),
                      found.source == kMade       ? "makes"
@@ -145,7 +145,7 @@ std::optional<Failed> check_watch(const Capture& capture, size_t index, const In
     found->source = NonFinite::Source::kMade;
     found->operands = operands_at(capture, op, inputs, found->position, found->tensor);
     if (harm_of(given) >= harm_of(found)) return std::nullopt;
-    message = birth_message(capture, op, *found);
+    message = first_nan_message(capture, op, *found);
     if (given) {
       found->made_from = given->value;
       message += " from " + to_string(given->value);
@@ -153,10 +153,10 @@ std::optional<Failed> check_watch(const Capture& capture, size_t index, const In
   } else {
     if (!given) return std::nullopt;
     const double returned = std::exchange(found, given)->value;
-    found->source = NonFinite::Source::kCameIn;
+    found->source = NonFinite::Source::kAlreadyInInput;
     const auto views = reads_of(capture, op);
     found->tensor = std::ranges::find(views, inputs[found->tensor].first) - views.begin();
-    message = fmt::format("{}, and returns {}", birth_message(capture, op, *found),
+    message = fmt::format("{}, and returns {}", first_nan_message(capture, op, *found),
                           std::isnan(returned) ? "nan" : "inf");
   }
   return Failed{.op = index, .message = message, .non_finite = std::move(found)};

@@ -32,10 +32,10 @@ std::vector<std::pair<std::string, double>> operands_at(const Capture& capture, 
                                                         size_t item);
 
 // "the loss holds nan"
-std::string alarm_message(const Capture& capture, const Op& alarm, double value);
+std::string nan_check_message(const Capture& capture, const Op& alarm, double value);
 
 // "log makes -inf", "convolution is given nan"
-std::string birth_message(const Capture& capture, const Op& op, const NonFinite& found);
+std::string first_nan_message(const Capture& capture, const Op& op, const NonFinite& found);
 
 // Applies an op's Watch, once the op has run on these inputs.
 std::optional<Failed> check_watch(const Capture& capture, size_t index, const Inputs& inputs,

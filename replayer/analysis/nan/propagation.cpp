@@ -196,7 +196,7 @@ std::variant<Element, NanPropagation::End> NanPropagation::likely_cause(size_t o
   }
   if (const auto candidates = candidates_of(op); !candidates.empty())
     return candidate_at(op, candidates, 0);
-  return is_known(seen_[op].inputs) ? End::kBornHere : End::kUnsaved;
+  return is_known(seen_[op].inputs) ? End::kProducedHere : End::kUnsaved;
 }
 
 std::variant<Element, NanPropagation::End> NanPropagation::cause_of(size_t op,
@@ -214,7 +214,7 @@ std::variant<Element, NanPropagation::End> NanPropagation::cause_of(size_t op,
     const auto result = run_with(op, output.view, candidates, kept);
     return result.defined() && !std::isfinite(value_at(result, output.position));
   };
-  if (is_bad_with(0)) return End::kBornHere;
+  if (is_bad_with(0)) return End::kProducedHere;
   int64_t total = 0;
   for (const auto& group : candidates) total += group.indices.numel();
 

@@ -16,7 +16,7 @@ struct Element {
 };
 
 // Replays the ops that lead to one op, and keeps the inputs of those that met a NaN or an inf. It
-// can then run such an op again with some of those healed, to see which of them mattered. birth.cpp
+// can then run such an op again with some of those healed, to see which of them mattered. first_nan.cpp
 // uses it in a child process.
 //
 // A NaN may spread through every tensor of a model. So only the inputs of the latest ops are kept.
@@ -26,7 +26,7 @@ struct Element {
 class NanPropagation final : private replayer::Observer {
  public:
   enum class End : uint8_t {
-    kBornHere,
+    kProducedHere,
     kUnsaved,      // The op's inputs are unknown.
     kNotRepeated,  // The element comes out finite in this replay.
   };

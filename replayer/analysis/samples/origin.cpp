@@ -14,7 +14,7 @@
 
 namespace torchrepro {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Origin, kind, author, changed_by, row, position, field, loader,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Origin, kind, produced_by, changed_by, row, position, field, loader,
                                    batch, edit_frame, unrecorded_write, samples, by_length)
 
 namespace {
@@ -197,7 +197,7 @@ Origin find_origin(const Capture& capture, const Failed& failure, const ReplayOp
   if (!bad) return {};
   const ReplayOptions on_cpu = options.in_mode(Mode::kCpu);
   std::optional<Origin> origin;
-  for (const Depth tried : {Depth::kMoves, Depth::kKnown}) {
+  for (const Depth tried : {Depth::kDataMovementOnly, Depth::kKnown}) {
     if (origin || tried > depth) break;
     const bool last_try = tried == std::min(depth, Depth::kKnown);
     origin = sandbox::ask_child<Origin>(
@@ -211,7 +211,7 @@ Origin find_origin(const Capture& capture, const Failed& failure, const ReplayOp
   if (origin->edit_frame > capture.frames.size()) origin->edit_frame = 0;
   if (origin->loader > capture.loaders.size()) origin->loader = 0;
   // An optimizer works on sums over the whole batch.
-  if (origin->kind == Origin::Kind::kComputed && depth > Depth::kMoves &&
+  if (origin->kind == Origin::Kind::kComputed && depth > Depth::kDataMovementOnly &&
       capture.ops[bad->op].phase != Phase::kOptimizer) {
     origin->samples = sandbox::ask_child<std::vector<int64_t>>(
         std::min(options.timeout, kSecondsForReplacingRows), [&] {

@@ -18,7 +18,7 @@ struct Origin {
   };
 
   // For kBatch, who put the value into the batch's tensor.
-  enum class Author : uint8_t {
+  enum class Producer : uint8_t {
     kDataset,
     kCollatorComputed,  // The collate function computed that whole tensor.
     kCollatorPadding,
@@ -29,7 +29,7 @@ struct Origin {
 
   // These are about the first bad element.
   Kind kind = Kind::kUnknown;
-  Author author = Author::kDataset;
+  Producer produced_by = Producer::kDataset;
   std::vector<size_t> changed_by;  // The ops that computed its value, the last first.
   std::optional<int64_t> row;      // In the batch.
   Shape position;                  // In the batch's tensor.

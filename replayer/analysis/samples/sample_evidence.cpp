@@ -6,7 +6,7 @@
 namespace torchrepro::analysis {
 namespace {
 
-using Author = Origin::Author;
+using Producer = Origin::Producer;
 
 bool is_among(const std::vector<double>& values, double wanted) {
   return std::ranges::any_of(values, [&](double value) {
@@ -14,13 +14,13 @@ bool is_among(const std::vector<double>& values, double wanted) {
   });
 }
 
-Author author_of(const BatchTensor& tensor, std::optional<double> value) {
+Producer producer_of(const BatchTensor& tensor, std::optional<double> value) {
   const CollatorValues& collator = tensor.collator;
-  if (tensor.edit == BatchTensor::Edit::kUnrecorded) return Author::kUnrecordedEdit;
-  if (tensor.edit == BatchTensor::Edit::kInEarlierUse) return Author::kEarlierEdit;
-  if (value && is_among(collator.padding, *value)) return Author::kCollatorPadding;
-  if (value && is_among(collator.inserted, *value)) return Author::kCollatorInserted;
-  return collator.computed ? Author::kCollatorComputed : Author::kDataset;
+  if (tensor.edit == BatchTensor::Edit::kUnrecorded) return Producer::kUnrecordedEdit;
+  if (tensor.edit == BatchTensor::Edit::kInEarlierUse) return Producer::kEarlierEdit;
+  if (value && is_among(collator.padding, *value)) return Producer::kCollatorPadding;
+  if (value && is_among(collator.inserted, *value)) return Producer::kCollatorInserted;
+  return collator.computed ? Producer::kCollatorComputed : Producer::kDataset;
 }
 
 }  // namespace
@@ -32,9 +32,9 @@ void SampleEvidence::add(const BatchTensor& tensor, const Shape& position,
   const bool has_row = !tensor.samples.empty() && (tensor.dim < 0 || tensor.samples.size() == 1 ||
                                                    tensor.view.strides[tensor.dim] != 0);
   const int64_t sample = has_row ? tensor.samples[row] : BatchTensor::kUnknownSample;
-  const Author author = author_of(tensor, value);
-  if (!first_ || author < first_->author) {
-    first_ = {.author = author,
+  const Producer produced_by = producer_of(tensor, value);
+  if (!first_ || produced_by < first_->produced_by) {
+    first_ = {.produced_by = produced_by,
               .row = has_row && tensor.dim >= 0 ? std::optional(row) : std::nullopt,
               .position = position,
               .field = tensor.field,
@@ -45,23 +45,23 @@ void SampleEvidence::add(const BatchTensor& tensor, const Shape& position,
   const bool may_be_collators =
       !tensor.collator.padding.empty() || !tensor.collator.inserted.empty();
   has_unknown_sample_ |= sample == BatchTensor::kUnknownSample || (may_be_collators && !value);
-  switch (author) {
-    case Author::kDataset: with_own_value_.insert(sample); break;
-    case Author::kCollatorComputed:
+  switch (produced_by) {
+    case Producer::kDataset: with_own_value_.insert(sample); break;
+    case Producer::kCollatorComputed:
       with_computed_value_.insert(sample);
       // With one row and no step before, nothing shows that the collator can give a sound batch.
       has_unknown_sample_ |= tensor.samples.size() == 1 && step_ == 0;
       break;
-    case Author::kCollatorPadding: with_padding_.insert(sample); break;
-    case Author::kCollatorInserted: break;
-    case Author::kUnrecordedEdit:
-    case Author::kEarlierEdit: has_unknown_sample_ = true; break;
+    case Producer::kCollatorPadding: with_padding_.insert(sample); break;
+    case Producer::kCollatorInserted: break;
+    case Producer::kUnrecordedEdit:
+    case Producer::kEarlierEdit: has_unknown_sample_ = true; break;
   }
 }
 
 void SampleEvidence::fill_in(Origin& origin) const {
   if (!first_) return;
-  origin.author = first_->author;
+  origin.produced_by = first_->produced_by;
   origin.row = first_->row;
   origin.position = first_->position;
   origin.field = first_->field;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/sample_question.h"
+#include "formats/sample_messages.h"
 
 namespace torchrepro {
 

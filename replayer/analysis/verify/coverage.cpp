@@ -39,13 +39,13 @@ std::optional<CoverageGap> find_missing_part(const Capture& capture) {
 
 std::optional<CoverageGap> find_coverage_gap(const Capture& capture, const Verification& found) {
   if (const auto missing = find_missing_part(capture)) return missing;
-  const int64_t unknown = found.count_of(Unjudged::kInputsUnknown);
+  const int64_t unknown = found.count_of(SkipReason::kInputsUnknown);
   if (unknown > 0 &&
       (count_saved(capture).unsaved > 0 || unknown * kOpsPerToleratedUnknown > found.checked)) {
     return CoverageGap::kInputsUnknown;
   }
-  if (found.skipped() - found.count_of(Unjudged::kRandom) > found.checked)
-    return CoverageGap::kMostUnjudged;
+  if (found.skipped() - found.count_of(SkipReason::kRandom) > found.checked)
+    return CoverageGap::kMostSkipped;
   return std::nullopt;
 }
 

@@ -30,7 +30,7 @@ struct Difference {
 };
 
 // Why an op was not judged.
-enum class Unjudged : uint8_t {
+enum class SkipReason : uint8_t {
   kInputsUnknown,
   kRandom,
   kNotRun,         // A custom op or a collective, or it raised an error.
@@ -46,7 +46,7 @@ enum class CoverageGap : uint8_t {
   kNoBackwardPass,  // The capture has an optimizer's ops, and not what they follow from.
   kNoForwardPass,
   kInputsUnknown,
-  kMostUnjudged,
+  kMostSkipped,
 };
 
 struct Verification {
@@ -60,7 +60,7 @@ struct Verification {
   bool compiled = false;
   std::optional<CoverageGap> gap;
 
-  [[nodiscard]] int64_t count_of(Unjudged why) const {
+  [[nodiscard]] int64_t count_of(SkipReason why) const {
     return unjudged.at(static_cast<size_t>(why));
   }
   [[nodiscard]] int64_t skipped() const {
@@ -76,7 +76,7 @@ struct Verification {
 
 // The result of comparing the outputs of some ops: the one that is furthest off, or why none could
 // be compared.
-using Comparison = std::variant<Difference, Unjudged>;
+using Comparison = std::variant<Difference, SkipReason>;
 
 inline const Difference* wrong_in(const Comparison& comparison) {
   const auto* difference = std::get_if<Difference>(&comparison);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "pytorch/ops/cpu_forms/forms.h"
+#include "pytorch/ops/cpu_fallbacks/fallbacks.h"
 
 namespace torchrepro::analysis {
 
@@ -20,7 +20,7 @@ bool depends_on_chance(const Capture& capture, const Op& op) {
   const auto& parameters = operator_of(capture, op).parameters;
   for (size_t i = 0; i < parameters.size(); ++i) {
     const auto* rate = op.arguments[i].as<double>();
-    if (rate != nullptr && *rate > 0 && ops::cpu_forms::is_dropout(parameters[i].name)) return true;
+    if (rate != nullptr && *rate > 0 && ops::cpu_fallbacks::is_dropout(parameters[i].name)) return true;
   }
   return op.random;
 }
@@ -38,8 +38,8 @@ void OpWalk::ran(const replayer::Call& call, const torch::jit::Stack& results) {
   const Op& op = capture_.ops[call.op];
   if (!computes_values(capture_, op)) return;
   if (!single_)
-    return on_unjudged(
-        call.op, depends_on_chance(capture_, op) ? Unjudged::kRandom : Unjudged::kNoReference);
+    return on_skipped(
+        call.op, depends_on_chance(capture_, op) ? SkipReason::kRandom : SkipReason::kNoReference);
   auto& memory = interpreter_.memory();
   is_done_ = !on_case(call.op, *single_, outputs_of(capture_, op, 0, results, memory),
                       !memory.map(device_of(capture_, op)).is_cpu());
@@ -49,16 +49,16 @@ void OpWalk::raised(const replayer::Call& call, const std::string& message) {
   const Op& op = capture_.ops[call.op];
   if (op.ending == Ending::kReturned && interpreter_.execution_of(op).same_device_type)
     on_new_error(call.op, message);
-  on_unjudged(call.op, Unjudged::kNotRun);
+  on_skipped(call.op, SkipReason::kNotRun);
 }
 
 void OpWalk::skipped(const replayer::Call& call, replayer::Skip why,
                      const std::string& /*detail*/) {
   const Op& op = capture_.ops[call.op];
   if (!computes_values(capture_, op)) return;
-  on_unjudged(call.op, why != replayer::Skip::kTooDeep   ? Unjudged::kNotRun
-                       : depends_on_chance(capture_, op) ? Unjudged::kRandom
-                                                         : Unjudged::kInputsUnknown);
+  on_skipped(call.op, why != replayer::Skip::kTooDeep   ? SkipReason::kNotRun
+                       : depends_on_chance(capture_, op) ? SkipReason::kRandom
+                                                         : SkipReason::kInputsUnknown);
 }
 
 }  // namespace torchrepro::analysis

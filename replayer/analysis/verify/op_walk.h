@@ -19,7 +19,7 @@ class OpWalk : private replayer::Observer {
   // The outputs name the case's op, which is 0. Returns whether the walk goes on.
   virtual bool on_case(size_t op, const Capture& single, const std::vector<Output>& outputs,
                        bool on_gpu) = 0;
-  virtual void on_unjudged(size_t op, Unjudged why) = 0;
+  virtual void on_skipped(size_t op, SkipReason why) = 0;
   // The op raised an error, although it had returned on the same kind of device in the job.
   virtual void on_new_error(size_t /*op*/, const std::string& /*message*/) {}
 

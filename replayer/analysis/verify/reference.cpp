@@ -239,14 +239,14 @@ Comparison Reference::compare_discrete(const Output& found, const Output& expect
   }
   if (wrong.any().item<bool>()) {
     for (const auto& values : moved(expected)) {
-      if (!values.defined()) return Unjudged::kSensitive;
+      if (!values.defined()) return SkipReason::kSensitive;
       wrong = wrong.logical_and(values.eq(expected.values));
     }
     if (const Output* eager = find_like(eager_, expected))
       wrong = wrong.logical_and(eager->values.eq(expected.values));
     const double ties =
         capture_.ops.size() > 1 ? kShareOfTies * static_cast<double>(wrong.numel()) : 0;
-    if (wrong.sum().item<double>() <= std::ceil(ties)) return Unjudged::kSensitive;
+    if (wrong.sum().item<double>() <= std::ceil(ties)) return SkipReason::kSensitive;
   }
   const auto own = found.values.to(at::kDouble);
   const auto right = expected.values.to(at::kDouble);
@@ -268,7 +268,7 @@ Comparison Reference::compare_floats(const Output& found, const Output& expected
     return clamped(values).sub(from).abs().nan_to_num(INFINITY, INFINITY).where(is_judged, 0);
   };
   const auto errors_of = [&](const at::Tensor& values) { return distances(values, right); };
-  if (!is_judged.any().item<bool>()) return Unjudged::kSensitive;
+  if (!is_judged.any().item<bool>()) return SkipReason::kSensitive;
 
   const double u = std::max(rounding_, rounding_of(dtype_of(found.values)));
   const double largest = largest_below(right, format.largest);
@@ -311,7 +311,7 @@ Comparison Reference::compare_floats(const Output& found, const Output& expected
     movement += errors_of(eager->values).max().item<double>();
   const double allowed = allowed_with(movement, kFloat32Rounding);
   if (error <= allowed)
-    return error > least && allowed > largest / 2 ? Comparison(Unjudged::kSensitive)
+    return error > least && allowed > largest / 2 ? Comparison(SkipReason::kSensitive)
                                                   : result(allowed);
 
   // The error is too large for one rounding of each input. Some kernels are known to make more.
@@ -319,13 +319,13 @@ Comparison Reference::compare_floats(const Output& found, const Output& expected
   const auto is_wrong = errors.gt(allowed);
   const bool is_finite = as_reals(found.values).isfinite().where(is_wrong, true).all().item<bool>();
   if (may_lose_squares() || (!is_finite && (may_overflow || has_nan_input_)))
-    return Unjudged::kSensitive;
+    return SkipReason::kSensitive;
   if (sums_in_own_dtype_ && error <= allowed_with(movement, format.rounding))
-    return Unjudged::kSensitive;
+    return SkipReason::kSensitive;
   if (accuracy.squares_inputs &&
       error <=
           allowed_with(movement + error_of_variance() * std::max(largest, 1.0), kFloat32Rounding)) {
-    return Unjudged::kSensitive;
+    return SkipReason::kSensitive;
   }
   // A running sum may be off by one rounding for each term, and a step inside a kernel for half
   // precision may overflow or round to 0. That excuses only what the CPU's kernel gives too.
@@ -336,17 +336,17 @@ Comparison Reference::compare_floats(const Output& found, const Output& expected
     auto agrees = as_reals(found.values).isclose(as_reals(own->values), 0, allowed, true);
     if (!may_drift && !accuracy.computes_positions)
       agrees = agrees.logical_and(as_reals(found.values).isfinite().logical_not());
-    if (agrees.where(is_wrong, true).all().item<bool>()) return Unjudged::kSensitive;
+    if (agrees.where(is_wrong, true).all().item<bool>()) return SkipReason::kSensitive;
   }
   return result(allowed);
 }
 
 Comparison Reference::compare(const std::vector<Output>& outputs) {
-  if (!expected_) return Unjudged::kNoReference;
+  if (!expected_) return SkipReason::kNoReference;
   const auto closeness = [](const Difference& one) {
     return one.allowed > 0 ? one.error / one.allowed : 0;
   };
-  Comparison closest = Unjudged::kNotComparable;
+  Comparison closest = SkipReason::kNotComparable;
   bool is_sensitive = false;
   for (const Output& found : outputs) {
     const Output* expected = find_like(*expected_, found);
@@ -368,7 +368,7 @@ Comparison Reference::compare(const std::vector<Output>& outputs) {
     if (difference != nullptr && (so_far == nullptr || closeness(*difference) > closeness(*so_far)))
       closest = std::move(one);
   }
-  return is_sensitive && (capture_.ops.size() == 1 || closest.index() != 0) ? Unjudged::kSensitive
+  return is_sensitive && (capture_.ops.size() == 1 || closest.index() != 0) ? SkipReason::kSensitive
                                                                             : closest;
 }
 

@@ -33,7 +33,7 @@ class Verifier final : public analysis::OpWalk {
     Comparison comparison = analysis::Reference(single, on_gpu).compare(outputs);
     auto* difference = std::get_if<Difference>(&comparison);
     if (difference == nullptr) {
-      on_unjudged(op, std::get<Unjudged>(comparison));
+      on_skipped(op, std::get<SkipReason>(comparison));
       return true;
     }
     ++found_.checked;
@@ -46,7 +46,7 @@ class Verifier final : public analysis::OpWalk {
     return !found_.wrong;
   }
 
-  void on_unjudged(size_t op, Unjudged why) override {
+  void on_skipped(size_t op, SkipReason why) override {
     debug_log("op {}, {}, is not judged, for reason {}", op,
               operator_of(capture_, capture_.ops[op]).name, static_cast<int>(why));
     ++found_.unjudged.at(static_cast<size_t>(why));
@@ -87,14 +87,14 @@ Verification verify(const Capture& capture, const ReplayOptions& options,
                     const VerifyProgress& on_progress) {
   if (options.mode != Mode::kCpu) device::cuda::load_torch_kernels();
   const auto ended = sandbox::run_in_child(
-      [&](int answer) { sandbox::send_answer(answer, verify_here(capture, options, on_progress)); },
+      [&](int answer) { sandbox::send_result(answer, verify_here(capture, options, on_progress)); },
       options.timeout, options.quiet);
   if (const auto* crash = std::get_if<sandbox::Crashed>(&ended))
     return {.doubt = Inconclusive{Reason::kKilled, {}, signal_name(crash->signal)}};
   const auto* answer = std::get_if<Descriptor>(&ended);
   if (answer == nullptr)
     return {.doubt = Inconclusive{Reason::kTimedOut, {}, fmt::format("{:g}", options.timeout)}};
-  auto found = sandbox::receive_answer(*answer).get<Verification>();
+  auto found = sandbox::receive_result(*answer).get<Verification>();
   require_ops_of(capture, found);
   found.gap = analysis::find_coverage_gap(capture, found);
   return found;

@@ -6,9 +6,9 @@
 
 #include <cmath>
 
-#include "pytorch/ops/cpu_forms/forms.h"
+#include "pytorch/ops/cpu_fallbacks/fallbacks.h"
 
-namespace torchrepro::ops::cpu_forms {
+namespace torchrepro::ops::cpu_fallbacks {
 namespace {
 
 using at::Tensor;
@@ -81,7 +81,7 @@ Results efficient_backward(const Arguments& in) {
   return {found[0], found[1], found[2], in.wants("grad_input_mask", 3) ? found[3] : Tensor()};
 }
 
-constexpr Form kAttentionForms[] = {
+constexpr Fallback kAttentionFallbacks[] = {
     {"_scaled_dot_product_flash_attention", flash},
     {"_scaled_dot_product_flash_attention_backward", attention_backward<Align::kLastKey>},
     {"_scaled_dot_product_cudnn_attention", cudnn},
@@ -92,6 +92,6 @@ constexpr Form kAttentionForms[] = {
 
 }  // namespace
 
-std::span<const Form> attention() { return kAttentionForms; }
+std::span<const Fallback> attention() { return kAttentionFallbacks; }
 
-}  // namespace torchrepro::ops::cpu_forms
+}  // namespace torchrepro::ops::cpu_fallbacks

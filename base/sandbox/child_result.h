@@ -6,16 +6,16 @@
 #include "base/sandbox/child.h"
 
 // Returns a value from a child process (see child.h) to its parent, as MessagePack, which unlike
-// JSON has NaN. The child calls send_answer and the parent receive_answer; ask_child does both. The
+// JSON has NaN. The child calls send_result and the parent receive_result; ask_child does both. The
 // value's type needs nlohmann's to_json and from_json.
 namespace torchrepro::sandbox {
 
-inline void send_answer(int answer, const nlohmann::json& value) {
+inline void send_result(int answer, const nlohmann::json& value) {
   const auto bytes = nlohmann::json::to_msgpack(value);
   write_fully(answer, std::as_bytes(std::span(bytes)));
 }
 
-inline nlohmann::json receive_answer(const Descriptor& answer) {
+inline nlohmann::json receive_result(const Descriptor& answer) {
   return nlohmann::json::from_msgpack(read_whole(answer.get()));
 }
 
@@ -25,16 +25,16 @@ std::optional<Answer> ask_child(double timeout, const Work& work) {
   const auto ended = run_in_child(
       [&](int answer) {
         try {
-          send_answer(answer, work());
+          send_result(answer, work());
         } catch (const InputError&) {
           throw;
         } catch (const std::exception&) {
-          send_answer(answer, nullptr);
+          send_result(answer, nullptr);
         }
       },
       timeout, /*quiet=*/true);
   const auto* answer = std::get_if<Descriptor>(&ended);
-  return answer != nullptr ? receive_answer(*answer).template get<std::optional<Answer>>()
+  return answer != nullptr ? receive_result(*answer).template get<std::optional<Answer>>()
                            : std::nullopt;
 }
 

@@ -28,15 +28,15 @@ struct BatchCheck {
   std::vector<int64_t> non_finite_samples;
 };
 
-struct AlarmFindings {
+struct NonFiniteEvent {
   size_t op = 0;  // The alarm's entry.
   LossCurve curve;
   std::optional<BatchCheck> batch;       // Nothing if no DataLoader fed the step.
-  std::optional<size_t> spoiled_buffer;  // The entry for running statistics that are not finite.
+  std::optional<size_t> corrupted_buffer;  // The entry for running statistics that are not finite.
   bool in_evaluation = false;            // No backward pass began at the value.
 };
 
 // Nothing for a capture with no alarm.
-std::optional<AlarmFindings> examine_alarm(const Capture& capture);
+std::optional<NonFiniteEvent> examine_non_finite_event(const Capture& capture);
 
 }  // namespace torchrepro

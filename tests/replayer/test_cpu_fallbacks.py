@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 HERE = Path(__file__).parent
-FORMS = BUILD / "libforms_as_kernels.so"
+FORMS = BUILD / "libfallbacks_as_kernels.so"
 # Their results are unknown in a CPU replay, unless the recorder saved them.
 WITHOUT_FORM = re.compile(
     r"miopen"  # ROCm

@@ -1,4 +1,4 @@
-#include "pytorch/ops/inductor_forms.h"
+#include "pytorch/ops/inductor_recompose.h"
 
 #include <algorithm>
 
@@ -128,12 +128,12 @@ Calls gather_or_loss(const GraphCall& call, const GraphContext& context) {
           call};
 }
 
-struct InductorForm {
+struct Recomposition {
   std::string_view op;
   Calls (*rewrite)(const GraphCall&, const GraphContext&);
 };
 
-constexpr InductorForm kInductorForms[] = {
+constexpr Recomposition kRecompositions[] = {
     {"aten::gather", gather_or_loss},
     {"aten::reshape", reshape},
     {"aten::_assert_scalar", no_calls},
@@ -166,8 +166,8 @@ std::vector<GraphCall> ordinary_calls(const GraphCall& call, const GraphContext&
     if (call.op == own)
       return {{std::string(ordinary), call.positional, call.keywords, call.results}};
   }
-  const auto* form = std::ranges::find(kInductorForms, call.op, &InductorForm::op);
-  if (form == std::end(kInductorForms)) return {call};
+  const auto* form = std::ranges::find(kRecompositions, call.op, &Recomposition::op);
+  if (form == std::end(kRecompositions)) return {call};
   try {
     return form->rewrite(call, context);
   } catch (const std::out_of_range&) {

@@ -7,9 +7,9 @@
 #include <limits>
 #include <numeric>
 
-#include "pytorch/ops/cpu_forms/forms.h"
+#include "pytorch/ops/cpu_fallbacks/fallbacks.h"
 
-namespace torchrepro::ops::cpu_forms {
+namespace torchrepro::ops::cpu_fallbacks {
 namespace {
 
 using at::Tensor;
@@ -127,7 +127,7 @@ Results rms_backward(const Arguments& in) {
                                                          : Tensor()};
 }
 
-constexpr Form kNormForms[] = {
+constexpr Fallback kNormFallbacks[] = {
     {"cudnn_batch_norm", cudnn_forward},
     {"cudnn_batch_norm_backward", cudnn_backward},
     {"batch_norm_stats", stats},
@@ -142,6 +142,6 @@ constexpr Form kNormForms[] = {
 
 }  // namespace
 
-std::span<const Form> norms() { return kNormForms; }
+std::span<const Fallback> norms() { return kNormFallbacks; }
 
-}  // namespace torchrepro::ops::cpu_forms
+}  // namespace torchrepro::ops::cpu_fallbacks

@@ -6,9 +6,9 @@
 #include <ATen/ops/tanh_backward.h>
 #include <ATen/ops/zeros_like.h>
 
-#include "pytorch/ops/cpu_forms/forms.h"
+#include "pytorch/ops/cpu_fallbacks/fallbacks.h"
 
-namespace torchrepro::ops::cpu_forms {
+namespace torchrepro::ops::cpu_fallbacks {
 namespace {
 
 using at::Tensor;
@@ -75,7 +75,7 @@ Results lstm_backward(const Arguments& in) {
   return {gates, dc * gate[1], bias_gradient(in, gates)};
 }
 
-constexpr Form kRnnCellForms[] = {
+constexpr Fallback kRnnCellFallbacks[] = {
     {"_thnn_fused_gru_cell", gru},
     {"_thnn_fused_gru_cell_backward", gru_backward},
     {"_thnn_fused_lstm_cell", lstm},
@@ -84,6 +84,6 @@ constexpr Form kRnnCellForms[] = {
 
 }  // namespace
 
-std::span<const Form> rnn_cells() { return kRnnCellForms; }
+std::span<const Fallback> rnn_cells() { return kRnnCellFallbacks; }
 
-}  // namespace torchrepro::ops::cpu_forms
+}  // namespace torchrepro::ops::cpu_fallbacks

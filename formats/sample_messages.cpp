@@ -1,4 +1,4 @@
-#include "formats/sample_question.h"
+#include "formats/sample_messages.h"
 
 #include <sys/mman.h>
 
@@ -52,10 +52,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleCensus, checked, unchecked, total, reac
                                    samples)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleFindings, kind, samples, reference, described,
                                    reference_layout, by_majority, fingerprint, census, stop_reason)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fault, kind, op, tensor, in_output, position, loader, batch,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BatchDefect, kind, op, tensor, in_output, position, loader, batch,
                                    named, in_named, reference, reference_layout, used_batch)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleQuestion, fault, trace)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleAnswer, loader, findings)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleRequest, fault, trace)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleResponse, loader, findings)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ScannedChunk::Finding, sample, values)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ScannedChunk, found, unchecked, reason)
 
@@ -71,10 +71,10 @@ std::string dump(const nlohmann::json& value) {
 
 }  // namespace
 
-Descriptor write_question(const Capture& capture, const Fault& fault) {
-  SampleQuestion question{fault, capture};
+Descriptor write_sample_request(const Capture& capture, const BatchDefect& fault) {
+  SampleRequest question{fault, capture};
   Capture& trace = question.trace;
-  trace.ops.resize(fault.kind == Fault::Kind::kLoadError ? 0 : fault.op + 1);
+  trace.ops.resize(fault.kind == BatchDefect::Kind::kLoadError ? 0 : fault.op + 1);
   int64_t left = kMostTensorBytes;
   for (auto op = trace.ops.rbegin(); op != trace.ops.rend(); ++op) {
     std::erase_if(op->snapshots, [&](const Snapshot& snapshot) {
@@ -92,11 +92,11 @@ Descriptor write_question(const Capture& capture, const Fault& fault) {
   return file;
 }
 
-SampleQuestion read_question(std::string_view bytes) {
-  return nlohmann::json::from_cbor(bytes).get<SampleQuestion>();
+SampleRequest read_sample_request(std::string_view bytes) {
+  return nlohmann::json::from_cbor(bytes).get<SampleRequest>();
 }
 
-std::string to_line(const SampleAnswer& answer) { return dump(answer); }
+std::string to_line(const SampleResponse& answer) { return dump(answer); }
 std::string to_line(const ScannedChunk& chunk) { return dump(chunk); }
 
 template <typename Message>
@@ -109,7 +109,7 @@ std::optional<Message> from_line(std::string_view line) {
 }
 
 template std::optional<Loader> from_line(std::string_view line);
-template std::optional<SampleAnswer> from_line(std::string_view line);
+template std::optional<SampleResponse> from_line(std::string_view line);
 template std::optional<ScannedChunk> from_line(std::string_view line);
 
 }  // namespace torchrepro

@@ -9,7 +9,7 @@
 namespace torchrepro {
 
 // What is wrong with a batch.
-struct Fault {
+struct BatchDefect {
   enum class Kind : uint8_t {
     kBadValue,   // An operand breaks a rule of pytorch/ops/checks.cpp.
     kNotFinite,  // An op reads or makes a NaN or an inf.
@@ -35,19 +35,19 @@ struct Fault {
   [[nodiscard]] bool is_of_values() const { return kind <= Kind::kNotFinite; }
 };
 
-struct SampleQuestion {
-  Fault fault;
+struct SampleRequest {
+  BatchDefect fault;
   Capture trace;
 };
 
 // Leaves out the ops after the fault, the source lines, the weights and other large tensors.
-Descriptor write_question(const Capture& capture, const Fault& fault);
+Descriptor write_sample_request(const Capture& capture, const BatchDefect& fault);
 
 // Takes the content of that file.
-SampleQuestion read_question(std::string_view bytes);
+SampleRequest read_sample_request(std::string_view bytes);
 
 // A later answer replaces an earlier one, unless it has a stop reason. It then holds nothing else.
-struct SampleAnswer {
+struct SampleResponse {
   Loader loader;
   SampleFindings findings;
 };
@@ -65,10 +65,10 @@ struct ScannedChunk {
 };
 
 // One line of JSON, without its line break.
-std::string to_line(const SampleAnswer& answer);
+std::string to_line(const SampleResponse& answer);
 std::string to_line(const ScannedChunk& chunk);
 
-// For a Loader, a SampleAnswer or a ScannedChunk. Nothing if the line is not whole.
+// For a Loader, a SampleResponse or a ScannedChunk. Nothing if the line is not whole.
 template <typename Message>
 std::optional<Message> from_line(std::string_view line);
 

@@ -1,4 +1,4 @@
-#include "replayer/report/alarm_text.h"
+#include "replayer/report/non_finite_text.h"
 
 #include <algorithm>
 #include <cmath>
@@ -33,7 +33,7 @@ std::string describe_batch(const Capture& capture, const BatchCheck& batch) {
 
 // A NaN that a backward pass or an optimizer makes shows only in the next step's loss. So unless
 // the cause is known, the batch of the step before is as likely to have brought it.
-std::string describe_step_before(const Capture& capture, const AlarmFindings& alarm) {
+std::string describe_step_before(const Capture& capture, const NonFiniteEvent& alarm) {
   // `--nan` has found that step's gradients finite.
   if (!alarm.batch || alarm.batch->samples.empty() ||
       alarm.batch->result == BatchCheck::Result::kNotFinite ||
@@ -59,7 +59,7 @@ std::string describe_step_before(const Capture& capture, const AlarmFindings& al
       step, list_samples(loader, samples), step);
 }
 
-std::string describe_spoiled_buffer(const Capture& capture, const Op& entry) {
+std::string describe_corrupted_buffer(const Capture& capture, const Op& entry) {
   const auto module = module_of(capture, entry);
   return fmt::format(
       "The running statistics of {}{} are not finite since step {}. They stay so, whatever steps "
@@ -108,7 +108,7 @@ void add_plots(Explanation& explanation, const Capture& capture, const LossCurve
 
 }  // namespace
 
-std::string describe_alarm(const Capture& capture, const AlarmFindings& alarm) {
+std::string describe_non_finite_event(const Capture& capture, const NonFiniteEvent& alarm) {
   const Op& entry = capture.ops[alarm.op];
   const Value* name = find_argument(capture, entry, "name");
   const auto* subject = name != nullptr ? name->as<std::string>() : nullptr;
@@ -120,9 +120,9 @@ std::string describe_alarm(const Capture& capture, const AlarmFindings& alarm) {
                      entry.step, place.empty() ? "" : ",", place);
 }
 
-void add_alarm_findings(Explanation& explanation, const Capture& capture,
+void add_non_finite_event(Explanation& explanation, const Capture& capture,
                         const Diagnosis& diagnosis) {
-  const AlarmFindings& alarm = diagnosis.alarm.value();
+  const NonFiniteEvent& alarm = diagnosis.alarm.value();
   const Failed* birth = diagnosis.replay.failure();
   const bool may_be_of_batch = birth != nullptr && birth->op && diagnosis.fault &&
                                capture.ops[*birth->op].step == capture.ops[alarm.op].step &&
@@ -138,9 +138,9 @@ void add_alarm_findings(Explanation& explanation, const Capture& capture,
                                            "has stopped learning.",
                                            *skipped));
   }
-  if (alarm.spoiled_buffer)
+  if (alarm.corrupted_buffer)
     explanation.add("Buffers",
-                    describe_spoiled_buffer(capture, capture.ops[*alarm.spoiled_buffer]));
+                    describe_corrupted_buffer(capture, capture.ops[*alarm.corrupted_buffer]));
   add_plots(explanation, capture, alarm.curve);
   explanation.add("Jump", describe_jump(capture, alarm.curve));
 }

@@ -1,4 +1,4 @@
-#include "replayer/analysis/samples/fault.h"
+#include "replayer/analysis/samples/batch_defect.h"
 
 #include <algorithm>
 #include <map>
@@ -12,7 +12,7 @@
 namespace torchrepro {
 namespace {
 
-using Author = Origin::Author;
+using Producer = Origin::Producer;
 
 // The labelled tensors that the op's step has read on the way to it, or else all that it has read.
 std::vector<const BatchTensor*> batches_behind(const Capture& capture, size_t index) {
@@ -48,7 +48,7 @@ int64_t latest_used_batch(const Capture& capture) {
   return latest;
 }
 
-std::optional<Fault> with_batch(const Capture& capture, Fault fault) {
+std::optional<BatchDefect> with_batch(const Capture& capture, BatchDefect fault) {
   const auto tensors = batches_behind(capture, fault.op);
   if (tensors.empty()) return std::nullopt;
   const BatchTensor& last = *tensors.back();
@@ -59,28 +59,28 @@ std::optional<Fault> with_batch(const Capture& capture, Fault fault) {
   return fault;
 }
 
-std::optional<Fault> fault_of_values(const Capture& capture, const Diagnosis& diagnosis,
-                                     Fault fault) {
+std::optional<BatchDefect> defect_of_values(const Capture& capture, const Diagnosis& diagnosis,
+                                     BatchDefect fault) {
   const Origin& origin = diagnosis.origin;
   if (diagnosis.recomputation.divergence || origin.unrecorded_write ||
       origin.kind == Origin::Kind::kWeight || origin.kind == Origin::Kind::kInput ||
-      origin.author >= Author::kUnrecordedEdit) {
+      origin.produced_by >= Producer::kUnrecordedEdit) {
     return std::nullopt;
   }
   fault.named = origin.samples.value_or(Shape());
   if (origin.kind != Origin::Kind::kBatch) return with_batch(capture, std::move(fault));
-  fault.in_named = origin.author == Author::kDataset;
+  fault.in_named = origin.produced_by == Producer::kDataset;
   fault.loader = origin.loader;
   fault.batch = origin.batch;
   return fault.loader != 0 ? std::optional(fault) : std::nullopt;
 }
 
-std::optional<Fault> find_fault(const Capture& capture, const Diagnosis& diagnosis) {
-  using enum Fault::Kind;
+std::optional<BatchDefect> find_batch_defect(const Capture& capture, const Diagnosis& diagnosis) {
+  using enum BatchDefect::Kind;
   const Failed* failure = diagnosis.replay.failure();
   if (const auto batch = parse_integer(fact(capture, facts::kLoadErrorBatch));
       batch && (failure == nullptr || failure->unnoticed)) {
-    return Fault{.kind = kLoadError,
+    return BatchDefect{.kind = kLoadError,
                  .loader = capture.findings.loader,
                  .batch = *batch,
                  .used_batch = latest_used_batch(capture)};
@@ -94,13 +94,13 @@ std::optional<Fault> find_fault(const Capture& capture, const Diagnosis& diagnos
   const size_t op = *failure->op;
   if (const auto& found = failure->non_finite) {
     const bool made = found->source == NonFinite::Source::kMade;
-    if (!made && found->source != NonFinite::Source::kCameIn) return std::nullopt;
-    return fault_of_values(capture, diagnosis,
+    if (!made && found->source != NonFinite::Source::kAlreadyInInput) return std::nullopt;
+    return defect_of_values(capture, diagnosis,
                            {kNotFinite, op, found->tensor, made, found->position});
   }
   const auto operand = operand_of(capture, *failure);
   if (operand && failure->bad_element && !ops::is_count(operand->check->rule)) {
-    return fault_of_values(
+    return defect_of_values(
         capture, diagnosis,
         {kBadValue, op, failure->bad_element->operand, false, failure->bad_element->position});
   }
@@ -110,10 +110,10 @@ std::optional<Fault> find_fault(const Capture& capture, const Diagnosis& diagnos
 }  // namespace
 
 void add_fault(const Capture& capture, Diagnosis& diagnosis) {
-  auto& fault = diagnosis.fault = find_fault(capture, diagnosis);
+  auto& fault = diagnosis.fault = find_batch_defect(capture, diagnosis);
   const SampleFindings& findings = capture.findings;
   if (!fault || findings.loader == 0 || findings.loader != fault->loader) return;
-  const bool of_loading = fault->kind == Fault::Kind::kLoadError;
+  const bool of_loading = fault->kind == BatchDefect::Kind::kLoadError;
   if (findings.op != (of_loading ? std::nullopt : std::optional(fault->op))) return;
   diagnosis.findings = &findings;
   fault->reference = findings.reference;
@@ -157,9 +157,9 @@ Scope scope_of(const Diagnosis& diagnosis) {
     if (findings->kind == SampleFindings::Kind::kNotOfSamples) return Scope::kNotOfSamples;
   }
   if (origin.kind != Origin::Kind::kBatch) return Scope::kUnknown;
-  if (origin.author == Author::kDataset)
+  if (origin.produced_by == Producer::kDataset)
     return origin.samples ? Scope::kOfSamples : Scope::kUnknown;
-  return origin.author == Author::kCollatorComputed ? Scope::kUnknown : Scope::kNotOfSamples;
+  return origin.produced_by == Producer::kCollatorComputed ? Scope::kUnknown : Scope::kNotOfSamples;
 }
 
 }  // namespace torchrepro

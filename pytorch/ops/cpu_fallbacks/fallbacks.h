@@ -7,7 +7,7 @@
 // CPU forms: what to run in place of an op that only an accelerator has a kernel for. They are made
 // of ordinary ops, so on a GPU they also serve to avoid cuDNN. The replayer's Launcher runs them,
 // in a child process.
-namespace torchrepro::ops::cpu_forms {
+namespace torchrepro::ops::cpu_fallbacks {
 
 // An op's arguments, by the names in its schema.
 class Arguments {
@@ -39,22 +39,22 @@ class Arguments {
 // reserve.
 using Results = c10::Stack;
 
-struct Form {
+struct Fallback {
   std::string_view op;  // Without "aten::", with any overload.
   Results (*run)(const Arguments&);
 };
 
 // One table for each family, in the file of that name.
-std::span<const Form> attention();
-std::span<const Form> norms();
-std::span<const Form> others();
-std::span<const Form> rnn();
-std::span<const Form> rnn_cells();
+std::span<const Fallback> attention();
+std::span<const Fallback> norms();
+std::span<const Fallback> others();
+std::span<const Fallback> rnn();
+std::span<const Fallback> rnn_cells();
 
-std::vector<Form> all();
+std::vector<Fallback> all();
 
 // Null if the op has none.
-const Form* find(std::string_view full_name);
+const Fallback* find(std::string_view full_name);
 
 // Whether forms ignore this argument: it holds a kernel's private state.
 bool ignores(std::string_view parameter);
@@ -78,4 +78,4 @@ std::vector<at::Tensor> gradients(
 // In float32 if it is narrower, as kernels compute.
 at::Tensor widened(const at::Tensor& tensor);
 
-}  // namespace torchrepro::ops::cpu_forms
+}  // namespace torchrepro::ops::cpu_fallbacks

@@ -1,4 +1,4 @@
-#include "replayer/analysis/nan/birth.h"
+#include "replayer/analysis/nan/first_nan.h"
 
 #include <algorithm>
 #include <cmath>
@@ -37,9 +37,9 @@ size_t place_among(const std::vector<View>& views, const View& view) {
   return std::ranges::find(views, view) - views.begin();
 }
 
-class BirthSearch {
+class FirstNanSearch {
  public:
-  BirthSearch(const Capture& capture, NanPropagation& propagation)
+  FirstNanSearch(const Capture& capture, NanPropagation& propagation)
       : capture_(capture), propagation_(propagation) {}
 
   Outcome trace(size_t reader, Element element) {
@@ -62,7 +62,7 @@ class BirthSearch {
         case NanPropagation::End::kNotRepeated:
           return Inconclusive{Reason::kNanNotRepeated, index, to_string(output.value),
                               /*reached_end=*/true};
-        case NanPropagation::End::kBornHere: break;
+        case NanPropagation::End::kProducedHere: break;
       }
       if (const Link* turn = turning_point(); turn != nullptr && has_non_finite_constant(op))
         return made_by(*turn);
@@ -114,7 +114,7 @@ class BirthSearch {
     });
     if (first_use == links_.rend()) return Inconclusive{Reason::kNanOlderThanTrace};
     const auto& [index, output, input] = *first_use;
-    return failure(index, {Source::kCameIn, input.value,
+    return failure(index, {Source::kAlreadyInInput, input.value,
                            place_among(reads_of(capture_, capture_.ops[index]), input.view),
                            input.position, propagation_.count_in_input(index, input)});
   }
@@ -143,7 +143,7 @@ class BirthSearch {
       if (link->op > index) found.spread_by.push_back(link->op);
     }
     return {.op = index,
-            .message = analysis::birth_message(capture_, capture_.ops[index], found),
+            .message = analysis::first_nan_message(capture_, capture_.ops[index], found),
             .certainty = propagation_.certainty_of(index),
             .non_finite = std::move(found)};
   }
@@ -170,7 +170,7 @@ std::optional<Replay> trace_in_child(const Capture& capture, size_t op,
         if (!element) element = propagation.element_of(view, position);
       }
       if (!element) return std::nullopt;
-      return Answer{{BirthSearch(capture, propagation).trace(op, *element), device},
+      return Answer{{FirstNanSearch(capture, propagation).trace(op, *element), device},
                     propagation.ops_replayed()};
     } catch (const std::exception& error) {
       if (!replayer::is_lack_of_memory(error)) throw;
@@ -197,36 +197,36 @@ Replay blamed_on_bad_operand(const Capture& capture, const Replay& birth,
   const Failed* born = birth.failure();
   if (born == nullptr || ops::checked_operands(capture, capture.ops[*born->op]).empty())
     return birth;
-  Replay checked = replay(capture, options.in_mode(Mode::kCpu), Depth::kMoves);
+  Replay checked = replay(capture, options.in_mode(Mode::kCpu), Depth::kDataMovementOnly);
   const Failed* bad = checked.failure();
   return bad != nullptr && bad->bad_element && bad->op == born->op ? checked : birth;
 }
 
 }  // namespace
 
-std::optional<Failed> find_birth(const Capture& capture, size_t op, const View& view,
+std::optional<Failed> find_first_nan(const Capture& capture, size_t op, const View& view,
                                  const Shape& position, const ReplayOptions& options) {
   const auto found = trace(capture, op, {view}, position, options);
   return found && found->failure() != nullptr ? std::optional(*found->failure()) : std::nullopt;
 }
 
-std::optional<size_t> find_alarm(const Capture& capture) {
+std::optional<size_t> find_nan_check(const Capture& capture) {
   for (size_t index = capture.ops.size(); index-- > 0;) {
     const Op& op = capture.ops[index];
-    if (operator_of(capture, op).name == ops::kAlarm && !reads_of(capture, op).empty())
+    if (operator_of(capture, op).name == ops::kNanCheck && !reads_of(capture, op).empty())
       return index;
   }
   return std::nullopt;
 }
 
 Replay replay_to_cause(const Capture& capture, const ReplayOptions& options) {
-  if (const auto alarm = find_alarm(capture)) {
+  if (const auto alarm = find_nan_check(capture)) {
     const auto found =
         trace(capture, *alarm, reads_of(capture, capture.ops[*alarm]), std::nullopt, options);
     if (found) return blamed_on_bad_operand(capture, *found, options);
   }
   // Stand-ins cannot tell where a NaN came from, and would take long for a large model.
-  Replay whole = find_alarm(capture) && options.mode == Mode::kCpu
+  Replay whole = find_nan_check(capture) && options.mode == Mode::kCpu
                      ? replay(capture, options, Depth::kKnown)
                      : replay(capture, options);
   if (const Failed* failure = whole.failure(); failure != nullptr && failure->non_finite &&

@@ -1,13 +1,13 @@
 // Registers each CPU form as the CPU kernel of its op, so that Python tests can call it by name.
 #include <torch/library.h>
 
-#include "pytorch/ops/cpu_forms/forms.h"
+#include "pytorch/ops/cpu_fallbacks/fallbacks.h"
 #include "replayer/engine/memory.h"
 
-namespace torchrepro::ops::cpu_forms {
+namespace torchrepro::ops::cpu_fallbacks {
 namespace {
 
-void run_form(const c10::OperatorHandle& op, c10::Stack* stack) {
+void run_fallback(const c10::OperatorHandle& op, c10::Stack* stack) {
   const auto arguments = torch::jit::pop(*stack, op.schema().arguments().size());
   for (auto& result : find(c10::toString(op.operator_name()))->run({op.schema(), arguments})) {
     stack->push_back(std::move(result));
@@ -30,9 +30,9 @@ TORCH_LIBRARY(forms, library) { library.def("as_recorded", as_recorded); }
 TORCH_LIBRARY_IMPL(aten, CPU, library) {
   for (const auto& form : all()) {
     library.impl(std::string(form.op).c_str(),
-                 torch::CppFunction::makeFromBoxedFunction<run_form>());
+                 torch::CppFunction::makeFromBoxedFunction<run_fallback>());
   }
 }
 
 }  // namespace
-}  // namespace torchrepro::ops::cpu_forms
+}  // namespace torchrepro::ops::cpu_fallbacks

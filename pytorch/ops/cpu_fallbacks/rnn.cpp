@@ -7,9 +7,9 @@
 #include <ATen/ops/tensor.h>
 #include <c10/util/ScopeExit.h>
 
-#include "pytorch/ops/cpu_forms/forms.h"
+#include "pytorch/ops/cpu_fallbacks/fallbacks.h"
 
-namespace torchrepro::ops::cpu_forms {
+namespace torchrepro::ops::cpu_fallbacks {
 namespace {
 
 using at::Tensor;
@@ -83,7 +83,7 @@ Results backward(const Arguments& in) {
 
 Results nothing(const Arguments& /*in*/) { return {Tensor()}; }
 
-constexpr Form kRnnForms[] = {
+constexpr Fallback kRnnFallbacks[] = {
     {"_cudnn_rnn", forward},
     {"_cudnn_rnn_backward", backward},
     {"_cudnn_init_dropout_state", nothing},
@@ -93,6 +93,6 @@ constexpr Form kRnnForms[] = {
 
 }  // namespace
 
-std::span<const Form> rnn() { return kRnnForms; }
+std::span<const Fallback> rnn() { return kRnnFallbacks; }
 
-}  // namespace torchrepro::ops::cpu_forms
+}  // namespace torchrepro::ops::cpu_fallbacks

@@ -1,4 +1,4 @@
-#include "pytorch/ops/cpu_forms/forms.h"
+#include "pytorch/ops/cpu_fallbacks/fallbacks.h"
 
 #include <ATen/ops/zeros_like.h>
 #include <torch/csrc/autograd/autograd.h>
@@ -8,7 +8,7 @@
 
 #include "pytorch/ops/names.h"
 
-namespace torchrepro::ops::cpu_forms {
+namespace torchrepro::ops::cpu_fallbacks {
 namespace {
 
 constexpr std::string_view kPrivateState[] = {"reserve",       "reserveSpace", "weight_buf",
@@ -19,17 +19,17 @@ bool is_narrow(c10::ScalarType dtype) { return dtype == at::kHalf || dtype == at
 
 }  // namespace
 
-std::vector<Form> all() {
-  std::vector<Form> forms;
+std::vector<Fallback> all() {
+  std::vector<Fallback> forms;
   for (const auto family : {attention(), norms(), others(), rnn(), rnn_cells()}) {
     forms.insert(forms.end(), family.begin(), family.end());
   }
   return forms;
 }
 
-const Form* find(std::string_view full_name) {
+const Fallback* find(std::string_view full_name) {
   static const auto forms = [] {
-    std::map<std::string, Form, std::less<>> by_name;
+    std::map<std::string, Fallback, std::less<>> by_name;
     for (const auto& form : all()) by_name[std::string(kAtenPrefix).append(form.op)] = form;
     return by_name;
   }();
@@ -115,4 +115,4 @@ std::vector<at::Tensor> gradients(
   return inputs;
 }
 
-}  // namespace torchrepro::ops::cpu_forms
+}  // namespace torchrepro::ops::cpu_fallbacks

@@ -9,9 +9,9 @@
 #include <ATen/ops/grid_sampler_2d_backward.h>
 #include <ATen/ops/ones_like.h>
 
-#include "pytorch/ops/cpu_forms/forms.h"
+#include "pytorch/ops/cpu_fallbacks/fallbacks.h"
 
-namespace torchrepro::ops::cpu_forms {
+namespace torchrepro::ops::cpu_fallbacks {
 namespace {
 
 std::vector<int64_t> integers(const c10::IValue& value) {
@@ -103,7 +103,7 @@ Results masked_scale(const Arguments& in) {
 
 Results pin_memory(const Arguments& in) { return {in.tensor("self").clone()}; }
 
-constexpr Form kOtherForms[] = {
+constexpr Fallback kOtherFallbacks[] = {
     {"_cudnn_ctc_loss", ctc_loss},
     {"_cudnn_ctc_loss.Tensor", ctc_loss},
     {"_use_cudnn_ctc_loss", use_ctc_loss},
@@ -129,6 +129,6 @@ constexpr Form kOtherForms[] = {
 
 }  // namespace
 
-std::span<const Form> others() { return kOtherForms; }
+std::span<const Fallback> others() { return kOtherFallbacks; }
 
-}  // namespace torchrepro::ops::cpu_forms
+}  // namespace torchrepro::ops::cpu_fallbacks

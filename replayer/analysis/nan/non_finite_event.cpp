@@ -1,4 +1,4 @@
-#include "replayer/analysis/nan/alarm_findings.h"
+#include "replayer/analysis/nan/non_finite_event.h"
 
 #include <c10/core/ScalarType.h>
 
@@ -7,7 +7,7 @@
 #include <cstring>
 #include <set>
 
-#include "replayer/analysis/nan/birth.h"
+#include "replayer/analysis/nan/first_nan.h"
 #include "replayer/analysis/nan/loss_curve.h"
 #include "pytorch/ops/losses.h"
 #include "pytorch/ops/names.h"
@@ -106,19 +106,19 @@ std::optional<BatchCheck> check_batch(const Capture& capture, size_t alarm) {
 bool is_entry_for_statistics(const Capture& capture, size_t index) {
   const Op& op = capture.ops[index];
   const Value* name = find_argument(capture, op, "name");
-  return operator_of(capture, op).name == ops::kAlarm && name != nullptr &&
-         *name == Value{std::string(ops::kAlarmOfStatistics)};
+  return operator_of(capture, op).name == ops::kNanCheck && name != nullptr &&
+         *name == Value{std::string(ops::kNonFiniteStatistics)};
 }
 
 }  // namespace
 
-std::optional<AlarmFindings> examine_alarm(const Capture& capture) {
-  const auto alarm = find_alarm(capture);
+std::optional<NonFiniteEvent> examine_non_finite_event(const Capture& capture) {
+  const auto alarm = find_nan_check(capture);
   if (!alarm) return std::nullopt;
-  AlarmFindings found{*alarm, analysis::examine_losses(capture.losses),
+  NonFiniteEvent found{*alarm, analysis::examine_losses(capture.losses),
                       check_batch(capture, *alarm)};
   for (size_t index = 0; index <= *alarm; ++index) {
-    if (is_entry_for_statistics(capture, index)) found.spoiled_buffer = index;
+    if (is_entry_for_statistics(capture, index)) found.corrupted_buffer = index;
   }
   found.in_evaluation = !capture.losses.empty() && !capture.losses.back().trained;
   return found;

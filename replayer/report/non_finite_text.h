@@ -8,10 +8,10 @@
 namespace torchrepro {
 
 // "the loss is nan in step 4, at train.py:24"
-std::string describe_alarm(const Capture& capture, const AlarmFindings& alarm);
+std::string describe_non_finite_event(const Capture& capture, const NonFiniteEvent& alarm);
 
 // The batch if no birth was found, what else is spoiled, and the history of the loss.
-void add_alarm_findings(Explanation& explanation, const Capture& capture,
+void add_non_finite_event(Explanation& explanation, const Capture& capture,
                         const Diagnosis& diagnosis);
 
 }  // namespace torchrepro
