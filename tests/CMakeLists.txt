@@ -13,7 +13,7 @@ target_link_libraries(conformance_driver PRIVATE analysis)
 add_executable(verify_rates conformance/verify_rates.cpp)
 target_link_libraries(verify_rates PRIVATE analysis)
 
-add_library(fallbacks_as_kernels MODULE replayer/forms/as_kernels.cpp)
+add_library(fallbacks_as_kernels MODULE replayer/fallbacks/as_kernels.cpp)
 target_link_libraries(fallbacks_as_kernels PRIVATE engine)
 
 add_library(custom_ops MODULE support/custom_ops.cpp)

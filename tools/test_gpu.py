@@ -49,14 +49,14 @@ def tests(*names: str, chosen: str = "", processes: int = 0) -> list[str]:
 
 
 def commands(on_simulator: bool) -> dict[str, list[str]]:
-    inside = ["cuda_graphs", "refusals"] + ([] if on_simulator else ["compiled", "compiled_faults"])
+    inside = ["cuda_graphs", "argument_errors"] + ([] if on_simulator else ["compiled", "compiled_faults"])
     # The CPU does a stand-in's arithmetic, and would take hours over the large workloads.
     steps = ["--turns", "2", "--workloads", "tiny"] if on_simulator else ["--turns", "15"]
     searches = {} if on_simulator else {"compiler": tests("compiled", "verify", chosen=SEARCHES)}
     return {
         "basics": tests("gpu", chosen=BASICS, processes=8),
         "speed": [sys.executable, "tools/bench/run.py", "steps", "--cuda", "--starts", "1", *steps],
-        "forms": tests("cpu_fallbacks"),
+        "fallbacks": tests("cpu_fallbacks"),
         "features": tests("cuda", "device_cost", "checks", "frameworks", "losses", "steps"),
         "inside": tests(*inside, chosen=f"not ({SEARCHES})"),
         "real": tests("real_gpu"),

@@ -42,7 +42,7 @@ def test_form_agrees_with_the_ordinary_module(name):
 @pytest.fixture(scope="module")
 def differences_from_cuda(tmp_path_factory):
     product = Product(tmp_path_factory.mktemp("forms"), "cuda")
-    result = product.run("python", HERE / "forms" / "against_cuda.py", FORMS)
+    result = product.run("python", HERE / "fallbacks" / "against_cuda.py", FORMS)
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout)
 

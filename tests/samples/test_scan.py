@@ -11,7 +11,7 @@ import pytest
 from product import CORPUS, DEVICES
 
 HERE = Path(__file__).parent
-SCENARIOS = "described.py"
+SCENARIOS = "sample_descriptions.py"
 JOB = """
 import atexit, os, sys, time
 import torch

@@ -10,7 +10,7 @@ import pytest
 from product import Product
 
 HERE = Path(__file__).parent
-SCENARIOS = "described.py"
+SCENARIOS = "sample_descriptions.py"
 CHANGES = HERE / "file_changes.py"
 LARGE = 200 << 30  # Of a sparse file, which no temporary folder could take a copy of.
 

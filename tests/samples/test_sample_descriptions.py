@@ -7,7 +7,7 @@ import torchrepro
 from product import DEVICES, line_of, unpacked_trace
 
 HERE = Path(__file__).parent
-SCENARIOS = "described.py"
+SCENARIOS = "sample_descriptions.py"
 REVIEW = {
     'sample["id"]': '"r-513"',
     'sample["text"]': '"hunter2 wrote review 13"',
@@ -32,7 +32,7 @@ def test_the_loader_is_the_one_that_fed_the_failure(product, scenarios):
     line = line_of(HERE / SCENARIOS, "validation = ")
     assert product.failure(scenarios()["second_loader"])["loader"]["line"] == line
     text = text_of(product, scenarios()["second_loader"])
-    assert f"described.py:{line}  validation = DataLoader(Reviews(), 4)" in text
+    assert f"sample_descriptions.py:{line}  validation = DataLoader(Reviews(), 4)" in text
     assert 'Reviews[13], row 1 of batch["labels"]' in text
     assert "Sound" not in text
 

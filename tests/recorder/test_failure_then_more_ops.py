@@ -5,7 +5,7 @@ import signal
 import pytest
 from product import DEVICES, SUPPORT, line_of
 
-SCENARIOS = "later_work.py"
+SCENARIOS = "failure_then_more_ops.py"
 RECORD_FLAGS = ["--memory", "32M"]
 CULPRIT = (37, line_of(SUPPORT / "training.py", "# culprit"))
 IMPORTS = "import sys\n\nfrom training import *\n"

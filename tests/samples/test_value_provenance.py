@@ -6,7 +6,7 @@ import pytest
 from product import DEVICES, line_of
 
 HERE = Path(__file__).parent
-SCENARIOS = "authors.py"
+SCENARIOS = "value_provenance.py"
 EXPECTED = {
     "padding": ("padding", None),
     "left_padding": ("padding", None),

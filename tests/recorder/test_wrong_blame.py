@@ -2,7 +2,7 @@
 
 import pytest
 
-SCENARIOS = "bystanders.py"
+SCENARIOS = "wrong_blame.py"
 
 
 def explanation(product, capture):

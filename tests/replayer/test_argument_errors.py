@@ -6,7 +6,7 @@ import pytest
 from product import DEVICES_WITH_GPU, line_of
 
 HERE = Path(__file__).parent
-SCENARIOS = "refusals.py"
+SCENARIOS = "argument_errors.py"
 PROGRAM = HERE / SCENARIOS
 REFUSED = [
     ("attention", "scaled_dot_product_attention", "# attends", "same dtype"),
