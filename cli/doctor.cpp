@@ -75,7 +75,7 @@ int doctor_command(const CaptureFlags& flags, bool self_test) {
     Explanation explanation{fault ? "the set-up has a fault" : "no fault was found in the set-up",
                             {{"Set-up", describe_set_up(all)}}};
     for (const auto& finding : findings) {
-      explanation.lines.push_back({finding.fault ? "BatchDefect" : "Note", finding.text});
+      explanation.lines.push_back({finding.fault ? "Fault" : "Note", finding.text});
       if (!finding.next.empty()) explanation.lines.push_back({"Next", finding.next});
     }
     print(stdout, explanation);

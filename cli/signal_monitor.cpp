@@ -16,7 +16,7 @@
 namespace torchrepro::cli {
 namespace {
 
-constexpr const char* kName = "signal-witness";
+constexpr const char* kName = "signal-monitor";
 constexpr std::chrono::milliseconds kSendersDelay(50);
 
 // The kernel shows the memory of this process's arguments as its command line.
