@@ -133,6 +133,17 @@ int64_t parse_size(std::string_view text) {
   return static_cast<int64_t>(amount);
 }
 
+int64_t parse_memory(const std::string& text) {
+  constexpr int64_t kLeastMemory = 1 << 20;
+  if (text.empty()) return 0;
+  const int64_t memory = parse_size(text);
+  if (memory < kLeastMemory) {
+    throw InputError(fmt::format("--memory {} is {}, and the least is 1M. Is the unit missing?",
+                                 printable(text), format_size(memory)));
+  }
+  return memory;
+}
+
 std::string shell_quote(std::string_view text) {
   const auto plain = [](char letter) {
     return is_word_letter(letter) || std::string_view("./-+=:,@").find(letter) != std::string::npos;

@@ -43,6 +43,9 @@ std::string count_of(int64_t count, std::string_view noun);
 // Reads "512M", "2gb", "2GiB" or "1.5G"; every unit is a power of 1024. Throws InputError.
 int64_t parse_size(std::string_view text);
 
+// Reads the value of a `--memory` option. An empty text gives 0. Throws InputError.
+int64_t parse_memory(const std::string& text);
+
 // The text in single quotes if a shell would otherwise split or expand it.
 std::string shell_quote(std::string_view text);
 

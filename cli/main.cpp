@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/usage.h"
-#include "recorder/block.h"
 
 namespace torchrepro::cli {
 namespace {
@@ -82,7 +81,7 @@ void add_capture(CLI::App& command, CaptureFlags& flags) {
   command
       .add_option_function<std::string>(
           "--memory",
-          [&](const std::string& size) { flags.replay.memory = recorder::parse_memory(size); },
+          [&](const std::string& size) { flags.replay.memory = parse_memory(size); },
           "The most host memory that a replay may take (default: 3/4 of what is allowed)")
       ->type_name("SIZE");
   command

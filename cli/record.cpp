@@ -12,7 +12,6 @@
 #include "cli/job.h"
 #include "cli/start_error.h"
 #include "formats/file/reader.h"
-#include "recorder/block.h"
 #include "recorder/collector/collector.h"
 
 namespace torchrepro::cli {
@@ -39,7 +38,7 @@ void warn_if_unwritable(const fs::path& folder) {
 std::map<std::string, std::string> variables_for(const RecordFlags& flags,
                                                  const std::string& socket) {
   auto variables = variables_to_reach(socket);
-  variables[protocol::kMemoryVariable] = std::to_string(recorder::parse_memory(flags.memory));
+  variables[protocol::kMemoryVariable] = std::to_string(parse_memory(flags.memory));
   if (flags.full) variables[protocol::kFullVariable] = "1";
   if (flags.nan) variables[protocol::kNanVariable] = "1";
   if (flags.at_step) variables[protocol::kAtStepVariable] = std::to_string(*flags.at_step);

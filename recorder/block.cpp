@@ -13,18 +13,14 @@
 #include <csignal>
 #include <system_error>
 
-#include "base/error.h"
 #include "base/known_stderr.h"
 #include "base/openmp_binding.h"
-#include "base/text.h"
 #include "recorder/journal/warning.h"
 
 namespace torchrepro::recorder {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr int64_t kLeastMemory = 1 << 20;
 
 template <typename Function>
 fs::path folder_of_library_with(Function* function) {
@@ -79,16 +75,6 @@ std::string read_to_end(const GuardedDescriptor& file) {
 }
 
 }  // namespace
-
-int64_t parse_memory(const std::string& text) {
-  if (text.empty()) return 0;
-  const int64_t memory = parse_size(text);
-  if (memory < kLeastMemory) {
-    throw InputError(fmt::format("--memory {} is {}, and the least is 1M. Is the unit missing?",
-                                 printable(text), format_size(memory)));
-  }
-  return memory;
-}
 
 Block::Block(const std::string& folder, const Options& options, const Facts& facts,
              FrameSource frames) {

@@ -5,9 +5,6 @@
 // Recording from inside a program: what the Python and C++ APIs are built on, in the job's process.
 namespace torchrepro::recorder {
 
-// The value of a memory option, or 0 for an empty text. Throws InputError.
-int64_t parse_memory(const std::string& text);
-
 // A recording that the program itself starts and ends. It starts a collector process of its own, so
 // that a crash inside it still leaves a capture. Inside another recording it does nothing.
 class Block {

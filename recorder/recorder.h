@@ -1,50 +1,17 @@
 #pragma once
 
 #include <cstdint>
-#include <exception>
 #include <string>
 #include <vector>
 
 #include "base/file.h"
 #include "formats/trace.h"
-
-namespace at {
-class Tensor;
-}
+#include "recorder/encoding/frames.h"
+#include "recorder/snapshots/batch_part.h"
 
 // The recorder inside a job's process. Every function may be called from any thread, does nothing
 // while no recording runs, and throws nothing: on an error of its own it warns once and stops.
 namespace torchrepro::recorder {
-
-// A place in running code, cheap to take and to compare.
-struct RawFrame {
-  const void* code;  // Or the object that the code is a method of.
-  uint64_t place;    // The instruction, mixed with whatever else tells this frame from another.
-};
-
-struct SourceLine {
-  std::string file;
-  std::string function;
-  int32_t line = 0;
-  std::string text;    // Only for code that is in no file, such as a notebook's cell.
-  std::string module;  // The module that it calls. With a leading dot, within the enclosing one.
-};
-
-struct RawStack {
-  uint64_t hash = 0;  // Of the frames that a walk would give. 0 if there are none.
-  // Tells the exception that the thread is handling from any other that is alive. 0 for none.
-  uint64_t handled_exception = 0;
-};
-
-// How to read the calling thread's own stack. Only `describe` may take the GIL. It gives one line,
-// or for generated code the lines that it was generated from, the outermost first.
-struct FrameSource {
-  RawStack (*identify)(size_t most_frames) = nullptr;
-  size_t (*walk)(RawFrame* innermost_first, size_t capacity) = nullptr;  // Returns the depth.
-  std::vector<SourceLine> (*describe)(size_t depth) = nullptr;
-  // The depth of the innermost frame in the user's own code, or 0 if none is less deep than `most`.
-  size_t (*own_code_depth)(size_t most) = nullptr;
-};
 
 struct Options {
   int64_t memory = 0;  // The journal's size in bytes; 0 for the default.
@@ -75,7 +42,7 @@ struct Exception {
   std::string reported;
   std::string traceback;
   std::string causes;     // The message of each exception in the chain.
-  uint64_t identity = 0;  // As FrameSource::handled_exception gives it.
+  uint64_t identity = 0;  // As RawStack::handled_exception gives it.
 };
 
 // Ends the recording with this failure, and never waits. That is enough for a capture.
@@ -106,9 +73,6 @@ void note_causes(const std::string& causes, uint64_t identity);
 // This thread is ending with an exception that nothing has caught, and the process goes on.
 void note_thread_error(uint64_t identity);
 
-// Warns once, and stops recording for good.
-void stop_after_error(const std::exception& error) noexcept;
-
 // Brackets an optimizer's step on this thread. The key tells this optimizer, with the weights that
 // it now updates, from any other. The rate is NaN if it is not known.
 void begin_optimizer(uint64_t key, double learning_rate);
@@ -135,14 +99,6 @@ void resume();
 
 // Says that the job has been handed its next batch.
 void begin_batch();
-
-struct BatchPart {
-  const at::Tensor* tensor;
-  int dim;                       // The dimension that counts samples; -1 if it is all one sample.
-  std::vector<int64_t> samples;  // Their dataset indices; -1, or none at all, where unknown.
-  CollatorValues collator;
-  std::string field;
-};
 
 // Labels the tensors of one batch, which may be fetched long before it is used. `loader` is a
 // Loader as a line of JSON.

@@ -9,6 +9,7 @@
 #include "recorder/triggers/loss_watch.h"
 #include "recorder/triggers/step_counter.h"
 #include "recorder/triggers/step_request.h"
+#include "recorder/snapshots/batch_part.h"
 
 namespace torchrepro::recorder {
 

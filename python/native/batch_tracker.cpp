@@ -4,6 +4,7 @@
 
 #include "python/native/batches.h"
 #include "recorder/recorder.h"
+#include "recorder/active_recording.h"
 
 namespace torchrepro::python {
 namespace {

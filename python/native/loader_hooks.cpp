@@ -9,6 +9,7 @@
 #include "python/native/interception.h"
 #include "python/native/raised.h"
 #include "recorder/recorder.h"
+#include "recorder/active_recording.h"
 
 namespace torchrepro::python {
 namespace {

@@ -18,6 +18,8 @@
 #include "python/native/source_lines.h"
 #include "recorder/interception/nan_guard.h"
 #include "recorder/block.h"
+#include "recorder/active_recording.h"
+#include "base/text.h"
 
 namespace py = pybind11;
 namespace python = torchrepro::python;
@@ -112,7 +114,7 @@ PYBIND11_MODULE(_native, module) {
       .def(py::init([](const std::string& folder, const std::string& memory, bool full, bool nan,
                        const torchrepro::Facts& facts) {
         return std::make_unique<recorder::Block>(
-            folder, recorder::Options{recorder::parse_memory(memory), full, nan}, facts,
+            folder, recorder::Options{parse_memory(memory), full, nan}, facts,
             python::frame_source(facts));
       }))
       .def("end", [](recorder::Block& block) { return report_of([&] { return block.end(); }); })

@@ -7,7 +7,8 @@
 
 #include "recorder/journal/journal.h"
 #include "recorder/journal/record_buffer.h"
-#include "recorder/recorder.h"
+#include "recorder/encoding/frames.h"
+#include "formats/trace.h"
 
 namespace torchrepro::recorder {
 

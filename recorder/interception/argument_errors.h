@@ -2,7 +2,7 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
-#include "recorder/recorder.h"
+#include "recorder/encoding/frames.h"
 
 // Enters a composite op in the trace when it refuses its arguments. Such an op has no tap, and its
 // own checks come before any op that has one. The Python extension calls these on the job's thread,

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "recorder/recording.h"
+#include "recorder/active_recording.h"
 
 // The tap: a kernel in front of each backend op, which reports the op to the active recording. It
 // runs on whichever thread calls the op, and only forwards the call while nothing is recorded.
@@ -12,66 +12,12 @@ namespace torchrepro::recorder {
 constexpr c10::DispatchKeySet kBelowHook(c10::DispatchKeySet::FULL_AFTER,
                                         c10::DispatchKey::BackendSelect);
 
-// The recording that the tap feeds, or null. A recording is never destroyed, since another thread
-// may be inside an op.
-extern std::atomic<Recording*> active_recording;
-
-// Set in a forked child of a recorded process. Most such children run no op, so a child's own
-// recording begins only when `begin_in_forked_child` is called. That returns whether it has begun.
-extern std::atomic<bool> awaits_first_op;
-bool begin_in_forked_child() noexcept;
-
-// Whether a recording runs. In a forked child, the first call begins one.
-inline bool ensure_recording() {
-  return active_recording.load(std::memory_order_relaxed) != nullptr ||
-         (awaits_first_op.load(std::memory_order_relaxed) && begin_in_forked_child());
-}
-
 // Whether ops have been defined since `install_dispatcher_hook` was last called.
 extern std::atomic<bool> has_new_ops;
-
-struct ThreadState {
-  bool inside_op = false;  // Calls that a kernel or the recorder makes are not the job's ops.
-  bool inside_external = false;
-  bool inside_optimizer = false;
-  bool optimizer_inside_backward = false;  // A hook of the backward pass has called it.
-  int paused = 0;
-  uint64_t last_node = 0;
-  uint64_t errors = 0;
-  uint32_t number = 0;  // current_thread(), once an op has needed it.
-};
-
-inline ThreadState& thread_state() {
-  thread_local constinit ThreadState state;
-  return state;
-}
 
 // Whether the thread's calls of this op are to be recorded now.
 inline bool is_wanted(const HookedOp& op, const ThreadState& thread) {
   return thread.paused == 0 && (!thread.inside_external || op.has_checks);
-}
-
-// Marks this thread's calls as the recorder's own, until it is destroyed.
-class HookBypass {
- public:
-  HookBypass() : before_(std::exchange(thread_state().inside_op, true)) {}
-  HookBypass(const HookBypass&) = delete;
-  HookBypass& operator=(const HookBypass&) = delete;
-  ~HookBypass() { thread_state().inside_op = before_; }
-
- private:
-  bool before_;
-};
-
-// Does the recorder's own work on the recording, if one runs.
-template <typename Work>
-void with_recording(const Work& work) noexcept {
-  try {
-    const HookBypass bypass;
-    if (Recording* recording = active_recording) work(*recording);
-  } catch (const std::exception& error) {
-    stop_after_error(error);
-  }
 }
 
 // Whether the op is seen only as the ops that it calls, and so has no tap.

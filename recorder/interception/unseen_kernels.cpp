@@ -94,7 +94,7 @@ struct UnseenKernels::Entry {
 void UnseenKernels::begin(const Entry& entry) {
   open_ = std::make_unique<OpenOp>();
   const bool wanted = thread_state().paused == 0 && !thread_state().inside_op;
-  pause();
+  ++thread_state().paused;
   if (!wanted) return;
   with_recording([&](Recording& recording) {
     std::vector<c10::IValue> indices;
@@ -165,7 +165,7 @@ void UnseenKernels::ignore_ops_inside() {
 }
 
 void UnseenKernels::leave() const {
-  resume();
+  --thread_state().paused;
   if (ignores_ops_inside_) thread_state().inside_op = false;
 }
 
