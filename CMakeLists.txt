@@ -52,6 +52,8 @@ add_link_options(LINKER:--gc-sections)
 # A job's process may hold other versions of these libraries, so ours are not exported.
 add_link_options(LINKER:--as-needed
                  LINKER:--exclude-libs,libcapnp.a:libkj.a:libzstd.a:libarchive.a)
+# The program has to export zlib, which a shared minizip calls.
+add_link_options("$<$<NOT:$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>>:LINKER:--exclude-libs,libz.a>")
 add_link_options(-pthread)  # A library of its own before glibc 2.34.
 include_directories(${PROJECT_SOURCE_DIR})
 

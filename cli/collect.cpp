@@ -4,8 +4,8 @@
 
 #include <csignal>
 
-#include "cli/commands.h"
 #include "cli/collection_report.h"
+#include "cli/commands.h"
 
 namespace torchrepro::cli {
 
@@ -15,8 +15,9 @@ int collect_command(const std::string& folder) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
-  collector::Collector collector(
-      folder, "", {[](const std::string& /*reason*/) {}, report_survived, report_saved_step, find_batch_defect});
+  collector::Collector collector(folder, "",
+                                 {[](const std::string& /*reason*/) {}, report_survived,
+                                  report_saved_step, find_batch_defect});
   const bool waits = collector.serve_only({Descriptor(::dup(STDIN_FILENO)), ::getppid()});
   const auto collection = collector.finish(W_EXITCODE(1, 0));
   const auto text = describe_collection(collection, /*job_failed=*/false);

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
-#include "replayer/analysis/ranks.h"
 #include "base/text.h"
 #include "formats/facts.h"
-#include "formats/process_end.h"
 #include "formats/file/reader.h"
+#include "formats/process_end.h"
+#include "replayer/analysis/ranks.h"
 #include "replayer/report/process_text.h"
 
 namespace torchrepro::cli {
@@ -88,7 +88,8 @@ std::string describe_collection(const collector::Collection& collection, bool jo
   for (auto& one : captures) {
     const bool is_reported_non_finite =
         collection.told.contains(one.name) && one.capture.end.kind == ProcessEnd::Kind::kNonFinite;
-    if (!is_reported_non_finite && (is_rank(one) || (has_ranks && is_secondary_failure(one.capture)))) {
+    if (!is_reported_non_finite &&
+        (is_rank(one) || (has_ranks && is_secondary_failure(one.capture)))) {
       ranks.push_back(std::move(one));
     } else {
       add({&one, 1});
@@ -108,7 +109,9 @@ std::string describe_collection(const collector::Collection& collection, bool jo
   return arrange(std::move(all)) + problems;
 }
 
-std::optional<BatchDefect> find_batch_defect(const Capture& capture) { return diagnose_quickly(capture).fault; }
+std::optional<BatchDefect> find_batch_defect(const Capture& capture) {
+  return diagnose_quickly(capture).fault;
+}
 
 void report_saved_step(const std::filesystem::path& capture) {
   const auto problem = attempt(capture, [&] {
@@ -119,7 +122,8 @@ void report_saved_step(const std::filesystem::path& capture) {
 
 void report_survived(const std::vector<std::filesystem::path>& captures, bool is_repeat) {
   if (is_repeat) {
-    for (const auto& path : captures) std::fputs(describe_repeated_non_finite(path).c_str(), stderr);
+    for (const auto& path : captures)
+      std::fputs(describe_repeated_non_finite(path).c_str(), stderr);
   } else {
     std::fputs(describe_collection({.captures = captures}, /*job_failed=*/false).c_str(), stderr);
   }

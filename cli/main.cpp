@@ -80,8 +80,7 @@ void add_capture(CLI::App& command, CaptureFlags& flags) {
   command.add_flag("--json", flags.json, "Print one JSON object on stdout, and nothing else");
   command
       .add_option_function<std::string>(
-          "--memory",
-          [&](const std::string& size) { flags.replay.memory = parse_memory(size); },
+          "--memory", [&](const std::string& size) { flags.replay.memory = parse_memory(size); },
           "The most host memory that a replay may take (default: 3/4 of what is allowed)")
       ->type_name("SIZE");
   command

@@ -3,9 +3,9 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "replayer/analysis/ranks.h"
 #include "base/text.h"
 #include "formats/file/attachments.h"
+#include "replayer/analysis/ranks.h"
 #include "replayer/engine/libraries.h"
 #include "replayer/report/peers_text.h"
 

@@ -12,10 +12,10 @@
 #include <tuple>
 
 #include "base/error.h"
+#include "base/sandbox/supervisor.h"
 #include "base/signals.h"
 #include "cli/job.h"
 #include "cli/start_error.h"
-#include "base/sandbox/supervisor.h"
 
 namespace torchrepro::cli {
 namespace {

@@ -9,9 +9,10 @@
 
 namespace torchrepro::cli {
 
-// The user's command, run for `scan` under a supervisor (base/sandbox/supervisor.h), so that it cannot
-// change a file. Its stdout goes to stderr. While this object exists, the signals that would end
-// this process are blocked. If this process is killed all the same, the supervisor still cleans up.
+// The user's command, run for `scan` under a supervisor (base/sandbox/supervisor.h), so that it
+// cannot change a file. Its stdout goes to stderr. While this object exists, the signals that would
+// end this process are blocked. If this process is killed all the same, the supervisor still cleans
+// up.
 class ProtectedJob {
  public:
   struct Ending {

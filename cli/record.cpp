@@ -5,14 +5,14 @@
 
 #include <csignal>
 
-#include "replayer/analysis/ranks.h"
 #include "base/text.h"
-#include "cli/commands.h"
 #include "cli/collection_report.h"
+#include "cli/commands.h"
 #include "cli/job.h"
 #include "cli/start_error.h"
 #include "formats/file/reader.h"
 #include "recorder/collector/collector.h"
+#include "replayer/analysis/ranks.h"
 
 namespace torchrepro::cli {
 namespace {
@@ -76,7 +76,7 @@ void report(const collector::Collection& collection, bool job_failed) {
   } else if (job_failed && collection.captures.empty() && collection.write_errors.empty() &&
              collection.recorded_processes > 0) {
     say(collection.failed_before_any_op > 0 ? "no capture: the command failed before it ran an op."
-                                         : "no capture: no process that ran ops failed.");
+                                            : "no capture: no process that ran ops failed.");
   }
 }
 
@@ -86,8 +86,9 @@ int record_command(const RecordFlags& flags) {
   const auto warn = [](const std::string& reason) {
     say("warning: not recording: " + printable(reason));
   };
-  collector::Collector collector(flags.folder, quoted(flags.command),
-                               {warn, report_survived, report_saved_step, find_batch_defect, captures_show_hang});
+  collector::Collector collector(
+      flags.folder, quoted(flags.command),
+      {warn, report_survived, report_saved_step, find_batch_defect, captures_show_hang});
   if (flags.memory.empty() && !flags.full) collector.divide_memory();
   const auto variables = variables_for(flags, collector.socket_name());
   warn_if_unwritable(flags.folder);

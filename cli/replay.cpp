@@ -1,6 +1,6 @@
-#include "replayer/analysis/nan/first_nan.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "replayer/analysis/nan/first_nan.h"
 #include "replayer/report/explanation.h"
 #include "replayer/report/json.h"
 #include "replayer/report/sample_text.h"

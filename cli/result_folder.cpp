@@ -12,8 +12,8 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "formats/file/reader.h"
-#include "formats/shrunk_facts.h"
 #include "formats/file/writer.h"
+#include "formats/shrunk_facts.h"
 
 namespace torchrepro::cli {
 namespace {

@@ -1,10 +1,10 @@
-#include "replayer/analysis/samples/batch_defect.h"
+#include "base/sandbox/child_result.h"
 #include "cli/commands.h"
 #include "cli/scanned_job.h"
 #include "pytorch/ops/checks.h"
+#include "replayer/analysis/samples/batch_defect.h"
 #include "replayer/engine/enter_mode.h"
 #include "replayer/report/scan_text.h"
-#include "base/sandbox/child_result.h"
 #include "replayer/scanner/plan.h"
 
 namespace torchrepro::cli {
@@ -17,7 +17,8 @@ enum class Checkable : uint8_t { kNo, kYes, kWithBoundFromBatch };
 Checkable is_checkable_without_model(const Capture& capture, const BatchDefect& fault,
                                      const ReplayOptions& options) {
   if (fault.kind == BatchDefect::Kind::kLoadError) return Checkable::kYes;
-  const Capture trace = read_sample_request(read_whole(write_sample_request(capture, fault).get())).trace;
+  const Capture trace =
+      read_sample_request(read_whole(write_sample_request(capture, fault).get())).trace;
   const auto answer = sandbox::ask_child<Checkable>(options.timeout, [&] {
     replayer::enter_mode(trace, options);
     const auto plan = scanner::make_plan(trace, fault);

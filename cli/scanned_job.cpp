@@ -9,13 +9,13 @@
 #include <chrono>
 #include <list>
 
-#include "replayer/analysis/samples/batch_defect.h"
 #include "base/debug_log.h"
 #include "base/text.h"
 #include "cli/job.h"
 #include "cli/protected_job.h"
 #include "formats/facts.h"
 #include "recorder/journal/collector_protocol.h"
+#include "replayer/analysis/samples/batch_defect.h"
 #include "replayer/report/scan_text.h"
 
 namespace torchrepro::cli {

@@ -5,12 +5,12 @@
 
 #include <cstdlib>
 
-#include "replayer/analysis/replay.h"
+#include "base/sandbox/child.h"
 #include "cli/commands.h"
 #include "formats/file/reader.h"
+#include "replayer/analysis/replay.h"
 #include "replayer/report/origin_text.h"
 #include "replayer/report/trace_text.h"
-#include "base/sandbox/child.h"
 
 namespace torchrepro::cli {
 namespace {

@@ -4,12 +4,12 @@
 
 #include "base/error.h"
 #include "base/overloaded.h"
+#include "base/sandbox/child.h"
 #include "cli/commands.h"
 #include "replayer/engine/enter_mode.h"
 #include "replayer/engine/interpreter.h"
 #include "replayer/report/json.h"
 #include "replayer/report/trace_text.h"
-#include "base/sandbox/child.h"
 
 namespace torchrepro::cli {
 namespace {

@@ -24,6 +24,9 @@ enum class Effect : uint8_t {
   kExternal,  // A custom op or a collective: its results are saved, not recomputed.
 };
 
+// What a job launched without going through PyTorch's dispatcher.
+enum class LaunchKind : uint8_t { kInductorGraph, kCudaGraph, kTritonKernel };
+
 enum class Phase : uint8_t { kForward, kBackward, kOptimizer };
 
 enum class Ending : uint8_t {

@@ -44,7 +44,8 @@ Kind kind_of_end(const Capture& capture, Kind seen, const std::string& text) {
   if (capture.facts.contains(facts::kDeviceError)) return Kind::kDeviceFault;
   if (is_out_of_memory(kind_of_error(text))) return Kind::kOutOfMemory;
   if (is(ErrorKind::kDeviceFault)) return Kind::kDeviceFault;
-  if (capture.facts.contains(facts::kWatchesNan) && is(ErrorKind::kNonFinite)) return Kind::kNonFinite;
+  if (capture.facts.contains(facts::kWatchesNan) && is(ErrorKind::kNonFinite))
+    return Kind::kNonFinite;
   return seen;
 }
 

@@ -124,7 +124,7 @@ const GraphRun* graph_run_of(const Capture& capture, const Op& op) {
   return op.graph_run != 0 ? &capture.graph_runs.at(op.graph_run - 1) : nullptr;
 }
 
-bool was_compiled(const Capture& capture, const Op& op) {
+bool is_in_inductor_graph(const Capture& capture, const Op& op) {
   const GraphRun* run = graph_run_of(capture, op);
   return run != nullptr && run->kind == GraphRun::Kind::kCompiled;
 }

@@ -203,7 +203,7 @@ struct ProcessEnd {
     kVanished,  // Killed or exited, with no record of how.
     kDeviceFault,
     kOutOfMemory,
-    kNonFinite,        // A value was not finite. `record --nan` stopped it, or it went on.
+    kNonFinite,    // A value was not finite. `record --nan` stopped it, or it went on.
     kStopped,      // By SIGTERM, as a launcher stops the other ranks.
     kLostPeer,     // The connection to another rank broke.
     kPeerTimeout,  // It timed out waiting for another rank.
@@ -338,7 +338,7 @@ std::string module_of(const Capture& capture, const Op& op);
 const GraphRun* graph_run_of(const Capture& capture, const Op& op);
 
 // Whether the job ran Inductor's code in place of the op's own kernel.
-bool was_compiled(const Capture& capture, const Op& op);
+bool is_in_inductor_graph(const Capture& capture, const Op& op);
 
 // Null for 0.
 const Loader* loader_of(const Capture& capture, uint32_t loader);

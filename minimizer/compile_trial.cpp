@@ -4,6 +4,7 @@
 #include <regex>
 #include <sstream>
 
+#include "base/sandbox/child.h"
 #include "base/signals.h"
 #include "base/text.h"
 #include "formats/facts.h"
@@ -14,7 +15,6 @@
 #include "minimizer/public_errors.h"
 #include "minimizer/shareable_case.h"
 #include "minimizer/signature.h"
-#include "base/sandbox/child.h"
 
 namespace torchrepro::minimizer {
 namespace {

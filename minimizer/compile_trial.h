@@ -1,7 +1,7 @@
 #pragma once
 
-#include "replayer/analysis/verdict.h"
 #include "minimizer/minimize.h"
+#include "replayer/analysis/verdict.h"
 
 // Gives the ops of a job's compiled code to torch.compile again, for `compare` and `minimize`. Each
 // trial is a script that the exporter writes and a fresh Python runs. It needs a compiler, and

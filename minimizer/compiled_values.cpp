@@ -6,15 +6,15 @@
 #include <algorithm>
 #include <map>
 
-#include "replayer/analysis/verify/coverage.h"
-#include "replayer/analysis/verify/op_walk.h"
-#include "replayer/analysis/verify/reference.h"
-#include "replayer/analysis/verify/serialization.h"
 #include "base/text.h"
 #include "minimizer/compile_trial.h"
 #include "minimizer/cut.h"
 #include "minimizer/export/exporters.h"
 #include "minimizer/export/python_process.h"
+#include "replayer/analysis/verify/coverage.h"
+#include "replayer/analysis/verify/op_walk.h"
+#include "replayer/analysis/verify/reference.h"
+#include "replayer/analysis/verify/serialization.h"
 #include "replayer/engine/certainty_estimate.h"
 #include "replayer/engine/enter_mode.h"
 
@@ -178,14 +178,14 @@ Verification verify_compiled(const Capture& capture, const ReplayOptions& asked,
   std::map<uint32_t, Subset> regions;
   for (size_t index = 0; index < capture.ops.size(); ++index) {
     const Op& op = capture.ops[index];
-    if (!was_compiled(capture, op)) continue;
+    if (!is_in_inductor_graph(capture, op)) continue;
     const bool computes = analysis::computes_values(capture, op);
     if (may_be_compiled(capture, op) && is_known(certainties[index])) {
       regions[op.graph_run].push_back(index);
     } else if (computes) {
       const SkipReason why = op.random                       ? SkipReason::kRandom
-                           : !may_be_compiled(capture, op) ? SkipReason::kNotRun
-                                                           : SkipReason::kInputsUnknown;
+                             : !may_be_compiled(capture, op) ? SkipReason::kNotRun
+                                                             : SkipReason::kInputsUnknown;
       ++all.unjudged.at(static_cast<size_t>(why));
     }
   }

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <map>
 
+#include "base/sandbox/child.h"
 #include "formats/file/reader.h"
 #include "formats/file/writer.h"
 #include "minimizer/operands.h"
 #include "replayer/engine/enter_mode.h"
 #include "replayer/engine/interpreter.h"
-#include "base/sandbox/child.h"
 
 namespace torchrepro::minimizer {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "replayer/analysis/replay.h"
 #include "minimizer/search.h"
+#include "replayer/analysis/replay.h"
 
 namespace torchrepro::minimizer {
 

@@ -3,9 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "replayer/analysis/diagnosis.h"
-#include "replayer/analysis/nan/first_nan.h"
-#include "replayer/analysis/verify/verify.h"
 #include "formats/facts.h"
 #include "minimizer/compile_trial.h"
 #include "minimizer/compiled_values.h"
@@ -15,6 +12,9 @@
 #include "minimizer/shareable_case.h"
 #include "minimizer/signature.h"
 #include "minimizer/starting_case.h"
+#include "replayer/analysis/diagnosis.h"
+#include "replayer/analysis/nan/first_nan.h"
+#include "replayer/analysis/verify/verify.h"
 
 namespace torchrepro {
 namespace {

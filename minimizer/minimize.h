@@ -1,8 +1,8 @@
 #pragma once
 
+#include "minimizer/reducer.h"
 #include "replayer/analysis/divergence.h"
 #include "replayer/analysis/verify/findings.h"
-#include "minimizer/reducer.h"
 
 // The whole search, for `torchrepro minimize`. Each try is a replay, so the rules of
 // replayer/analysis/replay.h hold for the caller.

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "replayer/analysis/bad_element_text.h"
 #include "base/debug_log.h"
 #include "base/text.h"
 #include "minimizer/operands.h"
 #include "minimizer/order.h"
 #include "pytorch/ops/shapes.h"
+#include "replayer/analysis/bad_element_text.h"
 
 namespace torchrepro::minimizer {
 

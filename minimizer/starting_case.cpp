@@ -47,7 +47,7 @@ std::vector<Watch> watches_on(const Op& op, const View& output, Watch::Kind kind
 }
 
 std::optional<Case> watch_first_nan(const Capture& capture, size_t index, const NonFinite& found,
-                                const ReplayOptions& options) {
+                                    const ReplayOptions& options) {
   auto single = cut_out(capture, {index}, options, Depth::kKnown);
   if (!single || found.source == NonFinite::Source::kReceived) return std::nullopt;
   Op& op = single->ops[0];

@@ -14,14 +14,14 @@
 #include "base/known_stderr.h"
 #include "base/memory_limit.h"
 #include "base/text.h"
-#include "pytorch/device/device.h"
 #include "formats/facts.h"
-#include "recorder/journal/exit_handlers.h"
-#include "recorder/journal/collector_protocol.h"
-#include "recorder/interception/op_context.h"
-#include "recorder/set_up.h"
+#include "pytorch/device/device.h"
 #include "recorder/interception/dispatcher_hook.h"
+#include "recorder/interception/op_context.h"
+#include "recorder/journal/collector_protocol.h"
+#include "recorder/journal/exit_handlers.h"
 #include "recorder/journal/warning.h"
+#include "recorder/set_up.h"
 
 namespace torchrepro::recorder {
 namespace {
@@ -389,6 +389,8 @@ uint64_t error_count() {
   return count;
 }
 
-void serve_sample_requests_with(void (*answer)(int question, int answer)) { serve_sample_request = answer; }
+void serve_sample_requests_with(void (*answer)(int question, int answer)) {
+  serve_sample_request = answer;
+}
 
 }  // namespace torchrepro::recorder

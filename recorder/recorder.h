@@ -110,8 +110,8 @@ uint64_t errors_on_this_thread();
 // Grows with each error that an op raises, or that is being handled when an op begins.
 uint64_t error_count();
 
-// Names what `notify_collector` calls with the collector's question about the samples, and a file for the
-// lines of the answer. See formats/sample_messages.h.
+// Names what `notify_collector` calls with the collector's question about the samples, and a file
+// for the lines of the answer. See formats/sample_messages.h.
 void serve_sample_requests_with(void (*answer)(int question, int answer));
 
 }  // namespace torchrepro::recorder

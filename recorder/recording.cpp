@@ -9,10 +9,10 @@
 #include "base/text.h"
 #include "pytorch/device/device.h"
 #include "pytorch/ops/settings.h"
-#include "recorder/snapshots/batch_tags.h"
 #include "recorder/journal/exit_handlers.h"
-#include "recorder/set_up.h"
 #include "recorder/journal/warning.h"
+#include "recorder/set_up.h"
+#include "recorder/snapshots/batch_tags.h"
 
 namespace torchrepro::recorder {
 namespace {
@@ -118,8 +118,7 @@ uint64_t Recording::error_count() {
   return pending_errors_.last_id();
 }
 
-void Recording::tag_batch(std::vector<BatchPart> parts, const std::string& loader,
-                            int64_t batch) {
+void Recording::tag_batch(std::vector<BatchPart> parts, const std::string& loader, int64_t batch) {
   const std::lock_guard lock(mutex_);
   const uint32_t loader_id = define_loader(loader);
   // All are renewed before any is labelled, since the tensors of a batch may share a storage.
@@ -148,7 +147,8 @@ void Recording::forget_contents(const std::vector<at::Tensor>& tensors, bool bat
   for (const auto& tensor : tensors) {
     if (!is_strided(*tensor.unsafeGetTensorImpl())) continue;
     Tracked* tracked = storages_.find(tensor.storage().unsafeGetStorageImpl());
-    if (tracked != nullptr && (batches_too || !tracked->from_loader)) storages_.invalidate(*tracked);
+    if (tracked != nullptr && (batches_too || !tracked->from_loader))
+      storages_.invalidate(*tracked);
   }
 }
 

@@ -3,13 +3,13 @@
 #include <mutex>
 
 #include "recorder/encoding/call_stacks.h"
-#include "recorder/snapshots/cuda_graph_ops.h"
 #include "recorder/encoding/collective_log.h"
-#include "recorder/triggers/pending_errors.h"
+#include "recorder/snapshots/batch_part.h"
+#include "recorder/snapshots/cuda_graph_ops.h"
 #include "recorder/triggers/loss_watch.h"
+#include "recorder/triggers/pending_errors.h"
 #include "recorder/triggers/step_counter.h"
 #include "recorder/triggers/step_request.h"
-#include "recorder/snapshots/batch_part.h"
 
 namespace torchrepro::recorder {
 

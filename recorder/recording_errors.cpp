@@ -3,8 +3,8 @@
 
 #include "pytorch/device/device.h"
 #include "recorder/journal/exit_handlers.h"
-#include "recorder/triggers/live_tensors.h"
 #include "recorder/recording.h"
+#include "recorder/triggers/live_tensors.h"
 
 namespace torchrepro::recorder {
 
@@ -61,7 +61,8 @@ bool Recording::keep_device_fault(PendingErrors::Place place, std::string_view e
     const auto health = device::check_health(device, {});
     if (health.error.empty()) continue;
     if (!std::exchange(met_fault_, true)) {
-      pending_errors_.add(PendingErrors::Kind::kDeviceFault, place, error.empty() ? health.error : error);
+      pending_errors_.add(PendingErrors::Kind::kDeviceFault, place,
+                          error.empty() ? health.error : error);
       journal::put_text(journal_.header().failure_texts.device_error, health.error);
       on_fault_(journal_.header(), device);
     }

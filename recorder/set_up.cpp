@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "pytorch/device/cuda.h"
 #include "formats/error_kind.h"
+#include "pytorch/device/cuda.h"
 
 namespace torchrepro::recorder {
 namespace {

@@ -49,7 +49,9 @@ def tests(*names: str, chosen: str = "", processes: int = 0) -> list[str]:
 
 
 def commands(on_simulator: bool) -> dict[str, list[str]]:
-    inside = ["cuda_graphs", "argument_errors"] + ([] if on_simulator else ["compiled", "compiled_faults"])
+    inside = ["cuda_graphs", "argument_errors"] + (
+        [] if on_simulator else ["compiled", "compiled_faults"]
+    )
     # The CPU does a stand-in's arithmetic, and would take hours over the large workloads.
     steps = ["--turns", "2", "--workloads", "tiny"] if on_simulator else ["--turns", "15"]
     searches = {} if on_simulator else {"compiler": tests("compiled", "verify", chosen=SEARCHES)}

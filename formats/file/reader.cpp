@@ -11,8 +11,8 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "formats/file/chunk_reader.h"
-#include "formats/process_end.h"
 #include "formats/file/schema.h"
+#include "formats/process_end.h"
 
 namespace torchrepro {
 namespace {

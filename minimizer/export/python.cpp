@@ -3,10 +3,10 @@
 
 #include <regex>
 
-#include "replayer/analysis/verify/cases.h"
 #include "base/text.h"
 #include "minimizer/export/python_language.h"
 #include "minimizer/operands.h"
+#include "replayer/analysis/verify/cases.h"
 
 namespace torchrepro::minimizer {
 namespace {

@@ -11,8 +11,8 @@
 #include <cstdio>
 #include <cstring>
 
-#include "base/signals.h"
 #include "base/sandbox/confine.h"
+#include "base/signals.h"
 
 namespace torchrepro::minimizer {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "minimizer/export/exporters.h"
 #include "base/sandbox/child.h"
+#include "minimizer/export/exporters.h"
 
 namespace torchrepro::minimizer {
 

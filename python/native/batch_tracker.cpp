@@ -3,8 +3,8 @@
 #include <array>
 
 #include "python/native/batches.h"
-#include "recorder/recorder.h"
 #include "recorder/active_recording.h"
+#include "recorder/recorder.h"
 
 namespace torchrepro::python {
 namespace {
@@ -108,7 +108,7 @@ void BatchTracker::deliver(Task task, py::handle batch, py::handle error) {
   if (!settings_.is_batched || settings_.stacks) rows = py::int_(settings_.is_batched ? 0 : -1);
   try {
     tag_batch(batch, rows, indices && settings_.keeps_order ? indices.ptr() : Py_None,
-                settings_.loader, number);
+              settings_.loader, number);
   } catch (const std::exception& our_error) {
     recorder::stop_after_error(our_error);
   }

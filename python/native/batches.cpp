@@ -222,7 +222,7 @@ int64_t count_rows(py::handle batch) {
 }
 
 void tag_batch(py::handle batch, py::handle rows, py::handle indices, const std::string& loader,
-                 int64_t number) {
+               int64_t number) {
   auto tensors = tensors_in(batch, "batch");
   const auto samples = dataset_indices(indices);
   std::vector<Rows> found;

@@ -13,7 +13,7 @@ pybind11::bytes find_rows(pybind11::handle samples, pybind11::handle batch);
 // `indices` lists the samples' dataset indices, or is None. The rest is as in
 // recorder::tag_batch.
 void tag_batch(pybind11::handle batch, pybind11::handle rows, pybind11::handle indices,
-                 const std::string& loader, int64_t number);
+               const std::string& loader, int64_t number);
 
 // The samples in a batch of `default_collate`, by its first tensor. 0 if it has none.
 int64_t count_rows(pybind11::handle batch);

@@ -4,10 +4,10 @@
 
 #include <set>
 
-#include "pytorch/ops/names.h"
-#include "pytorch/ops/python_checks.h"
 #include "python/native/interception.h"
 #include "python/native/source_lines.h"
+#include "pytorch/ops/names.h"
+#include "pytorch/ops/python_checks.h"
 #include "recorder/interception/argument_errors.h"
 
 namespace torchrepro::python {
@@ -33,7 +33,7 @@ std::optional<torch::jit::Stack> arguments_for(const c10::FunctionSchema& schema
 }
 
 void note_argument_error(const char* name, PyObject* self, PyObject* positional, PyObject* keywords,
-                  const std::string& message) {
+                         const std::string& message) {
   const auto rest = py::reinterpret_borrow<py::tuple>(positional);
   const bool is_method = self != nullptr && THPVariable_Check(self);
   std::vector<py::tuple> spellings = {rest};
@@ -113,7 +113,7 @@ void listen_for_argument_errors(const py::list& functions) {
 }
 
 void note_python_argument_error(const std::string& op, const py::tuple& arguments,
-                         const std::string& message, const py::list& stack) {
+                                const std::string& message, const py::list& stack) {
   const size_t dot = std::min(op.find('.'), op.size());
   const auto handle = c10::Dispatcher::singleton().findSchema(
       {std::string(ops::kAtenPrefix) + op.substr(0, dot), op.substr(std::min(dot + 1, op.size()))});

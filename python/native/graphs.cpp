@@ -3,7 +3,7 @@
 #include <pybind11/stl.h>
 #include <torch/csrc/autograd/python_variable.h>
 
-#include "recorder/interception/unseen_kernels.h"
+#include "recorder/interception/kernel_launches.h"
 
 namespace torchrepro::python {
 namespace {
@@ -11,7 +11,7 @@ namespace {
 namespace py = pybind11;
 using recorder::CompiledGraph;
 using recorder::CudaGraph;
-using recorder::UnseenKernels;
+using recorder::OpenLaunch;
 
 // Anything but a tensor or a number becomes None.
 std::vector<c10::IValue> values_in(const py::list& objects) {
@@ -33,26 +33,29 @@ std::vector<c10::IValue> values_in(const py::list& objects) {
   return values;
 }
 
-std::unique_ptr<UnseenKernels> call_of_unknown(const std::string& name, const py::list& inputs,
-                                               const py::list& may_be_written) {
+std::unique_ptr<OpenLaunch> call_of_unknown(LaunchKind kind, const std::string& name,
+                                            const py::list& inputs,
+                                            const py::list& may_be_written) {
   std::vector<at::Tensor> written;
   for (const auto& value : values_in(may_be_written)) {
     if (value.isTensor()) written.push_back(value.toTensor());
   }
   auto tensors = values_in(inputs);
   std::erase_if(tensors, [](const c10::IValue& value) { return !value.isTensor(); });
-  return std::make_unique<UnseenKernels>(name, std::move(tensors), std::move(written));
+  return std::make_unique<OpenLaunch>(kind, name, std::move(tensors), std::move(written));
 }
 
 }  // namespace
 
 void define_graph_classes(py::module_& module) {
-  py::class_<UnseenKernels>(module, "Region")
+  py::enum_<LaunchKind>(module, "LaunchKind")
+      .value("INDUCTOR_GRAPH", LaunchKind::kInductorGraph)
+      .value("TRITON_KERNEL", LaunchKind::kTritonKernel);
+  py::class_<OpenLaunch>(module, "OpenLaunch")
       .def(py::init(&call_of_unknown))
-      .def("end",
-           [](UnseenKernels& call, const py::list& outputs) { call.end(values_in(outputs)); })
-      .def("ignore_ops_inside", &UnseenKernels::ignore_ops_inside)
-      .def("fail", &UnseenKernels::fail);
+      .def("end", [](OpenLaunch& call, const py::list& outputs) { call.end(values_in(outputs)); })
+      .def("ignore_ops_inside", &OpenLaunch::ignore_ops_inside)
+      .def("fail", &OpenLaunch::fail);
   py::class_<CompiledGraph>(module, "CompiledGraph")
       .def(py::init([](std::string text, std::string call_sites, std::vector<std::string> constants,
                        std::vector<int64_t> written, bool backward) {
@@ -60,13 +63,12 @@ void define_graph_classes(py::module_& module) {
                               std::move(written), backward});
       }))
       .def("call", [](CompiledGraph& graph, const py::list& inputs) {
-        return std::make_unique<UnseenKernels>(graph, values_in(inputs));
+        return std::make_unique<OpenLaunch>(graph, values_in(inputs));
       });
   py::class_<CudaGraph>(module, "CudaGraph")
       .def(py::init())
       .def("end_capture", &CudaGraph::end_capture);
-  module.def("launch",
-             [](const CudaGraph* graph) { return std::make_unique<UnseenKernels>(graph); });
+  module.def("launch", [](const CudaGraph* graph) { return std::make_unique<OpenLaunch>(graph); });
 }
 
 }  // namespace torchrepro::python

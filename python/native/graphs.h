@@ -4,7 +4,7 @@
 
 namespace torchrepro::python {
 
-// Adds the classes of recorder/interception/unseen_kernels.h to the module.
+// Adds the classes of recorder/interception/kernel_launches.h to the module.
 void define_graph_classes(pybind11::module_& module);
 
 }  // namespace torchrepro::python

@@ -8,8 +8,8 @@
 #include "python/native/batch_tracker.h"
 #include "python/native/interception.h"
 #include "python/native/raised.h"
-#include "recorder/recorder.h"
 #include "recorder/active_recording.h"
+#include "recorder/recorder.h"
 
 namespace torchrepro::python {
 namespace {

@@ -5,6 +5,7 @@
 #include "base/debug_log.h"
 #include "base/openmp_binding.h"
 #include "base/python_source.h"
+#include "base/text.h"
 #include "python/native/backward_hook.h"
 #include "python/native/batches.h"
 #include "python/native/composite_calls.h"
@@ -16,10 +17,9 @@
 #include "python/native/optimizer_hooks.h"
 #include "python/native/sample_child.h"
 #include "python/native/source_lines.h"
-#include "recorder/interception/nan_guard.h"
-#include "recorder/block.h"
 #include "recorder/active_recording.h"
-#include "base/text.h"
+#include "recorder/block.h"
+#include "recorder/interception/nan_guard.h"
 
 namespace py = pybind11;
 namespace python = torchrepro::python;
@@ -102,9 +102,10 @@ PYBIND11_MODULE(_native, module) {
   module.def("in_graph_capture", [](const py::list& tensors) {
     return recorder::in_graph_capture(tensors_among(tensors));
   });
-  module.def("note_nan_guard_stop", [](const py::list& tensors, size_t index, const std::string& name) {
-    recorder::note_nan_guard_stop(tensors_among(tensors).at(index), name);
-  });
+  module.def("note_nan_guard_stop",
+             [](const py::list& tensors, size_t index, const std::string& name) {
+               recorder::note_nan_guard_stop(tensors_among(tensors).at(index), name);
+             });
   python::define_graph_classes(module);
   module.def("read_generated_code_with",
              [](py::object reader) { python::read_generated_code_with(reader.release().ptr()); });
@@ -114,7 +115,7 @@ PYBIND11_MODULE(_native, module) {
       .def(py::init([](const std::string& folder, const std::string& memory, bool full, bool nan,
                        const torchrepro::Facts& facts) {
         return std::make_unique<recorder::Block>(
-            folder, recorder::Options{parse_memory(memory), full, nan}, facts,
+            folder, recorder::Options{torchrepro::parse_memory(memory), full, nan}, facts,
             python::frame_source(facts));
       }))
       .def("end", [](recorder::Block& block) { return report_of([&] { return block.end(); }); })

@@ -2,10 +2,10 @@
 #include <pybind11/stl.h>
 
 #include "base/error.h"
+#include "base/sandbox/supervisor.h"
 #include "python/samples/chunk_scanner.h"
 #include "python/samples/description.h"
 #include "python/samples/examination.h"
-#include "base/sandbox/supervisor.h"
 
 namespace py = pybind11;
 using namespace torchrepro;
@@ -42,8 +42,8 @@ PYBIND11_MODULE(_samples, module) {
   });
   py::class_<python::ChunkScanner>(module, "ChunkScanner")
       .def(py::init([](std::string_view question, py::object source, size_t batch_size) {
-        return std::make_unique<python::ChunkScanner>(read_sample_request(question), std::move(source),
-                                                      batch_size);
+        return std::make_unique<python::ChunkScanner>(read_sample_request(question),
+                                                      std::move(source), batch_size);
       }))
       .def("passes", &python::ChunkScanner::passes)
       .def("search", &python::ChunkScanner::search);

@@ -70,7 +70,9 @@ def note_if_python_argument_error(error: BaseException) -> None:
             if frame.f_code in calls and not _native.raised_by_op(str(error).encode()):
                 callers = list(traceback.walk_stack(frames[0][0]))[:0:-1]
                 stack = list(_lines_of(callers + frames[: depth + 1]))
-                _native.note_python_argument_error(*calls[frame.f_code](frame.f_locals), str(error), stack)
+                _native.note_python_argument_error(
+                    *calls[frame.f_code](frame.f_locals), str(error), stack
+                )
 
 
 def watch() -> None:

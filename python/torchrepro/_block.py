@@ -58,7 +58,7 @@ class record(contextlib.ContextDecorator):
         # The native module needs torch's libraries, which this import loads.
         import torch  # noqa: F401
 
-        from . import _deliveries, _errors, _facts, _hooks, _nan, _native, _argument_errors, _steps
+        from . import _argument_errors, _deliveries, _errors, _facts, _hooks, _nan, _native, _steps
 
         if _native.is_recording():
             return lambda _: None

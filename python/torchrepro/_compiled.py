@@ -16,12 +16,12 @@ import torch
 
 from . import _errors, _native
 from ._imports import when_imported
+from ._kernel_launches import in_launch
 from ._patching import Interception, wrap_when_imported
-from ._regions import in_region
 
 _Line = tuple[str, str, int, str]  # Its file, function, line and module.
 _Frame = tuple[str, int, str, str]  # Its file, line, function and code.
-_Start = Callable[[list[object]], _native.Region]
+_Start = Callable[[list[object]], _native.OpenLaunch]
 
 _FRAME = re.compile(r'^\s*File "(.+)", line (\d+), in (.+)$(?=\n?(.*))', re.MULTILINE)
 _latest = threading.local()  # `sites` is about the graph that Dynamo traced last.
@@ -80,8 +80,11 @@ def _start_for(graph: Any) -> _Start:
     text = getattr(graph, "inductor_post_grad_graph_str", None)
     if not text or written is None:
         name = "torch.compile's code (this torch does not keep its graph)"
-        return lambda inputs: _native.Region(
-            name, inputs, inputs if written is None else [inputs[i] for i in written]
+        return lambda inputs: _native.OpenLaunch(
+            _native.LaunchKind.INDUCTOR_GRAPH,
+            name,
+            inputs,
+            inputs if written is None else [inputs[i] for i in written],
         )
     constants = getattr(graph, "constants", None) or {}
     backward = bool(getattr(graph, "fx_kwargs", {}).get("is_backward", True))
@@ -93,7 +96,7 @@ def _run_graph(graph: Any, inputs: list[object]) -> Interception:
     if id(graph) not in _starts:
         _starts[id(graph)] = _start_for(graph)
         weakref.finalize(graph, _starts.pop, id(graph))
-    return in_region(_starts[id(graph)](list(inputs)))
+    return in_launch(_starts[id(graph)](list(inputs)))
 
 
 def _generate_code(graph: Any, inputs: list[Any], *args: object, **kwargs: object) -> Interception:

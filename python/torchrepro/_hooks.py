@@ -4,7 +4,7 @@ import functools
 
 import torch
 
-from . import _compiled, _facts, _loaders, _native, _argument_errors, _regions
+from . import _argument_errors, _compiled, _facts, _kernel_launches, _loaders, _native
 from ._patching import Interception, wrap
 
 
@@ -42,7 +42,7 @@ def install() -> None:
     _native.register_module_type(torch.nn.Module, torch.nn.Module._wrapped_call_impl.__code__)
     _loaders.watch()
     _compiled.watch()
-    _regions.watch()
+    _kernel_launches.watch()
     _argument_errors.watch()
     _native.listen_for_backward(torch._C._ImperativeEngine.run_backward)
     _watch_device_memory()

@@ -9,7 +9,17 @@ import traceback
 from multiprocessing.process import BaseProcess
 from types import ModuleType
 
-from . import _compiled, _deliveries, _errors, _facts, _hooks, _nan, _native, _argument_errors, _steps
+from . import (
+    _argument_errors,
+    _compiled,
+    _deliveries,
+    _errors,
+    _facts,
+    _hooks,
+    _nan,
+    _native,
+    _steps,
+)
 from ._imports import when_imported
 from ._patching import Interception, Interceptor, wrap, wrap_when_imported
 

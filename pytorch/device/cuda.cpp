@@ -11,8 +11,8 @@
 #include <set>
 #include <stdexcept>
 
-#include "pytorch/compat.h"
 #include "formats/facts.h"
+#include "pytorch/compat.h"
 
 namespace torchrepro::device::cuda {
 namespace {

@@ -65,7 +65,8 @@ bool Scratch::can_batch(c10::Stream stream) {
   return area->second != nullptr;
 }
 
-const std::byte* Scratch::start_batched_copy(std::span<const DeviceBytes> parts, c10::Stream stream) {
+const std::byte* Scratch::start_batched_copy(std::span<const DeviceBytes> parts,
+                                             c10::Stream stream) {
   const Unobserved unobserved;
   std::vector<at::Tensor> tensors;
   tensors.reserve(parts.size());

@@ -340,7 +340,7 @@ bool cpu_raises(const Check& check, const Capture& capture, const Op& op) {
 
 bool may_go_unnoticed(const Check& check, const Capture& capture, const Op& op) {
   if (check.unchecked_on_cuda && !device_of(capture, op).is_cpu()) return true;
-  return check.is_saved && (!cpu_raises(check, capture, op) || was_compiled(capture, op));
+  return check.is_saved && (!cpu_raises(check, capture, op) || is_in_inductor_graph(capture, op));
 }
 
 std::vector<CheckedOperand> checked_operands(const Capture& capture, const Op& op) {

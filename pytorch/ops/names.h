@@ -6,9 +6,9 @@
 // What an op's name alone says. Names have their namespace and no overload: "aten::add".
 namespace torchrepro::ops {
 
-// What the recorder enters in a trace beside PyTorch's ops. Neither is ever run.
-constexpr std::string_view kNanCheck = "torchrepro::non_finite";   // (self, name): from `--nan`.
-constexpr std::string_view kCompiled = "torchrepro::compiled";  // (inputs, name): unseen kernels.
+// The entry that marks where a NaN or an inf was noticed. It is not one of PyTorch's ops, and is
+// never run. Its arguments are the tensor (`self`) and what that tensor is (`name`).
+constexpr std::string_view kNanCheck = "torchrepro::non_finite";
 
 constexpr std::string_view kAtenPrefix = "aten::";
 

@@ -147,7 +147,7 @@ std::optional<RecurrentModule> recurrent_module(std::string_view op, const Shape
 }
 
 std::optional<std::string> python_argument_error(const c10::FunctionSchema& schema,
-                                          const torch::jit::Stack& arguments) {
+                                                 const torch::jit::Stack& arguments) {
   const auto name = table_name(schema.name());
   for (const auto& [op, check] : kPythonChecks) {
     if (op == name) return check({schema, arguments});
@@ -157,7 +157,8 @@ std::optional<std::string> python_argument_error(const c10::FunctionSchema& sche
 }
 
 void check_as_python_does(const c10::FunctionSchema& schema, const torch::jit::Stack& arguments) {
-  if (const auto refusal = python_argument_error(schema, arguments)) throw std::runtime_error(*refusal);
+  if (const auto refusal = python_argument_error(schema, arguments))
+    throw std::runtime_error(*refusal);
 }
 
 }  // namespace torchrepro::ops

@@ -11,7 +11,7 @@ namespace torchrepro::ops {
 
 // The error that Python raises for these arguments, if any.
 std::optional<std::string> python_argument_error(const c10::FunctionSchema& schema,
-                                          const torch::jit::Stack& arguments);
+                                                 const torch::jit::Stack& arguments);
 
 // Throws that error.
 void check_as_python_does(const c10::FunctionSchema& schema, const torch::jit::Stack& arguments);

@@ -3,8 +3,8 @@
 #include <ATen/Context.h>
 #include <c10/core/GradMode.h>
 
-#include "pytorch/compat_precision.h"
 #include "pytorch/compat.h"
+#include "pytorch/compat_precision.h"
 
 namespace torchrepro::ops {
 namespace {

@@ -5,9 +5,9 @@
 #include <map>
 #include <set>
 
-#include "pytorch/device/extremes.h"
 #include "formats/facts.h"
-#include "pytorch/ops/names.h"
+#include "formats/kernel_launch.h"
+#include "pytorch/device/extremes.h"
 #include "recorder/collector/decoder.h"
 #include "recorder/journal/strided_bytes.h"
 
@@ -146,7 +146,7 @@ class Assembler {
     } else if (const auto made = node_frames_.find(begin.node); made != node_frames_.end()) {
       op.forward_frame = made->second;
     }
-    if (operator_of(capture_, op).name == ops::kCompiled)
+    if (is_opaque_launch(capture_, op))
       read_graph(std::get<int64_t>(find_argument(capture_, op, "graph")->data));
   }
 
@@ -331,7 +331,8 @@ class Assembler {
 }  // namespace
 
 Assembled assemble(const JournalReader& journal, const journal::EventRange& range,
-                   uint32_t failed_thread, const MissingBytesReader& read_missing, bool whole_range) {
+                   uint32_t failed_thread, const MissingBytesReader& read_missing,
+                   bool whole_range) {
   return Assembler(journal, range, failed_thread, read_missing, whole_range).run();
 }
 

@@ -12,7 +12,8 @@ namespace torchrepro::collector {
 
 // Fetches bytes that the journal lacks from the failed process. Reading the blob may throw
 // BlobLost.
-using MissingBytesReader = std::function<Blob(const journal::Version&, const journal::StridedBytes&)>;
+using MissingBytesReader =
+    std::function<Blob(const journal::Version&, const journal::StridedBytes&)>;
 
 struct Assembled {
   Capture capture;
@@ -24,6 +25,7 @@ struct Assembled {
 // Every op that raised is marked as caught: how the process ended is not decided here. Without
 // `whole_range`, windows that the device had long passed are left out.
 Assembled assemble(const JournalReader& journal, const journal::EventRange& range,
-                   uint32_t failed_thread, const MissingBytesReader& read_missing, bool whole_range);
+                   uint32_t failed_thread, const MissingBytesReader& read_missing,
+                   bool whole_range);
 
 }  // namespace torchrepro::collector

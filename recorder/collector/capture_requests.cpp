@@ -21,7 +21,8 @@ std::string name_of(CaptureRequest::Subject subject) {
 }
 
 // Gradients are looked at before their op, which is then left out. All else is looked at after it.
-void insert_entry(Capture& capture, size_t index, uint32_t argument, CaptureRequest::Subject subject) {
+void insert_entry(Capture& capture, size_t index, uint32_t argument,
+                  CaptureRequest::Subject subject) {
   const Op& op = capture.ops[index];
   const bool is_result = argument == CaptureRequest::Place::kResult;
   require_intact(is_result ? !op.results.empty() : argument < op.arguments.size());
@@ -52,8 +53,8 @@ Failure survived_alarm(const JournalReader& journal, const CaptureRequest::Detai
             .alarm = alarm};
   }
   const auto value = alarm.subject == CaptureRequest::Subject::kGradients ? "not finite"
-                     : std::isnan(alarm.value)                   ? "nan"
-                                                                 : fmt::to_string(alarm.value);
+                     : std::isnan(alarm.value) ? "nan"
+                                               : fmt::to_string(alarm.value);
   return {.state = State::kFailed,
           .at = alarm.at,
           .thread = alarm.thread,
@@ -74,7 +75,8 @@ const CaptureRequest* alarm_just_before(const JournalReader& journal, const Fail
   }
   for (const CaptureRequest& alarm : journal.header().alarms) {
     const CaptureRequest::State state = alarm.state;
-    if ((state == CaptureRequest::State::kHeld || state == CaptureRequest::State::kRaised) && alarm.details.was_last)
+    if ((state == CaptureRequest::State::kHeld || state == CaptureRequest::State::kRaised) &&
+        alarm.details.was_last)
       return &alarm;
   }
   return nullptr;
@@ -97,7 +99,8 @@ void end_with_alarm(Assembled& assembled, const CaptureRequest::Details& alarm) 
   insert_entry(capture, last->second, alarm.place.argument, alarm.subject);
   if (const auto spoiled = positions.find(alarm.statistics.op);
       spoiled != positions.end() && spoiled->second < last->second) {
-    insert_entry(capture, spoiled->second, alarm.statistics.argument, CaptureRequest::Subject::kStatistics);
+    insert_entry(capture, spoiled->second, alarm.statistics.argument,
+                 CaptureRequest::Subject::kStatistics);
   }
   if (alarm.skipped_steps > 0)
     capture.facts[std::string(facts::kSkippedSteps)] = std::to_string(alarm.skipped_steps);

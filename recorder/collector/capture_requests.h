@@ -12,7 +12,8 @@ Failure survived_alarm(const JournalReader& journal, const journal::CaptureReque
 
 // A job that looks at its loss may raise an error of its own, or exit, right after it. Returns the
 // alarm that this failure follows in that way, if its capture has not been written.
-const journal::CaptureRequest* alarm_just_before(const JournalReader& journal, const Failure& failure);
+const journal::CaptureRequest* alarm_just_before(const JournalReader& journal,
+                                                 const Failure& failure);
 
 // Ends the ops with an entry for the value, or marks the capture as a requested step. Throws if the
 // value's op is not among them.

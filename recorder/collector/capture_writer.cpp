@@ -10,8 +10,8 @@
 #include "recorder/collector/capture_requests.h"
 #include "recorder/collector/ending.h"
 #include "recorder/collector/fault_steps.h"
-#include "recorder/collector/reads_after_failure.h"
 #include "recorder/collector/machine_facts.h"
+#include "recorder/collector/reads_after_failure.h"
 #include "recorder/collector/sample_request.h"
 #include "recorder/collector/sources.h"
 #include "recorder/collector/trimming.h"
@@ -69,8 +69,9 @@ std::optional<CaptureWriter::Written> CaptureWriter::write(
             process.pid, first_line(fact(capture, facts::kReported)), capture.ops.size(), dropped);
 
   const bool is_strided = is_non_op_error(capture);
-  const bool has_batch = capture.facts.contains(facts::kLoadError) ||
-                         (!capture.loaders.empty() && !is_strided && !is_secondary_failure(capture));
+  const bool has_batch =
+      capture.facts.contains(facts::kLoadError) ||
+      (!capture.loaders.empty() && !is_strided && !is_secondary_failure(capture));
   const bool drops_weights = is_strided && !was_asked_for_all(capture);
   if (waits && (drops_weights || has_batch)) {
     const Capture as_saved = assemble_with(nullptr);
@@ -95,7 +96,8 @@ std::optional<CaptureWriter::Written> CaptureWriter::write(
   auto path = folder_.publish(capture, warnings);
 
   // A process that still runs may have given up the error meanwhile, and reused its segments.
-  if (kept && std::ranges::count(journal.pending_errors(), kept->id, &journal::PendingError::id) == 0) {
+  if (kept &&
+      std::ranges::count(journal.pending_errors(), kept->id, &journal::PendingError::id) == 0) {
     std::filesystem::remove(path);
     throw std::runtime_error("it went on, and overwrote the failing step");
   }

@@ -12,8 +12,8 @@
 
 #include "base/debug_log.h"
 #include "formats/facts.h"
-#include "recorder/journal/exit_handlers.h"
 #include "recorder/collector/capture_requests.h"
+#include "recorder/journal/exit_handlers.h"
 #include "recorder/journal/journal_file.h"
 
 namespace torchrepro::collector {

@@ -3,9 +3,9 @@
 #include <functional>
 #include <set>
 
-#include "recorder/journal/collector_protocol.h"
 #include "recorder/collector/capture_writer.h"
 #include "recorder/collector/ended_processes.h"
+#include "recorder/journal/collector_protocol.h"
 
 namespace torchrepro::collector {
 
@@ -124,8 +124,8 @@ class Collector {
   std::weak_ptr<ProvisionalFolders> provisional_folders_;  // The provisional captures own them.
   bool has_unreported_cause_ = false;  // A capture shows why the job failed, and has not been told.
   bool divides_memory_ = false;
-  std::set<int> reported_ranks_;   // Processes with a process group whose alarms have been told.
-  bool has_answered_ = false;  // A process has waited for its capture.
+  std::set<int> reported_ranks_;  // Processes with a process group whose alarms have been told.
+  bool has_answered_ = false;     // A process has waited for its capture.
 };
 
 }  // namespace torchrepro::collector

@@ -8,9 +8,9 @@
 #include "base/debug_log.h"
 #include "formats/facts.h"
 #include "formats/process_end.h"
-#include "recorder/journal/exit_handlers.h"
 #include "recorder/collector/capture_requests.h"
 #include "recorder/collector/collector.h"
+#include "recorder/journal/exit_handlers.h"
 
 namespace torchrepro::collector {
 namespace {

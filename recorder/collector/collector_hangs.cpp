@@ -9,8 +9,8 @@
 #include <csignal>
 
 #include "base/debug_log.h"
-#include "recorder/journal/exit_handlers.h"
 #include "recorder/collector/collector.h"
+#include "recorder/journal/exit_handlers.h"
 
 namespace torchrepro::collector {
 namespace {
@@ -154,7 +154,8 @@ bool Collector::write_provisionally(Process& process, const Failure& failure) {
 void Collector::keep_provisional(Process& process) {
   ProvisionalCapture& capture = **process.provisional;
   capture.keep();
-  process.hang_capture = {collection_.captures.emplace_back(capture.path()), capture.pending_error()};
+  process.hang_capture = {collection_.captures.emplace_back(capture.path()),
+                          capture.pending_error()};
   process.provisional.reset();
   has_unreported_cause_ = true;
 }

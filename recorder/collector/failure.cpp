@@ -123,7 +123,8 @@ std::optional<PendingError> find_error_in_handling(const JournalReader& journal)
 
 std::optional<PendingError> find_device_fault(const JournalReader& journal) {
   const auto errors = journal.pending_errors();
-  const auto found = std::ranges::find(errors, PendingError::Kind::kDeviceFault, &PendingError::kind);
+  const auto found =
+      std::ranges::find(errors, PendingError::Kind::kDeviceFault, &PendingError::kind);
   return found != errors.end() ? std::optional(*found) : std::nullopt;
 }
 

@@ -37,8 +37,8 @@ struct Failure {
   std::string crashed_thread;
 
   std::optional<journal::PendingError> kept;  // Without it, the latest events make the capture.
-  bool blames_pending_error = false;                // Its op is to blame, though no text names its error.
-  std::string went_on;                     // See facts::kWentOn.
+  bool blames_pending_error = false;          // Its op is to blame, though no text names its error.
+  std::string went_on;                        // See facts::kWentOn.
   bool ended_first = false;
   bool follows_fault = false;  // The job caught a device fault earlier, and this is another error.
   std::optional<journal::CaptureRequest::Details> alarm;  // Its events then make the capture.
@@ -60,7 +60,7 @@ void find_pending_error(const JournalReader& journal, Failure& failure);
 // The kept error whose message the failure's exception carries, or one of its causes. The journal
 // may be another process's: a pool raises its worker's error again in the parent.
 std::optional<journal::PendingError> find_named_error(const JournalReader& journal,
-                                                   const Failure& failure);
+                                                      const Failure& failure);
 
 // The latest error of an op after which its thread has run ops only inside exception handlers.
 std::optional<journal::PendingError> find_error_in_handling(const JournalReader& journal);

@@ -9,7 +9,7 @@
 namespace torchrepro::collector {
 
 std::optional<SampleResponse> ask_about_samples(int socket, const Capture& capture,
-                                              const BatchDefect& fault) {
+                                                const BatchDefect& fault) {
   using protocol::Message;
   const Descriptor question = write_sample_request(capture, fault);
   const Descriptor answers(::memfd_create("torchrepro-answer", MFD_CLOEXEC));

@@ -5,8 +5,8 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "pytorch/device/device.h"
 #include "formats/facts.h"
+#include "pytorch/device/device.h"
 #include "recorder/block.h"
 
 namespace torchrepro {

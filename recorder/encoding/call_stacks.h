@@ -5,10 +5,10 @@
 #include <mutex>
 #include <span>
 
+#include "formats/trace.h"
+#include "recorder/encoding/frames.h"
 #include "recorder/journal/journal.h"
 #include "recorder/journal/record_buffer.h"
-#include "recorder/encoding/frames.h"
-#include "formats/trace.h"
 
 namespace torchrepro::recorder {
 

@@ -2,8 +2,8 @@
 
 #include <ATen/core/ivalue.h>
 
-#include "recorder/journal/journal.h"
 #include "recorder/encoding/hooked_op.h"
+#include "recorder/journal/journal.h"
 
 // Counts the collectives of each process group in the journal's header, and keeps the latest ones.
 // They outlast the windows, since ranks may go different ways long before one of them times out.

@@ -3,9 +3,9 @@
 #include <bitset>
 
 #include "recorder/encoding/argument.h"
+#include "recorder/encoding/storage_table.h"
 #include "recorder/journal/journal.h"
 #include "recorder/journal/record_buffer.h"
-#include "recorder/encoding/storage_table.h"
 
 namespace torchrepro::recorder {
 
@@ -21,7 +21,8 @@ struct Use {
 bool is_strided(const c10::TensorImpl& tensor);
 
 // Writes arguments and results as the journal's tagged values. Each storage that it finds is
-// tracked in the table. Called under the recording's lock; collector/decoder.h reads what it writes.
+// tracked in the table. Called under the recording's lock; collector/decoder.h reads what it
+// writes.
 class Encoder {
  public:
   Encoder(Journal& journal, StorageTable& storages) : journal_(journal), storages_(storages) {

@@ -15,7 +15,7 @@ class OperatorHandle;
 namespace torchrepro::recorder {
 
 // The ids of the entries in a trace that are not PyTorch's ops.
-enum OwnOpId : uint8_t { kNanCheckId = 1, kRegionId, kLastOwnOp = kRegionId };
+enum OwnOpId : uint8_t { kNanCheckId = 1, kKernelLaunchId, kLastOwnOp = kKernelLaunchId };
 
 struct HookedParameter {
   Access access = Access::kRead;

@@ -93,23 +93,24 @@ struct Tracked {
   LossRange losses;  // The losses that its values were computed from.
 
   // These outlast a change of `id`.
-  bool in_graph = false;     // A CUDA graph whose launches are not seen may write to it.
-  bool async_copy_pending = false;  // Host memory that a device fills some time after the op returns.
+  bool in_graph = false;  // A CUDA graph whose launches are not seen may write to it.
+  bool async_copy_pending =
+      false;                // Host memory that a device fills some time after the op returns.
   uint32_t batched_on = 0;  // The stream whose gathers it is listed for, or 0.
-  uint64_t read_in = 0;      // The last window that read it as state, while it was not gathered.
-  uint32_t made_by = 0;      // The operator that allocated it, or 0.
-  uint32_t made_at = 0;      // The frame that called that.
-  Coverage edited;           // What ops have written to while it was a batch.
-  uint32_t edited_at = 0;    // The frame of the last such op.
+  uint64_t read_in = 0;     // The last window that read it as state, while it was not gathered.
+  uint32_t made_by = 0;     // The operator that allocated it, or 0.
+  uint32_t made_at = 0;     // The frame that called that.
+  Coverage edited;          // What ops have written to while it was a batch.
+  uint32_t edited_at = 0;   // The frame of the last such op.
 
   // About the window that last used it.
   uint64_t window = 0;
-  Coverage covered;       // What that window has saved, computed or left out.
+  Coverage covered;             // What that window has saved, computed or left out.
   journal::StridedBytes saved;  // What that window has saved, with no write since.
-  bool derived = false;   // What is not covered came from an op that replay may not repeat.
-  bool redrawn = false;   // That op drew random numbers, which a device can draw again.
-  bool inexact = false;   // Some of it was not saved, or comes from that or from floats.
-  bool computed = false;  // That window has written to it.
+  bool derived = false;         // What is not covered came from an op that replay may not repeat.
+  bool redrawn = false;         // That op drew random numbers, which a device can draw again.
+  bool inexact = false;         // Some of it was not saved, or comes from that or from floats.
+  bool computed = false;        // That window has written to it.
   BatchedPlace gathered;
 
   [[nodiscard]] const c10::StorageImpl& impl() const { return *owner->_unsafe_get_target(); }

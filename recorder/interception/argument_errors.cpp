@@ -18,7 +18,8 @@ bool is_wanted(const c10::OperatorHandle& op) {
 bool is_replayable(const c10::IValue& value) {
   if (value.isList()) return std::ranges::all_of(value.toListRef(), is_replayable);
   if (value.isSymInt() || value.isSymFloat()) return false;
-  return !value.isTensor() || !value.toTensor().defined() || is_strided(*value.unsafeToTensorImpl());
+  return !value.isTensor() || !value.toTensor().defined() ||
+         is_strided(*value.unsafeToTensorImpl());
 }
 
 // A replay runs below autocast, so it would stop at the mixed dtypes that autocast had mended.
@@ -71,7 +72,7 @@ std::vector<c10::OperatorHandle> composite_overloads(const std::string& name) {
 }
 
 void note_argument_error(const c10::OperatorHandle& op, std::vector<c10::IValue> arguments,
-                  const std::string& message, const std::vector<SourceLine>* stack) {
+                         const std::string& message, const std::vector<SourceLine>* stack) {
   ThreadState& thread = thread_state();
   const ErrorKind kind = kind_of_error(message);
   if (thread.paused > 0 || thread.inside_op || thread.inside_external ||

@@ -18,6 +18,7 @@ std::vector<c10::OperatorHandle> composite_overloads(const std::string& name);
 // `stack` is where it was called, the outermost line first, if that is not the present stack. Does
 // nothing for an error that is not about the arguments, or for tensors that have no plain memory.
 void note_argument_error(const c10::OperatorHandle& op, std::vector<c10::IValue> arguments,
-                  const std::string& message, const std::vector<SourceLine>* stack = nullptr);
+                         const std::string& message,
+                         const std::vector<SourceLine>* stack = nullptr);
 
 }  // namespace torchrepro::recorder

@@ -10,7 +10,7 @@
 namespace torchrepro::recorder {
 
 constexpr c10::DispatchKeySet kBelowHook(c10::DispatchKeySet::FULL_AFTER,
-                                        c10::DispatchKey::BackendSelect);
+                                         c10::DispatchKey::BackendSelect);
 
 // Whether ops have been defined since `install_dispatcher_hook` was last called.
 extern std::atomic<bool> has_new_ops;

@@ -15,8 +15,8 @@
 namespace torchrepro::recorder {
 namespace {
 
-const HookedOp nan_check_op =
-    describe_own(kNanCheckId, {std::string(ops::kNanCheck), "", Effect::kExternal, {{"self"}, {"name"}}});
+const HookedOp nan_check_op = describe_own(
+    kNanCheckId, {std::string(ops::kNanCheck), "", Effect::kExternal, {{"self"}, {"name"}}});
 
 }  // namespace
 

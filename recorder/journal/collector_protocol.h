@@ -12,11 +12,11 @@
 // their user may use.
 //
 // The process sends kJournal with the memfd attached, or kNotRecording and a text. It sends
-// kDeviceFault when it finds a device dead and kCaptureRequest when it has raised a journal::CaptureRequest, and
-// waits for no answer. After an uncaught exception it
-// sends kFailed, and answers each Request with one byte, 1 if the bytes follow, until a request for
-// no bytes. A request of size kSampleRequest is followed by two messages kFile, with a question about
-// the samples and a file for the answer. The process sends one byte when it has written that.
+// kDeviceFault when it finds a device dead and kCaptureRequest when it has raised a
+// journal::CaptureRequest, and waits for no answer. After an uncaught exception it sends kFailed,
+// and answers each Request with one byte, 1 if the bytes follow, until a request for no bytes. A
+// request of size kSampleRequest is followed by two messages kFile, with a question about the
+// samples and a file for the answer. The process sends one byte when it has written that.
 //
 // Under `torchrepro scan` a process sends kScanning, and gets a kFile with the question. It then
 // sends the lines that cli/scanned_job.h lists.

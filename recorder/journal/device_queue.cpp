@@ -115,11 +115,13 @@ std::span<const std::byte> DeviceQueue::copy_small(uint32_t stream, device::Devi
 }
 
 bool DeviceQueue::copy_batched(uint32_t stream, std::span<const device::DeviceBytes> parts,
-                                Need need) {
+                               Need need) {
   size_t size = 0;
   for (const auto part : parts) size += part.size();
   const std::byte* joined = nullptr;
-  return attempt(1, [&] { joined = scratch_.start_batched_copy(parts, streams_[stream - 1].stream); }) &&
+  return attempt(
+             1,
+             [&] { joined = scratch_.start_batched_copy(parts, streams_[stream - 1].stream); }) &&
          copy(stream, {joined, size}, need);
 }
 

@@ -77,7 +77,7 @@ class DeviceQueue {
     bool used = false;
     int unmarked = 0;
     bool is_external = false;
-    bool is_alive = true;                // An external stream is known to be so only during an op.
+    bool is_alive = true;                 // An external stream is known to be so only during an op.
     const int64_t* last_fence = nullptr;  // Of an external stream, after its latest op.
   };
 

@@ -15,8 +15,8 @@
 // to follow, and is valid at every instant: a record counts once its segment's `used` covers it.
 //
 // A Header is followed by segments of equal size. Each belongs to one of two logs: definitions,
-// which stay, and events, whose oldest segments are reused unless a PendingError or an CaptureRequest needs
-// them.
+// which stay, and events, whose oldest segments are reused unless a PendingError or an
+// CaptureRequest needs them.
 namespace torchrepro::journal {
 
 constexpr uint64_t kMagic = 0x09'4c'4e'52'4a'50'52'54;  // Its top byte is the layout's version.
@@ -197,31 +197,31 @@ struct alignas(1 << 16) Header {
 };
 
 enum class Kind : uint32_t {
-  kFact,        // key, value. An empty value removes the fact.
-  kDeviceName,  // type, name
-  kOperator,    // id, name, overload, effect, count, then (name, access) for each parameter
-  kFrame,       // caller, line, file, function, text, module
-  kWindow,      // Window
-  kBegin,       // Begin, then the arguments
-  kEnd,         // op, then the results
-  kRaise,       // op, message
-  kRandom,      // op, then the generator's state
-  kBatch,       // op, a tensor, Batch, field, then the samples, padding and inserted values
-  kSave,        // Save; its bytes follow in pieces, or some of them, or none
-  kPiece,       // bytes
-  kExtremes,    // op, stream, a tensor, count, then the dimensions searched; one piece follows
+  kFact,         // key, value. An empty value removes the fact.
+  kDeviceName,   // type, name
+  kOperator,     // id, name, overload, effect, count, then (name, access) for each parameter
+  kFrame,        // caller, line, file, function, text, module
+  kWindow,       // Window
+  kBegin,        // Begin, then the arguments
+  kEnd,          // op, then the results
+  kRaise,        // op, message
+  kRandom,       // op, then the generator's state
+  kBatch,        // op, a tensor, Batch, field, then the samples, padding and inserted values
+  kSave,         // Save; its bytes follow in pieces, or some of them, or none
+  kPiece,        // bytes
+  kExtremes,     // op, stream, a tensor, count, then the dimensions searched; one piece follows
   kFence,        // Fence
-  kBatchedCopy,      // BatchedCopy; its bytes follow in pieces
-  kCaptured,    // op, in place of kEnd: it went into a CUDA graph, and did not run
-  kLive,        // count, then that many of Live. Each such record replaces the one before.
-  kLarge,       // Record, of one that is larger than a segment; its body follows in parts
-  kPart,        // bytes
-  kLoader,      // a Loader as a line of JSON. Loaders count from 1.
-  kGraph,       // id, then the next part of a Graph and what follows it. Graphs count from 1.
-  kMaker,       // op, storage, operator, frame: what allocated an argument of an op that raised
-  kLossReading,       // op; one piece follows, which only the recorder reads
-  kLosses,      // Each a Loss and its samples. Each such record replaces the one before.
-  kBackup,      // Backup; its bytes follow in pieces
+  kBatchedCopy,  // BatchedCopy; its bytes follow in pieces
+  kCaptured,     // op, in place of kEnd: it went into a CUDA graph, and did not run
+  kLive,         // count, then that many of Live. Each such record replaces the one before.
+  kLarge,        // Record, of one that is larger than a segment; its body follows in parts
+  kPart,         // bytes
+  kLoader,       // a Loader as a line of JSON. Loaders count from 1.
+  kGraph,        // id, then the next part of a Graph and what follows it. Graphs count from 1.
+  kMaker,        // op, storage, operator, frame: what allocated an argument of an op that raised
+  kLossReading,  // op; one piece follows, which only the recorder reads
+  kLosses,       // Each a Loss and its samples. Each such record replaces the one before.
+  kBackup,       // Backup; its bytes follow in pieces
 };
 
 // Then come the indices of the inputs that it writes to, as 64 bits each, and by its kind:

@@ -11,8 +11,9 @@
 
 namespace torchrepro::recorder {
 
-// Builds the body of one journal record, in the encoding that collector::Cursor reads. It reuses its
-// memory from one record to the next, so `bytes` is valid until the next write. Not thread-safe.
+// Builds the body of one journal record, in the encoding that collector::Cursor reads. It reuses
+// its memory from one record to the next, so `bytes` is valid until the next write. Not
+// thread-safe.
 class RecordBuffer {
  public:
   RecordBuffer() = default;

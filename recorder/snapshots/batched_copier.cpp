@@ -73,7 +73,7 @@ std::vector<BatchedCopier::WeakStorage> BatchedCopier::choose(uint32_t stream, u
 }
 
 void BatchedCopier::gather(uint32_t stream, std::span<const c10::Storage> storages,
-                      StorageTable& table) {
+                           StorageTable& table) {
   std::vector<Tracked*> group;
   int64_t size = 0;
   bool first = true;

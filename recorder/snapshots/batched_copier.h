@@ -4,9 +4,9 @@
 
 #include <atomic>
 
-#include "recorder/snapshots/budget.h"
-#include "recorder/journal/device_queue.h"
 #include "recorder/encoding/storage_table.h"
+#include "recorder/journal/device_queue.h"
+#include "recorder/snapshots/budget.h"
 
 namespace torchrepro::recorder {
 

@@ -70,7 +70,8 @@ void Budget::begin_window(Seconds last_length, LaunchCounts now) {
   // A job's first steps are slow, and do not predict the length of later ones.
   const bool timed = past_.size() == kWindowsRemembered;
   step_bytes_ = std::min(timed ? batch : kLeastBytes, capacity_ / 8);
-  bytes_left_ = {most_operand_bytes, timed ? std::min(witness, most_operand_bytes) : most_operand_bytes,
+  bytes_left_ = {most_operand_bytes,
+                 timed ? std::min(witness, most_operand_bytes) : most_operand_bytes,
                  std::min(batch, capacity_ / 8), step_bytes_};
 }
 
@@ -111,8 +112,8 @@ bool Budget::has_launches_for(const Cost& cost, LaunchCounts now) const {
 bool Budget::allows(const Cost& cost, LaunchCounts now) const {
   if (budget_mode_ == BudgetMode::kUnlimited) return true;
   if (cost.bytes > bytes_left_[pool_of(cost)]) return false;
-  return cost.launches == 0 || budget_mode_ != BudgetMode::kDefault || has_launches_for(cost, now) ||
-         (cost.one_off && one_off_launches_ < kMostOneOffLaunches);
+  return cost.launches == 0 || budget_mode_ != BudgetMode::kDefault ||
+         has_launches_for(cost, now) || (cost.one_off && one_off_launches_ < kMostOneOffLaunches);
 }
 
 void Budget::spend(const Cost& cost, LaunchCounts now) {

@@ -5,12 +5,12 @@
 #include <cstdint>
 #include <deque>
 
-// Limits the recorder's overhead. The Saver and the BatchedCopier ask before they copy, and report what
-// they spend, under the recording's lock.
+// Limits the recorder's overhead. The Saver and the BatchedCopier ask before they copy, and report
+// what they spend, under the recording's lock.
 namespace torchrepro::recorder {
 
 enum class BudgetMode : uint8_t {
-  kDefault,       // Budgets that follow the step's length, so that recording can stay on.
+  kDefault,    // Budgets that follow the step's length, so that recording can stay on.
   kNanCheck,   // For `--nan`: as much as lets the journal hold two steps.
   kUnlimited,  // Only the size of the journal limits it.
 };

@@ -30,7 +30,7 @@ void CudaGraphOps::add_record(journal::Kind kind, std::span<const std::byte> rec
 }
 
 void CudaGraphOps::add_start(const HookedOp& op, std::span<const std::byte> record,
-                              const std::vector<Use>& arguments) {
+                             const std::vector<Use>& arguments) {
   ++op_count_;
   add_record(journal::Kind::kBegin, record);
   for (const auto& use : arguments) {
@@ -41,7 +41,7 @@ void CudaGraphOps::add_start(const HookedOp& op, std::span<const std::byte> reco
 }
 
 void CudaGraphOps::add_end(const HookedOp& op, std::span<const std::byte> record,
-                            const std::vector<Use>& results) {
+                           const std::vector<Use>& results) {
   add_record(journal::Kind::kEnd, record);
   for (const auto& use : results)
     memory_of(use, /*is_result=*/true).written |= op.description.effect != Effect::kView;

@@ -161,8 +161,7 @@ void Operands::save_checked_operand(uint64_t serial, const Use& use) {
   }
   if (!op.has_writes) return;
   for (const auto& use : arguments) {
-    if (use.tracked->deferred == Deferred::kWeight && is_written(use))
-      saver_.back_up(*use.tracked);
+    if (use.tracked->deferred == Deferred::kWeight && is_written(use)) saver_.back_up(*use.tracked);
   }
 }
 

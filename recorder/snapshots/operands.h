@@ -1,8 +1,8 @@
 #pragma once
 
-#include "recorder/snapshots/saver.h"
 #include "recorder/encoding/hooked_op.h"
 #include "recorder/journal/windows.h"
+#include "recorder/snapshots/saver.h"
 
 namespace torchrepro::recorder {
 

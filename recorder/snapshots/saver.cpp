@@ -110,7 +110,8 @@ std::span<const std::byte> Saver::probe(uint64_t op, const Use& use, bool needed
   const size_t size = std::min<size_t>(range.size(), kMostProbed);
   if (!needed && !can_afford({Priority::kCheckedOperand, 0, 1})) return {};
   const uint32_t stream = queue_.usable_stream(use.tensor->device());
-  if (stream == 0 || !journal_.append(journal::Kind::kLossReading, buffer_.start(op).bytes())) return {};
+  if (stream == 0 || !journal_.append(journal::Kind::kLossReading, buffer_.start(op).bytes()))
+    return {};
   return queue_.copy_small(stream, {use.tracked->data + range.begin, size});
 }
 

@@ -2,10 +2,10 @@
 
 #include <chrono>
 
-#include "recorder/snapshots/budget.h"
-#include "recorder/journal/device_queue.h"
 #include "recorder/encoding/encoder.h"
+#include "recorder/journal/device_queue.h"
 #include "recorder/snapshots/batched_copier.h"
+#include "recorder/snapshots/budget.h"
 
 namespace torchrepro::recorder {
 

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "recorder/journal/journal_layout.h"
 #include "recorder/encoding/storage_table.h"
+#include "recorder/journal/journal_layout.h"
 
 // Finds which tensors use a job's memory. The recording calls this under its lock, and only after
 // an error that may mean that memory ran out. It takes no reference to a storage, and so needs no

@@ -141,7 +141,8 @@ void LossJudge::judge_skip(const LossReading& probe) {
 
 void LossJudge::judge_scale(double scale) {
   state_.history.set_scale(scale);
-  if (state_.suspect && state_.suspect->kind == LossReading::Kind::kSkipped && scale < kUselessScale)
+  if (state_.suspect && state_.suspect->kind == LossReading::Kind::kSkipped &&
+      scale < kUselessScale)
     raise(state_.suspect);
 }
 
@@ -210,16 +211,17 @@ std::optional<LossJudge::Held> LossJudge::hold(const LossReading& probe) {
   queue_.fence_copies(1);
   auto events = journal_.latest_events();
   events.first_window = std::max(events.first_window, probe.first_window);
-  free->details = {.events = events,
-                   .at = time_now(),
-                   .subject = probe.kind == LossReading::Kind::kSkipped      ? Subject::kGradients
-                              : probe.kind == LossReading::Kind::kStatistics ? Subject::kStatistics
-                                                                       : Subject::kLoss,
-                   .place = probe.place,
-                   .statistics = state_.spoiled ? state_.spoiled->place : journal::CaptureRequest::Place(),
-                   .value = probe.value,
-                   .window = probe.window,
-                   .thread = probe.thread};
+  free->details = {
+      .events = events,
+      .at = time_now(),
+      .subject = probe.kind == LossReading::Kind::kSkipped      ? Subject::kGradients
+                 : probe.kind == LossReading::Kind::kStatistics ? Subject::kStatistics
+                                                                : Subject::kLoss,
+      .place = probe.place,
+      .statistics = state_.spoiled ? state_.spoiled->place : journal::CaptureRequest::Place(),
+      .value = probe.value,
+      .window = probe.window,
+      .thread = probe.thread};
   free->state = RequestState::kHeld;
   return Held{&*free, probe.kind, probe.frame, probe.step, probe.in_training};
 }
@@ -238,7 +240,8 @@ void LossJudge::raise(std::optional<Held>& held) {
   auto& details = raised.alarm->details;
   Reported& reported = state_.reported;
   debug_log("a value of window {} is not finite, and gets a capture", details.window);
-  if (raised.kind == LossReading::Kind::kTrainedLoss || raised.kind == LossReading::Kind::kSkipped) {
+  if (raised.kind == LossReading::Kind::kTrainedLoss ||
+      raised.kind == LossReading::Kind::kSkipped) {
     if (state_.skipped_in_a_row > 1) details.skipped_steps = state_.skipped_in_a_row;
     state_.has_raised_in_training = reported.skipped_steps = true;
     reported.loss_frame = raised.frame;
@@ -246,7 +249,8 @@ void LossJudge::raise(std::optional<Held>& held) {
   } else {
     reported.evaluation = Reported::Evaluation::kUntilFinite;
   }
-  reported.statistics |= details.statistics.op != 0 || raised.kind == LossReading::Kind::kStatistics;
+  reported.statistics |=
+      details.statistics.op != 0 || raised.kind == LossReading::Kind::kStatistics;
   // What has spoiled one value may have spoiled all the others too.
   reported.everything = true;
   release(state_.suspect);

@@ -92,7 +92,8 @@ void remember(std::vector<Item>& items, const Item& item) {
 
 }  // namespace
 
-LossReading LossWatch::describe(LossReading::Kind kind, const OpenOp& open, uint32_t argument) const {
+LossReading LossWatch::describe(LossReading::Kind kind, const OpenOp& open,
+                                uint32_t argument) const {
   // A NaN that is born in backward or in the optimizer shows in the next step.
   const uint64_t window = windows_.current();
   const uint64_t step_before = state_.last_step_began != 0 ? state_.last_step_began : window;
@@ -159,8 +160,8 @@ void LossWatch::begin_backward(const Use& loss, const OpenOp& open) {
   if (uses_float16_ && looks_like_loss_scale(scaled.constant)) scaling_frame_ = scaled.frame;
   const bool is_scale = scaled.constant != 1 && scaling_frame_ == scaled.frame;
   if (is_scale) judge_.note_own_scaler();
-  if (Pending* trained =
-          read(describe(LossReading::Kind::kTrainedLoss, open, loss.slot), loss, open, scaled.unscaled)) {
+  if (Pending* trained = read(describe(LossReading::Kind::kTrainedLoss, open, loss.slot), loss,
+                              open, scaled.unscaled)) {
     trained->reading.factor =
         (scaled.unscaled ? scaled.constant : 1) / (is_scale ? scaled.constant : 1);
   }
@@ -253,8 +254,8 @@ void LossWatch::look_at_arguments(const HookedOp& op, Arguments arguments,
       open.statistics = *use;
   } else if (const Use* skipped = use_of(uses, second); role == Role::kUpdatesScale && skipped) {
     judge_.note_scaler();
-    LossReading step =
-        std::exchange(state_.gradients, std::nullopt).value_or(LossReading{LossReading::Kind::kSkipped});
+    LossReading step = std::exchange(state_.gradients, std::nullopt)
+                           .value_or(LossReading{LossReading::Kind::kSkipped});
     if (step.window != windows_.current()) step.place = {};
     step.window = windows_.current();
     step.first_window =
@@ -297,8 +298,8 @@ void LossWatch::look_at_results(const HookedOp& op, const std::vector<Use>& resu
     return;
   }
   if (result.tensor->dim() != 0 || !is_readable(result) || !is_evaluated_loss(op, open)) return;
-  if (Pending* loss =
-          read(describe(LossReading::Kind::kEvaluatedLoss, open, RequestPlace::kResult), result, open)) {
+  if (Pending* loss = read(describe(LossReading::Kind::kEvaluatedLoss, open, RequestPlace::kResult),
+                           result, open)) {
     loss->is_final = false;
     loss->probe.handling = Handling::kNotYet;
     loss->probe.in_training = state_.builds_graph;

@@ -125,7 +125,7 @@ class LossWatch {
     // Since the last backward pass, no batch has come and the model has not run again.
     bool only_metrics_follow = false;
     std::optional<Scaled> scaled;
-    std::vector<Scalar> trained;     // The latest losses at which backward passes began.
+    std::vector<Scalar> trained;           // The latest losses at which backward passes began.
     std::optional<LossReading> gradients;  // Those that GradScaler has last looked at.
     std::optional<uint32_t> last_normalization;  // The frame of the window's latest.
     std::vector<uint32_t> final_normalizations;  // Frames that have been a window's last.

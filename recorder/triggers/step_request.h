@@ -31,7 +31,9 @@ class StepRequest {
   void warn_if_never_begun(bool step_has_ops) const;
 
   [[nodiscard]] bool is_saving() const { return state_.default_mode.has_value(); }
-  [[nodiscard]] bool awaits_device() const { return slot().state == journal::CaptureRequest::State::kHeld; }
+  [[nodiscard]] bool awaits_device() const {
+    return slot().state == journal::CaptureRequest::State::kHeld;
+  }
   [[nodiscard]] bool has_saved() const { return state_.saved > 0; }
 
   // Hands over a step that has ended, whether or not the device has passed it.

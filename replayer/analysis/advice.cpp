@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "replayer/analysis/advice_rows.h"
-#include "replayer/analysis/nan/blame.h"
 #include "formats/facts.h"
 #include "formats/process_end.h"
+#include "replayer/analysis/advice_rows.h"
+#include "replayer/analysis/nan/blame.h"
 #include "replayer/engine/ancestry.h"
 #include "replayer/engine/certainty_estimate.h"
 
@@ -44,8 +44,9 @@ bool is_known_when_all_is_saved(Capture capture, size_t index) {
 }
 
 bool follows_compiled_code(const Capture& capture, size_t index) {
-  return std::ranges::any_of(replayer::ancestry_of(capture, index),
-                             [&](size_t op) { return was_compiled(capture, capture.ops[op]); });
+  return std::ranges::any_of(replayer::ancestry_of(capture, index), [&](size_t op) {
+    return is_in_inductor_graph(capture, capture.ops[op]);
+  });
 }
 
 Advice advice_for_job_end(const Capture& capture, const Diagnosis& diagnosis) {

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "replayer/analysis/advice_rows.h"
 #include "pytorch/ops/hazards.h"
 #include "pytorch/ops/moves.h"
 #include "pytorch/ops/names.h"
+#include "replayer/analysis/advice_rows.h"
 
 namespace torchrepro::analysis {
 namespace {

@@ -6,13 +6,13 @@
 #include <cmath>
 #include <thread>
 
-#include "replayer/analysis/nan/first_nan.h"
-#include "replayer/analysis/nan/blame.h"
-#include "replayer/analysis/samples/batch_defect.h"
 #include "base/debug_log.h"
 #include "base/process_memory.h"
 #include "base/text.h"
 #include "formats/facts.h"
+#include "replayer/analysis/nan/blame.h"
+#include "replayer/analysis/nan/first_nan.h"
+#include "replayer/analysis/samples/batch_defect.h"
 
 namespace torchrepro {
 namespace {
@@ -36,11 +36,11 @@ int64_t memory_beside_job(const Capture& capture) {
 }
 
 std::optional<Failed> first_nan_behind_bad_element(const Capture& capture, const Failed& failure,
-                                           const ReplayOptions& options) {
+                                                   const ReplayOptions& options) {
   const auto operand = operand_of(capture, failure);
   if (!operand || std::isfinite(as_real(failure.bad_element->value))) return std::nullopt;
   return find_first_nan(capture, *failure.op, operand->view, failure.bad_element->position,
-                    options.in_mode(Mode::kCpu));
+                        options.in_mode(Mode::kCpu));
 }
 
 bool may_come_from_a_kernel(const Capture& capture, const Origin& origin) {
@@ -51,7 +51,7 @@ bool may_come_from_a_kernel(const Capture& capture, const Origin& origin) {
 }
 
 Diagnosis diagnose_failure(const Capture& capture, const ReplayOptions& options, Replay replay,
-                    Depth depth) {
+                           Depth depth) {
   Diagnosis diagnosis = diagnosis_of(capture, options.mode, std::move(replay));
   const Failed* failure = diagnosis.replay.failure();
   // Weights that have diverged overflow on whichever sample comes next.

@@ -1,11 +1,11 @@
 #pragma once
 
+#include "formats/sample_messages.h"
 #include "replayer/analysis/advice.h"
 #include "replayer/analysis/divergence.h"
 #include "replayer/analysis/job_end.h"
 #include "replayer/analysis/nan/non_finite_event.h"
 #include "replayer/analysis/samples/origin.h"
-#include "formats/sample_messages.h"
 
 // Runs the analyses on a capture, and gathers their findings for report/. They use child
 // processes, so the rules of replayer/analysis/replay.h hold for the caller.

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "replayer/analysis/rounding.h"
-#include "replayer/analysis/serialization.h"
 #include "base/debug_log.h"
 #include "pytorch/device/cuda.h"
 #include "pytorch/ops/moves.h"
+#include "replayer/analysis/rounding.h"
+#include "replayer/analysis/serialization.h"
 #include "replayer/engine/enter_mode.h"
 #include "replayer/engine/rules.h"
 

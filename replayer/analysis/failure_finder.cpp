@@ -1,12 +1,12 @@
 #include "replayer/analysis/failure_finder.h"
 
-#include "replayer/analysis/bad_element_text.h"
 #include "base/debug_log.h"
 #include "base/text.h"
-#include "pytorch/device/device.h"
 #include "formats/facts.h"
 #include "formats/process_end.h"
+#include "pytorch/device/device.h"
 #include "pytorch/ops/names.h"
+#include "replayer/analysis/bad_element_text.h"
 
 namespace torchrepro::analysis {
 namespace {

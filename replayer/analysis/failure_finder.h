@@ -34,7 +34,9 @@ class FailureFinder final : private replayer::Observer {
   void leave_undecided(Inconclusive::Reason reason, std::optional<size_t> op = {},
                        const std::string& detail = "");
   [[nodiscard]] std::string own_message(const Call& call) const;
-  [[nodiscard]] bool used_no_placeholders() const { return interpreter_.progress().on_placeholders == 0; }
+  [[nodiscard]] bool used_no_placeholders() const {
+    return interpreter_.progress().on_placeholders == 0;
+  }
 
   const Capture& capture_;
   Mode mode_;

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "formats/facts.h"
+#include "formats/kernel_launch.h"
 #include "formats/process_end.h"
 #include "pytorch/ops/names.h"
 
@@ -141,11 +142,11 @@ JobEnd examine_job_end(const Capture& capture) {
   }
   if (full) end.out_of_memory = find_memory_holders(capture, end.fatal_op);
   end.errors_are_prompt = capture.end.devices_healthy || uses_only_cpu(capture);
-  const auto is_compiled = [](const Operator& op) { return op.name == ops::kCompiled; };
+  const auto is_launch = [](const Operator& op) { return is_opaque_launch(op); };
   // An error in compiled code ends its entry in the trace, and so is not plain. A fault in it is
   // ruled out only by a check of the devices.
   end.plain = is_non_op_error(capture) && !end.caught_op && !end.set_up_problem &&
-              (end.errors_are_prompt || std::ranges::none_of(capture.operators, is_compiled));
+              (end.errors_are_prompt || std::ranges::none_of(capture.operators, is_launch));
   return end;
 }
 
@@ -153,7 +154,7 @@ std::vector<uint32_t> suspect_compiled_runs(const Capture& capture) {
   const bool is_late = capture.end.kind == ProcessEnd::Kind::kDeviceFault;
   std::set<uint32_t> runs;
   for (const Op& op : capture.ops) {
-    if (!was_compiled(capture, op) || op.on_other_thread) continue;
+    if (!is_in_inductor_graph(capture, op) || op.on_other_thread) continue;
     if (is_late ? !device_of(capture, op).is_cpu() : !graph_run_of(capture, op)->returned)
       runs.insert(op.graph_run);
   }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "replayer/doctor/rules.h"
 #include "formats/trace.h"
+#include "replayer/doctor/rules.h"
 
 // What a capture says of how its job ended, without a replay. Ops are named by their indices.
 namespace torchrepro {

@@ -13,10 +13,11 @@ namespace torchrepro {
 // A NaN or inf that has done harm. Its position and count are within one tensor of the op.
 struct NonFinite {
   enum class Source : uint8_t {
-    kUntraced,  // The op is the recorder's alarm: the birth has not been found.
-    kMade,      // By the op.
-    kAlreadyInInput,    // From the batch or an older tensor, and the op is the first to compute with it.
-    kReceived,  // From another rank, through the op.
+    kUntraced,        // The op is the recorder's alarm: the birth has not been found.
+    kMade,            // By the op.
+    kAlreadyInInput,  // From the batch or an older tensor, and the op is the first to compute with
+                      // it.
+    kReceived,        // From another rank, through the op.
   };
 
   Source source = Source::kUntraced;
@@ -47,19 +48,19 @@ struct Inconclusive {
   // Each comment says what `detail` holds.
   enum class Reason : uint8_t {
     kNoGpu,
-    kKilled,             // The signal.
-    kCrashedOnDevice,    // The signal.
+    kKilled,                 // The signal.
+    kCrashedOnDevice,        // The signal.
     kCrashedOnPlaceholders,  // The signal.
-    kTimedOut,           // The seconds.
+    kTimedOut,               // The seconds.
     kOutOfMemory,
-    kError,            // What stopped the replay, or what kept an op from being called.
-    kOperandNotSaved,  // The operand's name.
-    kInputsNotSaved,   // Those of the op that raised in the job.
-    kDifferentError,   // The op's error.
+    kError,                // What stopped the replay, or what kept an op from being called.
+    kOperandNotSaved,      // The operand's name.
+    kInputsNotSaved,       // Those of the op that raised in the job.
+    kDifferentError,       // The op's error.
     kFaultOnPlaceholders,  // The device's error.
     kNonFiniteNotSaved,    // The values behind the alarm of `--nan`.
-    kNanFromUnsaved,   // The value.
-    kNanNotRepeated,   // The value.
+    kNanFromUnsaved,       // The value.
+    kNanNotRepeated,       // The value.
     kNanOlderThanTrace,
     kNanNotTraced,     // The alarm's message.
     kNotShownByOneOp,  // The failure's message.

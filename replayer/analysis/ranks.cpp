@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <tuple>
 
-#include "replayer/analysis/diagnosis.h"
-#include "replayer/analysis/nan/first_nan.h"
 #include "base/text.h"
 #include "formats/facts.h"
 #include "formats/process_end.h"
 #include "pytorch/ops/names.h"
+#include "replayer/analysis/diagnosis.h"
+#include "replayer/analysis/nan/first_nan.h"
 
 namespace torchrepro {
 namespace {
@@ -21,14 +21,23 @@ constexpr int64_t kNoticeNanoseconds = 200'000'000;
 
 // From the likeliest cause to the least. A rank that hangs is stopped by the launcher only after
 // its peers have given up waiting for it.
-enum class Role : uint8_t { kFailed, kFailedOutsideOps, kWasStopped, kMissedPeer, kLauncher, kWentOn };
+enum class Role : uint8_t {
+  kFailed,
+  kFailedOutsideOps,
+  kWasStopped,
+  kMissedPeer,
+  kLauncher,
+  kWentOn
+};
 
 Role role_of(const Capture& capture) {
   using enum ProcessEnd::Kind;
-  if (capture.end.kind == kNonFinite && capture.facts.contains(facts::kWentOn)) return Role::kWentOn;
+  if (capture.end.kind == kNonFinite && capture.facts.contains(facts::kWentOn))
+    return Role::kWentOn;
   if (capture.facts.contains(facts::kRequestedStep)) return Role::kWentOn;
   // Helpers die of broken pipes, and their parent exits, once the process that matters has failed.
-  if (is_non_op_error(capture) && !capture.facts.contains(facts::kRank)) return Role::kFailedOutsideOps;
+  if (is_non_op_error(capture) && !capture.facts.contains(facts::kRank))
+    return Role::kFailedOutsideOps;
   if (!is_secondary_failure(capture)) return Role::kFailed;
   const auto kind = capture.end.kind;
   if (kind == kChildFailed) return Role::kLauncher;

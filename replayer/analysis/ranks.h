@@ -1,7 +1,7 @@
 #pragma once
 
-#include "replayer/analysis/collectives.h"
 #include "formats/file/attachments.h"
+#include "replayer/analysis/collectives.h"
 #include "replayer/engine/options.h"
 
 // When one process of a job fails, the others fail after it. Commands call these to find which of

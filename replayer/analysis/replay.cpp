@@ -4,11 +4,11 @@
 
 #include <csignal>
 
-#include "replayer/analysis/failure_finder.h"
-#include "replayer/analysis/serialization.h"
 #include "base/debug_log.h"
 #include "base/signals.h"
 #include "pytorch/device/cuda.h"
+#include "replayer/analysis/failure_finder.h"
+#include "replayer/analysis/serialization.h"
 #include "replayer/engine/enter_mode.h"
 
 namespace torchrepro {
@@ -34,7 +34,8 @@ Outcome outcome_of_crash(const Capture& capture, const Progress& progress, int s
   const Op& op = capture.ops.at(progress.op);
   if (mode == Mode::kGpu && !device_of(capture, op).is_cpu())
     return Inconclusive{Reason::kCrashedOnDevice, {}, name};
-  if (!progress.inputs_known) return Inconclusive{Reason::kCrashedOnPlaceholders, progress.op, name};
+  if (!progress.inputs_known)
+    return Inconclusive{Reason::kCrashedOnPlaceholders, progress.op, name};
   return Failed{.op = progress.op,
                 .message = fmt::format("{} crashed with {}", operator_of(capture, op).name, name),
                 .may_crash = true};

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "replayer/analysis/outcome.h"
 #include "base/sandbox/child_result.h"
+#include "replayer/analysis/outcome.h"
 
 // Lets a child answer with the values of outcome.h, and its parent check that answer.
 namespace torchrepro {

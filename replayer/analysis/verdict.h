@@ -5,7 +5,8 @@
 #include "replayer/analysis/diagnosis.h"
 
 // For `compare`: replays a capture in every mode, and decides where the fault lies. Each verdict is
-// a row with the evidence that it needs. The rules of replayer/analysis/replay.h hold for the caller.
+// a row with the evidence that it needs. The rules of replayer/analysis/replay.h hold for the
+// caller.
 namespace torchrepro {
 
 // What came of giving the ops of the job's compiled code to this machine's torch.compile.

@@ -4,12 +4,12 @@
 #include <ATen/ops/rand.h>
 #include <torch/version.h>
 
+#include "base/sandbox/child_result.h"
 #include "base/signals.h"
 #include "base/text.h"
+#include "formats/facts.h"
 #include "pytorch/device/cuda.h"
 #include "pytorch/device/device.h"
-#include "formats/facts.h"
-#include "base/sandbox/child_result.h"
 
 namespace torchrepro {
 

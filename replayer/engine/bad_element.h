@@ -5,7 +5,8 @@
 
 #include "formats/view.h"
 
-// What the interpreter reports of an operand that breaks a rule of pytorch/ops/checks.cpp, as plain values.
+// What the interpreter reports of an operand that breaks a rule of pytorch/ops/checks.cpp, as plain
+// values.
 namespace torchrepro {
 
 using Number = std::variant<int64_t, double>;

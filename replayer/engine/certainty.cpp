@@ -29,7 +29,8 @@ Certainty certainty_of_inputs(const Capture& capture, const Op& op, Execution ex
   for (size_t i = 0; i < parameters.size(); ++i) {
     const auto& [name, access] = parameters[i];
     const auto* rate = op.arguments[i].as<double>();
-    if (execution.by_fallback && ops::cpu_fallbacks::is_dropout(name) && rate != nullptr && *rate > 0) {
+    if (execution.by_fallback && ops::cpu_fallbacks::is_dropout(name) && rate != nullptr &&
+        *rate > 0) {
       const Value* training = find_argument(capture, op, "train");
       if (training == nullptr || *training == Value{true}) return Certainty::kPlaceholder;
     }
@@ -42,7 +43,7 @@ Certainty certainty_of_inputs(const Capture& capture, const Op& op, Execution ex
 
 Certainty certainty_of_results(const Capture& capture, const Op& op, Execution execution,
                                Certainty inputs) {
-  const bool same_kernel = execution.same_kernel && !was_compiled(capture, op);
+  const bool same_kernel = execution.same_kernel && !is_in_inductor_graph(capture, op);
   if (inputs != Certainty::kExact || same_kernel || is_portable(capture, op)) return inputs;
   return Certainty::kApproximate;
 }

@@ -21,7 +21,7 @@ namespace replayer {
 struct Execution {
   bool same_device_type;
   bool same_kernel;  // And so the same bits.
-  bool by_fallback;      // Through its CPU form.
+  bool by_fallback;  // Through its CPU form.
 };
 
 // Of the tensors that it reads, and of the random numbers that it draws.

@@ -1,11 +1,11 @@
 #include "replayer/engine/certainty_estimate.h"
 
+#include "base/sandbox/child_result.h"
+#include "base/sandbox/confine.h"
 #include "pytorch/ops/cpu_fallbacks/fallbacks.h"
 #include "replayer/engine/certainty.h"
 #include "replayer/engine/certainty_map.h"
 #include "replayer/engine/kernel.h"
-#include "base/sandbox/child_result.h"
-#include "base/sandbox/confine.h"
 
 namespace torchrepro {
 namespace {

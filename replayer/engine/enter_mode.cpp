@@ -5,10 +5,10 @@
 
 #include <algorithm>
 
-#include "base/text.h"
-#include "pytorch/device/device.h"
-#include "formats/facts.h"
 #include "base/sandbox/confine.h"
+#include "base/text.h"
+#include "formats/facts.h"
+#include "pytorch/device/device.h"
 
 namespace torchrepro::replayer {
 

@@ -4,8 +4,9 @@
 
 #include "base/assertion.h"
 #include "base/error.h"
-#include "pytorch/device/device.h"
+#include "formats/kernel_launch.h"
 #include "formats/process_end.h"
+#include "pytorch/device/device.h"
 #include "pytorch/ops/moves.h"
 #include "pytorch/ops/names.h"
 #include "replayer/engine/kernel.h"
@@ -23,8 +24,8 @@ bool is_never_run(const Capture& capture, const Op& op) {
       op.ending == Ending::kReturned || (op.ending == Ending::kUnfinished && op.on_other_thread);
   // The ops of its graph come before it, and it only met the fault of one of them or of an earlier
   // op.
-  const bool met_fault = recorded.name == ops::kCompiled && op.graph_run != 0 &&
-                         op.error_kind == ErrorKind::kDeviceFault;
+  const bool met_fault =
+      is_opaque_launch(recorded) && op.graph_run != 0 && op.error_kind == ErrorKind::kDeviceFault;
   return op.ending == Ending::kCaught || met_fault || (had_no_error && !computes);
 }
 
@@ -154,7 +155,7 @@ Call Interpreter::check_operands(size_t index) {
     call.bad_element = checker_.first_bad_element(operand, i);
     call.of_bad_element = certainty;
     call.unnoticed = passed && call.bad_element;
-    if (!call.bad_element || passed || !was_compiled(capture_, op)) continue;
+    if (!call.bad_element || passed || !is_in_inductor_graph(capture_, op)) continue;
     // Inductor's kernel has failed on this operand only if it breaks Inductor's rule too.
     auto as_compiled = operand;
     as_compiled.check = ops::as_compiled(*operand.check);

@@ -7,8 +7,9 @@
 #include <fmt/format.h>
 #include <torch/version.h>
 
-#include "pytorch/device/device.h"
 #include "formats/facts.h"
+#include "formats/kernel_launch.h"
+#include "pytorch/device/device.h"
 #include "pytorch/ops/cpu_fallbacks/fallbacks.h"
 #include "pytorch/ops/names.h"
 #include "pytorch/ops/python_checks.h"
@@ -64,7 +65,7 @@ Execution Launcher::execution_of(const Op& op) const {
 
 c10::Stack Launcher::launch(const Op& op, bool seeded) {
   const Operator& recorded = operator_of(capture_, op);
-  if (recorded.name == ops::kCompiled)
+  if (is_opaque_launch(recorded))
     throw Unavailable(op.graph_run != 0
                           ? "it failed inside compiled code, whose ops a replay runs one by one"
                           : "it failed inside compiled code, which is not recorded");

@@ -6,8 +6,8 @@
 
 namespace torchrepro::replayer {
 
-// Applies the rules of pytorch/ops/checks.cpp to the operands that a replay has in memory. It belongs to
-// an interpreter, which calls it for each op before that runs.
+// Applies the rules of pytorch/ops/checks.cpp to the operands that a replay has in memory. It
+// belongs to an interpreter, which calls it for each op before that runs.
 class OperandChecker {
  public:
   OperandChecker(const Capture& capture, Memory& memory) : capture_(capture), memory_(memory) {}

@@ -14,9 +14,9 @@ constexpr std::string_view name_of(Mode mode) {
 
 // How much of a trace to compute. What is left out is unknown, but witnesses are still checked.
 enum class Depth : uint8_t {
-  kDataMovementOnly,       // Only ops that move elements: quick, whatever the size of the model.
-  kKnown,       // Every op whose inputs are known.
-  kEverything,  // The others too, on stand-ins.
+  kDataMovementOnly,  // Only ops that move elements: quick, whatever the size of the model.
+  kKnown,             // Every op whose inputs are known.
+  kEverything,        // The others too, on stand-ins.
 };
 
 struct ReplayOptions {

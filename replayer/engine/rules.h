@@ -5,8 +5,8 @@
 #include "pytorch/ops/checks.h"
 #include "replayer/engine/bad_element.h"
 
-// Applies the rules of pytorch/ops/checks.cpp to tensors on the host. These run kernels, so they are called
-// only in a child process.
+// Applies the rules of pytorch/ops/checks.cpp to tensors on the host. These run kernels, so they
+// are called only in a child process.
 namespace torchrepro::replayer {
 
 // A mask of the elements that break the operand's rule.

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "replayer/analysis/bad_element_text.h"
 #include "base/text.h"
 #include "formats/facts.h"
+#include "replayer/analysis/bad_element_text.h"
 
 namespace torchrepro {
 namespace {

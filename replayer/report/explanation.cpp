@@ -4,9 +4,10 @@
 
 #include "base/text.h"
 #include "formats/facts.h"
+#include "formats/kernel_launch.h"
 #include "replayer/report/advice_text.h"
-#include "replayer/report/non_finite_text.h"
 #include "replayer/report/job_end_text.h"
+#include "replayer/report/non_finite_text.h"
 #include "replayer/report/origin_text.h"
 #include "replayer/report/sample_text.h"
 #include "replayer/report/trace_text.h"
@@ -29,7 +30,8 @@ bool has_survived_non_finite(const Capture& capture, const Diagnosis& diagnosis)
 std::string describe_reported(const Capture& capture, const JobEnd& job, const Failed& failure) {
   const auto error = fmt::format("\"{}\"", reported_line(capture));
   const Op& op = capture.ops[*failure.op];
-  if (failure.unnoticed && was_compiled(capture, op) && as_real(failure.bad_element->value) < 0) {
+  if (failure.unnoticed && is_in_inductor_graph(capture, op) &&
+      as_real(failure.bad_element->value) < 0) {
     return fmt::format(
         "nothing: compiled code counts a negative index from the end, where eager code fails. The "
         "job ended with {}, which may have another cause.",
@@ -57,30 +59,30 @@ void add_stack(Explanation& explanation, const Capture& capture, const Op& op) {
     explanation.add(i == 1 ? "Called by" : "", describe_source(capture, *stack[i]));
 }
 
-void add_compiled_regions(Explanation& explanation, const Capture& capture) {
-  std::vector<std::string> regions;
+void add_opaque_launches(Explanation& explanation, const Capture& capture) {
+  std::vector<std::string> launches;
+  bool has_inductor_graph = false;
   for (const auto& op : capture.ops) {
     // Such an entry only says how a graph ended whose ops are all there.
     if (op.graph_run != 0 && op.ending != Ending::kReturned) continue;
-    if (!is_compiled(capture, op)) continue;
-    auto region = short_name(capture, op) + at_place(capture, op);
-    if (std::ranges::find(regions, region) == regions.end()) regions.push_back(std::move(region));
+    const auto launch = launch_of(capture, op);
+    if (!launch) continue;
+    has_inductor_graph |= launch->kind == LaunchKind::kInductorGraph;
+    auto text = short_name(capture, op) + at_place(capture, op);
+    if (std::ranges::find(launches, text) == launches.end()) launches.push_back(std::move(text));
   }
-  if (regions.empty()) return;
-  const auto is_torch_compile = [](const std::string& region) {
-    return region.find("torch.compile") != std::string::npos;
-  };
-  explanation.add("Unseen", fmt::format("What ran inside {}.{}", list_of(regions, std::identity()),
-                                        std::ranges::any_of(regions, is_torch_compile)
-                                            ? " `torchrepro record --eager` turns torch.compile "
-                                              "off, so that its ops are recorded."
-                                            : ""));
+  if (launches.empty()) return;
+  explanation.add(
+      "Unseen", fmt::format("What ran inside {}.{}", list_of(launches, std::identity()),
+                            has_inductor_graph ? " `torchrepro record --eager` turns torch.compile "
+                                                 "off, so that its ops are recorded."
+                                               : ""));
 }
 
 std::string describe_graph_run(const Capture& capture, const Op& op) {
   const GraphRun* run = graph_run_of(capture, op);
   if (run == nullptr) return "";
-  if (was_compiled(capture, op)) return "code that torch.compile made";
+  if (is_in_inductor_graph(capture, op)) return "code that torch.compile made";
   const Frame* launch = source_of(capture, run->frame);
   return launch != nullptr ? describe_source(capture, *launch, "a CUDA graph, launched at ")
                            : "a CUDA graph";
@@ -174,7 +176,7 @@ Explanation explain_failure(const Capture& capture, const Diagnosis& diagnosis,
       explanation.add("Reported", describe_reported(capture, diagnosis.job, failure));
     }
     add_bad_value(explanation, capture, diagnosis, failure);
-    if (is_compiled(capture, op)) add_compiled_regions(explanation, capture);
+    if (is_opaque_launch(capture, op)) add_opaque_launches(explanation, capture);
   } else if (diagnosis.findings != nullptr) {
     explanation.headline =
         fmt::format("a DataLoader failed{}: {}", on_rank(capture), printable(failure.message));
@@ -213,15 +215,15 @@ std::string describe_what_was_checked(const Capture& capture, const Diagnosis& d
     return "The search for the cause needs more memory than the job itself takes, so it was not "
            "finished beside the job. `torchrepro replay` has no such limit.";
   }
-  return "No cause was found, but " + printable(describe_inconclusive(capture, *doubt, diagnosis.mode)) +
-         ".";
+  return "No cause was found, but " +
+         printable(describe_inconclusive(capture, *doubt, diagnosis.mode)) + ".";
 }
 
 void add_job_end(Explanation& explanation, const Capture& capture, const Diagnosis& diagnosis) {
   add_fatal_op(explanation, capture, diagnosis.job);
   add_samples(explanation, capture, diagnosis);
   add_circumstances(explanation, capture, diagnosis.job);
-  add_compiled_regions(explanation, capture);
+  add_opaque_launches(explanation, capture);
 }
 
 }  // namespace

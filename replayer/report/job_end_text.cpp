@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "formats/facts.h"
+#include "formats/kernel_launch.h"
 #include "pytorch/ops/display_name.h"
 #include "pytorch/ops/names.h"
 #include "replayer/report/trace_text.h"
@@ -58,7 +59,7 @@ void add_fatal_op(Explanation& explanation, const Capture& capture, const JobEnd
     }
     explanation.add(op.ending == Ending::kRaised ? "Raised at" : "Running",
                     describe_where(capture, op));
-    if (operator_of(capture, op).name == ops::kCompiled) return;
+    if (is_opaque_launch(capture, op)) return;
     explanation.add("Op", describe_call(capture, op));
     return add_makers(explanation, capture, job);
   }

@@ -1,10 +1,10 @@
 #include "replayer/report/json.h"
 
-#include "replayer/analysis/bad_element_text.h"
-#include "replayer/analysis/samples/batch_defect.h"
 #include "base/text.h"
 #include "formats/facts.h"
 #include "pytorch/ops/display_name.h"
+#include "replayer/analysis/bad_element_text.h"
+#include "replayer/analysis/samples/batch_defect.h"
 #include "replayer/report/advice_text.h"
 #include "replayer/report/job_end_text.h"
 #include "replayer/report/origin_text.h"
@@ -30,7 +30,8 @@ Json ops_json(const Capture& capture, const std::vector<size_t>& indices) {
 
 Json origin_json(const Capture& capture, const Origin& origin) {
   constexpr const char* kKinds[] = {"unknown", "batch", "weight", "input", "constant", "computed"};
-  constexpr const char* kProducers[] = {"dataset", "collator", "padding", "collator", "edit", "edit"};
+  constexpr const char* kProducers[] = {"dataset",  "collator", "padding",
+                                        "collator", "edit",     "edit"};
   if (origin.kind == Origin::Kind::kUnknown) return {};
   return {{"kind", kKinds[static_cast<size_t>(origin.kind)]},
           {"position", origin.kind == Origin::Kind::kBatch ? Json(origin.position) : Json()},
@@ -171,7 +172,8 @@ Json failure_json(const Capture& capture, const Diagnosis& diagnosis) {
     out["line"] = frame->line;
     out["source"] = or_null(frame->text);
   }
-  if (op.graph_run != 0) out["inside"] = was_compiled(capture, op) ? "compiled" : "cuda_graph";
+  if (op.graph_run != 0)
+    out["inside"] = is_in_inductor_graph(capture, op) ? "compiled" : "cuda_graph";
   if (!failure.bad_element && diagnosis.job.fatal_op == failure.op)
     out["made"] = made_json(capture, diagnosis.job.made);
   out["module"] = or_null(module_of(capture, op));
@@ -245,21 +247,21 @@ Json replay_json(const Capture& capture, const Diagnosis& diagnosis) {
   const Replay& replay = diagnosis.replay;
   const Failed* failure = replay.failure();
   const auto* open = replay.doubt();
-  return {
-      {"outcome", failure != nullptr ? "failed"
-                  : open != nullptr  ? "inconclusive"
-                                     : "passed"},
-      {"mode", name_of(diagnosis.mode)},
-      {"ops_replayed", replay.ops_replayed},
-      {"ops_on_stand_ins", replay.ops_on_stand_ins},
-      {"ops_skipped", replay.ops_skipped},
-      {"reported", or_null(fact(capture, facts::kReported))},
-      {"reason", open != nullptr ? Json(describe_inconclusive(capture, *open, diagnosis.mode)) : Json()},
-      {"failure", failure != nullptr ? failure_json(capture, diagnosis) : Json()},
-      {"memory", memory_json(capture, diagnosis.job)},
-      {"alarm", non_finite_event_json(capture, diagnosis.alarm)},
-      {"losses", losses_json(capture)},
-      {"next", or_null(describe_advice(capture, diagnosis))}};
+  return {{"outcome", failure != nullptr ? "failed"
+                      : open != nullptr  ? "inconclusive"
+                                         : "passed"},
+          {"mode", name_of(diagnosis.mode)},
+          {"ops_replayed", replay.ops_replayed},
+          {"ops_on_stand_ins", replay.ops_on_stand_ins},
+          {"ops_skipped", replay.ops_skipped},
+          {"reported", or_null(fact(capture, facts::kReported))},
+          {"reason",
+           open != nullptr ? Json(describe_inconclusive(capture, *open, diagnosis.mode)) : Json()},
+          {"failure", failure != nullptr ? failure_json(capture, diagnosis) : Json()},
+          {"memory", memory_json(capture, diagnosis.job)},
+          {"alarm", non_finite_event_json(capture, diagnosis.alarm)},
+          {"losses", losses_json(capture)},
+          {"next", or_null(describe_advice(capture, diagnosis))}};
 }
 
 Json comparison_json(const Capture& capture, const Modes& modes, Verdict verdict) {

@@ -121,7 +121,7 @@ std::string describe_non_finite_event(const Capture& capture, const NonFiniteEve
 }
 
 void add_non_finite_event(Explanation& explanation, const Capture& capture,
-                        const Diagnosis& diagnosis) {
+                          const Diagnosis& diagnosis) {
   const NonFiniteEvent& alarm = diagnosis.alarm.value();
   const Failed* birth = diagnosis.replay.failure();
   const bool may_be_of_batch = birth != nullptr && birth->op && diagnosis.fault &&

@@ -12,6 +12,6 @@ std::string describe_non_finite_event(const Capture& capture, const NonFiniteEve
 
 // The batch if no birth was found, what else is spoiled, and the history of the loss.
 void add_non_finite_event(Explanation& explanation, const Capture& capture,
-                        const Diagnosis& diagnosis);
+                          const Diagnosis& diagnosis);
 
 }  // namespace torchrepro

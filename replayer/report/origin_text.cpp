@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
+#include "base/text.h"
+#include "formats/kernel_launch.h"
 #include "replayer/analysis/bad_element_text.h"
 #include "replayer/analysis/samples/batch_defect.h"
-#include "base/text.h"
 #include "replayer/report/sample_text.h"
 #include "replayer/report/trace_text.h"
 
@@ -119,7 +120,7 @@ std::string describe_source_of_value(const Capture& capture, const Loader* loade
   }
   auto computed = ops.empty() ? "" : "It was computed by " + ops + ".";
   // Of kernels that are not recorded, it is known only which tensors they could write to.
-  if (!chain.empty() && is_compiled(capture, capture.ops[chain.front()])) {
+  if (!chain.empty() && is_opaque_launch(capture, capture.ops[chain.front()])) {
     const auto later = describe_ops(capture, {chain.begin() + 1, chain.end()});
     computed = fmt::format("It came from a tensor that {} may have written{}.",
                            describe_ops(capture, {chain.front()}),

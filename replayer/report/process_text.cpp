@@ -86,7 +86,7 @@ std::string describe_saved_step(const NamedCapture& step) {
   explanation.add("Verify", fmt::format("torchrepro verify {}{}", name,
                                         uses_only_cpu(capture) ? "" : " --mode gpu"));
   if (std::ranges::any_of(capture.ops,
-                          [&](const Op& op) { return was_compiled(step.capture, op); }))
+                          [&](const Op& op) { return is_in_inductor_graph(step.capture, op); }))
     explanation.add("", fmt::format("torchrepro verify {} --compiled", name));
   return "\n" + to_text(explanation);
 }
@@ -103,7 +103,7 @@ std::string describe_other_captures(const std::vector<std::string>& paths) {
 std::string describe_reported_capture(const NamedCapture& told) {
   const auto kind = told.capture.end.kind;
   return fmt::format("\ntorchrepro: {} earlier in this run, as described above. Capture: {}\n",
-                     kind == ProcessEnd::Kind::kNonFinite         ? "a value was not finite"
+                     kind == ProcessEnd::Kind::kNonFinite     ? "a value was not finite"
                      : kind == ProcessEnd::Kind::kDeviceFault ? "a device had died"
                                                               : "the job had failed",
                      shell_quote(told.name));

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "replayer/analysis/samples/batch_defect.h"
 #include "base/text.h"
 #include "formats/facts.h"
+#include "replayer/analysis/samples/batch_defect.h"
 #include "replayer/report/trace_text.h"
 
 namespace torchrepro {

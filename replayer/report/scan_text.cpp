@@ -85,8 +85,10 @@ std::string describe_inconclusive(const ScanResult& result) {
   return "";
 }
 
-std::string describe_check(const Capture& capture, const BatchDefect& fault, const ScanResult& result) {
-  if (fault.kind == BatchDefect::Kind::kLoadError) return "That each sample can be fetched and collated.";
+std::string describe_check(const Capture& capture, const BatchDefect& fault,
+                           const ScanResult& result) {
+  if (fault.kind == BatchDefect::Kind::kLoadError)
+    return "That each sample can be fetched and collated.";
   const Op& op = capture.ops[fault.op];
   const auto place = short_name(capture, op) + at_place(capture, op);
   if (result.limit) {
@@ -123,7 +125,8 @@ std::string describe_missing(const Loader* loader, const ScanResult& result) {
 
 }  // namespace
 
-std::string describe_scan(const Capture& capture, const BatchDefect* fault, const ScanResult& result) {
+std::string describe_scan(const Capture& capture, const BatchDefect* fault,
+                          const ScanResult& result) {
   const Loader* loader = fault != nullptr ? loader_of(capture, fault->loader) : nullptr;
   Explanation explanation;
   if (loader == nullptr || result.end >= End::kNotReached) {
@@ -145,7 +148,8 @@ std::string describe_scan(const Capture& capture, const BatchDefect* fault, cons
   if (result.end != End::kComplete)
     explanation.add("Partial", "Not all were read, since " + describe_end(result) + ".");
   if (result.doubt != ScanResult::Doubt::kNone)
-    explanation.add("Unsure", "This does not clear the data: " + describe_inconclusive(result) + ".");
+    explanation.add("Unsure",
+                    "This does not clear the data: " + describe_inconclusive(result) + ".");
   explanation.add("Loader", describe_loader(capture, *loader));
   explanation.add("Checked", describe_check(capture, *fault, result));
   const char* label = "Samples";

@@ -6,7 +6,8 @@
 // What `torchrepro scan` prints. The fault is the capture's, and null if it has none.
 namespace torchrepro {
 
-std::string describe_scan(const Capture& capture, const BatchDefect* fault, const ScanResult& result);
+std::string describe_scan(const Capture& capture, const BatchDefect* fault,
+                          const ScanResult& result);
 Json scan_json(const Capture& capture, const BatchDefect* fault, const ScanResult& result);
 
 // For a job that trains, or takes long, before it reaches the loader.

@@ -5,6 +5,7 @@
 #include "base/overloaded.h"
 #include "base/text.h"
 #include "formats/facts.h"
+#include "formats/kernel_launch.h"
 #include "formats/python_error_text.h"
 #include "pytorch/ops/display_name.h"
 #include "pytorch/ops/enumerators.h"
@@ -16,10 +17,6 @@ std::string short_name(const Operator& op) { return printable(ops::display_name(
 
 std::string short_name(const Capture& capture, const Op& op) {
   return printable(ops::display_name(capture, op));
-}
-
-bool is_compiled(const Capture& capture, const Op& op) {
-  return operator_of(capture, op).name == ops::kCompiled;
 }
 
 std::string at_place(const Capture& capture, const Op& op) {
@@ -85,7 +82,9 @@ std::string describe_source(const Capture& capture, const Frame& frame, const st
   return text;
 }
 
-std::string_view parameter_display_name(std::string_view name) { return name == "self" ? "input" : name; }
+std::string_view parameter_display_name(std::string_view name) {
+  return name == "self" ? "input" : name;
+}
 
 std::string describe_value(const Value& value) {
   const auto tensor = [](DType dtype, const Shape& sizes) {
@@ -114,10 +113,8 @@ std::string describe_value(const Value& value) {
 }
 
 std::string describe_call(const Capture& capture, const Op& op) {
-  if (is_compiled(capture, op)) {
-    const Value* inputs = find_argument(capture, op, "inputs");
-    return short_name(capture, op) + (inputs != nullptr ? ", on " + describe_value(*inputs) : "");
-  }
+  if (const auto launch = launch_of(capture, op))
+    return short_name(capture, op) + ", on " + describe_value({launch->inputs});
   std::vector<std::string> parts;
   const auto& parameters = operator_of(capture, op).parameters;
   for (size_t i = 0; i < parameters.size(); ++i) {

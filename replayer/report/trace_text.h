@@ -28,9 +28,6 @@ std::string list_of(const std::vector<Item>& items, const Describe& describe) {
 std::string short_name(const Operator& op);
 std::string short_name(const Capture& capture, const Op& op);
 
-// Whether the entry stands for compiled code, a CUDA graph or a Triton kernel.
-bool is_compiled(const Capture& capture, const Op& op);
-
 // " at train.py:88", or an empty text.
 std::string at_place(const Capture& capture, const Op& op);
 

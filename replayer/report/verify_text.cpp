@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "replayer/analysis/bad_element_text.h"
 #include "base/assertion.h"
 #include "base/text.h"
 #include "formats/facts.h"
+#include "replayer/analysis/bad_element_text.h"
 #include "replayer/report/job_end_text.h"
 #include "replayer/report/trace_text.h"
 
@@ -55,7 +55,7 @@ std::string describe_gap(const Verification& found) {
   switch (found.gap.value()) {
     case CoverageGap::kOpsDropped:
       return "the recorder's journal was full, so the capture may lack a part of the step";
-    case CoverageGap::kUnseenKernels:
+    case CoverageGap::kOpaqueLaunch:
       return "the step ran kernels that are no recorded ops, and those cannot be checked";
     case CoverageGap::kNoBackwardPass:
       return "the capture has an optimizer's ops, but no backward pass";
@@ -83,7 +83,8 @@ void add_other_kernels(Explanation& explanation, const Capture& capture, const V
   if (found.compiled || found.checked == 0) return;
   if (mode == Mode::kCpu && !uses_only_cpu(capture))
     explanation.add("Not run", "The kernels of the job's GPU. --mode gpu checks those.");
-  if (std::ranges::any_of(capture.ops, [&](const Op& op) { return was_compiled(capture, op); }))
+  if (std::ranges::any_of(capture.ops,
+                          [&](const Op& op) { return is_in_inductor_graph(capture, op); }))
     explanation.add("Not run", "The kernels that torch.compile made. --compiled checks those.");
 }
 

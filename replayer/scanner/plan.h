@@ -40,7 +40,7 @@ struct PlanOp {
 
 struct Plan {
   std::vector<Node> nodes;
-  std::vector<PlanOp> steps;    // Of all the ops that were considered; the last is the fault's.
+  std::vector<PlanOp> steps;  // Of all the ops that were considered; the last is the fault's.
   std::vector<size_t> order;  // Those that must run before the check.
   size_t checked = 0;         // For a fault of values, the node that holds them.
   // For an index into a tensor that grows with the batch, as a graph's edges are.

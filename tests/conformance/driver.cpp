@@ -2,11 +2,11 @@
 #include <filesystem>
 #include <iostream>
 
-#include "replayer/analysis/replay.h"
+#include "base/sandbox/child_result.h"
 #include "formats/file/reader.h"
+#include "replayer/analysis/replay.h"
 #include "replayer/engine/enter_mode.h"
 #include "replayer/engine/interpreter.h"
-#include "base/sandbox/child_result.h"
 
 namespace torchrepro {
 namespace {

@@ -7,12 +7,12 @@
 #include <filesystem>
 #include <iostream>
 
+#include "base/sandbox/child_result.h"
+#include "formats/file/reader.h"
+#include "pytorch/device/cuda.h"
 #include "replayer/analysis/verify/op_walk.h"
 #include "replayer/analysis/verify/reference.h"
-#include "pytorch/device/cuda.h"
-#include "formats/file/reader.h"
 #include "replayer/engine/enter_mode.h"
-#include "base/sandbox/child_result.h"
 
 namespace torchrepro {
 namespace {

@@ -11,8 +11,8 @@
 #include "base/text.h"
 #include "formats/file/attachments.h"
 #include "formats/file/container.h"
-#include "formats/process_end.h"
 #include "formats/file/writer.h"
+#include "formats/process_end.h"
 
 namespace torchrepro {
 namespace {

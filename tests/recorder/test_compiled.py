@@ -106,6 +106,6 @@ def test_failure_that_only_compiled_code_has(product, device):
 def test_compiler_is_not_blamed_if_it_does_not_fail_here(product):
     record(product, "failing_compiler")
     ops = [op["op"] for op in product.json("inspect", "out")["ops"]]
-    assert ops[-3:] == ["aten::sin", "aten::erf", "compiled code"]
+    assert ops[-3:] == ["aten::sin", "aten::erf", "torch.compile's code"]
     answer = product.json("compare", "out")
     assert (answer["verdict"], answer["compiled"]["outcome"]) == ("not_reproduced", "passed")

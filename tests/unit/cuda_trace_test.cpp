@@ -1,10 +1,10 @@
 // Traces as CUDA would leave them, built here, and replayed on the CPU.
 #include <ATen/core/dispatch/Dispatcher.h>
 
-#include "replayer/analysis/divergence.h"
-#include "replayer/analysis/replay.h"
 #include "minimizer/numbers.h"
 #include "pytorch/ops/describe.h"
+#include "replayer/analysis/divergence.h"
+#include "replayer/analysis/replay.h"
 #include "tests/unit/catch.h"
 
 namespace torchrepro {

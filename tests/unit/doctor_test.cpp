@@ -1,7 +1,7 @@
 #include "replayer/doctor/rules.h"
 
-#include "pytorch/device/cuda.h"
 #include "formats/error_kind.h"
+#include "pytorch/device/cuda.h"
 #include "tests/unit/catch.h"
 
 namespace torchrepro {

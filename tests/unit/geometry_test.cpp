@@ -1,8 +1,8 @@
 // Each function is compared with a walk over every element, on random layouts.
 #include <set>
 
-#include "recorder/journal/strided_bytes.h"
 #include "recorder/encoding/storage_table.h"
+#include "recorder/journal/strided_bytes.h"
 #include "replayer/engine/certainty_map.h"
 #include "tests/unit/captures.h"
 #include "tests/unit/catch.h"

@@ -5,8 +5,8 @@
 
 #include "formats/blob.h"
 #include "recorder/collector/journal_reader.h"
-#include "recorder/triggers/pending_errors.h"
 #include "recorder/journal/record_buffer.h"
+#include "recorder/triggers/pending_errors.h"
 #include "tests/unit/catch.h"
 
 namespace torchrepro::recorder {

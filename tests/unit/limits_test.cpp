@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "base/memory_limit.h"
-#include "recorder/journal/collector_protocol.h"
 #include "recorder/collector/reads_after_failure.h"
+#include "recorder/journal/collector_protocol.h"
 #include "tests/unit/catch.h"
 
 namespace torchrepro {

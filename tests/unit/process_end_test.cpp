@@ -44,7 +44,8 @@ TEST_CASE("a text that only resembles a known one is an ordinary exception") {
   CHECK(kind_of("ValueError: this batch size would run out of memory") == Kind::kException);
   CHECK(kind_of("FloatingPointError: overflow in numpy") == Kind::kException);
   CHECK(kind_of("BrokenPipeError: Broken pipe") == Kind::kException);
-  CHECK(end_of({{"reported", "FloatingPointError"}, {"watches_nan", "1"}}).kind == Kind::kNonFinite);
+  CHECK(end_of({{"reported", "FloatingPointError"}, {"watches_nan", "1"}}).kind ==
+        Kind::kNonFinite);
 }
 
 TEST_CASE("a rank has lost a peer only if the error comes from a library of torch.distributed") {

@@ -166,7 +166,7 @@ class Expander {
   std::vector<Value> add_call(const Node& node, const ops::GraphCall& call) {
     auto bound = ops::bind_call(call);
     if (!bound) {
-      add_unseen(node, call);
+      add_opaque_launch(node, call);
       return call.results;
     }
     Op op = op_at(node, ops::short_name(bound->op.name));
@@ -188,7 +188,7 @@ class Expander {
            });
   }
 
-  void add_unseen(const Node& node, const ops::GraphCall& call) {
+  void add_opaque_launch(const Node& node, const ops::GraphCall& call) {
     Value::List inputs;
     Value::List written;
     const bool may_write = ops::may_write_arguments(call);
@@ -199,16 +199,19 @@ class Expander {
     for_each_view(call.positional, add_input);
     for (const auto& [name, value] : call.keywords) for_each_view(value, add_input);
     const auto op = ops::short_name(std::string_view(call.op).substr(0, call.op.find('.')));
-    result_.ops.push_back(builder_.unseen(
-        op_at(node, op), std::string(op.empty() ? node.name : op) + " of torch.compile's code",
-        std::move(inputs), std::move(written), call.results));
+    result_.ops.push_back(builder_.opaque_launch(
+        op_at(node, op),
+        {LaunchKind::kInductorGraph,
+         std::string(op.empty() ? node.name : op) + " of torch.compile's code", std::move(inputs),
+         std::move(written)},
+        call.results));
   }
 
   // A line that cannot be read may have written to any tensor.
   void forget_all(const Node& node) {
     ops::GraphCall call;
     for (const auto& [name, value] : values_) call.positional.push_back(value);
-    add_unseen(node, call);
+    add_opaque_launch(node, call);
   }
 
   const ParsedGraph& graph_;

@@ -8,7 +8,7 @@
 namespace torchrepro::collector {
 
 struct Graph {
-  // See recorder/interception/unseen_kernels.h.
+  // See recorder/interception/kernel_launches.h.
   struct Compiled {
     std::string text;
     std::string call_sites;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/debug_log.h"
+#include "formats/kernel_launch.h"
 #include "pytorch/ops/inductor_recompose.h"
 #include "pytorch/ops/names.h"
 #include "recorder/collector/graphs/cached_lines.h"
@@ -15,17 +16,15 @@ namespace {
 // Beyond this, the earliest runs stay as they are.
 constexpr int64_t kMostSplicedOps = 400'000;
 
-// The arguments and results of a journal's entry: see recorder/interception/unseen_kernels.cpp.
+// The arguments and results of a journal's entry: see recorder/interception/kernel_launches.cpp.
 struct GraphEntry {
-  Value::List inputs;
-  std::string name;
+  KernelLaunch launch;
   int64_t graph = 0;
   Value::List results;
 };
 
 GraphEntry entry_of(const Capture& capture, const Op& op) {
-  return {std::get<Value::List>(find_argument(capture, op, "inputs")->data),
-          std::get<std::string>(find_argument(capture, op, "name")->data),
+  return {launch_of(capture, op).value(),
           std::get<int64_t>(find_argument(capture, op, "graph")->data),
           op.results.empty() ? Value::List() : std::get<Value::List>(op.results[0].data)};
 }
@@ -75,12 +74,8 @@ class Splicer {
   }
 
  private:
-  [[nodiscard]] bool is_entry(const Op& op) const {
-    return operator_of(capture_, op).name == ops::kCompiled;
-  }
-
   [[nodiscard]] const Graph* graph_of(const Op& op) const {
-    if (!is_entry(op)) return nullptr;
+    if (!is_opaque_launch(capture_, op)) return nullptr;
     const auto found = graphs_.find(std::get<int64_t>(find_argument(capture_, op, "graph")->data));
     return found != graphs_.end() ? &found->second : nullptr;
   }
@@ -129,7 +124,7 @@ class Splicer {
   }
 
   void add(Op op, bool has_room) {
-    if (!is_entry(op)) return capture_.ops.push_back(std::move(op));
+    if (!is_opaque_launch(capture_, op)) return capture_.ops.push_back(std::move(op));
     GraphEntry entry = entry_of(capture_, op);
     const Graph* graph = graph_of(op);
     const auto* compiled = graph != nullptr ? std::get_if<Graph::Compiled>(&graph->body) : nullptr;
@@ -137,8 +132,8 @@ class Splicer {
     if (graph == nullptr || op.ending == Ending::kCaught) return keep(std::move(op), entry);
     const ParsedGraph* parsed = compiled != nullptr && has_room ? parse(entry, *graph) : nullptr;
     if (!has_room || (compiled != nullptr && parsed == nullptr)) {
-      entry.name += has_room ? " (this torch writes its graph in another form)"
-                             : " (the capture has no room for its ops)";
+      entry.launch.description += has_room ? " (this torch writes its graph in another form)"
+                                           : " (the capture has no room for its ops)";
       return keep(std::move(op), entry);
     }
 
@@ -153,7 +148,7 @@ class Splicer {
       add_captured(op, entry, *graph);
     }
     if (op.ending != Ending::kReturned || capture_.ops.size() == first) {
-      Op ending = builder_.unseen(op, entry.name, entry.inputs, {}, {});
+      Op ending = builder_.opaque_launch(op, entry.launch, {});
       ending.ending = op.ending;
       ending.error = op.error;
       ending.error_kind = op.error_kind;
@@ -165,14 +160,16 @@ class Splicer {
 
   void keep(Op op, const GraphEntry& entry) {
     // Inside a CUDA graph, what it writes keeps its storage.
-    const auto inputs = storages_in(entry.inputs);
+    const auto inputs = storages_in(entry.launch.inputs);
     Value::List written;
     for_each_view(entry.results, [&](const View& view) {
       if (op.graph_run != 0 && inputs.contains(view.storage)) written.push_back({view});
     });
-    const Op unseen = builder_.unseen(op, entry.name, entry.inputs, written, entry.results);
-    op.operator_id = unseen.operator_id;
-    op.arguments = unseen.arguments;
+    KernelLaunch launch = entry.launch;
+    launch.written = std::move(written);
+    const Op stored = builder_.opaque_launch(op, std::move(launch), entry.results);
+    op.operator_id = stored.operator_id;
+    op.arguments = stored.arguments;
     op.extremes.clear();
     capture_.ops.push_back(std::move(op));
   }
@@ -201,9 +198,9 @@ class Splicer {
     }
     if (!parsed) return nullptr;
     const auto& [inputs, nodes, outputs] = parsed->text;
-    const auto is_input = [&](int64_t index) { return index < std::ssize(entry.inputs); };
+    const auto is_input = [&](int64_t index) { return index < std::ssize(entry.launch.inputs); };
     const bool fits =
-        inputs.size() + constants.size() == entry.inputs.size() &&
+        inputs.size() + constants.size() == entry.launch.inputs.size() &&
         std::ranges::all_of(graph.written, is_input) &&
         (entry.results.empty() || outputs.size() + graph.written.size() == entry.results.size());
     return fits ? &*parsed : nullptr;
@@ -211,16 +208,16 @@ class Splicer {
 
   void add_compiled(const Op& op, const GraphEntry& entry, const ParsedGraph& graph) {
     const size_t first_own_storage = capture_.storages.size();
-    CompiledOps made = ops_of_call(graph, op, entry.inputs, builder_);
+    CompiledOps made = ops_of_call(graph, op, entry.launch.inputs, builder_);
     capture_.graph_runs[op.graph_run - 1].dynamic = made.dynamic;
     std::ranges::move(made.ops, std::back_inserter(capture_.ops));
     if (entry.results.empty()) return;
     for (size_t i = 0; i < graph.written.size(); ++i) {
-      const auto* before = entry.inputs[graph.written[i]].as<View>();
+      const auto* before = entry.launch.inputs[graph.written[i]].as<View>();
       const auto* after = entry.results[made.outputs.size() + i].as<View>();
       if (before != nullptr && after != nullptr) use_storage(after->storage, before->storage);
     }
-    const auto inputs = storages_in(entry.inputs);
+    const auto inputs = storages_in(entry.launch.inputs);
     std::map<uint32_t, std::vector<std::pair<View, Value>>> by_storage;
     for (size_t i = 0; i < made.outputs.size(); ++i) {
       if (entry.results[i].as<View>() == nullptr) continue;
@@ -254,8 +251,8 @@ class Splicer {
         view != nullptr && view->sizes == to.sizes && byte_count(to) <= extent(to).size();
     auto copy = fits ? ops::bind_call(ops::copy_call(to, *view)) : std::nullopt;
     if (!copy)
-      return capture_.ops.push_back(
-          builder_.unseen(op, "an output of " + entry.name, {from}, {}, {{to}}));
+      return capture_.ops.push_back(builder_.opaque_launch(
+          op, {entry.launch.kind, "an output of " + entry.launch.description, {from}}, {{to}}));
     Op& added = capture_.ops.emplace_back(in_place_of(op));
     added.operator_id = builder_.add_operator(copy->op);
     added.arguments = std::move(copy->arguments);
@@ -265,8 +262,9 @@ class Splicer {
   void add_captured(const Op& launch, const GraphEntry& entry, const Graph& graph) {
     const auto& captured = std::get<Graph::Captured>(graph.body);
     std::map<uint64_t, uint32_t> storages;  // By their number in the graph.
-    for (size_t number = 0; number < entry.inputs.size(); ++number) {
-      if (const auto* input = entry.inputs[number].as<View>()) storages[number] = input->storage;
+    for (size_t number = 0; number < entry.launch.inputs.size(); ++number) {
+      if (const auto* input = entry.launch.inputs[number].as<View>())
+        storages[number] = input->storage;
     }
     const auto move_to_launch = [&](View& view) {
       const Storage then = capture_.storages[view.storage];
@@ -324,7 +322,7 @@ class Splicer {
 }  // namespace
 
 void splice_graphs(Capture& capture, const Graphs& graphs) {
-  if (std::ranges::count(capture.operators, ops::kCompiled, &Operator::name) == 0) return;
+  if (std::ranges::count(capture.operators, kKernelLaunchOperator, &Operator::name) == 0) return;
   Splicer(capture, graphs).run();
   debug_log("{} runs of graphs are replaced by their ops", capture.graph_runs.size());
 }

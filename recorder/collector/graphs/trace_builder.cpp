@@ -1,14 +1,13 @@
 #include "recorder/collector/graphs/trace_builder.h"
 
-#include "pytorch/ops/names.h"
+#include "formats/kernel_launch.h"
 
 namespace torchrepro::collector {
 
 TraceBuilder::TraceBuilder(Capture& capture) : capture_(capture) {
   for (uint32_t id = 0; id < capture.operators.size(); ++id) {
     // The journal's entry has more parameters than a capture's.
-    if (capture.operators[id].name != ops::kCompiled)
-      operators_[full_name(capture.operators[id])] = id;
+    if (!is_opaque_launch(capture.operators[id])) operators_[full_name(capture.operators[id])] = id;
   }
 }
 
@@ -30,14 +29,10 @@ uint32_t TraceBuilder::add_frame(const Frame& frame) {
   return entry->second;
 }
 
-Op TraceBuilder::unseen(const Op& like, const std::string& name, Value::List inputs,
-                        Value::List written, Value::List results) {
+Op TraceBuilder::opaque_launch(const Op& like, KernelLaunch launch, Value::List results) {
   Op op = in_place_of(like);
-  op.operator_id = add_operator({std::string(ops::kCompiled),
-                                 "",
-                                 Effect::kExternal,
-                                 {{"inputs"}, {"name"}, {"written", Access::kWrite}}});
-  op.arguments = {{std::move(inputs)}, {name}, {std::move(written)}};
+  op.operator_id = add_operator(kernel_launch_operator());
+  op.arguments = arguments_of(std::move(launch));
   op.results = {{std::move(results)}};
   return op;
 }

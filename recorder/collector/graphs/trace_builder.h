@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/trace.h"
+#include "formats/kernel_launch.h"
 
 namespace torchrepro::collector {
 
@@ -17,9 +17,8 @@ class TraceBuilder {
   uint32_t add_operator(const Operator& op);
   uint32_t add_frame(const Frame& frame);
 
-  // An op for kernels that are not known, with the circumstances of `like`.
-  Op unseen(const Op& like, const std::string& name, Value::List inputs, Value::List written,
-            Value::List results);
+  // Returns an entry for an opaque launch, with the step, phase, line and settings of `like`.
+  Op opaque_launch(const Op& like, KernelLaunch launch, Value::List results);
 
  private:
   Capture& capture_;

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "replayer/analysis/advice_rows.h"
 #include "formats/facts.h"
 #include "pytorch/ops/hazards.h"
+#include "replayer/analysis/advice_rows.h"
 
 namespace torchrepro::analysis {
 namespace {

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "replayer/analysis/bad_element_text.h"
-#include "replayer/analysis/nan/propagation.h"
-#include "replayer/analysis/serialization.h"
 #include "base/debug_log.h"
 #include "pytorch/ops/hazards.h"
 #include "pytorch/ops/moves.h"
 #include "pytorch/ops/names.h"
+#include "replayer/analysis/bad_element_text.h"
+#include "replayer/analysis/nan/propagation.h"
+#include "replayer/analysis/serialization.h"
 #include "replayer/engine/enter_mode.h"
 
 namespace torchrepro {
@@ -205,7 +205,7 @@ Replay blamed_on_bad_operand(const Capture& capture, const Replay& birth,
 }  // namespace
 
 std::optional<Failed> find_first_nan(const Capture& capture, size_t op, const View& view,
-                                 const Shape& position, const ReplayOptions& options) {
+                                     const Shape& position, const ReplayOptions& options) {
   const auto found = trace(capture, op, {view}, position, options);
   return found && found->failure() != nullptr ? std::optional(*found->failure()) : std::nullopt;
 }

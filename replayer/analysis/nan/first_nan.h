@@ -12,7 +12,7 @@ namespace torchrepro {
 // It goes through any inf to the op that made one from healthy inputs. An inf that the program
 // wrote on purpose, as in a mask, is no birth: then the op that turned it into a NaN is.
 std::optional<Failed> find_first_nan(const Capture& capture, size_t op, const View& view,
-                                 const Shape& position, const ReplayOptions& options);
+                                     const Shape& position, const ReplayOptions& options);
 
 // The entry for the value that was found not to be finite, if the capture was made for one.
 std::optional<size_t> find_nan_check(const Capture& capture);

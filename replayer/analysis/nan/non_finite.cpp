@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "replayer/analysis/bad_element_text.h"
 #include "pytorch/ops/display_name.h"
 #include "pytorch/ops/names.h"
+#include "replayer/analysis/bad_element_text.h"
 #include "replayer/engine/kernel.h"
 
 namespace torchrepro::analysis {

@@ -7,10 +7,10 @@
 #include <cstring>
 #include <set>
 
-#include "replayer/analysis/nan/first_nan.h"
-#include "replayer/analysis/nan/loss_curve.h"
 #include "pytorch/ops/losses.h"
 #include "pytorch/ops/names.h"
+#include "replayer/analysis/nan/first_nan.h"
+#include "replayer/analysis/nan/loss_curve.h"
 
 namespace torchrepro {
 namespace {
@@ -116,7 +116,7 @@ std::optional<NonFiniteEvent> examine_non_finite_event(const Capture& capture) {
   const auto alarm = find_nan_check(capture);
   if (!alarm) return std::nullopt;
   NonFiniteEvent found{*alarm, analysis::examine_losses(capture.losses),
-                      check_batch(capture, *alarm)};
+                       check_batch(capture, *alarm)};
   for (size_t index = 0; index <= *alarm; ++index) {
     if (is_entry_for_statistics(capture, index)) found.corrupted_buffer = index;
   }

@@ -31,9 +31,9 @@ struct BatchCheck {
 struct NonFiniteEvent {
   size_t op = 0;  // The alarm's entry.
   LossCurve curve;
-  std::optional<BatchCheck> batch;       // Nothing if no DataLoader fed the step.
+  std::optional<BatchCheck> batch;         // Nothing if no DataLoader fed the step.
   std::optional<size_t> corrupted_buffer;  // The entry for running statistics that are not finite.
-  bool in_evaluation = false;            // No backward pass began at the value.
+  bool in_evaluation = false;              // No backward pass began at the value.
 };
 
 // Nothing for a capture with no alarm.

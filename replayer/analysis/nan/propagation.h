@@ -16,8 +16,8 @@ struct Element {
 };
 
 // Replays the ops that lead to one op, and keeps the inputs of those that met a NaN or an inf. It
-// can then run such an op again with some of those healed, to see which of them mattered. first_nan.cpp
-// uses it in a child process.
+// can then run such an op again with some of those healed, to see which of them mattered.
+// first_nan.cpp uses it in a child process.
 //
 // A NaN may spread through every tensor of a model. So only the inputs of the latest ops are kept.
 // Before an op's inputs are dropped, the cause of its first bad element is found, since that is the

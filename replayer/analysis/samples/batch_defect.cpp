@@ -60,7 +60,7 @@ std::optional<BatchDefect> with_batch(const Capture& capture, BatchDefect fault)
 }
 
 std::optional<BatchDefect> defect_of_values(const Capture& capture, const Diagnosis& diagnosis,
-                                     BatchDefect fault) {
+                                            BatchDefect fault) {
   const Origin& origin = diagnosis.origin;
   if (diagnosis.recomputation.divergence || origin.unrecorded_write ||
       origin.kind == Origin::Kind::kWeight || origin.kind == Origin::Kind::kInput ||
@@ -81,9 +81,9 @@ std::optional<BatchDefect> find_batch_defect(const Capture& capture, const Diagn
   if (const auto batch = parse_integer(fact(capture, facts::kLoadErrorBatch));
       batch && (failure == nullptr || failure->unnoticed)) {
     return BatchDefect{.kind = kLoadError,
-                 .loader = capture.findings.loader,
-                 .batch = *batch,
-                 .used_batch = latest_used_batch(capture)};
+                       .loader = capture.findings.loader,
+                       .batch = *batch,
+                       .used_batch = latest_used_batch(capture)};
   }
   if (failure == nullptr || !failure->op) {
     const JobEnd& job = diagnosis.job;
@@ -96,7 +96,7 @@ std::optional<BatchDefect> find_batch_defect(const Capture& capture, const Diagn
     const bool made = found->source == NonFinite::Source::kMade;
     if (!made && found->source != NonFinite::Source::kAlreadyInInput) return std::nullopt;
     return defect_of_values(capture, diagnosis,
-                           {kNotFinite, op, found->tensor, made, found->position});
+                            {kNotFinite, op, found->tensor, made, found->position});
   }
   const auto operand = operand_of(capture, *failure);
   if (operand && failure->bad_element && !ops::is_count(operand->check->rule)) {

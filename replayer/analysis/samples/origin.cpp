@@ -5,17 +5,17 @@
 #include <algorithm>
 #include <set>
 
+#include "base/debug_log.h"
 #include "replayer/analysis/samples/element_sources.h"
 #include "replayer/analysis/samples/row_replacement.h"
 #include "replayer/analysis/samples/sample_evidence.h"
 #include "replayer/analysis/serialization.h"
-#include "base/debug_log.h"
 #include "replayer/engine/enter_mode.h"
 
 namespace torchrepro {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Origin, kind, produced_by, changed_by, row, position, field, loader,
-                                   batch, edit_frame, unrecorded_write, samples, by_length)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Origin, kind, produced_by, changed_by, row, position, field,
+                                   loader, batch, edit_frame, unrecorded_write, samples, by_length)
 
 namespace {
 

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "formats/facts.h"
+#include "formats/kernel_launch.h"
+#include "formats/shrunk_facts.h"
 #include "replayer/analysis/job_end.h"
 #include "replayer/analysis/verify/op_walk.h"
-#include "formats/facts.h"
-#include "formats/shrunk_facts.h"
-#include "pytorch/ops/names.h"
 
 namespace torchrepro::analysis {
 namespace {
@@ -22,10 +22,10 @@ std::optional<CoverageGap> find_missing_part(const Capture& capture) {
     });
   };
   const auto is_unseen = [&](const Op& op) {
-    return op.graph_run == 0 && operator_of(capture, op).name == ops::kCompiled;
+    return op.graph_run == 0 && is_opaque_launch(capture, op);
   };
   if (capture.facts.contains(facts::kOpsDropped)) return CoverageGap::kOpsDropped;
-  if (std::ranges::any_of(capture.ops, is_unseen)) return CoverageGap::kUnseenKernels;
+  if (std::ranges::any_of(capture.ops, is_unseen)) return CoverageGap::kOpaqueLaunch;
   // A shrunk case is not meant to be a step.
   if (capture.facts.contains(facts::kShrunkFrom)) return std::nullopt;
   if (has_phase(Phase::kOptimizer) && !has_phase(Phase::kBackward))

@@ -42,7 +42,7 @@ enum class SkipReason : uint8_t {
 // Why `verify` has not seen the whole of a step, although it came to the capture's end.
 enum class CoverageGap : uint8_t {
   kOpsDropped,      // The journal was full.
-  kUnseenKernels,   // The job ran kernels that are no ops, as Triton's are.
+  kOpaqueLaunch,    // The job ran kernels that are no ops, as Triton's are.
   kNoBackwardPass,  // The capture has an optimizer's ops, and not what they follow from.
   kNoForwardPass,
   kInputsUnknown,

@@ -20,7 +20,8 @@ bool depends_on_chance(const Capture& capture, const Op& op) {
   const auto& parameters = operator_of(capture, op).parameters;
   for (size_t i = 0; i < parameters.size(); ++i) {
     const auto* rate = op.arguments[i].as<double>();
-    if (rate != nullptr && *rate > 0 && ops::cpu_fallbacks::is_dropout(parameters[i].name)) return true;
+    if (rate != nullptr && *rate > 0 && ops::cpu_fallbacks::is_dropout(parameters[i].name))
+      return true;
   }
   return op.random;
 }
@@ -57,8 +58,8 @@ void OpWalk::skipped(const replayer::Call& call, replayer::Skip why,
   const Op& op = capture_.ops[call.op];
   if (!computes_values(capture_, op)) return;
   on_skipped(call.op, why != replayer::Skip::kTooDeep   ? SkipReason::kNotRun
-                       : depends_on_chance(capture_, op) ? SkipReason::kRandom
-                                                         : SkipReason::kInputsUnknown);
+                      : depends_on_chance(capture_, op) ? SkipReason::kRandom
+                                                        : SkipReason::kInputsUnknown);
 }
 
 }  // namespace torchrepro::analysis

@@ -2,8 +2,8 @@
 
 #include <ATen/ops/scalar_tensor.h>
 
-#include "replayer/analysis/verify/cases.h"
 #include "pytorch/ops/accuracy.h"
+#include "replayer/analysis/verify/cases.h"
 #include "replayer/engine/kernel.h"
 
 namespace torchrepro::analysis {

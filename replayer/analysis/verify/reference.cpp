@@ -8,8 +8,8 @@
 #include <cfloat>
 #include <cmath>
 
-#include "replayer/analysis/verify/promotions.h"
 #include "pytorch/ops/accuracy.h"
+#include "replayer/analysis/verify/promotions.h"
 #include "replayer/engine/kernel.h"
 
 namespace torchrepro::analysis {

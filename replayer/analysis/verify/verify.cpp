@@ -2,15 +2,15 @@
 
 #include <fmt/format.h>
 
-#include "replayer/analysis/verify/coverage.h"
-#include "replayer/analysis/verify/op_walk.h"
-#include "replayer/analysis/verify/reference.h"
-#include "replayer/analysis/verify/serialization.h"
 #include "base/debug_log.h"
 #include "base/signals.h"
 #include "base/text.h"
 #include "pytorch/device/cuda.h"
 #include "pytorch/device/device.h"
+#include "replayer/analysis/verify/coverage.h"
+#include "replayer/analysis/verify/op_walk.h"
+#include "replayer/analysis/verify/reference.h"
+#include "replayer/analysis/verify/serialization.h"
 #include "replayer/engine/enter_mode.h"
 
 namespace torchrepro {

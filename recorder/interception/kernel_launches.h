@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "formats/kinds.h"
+
 // Enters kernels that bypass the dispatcher in the trace: Inductor's, Triton's and those of a CUDA
 // graph. Each call is one entry, which the collector replaces by the graph's ops if it has them.
 // The Python extension calls these on the job's threads, with the GIL.
@@ -52,7 +54,7 @@ class CudaGraph {
   void end_capture();
 
  private:
-  friend class UnseenKernels;
+  friend class OpenLaunch;
 
   std::shared_ptr<CudaGraphOps> captured_;
   Recording* recording_ = nullptr;  // Whose operators and frames its ops name.
@@ -62,17 +64,17 @@ class CudaGraph {
 
 // One call, from here to `end` or `fail`. Its inputs are saved as any op's are, and nothing that it
 // may have written keeps its recorded bytes.
-class UnseenKernels {
+class OpenLaunch {
  public:
   // Kernels of which nothing is known but their tensor arguments.
-  UnseenKernels(const std::string& name, std::vector<c10::IValue> inputs,
-                std::vector<at::Tensor> written);
-  UnseenKernels(CompiledGraph& graph, const std::vector<c10::IValue>& inputs);
+  OpenLaunch(LaunchKind kind, const std::string& name, std::vector<c10::IValue> inputs,
+             std::vector<at::Tensor> written);
+  OpenLaunch(CompiledGraph& graph, const std::vector<c10::IValue>& inputs);
   // Null for a graph whose capture was not recorded.
-  explicit UnseenKernels(const CudaGraph* graph);
-  UnseenKernels(const UnseenKernels&) = delete;
-  UnseenKernels& operator=(const UnseenKernels&) = delete;
-  ~UnseenKernels();
+  explicit OpenLaunch(const CudaGraph* graph);
+  OpenLaunch(const OpenLaunch&) = delete;
+  OpenLaunch& operator=(const OpenLaunch&) = delete;
+  ~OpenLaunch();
 
   // For a call whose writes are all known. Triton's interpreter copies every argument back onto
   // itself, and those ops must not count as writes.

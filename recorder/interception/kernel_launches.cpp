@@ -1,9 +1,9 @@
-#include "recorder/interception/unseen_kernels.h"
+#include "recorder/interception/kernel_launches.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "pytorch/ops/names.h"
+#include "formats/kernel_launch.h"
 #include "recorder/interception/op_context.h"
 
 namespace torchrepro::recorder {
@@ -13,11 +13,11 @@ namespace {
 constexpr size_t kMostIndexBytes = 1 << 20;
 
 // `indices` repeats the inputs that an op of the graph may check, so that they count as witnesses.
-const HookedOp region_op = describe_own(kRegionId,
-                                        {std::string(ops::kCompiled),
+const HookedOp launch_op = describe_own(kKernelLaunchId,
+                                        {std::string(kKernelLaunchOperator),
                                          "",
                                          Effect::kExternal,
-                                         {{"indices"}, {"inputs"}, {"name"}, {"graph"}}},
+                                         {{"indices"}, {"inputs"}, {"name"}, {"graph"}, {"kind"}}},
                                         /*is_saved=*/0);
 
 template <typename Values>
@@ -83,7 +83,8 @@ void CudaGraph::end_capture() {
   });
 }
 
-struct UnseenKernels::Entry {
+struct OpenLaunch::Entry {
+  LaunchKind kind;
   std::string name;
   c10::ArrayRef<c10::IValue> inputs;
   uint32_t graph = 0;
@@ -91,7 +92,7 @@ struct UnseenKernels::Entry {
   bool saves_indices = false;
 };
 
-void UnseenKernels::begin(const Entry& entry) {
+void OpenLaunch::begin(const Entry& entry) {
   open_ = std::make_unique<OpenOp>();
   const bool wanted = thread_state().paused == 0 && !thread_state().inside_op;
   ++thread_state().paused;
@@ -104,15 +105,15 @@ void UnseenKernels::begin(const Entry& entry) {
     OpContext context = context_of(thread_state());
     context.ops_inside = entry.ops;
     if (optimizer_ != 0) recording.begin_optimizer(optimizer_, NAN);
-    recording.begin_op(
-        region_op,
-        borrow_all({list_of(indices), list_of(entry.inputs), entry.name, int64_t{entry.graph}}),
-        context, *open_);
+    recording.begin_op(launch_op,
+                       borrow_all({list_of(indices), list_of(entry.inputs), entry.name,
+                                   int64_t{entry.graph}, static_cast<int64_t>(entry.kind)}),
+                       context, *open_);
   });
 }
 
-UnseenKernels::UnseenKernels(const std::string& name, std::vector<c10::IValue> inputs,
-                             std::vector<at::Tensor> written)
+OpenLaunch::OpenLaunch(LaunchKind kind, const std::string& name, std::vector<c10::IValue> inputs,
+                       std::vector<at::Tensor> written)
     : written_(std::move(written)) {
   // What an output's memory held before the kernel filled it is no input, and no cause of anything.
   with_recording([&](Recording& recording) {
@@ -121,10 +122,10 @@ UnseenKernels::UnseenKernels(const std::string& name, std::vector<c10::IValue> i
       return std::ranges::any_of(written_, is_it) && recording.is_blank(input.toTensor());
     });
   });
-  begin({name, inputs});
+  begin({kind, name, inputs});
 }
 
-UnseenKernels::UnseenKernels(CompiledGraph& graph, const std::vector<c10::IValue>& inputs) {
+OpenLaunch::OpenLaunch(CompiledGraph& graph, const std::vector<c10::IValue>& inputs) {
   const auto& description = graph.description();
   for (const int64_t index : description.written) {
     const bool is_tensor = index < std::ssize(inputs) && inputs[index].isTensor();
@@ -137,16 +138,17 @@ UnseenKernels::UnseenKernels(CompiledGraph& graph, const std::vector<c10::IValue
   }
   uint32_t id = 0;
   with_recording([&](Recording& recording) { id = graph.id_in(recording); });
-  begin({id != 0 ? "torch.compile's code"
+  begin({LaunchKind::kInductorGraph,
+         id != 0 ? "torch.compile's code"
                  : "torch.compile's code (the journal has no room for its graph)",
          inputs, id, graph.op_count(), !description.backward});
 }
 
-UnseenKernels::UnseenKernels(const CudaGraph* graph) {
+OpenLaunch::OpenLaunch(const CudaGraph* graph) {
   if (graph == nullptr || graph->capturing_ || !graph->captured_->is_complete()) {
     // Inside compiled code, the outer entry says what is written.
     writes_anywhere_ = thread_state().paused == 0;
-    begin({"a CUDA graph (its capture was not recorded)"});
+    begin({LaunchKind::kCudaGraph, "a CUDA graph (its capture was not recorded)"});
     return;
   }
   auto tensors = graph->captured_->tensors();
@@ -154,27 +156,28 @@ UnseenKernels::UnseenKernels(const CudaGraph* graph) {
   if (graph->captured_->ends_step()) optimizer_ = reinterpret_cast<uintptr_t>(graph);
   const std::vector<c10::IValue> inputs(tensors.inputs.begin(), tensors.inputs.end());
   const uint32_t id = graph->recording_ == active_recording ? graph->id_ : 0;
-  begin({id != 0 ? "a CUDA graph" : "a CUDA graph (its ops are not in this journal)", inputs, id,
+  begin({LaunchKind::kCudaGraph,
+         id != 0 ? "a CUDA graph" : "a CUDA graph (its ops are not in this journal)", inputs, id,
          graph->captured_->op_count(), true});
 }
 
-UnseenKernels::~UnseenKernels() = default;
+OpenLaunch::~OpenLaunch() = default;
 
-void UnseenKernels::ignore_ops_inside() {
+void OpenLaunch::ignore_ops_inside() {
   ignores_ops_inside_ = !std::exchange(thread_state().inside_op, true);
 }
 
-void UnseenKernels::leave() const {
+void OpenLaunch::leave() const {
   --thread_state().paused;
   if (ignores_ops_inside_) thread_state().inside_op = false;
 }
 
-void UnseenKernels::forget_written(Recording& recording) {
+void OpenLaunch::forget_written(Recording& recording) {
   recording.forget_contents(written_, /*batches_too=*/true);
   if (writes_anywhere_) recording.forget_devices();
 }
 
-void UnseenKernels::end(const std::vector<c10::IValue>& outputs) {
+void OpenLaunch::end(const std::vector<c10::IValue>& outputs) {
   leave();
   with_recording([&](Recording& recording) {
     std::vector<at::Tensor> made;
@@ -187,18 +190,18 @@ void UnseenKernels::end(const std::vector<c10::IValue>& outputs) {
     forget_written(recording);
     auto results = list_of(outputs);
     for (const auto& tensor : written_) results.emplace_back(tensor);
-    if (open_->serial != 0) recording.end_op(region_op, *open_, borrow(c10::IValue(results)));
+    if (open_->serial != 0) recording.end_op(launch_op, *open_, borrow(c10::IValue(results)));
     if (optimizer_ != 0) recording.end_optimizer(optimizer_, /*inside_backward=*/false);
   });
   written_.clear();
 }
 
-void UnseenKernels::fail(const std::string& message) {
+void OpenLaunch::fail(const std::string& message) {
   leave();
   ++thread_state().errors;
   with_recording([&](Recording& recording) {
     forget_written(recording);
-    if (open_->serial != 0) recording.raise_op(region_op, *open_, {}, message);
+    if (open_->serial != 0) recording.raise_op(launch_op, *open_, {}, message);
   });
   written_.clear();
 }

@@ -12,12 +12,12 @@ from ._patching import Interception, wrap, wrap_when_imported
 _captured: "weakref.WeakKeyDictionary[object, _native.CudaGraph]" = weakref.WeakKeyDictionary()
 
 
-def in_region(region: _native.Region) -> Interception:
+def in_launch(launch: _native.OpenLaunch) -> Interception:
     outputs, error = yield
     if error is not None:
-        region.fail(_errors.message(error))
+        launch.fail(_errors.message(error))
     else:
-        region.end(list(outputs) if isinstance(outputs, list | tuple) else [])
+        launch.end(list(outputs) if isinstance(outputs, list | tuple) else [])
     return outputs
 
 
@@ -34,9 +34,10 @@ def _run_kernel(kernel: Any, /, *args: object, **kwargs: object) -> Interception
         inputs.append(_tensor_in(argument))
         if name not in only_read:
             written.append(inputs[-1])
-    region = _native.Region(f"the Triton kernel {kernel.fn.__name__}", inputs, written)
-    region.ignore_ops_inside()
-    return in_region(region)
+    description = f"the Triton kernel {kernel.fn.__name__}"
+    launch = _native.OpenLaunch(_native.LaunchKind.TRITON_KERNEL, description, inputs, written)
+    launch.ignore_ops_inside()
+    return in_launch(launch)
 
 
 def _begin_capture(graph: object, /, *args: object, **kwargs: object) -> Interception:
@@ -55,7 +56,7 @@ def _end_capture(graph: object) -> Interception:
 
 
 def _launch(graph: object) -> Interception:
-    return in_region(_native.launch(_captured.get(graph)))
+    return in_launch(_native.launch(_captured.get(graph)))
 
 
 def watch() -> None:
