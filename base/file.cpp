@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -37,6 +38,12 @@ int GuardedDescriptor::get() const {
 int64_t checked(int64_t result, std::string_view action) {
   if (result < 0) throw std::system_error(errno, std::generic_category(), std::string(action));
   return result;
+}
+
+Descriptor memory_file(const char* name, OnExec on_exec) {
+  Descriptor file(::memfd_create(name, on_exec == OnExec::kClose ? MFD_CLOEXEC : 0));
+  checked(file.get(), "cannot create a file in memory");
+  return file;
 }
 
 void write_fully(int descriptor, std::span<const std::byte> bytes) {

@@ -67,6 +67,11 @@ class GuardedDescriptor {
 // Throws std::system_error for errno, naming the action, if a system call returned a negative.
 int64_t checked(int64_t result, std::string_view action);
 
+// Creates an empty file that lives only in memory. The name shows in /proc. Throws
+// std::system_error.
+enum class OnExec : uint8_t { kClose, kInherit };
+Descriptor memory_file(const char* name, OnExec on_exec = OnExec::kClose);
+
 void write_fully(int descriptor, std::span<const std::byte> bytes);
 
 // All of a regular file, wherever its descriptor stands.

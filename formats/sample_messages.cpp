@@ -1,7 +1,5 @@
 #include "formats/sample_messages.h"
 
-#include <sys/mman.h>
-
 #include "base/json_values.h"
 
 template <>
@@ -85,8 +83,7 @@ Descriptor write_sample_request(const Capture& capture, const BatchDefect& fault
       return size == 0;
     });
   }
-  Descriptor file(::memfd_create("torchrepro-question", MFD_CLOEXEC));
-  checked(file.get(), "cannot make a file in memory");
+  Descriptor file = memory_file("torchrepro-request");
   const auto bytes = nlohmann::json::to_cbor(question);
   write_fully(file.get(), std::as_bytes(std::span(bytes)));
   return file;

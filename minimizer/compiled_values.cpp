@@ -1,6 +1,5 @@
 #include "minimizer/compiled_values.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -29,12 +28,6 @@ Verification cannot_tell(std::string why) {
 }
 
 // A script inherits it.
-Descriptor file_in_memory() {
-  Descriptor file(::memfd_create("tensors", 0));
-  checked(file.get(), "cannot create a file in memory");
-  return file;
-}
-
 // What the ops give when they are run one by one on the CPU. Throws if one does not run.
 std::vector<Output> eager_outputs(const Capture& ops, bool all_results) {
   std::map<uint32_t, size_t> last_reader;
@@ -148,8 +141,8 @@ Verification compare_compiled(const Capture& ops, const ReplayOptions& options,
   if (!outputs || outputs->empty()) return cannot_tell("the ops do not run on the CPU");
 
   const Minimized compiled{.capture = ops, .device_type = device_type_of(ops), .compiled = true};
-  const Descriptor inputs = file_in_memory();
-  const Descriptor results = file_in_memory();
+  const Descriptor inputs = memory_file("tensors", OnExec::kInherit);
+  const Descriptor results = memory_file("tensors", OnExec::kInherit);
   const auto script = script_that_saves(compiled, *outputs, inputs.get(), results.get());
   const auto ended = sandbox::run_in_child(
       [&](int answer) { run_python(python, script, answer, compiled, options.memory); },

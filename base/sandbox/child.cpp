@@ -64,8 +64,7 @@ void answer_with(int answer, const std::string& text) {
 }  // namespace
 
 Child::Child(const std::function<void(int answer)>& work, bool quiet)
-    : answer_(::memfd_create("torchrepro-answer", MFD_CLOEXEC)) {
-  checked(answer_.get(), kStarting);
+    : answer_(memory_file("torchrepro-result")) {
   std::array<int, 2> ends{};
   checked(::pipe2(ends.data(), O_CLOEXEC), kStarting);
   ended_ = Descriptor(ends[0]);

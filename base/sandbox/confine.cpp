@@ -75,8 +75,7 @@ void confine(Rights rights, int64_t memory) {
 }
 
 Descriptor export_arithmetic_filter() {
-  Descriptor file(::memfd_create("filter", 0));
-  require(file.get());
+  Descriptor file = memory_file("filter", OnExec::kInherit);
   arithmetic_filter().write_to(file.get());
   return file;
 }

@@ -96,8 +96,7 @@ bool is_memory_device(const struct stat& status) {
 }
 
 Isolation detach_from_parent(int kept) {
-  const Descriptor placeholder(::memfd_create("torchrepro-placeholder", 0));
-  checked(placeholder.get(), "cannot make a file in memory");
+  const Descriptor placeholder = memory_file("torchrepro-placeholder", OnExec::kInherit);
   Isolation isolation{identity_of(placeholder.get())};
   for (const int number : open_descriptors()) {
     if (number != kept && number != placeholder.get())

@@ -1,7 +1,6 @@
 #include "minimizer/export/python_process.h"
 
 #include <spawn.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -44,7 +43,7 @@ void run_python(const std::string& python, const std::string& script, int answer
   const bool is_filtered = minimized.device_type == "cpu" && !minimized.compiled;
   const bool deterministic = std::ranges::any_of(
       minimized.capture.ops, [](const Op& op) { return (op.settings & kDeterministic) != 0; });
-  const Descriptor input(::memfd_create("repro.py", MFD_CLOEXEC));
+  const Descriptor input = memory_file("repro.py");
   write_fully(input.get(), std::as_bytes(std::span(script)));
   ::lseek(input.get(), 0, SEEK_SET);
   ::dup2(input.get(), STDIN_FILENO);

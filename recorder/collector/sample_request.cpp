@@ -1,7 +1,5 @@
 #include "recorder/collector/sample_request.h"
 
-#include <sys/mman.h>
-
 #include <sstream>
 
 #include "recorder/journal/collector_protocol.h"
@@ -12,10 +10,9 @@ std::optional<SampleResponse> ask_about_samples(int socket, const Capture& captu
                                                 const BatchDefect& fault) {
   using protocol::Message;
   const Descriptor question = write_sample_request(capture, fault);
-  const Descriptor answers(::memfd_create("torchrepro-answer", MFD_CLOEXEC));
+  const Descriptor answers = memory_file("torchrepro-response");
   bool done = false;
-  if (!answers ||
-      !protocol::send_value(socket, protocol::Request{.size = protocol::Request::kSampleRequest}) ||
+  if (!protocol::send_value(socket, protocol::Request{.size = protocol::Request::kSampleRequest}) ||
       !protocol::send(socket, Message::kFile, question.get()) ||
       !protocol::send(socket, Message::kFile, answers.get()) ||
       !protocol::receive_value(socket, done)) {

@@ -17,12 +17,6 @@ using journal::Header;
 
 size_t page_size() { return ::sysconf(_SC_PAGESIZE); }
 
-Descriptor create_file() {
-  Descriptor file(::memfd_create("torchrepro-journal", MFD_CLOEXEC));
-  checked(file.get(), "cannot create the journal");
-  return file;
-}
-
 }  // namespace
 
 uint64_t own_pid_namespace() {
@@ -38,7 +32,7 @@ int64_t JournalFile::largest_capacity() {
 }
 
 JournalFile::JournalFile(int64_t segment_size, int64_t segment_count)
-    : file_(create_file()), segment_size_(segment_size) {
+    : file_(memory_file("torchrepro-journal")), segment_size_(segment_size) {
   allow(segment_count);
   const size_t size = sizeof(Header) + page_size();
   void* memory = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);

@@ -1,5 +1,4 @@
 // The libFuzzer target of `make fuzz`.
-#include <sys/mman.h>
 #include <unistd.h>
 #include <xxhash.h>
 #include <zstd.h>
@@ -60,7 +59,7 @@ void use(const Capture& capture) {
   }
   is_secondary_failure(capture);
   if (capture.ops.empty()) return;
-  const Descriptor copy(::memfd_create("copy", 0));
+  const Descriptor copy = memory_file("copy");
   write_capture(keep_ops(capture, {capture.ops.size() - 1}), copy.get());
 }
 
@@ -71,7 +70,7 @@ void use(const Capture& capture) {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace torchrepro;
   const auto input = std::as_bytes(std::span(data, size));
-  const Descriptor file(::memfd_create("input", 0));
+  const Descriptor file = memory_file("input");
   // The third and fourth bytes of a small size are zero, and those of any magic number are not.
   if (size >= 4 && data[2] == 0 && data[3] == 0) {
     seal(input, file.get());

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <random>
@@ -34,7 +33,7 @@ inline View random_view(Random& random, uint32_t storage = 0) {
 }
 
 inline Descriptor file_with(const Bytes& bytes) {
-  Descriptor file(::memfd_create("test", 0));
+  Descriptor file = memory_file("test");
   write_fully(file.get(), bytes);
   return file;
 }
