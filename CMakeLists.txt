@@ -23,7 +23,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
-# Most of a source's compile time goes to the headers and templates that all of them use. So the
+# Most of a source's compile time goes to the headers and templates that all sources use. So the
 # sources of a target are compiled as one file, and no two of them may define the same name.
 option(CMAKE_UNITY_BUILD "Compile the sources of each target as one file" ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
@@ -46,15 +46,15 @@ endif()
 
 include(tools/cmake/dependencies.cmake)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
-# Each binary keeps only the functions of a part that it uses.
+# Lets the linker drop the functions that a binary does not use.
 add_compile_options(-ffunction-sections -fdata-sections)
 add_link_options(LINKER:--gc-sections)
-# A job's process may hold other versions of these libraries, so ours are not exported.
+# A job's process may hold other versions of these libraries, so our copies are not exported.
 add_link_options(LINKER:--as-needed
                  LINKER:--exclude-libs,libcapnp.a:libkj.a:libzstd.a:libarchive.a)
 # The program has to export zlib, which a shared minizip calls.
 add_link_options("$<$<NOT:$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>>:LINKER:--exclude-libs,libz.a>")
-add_link_options(-pthread)  # A library of its own before glibc 2.34.
+add_link_options(-pthread)  # pthread is a separate library before glibc 2.34.
 include_directories(${PROJECT_SOURCE_DIR})
 
 # Adds a static library, made of the sources that lie directly in the listed folders. The further

@@ -6,7 +6,8 @@ BIN := .venv/bin
 # CMake, ninja, ccache and patchelf, where the system has none.
 export PATH := $(PATH):$(CURDIR)/.venv/shared/bin
 
-.PHONY: all setup demo wheel test test-gpu test-versions fuzz conformance bench lint format clean
+.PHONY: all setup demo wheel check test test-sanitized test-gpu test-versions fuzz conformance \
+	bench lint format clean
 
 all: setup
 	tools/build
@@ -20,10 +21,20 @@ demo: all
 wheel: setup
 	$(BIN)/python tools/wheel.py $(TORCH)
 
+# The quick checks to run before a commit.
+check: setup
+	tools/build --tests
+	build/unit_tests
+	tools/lint --changed
+	$(BIN)/python -m pytest -q -n 2 tests/end_to_end/test_commands.py
+
 test: setup
 	tools/build --tests
 	build/unit_tests
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+
+test-sanitized: setup
+	tools/test-sanitized
 
 test-gpu: setup
 	$(BIN)/python tools/test_gpu.py "$(OUT)" $(PARTS) $(if $(MINUTES),--minutes $(MINUTES))

@@ -1,7 +1,7 @@
 """Builds, and runs the tests and the benchmark that need an NVIDIA GPU. Uses no network.
 
-The parts start in order of their worth, and report.md is rewritten after each, so a run that is cut
-short still leaves what it found.
+The parts start in order of importance, and report.md is rewritten after each part, so a run that
+is cut short still leaves its results.
 """
 
 import argparse
@@ -26,7 +26,7 @@ BASICS = (
     "token_id_equals_vocab_size or boolean_labels or box_label_too_large or extra_class_folder "
     "or label_equals_class_count or from_its_assert or self_test"
 )
-# These start a fresh Python for each try, and take longer than all the rest.
+# These tests start a fresh Python for each try, and take longer than all the rest.
 SEARCHES = "only_compiled_code_has or judged_and_narrowed"
 ALONE = ["basics", "speed"]  # The other parts run side by side.
 DESCRIBE_GPU = """
@@ -41,7 +41,7 @@ print(json.dumps({
 
 
 def tests(*names: str, chosen: str = "", processes: int = 0) -> list[str]:
-    """By default, each file has a process of its own."""
+    """Returns the pytest command for these modules. By default, each module gets a process."""
     spread = ["-n", str(min(processes or len(names), CORES))]
     by_file = [] if processes else ["--dist=loadfile"]
     files = [str(next(Path("tests").glob(f"*/test_{name}.py"))) for name in names]
@@ -52,7 +52,7 @@ def commands(on_simulator: bool) -> dict[str, list[str]]:
     inside = ["cuda_graphs", "argument_errors"] + (
         [] if on_simulator else ["compiled", "compiled_faults"]
     )
-    # The CPU does a stand-in's arithmetic, and would take hours over the large workloads.
+    # The CPU does the simulator's arithmetic, and would take hours over the large workloads.
     steps = ["--turns", "2", "--workloads", "tiny"] if on_simulator else ["--turns", "15"]
     searches = {} if on_simulator else {"compiler": tests("compiled", "verify", chosen=SEARCHES)}
     return {
@@ -69,7 +69,7 @@ def commands(on_simulator: bool) -> dict[str, list[str]]:
 
 
 async def run(command: list[str], deadline: float) -> tuple[str, str]:
-    """Returns how it ended, and what it printed."""
+    """Runs a command until the deadline. Returns how the command ended, and what it printed."""
     if time.monotonic() >= deadline:
         return "not run: no time was left", ""
     with tempfile.TemporaryFile("w+", errors="replace") as log:
@@ -97,7 +97,7 @@ async def run_parts(
 ) -> bool:
     """Builds, and then runs the parts. Returns whether all passed.
 
-    `on_end` gets each one's name, how it ended, its seconds and what it printed.
+    `on_end` gets each part's name, result, duration in seconds and output.
     """
     room = asyncio.Semaphore(max(CORES // 2, 1))
 
@@ -118,7 +118,7 @@ async def run_parts(
 
 
 def pack(captures: Path, archive: Path) -> list[str]:
-    """Returns the names of those that were too large to go in."""
+    """Zips the captures. Returns the names of the captures that were too large to include."""
     left_out, room = [], MOST_CAPTURE_BYTES
     with zipfile.ZipFile(archive, "w") as packed:
         for path in sorted(captures.glob("*.repro"), key=lambda path: path.stat().st_size):

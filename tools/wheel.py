@@ -23,7 +23,7 @@ TORCH_LIBRARIES = ["libc10.so", "libtorch_cpu.so", "libtorch_python.so"]
 
 
 def releases() -> list[str]:
-    """Those that we support and that the index has for this Python, oldest first."""
+    """Lists the supported releases of torch that the index has for this Python, oldest first."""
     listing = subprocess.run(
         [*PIP, "index", "versions", "torch"], check=True, capture_output=True, text=True
     ).stdout
@@ -60,7 +60,7 @@ def compile_builds(prebuilt: Path, wanted: list[str]) -> None:
 
 
 def pack(prebuilt: Path, dist: Path) -> None:
-    """auditwheel checks the libraries that it needs, and gives the oldest manylinux that fits."""
+    """Builds the wheel. auditwheel checks its libraries, and gives it the oldest manylinux tag."""
     with tempfile.TemporaryDirectory() as folder:
         option = f"--config-settings=cmake.define.TORCHREPRO_PREBUILT={prebuilt}"
         subprocess.run([*PIP, "wheel", "-q", "--no-deps", option, "-w", folder, ROOT], check=True)

@@ -1,4 +1,4 @@
-"""The folders keep to the table in docs/architecture.md."""
+"""Each folder includes only the folders below it, as the table in docs/architecture.md says."""
 
 import re
 
@@ -7,57 +7,100 @@ import torch
 from product import TESTS
 
 ROOT = TESTS.parent
+GROUND = ["base/", "formats/", "pytorch/ops/", "pytorch/device/"]
+JOURNAL = [*GROUND, "recorder/journal/"]
+ENCODING = [*JOURNAL, "recorder/encoding/"]
+SNAPSHOTS = [*ENCODING, "recorder/snapshots/"]
+RECORDING = [*SNAPSHOTS, "recorder/triggers/", "recorder/recording", "recorder/set_up"]
+RECORDER = [*RECORDING, "recorder/active_recording", "recorder/interception/"]
+ENGINE = [*GROUND, "base/sandbox/", "replayer/engine/"]
+ANALYSIS = [*ENGINE, "formats/file/", "replayer/analysis/"]
+
+# A file belongs to the layer with the longest key that its path starts with.
 MAY_INCLUDE = {
-    "base": [],
-    "sandbox": ["base"],
-    "formats": ["base"],
-    "ops": ["base", "compat", "formats"],
-    "device": ["base", "compat", "formats"],
-    "doctor": ["base", "formats", "device", "sandbox"],
-    "recorder": ["base", "formats", "ops", "device"],
-    "replayer": ["base", "formats", "ops", "device", "sandbox"],
-    "scanner": ["base", "formats", "ops", "replayer"],
-    "analysis": ["base", "formats", "ops", "device", "sandbox", "replayer", "doctor"],
-    "report": ["base", "formats", "ops", "analysis"],
-    "minimizer": ["base", "formats", "ops", "sandbox", "replayer", "analysis"],
+    "base/": [],
+    "base/sandbox/": ["base/"],
+    "formats/": ["base/"],
+    "formats/file/": ["base/", "formats/"],
+    "pytorch/compat": [],
+    "pytorch/ops/": ["base/", "formats/", "pytorch/compat"],
+    "pytorch/device/": ["base/", "formats/", "pytorch/compat"],
+    "recorder/collation/": ["base/", "formats/"],
+    "recorder/journal/": GROUND,
+    "recorder/encoding/": JOURNAL,
+    "recorder/snapshots/": ENCODING,
+    "recorder/triggers/": SNAPSHOTS,
+    "recorder/set_up": GROUND,
+    "recorder/recording": RECORDING,
+    "recorder/active_recording": RECORDING,
+    "recorder/interception/": RECORDER,
+    "recorder/": RECORDER,
+    "recorder/cpp_api/": [*GROUND, "recorder/"],
+    "recorder/collector/": [*JOURNAL, "formats/file/"],
+    "replayer/doctor/": ["base/", "base/sandbox/", "formats/", "pytorch/device/"],
+    "replayer/engine/": ENGINE,
+    "replayer/scanner/": ["base/", "formats/", "pytorch/ops/", "replayer/engine/"],
+    "replayer/analysis/": [*ANALYSIS, "replayer/doctor/"],
+    "replayer/python_runner/": ANALYSIS,
+    "replayer/report/": ["base/", "formats/", "pytorch/ops/", "replayer/analysis/"],
+    "minimizer/": [*ANALYSIS, "replayer/python_runner/"],
+    # The program never records, so it uses only the recorder's journal and collector.
+    "cli/": [
+        *ANALYSIS,
+        *("recorder/journal/", "recorder/collector/", "minimizer/"),
+        *(f"replayer/{name}/" for name in ("doctor", "python_runner", "report", "scanner")),
+    ],
+    # Every job loads this module, so it must not link the analyses or the code for capture files.
+    "python/native/": [*RECORDER, "base/sandbox/", "recorder/", "recorder/collation/"],
+    "python/samples/": [*ENGINE, "formats/file/", "replayer/scanner/", "python/native/"],
 }
-OUTSIDE_OPS = [folder for folder in [*MAY_INCLUDE, "cli", "python", "library"] if folder != "ops"]
+SOURCES = [
+    path.relative_to(ROOT).as_posix()
+    for folder in {layer.partition("/")[0] for layer in MAY_INCLUDE}
+    for path in (ROOT / folder).rglob("*")
+    if path.suffix in (".h", ".c", ".cpp")
+]
 
 
-def sources_in(folder, patterns=("*.h", "*.cpp")):
-    paths = [path for pattern in patterns for path in (ROOT / folder).rglob(pattern)]
-    assert paths
-    return paths
+def layer_of(path):
+    return max((layer for layer in MAY_INCLUDE if path.startswith(layer)), key=len)
 
 
-def strings_in(path):
-    code = re.sub(r"(^|\s)//.*|#include .*", "", path.read_text())
+def strings_in(source):
+    code = re.sub(r"(^|\s)//.*|#include .*", "", (ROOT / source).read_text())
     return re.findall(r'"((?:[^"\\\n]|\\.)*)"', code)
 
 
-@pytest.mark.parametrize("folder", MAY_INCLUDE)
-def test_folder_includes_only_those_below_it(folder):
-    included = {
-        name
-        for path in sources_in(folder)
-        for name in re.findall(r'#include "(\w+)/', path.read_text())
-    }
-    assert folder in included
-    assert included - {folder, *MAY_INCLUDE[folder]} == set()
+@pytest.mark.parametrize("layer", MAY_INCLUDE)
+def test_layer_includes_only_the_layers_below_it(layer):
+    sources = [source for source in SOURCES if layer_of(source) == layer]
+    assert sources
+    forbidden = [
+        (source, header)
+        for source in sources
+        for header in re.findall(r'#include "(.+)"', (ROOT / source).read_text())
+        if header in SOURCES and layer_of(header) not in (layer, *MAY_INCLUDE[layer])
+    ]
+    assert forbidden == []
 
 
-def test_only_ops_names_an_op():
+def test_each_folder_of_the_recorder_and_the_replayer_is_a_documented_layer():
+    architecture = (ROOT / "docs" / "architecture.md").read_text()
+    for parent in ("recorder", "replayer"):
+        for folder in filter(lambda path: path.is_dir(), (ROOT / parent).iterdir()):
+            assert f"{parent}/{folder.name}/" in MAY_INCLUDE
+            assert f"{folder.name}/`" in architecture
+
+
+def test_only_the_tables_of_ops_name_an_op():
     # A name of one word, such as "index" or "mean", is as likely to be a key or a parameter.
     registered = (name.partition(".")[0] for name in torch._C._dispatch_get_all_op_names())
     names = {name.removeprefix("aten::") for name in registered if "_" in name} - {"pin_memory"}
-
-    def naming_ops(folder):
-        return {
-            (path.name, text)
-            for path in sources_in(folder)
-            for text in strings_in(path)
-            if text in names or re.match(r"(aten|c10d|prim)::", text)
-        }
-
-    assert ("checks.cpp", "nll_loss_forward") in naming_ops("ops")
-    assert set().union(*map(naming_ops, OUTSIDE_OPS)) == set()
+    found = {
+        (source, text)
+        for source in SOURCES
+        for text in strings_in(source)
+        if text in names or re.match(r"(aten|c10d|prim)::", text)
+    }
+    assert ("pytorch/ops/checks.cpp", "nll_loss_forward") in found
+    assert [one for one in found if layer_of(one[0]) != "pytorch/ops/"] == []

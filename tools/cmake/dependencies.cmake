@@ -1,4 +1,4 @@
-# Finds the libraries that the build needs. Those that the system lacks come from conda-forge.
+# Finds the libraries that the build needs. Libraries that the system lacks come from conda-forge.
 
 # A compiler with a system root of its own, such as conda's, does not see the system's headers.
 set(sees_system OFF)
@@ -6,7 +6,7 @@ if(/usr/include IN_LIST CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES)
   set(sees_system ON)
 endif()
 option(TORCHREPRO_SYSTEM_PACKAGES "Use the system's libraries where it has them" ${sees_system})
-set(TORCHREPRO_PACKAGES ${PROJECT_BINARY_DIR}/packages CACHE PATH "Where conda-forge's are put")
+set(TORCHREPRO_PACKAGES ${PROJECT_BINARY_DIR}/packages CACHE PATH "Where to put libraries from conda-forge")
 
 set(python_release ${Python_VERSION_MAJOR}.${Python_VERSION_MINOR})
 execute_process(COMMAND ${Python_EXECUTABLE} -c "import sysconfig as s; print(s.get_path('include'))"
@@ -38,7 +38,7 @@ macro(find_all)
   need(library ARCHIVE_LIBRARY libarchive.a libarchive=3.8)
   need(library MINIZIP_LIBRARY "NAMES;libminizip.a;libminizip.so" minizip=1.2)
   need(path MINIZIP_HEADER minizip/unzip.h minizip=1.2)
-  need(library SECCOMP_LIBRARY libseccomp.so libseccomp=2.6)  # Shared, for its licence.
+  need(library SECCOMP_LIBRARY libseccomp.so libseccomp=2.6)  # Its licence needs a shared library.
   need(path XXHASH_HEADER xxhash.h xxhash=0.8)
   need(path JSON_HEADER nlohmann/json.hpp nlohmann_json=3.11)
   need(path CLI11_HEADER CLI/CLI.hpp cli11=2.3)
@@ -79,7 +79,7 @@ include_directories(SYSTEM ${XXHASH_HEADER} ${JSON_HEADER} ${CLI11_HEADER} ${MIN
 find_path(TORCH_HEADERS torch/library.h NO_DEFAULT_PATH REQUIRED NO_CACHE
           PATHS ${TORCH_ROOT}/include ${TORCH_ROOT}/../../../../include)
 
-# Those of fmt and pybind11 lie beside them, and torch's own need those very versions.
+# The headers of fmt and pybind11 lie beside torch's headers, which need exactly those versions.
 find_path(FMT_HEADERS fmt/format.h NO_DEFAULT_PATH REQUIRED NO_CACHE
           PATHS ${TORCH_HEADERS} ${TORCH_ROOT}/../../../../include)
 add_library(fmt_headers INTERFACE)
@@ -91,5 +91,5 @@ target_include_directories(libtorch SYSTEM INTERFACE
   ${TORCH_HEADERS} ${TORCH_HEADERS}/torch/csrc/api/include ${FMT_HEADERS})
 target_link_libraries(libtorch INTERFACE
   ${TORCH_ROOT}/lib/libtorch_cpu.so ${TORCH_ROOT}/lib/libc10.so)
-# In conda those two are links, and the linker does not find what they need in turn.
+# In conda the two libraries are symbolic links, and the linker does not find their dependencies.
 target_link_options(libtorch INTERFACE LINKER:--allow-shlib-undefined)

@@ -12,7 +12,7 @@ install(DIRECTORY recorder/cpp_api/include DESTINATION ${folder})
 configure_file(recorder/cpp_api/torchrepro-config.cmake.in torchrepro-config.cmake @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/torchrepro-config.cmake DESTINATION ${folder}/cmake)
 
-# A shared library from conda-forge goes along, under the name by which the loader asks for it.
+# A shared library from conda-forge is installed too, under the name that the loader looks for.
 function(install_if_fetched library soname)
   cmake_path(IS_PREFIX TORCHREPRO_PACKAGES ${library} is_fetched)
   if(is_fetched)

@@ -1,4 +1,4 @@
-# Installs what the Python package holds beside its modules, whichever builds it has.
+# Installs the files of the Python package that are neither Python modules nor compiled code.
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME package)
 install(FILES python/torchrepro.pth DESTINATION .)
