@@ -14,7 +14,7 @@ namespace py = pybind11;
 PyCFunctionWithKeywords original_run_backward = nullptr;
 
 void note_root(py::handle root) {
-  // The recorder sees ops below tensor subclasses, and so knows only a DTensor's local part.
+  // The recorder sees ops below tensor subclasses, so it knows only a DTensor's local tensor.
   const py::object tensor = THPVariable_CheckExact(root.ptr())
                                 ? py::reinterpret_borrow<py::object>(root)
                                 : py::getattr(root, "_local_tensor", root);
@@ -23,7 +23,8 @@ void note_root(py::handle root) {
 }
 
 PyObject* run_backward(PyObject* engine, PyObject* positional, PyObject* keywords) {
-  // `torch.autograd.grad` does not accumulate, and is called on many values that are no loss.
+  // Only `backward()` accumulates gradients. `torch.autograd.grad` is skipped, because jobs call it
+  // on many values that are not losses.
   static PyObject* const accumulates = PyUnicode_InternFromString("accumulate_grad");
   if (keywords != nullptr && PyDict_GetItem(keywords, accumulates) == Py_True &&
       PyTuple_GET_SIZE(positional) > 0 && PyTuple_Check(PyTuple_GET_ITEM(positional, 0)) &&

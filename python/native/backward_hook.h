@@ -4,9 +4,11 @@
 
 namespace torchrepro::python {
 
-// Puts a C function in front of `run_backward`, the method of autograd's engine that every backward
-// pass from Python goes through. It tells the recorder at which tensors `backward()` begins. The
-// method stays the same object, so neither the job nor Dynamo sees a change. Call it once.
+// Patches `run_backward`, the method of autograd's engine that every backward pass from Python
+// calls, so that it reports the tensors at which `backward()` begins to the recorder. The method
+// stays the same Python object, so neither the job nor Dynamo sees a change.
+//
+// _common_hooks.py calls this once in each recorded process, with the GIL held.
 void listen_for_backward(pybind11::handle method);
 
 }  // namespace torchrepro::python

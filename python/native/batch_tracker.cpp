@@ -11,26 +11,27 @@ namespace {
 
 namespace py = pybind11;
 
-constexpr int64_t kMostDeliveries = 128;
-constexpr size_t kMostIndices = 4096;  // That are remembered of one batch.
+constexpr int64_t kMaxDeliveries = 128;
+constexpr size_t kMaxIndices = 4096;  // A larger batch is remembered without its indices.
 
 struct Delivery {
   py::object origin;
-  py::object indices;  // Null if they are not known.
+  py::object indices;  // Null if the indices are not known.
   bool is_first = false;
   int64_t worker = 0;
   int64_t items_before = 0;
 };
 
-// By their numbers, which count from 1. Never destroyed, since Python has gone by then.
-auto* const deliveries = new std::array<Delivery, kMostDeliveries>;
+// A ring buffer, indexed by batch number. The numbers count from 1. It is never destroyed, because
+// its Python objects cannot be released after Python has shut down.
+auto* const deliveries = new std::array<Delivery, kMaxDeliveries>;
 int64_t last_number = 0;
 std::pair<uintptr_t, int64_t> load_error;
 
-// Returns the batch's number.
+// Stores the batch in place of the oldest one, and returns its number.
 int64_t remember(Delivery delivery) {
   const int64_t number = ++last_number;
-  std::swap((*deliveries)[number % kMostDeliveries], delivery);
+  std::swap((*deliveries)[number % kMaxDeliveries], delivery);
   return number;
 }
 
@@ -38,12 +39,12 @@ int64_t remember(Delivery delivery) {
 
 void BatchTracker::note_index(Task task, py::handle index) {
   if (task == 0) awaited_.clear();  // Persistent workers start each epoch with the same iterator.
-  // A sampler may refill one list for every batch.
-  auto kept = PyList_Check(index.ptr())
+  // Copy a list, since a sampler may refill the same list for every batch.
+  auto held = PyList_Check(index.ptr())
                   ? py::reinterpret_steal<py::object>(PyList_GetSlice(index.ptr(), 0, INT32_MAX))
                   : py::reinterpret_borrow<py::object>(index);
-  if (!kept) throw py::error_already_set();
-  awaited_[task] = {std::move(kept)};
+  if (!held) throw py::error_already_set();
+  awaited_[task] = {std::move(held)};
 }
 
 void BatchTracker::note_received(int64_t task, std::optional<int64_t> worker) {
@@ -68,7 +69,7 @@ void BatchTracker::note_request(int64_t yielded) {
 }
 
 py::object BatchTracker::indices_of(const Awaited& awaited, py::handle batch) const try {
-  if (settings_.is_stream) {
+  if (settings_.is_iterable) {
     if (!has_seen_all_) return {};
     int64_t size = awaited.size;
     if (size == 0) size = settings_.is_batched ? count_rows(batch) : 1;
@@ -84,28 +85,29 @@ py::object BatchTracker::indices_of(const Awaited& awaited, py::handle batch) co
   if (py::len(indices) == 0) return {};
   return settings_.is_subset ? settings_.origin.attr("base_indices")(indices) : indices;
 } catch (const py::error_already_set& error) {
-  // Not a batch, or one that the dataset has refused too.
+  // The sampler's value is not a sequence of indices, or the dataset has rejected it too.
   if (!error.matches(PyExc_TypeError) && !error.matches(PyExc_LookupError)) throw;
   return {};
 }
 
 void BatchTracker::deliver(Task task, py::handle batch, py::handle error) {
   const auto entry = awaited_.extract(task);
-  if (!entry && !error.is_none()) return;  // It never came, as when a worker is killed.
+  if (!entry && !error.is_none()) return;  // No batch arrived, as when a worker is killed.
   const py::object indices = entry ? indices_of(entry.mapped(), batch) : py::object();
   const size_t count = indices ? py::len(indices) : 0;
   const int64_t worker = entry ? entry.mapped().worker : 0;
   const int64_t number =
-      remember({settings_.origin, count <= kMostIndices ? indices : py::object(), batches_ == 0,
-                worker, settings_.is_stream ? items_[worker] : 0});
+      remember({settings_.origin, count <= kMaxIndices ? indices : py::object(), batches_ == 0,
+                worker, settings_.is_iterable ? items_[worker] : 0});
   if (!error.is_none()) {
     load_error = {reinterpret_cast<uintptr_t>(error.ptr()), number};
     return;
   }
-  if (has_seen_all_ || !settings_.is_stream) ++batches_;
-  if (settings_.is_stream) items_[worker] += static_cast<int64_t>(count);
+  if (has_seen_all_ || !settings_.is_iterable) ++batches_;
+  if (settings_.is_iterable) items_[worker] += static_cast<int64_t>(count);
   py::object rows = entry ? entry.mapped().rows : py::none();
-  if (!settings_.is_batched || settings_.stacks) rows = py::int_(settings_.is_batched ? 0 : -1);
+  if (!settings_.is_batched || settings_.uses_default_collate)
+    rows = py::int_(settings_.is_batched ? 0 : -1);
   try {
     tag_batch(batch, rows, indices && settings_.keeps_order ? indices.ptr() : Py_None,
               settings_.loader, number);
@@ -116,9 +118,9 @@ void BatchTracker::deliver(Task task, py::handle batch, py::handle error) {
 
 py::list latest_deliveries() {
   py::list all;
-  for (int64_t number = std::max<int64_t>(last_number - kMostDeliveries, 0) + 1;
+  for (int64_t number = std::max<int64_t>(last_number - kMaxDeliveries, 0) + 1;
        number <= last_number; ++number) {
-    const Delivery& one = (*deliveries)[number % kMostDeliveries];
+    const Delivery& one = (*deliveries)[number % kMaxDeliveries];
     all.append(py::make_tuple(number, one.origin, one.indices ? one.indices : py::tuple(),
                               one.is_first, one.worker, one.items_before));
   }

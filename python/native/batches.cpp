@@ -42,7 +42,8 @@ Field strided_field(const void* data, c10::ScalarType dtype, Shape sizes, Shape 
   return field;
 }
 
-// A field whose values cannot be read. Each read gives a new number, so it matches no other field.
+// Returns a field for values that cannot be read. Each read gives a new number, so the field
+// matches no other field.
 Field unreadable(Shape sizes) {
   return {std::move(sizes), [](const Shape&) {
             static double next = 0;
@@ -63,7 +64,7 @@ Field tensor_field(const at::Tensor& tensor) {
   return strided_field(impl.data(), tensor.scalar_type(), impl.sizes().vec(), std::move(strides));
 }
 
-// The buffers of arrays, for as long as their fields are read.
+// Holds the buffers of arrays, such as NumPy's, for as long as their fields are read.
 class HeldBuffers {
  public:
   HeldBuffers() = default;
@@ -73,7 +74,7 @@ class HeldBuffers {
     for (auto& buffer : buffers_) PyBuffer_Release(&buffer);
   }
 
-  // Null if the array has none to give.
+  // Returns the array's buffer, or null if the array cannot export one.
   const Py_buffer* hold(py::handle array) {
     if (PyObject_GetBuffer(array.ptr(), &buffers_.emplace_back(), PyBUF_RECORDS_RO) == 0)
       return &buffers_.back();
@@ -91,7 +92,7 @@ Field buffer_field(py::handle array, HeldBuffers& held) {
       {"?", at::kBool}, {"B", at::kByte}, {"b", at::kChar}, {"h", at::kShort}, {"i", at::kInt},
       {"l", at::kLong}, {"q", at::kLong}, {"e", at::kHalf}, {"f", at::kFloat}, {"d", at::kDouble}};
   const Py_buffer* buffer = held.hold(array);
-  // ctypes gives no strides.
+  // A ctypes array exports no strides.
   if (buffer == nullptr || buffer->format == nullptr ||
       (buffer->ndim > 0 && buffer->strides == nullptr))
     return unreadable({});
@@ -108,7 +109,7 @@ double number_of(py::handle value) {
   return static_cast<double>(PyLong_AsLongLongAndOverflow(value.ptr(), &overflow));
 }
 
-// The field borrows the leaf.
+// Returns a field that reads the leaf's values. The leaf must outlive the field.
 Field field_of(py::handle leaf, HeldBuffers& held) {
   if (THPVariable_Check(leaf.ptr())) {
     auto field = tensor_field(THPVariable_Unpack(leaf.ptr()));
@@ -125,8 +126,8 @@ Field field_of(py::handle leaf, HeldBuffers& held) {
           .discrete = PyLong_Check(items_of(leaf).front()) != 0};
 }
 
-// For each tensor: its dimension, whether it is computed, and then its order, its padding and its
-// inserted values, each after its length. A double holds any of these exactly.
+// Serializes the rows as doubles, which hold all these numbers exactly. Each tensor has its `dim`
+// and `computed`, followed by the lists `order`, `padding` and `inserted`, each after its length.
 py::bytes pack(const std::vector<Rows>& all) {
   std::vector<double> numbers;
   const auto add_list = [&](const auto& list) {
@@ -164,13 +165,14 @@ std::vector<Rows> unpack(std::string_view bytes) {
   return all;
 }
 
-// -1 for a key that is not an integer, such as a name from a custom sampler.
+// Converts a sampler's keys to integers. A key that is not an integer, such as a name from a custom
+// sampler, becomes -1.
 std::vector<int64_t> dataset_indices(py::handle indices) {
   std::vector<int64_t> numbers;
   if (!is_sequence(indices)) return numbers;
   numbers.reserve(items_of(indices).size());
   for (PyObject* index : items_of(indices)) {
-    // Finding that an object is no tensor takes about a thousand instructions.
+    // Test for an int first: THPVariable_Check takes about a thousand instructions to say no.
     if (int overflow = 0; PyLong_CheckExact(index)) [[likely]] {
       numbers.push_back(std::max<int64_t>(PyLong_AsLongAndOverflow(index, &overflow), -1));
     } else if (THPVariable_Check(index)) {
@@ -190,15 +192,15 @@ std::vector<int64_t> dataset_indices(py::handle indices) {
 }  // namespace
 
 py::bytes find_rows(py::handle samples, py::handle batch) {
-  std::vector<py::object> kept;  // The fields borrow these.
+  std::vector<py::object> leaves;  // Keeps alive the objects that the fields read.
   HeldBuffers held;
   std::vector<std::vector<Field>> sample_fields;
   sample_fields.reserve(items_of(samples).size());
   const LeafVisitor add_field = [&](py::handle leaf, const std::string& /*name*/) {
     if (holds_numbers(leaf))
       sample_fields.back().push_back(
-          field_of(kept.emplace_back(py::reinterpret_borrow<py::object>(leaf)), held));
-    return sample_fields.back().size() < kMostLeaves;
+          field_of(leaves.emplace_back(py::reinterpret_borrow<py::object>(leaf)), held));
+    return sample_fields.back().size() < kMaxLeaves;
   };
   for (PyObject* sample : items_of(samples)) {
     sample_fields.emplace_back();
@@ -206,7 +208,7 @@ py::bytes find_rows(py::handle samples, py::handle batch) {
   }
   std::vector<Field> batch_fields;
   for (auto& [tensor, name] : tensors_in(batch, ""))
-    batch_fields.push_back(field_of(kept.emplace_back(std::move(tensor)), held));
+    batch_fields.push_back(field_of(leaves.emplace_back(std::move(tensor)), held));
   return pack(recorder::find_rows(sample_fields, batch_fields));
 }
 

@@ -2,20 +2,23 @@
 
 #include <pybind11/pybind11.h>
 
-// Labels a DataLoader's batches with their samples, with the GIL held. find_rows
-// runs in the process that collates, and tag_batch in the one that receives the batch.
+// Tags the tensors of a DataLoader's batch with the samples that their rows came from. find_rows
+// runs in the process that collates, which may be a worker. BatchTracker calls the other functions
+// in the process that receives the batch. All need the GIL.
 namespace torchrepro::python {
 
-// The rows of each tensor in a collated batch, as bytes that any container passes on untouched.
+// Finds which rows of each tensor in `batch` hold which of the `samples`. The result is a bytes
+// object, which passes unchanged through the worker's queue and through memory pinning.
 pybind11::bytes find_rows(pybind11::handle samples, pybind11::handle batch);
 
-// `rows` is what find_rows gave, or a dimension that counts samples in every tensor, or None.
-// `indices` lists the samples' dataset indices, or is None. The rest is as in
-// recorder::tag_batch.
+// Passes the batch's tensors to recorder::tag_batch, along with `loader` and `number`. `rows` is
+// the result of find_rows, or the dimension that counts samples in every tensor (-1 if the batch is
+// one sample), or None. `indices` lists the samples' dataset indices, or is None.
 void tag_batch(pybind11::handle batch, pybind11::handle rows, pybind11::handle indices,
                const std::string& loader, int64_t number);
 
-// The samples in a batch of `default_collate`, by its first tensor. 0 if it has none.
+// Returns the number of samples in a batch from `default_collate`, judging by its first tensor that
+// has rows. Returns 0 if there is no such tensor.
 int64_t count_rows(pybind11::handle batch);
 
 }  // namespace torchrepro::python

@@ -15,10 +15,10 @@ namespace {
 
 namespace py = pybind11;
 
-// Nothing if they do not fit the schema.
+// Converts Python arguments to an op's arguments. Returns nullopt if they do not fit the schema.
 std::optional<torch::jit::Stack> arguments_for(const c10::FunctionSchema& schema,
                                                const py::tuple& given, const py::dict& keywords) {
-  // Python says `input` where most schemas say `self`.
+  // The Python bindings say `input` where most schemas say `self`.
   py::dict named;
   for (const auto [key, value] : keywords) {
     const bool is_self = key.equal(py::str("input")) && !schema.argumentIndexWithName("input");
@@ -37,7 +37,7 @@ void note_argument_error(const char* name, PyObject* self, PyObject* positional,
   const auto rest = py::reinterpret_borrow<py::tuple>(positional);
   const bool is_method = self != nullptr && THPVariable_Check(self);
   std::vector<py::tuple> spellings = {rest};
-  // A method takes its sizes one by one too, as in `x.reshape(2, 3)`.
+  // A method also takes a list of sizes as separate arguments, as in `x.reshape(2, 3)`.
   if (is_method) {
     const auto first = py::make_tuple(py::handle(self));
     spellings = {first + rest, first + py::make_tuple(rest)};
@@ -56,17 +56,18 @@ struct Original {
   PyCFunctionWithKeywords function;
 };
 
-// A C function has no closure, so each that is listened to needs one of its own.
-constexpr size_t kMostFunctions = 1024;
-std::array<Original, kMostFunctions> originals;
+// A C function has no closure, so each patched binding needs a separate instance of `listen`.
+constexpr size_t kMaxFunctions = 1024;
+std::array<Original, kMaxFunctions> originals;
 
+// Calls the binding, and enters the op in the trace if it raised an error that no hooked op did.
 [[gnu::noinline]] PyObject* call_original(PyObject* self, PyObject* positional, PyObject* keywords,
                                           const Original& original) {
   const uint64_t errors = recorder::errors_on_this_thread();
   PyObject* result = original.function(self, positional, keywords);
   if (result != nullptr || !recorder::is_recording() || recorder::errors_on_this_thread() != errors)
     return result;
-  // A TypeError is from the parser of the arguments, before any op.
+  // Ignore other errors. A TypeError, for example, comes from the argument parser and not the op.
   if (PyErr_ExceptionMatches(PyExc_RuntimeError) == 0 &&
       PyErr_ExceptionMatches(PyExc_ValueError) == 0 &&
       PyErr_ExceptionMatches(PyExc_IndexError) == 0) {
@@ -77,7 +78,7 @@ std::array<Original, kMostFunctions> originals;
   try {
     note_argument_error(original.name, self, positional, keywords, py::str(raised.value));
   } catch (const std::exception&) {
-    PyErr_Clear();  // The job's own error goes on.
+    PyErr_Clear();  // Discard our error. `raised` restores the job's error.
   }
   return nullptr;
 }
@@ -88,8 +89,8 @@ PyObject* listen(PyObject* self, PyObject* positional, PyObject* keywords) {
 }
 
 constexpr auto kListeners = []<size_t... Indices>(std::index_sequence<Indices...>) {
-  return std::array<PyCFunctionWithKeywords, kMostFunctions>{listen<Indices>...};
-}(std::make_index_sequence<kMostFunctions>());
+  return std::array<PyCFunctionWithKeywords, kMaxFunctions>{listen<Indices>...};
+}(std::make_index_sequence<kMaxFunctions>());
 
 }  // namespace
 
@@ -101,7 +102,7 @@ void listen_for_argument_errors(const py::list& functions) {
     PyMethodDef* definition = definition_of(function.ptr());
     if (definition == nullptr ||
         (definition->ml_flags & ~METH_STATIC) != (METH_VARARGS | METH_KEYWORDS) ||
-        !names.contains(definition->ml_name) || listened.size() == kMostFunctions ||
+        !names.contains(definition->ml_name) || listened.size() == kMaxFunctions ||
         !listened.insert(definition).second) {
       continue;
     }

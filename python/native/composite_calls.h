@@ -2,17 +2,17 @@
 
 #include <pybind11/pybind11.h>
 
-// Tells the recorder of a composite op that refuses its arguments. See
-// recorder/interception/argument_errors.h.
+// Reports composite ops that reject their arguments to recorder/interception/argument_errors.h.
+// _argument_errors.py calls these functions in the job's process, with the GIL held.
 namespace torchrepro::python {
 
-// For the built-in functions and methods among these that call a composite op. Each keeps its
-// identity, and a call that succeeds pays for one more C call.
+// Patches each of these built-in functions and methods that is the binding of a composite op. A
+// patched function stays the same Python object, and a successful call costs one more C call.
 void listen_for_argument_errors(const pybind11::list& functions);
 
-// For an error that Python code raised in place of calling this op with these arguments. It is
-// noted only if pytorch/ops/python_checks.h gives the same error. Each line is (file, function,
-// line, module).
+// Enters `op` in the trace for an error that torch's Python code raised just before calling it.
+// Does nothing unless pytorch/ops/python_checks.h gives the same message for these arguments.
+// `stack` lists (file, function, line, module path), the outermost frame first.
 void note_python_argument_error(const std::string& op, const pybind11::tuple& arguments,
                                 const std::string& message, const pybind11::list& stack);
 

@@ -5,7 +5,7 @@
 
 #if PY_VERSION_HEX < 0x030B0000
 
-// Python 3.10 has a frame object for each call, and three lists of variables' names.
+// Python 3.10 has a frame object for each call, and keeps variable names in three tuples.
 #include <frameobject.h>
 
 typedef PyFrameObject Frame;
@@ -43,7 +43,7 @@ void* torchrepro_function_name(const void* code) { return ((const PyCodeObject*)
 
 typedef _PyInterpreterFrame Frame;
 
-// Skips the frames that the interpreter makes for its own use.
+// Skips the incomplete frames that the interpreter makes for its own use.
 static void* first_real(Frame* frame) {
   while (frame != NULL && _PyFrame_IsIncomplete(frame)) frame = frame->previous;
   return frame;
@@ -103,7 +103,8 @@ void* torchrepro_frame_code(void* frame) {
 
 void* torchrepro_frame_globals(void* frame) { return ((Frame*)frame)->f_globals; }
 
-// A generator has an entry of its own, which is empty unless it is in a handler itself.
+// Returns the exception that the thread is handling. Each running generator has a separate entry in
+// the chain, which is empty unless the generator itself is in a handler.
 static const void* handled_exception(const PyThreadState* thread) {
   for (const _PyErr_StackItem* item = thread->exc_info; item != NULL; item = item->previous_item) {
     if (item->exc_value != NULL && item->exc_value != Py_None) return item->exc_value;
@@ -114,7 +115,7 @@ static const void* handled_exception(const PyThreadState* thread) {
 static struct TorchreproPlace place_of(void* frame, const void* method,
                                        uint64_t (*generation)(const void* self)) {
   const PyCodeObject* code = torchrepro_frame_code(frame);
-  // A new code object may reuse a freed one's address, so more of its fields are mixed in.
+  // A new code object may reuse the address of a freed one, so mix in some of its fields.
   const uint64_t identity =
       ((uintptr_t)code->co_filename * 31 + (uintptr_t)code->co_linetable) / 8 +
       code->co_firstlineno;

@@ -3,7 +3,7 @@
 #include <array>
 #include <string_view>
 
-#include "python/native/raised.h"
+#include "python/native/raised_exception.h"
 #include "recorder/recorder.h"
 
 namespace torchrepro::python {
@@ -13,14 +13,15 @@ namespace py = pybind11;
 
 py::object owned(PyObject* object) { return py::reinterpret_steal<py::object>(object); }
 
-// Returns what the generator returns once it has been sent the outcome of the call.
+// Sends the call's result or exception to the patch's generator. Returns the generator's return
+// value, or raises the call's exception again if `result` is null.
 PyObject* finish(PyObject* generator, const py::object& result) {
-  Raised raised;
+  RaisedException raised;
   const auto outcome = owned(PyTuple_Pack(2, result ? result.ptr() : Py_None, raised.value()));
-  py::object answer;
-  if (!outcome || PyIter_Send(generator, outcome.ptr(), &answer.ptr()) == PYGEN_ERROR)
+  py::object returned;
+  if (!outcome || PyIter_Send(generator, outcome.ptr(), &returned.ptr()) == PYGEN_ERROR)
     return nullptr;
-  if (result) return answer.release().ptr();
+  if (result) return returned.release().ptr();
   raised.restore();
   return nullptr;
 }
@@ -71,7 +72,7 @@ PyObject* parts_of(Interceptor* self, void* /*closure*/) {
   return PyTuple_Pack(3, self->original, self->around, self->always != 0 ? Py_True : Py_False);
 }
 
-// As a function does, it becomes a method when it is found in a class.
+// Binds the interceptor to an instance when it is found in a class, as Python binds a function.
 PyObject* bind(PyObject* self, PyObject* instance, PyObject* /*type*/) {
   return instance == nullptr || instance == Py_None ? Py_NewRef(self)
                                                     : PyMethod_New(self, instance);
@@ -100,7 +101,7 @@ PyObject* call_interceptor(Interceptor* self, PyObject* arguments, PyObject* key
   }
   const auto generator = owned(call(around));
   if (!generator) {
-    // The arguments do not fit. The original says so in its own words.
+    // If the arguments do not fit the patch, let the original raise its own TypeError.
     if (PyErr_ExceptionMatches(PyExc_TypeError) == 0) return nullptr;
     PyErr_Clear();
     return call(original);
@@ -111,7 +112,7 @@ PyObject* call_interceptor(Interceptor* self, PyObject* arguments, PyObject* key
   return sent == PYGEN_RETURN ? call(original) : finish(generator.ptr(), owned(call(original)));
 }
 
-// Our own trouble must not change how the job ends.
+// Calls the listener and discards its errors, which must not change how the job ends.
 void notify(PyObject* listener, PyObject* argument) {
   if (!owned(PyObject_CallFunctionObjArgs(listener, argument, nullptr))) PyErr_Clear();
 }
@@ -125,7 +126,8 @@ PyObject* exit_with_notice(PyObject* module, PyObject* const* arguments, Py_ssiz
   return original_exit(module, arguments, count);
 }
 
-// Code that prints an error and goes on, such as a GUI's event loop, has frames below it.
+// Notifies the listener of an uncaught exception. If a Python frame is still running, the event
+// comes from code that prints an error and continues, such as a GUI's event loop, and is ignored.
 int on_audit_event(const char* event, PyObject* arguments, void* listener) {
   if (std::string_view(event) == "sys.excepthook" && PyEval_GetFrame() == nullptr &&
       PyTuple_Size(arguments) == 4) {
@@ -160,7 +162,7 @@ py::object make_native_around(NativeAround around) {
 
 void listen_for_exit(py::object listener) {
   PyObject* exit = PySys_GetObject("exit");
-  // A job that has put a function of its own there is left alone.
+  // Do nothing if sys.exit is patched already, or if the job has replaced it.
   if (exit_listener != nullptr || exit == nullptr || !PyCFunction_CheckExact(exit) ||
       PyCFunction_GET_FLAGS(exit) != METH_FASTCALL) {
     return;

@@ -12,7 +12,7 @@ namespace {
 
 namespace py = pybind11;
 
-constexpr int kDeepest = 7;
+constexpr int kMaxDepth = 7;
 constexpr Py_ssize_t kLongestKey = 100;
 
 bool is_list_of_values(py::handle value) {
@@ -26,7 +26,7 @@ bool has_key(const py::dict& attributes, const char* key) {
   return PyDict_GetItemString(attributes.ptr(), key) != nullptr;
 }
 
-// Of a class that has `__slots__`. Null for any other.
+// Returns the `__slots__` attributes of an object as a dict, or null if it has none.
 py::object slots_of(py::handle value) {
   py::dict slots;
   for (PyTypeObject* type = Py_TYPE(value.ptr()); PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) != 0;
@@ -42,14 +42,14 @@ py::object slots_of(py::handle value) {
   return slots.empty() ? py::object() : std::move(slots);
 }
 
-// Of a named tuple. Empty for any other sequence.
+// Returns the field names of a named tuple, or an empty span for any other sequence.
 std::span<PyObject*> field_names_of(py::handle sequence) {
   static PyObject* const key = PyUnicode_InternFromString("_fields");
   PyObject* names = _PyType_Lookup(Py_TYPE(sequence.ptr()), key);
   return names != nullptr && PyTuple_Check(names) ? items_of(names) : std::span<PyObject*>();
 }
 
-// Those of a dataclass or another object that only holds data. Null for any other.
+// Returns the attributes of a dataclass or a similar holder of data, or null for any other object.
 py::object attributes_of(py::handle value, int depth) {
   static PyObject* const is_array = PyUnicode_InternFromString("__array_interface__");
   PyTypeObject* type = Py_TYPE(value.ptr());
@@ -58,7 +58,7 @@ py::object attributes_of(py::handle value, int depth) {
   auto attributes = py::reinterpret_steal<py::dict>(PyObject_GenericGetDict(value.ptr(), nullptr));
   PyErr_Clear();
   if (!attributes) return {};
-  // PyTorch Geometric's graphs can be called, and keep their tensors in further objects.
+  // A PyTorch Geometric graph holds data although it is callable, and nests its tensors deeply.
   const bool is_graph = has_key(attributes, "_store") || has_key(attributes, "_global_store") ||
                         has_key(attributes, "_mapping");
   const bool holds_data = is_graph || (depth < 2 && PyCallable_Check(value.ptr()) == 0);
@@ -71,7 +71,7 @@ class Walk {
 
   void enter(py::handle value, int depth) {
     PyObject* object = value.ptr();
-    if (depth > kDeepest || done_) return;
+    if (depth > kMaxDepth || done_) return;
     const bool is_container = is_sequence(value) || PyDict_Check(object);
     if (is_number(value) || PyUnicode_Check(object) ||
         (!is_container && THPVariable_Check(object)) || PyObject_CheckBuffer(object) != 0 ||
@@ -105,12 +105,12 @@ class Walk {
 
   static std::string subscript(py::handle key) {
     if (PyUnicode_Check(key.ptr())) return "[\"" + text_of(key) + "\"]";
-    const bool is_strided =
+    const bool has_safe_repr =
         PyLong_CheckExact(key.ptr()) ||
         (PyTuple_CheckExact(key.ptr()) && std::ranges::all_of(items_of(key), [](PyObject* part) {
            return PyUnicode_CheckExact(part);
          }));
-    return is_strided ? '[' + std::string(py::repr(key)) + ']' : "[...]";
+    return has_safe_repr ? '[' + std::string(py::repr(key)) + ']' : "[...]";
   }
 
   template <typename Name>
@@ -121,7 +121,8 @@ class Walk {
     name_.resize(length);
   }
 
-  // The attributes through which a mapping or a graph holds its items are left out of the names.
+  // Visits an object's attributes. The internal attributes in which a mapping or a graph stores its
+  // items are left out of the leaves' names.
   void enter_attributes(py::handle object, int depth) {
     const auto attributes = py::reinterpret_borrow<py::dict>(object);
     const bool is_store = has_key(attributes, "_mapping");
@@ -165,7 +166,7 @@ std::vector<NamedTensor> tensors_in(py::handle batch, const std::string& root) {
   for_each_leaf(batch, root, [&](py::handle leaf, const std::string& name) {
     if (THPVariable_Check(leaf.ptr()))
       tensors.push_back({py::reinterpret_borrow<py::object>(leaf), name});
-    return tensors.size() < kMostLeaves;
+    return tensors.size() < kMaxLeaves;
   });
   return tensors;
 }

@@ -5,16 +5,18 @@
 #include <functional>
 #include <span>
 
-// Walks a batch or a sample: nested lists, tuples, mappings and objects. It reads containers
-// directly, so that none of the user's own methods runs. The order is always the same, and pinning
-// and transfer from a worker preserve it. Call these with the GIL held.
+// Visits the leaves of a batch or a sample, which is made of nested lists, tuples, mappings and
+// objects. Containers are read directly, so none of the user's methods runs. The order of the
+// leaves is deterministic, and is the same after pinning and after transfer from a worker. Both
+// extension modules use these functions, with the GIL held.
 namespace torchrepro::python {
 
-// Returns whether to go on. A list of numbers or of texts is one leaf.
+// Returns whether to continue the walk.
 using LeafVisitor = std::function<bool(pybind11::handle leaf, const std::string& name)>;
 
-// Names a leaf as Python would, starting from `root`: `batch["labels"]`. With an empty root, every
-// name is empty. A list at the top holds fields, unless `is_field`.
+// Calls `visit` with each leaf and its name, a Python expression that starts with `root`, such as
+// `batch["labels"]`. If `root` is empty, every name is empty. A list of numbers or of strings is
+// one leaf, except that `value` itself counts as a list of fields unless `is_field` is true.
 void for_each_leaf(pybind11::handle value, std::string root, const LeafVisitor& visit,
                    bool is_field = false);
 
@@ -23,15 +25,18 @@ struct NamedTensor {
   std::string name;
 };
 
-// The first few thousand.
+// Returns the batch's tensors with their names, up to kMaxLeaves of them.
 std::vector<NamedTensor> tensors_in(pybind11::handle batch, const std::string& root);
 
+// Returns whether the value is a Python int or float.
 bool is_number(pybind11::handle value);
+// Returns whether the value is a list or a tuple.
 bool is_sequence(pybind11::handle value);
 
-// Of a list or a tuple.
+// Returns borrowed references to the items of a list or a tuple.
 std::span<PyObject*> items_of(pybind11::handle sequence);
 
-constexpr size_t kMostLeaves = 4096;
+// The most leaves of one batch or sample that callers look at.
+constexpr size_t kMaxLeaves = 4096;
 
 }  // namespace torchrepro::python

@@ -15,39 +15,42 @@ namespace {
 namespace py = pybind11;
 
 constexpr Py_ssize_t kLongTable = 4096;
-constexpr size_t kMostIndexed = 8;
+constexpr size_t kMaxIndexed = 8;
 
-// The index that was made from this object, which is kept alive so that its address stays its own.
+// Returns the cached index for `object`, and calls `make` if there is none. The cache keeps the
+// object alive, so that no other object can take its address.
 template <typename Make>
 const auto& index_of(PyObject* object, const Make& make) {
   using Entry = std::pair<py::object, decltype(make())>;
-  static auto& latest = *new std::deque<Entry>;  // Not destroyed, since Python ends before that.
+  static auto& latest = *new std::deque<Entry>;  // Never destroyed, since Python shuts down first.
   for (const auto& [known, index] : latest) {
     if (known.ptr() == object) return index;
   }
-  if (latest.size() == kMostIndexed) latest.pop_front();
+  if (latest.size() == kMaxIndexed) latest.pop_front();
   return latest.emplace_back(py::reinterpret_borrow<py::object>(object), make()).second;
 }
 
-struct Stretch {
-  int end;   // The offset after its last instruction.
-  int line;  // From the code's first line.
+// Consecutive instructions that belong to one source line.
+struct LineRange {
+  int end;   // The offset after the last instruction.
+  int line;  // Relative to the code object's first line.
 };
 
-std::vector<Stretch> stretches_of(PyCodeObject* code) {
-  // A collection could run the job's finalizers.
+std::vector<LineRange> line_ranges_of(PyCodeObject* code) {
+  // Turn garbage collection off, since it could run the job's finalizers.
   const auto restore = c10::make_scope_exit([collects = PyGC_Disable()] {
     if (collects != 0) PyGC_Enable();
   });
-  std::vector<Stretch> stretches;
+  std::vector<LineRange> ranges;
   for (const auto item : py::handle(reinterpret_cast<PyObject*>(code)).attr("co_lines")()) {
     const auto fields = py::reinterpret_borrow<py::tuple>(item);
     const int line = fields[2].is_none() ? 0 : fields[2].cast<int>() - code->co_firstlineno;
-    stretches.push_back({fields[1].cast<int>(), line});
+    ranges.push_back({fields[1].cast<int>(), line});
   }
-  return stretches;
+  return ranges;
 }
 
+// Returns a borrowed reference to linecache's list of the file's lines, or null.
 PyObject* cached_lines(PyObject* file) {
   PyObject* module = PyDict_GetItemString(PyImport_GetModuleDict(), "linecache");
   PyObject* cache = module != nullptr && PyModule_Check(module)
@@ -64,9 +67,9 @@ PyObject* cached_lines(PyObject* file) {
 bool is_long(const PyCodeObject* code) { return PyBytes_GET_SIZE(code->co_linetable) > kLongTable; }
 
 int line_in_long_code(PyCodeObject* code, int offset) {
-  const auto& stretches = index_of(code->co_linetable, [&] { return stretches_of(code); });
-  const auto found = std::ranges::upper_bound(stretches, offset, {}, &Stretch::end);
-  return code->co_firstlineno + (found != stretches.end() ? found->line : 0);
+  const auto& ranges = index_of(code->co_linetable, [&] { return line_ranges_of(code); });
+  const auto found = std::ranges::upper_bound(ranges, offset, {}, &LineRange::end);
+  return code->co_firstlineno + (found != ranges.end() ? found->line : 0);
 }
 
 std::string statement_in_cell(PyObject* file, int line) {

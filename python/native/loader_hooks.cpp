@@ -7,7 +7,7 @@
 
 #include "python/native/batch_tracker.h"
 #include "python/native/interception.h"
-#include "python/native/raised.h"
+#include "python/native/raised_exception.h"
 #include "recorder/active_recording.h"
 #include "recorder/recorder.h"
 
@@ -16,21 +16,22 @@ namespace {
 
 namespace py = pybind11;
 
-// What `watch_loaders` was given, and the names of attributes. They are never released.
+// The arguments of `watch_loaders`, and two interned attribute names. They are never released.
 py::handle start_pass;
-py::handle kept_passes;
+py::handle retained_passes;
 py::handle tracker_name;
 py::handle yielded_name;
 
-void watch_loaders(py::object start, py::list kept) {
+void watch_loaders(py::object start, py::list retained) {
   start_pass = start.release();
-  kept_passes = kept.release();
+  retained_passes = retained.release();
   tracker_name = PyUnicode_InternFromString("_torchrepro_batches");
   yielded_name = PyUnicode_InternFromString("_num_yielded");
 }
 
-// An error of our own stops the recording, and the job gets its batch. Errors of other types may
-// come from the job's signal handlers, which run inside any Python code, so they go on to the job.
+// Runs `work`. An error in torchrepro's code stops the recording, and the job still gets its batch.
+// Python exceptions of other types are rethrown, since they may come from the job's signal
+// handlers, which can run inside any Python code.
 template <typename Work>
 void run_guarded(const Work& work) {
   try {
@@ -45,28 +46,32 @@ void run_guarded(const Work& work) {
   }
 }
 
-// Null for an iterator that lacks what torch's base class gives it. The iterator keeps it alive.
+// Returns the iterator's tracker, which the iterator keeps alive. Returns null if the iterator
+// lacks the attributes of torch's base class.
 BatchTracker* tracker_of(py::handle iterator) {
-  // An iterator may be older than the recording.
+  // An iterator that is older than the recording has no tracker yet.
   py::object tracker = py::getattr(iterator, tracker_name, py::handle());
   if (!tracker) tracker = start_pass(iterator);
   return tracker.cast<BatchTracker*>();
 }
 
+// Returns the task of the batch that the iterator has just returned.
 BatchTracker::Task delivered_task(py::handle iterator, const BatchTracker& tracker) {
   if (!tracker.has_workers() || !py::bool_(py::getattr(iterator, "_in_order", Py_True)))
     return tracker.last_received();
   return iterator.attr("_rcvd_idx").cast<int64_t>() - 1;
 }
 
-// A job that has gone on to its next batch has no more use for the passes that an error dropped.
-void release_kept_passes() {
-  if (PyList_GET_SIZE(kept_passes.ptr()) > 0 &&
+// Releases the loader passes that were kept alive after an error. A job that fetches a batch
+// outside any exception handler has survived that error.
+void release_retained_passes() {
+  if (PyList_GET_SIZE(retained_passes.ptr()) > 0 &&
       py::module_::import("sys").attr("exc_info")()[py::int_(1)].is_none()) {
-    kept_passes.attr("clear")();
+    retained_passes.attr("clear")();
   }
 }
 
+// The patch of `_next_index`, which notes the indices that the sampler has drawn.
 PyObject* around_next_index(PyObject* original, PyObject* iterator) {
   auto index = py::reinterpret_steal<py::object>(PyObject_CallOneArg(original, iterator));
   run_guarded([&] {
@@ -79,6 +84,7 @@ PyObject* around_next_index(PyObject* original, PyObject* iterator) {
   return index.release().ptr();
 }
 
+// The patch of `__next__`, which pauses the recording while a batch loads, and then tags the batch.
 PyObject* around_next(PyObject* original, PyObject* iterator) {
   BatchTracker* tracker = nullptr;
   run_guarded([&] {
@@ -90,10 +96,10 @@ PyObject* around_next(PyObject* original, PyObject* iterator) {
   auto batch = py::reinterpret_steal<py::object>(PyObject_CallOneArg(original, iterator));
   recorder::resume();
   if (!batch && PyErr_ExceptionMatches(PyExc_StopIteration) != 0) return nullptr;
-  Raised raised;
+  RaisedException raised;
   run_guarded([&] {
     if (tracker == nullptr) return;
-    release_kept_passes();
+    release_retained_passes();
     tracker->deliver(delivered_task(iterator, *tracker), batch ? batch.ptr() : Py_None,
                      raised.value());
   });
@@ -105,15 +111,16 @@ PyObject* around_next(PyObject* original, PyObject* iterator) {
 
 void define_loader_hooks(py::module_& module) {
   py::class_<BatchTracker>(module, "BatchTracker")
-      .def(py::init([](py::object origin, std::string loader, bool has_workers, bool is_stream,
-                       bool is_batched, bool is_subset, bool keeps_order, bool stacks,
+      .def(py::init([](py::object origin, std::string loader, bool has_workers, bool is_iterable,
+                       bool is_batched, bool is_subset, bool keeps_order, bool uses_default_collate,
                        bool knows_indices) {
-             return BatchTracker({std::move(origin), std::move(loader), has_workers, is_stream,
-                                  is_batched, is_subset, keeps_order, stacks, knows_indices});
+             return BatchTracker({std::move(origin), std::move(loader), has_workers, is_iterable,
+                                  is_batched, is_subset, keeps_order, uses_default_collate,
+                                  knows_indices});
            }),
-           py::arg("origin"), py::arg("loader"), py::arg("has_workers"), py::arg("is_stream"),
-           py::arg("is_batched"), py::arg("is_subset"), py::arg("keeps_order"), py::arg("stacks"),
-           py::arg("knows_indices"))
+           py::arg("origin"), py::arg("loader"), py::arg("has_workers"), py::arg("is_iterable"),
+           py::arg("is_batched"), py::arg("is_subset"), py::arg("keeps_order"),
+           py::arg("uses_default_collate"), py::arg("knows_indices"))
       .def("note_received", &BatchTracker::note_received)
       .def("note_rows", &BatchTracker::note_rows)
       .def("forget", &BatchTracker::forget);

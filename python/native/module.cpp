@@ -1,3 +1,5 @@
+// Defines torchrepro._native, the extension module that every recorded process loads.
+
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 #include <torch/csrc/autograd/python_variable.h>
@@ -10,8 +12,8 @@
 #include "python/native/batches.h"
 #include "python/native/composite_calls.h"
 #include "python/native/frames.h"
-#include "python/native/graphs.h"
 #include "python/native/interception.h"
+#include "python/native/launch_bindings.h"
 #include "python/native/loader_hooks.h"
 #include "python/native/module_paths.h"
 #include "python/native/optimizer_hooks.h"
@@ -27,7 +29,7 @@ namespace recorder = torchrepro::recorder;
 
 namespace {
 
-// Catches our own errors, so that they do not propagate out of the job's DataLoader.
+// Wraps a function so that its errors stop the recording, and do not reach the job's DataLoader.
 template <typename Result, typename... Args>
 auto guarded(Result (*function)(Args...)) {
   return [function](Args... arguments) {
@@ -48,12 +50,13 @@ std::vector<at::Tensor> tensors_among(const py::list& values) {
   return tensors;
 }
 
-// From what _errors.describe gives.
+// Converts an _errors.Failure.
 recorder::Exception exception_of(const py::tuple& parts) {
   return {parts[0].cast<std::string>(), parts[1].cast<std::string>(), parts[2].cast<std::string>(),
           python::identity_of_exception(parts[3].ptr())};
 }
 
+// Calls `end` without the GIL, and returns the capture's path and the report's text.
 template <typename End>
 std::pair<py::bytes, py::bytes> report_of(const End& end) {
   const auto report = [&] {
@@ -65,7 +68,8 @@ std::pair<py::bytes, py::bytes> report_of(const End& end) {
 
 }  // namespace
 
-// torchrepro/_native.pyi has the types. Texts come as bytes, since a str may not encode.
+// torchrepro/_native.pyi has the types. Texts that come from the job are passed as bytes, since a
+// str may hold surrogates that UTF-8 cannot encode.
 PYBIND11_MODULE(_native, module) {
   using WithoutGil = py::call_guard<py::gil_scoped_release>;
   module.def("register_module_type", [](py::handle type, py::handle code) {
@@ -106,7 +110,7 @@ PYBIND11_MODULE(_native, module) {
              [](const py::list& tensors, size_t index, const std::string& name) {
                recorder::note_nan_guard_stop(tensors_among(tensors).at(index), name);
              });
-  python::define_graph_classes(module);
+  python::define_launch_classes(module);
   module.def("read_generated_code_with",
              [](py::object reader) { python::read_generated_code_with(reader.release().ptr()); });
   module.def("listen_for_argument_errors", &python::listen_for_argument_errors);

@@ -8,8 +8,8 @@
 namespace torchrepro::python {
 namespace {
 
-// How many watched modules were freed, by a hash of the address. A collision only causes a module's
-// path to be looked up again.
+// Counts the watched modules that were freed, by a hash of their addresses. A collision only causes
+// a module's path to be looked up again.
 std::array<std::atomic<uint32_t>, 8191> frees;
 
 std::atomic<uint32_t>& frees_at(const void* module) {

@@ -12,10 +12,10 @@ namespace torchrepro::python {
 namespace {
 
 constexpr size_t kSmallModel = 32;
-constexpr size_t kMostIndexes = 64;
+constexpr size_t kMaxIndexes = 64;
 constexpr size_t kFirstSearches = 8;
 
-// Borrowed: the dict of a module's children, or null.
+// Returns a borrowed reference to the dict of a module's children, or null.
 PyObject* children_of(PyObject* module) {
   PyObject* attributes = PyObject_GenericGetDict(module, nullptr);
   if (attributes == nullptr) {
@@ -27,7 +27,8 @@ PyObject* children_of(PyObject* module) {
   return children != nullptr && PyDict_Check(children) ? children : nullptr;
 }
 
-// Where each module of a model was when it was last searched. Its pointers are only compared.
+// Remembers the parent and the name that each module of a model had at the last search. The modules
+// may have been freed since, so the stored pointers are compared but never dereferenced.
 class Index {
  public:
   explicit Index(uint64_t generation) : generation_(generation) {}
@@ -35,8 +36,8 @@ class Index {
   [[nodiscard]] uint64_t generation() const { return generation_; }
   [[nodiscard]] size_t size() const { return places_.size(); }
 
-  // The model may have changed. It is searched again only so often that a miss costs, on average,
-  // as much as the search of a small one.
+  // Returns the path of `wanted`. A miss may mean that the model has changed, but repeated searches
+  // are rationed so that a miss costs on average no more than searching a small model.
   std::optional<std::string> find(PyObject* root, PyObject* wanted) {
     if (auto path = look_up(root, wanted)) return path;
     if (searches_ >= kFirstSearches && ++misses_ * kSmallModel < size()) return std::nullopt;
@@ -69,7 +70,7 @@ class Index {
     }
   }
 
-  // Follows the names down from the root, so a path is given only if it still leads there.
+  // Returns the remembered path, after checking that it still leads from `root` to `wanted`.
   std::optional<std::string> look_up(PyObject* root, PyObject* wanted) const {
     std::vector<const std::string*> names;
     for (const PyObject* module = wanted; module != root;) {
@@ -106,7 +107,7 @@ std::optional<std::string> path_within(PyObject* root, PyObject* wanted) {
   Index index(module_generation(root));
   auto path = index.find(root, wanted);
   if (index.size() <= kSmallModel) return path;
-  if (indexes.size() == kMostIndexes) {
+  if (indexes.size() == kMaxIndexes) {
     indexes.erase(
         std::ranges::min_element(indexes, {}, [](const auto& one) { return one.second.size(); }));
   }

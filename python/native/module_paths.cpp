@@ -41,8 +41,9 @@ void for_each_variable(void* frame, const Visit& visit) {
   for_each_named(static_cast<PyObject*>(torchrepro_frame_globals(frame)), visit);
 }
 
-// Of the variables whose model contains the module, prefers the largest model, and then the
-// outermost frame, whose variable name is the one that the user chose.
+// Returns a path to the module from a variable on the stack, or else the module's class name. Among
+// the variables whose models contain the module, it prefers the longest path, then a descriptive
+// name, then the outermost frame, whose variable the user has most likely named.
 std::string path_from_a_variable(void* frame, PyObject* module) {
   std::string best = Py_TYPE(module)->tp_name;
   std::pair<ptrdiff_t, bool> best_rank{-1, false};
@@ -50,11 +51,11 @@ std::string path_from_a_variable(void* frame, PyObject* module) {
     for_each_variable(frame, [&](PyObject* variable, PyObject* root) {
       const auto path = path_within(root, module);
       const auto name = utf8_of(variable);
-      const bool telling = name != "self" && !name.starts_with('_');
-      const std::pair rank(path ? std::ranges::count(*path, '.') : -2, telling);
+      const bool is_descriptive = name != "self" && !name.starts_with('_');
+      const std::pair rank(path ? std::ranges::count(*path, '.') : -2, is_descriptive);
       if (rank < best_rank) return;
       best_rank = rank;
-      best = (telling ? name : Py_TYPE(root)->tp_name) + *path;
+      best = (is_descriptive ? name : Py_TYPE(root)->tp_name) + *path;
     });
   }
   return best;
@@ -77,7 +78,7 @@ std::string module_path(void* frame) {
       static_cast<PyObject*>(outer != nullptr ? torchrepro_frame_local(outer, 0) : nullptr);
   const auto within = is_module(enclosing) ? path_within(enclosing, module) : std::nullopt;
   auto path = within ? *within : path_from_a_variable(frame, module);
-  // A bare class name stays correct for any module of that class, so it needs no watch.
+  // A bare class name is correct for any module of that class, so a reused address does no harm.
   if (path != Py_TYPE(module)->tp_name) watch_for_free(module);
   return path;
 }

@@ -14,7 +14,9 @@ namespace py = pybind11;
 
 struct OptimizerFacts {
   uint64_t key = 0;
-  double learning_rate = NAN;  // The largest. A tensor is left out: reading it may wait.
+  // The largest among the groups. A rate that is a tensor is ignored, since reading it could wait
+  // for a device.
+  double learning_rate = NAN;
 };
 
 // DeepSpeed calls one optimizer once for each parameter group, and hides the other groups
@@ -39,7 +41,7 @@ OptimizerFacts facts_of_optimizer(PyObject* optimizer) {
         found.learning_rate = std::fmax(found.learning_rate, PyFloat_AsDouble(rate));
     }
   }
-  PyErr_Clear();  // The groups may be missing, or an integer rate too large.
+  PyErr_Clear();  // The groups may be missing, or an integer rate may be too large for a double.
   found.key = c10::get_hash(reinterpret_cast<uintptr_t>(optimizer),
                             reinterpret_cast<uintptr_t>(first_weight));
   return found;
@@ -59,7 +61,7 @@ PyObject* end_optimizer(PyObject* /*module*/, PyObject* optimizer) {
 }  // namespace
 
 void define_optimizer_hooks(py::module_& module) {
-  // Each step calls these, and pybind11's dispatcher would cost more than they do.
+  // Every step calls these functions, and pybind11's dispatch would cost more than their work.
   static std::array<PyMethodDef, 3> methods = {
       {{"begin_optimizer", begin_optimizer, METH_O}, {"end_optimizer", end_optimizer, METH_O}, {}}};
   if (PyModule_AddFunctions(module.ptr(), methods.data()) != 0) throw py::error_already_set();

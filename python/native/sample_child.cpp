@@ -20,24 +20,26 @@ namespace {
 namespace py = pybind11;
 using Clock = std::chrono::steady_clock;
 
-constexpr std::chrono::seconds kMostTime(5);
-constexpr std::chrono::seconds kMostTimeToCleanUp(3);
-constexpr std::chrono::milliseconds kBetweenLooks(5);
+constexpr std::chrono::seconds kMaxTime(5);
+constexpr std::chrono::seconds kMaxTimeToCleanUp(3);
+constexpr std::chrono::milliseconds kPollInterval(5);
 
-PyObject* answerer = nullptr;
+PyObject* responder = nullptr;
 
-[[noreturn]] void be_child(int question, int answer) {
+// Runs the responder in the forked child, and exits.
+[[noreturn]] void run_child(int request_file, int response_file) {
   ::setpgid(0, 0);
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   std::signal(SIGTERM, SIG_DFL);  // The job's own handler might save a checkpoint.
   const rlimit no_core{0, 0};
   ::setrlimit(RLIMIT_CORE, &no_core);
   PyOS_AfterFork_Child();
-  const bool answered = PyObject_CallFunction(answerer, "ii", question, answer) != nullptr;
-  ::_exit(answered ? 0 : 1);
+  const bool responded =
+      PyObject_CallFunction(responder, "ii", request_file, response_file) != nullptr;
+  ::_exit(responded ? 0 : 1);
 }
 
-// Until it is waited for, its number cannot be given to another process.
+// Returns whether the child has ended. It does not reap the child, so the pid cannot be reused.
 bool has_ended(pid_t child) {
   siginfo_t info{};
   return ::waitid(P_PID, child, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
@@ -45,26 +47,27 @@ bool has_ended(pid_t child) {
 
 bool ends_within(pid_t child, Clock::duration time) {
   const auto deadline = Clock::now() + time;
-  while (!has_ended(child) && Clock::now() < deadline) std::this_thread::sleep_for(kBetweenLooks);
+  while (!has_ended(child) && Clock::now() < deadline) std::this_thread::sleep_for(kPollInterval);
   return has_ended(child);
 }
 
-void answer_in_child(int question, int answer) {
+void respond_in_child(int request_file, int response_file) {
   pid_t child = 0;
   {
     const py::gil_scoped_acquire held;
     PyOS_BeforeFork();
     child = ::fork();
-    if (child == 0) be_child(question, answer);
+    if (child == 0) run_child(request_file, response_file);
     PyOS_AfterFork_Parent();
   }
   if (child < 0) return;
   ::setpgid(child, child);
-  if (!ends_within(child, kMostTime)) debug_log("fetching the samples again has taken too long");
-  // The child is a supervisor, which then kills what it has started and removes their files.
+  if (!ends_within(child, kMaxTime)) debug_log("fetching the samples again has taken too long");
+  // The child is a supervisor. On SIGTERM it kills the processes that it has started and removes
+  // their files.
   ::kill(child, SIGTERM);
-  // A child that is stuck in the kernel, as on a lost network drive, is not waited for.
-  if (!ends_within(child, kMostTimeToCleanUp)) ::kill(-child, SIGKILL);
+  // Do not wait for a child that is stuck in the kernel, as it may be on a lost network drive.
+  if (!ends_within(child, kMaxTimeToCleanUp)) ::kill(-child, SIGKILL);
   ::waitpid(child, nullptr, WNOHANG);
 }
 
@@ -78,8 +81,8 @@ void on_finalize(PyObject* self) {
 }  // namespace
 
 void serve_sample_requests_in_child(py::object function) {
-  answerer = function.release().ptr();
-  recorder::serve_sample_requests_with(answer_in_child);
+  responder = function.release().ptr();
+  recorder::serve_sample_requests_with(respond_in_child);
 }
 
 py::object make_drop_listener_type() {

@@ -28,7 +28,8 @@ size_t walk(recorder::RawFrame* frames, size_t capacity) {
 
 PyObject* generated_code_reader = nullptr;
 
-// The first variable of such code is its GraphModule. The line counts from that of its `def`.
+// Returns the user's source lines behind a frame of code that FX generated. The first variable of
+// such a frame is its GraphModule. `line` counts from the function's `def`.
 std::vector<recorder::SourceLine> lines_behind(void* frame, int line) {
   auto* graph_module = static_cast<PyObject*>(torchrepro_frame_local(frame, 0));
   if (generated_code_reader == nullptr || graph_module == nullptr) return {};
@@ -53,7 +54,7 @@ std::vector<recorder::SourceLine> describe(size_t depth) {
                        source.file.find("/ipykernel_") != std::string::npos;
   const bool is_generated = is_generated_by_fx(source.file);
   if (!is_cell && !is_generated && code != module_call_code && !is_long(code)) return {source};
-  // The GIL is taken only once for each call site, by a thread that held it just before the op.
+  // This takes the GIL only once for each call site, on a thread that held it just before the op.
   const auto gil = PyGILState_Ensure();
   const auto release = c10::make_scope_exit([&] { PyGILState_Release(gil); });
   if (is_long(code)) source.line = line_in_long_code(code, offset);

@@ -7,13 +7,15 @@
 namespace torchrepro::python {
 
 // Converts a Python str to UTF-8 without the GIL, for code that describes frames inside an op. The
-// caller keeps the str alive. PyUnicode_AsUTF8 will not do: it may allocate, which needs the GIL.
+// caller keeps the str alive. PyUnicode_AsUTF8 is unsuitable because it may allocate, which needs
+// the GIL.
 inline std::string utf8_of(PyObject* text) {
   std::string out;
   const auto put = [&](uint32_t byte) { out += static_cast<char>(byte); };
   for (Py_ssize_t i = 0; i < PyUnicode_GET_LENGTH(text); ++i) {
     const uint32_t point = PyUnicode_READ_CHAR(text, i);
-    if (point < 0x80 || (point >= 0xdc80 && point <= 0xdcff)) {  // Or a file name's raw byte.
+    // Python represents an undecodable byte of a file name as a surrogate from U+DC80 to U+DCFF.
+    if (point < 0x80 || (point >= 0xdc80 && point <= 0xdcff)) {
       put(point & 0xffU);
       continue;
     }

@@ -6,11 +6,11 @@
 
 namespace torchrepro::python {
 
-// Reads the rest of a failed loader's data for a few seconds, in a child of the failed process, and
-// counts the samples that have the fault and are not `blamed` already. It fills in the findings'
-// census and fingerprint, and calls `send` whenever they are worth sending.
+// Reads the failed loader's data for a few seconds, and counts the samples that have the defect but
+// are not `blamed` already. It fills in the census and the fingerprint of `findings`, and calls
+// `send` as they change. `batch` is a _refetch.Batch.
 //
-// `batch` is a _refetch.Batch.
+// examination.cpp calls this in a child of the failed process, with the GIL held.
 void take_census(const CollatedCheck& check, const pybind11::object& batch, const Shape& blamed,
                  SampleFindings& findings, const std::function<void()>& send);
 

@@ -25,11 +25,12 @@ void note_unchecked(ScannedChunk& chunk, const std::string& reason) {
 
 }  // namespace
 
-ChunkScanner::ChunkScanner(SampleRequest question, py::object source, size_t batch_size)
-    : check_(std::move(question), std::move(source)), batch_size_(batch_size) {
-  // The dataset may have changed since the capture, so the reference is tried again.
-  const auto index = check_.fault().reference;
-  if (!index || check_.source().attr("is_stream").cast<bool>()) return;
+ChunkScanner::ChunkScanner(SampleRequest request, py::object source, size_t batch_size)
+    : check_(std::move(request), std::move(source)), batch_size_(batch_size) {
+  // The dataset may have changed since the capture, so check that the reference sample still
+  // passes.
+  const auto index = check_.defect().reference;
+  if (!index || check_.source().attr("is_iterable").cast<bool>()) return;
   const py::object fetched = check_.source().attr("try_fetch")(*index);
   if (!fetched.attr("error").is_none()) return;
   const std::vector<py::object> alone = {fetched.attr("sample")};
@@ -39,15 +40,16 @@ ChunkScanner::ChunkScanner(SampleRequest question, py::object source, size_t bat
   }
 }
 
-// A collate function takes a batch of any one kind of sample, so only the capture says which kind
-// is sound. An op of the model's says that by itself.
+// Returns whether a sample with this layout may be the reference. A collate function accepts a
+// batch of any single layout, so for a load error only the capture says which layout is valid. For
+// other defects, the model's op rejects an invalid layout by itself.
 bool ChunkScanner::is_like_recorded_reference(const scanner::SampleLayout& layout) const {
-  const BatchDefect& fault = check_.fault();
-  return fault.kind != BatchDefect::Kind::kLoadError || fault.reference_layout.empty() ||
-         scanner::signature_of(layout) == fault.reference_layout;
+  const BatchDefect& defect = check_.defect();
+  return defect.kind != BatchDefect::Kind::kLoadError || defect.reference_layout.empty() ||
+         scanner::signature_of(layout) == defect.reference_layout;
 }
 
-// Returns its place, which is the last.
+// Appends a valid reference sample to `samples` and returns its place, or nullopt if none is found.
 std::optional<size_t> ChunkScanner::add_reference(std::vector<py::object>& samples) {
   py::object reference = reference_;
   if (!reference) {
@@ -70,10 +72,11 @@ std::optional<size_t> ChunkScanner::add_reference(std::vector<py::object>& sampl
 bool ChunkScanner::passes(std::vector<py::object> samples) {
   const auto all = first_places(samples.size());
   const auto search = check_.search_in(samples, batch_size_);
-  if (!check_.fault().is_of_values())
+  if (!check_.defect().is_of_values())
     return search.try_beside(all, add_reference(samples)).passes();
   if (!check_.plan()->limit) return search.try_alone(all).passes();
-  // A graph's bad edge may point into the next graph, and then no batch shows it.
+  // Try each sample alone. In a batch of graphs, a bad edge may point into the next graph and so
+  // look valid.
   return std::ranges::all_of(all, [&](size_t place) { return search.try_alone({place}).passes(); });
 }
 
@@ -81,7 +84,7 @@ scanner::Failing ChunkScanner::find_failing(std::vector<py::object>& samples) {
   const auto all = first_places(samples.size());
   const auto search = check_.search_in(samples, batch_size_);
   if (all.empty()) return {};
-  if (!check_.fault().is_of_values()) return search.find_failing(all, add_reference(samples));
+  if (!check_.defect().is_of_values()) return search.find_failing(all, add_reference(samples));
   if (!check_.plan()->limit) return search.find_failing_alone(all);
   scanner::Failing failing;
   for (const size_t place : all) {
@@ -113,7 +116,7 @@ std::string ChunkScanner::search(const Shape& indices, const std::vector<py::obj
     }
   }
   const auto failing = find_failing(samples);
-  const bool compares = !check_.fault().is_of_values() && !failing.empty();
+  const bool compares = !check_.defect().is_of_values() && !failing.empty();
   const auto layouts = compares ? layouts_of(samples) : std::vector<scanner::SampleLayout>();
   scanner::Places places;
   for (const auto& [place, result] : failing) places.push_back(place);

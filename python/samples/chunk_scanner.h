@@ -4,19 +4,23 @@
 
 namespace torchrepro::python {
 
-// Checks a dataset for `torchrepro scan`, one batch's worth of samples at a time, in a worker of
-// the job's DataLoader or in the job's own process, and for the census of a failed process. A chunk
-// that passes as a whole costs one collation and one check.
+// Checks a dataset for a batch defect, one chunk (a batch's worth of samples) at a time. A chunk
+// that passes as a whole usually costs one collation and one check.
+//
+// _dataset_chunks.py calls it with the GIL held: for `torchrepro scan`, in the job's process or a
+// DataLoader worker, and for the census, in a child of the failed process.
 class ChunkScanner {
  public:
-  // It must be possible to check the fault without the model.
-  ChunkScanner(SampleRequest question, pybind11::object source, size_t batch_size);
+  // `source` is a _sample_source.SampleSource. The request's defect must be one that can be checked
+  // without the model.
+  ChunkScanner(SampleRequest request, pybind11::object source, size_t batch_size);
 
-  // Whether none of the samples has the fault.
+  // Returns whether none of the samples has the defect.
   bool passes(std::vector<pybind11::object> samples);
 
-  // Tries each, and returns a ScannedChunk as a line. `fetched` has a _sources.Fetched for
-  // each index, and `with_details(index)` gives another for the description.
+  // Finds the samples that have the defect, and returns a ScannedChunk as a line of JSON. `fetched`
+  // has a _sample_source.Fetched for each index. `with_details(index)` returns a Fetched with the
+  // details for a bad sample's description.
   std::string search(const Shape& indices, const std::vector<pybind11::object>& fetched,
                      const pybind11::object& with_details);
 
@@ -27,7 +31,8 @@ class ChunkScanner {
 
   CollatedCheck check_;
   size_t batch_size_;
-  pybind11::object reference_;  // A sound sample, for a fault of shapes or dtypes.
+  // A valid sample to try others beside, for a defect of shapes or dtypes.
+  pybind11::object reference_;
 };
 
 }  // namespace torchrepro::python

@@ -12,7 +12,7 @@ namespace {
 namespace py = pybind11;
 using scanner::Result;
 
-// Collate functions often take the labels out of their samples.
+// Copies a dict or a list, because collate functions often remove the labels from their samples.
 py::object shallow_copy(const py::object& sample) {
   if (PyDict_CheckExact(sample.ptr()))
     return py::reinterpret_steal<py::object>(PyDict_Copy(sample.ptr()));
@@ -23,15 +23,13 @@ py::object shallow_copy(const py::object& sample) {
 
 }  // namespace
 
-CollatedCheck::CollatedCheck(SampleRequest question, py::object source)
-    : question_(std::move(question)),
-      source_(std::move(source)),
-      collate_(source_.attr("collate")) {
-  if (auto plan = scanner::make_plan(trace(), fault())) check_.emplace(question_, std::move(*plan));
+CollatedCheck::CollatedCheck(SampleRequest request, py::object source)
+    : request_(std::move(request)), source_(std::move(source)), collate_(source_.attr("collate")) {
+  if (auto plan = scanner::make_plan(trace(), defect())) check_.emplace(request_, std::move(*plan));
 }
 
 bool CollatedCheck::is_load_error(py::handle error) const {
-  return fault().kind == BatchDefect::Kind::kLoadError &&
+  return defect().kind == BatchDefect::Kind::kLoadError &&
          describe_error(error).starts_with(fact(trace(), facts::kLoadError) + ":");
 }
 
@@ -40,7 +38,7 @@ scanner::Search CollatedCheck::search_in(const std::vector<py::object>& samples,
   return {[this, &samples](const scanner::Places& places) { return check(samples, places); },
           {.batch_size = batch_size,
            .needs_all_rows = check_ && check_->plan().needs_all_rows,
-           .needs_company = fault().kind == BatchDefect::Kind::kLoadError && batch_size > 1}};
+           .needs_company = defect().kind == BatchDefect::Kind::kLoadError && batch_size > 1}};
 }
 
 Result CollatedCheck::check(const std::vector<py::object>& samples, const scanner::Places& places) {

@@ -21,11 +21,12 @@ using scanner::FieldLayout;
 constexpr Py_ssize_t kLongestText = 80;
 constexpr Py_ssize_t kLongestPath = 1000;
 constexpr Py_ssize_t kLongestError = 200;
-constexpr size_t kMostFields = 8;
-constexpr size_t kMostFiles = 4;
-constexpr size_t kMostDifferences = 3;
-constexpr size_t kMostWords = 12;
+constexpr size_t kMaxFields = 8;
+constexpr size_t kMaxFiles = 4;
+constexpr size_t kMaxDifferences = 3;
+constexpr size_t kMaxWords = 12;
 
+// Returns the printable start of `str(value)`, with "..." if the text was cut.
 std::string start_of(py::handle value, Py_ssize_t length = kLongestText) {
   const py::str text(value);
   const auto start = py::reinterpret_steal<py::object>(PyUnicode_Substring(text.ptr(), 0, length));
@@ -75,26 +76,26 @@ FieldLayout layout_of_leaf(py::handle leaf, const std::string& name) {
 
 std::string quoted(py::handle leaf) {
   if (PyUnicode_Check(leaf.ptr())) return '"' + start_of(leaf) + '"';
-  const py::list words = leaf[py::slice(0, kMostWords, 1)];
-  return start_of(py::repr(words)) + (py::len(leaf) > kMostWords ? "..." : "");
+  const py::list words = leaf[py::slice(0, kMaxWords, 1)];
+  return start_of(py::repr(words)) + (py::len(leaf) > kMaxWords ? "..." : "");
 }
 
-// Short values come first, since they are what tells a sample from the others.
+// Appends the sample's fields. Short values come first, since they identify a sample best.
 void add_fields(py::handle sample, std::vector<SampleField>& fields) {
   std::vector<SampleField> large;
   const auto add = [&](py::handle leaf, const std::string& name) {
-    const auto [label, type, sizes, text] = layout_of_leaf(leaf, name);
+    const auto [field_name, type, sizes, text] = layout_of_leaf(leaf, name);
     if (is_text(leaf)) {
-      fields.push_back({label, quoted(leaf)});
+      fields.push_back({field_name, quoted(leaf)});
     } else if (is_number(leaf) || leaf.is_none()) {
-      fields.push_back({label, start_of(leaf)});
+      fields.push_back({field_name, start_of(leaf)});
     } else if (sizes.empty() && py::hasattr(leaf, "item")) {
-      fields.push_back({label, start_of(leaf.attr("item")())});
+      fields.push_back({field_name, start_of(leaf.attr("item")())});
     } else {
       large.push_back(
-          {label, sizes.empty() ? type : fmt::format("{}[{}]", type, fmt::join(sizes, ", "))});
+          {field_name, sizes.empty() ? type : fmt::format("{}[{}]", type, fmt::join(sizes, ", "))});
     }
-    return fields.size() + large.size() < kMostLeaves;
+    return fields.size() + large.size() < kMaxLeaves;
   };
   for_each_leaf(sample, "sample", add, PyList_Check(sample.ptr()));
   fields.insert(fields.end(), large.begin(), large.end());
@@ -106,7 +107,7 @@ scanner::SampleLayout layout_of(py::handle sample) {
   scanner::SampleLayout layout;
   const auto add = [&](py::handle leaf, const std::string& name) {
     layout.push_back(layout_of_leaf(leaf, name));
-    return layout.size() < kMostLeaves;
+    return layout.size() < kMaxLeaves;
   };
   for_each_leaf(sample, "sample", add, PyList_Check(sample.ptr()));
   return layout;
@@ -141,14 +142,14 @@ SampleDescription describe_sample(int64_t index, py::handle fetched) {
                            .part = start_of(fetched.attr("part")),
                            .class_name = start_of(fetched.attr("class_name"))};
   for (const auto file : fetched.attr("files")) {
-    if (sample.files.size() < kMostFiles) sample.files.push_back(start_of(file, kLongestPath));
+    if (sample.files.size() < kMaxFiles) sample.files.push_back(start_of(file, kLongestPath));
   }
   if (const py::object error = fetched.attr("error"); error.is_none()) {
     add_fields(fetched.attr("sample"), sample.fields);
   } else {
     sample.error = describe_error(error);
   }
-  // The texts that went into a sample tell what it is, if it holds none itself.
+  // If the sample has neither files nor text, show the texts that it was made from.
   const auto is_quoted = [](const SampleField& field) { return field.text.starts_with('"'); };
   if (sample.files.empty() && std::ranges::none_of(sample.fields, is_quoted)) {
     std::vector<SampleField> texts;
@@ -158,15 +159,15 @@ SampleDescription describe_sample(int64_t index, py::handle fetched) {
         if (std::ranges::count(texts, text, &SampleField::text) == 0)
           texts.push_back({printable(name), std::move(text)});
       }
-      return texts.size() < kMostFields / 2;
+      return texts.size() < kMaxFields / 2;
     };
     for (const auto& [name, value] : fetched.attr("inputs").cast<py::dict>()) {
-      if (texts.size() < kMostFields / 2)
+      if (texts.size() < kMaxFields / 2)
         for_each_leaf(value, start_of(name), add, /*is_field=*/true);
     }
     sample.fields.insert(sample.fields.begin(), texts.begin(), texts.end());
   }
-  if (sample.fields.size() > kMostFields) sample.fields.resize(kMostFields);
+  if (sample.fields.size() > kMaxFields) sample.fields.resize(kMaxFields);
   return sample;
 }
 
@@ -179,7 +180,7 @@ std::string describe_error(py::handle error) {
 std::string describe_differences(const std::vector<scanner::Difference>& differences) {
   std::vector<std::string> parts;
   for (const auto& [own, others] : differences) {
-    if (parts.size() < kMostDifferences) parts.push_back(fmt::format("{}; {}", own, others));
+    if (parts.size() < kMaxDifferences) parts.push_back(fmt::format("{}; {}", own, others));
   }
   return fmt::format("{}", fmt::join(parts, ". "));
 }

@@ -5,22 +5,24 @@
 #include "formats/samples.h"
 #include "replayer/scanner/sample_layout.h"
 
-// Says what a sample holds, with the GIL held. Every text is cut short and made safe to print.
+// Describes what a sample holds, for the other files in this folder. Every text is shortened and
+// made safe to print. These functions need the GIL.
 namespace torchrepro::python {
 
+// Returns the name, type and sizes of each of the sample's fields.
 scanner::SampleLayout layout_of(pybind11::handle sample);
 
-// A hash of the sample's largest field, which stays the same when a label is mended. It is 0 if no
-// field is more than one number, or if the field's bytes cannot be read.
+// Returns a hash of the sample's largest field, so that fixing a label does not change the hash.
+// Returns 0 if no field has more than one element, or if the field's bytes cannot be read.
 uint64_t fingerprint_of(pybind11::handle sample);
 
-// `fetched` is a _sources.Fetched.
+// Describes a sample for the report. `fetched` is a _sample_source.Fetched.
 SampleDescription describe_sample(int64_t index, pybind11::handle fetched);
 
-// "ValueError: bad header"
+// Returns the error's type and first line, such as "ValueError: bad header".
 std::string describe_error(pybind11::handle error);
 
-// "sample[0] has length 9; the others have 60 to 82"
+// Returns a text such as "sample[0] has length 9; the others have 60 to 82".
 std::string describe_differences(const std::vector<scanner::Difference>& differences);
 
 }  // namespace torchrepro::python

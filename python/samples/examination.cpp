@@ -17,40 +17,41 @@ using scanner::Places;
 using scanner::Result;
 using Kind = SampleFindings::Kind;
 
-constexpr size_t kMostDescribed = 5;
+constexpr size_t kMaxDescribed = 5;
 
 class Examination {
  public:
-  Examination(CollatedCheck& check, const py::object& batch, int answer)
+  Examination(CollatedCheck& check, const py::object& batch, int response_file)
       : check_(check),
-        fault_(check.fault()),
+        defect_(check.defect()),
         batch_(batch),
         indices_(batch.attr("indices").cast<Shape>()),
         count_(indices_.size()),
-        descriptor_(answer),
-        answer_{from_line<Loader>(check.source().attr("description").cast<std::string>()).value()} {
-  }
+        response_file_(response_file),
+        response_{
+            from_line<Loader>(check.source().attr("description").cast<std::string>()).value()} {}
 
   void run() {
     send();
     if (!examine()) return;
-    const auto& findings = answer_.findings;
-    const Shape& blamed = findings.samples.empty() ? fault_.named : findings.samples;
-    take_census(check_, batch_, blamed, answer_.findings, [&] { send(); });
+    const auto& findings = response_.findings;
+    const Shape& blamed = findings.samples.empty() ? defect_.named : findings.samples;
+    take_census(check_, batch_, blamed, response_.findings, [&] { send(); });
   }
 
  private:
-  // Returns whether samples were found that have the fault each time that they are fetched.
+  // Returns whether it found samples that have the defect each time that they are fetched.
   bool examine() {
-    // A stream may give other items the second time, so only its whole batch is evidence.
-    if (answer_.loader.stream) {
+    // An iterable dataset may yield other items the second time, so continue only if the whole
+    // batch fails again as it was recorded.
+    if (response_.loader.stream) {
       if (!fetch_all() || !fails_as_recorded()) return false;
     }
     if (describe_named()) return check_.is_possible();
     if (count_ == 0 || !check_.is_possible()) return false;
-    if (fetch_all()) fault_.is_of_values() ? find_bad_values() : name_suspects();
+    if (fetch_all()) defect_.is_of_values() ? find_bad_values() : name_suspects();
     send();
-    return !answer_.findings.samples.empty();
+    return !response_.findings.samples.empty();
   }
 
   const py::object& fetched(int64_t index) {
@@ -61,16 +62,18 @@ class Examination {
 
   scanner::Search search() { return check_.search_in(samples_, std::max<size_t>(count_, 1)); }
 
-  void send() const { send_result(descriptor_, answer_); }
+  void send() const { send_response(response_file_, response_); }
 
-  // Returns whether that settles it: each was fetched, and has the fault by itself.
+  // Describes the samples that the trace already names. Returns true if no search is needed,
+  // because the bad values came from those samples and none of the described ones passes on its
+  // own.
   bool describe_named() {
-    auto& described = answer_.findings.described;
-    bool settled = fault_.in_named && !fault_.named.empty();
-    for (const int64_t index : fault_.named) {
-      if (described.size() == kMostDescribed) break;
+    auto& described = response_.findings.described;
+    bool settled = defect_.in_named && !defect_.named.empty();
+    for (const int64_t index : defect_.named) {
+      if (described.size() == kMaxDescribed) break;
       auto& sample = described.emplace_back(describe_sample(index, fetched(index)));
-      if (fault_.in_named && sample.error.empty() && check_.is_possible()) {
+      if (defect_.in_named && sample.error.empty() && check_.is_possible()) {
         const std::vector<py::object> alone = {fetched(index).attr("sample")};
         sample.passed_again =
             check_.search_in(alone, std::max<size_t>(count_, 1)).try_alone({0}).passes();
@@ -81,7 +84,8 @@ class Examination {
     return settled;
   }
 
-  // Returns false if a sample cannot be fetched. That is the answer if the job died of it.
+  // Fetches the batch's samples, and returns false at one that cannot be fetched. That sample
+  // becomes the suspect if the job died of the same error.
   bool fetch_all() {
     const auto job_error = fact(check_.trace(), facts::kTraceback);
     for (size_t place = samples_.size(); place < indices_.size(); ++place) {
@@ -91,7 +95,7 @@ class Examination {
         continue;
       }
       if (check_.is_load_error(error) &&
-          batch_.attr("is_told_in")(error, py::bytes(job_error)).cast<bool>()) {
+          batch_.attr("appears_in")(error, py::bytes(job_error)).cast<bool>()) {
         name(Kind::kSuspects, {place});
         send();
       }
@@ -104,11 +108,12 @@ class Examination {
     if (count_ == 0 || !check_.is_possible()) return false;
     const Result result = search().try_alone(scanner::first_places(count_));
     return result.fails() &&
-           (fault_.kind != BatchDefect::Kind::kBadValue || result.position == fault_.position);
+           (defect_.kind != BatchDefect::Kind::kBadValue || result.position == defect_.position);
   }
 
+  // Records the samples at these places as the findings, and describes the first few.
   void name(Kind kind, const Places& places) {
-    auto& findings = answer_.findings;
+    auto& findings = response_.findings;
     findings.kind = kind;
     findings.described.clear();
     const auto others = scanner::layouts_without(layouts_, places);
@@ -116,7 +121,7 @@ class Examination {
     for (const size_t place : places) by_index.emplace(indices_[place], place);
     for (const auto& [index, place] : by_index) {
       findings.samples.push_back(index);
-      if (findings.described.size() == kMostDescribed) continue;
+      if (findings.described.size() == kMaxDescribed) continue;
       auto& sample = findings.described.emplace_back(describe_sample(index, fetched(index)));
       if (place < layouts_.size())
         sample.difference = describe_differences(scanner::differences(layouts_[place], others));
@@ -127,17 +132,19 @@ class Examination {
     const Places all = scanner::first_places(count_);
     const Result first = search().try_alone(all);
     if (!first.fails()) return;
-    // A collator that draws random numbers, as for masking, may spoil any sample's row.
+    // Repeat the check: a collate function that draws random numbers, as for masking, may corrupt
+    // the row of any sample.
     for (int again = 0; again < 2; ++again) {
       const Result next = search().try_alone(all);
       if (!next.fails() || next.position != first.position || next.count != first.count) return;
     }
     const bool is_of_sizes = !check_.plan()->reads_batch;
-    // Until a batch has passed, the size may be a constant that equals this batch's by chance.
+    // If no batch has passed yet, the size may be a constant that equals this batch's size by
+    // chance.
     if (is_of_sizes && batch_.attr("is_first").cast<bool>()) return;
     const auto places = search().find_bad_values(count_);
     if (!places) {
-      if (fault_.named.empty()) answer_.findings.kind = Kind::kNotOfSamples;
+      if (defect_.named.empty()) response_.findings.kind = Kind::kNotOfSamples;
       return;
     }
     for (size_t place = 0; is_of_sizes && place < count_; ++place)
@@ -147,13 +154,13 @@ class Examination {
 
   void name_suspects() {
     if (!search().try_alone(scanner::first_places(count_)).fails()) return;
-    auto& findings = answer_.findings;
+    auto& findings = response_.findings;
     auto suspects = find_suspects(check_, batch_, samples_);
     if (!suspects) {
       findings.kind = Kind::kNotOfSamples;
       return;
     }
-    if (!answer_.loader.stream) findings.reference = suspects->reference;
+    if (!response_.loader.stream) findings.reference = suspects->reference;
     findings.reference_layout = suspects->reference_layout;
     findings.by_majority = suspects->by_majority;
     layouts_ = std::move(suspects->layouts);
@@ -161,26 +168,26 @@ class Examination {
   }
 
   CollatedCheck& check_;
-  const BatchDefect& fault_;
+  const BatchDefect& defect_;
   const py::object& batch_;
-  Shape indices_;  // Those of the failing batch.
+  Shape indices_;  // The dataset indices of the failing batch.
   size_t count_;
   std::map<int64_t, py::object> fetched_;
   std::vector<py::object> samples_;
   std::vector<scanner::SampleLayout> layouts_;
-  int descriptor_;
-  SampleResponse answer_;
+  int response_file_;
+  SampleResponse response_;
 };
 
 }  // namespace
 
-void send_result(int file, const SampleResponse& answer) {
-  const auto line = to_line(answer) + '\n';
+void send_response(int file, const SampleResponse& response) {
+  const auto line = to_line(response) + '\n';
   write_fully(file, std::as_bytes(std::span(line)));
 }
 
-void examine_batch(CollatedCheck& check, const py::object& batch, int answer) {
-  Examination(check, batch, answer).run();
+void examine_batch(CollatedCheck& check, const py::object& batch, int response_file) {
+  Examination(check, batch, response_file).run();
 }
 
 }  // namespace torchrepro::python

@@ -4,14 +4,14 @@
 
 namespace torchrepro::python {
 
-// Answers the collector's question, in a child of the failed process. It fetches samples of the
-// failing batch again, finds those that explain the failure, and describes them. Since it may be
-// killed at any moment, it writes a whole answer each time that it knows more.
+// Serves the collector's sample request. It fetches the samples of the failing batch again, finds
+// those that explain the failure, and describes them. `batch` is a _refetch.Batch.
 //
-// `batch` is a _refetch.Batch.
-void examine_batch(CollatedCheck& check, const pybind11::object& batch, int answer);
+// _refetch.py calls this in a child of the failed process, with the GIL held. The child may be
+// killed at any moment, so it writes a complete response each time that it has learned more.
+void examine_batch(CollatedCheck& check, const pybind11::object& batch, int response_file);
 
-// Adds one line to the file of answers.
-void send_result(int file, const SampleResponse& answer);
+// Appends the response to the file as one line of JSON.
+void send_response(int file, const SampleResponse& response);
 
 }  // namespace torchrepro::python

@@ -1,3 +1,5 @@
+// Defines torchrepro._samples, the extension module that only a failed job or a scan loads.
+
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
@@ -12,37 +14,39 @@ using namespace torchrepro;
 
 namespace {
 
-// For a forked child of a failed job, which becomes the supervisor of a child of its own.
-void run_isolated(const py::function& work, int answer) {
+// Runs `work` in a further child, which this forked child of the failed job supervises so that no
+// file is changed. If the work had to be stopped, the reason is sent as the response.
+void run_isolated(const py::function& work, int response_file) {
   SampleResponse stopped;
   std::string& reason = stopped.findings.stop_reason;
   try {
-    reason = sandbox::supervise([&] { work(); }, sandbox::detach_from_parent(answer)).stop_reason;
+    reason =
+        sandbox::supervise([&] { work(); }, sandbox::detach_from_parent(response_file)).stop_reason;
   } catch (const InputError&) {
     reason = "it could not be kept from changing files, which takes ptrace and a temporary folder";
   }
-  if (!reason.empty()) python::send_result(answer, stopped);
+  if (!reason.empty()) python::send_response(response_file, stopped);
 }
 
 }  // namespace
 
-// What only a failed job or a scan needs, so that a healthy job does not load it.
 // torchrepro/_samples.pyi has the types.
 PYBIND11_MODULE(_samples, module) {
-  module.def("detach_from_parent", [](int kept) { sandbox::detach_from_parent(kept); });
+  module.def("detach_from_parent", [](int kept_file) { sandbox::detach_from_parent(kept_file); });
   module.def("run_isolated", &run_isolated);
   module.def("fingerprint_of", &python::fingerprint_of);
-  py::class_<SampleRequest>(module, "Question")
+  py::class_<SampleRequest>(module, "SampleRequest")
       .def(py::init([](int file) { return read_sample_request(read_whole(file)); }))
       .def_property_readonly("batch",
-                             [](const SampleRequest& question) { return question.fault.batch; });
-  module.def("examine", [](const SampleRequest& question, const py::object& batch, int answer) {
-    python::CollatedCheck check(question, batch.attr("source"));
-    python::examine_batch(check, batch, answer);
-  });
+                             [](const SampleRequest& request) { return request.fault.batch; });
+  module.def("examine",
+             [](const SampleRequest& request, const py::object& batch, int response_file) {
+               python::CollatedCheck check(request, batch.attr("source"));
+               python::examine_batch(check, batch, response_file);
+             });
   py::class_<python::ChunkScanner>(module, "ChunkScanner")
-      .def(py::init([](std::string_view question, py::object source, size_t batch_size) {
-        return std::make_unique<python::ChunkScanner>(read_sample_request(question),
+      .def(py::init([](std::string_view request, py::object source, size_t batch_size) {
+        return std::make_unique<python::ChunkScanner>(read_sample_request(request),
                                                       std::move(source), batch_size);
       }))
       .def("passes", &python::ChunkScanner::passes)

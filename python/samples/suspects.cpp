@@ -13,24 +13,24 @@ namespace {
 namespace py = pybind11;
 using scanner::Places;
 
-// For each group of samples that is fetched for comparison.
-constexpr std::chrono::seconds kMostFetchingTime(1);
+// The time limit for fetching each group of samples to compare with.
+constexpr std::chrono::seconds kMaxFetchingTime(1);
 constexpr size_t kFewestToCompare = 4;
 
-// Wrong samples come in few kinds, such as grey and RGBA images. Samples of many more kinds are
-// what the job should have been able to take.
-constexpr size_t kMostWrongKinds = 2;
+// Bad samples come in few layouts, such as grey and RGBA images. If many more layouts fail, the job
+// should have accepted them, and no sample is to blame.
+constexpr size_t kMaxWrongKinds = 2;
 
 class SuspectSearch {
  public:
   SuspectSearch(CollatedCheck& check, const py::object& batch, std::vector<py::object> samples)
       : batch_(batch),
-        model_decides_(check.fault().kind == BatchDefect::Kind::kRefused),
+        model_decides_(check.defect().kind == BatchDefect::Kind::kRefused),
         count_(samples.size()),
         samples_(std::move(samples)),
         indices_(batch.attr("indices").cast<Shape>()),
         search_(check.search_in(samples_, count_)),
-        healthy_(add_samples(batch.attr("healthy_indices")(check.fault().used_batch))) {}
+        healthy_(add_samples(batch.attr("healthy_indices")(check.defect().used_batch))) {}
 
   std::optional<Suspects> run() {
     auto reference = search_.find_reference(layouts(), healthy_);
@@ -43,15 +43,15 @@ class SuspectSearch {
       reference = search_.find_reference(layouts(), scanner::first_places(count_));
     if (!reference) return std::nullopt;
 
-    // Only samples that pass show what is usual.
+    // Compare the batch only with samples that pass, since only those show what is valid.
     Suspects suspects{.reference = indices_[*reference],
                       .reference_layout = scanner::signature_of(layouts()[*reference]),
                       .by_majority = !follows_healthy_batch && !model_decides_};
-    Places sound = scanner::first_places(count_);
+    Places valid = scanner::first_places(count_);
     for (size_t place = count_; place < samples_.size(); ++place) {
-      if (search_.try_beside({place}, reference).passes()) sound.push_back(place);
+      if (search_.try_beside({place}, reference).passes()) valid.push_back(place);
     }
-    for (const size_t place : sound) suspects.layouts.push_back(layouts()[place]);
+    for (const size_t place : valid) suspects.layouts.push_back(layouts()[place]);
     const auto places = search_.find_suspects(suspects.layouts, count_, *reference);
     if (!places) return std::nullopt;
     suspects.places = *places;
@@ -64,13 +64,13 @@ class SuspectSearch {
   }
 
  private:
-  // Returns their places. Samples that cannot be fetched are left out.
+  // Fetches and appends these samples, and returns their places. Skips any that cannot be fetched.
   Places add_samples(const py::object& indices) {
-    const auto deadline = std::chrono::steady_clock::now() + kMostFetchingTime;
+    const auto deadline = std::chrono::steady_clock::now() + kMaxFetchingTime;
     Places places;
     for (const int64_t index : indices.cast<Shape>()) {
       if (places.size() >= kFewestToCompare && std::chrono::steady_clock::now() > deadline) break;
-      const py::object fetched = batch_.attr("fetch_plainly")(index);
+      const py::object fetched = batch_.attr("fetch_without_details")(index);
       if (!fetched.attr("error").is_none()) continue;
       places.push_back(samples_.size());
       samples_.push_back(fetched.attr("sample"));
@@ -85,13 +85,14 @@ class SuspectSearch {
     return layouts_;
   }
 
-  // Samples from all over the dataset.
+  // Returns the places of samples from all over the dataset. The first call fetches them.
   const Places& spread() {
     if (!spread_) spread_ = add_samples(batch_.attr("spread_indices")());
     return *spread_;
   }
 
-  // If the model took only one shape, the samples that have it might be right by chance.
+  // Returns whether the model accepts several layouts. If it accepted only one, the samples with
+  // that layout might pass by chance.
   [[nodiscard]] bool model_takes_several_kinds(const Suspects& suspects) const {
     std::set<std::string> kinds;
     for (const auto* layout : scanner::layouts_without(suspects.layouts, suspects.places))
@@ -99,6 +100,8 @@ class SuspectSearch {
     return model_decides_ && kinds.size() > 1;
   }
 
+  // Returns whether the rest of the dataset supports the reference: two thirds of the samples pass
+  // beside it or, unless `needs_majority`, the failing samples have few layouts.
   bool dataset_agrees(size_t reference, bool needs_majority) {
     std::set<std::string> wrong_kinds;
     size_t passing = 0;
@@ -110,17 +113,18 @@ class SuspectSearch {
       }
     }
     const bool has_clear_majority = passing > 0 && 3 * passing >= 2 * spread().size();
-    return has_clear_majority || (!needs_majority && wrong_kinds.size() <= kMostWrongKinds);
+    return has_clear_majority || (!needs_majority && wrong_kinds.size() <= kMaxWrongKinds);
   }
 
   const py::object& batch_;
-  bool model_decides_;  // An op of the model's says which samples pass, and not just the collator.
-  size_t count_;        // Of the failing batch, whose samples come first.
+  // True if an op of the model, and not only the collate function, decides which samples pass.
+  bool model_decides_;
+  size_t count_;  // The size of the failing batch, whose samples come first in `samples_`.
   std::vector<py::object> samples_;
   Shape indices_;
   std::vector<scanner::SampleLayout> layouts_;
   scanner::Search search_;
-  Places healthy_;  // Of earlier batches that the model has taken.
+  Places healthy_;  // Samples of earlier batches that the model accepted.
   std::optional<Places> spread_;
 };
 

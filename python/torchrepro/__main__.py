@@ -1,4 +1,7 @@
-"""Starts the native `torchrepro` program in place of this process, or builds it."""
+"""The entry point of the `torchrepro` command and of `python -m torchrepro`.
+
+`torchrepro build` runs in Python. For any other command, the native program replaces this process.
+"""
 
 import contextlib
 import importlib.util
@@ -8,7 +11,10 @@ import sys
 
 
 def _undo_locale_coercion(environment: dict[str, str]) -> None:
-    """In the C locale, Python sets LC_CTYPE for itself (PEP 538). A job must not inherit that."""
+    """Restores the original LC_CTYPE, so that the job does not inherit Python's value.
+
+    In the C locale, Python sets LC_CTYPE for itself at start-up (PEP 538).
+    """
     with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as file:
         given = dict(os.fsdecode(entry).partition("=")[::2] for entry in file.read().split(b"\0"))
         environment.pop("LC_CTYPE", None)
@@ -26,14 +32,14 @@ def _run() -> None:
         return
     program, environment = _program.path(), _program.environment()
     _undo_locale_coercion(environment)
-    # Python ignores these two signals, and a job would inherit that.
+    # Python ignores these two signals. The job must not inherit that setting.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     os.execve(program, ["torchrepro", *sys.argv[1:]], environment)
 
 
 def _import_from_this_folder() -> None:
-    """For `python FOLDER build`, with a Python that torchrepro is not installed in."""
+    """Imports the package for `python FOLDER build`, where torchrepro is not installed."""
     folder = sys.path.pop(0)
     spec = importlib.util.spec_from_file_location("torchrepro", os.path.join(folder, "__init__.py"))
     assert spec is not None and spec.loader is not None
@@ -42,6 +48,7 @@ def _import_from_this_folder() -> None:
 
 
 def main() -> None:
+    """Runs the command in `sys.argv`. Prints a TorchreproError and exits with code 2."""
     if not __package__:
         _import_from_this_folder()
     from torchrepro._builds import TorchreproError

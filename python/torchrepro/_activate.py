@@ -1,25 +1,26 @@
-"""Starts the recorder as soon as a process under `torchrepro record` has imported torch.
+"""Starts the recorder in a process of the job as soon as that process has imported torch.
 
-Under `torchrepro scan`, it starts to look for the loader instead.
-
-Any Python may import this at start-up, so it must stay light and must never raise.
+torchrepro.pth or _boot/sitecustomize.py imports this module when Python starts, if
+TORCHREPRO_SOCKET is set. Under `torchrepro scan`, the module starts _scan.py instead of the
+recorder. Every Python process of the job runs this code, so it must import little and must never
+raise.
 """
 
 import os
 import sys
 from types import ModuleType
 
-from ._imports import when_imported
+from ._import_hooks import when_imported
 
 
 def _debug_log(text: str) -> None:
-    """As base/debug_log.h, which cannot be loaded before torch."""
+    """Prints a line in the format of base/debug_log.h, whose code cannot load before torch."""
     if os.environ.get("TORCHREPRO_DEBUG", "") not in ("", "0"):
         print(f"[torchrepro {os.getpid()}] {text}", file=sys.stderr)
 
 
-def _say_why_not_recorded(reason: str) -> None:
-    """Tells `torchrepro record` why this process is not recorded."""
+def _report_not_recorded(reason: str) -> None:
+    """Sends `torchrepro record` the reason why this process is not recorded."""
     import contextlib
     import socket
 
@@ -36,18 +37,18 @@ def _start(torch: ModuleType) -> None:
         try:
             _builds.import_native("_native")
         except _builds.TorchreproError as problem:
-            _say_why_not_recorded(str(problem))
+            _report_not_recorded(str(problem))
             return
         if "TORCHREPRO_SCAN" in os.environ:
             from . import _scan
 
             _scan.start()
         else:
-            from . import _process
+            from . import _record_process
 
-            _process.start()
+            _record_process.start()
     except Exception as error:
-        _say_why_not_recorded(f"the recorder did not load in {sys.executable}: {error!r}")
+        _report_not_recorded(f"the recorder did not load in {sys.executable}: {error!r}")
 
 
 _debug_log(f"{sys.executable!r} has started, and is recorded if it imports torch")

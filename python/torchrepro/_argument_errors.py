@@ -1,4 +1,10 @@
-"""Tells the recorder of a composite op that refuses its arguments, before any recorded op runs."""
+"""Records the calls of composite ops that reject their arguments.
+
+A composite op is made of other ops. It has no dispatcher hook and checks its arguments before any
+hooked op runs, so its error would be missing from the trace. _common_hooks.py calls `watch`, which
+patches torch's C bindings of these ops. A few checks are Python code in `torch.nn`, and their
+arguments are read from the traceback after a failure.
+"""
 
 import contextlib
 import traceback
@@ -12,14 +18,16 @@ from torch import nn
 
 from . import _native
 
-_Call = tuple[str, tuple[object, ...]]
+_Call = tuple[str, tuple[object, ...]]  # An op's name and its arguments.
 
 
 def _by_name(op: str, names: str, *rest: object) -> Callable[[dict[str, Any]], _Call]:
+    """Returns a function that makes a call of `op` from the named local variables and `rest`."""
     return lambda variables: (op, (*(variables[name] for name in names.split()), *rest))
 
 
 def _recurrent(variables: dict[str, Any]) -> _Call:
+    """Makes the op call of an LSTM, a GRU or an RNN from the local variables of its `forward`."""
     rnn = variables["self"]
     options = (rnn.bias, rnn.num_layers, rnn.dropout, rnn.training, rnn.bidirectional)
     tensors = (variables["input"], variables["hx"], rnn._flat_weights)
@@ -27,7 +35,7 @@ def _recurrent(variables: dict[str, Any]) -> _Call:
 
 
 def _calls_by_code() -> dict[CodeType, Callable[[dict[str, Any]], _Call]]:
-    """The functions that check in Python, and the op that each was about to call."""
+    """Maps each function that checks arguments in Python to a maker of the op call it guards."""
     norm = "input weight bias running_mean running_var {} momentum eps"
     calls: dict[Any, Callable[[dict[str, Any]], _Call]] = {
         F.batch_norm: _by_name("batch_norm", norm.format("training"), True),
@@ -47,6 +55,7 @@ def _calls_by_code() -> dict[CodeType, Callable[[dict[str, Any]], _Call]]:
 
 
 def _lines_of(frames: list[tuple[FrameType, int]]) -> Iterator[tuple[str, str, int, str]]:
+    """Yields the file, function, line and module path of each frame, the outermost first."""
     paths: dict[int, str] = {}
     for frame, line in frames:
         code, path = frame.f_code, ""
@@ -62,8 +71,11 @@ def _lines_of(frames: list[tuple[FrameType, int]]) -> Iterator[tuple[str, str, i
 
 
 def note_if_python_argument_error(error: BaseException) -> None:
-    """For an error that ends the recording. Its traceback still holds the arguments."""
-    with contextlib.suppress(Exception):  # It is then told as an error of no op.
+    """Enters the op in the trace if one of torch's Python checks raised `error`.
+
+    Call it only for the error that ends the recording, whose traceback still holds the arguments.
+    """
+    with contextlib.suppress(Exception):  # The error is then reported as a non-op error.
         frames = list(traceback.walk_tb(error.__traceback__))
         calls = _calls_by_code()
         for depth, (frame, _) in enumerate(frames):
@@ -76,6 +88,7 @@ def note_if_python_argument_error(error: BaseException) -> None:
 
 
 def watch() -> None:
+    """Patches torch's C bindings of composite ops, so that they report their argument errors."""
     core: Any = torch._C
     holders = [core._VariableFunctionsClass, core.TensorBase, core._nn, core._linalg, core._fft]
     functions = [one for holder in holders for one in vars(holder).values()]

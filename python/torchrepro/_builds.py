@@ -1,7 +1,10 @@
-"""Chooses the build of the native code that fits this Python and its torch.
+"""Finds and imports the build of the native code that fits this Python and its torch.
 
-libtorch has no stable C++ ABI, so there is one build for each release of torch. It serves that
-release's CPU and CUDA wheels alike. Builds lie in the package, or in the user's cache.
+A build is a folder with the native program, the extension modules and the C++ library. libtorch has
+no stable C++ ABI, so each release of torch needs its own build, which serves both the CPU and the
+CUDA wheels of that release. Builds are in the package or in the user's cache.
+
+Every entry point loads this module before any native code. It does not import torch.
 """
 
 import functools
@@ -13,26 +16,31 @@ from types import ModuleType
 
 PACKAGE = Path(__file__).parent
 SOURCES = PACKAGE / "sources.tar.gz"
-# The first with Dispatcher::getComputedKernelForDispatchKey, on which the recorder's tap stands.
+# The dispatcher hook needs Dispatcher::getComputedKernelForDispatchKey, which this release added.
 OLDEST_TORCH = (2, 9)
 
 
 class TorchreproError(Exception):
-    """A file that cannot be read, a bad option, or an installation that cannot work."""
+    """Raised when torchrepro cannot do what was asked. The message gives the reason.
+
+    Examples are a capture that cannot be read, an invalid option, and a torch for which there is no
+    build. A failure that a replay reproduces is a result, and does not raise this exception.
+    """
 
     __module__ = "torchrepro"
 
 
 def check_python() -> None:
+    """Raises TorchreproError if this is a free-threaded Python."""
     if "t" in sys.abiflags:
         raise TorchreproError(
-            f"{sys.executable} is a free-threaded Python, and torchrepro counts on the GIL. "
+            f"{sys.executable} is a free-threaded Python, and torchrepro needs the GIL. "
             "Use the ordinary build of Python."
         )
 
 
 def torch_folder() -> Path:
-    # Importing torch takes seconds, and finding it does not.
+    """Returns the folder of the torch package without importing torch, which takes seconds."""
     torch = importlib.util.find_spec("torch")
     if torch is None or torch.origin is None:
         raise TorchreproError(f"torch is not installed for {sys.executable}")
@@ -40,14 +48,17 @@ def torch_folder() -> Path:
 
 
 def torch_release(torch: Path) -> tuple[str, str]:
-    """The version without a suffix such as "+cu130", and the commit that it was built from."""
+    """Returns torch's version, without a suffix such as "+cu130", and its git commit.
+
+    Raises TorchreproError if the version cannot be read or is too old.
+    """
     facts: dict[str, str] = {}
     try:
         exec((torch / "version.py").read_text(), facts)
         release = facts["__version__"].partition("+")[0]
         numbers = tuple(map(int, release.split(".")[:2]))
     except (OSError, KeyError, ValueError) as error:
-        raise TorchreproError(f"cannot tell the version of the torch in {torch}: {error}") from None
+        raise TorchreproError(f"cannot read the version of the torch in {torch}: {error}") from None
     if numbers < OLDEST_TORCH:
         raise TorchreproError(
             f"{sys.executable} has torch {release}, and torchrepro needs "
@@ -57,17 +68,23 @@ def torch_release(torch: Path) -> tuple[str, str]:
 
 
 def name_for(torch: Path) -> str:
+    """Returns the name of the build for the torch in that folder and for this Python."""
     release, commit = torch_release(torch)
     return f"torch-{release}-{commit[:8]}-python-{sys.version_info[0]}.{sys.version_info[1]}"
 
 
 def cache() -> Path:
+    """Returns torchrepro's cache folder, which may not exist yet."""
     caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(os.environ.get("TORCHREPRO_CACHE") or os.path.join(caches, "torchrepro"))
 
 
 def folder_in_cache(name: str) -> Path:
-    """Apart from those of other sources, and of other machines that share this home folder."""
+    """Returns where the build of that name belongs in the cache.
+
+    The path depends on the sources and the CPU architecture, because several releases of torchrepro
+    and several machines may share one home folder.
+    """
     import hashlib
 
     sources = hashlib.sha256(SOURCES.read_bytes()).hexdigest()[:12]
@@ -75,6 +92,7 @@ def folder_in_cache(name: str) -> Path:
 
 
 def existing(name: str) -> Path | None:
+    """Returns the folder of the named build, in the package or else in the cache, or None."""
     if (packaged := PACKAGE / "builds" / name).is_dir():
         return packaged
     return cached if (cached := folder_in_cache(name)).is_dir() else None
@@ -82,7 +100,7 @@ def existing(name: str) -> Path | None:
 
 @functools.cache
 def folder() -> Path:
-    """That of the build to use. If there is none, the error says how to get one."""
+    """Returns the folder of the build to use, or raises an error that says how to make it."""
     check_python()
     torch = torch_folder()
     if found := existing(name_for(torch)):
@@ -91,7 +109,7 @@ def folder() -> Path:
 
     release, commit = torch_release(torch)
     command = shlex.join([sys.executable, "-m", "torchrepro", "build"])
-    # A job's Python may be one that torchrepro is not installed in.
+    # The job may use a Python in which torchrepro is not installed.
     if str(PACKAGE.parent) not in sys.path:
         command = shlex.join([sys.executable, str(PACKAGE), "build"])
     raise TorchreproError(
@@ -102,8 +120,9 @@ def folder() -> Path:
 
 
 def import_native(name: str) -> ModuleType:
-    """Imports a native module of the build to use. torch must have been imported."""
-    # ROCm's torch calls its device `cuda` too, but has none of the functions that save its values.
+    """Imports the extension module `_native` or `_samples`. Import torch first."""
+    # ROCm's torch also calls its device `cuda`, but lacks the CUDA functions that the recorder
+    # uses.
     if getattr(sys.modules.get("torch.version"), "hip", None):
         raise TorchreproError(
             f"the torch of {sys.executable} is built for ROCm, which torchrepro does not support"
@@ -115,7 +134,7 @@ def import_native(name: str) -> ModuleType:
         problem = f"the recorder did not load in {sys.executable}: {error}"
         if "libstdc++.so.6: version" in problem:
             problem += (
-                ". Its compiler has a newer C++ library than this Python loads. Put that one's "
+                ". The compiler has a newer C++ library than this Python loads. Put that library's "
                 "folder in LD_LIBRARY_PATH; `${CXX:-c++} -print-file-name=libstdc++.so.6` finds it"
             )
         raise TorchreproError(problem) from None

@@ -1,4 +1,7 @@
-"""Puts an exception into the words that a capture keeps."""
+"""Decides which exception is the job's failure, and turns it into the texts of a capture.
+
+Every recording loads this module. It patches nothing.
+"""
 
 import ast
 import linecache
@@ -11,9 +14,11 @@ from . import _native
 
 
 class Failure(NamedTuple):
-    reported: bytes
+    """An exception and its texts. python/native/module.cpp reads the fields by position."""
+
+    reported: bytes  # The exception's type and message.
     traceback: bytes
-    causes: bytes
+    causes: bytes  # The same for each exception that led to it, as `causes` returns them.
     error: BaseException
 
 
@@ -22,7 +27,7 @@ def _encode(text: str) -> bytes:
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:
-    """The error, and each earlier one that it was raised from or during."""
+    """Yields the error, and each earlier error that it was raised from or during."""
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))
@@ -31,7 +36,7 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def _innermost(kinds: Any, frame: FrameType, line: int) -> Any:
-    """The innermost statement of these kinds around a line, if the source can be read."""
+    """Returns the innermost AST node of these kinds around a line of the frame's file, or None."""
     try:
         module = ast.parse("".join(linecache.getlines(frame.f_code.co_filename)))
     except (SyntaxError, ValueError):  # The file has changed, or is a notebook's cell.
@@ -41,10 +46,11 @@ def _innermost(kinds: Any, frame: FrameType, line: int) -> Any:
 
 
 def _was_recovering(error: BaseException) -> bool:
-    """Whether the error came from an `except` block that had caught another one, meaning to go on.
+    """Returns whether the error arose in an `except` block that meant to recover from another.
 
-    `finally` has not caught the first error. A block passes it on if it ends in `raise`, or if it
-    calls a function that does.
+    A `finally` block does not count, since it has not caught the earlier error. Neither does an
+    `except` block that passes the earlier error on, by ending in `raise` or by calling a function
+    that ends in `raise`.
     """
     caught = error.__context__ and error.__context__.__traceback__
     if not caught or error.__suppress_context__ or isinstance(error, SystemExit):
@@ -62,15 +68,17 @@ def _was_recovering(error: BaseException) -> bool:
 
 
 def summary(error: BaseException) -> bytes:
+    """Returns the error's type and message, as at the end of a traceback."""
     return _encode("".join(traceback.format_exception_only(error)).strip())
 
 
 def message(error: BaseException) -> bytes:
+    """Returns the error's message, or its summary if the message is empty."""
     return _encode(str(error)) or summary(error)
 
 
 def causes(error: BaseException) -> bytes:
-    """The messages of the error and of those that led to it. One that was handled is none."""
+    """Returns the summaries of the error and its causes, without those that were handled."""
     messages = []
     for cause in _chain(error):
         messages.append(summary(cause))
@@ -85,11 +93,16 @@ def describe(error: BaseException) -> Failure:
 
 
 def is_from_an_op(error: BaseException) -> bool:
+    """Returns whether the error has the message of one that a recorded op raised recently."""
     return _native.raised_by_op(summary(error))
 
 
 def is_for_debugger_to_report(error: BaseException) -> bool:
-    """Whether `python -m pdb` caught the error in place of Python, or an op raised it."""
+    """Returns whether the error that a post-mortem debugger examines deserves a capture.
+
+    It does if `python -m pdb` caught an error that would have ended the job, or if an op raised the
+    error or one of its causes.
+    """
     catcher = error.__traceback__ and error.__traceback__.tb_frame.f_globals.get("__name__")
     if catcher in ("pdb", "ipdb.__main__"):
         return not isinstance(error, SystemExit)
@@ -97,9 +110,10 @@ def is_for_debugger_to_report(error: BaseException) -> bool:
 
 
 def failure_in(error: BaseException | None) -> BaseException | None:
-    """The error to blame, or None for Ctrl-C and for a clean exit."""
+    """Returns the exception to blame for `error`, or None for Ctrl-C and for a clean exit."""
     if any(isinstance(cause, KeyboardInterrupt) for cause in _chain(error)):
-        # A job may train on in its handler for Ctrl-C, or hang as it cleans up after a failure.
+        # An op's error still counts: a job may keep training in its Ctrl-C handler, or be
+        # interrupted while it hangs in its clean-up after a failure.
         return next(filter(is_from_an_op, _chain(error)), None)
     if isinstance(error, SystemExit):
         # A framework may exit from the handler of the real error.

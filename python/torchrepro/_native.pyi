@@ -1,3 +1,8 @@
+"""The types of the extension module that every recorded process loads.
+
+python/native/module.cpp defines the module, and the headers that it includes describe it.
+"""
+
 from collections.abc import Callable
 from types import CodeType
 from typing import Any, TypeAlias, type_check_only
@@ -8,7 +13,8 @@ from torch.optim import Optimizer
 from ._errors import Failure
 
 @type_check_only
-class NativeAround: ...
+class NativeAround:
+    """A patch that is written in C++. See python/native/interception.h."""
 
 around_next: NativeAround
 around_next_index: NativeAround
@@ -23,7 +29,7 @@ class Interceptor:
     ) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
-SourceLine: TypeAlias = tuple[str, str, int, str]  # Its file, function, line and module.
+SourceLine: TypeAlias = tuple[str, str, int, str]  # File, function, line and module path.
 
 def start(facts: dict[str, bytes]) -> None: ...
 def function_name(code: CodeType) -> str: ...
@@ -47,7 +53,7 @@ def pause() -> None: ...
 def resume() -> None: ...
 def find_rows(samples: list[object], batch: object) -> bytes: ...
 def watch_loaders(
-    start_pass: Callable[[Any], BatchTracker | None], kept_passes: list[Any]
+    start_pass: Callable[[Any], BatchTracker | None], retained_passes: list[Any]
 ) -> None: ...
 def latest_deliveries() -> list[tuple[Any, ...]]: ...
 def last_load_error() -> tuple[int, int]: ...
@@ -88,11 +94,11 @@ class BatchTracker:
         origin: object,
         loader: str,
         has_workers: bool,
-        is_stream: bool,
+        is_iterable: bool,
         is_batched: bool,
         is_subset: bool,
         keeps_order: bool,
-        stacks: bool,
+        uses_default_collate: bool,
         knows_indices: bool,
     ) -> None: ...
     def note_received(self, task: int, worker: int | None) -> None: ...

@@ -1,4 +1,8 @@
-"""Puts our code around a function of torch's or of the job's, where the job cannot see it."""
+"""Patches functions of torch or of the job without any change that the job could notice.
+
+Every module that patches a function uses `wrap` or `wrap_when_imported`. A patch is a generator:
+see `Interception`.
+"""
 
 import functools
 from collections.abc import Callable, Generator
@@ -6,22 +10,25 @@ from types import ModuleType
 from typing import Any
 
 from . import _native
-from ._imports import when_imported
+from ._import_hooks import when_imported
 
 Function = Callable[..., Any]
 
 Interception = Generator[None, tuple[Any, BaseException | None], Any]
-"""Our code around one call. It takes the call's arguments, and yields once to let the call run.
+"""The generator of a patch, which runs around one call.
 
-It is then sent the result and the exception, one of which is None. What it returns becomes the
-result. An exception goes on as it was. If it returns without yielding, the call runs as usual.
+The generator function takes the call's arguments, and yields once to let the call run. The yield
+returns the call's result and its exception, with None for whichever is missing. The generator's
+return value replaces the result, but an exception propagates unchanged. If the generator returns
+without yielding, the call runs as if there were no patch.
 """
 
 
 class Interceptor(_native.Interceptor):
-    """Calls `original` through `around`. Unless `always`, only while we record.
+    """A callable that runs `original` with the patch `around`.
 
-    The call is made by native code, so no frame of ours shows in a traceback or moves a warning.
+    Unless `always` is true, the patch runs only during a recording. Native code calls `original`,
+    so no torchrepro frame appears in a traceback or shifts the line of a warning.
     """
 
     def __reduce__(self) -> str | tuple[Any, ...]:
@@ -29,13 +36,13 @@ class Interceptor(_native.Interceptor):
 
 
 class _Replacement(Interceptor):
-    """Passes for the function that it replaces: as a method, for `inspect` and for `pickle`."""
+    """An interceptor that looks like the original function to `inspect`, `pickle` and `repr`."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._interception[0], name)
 
     def __setattr__(self, name: str, value: object) -> None:
-        """A job may change a function's defaults, which only the original reads."""
+        """Forwards changes of the defaults and the code to the original, which is what runs."""
         if name in ("__defaults__", "__kwdefaults__", "__code__"):
             setattr(self._interception[0], name, value)
         else:
@@ -59,6 +66,7 @@ def wrap(
     *,
     always: bool = False,
 ) -> None:
+    """Replaces the function `owner.name` with an Interceptor that runs the patch `around`."""
     original = getattr(owner, name)
     setattr(owner, name, functools.update_wrapper(_Replacement(original, around, always), original))
 
@@ -66,7 +74,10 @@ def wrap(
 def wrap_when_imported(
     module: str, owner: str | None, name: str, around: Callable[..., Interception]
 ) -> None:
-    """For a function of that module or of a class in it. It is left out if there is none."""
+    """Patches a function of `module`, or of its class `owner`, when the module is imported.
+
+    Does nothing if the class or the function does not exist.
+    """
 
     def patch(imported: ModuleType) -> None:
         holder = imported if owner is None else getattr(imported, owner, None)

@@ -1,4 +1,4 @@
-"""What `pytest --torchrepro` does around each test."""
+"""The pytest hooks that record each test. _pytest.py loads them for `pytest --torchrepro`."""
 
 import contextlib
 import io
@@ -7,22 +7,26 @@ from unittest import SkipTest
 
 import pytest
 
-from ._block import record
+from ._record_block import record
 
 _REPORT = pytest.StashKey[str]()
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
+    """Runs the test inside `torchrepro.record`, and keeps the diagnosis for the test's report.
+
+    The capture is named after the test. The test's exception propagates unchanged.
+    """
     folder = item.config.invocation_params.dir / item.config.getoption("torchrepro_dir")
     recording = record(folder, name=item.name.replace(".", "_").replace("/", "_"))
     recording.__enter__()
     failure: BaseException | None = None
     try:
         yield
-        # pytest keeps what a unittest.TestCase raises, instead of letting it through.
-        if kept := getattr(item, "_excinfo", None):
-            failure = kept[0].value
+        # pytest stores the exception of a unittest.TestCase instead of raising it.
+        if stored := getattr(item, "_excinfo", None):
+            failure = stored[0].value
     except BaseException as error:
         failure = error
         raise
@@ -39,6 +43,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
 def pytest_runtest_makereport(
     item: pytest.Item,
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """Returns the test's report, with any diagnosis added as a "torchrepro" section."""
     report = yield
     if report.when == "call" and (text := item.stash.get(_REPORT, "")):
         report.sections.append(("torchrepro", text.strip()))

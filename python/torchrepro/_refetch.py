@@ -1,4 +1,8 @@
-"""Answers the collector's question about a batch's samples, in a forked child of the job."""
+"""Fetches the samples of a failed batch again, when the collector requests that.
+
+Only a forked child of the failed process loads this module (see python/native/sample_child.h). The
+module provides the samples, and python/samples/examination.h finds the bad ones.
+"""
 
 import functools
 import itertools
@@ -11,28 +15,30 @@ from collections.abc import Iterator
 
 import torch
 
-from . import _chunks, _deliveries, _sample_details, _samples
-from ._deliveries import Delivery
-from ._sources import Fetched, Source, seed_as_worker
+from . import _dataset_chunks, _recent_batches, _sample_details, _samples
+from ._recent_batches import Delivery
+from ._sample_source import Fetched, SampleSource, seed_as_worker
 
-_MOST_HEALTHY = 8
-_MOST_SPREAD = 16
+_MAX_HEALTHY = 8
+_MAX_SPREAD = 16
 
 
 def _integers(delivery: Delivery) -> list[int]:
+    """Returns the batch's indices, or an empty list if they are not integers."""
     try:
         return [operator.index(index) for index in delivery.indices]
-    except TypeError:  # A custom sampler's keys.
+    except TypeError:  # A custom sampler may yield keys of any type.
         return []
 
 
 class Batch:
-    """The failing batch, and the samples that it can be compared with.
+    """The failing batch, and other samples to compare it with. python/samples/ calls the methods.
 
-    The items of a stream that are not in the batch have no index, so they get negative numbers.
+    The items of an iterable dataset that are outside the batch have no index, so they are given
+    negative numbers.
     """
 
-    def __init__(self, delivery: Delivery, source: Source) -> None:
+    def __init__(self, delivery: Delivery, source: SampleSource) -> None:
         self.source = source
         self.indices = _integers(delivery)
         self.is_first = delivery.is_first
@@ -50,77 +56,86 @@ class Batch:
         return index
 
     @functools.cached_property
-    def _stream(self) -> tuple[list[int], Iterator[object]]:
-        """Reads the stream up to the batch's end. Returns its first items, and the rest of it."""
-        stream = iter(self.source.dataset)
-        before = itertools.islice(stream, self._delivery.items_before)
-        first = [self._keep_item(item) for item in itertools.islice(before, _MOST_HEALTHY)]
+    def _iteration(self) -> tuple[list[int], Iterator[object]]:
+        """Reads an iterable dataset up to the end of the batch.
+
+        Returns the numbers given to the dataset's first few items, and an iterator over the items
+        after the batch.
+        """
+        items = iter(self.source.dataset)
+        before = itertools.islice(items, self._delivery.items_before)
+        first = [self._keep_item(item) for item in itertools.islice(before, _MAX_HEALTHY)]
         for _ in before:
             pass
         for index in self.indices:
-            self._keep_item(next(stream), index)
-        return first, stream
+            self._keep_item(next(items), index)
+        return first, items
 
     def fetch(self, index: int) -> Fetched:
-        if self.source.is_stream:
-            return self.fetch_plainly(index)
+        """Fetches a sample along with the details that its description needs."""
+        if self.source.is_iterable:
+            return self.fetch_without_details(index)
         return _sample_details.fetch_with_details(self.source, index)
 
-    def fetch_plainly(self, index: int) -> Fetched:
-        if not self.source.is_stream:
+    def fetch_without_details(self, index: int) -> Fetched:
+        if not self.source.is_iterable:
             return self.source.try_fetch(index)
-        _ = self._stream
+        _ = self._iteration
         return self._items[index]
 
     def healthy_indices(self, used_batch: int) -> list[int]:
-        """Of the oldest batches of this pass that the job has gone on from.
+        """Returns a few samples from the oldest remembered batches that this loader pass survived.
 
-        A job may fetch one batch ahead, so the latest counts only if an op has used it.
+        A job may fetch one batch ahead, so the batch just before the failing one counts only if an
+        op has used it. `used_batch` is the number of the latest batch that an op used.
         """
         own = self._delivery
         healthy = [
             other
-            for other in _deliveries.latest()
+            for other in _recent_batches.latest()
             if other.origin is own.origin
             and other.number < own.number
             and (other.number < own.number - 1 or other.number <= used_batch)
         ]
-        if self.source.is_stream:
+        if self.source.is_iterable:
             count = sum(len(other.indices) for other in healthy if other.worker == own.worker)
-            return self._stream[0][:count]
-        return [index for other in healthy for index in _integers(other)][:_MOST_HEALTHY]
+            return self._iteration[0][:count]
+        return [index for other in healthy for index in _integers(other)][:_MAX_HEALTHY]
 
     def spread_indices(self) -> list[int]:
-        """From all over the dataset, or else the items that follow the batch in its stream."""
-        if self.source.is_stream:
-            following = itertools.islice(self._stream[1], _MOST_SPREAD)
+        """Returns a few random indices, or for an iterable dataset the items after the batch."""
+        if self.source.is_iterable:
+            following = itertools.islice(self._iteration[1], _MAX_SPREAD)
             return [self._keep_item(item) for item in following]
         indices = self.source.indices
-        return random.Random(0).sample(indices, min(len(indices), _MOST_SPREAD))
+        return random.Random(0).sample(indices, min(len(indices), _MAX_SPREAD))
 
-    def chunks(self, scanner: _samples.ChunkScanner) -> _chunks.Chunks:
-        return _chunks.of(self.source, lambda: scanner, describes=False)
+    def chunks(self, scanner: _samples.ChunkScanner) -> _dataset_chunks.ChunkReader:
+        """Returns a reader that checks all of the loader's data with `scanner`."""
+        return _dataset_chunks.make_reader(self.source, lambda: scanner, describes=False)
 
     @staticmethod
-    def is_told_in(error: Exception, traceback: bytes) -> bool:
-        """Whether the job's own error says the same, apart from the addresses of objects."""
-        text, told = (
+    def appears_in(error: Exception, traceback: bytes) -> bool:
+        """Returns whether the job's traceback has the error's first line, ignoring addresses."""
+        text, reported = (
             re.sub(r"0x[0-9a-f]+", "", one)
             for one in (str(error), traceback.decode(errors="replace"))
         )
-        return text.strip().partition("\n")[0] in told
+        return text.strip().partition("\n")[0] in reported
 
 
-def answer(question_file: int, answer_file: int) -> None:
-    threading._SHUTTING_DOWN = False  # type: ignore[attr-defined]  # Or some imports fail.
+def respond(request_file: int, response_file: int) -> None:
+    """Reads the collector's request from one file descriptor, and responds on the other."""
+    # Some imports fail once Python has begun to shut down, as the parent may have.
+    threading._SHUTTING_DOWN = False  # type: ignore[attr-defined]
     sys.dont_write_bytecode = True
-    torch.set_num_threads(1)  # The threads of the parent's pool are not here.
-    # The other strategy for a worker's batches needs a server of the job's.
+    torch.set_num_threads(1)  # A forked child lacks the threads of its parent's pool.
+    # The "file_system" strategy would connect to the job's shared-memory manager.
     torch.multiprocessing.set_sharing_strategy("file_descriptor")
-    question = _samples.Question(question_file)
-    delivery = next((one for one in _deliveries.latest() if one.number == question.batch), None)
+    request = _samples.SampleRequest(request_file)
+    delivery = next((one for one in _recent_batches.latest() if one.number == request.batch), None)
     if delivery is None or (source := delivery.origin.source()) is None:
         return
     _samples.run_isolated(
-        lambda: _samples.examine(question, Batch(delivery, source), answer_file), answer_file
+        lambda: _samples.examine(request, Batch(delivery, source), response_file), response_file
     )

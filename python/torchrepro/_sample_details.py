@@ -1,6 +1,7 @@
-"""Watches a sample being fetched, for what a user knows it by: its files, its class, its text.
+"""Observes the fetch of a sample, to learn its files, its class name and its texts.
 
-Only for a process that is about to end, since an audit hook cannot be removed.
+_refetch.py and _dataset_chunks.py load this module. It adds an audit hook, which cannot be removed,
+so only a process that is about to end may use it.
 """
 
 import bisect
@@ -14,15 +15,15 @@ from typing import Any
 
 from torch.utils.data import ConcatDataset
 
-from ._places import is_installed
-from ._sources import Dataset, Fetched, Source, base_indices, can_see_through
+from ._loader_sites import is_installed
+from ._sample_source import Dataset, Fetched, SampleSource, base_indices, is_mappable_subset
 
 _NOT_DATA = ("/proc/", "/sys/", "/etc/", "/usr/lib/", "/usr/share/zoneinfo/", "/dev/null")
 _CODE = (".py", ".pyc", ".so")
 _LONGEST_PATH = 4096
 
 _opened: list[Any] = []
-_created: list[Any] = []  # Such as temporary files, which say nothing about the sample.
+_created: list[Any] = []  # Created files, such as temporary ones, do not identify a sample.
 
 
 def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
@@ -39,6 +40,7 @@ def _listen() -> None:
 
 
 def _data_files(candidates: list[Any]) -> list[str]:
+    """Returns the distinct paths among the candidates, without code and system files."""
     paths = [os.fsdecode(one) for one in candidates if isinstance(one, str | bytes | os.PathLike)]
     return [
         path
@@ -51,12 +53,13 @@ def _data_files(candidates: list[Any]) -> list[str]:
 
 
 def with_files(fetch: Callable[[], Fetched]) -> Fetched:
+    """Calls `fetch`, and adds the data files that Python opened meanwhile to its result."""
     _listen()
     _opened.clear()
     _created.clear()
     fetched = fetch()
     created = _data_files(_created.copy())
-    # A file that is missing counts only if the sample could not be fetched without it.
+    # A missing file counts only if the fetch failed, since it may be the cause.
     files = [
         path
         for path in _data_files(_opened.copy())
@@ -66,10 +69,11 @@ def with_files(fetch: Callable[[], Fetched]) -> Fetched:
 
 
 def _innermost(dataset: Dataset, index: int) -> tuple[Dataset, int]:
+    """Returns the dataset and the index that a sample has inside any Subset or ConcatDataset."""
     while True:
-        if can_see_through(dataset):
+        if is_mappable_subset(dataset):
             index = int(base_indices(dataset, [index])[0])
-            while can_see_through(dataset):
+            while is_mappable_subset(dataset):
                 dataset = dataset.dataset
         elif type(dataset) is ConcatDataset:
             part = bisect.bisect_right(dataset.cumulative_sizes, index)
@@ -80,7 +84,7 @@ def _innermost(dataset: Dataset, index: int) -> tuple[Dataset, int]:
 
 
 def class_name_of(dataset: Dataset, index: int | None, sample: Any) -> str:
-    """By the conventions of torchvision and of Hugging Face's `datasets`."""
+    """Returns a sample's class name by torchvision's or Hugging Face's conventions, or ""."""
     with contextlib.suppress(Exception):
         if index is not None and (target := int(dataset.targets[index])) >= 0:
             return str(dataset.classes[target])
@@ -92,7 +96,7 @@ def class_name_of(dataset: Dataset, index: int | None, sample: Any) -> str:
 
 
 def _entries_of(dataset: Dataset, index: int) -> dict[str, object]:
-    """What the dataset holds at this index, beside what it returns."""
+    """Returns the dataset's raw data for an index: its Arrow row, or its entry in each list."""
     entries: dict[str, object] = {}
     with contextlib.suppress(Exception):
         if type(dataset).__module__ == "datasets.arrow_dataset":
@@ -103,7 +107,8 @@ def _entries_of(dataset: Dataset, index: int) -> dict[str, object]:
     return entries
 
 
-def fetch_with_details(source: Source, index: int) -> Fetched:
+def fetch_with_details(source: SampleSource, index: int) -> Fetched:
+    """Fetches a sample under a profiler hook, and fills in every field of the result."""
     inputs: dict[str, object] = {}
     returned: list[Any] = []
 
@@ -120,7 +125,8 @@ def fetch_with_details(source: Source, index: int) -> Fetched:
         fetched = with_files(lambda: source.try_fetch(index))
     finally:
         sys.setprofile(None)
-    # Native code, such as OpenCV's, opens files unheard. Their names pass through Python, though.
+    # Native code, such as OpenCV, opens files without an audit event. In that case, look for paths
+    # among the local variables and the return values.
     named = [*inputs.values(), *returned] if not fetched.files else []
     named = [one for one in named if isinstance(one, str | os.PathLike)]
     files = fetched.files or [

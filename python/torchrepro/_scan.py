@@ -1,6 +1,9 @@
-"""The job's side of `torchrepro scan`: waits for one loader, and reads its data in the job's place.
+"""The part of `torchrepro scan` that runs inside the job.
 
-cli/scanned_job.h describes the lines that it sends.
+_activate.py calls `start` in place of the recorder. The module hooks the start of each loader pass
+and each optimizer step, and waits there for the loader that failed. It then takes the process over,
+checks all the data of that loader, and never returns to the job's code. cli/scanned_job.h describes
+the lines that it sends to `scan`.
 """
 
 import contextlib
@@ -19,25 +22,28 @@ from torch.compiler import is_dynamo_compiling
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils.data import dataloader
 
-from . import _chunks, _compiled, _places, _scan_target
+from . import _dataset_chunks, _loader_sites, _scan_target, _torch_compile
 from ._patching import Interception, wrap
+from ._sample_source import SampleSource
 from ._scan_target import Target, Wanted
-from ._sources import Source
 
 _SECONDS_BETWEEN_LINES = 0.1
-# How long another rank waits at the pass that failed, where it might fail too and end the job.
-# `scan` stops it meanwhile, unless the failed rank needs it to get there.
-_MOST_SECONDS_FOR_FAILED_RANK = 30
+# How long another rank waits at the loader pass that failed, where it might fail too and end the
+# job. Usually `scan` kills the job within this time. The wait is limited because the failed rank
+# may need the other ranks in order to reach its loader.
+_MAX_SECONDS_FOR_FAILED_RANK = 30
 
 
 class _Connection:
+    """A connection to `torchrepro scan`, which begins by sending the sample request."""
+
     def __init__(self, peer: socket.socket) -> None:
         self.peer = peer
         peer.settimeout(None)
         peer.connect("\0" + os.environ["TORCHREPRO_SOCKET"])
         peer.sendall(b"S")
         _, (file,), _, _ = socket.recv_fds(peer, 1, 1)
-        self.question = os.pread(file, os.fstat(file).st_size, 0)
+        self.request = os.pread(file, os.fstat(file).st_size, 0)
         os.close(file)
 
     def send(self, **fields: object) -> None:
@@ -50,58 +56,63 @@ def _connected() -> Iterator[_Connection]:
         yield _Connection(peer)
 
 
-def _tell(**fields: object) -> None:
+def _send_line(**fields: object) -> None:
+    """Sends one line over a new connection."""
     with _connected() as scan:
         scan.send(**fields)
 
 
 @functools.cache
-def _question() -> bytes:
+def _request() -> bytes:
     with _connected() as scan:
-        return scan.question
+        return scan.request
 
 
-def _report_unread_loaders(read: Source, scan: _Connection) -> None:
-    """A library may have made the loader that is read from another, over the same samples."""
-    for other in map(_scan_target.source_of, _places.living_loaders()):
+def _report_unread_loaders(read: SampleSource, scan: _Connection) -> None:
+    """Reports the job's other loaders, except any that have the same samples as `read`.
+
+    A library may have made the loader that is being read from one of the others.
+    """
+    for other in map(_scan_target.source_of, _loader_sites.living_loaders()):
         if other.dataset is not read.dataset or not (
-            read.is_stream or other.indices == read.indices
+            read.is_iterable or other.indices == read.indices
         ):
             scan.send(unread=json.loads(other.description))
 
 
 def _read(target: Target, scan: _Connection) -> None:
+    """Checks all the target's data, and sends the progress and the findings."""
     source = _scan_target.source_of(target.loader)
     _report_unread_loaders(source, scan)
-    chunks = _chunks.for_question(source, scan.question, describes=True)
-    if target.doubt:
-        scan.send(doubt=target.doubt)
+    chunks = _dataset_chunks.reader_for_request(source, scan.request, describes=True)
+    if target.inconclusive_reason:
+        scan.send(doubt=target.inconclusive_reason)
     if chunks.total is not None:
         scan.send(total=chunks.total)
-        # An index past the dataset's end is of a sample that was removed.
+        # An index past the dataset's end belongs to a sample that was removed, not left out.
         size = len(source.dataset)
         if any(index < size and index not in source.indices for index in _wanted.blamed):
             scan.send(doubt="left out")
-    scanned, due = 0, 0.0
+    scanned, next_report = 0, 0.0
     for count, found in chunks.read_as(target.loader):
         if found:
-            scan.send(first=scanned * source.is_stream, chunk=json.loads(found))
+            scan.send(first=scanned * source.is_iterable, chunk=json.loads(found))
         scanned += count
-        if found or time.monotonic() > due:
+        if found or time.monotonic() > next_report:
             scan.send(scanned=scanned)
-            due = time.monotonic() + _SECONDS_BETWEEN_LINES
+            next_report = time.monotonic() + _SECONDS_BETWEEN_LINES
     scan.send(scanned=scanned, complete=True)
 
 
 def _take_over(target: Target) -> NoReturn:
-    """`scan` kills the job at the end."""
+    """Reads the target's data in place of the job, and then waits for `scan` to kill the job."""
     global _is_reading
     _is_reading = True
-    with contextlib.suppress(ValueError):  # Only the main thread may.
+    with contextlib.suppress(ValueError):  # Only the main thread may set a handler.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-    for stream in sys.stdout, sys.stderr:
+    for output in sys.stdout, sys.stderr:
         with contextlib.suppress(Exception):
-            stream.flush()
+            output.flush()
     try:
         with _connected() as scan:
             scan.send(reader=os.getpid())
@@ -118,8 +129,12 @@ def _take_over(target: Target) -> NoReturn:
 
 
 def _is_looking() -> bool:
-    """A dataset may use a loader of its own, wherever its samples are fetched."""
-    return not (_is_reading or _finder.is_probing) and torch.utils.data.get_worker_info() is None
+    """Returns whether this process is still looking for the loader.
+
+    A dataset may use a DataLoader internally, so the hooks must do nothing in a process that is
+    fetching samples.
+    """
+    return not (_is_reading or _finder.is_comparing) and torch.utils.data.get_worker_info() is None
 
 
 def _before_pass(iterator: object, loader: Any) -> Interception:
@@ -128,7 +143,7 @@ def _before_pass(iterator: object, loader: Any) -> Interception:
             if target := _finder.at_start_of_pass(loader) or _finder.look_ahead():
                 _take_over(target)
         elif _finder.is_failed_pass(loader):
-            time.sleep(_MOST_SECONDS_FOR_FAILED_RANK)
+            time.sleep(_MAX_SECONDS_FOR_FAILED_RANK)
     yield
 
 
@@ -137,21 +152,25 @@ def _before_optimizer_step(*_: object) -> None:
     if is_dynamo_compiling() or not _is_looking() or not _finder.is_failed_rank():
         return
     if not _has_trained:
-        _finder.probe_all_again()  # The job may have prepared its datasets since.
+        _finder.forget_checked()  # The job may have prepared its datasets since the last check.
     if target := _finder.look_ahead():
         _take_over(target)
     if not _has_trained:
         _has_trained = True
-        _tell(training=True)
+        _send_line(training=True)
 
 
 def _join_process_group(*_: object) -> Interception:
     yield
-    _tell(rank=os.getpid())
+    _send_line(rank=os.getpid())
 
 
 def _exit_if_unsupervised() -> None:
-    """A daemon, such as Slurm's, may start a process for the command with its environment."""
+    """Exits unless the supervisor, which keeps the job from changing files, traces this process.
+
+    A daemon such as Slurm's may start a process that has the job's environment but is outside the
+    supervisor.
+    """
     if _scan_target.tracer_of_this_process() != 0:
         return
     reason = (
@@ -163,17 +182,19 @@ def _exit_if_unsupervised() -> None:
 
 
 _wanted = Wanted(**json.loads(os.environ["TORCHREPRO_SCAN"]))
-_finder = _scan_target.Finder(_wanted, _question)
+_finder = _scan_target.Finder(_wanted, _request)
 _is_reading = False
 _has_trained = False
 
 
 def start() -> None:
+    """Installs the hooks that wait for the loader."""
     _exit_if_unsupervised()
-    _compiled.never_compile(_before_pass, _before_optimizer_step)
-    # The later wrapper runs first, so the pass has been counted when this one sees it.
+    _torch_compile.never_compile(_before_pass, _before_optimizer_step)
+    # The patch that is installed last runs first, so _loader_sites has counted a loader pass by the
+    # time _before_pass sees it.
     wrap(dataloader._BaseDataLoaderIter, "__init__", _before_pass, always=True)
-    _places.watch()
+    _loader_sites.watch()
     register_optimizer_step_pre_hook(_before_optimizer_step)
     if torch.distributed.is_available():
         groups = torch.distributed.distributed_c10d

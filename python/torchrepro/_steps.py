@@ -1,4 +1,8 @@
-"""Tells the recorder where steps end, and has `--nan` look at each."""
+"""Reports the end of each training step to the recorder, and calls the NaN guard around it.
+
+Every recording loads this module. `watch` registers torch's global optimizer hooks.
+`torchrepro.step` and `torchrepro.capture_step` are implemented here too.
+"""
 
 import sys
 from collections.abc import Callable
@@ -11,17 +15,17 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
-from . import _compiled, _nan, _native
+from . import _nan_guard, _native, _torch_compile
 
 _Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 class _Trigger:
-    """Lets compiled code call `action`, which Dynamo could not trace without breaking its graph.
+    """Lets compiled code call `action`, which Dynamo could not trace without a graph break.
 
-    Dynamo does repeat an assignment each time that the code runs, with no guard and no change to
-    the graph. Assigning to `armed` drops an object, whose finalizer calls `action` with the value
-    that was assigned.
+    Dynamo repeats an attribute assignment each time that the compiled code runs, and adds no guard
+    and no graph node for it. An assignment to `armed` frees an _Armed object, whose finalizer calls
+    `action` with the assigned value.
     """
 
     def __init__(self, action: Callable[[Any], None]) -> None:
@@ -30,6 +34,8 @@ class _Trigger:
 
 
 class _Armed:
+    """When it is freed, runs its trigger's action and arms the trigger again."""
+
     def __init__(self, trigger: _Trigger) -> None:
         self.trigger = trigger
 
@@ -40,23 +46,23 @@ class _Armed:
 
 
 def _end_compiled_step(optimizer: Optimizer) -> None:
-    if _nan.guard:
-        _nan.guard.after_compiled_step()
+    if _nan_guard.guard:
+        _nan_guard.guard.after_compiled_step()
     _native.begin_optimizer(optimizer)
     _native.end_optimizer(optimizer)
 
 
 _compiled_optimizer = _Trigger(_end_compiled_step)
-_compiled_by_hand = _Trigger(lambda _: _native.end_step())
+_compiled_end_step = _Trigger(lambda _: _native.end_step())
 _compiled_request = _Trigger(lambda _: _native.capture_step())
 
 
 def _before(
     optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> _Arguments | None:
-    if is_dynamo_compiling():  # A native call would break the graph.
+    if is_dynamo_compiling():  # A native call would cause a graph break.
         return None
-    changed = _nan.guard.before_step(optimizer, args, kwargs) if _nan.guard else None
+    changed = _nan_guard.guard.before_step(optimizer, args, kwargs) if _nan_guard.guard else None
     _native.begin_optimizer(optimizer)
     return changed
 
@@ -65,30 +71,32 @@ def _after(optimizer: Optimizer, *_: object) -> None:
     if is_dynamo_compiling():
         _compiled_optimizer.armed = optimizer
         return
-    if _nan.guard:
-        _nan.guard.after_step(optimizer)
+    if _nan_guard.guard:
+        _nan_guard.guard.after_step(optimizer)
     _native.end_optimizer(optimizer)
 
 
-def end_by_hand() -> None:
+def end_step() -> None:
+    """Implements `torchrepro.step`."""
     if is_dynamo_compiling():
-        _compiled_by_hand.armed = None
+        _compiled_end_step.armed = None
     else:
         _native.end_step()
 
 
 def request_capture() -> None:
+    """Implements `torchrepro.capture_step`."""
     if is_dynamo_compiling():
         _compiled_request.armed = None
     else:
         _native.capture_step()
 
 
-_compiled.never_compile(_before, _after, _Armed.__del__)
+_torch_compile.never_compile(_before, _after, _Armed.__del__)
 
 
 def watch() -> Callable[[], None]:
-    """Returns the function that stops it."""
+    """Registers the optimizer hooks, and returns a function that removes them."""
     handles = [register_optimizer_step_pre_hook(_before), register_optimizer_step_post_hook(_after)]
 
     def stop() -> None:

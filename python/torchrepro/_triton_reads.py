@@ -1,7 +1,8 @@
-"""Finds the arguments that a Triton kernel only reads, from the kernel's source.
+"""Finds the arguments that a Triton kernel only reads, by analyzing the kernel's source.
 
-A pointer is followed through assignments and arithmetic. It counts as only read if it reaches no
-call but those below, and helper kernels that only read it in turn. Any doubt counts as a write.
+_kernel_launches.py calls `parameters_of` for each launch. A pointer is followed through assignments
+and arithmetic. It is read-only if it reaches no calls except those in _READS and _RETURNS_POINTER,
+and helper kernels that only read it too. In any unclear case it counts as written.
 """
 
 import ast
@@ -12,12 +13,12 @@ from collections.abc import Callable, Iterator
 from itertools import zip_longest
 from typing import Any
 
-# What these return holds no pointer.
+# These functions only read through a pointer, and their results hold no pointer.
 _READS = {"load", "load_tensor_descriptor", "static_assert", "device_assert", "device_print"}
-# These return the pointer that they are given, in another form.
-_PASSES_ON = {"advance", "make_block_ptr", "make_tensor_descriptor", "multiple_of", "where"}
-_PASSES_ON |= {"max_contiguous", "broadcast_to", "expand_dims", "reshape", "to", "cast"}
-# Through these a pointer could get a name that no plain assignment shows.
+# These functions return the pointer that they are given, perhaps with another type or shape.
+_RETURNS_POINTER = {"advance", "make_block_ptr", "make_tensor_descriptor", "multiple_of", "where"}
+_RETURNS_POINTER |= {"max_contiguous", "broadcast_to", "expand_dims", "reshape", "to", "cast"}
+# These constructs can bind a pointer to a name without an assignment that the analysis sees.
 _NOT_FOLLOWED = (ast.With, ast.Lambda, ast.comprehension, ast.NamedExpr, ast.FunctionDef)
 
 
@@ -26,6 +27,7 @@ def _called_name(call: ast.Call) -> str:
 
 
 def _assignments(nodes: list[ast.AST]) -> Iterator[tuple[ast.AST, ast.AST]]:
+    """Yields the target and the value of each assignment and `for` loop."""
     for node in nodes:
         if isinstance(node, ast.Assign):
             yield from ((target, node.value) for target in node.targets)
@@ -49,7 +51,7 @@ class _Pointer:
             found = {part.id for part in parts if isinstance(part, ast.Name)}
 
     def is_in(self, node: ast.AST) -> bool:
-        """Whether the value of this expression may be the pointer."""
+        """Returns whether the value of the expression may be this pointer."""
         if isinstance(node, ast.Name):
             return node.id in self.names
         if isinstance(node, ast.Call) and self.is_only_read_by(node):
@@ -59,6 +61,7 @@ class _Pointer:
         return any(self.is_in(child) for child in ast.iter_child_nodes(node))
 
     def is_only_read_by(self, call: ast.Call) -> bool:
+        """Returns whether the call is in _READS, or is a helper that only reads the pointer."""
         helper = getattr(self.scope.get(getattr(call.func, "id", "")), "fn", None)
         if not inspect.isfunction(helper) or any(isinstance(one, ast.Starred) for one in call.args):
             return _called_name(call) in _READS
@@ -67,15 +70,16 @@ class _Pointer:
         return all(name in only_read or not (value and self.is_in(value)) for name, value in given)
 
     def is_only_read(self) -> bool:
+        """Returns whether the kernel neither writes through the pointer nor returns it."""
         calls = [one for one in self.nodes if isinstance(one, ast.Call)]
-        exits: list[ast.AST] = [one for one in calls if _called_name(one) not in _PASSES_ON]
+        exits: list[ast.AST] = [one for one in calls if _called_name(one) not in _RETURNS_POINTER]
         exits += [one for one in self.nodes if isinstance(one, ast.Return)]
         return not any(self.is_in(one) for one in exits)
 
 
 @functools.lru_cache(maxsize=4096)
 def parameters_of(kernel: Callable[..., object]) -> tuple[list[str], set[str]]:
-    """The names of the kernel's parameters in order, and of those that it only reads."""
+    """Returns the kernel's parameter names in order, and the set of those that it only reads."""
     try:
         definition = ast.parse(textwrap.dedent(inspect.getsource(kernel))).body[0]
         if not isinstance(definition, ast.FunctionDef) or definition.args.vararg:
@@ -87,4 +91,4 @@ def parameters_of(kernel: Callable[..., object]) -> tuple[list[str], set[str]]:
         scope = kernel.__globals__
         return names, {name for name in names if _Pointer(name, nodes, scope).is_only_read()}
     except (OSError, SyntaxError, TypeError, IndexError, RecursionError):
-        return [], set()  # Its source cannot be read, or its helpers call each other.
+        return [], set()  # The source cannot be read, or the helper kernels are recursive.

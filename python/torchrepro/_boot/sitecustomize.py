@@ -1,7 +1,8 @@
-"""Reaches a Python that torchrepro is not installed in: `record` puts this folder on PYTHONPATH.
+"""Activates the recorder in a Python in which torchrepro is not installed.
 
-It then steps aside for the sitecustomize that it hides. A job may start a Python of any age, so
-this file keeps to the syntax of Python 2.7.
+`torchrepro record` puts this folder on PYTHONPATH, so Python imports this file at start-up. The
+file then imports the sitecustomize module that it hides, if there is one. A job may start any
+version of Python, so this file keeps to the syntax of Python 2.7.
 """
 
 # ruff: noqa: ANN001, ANN002, ANN202, UP036
@@ -11,7 +12,7 @@ import sys
 
 
 class _TorchWatcher:
-    """In a Python that is too old for the package: tells `record` why torch is not recorded."""
+    """An import finder that reports, when torch is imported, that this Python is too old."""
 
     def find_spec(self, name, *_):
         # type: (str, object) -> None
@@ -26,15 +27,16 @@ class _TorchWatcher:
             collector.connect("\0" + os.environ["TORCHREPRO_SOCKET"])
             collector.sendall(b"X" + reason.encode())
         except Exception:
-            pass  # The job's import must go on.
+            pass  # The job's import must continue.
         finally:
             collector.close()
 
-    find_module = find_spec  # The name in Python 2.
+    find_module = find_spec  # Python 2 calls the method by this name.
 
 
 def _activate(package):
     # type: (str) -> None
+    """Imports the package from the folder `package`, without adding to sys.path."""
     if sys.version_info < (3, 10):
         sys.meta_path.insert(0, _TorchWatcher())
         return
@@ -51,10 +53,11 @@ def _activate(package):
     importlib.import_module("torchrepro._activate")
 
 
-def _step_aside(folder):
+def _import_hidden_sitecustomize(folder):
     # type: (str) -> None
+    """Removes `folder` from sys.path, and imports the sitecustomize that this file hides."""
     sys.path[:] = [entry for entry in sys.path if entry != folder]
-    # Python 2 clears the globals of a module that nothing refers to, so this one keeps a name.
+    # Python 2 clears the globals of an unreferenced module, so keep this one under another name.
     ours = sys.modules["_torchrepro_sitecustomize"] = sys.modules.pop("sitecustomize")
     try:
         __import__("sitecustomize")
@@ -68,4 +71,4 @@ try:
     if "TORCHREPRO_SOCKET" in os.environ:
         _activate(os.path.dirname(os.path.dirname(__file__)))
 finally:
-    _step_aside(os.path.dirname(__file__))
+    _import_hidden_sitecustomize(os.path.dirname(__file__))

@@ -1,6 +1,9 @@
-"""Tells the recorder what torch.compile's code does. All that is private to it is in this file.
+"""Reports the graphs of torch.compile to the recorder.
 
-Where a torch lacks one of those parts, the call is recorded without its ops, and says why.
+Every recording loads this module, and so does `torchrepro scan`. `watch` patches Dynamo's call of
+its backend, Inductor's code generation and the call of an Inductor graph, each when the job imports
+it. All use of torch.compile's private interfaces is in this file. If a release of torch does not
+keep a graph's text, the call is recorded as an opaque launch whose name says why.
 """
 
 import contextlib
@@ -15,17 +18,19 @@ from typing import Any
 import torch
 
 from . import _errors, _native
-from ._imports import when_imported
+from ._import_hooks import when_imported
 from ._kernel_launches import in_launch
 from ._patching import Interception, wrap_when_imported
 
-_Line = tuple[str, str, int, str]  # Its file, function, line and module.
-_Frame = tuple[str, int, str, str]  # Its file, line, function and code.
-_Start = Callable[[list[object]], _native.OpenLaunch]
+_Line = tuple[str, str, int, str]  # File, function, line and module path.
+_Frame = tuple[str, int, str, str]  # File, line, function and source text.
+_Start = Callable[[list[object]], _native.OpenLaunch]  # Opens a graph's launch, given its inputs.
 
 _FRAME = re.compile(r'^\s*File "(.+)", line (\d+), in (.+)$(?=\n?(.*))', re.MULTILINE)
-_latest = threading.local()  # `sites` is about the graph that Dynamo traced last.
-_starts: dict[int, _Start] = {}  # By the graph's id, since an attribute would go into its cache.
+_latest = threading.local()  # `sites` has the call sites of the graph that Dynamo traced last.
+# The key is the graph's id. An attribute on the graph would be written into Inductor's cache.
+_starts: dict[int, _Start] = {}
+# The stack and the module path of each node, for each GraphModule that has run as FX's Python code.
 _generated: "weakref.WeakKeyDictionary[Any, list[Any]]" = weakref.WeakKeyDictionary()
 
 
@@ -35,7 +40,10 @@ def _stack_of(node: Any) -> list[_Frame]:
 
 
 def _module_of(node: Any) -> str:
-    """Dynamo's "L['self'].layers[0]" is ".layers.0", and its "G['model']" is "model"."""
+    """Returns the path of the module that a node was traced in.
+
+    Dynamo's "L['self'].layers[0]" becomes ".layers.0", and its "G['model']" becomes "model".
+    """
     modules = node.meta.get("nn_module_stack") or {"": ("",)}
     root, *path = re.findall(r"\w+", next(reversed(modules.values()))[0])[1:] or [""]
     names = [name for name in path if name != "_modules"]
@@ -43,7 +51,7 @@ def _module_of(node: Any) -> str:
 
 
 def _call_sites(traced: Any) -> str:
-    """As recorder/collector/graphs/call_sites.h reads them."""
+    """Returns the nodes' stacks as JSON, in the form of recorder/collector/graphs/call_sites.h."""
     frames: dict[_Frame, int] = {}
     sites = {
         (
@@ -60,8 +68,9 @@ def _call_sites(traced: Any) -> str:
 
 
 def _compile(output_graph: object, traced: Any, *args: object, **kwargs: object) -> Interception:
+    """Notes the call sites of a traced graph before Dynamo passes the graph to its backend."""
     _latest.sites = ""
-    with contextlib.suppress(Exception):  # Each op then has only its innermost line.
+    with contextlib.suppress(Exception):  # Each op then has only its innermost source line.
         _latest.sites = _call_sites(traced).encode(errors="replace").decode()
     compiled, _ = yield
     return compiled
@@ -76,6 +85,7 @@ def _describe(
 
 
 def _start_for(graph: Any) -> _Start:
+    """Returns the function that opens a launch of this Inductor graph."""
     written = getattr(graph, "mutated_input_idxs", None)
     text = getattr(graph, "inductor_post_grad_graph_str", None)
     if not text or written is None:
@@ -93,6 +103,7 @@ def _start_for(graph: Any) -> _Start:
 
 
 def _run_graph(graph: Any, inputs: list[object]) -> Interception:
+    """Records one call of an Inductor graph as a kernel launch."""
     if id(graph) not in _starts:
         _starts[id(graph)] = _start_for(graph)
         weakref.finalize(graph, _starts.pop, id(graph))
@@ -100,7 +111,7 @@ def _run_graph(graph: Any, inputs: list[object]) -> Interception:
 
 
 def _generate_code(graph: Any, inputs: list[Any], *args: object, **kwargs: object) -> Interception:
-    """A graph that fails to compile is entered as a call that failed, on unknown tensors."""
+    """Records a graph that fails to compile as a failed launch whose tensors are unknown."""
     compiled, error = yield
     if isinstance(error, Exception):
         with contextlib.suppress(Exception):
@@ -112,7 +123,10 @@ def _generate_code(graph: Any, inputs: list[Any], *args: object, **kwargs: objec
 
 
 def _read_generated(module: Any, lines_after_def: int) -> list[_Line]:
-    """A backend other than Inductor calls the graph's ops from code that FX generates."""
+    """Returns the user's source lines behind one line of Python code that FX has generated.
+
+    Backends other than Inductor call a graph's ops from such code.
+    """
     if module not in _generated:
         _generated[module] = [(_stack_of(node), _module_of(node)) for node in module.graph.nodes]
     stack, path = _generated[module][module._lineno_map[lines_after_def]]
@@ -128,10 +142,14 @@ def watch() -> None:
 
 
 def never_compile(*functions: Callable[..., object]) -> None:
-    """For our own hooks. Dynamo still traces one that a compiled function calls."""
+    """Keeps Dynamo from compiling these hooks as frames.
+
+    Dynamo still traces a hook that a compiled function calls.
+    """
 
     def skip(_: ModuleType) -> None:
-        with contextlib.suppress(AttributeError):  # They are then compiled, to no effect.
+        # The hooks are then compiled, which does no harm.
+        with contextlib.suppress(AttributeError):
             frames = torch._C._dynamo.eval_frame
             action = frames._FrameAction.SKIP
             for function in functions:
@@ -142,5 +160,9 @@ def never_compile(*functions: Callable[..., object]) -> None:
 
 
 def turn_off() -> None:
-    """Unlike TORCHDYNAMO_DISABLE, this keeps the wrappers, and so the keys of a checkpoint."""
+    """Makes torch.compile run everything eagerly, for `record --eager`.
+
+    Unlike TORCHDYNAMO_DISABLE, this keeps the wrapper modules, so the keys of a checkpoint stay the
+    same.
+    """
     when_imported("torch._dynamo", lambda dynamo: dynamo.set_stance("force_eager"))

@@ -4,16 +4,17 @@
 
 namespace torchrepro::python {
 
-// The exception that is being raised, taken out of the thread until it is restored.
-class Raised {
+// Takes the exception that is being raised out of the thread's state, so that a patch can call
+// Python before it restores the exception. Needs the GIL.
+class RaisedException {
  public:
-  Raised() {
+  RaisedException() {
     PyErr_Fetch(&type_.ptr(), &value_.ptr(), &traceback_.ptr());
     PyErr_NormalizeException(&type_.ptr(), &value_.ptr(), &traceback_.ptr());
     if (traceback_) PyException_SetTraceback(value_.ptr(), traceback_.ptr());
   }
 
-  // None if there is none.
+  // Returns the exception, or None if none was being raised.
   [[nodiscard]] PyObject* value() const { return value_ ? value_.ptr() : Py_None; }
 
   void restore() {

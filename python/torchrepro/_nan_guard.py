@@ -1,4 +1,9 @@
-"""`--nan`: stops the job at the first loss, gradient or weight that is not finite."""
+"""The NaN guard, which stops the job at the first loss, gradient or weight that is not finite.
+
+Every recording loads this module, but only `--nan` and `record(nan=True)` call `watch`. That
+function patches `torch.autograd.backward`, `Optimizer.add_param_group` and the gradient scalers.
+_steps.py calls the guard around each optimizer step.
+"""
 
 import functools
 import weakref
@@ -10,52 +15,65 @@ from torch.optim import Optimizer
 from . import _native
 from ._patching import Interception, Interceptor, wrap, wrap_when_imported
 
-_MOST_DUE = 10_000  # For a loop that calls backward and never steps its optimizer.
+# Bounds the unchecked losses of a loop that calls backward and never steps its optimizer.
+_MAX_PENDING = 10_000
 _LOSS = "the loss"
-_Named = list[tuple[str, torch.Tensor]]
+_Named = list[tuple[str, torch.Tensor]]  # Each tensor has the name that the error will use.
 _SCALERS = {
     "torch.amp.grad_scaler": "GradScaler",
     "torch.distributed.fsdp.sharded_grad_scaler": "ShardedGradScaler",
 }
 
 
-def _plain(tensor: torch.Tensor) -> torch.Tensor:
+def _strided_values(tensor: torch.Tensor) -> torch.Tensor:
+    """Returns the strided tensor that holds the values of a DTensor or a sparse tensor."""
     tensor = getattr(tensor, "_local_tensor", tensor)
     return tensor._values() if tensor.is_sparse else tensor
 
 
 def _trained(optimizer: Optimizer) -> list[torch.Tensor]:
+    """Returns the optimizer's parameters that have a gradient."""
     return [p for group in optimizer.param_groups for p in group["params"] if p.grad is not None]
 
 
 class Listener:
-    """What a recording does about the guard's findings."""
+    """Receives the guard's findings. The base class ignores them."""
 
-    def on_alarm(self, alarm: BaseException) -> None:
-        """The guard is about to raise this."""
+    def on_stop(self, error: BaseException) -> None:
+        """Called just before the guard raises `error`."""
 
     def on_healthy_step(self) -> None:
-        """A step's gradients are finite."""
+        """Called when a step's gradients have been found finite."""
 
 
 class Guard:
-    """Looks once a step, before the optimizer, so that it waits once for a device."""
+    """Checks losses, gradients and weights, and raises FloatingPointError at a NaN or an inf.
+
+    A check waits for the device, so the guard collects tensors and checks them together, once in
+    each step, just before the optimizer.
+    """
 
     def __init__(self, listener: Listener) -> None:
         self.listener = listener
-        self.due: _Named = []
+        self.pending: _Named = []  # The tensors that the next check will include.
         self.has_optimizer = False
         self.optimizers: weakref.WeakSet[Optimizer] = weakref.WeakSet()
-        self.step_is_compiled = False  # No check can then be made just before the optimizer.
+        self.step_is_compiled = False  # If true, no check can run just before the optimizer.
 
     def check(self, more: _Named, skipped: torch.Tensor | None = None) -> None:
-        # A loss scaler decides what becomes of a loss, and may show itself only after backward.
+        """Checks the pending tensors and `more`, and raises if one is not finite.
+
+        `skipped` is GradScaler's `found_inf`. If it is non-zero, the optimizer will skip this step,
+        so the guard does not raise.
+        """
+        # With a loss scaler, a loss may overflow harmlessly. The losses are dropped here because
+        # the scaler may be detected only after the backward pass.
         has_scaler = _native.has_loss_scaler()
-        named = [one for one in self.due if not (has_scaler and one[0] == _LOSS)] + more
-        tensors = [_plain(tensor) for _, tensor in named]
+        named = [one for one in self.pending if not (has_scaler and one[0] == _LOSS)] + more
+        tensors = [_strided_values(tensor) for _, tensor in named]
         if _native.in_graph_capture(tensors):
             return
-        self.due = []
+        self.pending = []
         index = _native.first_non_finite(tensors)
         if index is None and (more or not self.has_optimizer):
             _native.note_finite_step()
@@ -65,10 +83,11 @@ class Guard:
             return
         _native.note_nan_guard_stop(tensors, index, named[index][0])
         error = FloatingPointError(f"{named[index][0]} is not finite, so torchrepro stops the job")
-        self.listener.on_alarm(error)
+        self.listener.on_stop(error)
         raise error
 
     def after_backward(self, losses: object) -> None:
+        """Queues the losses, and checks at once if no optimizer hook is going to."""
         _native.hold_window(True)
         if _native.has_loss_scaler():
             return
@@ -76,17 +95,23 @@ class Guard:
             if not isinstance(loss, torch.Tensor) or _native.in_graph_capture([loss]):
                 continue
             if loss.numel() == 1:
-                self.due.append((_LOSS, loss.detach()))
+                self.pending.append((_LOSS, loss.detach()))
         if self.step_is_compiled:
             gradients = [p.grad for one in self.optimizers for p in _trained(one)]
             self.check([("a gradient", one) for one in gradients if one is not None])
-        elif not self.has_optimizer or len(self.due) > _MOST_DUE:
+        elif not self.has_optimizer or len(self.pending) > _MAX_PENDING:
             self.check([])
             _native.hold_window(False)
 
     def before_step(
         self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
+        """Checks the gradients before an optimizer's step.
+
+        If the step has a closure, the gradients exist only after the closure has run. The method
+        then returns the step's arguments with a closure that checks them.
+        """
+
         def check_gradients() -> None:
             gradients = [p.grad for p in _trained(optimizer) if p.grad is not None]
             # GradScaler calls a fused optimizer even for a step that is to be skipped.
@@ -113,23 +138,25 @@ class Guard:
         return args, kwargs | {"closure": checked_closure}
 
     def after_step(self, optimizer: Optimizer) -> None:
-        self.due += [("a weight", weight) for weight in _trained(optimizer)]
-        # On a device they go with the next step's gradients, and the capture holds both steps.
-        if all(tensor.is_cpu for _, tensor in self.due):
+        """Queues the updated weights, and checks them at once if they are on the CPU."""
+        self.pending += [("a weight", weight) for weight in _trained(optimizer)]
+        # Weights on a device are checked with the next step's gradients, and the capture then holds
+        # both steps.
+        if all(tensor.is_cpu for _, tensor in self.pending):
             self.check([])
 
     def after_compiled_step(self) -> None:
-        """It cannot raise, so the weights go with the next check."""
+        """Queues the weights for the next check. A finalizer calls this, so it cannot raise."""
         self.step_is_compiled = True
-        self.due += [("a weight", p) for one in self.optimizers for p in _trained(one)]
+        self.pending += [("a weight", p) for one in self.optimizers for p in _trained(one)]
 
 
-guard: Guard | None = None
+guard: Guard | None = None  # None unless a recording with `--nan` is running.
 
 
 def _backward(tensors: object, *args: object, **kwargs: object) -> Interception:
     _, error = yield
-    # Checkpointing calls it again from inside the backward pass.
+    # Activation checkpointing calls backward again from inside the backward pass.
     if guard and error is None and torch._C._current_graph_task_id() == -1:
         guard.after_backward(tensors)
 
@@ -142,6 +169,7 @@ def _scale(scaler: Any, *args: object, **kwargs: object) -> Interception:
 
 
 def _update(*args: object, **kwargs: object) -> Interception:
+    """Lets the window end after a scaler's update, which runs even if the step was skipped."""
     yield
     if guard:
         _native.hold_window(False)
@@ -164,13 +192,14 @@ def _install() -> None:
 
 
 def watch(listener: Listener) -> None:
+    """Starts a new guard that reports to `listener`."""
     global guard
     _install()
     guard = Guard(listener)
 
 
 def finish() -> None:
-    """Stops watching. Raises if what was still to be checked is not finite."""
+    """Stops the guard, and raises FloatingPointError if a pending tensor is not finite."""
     global guard
     last, guard = guard, None
     if last and _native.is_recording():

@@ -1,4 +1,8 @@
-"""What a DataLoader reads, and how, so that its samples can be fetched without it."""
+"""Describes what a DataLoader reads and how, so that its samples can be fetched without it.
+
+Every recording loads this module, and creates a SampleSource for each loader pass. Samples are
+fetched through it only after a failure, or under `torchrepro scan`.
+"""
 
 import functools
 import json
@@ -11,41 +15,46 @@ import torch
 from torch.utils.data import IterableDataset, Subset, SubsetRandomSampler
 from torch.utils.data._utils import worker
 
-from ._places import Place
+from ._loader_sites import LoaderSite
 
 Dataset = Any
 
-_HALF = 1 << 32  # A fingerprint holds two hashes.
-_USUAL_BATCH_SIZE = 8
+_HALF = 1 << 32  # A fingerprint holds two 32-bit hashes.
+_USUAL_BATCH_SIZE = 8  # Used if a custom batch sampler has no `batch_size`.
 
 
 class Fetched(NamedTuple):
-    """A sample or the error of fetching it, and what _sample_details.py has learned about it."""
+    """A sample, or the error that its fetch raised, with the details from _sample_details.py."""
 
     sample: object = None
     error: Exception | None = None
-    files: Sequence[str] = ()
-    inputs: Mapping[str, object] = {}  # Values that went into it, by their names in the code.
+    files: Sequence[str] = ()  # The data files that the fetch opened.
+    # The values that the sample was made from, by their names in the code.
+    inputs: Mapping[str, object] = {}
     class_name: str = ""
-    part: str = ""
+    part: str = ""  # The sample's place in a ConcatDataset, such as "ImageFolder[3]".
 
 
-def can_see_through(dataset: Dataset) -> bool:
-    """A Subset's own positions mean nothing to the user after random_split."""
+def is_mappable_subset(dataset: Dataset) -> bool:
+    """Returns whether this is a Subset whose indices can be mapped to its underlying dataset.
+
+    After random_split, the Subset's own indices mean nothing to the user.
+    """
     return type(dataset) is Subset and (
         isinstance(dataset.indices, list | tuple | range) or hasattr(dataset.indices, "tolist")
     )
 
 
 def base_indices(dataset: Dataset, indices: Sequence[Any]) -> Sequence[Any]:
-    while can_see_through(dataset):
+    """Maps indices of `dataset` to those of the dataset under any Subsets."""
+    while is_mappable_subset(dataset):
         indices = [dataset.indices[index] for index in indices]
         dataset = dataset.dataset
     return indices
 
 
 def _keeps_order(dataset: Dataset) -> bool:
-    """Whether a batch's samples are known to come in the order of their indices."""
+    """Returns whether a batch's samples are known to come in the order of their indices."""
     fetch = getattr(type(dataset), "__getitems__", None)
     if fetch is Subset.__getitems__:
         return _keeps_order(dataset.dataset)
@@ -54,46 +63,52 @@ def _keeps_order(dataset: Dataset) -> bool:
 
 
 def _as_text(value: object) -> object:
+    """Escapes any surrogates in a string, so that it is valid in JSON. Other values pass."""
     return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
 
 
 def share_a_sample(fingerprint: int, other: int) -> bool:
-    """Mending or dropping one end of a dataset leaves its other end as it was."""
+    """Returns whether two fingerprints agree in the first sample or in the last.
+
+    One match is enough, since the user may have fixed or dropped a sample at the other end.
+    """
     pairs = zip(divmod(fingerprint, _HALF), divmod(other, _HALF), strict=True)
     return any(one == another != 0 for one, another in pairs)
 
 
-class Source:
+class SampleSource:
+    """A loader's dataset, sampler and collate function."""
+
     def __init__(
         self,
         dataset: Dataset,
         collate: Callable[[Any], Any],
         is_batched: bool,
         index_sampler: Any,
-        place: Place,
+        site: LoaderSite,
     ) -> None:
         self.loader_dataset = dataset
-        while can_see_through(dataset):
+        while is_mappable_subset(dataset):
             dataset = dataset.dataset
-        self.dataset = dataset  # Indices count in this one.
-        self.is_stream = isinstance(dataset, IterableDataset)
+        self.dataset = dataset  # The dataset under any Subsets. All indices refer to it.
+        self.is_iterable = isinstance(dataset, IterableDataset)
         self.is_batched = is_batched
         self.keeps_order = _keeps_order(dataset)
         self.workers = 0
         self.init_worker: Callable[[int], None] | None = None
         self._collate = collate
         self._index_sampler = index_sampler
-        fields = {"dataset": type(dataset).__name__, "stream": self.is_stream, **place._asdict()}
+        fields = {"dataset": type(dataset).__name__, "stream": self.is_iterable, **site._asdict()}
         self.description = json.dumps({key: _as_text(value) for key, value in fields.items()})
 
     def __getstate__(self) -> dict[str, object]:
-        """A DataLoader sends its workers no sampler, so that may not be one that pickles."""
+        """Leaves out the sampler, which may not be picklable: torch never sends it to a worker."""
         return vars(self) | {"_index_sampler": None}
 
     @staticmethod
-    def of_loader(loader: Any, place: Place) -> "Source":
-        source = Source(
-            loader.dataset, loader.collate_fn, loader._auto_collation, loader._index_sampler, place
+    def of_loader(loader: Any, site: LoaderSite) -> "SampleSource":
+        source = SampleSource(
+            loader.dataset, loader.collate_fn, loader._auto_collation, loader._index_sampler, site
         )
         source.workers, source.init_worker = loader.num_workers, loader.worker_init_fn
         return source
@@ -105,7 +120,7 @@ class Source:
 
     @functools.cached_property
     def indices(self) -> Sequence[int]:
-        """In order. They cover all of the dataset, unless the sampler has a list of its own."""
+        """The sorted sample indices: the sampler's list if it has one, and otherwise all."""
         indices = self._index_sampler
         if self.is_batched:
             indices = getattr(indices, "sampler", None)
@@ -117,10 +132,13 @@ class Source:
         return indices if isinstance(indices, range) else sorted({int(one) for one in indices})
 
     def fingerprint(self) -> int:
-        """formats/samples.h describes it."""
-        from . import _samples  # A healthy job does not load it.
+        """Returns the hashes of the first and the last sample, or 0 if they are random or unknown.
 
-        if self.is_stream:
+        `torchrepro scan` recognizes the data by this number. See formats/samples.h.
+        """
+        from . import _samples  # Imported here, so that a healthy job never loads it.
+
+        if self.is_iterable:
             return 0
         try:
             ends = [self.indices[0], self.indices[-1]]
@@ -135,12 +153,14 @@ class Source:
         return self._collate(samples if self.is_batched else samples[0])
 
     def fetch(self, indices: Sequence[int]) -> list[object]:
+        """Fetches samples as a DataLoader does, with `__getitems__` if the dataset has that."""
         dataset = self.dataset
         if self.is_batched and getattr(dataset, "__getitems__", None):
             return list(dataset.__getitems__(list(indices)))
         return [dataset[index] for index in indices]
 
     def try_fetch(self, index: int) -> Fetched:
+        """Fetches one sample, and returns any error instead of raising it."""
         try:
             (sample,) = self.fetch([index])
         except Exception as error:
@@ -148,7 +168,7 @@ class Source:
         return Fetched(sample)
 
     def start_worker(self, number: int, seed: int) -> None:
-        """Makes this process look to the dataset like one of its loader's workers."""
+        """Makes the dataset see this process as one of its loader's workers."""
         worker._worker_info = worker.WorkerInfo(
             id=number, num_workers=self.workers, seed=seed, dataset=self.loader_dataset
         )
@@ -157,6 +177,7 @@ class Source:
 
 
 def seed_as_worker(base_seed: int, number: int) -> None:
+    """Seeds Python, torch and NumPy as a DataLoader does in the worker with this number."""
     random.seed(base_seed + number)
     torch.default_generator.manual_seed(base_seed + number)
     if numpy := sys.modules.get("numpy"):

@@ -1,4 +1,7 @@
-"""Acts on a module once it has been imported, without importing it."""
+"""Provides `when_imported`, which patches a module as soon as the job imports it.
+
+_activate.py loads this module when Python starts, so it must import little.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class _Watcher:
-    """An import finder that finds nothing of its own."""
+    """An import finder that lets the later finders find one module, and then runs an action."""
 
     def __init__(self, name: str, action: Callable[[ModuleType], None]) -> None:
         self.name, self.action = name, action
@@ -22,7 +25,7 @@ class _Watcher:
     ) -> ModuleSpec | None:
         if name != self.name:
             return None
-        # Another watcher of this module may come before this one, and have asked it.
+        # Ask only the later finders: an earlier watcher of the same module may be the caller.
         others = sys.meta_path[sys.meta_path.index(self) + 1 :] if self in sys.meta_path else []
         finders = (finder for finder in others if hasattr(finder, "find_spec"))
         spec = next(
@@ -43,12 +46,13 @@ class _Watcher:
 
 
 def when_imported(name: str, action: Callable[[ModuleType], None]) -> None:
+    """Calls `action` with the module after its import, or at once if it is already imported."""
     if name in sys.modules:
         action(sys.modules[name])
         return
 
     def once(module: ModuleType) -> None:
-        # Another thread may be walking the list, so it is not changed in place.
+        # Replace the list instead of changing it, since another thread may be iterating over it.
         if watcher in sys.meta_path:
             sys.meta_path = [finder for finder in sys.meta_path if finder is not watcher]
             action(module)

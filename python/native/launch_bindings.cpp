@@ -1,4 +1,4 @@
-#include "python/native/graphs.h"
+#include "python/native/launch_bindings.h"
 
 #include <pybind11/stl.h>
 #include <torch/csrc/autograd/python_variable.h>
@@ -13,7 +13,7 @@ using recorder::CompiledGraph;
 using recorder::CudaGraph;
 using recorder::OpenLaunch;
 
-// Anything but a tensor or a number becomes None.
+// Converts Python objects to IValues. Anything but a tensor, an int or a float becomes None.
 std::vector<c10::IValue> values_in(const py::list& objects) {
   std::vector<c10::IValue> values;
   values.reserve(objects.size());
@@ -33,9 +33,10 @@ std::vector<c10::IValue> values_in(const py::list& objects) {
   return values;
 }
 
-std::unique_ptr<OpenLaunch> call_of_unknown(LaunchKind kind, const std::string& name,
-                                            const py::list& inputs,
-                                            const py::list& may_be_written) {
+// Opens a launch whose ops are unknown, so that only its tensor arguments are recorded.
+std::unique_ptr<OpenLaunch> open_opaque_launch(LaunchKind kind, const std::string& name,
+                                               const py::list& inputs,
+                                               const py::list& may_be_written) {
   std::vector<at::Tensor> written;
   for (const auto& value : values_in(may_be_written)) {
     if (value.isTensor()) written.push_back(value.toTensor());
@@ -47,12 +48,12 @@ std::unique_ptr<OpenLaunch> call_of_unknown(LaunchKind kind, const std::string& 
 
 }  // namespace
 
-void define_graph_classes(py::module_& module) {
+void define_launch_classes(py::module_& module) {
   py::enum_<LaunchKind>(module, "LaunchKind")
       .value("INDUCTOR_GRAPH", LaunchKind::kInductorGraph)
       .value("TRITON_KERNEL", LaunchKind::kTritonKernel);
   py::class_<OpenLaunch>(module, "OpenLaunch")
-      .def(py::init(&call_of_unknown))
+      .def(py::init(&open_opaque_launch))
       .def("end", [](OpenLaunch& call, const py::list& outputs) { call.end(values_in(outputs)); })
       .def("ignore_ops_inside", &OpenLaunch::ignore_ops_inside)
       .def("fail", &OpenLaunch::fail);

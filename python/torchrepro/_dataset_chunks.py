@@ -1,4 +1,8 @@
-"""Reads all of a loader's data and checks it, one batch's worth of samples at a time."""
+"""Reads all the data of a loader in chunks, and checks each chunk for a batch defect.
+
+A chunk is one batch's worth of consecutive samples. _scan.py loads this module for `torchrepro
+scan`, and _refetch.py loads it to count the other bad samples after a failure.
+"""
 
 import functools
 import itertools
@@ -9,22 +13,30 @@ from typing import Any
 from torch.utils import data
 
 from . import _sample_details, _samples
-from ._sources import Fetched, Source
+from ._sample_source import Fetched, SampleSource
 
-Chunk = tuple[int, str]  # How many samples, and a ScannedChunk as JSON unless all of them pass.
+# A chunk's number of samples, and its ScannedChunk as JSON, or "" if all the samples pass.
+Chunk = tuple[int, str]
 
 
 def _unchanged(chunk: Any) -> Any:
     return chunk
 
 
-class Chunks:
-    """Goes to each worker, which makes a scanner of its own."""
+class ChunkReader:
+    """Reads and checks the chunks of one sample source.
 
-    total: int | None = None
+    The object also serves as the dataset of a DataLoader, so each worker gets a copy and makes its
+    own scanner.
+    """
+
+    total: int | None = None  # The number of samples. An iterable dataset has none.
 
     def __init__(
-        self, source: Source, make_scanner: Callable[[], _samples.ChunkScanner], describes: bool
+        self,
+        source: SampleSource,
+        make_scanner: Callable[[], _samples.ChunkScanner],
+        describes: bool,
     ) -> None:
         self.source, self.size = source, source.batch_size
         self._make_scanner, self._describes = make_scanner, describes
@@ -34,10 +46,11 @@ class Chunks:
         return self._make_scanner()
 
     def read_here(self) -> Iterator[Chunk]:
+        """Reads and checks every chunk in this process."""
         raise NotImplementedError
 
     def read_as(self, loader: Any) -> Iterable[Chunk]:
-        """With as many workers as that loader has."""
+        """Reads and checks every chunk with as many worker processes as `loader` has."""
         if loader.num_workers == 0:
             return self.read_here()
         return data.DataLoader(
@@ -56,7 +69,9 @@ class Chunks:
         self.source.start_worker(number, info.seed)
 
 
-class IndexedChunks(Chunks, data.Dataset[Chunk]):
+class IndexedChunkReader(ChunkReader, data.Dataset[Chunk]):
+    """Reads a map-style dataset by its indices."""
+
     def __len__(self) -> int:
         return -(-len(self.source.indices) // self.size)
 
@@ -68,6 +83,7 @@ class IndexedChunks(Chunks, data.Dataset[Chunk]):
         return map(self.__getitem__, range(len(self)))
 
     def check(self, indices: Sequence[int]) -> str:
+        """Returns a ScannedChunk as JSON for these samples, or "" if they all pass."""
         source, scanner = self.source, self.scanner
         try:
             samples = source.fetch(indices)
@@ -87,42 +103,49 @@ class IndexedChunks(Chunks, data.Dataset[Chunk]):
         return _sample_details.fetch_with_details(self.source, index)
 
 
-class StreamedChunks(Chunks, data.IterableDataset[Chunk]):
-    """Indices count from each chunk's start, since a worker does not see the others' items."""
+class IterableChunkReader(ChunkReader, data.IterableDataset[Chunk]):
+    """Reads an iterable dataset.
+
+    Indices count from the start of each chunk, because a worker does not see the items of the other
+    workers.
+    """
 
     def __iter__(self) -> Iterator[Chunk]:
-        stream = iter(self.source.dataset)
-        while samples := list(itertools.islice(stream, self.size)):
+        items = iter(self.source.dataset)
+        while samples := list(itertools.islice(items, self.size)):
             yield len(samples), "" if self.scanner.passes(samples) else self._search(samples)
 
     def read_here(self) -> Iterator[Chunk]:
         return iter(self)
 
     def _search(self, samples: list[object]) -> str:
-        def with_details(place: int) -> Fetched:
-            name = _sample_details.class_name_of(self.source.dataset, None, samples[place])
-            return Fetched(samples[place], class_name=name)
+        def with_details(position: int) -> Fetched:
+            name = _sample_details.class_name_of(self.source.dataset, None, samples[position])
+            return Fetched(samples[position], class_name=name)
 
         fetched = [Fetched(sample) for sample in samples]
         return self.scanner.search(list(range(len(samples))), fetched, with_details)
 
 
-def of(
-    source: Source, make_scanner: Callable[[], _samples.ChunkScanner], *, describes: bool
-) -> Chunks:
-    """Without `describes`, a sample that is found is not fetched again for its description."""
-    if source.is_stream:
-        return StreamedChunks(source, make_scanner, describes)
-    chunks = IndexedChunks(source, make_scanner, describes)
+def make_reader(
+    source: SampleSource, make_scanner: Callable[[], _samples.ChunkScanner], *, describes: bool
+) -> ChunkReader:
+    """Returns the reader for the source's kind of dataset.
+
+    With `describes`, each bad sample is fetched again for its description.
+    """
+    if source.is_iterable:
+        return IterableChunkReader(source, make_scanner, describes)
+    chunks = IndexedChunkReader(source, make_scanner, describes)
     chunks.total = len(source.indices)
     return chunks
 
 
-def _scanner_for(question: bytes, source: Source, size: int) -> _samples.ChunkScanner:
-    return _samples.ChunkScanner(question, source, size)
+def _scanner_for(request: bytes, source: SampleSource, size: int) -> _samples.ChunkScanner:
+    return _samples.ChunkScanner(request, source, size)
 
 
-def for_question(source: Source, question: bytes, *, describes: bool) -> Chunks:
-    """These can be pickled, for workers that are spawned."""
-    make_scanner = functools.partial(_scanner_for, question, source, source.batch_size)
-    return of(source, make_scanner, describes=describes)
+def reader_for_request(source: SampleSource, request: bytes, *, describes: bool) -> ChunkReader:
+    """Returns a reader for the request's defect that can be pickled, as spawned workers need."""
+    make_scanner = functools.partial(_scanner_for, request, source, source.batch_size)
+    return make_reader(source, make_scanner, describes=describes)

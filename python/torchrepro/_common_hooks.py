@@ -1,10 +1,14 @@
-"""What every recording needs from Python. Once in place they stay, and act only while we record."""
+"""Installs the patches that both `torchrepro record` and `torchrepro.record` need.
+
+The first recording in a process calls `install`. The patches are never removed, but most of them
+only call the original function while nothing is recorded.
+"""
 
 import functools
 
 import torch
 
-from . import _argument_errors, _compiled, _facts, _kernel_launches, _loaders, _native
+from . import _argument_errors, _facts, _kernel_launches, _loaders, _native, _torch_compile
 from ._patching import Interception, wrap
 
 
@@ -19,33 +23,38 @@ def _note_own_device_memory(*args: object, **kwargs: object) -> Interception:
 
 
 def _watch_device_memory() -> None:
-    """The job may unmap the memory of a pool or an allocator of its own, under living tensors."""
+    """Reports to the recorder if the job uses a MemPool or a pluggable allocator.
+
+    Such a job may unmap the memory of live tensors, so the recorder must not copy a storage before
+    an op uses it.
+    """
     wrap(torch.cuda.MemPool, "__init__", _note_own_device_memory, always=True)
     wrap(torch.cuda.CUDAPluggableAllocator, "__init__", _note_own_device_memory, always=True)
-    # A block may begin after the job has made one.
+    # A `record` block may begin after the job has created its pool or allocator.
     backend = torch.cuda.get_allocator_backend() if torch.cuda.is_initialized() else None
     segments = torch.cuda.memory_snapshot() if backend == "native" else []
     if backend == "pluggable" or any(one["segment_pool_id"] != (0, 0) for one in segments):
         _native.note_own_device_memory()
 
 
-def _answer_about_samples(question: int, answer: int) -> None:
-    """In a forked child. The job itself never loads that code."""
+def _respond_about_samples(request_file: int, response_file: int) -> None:
+    """Runs in a forked child, so the job's own process never imports _refetch.py."""
     from . import _refetch
 
-    _refetch.answer(question, answer)
+    _refetch.respond(request_file, response_file)
 
 
 @functools.cache
 def install() -> None:
-    _native.serve_sample_requests_in_child(_answer_about_samples)
+    """Installs the patches. Later calls do nothing."""
+    _native.serve_sample_requests_in_child(_respond_about_samples)
     _native.register_module_type(torch.nn.Module, torch.nn.Module._wrapped_call_impl.__code__)
     _loaders.watch()
-    _compiled.watch()
+    _torch_compile.watch()
     _kernel_launches.watch()
     _argument_errors.watch()
     _native.listen_for_backward(torch._C._ImperativeEngine.run_backward)
     _watch_device_memory()
-    # A child of mp.spawn learns its rank here, and not from the environment.
+    # A child of mp.spawn has no RANK variable, and learns its rank when it joins a process group.
     if torch.distributed.is_available():
         wrap(torch.distributed.distributed_c10d, "_update_default_pg", _note_rank)
