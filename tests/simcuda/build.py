@@ -1,4 +1,7 @@
-"""Compiles simcuda for the installed torch, and only the files that have changed."""
+"""Compiles simcuda for the installed torch, and prints the path of the library to preload.
+
+Only the sources that have changed are compiled again.
+"""
 
 import fcntl
 import hashlib
@@ -24,8 +27,9 @@ REPLACED = {
     "cusparse": 10,
     "nvrtc": 11,
 }
-# These come with the driver, so there is no real one to list. torch needs the names to exist.
-OF_THE_DRIVER = {
+# These libraries come with the driver, so there is no real copy to read the exports from. Each maps
+# to the functions that torch needs to exist.
+DRIVER_LIBRARIES = {
     "libcuda.so.1": [],
     "libnvidia-ml.so.1": [
         "nvmlDeviceGetNvLinkRemoteDeviceType",
@@ -68,14 +72,17 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
-def functions_of(library: Path) -> dict[str, str]:
-    """Each exported C function, with its symbol version if it has one."""
+def exported_functions(library: Path) -> dict[str, str]:
+    """Maps each exported C function to its symbol version, or to "" if it has none."""
     listing = run("nm", "-D", "--defined-only", library)
     return dict(re.findall(r" T (_*(?:cu|nv)\w+)(?:@@(\S+))?$", listing, re.MULTILINE))
 
 
-def stand_in(out: Path, soname: str, missing: list[str], status: int, versions: set[str]) -> Path:
-    """A library that the loader takes for the real one. What it lacks is in libsimruntime.so."""
+def stub_library(out: Path, soname: str, missing: list[str], status: int, versions: set[str]) -> Path:
+    """Builds a library that the loader takes for the real one.
+
+    The `missing` functions become stubs that return `status`. libsimruntime.so defines the rest.
+    """
     lines = ["void simcuda_unsupported(const char*);"]
     for name in missing:
         if re.search("(Error|Status)(String|Name)$", name):
@@ -84,7 +91,8 @@ def stand_in(out: Path, soname: str, missing: list[str], status: int, versions: 
             lines.append(f'int {name}() {{ simcuda_unsupported("{name}"); return {status}; }}')
     (out / "stubs.c").write_text("\n".join(lines))
     (out / "stubs.map").write_text("".join(f"{v} {{ *; }};" for v in versions) or "{ *; };")
-    # Under another name: torch loads NVIDIA's libraries by path if it sees a libcudart.so mapped.
+    # The file is not named libcudart.so: if torch sees that name mapped, it loads NVIDIA's real
+    # libraries by their paths.
     target = out / soname.replace("libcudart", "cudart")
     flags = [f"-Wl,-soname,{soname},--version-script,{out / 'stubs.map'}"]
     link(out, target, ["-xc", out / "stubs.c", "-xnone", *flags, "-lsimruntime"])
@@ -101,20 +109,20 @@ def link(out: Path, target: Path, inputs: list[object]) -> None:
 
 def link_all(out: Path, runtime: list[Path], kernels: list[Path]) -> None:
     link(out, out / "libsimruntime.so", [*runtime, "-Wl,-soname,libsimruntime.so"])
-    simulated = functions_of(out / "libsimruntime.so")
-    stand_ins = [stand_in(out, name, stubs, 3, set()) for name, stubs in OF_THE_DRIVER.items()]
+    simulated = exported_functions(out / "libsimruntime.so")
+    libraries = [stub_library(out, name, stubs, 3, set()) for name, stubs in DRIVER_LIBRARIES.items()]
     for name, status in REPLACED.items():
         real = next(NVIDIA.glob(f"*/lib/lib{name}.so.*"))
-        functions = functions_of(real)
+        functions = exported_functions(real)
         missing = [function for function in functions if function not in simulated]
-        stand_ins.append(stand_in(out, real.name, missing, status, set(functions.values()) - {""}))
-    link(out, out / "libsimcuda.so", ["-lsimruntime", *stand_ins])
+        libraries.append(stub_library(out, real.name, missing, status, set(functions.values()) - {""}))
+    link(out, out / "libsimcuda.so", ["-lsimruntime", *libraries])
     torch = [f"-L{TORCH / 'lib'}", "-lc10", "-lc10_cuda", "-ltorch_cpu"]
     link(out, out / "libsimkernels.so", [*kernels, "-lsimruntime", *torch])
 
 
 def library() -> Path:
-    """The library to put in LD_PRELOAD."""
+    """Builds whatever is out of date, and returns the library to put in LD_PRELOAD."""
     parent = Path(os.environ.get("SIMCUDA_BUILD", SOURCES.parents[1] / "build"))
     out = parent / f"simcuda-{digest(str(TORCH) + (TORCH / 'version.py').read_text())}"
     out.mkdir(parents=True, exist_ok=True)

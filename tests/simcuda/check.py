@@ -1,4 +1,4 @@
-"""Checks simcuda itself. Each check runs in a forked child, since a fault kills all devices."""
+"""Checks simcuda itself. Each check runs in a forked child, since a device fault kills all GPUs."""
 
 import copy
 import ctypes
@@ -28,8 +28,8 @@ def plant_fault():
     torch.zeros(3, device="cuda")[torch.full((1,), 5, device="cuda")]
 
 
-def agrees(module, *inputs, tolerance=1e-4):
-    """The results and gradients are the CPU's. Returns the name of the last autograd node."""
+def compare_with_cpu(module, *inputs, tolerance=1e-4):
+    """Asserts that results and gradients equal the CPU's. Returns the last autograd node's name."""
     found = []
     for device in ("cpu", "cuda"):
         moved = copy.deepcopy(module).to(device)
@@ -48,32 +48,32 @@ class Attention(nn.Linear):
 
 
 @check
-def there_and_back():
+def copies_between_host_and_devices():
     x = torch.randn(4, 5)
     assert torch.equal((x.cuda().t() * 2).to("cuda:1").double().cpu(), x.t().double() * 2)
 
 
 @check
 def modules():
-    agrees(nn.Sequential(nn.Linear(4, 8), nn.LayerNorm(8), nn.LogSigmoid()), torch.randn(3, 4))
-    agrees(nn.RMSNorm(4), torch.randn(3, 4))
-    agrees(nn.Embedding(5, 4), torch.arange(20, dtype=torch.int32) % 5)
-    agrees(nn.EmbeddingBag(5, 4, mode="sum"), torch.tensor([[1, 1], [4, 0]]))
-    agrees(nn.GRUCell(4, 6), torch.randn(3, 4))
-    agrees(nn.LSTMCell(4, 6), torch.randn(3, 4))
+    compare_with_cpu(nn.Sequential(nn.Linear(4, 8), nn.LayerNorm(8), nn.LogSigmoid()), torch.randn(3, 4))
+    compare_with_cpu(nn.RMSNorm(4), torch.randn(3, 4))
+    compare_with_cpu(nn.Embedding(5, 4), torch.arange(20, dtype=torch.int32) % 5)
+    compare_with_cpu(nn.EmbeddingBag(5, 4, mode="sum"), torch.tensor([[1, 1], [4, 0]]))
+    compare_with_cpu(nn.GRUCell(4, 6), torch.randn(3, 4))
+    compare_with_cpu(nn.LSTMCell(4, 6), torch.randn(3, 4))
 
 
 @check
 def cudnn_and_attention():
     net = nn.Sequential(nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4))
-    assert "Cudnn" in agrees(net, torch.randn(3, 2, 8, 8))
-    assert "Cudnn" in agrees(nn.GRU(4, 6, 2, batch_first=True), torch.randn(3, 5, 4))
-    assert "Cudnn" in agrees(
+    assert "Cudnn" in compare_with_cpu(net, torch.randn(3, 2, 8, 8))
+    assert "Cudnn" in compare_with_cpu(nn.GRU(4, 6, 2, batch_first=True), torch.randn(3, 5, 4))
+    assert "Cudnn" in compare_with_cpu(
         nn.LSTM(4, 6, 2, bidirectional=True, proj_size=3), torch.randn(3, 5, 4)
     )
     x = torch.randn(2, 2, 5, 8)
-    assert "Efficient" in agrees(Attention(8, 8), x)
-    assert "Flash" in agrees(Attention(8, 8).half(), x.half(), tolerance=5e-2)
+    assert "Efficient" in compare_with_cpu(Attention(8, 8), x)
+    assert "Flash" in compare_with_cpu(Attention(8, 8).half(), x.half(), tolerance=5e-2)
 
 
 @check
@@ -115,15 +115,15 @@ def an_unchecked_target_is_no_fault():
 
 
 @check
-def streams_drain_apart():
-    landed = torch.zeros(1).pin_memory()
+def streams_drain_independently():
+    copied = torch.zeros(1).pin_memory()
     with torch.cuda.stream(side := torch.cuda.Stream()):
-        landed.copy_(torch.ones(1, device="cuda"), non_blocking=True)
+        copied.copy_(torch.ones(1, device="cuda"), non_blocking=True)
     torch.cuda.current_stream().synchronize()
-    assert landed == 0
+    assert copied == 0
     torch.cuda.current_stream().wait_stream(side)
     torch.cuda.current_stream().synchronize()
-    assert landed == 1
+    assert copied == 1
 
 
 @check

@@ -3,12 +3,12 @@
 #include <cstring>
 
 #include "../runtime/hooks.h"
-#include "forms.h"
+#include "fallbacks.h"
 
 namespace simcuda {
 namespace {
 
-// The ops whose CUDA kernels assert on values that the CPU's refuse.
+// The name prefixes of the ops whose CUDA kernels assert on values that the CPU kernels reject.
 constexpr std::string_view kAsserting[] = {"assert_async",
                                            "bernoulli",
                                            "binary_cross_entropy",
@@ -34,9 +34,10 @@ bool asserts(const c10::OperatorHandle& op) {
 bool is_narrow(at::ScalarType dtype) { return dtype == at::kHalf || dtype == at::kBFloat16; }
 
 Stack run(const c10::OperatorHandle& op, Stack values) {
-  if (const Form form = find_form(op.operator_name())) return form({op.schema(), values});
-  // In torch 2.11 the CPU's gather misreads an int32 index that is expanded, as CUDA's embedding's
-  // is.
+  if (const Fallback fallback = find_fallback(op.operator_name()))
+    return fallback({op.schema(), values});
+  // In torch 2.11 the CPU's gather misreads an expanded int32 index, which CUDA's embedding passes
+  // to it.
   if (const auto i = op.schema().argumentIndexWithName("index"); i && values[*i].isTensor()) {
     values[*i] = values[*i].toTensor().to(at::kLong);
   }
@@ -44,7 +45,8 @@ Stack run(const c10::OperatorHandle& op, Stack values) {
   return values;
 }
 
-// CUDA takes half precision in places where the CPU does not.
+// Runs the op in float32, since CUDA accepts half precision in places where the CPU does not.
+// Returns nothing if no argument has half precision.
 std::optional<Stack> run_in_float(const c10::OperatorHandle& op, const Stack& arguments) {
   std::vector<std::pair<Tensor, Tensor>> widened;
   auto wide = map_tensors(arguments, [&](const Tensor& tensor) {
@@ -76,7 +78,7 @@ void store(const Tensor& value, const Tensor& result, bool is_first) {
     if (!in_place) result.copy_(value.reshape(result.sizes()));
     return;
   }
-  // What an op keeps for its backward has other shapes on the CPU.
+  // The state that an op keeps for its backward pass may have another shape on the CPU.
   TORCH_CHECK(!is_first, "simcuda: the CPU gives ", value.sizes(), " for ", result.sizes());
   result.zero_();
 }
@@ -89,13 +91,13 @@ std::string_view short_name(const c10::OperatorHandle& op) {
 }
 
 bool is_computable(const c10::OperatorHandle& op) {
-  return find_form(op.operator_name()) != nullptr ||
+  return find_fallback(op.operator_name()) != nullptr ||
          op.hasComputedKernelForDispatchKey(c10::DispatchKey::CPU);
 }
 
 Stack evaluate(const c10::OperatorHandle& op, const Stack& arguments,
                std::optional<uint64_t> seed) {
-  std::optional<BorrowedGenerator> generator;
+  std::optional<ScopedSeed> generator;
   if (seed) generator.emplace(*seed);
   try {
     try {
@@ -105,7 +107,7 @@ Stack evaluate(const c10::OperatorHandle& op, const Stack& arguments,
       throw;
     }
   } catch (const std::exception& error) {
-    // Shapes and dtypes have passed CUDA's own checks by now, so this is about a value.
+    // Shapes and dtypes have passed CUDA's own checks by now, so the error is about a value.
     const std::string text(error.what(), std::strcspn(error.what(), "\n"));
     if (asserts(op) && text.find("not implemented for") == std::string::npos) {
       throw Fault{cudaErrorAssert,
@@ -116,7 +118,7 @@ Stack evaluate(const c10::OperatorHandle& op, const Stack& arguments,
         text == "ZeroDivisionError" || (short_name(op).starts_with("multilabel_margin") &&
                                         text.find("out of range") != std::string::npos);
     TORCH_CHECK(unchecked, "simcuda cannot compute ", op.operator_name(), ": ", text);
-    return {};  // A GPU goes on.
+    return {};  // A real GPU continues without an error.
   }
 }
 
