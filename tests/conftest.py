@@ -1,20 +1,27 @@
+"""The fixtures that all test modules share. tests/support holds the helpers behind them."""
+
 import pytest
 from product import Product
 
 
 @pytest.fixture
 def product(tmp_path):
+    """Runs commands in an empty folder, on the CPU unless the test calls `use`."""
     return Product(tmp_path)
 
 
 @pytest.fixture(scope="module")
 def scenarios(request, tmp_path_factory):
-    """Records the program that a test module names in SCENARIOS, once for each device."""
+    """Returns a function from a device to the captures of the test module's scenarios.
+
+    The module names a program beside it in SCENARIOS, and may give flags for `record` in
+    RECORD_FLAGS. The program is recorded once for each device.
+    """
     recorded = {}
 
     def captures(device="cpu"):
         if device not in recorded:
-            recorded[device] = {}  # If it fails, it is not run again for each test.
+            recorded[device] = {}  # If the recording fails, later tests do not repeat it.
             product = Product(tmp_path_factory.mktemp(device), device)
             flags = getattr(request.module, "RECORD_FLAGS", [])
             program = request.path.parent / request.module.SCENARIOS

@@ -1,4 +1,5 @@
-// Custom ops for the tests: a library bug that takes two calls, and kernels that misbehave.
+// Custom ops that the tests load into jobs and replays. `arm` and `fire` model a library bug that
+// takes two calls to show. The other ops crash, or try what a replay's sandbox forbids.
 #include <ATen/core/Tensor.h>
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -24,7 +25,8 @@ at::Tensor fire(const at::Tensor& input) {
   return input.clone();
 }
 
-// Its error says what it was allowed to do. The file is one that the test names.
+// Tries to open a socket, write the file at `path` and execute that file. The error that it always
+// raises says which attempts were allowed.
 at::Tensor reach_out(const at::Tensor& /*input*/, const std::string& path) {
   const auto outcome = [](int64_t result) {
     return result < 0 && errno == EPERM ? "refused" : "allowed";
@@ -32,7 +34,7 @@ at::Tensor reach_out(const at::Tensor& /*input*/, const std::string& path) {
   const char* const none[] = {nullptr};
   const auto* socket = outcome(::socket(AF_UNIX, SOCK_STREAM, 0));
   const auto* write = outcome(::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
-  // The file is no program, so this starts nothing even where it is allowed.
+  // The file is not a program, so nothing starts even where execv is allowed.
   const auto* exec = outcome(::execv(path.c_str(), const_cast<char* const*>(none)));
   TORCH_CHECK(false, "socket ", socket, ", write ", write, ", exec ", exec);
 }

@@ -1,9 +1,13 @@
-"""Runs the installed `torchrepro` as a user does, in a scratch folder."""
+"""Runs the installed `torchrepro` as a user does, in a scratch folder.
+
+The test modules import this file. It also holds the paths and the lists of devices that they share.
+"""
 
 import functools
 import importlib.util
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -16,11 +20,14 @@ CORPUS = TESTS.parent / "corpus"
 BIN = Path(sys.executable).parent
 BUILD = TESTS.parent / "build"
 TORCH = Path(importlib.util.find_spec("torch").origin).parent
+# Tests with these devices always run `cuda` on simcuda.
 DEVICES = ["cpu", "cuda"]
+# `make test-gpu` also runs the `cuda` cases of these tests, on a real GPU.
 DEVICES_WITH_GPU = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
-# `make test-gpu` sets it to a folder for captures. Then `cuda` is the machine's own, not simcuda.
+# `make test-gpu` sets this variable to a folder for captures. `cuda` is then the machine's GPU.
 GPU_OUTPUT = os.environ.get("TORCHREPRO_GPU_OUTPUT")
-ON_REAL_GPU = bool(GPU_OUTPUT) and not os.environ.get("LD_PRELOAD")  # A rehearsal preloads simcuda.
+# tools/rehearse-gpu runs `make test-gpu` with simcuda preloaded.
+ON_REAL_GPU = bool(GPU_OUTPUT) and not os.environ.get("LD_PRELOAD")
 # simcuda has no Triton, so Inductor's kernels for `cuda` need a real GPU.
 INDUCTOR_DEVICES = DEVICES_WITH_GPU if ON_REAL_GPU else ["cpu"]
 EXPECTED = json.loads((CORPUS / "expected.json").read_text())
@@ -35,25 +42,25 @@ def simcuda_library():
 
 
 def line_of(program, text):
-    """The number of the one line of a program that holds this text."""
+    """Returns the number of the only line of a program that holds this text."""
     (number,) = [n for n, line in enumerate(program.read_text().splitlines(), 1) if text in line]
     return number
 
 
 def culprit_line(program):
-    """The number of the line on which a program of the corpus fails."""
+    """Returns the number of the line on which a program of the corpus fails."""
     return line_of(CORPUS / f"{program}.py", EXPECTED[program]["culprit"])
 
 
 def samples_of(program):
-    """Those that a replay names for a program of the corpus."""
-    # A dtype, and a limit that left the tensors as a Python list.
+    """Returns the samples that a replay names for a program of the corpus, or None."""
+    # No sample is named for a wrong dtype, or for a value that passed through a Python list.
     unnamed = {"boolean_labels", "generate_multinomial"}
     return None if program in unnamed else EXPECTED[program].get("samples")
 
 
 def unpacked_trace(capture):
-    """The uncompressed trace section of a capture. See docs/format.md."""
+    """Returns the uncompressed trace section of a capture. See docs/format.md."""
     import pyarrow
 
     content = capture.read_bytes()
@@ -61,28 +68,49 @@ def unpacked_trace(capture):
     return pyarrow.decompress(content[-32 - packed : -32], size, "zstd", asbytes=True)
 
 
+class ScenarioCaptures(dict):
+    """Maps the name of each scenario that left a capture to the capture's path.
+
+    `exit_codes` has an entry for every scenario that ran. A test that expects no capture checks it,
+    so that the test fails if its scenario is missing or broken.
+    """
+
+    def __init__(self, captures, exit_codes):
+        super().__init__(captures)
+        self.exit_codes = exit_codes
+
+
 class Product:
+    """Runs commands in `folder`. `env` holds the variables that are added to their environment."""
+
     def __init__(self, folder, device="cpu"):
         self.folder = folder
         tools = BIN.parent / "shared" / "bin"  # CMake and ninja, where the system has none.
         path = os.pathsep.join(map(str, [BIN, os.environ["PATH"], tools]))
-        self.env = {"PATH": path, "OMP_NUM_THREADS": "1", "PYTHONPATH": str(SUPPORT)}
-        # Inductor would start a Python for each instruction set, in each process that compiles.
+        # The test programs import scenarios.py and training.py from this module's folder.
+        modules = os.pathsep.join(filter(None, [str(SUPPORT), os.environ.get("PYTHONPATH")]))
+        self.env = {"PATH": path, "OMP_NUM_THREADS": "1", "PYTHONPATH": modules}
+        # Without this variable, each process that compiles would start a Python for each
+        # instruction set, to test whether it works.
         self.env["TORCHINDUCTOR_VEC_ISA_OK"] = "1"
         self.use(device)
 
     def use(self, device):
+        """Selects the device of later jobs. For `cuda`, preloads simcuda unless a GPU is in use."""
         self.device = device
         if device == "cuda" and not GPU_OUTPUT:
             self.env["LD_PRELOAD"] = simcuda_library()
         return self
 
     def unplug(self):
-        """From here on, commands run as on a machine with no GPU."""
+        """Makes later commands run as on a machine with no GPU."""
         self.env |= {"LD_PRELOAD": "", "CUDA_VISIBLE_DEVICES": ""}
 
     def compile_without_vectors(self):
-        """For a search that compiles in many fresh Pythons. With AVX-512, each would start more."""
+        """Turns off Inductor's vector code, for a search that compiles in many fresh Pythons.
+
+        With AVX-512, each of those Pythons would start further processes.
+        """
         self.env["TORCHINDUCTOR_VEC_ISA_OK"] = "0"
         return self
 
@@ -109,6 +137,7 @@ class Product:
         return self.run("torchrepro", "record", "-o", "out", *flags, "--", *command, stdin=stdin)
 
     def record_code(self, code, flags=()):
+        """Writes the code to job.py, and records it with the device as its argument."""
         (self.folder / "job.py").write_text(code)
         return self.record("python", "job.py", self.device, flags=flags)
 
@@ -116,22 +145,26 @@ class Product:
         return sorted((self.folder / "out").glob("*.repro"))
 
     def capture(self):
+        """Returns the path of the only capture, and fails if there are more or none."""
         (capture,) = self.captures()
         return capture
 
     def captures_by_name(self):
+        """Maps the part of each capture's name before "-step" to the capture's path."""
         return {path.name.rpartition("-step")[0]: path for path in self.captures()}
 
-    def record_scenarios(self, program, flags=()):
-        """See scenarios.py. Returns the capture of each scenario, by its name."""
-        result = self.record("python", program, self.device, flags=flags)
-        (self.folder / "stderr.txt").write_text(result.stderr)  # For whoever looks into a failure.
+    def record_scenarios(self, program, flags=(), names=()):
+        """Records the named scenarios of a program, or else all of them. See scenarios.py."""
+        result = self.record("python", program, self.device, *names, flags=flags)
+        # The file helps to debug a failed test.
+        (self.folder / "stderr.txt").write_text(result.stderr)
         assert result.returncode == 0, result.stderr
         assert "torchrepro: warning" not in result.stderr
-        return self.captures_by_name()
+        exit_codes = re.search(r"exit codes of the scenarios: (\{.*?\})", result.stderr)[1]
+        return ScenarioCaptures(self.captures_by_name(), json.loads(exit_codes))
 
     def run_cpp(self, source):
-        """Compiles an exported program against libtorch, and runs it. It must fail."""
+        """Compiles an exported program against libtorch, runs it, and asserts that it fails."""
         built = self.run("ccache", "g++", "-std=c++20", "-c", source, "-isystem", TORCH / "include")
         assert built.returncode == 0, built.stderr
         libraries = [f"-L{TORCH / 'lib'}", f"-Wl,-rpath,{TORCH / 'lib'}", "-ltorch_cpu", "-lc10"]
@@ -142,6 +175,7 @@ class Product:
         return result
 
     def json(self, *arguments, exits=0):
+        """Runs a torchrepro command with `--json`, checks its exit code, and returns the JSON."""
         result = self.run("torchrepro", *arguments, "--json")
         assert result.returncode == exits, result.stdout + result.stderr
         return json.loads(result.stdout)
@@ -152,9 +186,10 @@ class Product:
         return json.loads(result.stdout)
 
     def replay(self, capture, *flags, outcome="failed"):
-        answer = self.json("replay", capture, *flags, exits=EXIT_CODES[outcome])
-        assert answer["outcome"] == outcome
-        return answer
+        result = self.json("replay", capture, *flags, exits=EXIT_CODES[outcome])
+        assert result["outcome"] == outcome
+        return result
 
     def failure(self, capture, *flags):
+        """Replays a capture that must fail, and returns the JSON that describes the failure."""
         return self.replay(capture, *flags)["failure"]

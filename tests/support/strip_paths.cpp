@@ -1,4 +1,5 @@
-// Copies a capture without the folders of the machine that made it, so that it can go into corpus/.
+// Copies a capture without the folder names of the machine that recorded it, so that the copy can
+// go into corpus/captures/. Usage: strip_paths FROM TO
 #include <iostream>
 
 #include "formats/facts.h"

@@ -1,4 +1,4 @@
-"""A small training loop for other programs. At `bad_step`, a label is 37 for 5 classes."""
+"""A small training loop for the test programs. In `bad_step`, one label is 37, for 5 classes."""
 
 import torch
 from torch import nn
