@@ -1,6 +1,9 @@
 """Runs the benchmark's workloads and the corpus in each precision, for verify_rates.py.
 
-Each runs in a forked child, which names its capture, and stops after its third step.
+Usage: half_precision_jobs.py DEVICE [JOB...]
+
+Each job runs in a forked child, whose capture is named after the job and the precision. A job stops
+after its third step.
 """
 
 import contextlib
@@ -30,12 +33,12 @@ def run(program, arguments, dtype, autocast):
             sys.exit(0)
 
     register_optimizer_step_post_hook(stop_after_three)
-    if "generate" in arguments:  # It has no optimizer, and so no step 1.
+    if "generate" in arguments:  # Generation has no optimizer, and so never reaches step 1.
         torchrepro.capture_step()
     sys.argv[1:] = [*arguments, DEVICE]
     if not autocast:
         torch.set_default_dtype(dtype)
-    # The cache would keep each weight as it was in the first step.
+    # Autocast's cache is off, since it would keep each weight as it was in the first step.
     with (
         torch.autocast(DEVICE, dtype, autocast, cache_enabled=False),
         contextlib.suppress(Exception),

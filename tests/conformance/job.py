@@ -1,7 +1,9 @@
-"""Runs PyTorch's own OpInfo samples under `torchrepro record`: job.py SHARE SEED
+"""Runs PyTorch's own OpInfo samples, as a job for `torchrepro record`.
+
+Usage: job.py SHARE SEED
 
 Each OpInfo's samples, and each error input, run in a forked child that then fails, and so leaves a
-capture. manifest.jsonl says what is in each.
+capture. manifest.jsonl says what each capture holds, and which children crashed.
 """
 
 import json
@@ -15,7 +17,7 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-# The driver finds this op in the trace, and compares its arguments.
+# driver.cpp finds this op in the trace, and compares its first two arguments.
 LIBRARY = torch.library.Library("conformance", "DEF")
 LIBRARY.define("expect(Tensor actual, Tensor expected_bytes, int sample) -> ()")
 LIBRARY.impl("expect", lambda *_: None, "CompositeExplicitAutograd")
@@ -40,7 +42,8 @@ def run_samples(info, samples, capture):
         tensors = [result for result in results if isinstance(result, torch.Tensor)]
         for tensor in tensors:
             actual = tensor.to_dense().resolve_conj().resolve_neg()
-            # Through NumPy, so that the recorder saves these bytes and cannot compute them.
+            # The bytes go through NumPy, so that the recorder saves them and a replay cannot
+            # compute them.
             flat = torch.empty(actual.shape, dtype=actual.dtype).copy_(actual).view(-1)
             expected = torch.from_numpy(flat.view(torch.uint8).numpy().copy())
             torch.ops.conformance.expect(actual, expected, number)
@@ -61,7 +64,8 @@ class SeesBackendErrors(TorchDispatchMode):
 
 
 def run_error(info, sample, capture):
-    # Found without the recorder's help, so that an error which it misses counts against it.
+    # A dispatch mode decides whether a backend op raised. If the recorder decided, an error that it
+    # misses would not count against it.
     with SeesBackendErrors() as mode:
         try:
             call(info, sample)
@@ -82,6 +86,8 @@ def in_child(work, info, inputs, capture):
     child = multiprocessing.get_context("fork").Process(target=work, args=(info, inputs, capture))
     child.start()
     child.join()
+    if child.exitcode < 0:
+        note(kind="crash", capture=capture, op=info.full_name)
 
 
 def main():

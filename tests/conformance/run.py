@@ -1,7 +1,10 @@
-"""Checks the recorder against PyTorch's OpInfo database: run.py [SHARE [SEED]]
+"""Checks the recorder and the replayer against PyTorch's OpInfo database.
 
-Every float32 CPU sample is recorded, written, read, replayed and compared bit for bit, and every
-error input must replay with its message or blame no op. SHARE picks a part of the database.
+Usage: run.py [SHARE [SEED]]
+
+Every float32 CPU sample is recorded, written, read, replayed and compared bit for bit. An error in
+a backend op must replay with its message, and any other error must do so or blame no op. The run
+fails on any exception that is not listed below. SHARE picks a random part of the database.
 """
 
 import json
@@ -14,7 +17,12 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 DRIVER = HERE.parent.parent / "build" / "conformance_driver"
 TORCHREPRO = Path(sys.executable).with_name("torchrepro")
+# The verdicts on a sample. "lost" means that the capture lacks it, and driver.cpp gives the others.
 WORST_FIRST = ["differs", "unknown", "lost", "saved", "identical"]
+# The samples of these ops may differ. With the `gelsy` driver, torch itself returns other bits from
+# one call to the next.
+NOT_DETERMINISTIC = {"linalg.lstsq", "linalg.lstsq.grad_oriented"}
+# These ops return uninitialised memory, so their samples are not compared.
 UNINITIALISED = {
     "empty",
     "empty_like",
@@ -42,13 +50,13 @@ def record_and_replay(folder, share, seed):
     return list(manifest), dict(map(json.loads, lines.splitlines()))
 
 
-def judge_samples(entries, answers):
+def judge_samples(entries, results):
     total, by_op = Counter(), defaultdict(Counter)
     for entry in entries:
         if entry["op"] in UNINITIALISED:
             continue
         verdicts = defaultdict(list)
-        for sample, verdict in answers.get(entry["capture"], []):
+        for sample, verdict in results.get(entry["capture"], []):
             verdicts[sample].append(verdict)
         for sample in entry["samples"]:
             worst = min(verdicts[sample] or ["lost"], key=WORST_FIRST.index)
@@ -57,18 +65,25 @@ def judge_samples(entries, answers):
                 by_op[entry["op"]][worst] += 1
     for op, counts in by_op.items():
         print(f"  {op}: {dict(counts)}")
+    unexpected = [
+        op
+        for op, counts in by_op.items()
+        if op not in NOT_DETERMINISTIC or set(counts) != {"differs"}
+    ]
     share = total["identical"] / total.total()
     print(
         f"samples: {total['identical']} of {total.total()} bit-identical "
         f"({share:.2%}); {dict(total)}"
     )
-    return share >= 0.99
+    if unexpected:
+        print(f"not among the known exceptions: {', '.join(unexpected)}")
+    return not unexpected
 
 
-def judge_errors(entries, answers):
+def judge_errors(entries, results):
     counts = Counter()
     for entry in entries:
-        replayed = answers.get(entry["capture"])
+        replayed = results.get(entry["capture"])
         if replayed == entry["message"]:
             verdict = "same"
         else:
@@ -83,16 +98,19 @@ def judge_errors(entries, answers):
         f"errors above the backend: {counts.total() - in_backend}, "
         f"of which {innocent} blame an innocent op"
     )
-    return same >= 0.98 * in_backend > 0 and innocent == 0
+    return same == in_backend > 0 and innocent == 0
 
 
 def main():
     share, seed = [*sys.argv[1:], *["1", "0"][len(sys.argv) - 1 :]]
     with tempfile.TemporaryDirectory() as folder:
-        manifest, answers = record_and_replay(Path(folder), share, seed)
-    samples = judge_samples([entry for entry in manifest if entry["kind"] == "samples"], answers)
-    errors = judge_errors([entry for entry in manifest if entry["kind"] == "error"], answers)
-    return 0 if samples and errors else 1
+        manifest, results = record_and_replay(Path(folder), share, seed)
+    samples = judge_samples([entry for entry in manifest if entry["kind"] == "samples"], results)
+    errors = judge_errors([entry for entry in manifest if entry["kind"] == "error"], results)
+    crashes = [entry["op"] for entry in manifest if entry["kind"] == "crash"]
+    if crashes:
+        print(f"crashed while being recorded: {', '.join(crashes)}")
+    return 0 if samples and errors and not crashes else 1
 
 
 if __name__ == "__main__":

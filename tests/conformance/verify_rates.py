@@ -1,7 +1,8 @@
-"""Measures the false alarms of `verify`, and how many planted faults it finds.
+"""Measures how often `verify` blames a correct op, and how many planted errors it finds.
 
-It judges step 1 of the benchmark's workloads and of the corpus in each precision, and OpInfo's
-float32 samples on the CPU. It fails if a rate misses its bar.
+The program verifies step 1 of the benchmark's workloads and of the corpus in each precision, and
+OpInfo's float32 samples on the CPU. It fails if `verify` blames any correct op, or finds under 95%
+of the planted errors.
 """
 
 import argparse
@@ -26,45 +27,46 @@ def record(folder, flags, *job):
 
 
 def judge(mode, captures):
+    """Returns the counts of each capture that was verified, and the number of false positives."""
     lines = subprocess.check_output([DRIVER, mode, *captures], text=True).splitlines()
     counts = dict(map(json.loads, lines))
     for name, one in counts.items():
-        for alarm in one["alarms"] if one else ["the verification did not finish"]:
-            print(f"  {name}: {alarm}")
+        for blamed in one["alarms"] if one else ["the verification did not finish"]:
+            print(f"  {name}: {blamed}")
     finished = [one for one in counts.values() if one]
     checked, skipped = (sum(one[key] for one in finished) for key in ("checked", "skipped"))
-    alarms = sum(len(one["alarms"]) for one in finished) + len(counts) - len(finished)
-    print(
-        f"{len(counts)} captures: {checked} ops checked, {skipped} skipped, {alarms} false alarms"
-    )
-    return finished, alarms
+    false_positives = sum(len(one["alarms"]) for one in finished) + len(counts) - len(finished)
+    print(f"{len(counts)} captures: {checked} ops checked, {skipped} skipped", end=", ")
+    print(f"{false_positives} false positives")
+    return finished, false_positives
 
 
 def measure_jobs(folder, device, names):
     captures = record(folder, ["--at-step", "1"], HERE / "half_precision_jobs.py", device, *names)
     steps = [path for path in captures if "requested_step" in torchrepro.load(path).facts]
-    counts, alarms = judge("cpu" if device == "cpu" else "gpu", steps)
+    counts, false_positives = judge("cpu" if device == "cpu" else "gpu", steps)
     found, planted = defaultdict(Counter), defaultdict(Counter)
     for one in counts:
-        for dtype, faults in one["planted"].items():
-            for fault, (seen, count) in faults.items():
-                found[dtype][fault] += seen
-                planted[dtype][fault] += count
-    for dtype, faults in sorted(planted.items()):
-        rates = [f"{fault} {found[dtype][fault] / count:.1%}" for fault, count in faults.items()]
-        print(f"{dtype}, {faults.total()} planted faults found: {', '.join(rates)}")
+        for dtype, kinds in one["planted"].items():
+            for kind, (seen, count) in kinds.items():
+                found[dtype][kind] += seen
+                planted[dtype][kind] += count
+    for dtype, kinds in sorted(planted.items()):
+        rates = [f"{kind} {found[dtype][kind] / count:.1%}" for kind, count in kinds.items()]
+        print(f"{dtype}, {kinds.total()} planted errors found: {', '.join(rates)}")
     share = sum(map(Counter.total, found.values())) / sum(map(Counter.total, planted.values()))
-    print(f"all planted faults found: {share:.1%}")
-    return alarms == 0 and share >= 0.95
+    print(f"all planted errors found: {share:.1%}")
+    return false_positives == 0 and share >= 0.95
 
 
 def measure_opinfo(folder, share):
     captures = record(folder, ["--full"], HERE / "job.py", share, "0")
     manifest = map(json.loads, (folder / "manifest.jsonl").read_text().splitlines())
     samples = sum(len(entry["samples"]) for entry in manifest if entry["kind"] == "samples")
-    _, alarms = judge("cpu", [path for path in captures if path.name.startswith("samples")])
-    print(f"OpInfo: {alarms} false alarms in {samples} samples ({alarms / samples:.3%})")
-    return alarms <= 0.001 * samples
+    with_samples = [path for path in captures if path.name.startswith("samples")]
+    _, false_positives = judge("cpu", with_samples)
+    print(f"OpInfo: {false_positives} false positives in {samples} samples")
+    return false_positives == 0 and samples > 0
 
 
 def main():
