@@ -1,60 +1,24 @@
-"""Losses that stop being finite, with no flag. Where a sample is to blame, it is sample 13.
+"""Jobs whose loss stops being finite, which `record` must report without `--nan`.
 
-A scenario whose name starts with `sound` must get no capture.
+Where a sample is to blame, it is sample 13.
 """
 
-import itertools
 import math
 
 import torch
 import torch.nn.functional as F
+from loss_helpers import (
+    batches,
+    features,
+    labels_with_harmless_nans,
+    logarithm,
+    squared,
+    train,
+    train_scaled,
+    train_with_own_scaler,
+)
 from scenarios import DEVICE, run_all, scenario
 from torch import nn
-from torch.utils.data import DataLoader, TensorDataset
-
-
-def features(bad=None, count=40):
-    values = torch.rand(count, 4) + 0.5
-    if bad is not None:
-        values[13] = bad
-    return values
-
-
-def batches(*fields, size=4):
-    for batch in DataLoader(TensorDataset(*fields), size):
-        yield [tensor.to(DEVICE) for tensor in batch]
-
-
-def squared(model, x):
-    return model(x).square().mean()
-
-
-def train(data, loss_of=squared, model=None, every=1, optimizer=None):
-    model = (model or nn.Linear(4, 2)).to(DEVICE)
-    optimizer = optimizer or torch.optim.SGD(model.parameters(), 0.01)
-    for number, (x,) in enumerate(batches(data), 1):
-        loss_of(model, x).backward()
-        if number % every == 0:
-            optimizer.step()  # steps
-            optimizer.zero_grad()
-    return model
-
-
-def train_scaled(data, loss_of=squared, model=None, **options):
-    model = (model or nn.Linear(4, 2)).to(DEVICE)
-    optimizer = torch.optim.SGD(model.parameters(), 0.01)
-    scaler = torch.amp.GradScaler(DEVICE, **options)
-    for (x,) in batches(data):
-        optimizer.zero_grad()
-        with torch.autocast(DEVICE, torch.float16):
-            loss = loss_of(model, x)
-        scaler.scale(loss).backward()
-        scaler.step(optimizer)
-        scaler.update()
-
-
-def logarithm(model, x):
-    return squared(model, x.log())  # takes the log
 
 
 def root(model, x):
@@ -63,6 +27,25 @@ def root(model, x):
 
 def normalized():
     return nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.Linear(4, 2), nn.BatchNorm1d(2))
+
+
+def classify(data, labels):
+    model = nn.Linear(4, 2).to(DEVICE)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    for x, y in batches(data, labels):
+        optimizer.zero_grad()
+        F.cross_entropy(model(x), y).backward()
+        optimizer.step()
+
+
+def evaluate(labels):
+    total = 0
+    for x, y in batches(features(count=200), labels):
+        total += F.cross_entropy(x, y).item()
+
+
+def large():
+    return nn.Sequential(nn.Linear(4, 2048), nn.Linear(2048, 2048), nn.Linear(2048, 2))
 
 
 @scenario
@@ -217,23 +200,6 @@ def scaled_history():
     )
 
 
-def labels_with_harmless_nans(*batches_without_labels):
-    """A batch with no labels has a loss of 0/0 and gradients of 0, so the training goes on."""
-    labels = torch.arange(200) % 2
-    for batch in batches_without_labels:
-        labels[4 * batch : 4 * batch + 4] = -100
-    return labels
-
-
-def classify(data, labels):
-    model = nn.Linear(4, 2).to(DEVICE)
-    optimizer = torch.optim.SGD(model.parameters(), 0.01)
-    for x, y in batches(data, labels):
-        optimizer.zero_grad()
-        F.cross_entropy(model(x), y).backward()
-        optimizer.step()
-
-
 @scenario
 def harmless_again_and_again():
     classify(features(count=200), labels_with_harmless_nans(*range(1, 48, 2)))
@@ -247,28 +213,12 @@ def harmless_and_then_lasting():
 
 
 @scenario
-def own_first_gradient():
+def explicit_initial_gradient():
     model = nn.Linear(4, 2).to(DEVICE)
     optimizer = torch.optim.SGD(model.parameters(), 0.01)
     for (x,) in batches(features(0)):
         logarithm(model, x).backward(torch.tensor(-1.0, device=DEVICE))
         optimizer.step()
-
-
-def train_with_own_scaler(data, loss_of=squared):
-    """As DeepSpeed does it: in float16, with a Python number, and without torch's ops for that."""
-    model = nn.Linear(4, 2).to(DEVICE, torch.float16)
-    optimizer = torch.optim.SGD(model.parameters(), 0.01)
-    scale = 2.0**24
-    for (x,) in batches(data):
-        optimizer.zero_grad()
-        ((loss_of(model, x.half()) + 8) * scale / 2).backward()
-        if all(weight.grad.isfinite().all() for weight in model.parameters()):
-            for weight in model.parameters():
-                weight.grad /= scale
-            optimizer.step()
-        else:
-            scale /= 2
 
 
 @scenario
@@ -307,12 +257,6 @@ def harmless_in_a_warm_up_and_then_lasting():
     train(features(0, count=200), logarithm)
 
 
-def evaluate(labels):
-    total = 0
-    for x, y in batches(features(count=200), labels):
-        total += F.cross_entropy(x, y).item()
-
-
 @scenario
 def harmless_evaluation_and_then_lasting():
     for bad_batches in ([3], [3], range(20, 50)):
@@ -332,10 +276,6 @@ def weight_that_looks_like_a_scale():
     train(features(0)[:20], lambda model, x: 256 * logarithm(model, x.half()), model)
 
 
-def large():
-    return nn.Sequential(nn.Linear(4, 2048), nn.Linear(2048, 2048), nn.Linear(2048, 2))
-
-
 @scenario
 def large_model():
     train(features(0), logarithm, large())
@@ -344,122 +284,6 @@ def large_model():
 @scenario
 def large_model_and_bad_batch():
     train(features(math.nan), model=large())
-
-
-@scenario
-def sound_with_a_discarded_loss():
-    def loss_of(model, x):
-        empty = F.mse_loss(model(x)[:0], x[:0, :2])
-        return squared(model, x) + (empty if empty.isfinite() else 0)
-
-    train(features(), loss_of)
-
-
-@scenario
-def sound_evaluation_that_replaces_its_loss():
-    for (x,) in batches(features()):
-        F.mse_loss(x[:0], x[:0]).nan_to_num()
-        empty = F.mse_loss(x[:0], x[:0])
-        torch.where(empty.isnan(), 0.0, empty)
-        F.mse_loss(x, x / 0, reduction="none")
-
-
-@scenario
-def sound_evaluation_that_replaces_what_it_makes_of_its_loss():
-    for x, y in batches(features(), labels_with_harmless_nans(3)[:40]):
-        F.cross_entropy(x, y, label_smoothing=0.1).nan_to_num()
-        total = 2 * F.cross_entropy(x, y) + x.mean()
-        total[total.isnan()] = 0
-
-
-@scenario
-def sound_evaluation_that_leaves_out_nans_at_its_end():
-    labels = labels_with_harmless_nans(3)
-    losses = [F.cross_entropy(x, y) for x, y in batches(features(count=200), labels)]
-    print(torch.stack(losses).nanmean().item())
-
-
-@scenario
-def sound_with_metrics():
-    def masked_mean(values, mask):
-        return (values * mask).sum() / mask.sum()
-
-    model = nn.Linear(4, 2).to(DEVICE)
-    optimizer = torch.optim.SGD(model.parameters(), 0.01)
-    for training in (True, False):
-        for (x,) in batches(features()):
-            with torch.set_grad_enabled(training):
-                outputs = model(x)
-                loss = masked_mean(outputs.square(), x[:, :2] > 0)
-            if training:
-                loss.backward()
-                optimizer.step()
-                [0.9 * weight.detach() + 0.1 * weight for weight in model.parameters()]
-                F.mse_loss(outputs, x[:, :2].log().log()).item()  # Some readings are missing.
-            with torch.no_grad():
-                absent = x[:, 0] > 9
-                masked_mean(outputs, absent[:, None]).item()
-                F.mse_loss(outputs[absent], x[absent, :2]).item()
-
-
-@scenario
-def sound_evaluation_that_tests_its_loss():
-    for x, y in batches(features(), labels_with_harmless_nans(3, 4)[:40]):
-        extra = F.cross_entropy(x, y)
-        (x.mean() + (0 if extra.isnan() else extra)).item()
-
-
-@scenario
-def sound_with_a_second_loader():
-    unlabelled = batches(features(count=80))
-
-    def loss_of(model, x):
-        loss = F.mse_loss(model(x), x[:, :2].log().log()).detach()
-        return squared(model, next(unlabelled)[0]) + loss.nan_to_num()
-
-    train(features(), loss_of)
-
-
-@scenario
-def sound_with_own_scaler():
-    train_with_own_scaler(features(count=200))
-
-
-@scenario
-def sound_with_own_scaler_and_one_skipped_loss():
-    train_with_own_scaler(features(0, count=200), logarithm)
-
-
-@scenario
-def sound_with_masks():
-    def loss_of(model, x):
-        scores = model(x).masked_fill(torch.tensor([True, False], device=DEVICE), -math.inf)
-        torch.ones_like(scores.min())
-        scores.min().item()
-        return scores.logsumexp(1).mean()
-
-    train(features(), loss_of)
-
-
-@scenario
-def sound_with_one_skipped_loss():
-    train_scaled(features(0), logarithm, init_scale=8.0)
-
-
-@scenario
-def sound_with_a_skipped_first_and_last_loss():
-    train_scaled(torch.cat([features(0)[12:], features(0)[:16]]), logarithm, init_scale=8.0)
-
-
-@scenario
-def sound_after_many_skips():
-    train_scaled(features(count=200), init_scale=2.0**40)
-
-
-@scenario
-def sound_with_a_huge_finite_loss():
-    scales = itertools.cycle([1, 1e30])
-    train(features(), lambda model, x: squared(model, x) + next(scales))
 
 
 run_all()

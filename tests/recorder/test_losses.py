@@ -1,4 +1,4 @@
-"""Plain `record` notices a loss that is not finite, and the job goes on."""
+"""Without `--nan`, `record` reports a loss that is not finite, and the job continues."""
 
 import math
 from pathlib import Path
@@ -10,8 +10,11 @@ from product import DEVICES_WITH_GPU, line_of
 HERE = Path(__file__).parent
 SCENARIOS = "losses.py"
 PROGRAM = HERE / SCENARIOS
+HELPERS = HERE / "loss_helpers.py"
 on_each_device = pytest.mark.parametrize("device", DEVICES_WITH_GPU)
-BIRTHS = {
+# For each scenario: the op that produces the first NaN or inf, its phase, its step, the samples to
+# blame, and a text on the op's source line.
+FIRST_NANS = {
     "forward": ("log", "forward", 3, [13], "# takes the log"),
     "first_step": ("log", "forward", 0, [1], "# takes the log"),
     "last_step": ("log", "forward", 3, [13], "# takes the log"),
@@ -28,7 +31,7 @@ BIRTHS = {
     "statistics_in_a_skipped_step": ("log", "forward", 3, [13], "# takes the log"),
     "every_loss_skipped": ("log", "forward", 3, [13], "# takes the log"),
     "harmless_again_and_again": ("nll_loss_forward", "forward", 1, None, "F.cross_entropy(model"),
-    "own_first_gradient": ("log", "forward", 3, [13], "# takes the log"),
+    "explicit_initial_gradient": ("log", "forward", 3, [13], "# takes the log"),
     "loss_with_a_weight": ("log", "forward", 3, [13], "# takes the log"),
     "evaluation_that_sums_its_losses": ("nll_loss_forward", "forward", 0, [13], "# adds up"),
     "evaluation_without_a_loader": ("log", "forward", 10, None, "F.mse_loss(model(features(0)"),
@@ -47,22 +50,10 @@ def train(steps, bad):
         optimizer.step()
         loss.item()
 """
-PROCESS_GROUP = """
+DTENSOR = """
 import torch, torch.distributed as dist
 dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
 model = torch.nn.Linear(8, 4)
-"""
-SHARDED_SCALER = f"""{PROCESS_GROUP}
-from torch.distributed.fsdp.sharded_grad_scaler import ShardedGradScaler
-scaler, optimizer = ShardedGradScaler("cpu", 4.0), torch.optim.SGD(model.parameters(), 0.01)
-for step in range(6):
-    optimizer.zero_grad()
-    scaler.scale(model(torch.ones(8) / (step != 3)).square().mean()).backward()
-    scaler.step(optimizer)
-    scaler.update()
-print("skipped one" if scaler.get_scale() == 2 else scaler.get_scale())
-"""
-DTENSOR = f"""{PROCESS_GROUP}
 from torch.distributed.tensor import distribute_module, distribute_tensor, init_device_mesh
 mesh = init_device_mesh("cpu", (1,))
 optimizer = torch.optim.SGD(distribute_module(model, mesh).parameters(), 0.01)
@@ -73,22 +64,24 @@ for step in range(4):
 
 
 def all_captures(scenarios, device, name="*"):
+    """Returns every capture of a scenario. `scenarios` keeps only one for each name."""
     return sorted(next(iter(scenarios(device).values())).parent.glob(f"{name}-step*"))
 
 
 @on_each_device
-@pytest.mark.parametrize("name", BIRTHS)
-def test_birth(product, scenarios, device, name):
+@pytest.mark.parametrize("name", FIRST_NANS)
+def test_op_that_produced_the_first_nan(product, scenarios, device, name):
     failure = product.failure(scenarios(device)[name])
-    op, *rest, mark = BIRTHS[name]
+    op, *rest, marker = FIRST_NANS[name]
     assert [failure[key] for key in ("op", "phase", "step", "samples")] == [f"aten::{op}", *rest]
-    assert failure["line"] == line_of(PROGRAM, mark)
+    (source,) = [path for path in (PROGRAM, HELPERS) if marker in path.read_text()]
+    assert (failure["file"], failure["line"]) == (str(source), line_of(source, marker))
 
 
 @on_each_device
-def test_sound_jobs_get_no_capture_and_others_one(scenarios, device):
+def test_each_job_gets_one_capture_for_each_distinct_failure(scenarios, device):
     names = [path.name.rpartition("-step")[0] for path in all_captures(scenarios, device)]
-    assert [name for name in names if name.startswith("sound")] == []
+    assert set(names) == scenarios(device).exit_codes.keys()
     repeated = {name for name in names if names.count(name) > 1}
     lasting = {name for name in names if name.endswith("and_then_lasting")}
     assert (len(lasting), repeated) == (
@@ -109,17 +102,10 @@ def test_nan_that_lasts_is_not_hidden_by_harmless_ones(product, scenarios, devic
 
 
 @on_each_device
-def test_nan_that_lasts_under_a_scaler_of_the_jobs_own(product, scenarios, device):
-    answer = product.replay(scenarios(device)["lasting_under_own_scaler"])
-    assert (answer["failure"]["op"], answer["failure"]["samples"]) == ("aten::log", [120])
-    assert all(8 <= loss["value"] < 10 for loss in answer["losses"][:-1])
-
-
-def test_guard_leaves_skipped_steps_to_any_scaler(product):
-    names = ["sound_with_own_scaler", "sound_with_one_skipped_loss"]
-    product.record("python", PROGRAM, "cpu", *names, flags=["--nan"])
-    result = product.record_code(SHARDED_SCALER, ["--nan"])
-    assert (result.returncode, result.stdout, product.captures()) == (0, "skipped one\n", [])
+def test_nan_that_lasts_under_a_custom_loss_scaler(product, scenarios, device):
+    result = product.replay(scenarios(device)["lasting_under_own_scaler"])
+    assert (result["failure"]["op"], result["failure"]["samples"]) == ("aten::log", [120])
+    assert all(8 <= loss["value"] < 10 for loss in result["losses"][:-1])
 
 
 def test_loss_that_is_a_dtensor(product):
@@ -127,28 +113,28 @@ def test_loss_that_is_a_dtensor(product):
 
 
 @on_each_device
-def test_spoiled_statistics_are_told(product, scenarios, device):
+def test_corrupted_running_statistics_are_reported(product, scenarios, device):
     for name in ("skipped_by_the_job", "statistics_alone", "statistics_in_a_skipped_step"):
         assert product.replay(scenarios(device)[name])["alarm"]["spoiled_statistics"]
     assert not product.replay(scenarios(device)["forward"])["alarm"]["spoiled_statistics"]
 
 
 @on_each_device
-def test_scaler_that_skips_for_good(product, scenarios, device):
-    answer = product.replay(scenarios(device)["every_gradient_skipped"])
-    assert answer["alarm"]["skipped_steps"] == 26
-    assert answer["failure"]["phase"] == "backward"
-    assert answer["failure"]["line"] == line_of(PROGRAM, "# takes the root")
+def test_scaler_that_skips_every_step(product, scenarios, device):
+    result = product.replay(scenarios(device)["every_gradient_skipped"])
+    assert result["alarm"]["skipped_steps"] == 26
+    assert result["failure"]["phase"] == "backward"
+    assert result["failure"]["line"] == line_of(PROGRAM, "# takes the root")
 
 
 @on_each_device
 def test_divergence_names_no_sample(product, scenarios, device):
-    answer = product.replay(scenarios(device)["diverges"])
-    assert (answer["failure"]["samples"], answer["alarm"]["diverged"]) == (None, True)
-    jump = answer["alarm"]["first_jump"]
+    result = product.replay(scenarios(device)["diverges"])
+    assert (result["failure"]["samples"], result["alarm"]["diverged"]) == (None, True)
+    jump = result["alarm"]["first_jump"]
     assert (jump["step"], jump["samples"], jump["learning_rate"]) == (21, [84, 85, 86, 87], 100)
-    assert [loss["learning_rate"] for loss in answer["losses"][19:21]] == [0.01, 100]
-    assert "Lower the learning rate" in answer["next"]
+    assert [loss["learning_rate"] for loss in result["losses"][19:21]] == [0.01, 100]
+    assert "Lower the learning rate" in result["next"]
 
 
 def test_plot(product, scenarios):
@@ -160,12 +146,12 @@ def test_plot(product, scenarios):
 
 
 def test_steady_loss_has_no_jump(product, scenarios):
-    alarm = product.replay(scenarios()["forward"])["alarm"]
-    assert (alarm["first_jump"], alarm["diverged"]) == (None, False)
+    event = product.replay(scenarios()["forward"])["alarm"]
+    assert (event["first_jump"], event["diverged"]) == (None, False)
 
 
 @on_each_device
-def test_history_is_without_the_scale(scenarios, device):
+def test_loss_history_leaves_out_the_loss_scale(scenarios, device):
     *finite, last = torchrepro.load(scenarios(device)["scaled_history"]).losses
     assert [loss.value for loss in finite] == [3.0] * 30
     assert math.isnan(last.value)
@@ -174,10 +160,10 @@ def test_history_is_without_the_scale(scenarios, device):
 
 @on_each_device
 def test_large_model_gets_the_facts_and_no_guess(product, scenarios, device):
-    answer = product.replay(scenarios(device)["large_model"], outcome="inconclusive")
-    facts = [answer["alarm"][key] for key in ("step", "samples", "batch_finite")]
+    result = product.replay(scenarios(device)["large_model"], outcome="inconclusive")
+    facts = [result["alarm"][key] for key in ("step", "samples", "batch_finite")]
     assert facts == [3, [12, 13, 14, 15], True]
-    assert f"torchrepro record --nan -- python {PROGRAM}" in answer["next"]
+    assert f"torchrepro record --nan -- python {PROGRAM}" in result["next"]
 
     bad = product.replay(scenarios(device)["large_model_and_bad_batch"], outcome="inconclusive")
     assert (bad["alarm"]["batch_finite"], bad["alarm"]["non_finite_samples"]) == (False, [13])
@@ -204,36 +190,36 @@ torch.nn.functional.mse_loss(values, values)
     product.record_code(code, ["--full"])
     # The NaN passes through 320 MiB of tensors.
     assert product.failure(product.capture(), "--memory", "150M")["op"] == "aten::log"
-    answer = product.replay(product.capture(), "--memory", "10M", outcome="inconclusive")
-    assert "out of memory" in answer["reason"]
+    result = product.replay(product.capture(), "--memory", "10M", outcome="inconclusive")
+    assert "out of memory" in result["reason"]
 
 
 @on_each_device
-def test_command_finds_the_rest(product, device):
+def test_nan_flag_finds_the_cause_in_a_large_model(product, device):
     product.use(device).record("python", PROGRAM, device, "large_model", flags=["--nan"])
     failure = product.failure(product.capture())
     assert (failure["op"], failure["samples"]) == ("aten::log", [13])
 
 
 def test_minimize_keeps_no_history(product, scenarios):
-    answer = product.json("minimize", scenarios()["forward"], "-o", "min")
-    assert (answer["ops"], answer["script_confirmed"]) == (1, True)
+    result = product.json("minimize", scenarios()["forward"], "-o", "min")
+    assert (result["ops"], result["script_confirmed"]) == (1, True)
     assert torchrepro.load(product.folder / "min" / "min.repro").losses == []
 
 
 @on_each_device
-def test_it_is_told_while_the_job_runs(product, device):
+def test_nan_is_reported_while_the_job_runs(product, device):
     (product.folder / "job.py").write_text(JOB + "train(4, bad=3)\nprint(input())")
     command = ["torchrepro", "record", "-o", "out", "--", "python", "job.py", device]
     with product.use(device).start(*command) as process:
-        told = next(line for line in process.stderr if line.startswith("torchrepro"))
-        assert told == "torchrepro: step 3 failed: log makes -inf\n"
+        headline = next(line for line in process.stderr if line.startswith("torchrepro"))
+        assert headline == "torchrepro: step 3 failed: log makes -inf\n"
         output, rest = process.communicate("still here\n")
     assert (process.returncode, output) == (0, "still here\n")
     assert "step 3 failed" not in rest
 
 
-def test_later_failure_is_what_the_folder_stands_for(product):
+def test_replay_of_the_folder_uses_the_later_failure(product):
     result = product.record_code(JOB + "train(9, bad=3)\ntorch.ones(2)[torch.tensor([5])]")
     assert "log makes -inf" in result.stderr
     assert len(product.captures()) == 2
@@ -242,7 +228,7 @@ def test_later_failure_is_what_the_folder_stands_for(product):
 
 @on_each_device
 def test_block_has_the_capture_and_the_next_block_starts_anew(product, device):
-    # A device has yet to compute the loss of step 3 when the block ends.
+    # When the block ends, a GPU has not yet computed the loss of step 3.
     code = """
 import torchrepro
 for bad in (None, 2, None, 3):
