@@ -1,4 +1,4 @@
-"""For each CUDA-only op: a call that uses it, and the same thing from ordinary modules.
+"""For each CUDA-only op: a call that uses the op, and the same computation by ordinary modules.
 
 A case takes a device and returns (inputs, by_op, by_module). Both functions take the inputs and
 return tensors. Autograd calls the backward ops, as it does in a job.
@@ -26,7 +26,7 @@ def case(*variants):
 
 
 def run(name, device, by_op):
-    """The results of a case and the gradients of its inputs, on the CPU."""
+    """Returns the results of a case and the gradients of its inputs, as CPU tensors."""
     torch.manual_seed(0)
     inputs, *functions = CASES[name](device)
     leaves = [tensor.clone().requires_grad_() for tensor in inputs]
@@ -48,7 +48,7 @@ def randn(device, *shapes):
 
 @case(
     *itertools.product(
-        ["RNN_RELU", "RNN_TANH", "LSTM", "GRU"], ["plain", "packed", "batch_first", "unbiased"]
+        ["RNN_RELU", "RNN_TANH", "LSTM", "GRU"], ["default", "packed", "batch_first", "unbiased"]
     ),
     ("LSTM", "projected"),
 )
@@ -122,7 +122,7 @@ def with_running_stats(normalise):
     return call
 
 
-def plain_batch_norm(training):
+def ordinary_batch_norm(training):
     return with_running_stats(
         lambda x, w, b, *running: F.batch_norm(x, *running, w, b, training, 0.2, 1e-3)
     )
@@ -133,11 +133,11 @@ def batch_norm(device, training):
     by_op = with_running_stats(
         lambda *tensors: aten.cudnn_batch_norm(*tensors, training, 0.2, 1e-3)[0]
     )
-    return randn(device, (4, 3, 2, 5), 3, 3), by_op, plain_batch_norm(training)
+    return randn(device, (4, 3, 2, 5), 3, 3), by_op, ordinary_batch_norm(training)
 
 
 class OverTwoRanks(torch.autograd.Function):
-    """SyncBatchNorm's steps, with parts of one batch in place of ranks."""
+    """Calls the ops of SyncBatchNorm, with two parts of one batch in place of two ranks."""
 
     @staticmethod
     def forward(ctx, x, weight, bias, running_mean, running_var):
@@ -172,7 +172,7 @@ def sync_batch_norm(device):
     return (
         randn(device, (5, 3, 4), 3, 3),
         with_running_stats(OverTwoRanks.apply),
-        plain_batch_norm(True),
+        ordinary_batch_norm(True),
     )
 
 
@@ -202,13 +202,13 @@ def attention_op(kind, q, k, v, bias, causal):
 
 
 @case(
-    ("flash", "plain"),
+    ("flash", "default"),
     ("flash", "causal"),
     ("flash", "grouped"),
     ("efficient", "causal"),
     ("efficient", "bias"),
     ("cudnn", "causal"),
-    ("cudnn", "plain"),
+    ("cudnn", "default"),
 )
 def attention(device, kind, variant):
     def by_op(*inputs):
