@@ -1,6 +1,6 @@
-"""What the recorder costs a device, and its host memory over a long run.
+"""Measures what the recorder costs a device, and the recorder's host memory over a long run.
 
-Run as a program, it is the long run: footprint.py STEPS
+As a program, this file is the long run: footprint.py STEPS
 """
 
 import json
@@ -57,7 +57,7 @@ def report_memory() -> None:
 
 
 def device_counts(workload: str, recorded: bool) -> tuple[Counter[str], Counter[str]]:
-    """What simcuda counts in a whole run of 12 steps, and in the last 6 of them."""
+    """Returns simcuda's counts for a whole run of 12 steps, and for the last 6 of those steps."""
     build = [sys.executable, BENCH.parents[1] / "tests" / "simcuda" / "build.py"]
     simcuda = subprocess.run(build, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
     totals = []
@@ -76,13 +76,15 @@ def report_device() -> None:
         "\n|---|---|---|---|---|---|"
     )
     for workload in ("tiny", "transformer", "cnn"):
-        (plain_run, plain), (run, recorded) = (device_counts(workload, on) for on in (False, True))
-        recorded.subtract(plain)
-        calls, added = (sum(counts[key] for key in QUEUED) / 6 for counts in (plain, recorded))
+        (baseline_run, baseline), (run, recorded) = (
+            device_counts(workload, on) for on in (False, True)
+        )
+        recorded.subtract(baseline)
+        calls, added = (sum(counts[key] for key in QUEUED) / 6 for counts in (baseline, recorded))
         print(
             f"| {workload} | {calls:.0f} | {added:.1f} | {recorded['waits'] / 6:.0f} "
             f"| {recorded['bytes_to_host'] / 6 / 1024:,.0f} "
-            f"| {(run['bytes_allocated'] - plain_run['bytes_allocated']) / 1024:,.0f} |",
+            f"| {(run['bytes_allocated'] - baseline_run['bytes_allocated']) / 1024:,.0f} |",
             flush=True,
         )
 

@@ -1,7 +1,9 @@
-"""Healthy jobs that are large in one way each, for scaling.py.
+"""Healthy jobs for scaling.py. Each has many of one thing, such as fields or parameters.
 
-Usage: growing_jobs.py NAME SIZE. For each line on stdin, it does its work once, and prints the
-seconds and its MiB of memory as JSON.
+Usage: growing_jobs.py NAME SIZE
+
+For each line on stdin, the job does its work once, and prints its seconds and its MiB of memory as
+JSON.
 """
 
 import contextlib
@@ -61,7 +63,7 @@ def parameters(count: int) -> Work:
 
 
 def modules(count: int) -> Work:
-    """Only a module's first call is looked up, so each round has a model of its own."""
+    """The recorder names a module only at its first call, so each round gets a new model."""
     models = [nn.Sequential(*[nn.Tanh() for _ in range(count)]) for _ in range(ROUNDS)]
     return lambda: models.pop()(torch.ones(4))
 
@@ -107,7 +109,7 @@ def children(count: int) -> Work:
 
 
 def megabytes() -> float:
-    """This process's peak, and the journals that `record` holds for others."""
+    """Returns this process's peak memory, plus the journals that `record` holds for others."""
     held = 0
     for file in Path(f"/proc/{os.getppid()}/fd").iterdir():
         with contextlib.suppress(OSError):

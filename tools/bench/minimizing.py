@@ -1,6 +1,6 @@
-"""How long `minimize` takes on a whole step of a large model.
+"""Measures how long `minimize` takes on the stored captures and on steps of large models.
 
-Run as a program, it is the failing job: minimizing.py WORKLOAD FAULT
+As a program, this file is the failing job: minimizing.py WORKLOAD DEFECT
 """
 
 import json
@@ -18,14 +18,14 @@ BATCH = 4
 CORPUS = Path(__file__).parents[2] / "corpus"
 
 
-def failing_job(workload: str, fault: str) -> None:
-    """The second step meets one bad sample."""
+def failing_job(workload: str, defect: str) -> None:
+    """Trains until the second step, whose batch has one bad sample."""
     import torch
     import workloads
 
     job = workloads.Job(workload)
-    spoiled = job.data.tensors[-1 if fault == "label" else 0][BATCH + 1 : BATCH + 2]
-    spoiled.view(-1)[-1] = torch.nan if fault == "nan" else 60_000
+    bad_sample = job.data.tensors[-1 if defect == "label" else 0][BATCH + 1 : BATCH + 2]
+    bad_sample.view(-1)[-1] = torch.nan if defect == "nan" else 60_000
     job.batches = iter(torch.utils.data.DataLoader(job.data, BATCH))
     job.step()
     job.step()
@@ -66,9 +66,9 @@ def report() -> None:
         "| Job | Fault | Seconds | Ratio to `import torch` | Tries | Elements left |\n|"
         + "---|" * 6
     )
-    for workload, fault in CASES:
+    for workload, defect in CASES:
         with tempfile.TemporaryDirectory() as folder:
-            flags = ["--nan"] if fault == "nan" else []
+            flags = ["--nan"] if defect == "nan" else []
             timed(
                 TORCHREPRO,
                 "record",
@@ -79,17 +79,17 @@ def report() -> None:
                 sys.executable,
                 __file__,
                 workload,
-                fault,
+                defect,
             )
             importing, _ = timed(sys.executable, "-c", "import torch")
             seconds, printed = timed(
                 TORCHREPRO, "minimize", folder, "-o", f"{folder}/min", "--json"
             )
-        answer = json.loads(printed)
-        if not answer.get("script_confirmed"):
-            sys.exit(f"{workload} with a bad {fault} was not minimized: {answer}")
-        figures = f"{seconds:.1f} | {seconds / importing:.1f} | {answer['tries']}"
-        print(f"| {workload} | {fault} | {figures} | {answer['elements']:,} |", flush=True)
+        result = json.loads(printed)
+        if not result.get("script_confirmed"):
+            sys.exit(f"{workload} with a bad {defect} was not minimized: {result}")
+        figures = f"{seconds:.1f} | {seconds / importing:.1f} | {result['tries']}"
+        print(f"| {workload} | {defect} | {figures} | {result['elements']:,} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""The host memory that `--nan` takes, beside that of a plain recording.
+"""Measures the host memory that `record --nan` takes, beside that of a default recording.
 
-Run as a program, it is the job: nan_memory.py OPTIMIZER
+As a program, this file is the job: nan_memory.py OPTIMIZER
 """
 
 import json
@@ -29,13 +29,13 @@ def train(name: str) -> dict[str, float]:
 def report() -> None:
     print(
         "\nThe journal's resident memory after 8 steps\n\n"
-        "| Optimizer | Weights, MiB | Plain, MiB | `--nan`, MiB | As a ratio to the weights |\n"
+        "| Optimizer | Weights, MiB | Default, MiB | `--nan`, MiB | As a ratio to the weights |\n"
         "|---|---|---|---|---|"
     )
     for name in OPTIMIZERS:
-        plain, nan = (run_json([__file__, name], True, *flags) for flags in ([], ["--nan"]))
+        default, nan = (run_json([__file__, name], True, *flags) for flags in ([], ["--nan"]))
         print(
-            f"| {name} | {nan['weights']:.0f} | {plain['journal']:.0f} | {nan['journal']:.0f} "
+            f"| {name} | {nan['weights']:.0f} | {default['journal']:.0f} | {nan['journal']:.0f} "
             f"| {nan['journal'] / nan['weights']:.2f} |",
             flush=True,
         )

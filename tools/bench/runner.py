@@ -32,12 +32,12 @@ def start(
 
 
 def run_json(arguments: Sequence[object], recorded: bool, *flags: str, **variables: str) -> Any:
-    """Runs Python, and returns the JSON that it prints."""
+    """Runs Python to its end, and returns the JSON that it prints."""
     return json.loads(start(arguments, recorded, *flags, **variables).communicate()[0])
 
 
 def take_turn(process: subprocess.Popen[str]) -> list[float]:
-    """Sends it an empty line, and returns the JSON that it answers with."""
+    """Sends the process an empty line, and returns the JSON line that it prints in response."""
     assert process.stdin is not None and process.stdout is not None
     print(file=process.stdin, flush=True)
     return list(json.loads(process.stdout.readline()))

@@ -1,6 +1,6 @@
-"""How recording grows with the job, and writing and replaying with a capture's ops and bytes.
+"""Measures how costs grow: recording with the job, and writing and replaying with the capture.
 
-Run as a program, it is the failing job: scaling.py OPS BYTES
+As a program, this file is the failing job: scaling.py OPS BYTES
 """
 
 import json
@@ -18,7 +18,7 @@ SIZES = [(0, 8), (9_000, 8), (90_000, 8), (0, 100 << 20), (0, 1000 << 20), (0, 2
 
 TURNS = 7
 
-# The jobs of growing_jobs.py: what each has many of, and how many is usual.
+# For each job of growing_jobs.py: what the job has many of, and a usual number of them.
 GROWING = {
     "fields": ("Fields in a batch", 400),
     "rows": ("Rows in a batch", 10_000),
@@ -36,7 +36,7 @@ def peak_megabytes(pid: int) -> float:
 
 
 def failing_job(ops: int, size: int) -> None:
-    """Dies on an index that depends on every op and every byte."""
+    """Fails on an index that depends on every op and every byte."""
     import atexit
 
     import numpy as np
@@ -48,7 +48,8 @@ def failing_job(ops: int, size: int) -> None:
     index = data.sum().view(1) % 1_000_003 + 1
     for _ in range(max(ops, 20)):
         index = index + 1
-    # Exit handlers run once the collector, our parent, has written the capture.
+    # Exit handlers run after the collector, which is this process's parent, has written the
+    # capture.
     failed = time.perf_counter()
     atexit.register(
         lambda: print(
@@ -78,26 +79,26 @@ def measure(ops: int, size: int) -> list[float]:
         replay = subprocess.Popen(
             [TORCHREPRO, "replay", capture, "--recompute", "--json"], stdout=subprocess.PIPE
         )
-        answer = json.loads(replay.stdout.read() if replay.stdout else "")
+        result = json.loads(replay.stdout.read() if replay.stdout else "")
         usage = os.wait4(replay.pid, 0)[2]
         seconds = time.perf_counter() - started
     # With unknown inputs, the replay would fall back on the saved index and prove nothing.
-    if answer["failure"]["value"] != index or answer["ops_skipped"] > 0:
-        sys.exit(f"{ops} ops and {size} bytes did not round-trip: {answer}")
+    if result["failure"]["value"] != index or result["ops_skipped"] > 0:
+        sys.exit(f"{ops} ops and {size} bytes did not round-trip: {result}")
     return [write_seconds, write_megabytes, seconds, usage.ru_maxrss / 1024]
 
 
 def cost_of_recording(name: str, size: int) -> tuple[float, float]:
-    """The ratio of the times, and the MiB that are added."""
+    """Returns the ratio of the recorded time to the baseline, and the MiB that recording adds."""
     job = [BENCH / "growing_jobs.py", name, size]
     with (
-        start(job, recorded=False, ROUNDS=str(TURNS)) as plain,
+        start(job, recorded=False, ROUNDS=str(TURNS)) as baseline,
         start(job, recorded=name != "blocks", ROUNDS=str(TURNS), IN_BLOCKS="1") as recorded,
     ):
-        turns = [(take_turn(plain), take_turn(recorded)) for _ in range(TURNS)]
-    ratio = statistics.median(ours[0] / own[0] for own, ours in turns)
-    own, ours = turns[-1]
-    return ratio, ours[1] - own[1]
+        turns = [(take_turn(baseline), take_turn(recorded)) for _ in range(TURNS)]
+    ratio = statistics.median(after[0] / before[0] for before, after in turns)
+    before, after = turns[-1]
+    return ratio, after[1] - before[1]
 
 
 def report_recording() -> None:

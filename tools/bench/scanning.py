@@ -1,6 +1,6 @@
-"""What `scan` takes beside the DataLoader's own pass over the same data.
+"""Measures the time and memory of `scan`, beside a DataLoader's own pass over the same data.
 
-Run as a program, it is the job: scanning.py KIND SIZE WORKERS [pass]
+As a program, this file is the job: scanning.py KIND SIZE WORKERS [pass]
 """
 
 import json
@@ -15,18 +15,18 @@ from collections.abc import Iterator
 from runner import ENVIRONMENT, TORCHREPRO
 
 TURNS = 5
-# The kind of dataset, its size and the loader's workers.
+# Each row has the kind of dataset, its size and the number of DataLoader workers.
 JOBS = [
     ("indexed", 100_000, 0),
     ("indexed", 1_000_000, 0),
     ("indexed", 1_000_000, 2),
-    ("stream", 1_000_000, 0),
+    ("iterable", 1_000_000, 0),
 ]
 BAD_EVERY = 10_000
 
 
 def job(kind: str, size: int, workers: int, only_pass: bool) -> None:
-    """A sample costs about the least that one can, so that our own work shows."""
+    """Iterates a dataset whose samples cost almost nothing, so that the scan's own cost shows."""
     import torch
     from torch.utils import data
 
@@ -45,11 +45,13 @@ def job(kind: str, size: int, workers: int, only_pass: bool) -> None:
         def __getitem__(self, index: int) -> object:
             return sample(index)
 
-    class Stream(data.IterableDataset[object]):
+    class Iterable(data.IterableDataset[object]):
         def __iter__(self) -> Iterator[object]:
             return map(sample, range(size))
 
-    loader = data.DataLoader(Stream() if kind == "stream" else Indexed(), 64, num_workers=workers)
+    loader = data.DataLoader(
+        Iterable() if kind == "iterable" else Indexed(), 64, num_workers=workers
+    )
     model = torch.nn.Linear(16, 10)
     print(time.monotonic(), file=sys.stderr, flush=True)
     for batch in loader:
@@ -59,7 +61,7 @@ def job(kind: str, size: int, workers: int, only_pass: bool) -> None:
 
 
 def run(command: list[object]) -> tuple[float, float, str]:
-    """The seconds from the job's start of the loop, the largest process's MiB, and the output."""
+    """Returns the seconds since the job began its loop, the largest process's MiB, and stdout."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         process = subprocess.Popen(list(map(str, command)), env=ENVIRONMENT, stdout=out, stderr=err)
         usage = os.wait4(process.pid, 0)[2]

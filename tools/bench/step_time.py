@@ -1,7 +1,7 @@
-"""Step time under the recorder and its alternatives, as ratios to a plain run.
+"""Measures step time under the recorder and its alternatives, as ratios to an unrecorded run.
 
-Each variant is a process of its own, and they take turns, so that all see the same machine.
-Run as a program, it is one of them: step_time.py VARIANT WORKLOAD DEVICE
+Each variant runs in a separate process. The processes take turns, so that all see the same load on
+the machine. As a program, this file is one such process: step_time.py VARIANT WORKLOAD DEVICE
 """
 
 import contextlib
@@ -17,7 +17,7 @@ from typing import Any
 
 from runner import start, take_turn
 
-STEPS_PER_TURN = {"tiny": 40}  # The others take one.
+STEPS_PER_TURN = {"tiny": 40}  # The other workloads take one step in each turn.
 WORKLOADS = {
     "cpu": ["tiny", "transformer", "cnn", "generate"],
     "cuda": ["tiny", "resnet50", "gpt2"],
@@ -25,10 +25,18 @@ WORKLOADS = {
 COMPILED_WORKLOADS = {"cpu": ["transformer"], "cuda": ["gpt2"]}
 COMPILED = ", compiled"
 WARM_UP = 4
-IDLE = "idle tap"  # After a `record` block has ended, each op still passes the tap.
+# After a `record` block has ended, each op still passes through the dispatcher hook.
+HOOK_ONLY = "hook, not recording"
 VARIANTS = {
-    "cpu": ["plain", "torchrepro", IDLE, "detect_anomaly", "TorchDispatchMode", "torch.save"],
-    "cuda": ["plain", "torchrepro", "CUDA_LAUNCH_BLOCKING"],
+    "cpu": [
+        "baseline",
+        "torchrepro",
+        HOOK_ONLY,
+        "detect_anomaly",
+        "TorchDispatchMode",
+        "torch.save",
+    ],
+    "cuda": ["baseline", "torchrepro", "CUDA_LAUNCH_BLOCKING"],
 }
 
 
@@ -44,7 +52,7 @@ def applied(variant: str, job: Any) -> Iterator[None]:
             return op(*args, **(kwargs or {}))
 
     with contextlib.ExitStack() as stack:
-        if variant == IDLE:
+        if variant == HOOK_ONLY:
             import torchrepro
 
             with tempfile.TemporaryDirectory() as folder, torchrepro.record(folder):
@@ -85,7 +93,7 @@ def serve(variant: str, workload: str, device: str) -> None:
 
 
 def measure(workload: str, device: str, turns: int, variants: list[str]) -> list[float]:
-    """The plain step's seconds, then each other variant's median ratio to it within a turn."""
+    """Returns the baseline's seconds for a step, then each other variant's median ratio to it."""
     with contextlib.ExitStack() as stack:
         processes = [
             stack.enter_context(
@@ -94,8 +102,8 @@ def measure(workload: str, device: str, turns: int, variants: list[str]) -> list
             for variant in variants
         ]
         rounds = [[take_turn(process) for process in processes] for _ in range(WARM_UP + turns)]
-    # Two runs on a GPU differ anyway.
-    if device == "cpu" and any(plain[1] != recorded[1] for plain, recorded, *_ in rounds):
+    # Losses are compared only on the CPU, since two runs on a GPU differ even without the recorder.
+    if device == "cpu" and any(baseline[1] != recorded[1] for baseline, recorded, *_ in rounds):
         sys.exit(f"recording changed the loss of {workload}")
     times = [[seconds for seconds, _ in one] for one in rounds[WARM_UP:]]
     ratios = [statistics.median(one[i] / one[0] for one in times) for i in range(1, len(variants))]
@@ -105,12 +113,13 @@ def measure(workload: str, device: str, turns: int, variants: list[str]) -> list
 def measure_again(
     workload: str, device: str, starts: int, turns: int, variants: list[str]
 ) -> list[float]:
-    """Means over several starts, since a process's speed depends on how its heap happens to lie.
+    """Returns the means of `measure` over several starts of the processes.
 
-    The alternatives differ from a plain run by far more than that, and are started once.
+    A process's speed depends on the layout of its heap. The alternatives to the recorder cost far
+    more than that effect, so they are started only once.
     """
-    ours = [variant for variant in variants if variant in ("plain", "torchrepro", IDLE)]
-    rows = [measure(workload, device, turns, ours if i else variants) for i in range(starts)]
+    repeated = [variant for variant in variants if variant in ("baseline", "torchrepro", HOOK_ONLY)]
+    rows = [measure(workload, device, turns, repeated if i else variants) for i in range(starts)]
     return [statistics.mean(row[i] for row in rows if i < len(row)) for i in range(len(variants))]
 
 
@@ -121,7 +130,7 @@ def report(
     variants = VARIANTS[device][: 2 if compiled else None]
     if compiled:
         workloads = [f"{name}{COMPILED}" for name in workloads or COMPILED_WORKLOADS[device]]
-    print(f"\nStep time as a ratio to plain, over {starts} starts of {turns} interleaved turns\n")
+    print(f"\nStep time relative to baseline, over {starts} starts of {turns} interleaved turns\n")
     print("| | " + " | ".join(variants) + " |\n|" + "---|" * (len(variants) + 1))
     for workload in workloads or WORKLOADS[device]:
         seconds, *ratios = measure_again(workload, device, starts, turns, variants)

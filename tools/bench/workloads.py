@@ -1,4 +1,4 @@
-"""Seeded plain PyTorch training jobs: python workloads.py WORKLOAD STEPS [device]"""
+"""Ordinary PyTorch training jobs with fixed seeds: python workloads.py WORKLOAD STEPS [DEVICE]"""
 
 import json
 import resource
@@ -54,7 +54,7 @@ def transformer(device: str) -> Workload:
         bos_token_id=0,
         eos_token_id=0,
         use_cache=False,
-    )  # dropout 0.1 by default
+    )  # The default dropout is 0.1.
     model = GPT2LMHeadModel(config).to(device)
     model.loss_type = "ForCausalLM"
     data = TensorDataset(torch.randint(config.vocab_size, (1024, 64)))
@@ -93,7 +93,7 @@ class Job:
         self.batches = (batch for _ in range(sys.maxsize) for batch in self.loader)
 
     def step(self) -> float:
-        """Load one batch, train on it and return the loss (which waits for the device)."""
+        """Loads one batch, trains on it, and returns the loss, which waits for the device."""
         self.batch = [t.to(self.device) for t in next(self.batches)]
         self.optimizer.zero_grad()
         loss = self.loss_fn(self.model, *self.batch)
@@ -106,7 +106,7 @@ class Generation(Job):
     """Inference: many small ops, with no backward pass and no optimizer."""
 
     def step(self) -> float:
-        """Continue one prompt by 24 tokens, and return their sum in place of a loss."""
+        """Continues one prompt by 24 tokens, and returns their sum in place of a loss."""
         self.batch = [next(self.batches)[0][:1, :16].to(self.device)]
         tokens = self.model.eval().generate(
             self.batch[0],
