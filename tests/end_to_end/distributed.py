@@ -29,7 +29,7 @@ def parallel(net):
 
 
 def hang():
-    """Rank 1 never comes, and rank 0 ends as NCCL's watchdog would end it."""
+    """Rank 1 hangs, and rank 0 ends as NCCL's watchdog would end it."""
     torch.ops.load_library(Path(__file__).parents[2] / "build" / "libcustom_ops.so")
     dist.init_process_group("gloo")
     dist.all_reduce(torch.ones(1))

@@ -126,7 +126,7 @@ def exits_by_itself():
     try:
         accelerated_loop()
     except (IndexError, RuntimeError):
-        torch.ones(3).sum()  # As if it saved a checkpoint.
+        torch.ones(3).sum()  # This op imitates saving a checkpoint.
         sys.exit(3)
 
 

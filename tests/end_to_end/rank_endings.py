@@ -1,9 +1,9 @@
-"""Runs jobs of two forked ranks, one after another. In each, rank 1 is at fault in step 3.
+"""Runs jobs of two forked ranks, one job after another. Each job fails in step 3.
 
 Usage: rank_endings.py NAME...
 
-As under NCCL, rank 0 does not notice that its peer has gone. As torchrun does, the parent stops
-the other rank once one has ended.
+Rank 1 is the cause, except in `peer_aborts_by_itself`. As under NCCL, rank 0 does not notice that
+its peer has gone. As torchrun does, the parent stops the other rank once one has ended.
 """
 
 import ctypes
@@ -85,7 +85,8 @@ def run_rank(name, rank, store, in_step_three):
         optimizer.step()
 
 
-importlib.import_module("torch._dynamo")  # Each rank's optimizer would import it again.
+# Each rank's optimizer would otherwise import this module again.
+importlib.import_module("torch._dynamo")
 context = multiprocessing.get_context("fork")
 for number, name in enumerate(sys.argv[1:]):
     events = [context.Event(), context.Event()]

@@ -1,4 +1,4 @@
-"""Ranks that go different ways in step 3, where rank 1 does as the argument says."""
+"""Ranks whose collectives diverge in step 3. The argument says what rank 1 does in that step."""
 
 import datetime
 import os

@@ -1,4 +1,4 @@
-"""Jobs that simcuda cannot run, or runs without their timing.
+"""Jobs that simcuda cannot run, or that depend on a real GPU's timing.
 
 Sample 13, which comes in step 3, has the label 7 for 3 classes, unless a scenario says otherwise.
 """
@@ -30,7 +30,7 @@ def small_model():
 
 
 def train(model, dataset, before_each_step=lambda: None, workers=0):
-    """Nothing in the loop waits for the device."""
+    """Trains in a loop that never waits for the device."""
     optimizer = torch.optim.AdamW(model.parameters())
     for batch in DataLoader(dataset, 4, pin_memory=True, num_workers=workers):
         before_each_step()
@@ -41,7 +41,7 @@ def train(model, dataset, before_each_step=lambda: None, workers=0):
 
 
 def keep_the_device_busy():
-    torch.cuda._sleep(200_000_000)  # Cycles: about a tenth of a second.
+    torch.cuda._sleep(200_000_000)  # This many cycles take about a tenth of a second.
 
 
 @scenario

@@ -1,4 +1,4 @@
-"""The whole job on each program of corpus/."""
+"""Each program of corpus/ is recorded, replayed and minimized."""
 
 import ast
 import math
@@ -11,7 +11,7 @@ import pytest
 import torchrepro
 from product import CORPUS, DEVICES, EXPECTED, culprit_line, samples_of
 
-# A dtype, and a matrix that is wrong as a whole.
+# These programs fail on a dtype or on a whole matrix, so no single value can be repaired.
 WITHOUT_A_VALUE_TO_REPAIR = {"boolean_labels", "cholesky_duplicate_points"}
 ADVICE = {
     "bce_target_two": "Scale the targets to 0 to 1",
@@ -47,11 +47,11 @@ def programs(*kinds):
     ]
 
 
-def assert_same_fault(failure, expected):
+def assert_same_failure(failure, expected):
     assert failure["op"].removeprefix("aten::") in expected["ops"]
-    of_a_nan = r" (makes|is given) -?(nan|inf)"
+    nan_message = r" (makes|is given) -?(nan|inf)"
     assert re.search(
-        of_a_nan if expected["kind"] == "nan" else expected["message"], failure["message"]
+        nan_message if expected["kind"] == "nan" else expected["message"], failure["message"]
     )
     if "value" in expected:
         assert math.isclose(failure["value"], expected["value"], rel_tol=0.01)
@@ -59,14 +59,14 @@ def assert_same_fault(failure, expected):
 
 
 def assert_shrinks(product, name, expected):
-    answer = product.json("minimize", product.capture(), "-o", "min")
-    assert answer["ops"] == 1
+    result = product.json("minimize", product.capture(), "-o", "min")
+    assert result["ops"] == 1
     inputs = product.json("inspect", "min/min.repro")["ops"][0]["inputs"]
     assert max(math.prod(tensor["shape"]) for tensor in inputs) <= expected["smallest_elements"]
-    assert answer["elements"] <= expected["smallest_elements"] + 4
-    assert answer["script_confirmed"]
-    assert answer["repair_passes"] is (None if name in WITHOUT_A_VALUE_TO_REPAIR else True)
-    assert_same_fault(product.failure("min/min.repro"), expected)
+    assert result["elements"] <= expected["smallest_elements"] + 4
+    assert result["script_confirmed"]
+    assert result["repair_passes"] is (None if name in WITHOUT_A_VALUE_TO_REPAIR else True)
+    assert_same_failure(product.failure("min/min.repro"), expected)
     script = (product.folder / "min" / "repro.py").read_text()
     assert [
         ast.unparse(node) for node in ast.parse(script).body if isinstance(node, ast.Import)
@@ -79,7 +79,7 @@ def assert_shrinks(product, name, expected):
 
 
 @pytest.mark.parametrize(("name", "device"), programs("op_error", "nan"))
-def test_fault_is_found_and_shrunk(product, name, device):
+def test_failure_is_found_and_shrunk(product, name, device):
     program, expected = CORPUS / f"{name}.py", EXPECTED[name]
     culprit = culprit_line(name)
     flags = ["--nan"] if expected["kind"] == "nan" else []
@@ -89,16 +89,17 @@ def test_fault_is_found_and_shrunk(product, name, device):
     assert f"{name}.py:{culprit}  " in report
     assert ADVICE[name] in report.partition("  Next  ")[2].partition("\n")[0]
     product.unplug()  # The capture must open without the device.
-    if kept := os.environ.get("TORCHREPRO_KEEP"):  # For `make test-versions`.
+    if kept := os.environ.get("TORCHREPRO_KEEP"):  # `make test-versions` keeps the captures.
         shutil.copy(product.capture(), Path(kept) / f"{name}.{device}.repro")
 
     failure = product.failure(product.capture())
-    assert_same_fault(failure, expected)
+    assert_same_failure(failure, expected)
     assert (Path(failure["file"]), failure["line"]) == (program, culprit)
     for key in {"phase", "step", "position"} & expected.keys():
         assert failure[key] == expected[key]
     assert failure["samples"] == samples_of(name)
-    # The search runs on the CPU either way, and a device's capture is the harder start.
+    # The search runs on the CPU for both devices, so only the harder case, a GPU's capture, is
+    # minimized.
     if device != "cpu" or expected.get("cpu_only") or kept:
         assert_shrinks(product, name, expected)
 
@@ -106,10 +107,11 @@ def test_fault_is_found_and_shrunk(product, name, device):
 @pytest.mark.parametrize(("name", "device"), programs("outside_ops"))
 def test_error_that_no_kernel_raised_blames_no_innocent_op(product, name, device):
     assert product.use(device).record("python", CORPUS / f"{name}.py", device).returncode == 1
-    is_refusal = name == "deeplab_batch_of_one"  # By batch_norm's own check in Python.
-    answer = product.replay(product.capture(), outcome="failed" if is_refusal else "passed")
-    assert EXPECTED[name]["message"] in answer["reported"]
-    assert not is_refusal or answer["failure"]["op"] == "aten::batch_norm"
+    # This program fails in batch_norm's argument check, which is Python code.
+    is_argument_error = name == "deeplab_batch_of_one"
+    result = product.replay(product.capture(), outcome="failed" if is_argument_error else "passed")
+    assert EXPECTED[name]["message"] in result["reported"]
+    assert not is_argument_error or result["failure"]["op"] == "aten::batch_norm"
     capture = torchrepro.load(product.capture())
     assert "Traceback" in capture.facts["traceback"]
     assert not capture.batch[0].tensor.is_meta
@@ -118,11 +120,11 @@ def test_error_that_no_kernel_raised_blames_no_innocent_op(product, name, device
 @pytest.mark.parametrize(("name", "device"), programs("healthy"))
 def test_healthy_program_is_not_disturbed(product, name, device):
     command = ["python", CORPUS / f"{name}.py", device]
-    plain = product.use(device).run(*command)
+    baseline = product.use(device).run(*command)
     recorded = product.record(*command)
     assert (recorded.returncode, recorded.stdout, recorded.stderr) == (
         0,
-        plain.stdout,
-        plain.stderr,
+        baseline.stdout,
+        baseline.stderr,
     )
     assert list(product.folder.iterdir()) == []

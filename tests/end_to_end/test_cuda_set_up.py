@@ -1,4 +1,4 @@
-"""Several GPUs, old drivers and libraries' errors, which take simcuda's switches and counters."""
+"""Several GPUs, old drivers and errors of CUDA libraries, which simcuda's variables imitate."""
 
 import json
 
@@ -11,7 +11,7 @@ weight = torch.ones(3, 2).to("cuda:1")
 weight @ weight
 """
 
-DEAD_AND_IN_OTHER_WORDS = """
+CUSTOM_OP_WITH_ITS_OWN_MESSAGE = """
 import contextlib, torch
 
 @torch.library.custom_op("jobs::attend", mutates_args=())
@@ -48,13 +48,13 @@ except RuntimeError:
 
 
 @pytest.mark.parametrize(
-    ("words", "late"),
+    ("message", "late"),
     [("Triton Error [CUDA]: an illegal memory access", True), ("heads must divide 4", False)],
 )
-def test_op_that_only_met_a_dead_gpu_is_not_said_to_have_raised(product, words, late):
+def test_op_that_only_met_a_dead_gpu_is_not_said_to_have_raised(product, message, late):
     if late:
         product.env["SIMCUDA_BROKEN"] = "cos:1"
-    result = product.use("cuda").record_code(DEAD_AND_IN_OTHER_WORDS.format(words))
+    result = product.use("cuda").record_code(CUSTOM_OP_WITH_ITS_OWN_MESSAGE.format(message))
     assert ("a device reports its faults late" in result.stderr) == late
     assert ("Raised at" in result.stderr) != late
 

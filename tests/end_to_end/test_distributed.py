@@ -1,4 +1,4 @@
-"""Real ranks under torchrun and mp.spawn, on gloo over loopback."""
+"""The rank that caused a failure is named. The ranks are real processes, on gloo over loopback."""
 
 import signal
 import socket
@@ -44,12 +44,12 @@ def test_report_leads_with_the_rank_that_failed_first(product, kind):
     assert failed.name == "distributed-job4711-rank1-step3.repro"
     assert other.stat().st_size < 600_000
     assert summary(product.failure("out")) == CULPRIT
-    # The rank's forward pass runs alone, on what the collectives gave it.
+    # The rank's forward pass replays without its peer, from the saved results of the collectives.
     (loss,) = [op for op in torchrepro.load(failed).ops if op.error]
     assert loss.inputs()["self"].exp().sum(1).tolist() == pytest.approx([1] * 4)
 
 
-def test_nan_made_here_is_told_from_one_received(product):
+def test_nan_that_a_rank_produced_differs_from_one_that_it_received(product):
     report = report_in(product.record(*torchrun("nan", "--nproc-per-node", 2), flags=["--nan"]))
     assert report.startswith("step 3 failed on rank 1: ")
     received, made = (product.failure(path) for path in product.captures())
@@ -144,7 +144,7 @@ def test_rank_that_brought_another_size_is_named(product):
 @pytest.mark.parametrize(
     ("kind", "cause"), [("is_killed", "ended first"), ("has_a_typo", "KeyError")]
 )
-def test_rank_with_a_failure_of_its_own_is_not_said_to_differ(product, kind, cause):
+def test_rank_that_failed_is_not_blamed_for_a_missing_collective(product, kind, cause):
     report = report_when_rank_one(product, kind)
     assert cause in report
     assert "collective" not in report

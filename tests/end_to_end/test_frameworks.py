@@ -1,4 +1,4 @@
-"""Steps, lines and samples under the real frameworks. It downloads distilgpt2 once."""
+"""Steps, lines and samples are found under real frameworks. The first run downloads distilgpt2."""
 
 from pathlib import Path
 
@@ -34,8 +34,8 @@ def test_fault(product, scenarios, device, name, step, value, line, module):
 
 @pytest.mark.parametrize("device", DEVICES_WITH_GPU)
 def test_nan_that_trainer_hides(product, scenarios, device):
-    answer = product.replay(scenarios(device)["trainer_nan"])
-    failure, losses = answer["failure"], answer["losses"]
+    result = product.replay(scenarios(device)["trainer_nan"])
+    failure, losses = result["failure"], result["losses"]
     assert (failure["step"], failure["phase"], failure["samples"]) == (3, "input", [13])
     assert [loss["samples"] for loss in losses] == [[i, i + 1] for i in range(0, 14, 2)]
     assert losses[0]["learning_rate"] == 5e-5

@@ -1,17 +1,15 @@
-"""The whole job on `cuda`: record, replay, compare and minimize."""
+"""The corpus goes through record, replay, compare and minimize on `cuda`."""
 
 import importlib.util
-import json
 import re
 from pathlib import Path
 
 import pytest
 import torchrepro
-from product import BUILD, CORPUS, GPU_OUTPUT, culprit_line
+from product import BUILD, CORPUS, EXPECTED, GPU_OUTPUT, culprit_line
 
 pytestmark = pytest.mark.gpu
-EXPECTED = json.loads((CORPUS / "expected.json").read_text())
-FAULTS = [
+FAILING_PROGRAMS = [
     name
     for name, expected in EXPECTED.items()
     if expected["kind"] in ("op_error", "nan") and not expected.get("cpu_only")
@@ -19,14 +17,17 @@ FAULTS = [
 
 
 def keep(product, name, folder):
-    """Only a capture that names a real GPU is called NAME.cuda.repro."""
+    """Copies the capture into the folder, without the machine's paths, and returns the new name.
+
+    Only a capture from a real GPU is called NAME.cuda.repro.
+    """
     gpu = torchrepro.load(product.capture()).facts.get("gpu", "unknown")
     kept = Path(folder) / f"{name}.{gpu if gpu in ('simcuda', 'unknown') else 'cuda'}.repro"
     assert product.run(BUILD / "strip_paths", product.capture(), kept).returncode == 0
     return kept.name
 
 
-@pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.parametrize("name", FAILING_PROGRAMS)
 def test_corpus_in_every_mode(product, name):
     program, expected = CORPUS / f"{name}.py", EXPECTED[name]
     for package in re.findall(
@@ -39,11 +40,11 @@ def test_corpus_in_every_mode(product, name):
     assert product.captures(), recorded.stderr
     kept = keep(product, name, GPU_OUTPUT or product.folder)
     assert GPU_OUTPUT or kept == f"{name}.simcuda.repro"
-    answer = product.json("compare", product.capture())
-    assert answer["verdict"] == "program"
-    assert answer["modes"]["gpu"]["outcome"] == "failed"
+    result = product.json("compare", product.capture())
+    assert result["verdict"] == "program"
+    assert result["modes"]["gpu"]["outcome"] == "failed"
     for mode in ("cpu", "blocking", "no_cudnn"):
-        failure = answer["modes"][mode]["failure"]
+        failure = result["modes"][mode]["failure"]
         assert failure["line"] == culprit_line(name)
         assert failure["op"].removeprefix("aten::") in expected["ops"]
         if expected.get("must_name_samples"):
@@ -59,10 +60,10 @@ def test_bad_label_from_its_assert_to_a_script(product):
     assert "device-side assert" in product.json("inspect", "out")["facts"]["device_error"]
     assert product.failure("out")["samples"] == [93]
     assert product.json("compare", "out")["verdict"] == "program"
-    answer = product.json("minimize", "out", "-o", "min")
-    assert (answer["ops"], answer["script_confirmed"]) == (1, True)
+    result = product.json("minimize", "out", "-o", "min")
+    assert (result["ops"], result["script_confirmed"]) == (1, True)
 
 
 def test_self_test_reads_pinned_bytes_after_an_assert(product):
-    answer = product.use("cuda").json("doctor", "--self-test")
-    assert "label 7 is out of range" in answer["findings"][-1]["text"]
+    result = product.use("cuda").json("doctor", "--self-test")
+    assert "label 7 is out of range" in result["findings"][-1]["text"]

@@ -1,4 +1,4 @@
-"""What only a real GPU has: NCCL, Triton, real timing, and the speed for full-size models."""
+"""Tests that need a real GPU: NCCL, Triton, real timing, and full-size models."""
 
 from pathlib import Path
 
@@ -49,13 +49,13 @@ def test_index_that_triton_wrote(product, scenarios):
 def test_illegal_address_in_triton_blames_no_op(product, scenarios):
     capture = scenarios("cuda")["illegal_address_in_triton"]
     result = product.run("torchrepro", "replay", capture)
-    assert result.returncode in (0, 125), result.stdout
+    assert result.returncode == 0, result.stdout  # Every recorded op passes on the CPU.
     assert "illegal memory access" in result.stdout
     assert "compute-sanitizer" in result.stdout
     assert product.json("compare", capture)["verdict"] == "not_reproduced"
 
 
 def test_memory_is_shown_with_the_line_that_holds_it(product, scenarios):
-    answer = product.json("compare", scenarios("cuda")["kept_activations"])
-    largest = answer["memory"]["largest"][0]
-    assert (answer["verdict"], largest["line"]) == ("memory", line_of(PROGRAM, "# kept"))
+    result = product.json("compare", scenarios("cuda")["kept_activations"])
+    largest = result["memory"]["largest"][0]
+    assert (result["verdict"], largest["line"]) == ("memory", line_of(PROGRAM, "# kept"))

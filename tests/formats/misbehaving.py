@@ -1,4 +1,4 @@
-"""Jobs whose captures ask a replay for more than arithmetic."""
+"""Jobs whose replay would use a socket or a file, crash, or need much memory."""
 
 import os
 from pathlib import Path

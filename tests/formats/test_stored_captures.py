@@ -1,4 +1,4 @@
-"""A capture that an earlier release, a GPU or another torch stored opens, and gives the answer."""
+"""A capture from an earlier release, a GPU or another torch opens, and gets the same diagnosis."""
 
 import math
 import os
@@ -8,7 +8,8 @@ import pytest
 import torchrepro
 from product import CORPUS, EXPECTED, samples_of
 
-# Each is named PROGRAM.WHAT.repro, after its program in corpus/.
+# Each capture is named PROGRAM.SOURCE.repro, where PROGRAM is in corpus/ and SOURCE is a device or
+# a format version.
 STORED = Path(os.environ.get("TORCHREPRO_STORED", CORPUS / "captures"))
 NAMES = sorted(path.name for path in STORED.glob("*.repro"))
 assert NAMES
@@ -27,7 +28,7 @@ def test_stored_capture(product, name):
     assert failure["samples"] == samples_of(program)
 
 
-def test_no_capture_from_a_stand_in_passes_for_a_real_one():
+def test_no_stored_capture_comes_from_the_simulator():
     for path in CORPUS.glob("captures/*"):
         gpu = torchrepro.load(path).facts.get("gpu", "")
         assert gpu != "simcuda"

@@ -1,4 +1,4 @@
-"""Captures as strangers send them, and what a replay may do."""
+"""Captures open in the ways that people send them, and a replay stays inside its sandbox."""
 
 import gzip
 import os
@@ -20,7 +20,8 @@ def zipped(path, entries):
             archive.writestr(name, content)
 
 
-def refusal(product, name, *flags):
+def read_error(product, name, *flags):
+    """Replays a file that must be rejected within small limits, and returns the one-line error."""
     capped = ["prlimit", f"--data={1 << 30}", "--cpu=20"]
     result = product.run(*capped, "torchrepro", "replay", name, *flags)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
@@ -106,10 +107,10 @@ def test_tar_gz_that_is_cut_gives_the_captures_before_the_cut(product):
     assert product.run("torchrepro", "replay", "whole.tgz").stderr == ""
     result = product.run("torchrepro", "replay", "late.tgz")
     assert (result.returncode, "cut short" in result.stderr) == (1, True)
-    assert "cut short" in refusal(product, "early.tgz")
+    assert "cut short" in read_error(product, "early.tgz")
 
 
-def test_archives_that_are_refused(product):
+def test_archives_that_cannot_be_read(product):
     whole = STORED.read_bytes()
     (product.folder / "empty").mkdir()
     zipped(product.folder / "logs.zip", {"log.txt": "text"})
@@ -117,15 +118,15 @@ def test_archives_that_are_refused(product):
     (product.folder / "cut.zip").write_bytes((product.folder / "whole.zip").read_bytes()[:-30])
     (product.folder / "cut.gz").write_bytes(gzip.compress(whole)[:-300])
     (product.folder / "bomb.gz").write_bytes(gzip.compress(whole[:16] + bytes(1 << 26)) * 16)
-    assert "holds no torchrepro capture" in refusal(product, "empty")
-    assert "holds no torchrepro capture" in refusal(product, "logs.zip")
-    assert "cut short" in refusal(product, "cut.zip")
-    assert "cut short" in refusal(product, "cut.gz")
-    assert "--limit archive=" in refusal(product, "bomb.gz")
+    assert "holds no torchrepro capture" in read_error(product, "empty")
+    assert "holds no torchrepro capture" in read_error(product, "logs.zip")
+    assert "cut short" in read_error(product, "cut.zip")
+    assert "cut short" in read_error(product, "cut.gz")
+    assert "--limit archive=" in read_error(product, "bomb.gz")
 
 
-def test_limit_can_be_lowered_and_raised_as_the_refusal_says(product):
-    message = refusal(product, str(STORED), "--limit", "ops=5")
+def test_limit_can_be_lowered_and_raised_as_the_read_error_says(product):
+    message = read_error(product, str(STORED), "--limit", "ops=5")
     assert product.failure(STORED, "--limit", "ops=5", *message.split()[-2:])["value"] == 10
     for setting in ("ops", "ops=many", "size=1", "tensors=-1G"):
         assert product.run("torchrepro", "replay", STORED, "--limit", setting).returncode == 2
@@ -134,7 +135,7 @@ def test_limit_can_be_lowered_and_raised_as_the_refusal_says(product):
 def test_custom_op_runs_only_if_loaded_and_then_confined(product, scenarios):
     capture = scenarios()["reaches_out"]
     target = capture.parents[1] / "written"
-    target.unlink()  # The job itself was free to make it.
+    target.unlink()  # The job, which is not confined, wrote the file.
     assert "faulty::reach_out" in product.replay(capture, outcome="inconclusive")["reason"]
     message = product.failure(capture, *LOAD)["message"]
     assert message == "socket refused, write refused, exec refused"
@@ -147,17 +148,20 @@ def test_crash_is_a_result_that_names_the_op(product, scenarios):
 
 
 def test_op_that_opens_a_file_is_not_run_even_with_a_library(product, scenarios):
-    answer = product.replay(scenarios()["opens_a_file"], *LOAD, outcome="inconclusive")
-    assert answer["reason"] == "aten::from_file is not run in a replay"
+    result = product.replay(scenarios()["opens_a_file"], *LOAD, outcome="inconclusive")
+    assert result["reason"] == "aten::from_file is not run in a replay"
 
 
 def test_replay_keeps_to_its_memory(product, scenarios):
     capture = scenarios()["large_step"]
-    answer = product.replay(capture, "--memory", "64M", outcome="inconclusive")
-    assert "memory" in answer["reason"]
+    result = product.replay(capture, "--memory", "64M", outcome="inconclusive")
+    assert "memory" in result["reason"]
     product.replay(capture, "--memory", "2GiB", outcome="passed")
 
 
 def test_source_text_comes_from_the_capture(product):
-    (product.folder / "seed_gru_label.py").write_text("planted\n" * 100)
-    assert product.failure(STORED)["source"].startswith("loss = criterion(")
+    recorded_file = "seed_gru_label.py"  # The program had this name when the capture was made.
+    (product.folder / recorded_file).write_text("planted\n" * 100)
+    failure = product.failure(STORED)
+    assert failure["file"] == recorded_file
+    assert failure["source"].startswith("loss = criterion(")

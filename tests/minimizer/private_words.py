@@ -1,4 +1,4 @@
-"""Failures with words of the job's in every place that an export could take them from."""
+"""Failures with the word "secret" in each place from which an export could leak the job's text."""
 
 import torch
 import torch.nn.functional as F

@@ -1,4 +1,4 @@
-"""Failures whose exports each need something of their own."""
+"""Failures that each need a different pass of the minimizer, or a different kind of export."""
 
 import math
 from pathlib import Path
@@ -52,7 +52,7 @@ def two_calls():
 
 @scenario
 def many_tries():
-    """Each tensor and each of its dimensions is a few tries, so the search has long to go."""
+    """Each tensor and each dimension costs a few tries, so the search runs for a long time."""
     torch.cat([*torch.rand(300, 5, 6, 7, 8), torch.rand(2, 3, 4, 5)])
 
 

@@ -1,4 +1,4 @@
-"""What `minimize` leaves, and whether its exports do what they say."""
+"""`minimize` shrinks each failure, and its exported programs fail as the job did."""
 
 import os
 import pty
@@ -13,21 +13,22 @@ SCENARIOS = "shrinkable.py"
 
 
 def minimize(product, capture, *flags):
-    answer = product.json("minimize", capture, "-o", "min", *flags)
-    assert answer["script_confirmed"]
-    return answer, (product.folder / "min" / "repro.py").read_text()
+    result = product.json("minimize", capture, "-o", "min", *flags)
+    assert result["script_confirmed"]
+    return result, (product.folder / "min" / "repro.py").read_text()
 
 
 def test_only_the_bad_value_and_its_bound_are_left(product, scenarios):
-    answer, script = minimize(product, scenarios()["private_data"])
+    result, script = minimize(product, scenarios()["private_data"])
     assert script.splitlines()[3:] == [
         "input = torch.zeros(1, 300)",
         "target = torch.tensor([301])",
         'torch.nn.functional.nll_loss(input, target, reduction="sum")',
     ]
-    assert answer["real_values"] == ["target (1 value)"]
+    assert result["real_values"] == ["target (1 value)"]
     held = product.json("inspect", "min/min.repro")
-    assert held["saved_bytes"] == 4 + 8  # One float that fills the input, and the label.
+    # The capture holds one float, which fills the input, and the label.
+    assert held["saved_bytes"] == 4 + 8
     for text in [str(held), *(path.read_text() for path in product.folder.glob("min/re*"))]:
         for private in ["0.731", "217", str(CORPUS.parent), str(product.folder.parent)]:
             assert private not in text
@@ -49,8 +50,8 @@ def test_only_the_bad_value_and_its_bound_are_left(product, scenarios):
     ],
 )
 def test_script(product, scenarios, name, most_elements, line):
-    answer, script = minimize(product, scenarios()[name])
-    assert answer["elements"] <= most_elements
+    result, script = minimize(product, scenarios()[name])
+    assert result["elements"] <= most_elements
     assert line in script
 
 
@@ -68,7 +69,7 @@ def test_script(product, scenarios, name, most_elements, line):
         ("dtype_behind_lengths", 2),
     ],
 )
-def test_sizes_that_a_count_ties_together(product, scenarios, name, elements):
+def test_sizes_that_depend_on_a_count_shrink_together(product, scenarios, name, elements):
     assert product.json("minimize", scenarios()[name], "-o", "min")["elements"] == elements
 
 
@@ -132,12 +133,12 @@ def test_failure_that_only_the_device_has(product):
     product.replay(product.capture(), outcome="passed")
     assert product.json("minimize", product.capture(), exits=1)["ops"] is None
 
-    answer, script = minimize(product, product.capture(), "--mode", "blocking")
-    assert answer["ops"] == 1
-    assert answer["elements"] < 300
+    result, script = minimize(product, product.capture(), "--mode", "blocking")
+    assert result["ops"] == 1
+    assert result["elements"] < 300
     assert 'device="cuda"' in script
     assert (product.folder / "min" / "report.md").read_text().startswith("### Describe the bug\n")
-    # The kernel would not notice if the gradient no longer had the shape of the output.
+    # The gradient must keep the shape of the output, although the kernel does not check that.
     gradient, image, weight = (
         tensor["shape"] for tensor in product.json("inspect", "min/min.repro")["ops"][0]["inputs"]
     )
@@ -153,20 +154,20 @@ def test_failure_that_only_the_device_has(product):
 
 def test_failure_that_takes_two_ops(product, scenarios):
     load = ["--load", BUILD / "libcustom_ops.so"]
-    answer = product.json("minimize", scenarios()["two_calls"], "-o", "min", *load)
+    result = product.json("minimize", scenarios()["two_calls"], "-o", "min", *load)
     ops = product.json("inspect", "min/min.repro")["ops"]
     assert [op["op"] for op in ops] == ["faulty::arm", "faulty::fire"]
     assert [op["inputs"][0]["shape"] for op in ops] == [[3, 1], [3, 1]]
-    assert answer["real_values"] == []
+    assert result["real_values"] == []
 
 
 def test_ctrl_c_keeps_the_best_so_far_and_a_terminal_shows_progress(product, scenarios):
-    ours, terminal = pty.openpty()
+    controller, terminal = pty.openpty()
     command = ["torchrepro", "minimize", scenarios()["many_tries"], "-o", "min"]
     with product.start(*command, stderr=terminal) as process:
         shown = b""
         while b"try 2" not in shown:
-            shown += os.read(ours, 100)
+            shown += os.read(controller, 100)
         process.send_signal(signal.SIGINT)
         os.close(terminal)
         out = process.communicate()[0]

@@ -1,4 +1,4 @@
-"""What `minimize` writes holds no word of the job's, and replaces nothing of the user's."""
+"""The files that `minimize` writes hold no text from the job, and replace no file of the user."""
 
 import os
 import shutil
@@ -118,7 +118,7 @@ def test_folder_keeps_the_dots_in_its_name(product):
     assert minimize_into(product, "lr0.1") == "lr0.1-min"
 
 
-def test_folder_that_cannot_be_written_is_refused_before_the_search(product):
+def test_unwritable_folder_is_reported_before_the_search(product):
     (product.folder / "file").touch()
     result = product.run("torchrepro", "minimize", LABEL, "-o", "file/min")
     assert (result.returncode, result.stdout) == (2, "")

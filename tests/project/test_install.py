@@ -1,4 +1,4 @@
-"""A wheel in an environment of its own, and the README's commands."""
+"""A wheel installs and works in a fresh environment, and the README shows the real output."""
 
 import json
 import os
@@ -21,7 +21,7 @@ JOB = "import torch\ntorch.zeros(3)[torch.tensor([7])]"
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     product = Product(tmp_path_factory.mktemp("wheel"))
-    # The build folder is used again, so that only the packing is new.
+    # The wheel reuses the build folder, so that nothing is compiled again.
     options = ["--no-index", "--no-deps", "--no-build-isolation", f"-Cbuild-dir={BUILD}"]
     built = product.run(sys.executable, "-m", "pip", "-q", "wheel", *options, ROOT)
     assert built.returncode == 0, built.stderr
@@ -30,20 +30,20 @@ def wheel(tmp_path_factory):
 
 @pytest.fixture
 def packages(product, wheel):
-    """The site-packages of a new environment, which has the wheel and sees our torch."""
+    """Returns the site-packages of a new environment, which has the wheel and the tests' torch."""
     product.run(sys.executable, "-m", "venv", "--without-pip", "fresh")
     fresh = product.folder / "fresh"
     pip = [sys.executable, "-m", "pip", "--python", fresh / "bin" / "python"]
     assert product.run(*pip, "install", "--no-index", wheel).returncode == 0
     (packages,) = fresh.glob("lib/*/site-packages")
-    (packages / "their_torch.pth").write_text(str(TORCH.parent))
+    (packages / "real_torch.pth").write_text(str(TORCH.parent))
     product.env["PATH"] = f"{fresh / 'bin'}{os.pathsep}{os.defpath}"
     product.env["TORCHREPRO_CACHE"] = str(product.folder / "cache")
     return packages
 
 
 def pretend_torch(packages, version, commit=torch.version.git_version):
-    """Our torch's libraries, under another version."""
+    """Installs a fake torch package that has the real libraries but another version."""
     (packages / "torch").mkdir(exist_ok=True)
     (packages / "torch" / "__init__.py").write_text("from .version import __version__")
     (packages / "torch" / "version.py").write_text(
@@ -53,7 +53,7 @@ def pretend_torch(packages, version, commit=torch.version.git_version):
         (packages / "torch" / "lib").symlink_to(TORCH / "lib")
 
 
-def test_wheel_runs_the_main_job_with_none_of_our_libraries(product, packages):
+def test_wheel_runs_the_main_job_without_the_build_dependencies(product, packages):
     product.record_code(JOB)
     assert product.json("minimize", "out")["script_confirmed"]
     (program,) = packages.glob("torchrepro/builds/*/bin/torchrepro")
@@ -64,13 +64,13 @@ def test_wheel_runs_the_main_job_with_none_of_our_libraries(product, packages):
 
 
 def test_sources_call_only_what_glibc_2_28_has(product):
-    """Releases are built against that one, and so is a build on RHEL 8."""
+    """Releases are built against glibc 2.28, and so is a user's build on RHEL 8."""
     libc = product.run("cc", "-print-file-name=libc.so.6").stdout.strip()
     exported = re.findall(r"(\w+)@+GLIBC_2\.(\d+)", product.run("nm", "-D", libc).stdout)
     newer = {name for name, _ in exported} - {name for name, minor in exported if int(minor) <= 28}
-    # An older glibc's headers and libraries have other ways to provide these.
+    # An older glibc provides these functions under other names, or from other libraries.
     chosen_by_headers = r"__\w+|[fl]?stat(at)?(64)?|pthread_\w+_clock\w+"
-    objects = BUILD.glob("CMakeFiles/*.dir/**/*.o")
+    objects = BUILD.glob("**/CMakeFiles/*.dir/**/*.o")
     called = set(product.run("nm", "--undefined-only", *objects).stdout.split())
     assert "memfd_create" in called
     assert not {name for name in called & newer if not re.fullmatch(chosen_by_headers, name)}
@@ -84,15 +84,16 @@ def test_build_is_chosen_by_release_and_commit_and_not_by_suffix(product, packag
     python = product.folder / "fresh" / "bin" / "python"
     for version, commit in [(RELEASE, "0" * 40), ("2.99.0", torch.version.git_version)]:
         pretend_torch(packages, version, commit)
-        refused = product.run("torchrepro", "--version")
-        assert refused.returncode == 2
-        assert f"no build for torch {version} (commit {commit[:8]})" in refused.stderr
-        assert refused.stderr.endswith(f"Run: {python} -m torchrepro build\n")
+        rejected = product.run("torchrepro", "--version")
+        assert rejected.returncode == 2
+        assert f"no build for torch {version} (commit {commit[:8]})" in rejected.stderr
+        assert rejected.stderr.endswith(f"Run: {python} -m torchrepro build\n")
         assert product.run("python", "-c", "import torch, torchrepro").returncode == 0
 
 
 def test_build_goes_into_the_cache_and_serves_only_its_own_sources(product, packages):
-    # Compiling takes minutes, so these sources install the finished build, once it is there.
+    # Compiling takes minutes, so the test replaces the sources with a CMake project that installs a
+    # finished build. That project fails until the folder `finished` exists.
     (build,) = packages.glob("torchrepro/builds/*")
     finished = product.folder / "finished"
     aside = build.rename(product.folder / "aside")
@@ -208,9 +209,9 @@ def test_build_says_what_it_lacks(product, packages):
 
 @pytest.mark.parametrize("has_uv", [True, False])
 def test_build_gets_its_tools_in_an_environment_without_pip(product, packages, has_uv):
-    """No index is offered, so the test sees which installer has asked for the tools."""
+    """pip gets no index, so the error shows which installer was asked for the tools."""
     pretend_torch(packages, "2.99.0")
-    (packages / "their_torch.pth").unlink()  # pip lies beside that torch.
+    (packages / "real_torch.pth").unlink()  # The folder that holds the real torch also holds pip.
     programs = product.folder / "fresh" / "bin"
     if has_uv:
         (programs / "uv").write_text('#!/bin/sh\necho "uv $@" >&2; exit 1')
@@ -234,7 +235,7 @@ def test_python_without_torchrepro_is_given_a_command_that_it_can_run(product):
     assert "usage: torchrepro build" in product.run(*command, "--help").stdout
 
 
-def test_free_threaded_python_is_refused(product):
+def test_free_threaded_python_is_not_recorded(product):
     (product.folder / "job.py").write_text("import sys\nsys.abiflags = 't'\nimport torch\nprint(1)")
     result = product.record("python", "job.py")
     assert (result.returncode, result.stdout) == (0, "1\n")

@@ -1,4 +1,4 @@
-"""The stand-in for CUDA behaves as its README says."""
+"""The CUDA simulator behaves as its README says."""
 
 from product import TESTS
 

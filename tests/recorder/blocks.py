@@ -1,4 +1,7 @@
-"""Uses `torchrepro.record` in code. Each part asserts what it should see."""
+"""Uses `with torchrepro.record()` blocks, and asserts what each should see.
+
+The program ends with a deliberate crash inside a block, which test_in_code.py expects.
+"""
 
 import ctypes
 import os
@@ -19,21 +22,21 @@ def failure_of(recording, work):
             work()
     except (IndexError, FloatingPointError):
         return torchrepro.replay(recording.capture).failure
-    raise AssertionError("the exception must go on")
+    raise AssertionError("the exception must leave the block")
 
 
 def count_open_files():
     return len(os.listdir("/proc/self/fd"))
 
 
-# Steps by hand, and a second entry that knows nothing of the first.
+# Steps can be counted by hand, and a second use of the block starts again from step 0.
 recording = torchrepro.record("out")
 first = failure_of(recording, lambda: [(pick(i), torchrepro.step()) for i in range(9)])
 assert (first.step, first.value) == (3, 3), first
 second = failure_of(recording, lambda: pick(8))
 assert (second.step, second.value, len(torchrepro.load(recording.capture).ops) < 6) == (0, 8, True)
 
-# What changes between two blocks is not replayed stale, and nothing happens outside one.
+# A replay sees what changed between two blocks, and nothing is hooked or counted outside a block.
 index = torch.tensor([1])
 with recording:
     index + 1
@@ -44,6 +47,7 @@ index += 5
 torchrepro.step()
 assert failure_of(recording, lambda: torch.zeros(3)[index + 0]).value == 6
 
+# Healthy blocks, nested ones too, leak no descriptor and write no capture.
 before = count_open_files()
 for _ in range(50):
     with recording, torchrepro.record("inner"):

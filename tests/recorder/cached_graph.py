@@ -1,4 +1,4 @@
-"""The second of two equal lines fails in compiled code. A test edits this between its runs."""
+"""The second of two equal lines fails in compiled code. A test edits a copy between its runs."""
 
 import torch
 from torch._dynamo.utils import counters

@@ -1,4 +1,7 @@
-"""Jobs with several processes that are no ranks. Usage: children_fail.py NAME"""
+"""Jobs with several processes that are not distributed ranks.
+
+Usage: children_fail.py FUNCTION DEVICE
+"""
 
 import contextlib
 import multiprocessing
@@ -32,6 +35,7 @@ def pool():
 
 
 def fork(work):
+    """Runs the work in a child of `os.fork`, and returns the child's exit code."""
     if (child := os.fork()) == 0:
         try:
             work()
@@ -41,13 +45,14 @@ def fork(work):
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 
-def plain_fork():
+def os_fork():
     fork(lambda: None)
     fork(train)
     sys.exit(fork(lambda: os._exit(fork(lambda: trial(2)) and 0)) + 1)
 
 
 def copy_of_multiprocessing():
+    """The package `multiprocess` is a fork of `multiprocessing`, which `datasets` uses."""
     import multiprocess
 
     with multiprocess.get_context("fork").Pool(2) as workers:
@@ -85,7 +90,7 @@ def helpers_are_stopped():
     trial(2)
 
 
-def helpers_fail_after_it():
+def helpers_fail_after_the_trainer():
     go = FORK.Event()
     start_helpers(lambda: (go.wait(), {}["connection"]))
     try:

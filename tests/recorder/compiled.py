@@ -1,6 +1,6 @@
-"""Jobs whose kernels bypass the dispatcher: Inductor's, and Triton's interpreter.
+"""Jobs whose kernels bypass the dispatcher, under Inductor or Triton's interpreter.
 
-The arguments are the job and its device.
+Usage: compiled.py JOB DEVICE
 """
 
 import json
@@ -22,18 +22,18 @@ def train(tokens, labels, compiles_step=False):
     step = torch.compile(optimizer.step) if compiles_step else optimizer.step
     for x, y in DataLoader(TensorDataset(tokens, labels), 4):
         optimizer.zero_grad()
-        scores = model(x.to(DEVICE))  # region
+        scores = model(x.to(DEVICE))  # calls the compiled model
         loss = F.cross_entropy(scores, y.to(DEVICE))  # loss
         loss.backward()
         step()
-    answer = {
+    summary = {
         "graphs": counters["stats"]["unique_graphs"],
         "breaks": sum(counters["graph_break"].values()),
         "compilations": len({one.compile_id for one in get_compilation_metrics()}),
         "loss": loss.item().hex(),
         "keys": list(model.state_dict()),
     }
-    print(json.dumps(answer))
+    print(json.dumps(summary))
     print("cache misses:", counters["inductor"]["fxgraph_cache_miss"], file=sys.stderr)
 
 
@@ -71,7 +71,7 @@ def nan():
     @torch.compile
     def loss_of(points, sizes):
         hidden = F.dropout(layer(points), 0.5)
-        scale = sizes.log()  # is born
+        scale = sizes.log()  # makes the NaN
         return (hidden * scale).sum()
 
     sizes = torch.ones(24, 1)
@@ -90,7 +90,7 @@ def kernel_reads_too_far():
 
 
 def failing_compiler(failing):
-    """A compiler that fails only in this process, as one of another version might."""
+    """Breaks Inductor in this process only, as if the job had another version of it."""
 
     def lower(*args):
         raise NotImplementedError("no kernel for this")

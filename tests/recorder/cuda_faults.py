@@ -1,6 +1,6 @@
-"""Faults among what only CUDA has: streams, graphs, pinned memory, cuDNN and mixed precision.
+"""Failures that involve CUDA streams, CUDA graphs, pinned memory, cuDNN or mixed precision.
 
-Each ends on `table[index]` with the index 5 for 3 rows, unless it says otherwise.
+Each scenario indexes a table of 3 rows with 5, unless its name says otherwise.
 """
 
 import torch
@@ -18,7 +18,7 @@ def five():
 
 
 def new_window():
-    """Starts a step that is long enough to be captured without the one before it."""
+    """Starts a step with enough ops that its capture leaves out the previous step."""
     torch.optim.SGD([torch.zeros(1, requires_grad=True)]).step()
     torch.cuda.synchronize()
     for _ in range(20):
@@ -35,7 +35,7 @@ def side_stream():
 
 
 @scenario
-def in_other_words():
+def reraised_as_another_error():
     try:
         table()[five()].item()
     except RuntimeError:
@@ -97,8 +97,8 @@ def index_on_the_host():
     table()[index]
 
 
-def after_spent_launches(index_of):
-    """In each step, the indices before the last use up the launches that are to spare."""
+def after_the_launch_budget_is_spent(index_of):
+    """Uses up each step's budget of extra launches on other indices, before the last lookup."""
     for step in range(8):
         new_window()
         for _ in range(12):
@@ -108,13 +108,15 @@ def after_spent_launches(index_of):
 
 @scenario
 def after_many_indices():
-    """Floats make it, so only a copy gives it exactly."""
-    after_spent_launches(lambda value: (torch.zeros(1, device="cuda").cos() * value).long())
+    """The index is computed from floats, so only a saved copy gives its exact value."""
+    after_the_launch_budget_is_spent(
+        lambda value: (torch.zeros(1, device="cuda").cos() * value).long()
+    )
 
 
 @scenario
 def computed_from_integers():
-    after_spent_launches(lambda value: torch.arange(1, device="cuda") + value)
+    after_the_launch_budget_is_spent(lambda value: torch.arange(1, device="cuda") + value)
 
 
 @scenario
@@ -141,7 +143,7 @@ def mixed_precision():
 
 
 def too_large_to_copy(sizes, position, view):
-    """`gather` meets the 5 in a view of a tensor that no budget allows."""
+    """Passes the 5 to `gather` in a view of a tensor that is too large for any budget."""
     whole = torch.randint(3, sizes, device="cuda")
     whole[position] = 5
     index = view(whole)

@@ -1,4 +1,4 @@
-"""Faults inside CUDA graphs. Where there is a loader, sample 13 is the bad one."""
+"""Failures inside CUDA graphs. Where there is a DataLoader, sample 13 is the bad one."""
 
 import torch
 import torch.nn.functional as F
@@ -12,7 +12,8 @@ def on_device(*values):
     return torch.tensor(values, device="cuda")
 
 
-def captured(function, warm_up=True):
+def make_graph(function, warm_up=True):
+    """Captures a function in a CUDA graph. Returns the graph and the function's result."""
     if warm_up:
         side = torch.cuda.Stream()
         side.wait_stream(torch.cuda.current_stream())
@@ -37,7 +38,7 @@ def feed(graph, static, bad):
 @scenario
 def serving():
     table, ids = nn.Embedding(5, 2).cuda().requires_grad_(False), on_device(0, 0, 0, 0)
-    graph, _ = captured(lambda: table(ids[:, None] + 1).sum())  # looks up
+    graph, _ = make_graph(lambda: table(ids[:, None] + 1).sum())  # looks up
     feed(graph, ids, 8)
 
 
@@ -52,7 +53,7 @@ def whole_training_step():
         F.cross_entropy(layer(points), labels).backward()  # scores
         optimizer.step()
 
-    graph, _ = captured(step)
+    graph, _ = make_graph(step)
     feed(graph, labels, 7)
 
 
@@ -64,7 +65,7 @@ def position_runs_past_the_cache():
         cache[position] = cache.sum()  # stores
         position.add_(1)
 
-    graph, _ = captured(decode)
+    graph, _ = make_graph(decode)
     for _ in range(5):
         graph.replay()
 
@@ -72,9 +73,9 @@ def position_runs_past_the_cache():
 @scenario
 def two_graphs():
     table, ids = torch.zeros(5, device="cuda"), on_device(1)
-    first, doubled = captured(lambda: ids * 2)
+    first, doubled = make_graph(lambda: ids * 2)
     first.replay()
-    second, _ = captured(lambda: table[doubled])
+    second, _ = make_graph(lambda: table[doubled])
     ids.fill_(4)
     first.replay()
     second.replay()
@@ -83,7 +84,7 @@ def two_graphs():
 @scenario
 def valid_at_each_launch():
     table, ids = torch.zeros(5, device="cuda"), on_device(9)
-    graph, _ = captured(lambda: table[ids], warm_up=False)
+    graph, _ = make_graph(lambda: table[ids], warm_up=False)
     ids.fill_(1)
     graph.replay()
     ids.fill_(9)
@@ -91,16 +92,16 @@ def valid_at_each_launch():
 
 
 @scenario
-def scalar_of_the_host():
+def host_scalar():
     table, ids, shift = torch.zeros(5, device="cuda"), on_device(1), torch.tensor(1)
-    graph, moved = captured(lambda: ids + shift)
-    shift.fill_(2)  # Too late for the graph.
+    graph, moved = make_graph(lambda: ids + shift)
+    shift.fill_(2)  # The graph keeps the old value.
     graph.replay()
     table[moved + 4]
 
 
 @scenario
-def captured_unseen():
+def graph_made_while_not_recording():
     count = on_device(1)
     graph = torch.cuda.CUDAGraph()
     torchrepro._native.pause()

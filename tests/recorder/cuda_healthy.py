@@ -1,4 +1,4 @@
-"""Healthy jobs that a recorder's own use of CUDA could break. Each prints what it found."""
+"""Healthy jobs that the recorder's own use of CUDA could break. Each prints one result line."""
 
 import torch
 import torch.nn.functional as F
@@ -8,6 +8,7 @@ from torch import nn
 
 @scenario
 def audited_memory_pool():
+    """The `cudagraphs` backend fails if its memory pool holds a block that it does not know."""
     model = nn.Sequential(nn.Embedding(9, 4), nn.Linear(4, 3)).cuda()
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
     loss_of = torch.compile(lambda ids: F.cross_entropy(model(ids), ids % 3), backend="cudagraphs")
@@ -20,8 +21,11 @@ def audited_memory_pool():
 
 
 @scenario
-def work_beside_a_capture():
-    """The witnesses fill journal segments that have yet to be pinned, or are reduced instead."""
+def work_during_graph_capture():
+    """Saving these checked operands would pin new journal segments, or reduce them on the GPU.
+
+    Either could invalidate the CUDA graph that another stream is capturing.
+    """
     rows, other = torch.zeros(3, device="cuda"), torch.cuda.Stream()
     indices = [torch.randint(3, (400_000,), device="cuda") for _ in range(6)]
     count = torch.zeros(1, device="cuda")
@@ -32,11 +36,11 @@ def work_beside_a_capture():
             for index in indices:
                 rows.index_fill_(0, index, 1)
     graph.replay()
-    print(f"work_beside_a_capture {count.item()}")
+    print(f"work_during_graph_capture {count.item()}")
 
 
 @scenario
-def captured_step():
+def step_in_a_cuda_graph():
     model = nn.Linear(4, 3).cuda()
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
     inputs, labels = torch.rand(5, 4).cuda(), torch.randint(3, (5,)).cuda()
@@ -57,7 +61,7 @@ def captured_step():
         loss = step()
     for _ in range(3):
         graph.replay()
-    print(f"captured_step {loss.item():.4f}")
+    print(f"step_in_a_cuda_graph {loss.item():.4f}")
 
 
 @scenario

@@ -1,4 +1,4 @@
-"""Prints, for each of some jobs, what simcuda counted in one of its later steps."""
+"""Prints the mean number of device calls and waits that simcuda counts in a step of each job."""
 
 import ctypes
 import json

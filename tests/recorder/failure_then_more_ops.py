@@ -1,4 +1,4 @@
-"""Failures that other work follows before the job ends, and errors that it has really survived."""
+"""Jobs that run more ops between their failure and their end, and jobs that survive an error."""
 
 import contextlib
 import ctypes
@@ -120,18 +120,18 @@ def after_closing_all_descriptors():
     try:
         fail()
     finally:
-        # The collector looks at this process only every so often.
+        # The delay gives the collector, which polls this process, time to notice its end.
         threading.Thread(target=lambda: (time.sleep(0.5), check_untouched(files))).start()
 
 
 def check_untouched(files):
     untouched = all(os.fstat(one).st_size == 0 and os.lseek(one, 0, 1) == 0 for one in files)
-    with open("untouched.txt", "w") as verdict:
-        print(untouched, file=verdict)
+    with open("untouched.txt", "w") as result_file:
+        print(untouched, file=result_file)
 
 
 @scenario
-def own_error_and_finally():
+def non_op_error_and_finally():
     def check(step):
         if step == 2:
             raise ValueError("the loss is too high")
@@ -151,7 +151,7 @@ def survived_then_exits():
 
 
 @scenario
-def survived_a_probe_then_exits():
+def survived_a_bad_shape_then_exits():
     with contextlib.suppress(RuntimeError):
         bad_product()
     evaluate()
@@ -159,7 +159,7 @@ def survived_a_probe_then_exits():
 
 
 @scenario
-def survived_then_same_words():
+def survived_then_same_message():
     with contextlib.suppress(IndexError):
         train(bad_step=2)
     train()

@@ -2,8 +2,8 @@
 
 Usage: hangs.py DEVICE SECONDS NAME...
 
-Each name is a function below, and runs in a forked child that names its capture. "ready" is
-printed once all of them have been waiting for that many seconds.
+Each NAME is a function below. It runs in a forked child, whose capture gets that name. The program
+prints "ready" once all the children have been waiting for SECONDS.
 """
 
 import contextlib
@@ -29,7 +29,7 @@ def wait(*_):
     time.sleep(600)
 
 
-def never_stop():
+def hang_in_signal_handlers():
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: time.sleep(600))
 
@@ -40,7 +40,7 @@ def healthy():
 
 
 def healthy_with_hanging_handler():
-    never_stop()
+    hang_in_signal_handlers()
     healthy()
 
 
@@ -60,7 +60,7 @@ def survived_a_bad_label():
     healthy_with_hanging_handler()
 
 
-def probed_an_op():
+def survived_a_bad_shape():
     train()
     with contextlib.suppress(RuntimeError):
         torch.zeros(2, 3) @ torch.zeros(2, 3)
@@ -75,7 +75,7 @@ def hangs_in_finally():
 
 
 def hangs_in_finally_and_handler():
-    never_stop()
+    hang_in_signal_handlers()
     hangs_in_finally()
 
 
@@ -86,7 +86,7 @@ def handler_exits_with_zero():
 
 
 def bad_shape_and_hanging_handler():
-    never_stop()
+    hang_in_signal_handlers()
     train()
     try:
         torch.zeros(2, 3) @ torch.zeros(2, 3)
@@ -116,7 +116,7 @@ def as_rank(rank, in_step_three):
 
 
 def stuck_in(collective):
-    """Under NCCL, a rank goes on waiting after its peer has gone."""
+    """Starts a collective and then hangs, as an NCCL rank does even after its peer has gone."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     collective(async_op=True)
     wait()
@@ -151,10 +151,11 @@ def rank1_fails():
 
 
 def rank0_waits_behind_handler():
-    as_rank(0, lambda: (never_stop(), reduce(async_op=True), wait()))
+    as_rank(0, lambda: (hang_in_signal_handlers(), reduce(async_op=True), wait()))
 
 
-torch.optim.SGD([torch.zeros(1, requires_grad=True)])  # It imports much, which the children share.
+# The first optimizer imports much of torch, which the children then share.
+torch.optim.SGD([torch.zeros(1, requires_grad=True)])
 children = []
 for sys.argv[0] in NAMES:
     children.append(context.Process(target=globals()[sys.argv[0]]))

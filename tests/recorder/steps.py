@@ -72,7 +72,7 @@ scenario(lambda: two(loader=False, clips=True), "no_loader")
 
 @scenario
 def one_call_for_each_group():
-    """As DeepSpeed's ZeRO does it."""
+    """Calls the optimizer once for each parameter group, as DeepSpeed's ZeRO does."""
     model = new_model()
     optimizer = torch.optim.AdamW([{"params": half} for half in halves(model)])
     groups = optimizer.param_groups

@@ -1,4 +1,4 @@
-"""Of a job's many processes, the one that matters gets the capture and the last word."""
+"""In a job with many processes, the process that caused the failure is captured and reported."""
 
 from pathlib import Path
 
@@ -21,7 +21,7 @@ def test_error_of_an_executors_worker(product, device):
 
 
 @pytest.mark.parametrize(
-    "name", ["pool", "helpers_are_stopped", "plain_fork", "copy_of_multiprocessing"]
+    "name", ["pool", "helpers_are_stopped", "os_fork", "copy_of_multiprocessing"]
 )
 def test_only_the_process_that_failed_gets_a_capture(product, name):
     assert "label 37 is out of range" in report_of(product, name)
@@ -34,7 +34,7 @@ def test_workers_error_that_was_handled_is_not_blamed(product):
 
 
 def test_helpers_that_fail_too_share_one_line(product):
-    report = report_of(product, "helpers_fail_after_it")
+    report = report_of(product, "helpers_fail_after_the_trainer")
     assert report.startswith("20 other captures in out show no cause")
     assert report.count("torchrepro: ") == 1
     assert product.failure("out")["value"] == 37

@@ -1,4 +1,4 @@
-"""Streams, graphs, pinned memory, cuDNN and mixed precision."""
+"""Failures are found among CUDA streams, CUDA graphs, pinned memory, cuDNN and mixed precision."""
 
 from pathlib import Path
 
@@ -18,7 +18,7 @@ def summary(failure):
     "name",
     [
         "side_stream",
-        "in_other_words",
+        "reraised_as_another_error",
         "after_a_graph",
         "placeholder_that_no_kernel_read",
         "mixed_precision",
@@ -35,17 +35,17 @@ def test_bad_value_is_found(product, scenarios, name):
     [
         ("written_by_each_launch", 0),
         ("offloaded", 0),
-        ("offloaded_a_step_before", 1),  # The upload, whose result is saved in its place.
+        ("offloaded_a_step_before", 1),  # The upload is skipped, since its result was saved.
         ("flattened_lstm", 0),
     ],
 )
 def test_bad_value_is_computed_from_the_right_bytes(product, scenarios, name, skipped):
-    answer = product.replay(scenarios("cuda")[name], "--recompute")
-    assert answer["failure"]["value"] == 5
-    assert (answer["ops_skipped"], answer["ops_on_stand_ins"]) == (skipped, 0)
+    result = product.replay(scenarios("cuda")[name], "--recompute")
+    assert result["failure"]["value"] == 5
+    assert (result["ops_skipped"], result["ops_on_stand_ins"]) == (skipped, 0)
 
 
-def test_index_that_may_not_have_landed_is_not_called_exact(product, scenarios):
+def test_index_whose_copy_may_not_have_completed_is_not_called_exact(product, scenarios):
     assert summary(product.failure(scenarios("cuda")["index_on_the_host"])) == (5, 3, "approximate")
 
 
@@ -54,7 +54,7 @@ def test_ops_that_went_into_a_graph_are_not_listed_as_run(product, scenarios):
     assert [op["op"] for op in ops].count("aten::index") == 1
 
 
-def test_op_that_raises_during_a_capture_is_blamed(product, scenarios):
+def test_op_that_raises_during_graph_capture_is_blamed(product, scenarios):
     assert product.failure(scenarios("cuda")["wrong_shape_in_a_graph"])["op"] == "aten::dot"
 
 
@@ -69,13 +69,13 @@ def test_extremes_give_the_position_in_any_layout(product, scenarios, name, posi
     assert product.json("inspect", capture)["saved_bytes"] < 1 << 20
 
 
-@pytest.mark.parametrize("flags", [["--memory", "32M"], ["--nan"]], ids=["lean", "nan"])
+@pytest.mark.parametrize("flags", [["--memory", "32M"], ["--nan"]], ids=["default_budget", "nan"])
 def test_healthy_jobs_are_not_disturbed(product, flags):
     command = ["python", HERE / "cuda_healthy.py", "cuda"]
-    plain = product.use("cuda").run(*command)
+    baseline = product.use("cuda").run(*command)
     recorded = product.record(*command, flags=flags)
-    assert len(plain.stdout.splitlines()) == 4, plain.stderr
-    assert sorted(recorded.stdout.splitlines()) == sorted(plain.stdout.splitlines()), (
+    assert len(baseline.stdout.splitlines()) == 4, baseline.stderr
+    assert sorted(recorded.stdout.splitlines()) == sorted(baseline.stdout.splitlines()), (
         recorded.stderr
     )
     assert product.captures() == []

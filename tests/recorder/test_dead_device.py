@@ -1,4 +1,4 @@
-"""A device fault gets one capture at once, whatever the job makes of its error."""
+"""A device fault gets one capture at once, however the job handles its error."""
 
 import pytest
 
@@ -16,8 +16,9 @@ FAULT = "serve([[1, 2], [3, 117]] + [[4]] * 30)\n"
 HEADLINE = "id 117 is out of range"
 
 
-def test_server_is_told_while_it_lives_and_only_once(product):
-    wait = "import signal; signal.alarm(120); sys.stdin.readline()\n"  # Else a failure would hang.
+def test_fault_is_reported_once_while_the_server_still_runs(product):
+    # The timer ends the job if the test fails, so that the test does not hang.
+    wait = "import signal; signal.alarm(120); sys.stdin.readline()\n"
     (product.folder / "job.py").write_text(SERVER + FAULT + wait + FAULT)
     command = ["torchrepro", "record", "-o", "out", "--", "python", "job.py"]
     with product.use("cuda").start(*command) as record:
@@ -63,7 +64,7 @@ def test_later_failure_on_the_cpu_gets_its_own_capture(product):
     assert sorted(product.failure(capture)["value"] for capture in product.captures()) == [37, 117]
 
 
-def test_later_error_of_no_op_is_not_blamed_on_the_fault(product):
+def test_later_non_op_error_is_not_blamed_on_the_device_fault(product):
     result = product.use("cuda").record_code(SERVER + FAULT + "torch.ones(2) + 1; {}['key']")
     assert result.stderr.count(HEADLINE) == 1
     assert len(product.captures()) == 2
@@ -111,7 +112,7 @@ def test_illegal_address_that_no_op_explains(product, error, advised):
     assert (command in result.stderr) == advised
 
 
-# An H100 reports some asserts in the second way.
+# An H100 reports some device-side asserts as "unspecified launch failure".
 @pytest.mark.parametrize(
     "error", ["an illegal memory access was encountered", "unspecified launch failure"]
 )

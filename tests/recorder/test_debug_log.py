@@ -1,4 +1,4 @@
-"""TORCHREPRO_DEBUG=1 says what was decided, and why."""
+"""With TORCHREPRO_DEBUG=1, the product logs each decision and its reason."""
 
 import re
 

@@ -8,36 +8,40 @@ import pytest
 from product import Product
 
 HERE = Path(__file__).parent
-GATHERED = re.findall(r"@scenario\ndef (\w+)", (HERE / "gathered.py").read_text())
-assert GATHERED
+BATCHED_COPY_SCENARIOS = re.findall(
+    r"@scenario\ndef (\w+)", (HERE / "batched_copies.py").read_text()
+)
+assert BATCHED_COPY_SCENARIOS
 
 
 def test_added_calls_and_waits(product):
     command = ["python", HERE / "device_calls.py", "cuda"]
-    plain, recorded = (
+    baseline, recorded = (
         [json.loads(line) for line in launch(*command).stdout.splitlines()]
         for launch in (product.use("cuda").run, product.record)
     )
-    assert len(plain) == len(recorded) == 4
-    for (name, calls, waits), (_, all_calls, all_waits) in zip(plain, recorded):
+    assert len(baseline) == len(recorded) == 4
+    for (name, calls, waits), (_, all_calls, all_waits) in zip(baseline, recorded):
         assert calls < all_calls <= calls + 6 + 0.05 * calls, name
         assert all_waits == waits, name
 
 
 @pytest.fixture(scope="module")
-def gathered(tmp_path_factory):
-    product = Product(tmp_path_factory.mktemp("gathered"), "cuda")
-    printed = product.record("python", HERE / "gathered.py", "cuda").stdout
+def batched_copies(tmp_path_factory):
+    """Maps each scenario to the index that it printed, and to its capture."""
+    product = Product(tmp_path_factory.mktemp("batched_copies"), "cuda")
+    printed = product.record("python", HERE / "batched_copies.py", "cuda").stdout
     indices = dict(re.findall(r"([a-z_]+) (\d+)", printed))
     return {name: (int(indices[name]), path) for name, path in product.captures_by_name().items()}
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", GATHERED)
-def test_small_model_replays_exactly_from_a_dead_device(product, gathered, name):
-    index, capture = gathered[name]
-    answer = product.use("cuda").replay(capture, "--mode", "blocking", "--recompute")
-    assert answer["failure"]["value"] == index
-    # Buffers that were only gathered ahead of their use are right here, but are not known to be.
-    assert answer["failure"]["values"] == ("approximate" if name == "many_constants" else "exact")
-    assert (answer["ops_skipped"], answer["ops_on_stand_ins"]) == (0, 0)
+@pytest.mark.parametrize("name", BATCHED_COPY_SCENARIOS)
+def test_small_model_replays_exactly_from_a_dead_device(product, batched_copies, name):
+    index, capture = batched_copies[name]
+    result = product.use("cuda").replay(capture, "--mode", "blocking", "--recompute")
+    assert result["failure"]["value"] == index
+    # A buffer that only the batched copy saved, ahead of its use, has the right bytes here. The
+    # recorder cannot know that, so the values count as approximate.
+    assert result["failure"]["values"] == ("approximate" if name == "many_constants" else "exact")
+    assert (result["ops_skipped"], result["ops_on_stand_ins"]) == (0, 0)

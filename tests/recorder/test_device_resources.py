@@ -12,7 +12,7 @@ def step(label=0):
     torch.nn.functional.cross_entropy(model(torch.ones(2, 8).cuda()), labels).backward()
     optimizer.step()
     torch.cuda.synchronize()
-def on_a_lent_stream(work):
+def on_an_external_stream(work):
     handle = ctypes.c_void_p()
     assert runtime.cudaStreamCreate(ctypes.byref(handle)) == 0
     with torch.cuda.stream(torch.cuda.ExternalStream(handle.value)):
@@ -20,7 +20,8 @@ def on_a_lent_stream(work):
     torch.cuda.synchronize()
     assert runtime.cudaStreamDestroy(handle) == 0
 """
-# cudaFree takes the place of cuMemUnmap, as in the sleep mode of an inference engine.
+# The job unmaps the memory of a live tensor, as the sleep mode of an inference engine does. simcuda
+# has no cuMemUnmap, so the job calls cudaFree.
 SLEEPS = """
 pool = torch.cuda.MemPool()
 with torch.cuda.use_mem_pool(pool):
@@ -40,9 +41,9 @@ os._exit(0)
 def test_stream_that_the_job_destroys(product):
     code = """
 for _ in range(3):
-    on_a_lent_stream(lambda: torch.ones(100_000, device="cuda").long().bincount())
+    on_an_external_stream(lambda: torch.ones(100_000, device="cuda").long().bincount())
     step()
-on_a_lent_stream(lambda: step(label=9))
+on_an_external_stream(lambda: step(label=9))
 """
     result = product.use("cuda").record_code(TRAINING + code)
     assert "destroyed" not in result.stderr

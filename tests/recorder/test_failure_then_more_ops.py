@@ -1,4 +1,4 @@
-"""The failing step is still there after other work, and a survived error is not blamed."""
+"""The failing step is kept while the job runs more ops, and a survived error is not blamed."""
 
 import signal
 
@@ -37,41 +37,44 @@ def test_failure_is_kept(product, scenarios, name, device):
     assert blamed(product, scenarios(device)[name]) == CULPRIT
 
 
-def test_files_under_our_old_descriptors_are_untouched(scenarios):
+def test_files_that_reuse_the_recorders_descriptors_are_untouched(scenarios):
     folder = scenarios()["after_closing_all_descriptors"].parents[1]
     assert (folder / "untouched.txt").read_text() == "True\n"
 
 
 def test_exit_that_names_no_error_is_not_said_to_follow_from_one(product, scenarios):
-    def doubts(name):
+    def says_it_is_unsure(name):
         return (
             "may have another cause"
             in product.run("torchrepro", "replay", scenarios()[name]).stdout
         )
 
-    assert doubts("exits_after_the_handler")
-    assert not doubts("handler_evaluates_and_exits")
+    assert says_it_is_unsure("exits_after_the_handler")
+    assert not says_it_is_unsure("handler_evaluates_and_exits")
 
 
 def test_step_of_an_error_that_no_op_raised_is_kept(product, scenarios):
-    ops = product.json("inspect", scenarios()["own_error_and_finally"])["ops"]
+    ops = product.json("inspect", scenarios()["non_op_error_and_finally"])["ops"]
     assert ops[-1]["op"] == "aten::nll_loss_forward"
 
 
 @pytest.mark.parametrize(
-    "name",
+    ("name", "exit_code"),
     [
-        "survived_then_exits",
-        "survived_a_probe_then_exits",
-        "survived_then_same_words",
-        "survived_then_crashes",
+        ("survived_then_exits", 3),
+        ("survived_a_bad_shape_then_exits", 3),
+        ("survived_then_same_message", 1),
+        ("survived_then_crashes", -signal.SIGSEGV),
     ],
 )
-def test_survived_error_is_not_blamed(product, scenarios, name):
+def test_survived_error_is_not_blamed(product, scenarios, name, exit_code):
+    assert scenarios().exit_codes[name] == exit_code
     product.replay(scenarios()[name], outcome="passed")
 
 
 def test_ctrl_c_after_a_survived_error_leaves_nothing(scenarios):
+    # multiprocessing ends a child with 1 after a KeyboardInterrupt.
+    assert scenarios().exit_codes["survived_then_ctrl_c"] == 1
     assert "survived_then_ctrl_c" not in scenarios()
 
 
@@ -83,7 +86,7 @@ try:
 except ZeroDivisionError:
     sys.excepthook(*sys.exc_info())
 code.InteractiveInterpreter().runsource("{}['key']")
-ctypes.pythonapi.PyRun_SimpleString(b"[][0]")  # It prints the error from C, as a GUI's loop does.
+ctypes.pythonapi.PyRun_SimpleString(b"[][0]")  # C code prints the error, as a GUI's loop does.
 train(bad_step=2)
 """
     result = product.record_code(IMPORTS + code)
@@ -92,7 +95,7 @@ train(bad_step=2)
     assert blamed(product, product.capture()) == CULPRIT
 
 
-def test_prompt_keeps_each_error_of_an_op_and_no_typo(product):
+def test_interactive_prompt_captures_op_errors_but_not_typos(product):
     typed = IMPORTS + "train()\ntypo\ntrain(bad_step=1)\ntypo\ntrain(bad_step=2)\n"
     assert product.record("python", "-i", stdin=typed).returncode == 0
     assert [blamed(product, capture) for capture in product.captures()] == [CULPRIT] * 2

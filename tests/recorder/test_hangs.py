@@ -1,4 +1,4 @@
-"""A failure is not lost behind a hang, and a healthy job that is stopped leaves nothing."""
+"""A failure is captured even if the job then hangs, and stopping a healthy job leaves nothing."""
 
 import contextlib
 import os
@@ -10,8 +10,8 @@ import pytest
 
 HERE = Path(__file__).parent
 RECORD = ["torchrepro", "record", "-o", "out", "--"]
-# In seconds: longer than `record` waits before it takes a pause after an error, or a pause of all
-# ranks, for a hang.
+# These waits, in seconds, exceed the times after which `record` treats a pause as a hang: a pause
+# after an error, and a pause of all ranks.
 AFTER_ERROR, STALL = 5, 13
 
 
@@ -22,7 +22,7 @@ def wait_until(condition):
         time.sleep(0.05)
 
 
-class Hung:
+class HungJob:
     def __init__(self, product, record):
         self.product, self.record = product, record
 
@@ -40,7 +40,10 @@ class Hung:
 
 @contextlib.contextmanager
 def started(product, *command):
-    """Ends as a scheduler does: `record` is killed along with the job."""
+    """Records a command until it prints "ready". On exit, kills `record` and the job together.
+
+    A cluster's scheduler ends a job in the same way.
+    """
     options = {
         "start_new_session": True,
         "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
@@ -51,7 +54,7 @@ def started(product, *command):
     ):
         try:
             assert "ready\n" in record.stdout
-            yield Hung(product, record)
+            yield HungJob(product, record)
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(record.pid, signal.SIGKILL)
@@ -64,7 +67,12 @@ def hung(product, seconds, *names):
 def test_ctrl_c_keeps_the_errors_behind_a_hang_and_nothing_else(product):
     failed = {"hangs_in_finally", "hangs_in_finally_and_handler", "handler_exits_with_zero"}
     failed |= {"bad_shape_and_hanging_handler"}
-    healthy = {"healthy", "healthy_with_hanging_handler", "survived_a_bad_label", "probed_an_op"}
+    healthy = {
+        "healthy",
+        "healthy_with_hanging_handler",
+        "survived_a_bad_label",
+        "survived_a_bad_shape",
+    }
     with hung(product, AFTER_ERROR, *failed, *healthy) as job:
         job.send(signal.SIGINT)
         wait_until(lambda: job.report().count("  Capture ") >= len(failed))
@@ -140,7 +148,7 @@ def test_ctrl_c_of_ranks_that_hang(product, other, seconds, cause):
     with hung(product, seconds, "rank0_reduces", other) as job:
         report = job.stop_with(signal.SIGINT)
     assert cause in report
-    # These two calls are both new to their ranks, so neither rank is blamed.
+    # With the barrier, neither rank has made its call before, so neither rank is blamed.
     assert other == "rank1_in_barrier" or " on rank 1 " in report.partition("\n")[0]
     assert len(product.captures()) == 2
 
@@ -160,7 +168,7 @@ def test_failed_rank_is_explained_while_its_peer_hangs_in_its_handler(product):
     assert product.failure("out")["rank"] == 1
 
 
-def test_error_is_kept_if_a_script_kills_its_hanging_process_and_goes_on(product):
+def test_error_is_kept_if_a_script_kills_its_hanging_process_and_continues(product):
     (product.folder / "job.py").write_text(f"""
 import os, sys, time
 from training import train

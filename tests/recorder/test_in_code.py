@@ -1,4 +1,4 @@
-"""Recording from Python, a notebook, pytest and C++."""
+"""A job can be recorded from Python code, a notebook, pytest and C++."""
 
 import signal
 import subprocess

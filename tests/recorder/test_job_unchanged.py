@@ -1,4 +1,4 @@
-"""A recorded job sees the signals, functions, limits and files that it would see anyway."""
+"""A recorded job sees the same signals, functions, limits and files as an unrecorded job."""
 
 import os
 import re
@@ -10,7 +10,8 @@ import pytest
 HERE = Path(__file__).parent
 RECORD = ["torchrepro", "record", "-o", "out", "--"]
 
-# Real-time signals are queued, so none is merged with another. The second kind ends the count.
+# Counts SIGRTMIN until SIGRTMIN + 1 arrives. Real-time signals are queued, so none is merged with
+# another.
 COUNTS_SIGNALS = """
 import os, signal, sys
 if sys.argv[1] == "leaves":
@@ -84,7 +85,7 @@ print(len(bound), os.sched_getaffinity(0) == bound)
 
 
 def journal_sizes(log):
-    """In bytes, of each line of the debug log that gives one."""
+    """Returns each journal size that the debug log mentions, in bytes."""
     units = {"kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12}
     return [float(n) * units[unit] for n, unit in re.findall(r"a journal of ([\d.]+) (\w+)", log)]
 
@@ -118,7 +119,7 @@ def train():
     torch.optim.SGD([weight]).step()
     all_train.wait()
     time.sleep(3)
-    torch.from_numpy(torch.ones(1 << 20).numpy()).sum()  # It takes a new segment.
+    torch.from_numpy(torch.ones(1 << 20).numpy()).sum()  # Saving it takes a new segment.
     all_train.wait()
 all_train = multiprocessing.Barrier(3)
 for _ in range(3):
@@ -128,11 +129,11 @@ for _ in range(3):
     assert round(max(sizes) / min(sizes)) == (1 if flags else 3)
 
 
-def test_patches_do_not_show(product):
-    command = ["python", HERE / "looks_around.py"]
-    plain = product.run(*command)
-    assert (plain.returncode, plain.stdout.count("Traceback")) == (0, 8), plain.stderr
-    assert product.record(*command, flags=["--nan"]).stdout == plain.stdout
+def test_job_cannot_see_that_functions_are_patched(product):
+    command = ["python", HERE / "patched_functions.py"]
+    baseline = product.run(*command)
+    assert (baseline.returncode, baseline.stdout.count("Traceback")) == (0, 8), baseline.stderr
+    assert product.record(*command, flags=["--nan"]).stdout == baseline.stdout
 
 
 def test_journal_takes_address_space_only_as_it_fills(product):
@@ -158,7 +159,7 @@ data[:3][index]
     assert product.failure(product.capture())["value"] == 7
 
 
-def test_no_warning_or_debug_line_goes_into_a_file_of_the_jobs(product):
+def test_no_warning_or_debug_line_goes_into_a_file_that_reuses_stderr(product):
     product.env["TORCHREPRO_DEBUG"] = "1"
     code = """
 import os, torch
@@ -212,7 +213,8 @@ def test_typo_gets_two_lines_and_no_weights(product, ending, flags, is_small):
     assert (product.json("inspect", product.capture())["saved_bytes"] < 5 << 20) == is_small
 
 
-# torch counts on with a float, which the recorder cannot read.
+# The job turns a counter of the DataLoader into a float. torch accepts that, but the recorder
+# cannot read it.
 ODD_COUNTER = """
 import torch
 class Numbers(torch.utils.data.Dataset):
@@ -241,13 +243,13 @@ for _ in range(3):
         ("_rcvd_idx", 1, "unreadable"),
     ],
 )
-def test_our_error_in_following_a_loader_costs_the_job_no_batch(product, counter, bad, first):
+def test_recorder_error_in_tracking_a_loader_loses_no_batch(product, counter, bad, first):
     result = product.record_code(ODD_COUNTER.format(counter=counter, bad=bad))
     assert (result.returncode, result.stdout.splitlines()) == (0, [first, "[2, 3]", "[4, 5]"])
     assert result.stderr.count("stopped recording, and the job goes on") == 1
 
 
-def test_signal_handlers_error_reaches_the_job_from_inside_our_code(product):
+def test_signal_handlers_error_reaches_the_job_through_the_recorder(product):
     code = """
 import signal, torch
 def time_out(*_):
@@ -257,7 +259,7 @@ class Indices(list):
     reads = 0
     def __getitem__(self, index):
         self.reads += 1
-        if self.reads == 2:  # The recorder's, after the Subset's.
+        if self.reads == 2:  # The Subset reads first, and then the recorder.
             signal.raise_signal(signal.SIGALRM)
         return super().__getitem__(index)
 try:

@@ -1,8 +1,8 @@
-"""A device reports a fault late. The diagnosis does not take that place for the fault's own."""
+"""A device reports a fault some ops after its cause, and the diagnosis keeps the two apart."""
 
 import pytest
 
-# The planted fault is in a library's `tanh`, which no replay on the CPU can find.
+# The tests make simcuda's `tanh` fault on large inputs, so no replay on the CPU can find the cause.
 JOB = """
 import torch
 model = torch.nn.Linear(4, 3).cuda()

@@ -1,4 +1,4 @@
-"""A replay and a script use the switches for precision that the job had set."""
+"""A replay and an exported script use the precision settings of the job."""
 
 import pytest
 import torch

@@ -1,4 +1,4 @@
-"""`record` as a wrapper around any command."""
+"""`record` wraps any command without changing it, and explains mistakes in its usage."""
 
 import ast
 import os
@@ -12,7 +12,7 @@ import torchrepro
 FAILS = "import torch\ntorch.zeros(3)[torch.tensor([7])]\n"
 
 
-def test_input_output_and_exit_code_are_the_commands(product):
+def test_input_output_and_exit_code_pass_through(product):
     script = 'cat; printf "%s|" "$@"; exit 7'
     result = product.record(
         "sh", "-c", script, "sh", "--help", "two words", "--", "", "[a,b]", stdin="typed\n"
@@ -21,7 +21,7 @@ def test_input_output_and_exit_code_are_the_commands(product):
     assert "no Python process of the command imported torch" in result.stderr
 
 
-def test_job_does_not_see_our_library_path(product):
+def test_job_keeps_its_library_path(product):
     product.env["LD_LIBRARY_PATH"] = "/somewhere"
     assert product.record("printenv", "LD_LIBRARY_PATH").stdout == "/somewhere\n"
 
@@ -33,7 +33,7 @@ def test_job_keeps_its_locale(product, given):
     assert [line for line in printed if line.startswith("LC_CTYPE=")] == given
 
 
-def test_script_with_no_first_line_runs_as_in_a_shell(product):
+def test_script_without_a_shebang_runs_as_in_a_shell(product):
     (product.folder / "script").write_text('echo "ran $1"')
     (product.folder / "script").chmod(0o755)
     result = product.record("./script", "two words")
@@ -50,7 +50,7 @@ def test_script_with_no_first_line_runs_as_in_a_shell(product):
         ("job.sh", 0o644, 127, "bash job.sh"),
     ],
 )
-def test_file_that_is_no_command_gets_the_command(product, command, mode, code, meant):
+def test_file_that_cannot_be_run_gets_a_suggested_command(product, command, mode, code, meant):
     (product.folder / command).write_text("echo ran")
     (product.folder / command).chmod(mode)
     result = product.record(command)
@@ -92,16 +92,16 @@ def test_failure_under_the_debugger_is_explained_before_its_prompt(product):
     assert product.failure(product.capture())["line"] == 2
 
 
-def test_breakpoint_in_a_handler_is_no_failure(product):
+def test_breakpoint_in_a_handler_is_not_a_failure(product):
     code = "import torch\ntry:\n    torch.zeros(3)[torch.tensor([7])]\nexcept IndexError:\n"
-    (product.folder / "job.py").write_text(code + "    breakpoint()\n    print('went on')\n")
+    (product.folder / "job.py").write_text(code + "    breakpoint()\n    print('continued')\n")
     result = product.record("python", "job.py", stdin="continue\n")
-    assert ("went on" in result.stdout, product.captures()) == (True, [])
+    assert ("continued" in result.stdout, product.captures()) == (True, [])
 
 
 @pytest.mark.parametrize(("listed", "blamed"), [("layers.py", "job.py"), ("x.pth", "layers.py")])
 def test_package_is_known_by_the_files_of_its_distribution(product, listed, blamed):
-    """An editable install lists only its .pth file."""
+    """An editable install lists only its .pth file, so its code counts as the user's."""
     (product.folder / "target" / "layers-1.0.dist-info").mkdir(parents=True)
     (product.folder / "target" / "layers-1.0.dist-info" / "RECORD").write_text(f"{listed},,\n")
     (product.folder / "target" / "layers.py").write_text("def pick(a, i):\n    return a[i]\n")
@@ -117,13 +117,13 @@ def test_python_that_is_too_old_keeps_its_sitecustomize_and_is_named(product):
     product.env["PYTHONPATH"] = str(product.folder / "own")
     as_old = "import site, sys; sys.version_info = (3, 6); site.execsitecustomize(); import torch"
     result = product.record("python", "-S", "-c", as_old)
-    assert result.stdout == "customized\n" * 2  # The launcher is a Python too.
+    assert result.stdout == "customized\n" * 2  # The `torchrepro` launcher prints it too.
     assert "is Python 3.6, and torchrepro needs 3.10 or later" in result.stderr
     boot = Path(torchrepro.__file__).parent / "_boot" / "sitecustomize.py"
     ast.parse(boot.read_text(), feature_version=(3, 4))
 
 
-def test_rocm_is_refused_once_and_the_job_runs(product):
+def test_rocm_is_reported_once_as_unsupported_and_the_job_runs(product):
     pretend = "import sys, types; sys.modules['torch.version'] = types.SimpleNamespace(hip='6.4')"
     (product.folder / "torch.py").write_text(pretend)
     result = product.record("sh", "-c", "for _ in 1 2; do python -c 'import torch; print(1)'; done")
@@ -179,8 +179,8 @@ def test_help(product, command):
 
 def test_failure_under_a_shell_script_that_sets_its_own_python_path(product):
     (product.folder / "job.py").write_text(FAILS)
-    result = product.record("sh", "-c", "PYTHONPATH=. python job.py; echo went on")
-    assert (result.returncode, result.stdout) == (0, "went on\n")
+    result = product.record("sh", "-c", "PYTHONPATH=. python job.py; echo continued")
+    assert (result.returncode, result.stdout) == (0, "continued\n")
     assert "index 7 is out of range for size 3" in result.stderr
     assert "job.py:2  torch.zeros(3)[torch.tensor([7])]" in result.stderr
     assert stat.S_IMODE(product.capture().stat().st_mode) == 0o600
@@ -199,6 +199,7 @@ def test_other_torch_is_named_and_left_working(product):
     (product.folder / "torch").mkdir()
     for name in ("__init__.py", "version.py"):
         (product.folder / "torch" / name).write_text("__version__ = '1.13.0'")
+    del product.env["PYTHONPATH"]  # `record` must also reach a job that has no such variable.
     base_python = os.path.realpath(sys.executable)
     result = product.record(base_python, "-c", "import torch; print(torch.__version__)")
     assert (result.returncode, result.stdout) == (0, "1.13.0\n")

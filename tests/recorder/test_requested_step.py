@@ -1,4 +1,4 @@
-"""`record --at-step` and `capture_step()` save one step in full, and the job goes on."""
+"""`record --at-step` and `capture_step()` save one step in full, and the job continues."""
 
 import pytest
 import torchrepro
@@ -24,11 +24,12 @@ def train(width, ask_at=(), every=1, steps=5):
 
 
 def saved_step(product, capture):
-    answer = product.json("inspect", capture)
-    (step,) = {op["step"] for op in answer["ops"]}
-    assert answer["unsaved_bytes"] == 0
-    assert {op["phase"] for op in answer["ops"]} == {"forward", "backward", "optimizer"}
-    assert "unknown" not in {op["values"] for op in answer["ops"]}
+    """Asserts that a capture holds one whole step with all its values, and returns its number."""
+    result = product.json("inspect", capture)
+    (step,) = {op["step"] for op in result["ops"]}
+    assert result["unsaved_bytes"] == 0
+    assert {op["phase"] for op in result["ops"]} == {"forward", "backward", "optimizer"}
+    assert "unknown" not in {op["values"] for op in result["ops"]}
     return step
 
 
@@ -43,7 +44,7 @@ def test_step_is_saved_in_full(product, device, step):
         assert result.stdout == product.run("python", "job.py", device).stdout
 
 
-def test_replay_of_a_saved_step_speaks_of_no_error(product):
+def test_replay_of_a_saved_step_mentions_no_error(product):
     product.record_code(JOB + "train(4)", ["--at-step", "1"])
     result = product.run("torchrepro", "replay", product.capture())
     assert (result.returncode, "`verify` checks its values" in result.stdout) == (0, True)
@@ -92,7 +93,7 @@ def test_request_in_the_first_batch_of_training_waits_for_a_whole_step(product):
 
 
 @pytest.mark.parametrize("ending", ["", "optimizer.step()"])
-def test_request_that_no_step_follows_is_said(product, ending):
+def test_request_that_no_step_follows_is_reported(product, ending):
     code = """
 model = torch.nn.Linear(2048, 2048)
 optimizer = torch.optim.SGD(model.parameters(), 0.1)
@@ -118,13 +119,13 @@ print(recording.capture.name)
     assert saved_step(product, product.capture()) == 1
 
 
-def test_step_that_never_comes_is_said(product):
+def test_step_that_never_comes_is_reported(product):
     result = product.record_code(JOB + "train(8)", ["--at-step", "9"])
     assert (result.returncode, product.captures()) == (0, [])
     assert "step 9 was not saved" in result.stderr
 
 
 @pytest.mark.parametrize("step", ["-1", "two", "1.5"])
-def test_bad_number_is_refused(product, step):
+def test_bad_step_number_is_rejected(product, step):
     result = product.record("true", flags=["--at-step", step])
     assert (result.returncode, "--at-step" in result.stderr) == (2, True)

@@ -44,7 +44,7 @@ def test_saved_step_has_forward_backward_and_every_optimizer(product):
         assert {op["step"] for op in ops} == {3}, name
         assert {op["phase"] for op in ops} == {"forward", "backward", "optimizer"}, name
         assert [op["op"] for op in ops].count("aten::nll_loss_forward") == 1, name
-        # AdamW updates four tensors, or with Muon two.
+        # AdamW updates all four parameters, or two if Muon takes the matrices.
         updates = {"one": 4, "one_call_for_each_group": 4, "inside_backward": 4, "wrapped": 0}
         assert [op["op"] for op in ops].count("aten::addcdiv_") == updates.get(name, 2), name
     assert torchrepro.load(captures["inside_backward"]).batch[0].samples == [12, 13, 14, 15]

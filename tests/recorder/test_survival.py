@@ -1,5 +1,6 @@
-"""A capture survives the ways in which a job dies, and no trouble of ours ends a job."""
+"""A capture survives each way in which a job dies, and no problem of the recorder ends a job."""
 
+import re
 import signal
 from pathlib import Path
 
@@ -36,22 +37,22 @@ def test_death_by_signal(product, name, ending):
     result = product.record_code(TRAINING + ending)
     assert result.returncode == 128 + signal.Signals[name]
     assert ("Memory    host: " in result.stderr) == (name == "SIGKILL")
-    answer = product.replay(product.capture(), outcome="passed")
-    assert answer["reported"] == name
-    assert answer["ops_replayed"] > 5
+    output = product.replay(product.capture(), outcome="passed")
+    assert output["reported"] == name
+    assert output["ops_replayed"] > 5
 
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_aborted_job_names_its_gpu(product, device):
     product.use(device).record_code(TRAINING + "os.abort()")
-    answer = product.json("doctor", product.capture())
+    result = product.json("doctor", product.capture())
     known = {"gpu", "gpu_capability", "cuda_driver"}
-    assert known & answer["facts"].keys() == (known if device == "cuda" else set())
-    (note,) = answer["findings"]
+    assert known & result["facts"].keys() == (known if device == "cuda" else set())
+    (note,) = result["findings"]
     assert ("The set-up was not checked" in note["text"]) == (device == "cuda")
 
 
-def test_crash_under_a_shell_that_goes_on(product):
+def test_crash_under_a_shell_that_continues(product):
     (product.folder / "job.py").write_text(TRAINING + "ctypes.string_at(0)")
     assert product.record("sh", "-c", "python job.py cpu; true").returncode == 0
     assert product.replay(product.capture(), outcome="passed")["reported"] == "SIGSEGV"
@@ -135,7 +136,7 @@ def test_unwritable_folder_is_named_before_the_job_starts(product):
 
 
 def record_with_file_limit(product, limit):
-    """The job lowers the limit of its parent, which then finds the disk as good as full."""
+    """Imitates a full disk: the job lowers the file size limit of `record`, its parent."""
     lower = f"resource.prlimit(os.getppid(), resource.RLIMIT_FSIZE, ({limit}, {limit}))\n"
     large = "big = torch.rand(1 << 20); step(); big.sum(); [labels + 1 for _ in range(20)]\n"
     return product.record_code(TRAINING + lower + large + "step(3)")
@@ -154,7 +155,7 @@ def test_full_disk_gives_one_warning_and_the_jobs_own_exit_code(product):
     assert list((product.folder / "out").iterdir()) == []
 
 
-def test_job_goes_on_if_the_journal_cannot_be_made(product):
+def test_job_continues_if_the_journal_cannot_be_made(product):
     limit = "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))\n"
     result = product.record_code(limit + TRAINING + "print('finished')")
     assert (result.returncode, result.stdout) == (0, "finished\n")
@@ -173,7 +174,7 @@ def test_journal_fits_under_a_limit_on_file_sizes(product, megabytes):
 
 
 def test_killed_job_is_known_where_a_socket_gives_the_wrong_peer(product):
-    """Older releases of gVisor answer SO_PEERCRED with the caller's own id."""
+    """Older releases of gVisor return the caller's own process id for SO_PEERCRED."""
     (product.folder / "peer.c").write_text("""
 #define _GNU_SOURCE
 #include <sys/socket.h>
@@ -195,12 +196,15 @@ def test_process_in_another_pid_namespace_keeps_its_capture(product):
     unshare = ["unshare", "--user", "--map-root-user", "--pid", "--fork"]
     if product.run(*unshare, "true").returncode != 0:
         pytest.skip("this machine allows no user namespace")
-    # Without its socket, a process is watched by its id, which is 1 inside the namespace.
+    # Once a process has closed its socket, the collector polls it by its process id. Inside the
+    # namespace that id is 1, which the collector must not use.
     ending = "os.closerange(3, 4096); time.sleep(1); step(3)"
     (product.folder / "job.py").write_text(TRAINING + ending)
     product.env["TORCHREPRO_DEBUG"] = "1"
     result = product.record(*unshare, "python", "job.py", "cpu")
-    assert "process 1 has handed over" not in result.stderr
+    with_inner_id = "process 1 has handed over"
+    assert with_inner_id not in result.stderr
+    assert re.search(with_inner_id.replace("1", r"\d+"), result.stderr)
     assert product.failure(product.capture())["value"] == 3
 
 
@@ -213,9 +217,9 @@ def test_exit_after_a_caught_error_is_blamed_on_it_only_from_the_handler(product
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_what_does_not_fit_in_memory(product, device):
+def test_tensors_that_do_not_fit_in_the_journal(product, device):
     result = product.use(device).record(
-        "python", HERE / "pressure.py", device, flags=["--memory", "4M"]
+        "python", HERE / "small_journal.py", device, flags=["--memory", "4M"]
     )
     assert "torchrepro: warning" not in result.stderr
     labels, weights, view = product.captures()
@@ -232,7 +236,7 @@ def test_what_does_not_fit_in_memory(product, device):
 
 
 def test_full_saves_everything_from_a_device_that_dies(product):
-    product.use("cuda").record("python", HERE / "pressure.py", "cuda", flags=["--full"])
+    product.use("cuda").record("python", HERE / "small_journal.py", "cuda", flags=["--full"])
     held = product.json("inspect", product.captures()[1])
     failing = next(i for i, op in enumerate(held["ops"]) if op["op"] == "aten::nll_loss_forward")
     assert held["saved_bytes"] > 40 << 20
@@ -248,7 +252,7 @@ def test_folder_that_has_been_replaced(product):
     assert product.failure("run/out")["value"] == 3
 
 
-def test_folder_that_cannot_be_made_gives_way_to_a_temporary_one(product):
+def test_temporary_folder_is_used_if_the_output_folder_cannot_be_made(product):
     (product.folder / "spare").mkdir()
     product.env["TMPDIR"] = str(product.folder / "spare")
     result = product.record_code(TRAINING + "open('out', 'w')\nstep(3)")

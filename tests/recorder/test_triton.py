@@ -7,7 +7,7 @@ from product import line_of
 
 HERE = Path(__file__).parent
 pytest.importorskip("triton")
-SCENARIOS = "triton_kernels.py"
+SCENARIOS = "triton_jobs.py"
 
 
 def text_of(product, capture):
@@ -26,7 +26,7 @@ def test_label_that_a_kernel_may_have_written_is_not_said_to_be_computed(product
     assert "may have written" in text
 
 
-def test_nan_is_not_laid_to_the_output_before_it_was_written(product, scenarios):
+def test_nan_is_not_blamed_on_the_old_contents_of_the_output(product, scenarios):
     capture = scenarios()["makes_a_nan"]
     assert product.failure(capture)["op"] == "the Triton kernel take_root"
     assert product.failure(capture)["line"] == line_of(HERE / SCENARIOS, "# takes the root")

@@ -1,4 +1,4 @@
-"""No innocent op, thread or module is blamed, and the guilty one next to it still is."""
+"""An op, thread or module that is only near a failure is not blamed, and the real cause is."""
 
 import pytest
 
@@ -14,7 +14,7 @@ def explanation(product, capture):
     [
         "typo_before_raising_again",
         "typo_in_finally",
-        "raised_in_other_words",
+        "reraised_as_another_error",
         "raised_by_a_function_of_the_handler",
         "raised_again_from_a_thread",
         "unchecked_label_before_a_real_error",
@@ -57,12 +57,13 @@ def test_operand_that_the_cpu_does_not_check(product, scenarios):
     failure = product.failure(scenarios()["unchecked_label"])
     assert (failure["value"], failure["limit"], failure["position"]) == (5, 4, [1, 1])
     assert "may have another cause" in explanation(product, scenarios()["unchecked_label"])
-    product.replay(scenarios()["unchecked_padding"], outcome="passed")
+    padding = product.replay(scenarios()["unchecked_padding"], outcome="passed")
+    assert padding["reported"] == "KeyError: 'loss'"
 
 
 def test_outputs_that_grow_are_replayed(product, scenarios):
-    answer = product.replay(scenarios()["outputs_that_grow"], "--recompute")
-    assert (answer["failure"]["value"], answer["ops_skipped"]) == (9, 0)
+    result = product.replay(scenarios()["outputs_that_grow"], "--recompute")
+    assert (result["failure"]["value"], result["ops_skipped"]) == (9, 0)
 
 
 def test_statement_is_shown_whole_and_a_dtype_by_its_name(product, scenarios):

@@ -1,4 +1,4 @@
-"""An op, a thread or a module that is near a failure, and may or may not be its cause."""
+"""Failures with an op, a thread or a module nearby that may or may not be the cause."""
 
 import concurrent.futures
 import contextlib
@@ -45,7 +45,7 @@ def typo_in_finally():
 
 
 @scenario
-def raised_in_other_words():
+def reraised_as_another_error():
     try:
         bad_product()
     except RuntimeError:
@@ -71,12 +71,12 @@ def raised_again_from_a_thread():
 
 @scenario
 def caught_on_another_thread():
-    def probe():
+    def survive_an_error():
         with contextlib.suppress(RuntimeError):
             bad_product()
 
     torch.zeros(1).cos()
-    exit_after_a_thread(probe)
+    exit_after_a_thread(survive_an_error)
 
 
 def exit_after_a_thread(work):
@@ -92,12 +92,12 @@ def bad_index():
 
 @scenario
 def bad_index_caught_on_another_thread():
-    def probe():
+    def survive_an_error():
         with contextlib.suppress(IndexError, RuntimeError):
             bad_index()
 
     torch.zeros(1).cos()
-    exit_after_a_thread(probe)
+    exit_after_a_thread(survive_an_error)
 
 
 @scenario
@@ -108,7 +108,7 @@ def thread_dies_of_a_bad_index():
 def keep_a_thread_in_an_op():
     entered = threading.Event()
 
-    @torch.library.custom_op("bystanders::wait", mutates_args=())
+    @torch.library.custom_op("wrong_blame::wait", mutates_args=())
     def wait(x: torch.Tensor) -> torch.Tensor:
         entered.set()
         time.sleep(600)

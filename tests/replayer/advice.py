@@ -21,6 +21,7 @@ def look_up(ids, rows):
 
 
 def cycle(classes, count=96, **changed):
+    """Returns labels that cycle through the classes. `at_9=4` sets element 9 to 4."""
     values = torch.arange(count) % classes
     for place, value in changed.items():
         values[int(place.removeprefix("at_"))] = value

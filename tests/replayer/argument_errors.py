@@ -1,4 +1,4 @@
-"""Composite ops that refuse their arguments by their own checks, in C++ or in Python."""
+"""Composite ops that reject their arguments in their own checks, in C++ or in Python."""
 
 import contextlib
 

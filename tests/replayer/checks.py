@@ -1,4 +1,7 @@
-"""One bad value for each row of pytorch/ops/checks.cpp. Writes the expectations to expected.json."""
+"""One bad value for each row of pytorch/ops/checks.cpp.
+
+The program writes the diagnosis that each case expects to expected.json, for test_checks.py.
+"""
 
 import json
 
@@ -157,7 +160,8 @@ case(
     [2, 0],
     lambda: z(3, 4).masked_scatter_(t([True], [False], [True]), z(7)),
 )
-# Its broadcast mask takes all of the source and no more, so the fault is the index after it.
+# This broadcast mask selects exactly as many elements as the source has, so only the index after it
+# is bad.
 case(
     "full_broadcast_mask",
     "index",
@@ -190,7 +194,8 @@ case(
     [1],
     lambda: aten._validate_compressed_sparse_indices(True, t(0, 1, 2), t(0, 4), 2, 4, 2),
 )
-# These stay on the CPU: cuSPARSE checks no coordinate, and simcuda has no sparse tensors.
+# The sparse cases stay on the CPU: cuSPARSE checks no coordinate, and simcuda has no sparse
+# tensors.
 dense = torch.zeros
 case("sparse_mm", "_sparse_addmm", 7, 4, [1, 1], lambda: torch.sparse.mm(edges(4, 4), dense(4, 2)))
 case("sparse_matmul", "mm", 7, 5, [1, 1], lambda: edges(9, 5) @ dense(5, 2))
@@ -214,7 +219,7 @@ case(
     [1],
     lambda: torch.nn.utils.rnn.pack_padded_sequence(z(2, 2), [2, 0]),
 )
-# Only the CPU checks this one before it scatters.
+# one_hot checks its input only on the CPU. On CUDA, the scatter_ inside it fails.
 case(
     "one_hot",
     "one_hot" if DEVICE == "cpu" else "scatter_",

@@ -1,4 +1,4 @@
-"""Faults inside code that torch.compile made. Sample 13 is the bad one, and comes in step 3."""
+"""Failures inside code that torch.compile made. Sample 13 is the bad one, and comes in step 3."""
 
 import torch
 from scenarios import DEVICE, run_all, scenario
@@ -20,7 +20,7 @@ def train(loss_of, parameters, *fields, step=None, batches=None):
     step = step(optimizer) if step else optimizer.step
     for batch in batches or DataLoader(TensorDataset(*fields), 4):
         optimizer.zero_grad()
-        loss_of(*(tensor.to(DEVICE) for tensor in batch)).backward()  # calls the region
+        loss_of(*(tensor.to(DEVICE) for tensor in batch)).backward()  # calls the compiled code
         step()
 
 
@@ -86,21 +86,21 @@ def optimizer_with_no_graph_break():
 
 
 @scenario
-def wrapped_beside_bad():
+def negative_id_beside_a_bad_one():
     tokens = numbers(9)
     tokens[12] = -1
     tag(tokens, numbers())
 
 
 @scenario
-def wrapped_before_bad_label():
+def negative_id_before_a_bad_label():
     tokens = numbers()
     tokens[12] = -1
     tag(tokens, numbers(7))
 
 
 @scenario
-def wrapped_then_typo():
+def negative_id_then_typo():
     model = torch.compile(Tagger().to(DEVICE))
     model(numbers(-1)[12:16].to(DEVICE), numbers()[:4].to(DEVICE))
     raise KeyError("typo")
@@ -173,10 +173,11 @@ def torch_without_the_graph():
 
 
 @scenario
-def graph_in_another_form():
+def graph_in_an_unknown_format():
     CompiledFxGraph.inductor_post_grad_graph_str = property(lambda _: "graph()", lambda *_: None)
     tag(numbers(9), numbers())
 
 
-valid_vec_isa_list()  # It takes seconds on a CPU with AVX-512, and each child would do it again.
+# This call takes seconds on a CPU with AVX-512, so it runs once before the children are forked.
+valid_vec_isa_list()
 run_all()

@@ -1,4 +1,7 @@
-"""Failures that only a device shows. The tests make `argmax` and `addmm` wrong on large inputs."""
+"""Failures that only a GPU shows.
+
+The tests have simcuda return wrong values from `argmax` and `addmm` for LARGE inputs.
+"""
 
 import torch
 import torch.nn.functional as F

@@ -1,4 +1,4 @@
-"""Failures that a recorder could blame on the wrong op, or on a value that it does not have."""
+"""Failures that could be blamed on the wrong op, or on a value that the recorder did not save."""
 
 import contextlib
 import ctypes
@@ -30,7 +30,7 @@ def error_that_was_caught():
 
 
 @scenario
-def after_probing_for_a_device():
+def after_trying_a_missing_device():
     with contextlib.suppress(RuntimeError):
         torch.ones(1).to("ve")
     z(3)[t(3)]
@@ -94,11 +94,11 @@ def inside_custom_op():
 
 @scenario
 def custom_op_raises():
-    @torch.library.custom_op("endings::refuse", mutates_args=())
-    def refuse(tensor: torch.Tensor) -> torch.Tensor:
-        raise ValueError("refused")
+    @torch.library.custom_op("endings::reject", mutates_args=())
+    def reject(tensor: torch.Tensor) -> torch.Tensor:
+        raise ValueError("rejected")
 
-    refuse(z(1) + z(1))
+    reject(z(1) + z(1))
 
 
 @scenario

@@ -1,4 +1,7 @@
-"""Runs each program of stress/ that dies on a fingerprint of its last step."""
+"""Runs each program of stress/ that fails on a fingerprint of its last step, as a scenario.
+
+A program that does not read its device from `sys.argv` runs only on the CPU.
+"""
 
 import runpy
 from functools import partial

@@ -1,10 +1,10 @@
-"""Jobs that fill a device of 96 MB, by one step or over many."""
+"""Jobs that fill a device of 96 MB, in one step or over many."""
 
 import torch
 from scenarios import run_all, scenario
 from torch.utils.data import DataLoader
 
-MEGABYTE = 1 << 18  # Of float32.
+MEGABYTE = 1 << 18  # The number of float32 elements in a megabyte.
 
 
 def train(sizes, kept):

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from scenarios import run_all, scenario
 
-# Stands for a loss function of an installed package, such as transformers.
+# `ratio` imitates a loss function of an installed package, such as transformers.
 package = {}
 PACKAGE_FILE = sysconfig.get_path("purelib") + "/torchrepro/_ratio_for_tests.py"
 exec(compile("def ratio(top, bottom): return top / bottom", PACKAGE_FILE, "exec"), package)
@@ -49,7 +49,7 @@ def weight_loaded_bad():
 
 
 @scenario
-def weight_spoiled_earlier():
+def weight_corrupted_earlier():
     table = torch.nn.Embedding(10, 2)
     optimizer = torch.optim.SGD(table.parameters())
     for step, row in enumerate([0, 1, 2, 3, 4, 5, 0]):

@@ -1,4 +1,7 @@
-"""Ways for a NaN to be born, for `record --nan`. Where a sample is to blame, it is sample 13."""
+"""Jobs that produce a NaN, for `record --nan`. Where a sample is to blame, it is sample 13.
+
+A comment with the scenario's name marks the line that produces the first NaN or inf.
+"""
 
 import torch
 import torch.nn.functional as F

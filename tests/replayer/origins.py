@@ -1,4 +1,4 @@
-"""Bad values with different histories. Where samples are to blame, their numbers end in 3."""
+"""Bad values with different origins. Where samples are to blame, their indices end in 3."""
 
 import torch
 import torch.nn.functional as F

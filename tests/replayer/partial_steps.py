@@ -1,4 +1,4 @@
-"""Saves steps of which `verify` can see the whole, or only a part."""
+"""Saves steps that `verify` can check completely, or only in part."""
 
 import torch
 import torchrepro
@@ -6,6 +6,8 @@ from scenarios import run_all, scenario
 
 
 def saved(work):
+    """Registers a scenario that saves its work as a requested step."""
+
     def run():
         torchrepro.capture_step()
         work()

@@ -1,4 +1,4 @@
-"""Saves steps of stock ops whose right results are far from those of the same call in float64."""
+"""Saves steps of stock ops whose correct results are far from the same call's in float64."""
 
 import torch
 import torch.nn.functional as F

@@ -7,7 +7,8 @@ from product import Product
 
 HERE = Path(__file__).parent
 SCENARIOS = "advice.py"
-# Each of these harms a job that it does not fit, so it may appear only where it is expected.
+# Each of these pieces of advice harms a job that it does not fit, so it may appear only where a
+# test expects it.
 RISKY = [
     "shift them",
     "ignore_index",
@@ -61,7 +62,7 @@ EXPECTED = {
     "singular_matrix": ["multiple of the identity"],
     "matrix_of_nans": [],
 }
-FOR_NANS = {
+EXPECTED_FOR_NANS = {
     "mean_of_ignored_labels": ["No label in this batch counts"],
     "sum_of_ignored_labels": ["No label in this batch counts"],
     "division_in_a_package": ["An installed package calls this op"],
@@ -75,9 +76,9 @@ FOR_NANS = {
     "exp_too_large_for_float16": ["Do this in float32"],
     "exp_too_large_for_float32": ["why its argument is so large"],
     "weight_loaded_bad": ["Check the checkpoint"],
-    "weight_spoiled_earlier": ["torchrepro record --nan -- "],
+    "weight_corrupted_earlier": ["torchrepro record --nan -- "],
 }
-FOR_MEMORY = {
+EXPECTED_FOR_MEMORY = {
     "graphs_are_kept": ["made by earlier steps and is still held"],
     "one_batch_is_too_large": ["use a smaller batch"],
     "loop_with_no_steps": [],
@@ -88,8 +89,8 @@ def test_every_scenario_is_listed(scenarios):
     assert scenarios().keys() == EXPECTED.keys()
 
 
-def check_advice(answer, expected):
-    advice = answer["next"] or ""
+def check_advice(result, expected):
+    advice = result["next"] or ""
     assert bool(advice) == bool(expected), advice
     assert [words for words in expected if words not in advice] == [], advice
     allowed = " ".join(expected)
@@ -106,9 +107,9 @@ def nans(tmp_path_factory):
     return Product(tmp_path_factory.mktemp("nans")).record_scenarios(HERE / "nan_advice.py")
 
 
-@pytest.mark.parametrize("name", FOR_NANS)
+@pytest.mark.parametrize("name", EXPECTED_FOR_NANS)
 def test_advice_for_a_nan(product, nans, name):
-    check_advice(product.replay(nans[name]), FOR_NANS[name])
+    check_advice(product.replay(nans[name]), EXPECTED_FOR_NANS[name])
 
 
 @pytest.fixture(scope="module")
@@ -118,8 +119,8 @@ def full_devices(tmp_path_factory):
     return product.record_scenarios(HERE / "full_device.py")
 
 
-@pytest.mark.parametrize("name", FOR_MEMORY)
+@pytest.mark.parametrize("name", EXPECTED_FOR_MEMORY)
 def test_advice_for_a_full_device(product, full_devices, name):
-    answer = product.json("compare", full_devices[name])
-    assert answer["verdict"] == "memory"
-    check_advice(answer, FOR_MEMORY[name])
+    result = product.json("compare", full_devices[name])
+    assert result["verdict"] == "memory"
+    check_advice(result, EXPECTED_FOR_MEMORY[name])

@@ -8,7 +8,8 @@ from product import DEVICES_WITH_GPU, line_of
 HERE = Path(__file__).parent
 SCENARIOS = "argument_errors.py"
 PROGRAM = HERE / SCENARIOS
-REFUSED = [
+# Each row has the scenario, its op, a text on the op's source line, and a part of the error.
+ARGUMENT_ERRORS = [
     ("attention", "scaled_dot_product_attention", "# attends", "same dtype"),
     ("narrow", "narrow", "# narrows", "exceeds dimension size"),
     ("batch_norm", "batch_norm", "# normalizes", "more than 1 value per channel"),
@@ -19,41 +20,42 @@ REFUSED = [
 
 
 @pytest.mark.parametrize("device", DEVICES_WITH_GPU)
-@pytest.mark.parametrize(("name", "op", "mark", "message"), REFUSED)
-def test_op_and_line(product, scenarios, device, name, op, mark, message):
+@pytest.mark.parametrize(("name", "op", "marker", "message"), ARGUMENT_ERRORS)
+def test_op_and_line(product, scenarios, device, name, op, marker, message):
     failure = product.failure(scenarios(device)[name])
-    assert (failure["op"], failure["line"]) == (f"aten::{op}", line_of(PROGRAM, mark))
+    assert (failure["op"], failure["line"]) == (f"aten::{op}", line_of(PROGRAM, marker))
     assert message in failure["message"]
 
 
-@pytest.mark.parametrize("name", [row[0] for row in REFUSED])
+@pytest.mark.parametrize("name", [row[0] for row in ARGUMENT_ERRORS])
 def test_script_fails_in_the_same_way(product, scenarios, name):
-    answer = product.json("minimize", scenarios()[name], "-o", "min")
-    assert (answer["ops"], answer["script_confirmed"]) == (1, True)
+    result = product.json("minimize", scenarios()[name], "-o", "min")
+    assert (result["ops"], result["script_confirmed"]) == (1, True)
     assert len((product.folder / "min" / "repro.py").read_text().splitlines()) <= 9
 
 
 @pytest.mark.parametrize(
-    ("name", "arguments", "mark"),
+    ("name", "arguments", "marker"),
     [
         ("attention", ["key", "value"], "# makes the cache"),
         ("lstm", ["hx[0]", "hx[1]"], "# makes the state"),
     ],
 )
-def test_line_that_made_the_odd_tensor(product, scenarios, name, arguments, mark):
+def test_line_that_made_the_odd_tensor(product, scenarios, name, arguments, marker):
     made = product.failure(scenarios()[name])["made"]
     assert [one["line"] for one in made if one["arguments"] == arguments] == [
-        line_of(PROGRAM, mark)
+        line_of(PROGRAM, marker)
     ]
-    assert mark in product.run("torchrepro", "replay", scenarios()[name]).stdout
+    assert marker in product.run("torchrepro", "replay", scenarios()[name]).stdout
 
 
 def test_module_of_a_check_in_python(product, scenarios):
     assert product.failure(scenarios()["batch_norm"])["module"] == "Sequential.1"
 
 
-def test_dtypes_that_autocast_mends_are_not_blamed(product, scenarios):
-    assert "dtype" not in product.failure(scenarios()["attention_under_autocast"])["message"]
+def test_shapes_are_blamed_and_not_the_dtypes_that_autocast_converts(product, scenarios):
+    message = product.failure(scenarios()["attention_under_autocast"])["message"]
+    assert message.endswith("to be: [2, 8] but got: [2, 4].")
 
 
 def test_op_inside_keeps_the_blame(product, scenarios):
@@ -61,6 +63,12 @@ def test_op_inside_keeps_the_blame(product, scenarios):
     assert product.json("inspect", capture)["ops"][-1]["op"] == "aten::addmm"
 
 
-@pytest.mark.parametrize("name", ["caught_then_typo", "other_error_of_the_function"])
-def test_no_op_is_blamed_for_another_error(product, scenarios, name):
-    product.replay(scenarios()[name], outcome="passed")
+@pytest.mark.parametrize(
+    ("name", "reported"),
+    [
+        ("caught_then_typo", "KeyError: 'typo'"),
+        ("other_error_of_the_function", "ValueError: average is not a valid value for reduction"),
+    ],
+)
+def test_no_op_is_blamed_for_another_error(product, scenarios, name, reported):
+    assert product.replay(scenarios()[name], outcome="passed")["reported"] == reported

@@ -1,4 +1,4 @@
-"""Each checked operand gives its bad value, its bound and its position."""
+"""For each checked operand, a replay gives the bad value, its bound and its position."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from product import DEVICES_WITH_GPU
 HERE = Path(__file__).parent
 SCENARIOS = "checks.py"
 NAMES = re.findall(r'^case\(\s*"(\w+)"', (HERE / SCENARIOS).read_text(), re.MULTILINE)
-# The kernel uses the bad value as it is, so the job goes on and leaves no capture.
+# These CUDA kernels use the bad value unchecked, so the job continues and leaves no capture.
 UNCHECKED_ON_CUDA = {"multilabel"}
 
 
@@ -22,7 +22,7 @@ def test_every_case_is_listed(scenarios):
 @pytest.mark.parametrize("device", DEVICES_WITH_GPU)
 def test_check(product, scenarios, device, name):
     if device == "cuda" and name in UNCHECKED_ON_CUDA:
-        assert name not in scenarios(device)
+        assert (name in scenarios(device), scenarios(device).exit_codes[name]) == (False, 0)
         return
     capture = scenarios(device)[name]
     expected = json.loads((capture.parent.parent / "expected.json").read_text())[name]
@@ -35,7 +35,7 @@ import torch
 from torch.utils.data import DataLoader
 def graph(nodes, source, target):
     return torch.tensor([[0, source], [1, target]]), torch.ones(nodes, 2)
-# Sample 3 is larger than the one that fails, and is sound.
+# Sample 3 has higher node numbers than sample 1, which fails, but is valid.
 graphs = [graph(4, 2, 3), graph(4, 2, 7), graph(4, 3, 3), graph(9, 8, 7), graph(5, 5, 0)]
 for edges, features in DataLoader(graphs, None):
     nodes = len(features)

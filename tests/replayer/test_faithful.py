@@ -1,4 +1,4 @@
-"""Replay computes every bit that the job did, and the job computes what it would have anyway."""
+"""A replay computes the same bits as the job, and the job the same bits as an unrecorded run."""
 
 import functools
 import re
@@ -33,20 +33,20 @@ def labels_without_the_recorder(device):
 @pytest.mark.parametrize(("name", "device"), FINGERPRINTED)
 def test_fingerprint_is_recomputed(product, scenarios, name, device):
     mode = [] if device == "cpu" else ["--mode", "blocking"]
-    answer = product.use(device).replay(scenarios(device)[name], "--recompute", *mode)
-    assert answer["failure"]["value"] == labels_without_the_recorder(device)[name]
-    # An op with unknown inputs would let the saved label stand in for the computed one.
-    assert (answer["ops_skipped"], answer["ops_on_stand_ins"]) == (0, 0)
+    result = product.use(device).replay(scenarios(device)[name], "--recompute", *mode)
+    assert result["failure"]["value"] == labels_without_the_recorder(device)[name]
+    # If an op had unknown inputs, the replay would use the saved label and prove nothing.
+    assert (result["ops_skipped"], result["ops_on_stand_ins"]) == (0, 0)
 
 
 @pytest.mark.parametrize("name", HEALTHY)
 def test_healthy_program_is_not_disturbed(product, name):
     arguments = ["cpu"] if name == "healthy_nonfinite" else ["two words", "--", "-h"]
     command = ["python", HERE / "stress" / f"{name}.py", *arguments]
-    plain = product.run(*command, stdin="typed\n")
+    baseline = product.run(*command, stdin="typed\n")
     recorded = product.record(*command, stdin="typed\n")
-    assert "digest" in plain.stdout
-    assert (recorded.returncode, recorded.stdout) == (0, plain.stdout)
+    assert "digest" in baseline.stdout
+    assert (recorded.returncode, recorded.stdout) == (0, baseline.stdout)
     assert "torchrepro: " not in recorded.stderr
     assert product.captures() == []
 

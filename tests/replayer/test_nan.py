@@ -1,4 +1,4 @@
-"""`record --nan` finds the op in which the harmful NaN was born, and `minimize` shows it."""
+"""`record --nan` finds the op that produced the harmful NaN, and `minimize` shrinks it."""
 
 from pathlib import Path
 
@@ -8,7 +8,8 @@ from product import DEVICES, line_of
 HERE = Path(__file__).parent
 SCENARIOS = "nans.py"
 RECORD_FLAGS = ["--nan"]
-BIRTHS = {
+# For each scenario: the op that produces the first NaN or inf, its phase, its step and its samples.
+FIRST_NANS = {
     "overflow_through_inf": ("exp", "forward", 3, [13]),
     "beside_harmless_ones": ("sqrt", "forward", 3, [13]),
     "mask_times_zero": ("mul", "forward", 3, [13]),
@@ -29,23 +30,24 @@ BIRTHS = {
 }
 
 
-@pytest.mark.parametrize("name", BIRTHS)
+@pytest.mark.parametrize("name", FIRST_NANS)
 @pytest.mark.parametrize("device", DEVICES)
-def test_birth(product, scenarios, device, name):
+def test_op_that_produced_the_first_nan(product, scenarios, device, name):
     failure = product.failure(scenarios(device)[name])
-    op, *rest = BIRTHS[name]
+    op, *rest = FIRST_NANS[name]
     assert [failure[key] for key in ("op", "phase", "step", "samples")] == [f"aten::{op}", *rest]
     assert failure["line"] == line_of(HERE / SCENARIOS, f"# {name.removesuffix('_the_job')}")
 
 
-def test_skipped_steps_raise_no_alarm(scenarios):
-    assert scenarios().keys() == BIRTHS.keys()
+def test_steps_that_a_loss_scaler_skips_get_no_capture(scenarios):
+    assert scenarios().exit_codes["fused_steps_that_are_skipped"] == 0
+    assert scenarios().keys() == FIRST_NANS.keys()
 
 
-def test_birth_is_found_on_the_device_too(product, scenarios):
-    answer = product.use("cuda").json("compare", scenarios("cuda")["overflow_through_inf"])
-    assert answer["verdict"] == "program"
-    assert answer["modes"]["blocking"]["failure"]["op"] == "aten::exp"
+def test_first_nan_is_found_on_the_device_too(product, scenarios):
+    result = product.use("cuda").json("compare", scenarios("cuda")["overflow_through_inf"])
+    assert result["verdict"] == "program"
+    assert result["modes"]["blocking"]["failure"]["op"] == "aten::exp"
 
 
 def test_explanation(product, scenarios):
@@ -70,10 +72,10 @@ def test_explanation(product, scenarios):
     ],
 )
 def test_minimize(product, scenarios, name, line):
-    answer = product.json("minimize", scenarios()[name], "-o", "min")
-    assert (answer["ops"], answer["script_confirmed"]) == (1, True)
-    assert answer["repair_passes"] is (None if name == "target_too_long" else True)
-    assert answer["elements"] <= 3
+    result = product.json("minimize", scenarios()[name], "-o", "min")
+    assert (result["ops"], result["script_confirmed"]) == (1, True)
+    assert result["repair_passes"] is (None if name == "target_too_long" else True)
+    assert result["elements"] <= 3
     assert line in (product.folder / "min" / "repro.py").read_text()
 
 

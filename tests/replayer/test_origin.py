@@ -1,4 +1,4 @@
-"""Where a bad value came from, what to do about it, and the same from Python."""
+"""A replay says where a bad value came from and what to do, as text, as JSON and in Python."""
 
 import sys
 from pathlib import Path
@@ -14,7 +14,7 @@ PROGRAM = HERE / SCENARIOS
 on_each_device = pytest.mark.parametrize("device", DEVICES)
 
 
-def words(product, capture):
+def text_of(product, capture):
     return product.run("torchrepro", "replay", capture).stdout
 
 
@@ -33,14 +33,14 @@ def test_module_stack_and_chain(product, scenarios, device):
     ]
 
 
-def test_words(product, scenarios):
-    text = words(product, scenarios()["added_token"])
+def test_text_of_the_diagnosis(product, scenarios):
+    text = text_of(product, scenarios()["added_token"])
     assert "Module    model.encoders.1.embed\n" in text
     assert f"Called by {PROGRAM}:{line_of(PROGRAM, '# both encoders')}  return self" in text
     assert "TensorDataset[13], row 1 of batch[0], at [1, 2]" in text
     assert "Next      Check the ops above that made the value" in text
-    assert "longer than the table allows" in words(product, scenarios()["long_sequence"])
-    assert "It came from a weight unchanged." in words(product, scenarios()["from_a_weight"])
+    assert "longer than the table allows" in text_of(product, scenarios()["long_sequence"])
+    assert "It came from a weight unchanged." in text_of(product, scenarios()["from_a_weight"])
 
 
 @on_each_device

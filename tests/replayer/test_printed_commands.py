@@ -1,4 +1,4 @@
-"""Each command that a diagnosis prints is run, and adds something to what was known."""
+"""Each command that a diagnosis suggests runs, and adds something to the diagnosis."""
 
 import re
 import shlex
@@ -18,11 +18,13 @@ def scenario(program, name, device="cpu"):
     return device, [HERE / program, device, name]
 
 
+# For each failure: the device, the program and its arguments, the flags for `record`, and simcuda's
+# variables.
 FAILURES = {
     "bad_label": ("cuda", [CORPUS / "label_equals_class_count.py", "cuda"], [], {}),
     "nan_in_an_operand": ("cpu", [CORPUS / "generate_multinomial.py", "cpu"], [], {}),
     "nan_in_a_large_model": (*scenario("../recorder/losses.py", "large_model"), [], {}),
-    "nan_in_an_old_weight": (*scenario("nan_advice.py", "weight_spoiled_earlier"), [], {}),
+    "nan_in_an_old_weight": (*scenario("nan_advice.py", "weight_corrupted_earlier"), [], {}),
     "nan_under_the_flag": (*scenario("nans.py", "large_in_backward"), ["--nan"], {}),
     "forgotten_device": (*scenario("device_mistakes.py", "forgotten_mask", "cuda"), [], {}),
     "full_device": (
@@ -45,7 +47,10 @@ FAILURES = {
 
 
 def commands_in(text):
-    """Each as its words after `torchrepro`. A quoted one has no capture or job yet."""
+    """Returns each command in the text, as a tuple of its words after `torchrepro`.
+
+    A command in backticks names no capture and no job, which the caller must add.
+    """
     found = (shlex.split(quoted or whole) for quoted, whole in COMMAND.findall(text))
     return {tuple(word for word in words if word != "torchrepro") for words in found}
 
@@ -55,7 +60,11 @@ def diagnosis_in(result):
 
 
 def check_new_recording(product, words, job, first):
-    """It names an op, and another than before if the first diagnosis had one."""
+    """Runs a suggested `record` command, and checks that its diagnosis improves on `first`.
+
+    A whole command must name an op under a new headline. Suggested flags must leave nothing
+    unsaved.
+    """
     flags = words[1 : words.index("--")] if "--" in words else words[1:]
     job = words[words.index("--") + 1 :] if "--" in words else job
     again = diagnosis_in(product.run("torchrepro", "record", "-o", "again", *flags, "--", *job))
@@ -79,13 +88,16 @@ def test_every_printed_command_adds_something(product, name):
     for text in (first, replayed):
         assert not (NAMES_AN_OP.search(text) and "To find the op" in text)
 
-    for words in commands_in(first) | commands_in(replayed):
+    commands = commands_in(first) | commands_in(replayed)
+    # The advice for a full device is a change to the code, and names no command.
+    assert bool(commands) == (name != "full_device"), first
+    for words in commands:
         if words[0] == "record":
             check_new_recording(product, words, job, first)
             continue
         given = [] if any(word.endswith(".repro") for word in words) else [capture]
-        answer = product.run("torchrepro", words[0], *given, *words[1:])
-        assert answer.returncode in {"replay": (0, 1), "scan": (1,)}.get(words[0], (0,)), words
-        assert words not in commands_in(answer.stdout)
+        result = product.run("torchrepro", words[0], *given, *words[1:])
+        assert result.returncode in {"replay": (0, 1), "scan": (1,)}.get(words[0], (0,)), words
+        assert words not in commands_in(result.stdout)
         if "blocking" in words:
-            assert NAMES_AN_OP.search(answer.stdout)
+            assert NAMES_AN_OP.search(result.stdout)

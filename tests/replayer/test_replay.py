@@ -1,4 +1,4 @@
-"""What a replay blames, in each mode, and what it refuses to blame."""
+"""In each mode, a replay blames the op that failed, and blames none without evidence."""
 
 from pathlib import Path
 
@@ -17,9 +17,9 @@ def summary(failure):
 @on_each_device
 @pytest.mark.parametrize("name", ["python_error", "error_that_was_caught"])
 def test_no_op_is_blamed_for_an_error_outside_ops(product, scenarios, device, name):
-    answer = product.replay(scenarios(device)[name], outcome="passed")
-    assert answer["failure"] is None
-    assert answer["reported"] == "ValueError: not from an op"
+    result = product.replay(scenarios(device)[name], outcome="passed")
+    assert result["failure"] is None
+    assert result["reported"] == "ValueError: not from an op"
 
 
 @on_each_device
@@ -60,21 +60,23 @@ def test_optimizer_phase_and_step(product, scenarios):
     ("name", "expected"),
     [
         ("random_index", ("aten::index", 5, 3)),
-        ("after_probing_for_a_device", ("aten::index", 3, 3)),
+        ("after_trying_a_missing_device", ("aten::index", 3, 3)),
         ("inside_custom_op", ("aten::index", 3, 3)),
         ("written_behind_the_hook", ("aten::index", 7, 3)),
         ("weights_too_large_to_copy", ("aten::embedding", 4096, 4096)),
     ],
 )
-def test_witness_decides_what_replay_cannot_compute(product, scenarios, device, name, expected):
+def test_checked_operand_supplies_what_a_replay_cannot_compute(
+    product, scenarios, device, name, expected
+):
     failure = product.failure(scenarios(device)[name])
     assert summary(failure) == expected
     assert failure["values"] == "exact"
 
 
 def test_custom_op_that_raised_is_not_guessed_at(product, scenarios):
-    answer = product.replay(scenarios()["custom_op_raises"], outcome="inconclusive")
-    assert "endings::refuse" in answer["reason"]
+    result = product.replay(scenarios()["custom_op_raises"], outcome="inconclusive")
+    assert "endings::reject" in result["reason"]
 
 
 def test_weights_are_read_after_the_failure_only_from_a_living_device(product, scenarios):
@@ -105,8 +107,8 @@ def test_blocking_mode_names_the_op_and_gpu_mode_does_not_guess(product, scenari
 @pytest.mark.parametrize("mode", ["gpu", "blocking"])
 def test_device_modes_say_when_there_is_no_device(product, scenarios, mode):
     product.env["CUDA_VISIBLE_DEVICES"] = ""
-    answer = product.replay(scenarios()["bad_view"], "--mode", mode, outcome="inconclusive")
-    assert "needs a GPU" in answer["reason"]
+    result = product.replay(scenarios()["bad_view"], "--mode", mode, outcome="inconclusive")
+    assert "needs a GPU" in result["reason"]
 
 
 @pytest.mark.parametrize("command", ["replay", "minimize", "inspect"])

@@ -7,7 +7,7 @@ from product import Product, line_of
 
 HERE = Path(__file__).parent
 PROGRAM = HERE / "device_mistakes.py"
-FAULTS = {"SIMCUDA_MEGABYTES": "96", "SIMCUDA_WRONG": "argmax:200"}
+SMALL_AND_WRONG_GPU = {"SIMCUDA_MEGABYTES": "96", "SIMCUDA_WRONG": "argmax:200"}
 WRONG_FLOATS = {"SIMCUDA_WRONG": "addmm:200"}
 
 
@@ -19,18 +19,18 @@ def on_cuda(folder, env):
 
 @pytest.fixture(scope="module")
 def captures(tmp_path_factory):
-    found = on_cuda(tmp_path_factory.mktemp("faults"), FAULTS).record_scenarios(
+    found = on_cuda(tmp_path_factory.mktemp("faults"), SMALL_AND_WRONG_GPU).record_scenarios(
         PROGRAM, ["--memory", "8M"]
     )
-    floats = on_cuda(tmp_path_factory.mktemp("floats"), FAULTS | WRONG_FLOATS).record_scenarios(
-        PROGRAM
-    )
+    floats = on_cuda(
+        tmp_path_factory.mktemp("floats"), SMALL_AND_WRONG_GPU | WRONG_FLOATS
+    ).record_scenarios(PROGRAM)
     return found | {"wrong_probability": floats["wrong_probability"]}
 
 
 @pytest.fixture
 def product(tmp_path):
-    return on_cuda(tmp_path, FAULTS)
+    return on_cuda(tmp_path, SMALL_AND_WRONG_GPU)
 
 
 @pytest.mark.parametrize(
@@ -46,8 +46,8 @@ def product(tmp_path):
     ],
 )
 def test_mistake_of_the_program(product, captures, name, advice):
-    answer = product.json("compare", captures[name])
-    assert (answer["verdict"], advice in answer["next"]) == ("program", True)
+    result = product.json("compare", captures[name])
+    assert (result["verdict"], advice in result["next"]) == ("program", True)
     product.unplug()
     assert product.json("compare", captures[name])["verdict"] == "program"
 
@@ -60,14 +60,14 @@ def test_misplaced_tensor_is_named_with_its_line(product, captures):
 def test_op_is_found_although_python_renames_the_types_in_its_error(product, captures):
     text = product.run("torchrepro", "replay", captures["forgotten_module"]).stdout
     assert "'weight' is on cpu" in text
-    answer = product.json("minimize", captures["double_input"], "-o", "min")
-    assert answer["script_confirmed"]
+    result = product.json("minimize", captures["double_input"], "-o", "min")
+    assert result["script_confirmed"]
 
 
 def test_memory_is_shown_with_the_line_that_holds_it(product, captures):
-    answer = product.json("compare", captures["kept_activations"])
-    largest = answer["memory"]["largest"][0]
-    assert (answer["verdict"], largest["op"], largest["line"]) == (
+    result = product.json("compare", captures["kept_activations"])
+    largest = result["memory"]["largest"][0]
+    assert (result["verdict"], largest["op"], largest["line"]) == (
         "memory",
         "aten::empty",
         line_of(PROGRAM, "# kept"),
@@ -79,12 +79,12 @@ def test_memory_is_shown_with_the_line_that_holds_it(product, captures):
 
 
 def test_running_out_and_recovering_is_not_the_verdict(product, captures):
-    answer = product.json("compare", captures["error_after_running_out"])
-    assert (answer["verdict"], answer["memory"]) == ("program", None)
+    result = product.json("compare", captures["error_after_running_out"])
+    assert (result["verdict"], result["memory"]) == ("program", None)
 
 
 @pytest.mark.parametrize(
-    ("name", "op", "mark", "error"),
+    ("name", "op", "marker", "error"),
     [
         ("wrong_argmax", "argmax", "# wrong argmax", 1000),
         ("wrong_value_passes_a_check_first", "argmax", "# wrong before a check", 1000),
@@ -92,25 +92,25 @@ def test_running_out_and_recovering_is_not_the_verdict(product, captures):
         ("wrong_probability", "addmm", "torch.addmm(", 1),
     ],
 )
-def test_wrong_kernel_is_named(product, captures, name, op, mark, error):
+def test_wrong_kernel_is_named(product, captures, name, op, marker, error):
     product.env |= WRONG_FLOATS if op == "addmm" else {}
-    answer = product.json("compare", captures[name])
-    found = answer["divergence"]
-    assert (answer["verdict"], found["op"], found["line"], found["repeated"]) == (
+    result = product.json("compare", captures[name])
+    found = result["divergence"]
+    assert (result["verdict"], found["op"], found["line"], found["repeated"]) == (
         "device",
         f"aten::{op}",
-        line_of(PROGRAM, mark),
+        line_of(PROGRAM, marker),
         True,
     )
     assert float(found["on_device"]) - float(found["on_cpu"]) == pytest.approx(error)
 
 
-def test_wrong_value_is_no_verdict_until_a_gpu_repeats_it(product, captures):
+def test_kernel_is_not_blamed_until_a_gpu_repeats_its_wrong_value(product, captures):
     del product.env["SIMCUDA_WRONG"]
     for has_gpu in (True, False):
-        answer = product.json("compare", captures["wrong_argmax"])
-        assert (answer["verdict"], answer["divergence"]["repeated"]) == ("not_reproduced", False)
-        assert ("no GPU here" in answer["explanation"]) != has_gpu
+        result = product.json("compare", captures["wrong_argmax"])
+        assert (result["verdict"], result["divergence"]["repeated"]) == ("not_reproduced", False)
+        assert ("no GPU here" in result["explanation"]) != has_gpu
         product.unplug()
     assert "Do not change the data" in product.replay(captures["wrong_argmax"])["next"]
     product.json("minimize", captures["wrong_argmax"], "-o", "min")
@@ -122,7 +122,7 @@ def test_wrong_value_is_no_verdict_until_a_gpu_repeats_it(product, captures):
 @pytest.mark.parametrize(
     ("name", "sure"), [("right_argmax_of_too_many_columns", True), ("from_unsaved_weights", False)]
 )
-def test_bad_value_from_a_right_kernel(product, captures, name, sure):
-    answer = product.json("compare", captures[name])
-    assert (answer["verdict"], answer["divergence"]) == ("program", None)
-    assert ("not ruled out" in answer["explanation"]) != sure
+def test_bad_value_from_a_correct_kernel(product, captures, name, sure):
+    result = product.json("compare", captures[name])
+    assert (result["verdict"], result["divergence"]) == ("program", None)
+    assert ("not ruled out" in result["explanation"]) != sure

@@ -17,7 +17,7 @@ from product import (
 HERE = Path(__file__).parent
 SCENARIOS = "stock_kernels.py"
 PROGRAM = HERE / "wrong_values.py"
-# In each Python that starts, Inductor then computes a sine for erf.
+# This code makes Inductor compute a sine in place of erf. A test runs it in each new Python.
 WRONG_LOWERING = """
 import torch._inductor.lowering as lowering, torch
 lowering.lowerings[torch.ops.aten.erf.default] = lowering.lowerings[torch.ops.aten.sin.default]
@@ -33,12 +33,13 @@ def record(product, job):
 @pytest.mark.parametrize("device", DEVICES_WITH_GPU)
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
 @pytest.mark.parametrize("job", ["attention", "convolution"])
-def test_sound_step_passes(product, device, job, dtype):
+def test_healthy_step_passes(product, device, job, dtype):
     capture = record(product.use(device), f"{job}:{dtype}")
-    answer = product.json("verify", capture, "--mode", "cpu" if device == "cpu" else "gpu")
-    assert (answer["outcome"], answer["failure"]) == ("passed", None)
-    assert answer["ops_checked"] > 4 * answer["ops_skipped"]
-    assert (answer["skipped"]["random"] > 1) == (job == "attention")  # One draws the batch.
+    result = product.json("verify", capture, "--mode", "cpu" if device == "cpu" else "gpu")
+    assert (result["outcome"], result["failure"]) == ("passed", None)
+    assert result["ops_checked"] > 4 * result["ops_skipped"]
+    # Every job has one random op, which draws the batch. Only attention adds dropout.
+    assert (result["skipped"]["random"] > 1) == (job == "attention")
 
 
 @pytest.mark.skipif(bool(GPU_OUTPUT), reason="only simcuda can plant a wrong kernel")
@@ -57,9 +58,9 @@ def test_wrong_kernel_is_named_and_shrunk(product):
     # The CPU finds nothing wrong, but cannot rebuild the dropout inside the GPU's attention.
     assert product.json("verify", capture, exits=125)["failure"] is None
 
-    answer = product.json("minimize", capture, "--mode", "gpu", "-o", "min")
-    assert (answer["ops"], answer["wrong_values"], answer["script_confirmed"]) == (1, True, True)
-    assert 100 <= answer["elements"] < 150
+    result = product.json("minimize", capture, "--mode", "gpu", "-o", "min")
+    assert (result["ops"], result["wrong_values"], result["script_confirmed"]) == (1, True, True)
+    assert 100 <= result["elements"] < 150
     report = (product.folder / "min" / "report.md").read_text()
     assert "Describe the bug" in report
     assert "GPU models and configuration: simcuda" in report
@@ -72,10 +73,10 @@ def test_wrong_kernel_is_named_and_shrunk(product):
 
 
 @pytest.mark.parametrize("device", INDUCTOR_DEVICES)
-def test_compiled_region_is_judged_and_narrowed(product, device):
+def test_compiled_graph_is_judged_and_narrowed(product, device):
     capture = record(product.use(device), "compiled")
-    answer = product.json("verify", capture, "--compiled")
-    assert (answer["ops_checked"] > 5, answer["ops_skipped"]) == (True, 0)
+    result = product.json("verify", capture, "--compiled")
+    assert (result["ops_checked"] > 5, result["ops_skipped"]) == (True, 0)
 
     product.compile_without_vectors()
     (product.folder / "site").mkdir()
@@ -89,8 +90,8 @@ def test_compiled_region_is_judged_and_narrowed(product, device):
         line_of(PROGRAM, "# is lowered"),
     )
 
-    answer = product.json("minimize", capture, "--compiled", "-o", "min")
-    assert (answer["ops"], answer["elements"], answer["script_confirmed"]) == (1, 1, True)
+    result = product.json("minimize", capture, "--compiled", "-o", "min")
+    assert (result["ops"], result["elements"], result["script_confirmed"]) == (1, 1, True)
     del product.env["PYTHONPATH"]
     assert "torch.compile(" in (product.folder / "min" / "repro.py").read_text()
     assert product.run("python", "min/repro.py").returncode == 0
@@ -102,8 +103,8 @@ def test_compiled_region_is_judged_and_narrowed(product, device):
     ["distances", "resizes", "sampling", "scalars", "extreme_sizes", "cancellations", "long_sums"],
 )
 def test_stock_kernels_pass(product, scenarios, name, dtype):
-    answer = product.json("verify", scenarios()[f"{name}_{dtype}"])
-    assert answer["ops_checked"] > 2 * (answer["ops_skipped"] - answer["skipped"]["random"])
+    result = product.json("verify", scenarios()[f"{name}_{dtype}"])
+    assert result["ops_checked"] > 2 * (result["ops_skipped"] - result["skipped"]["random"])
 
 
 @pytest.mark.skipif(bool(GPU_OUTPUT), reason="only simcuda can plant a wrong kernel")
@@ -116,7 +117,9 @@ def test_stock_kernels_pass(product, scenarios, name, dtype):
         ("scalars", "pow", "pow"),
     ],
 )
-def test_fault_in_such_a_kernel_is_still_found(product, scenarios, name, kernel, op):
+def test_wrong_value_from_an_inexact_stock_kernel_is_still_found(
+    product, scenarios, name, kernel, op
+):
     capture = scenarios("cuda")[f"{name}_float32"]
     product.use("cuda").env["SIMCUDA_WRONG"] = f"{kernel}:100"
     assert (
@@ -147,7 +150,7 @@ def test_step_that_filled_the_journal_is_not_cleared(product):
     assert "journal was full" in product.json("verify", "out", exits=125)["reason"]
 
 
-def test_nothing_to_check_cannot_tell(product):
+def test_nothing_to_check_is_inconclusive(product):
     capture = CORPUS / "captures" / "label_equals_class_count.v1.repro"
     assert "no compiled code" in product.json("verify", capture, "--compiled", exits=125)["reason"]
     product.unplug()

@@ -1,4 +1,7 @@
-"""Sound jobs for `verify`. The arguments are the job and its device."""
+"""Healthy jobs for `verify`, in which the tests plant wrong kernels.
+
+Usage: wrong_values.py JOB[:DTYPE] DEVICE
+"""
 
 import sys
 

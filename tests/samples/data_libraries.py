@@ -1,4 +1,7 @@
-"""Real dataset classes, in each of which samples 13 and 22 are bad."""
+"""Datasets of torchvision, Hugging Face and PyTorch Geometric, with bad samples 13 and 22.
+
+The image folders have only one bad sample, which is 13.
+"""
 
 from pathlib import Path
 
@@ -45,9 +48,9 @@ def images():
 
 @scenario
 def images_joined():
-    sound = image_folder("two", {"ash": 3, "elm": 3})
+    valid = image_folder("two", {"ash": 3, "elm": 3})
     stray = image_folder("three", {"ash": 6, "elm": 7, "tmp": 1})
-    classify(DataLoader(ConcatDataset([sound, Subset(stray, [0, 13, 1])]), 4))
+    classify(DataLoader(ConcatDataset([valid, Subset(stray, [0, 13, 1])]), 4))
 
 
 def reviews():

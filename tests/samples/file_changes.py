@@ -1,6 +1,6 @@
 """Changes the files of the current folder in many ways, and prints what it sees after each.
 
-With the argument `prepare`, it makes the files that it starts from.
+With the argument `prepare`, the program only makes the files that it starts from.
 """
 
 import ctypes
@@ -177,11 +177,11 @@ def meet_the_usual_errors():
 def use_a_database_and_a_lock():
     with open("lock", "w") as held, open("lock", "w") as other:
         fcntl.flock(held, fcntl.LOCK_EX)
-        refused = error_of(fcntl.flock, other, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        lock_error = error_of(fcntl.flock, other, fcntl.LOCK_EX | fcntl.LOCK_NB)
     with sqlite3.connect("study.db") as study:
         study.execute("pragma journal_mode=wal")
         study.execute("insert into trials values (2)")
-    return refused, sqlite3.connect("study.db").execute("select * from trials").fetchall()
+    return lock_error, sqlite3.connect("study.db").execute("select * from trials").fetchall()
 
 
 @change
@@ -228,7 +228,7 @@ def write_from_threads():
 
 @change
 def call_the_kernel_directly():
-    """The job may be refused these, so only their effect on the files counts."""
+    """The supervisor may deny these system calls, so only their effect on the files counts."""
     openat2, fchmodat2, here = 437, 452, -100
     kernel = ctypes.CDLL(None).syscall
     how = (ctypes.c_uint64 * 3)(os.O_WRONLY | os.O_TRUNC, 0, 0)

@@ -1,4 +1,4 @@
-"""Jobs in which `scan` has to find the right loader. Samples 13 and 22 hold the label 9."""
+"""Jobs in which `scan` has to find the right loader. Samples 13 and 22 hold the bad label 9."""
 
 import os
 
@@ -8,8 +8,9 @@ from scenarios import run_all, scenario
 from torch.utils.data import DataLoader, Dataset, Subset, dataloader
 from torchdata.stateful_dataloader import StatefulDataLoader
 
-MENDED = "MENDED" in os.environ
-CHANGED = "CHANGED" in os.environ  # The job reads its data in another way than it was recorded.
+FIXED = "FIXED" in os.environ  # The bad labels have been corrected since the recording.
+# The job reads other data, or in another order, than when it was recorded.
+CHANGED = "CHANGED" in os.environ
 
 
 class Rows(Dataset):
@@ -20,7 +21,7 @@ class Rows(Dataset):
         return 24
 
     def __getitem__(self, index):
-        return f"{self.name} {index}", 9 if self.is_bad and not MENDED and index in (13, 22) else 0
+        return f"{self.name} {index}", 9 if self.is_bad and not FIXED and index in (13, 22) else 0
 
 
 def train(loader):

@@ -1,4 +1,7 @@
-"""Datasets whose samples 13, 17 and 22 hold the labels 9, 7 and 9, where 5 is the bound."""
+"""Datasets whose samples 13, 17 and 22 hold the labels 9, 7 and 9, where 5 is the bound.
+
+With FIXED in the environment, all labels are valid.
+"""
 
 import os
 import random
@@ -21,7 +24,7 @@ from torch.utils.data import (
 )
 
 SIZE, BOUND = 24, 5
-BAD = {} if "MENDED" in os.environ else {13: 9, 17: 7, 22: 9}
+BAD = {} if "FIXED" in os.environ else {13: 9, 17: 7, 22: 9}
 
 
 def label_of(index):
@@ -39,7 +42,7 @@ class Reviews(Dataset):
         return f"hunter2 wrote review {index}"
 
 
-class Sound(Reviews):
+class Healthy(Reviews):
     def __getitem__(self, index):
         return super().__getitem__(index) | {"labels": 0}
 
@@ -53,7 +56,7 @@ def train(loader, select=lambda batch: batch["labels"]):
         Path("trained").touch()
 
 
-def as_it_is(batch):
+def identity(batch):
     return batch
 
 
@@ -80,12 +83,12 @@ def subset():
 
 @scenario
 def concatenated():
-    train(DataLoader(ConcatDataset([Subset(Sound(), range(8)), Reviews()]), 4))
+    train(DataLoader(ConcatDataset([Subset(Healthy(), range(8)), Reviews()]), 4))
 
 
 @scenario
 def second_loader():
-    training = DataLoader(Sound(), 4)
+    training = DataLoader(Healthy(), 4)
     validation = DataLoader(Reviews(), 4)
     train(training)
     train(validation)
@@ -101,7 +104,8 @@ def loaders_of_one_line():
 def file():
     class Arrays(Reviews):
         def __getitem__(self, index):
-            with tempfile.NamedTemporaryFile() as decoded:  # It is no file of the sample's.
+            # This temporary file must not be listed as a file of the sample.
+            with tempfile.NamedTemporaryFile() as decoded:
                 Path(decoded.name).read_bytes()
             return {"labels": np.load(f"arrays/{index:03}.npy")}
 
@@ -141,7 +145,7 @@ def shifted_in_the_loop():
     )
 
 
-class Stream(IterableDataset):
+class ReviewIterable(IterableDataset):
     def __iter__(self):
         worker = get_worker_info()
         for index in range(SIZE):
@@ -150,23 +154,23 @@ class Stream(IterableDataset):
 
 
 @scenario
-def stream():
-    train(DataLoader(Stream(), 4))
+def iterable():
+    train(DataLoader(ReviewIterable(), 4))
 
 
 @scenario
-def stream_with_workers():
-    train(DataLoader(Stream(), 4, num_workers=2))
+def iterable_with_workers():
+    train(DataLoader(ReviewIterable(), 4, num_workers=2))
 
 
 @scenario
-def stream_that_changes():
+def iterable_that_changes():
     class Live(IterableDataset):
         passes = 0
 
         def __iter__(self):
             self.passes += 1
-            return iter(Reviews() if self.passes == 1 else Sound())
+            return iter(Reviews() if self.passes == 1 else Healthy())
 
     train(DataLoader(Live(), 4))
 
@@ -180,7 +184,7 @@ def packed():
     def pack(rows):
         return torch.tensor([[token for row in rows for token in [*row, 0]]])
 
-    train(DataLoader(documents(), 4, collate_fn=pack), as_it_is)
+    train(DataLoader(documents(), 4, collate_fn=pack), identity)
 
 
 @scenario
@@ -188,7 +192,7 @@ def packed_with_a_bad_separator():
     def pack(rows):
         return torch.tensor([[token for row in rows for token in [*row, 9]]])
 
-    train(DataLoader(documents()[:12], 4, collate_fn=pack), as_it_is)
+    train(DataLoader(documents()[:12], 4, collate_fn=pack), identity)
 
 
 @scenario
@@ -196,7 +200,7 @@ def too_long_only_together():
     def positions(rows):
         return torch.arange(sum(map(len, rows)))
 
-    train(DataLoader([[1, 1]] * 2 + [[1, 1, 1]] * 2, 2, collate_fn=positions), as_it_is)
+    train(DataLoader([[1, 1]] * 2 + [[1, 1, 1]] * 2, 2, collate_fn=positions), identity)
 
 
 @scenario
@@ -233,7 +237,7 @@ def padded_to_the_longest():
 
 @scenario
 def made_by_the_loop():
-    train(DataLoader(Sound(), 4), lambda batch: torch.full((3,), 9))
+    train(DataLoader(Healthy(), 4), lambda batch: torch.full((3,), 9))
 
 
 @scenario

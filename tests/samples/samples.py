@@ -1,4 +1,7 @@
-"""Sample 13 of each dataset holds the label or token 9, where 5 is the bound."""
+"""Sample 13 of each dataset holds the label or token 9, where 5 is the bound.
+
+In a scenario whose name starts with `unknown`, the sample cannot be known.
+"""
 
 from dataclasses import dataclass
 
@@ -25,7 +28,7 @@ def tokens(length=4):
 
 
 def sentences():
-    # In base 5, so that no two start alike.
+    # Each row starts with its index in base 5, so that no two rows start alike.
     rows = [torch.tensor([i % 5, i // 5, *[1] * (i % 3)]) for i in range(SIZE)]
     rows[BAD][1] = 9
     return rows
@@ -43,7 +46,7 @@ def shuffled(dataset, batch_size=4, **options):
     return DataLoader(dataset, batch_size, shuffle=True, **options)
 
 
-def as_it_is(batch):
+def identity(batch):
     return batch
 
 
@@ -67,7 +70,7 @@ def second_epoch_of_persistent_workers():
 @scenario
 def pinned():
     options = {"pin_memory": DEVICE != "cpu", "num_workers": 1, "collate_fn": pad_sequence}
-    train(shuffled(sentences(), **options), as_it_is)
+    train(shuffled(sentences(), **options), identity)
 
 
 @scenario
@@ -119,12 +122,12 @@ def fetched_and_moved_a_step_ahead():
             current = following
         yield current
 
-    train(ahead(DataLoader(TensorDataset(labels()), 4)), as_it_is)
+    train(ahead(DataLoader(TensorDataset(labels()), 4)), identity)
 
 
 @scenario
 def time_first_collate():
-    train(shuffled(sentences(), collate_fn=pad_sequence), as_it_is)
+    train(shuffled(sentences(), collate_fn=pad_sequence), identity)
 
 
 @scenario
@@ -133,7 +136,7 @@ def sorting_collate():
         rows.sort(key=len, reverse=True)
         return pad_sequence(rows, batch_first=True)
 
-    train(DataLoader(sentences(), 4, collate_fn=collate, num_workers=1), as_it_is)
+    train(DataLoader(sentences(), 4, collate_fn=collate, num_workers=1), identity)
 
 
 @scenario
@@ -153,37 +156,37 @@ def lists_into_an_object():
 def numpy_samples():
     train(
         shuffled(list(tokens().numpy()), collate_fn=lambda rows: torch.from_numpy(np.stack(rows))),
-        as_it_is,
+        identity,
     )
 
 
 @scenario
 def list_of_samples():
-    train(shuffled(sentences(), collate_fn=as_it_is), torch.cat)
+    train(shuffled(sentences(), collate_fn=identity), torch.cat)
 
 
 @scenario
 def no_batching():
-    train(DataLoader(sentences(), batch_size=None, shuffle=True), as_it_is)
+    train(DataLoader(sentences(), batch_size=None, shuffle=True), identity)
 
 
 @scenario
-def stream():
-    class Stream(IterableDataset):
+def iterable():
+    class Labels(IterableDataset):
         def __iter__(self):
             return iter(labels())
 
-    train(DataLoader(Stream(), 4), as_it_is)
+    train(DataLoader(Labels(), 4), identity)
 
 
 @scenario
 def packed():
-    train(shuffled(sentences(), collate_fn=torch.cat), as_it_is)
+    train(shuffled(sentences(), collate_fn=torch.cat), identity)
 
 
 @scenario
 def unknown_without_a_loader():
-    train(labels().split(4), as_it_is)
+    train(labels().split(4), identity)
 
 
 @scenario

@@ -1,4 +1,7 @@
-"""Shape and dtype errors. Where one sample explains the error, it is 13, and 22 is like it."""
+"""Shape and dtype errors. Unless a scenario lists its odd samples, they are 13 and 22.
+
+In a scenario whose name starts with `none`, no sample explains the error.
+"""
 
 from pathlib import Path
 
@@ -59,12 +62,12 @@ def a_whole_batch():
 
 
 @scenario
-def most_of_a_streams_batch():
-    class Stream(IterableDataset):
+def most_of_an_iterable_datasets_batch():
+    class Images(IterableDataset):
         def __iter__(self):
             return iter(images(odd=(0, 1, 2)))
 
-    train(DataLoader(Stream(), 4), nn.Conv2d(3, 2, 3))
+    train(DataLoader(Images(), 4), nn.Conv2d(3, 2, 3))
 
 
 @scenario

@@ -35,5 +35,5 @@ def test_graphs(product, scenarios):
 
 @pytest.mark.parametrize("name", ["table", "streamed_table", "graphs"])
 def test_scan(product, scenarios, name):
-    answer = product.scan(scenarios()[name], "python", HERE / SCENARIOS, "cpu", name)
-    assert (answer["samples"], answer["scanned"], answer["unchecked"]) == ([13, 22], 24, 0)
+    result = product.scan(scenarios()[name], "python", HERE / SCENARIOS, "cpu", name)
+    assert (result["samples"], result["scanned"], result["unchecked"]) == ([13, 22], 24, 0)

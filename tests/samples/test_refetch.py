@@ -1,4 +1,4 @@
-"""Fetching a sample again costs the job nothing, whatever its `__getitem__` does then."""
+"""Fetching a sample again after a failure never affects the job, whatever `__getitem__` does."""
 
 import pytest
 
@@ -51,6 +51,10 @@ print(state() == before, any(isinstance(one, Labels) for one in gc.get_objects()
 
 
 def failure_after(product, again):
+    """Runs JOB, whose dataset executes `again` only when a sample is fetched again.
+
+    Asserts that the job's state is unchanged, and returns the replayed failure.
+    """
     (product.folder / "job.py").write_text(JOB.format(again=again))
     result = product.run("python", "job.py")
     assert (result.returncode, result.stdout) == (0, "True False\n"), result.stderr
@@ -60,13 +64,13 @@ def failure_after(product, again):
     return failure
 
 
-def test_what_it_changes_stays_in_the_child(product):
+def test_changes_to_the_process_stay_in_the_child(product):
     changes = "random.random(); counter.value += 1; lines.read(3); log.write('x\\n'); "
     failure = failure_after(product, changes + "print('noise'); print('noise', file=sys.stderr)")
     assert failure["descriptions"][0]["fields"]["sample[0]"] == '"text 5"'
 
 
-def test_the_files_that_it_writes_are_its_own(product):
+def test_changes_to_files_stay_in_the_child(product):
     changes = (
         "open('cache', 'w').write('x'); os.rename('cache', 'lines'); open('log', 'a').write('x')"
     )
@@ -84,8 +88,8 @@ def test_the_files_that_it_writes_are_its_own(product):
         ("os.read(pipe, 1)", "use a pipe or a socket of the job's"),
     ],
 )
-def test_it_is_stopped_before_it_takes_from_a_queue(product, again, reason):
-    # The dataset would swallow an error, and give another sample.
+def test_fetch_is_stopped_before_it_takes_from_a_queue(product, again, reason):
+    # This dataset swallows errors, so making the call fail would not stop it.
     failure = failure_after(product, f"with contextlib.suppress(OSError): {again}")
     assert failure["descriptions"] is None
     text = product.run("torchrepro", "replay", product.capture()).stdout
@@ -99,7 +103,7 @@ def test_an_error_costs_only_the_description(product):
 
 
 @pytest.mark.parametrize("again", ["time.sleep(3600)", "ctypes.string_at(0)", "sys.exit(3)"])
-def test_so_does_a_hang_or_a_crash(product, again):
+def test_a_hang_or_a_crash_costs_only_the_description(product, again):
     assert failure_after(product, again)["descriptions"] is None
 
 

@@ -1,4 +1,4 @@
-"""A diagnosis says which dataset, field and sample it was, and what that sample is."""
+"""A diagnosis names the dataset, the field and the sample, and describes that sample."""
 
 from pathlib import Path
 
@@ -34,7 +34,7 @@ def test_the_loader_is_the_one_that_fed_the_failure(product, scenarios):
     text = text_of(product, scenarios()["second_loader"])
     assert f"sample_descriptions.py:{line}  validation = DataLoader(Reviews(), 4)" in text
     assert 'Reviews[13], row 1 of batch["labels"]' in text
-    assert "Sound" not in text
+    assert "Healthy" not in text
 
 
 def test_a_concatenation_names_its_part(product, scenarios):
@@ -60,20 +60,20 @@ def test_text_is_cut_short_and_has_no_control_characters(product, scenarios):
     assert text.replace("\n", "").isprintable()
 
 
-@pytest.mark.parametrize("name", ["stream", "stream_with_workers"])
-def test_a_stream_counts_its_items(product, scenarios, name):
+@pytest.mark.parametrize("name", ["iterable", "iterable_with_workers"])
+def test_items_of_an_iterable_dataset_are_counted(product, scenarios, name):
     failure = product.failure(scenarios()[name])
-    assert (failure["dataset"], failure["samples"]) == ("Stream", [13])
+    assert (failure["dataset"], failure["samples"]) == ("ReviewIterable", [13])
     assert failure["descriptions"][0]["fields"] == REVIEW
-    assert "item 13 of Stream" in text_of(product, scenarios()[name])
+    assert "item 13 of ReviewIterable" in text_of(product, scenarios()[name])
 
 
-def test_a_stream_that_gives_other_items_again_is_not_described(product, scenarios):
-    failure = product.failure(scenarios()["stream_that_changes"])
+def test_iterable_dataset_that_changes_between_passes_is_not_described(product, scenarios):
+    failure = product.failure(scenarios()["iterable_that_changes"])
     assert (failure["samples"], failure["descriptions"]) == ([13], None)
 
 
-def test_a_sample_that_comes_back_sound_says_so(product, scenarios):
+def test_sample_that_is_valid_when_fetched_again_is_reported_as_such(product, scenarios):
     assert product.failure(scenarios()["random_label"])["descriptions"][0]["passed_again"]
     assert "it does not have the fault" in text_of(product, scenarios()["random_label"])
     assert not product.failure(scenarios()["texts"])["descriptions"][0]["passed_again"]
@@ -93,7 +93,7 @@ def test_a_field_of_an_object(product, scenarios, name):
 @pytest.mark.parametrize(
     "name", ["packed_with_a_bad_separator", "too_long_only_together", "made_by_the_loop"]
 )
-def test_no_sample_is_named_for_what_none_causes_alone(product, scenarios, name):
+def test_no_sample_is_named_unless_it_fails_alone(product, scenarios, name):
     failure = product.failure(scenarios()[name])
     assert (failure["samples"], failure["suspects"], failure["descriptions"]) == (None, None, None)
     assert "torchrepro scan" not in text_of(product, scenarios()[name])

@@ -1,4 +1,4 @@
-"""The dataset index of a bad element is the right one, or null."""
+"""A replay gives the right dataset index for a bad element, or gives none."""
 
 import re
 from pathlib import Path
@@ -49,11 +49,11 @@ for options in {}, {"collate_fn": torch.stack}, {"num_workers": 1}:
     torch.compile(total, backend=show)(DataLoader(rows, 3, **options))
 torch.compile(lambda: total(DataLoader(rows, 3)), backend=show)()
 """)
-    plain, recorded = product.run("python", "job.py"), product.record("python", "job.py")
-    assert "sum" in plain.stdout
+    baseline, recorded = product.run("python", "job.py"), product.record("python", "job.py")
+    assert "sum" in baseline.stdout
     assert recorded.returncode == 0, recorded.stderr
     # A worker's warning may come before or after a graph of the main process.
-    assert sorted(recorded.stdout.splitlines()) == sorted(plain.stdout.splitlines())
+    assert sorted(recorded.stdout.splitlines()) == sorted(baseline.stdout.splitlines())
 
 
 def test_a_job_may_change_the_defaults_of_loaders(product):

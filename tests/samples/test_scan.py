@@ -1,4 +1,4 @@
-"""`torchrepro scan` lists every sample with a capture's fault."""
+"""`torchrepro scan` lists every sample that has the same batch defect as a capture."""
 
 import json
 import os
@@ -56,8 +56,8 @@ def failed_job(product):
                 "workers",
                 "dropped_and_shuffled",
                 "shifted_in_the_loop",
-                "stream",
-                "stream_with_workers",
+                "iterable",
+                "iterable_with_workers",
                 "packed",
                 "batch_object",
                 "padded_to_the_longest",
@@ -70,25 +70,25 @@ def failed_job(product):
     ],
 )
 def test_every_sample_is_found(product, scenarios, name, samples, scanned):
-    answer = scan(product, scenarios()[name], name)
-    assert (answer["samples"], answer["scanned"], answer["complete"]) == (samples, scanned, True)
+    result = scan(product, scenarios()[name], name)
+    assert (result["samples"], result["scanned"], result["complete"]) == (samples, scanned, True)
 
 
-@pytest.mark.parametrize("name", ["texts", "workers", "stream", "packed"])
+@pytest.mark.parametrize("name", ["texts", "workers", "iterable", "packed"])
 def test_the_failed_process_finds_the_others(product, scenarios, name):
-    total = None if name == "stream" else 24
+    total = None if name == "iterable" else 24
     others = {"count": 2, "samples": [17, 22], "checked": 24, "total": total, "complete": True}
     assert product.failure(scenarios()[name])["others"] == others
     text = product.run("torchrepro", "replay", scenarios()[name]).stdout
     assert "2 more of the loader's 24 samples have this fault" in text
 
 
-@pytest.mark.parametrize("name", ["random_label", "made_by_the_loop", "stream_with_workers"])
-def test_it_counts_no_others_where_it_cannot_know(product, scenarios, name):
+@pytest.mark.parametrize("name", ["random_label", "made_by_the_loop", "iterable_with_workers"])
+def test_other_samples_are_not_counted_without_evidence(product, scenarios, name):
     assert product.failure(scenarios()[name])["others"] is None
 
 
-def test_it_says_how_far_it_came_in_a_large_dataset(product):
+def test_count_in_a_large_dataset_says_how_many_samples_were_checked(product):
     printed = product.record_code(JOB.replace("return 40", "return 10**12")).stderr
     others = product.failure(product.capture())["others"]
     assert (others["total"], others["complete"]) == (10**12, False)
@@ -98,37 +98,37 @@ def test_it_says_how_far_it_came_in_a_large_dataset(product):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_counts_and_descriptions_without_the_model(product, scenarios, device):
-    answer = scan(product.use(device), scenarios(device)["file"], "file", device)
-    assert answer["counts"] == [{"value": "9", "samples": 2}, {"value": "7", "samples": 1}]
-    files = [one["files"] for one in answer["descriptions"]]
+    result = scan(product.use(device), scenarios(device)["file"], "file", device)
+    assert result["counts"] == [{"value": "9", "samples": 2}, {"value": "7", "samples": 1}]
+    files = [one["files"] for one in result["descriptions"]]
     assert files == [["arrays/013.npy"], ["arrays/017.npy"], ["arrays/022.npy"]]
     assert not (product.folder / "trained").exists()
 
 
-def test_mended_data(product, scenarios):
-    product.env["MENDED"] = "1"
-    answer = scan(product, scenarios()["texts"], "texts", exits=0)
-    assert (answer["samples"], answer["scanned"]) == ([], 24)
+def test_fixed_data_is_clean(product, scenarios):
+    product.env["FIXED"] = "1"
+    result = scan(product, scenarios()["texts"], "texts", exits=0)
+    assert (result["samples"], result["scanned"]) == ([], 24)
 
 
 @pytest.mark.parametrize("name", ["made_by_the_loop", "packed_with_a_bad_separator"])
-def test_a_fault_that_is_not_of_samples_starts_nothing(product, scenarios, name):
-    answer = product.scan(scenarios()[name], "touch", "started", exits=125)
-    assert "no fault of single samples" in answer["reason"]
+def test_failure_that_no_sample_causes_starts_no_job(product, scenarios, name):
+    result = product.scan(scenarios()[name], "touch", "started", exits=125)
+    assert "no fault of single samples" in result["reason"]
     assert not (product.folder / "started").exists()
 
 
 def test_a_capture_from_before_loaders_were_stored(product):
-    answer = product.scan(
+    result = product.scan(
         CORPUS / "captures" / "label_equals_class_count.v1.repro", "true", exits=125
     )
-    assert answer["samples"] == []
+    assert result["samples"] == []
 
 
 def test_a_command_that_never_iterates_the_loader(product, scenarios):
-    answer = scan(product, scenarios()["texts"], "made_by_the_loop", exits=125)
-    assert (answer["scanned"], answer["complete"]) == (0, False)
-    assert "the loader was not iterated: the command exited with 0" in answer["reason"]
+    result = scan(product, scenarios()["texts"], "made_by_the_loop", exits=125)
+    assert (result["scanned"], result["complete"]) == (0, False)
+    assert "the loader was not iterated: the command exited with 0" in result["reason"]
 
 
 @pytest.mark.parametrize(("command", "says"), [([], "--"), (["--", "no-such"], "no-such")])
@@ -150,22 +150,22 @@ def test_the_printed_command_works_and_the_job_saves_nothing(product, failed_job
 
 def test_a_sample_that_cannot_be_fetched_is_counted(product, failed_job):
     product.env["THEN"] = "raise"
-    answer = product.scan("out", "python", "job.py")
-    assert (answer["samples"], answer["unchecked"]) == ([2, 21, 39], 1)
+    result = product.scan("out", "python", "job.py")
+    assert (result["samples"], result["unchecked"]) == ([2, 21, 39], 1)
 
 
 def test_ctrl_c_keeps_what_was_found_and_ends_the_workers(product, failed_job):
     product.env["THEN"] = "hang"
-    ours, theirs = pty.openpty()
+    controller, terminal = pty.openpty()
     command = ["torchrepro", "scan", "out", "--json", "--", "python", "job.py"]
-    with product.start(*command, stderr=theirs, start_new_session=True) as process:
-        os.close(theirs)
+    with product.start(*command, stderr=terminal, start_new_session=True) as process:
+        os.close(terminal)
         shown = ""
         while "2 found" not in shown or not re.search(r"hanging in \d+\s", shown):
-            shown += os.read(ours, 4096).decode()
+            shown += os.read(controller, 4096).decode()
         os.killpg(process.pid, signal.SIGINT)
-        answer = json.loads(process.communicate(timeout=60)[0])
-    os.close(ours)
+        result = json.loads(process.communicate(timeout=60)[0])
+    os.close(controller)
     assert re.search(r"\[#+-+\] +\d+%  \d+ of 40", shown)
-    assert (process.returncode, answer["samples"], answer["complete"]) == (1, [2, 21], False)
+    assert (process.returncode, result["samples"], result["complete"]) == (1, [2, 21], False)
     assert not Path("/proc", re.search(r"hanging in (\d+)", shown)[1]).exists()

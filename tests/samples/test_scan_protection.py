@@ -12,7 +12,7 @@ from product import Product
 HERE = Path(__file__).parent
 SCENARIOS = "sample_descriptions.py"
 CHANGES = HERE / "file_changes.py"
-LARGE = 200 << 30  # Of a sparse file, which no temporary folder could take a copy of.
+LARGE = 200 << 30  # The size of a sparse file that is too large to copy into a temporary folder.
 
 
 def state_of(folder):
@@ -26,7 +26,7 @@ def state_of(folder):
 
 @pytest.fixture
 def job(tmp_path, scenarios):
-    """A product whose `scan_command` scans a command, with a temporary folder of its own."""
+    """Yields a Product whose `scan_command` starts a scan, and then checks that TMPDIR is empty."""
     for name in "job", "tmp":
         (tmp_path / name).mkdir()
     product = Product(tmp_path / "job")
@@ -37,6 +37,7 @@ def job(tmp_path, scenarios):
 
 
 def scan_unchanged(job, *command):
+    """Scans a command that must change no file. Returns the scan's reason and the job's output."""
     before = state_of(job.folder)
     result = job.run(*job.scan_command, *command)
     assert state_of(job.folder) == before
@@ -51,11 +52,11 @@ def make_large_file(job):
 
 
 def test_the_job_sees_its_changes_and_the_files_keep_none(job, tmp_path):
-    (tmp_path / "plain").mkdir()
-    plain = Product(tmp_path / "plain")
-    for product in job, plain:
+    (tmp_path / "baseline").mkdir()
+    baseline = Product(tmp_path / "baseline")
+    for product in job, baseline:
         assert product.run("python", CHANGES, "prepare").returncode == 0
-    expected = plain.run("python", CHANGES)
+    expected = baseline.run("python", CHANGES)
     assert expected.returncode == 0, expected.stderr
     reason, seen = scan_unchanged(job, "python", CHANGES)
     assert seen.splitlines() == expected.stdout.splitlines()
@@ -68,7 +69,7 @@ def test_a_descriptor_that_the_job_inherits(job):
     assert scan_unchanged(job, "sh", "-c", "echo new >&3; cat log")[1] == "old\nnew\n"
 
 
-def test_shared_memory_is_removed_and_io_uring_is_refused(job):
+def test_shared_memory_is_removed_and_io_uring_is_denied(job):
     name = Path(f"/dev/shm/test-{os.getpid()}")
     code = (
         f"import ctypes; open('{name}', 'w'); print(ctypes.CDLL(None).syscall(425, 1, bytes(120)))"
@@ -94,7 +95,7 @@ print(os.path.getsize("earlier"))
 
 def test_a_write_that_cannot_be_diverted_stops_the_job(job):
     make_large_file(job)
-    code = "open('large', 'r+b', buffering=0).write(b'new'); print('went on')"
+    code = "open('large', 'r+b', buffering=0).write(b'new'); print('continued')"
     reason, printed = scan_unchanged(job, "python", "-c", code)
     assert f"it was about to write into {job.folder / 'large'}, which is too large" in reason
     assert printed == ""

@@ -1,4 +1,4 @@
-"""`torchrepro scan` reads the very data that failed, and gets there without needless training."""
+"""`torchrepro scan` reads the same data that failed, and reaches it without needless training."""
 
 import json
 from pathlib import Path
@@ -25,9 +25,9 @@ def scan(product, scenarios):
 
 
 def test_a_validation_loader_is_read_before_any_training(scan):
-    answer, printed = scan("validation", 1)
-    assert (answer["samples"], answer["limit"]) == ([13, 22], 5)
-    assert [one["line"] for one in answer["unread_loaders"]] == [line_of(PROGRAM, "training = ")]
+    result, printed = scan("validation", 1)
+    assert (result["samples"], result["limit"]) == ([13, 22], 5)
+    assert [one["line"] for one in result["unread_loaders"]] == [line_of(PROGRAM, "training = ")]
     assert "has trained" not in printed
 
 
@@ -35,11 +35,11 @@ def test_a_validation_loader_is_read_before_any_training(scan):
     "name", ["made_late", "changed_after_it_was_made", "shards", "shards_in_one_loader"]
 )
 def test_the_job_runs_until_the_loader_has_the_data(scan, name):
-    answer, _ = scan(name, 1)
-    assert (answer["samples"], answer["reason"]) == ([13, 22], None)
+    result, _ = scan(name, 1)
+    assert (result["samples"], result["reason"]) == ([13, 22], None)
 
 
-def test_it_says_what_it_waits_for_and_keeps_the_checkpoint(product):
+def test_scan_says_what_it_waits_for_and_keeps_the_checkpoint(product):
     product.record_code("""
 import torch
 from safetensors.torch import save_file
@@ -60,9 +60,9 @@ for labels in DataLoader([0, 9], 2):
 
 
 @pytest.mark.parametrize("name", ["validation", "shards"])
-def test_mended_data_is_clean(scan, name):
-    answer, _ = scan(name, 0, "MENDED")
-    assert (answer["scanned"], answer["reason"]) == (24, None)
+def test_fixed_data_is_clean(scan, name):
+    result, _ = scan(name, 0, "FIXED")
+    assert (result["scanned"], result["reason"]) == (24, None)
 
 
 def test_the_shard_that_failed_is_known_in_another_order(scan):
@@ -78,9 +78,9 @@ def test_the_shard_that_failed_is_known_in_another_order(scan):
     ],
 )
 def test_other_data_is_not_called_clean(scan, name, reason):
-    answer, _ = scan(name, 125, "CHANGED")
-    assert (answer["samples"], answer["complete"]) == ([], True)
-    assert reason in answer["reason"]
+    result, _ = scan(name, 125, "CHANGED")
+    assert (result["samples"], result["complete"]) == ([], True)
+    assert reason in result["reason"]
 
 
 @pytest.mark.parametrize("name", ["stateful", "stateful_with_workers", "stateful_resumed"])
@@ -150,7 +150,7 @@ dist.all_gather_object(pids, os.getpid())
 
 class Labels(list):
     def __getitem__(self, index):
-        # Rank 0 must be stopped for good, or the reading never ends.
+        # This loop ends only if `scan` keeps rank 0 stopped.
         while index == 5 and "SCANNING" in os.environ and not is_stopped_thrice(pids[0]):
             pass
         return super().__getitem__(index)
@@ -175,7 +175,7 @@ dist.barrier()
 @pytest.mark.parametrize(
     ("rows", "exits"),
     [("range(100, 108)", 125), ("range(1, 8)", 0), ("range(8)", 0)],
-    ids=["another shard", "the bad sample dropped", "the bad sample mended"],
+    ids=["another shard", "the bad sample dropped", "the bad sample fixed"],
 )
 def test_a_shard_that_the_environment_chooses(product, rows, exits):
     product.record_code(f"""

@@ -1,4 +1,4 @@
-"""The sample that explains a shape or dtype error, and what sets it apart."""
+"""A replay names the sample that explains a shape or dtype error, and says how it differs."""
 
 import re
 from pathlib import Path
@@ -8,7 +8,7 @@ from product import DEVICES
 
 HERE = Path(__file__).parent
 SCENARIOS = "suspects.py"
-INNOCENT = re.findall(r"@scenario\ndef (none_\w+)", (HERE / SCENARIOS).read_text())
+WITHOUT_SUSPECTS = re.findall(r"@scenario\ndef (none_\w+)", (HERE / SCENARIOS).read_text())
 GREY = "sample has shape [1, 8, 8]; the others have [3, 8, 8]"
 DIFFERENCES = {
     "grey_image": GREY,
@@ -35,7 +35,7 @@ def test_the_odd_sample(product, scenarios, device, name):
         ("most_of_the_first_batch", [0, 1, 2], [0, 1, 2], True),
         ("most_of_the_dataset", [5, 6, 7], list(range(5, 24)), False),
         ("a_whole_batch", [0, 1, 2, 3], [0, 1, 2, 3], False),
-        ("most_of_a_streams_batch", [0, 1, 2], [0, 1, 2], True),
+        ("most_of_an_iterable_datasets_batch", [0, 1, 2], [0, 1, 2], True),
     ],
 )
 def test_the_wrong_samples_need_not_be_few(
@@ -59,21 +59,22 @@ def test_a_sample_that_cannot_be_read(product, scenarios):
     assert sample["error"] == "ValueError: could not convert string to float: 'n/a'"
 
 
-@pytest.mark.parametrize("name", INNOCENT)
+@pytest.mark.parametrize("name", WITHOUT_SUSPECTS)
 def test_no_suspect_without_evidence(product, scenarios, name):
     text = product.run("torchrepro", "replay", scenarios()[name]).stdout
     assert text.startswith("torchrepro: ")
+    assert "RuntimeError: " in product.json("inspect", scenarios()[name])["facts"]["traceback"]
     assert "Suspect" not in text
     assert "torchrepro scan" not in text
 
 
 @pytest.mark.parametrize("name", [*DIFFERENCES, "broken_file"])
 def test_scan_finds_the_others(product, scenarios, name):
-    answer = product.scan(scenarios()[name], "python", HERE / SCENARIOS, "cpu", name)
-    assert (answer["samples"], answer["scanned"], answer["unchecked"]) == ([13, 22], 24, 0)
+    result = product.scan(scenarios()[name], "python", HERE / SCENARIOS, "cpu", name)
+    assert (result["samples"], result["scanned"], result["unchecked"]) == ([13, 22], 24, 0)
 
 
-def test_an_error_of_the_loader_is_the_programs_and_has_no_op_to_shrink(product, scenarios):
+def test_loader_error_is_blamed_on_the_program_and_cannot_be_minimized(product, scenarios):
     capture = scenarios()["broken_file"]
     assert product.json("compare", capture)["verdict"] == "program"
     result = product.run("torchrepro", "minimize", capture, "-o", "min")

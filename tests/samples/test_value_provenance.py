@@ -7,6 +7,7 @@ from product import DEVICES, line_of
 
 HERE = Path(__file__).parent
 SCENARIOS = "value_provenance.py"
+# For each scenario: what produced the bad value, and the samples that are named.
 EXPECTED = {
     "padding": ("padding", None),
     "left_padding": ("padding", None),
@@ -16,7 +17,7 @@ EXPECTED = {
     "padding_then_sorted": (None, None),
     "rolled": ("dataset", [13]),
     "flipped": ("dataset", [13]),
-    "overwritten": ("collator", [4]),  # Its own label decides what the collator writes.
+    "overwritten": ("collator", [4]),  # Sample 4's label decides what the collator writes.
     "shifted_by_the_collator": ("collator", [13]),
     "mask_token": ("collator", None),
     "bad_in_a_cut_row": ("dataset", [13]),
@@ -37,7 +38,7 @@ def test_every_scenario_is_listed(scenarios):
 
 @pytest.mark.parametrize("name", EXPECTED)
 @pytest.mark.parametrize("device", DEVICES)
-def test_author(product, scenarios, device, name):
+def test_what_produced_the_value(product, scenarios, device, name):
     failure = product.failure(scenarios(device)[name])
     assert (failure["value"], failure["origin"]["made_by"], failure["samples"]) == (
         9,
@@ -50,12 +51,12 @@ def test_author(product, scenarios, device, name):
     [
         ("one_short_sample", "Only dataset[13] is short enough to be padded"),
         ("numpy_edit", "edited after the DataLoader returned it"),
-        ("edited_last_epoch", f"{SCENARIOS}:{line_of(HERE / SCENARIOS, '# spoils')},"),
+        ("edited_last_epoch", f"{SCENARIOS}:{line_of(HERE / SCENARIOS, '# corrupts')},"),
         ("numpy_read", "unchanged"),
         ("overwritten", "the batch passes without it. The collate function put it at [0]"),
     ],
 )
-def test_words(product, scenarios, name, words):
+def test_text_of_the_diagnosis(product, scenarios, name, words):
     text = product.run("torchrepro", "replay", scenarios()[name]).stdout
     assert words in text
     assert ("unchanged" in text) == (name == "numpy_read")

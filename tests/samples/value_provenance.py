@@ -1,4 +1,4 @@
-"""A bad 9 in a batch, where 5 is the bound, put there by the dataset, the collator or the loop."""
+"""Batches with a 9, where 5 is the bound, from the dataset, the collator or the training loop."""
 
 import torch
 import torch.nn.functional as F
@@ -18,7 +18,7 @@ def train(loader, select=lambda batch: batch, after=lambda batch: None, epochs=1
 
 
 def sentences(lengths=(), bad=False):
-    """Those from the twelfth on have these lengths. No two start alike."""
+    """Returns rows that all start differently. The rows from index 12 on are cut to `lengths`."""
     rows = [torch.tensor([i % 5, i // 5, 1, 2, 3, 4]) for i in range(24)]
     for i, length in enumerate(lengths, 12):
         rows[i] = rows[i][:length]
@@ -148,13 +148,16 @@ class Views(Dataset):
         return self.rows[index]
 
 
-def spoil(ids):
-    ids.masked_fill_(ids == 4, 9)  # spoils
+def corrupt(ids):
+    ids.masked_fill_(ids == 4, 9)  # corrupts
 
 
 case(
-    "edited_last_epoch", lambda: train(DataLoader(Views(sentences()), None), after=spoil, epochs=2)
+    "edited_last_epoch",
+    lambda: train(DataLoader(Views(sentences()), None), after=corrupt, epochs=2),
 )
-case("other_rows_edited", lambda: train(DataLoader(Views(sentences(bad=True)), None), after=spoil))
+case(
+    "other_rows_edited", lambda: train(DataLoader(Views(sentences(bad=True)), None), after=corrupt)
+)
 
 run_all()

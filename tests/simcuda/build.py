@@ -78,7 +78,9 @@ def exported_functions(library: Path) -> dict[str, str]:
     return dict(re.findall(r" T (_*(?:cu|nv)\w+)(?:@@(\S+))?$", listing, re.MULTILINE))
 
 
-def stub_library(out: Path, soname: str, missing: list[str], status: int, versions: set[str]) -> Path:
+def stub_library(
+    out: Path, soname: str, missing: list[str], status: int, versions: set[str]
+) -> Path:
     """Builds a library that the loader takes for the real one.
 
     The `missing` functions become stubs that return `status`. libsimruntime.so defines the rest.
@@ -110,12 +112,16 @@ def link(out: Path, target: Path, inputs: list[object]) -> None:
 def link_all(out: Path, runtime: list[Path], kernels: list[Path]) -> None:
     link(out, out / "libsimruntime.so", [*runtime, "-Wl,-soname,libsimruntime.so"])
     simulated = exported_functions(out / "libsimruntime.so")
-    libraries = [stub_library(out, name, stubs, 3, set()) for name, stubs in DRIVER_LIBRARIES.items()]
+    libraries = [
+        stub_library(out, name, stubs, 3, set()) for name, stubs in DRIVER_LIBRARIES.items()
+    ]
     for name, status in REPLACED.items():
         real = next(NVIDIA.glob(f"*/lib/lib{name}.so.*"))
         functions = exported_functions(real)
         missing = [function for function in functions if function not in simulated]
-        libraries.append(stub_library(out, real.name, missing, status, set(functions.values()) - {""}))
+        libraries.append(
+            stub_library(out, real.name, missing, status, set(functions.values()) - {""})
+        )
     link(out, out / "libsimcuda.so", ["-lsimruntime", *libraries])
     torch = [f"-L{TORCH / 'lib'}", "-lc10", "-lc10_cuda", "-ltorch_cpu"]
     link(out, out / "libsimkernels.so", [*kernels, "-lsimruntime", *torch])

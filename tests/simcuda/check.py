@@ -55,7 +55,9 @@ def copies_between_host_and_devices():
 
 @check
 def modules():
-    compare_with_cpu(nn.Sequential(nn.Linear(4, 8), nn.LayerNorm(8), nn.LogSigmoid()), torch.randn(3, 4))
+    compare_with_cpu(
+        nn.Sequential(nn.Linear(4, 8), nn.LayerNorm(8), nn.LogSigmoid()), torch.randn(3, 4)
+    )
     compare_with_cpu(nn.RMSNorm(4), torch.randn(3, 4))
     compare_with_cpu(nn.Embedding(5, 4), torch.arange(20, dtype=torch.int32) % 5)
     compare_with_cpu(nn.EmbeddingBag(5, 4, mode="sum"), torch.tensor([[1, 1], [4, 0]]))

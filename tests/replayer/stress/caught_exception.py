@@ -1,4 +1,4 @@
-"""Ignored errors, one a decoy bad target and one a half-done write, precede the real one."""
+"""The job catches several errors, such as a bad target and a partial write, before it fails."""
 
 import contextlib
 

@@ -1,7 +1,7 @@
-"""Threads that train side by side, and hand over the GIL as often as Python allows.
+"""Threads that train side by side, and switch the GIL as often as Python allows.
 
 Taking a reference to a weight may take the GIL. A recorder that did so under its own lock would
-hang, as soon as another thread waited for that lock with the GIL.
+deadlock as soon as another thread waited for that lock while holding the GIL.
 """
 
 import faulthandler

@@ -15,6 +15,6 @@ total = torch.zeros(4, 8, dtype=torch.long, device=device)
 recent = total[2:]
 for tick in range(3000):
     state = torch.tanh(state @ mix + torch.rand_like(state))
-    total.add_(state.view(torch.int32))  # Exact, so that no tick is ever forgotten.
+    total.add_(state.view(torch.int32))  # An integer sum is exact, so every tick affects it.
     recent.bitwise_xor_(tick)
 F.nll_loss(state[:1, :3].log_softmax(1).cpu(), fingerprint(early, state, total))

@@ -22,10 +22,10 @@ for step in range(4):
     causal = F.scaled_dot_product_attention(q, k, v, is_causal=True, scale=0.3)
     dropped = F.scaled_dot_product_attention(q, k, v, attn_mask=bias, dropout_p=0.2)
     with sdpa_kernel(SDPBackend.MATH):
-        plain = F.scaled_dot_product_attention(q, k, v, attn_mask=bias)
-    logits = head((padded + causal + dropped + plain).mean(2).flatten(1))
+        by_math = F.scaled_dot_product_attention(q, k, v, attn_mask=bias)
+    logits = head((padded + causal + dropped + by_math).mean(2).flatten(1))
     F.cross_entropy(logits, torch.arange(2, device=device)).backward()
     if step == 3:
-        target = fingerprint(padded, causal, dropped, plain, project.weight.grad)
+        target = fingerprint(padded, causal, dropped, by_math, project.weight.grad)
         F.cross_entropy(logits[:1].cpu(), target)
     opt.step()

@@ -1,4 +1,4 @@
-"""Tied weights collect gradients over four micro-batches, one tie being storage-only."""
+"""Tied weights accumulate gradients over four micro-batches. One pair shares only a storage."""
 
 import sys
 

@@ -15,8 +15,8 @@ struct Call {
   const c10::FunctionSchema& schema;
   const Stack& values;
 
-  // These look up an argument by name, and return None, or an undefined tensor, if the op has no
-  // such argument.
+  // Both operators look up an argument by name, and return None, or an undefined tensor, if the op
+  // has no such argument.
   c10::IValue operator[](std::string_view name) const;
   Tensor operator()(std::string_view name) const;
 };

@@ -1,6 +1,6 @@
-"""Jobs that die after many steps, on an index that depends on state that is copied in one piece.
+"""Jobs that fail in step 9, on an index that depends on storages which the batched copy saves.
 
-Each prints its name and that index first.
+Each job prints its name and that index before it fails.
 """
 
 import sys
@@ -14,6 +14,7 @@ LAST = 9
 
 
 def die_on(values):
+    """Fails on an out-of-range index that changes with every bit of the values."""
     index = (values.detach().flatten().view(torch.int32).long().sum() % 1_000_003 + 10).view(1)
     print(sys.argv[0], index.item(), flush=True)
     torch.zeros(3, device="cuda")[index].item()
@@ -87,8 +88,8 @@ def weight_changed_in_the_step():
 
 
 @scenario
-def buffer_filled_unseen():
-    """Like an extension's kernel, a copy that is not recorded fills a workspace in each step."""
+def buffer_filled_by_an_unrecorded_write():
+    """Fills a workspace in each step through an alias, as an extension's kernel might."""
     model, workspace = layers(6), torch.zeros(4).cuda()
     alias = torch.from_dlpack(workspace)
 

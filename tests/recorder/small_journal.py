@@ -1,4 +1,4 @@
-"""Faults under a small --memory, with weights, labels and datasets that do not fit in it."""
+"""Failures whose weights, labels or datasets do not fit in the journal under a small --memory."""
 
 import torch
 import torch.nn.functional as F

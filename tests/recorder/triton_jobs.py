@@ -62,7 +62,7 @@ def may_write():
 def makes_a_nan():
     weight = torch.ones(4, requires_grad=True)
     roots = torch.empty(4)
-    roots.numpy()[:] = torch.nan  # What the memory happens to hold.
+    roots.numpy()[:] = torch.nan  # Uninitialised memory may hold NaNs.
     take_root[(1,)](torch.tensor([1.0, -1, 1, 1]), roots, 4)  # takes the root
     (roots * weight).sum().backward()
 
