@@ -1,1 +1,1 @@
-add_part(minimizer ".;passes;export" analysis)
+add_part(minimizer ".;passes;export" python_runner)

@@ -4,10 +4,10 @@
 #include <cstring>
 #include <numeric>
 
-#include "minimizer/numbers.h"
 #include "minimizer/operands.h"
 #include "minimizer/sizes.h"
 #include "pytorch/ops/parameters.h"
+#include "replayer/python_runner/elements.h"
 
 namespace torchrepro::minimizer {
 namespace {
@@ -21,7 +21,7 @@ const View* counting_view(const Capture& single, size_t argument) {
   const View* found = nullptr;
   for_each_view(op.arguments[argument], [&](const View& view) {
     const bool counts = view.dtype == DType::kBool || (named && is_discrete(view.dtype));
-    if (counts && found == nullptr && without_repeats(view) == view) found = &view;
+    if (counts && found == nullptr && python_runner::without_repeats(view) == view) found = &view;
   });
   return found;
 }
@@ -31,11 +31,14 @@ Shape read_counts(const Capture& single, size_t argument) {
   const Op& op = single.ops[0];
   Shape counts;
   if (const View* view = counting_view(single, argument)) {
-    const Bytes bytes = elements_of(contents(op.snapshots, *view));
+    const Bytes bytes = python_runner::elements_of(contents(op.snapshots, *view));
     for (size_t at = 0; at < bytes.size(); at += info(view->dtype).size) {
-      const Element element = read_element(view->dtype, std::span(bytes).subspan(at));
+      const python_runner::Element element =
+          python_runner::read_element(view->dtype, std::span(bytes).subspan(at));
       const auto* number = std::get_if<int64_t>(&element);
-      counts.push_back(number != nullptr ? *number : element == Element(true) ? 1 : 0);
+      counts.push_back(number != nullptr                         ? *number
+                       : element == python_runner::Element(true) ? 1
+                                                                 : 0);
     }
   } else if (const auto* list = op.arguments[argument].as<Value::List>();
              list != nullptr &&

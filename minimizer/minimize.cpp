@@ -4,17 +4,17 @@
 #include <array>
 
 #include "formats/facts.h"
-#include "minimizer/compile_trial.h"
-#include "minimizer/compiled_values.h"
-#include "minimizer/cut.h"
 #include "minimizer/operands.h"
 #include "minimizer/passes/passes.h"
 #include "minimizer/shareable_case.h"
-#include "minimizer/signature.h"
 #include "minimizer/starting_case.h"
 #include "replayer/analysis/diagnosis.h"
 #include "replayer/analysis/nan/first_nan.h"
 #include "replayer/analysis/verify/verify.h"
+#include "replayer/python_runner/compile_trial.h"
+#include "replayer/python_runner/compiled_values.h"
+#include "replayer/python_runner/cut.h"
+#include "replayer/python_runner/signature.h"
 
 namespace torchrepro {
 namespace {
@@ -40,7 +40,7 @@ bool passes_on_healthy_inputs(const Capture& single, const ReplayOptions& option
   return std::ranges::any_of(std::array{1, 0, 2}, [&](int value) {
     Capture repaired = single;
     for (auto& snapshot : repaired.ops[0].snapshots) {
-      if (!is_discrete(snapshot.view.dtype)) snapshot = minimizer::filled(snapshot.view, value);
+      if (!is_discrete(snapshot.view.dtype)) snapshot = python_runner::filled(snapshot.view, value);
     }
     return replay(repaired, options).passed();
   });
@@ -55,7 +55,7 @@ std::optional<bool> passes_once_repaired(Capture repaired, const Failed& failure
   const auto operand = operand_of(repaired, failure);
   if (!operand || operand->check->reaches_limit) return std::nullopt;
   const auto valid = static_cast<int>(ops::valid_value(operand->check->rule));
-  repaired.ops[0].snapshots.push_back(minimizer::filled(operand->view, valid));
+  repaired.ops[0].snapshots.push_back(python_runner::filled(operand->view, valid));
   return replay(repaired, options).passed();
 }
 
@@ -71,7 +71,7 @@ void run_passes(Reducer& reducer) {
 Minimized shareable_result(const Reducer& reducer) {
   Failed failure = reducer.failure();
   failure.message = minimizer::shareable_message(reducer.best(), failure);
-  Minimized result{minimizer::shareable_case(reducer.best(), failure.message), failure};
+  Minimized result{{minimizer::shareable_case(reducer.best(), failure.message), failure}};
   result.tries = reducer.tries();
   result.stopped_early = reducer.stopped();
   return result;
@@ -83,7 +83,8 @@ std::variant<Minimized, Inconclusive> shrink(const Capture& capture, const Repla
                                              const Reducer::Control& control) {
   using enum Inconclusive::Reason;
   const Failed& failure = *first.failure();
-  if (failure.op && !minimizer::may_be_exported(operator_of(capture, capture.ops[*failure.op]))) {
+  if (failure.op &&
+      !python_runner::may_be_exported(operator_of(capture, capture.ops[*failure.op]))) {
     return Inconclusive{kError, {}, "it fails in code that a script with only torch cannot call"};
   }
   Inconclusive not_shrunk{failure.non_finite ? kNotShownByOneOp : kNotCutOut, {}, failure.message};
@@ -151,14 +152,15 @@ std::optional<Minimized> minimize_compiled(const Capture& capture, const ReplayO
   options.quiet = true;
   const bool has_gpu =
       !uses_only_cpu(capture) && !replay(Capture(), options.in_mode(Mode::kGpu)).lacks_gpu();
-  const minimizer::CompileTrial trial(capture, python);
-  auto result = trial.find(options, has_gpu).value_or(minimizer::CompileTrial::Found()).failing;
+  const python_runner::CompileTrial trial(capture, python);
+  auto result = trial.find(options, has_gpu).value_or(python_runner::CompileTrial::Found()).failing;
   if (!result) return std::nullopt;
   const auto judge = [&](const Capture& ops,
                          const ReplayOptions& bounded) -> std::optional<Failed> {
     // A replay turns most ill-formed cases down in much less time than a compiler.
     if (!replay(ops, bounded).passed()) return std::nullopt;
-    const Minimized candidate{.capture = ops, .device_type = result->device_type, .compiled = true};
+    const python_runner::ScriptCase candidate{
+        .capture = ops, .device_type = result->device_type, .compiled = true};
     if (trial.run(candidate, bounded).result != CompiledTrial::Result::kFailsAsInJob)
       return std::nullopt;
     return Failed{.op = ops.ops.size() - 1, .message = result->failure.message};
@@ -181,17 +183,18 @@ std::optional<Minimized> minimize_wrong_values(const Capture& capture, const Rep
   ReplayOptions options = python ? asked.in_mode(Mode::kCpu) : asked;
   options.quiet = true;
   const Verification first =
-      python ? minimizer::verify_compiled(capture, options, *python) : verify(capture, options);
+      python ? python_runner::verify_compiled(capture, options, *python) : verify(capture, options);
   if (!first.wrong) return std::nullopt;
-  const minimizer::Subset ops = python ? first.compiled_ops : std::vector{first.wrong->output.op};
-  auto start = minimizer::cut_out(capture, ops, options, Depth::kKnown);
+  const python_runner::Subset ops =
+      python ? first.compiled_ops : std::vector{first.wrong->output.op};
+  auto start = python_runner::cut_out(capture, ops, options, Depth::kKnown);
   if (!start) return std::nullopt;
   start->ops.back().results.clear();
 
   std::optional<Difference> wrong;  // In the best case so far.
   const auto judge = [&](const Capture& candidate,
                          const ReplayOptions& bounded) -> std::optional<Failed> {
-    const auto found = python ? minimizer::compare_compiled(candidate, bounded, *python).wrong
+    const auto found = python ? python_runner::compare_compiled(candidate, bounded, *python).wrong
                               : verify(candidate, bounded).wrong;
     if (!found) return std::nullopt;
     wrong = found;

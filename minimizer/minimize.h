@@ -2,25 +2,20 @@
 
 #include "minimizer/reducer.h"
 #include "replayer/analysis/divergence.h"
-#include "replayer/analysis/verify/findings.h"
+#include "replayer/python_runner/script_case.h"
 
 // The whole search, for `torchrepro minimize`. Each try is a replay, so the rules of
 // replayer/analysis/replay.h hold for the caller.
 namespace torchrepro {
 
 // A failure, shrunk.
-struct Minimized {
-  Capture capture;  // Holds no word of the job's: see shareable_case.h.
-  Failed failure;
+struct Minimized : python_runner::ScriptCase {
   Mode mode = Mode::kCpu;
-  std::string device_type = "cpu";
   int64_t tries = 0;
   bool stopped_early = false;
   // Whether it passes once the bad value is made valid. Nothing if no value is to blame.
   std::optional<bool> repair_passes;
-  Recomputation recomputation;      // Of the bad value, in the original capture.
-  bool compiled = false;            // It fails only under torch.compile.
-  std::optional<Difference> wrong;  // It raises no error, and gives these wrong values.
+  Recomputation recomputation;  // Of the bad value, in the original capture.
 };
 
 // Shrinks the failure that the capture shows in this mode. Without one, returns the replay.

@@ -4,12 +4,12 @@
 #include <set>
 #include <utility>
 
-#include "minimizer/numbers.h"
+#include "replayer/python_runner/elements.h"
 
 namespace torchrepro::minimizer {
 
 Snapshot contents(const std::vector<Snapshot>& snapshots, const View& wanted) {
-  const View view = without_repeats(wanted);
+  const View view = python_runner::without_repeats(wanted);
   const int64_t item = info(view.dtype).size;
   std::vector<const Snapshot*> sources;
   for (const auto& snapshot : snapshots) {
@@ -19,7 +19,7 @@ Snapshot contents(const std::vector<Snapshot>& snapshots, const View& wanted) {
       sources.push_back(&snapshot);
     }
   }
-  if (sources.empty()) return filled(view, 0);
+  if (sources.empty()) return python_runner::filled(view, 0);
   if (sources.size() == 1 && sources[0]->view == view) return *sources[0];
   if (sources.size() == 1 && sources[0]->bytes.size() == item) {
     return {SnapshotKind::kInput, view, sources[0]->bytes};
@@ -38,38 +38,10 @@ Snapshot contents(const std::vector<Snapshot>& snapshots, const View& wanted) {
   return {SnapshotKind::kInput, view, Blob(std::move(bytes))};
 }
 
-View without_repeats(View view) {
-  for (size_t dim = 0; dim < view.sizes.size(); ++dim) {
-    if (view.strides[dim] == 0) view.sizes[dim] = std::min<int64_t>(view.sizes[dim], 1);
-  }
-  return view;
-}
-
-Snapshot filled(const View& view, int value) {
-  return {SnapshotKind::kInput, view, Blob(element_bytes(view.dtype, value))};
-}
-
-std::optional<int> fill_of(const Snapshot& snapshot) {
-  if (snapshot.bytes.empty()) return 0;
-  if (snapshot.bytes.size() != info(snapshot.view.dtype).size) return std::nullopt;
-  for (const int value : {0, 1}) {
-    if (snapshot.bytes.read_all() == element_bytes(snapshot.view.dtype, value)) return value;
-  }
-  return std::nullopt;
-}
-
-Bytes elements_of(const Snapshot& snapshot) {
-  Bytes held = snapshot.bytes.read_all();
-  if (std::ssize(held) == byte_count(snapshot.view)) return held;
-  Bytes all(byte_count(snapshot.view));
-  for (size_t i = 0; i < all.size() && !held.empty(); ++i) all[i] = held[i % held.size()];
-  return all;
-}
-
 int64_t count_real_values(const Snapshot& snapshot) {
   const Bytes bytes = snapshot.bytes.read_all();
-  const Bytes zero = element_bytes(snapshot.view.dtype, 0);
-  const Bytes one = element_bytes(snapshot.view.dtype, 1);
+  const Bytes zero = python_runner::element_bytes(snapshot.view.dtype, 0);
+  const Bytes one = python_runner::element_bytes(snapshot.view.dtype, 1);
   int64_t count = 0;
   for (size_t at = 0; at < bytes.size(); at += zero.size()) {
     const auto element = std::span(bytes).subspan(at, zero.size());

@@ -1,21 +1,10 @@
 #pragma once
 
 #include "formats/trace.h"
+#include "replayer/python_runner/snapshot_values.h"
 
 // The tensors of a case that has been cut out, read and edited as plain bytes.
 namespace torchrepro::minimizer {
-
-// The view with each expanded dimension cut to one element.
-View without_repeats(View view);
-
-// A snapshot that fills the view with 0 or 1.
-Snapshot filled(const View& view, int value);
-
-// 0 or 1 if the snapshot holds nothing else.
-std::optional<int> fill_of(const Snapshot& snapshot);
-
-// All elements in row-major order, also those of a fill.
-Bytes elements_of(const Snapshot& snapshot);
 
 // How many of its stored elements are neither 0 nor 1.
 int64_t count_real_values(const Snapshot& snapshot);

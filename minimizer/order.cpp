@@ -44,7 +44,7 @@ std::pair<int64_t, int64_t> values_of(const Capture& capture) {
   std::pair<int64_t, int64_t> count;
   for (const Op& op : capture.ops) {
     for (const Snapshot& snapshot : op.snapshots) {
-      if (fill_of(snapshot)) continue;
+      if (python_runner::fill_of(snapshot)) continue;
       ++count.first;
       // One stored element may fill the whole tensor.
       count.second +=

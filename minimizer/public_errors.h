@@ -14,9 +14,4 @@ std::string public_exception_type(std::string_view line);
 // The error of CUDA or of one of its libraries that the text holds. Empty if it holds none.
 std::string public_library_error(std::string_view text);
 
-// For a text that torch itself has raised on this machine. Such a text may name the folders in
-// which torch was built or keeps its cache. A C++ or CUDA source keeps its file name, and the text
-// ends at any other absolute path.
-std::string without_local_folders(std::string_view text);
-
 }  // namespace torchrepro::minimizer

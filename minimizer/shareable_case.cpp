@@ -12,9 +12,10 @@
 #include "formats/facts.h"
 #include "formats/python_error_text.h"
 #include "minimizer/public_errors.h"
-#include "minimizer/signature.h"
 #include "pytorch/ops/names.h"
 #include "pytorch/ops/text_arguments.h"
+#include "replayer/python_runner/local_folders.h"
+#include "replayer/python_runner/signature.h"
 
 namespace torchrepro::minimizer {
 namespace {
@@ -44,7 +45,7 @@ Capture with_exported_ops_only(Capture capture) {
   for (size_t index = 0; index < capture.ops.size(); ++index) {
     Op& op = capture.ops[index];
     std::ranges::move(op.snapshots, std::back_inserter(pending));
-    if (!may_be_exported(operator_of(capture, op))) continue;
+    if (!python_runner::may_be_exported(operator_of(capture, op))) continue;
     op.snapshots = std::exchange(pending, {});
     kept.push_back(index);
   }
@@ -90,7 +91,7 @@ std::string public_error_text(const Capture& shrunk, const std::string& error,
                               const std::string& message) {
   if (find_op_error(error, message)) return message;
   for (const Op& op : shrunk.ops) {
-    auto own = without_local_folders(first_line(op.error));
+    auto own = python_runner::without_local_folders(first_line(op.error));
     if (same_but_for_numbers(own, message) && find_op_error(error, op.error)) return own;
   }
   return public_library_error(error);
@@ -148,28 +149,12 @@ Op public_op(const Capture& shrunk, const Op& op, const std::string& message) {
 
 }  // namespace
 
-bool has_only_public_texts(const Capture& capture, const Op& op) {
-  const Operator& recorded = operator_of(capture, op);
-  for (size_t i = 0; i < op.arguments.size(); ++i) {
-    const Value& argument = op.arguments[i];
-    // A number that is a NaN would differ from its own copy.
-    const auto* list = argument.as<Value::List>();
-    const auto is_private = [&](const Value& value) {
-      const auto* text = value.as<std::string>();
-      return text != nullptr &&
-             *text != ops::public_text(recorded, recorded.parameters[i].name, *text);
-    };
-    if (list != nullptr ? std::ranges::any_of(*list, is_private) : is_private(argument))
-      return false;
-  }
-  return true;
-}
-
 bool remove_private_arguments(Reducer& reducer) {
   const Capture& best = reducer.best();
   const Failed& before = reducer.failure();
   const auto is_shareable = [&](const Op& op) {
-    return may_be_exported(operator_of(best, op)) && has_only_public_texts(best, op);
+    return python_runner::may_be_exported(operator_of(best, op)) &&
+           ops::has_only_public_texts(best, op);
   };
   if (std::ranges::all_of(best.ops, is_shareable)) return true;
   Capture candidate = with_exported_ops_only(best);
@@ -183,7 +168,7 @@ std::string shareable_message(const Capture& shrunk, const Failed& failure) {
   const Operator* op = failure.op ? &operator_of(shrunk, shrunk.ops[*failure.op]) : nullptr;
   const bool is_our_text = failure.may_crash || failure.non_finite;
   if (op == nullptr || ops::is_aten(op->name) || is_our_text)
-    return without_local_folders(failure.message);
+    return python_runner::without_local_folders(failure.message);
   auto known = public_library_error(failure.message);
   return known.empty() ? op->name + " raises an error" : known;
 }

@@ -6,9 +6,6 @@
 // as PyTorch's or as a number, so a field that is added to the capture later stays private.
 namespace torchrepro::minimizer {
 
-// Whether each text argument of the op is one of PyTorch's own words.
-bool has_only_public_texts(const Capture& capture, const Op& op);
-
 // Replaces the job's words in the best case's text arguments, and drops the ops that a script does
 // not call. It then replays the case, so that the failure's message holds none of those words
 // either. Returns false if the case no longer fails as it did.

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "minimizer/cut.h"
-#include "minimizer/numbers.h"
 #include "minimizer/operands.h"
+#include "replayer/python_runner/cut.h"
+#include "replayer/python_runner/elements.h"
 
 namespace torchrepro::minimizer {
 namespace {
@@ -22,10 +22,10 @@ void heal_bystanders(Snapshot& snapshot, double born) {
   const DType dtype = snapshot.view.dtype;
   if (info(dtype).kind != NumberKind::kFloat) return;
   Bytes bytes = snapshot.bytes.read_all();
-  const Bytes one = element_bytes(dtype, 1);
+  const Bytes one = python_runner::element_bytes(dtype, 1);
   for (size_t at = 0; at < bytes.size(); at += one.size()) {
     const auto element = std::span(bytes).subspan(at);
-    const double value = std::get<double>(read_element(dtype, element));
+    const double value = std::get<double>(python_runner::read_element(dtype, element));
     if (std::isnan(value) || (std::isinf(value) && std::isinf(born)))
       std::ranges::copy(one, element.begin());
   }
@@ -48,7 +48,7 @@ std::vector<Watch> watches_on(const Op& op, const View& output, Watch::Kind kind
 
 std::optional<Case> watch_first_nan(const Capture& capture, size_t index, const NonFinite& found,
                                     const ReplayOptions& options) {
-  auto single = cut_out(capture, {index}, options, Depth::kKnown);
+  auto single = python_runner::cut_out(capture, {index}, options, Depth::kKnown);
   if (!single || found.source == NonFinite::Source::kReceived) return std::nullopt;
   Op& op = single->ops[0];
   const bool made = found.source == NonFinite::Source::kMade;
@@ -76,7 +76,8 @@ std::optional<Case> check_in_place(const Capture& capture, const Failed& failure
     if (std::ranges::count(writes_of(capture, op), operand->view.storage, &View::storage) == 0)
       continue;
     const auto flag = find_parameter(operator_of(capture, op), "check_errors");
-    auto single = flag ? cut_out(capture, {index}, options, Depth::kKnown) : std::nullopt;
+    auto single =
+        flag ? python_runner::cut_out(capture, {index}, options, Depth::kKnown) : std::nullopt;
     if (!single) break;
     single->ops[0].arguments[*flag] = {true};
     single->ops[0].ending = Ending::kRaised;

@@ -5,18 +5,21 @@
 
 #include "base/overloaded.h"
 #include "minimizer/export/exporters.h"
-#include "minimizer/export/script.h"
 #include "pytorch/ops/enumerators.h"
+#include "replayer/python_runner/script_writer.h"
 
 namespace torchrepro::minimizer {
 namespace {
 
+using python_runner::Element;
+using python_runner::Signature;
+using python_runner::string_literal;
 using std::string;
 
 string cpp_real(double value, DType dtype) {
   if (std::isnan(value)) return "NAN";
   if (std::isinf(value)) return value < 0 ? "-INFINITY" : "INFINITY";
-  return shortest_digits(value, dtype);
+  return python_runner::shortest_digits(value, dtype);
 }
 
 string cpp_number(const Element& element, DType dtype) {
@@ -42,7 +45,7 @@ string options(DType dtype, const string& device) {
   return fmt::format("at::device({}).dtype(at::{})", string_literal(device), info(dtype).cpp_name);
 }
 
-class Cpp final : public Language {
+class Cpp final : public python_runner::Language {
  public:
   [[nodiscard]] string assign(const string& name, const string& value) const override {
     return fmt::format("auto {} = {};", name, value);
@@ -212,7 +215,7 @@ class Cpp final : public Language {
 }  // namespace
 
 string cpp_program(const Minimized& minimized) {
-  auto lines = write_statements(minimized, Cpp());
+  auto lines = python_runner::write_statements(minimized, Cpp());
   const bool on_device = minimized.device_type != "cpu";
   if (on_device) lines.emplace_back("at::accelerator::synchronizeDevice(0);");
   return fmt::format(R"(// Fails with: {} (so it exits with 1)
@@ -228,7 +231,7 @@ int main() try {{
   return 1;
 }}
 )",
-                     comment_text(minimized.failure.message),
+                     python_runner::comment_text(minimized.failure.message),
                      on_device ? "#include <ATen/DeviceAccelerator.h>\n" : "",
                      fmt::join(lines, "\n  "));
 }

@@ -14,7 +14,7 @@ std::vector<std::string> real_values(const Capture& minimized) {
       std::string name = "a tensor";
       for (size_t i = 0; i < parameters.size(); ++i) {
         for_each_view(op.arguments[i], [&](const View& view) {
-          if (without_repeats(view) == snapshot.view)
+          if (python_runner::without_repeats(view) == snapshot.view)
             name = parameters[i].name == "self" ? "input" : parameters[i].name;
         });
       }

@@ -4,30 +4,30 @@
 
 #include "base/text.h"
 #include "formats/python_error_text.h"
-#include "minimizer/export/python_process.h"
-#include "minimizer/public_errors.h"
+#include "replayer/python_runner/local_folders.h"
 
 namespace torchrepro::minimizer {
 namespace {
 
+using python_runner::Spelling;
+
 constexpr double kTimeout = 300;
 
 // Empty if the script fails as it should.
-std::string doubt_about(const sandbox::ChildResult& ended, const Minimized& minimized) {
-  const auto* answer = std::get_if<Descriptor>(&ended);
-  if (answer == nullptr) return "it was stopped before it ended";
-  const std::string printed = read_whole(answer->get());
-  if (printed.empty()) return "it ran without an error";
+std::string doubt_about(const std::optional<std::string>& printed, const Minimized& minimized) {
+  if (!printed) return "it was stopped before it ended";
+  if (printed->empty()) return "it ran without an error";
 
   const auto wanted = with_python_type_names(minimized.failure.message);
   const bool crashes = minimized.failure.may_crash;
-  std::istringstream lines(printed);
+  std::istringstream lines(*printed);
   std::string last;
   for (std::string line; std::getline(lines, line);) {
     const size_t after_type = line.find(": ");
     if (after_type != std::string::npos &&
-        same_but_for_numbers(
-            with_python_type_names(without_local_folders(line.substr(after_type + 2))), wanted))
+        same_but_for_numbers(with_python_type_names(
+                                 python_runner::without_local_folders(line.substr(after_type + 2))),
+                             wanted))
       return "";
     if (crashes && line.starts_with("crashed with")) return "";
     // Without blocking, a device's fault comes out of whichever call meets it.
@@ -47,14 +47,14 @@ ScriptCheck::ScriptCheck(const Minimized& minimized, std::string python, int64_t
 }
 
 void ScriptCheck::start(Spelling spelling) {
-  script_ = python_script(minimized_, spelling);
-  run_.emplace([&](int answer) { run_python(python_, script_, answer, minimized_, memory_); },
-               /*quiet=*/true);
+  script_ = python_runner::python_script(minimized_, spelling);
+  run_.emplace(python_, script_, minimized_, memory_);
 }
 
 CheckedScript ScriptCheck::finish() {
   CheckedScript script{script_, doubt_about(run_->wait(kTimeout), minimized_)};
-  if (script.doubt.empty() || python_script(minimized_, Spelling::kExact) == script_) return script;
+  if (script.doubt.empty() || python_runner::python_script(minimized_, Spelling::kExact) == script_)
+    return script;
   start(Spelling::kExact);
   return {script_, doubt_about(run_->wait(kTimeout), minimized_)};
 }

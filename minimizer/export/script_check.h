@@ -2,8 +2,9 @@
 
 #include <string>
 
-#include "base/sandbox/child.h"
-#include "minimizer/export/exporters.h"
+#include "minimizer/minimize.h"
+#include "replayer/python_runner/python_process.h"
+#include "replayer/python_runner/python_script.h"
 
 namespace torchrepro::minimizer {
 
@@ -24,13 +25,13 @@ class ScriptCheck {
   CheckedScript finish();
 
  private:
-  void start(Spelling spelling);
+  void start(python_runner::Spelling spelling);
 
   const Minimized& minimized_;
   std::string python_;
   int64_t memory_;
   std::string script_;
-  std::optional<sandbox::Child> run_;
+  std::optional<python_runner::PythonProcess> run_;
 };
 
 }  // namespace torchrepro::minimizer

@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "minimizer/numbers.h"
 #include "minimizer/operands.h"
 #include "minimizer/passes/passes.h"
-#include "minimizer/search.h"
+#include "replayer/python_runner/elements.h"
+#include "replayer/python_runner/reduce_subset.h"
 
 namespace torchrepro::minimizer {
 namespace {
@@ -14,10 +14,10 @@ constexpr size_t kMostElements = 256;
 void replace_elements(Reducer& reducer, size_t op, size_t index, int value) {
   const Capture before = reducer.best();
   const Snapshot& snapshot = before.ops[op].snapshots[index];
-  if (fill_of(snapshot)) return;
-  const Bytes real = elements_of(snapshot);
-  const Bytes zero = element_bytes(snapshot.view.dtype, 0);
-  const Bytes one = element_bytes(snapshot.view.dtype, 1);
+  if (python_runner::fill_of(snapshot)) return;
+  const Bytes real = python_runner::elements_of(snapshot);
+  const Bytes zero = python_runner::element_bytes(snapshot.view.dtype, 0);
+  const Bytes one = python_runner::element_bytes(snapshot.view.dtype, 1);
   const auto item = std::ssize(zero);
 
   std::vector<int64_t> places;  // Of the elements that are neither.
@@ -27,16 +27,17 @@ void replace_elements(Reducer& reducer, size_t op, size_t index, int value) {
       places.push_back(at);
   }
   const size_t run = places.size() / kMostElements + 1;
-  reduce_subset((places.size() + run - 1) / run, [&](const Subset& kept) {
-    Bytes bytes = real;
-    for (size_t i = 0; i < places.size(); ++i) {
-      if (!std::ranges::binary_search(kept, i / run))
-        std::ranges::copy(value == 0 ? zero : one, bytes.begin() + places[i]);
-    }
-    Capture candidate = before;
-    candidate.ops[op].snapshots[index].bytes = Blob(std::move(bytes));
-    return reducer.attempt(std::move(candidate));
-  });
+  python_runner::reduce_subset(
+      (places.size() + run - 1) / run, [&](const python_runner::Subset& kept) {
+        Bytes bytes = real;
+        for (size_t i = 0; i < places.size(); ++i) {
+          if (!std::ranges::binary_search(kept, i / run))
+            std::ranges::copy(value == 0 ? zero : one, bytes.begin() + places[i]);
+        }
+        Capture candidate = before;
+        candidate.ops[op].snapshots[index].bytes = Blob(std::move(bytes));
+        return reducer.attempt(std::move(candidate));
+      });
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 #include "minimizer/operands.h"
 #include "minimizer/passes/passes.h"
-#include "minimizer/search.h"
-#include "minimizer/signature.h"
+#include "replayer/python_runner/reduce_subset.h"
+#include "replayer/python_runner/signature.h"
 
 namespace torchrepro::minimizer {
 namespace {
@@ -16,7 +16,7 @@ void shorten_list(Reducer& reducer, size_t argument, bool in_step) {
   const Capture before = reducer.best();
   const auto* list = before.ops[0].arguments[argument].as<Value::List>();
   if (list == nullptr || list->size() < 2 || list->back().as<View>() == nullptr) return;
-  reduce_subset(list->size(), [&](const Subset& kept) {
+  python_runner::reduce_subset(list->size(), [&](const python_runner::Subset& kept) {
     Capture candidate = before;
     auto& arguments = candidate.ops[0].arguments;
     for (size_t i = 0; i < arguments.size(); ++i) {
@@ -39,7 +39,7 @@ void drop_arguments(Reducer& reducer) {
     Capture candidate = reducer.best();
     Value& argument = candidate.ops[0].arguments[i];
     if (argument.as<View>() != nullptr &&
-        signature_of(candidate, candidate.ops[0]).is_optional(i)) {
+        python_runner::signature_of(candidate, candidate.ops[0]).is_optional(i)) {
       argument = {};
       attempt_edited(reducer, std::move(candidate));
     }

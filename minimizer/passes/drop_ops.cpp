@@ -1,10 +1,12 @@
 #include <numeric>
 
-#include "minimizer/cut.h"
 #include "minimizer/passes/passes.h"
+#include "replayer/python_runner/cut.h"
 
 namespace torchrepro::minimizer {
 namespace {
+
+using python_runner::Subset;
 
 Subset first(size_t count) {
   Subset ops(count);
@@ -13,7 +15,8 @@ Subset first(size_t count) {
 }
 
 bool attempt_cut(Reducer& reducer, const Capture& whole, const Subset& ops, Depth depth) {
-  auto candidate = reducer.stopped() ? std::nullopt : cut_out(whole, ops, reducer.options(), depth);
+  auto candidate = reducer.stopped() ? std::nullopt
+                                     : python_runner::cut_out(whole, ops, reducer.options(), depth);
   if (!candidate) return false;
   // Nothing uses them, and they would not fit an op whose arguments get trimmed.
   candidate->ops.back().results.clear();
@@ -40,7 +43,7 @@ void drop_ops(Reducer& reducer) {
   if (!attempt_cut(reducer, whole, with_last(first(last.value_or(whole.ops.size()))), depth))
     return;
   const Capture cut = reducer.best();
-  reduce_subset(cut.ops.size() - (last ? 1 : 0), [&](const Subset& ops) {
+  python_runner::reduce_subset(cut.ops.size() - (last ? 1 : 0), [&](const Subset& ops) {
     return !with_last(ops).empty() && attempt_cut(reducer, cut, with_last(ops), depth);
   });
 }
@@ -48,7 +51,7 @@ void drop_ops(Reducer& reducer) {
 void drop_any_ops(Reducer& reducer) {
   const Capture whole = reducer.best();
   if (whole.ops.size() == 1) attempt_cut(reducer, whole, {0}, Depth::kKnown);
-  reduce_subset(whole.ops.size(), [&](const Subset& ops) {
+  python_runner::reduce_subset(whole.ops.size(), [&](const Subset& ops) {
     return !ops.empty() && attempt_cut(reducer, whole, ops, Depth::kKnown);
   });
 }

@@ -5,7 +5,7 @@
 #include "minimizer/counts.h"
 #include "minimizer/operands.h"
 #include "minimizer/passes/passes.h"
-#include "minimizer/search.h"
+#include "minimizer/shrink_span.h"
 #include "minimizer/sizes.h"
 
 namespace torchrepro::minimizer {

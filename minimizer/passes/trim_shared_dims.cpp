@@ -5,7 +5,7 @@
 
 #include "minimizer/operands.h"
 #include "minimizer/passes/passes.h"
-#include "minimizer/search.h"
+#include "minimizer/shrink_span.h"
 #include "pytorch/ops/parameters.h"
 
 namespace torchrepro::minimizer {
@@ -29,7 +29,8 @@ std::set<uint32_t> packed_storages(const Capture& capture) {
   std::map<uint32_t, std::set<int64_t>> ends;
   for (const auto& op : capture.ops) {
     for_each_view_in_op(op, [&](const View& view) {
-      const bool whole = view.offset == 0 && extent(view).end == byte_count(without_repeats(view));
+      const bool whole =
+          view.offset == 0 && extent(view).end == byte_count(python_runner::without_repeats(view));
       ends[view.storage].insert(whole ? extent(view).end : -1);
     });
   }

@@ -73,4 +73,20 @@ std::string public_text(const Operator& op, std::string_view parameter, const st
   return parameter == "assert_msg" ? "the_assertion_failed" : "text_left_out";
 }
 
+bool has_only_public_texts(const Capture& capture, const Op& op) {
+  const Operator& recorded = operator_of(capture, op);
+  for (size_t i = 0; i < op.arguments.size(); ++i) {
+    const Value& argument = op.arguments[i];
+    // A number that is a NaN would differ from its own copy.
+    const auto* list = argument.as<Value::List>();
+    const auto is_private = [&](const Value& value) {
+      const auto* text = value.as<std::string>();
+      return text != nullptr && *text != public_text(recorded, recorded.parameters[i].name, *text);
+    };
+    if (list != nullptr ? std::ranges::any_of(*list, is_private) : is_private(argument))
+      return false;
+  }
+  return true;
+}
+
 }  // namespace torchrepro::ops

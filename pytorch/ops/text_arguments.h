@@ -13,6 +13,9 @@ namespace torchrepro::ops {
 // text, with which an ATen op fails in the same way.
 std::string public_text(const Operator& op, std::string_view parameter, const std::string& text);
 
+// Returns true if `public_text` would leave every text argument of this call unchanged.
+bool has_only_public_texts(const Capture& capture, const Op& op);
+
 // Whether the parameter is an einsum equation. Its letters are renamed, and errors quote them.
 bool is_equation(const Operator& op, std::string_view parameter);
 

@@ -1,6 +1,6 @@
 #include "minimizer/order.h"
 
-#include "minimizer/operands.h"
+#include "replayer/python_runner/snapshot_values.h"
 #include "tests/unit/captures.h"
 #include "tests/unit/catch.h"
 
@@ -11,7 +11,7 @@ using testing::small_capture;
 
 TEST_CASE("cases are ordered by their ops, then their sizes, their layouts and their values") {
   Capture zeros = small_capture(2);
-  zeros.ops[0].snapshots[0] = filled(zeros.ops[0].snapshots[0].view, 0);
+  zeros.ops[0].snapshots[0] = python_runner::filled(zeros.ops[0].snapshots[0].view, 0);
   Capture strided = zeros;
   strided.ops[0].arguments[0].as<View>()->strides = {3};
   Capture two_ops = small_capture(1);

@@ -1,18 +1,18 @@
-#include "minimizer/search.h"
-
 #include <algorithm>
 #include <set>
 
+#include "minimizer/shrink_span.h"
+#include "replayer/python_runner/reduce_subset.h"
 #include "tests/unit/captures.h"
 #include "tests/unit/catch.h"
 
 namespace torchrepro::testing {
 namespace {
 
-using minimizer::reduce_subset;
 using minimizer::shrink_span;
 using minimizer::Span;
-using minimizer::Subset;
+using python_runner::reduce_subset;
+using python_runner::Subset;
 
 TEST_CASE("the items that matter are found among a thousand in few tries") {
   int tries = 0;

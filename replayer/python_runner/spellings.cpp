@@ -1,4 +1,4 @@
-#include "minimizer/export/spellings.h"
+#include "replayer/python_runner/spellings.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -6,7 +6,7 @@
 #include "pytorch/ops/python_calls.h"
 #include "pytorch/ops/python_checks.h"
 
-namespace torchrepro::minimizer {
+namespace torchrepro::python_runner {
 namespace {
 
 std::string spell_functional(const ops::Functional& row, const Signature& signature,
@@ -115,4 +115,4 @@ std::string exact_spelling(const Operator& op, const Signature& signature,
   return fmt::format("torch.ops.{}{}({})", path, overload, argument_list(signature, arguments, 0));
 }
 
-}  // namespace torchrepro::minimizer
+}  // namespace torchrepro::python_runner

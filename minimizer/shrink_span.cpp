@@ -1,33 +1,8 @@
-#include "minimizer/search.h"
+#include "minimizer/shrink_span.h"
 
 #include <algorithm>
-#include <cstddef>
-#include <numeric>
 
 namespace torchrepro::minimizer {
-
-Subset reduce_subset(size_t count, const std::function<bool(const Subset&)>& fails) {
-  Subset kept(count);
-  std::iota(kept.begin(), kept.end(), 0);
-  if (count == 0 || fails({})) return {};
-  // Drops each run of `size` items in turn, the last first, since later items depend on earlier.
-  const auto sweep = [&](size_t size) {
-    const size_t before = kept.size();
-    for (size_t end = kept.size(); end > 0;) {
-      const size_t begin = end - std::min(end, size);
-      Subset rest = kept;
-      rest.erase(rest.begin() + static_cast<ptrdiff_t>(begin),
-                 rest.begin() + static_cast<ptrdiff_t>(end));
-      if (!rest.empty() && fails(rest)) kept = std::move(rest);
-      end = begin;
-    }
-    return kept.size() < before;
-  };
-  for (size_t size = count / 2; size > 1; size = std::min(size, kept.size()) / 2) sweep(size);
-  while (sweep(1)) {
-  }
-  return kept;
-}
 
 Span shrink_span(int64_t length, int64_t hint, const std::function<bool(Span)>& fails) {
   Span span{0, length};

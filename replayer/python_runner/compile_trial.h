@@ -1,12 +1,12 @@
 #pragma once
 
-#include "minimizer/minimize.h"
 #include "replayer/analysis/verdict.h"
+#include "replayer/python_runner/script_case.h"
 
 // Gives the ops of a job's compiled code to torch.compile again, for `compare` and `minimize`. Each
 // trial is a script that the exporter writes and a fresh Python runs. It needs a compiler, and
 // takes seconds. The rules of replayer/analysis/replay.h hold for the caller.
-namespace torchrepro::minimizer {
+namespace torchrepro::python_runner {
 
 // Whether a script may give the op to the compiler.
 bool may_be_compiled(const Capture& capture, const Op& op);
@@ -20,14 +20,14 @@ class CompileTrial {
 
   struct Found {
     CompiledTrial trial;
-    std::optional<Minimized> failing;  // The ops of one run of compiled code, if they fail.
+    std::optional<ScriptCase> failing;  // The ops of one run of compiled code, if they fail.
   };
 
   // Nothing if the job did not fail in compiled code, or did so on a device that is not here.
   [[nodiscard]] std::optional<Found> find(const ReplayOptions& options, bool has_gpu) const;
 
   // Whether these ops pass as they are, and fail as the job did when they are compiled.
-  [[nodiscard]] CompiledTrial run(const Minimized& ops, const ReplayOptions& options) const;
+  [[nodiscard]] CompiledTrial run(const ScriptCase& ops, const ReplayOptions& options) const;
 
  private:
   [[nodiscard]] CompiledTrial judge(const std::string& printed) const;
@@ -37,4 +37,4 @@ class CompileTrial {
   std::string error_;  // The job's, without what differs between two compilations.
 };
 
-}  // namespace torchrepro::minimizer
+}  // namespace torchrepro::python_runner

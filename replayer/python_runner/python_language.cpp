@@ -1,4 +1,4 @@
-#include "minimizer/export/python_language.h"
+#include "replayer/python_runner/python_language.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -8,11 +8,11 @@
 
 #include "base/file.h"
 #include "base/overloaded.h"
-#include "minimizer/export/spellings.h"
-#include "minimizer/operands.h"
 #include "pytorch/ops/enumerators.h"
+#include "replayer/python_runner/snapshot_values.h"
+#include "replayer/python_runner/spellings.h"
 
-namespace torchrepro::minimizer {
+namespace torchrepro::python_runner {
 namespace {
 
 using std::string;
@@ -207,4 +207,4 @@ std::unique_ptr<Language> python_language(Spelling spelling, bool default_is_flo
   return std::make_unique<Python>(spelling, default_is_float32, tensor_file);
 }
 
-}  // namespace torchrepro::minimizer
+}  // namespace torchrepro::python_runner

@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "minimizer/signature.h"
+#include "replayer/python_runner/signature.h"
 
 // The Python expression that calls an op, for the Python exporter. These only build text.
-namespace torchrepro::minimizer {
+namespace torchrepro::python_runner {
 
 // The call as a person would write it in Python, if we know how.
 // `arguments` has one expression for each of the signature's.
@@ -18,4 +18,4 @@ std::optional<std::string> usual_spelling(const Operator& op, const Signature& s
 std::string exact_spelling(const Operator& op, const Signature& signature,
                            const std::vector<std::string>& arguments);
 
-}  // namespace torchrepro::minimizer
+}  // namespace torchrepro::python_runner

@@ -1,14 +1,16 @@
+#include "replayer/python_runner/python_script.h"
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <regex>
 
 #include "base/text.h"
-#include "minimizer/export/python_language.h"
-#include "minimizer/operands.h"
 #include "replayer/analysis/verify/cases.h"
+#include "replayer/python_runner/python_language.h"
+#include "replayer/python_runner/snapshot_values.h"
 
-namespace torchrepro::minimizer {
+namespace torchrepro::python_runner {
 namespace {
 
 using std::string;
@@ -41,41 +43,41 @@ void define(Lines& lines, const string& name, const Lines& parameters, const Lin
 }
 
 // `make_inputs` and `run_ops`.
-Lines define_functions(const Minimized& minimized, const Language& python,
+Lines define_functions(const ScriptCase& script_case, const Language& python,
                        const std::vector<OutputId>& outputs) {
-  const auto [inputs, parameters, ops, results] = write_functions(minimized, python, outputs);
+  const auto [inputs, parameters, ops, results] = write_functions(script_case, python, outputs);
   Lines lines;
   define(lines, "make_inputs", {}, inputs, parameters);
   define(lines, "run_ops", parameters, ops, results);
   return lines;
 }
 
-string call_of_ops(const Minimized& minimized) {
-  if (!minimized.compiled) return "run_ops(*make_inputs())";
-  const GraphRun* run = graph_run_of(minimized.capture, minimized.capture.ops.at(0));
+string call_of_ops(const ScriptCase& script_case) {
+  if (!script_case.compiled) return "run_ops(*make_inputs())";
+  const GraphRun* run = graph_run_of(script_case.capture, script_case.capture.ops.at(0));
   return fmt::format("torch.compile(run_ops{})(*make_inputs())",
                      run != nullptr && run->dynamic ? ", dynamic=True" : "");
 }
 
-Lines compiling_statements(const Minimized& minimized, const Language& python) {
-  Lines lines = define_functions(minimized, python, {});
+Lines compiling_statements(const ScriptCase& script_case, const Language& python) {
+  Lines lines = define_functions(script_case, python, {});
   lines.emplace_back("run_ops(*make_inputs())");
-  if (minimized.device_type != "cpu") lines.emplace_back("torch.accelerator.synchronize()");
+  if (script_case.device_type != "cpu") lines.emplace_back("torch.accelerator.synchronize()");
   lines.push_back(fmt::format("print({}, flush=True)", string_literal(kPassesEagerly)));
-  lines.push_back(call_of_ops(minimized));
+  lines.push_back(call_of_ops(script_case));
   return lines;
 }
 
-Lines comparing_statements(const Minimized& minimized, const Language& python) {
-  const Difference& wrong = minimized.wrong.value();
-  Lines lines = define_functions(minimized, python, {wrong.output});
+Lines comparing_statements(const ScriptCase& script_case, const Language& python) {
+  const Difference& wrong = script_case.wrong.value();
+  Lines lines = define_functions(script_case, python, {wrong.output});
   // Only its ops are used, and those need another spelling if one names a dtype or a device.
-  Minimized wide{analysis::in_float_dtype(minimized.capture, DType::kFloat64)};
+  ScriptCase wide{analysis::in_float_dtype(script_case.capture, DType::kFloat64)};
   for (Op& op : wide.capture.ops) {
     for (Snapshot& snapshot : op.snapshots) snapshot = filled(snapshot.view, 0);
   }
   const auto reference = write_functions(wide, python, {wrong.output});
-  const bool is_same = reference.ops == write_functions(minimized, python, {wrong.output}).ops;
+  const bool is_same = reference.ops == write_functions(script_case, python, {wrong.output}).ops;
   if (!is_same)
     define(lines, "run_in_float64", reference.parameters, reference.ops, reference.results);
   lines.push_back(fmt::format(R"(def widen(tensor):
@@ -86,39 +88,40 @@ Lines comparing_statements(const Minimized& minimized, const Language& python) {
 [expected] = {}(*map(widen, make_inputs()))
 torch.testing.assert_close(widen(found), expected, rtol=0, atol={:.2g}, equal_nan=True,
                            msg=lambda details: {} + "\n" + details))",
-                              call_of_ops(minimized), is_same ? "run_ops" : "run_in_float64",
-                              wrong.allowed, string_literal(minimized.failure.message)));
+                              call_of_ops(script_case), is_same ? "run_ops" : "run_in_float64",
+                              wrong.allowed, string_literal(script_case.failure.message)));
   return lines;
 }
 
 }  // namespace
 
-string python_script(const Minimized& minimized, Spelling spelling) {
-  const auto& ops = minimized.capture.ops;
+string python_script(const ScriptCase& script_case, Spelling spelling) {
+  const auto& ops = script_case.capture.ops;
   // The usual functions return less than the ops do, and later lines may need the rest.
-  const bool returns_enough = !minimized.compiled && !minimized.wrong && ops.size() == 1 &&
-                              (ops[0].watch.kind == Watch::Kind::kNone ||
-                               signature_of(minimized.capture, ops[0]).result_is_list.size() <= 1);
+  const bool returns_enough =
+      !script_case.compiled && !script_case.wrong && ops.size() == 1 &&
+      (ops[0].watch.kind == Watch::Kind::kNone ||
+       signature_of(script_case.capture, ops[0]).result_is_list.size() <= 1);
   const auto python = python_language(returns_enough ? spelling : Spelling::kExact,
-                                      has_usual_default_dtype(minimized.capture));
-  auto lines = minimized.wrong      ? comparing_statements(minimized, *python)
-               : minimized.compiled ? compiling_statements(minimized, *python)
-                                    : write_statements(minimized, *python);
-  if (returns_enough && find_argument(minimized.capture, ops[0], "params") != nullptr)
+                                      has_usual_default_dtype(script_case.capture));
+  auto lines = script_case.wrong      ? comparing_statements(script_case, *python)
+               : script_case.compiled ? compiling_statements(script_case, *python)
+                                      : write_statements(script_case, *python);
+  if (returns_enough && find_argument(script_case.capture, ops[0], "params") != nullptr)
     drop_unused_tensors(lines);
-  if (minimized.device_type != "cpu" && !minimized.wrong) {
-    lines.push_back(python->filled(0, DType::kFloat32, {1}, minimized.device_type) +
+  if (script_case.device_type != "cpu" && !script_case.wrong) {
+    lines.push_back(python->filled(0, DType::kFloat32, {1}, script_case.device_type) +
                     ".item()  # Waits for the device.");
   }
   // The comment stays out of the first two lines, where Python would look in it for an encoding.
   return fmt::format("import torch\n\n# Fails with: {}\n{}\n",
-                     comment_text(minimized.failure.message), fmt::join(lines, "\n"));
+                     comment_text(script_case.failure.message), fmt::join(lines, "\n"));
 }
 
-string script_that_saves(const Minimized& minimized, const std::vector<OutputId>& outputs,
+string script_that_saves(const ScriptCase& script_case, const std::vector<OutputId>& outputs,
                          int inputs, int results) {
   const auto python =
-      python_language(Spelling::kExact, has_usual_default_dtype(minimized.capture), inputs);
+      python_language(Spelling::kExact, has_usual_default_dtype(script_case.capture), inputs);
   return fmt::format(R"(import ctypes, os, torch
 {}
 with open({}, "wb") as file:
@@ -126,8 +129,8 @@ with open({}, "wb") as file:
         wide = output.cpu().to(torch.promote_types(output.dtype, torch.float64)).contiguous()
         file.write((ctypes.c_char * wide.nbytes).from_address(wide.data_ptr()))
 )",
-                     fmt::join(define_functions(minimized, *python, outputs), "\n"), results,
-                     call_of_ops(minimized));
+                     fmt::join(define_functions(script_case, *python, outputs), "\n"), results,
+                     call_of_ops(script_case));
 }
 
-}  // namespace torchrepro::minimizer
+}  // namespace torchrepro::python_runner

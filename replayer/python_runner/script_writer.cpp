@@ -1,4 +1,4 @@
-#include "minimizer/export/script.h"
+#include "replayer/python_runner/script_writer.h"
 
 #include <fmt/format.h>
 
@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "base/text.h"
-#include "minimizer/operands.h"
+#include "replayer/python_runner/snapshot_values.h"
 
-namespace torchrepro::minimizer {
+namespace torchrepro::python_runner {
 namespace {
 
 // Names that either language, or the script around the statements, has a use for.
@@ -288,13 +288,14 @@ bool is_plain_ascii(char letter) { return letter >= ' ' && letter <= '~' && lett
 
 }  // namespace
 
-std::vector<std::string> write_statements(const Minimized& minimized, const Language& language) {
-  return Writer(minimized.capture, minimized.failure, minimized.device_type, language).write();
+std::vector<std::string> write_statements(const ScriptCase& script_case, const Language& language) {
+  return Writer(script_case.capture, script_case.failure, script_case.device_type, language)
+      .write();
 }
 
-Functions write_functions(const Minimized& minimized, const Language& language,
+Functions write_functions(const ScriptCase& script_case, const Language& language,
                           const std::vector<OutputId>& wanted) {
-  return Writer(minimized.capture, minimized.failure, minimized.device_type, language)
+  return Writer(script_case.capture, script_case.failure, script_case.device_type, language)
       .write_functions(wanted);
 }
 
@@ -320,4 +321,4 @@ std::string comment_text(std::string_view text) {
   return line;
 }
 
-}  // namespace torchrepro::minimizer
+}  // namespace torchrepro::python_runner

@@ -3,13 +3,13 @@
 #include <string>
 #include <vector>
 
-#include "minimizer/minimize.h"
-#include "minimizer/numbers.h"
-#include "minimizer/signature.h"
+#include "replayer/python_runner/elements.h"
+#include "replayer/python_runner/script_case.h"
+#include "replayer/python_runner/signature.h"
 
 // Turns a minimized case into the statements of a script. The Python and C++ exporters each
 // implement Language, and call write_statements. It only builds text, and runs no op.
-namespace torchrepro::minimizer {
+namespace torchrepro::python_runner {
 
 // How one language writes the parts of a script. Each function returns an expression, unless it
 // says otherwise. `device` is empty for the CPU.
@@ -65,7 +65,7 @@ class Language {
 
 // The statements that make the case's inputs and run its ops. Every accelerator of the capture
 // becomes the one that it was shrunk on.
-std::vector<std::string> write_statements(const Minimized& minimized, const Language& language);
+std::vector<std::string> write_statements(const ScriptCase& script_case, const Language& language);
 
 // The same statements as two functions: one makes the inputs, and the other runs the ops on them.
 struct Functions {
@@ -74,7 +74,7 @@ struct Functions {
   std::vector<std::string> ops;
   std::vector<std::string> results;  // The wanted outputs, or else those that no later op reads.
 };
-Functions write_functions(const Minimized& minimized, const Language& language,
+Functions write_functions(const ScriptCase& script_case, const Language& language,
                           const std::vector<OutputId>& wanted = {});
 
 // The fewest digits that give this value back in this dtype. It must be finite.
@@ -86,4 +86,4 @@ std::string string_literal(std::string_view text);
 // One line of plain ASCII that cannot end a comment or continue it.
 std::string comment_text(std::string_view text);
 
-}  // namespace torchrepro::minimizer
+}  // namespace torchrepro::python_runner

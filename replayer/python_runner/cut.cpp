@@ -1,4 +1,4 @@
-#include "minimizer/cut.h"
+#include "replayer/python_runner/cut.h"
 
 #include <unistd.h>
 
@@ -8,11 +8,11 @@
 #include "base/sandbox/child.h"
 #include "formats/file/reader.h"
 #include "formats/file/writer.h"
-#include "minimizer/operands.h"
 #include "replayer/engine/enter_mode.h"
 #include "replayer/engine/interpreter.h"
+#include "replayer/python_runner/snapshot_values.h"
 
-namespace torchrepro::minimizer {
+namespace torchrepro::python_runner {
 namespace {
 
 Snapshot snapshot_of(View view, replayer::Memory& memory) {
@@ -80,4 +80,4 @@ std::optional<Capture> cut_out(const Capture& capture, const Subset& ops,
   return read_capture(std::move(*answer), "the minimizer's own case");
 }
 
-}  // namespace torchrepro::minimizer
+}  // namespace torchrepro::python_runner

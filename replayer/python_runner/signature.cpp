@@ -1,4 +1,4 @@
-#include "minimizer/signature.h"
+#include "replayer/python_runner/signature.h"
 
 #include <algorithm>
 
@@ -7,7 +7,7 @@
 #include "replayer/engine/kernel.h"
 #include "replayer/engine/libraries.h"
 
-namespace torchrepro::minimizer {
+namespace torchrepro::python_runner {
 namespace {
 
 bool unwrap(c10::TypePtr& type, c10::TypeKind kind) {
@@ -67,4 +67,4 @@ Signature signature_of(const Capture& capture, const Op& op) {
   return signature;
 }
 
-}  // namespace torchrepro::minimizer
+}  // namespace torchrepro::python_runner

@@ -8,7 +8,7 @@
 
 // Matches a recorded op's arguments to its schema in the installed torch, for the exporters and
 // `drop_arguments`. It runs no kernel, so the minimizer's own process may call it.
-namespace torchrepro::minimizer {
+namespace torchrepro::python_runner {
 
 // An op's call as this torch's schema has it, in plain values.
 struct Signature {
@@ -39,4 +39,4 @@ bool is_composite(const Operator& op);
 // Throws if this torch lacks the op.
 Signature signature_of(const Capture& capture, const Op& op);
 
-}  // namespace torchrepro::minimizer
+}  // namespace torchrepro::python_runner

@@ -1,22 +1,21 @@
-#include "minimizer/compile_trial.h"
+#include "replayer/python_runner/compile_trial.h"
 
 #include <algorithm>
 #include <regex>
 #include <sstream>
 
-#include "base/sandbox/child.h"
 #include "base/signals.h"
 #include "base/text.h"
 #include "formats/facts.h"
-#include "minimizer/cut.h"
-#include "minimizer/export/exporters.h"
-#include "minimizer/export/python_process.h"
-#include "minimizer/operands.h"
-#include "minimizer/public_errors.h"
-#include "minimizer/shareable_case.h"
-#include "minimizer/signature.h"
+#include "pytorch/ops/text_arguments.h"
+#include "replayer/python_runner/cut.h"
+#include "replayer/python_runner/local_folders.h"
+#include "replayer/python_runner/python_process.h"
+#include "replayer/python_runner/python_script.h"
+#include "replayer/python_runner/signature.h"
+#include "replayer/python_runner/snapshot_values.h"
 
-namespace torchrepro::minimizer {
+namespace torchrepro::python_runner {
 namespace {
 
 using Result = CompiledTrial::Result;
@@ -51,8 +50,8 @@ std::string error_of_job(const Capture& capture) {
   return without_local_folders(without_generated_names(first_line(error)));
 }
 
-std::optional<Minimized> cut_run(const Capture& capture, uint32_t run,
-                                 const ReplayOptions& options) {
+std::optional<ScriptCase> cut_run(const Capture& capture, uint32_t run,
+                                  const ReplayOptions& options) {
   Subset ops;
   for (size_t index = 0; index < capture.ops.size(); ++index) {
     const Op& op = capture.ops[index];
@@ -69,7 +68,7 @@ std::optional<Minimized> cut_run(const Capture& capture, uint32_t run,
     }
   }
   const std::string device_type = device_type_of(*cut);
-  return Minimized{.capture = std::move(*cut), .device_type = device_type, .compiled = true};
+  return ScriptCase{.capture = std::move(*cut), .device_type = device_type, .compiled = true};
 }
 
 }  // namespace
@@ -79,7 +78,7 @@ std::optional<Minimized> cut_run(const Capture& capture, uint32_t run,
 // becomes an input.
 bool may_be_compiled(const Capture& capture, const Op& op) {
   return !op.random && may_be_exported(operator_of(capture, op)) &&
-         has_only_public_texts(capture, op);
+         ops::has_only_public_texts(capture, op);
 }
 
 std::string device_type_of(const Capture& ops) {
@@ -113,15 +112,11 @@ CompiledTrial CompileTrial::judge(const std::string& printed) const {
           "torch.compile fails here in a way that it did not in the job: " + other};
 }
 
-CompiledTrial CompileTrial::run(const Minimized& ops, const ReplayOptions& options) const {
+CompiledTrial CompileTrial::run(const ScriptCase& ops, const ReplayOptions& options) const {
   const auto script = python_script(ops, Spelling::kExact);
-  const auto ended = sandbox::run_in_child(
-      [&](int answer) { run_python(python_, script, answer, ops, options.memory); },
-      options.timeout,
-      /*quiet=*/true);
-  const auto* answer = std::get_if<Descriptor>(&ended);
-  if (answer == nullptr) return {Result::kCannotTell, "it was stopped before it ended"};
-  return judge(read_whole(answer->get()));
+  const auto printed = PythonProcess(python_, script, ops, options.memory).wait(options.timeout);
+  if (!printed) return {Result::kCannotTell, "it was stopped before it ended"};
+  return judge(*printed);
 }
 
 std::optional<CompileTrial::Found> CompileTrial::find(const ReplayOptions& options,
@@ -144,4 +139,4 @@ std::optional<CompileTrial::Found> CompileTrial::find(const ReplayOptions& optio
   return found;
 }
 
-}  // namespace torchrepro::minimizer
+}  // namespace torchrepro::python_runner

@@ -5,7 +5,7 @@
 // `verify --compiled`: gives the ops of a job's compiled code to torch.compile again, and compares
 // the results with the same ops in float64. Each trial takes a fresh Python and seconds. The rules
 // of replayer/analysis/replay.h hold for the caller.
-namespace torchrepro::minimizer {
+namespace torchrepro::python_runner {
 
 // Judges each compiled region, and narrows the first wrong one to the fewest ops.
 Verification verify_compiled(const Capture& capture, const ReplayOptions& options,
@@ -17,4 +17,4 @@ Verification verify_compiled(const Capture& capture, const ReplayOptions& option
 Verification compare_compiled(const Capture& ops, const ReplayOptions& options,
                               const std::string& python, bool all_results = false);
 
-}  // namespace torchrepro::minimizer
+}  // namespace torchrepro::python_runner

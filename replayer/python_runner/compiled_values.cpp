@@ -1,4 +1,4 @@
-#include "minimizer/compiled_values.h"
+#include "replayer/python_runner/compiled_values.h"
 
 #include <unistd.h>
 
@@ -6,18 +6,18 @@
 #include <map>
 
 #include "base/text.h"
-#include "minimizer/compile_trial.h"
-#include "minimizer/cut.h"
-#include "minimizer/export/exporters.h"
-#include "minimizer/export/python_process.h"
 #include "replayer/analysis/verify/coverage.h"
 #include "replayer/analysis/verify/op_walk.h"
 #include "replayer/analysis/verify/reference.h"
 #include "replayer/analysis/verify/serialization.h"
 #include "replayer/engine/certainty_estimate.h"
 #include "replayer/engine/enter_mode.h"
+#include "replayer/python_runner/compile_trial.h"
+#include "replayer/python_runner/cut.h"
+#include "replayer/python_runner/python_process.h"
+#include "replayer/python_runner/python_script.h"
 
-namespace torchrepro::minimizer {
+namespace torchrepro::python_runner {
 namespace {
 
 using analysis::Output;
@@ -140,17 +140,15 @@ Verification compare_compiled(const Capture& ops, const ReplayOptions& options,
   });
   if (!outputs || outputs->empty()) return cannot_tell("the ops do not run on the CPU");
 
-  const Minimized compiled{.capture = ops, .device_type = device_type_of(ops), .compiled = true};
+  const ScriptCase compiled{.capture = ops, .device_type = device_type_of(ops), .compiled = true};
   const Descriptor inputs = memory_file("tensors", OnExec::kInherit);
   const Descriptor results = memory_file("tensors", OnExec::kInherit);
   const auto script = script_that_saves(compiled, *outputs, inputs.get(), results.get());
-  const auto ended = sandbox::run_in_child(
-      [&](int answer) { run_python(python, script, answer, compiled, options.memory); },
-      options.timeout, /*quiet=*/true);
-  const auto* answer = std::get_if<Descriptor>(&ended);
-  if (answer == nullptr) return cannot_tell("the compiler was stopped before it ended");
-  if (const auto printed = read_whole(answer->get()); !printed.empty())
-    return cannot_tell("the compiled ops do not run here: " + last_line(printed));
+  const auto printed =
+      PythonProcess(python, script, compiled, options.memory).wait(options.timeout);
+  if (!printed) return cannot_tell("the compiler was stopped before it ended");
+  if (!printed->empty())
+    return cannot_tell("the compiled ops do not run here: " + last_line(*printed));
 
   auto found = sandbox::ask_child<Verification>(options.timeout, [&] {
                  replayer::enter_mode(ops, options);
@@ -210,4 +208,4 @@ Verification verify_compiled(const Capture& capture, const ReplayOptions& asked,
   return all;
 }
 
-}  // namespace torchrepro::minimizer
+}  // namespace torchrepro::python_runner

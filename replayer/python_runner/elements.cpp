@@ -1,10 +1,10 @@
-#include "minimizer/numbers.h"
+#include "replayer/python_runner/elements.h"
 
 #include <ATen/Dispatch_v2.h>
 
 #include <cstring>
 
-namespace torchrepro::minimizer {
+namespace torchrepro::python_runner {
 namespace {
 
 // Calls `use` with a value of the dtype's own C++ type.
@@ -42,4 +42,4 @@ Bytes element_bytes(DType dtype, int value) {
   });
 }
 
-}  // namespace torchrepro::minimizer
+}  // namespace torchrepro::python_runner

@@ -2,10 +2,10 @@
 
 #include <optional>
 
-#include "minimizer/search.h"
 #include "replayer/analysis/replay.h"
+#include "replayer/python_runner/reduce_subset.h"
 
-namespace torchrepro::minimizer {
+namespace torchrepro::python_runner {
 
 // Makes a capture of only these ops, for `drop_ops` and `starting_case`. A child process replays
 // the original at this depth, and stores the inputs that the other ops computed as snapshots.
@@ -14,4 +14,4 @@ namespace torchrepro::minimizer {
 std::optional<Capture> cut_out(const Capture& capture, const Subset& ops,
                                const ReplayOptions& options, Depth depth);
 
-}  // namespace torchrepro::minimizer
+}  // namespace torchrepro::python_runner

@@ -1,4 +1,4 @@
-#include "minimizer/export/python_process.h"
+#include "replayer/python_runner/python_process.h"
 
 #include <spawn.h>
 #include <sys/syscall.h>
@@ -13,7 +13,7 @@
 #include "base/sandbox/confine.h"
 #include "base/signals.h"
 
-namespace torchrepro::minimizer {
+namespace torchrepro::python_runner {
 namespace {
 
 // The current folder, which a stranger's files may be in, is first taken off the import path.
@@ -35,20 +35,19 @@ if descriptor >= 0:
         sys.exit("the script cannot be confined, and so was not run")
 exec(sys.stdin.read(), {"__name__": "__main__"}))";
 
-}  // namespace
-
-void run_python(const std::string& python, const std::string& script, int answer,
-                const Minimized& minimized, int64_t memory) {
+// Runs in the forked child. It starts Python, waits for it, and leaves Python's output in `output`.
+void run_python(const std::string& python, const std::string& script, int output,
+                const ScriptCase& script_case, int64_t memory) {
   // A GPU's driver opens files and sockets, and so does the compiler.
-  const bool is_filtered = minimized.device_type == "cpu" && !minimized.compiled;
+  const bool is_filtered = script_case.device_type == "cpu" && !script_case.compiled;
   const bool deterministic = std::ranges::any_of(
-      minimized.capture.ops, [](const Op& op) { return (op.settings & kDeterministic) != 0; });
+      script_case.capture.ops, [](const Op& op) { return (op.settings & kDeterministic) != 0; });
   const Descriptor input = memory_file("repro.py");
   write_fully(input.get(), std::as_bytes(std::span(script)));
   ::lseek(input.get(), 0, SEEK_SET);
   ::dup2(input.get(), STDIN_FILENO);
-  ::dup2(answer, STDOUT_FILENO);
-  ::dup2(answer, STDERR_FILENO);
+  ::dup2(output, STDOUT_FILENO);
+  ::dup2(output, STDERR_FILENO);
   sandbox::confine(sandbox::Rights::kAnyCall, memory);
   const Descriptor filter = is_filtered ? sandbox::export_arithmetic_filter() : Descriptor();
   const auto descriptor = std::to_string(filter.get());
@@ -60,12 +59,26 @@ void run_python(const std::string& python, const std::string& script, int answer
   int status = 0;
   if (const int error = ::posix_spawnp(&child, python.c_str(), nullptr, nullptr,
                                        const_cast<char* const*>(arguments.data()), environ)) {
-    ::dprintf(answer, "cannot start %s: %s\n", python.c_str(), std::strerror(error));
+    ::dprintf(output, "cannot start %s: %s\n", python.c_str(), std::strerror(error));
   } else if (TEMP_FAILURE_RETRY(::waitpid(child, &status, 0)) == child && WIFSIGNALED(status)) {
-    ::dprintf(answer, "\ncrashed with %s\n", signal_name(WTERMSIG(status)).c_str());
+    ::dprintf(output, "\ncrashed with %s\n", signal_name(WTERMSIG(status)).c_str());
   } else if (status == 0) {
-    std::ignore = ::ftruncate(answer, 0);
+    std::ignore = ::ftruncate(output, 0);
   }
 }
 
-}  // namespace torchrepro::minimizer
+}  // namespace
+
+PythonProcess::PythonProcess(const std::string& python, const std::string& script,
+                             const ScriptCase& script_case, int64_t memory)
+    : child_([&](int output) { run_python(python, script, output, script_case, memory); },
+             /*quiet=*/true) {}
+
+std::optional<std::string> PythonProcess::wait(double timeout) {
+  const auto ended = child_.wait(timeout);
+  const auto* output = std::get_if<Descriptor>(&ended);
+  if (output == nullptr) return std::nullopt;
+  return read_whole(output->get());
+}
+
+}  // namespace torchrepro::python_runner

@@ -2,17 +2,11 @@
 
 #include <cstdint>
 #include <functional>
-#include <vector>
 
 // The two searches that the passes are built on. They work on indices, not tensors, and call the
 // predicate on the calling thread. It returns whether a candidate still fails. The whole input is
 // assumed to fail, and is never tested.
 namespace torchrepro::minimizer {
-
-using Subset = std::vector<size_t>;
-
-// A subset of 0..count-1, in order, from which no single item can be dropped.
-Subset reduce_subset(size_t count, const std::function<bool(const Subset&)>& fails);
 
 struct Span {
   int64_t start;
