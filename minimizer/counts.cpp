@@ -12,9 +12,9 @@
 namespace torchrepro::minimizer {
 namespace {
 
-using Kind = Tie::Kind;
+using Kind = CountRelation::Kind;
 
-// The tensor of an argument that counts. A mask may stand in a list of indices.
+// Returns the argument's tensor of counts, or null. A mask may be an item in a list of indices.
 const View* counting_view(const Capture& single, size_t argument) {
   const Op& op = single.ops[0];
   const bool named = ops::names_counts(operator_of(single, op).parameters[argument].name);
@@ -26,7 +26,7 @@ const View* counting_view(const Capture& single, size_t argument) {
   return found;
 }
 
-// Empty for an argument that counts nothing.
+// Returns the argument's counts, or an empty list if the argument holds no counts.
 Shape read_counts(const Capture& single, size_t argument) {
   const Op& op = single.ops[0];
   Shape counts;
@@ -66,15 +66,16 @@ void write_counts(Capture& single, size_t argument, const Shape& counts) {
   }
 }
 
-// As a double, since a capture may hold any numbers.
+// Sums in double, because integers from a capture could overflow.
 double sum_of(const Shape& counts) { return std::accumulate(counts.begin(), counts.end(), 0.0); }
 
-// Changes the last ones first, and none that is negative: that may be the failure.
-void refit_sum(Shape& counts, int64_t wanted, int64_t most_each) {
+// Changes the counts, from the last to the first, until they add up to `wanted`. A negative count
+// is left alone, because it may be the cause of the failure.
+void refit_sum(Shape& counts, int64_t wanted, int64_t max_each) {
   auto missing = static_cast<int64_t>(std::clamp(wanted - sum_of(counts), -0x1p40, 0x1p40));
   for (auto count = counts.rbegin(); count != counts.rend(); ++count) {
     if (*count < 0) continue;
-    const int64_t change = std::clamp(missing, -*count, std::max<int64_t>(most_each - *count, 0));
+    const int64_t change = std::clamp(missing, -*count, std::max<int64_t>(max_each - *count, 0));
     *count += change;
     missing -= change;
   }
@@ -82,10 +83,10 @@ void refit_sum(Shape& counts, int64_t wanted, int64_t most_each) {
 
 }  // namespace
 
-std::vector<Tie> find_ties(Capture single) {
+std::vector<CountRelation> find_count_relations(Capture single) {
   const auto sizes = sizes_of(single);
   const auto& parameters = operator_of(single, single.ops[0]).parameters;
-  std::vector<Tie> ties;
+  std::vector<CountRelation> relations;
   for (size_t argument = 0; argument < parameters.size(); ++argument) {
     const Shape counts = read_counts(single, argument);
     if (counts.empty()) continue;
@@ -96,8 +97,8 @@ std::vector<Tie> find_ties(Capture single) {
       return sizes[i].argument != argument &&
              !ops::names_counts(parameters[sizes[i].argument].name);
     };
-    // The size that they add up to, or else the smallest that none of them exceeds.
-    std::optional<Tie> found;
+    // Choose the size that the counts add up to, or else the smallest size that no count exceeds.
+    std::optional<CountRelation> found;
     for (size_t i = 0; i < sizes.size() && !(found && found->kind == Kind::kSum); ++i) {
       if (!is_other(i)) continue;
       if (!are_offsets && sum_of(counts) == static_cast<double>(sizes[i].length) &&
@@ -108,15 +109,16 @@ std::vector<Tie> find_ties(Capture single) {
         found = {are_offsets ? Kind::kOffsets : Kind::kLargest, argument, i};
       }
     }
-    if (found) ties.push_back(*found);
+    if (found) relations.push_back(*found);
   }
-  return ties;
+  return relations;
 }
 
-std::optional<Capture> with_counts_refitted(Capture single, const std::vector<Tie>& ties,
+std::optional<Capture> with_counts_refitted(Capture single,
+                                            const std::vector<CountRelation>& relations,
                                             const std::vector<int64_t>& lengths) {
   bool changed = false;
-  for (const auto& [kind, argument, size] : ties) {
+  for (const auto& [kind, argument, size] : relations) {
     const Shape before = read_counts(single, argument);
     if (before.empty()) continue;
     Shape counts = before;
@@ -125,7 +127,7 @@ std::optional<Capture> with_counts_refitted(Capture single, const std::vector<Ti
       refit_sum(counts, lengths[size],
                 view != nullptr && view->dtype == DType::kBool ? 1 : lengths[size]);
     } else {
-      // A run of offsets that was cut from the middle starts at 0 again.
+      // Offsets that were cut from the middle of a list are shifted to start at 0.
       const int64_t start =
           kind == Kind::kOffsets ? std::max<int64_t>(std::ranges::min(counts), 0) : 0;
       for (auto& count : counts) count = std::min(count - start, lengths[size]);

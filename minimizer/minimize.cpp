@@ -21,13 +21,15 @@ namespace {
 
 using minimizer::Reducer;
 
-// After drop_ops, these are repeated until none of them finds anything.
+// These passes run after `drop_ops`, in this order, and repeat until no pass finds a smaller case.
 constexpr void (*kPasses[])(Reducer&) = {
     minimizer::fill_tensors, minimizer::simplify_layouts, minimizer::drop_arguments,
     minimizer::trim_dims,    minimizer::trim_shared_dims, minimizer::clear_elements,
 };
 
-Replay confirm(const Capture& capture, const ReplayOptions& options) {
+// Replays the capture to find its failure. On the CPU it first tries a replay that only moves data,
+// which is quick.
+Replay replay_for_failure(const Capture& capture, const ReplayOptions& options) {
   if (options.mode == Mode::kCpu && !find_nan_check(capture)) {
     if (auto quick = replay(capture, options, Depth::kDataMovementOnly); quick.failure() != nullptr)
       return quick;
@@ -35,7 +37,8 @@ Replay confirm(const Capture& capture, const ReplayOptions& options) {
   return replay_to_cause(capture, options);
 }
 
-// No one value is healthy for every function.
+// Returns true if the op passes once its floating-point inputs are constant. Several constants are
+// tried, because no single value is valid for every function.
 bool passes_on_healthy_inputs(const Capture& single, const ReplayOptions& options) {
   return std::ranges::any_of(std::array{1, 0, 2}, [&](int value) {
     Capture repaired = single;
@@ -46,9 +49,11 @@ bool passes_on_healthy_inputs(const Capture& single, const ReplayOptions& option
   });
 }
 
+// Computes Minimized::repair_passes.
 std::optional<bool> passes_once_repaired(Capture repaired, const Failed& failure,
                                          const ReplayOptions& options) {
-  // Where no value helps, it is the shapes that make the NaN, as in the mean of nothing.
+  // If no constant helps, the shapes may be what produces the NaN, as in the mean of an empty
+  // tensor. No value is then blamed.
   if (failure.non_finite && repaired.ops.size() == 1 && passes_on_healthy_inputs(repaired, options))
     return true;
   if (!failure.bad_element || repaired.ops.size() != 1) return std::nullopt;
@@ -77,7 +82,7 @@ Minimized shareable_result(const Reducer& reducer) {
   return result;
 }
 
-// The failure of `first`, shrunk, or why there is no case that is fit to share.
+// Shrinks the failure of the replay `first`, or says why there is no case that can be shared.
 std::variant<Minimized, Inconclusive> shrink(const Capture& capture, const Replay& first,
                                              const ReplayOptions& options,
                                              const Reducer::Control& control) {
@@ -111,15 +116,17 @@ std::variant<Minimized, Replay> minimize(const Capture& capture, const ReplayOpt
                                          const Reducer::Control& control) {
   ReplayOptions options = asked;
   options.quiet = true;
-  Replay first = confirm(capture, options);
+  Replay first = replay_for_failure(capture, options);
   if (first.failure() == nullptr) return first;
 
-  // The cheapest mode that shows the failure does the searching, and names its op.
+  // Search in the first of these modes that shows the failure. The CPU is the cheapest, and
+  // blocking launches name the failing op, which asynchronous launches may not.
   for (const Mode mode : {Mode::kCpu, Mode::kBlocking, Mode::kGpu}) {
     const bool is_asked = mode == options.mode;
-    const Replay there = is_asked ? first : confirm(capture, options.in_mode(mode));
-    if (there.failure() == nullptr) continue;
-    auto shrunk = shrink(capture, there, options.in_mode(mode), control);
+    const Replay in_this_mode =
+        is_asked ? first : replay_for_failure(capture, options.in_mode(mode));
+    if (in_this_mode.failure() == nullptr) continue;
+    auto shrunk = shrink(capture, in_this_mode, options.in_mode(mode), control);
     auto* result = std::get_if<Minimized>(&shrunk);
     if (result == nullptr) {
       if (!is_asked) continue;
@@ -127,6 +134,7 @@ std::variant<Minimized, Replay> minimize(const Capture& capture, const ReplayOpt
       break;
     }
     if (!is_asked) {
+      // The user asked about another mode, so the shrunk case must fail on the GPU too.
       const Replay again = replay(result->capture, options.in_mode(Mode::kBlocking));
       if (again.failure() == nullptr) continue;
       result->failure = *again.failure();
@@ -134,10 +142,10 @@ std::variant<Minimized, Replay> minimize(const Capture& capture, const ReplayOpt
       result->mode = Mode::kBlocking;
       result->device_type = again.device_type;
     }
-    if (there.failure()->bad_element && !uses_only_cpu(capture)) {
+    if (in_this_mode.failure()->bad_element && !uses_only_cpu(capture)) {
       result->recomputation = result->stopped_early
                                   ? Recomputation{Recomputation::Result::kUnknown}
-                                  : diagnose_quickly(capture, options, there).recomputation;
+                                  : diagnose_quickly(capture, options, in_this_mode).recomputation;
     }
     return *result;
   }
@@ -157,7 +165,7 @@ std::optional<Minimized> minimize_compiled(const Capture& capture, const ReplayO
   if (!result) return std::nullopt;
   const auto judge = [&](const Capture& ops,
                          const ReplayOptions& bounded) -> std::optional<Failed> {
-    // A replay turns most ill-formed cases down in much less time than a compiler.
+    // A replay rejects most ill-formed cases, and is much faster than the compiler.
     if (!replay(ops, bounded).passed()) return std::nullopt;
     const python_runner::ScriptCase candidate{
         .capture = ops, .device_type = result->device_type, .compiled = true};
@@ -191,7 +199,7 @@ std::optional<Minimized> minimize_wrong_values(const Capture& capture, const Rep
   if (!start) return std::nullopt;
   start->ops.back().results.clear();
 
-  std::optional<Difference> wrong;  // In the best case so far.
+  std::optional<Difference> wrong;  // The wrong output of the best case so far.
   const auto judge = [&](const Capture& candidate,
                          const ReplayOptions& bounded) -> std::optional<Failed> {
     const auto found = python ? python_runner::compare_compiled(candidate, bounded, *python).wrong

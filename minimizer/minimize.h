@@ -4,32 +4,35 @@
 #include "replayer/analysis/divergence.h"
 #include "replayer/python_runner/script_case.h"
 
-// The whole search, for `torchrepro minimize`. Each try is a replay, so the rules of
-// replayer/analysis/replay.h hold for the caller.
+// Shrinks a capture's failure, for `torchrepro minimize`. The failing ops are first cut out of the
+// capture, as a case. The passes then propose smaller cases, and a Reducer tries each in a child
+// process. The caller forks, so it must have one thread and must not have used a device.
 namespace torchrepro {
 
-// A failure, shrunk.
+// The result of a search. Its capture is fit to share: see shareable_case.h.
 struct Minimized : python_runner::ScriptCase {
   Mode mode = Mode::kCpu;
   int64_t tries = 0;
   bool stopped_early = false;
-  // Whether it passes once the bad value is made valid. Nothing if no value is to blame.
+  // Says whether the op passes once its bad value is made valid. Empty if no value is to blame.
   std::optional<bool> repair_passes;
-  Recomputation recomputation;  // Of the bad value, in the original capture.
+  // The result of recomputing the bad value on the CPU, in the original capture.
+  Recomputation recomputation;
 };
 
-// Shrinks the failure that the capture shows in this mode. Without one, returns the replay.
+// Shrinks the failure that the capture shows in `options.mode`. If there is no failure, or it
+// cannot be shrunk, returns the replay that says why.
 std::variant<Minimized, Replay> minimize(const Capture& capture, const ReplayOptions& options,
                                          const minimizer::Reducer::Control& control);
 
-// For a capture in which no replay fails. Nothing unless it fails when this Python compiles its
-// ops.
+// Shrinks an error that shows only when `python` gives the capture's ops to torch.compile. Call it
+// if no replay fails. Returns nullopt if the compiled ops do not fail as the job did.
 std::optional<Minimized> minimize_compiled(const Capture& capture, const ReplayOptions& options,
                                            const minimizer::Reducer::Control& control,
                                            const std::string& python);
 
-// For a capture in which no replay fails. Nothing unless `verify` finds wrong values: in the mode,
-// or with a Python to run it, under torch.compile.
+// Shrinks an op that `verify` finds to give wrong values in `options.mode`, or, if `python` is
+// given, under torch.compile. Call it if no replay fails. Returns nullopt if no value is wrong.
 std::optional<Minimized> minimize_wrong_values(const Capture& capture, const ReplayOptions& options,
                                                const minimizer::Reducer::Control& control,
                                                const std::optional<std::string>& python);

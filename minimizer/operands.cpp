@@ -60,12 +60,12 @@ void take_snapshots(Capture& single) {
 
 bool is_contiguous_case(const Capture& single) {
   std::set<uint32_t> seen;
-  bool plain = true;
+  bool contiguous = true;
   for_each_view(single.ops.back().arguments, [&](const View& view) {
-    plain &= seen.insert(view.storage).second && view.offset == 0 && is_contiguous(view) &&
-             single.storages[view.storage].alignment % 64 == 0;
+    contiguous &= seen.insert(view.storage).second && view.offset == 0 && is_contiguous(view) &&
+                  single.storages[view.storage].alignment % 64 == 0;
   });
-  return plain;
+  return contiguous;
 }
 
 Capture made_contiguous(Capture single) {
@@ -76,7 +76,7 @@ Capture made_contiguous(Capture single) {
     for_each_view(op.arguments[i], [&](View& view) {
       Snapshot values = contents(old, view);
       if (values.view != view && values.bytes.size() != info(view.dtype).size) {
-        // Spells out what an expanded dimension repeats.
+        // Write out the elements that an expanded dimension repeats.
         const Bytes once = values.bytes.read_all();
         View spread = contiguous_view(0, view.dtype, values.view.sizes);
         for (size_t dim = 0; dim < view.sizes.size(); ++dim)

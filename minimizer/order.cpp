@@ -8,11 +8,11 @@
 namespace torchrepro::minimizer {
 namespace {
 
-// As doubles, since a capture may hold any numbers. Each dimension counts beside the elements, so
-// that an empty tensor can get smaller too.
-struct Bulk {
-  double tensors = 0;
-  double numbers = 0;
+// Adds up the sizes in a case's arguments. It sums in double, because integers from a capture could
+// overflow.
+struct SizeTotals {
+  double tensors = 0;  // Grows with the number of tensors, list items and elements.
+  double numbers = 0;  // The sum of the integer arguments that give sizes.
 
   void add(const Value& value, bool names_sizes) {
     if (const auto* number = value.as<int64_t>(); number != nullptr && names_sizes) {
@@ -23,24 +23,26 @@ struct Bulk {
     } else {
       for_each_view(value, [&](const View& view) {
         tensors += 1 + static_cast<double>(element_count(view.sizes));
+        // Each dimension counts too, so that an empty tensor can still get smaller.
         for (const int64_t size : view.sizes) tensors += static_cast<double>(size);
       });
     }
   }
 };
 
-auto shape_of(const Capture& capture) {
-  Bulk bulk;
+auto shape_key(const Capture& capture) {
+  SizeTotals totals;
   for (const Op& op : capture.ops) {
     const auto& parameters = operator_of(capture, op).parameters;
     for (size_t i = 0; i < parameters.size(); ++i)
-      bulk.add(op.arguments[i], ops::names_sizes(parameters[i].name));
+      totals.add(op.arguments[i], ops::names_sizes(parameters[i].name));
   }
-  return std::tuple(capture.ops.size(), bulk.tensors, bulk.numbers, !is_contiguous_case(capture));
+  return std::tuple(capture.ops.size(), totals.tensors, totals.numbers,
+                    !is_contiguous_case(capture));
 }
 
-// How many tensors are not all zeros or all ones, and how many elements are neither.
-std::pair<int64_t, int64_t> values_of(const Capture& capture) {
+// Counts the tensors that are not all zeros or all ones, and the elements that are neither 0 nor 1.
+std::pair<int64_t, int64_t> value_key(const Capture& capture) {
   std::pair<int64_t, int64_t> count;
   for (const Op& op : capture.ops) {
     for (const Snapshot& snapshot : op.snapshots) {
@@ -57,9 +59,9 @@ std::pair<int64_t, int64_t> values_of(const Capture& capture) {
 }  // namespace
 
 bool is_smaller(const Capture& left, const Capture& right) {
-  const auto left_shape = shape_of(left);
-  const auto right_shape = shape_of(right);
-  return left_shape != right_shape ? left_shape < right_shape : values_of(left) < values_of(right);
+  const auto left_shape = shape_key(left);
+  const auto right_shape = shape_key(right);
+  return left_shape != right_shape ? left_shape < right_shape : value_key(left) < value_key(right);
 }
 
 }  // namespace torchrepro::minimizer

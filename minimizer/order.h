@@ -2,13 +2,12 @@
 
 #include "formats/trace.h"
 
+// Defines which of two cases is smaller. The Reducer accepts only a smaller case, and every chain
+// of ever smaller cases is finite, so the search ends whatever the passes propose.
 namespace torchrepro::minimizer {
 
-// The order on cases that have been cut out. The reducer accepts only a smaller one, and no chain
-// of smaller cases is endless, so the search ends whatever the passes offer.
-//
-// It goes by the number of ops; then by the tensors and sizes in their arguments; then by whether
-// the layouts are plain; then by the values that are left.
+// Compares the number of ops, then the sizes of the tensors, then the integer arguments that give
+// sizes, then whether the tensors are contiguous, and last how many values from the job are left.
 bool is_smaller(const Capture& left, const Capture& right);
 
 }  // namespace torchrepro::minimizer

@@ -19,7 +19,7 @@ constexpr std::string_view kExceptionTypes[] = {
     "torch._inductor.exc.InductorError", "torch.distributed.DistBackendError",
     "torch.distributed.DistNetworkError", "torch.distributed.DistStoreError"};
 
-// What cudaGetErrorString and cuGetErrorString give.
+// The texts that cudaGetErrorString and cuGetErrorString return.
 constexpr std::string_view kCudaErrors[] = {
     "an illegal instruction was encountered", "an illegal memory access was encountered",
     "device-side assert triggered", "hardware stack error", "initialization error",
@@ -32,7 +32,7 @@ constexpr std::string_view kCudaErrors[] = {
     "the launch timed out and was terminated", "too many resources requested for launch",
     "uncorrectable ECC error encountered", "unknown error", "unspecified launch failure"};
 
-// The ends of the names of the libraries' status codes.
+// The suffixes of the status codes of cuBLAS, cuDNN and NVIDIA's other libraries.
 constexpr std::string_view kStatuses[] = {
     "ALLOC_FAILED", "ARCH_MISMATCH", "BAD_PARAM", "BAD_PARAM_STREAM_MISMATCH", "EXEC_FAILED",
     "EXECUTION_FAILED", "EXECUTION_FAILED_CUBLAS", "EXECUTION_FAILED_CUDA_DRIVER",
@@ -41,6 +41,7 @@ constexpr std::string_view kStatuses[] = {
     "INVALID_SIZE", "INVALID_VALUE", "MAPPING_ERROR", "NOT_INITIALIZED", "NOT_SUPPORTED",
     "SUBLIBRARY_LOADING_FAILED", "SUBLIBRARY_VERSION_MISMATCH", "VERSION_MISMATCH"};
 
+// Errors that have no common prefix.
 constexpr std::string_view kWholeErrors[] = {
     "CUDA out of memory", "FIND was unable to find an engine to execute this computation",
     "GET was unable to find an engine to execute this computation",
@@ -48,10 +49,10 @@ constexpr std::string_view kWholeErrors[] = {
     "std::bad_alloc"};
 // clang-format on
 
-// An error is the start, followed by one of the ends.
+// Each row stands for the errors that consist of `prefix` and one of the `suffixes`.
 struct ErrorFamily {
-  std::string_view start;
-  std::span<const std::string_view> ends;
+  std::string_view prefix;
+  std::span<const std::string_view> suffixes;
 };
 
 constexpr ErrorFamily kErrorFamilies[] = {{"CUDA error: ", kCudaErrors},
@@ -75,9 +76,9 @@ std::string public_exception_type(std::string_view line) {
 
 std::string public_library_error(std::string_view text) {
   std::string longest;
-  for (const auto& [start, ends] : kErrorFamilies) {
-    for (const std::string_view end : ends) {
-      auto error = std::string(start).append(end);
+  for (const auto& [prefix, suffixes] : kErrorFamilies) {
+    for (const std::string_view suffix : suffixes) {
+      auto error = std::string(prefix).append(suffix);
       if (error.size() > longest.size() && text.find(error) != std::string_view::npos)
         longest = std::move(error);
     }

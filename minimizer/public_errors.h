@@ -3,15 +3,16 @@
 #include <string>
 #include <string_view>
 
-// Picks out of an error's text what is known to come from Python, PyTorch or NVIDIA's libraries.
-// A job can put any words before, inside or after such a text, so each result is an entry of a
-// table here, and never a part of the given text that merely stands near one.
+// Finds the parts of an error's text that come from Python, PyTorch or NVIDIA's libraries, for
+// shareable_case.cpp. A job can put private text before, inside or after such a part. So each
+// result is an entry of a constant table, and is never copied from the given text.
 namespace torchrepro::minimizer {
 
-// The exception class that the line starts with, if Python or torch defines it. Otherwise empty.
+// Returns the exception class that the line starts with, if Python or torch defines that class.
+// Otherwise returns "".
 std::string public_exception_type(std::string_view line);
 
-// The error of CUDA or of one of its libraries that the text holds. Empty if it holds none.
+// Returns the longest known error of CUDA or its libraries that the text contains, or "".
 std::string public_library_error(std::string_view text);
 
 }  // namespace torchrepro::minimizer

@@ -14,7 +14,8 @@ namespace torchrepro::minimizer {
 
 namespace {
 
-// Zeros make NaNs of their own: an overflow must not turn into a division by zero.
+// Returns true if the same operands are zero, and the same operands are finite. Otherwise, filling
+// a tensor with zeros could turn an overflow into a division by zero.
 bool same_kind_of_operands(const NonFinite& left, const NonFinite& right) {
   const auto kind = [](const auto& operand) {
     return std::pair(operand.second == 0, std::isfinite(operand.second));
@@ -22,7 +23,8 @@ bool same_kind_of_operands(const NonFinite& left, const NonFinite& right) {
   return std::ranges::equal(left.operands, right.operands, {}, kind, kind);
 }
 
-// Whether a bad offset is negative, past the end, or only out of order.
+// Returns -1 for a negative offset, 1 for an offset past the end, and 0 for an offset that is only
+// out of order. Returns 0 for an operand that holds no offsets.
 int side_of(const ops::CheckedOperand& operand, const BadElement& bad) {
   if (operand.check->rule != ops::Rule::kOffsets) return 0;
   return as_real(bad.value) < 0 ? -1 : as_real(bad.value) > operand.limit ? 1 : 0;
@@ -48,7 +50,7 @@ bool same_failure(const Capture& capture, const Failed& failure, const Capture& 
   if (operand->check != other_operand->check) return false;
   if (ops::is_count(operand->check->rule))
     return side_of(*operand, *failure.bad_element) == side_of(*other_operand, *other.bad_element);
-  // As text, so that a NaN equals a NaN.
+  // The values are compared as text, so that a NaN equals a NaN.
   return operand->limit == other_operand->limit &&
          to_string(failure.bad_element->value) == to_string(other.bad_element->value);
 }
@@ -76,7 +78,7 @@ bool Reducer::stopped() const {
   return Clock::now() >= control_.deadline || control_.interrupted();
 }
 
-// A try on a device costs a process and a context. The CPU turns most bad shapes down for less.
+// A try on a device costs a process and a context. A CPU replay rejects most bad shapes for less.
 bool Reducer::is_ill_formed(const Capture& candidate) const {
   ReplayOptions on_cpu = options();
   on_cpu.mode = Mode::kCpu;
@@ -105,7 +107,8 @@ bool Reducer::replace_best(Capture candidate, bool message_may_change) {
 }
 
 bool Reducer::attempt(Capture candidate) {
-  // The first to be accepted is the case as it was cut out, with which the order starts.
+  // The first candidate to be accepted need not be smaller, because the order is defined only on
+  // cases that have been cut out.
   if (accepted_ > 0 && !is_smaller(candidate, best_)) return false;
   const auto agrees = [](const Capture& of) { return ops::has_agreeing_shapes(of, of.ops.back()); };
   if (best_.ops.size() == 1 && agrees(best_) && !agrees(candidate)) return false;

@@ -38,7 +38,8 @@ std::vector<Value> public_arguments(const Capture& capture, const Op& op) {
   return arguments;
 }
 
-// The inputs that were stored with a dropped op go to the next op that is kept.
+// Drops the ops that a script cannot call. A dropped op's snapshots move to the next op that is
+// kept.
 Capture with_exported_ops_only(Capture capture) {
   std::vector<size_t> kept;
   std::vector<Snapshot> pending;
@@ -52,7 +53,8 @@ Capture with_exported_ops_only(Capture capture) {
   return keep_ops(capture, kept);
 }
 
-// Whether the message repeats a text argument of the op, and so changes along with that argument.
+// Returns true if the message quotes a private text argument, and so will change when that argument
+// is replaced.
 bool quotes_text_argument(const Capture& capture, const Op& op, const std::string& message) {
   const Operator& recorded = operator_of(capture, op);
   const auto replaced = public_arguments(capture, op);
@@ -67,7 +69,8 @@ bool quotes_text_argument(const Capture& capture, const Op& op, const std::strin
   return false;
 }
 
-// A private build may carry its owner's name after the "+".
+// Returns the standard part of a version. The rest is dropped, because a private build may have its
+// owner's name after the "+".
 std::string public_version(const std::string& version) {
   constexpr size_t kLongestVersion = 100;
   static const std::regex usual(R"(^(\w+==)?\d+(\.\d+)*((a|b|rc)\d+)?(\.(post|dev)\d+)*)"
@@ -86,18 +89,19 @@ std::string public_versions(const std::string& versions) {
   return fmt::format("{}", fmt::join(kept, " "));
 }
 
-// `message` has other numbers than the job's error if the tensors have been trimmed.
+// Returns the part of the job's `error` that may be shared. `message` is the shrunk case's error,
+// whose numbers differ from the job's if tensors were trimmed.
 std::string public_error_text(const Capture& shrunk, const std::string& error,
                               const std::string& message) {
   if (find_op_error(error, message)) return message;
   for (const Op& op : shrunk.ops) {
-    auto own = python_runner::without_local_folders(first_line(op.error));
-    if (same_but_for_numbers(own, message) && find_op_error(error, op.error)) return own;
+    auto op_error = python_runner::without_local_folders(first_line(op.error));
+    if (same_but_for_numbers(op_error, message) && find_op_error(error, op.error)) return op_error;
   }
   return public_library_error(error);
 }
 
-// Empty if nothing of how the job ended can be shared.
+// Returns what may be shared about how the job ended, or "".
 std::string public_ending(const Capture& shrunk, const std::string& message) {
   const auto reported = fact(shrunk, facts::kReported);
   if (shrunk.end.signal != 0) return signal_name(shrunk.end.signal);
@@ -108,7 +112,7 @@ std::string public_ending(const Capture& shrunk, const std::string& message) {
 }
 
 Facts public_facts(const Capture& shrunk, const std::string& message) {
-  constexpr std::string_view kOfMachine[] = {
+  constexpr std::string_view kMachineFacts[] = {
       facts::kPlatform,   facts::kCpuCapability, facts::kThreads,     facts::kGpu,
       facts::kCudaDriver, facts::kGpuCapability, facts::kCudnnLoaded, facts::kCudaRuntime,
       facts::kDebugBuild, facts::kSystem,        facts::kLibc,        facts::kProcessor};
@@ -118,7 +122,7 @@ Facts public_facts(const Capture& shrunk, const std::string& message) {
   const auto keep = [&](std::string_view key, const std::string& value) {
     if (!value.empty()) kept.emplace(key, value);
   };
-  for (const auto key : kOfMachine) keep(key, fact(shrunk, key));
+  for (const auto key : kMachineFacts) keep(key, fact(shrunk, key));
   for (const auto key : kVersions) keep(key, public_versions(fact(shrunk, key)));
   keep(facts::kReported, public_ending(shrunk, message));
   keep(facts::kDeviceError, public_library_error(fact(shrunk, facts::kDeviceError)));

@@ -8,6 +8,7 @@ Span shrink_span(int64_t length, int64_t hint, const std::function<bool(Span)>& 
   Span span{0, length};
   if (length <= 1) return span;
   if (const Span one{std::clamp<int64_t>(hint, 0, length - 1), 1}; fails(one)) return one;
+  // Tries to drop `count` items from the end, and then from the start.
   const auto cut = [&](int64_t count) {
     if (count >= span.length) return false;
     for (const int64_t skipped : {int64_t{0}, count}) {
@@ -18,8 +19,8 @@ Span shrink_span(int64_t length, int64_t hint, const std::function<bool(Span)>& 
     }
     return false;
   };
-  // Halving comes first, since some sizes must stay divisible. A size that is the bound itself
-  // gives way to neither, and so costs five tries however large it is.
+  // Halving comes first, because some sizes must stay divisible. A size that cannot shrink at all,
+  // such as the bound of a bad index, costs five tries however large it is.
   do {
     while (span.length > 2 && cut(span.length / 2)) {
     }

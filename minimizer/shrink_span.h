@@ -3,9 +3,8 @@
 #include <cstdint>
 #include <functional>
 
-// The two searches that the passes are built on. They work on indices, not tensors, and call the
-// predicate on the calling thread. It returns whether a candidate still fails. The whole input is
-// assumed to fail, and is never tested.
+// Searches for a short contiguous range, for the passes that trim dimensions. The predicate runs on
+// the calling thread. The search over subsets is in replayer/python_runner/reduce_subset.h.
 namespace torchrepro::minimizer {
 
 struct Span {
@@ -15,8 +14,9 @@ struct Span {
   bool operator==(const Span&) const = default;
 };
 
-// A part of 0..length-1, not empty, that can lose neither its first nor its last item.
-// It first tries the single item at `hint`.
+// Returns a non-empty part of 0..length-1 that still fails, and that can lose neither its first nor
+// its last item. `fails` tests one candidate, starting with the single item at `hint`. The whole
+// range is assumed to fail, and is never tested.
 Span shrink_span(int64_t length, int64_t hint, const std::function<bool(Span)>& fails);
 
 }  // namespace torchrepro::minimizer

@@ -17,8 +17,9 @@ std::optional<Case> if_it_fails(Capture single, const ReplayOptions& options) {
   return Case{std::move(single), *result.failure()};
 }
 
-// The trace has shown that they had no part in the birth, and they would hide it.
-void heal_bystanders(Snapshot& snapshot, double born) {
+// Replaces an input's NaNs by ones, and its infs too if the op `produced` an inf. The NaN analysis
+// has shown that the op's bad value does not come from them, and they would hide that value.
+void replace_unrelated_non_finite(Snapshot& snapshot, double produced) {
   const DType dtype = snapshot.view.dtype;
   if (info(dtype).kind != NumberKind::kFloat) return;
   Bytes bytes = snapshot.bytes.read_all();
@@ -26,13 +27,13 @@ void heal_bystanders(Snapshot& snapshot, double born) {
   for (size_t at = 0; at < bytes.size(); at += one.size()) {
     const auto element = std::span(bytes).subspan(at);
     const double value = std::get<double>(python_runner::read_element(dtype, element));
-    if (std::isnan(value) || (std::isinf(value) && std::isinf(born)))
+    if (std::isnan(value) || (std::isinf(value) && std::isinf(produced)))
       std::ranges::copy(one, element.begin());
   }
   snapshot.bytes = Blob(std::move(bytes));
 }
 
-// The watches that cover this output of the op, the arguments first.
+// Returns the watches that cover this output of the op, with those on arguments first.
 std::vector<Watch> watches_on(const Op& op, const View& output, Watch::Kind kind) {
   std::vector<Watch> watches;
   for (const bool in_argument : {true, false}) {
@@ -46,6 +47,7 @@ std::vector<Watch> watches_on(const Op& op, const View& output, Watch::Kind kind
   return watches;
 }
 
+// Cuts out the op with the first NaN or inf, and puts a watch on the output that shows it.
 std::optional<Case> watch_first_nan(const Capture& capture, size_t index, const NonFinite& found,
                                     const ReplayOptions& options) {
   auto single = python_runner::cut_out(capture, {index}, options, Depth::kKnown);
@@ -55,7 +57,7 @@ std::optional<Case> watch_first_nan(const Capture& capture, size_t index, const 
   auto outputs = writes_of(*single, op);
   if (made) {
     outputs = {outputs.at(found.tensor)};
-    for (auto& snapshot : op.snapshots) heal_bystanders(snapshot, found.value);
+    for (auto& snapshot : op.snapshots) replace_unrelated_non_finite(snapshot, found.value);
   }
   for (const View& output : outputs) {
     for (const Watch& watch :
@@ -67,8 +69,10 @@ std::optional<Case> watch_first_nan(const Capture& capture, size_t index, const 
   return std::nullopt;
 }
 
-std::optional<Case> check_in_place(const Capture& capture, const Failed& failure,
-                                   const ReplayOptions& options) {
+// If the failing op checks a factorization's status, returns that factorization with
+// `check_errors=True`, so that it raises the error itself.
+std::optional<Case> factorization_that_raises(const Capture& capture, const Failed& failure,
+                                              const ReplayOptions& options) {
   const auto operand = operand_of(capture, failure);
   if (!operand || operand->check->rule != ops::Rule::kZero) return std::nullopt;
   for (size_t index = *failure.op; index-- > 0;) {
@@ -95,7 +99,7 @@ std::optional<Case> starting_case(const Capture& capture, const Failed& failure,
       capture.ops[*failure.op].watch.kind == Watch::Kind::kNone) {
     return watch_first_nan(capture, *failure.op, *failure.non_finite, options);
   }
-  auto checked = check_in_place(capture, failure, options);
+  auto checked = factorization_that_raises(capture, failure, options);
   return checked ? checked : Case{capture, failure};
 }
 

@@ -2,8 +2,8 @@
 
 #include "replayer/analysis/replay.h"
 
-// Chooses the case that the search starts from. `minimize` calls it once, after the first replay.
-// Any ops that it needs are run in child processes.
+// Chooses the case that the search starts from. minimize.cpp calls it after the replay that found
+// the failure. Any ops that it needs run in child processes.
 namespace torchrepro::minimizer {
 
 struct Case {
@@ -11,10 +11,10 @@ struct Case {
   Failed failure;
 };
 
-// Usually the capture and its failure, unchanged. Where one op only detects a problem that an
-// earlier op caused, it is that earlier op, changed to fail by itself: an op that produced a NaN
-// gets a Watch, and a factorization checks its own errors. Nothing for a NaN that a single op
-// cannot reproduce.
+// Usually returns the capture and its failure unchanged. If the failing op only detects a problem
+// that an earlier op caused, returns that earlier op, changed so that it fails alone: an op that
+// produced a NaN gets a Watch, and a factorization gets `check_errors=True`. Returns nullopt for a
+// NaN that a single op cannot reproduce.
 std::optional<Case> starting_case(const Capture& capture, const Failed& failure,
                                   const ReplayOptions& options);
 

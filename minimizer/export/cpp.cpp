@@ -45,6 +45,7 @@ string options(DType dtype, const string& device) {
   return fmt::format("at::device({}).dtype(at::{})", string_literal(device), info(dtype).cpp_name);
 }
 
+// The C++ syntax for replayer/python_runner/script_writer.h.
 class Cpp final : public python_runner::Language {
  public:
   [[nodiscard]] string assign(const string& name, const string& value) const override {
@@ -200,7 +201,7 @@ class Cpp final : public python_runner::Language {
     return fmt::format("at::ArrayRef<{0}>(std::vector<{0}>{1})", item, joined);
   }
 
-  // at::_ops has every op with the very arguments of its schema.
+  // `at::_ops` has every op, with exactly the arguments of its schema.
   [[nodiscard]] string call(const Operator& op, const Signature& /*signature*/,
                             const std::vector<string>& arguments) const override {
     return fmt::format("at::_ops::{}{}{}::call({})", op.name.substr(op.name.find("::") + 2),

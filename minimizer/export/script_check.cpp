@@ -11,10 +11,10 @@ namespace {
 
 using python_runner::Spelling;
 
-constexpr double kTimeout = 300;
+constexpr double kTimeoutSeconds = 300;
 
-// Empty if the script fails as it should.
-std::string doubt_about(const std::optional<std::string>& printed, const Minimized& minimized) {
+// Says how the script's output differs from the expected failure. Returns "" if it does not.
+std::string why_unconfirmed(const std::optional<std::string>& printed, const Minimized& minimized) {
   if (!printed) return "it was stopped before it ended";
   if (printed->empty()) return "it ran without an error";
 
@@ -30,7 +30,7 @@ std::string doubt_about(const std::optional<std::string>& printed, const Minimiz
                              wanted))
       return "";
     if (crashes && line.starts_with("crashed with")) return "";
-    // Without blocking, a device's fault comes out of whichever call meets it.
+    // Launches are asynchronous, so any later call may report a device fault, in its own words.
     if (is_error_of_kind(wanted, ErrorKind::kDeviceFault) &&
         is_error_of_kind(line, ErrorKind::kDeviceFault))
       return "";
@@ -52,11 +52,12 @@ void ScriptCheck::start(Spelling spelling) {
 }
 
 CheckedScript ScriptCheck::finish() {
-  CheckedScript script{script_, doubt_about(run_->wait(kTimeout), minimized_)};
-  if (script.doubt.empty() || python_runner::python_script(minimized_, Spelling::kExact) == script_)
+  CheckedScript script{script_, why_unconfirmed(run_->wait(kTimeoutSeconds), minimized_)};
+  if (script.unconfirmed_reason.empty() ||
+      python_runner::python_script(minimized_, Spelling::kExact) == script_)
     return script;
   start(Spelling::kExact);
-  return {script_, doubt_about(run_->wait(kTimeout), minimized_)};
+  return {script_, why_unconfirmed(run_->wait(kTimeoutSeconds), minimized_)};
 }
 
 }  // namespace torchrepro::minimizer

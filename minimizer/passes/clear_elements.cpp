@@ -8,9 +8,11 @@
 namespace torchrepro::minimizer {
 namespace {
 
-// Where every value matters, the search takes about two tries for each.
-constexpr size_t kMostElements = 256;
+// If every value matters, the search takes about two tries for each. In a larger tensor, runs of
+// elements are therefore replaced together, so that there are at most this many runs.
+constexpr size_t kMaxElementRuns = 256;
 
+// Sets as many elements of one snapshot to `value` as the failure allows.
 void replace_elements(Reducer& reducer, size_t op, size_t index, int value) {
   const Capture before = reducer.best();
   const Snapshot& snapshot = before.ops[op].snapshots[index];
@@ -20,19 +22,19 @@ void replace_elements(Reducer& reducer, size_t op, size_t index, int value) {
   const Bytes one = python_runner::element_bytes(snapshot.view.dtype, 1);
   const auto item = std::ssize(zero);
 
-  std::vector<int64_t> places;  // Of the elements that are neither.
+  std::vector<int64_t> offsets;  // The byte offsets of the elements other than 0 and 1.
   for (int64_t at = 0; at < std::ssize(real); at += item) {
     const auto element = std::span(real).subspan(at, item);
     if (!std::ranges::equal(element, zero) && !std::ranges::equal(element, one))
-      places.push_back(at);
+      offsets.push_back(at);
   }
-  const size_t run = places.size() / kMostElements + 1;
+  const size_t run = offsets.size() / kMaxElementRuns + 1;
   python_runner::reduce_subset(
-      (places.size() + run - 1) / run, [&](const python_runner::Subset& kept) {
+      (offsets.size() + run - 1) / run, [&](const python_runner::Subset& kept) {
         Bytes bytes = real;
-        for (size_t i = 0; i < places.size(); ++i) {
+        for (size_t i = 0; i < offsets.size(); ++i) {
           if (!std::ranges::binary_search(kept, i / run))
-            std::ranges::copy(value == 0 ? zero : one, bytes.begin() + places[i]);
+            std::ranges::copy(value == 0 ? zero : one, bytes.begin() + offsets[i]);
         }
         Capture candidate = before;
         candidate.ops[op].snapshots[index].bytes = Blob(std::move(bytes));

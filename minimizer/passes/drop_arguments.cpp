@@ -11,8 +11,9 @@ bool attempt_edited(Reducer& reducer, Capture candidate) {
   return reducer.attempt(keep_ops(candidate, {0}));
 }
 
-// With `in_step`, every other list of the same length loses the same items, as in a foreach op.
-void shorten_list(Reducer& reducer, size_t argument, bool in_step) {
+// Drops items from a list of tensors. With `in_lockstep`, every other list of the same length loses
+// the same items, as a foreach op requires.
+void shorten_list(Reducer& reducer, size_t argument, bool in_lockstep) {
   const Capture before = reducer.best();
   const auto* list = before.ops[0].arguments[argument].as<Value::List>();
   if (list == nullptr || list->size() < 2 || list->back().as<View>() == nullptr) return;
@@ -21,7 +22,7 @@ void shorten_list(Reducer& reducer, size_t argument, bool in_step) {
     auto& arguments = candidate.ops[0].arguments;
     for (size_t i = 0; i < arguments.size(); ++i) {
       auto* items = arguments[i].as<Value::List>();
-      if (items == nullptr || items->size() != list->size() || (i != argument && !in_step))
+      if (items == nullptr || items->size() != list->size() || (i != argument && !in_lockstep))
         continue;
       Value::List shorter;
       for (const size_t item : kept) shorter.push_back((*items)[item]);
@@ -43,7 +44,7 @@ void drop_arguments(Reducer& reducer) {
       argument = {};
       attempt_edited(reducer, std::move(candidate));
     }
-    for (const bool in_step : {true, false}) shorten_list(reducer, i, in_step);
+    for (const bool in_lockstep : {true, false}) shorten_list(reducer, i, in_lockstep);
   }
 }
 

@@ -8,7 +8,7 @@ namespace {
 
 using python_runner::Subset;
 
-Subset first(size_t count) {
+Subset first_indices(size_t count) {
   Subset ops(count);
   std::iota(ops.begin(), ops.end(), 0);
   return ops;
@@ -18,9 +18,10 @@ bool attempt_cut(Reducer& reducer, const Capture& whole, const Subset& ops, Dept
   auto candidate = reducer.stopped() ? std::nullopt
                                      : python_runner::cut_out(whole, ops, reducer.options(), depth);
   if (!candidate) return false;
-  // Nothing uses them, and they would not fit an op whose arguments get trimmed.
+  // Drop the last op's recorded results. Nothing reads them, and their shapes would be wrong once
+  // the op's arguments are trimmed.
   candidate->ops.back().results.clear();
-  return reducer.attempt(keep_ops(*candidate, first(ops.size())));
+  return reducer.attempt(keep_ops(*candidate, first_indices(ops.size())));
 }
 
 }  // namespace
@@ -29,7 +30,7 @@ void drop_ops(Reducer& reducer) {
   const Capture whole = reducer.best();
   const Depth depth = depth_for(reducer.options().mode);
   if (const auto failing = reducer.failure().op) {
-    // Most failures are decided by witnesses, and need none of the model to be run.
+    // Most failures depend only on checked operands, which were saved, so the model need not run.
     if (attempt_cut(reducer, whole, {*failing}, Depth::kDataMovementOnly) ||
         attempt_cut(reducer, whole, {*failing}, depth)) {
       return;
@@ -40,7 +41,8 @@ void drop_ops(Reducer& reducer) {
     if (last) ops.push_back(*last);
     return ops;
   };
-  if (!attempt_cut(reducer, whole, with_last(first(last.value_or(whole.ops.size()))), depth))
+  if (!attempt_cut(reducer, whole, with_last(first_indices(last.value_or(whole.ops.size()))),
+                   depth))
     return;
   const Capture cut = reducer.best();
   python_runner::reduce_subset(cut.ops.size() - (last ? 1 : 0), [&](const Subset& ops) {

@@ -7,27 +7,27 @@
 // order in which they run, and calls them on one thread.
 namespace torchrepro::minimizer {
 
-// Cuts to the failing op on its real inputs or, where that stops failing, to the ops that matter.
-// The passes after it work on what it leaves: ops whose inputs are all snapshots of their
-// arguments.
+// Cuts out the failing op with its real inputs. If that op does not fail alone, it keeps the
+// earlier ops that the failure needs. It runs first, because the other passes need a case in which
+// every input is a snapshot of an argument.
 void drop_ops(Reducer& reducer);
 
-// The same for a case that has been cut out, and of which it is not known which op fails.
+// Drops ops from a case that is already cut out, when it is not known which op fails.
 void drop_any_ops(Reducer& reducer);
 
 // Replaces whole tensors by zeros or ones.
 void fill_tensors(Reducer& reducer);
 
-// Makes the tensors of a single op contiguous and separate.
+// Makes the tensors of a single op contiguous, each in a separate storage.
 void simplify_layouts(Reducer& reducer);
 
 // Leaves out a single op's optional arguments, and shortens its lists of tensors.
 void drop_arguments(Reducer& reducer);
 
-// Shortens a single op's dimensions, together where they must agree.
+// Shortens a single op's dimensions. Dimensions that must agree are shortened together.
 void trim_dims(Reducer& reducer);
 
-// Shortens a size everywhere at once, in a failure that takes several ops.
+// Shortens all dimensions of the same size at once, in a case that has several ops.
 void trim_shared_dims(Reducer& reducer);
 
 // Replaces single elements by zeros, and then by ones.

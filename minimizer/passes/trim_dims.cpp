@@ -11,10 +11,11 @@
 namespace torchrepro::minimizer {
 namespace {
 
-// Every subset of a group this small is tried; of a larger, only the likeliest.
+// Every subset of a group up to this size is tried. For a larger group, only the whole group, its
+// single members and, up to four times this size, its pairs are tried.
 constexpr size_t kSmallGroup = 4;
 
-using Group = std::vector<size_t>;  // Indices into sizes_of.
+using Group = std::vector<size_t>;  // Sizes to shorten together, as indices into `sizes_of`.
 
 void add_subsets(const Group& group, std::set<Group>& groups) {
   groups.insert(group);
@@ -35,8 +36,8 @@ void add_subsets(const Group& group, std::set<Group>& groups) {
   }
 }
 
-// Sizes that may have to agree are equal, or lie at the same place in tensors of the same rank, as
-// those of a convolution's input and output do.
+// Returns the groups of sizes that may have to agree, the likeliest first. Such sizes are equal, or
+// are the same dimension in tensors of the same rank, as in a convolution's input and output.
 std::vector<Group> groups_of(const std::vector<Size>& sizes) {
   std::map<int64_t, Group> equal;
   std::map<std::pair<size_t, size_t>, Group> alike;
@@ -54,15 +55,17 @@ std::vector<Group> groups_of(const std::vector<Size>& sizes) {
   for (const auto& [key, group] : equal_and_alike) unique.insert(group);
   for (const auto& [key, group] : alike) add_subsets(group, unique);
   std::vector<Group> groups(unique.begin(), unique.end());
-  const auto promise = [&](const Group& group) {
+  const auto likelihood = [&](const Group& group) {
     const bool agree = std::ranges::all_of(
         group, [&](size_t i) { return sizes[i].length == sizes[group[0]].length; });
     return std::pair(agree, group.size());
   };
-  std::ranges::stable_sort(groups, std::greater<>(), promise);
+  std::ranges::stable_sort(groups, std::greater<>(), likelihood);
   return groups;
 }
 
+// Removes the same number of items from each size in the group, as many as the failure allows. The
+// first try keeps only the position of the bad element.
 void trim_group(Reducer& reducer, const Group& group) {
   Capture before = reducer.best();
   const auto sizes = sizes_of(before);
@@ -79,8 +82,8 @@ void trim_group(Reducer& reducer, const Group& group) {
     if (found && view != nullptr && view->sizes.size() == found->position.size())
       hint = found->position[dim];
   }
-  const bool plain = is_contiguous_case(before);
-  const auto ties = find_ties(before);
+  const bool contiguous = is_contiguous_case(before);
+  const auto relations = find_count_relations(before);
   shrink_span(shortest, hint, [&](Span span) {
     if (reducer.stopped()) return false;
     Capture candidate = before;
@@ -95,13 +98,13 @@ void trim_group(Reducer& reducer, const Group& group) {
     }
     std::vector<int64_t> lengths;
     lengths.reserve(edited.size());
-    for (const Size& size : edited) lengths.push_back(size.now());
-    if (plain) {
+    for (const Size& size : edited) lengths.push_back(size.current_length());
+    if (contiguous) {
       candidate = made_contiguous(std::move(candidate));
     } else {
       take_snapshots(candidate);
     }
-    const auto refitted = with_counts_refitted(candidate, ties, lengths);
+    const auto refitted = with_counts_refitted(candidate, relations, lengths);
     return reducer.attempt(std::move(candidate)) || (refitted && reducer.attempt(*refitted));
   });
 }
@@ -113,11 +116,13 @@ void trim_dims(Reducer& reducer) {
   Capture single = reducer.best();
   const auto sizes = sizes_of(single);
   for (const auto& group : groups_of(sizes)) {
-    // A list that is down to one item has that item's size in place of its own length.
+    // Stop if the groups' indices have become stale. That happens when a list is down to one item,
+    // because `sizes_of` then lists the item and not the list's length.
     Capture current = reducer.best();
-    const auto still = sizes_of(current);
+    const auto current_sizes = sizes_of(current);
     const auto is_list = [](const Size& size) { return size.list != nullptr; };
-    if (reducer.stopped() || !std::ranges::equal(sizes, still, {}, is_list, is_list)) return;
+    if (reducer.stopped() || !std::ranges::equal(sizes, current_sizes, {}, is_list, is_list))
+      return;
     trim_group(reducer, group);
   }
 }

@@ -11,7 +11,7 @@
 namespace torchrepro::minimizer {
 namespace {
 
-// With no gaps, and its dimensions in the order in memory that they had.
+// Gives the view dense strides, and keeps the order of its dimensions in memory.
 void pack(View& view) {
   std::vector<size_t> dims(view.sizes.size());
   std::iota(dims.rbegin(), dims.rend(), 0);
@@ -24,7 +24,7 @@ void pack(View& view) {
   }
 }
 
-// The storages whose every view is all of it, which is how ops lay out their results.
+// Returns the storages in which every view covers the whole storage, as an op's results do.
 std::set<uint32_t> packed_storages(const Capture& capture) {
   std::map<uint32_t, std::set<int64_t>> ends;
   for (const auto& op : capture.ops) {
@@ -41,7 +41,8 @@ std::set<uint32_t> packed_storages(const Capture& capture) {
   return packed;
 }
 
-// Nothing if views of one storage no longer agree, as when one of them merges two dimensions.
+// Returns the case with every size `from` changed to `to`. Returns nullopt if the views of a
+// storage would then disagree, as when one view merges two dimensions.
 std::optional<Capture> with_size(const Capture& before, int64_t from, int64_t to) {
   Capture candidate = before;
   const auto packed = packed_storages(before);

@@ -20,14 +20,16 @@ namespace {
 
 using Result = CompiledTrial::Result;
 
-// A device does not say which run it failed in, and each costs a compilation.
-constexpr size_t kMostRuns = 8;
+// A device error does not say which run of a compiled graph failed, so several runs are tried. Each
+// costs a compilation.
+constexpr size_t kMaxRuns = 8;
 
-// A script spells its tensors out. Larger ones are filled with zeros.
-constexpr int64_t kMostReals = 1 << 12;
-constexpr int64_t kMostIntegers = 1 << 18;
+// A script holds its tensors as literals, so a tensor with more elements is replaced by zeros.
+constexpr int64_t kMaxFloats = 1 << 12;
+constexpr int64_t kMaxIntegers = 1 << 18;
 
-// Inductor's kernels say "kernel, <file>:<line>, index out of bounds: 0 <= tmp7 < 10L".
+// Drops the parts of an Inductor kernel's error that differ between compilations. For example,
+// "kernel, <file>:<line>, index out of bounds: 0 <= tmp7 < 10L" becomes "index out of bounds".
 std::string without_generated_names(const std::string& line) {
   static const std::regex in_kernel(R"(\w+, /\S+:\d+, ([^:]+).*)");
   return std::regex_replace(line.substr(0, 1000), in_kernel, "$1");
@@ -50,6 +52,7 @@ std::string error_of_job(const Capture& capture) {
   return without_local_folders(without_generated_names(first_line(error)));
 }
 
+// Cuts out the ops that belong to one run of a compiled graph.
 std::optional<ScriptCase> cut_run(const Capture& capture, uint32_t run,
                                   const ReplayOptions& options) {
   Subset ops;
@@ -63,7 +66,7 @@ std::optional<ScriptCase> cut_run(const Capture& capture, uint32_t run,
   for (Op& op : cut->ops) {
     for (Snapshot& snapshot : op.snapshots) {
       const View& view = snapshot.view;
-      if (element_count(view.sizes) > (is_discrete(view.dtype) ? kMostIntegers : kMostReals))
+      if (element_count(view.sizes) > (is_discrete(view.dtype) ? kMaxIntegers : kMaxFloats))
         snapshot = filled(view, 0);
     }
   }
@@ -73,9 +76,9 @@ std::optional<ScriptCase> cut_run(const Capture& capture, uint32_t run,
 
 }  // namespace
 
-// The compiler writes an op's text arguments into the code that it builds, so only PyTorch's own
-// words are let through. A random op would give the two runs different numbers, so its result
-// becomes an input.
+// The compiler writes an op's text arguments into the code that it builds, so only texts that
+// PyTorch defines are allowed. A random op would give the eager and the compiled run different
+// numbers, so it is left out and its result becomes an input.
 bool may_be_compiled(const Capture& capture, const Op& op) {
   return !op.random && may_be_exported(operator_of(capture, op)) &&
          ops::has_only_public_texts(capture, op);
@@ -90,39 +93,40 @@ std::string device_type_of(const Capture& ops) {
 CompileTrial::CompileTrial(const Capture& capture, std::string python)
     : capture_(capture), python_(std::move(python)), error_(error_of_job(capture)) {}
 
-CompiledTrial CompileTrial::judge(const std::string& printed) const {
+CompiledTrial CompileTrial::interpret_output(const std::string& printed) const {
   if (printed.empty()) return {Result::kPasses};
   const size_t passed = printed.find(kPassesEagerly);
   if (passed == std::string::npos)
     return {Result::kCannotTell, "its ops fail without torch.compile too: " + last_line(printed)};
-  const bool was_fault = capture_.end.kind == ProcessEnd::Kind::kDeviceFault;
+  const bool was_device_fault = capture_.end.kind == ProcessEnd::Kind::kDeviceFault;
   const auto wanted = without_digits(error_);
-  std::string other = last_line(printed);
+  std::string other_error = last_line(printed);
   std::istringstream lines(printed.substr(passed));
   for (std::string line; std::getline(lines, line);) {
     const auto error = without_local_folders(without_generated_names(first_line(line)));
-    // The script's own line is the one to share: the job may have added words to its error.
-    if (was_fault ? is_error_of_kind(line, ErrorKind::kDeviceFault)
-                  : !wanted.empty() && without_digits(error).find(wanted) != std::string::npos) {
+    // Report the script's line, because the job may have added private text to its error.
+    if (was_device_fault
+            ? is_error_of_kind(line, ErrorKind::kDeviceFault)
+            : !wanted.empty() && without_digits(error).find(wanted) != std::string::npos) {
       return {Result::kFailsAsInJob, error};
     }
-    if (!line.starts_with(' ') && line.find("Error: ") != std::string::npos) other = line;
+    if (!line.starts_with(' ') && line.find("Error: ") != std::string::npos) other_error = line;
   }
   return {Result::kCannotTell,
-          "torch.compile fails here in a way that it did not in the job: " + other};
+          "torch.compile fails here in a way that it did not in the job: " + other_error};
 }
 
 CompiledTrial CompileTrial::run(const ScriptCase& ops, const ReplayOptions& options) const {
   const auto script = python_script(ops, Spelling::kExact);
   const auto printed = PythonProcess(python_, script, ops, options.memory).wait(options.timeout);
   if (!printed) return {Result::kCannotTell, "it was stopped before it ended"};
-  return judge(*printed);
+  return interpret_output(*printed);
 }
 
 std::optional<CompileTrial::Found> CompileTrial::find(const ReplayOptions& options,
                                                       bool has_gpu) const {
   auto runs = suspect_compiled_runs(capture_);
-  runs.resize(std::min(runs.size(), kMostRuns));
+  runs.resize(std::min(runs.size(), kMaxRuns));
   std::optional<Found> found;
   for (const uint32_t number : runs) {
     auto ops = cut_run(capture_, number, options);

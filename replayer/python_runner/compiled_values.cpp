@@ -27,8 +27,8 @@ Verification cannot_tell(std::string why) {
   return {.doubt = Inconclusive{Reason::kError, {}, std::move(why)}};
 }
 
-// A script inherits it.
-// What the ops give when they are run one by one on the CPU. Throws if one does not run.
+// Runs the ops one by one on the CPU, and returns their outputs. Unless `all_results` is set, it
+// leaves out the outputs that a later op reads. Throws if an op does not run.
 std::vector<Output> eager_outputs(const Capture& ops, bool all_results) {
   std::map<uint32_t, size_t> last_reader;
   for (size_t index = 0; index < ops.ops.size(); ++index)
@@ -42,9 +42,10 @@ std::vector<Output> eager_outputs(const Capture& ops, bool all_results) {
   return outputs;
 }
 
-// Takes tensors like these from the front of what the script has written. Nothing if it is short.
-std::optional<std::vector<Output>> take_like(const std::vector<Output>& outputs,
-                                             std::span<const std::byte>& written) {
+// Reads tensors with the shapes and dtypes of `outputs` from the front of `written`, and advances
+// `written`. Returns nullopt if the bytes run out.
+std::optional<std::vector<Output>> read_tensors_like(const std::vector<Output>& outputs,
+                                                     std::span<const std::byte>& written) {
   std::vector<Output> taken;
   for (const auto& [id, values] : outputs) {
     const auto wide = values.is_complex() ? c10::kComplexDouble : c10::kDouble;
@@ -59,12 +60,14 @@ std::optional<std::vector<Output>> take_like(const std::vector<Output>& outputs,
   return taken;
 }
 
-Verification judge_here(const Capture& ops, bool all_results, bool on_gpu,
-                        const std::string& written) {
+// Compares the compiled results in `written` with the float64 reference. The error of the script's
+// eager run widens the tolerance. This runs kernels, so call it in a child process.
+Verification compare_in_this_process(const Capture& ops, bool all_results, bool on_gpu,
+                                     const std::string& written) {
   const auto wanted = eager_outputs(ops, all_results);
   auto rest = std::as_bytes(std::span(written));
-  auto eager = take_like(wanted, rest);
-  const auto compiled = take_like(wanted, rest);
+  auto eager = read_tensors_like(wanted, rest);
+  const auto compiled = read_tensors_like(wanted, rest);
   if (!eager || !compiled || !rest.empty())
     return cannot_tell("the compiled ops give other shapes");
   analysis::Reference reference(ops, on_gpu);
@@ -86,7 +89,8 @@ Verification judge_here(const Capture& ops, bool all_results, bool on_gpu,
   return found;
 }
 
-// Trials of some ops of the job's capture. Their findings name the ops by their places in that.
+// Runs trials on subsets of the job's ops. The findings refer to ops by their indices in the job's
+// capture.
 class Trials {
  public:
   Trials(const Capture& capture, const ReplayOptions& options, const std::string& python)
@@ -104,16 +108,17 @@ class Trials {
     return found;
   }
 
+  // Reduces a graph that gives a wrong value to the fewest ops that still do.
   [[nodiscard]] Verification narrow(Verification found) const {
-    const Subset region = found.compiled_ops;
-    // Most often one op is lowered wrongly, and is then the first whose result is off.
+    const Subset graph_ops = found.compiled_ops;
+    // Usually a single op is compiled wrongly, and it is the first op whose result is wrong.
     if (const auto first =
-            region.size() > 1 ? run(region, /*all_results=*/true).wrong : std::nullopt) {
+            graph_ops.size() > 1 ? run(graph_ops, /*all_results=*/true).wrong : std::nullopt) {
       if (Verification alone = run({first->output.op}); alone.wrong) return alone;
     }
-    reduce_subset(region.size(), [&](const Subset& kept) {
+    reduce_subset(graph_ops.size(), [&](const Subset& kept) {
       Subset ops;
-      for (const size_t index : kept) ops.push_back(region[index]);
+      for (const size_t index : kept) ops.push_back(graph_ops[index]);
       Verification tried = ops.empty() ? Verification() : run(ops);
       if (!tried.wrong) return false;
       found = std::move(tried);
@@ -153,8 +158,8 @@ Verification compare_compiled(const Capture& ops, const ReplayOptions& options,
   auto found = sandbox::ask_child<Verification>(options.timeout, [&] {
                  replayer::enter_mode(ops, options);
                  ::lseek(results.get(), 0, SEEK_SET);
-                 return judge_here(ops, all_results, compiled.device_type != "cpu",
-                                   read_whole(results.get()));
+                 return compare_in_this_process(ops, all_results, compiled.device_type != "cpu",
+                                                read_whole(results.get()));
                }).value_or(cannot_tell("the comparison did not finish"));
   require_ops_of(ops, found);
   found.device_type = compiled.device_type;
@@ -166,13 +171,13 @@ Verification verify_compiled(const Capture& capture, const ReplayOptions& asked,
   const ReplayOptions options = asked.in_mode(Mode::kCpu);
   const auto certainties = estimate_certainty(capture, options);
   Verification all{.compiled = true};
-  std::map<uint32_t, Subset> regions;
+  std::map<uint32_t, Subset> graphs;
   for (size_t index = 0; index < capture.ops.size(); ++index) {
     const Op& op = capture.ops[index];
     if (!is_in_inductor_graph(capture, op)) continue;
     const bool computes = analysis::computes_values(capture, op);
     if (may_be_compiled(capture, op) && is_known(certainties[index])) {
-      regions[op.graph_run].push_back(index);
+      graphs[op.graph_run].push_back(index);
     } else if (computes) {
       const SkipReason why = op.random                       ? SkipReason::kRandom
                              : !may_be_compiled(capture, op) ? SkipReason::kNotRun
@@ -181,15 +186,15 @@ Verification verify_compiled(const Capture& capture, const ReplayOptions& asked,
     }
   }
   const Trials trials(capture, options, python);
-  std::optional<Inconclusive> doubt;
-  for (const auto& [run, ops] : regions) {
+  std::optional<Inconclusive> last_inconclusive;
+  for (const auto& [run, ops] : graphs) {
     const int64_t count = std::ranges::count_if(
         ops, [&](size_t op) { return analysis::computes_values(capture, capture.ops[op]); });
     if (count == 0) continue;
     if (on_progress) on_progress(ops.front());
     Verification found = trials.run(ops);
     if (found.doubt) {
-      doubt = found.doubt;
+      last_inconclusive = found.doubt;
       found.unjudged.at(static_cast<size_t>(SkipReason::kNotRun)) = count;
     } else {
       all.device_type = found.device_type;
@@ -203,7 +208,7 @@ Verification verify_compiled(const Capture& capture, const ReplayOptions& asked,
     all.compiled_ops = found.compiled_ops;
     return all;
   }
-  all.doubt = std::move(doubt);
+  all.doubt = std::move(last_inconclusive);
   all.gap = analysis::find_coverage_gap(capture, all);
   return all;
 }

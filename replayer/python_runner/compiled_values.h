@@ -2,18 +2,19 @@
 
 #include "replayer/analysis/verify/verify.h"
 
-// `verify --compiled`: gives the ops of a job's compiled code to torch.compile again, and compares
-// the results with the same ops in float64. Each trial takes a fresh Python and seconds. The rules
-// of replayer/analysis/replay.h hold for the caller.
+// Finds wrong values that torch.compile computes, for `verify --compiled` and `minimize`. A trial
+// compiles the ops of one graph in a fresh Python, which takes seconds, and compares the results
+// with the same ops in float64. The caller forks, so it must have one thread and must not have used
+// a device.
 namespace torchrepro::python_runner {
 
-// Judges each compiled region, and narrows the first wrong one to the fewest ops.
+// Checks each compiled graph in turn, and narrows the first wrong graph to the fewest ops.
 Verification verify_compiled(const Capture& capture, const ReplayOptions& options,
                              const std::string& python,
                              const VerifyProgress& on_progress = nullptr);
 
-// One trial of a case that has been cut out. It judges the results that no later op reads, or with
-// `all_results` every one, which keeps the compiler from fusing them away.
+// Runs one trial of a case from `cut_out`. It compares the results that no later op reads. With
+// `all_results` it compares every result, which keeps the compiler from fusing any away.
 Verification compare_compiled(const Capture& ops, const ReplayOptions& options,
                               const std::string& python, bool all_results = false);
 

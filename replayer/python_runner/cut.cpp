@@ -24,13 +24,15 @@ Snapshot snapshot_of(View view, replayer::Memory& memory) {
   return {SnapshotKind::kInput, view, Blob(memory.read(view))};
 }
 
-void cut_here(const Capture& capture, const Subset& ops, const ReplayOptions& options, Depth depth,
-              int answer) {
-  replayer::Observer nobody;
+// Replays the capture and writes the case to `output`. This runs kernels, so call it in a child.
+void cut_in_this_process(const Capture& capture, const Subset& ops, const ReplayOptions& options,
+                         Depth depth, int output) {
+  replayer::Observer no_observer;
   const auto target = replayer::enter_mode(capture, options).value();
-  replayer::Interpreter interpreter(capture, options, depth, target, nobody);
+  replayer::Interpreter interpreter(capture, options, depth, target, no_observer);
   Capture edited = capture;
-  std::map<uint32_t, replayer::CertaintyMap> provided;  // By the kept ops and their snapshots.
+  // For each storage, the bytes that the kept ops write or that their snapshots hold.
+  std::map<uint32_t, replayer::CertaintyMap> provided;
   const auto provide = [&](const View& view) {
     provided[view.storage].set(view, Certainty::kExact);
   };
@@ -59,7 +61,7 @@ void cut_here(const Capture& capture, const Subset& ops, const ReplayOptions& op
       interpreter.release(index);
     }
   }
-  write_capture(keep_ops(edited, ops), answer);
+  write_capture(keep_ops(edited, ops), output);
 }
 
 }  // namespace
@@ -67,17 +69,17 @@ void cut_here(const Capture& capture, const Subset& ops, const ReplayOptions& op
 std::optional<Capture> cut_out(const Capture& capture, const Subset& ops,
                                const ReplayOptions& options, Depth depth) {
   auto ended = sandbox::run_in_child(
-      [&](int answer) {
+      [&](int output) {
         try {
-          cut_here(capture, ops, options, depth, answer);
-        } catch (const c10::Error&) {  // The device died on the way, and so nothing was written.
+          cut_in_this_process(capture, ops, options, depth, output);
+        } catch (const c10::Error&) {  // A device fault ended the replay. No case is written.
           return;
         }
       },
       options.timeout, /*quiet=*/true);
-  auto* answer = std::get_if<Descriptor>(&ended);
-  if (answer == nullptr || ::lseek(answer->get(), 0, SEEK_END) == 0) return std::nullopt;
-  return read_capture(std::move(*answer), "the minimizer's own case");
+  auto* output = std::get_if<Descriptor>(&ended);
+  if (output == nullptr || ::lseek(output->get(), 0, SEEK_END) == 0) return std::nullopt;
+  return read_capture(std::move(*output), "the ops that were cut out of the capture");
 }
 
 }  // namespace torchrepro::python_runner

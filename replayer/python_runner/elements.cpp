@@ -7,7 +7,7 @@
 namespace torchrepro::python_runner {
 namespace {
 
-// Calls `use` with a value of the dtype's own C++ type.
+// Calls `use` with a value of the C++ type that corresponds to the dtype.
 template <typename Use>
 auto with_type(DType dtype, const Use& use) {
   return AT_DISPATCH_V2(

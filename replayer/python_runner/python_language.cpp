@@ -34,6 +34,7 @@ string number(const Element& element, DType dtype) {
                     element);
 }
 
+// Writes row-major elements as nested Python lists.
 string nested(std::span<const Element> elements, std::span<const int64_t> sizes, DType dtype) {
   if (sizes.empty()) return number(elements[0], dtype);
   const size_t each = elements.size() / sizes[0];
@@ -189,6 +190,8 @@ class Python final : public Language {
   }
 
  private:
+  // Returns a factory's `dtype` and `device` arguments. `inferred` says that torch picks this dtype
+  // without being asked.
   [[nodiscard]] string options(DType dtype, bool inferred, const string& device) const {
     inferred |= dtype == DType::kFloat32 && default_is_float32_;
     return (inferred ? "" : fmt::format(", dtype=torch.{}", info(dtype).name)) +

@@ -16,11 +16,13 @@
 namespace torchrepro::python_runner {
 namespace {
 
-// The current folder, which a stranger's files may be in, is first taken off the import path.
-// torch imports whatever optional packages it finds, and those may open files for writing or start
-// programs. They are the user's own, so the filter is loaded after them, and before the script is
-// read. Its arguments are the filter's descriptor, the number of the system call `seccomp`, and
+// The program that Python starts with. It loads the seccomp filter, and then runs the script from
+// stdin. Its arguments are the filter's descriptor, the number of the `seccomp` system call, and
 // whether the script asks for deterministic algorithms.
+//
+// It first takes the current folder off the import path, because that folder may hold untrusted
+// files. It imports torch before it loads the filter, because torch imports optional packages that
+// may write files or start programs. The user installed those packages, so they are trusted.
 constexpr const char* kRunStdin = R"(import sys
 sys.path[:] = filter(None, sys.path)
 import ctypes, os, struct, torch
@@ -38,7 +40,7 @@ exec(sys.stdin.read(), {"__name__": "__main__"}))";
 // Runs in the forked child. It starts Python, waits for it, and leaves Python's output in `output`.
 void run_python(const std::string& python, const std::string& script, int output,
                 const ScriptCase& script_case, int64_t memory) {
-  // A GPU's driver opens files and sockets, and so does the compiler.
+  // The filter would break a GPU's driver and the compiler, which both open files and sockets.
   const bool is_filtered = script_case.device_type == "cpu" && !script_case.compiled;
   const bool deterministic = std::ranges::any_of(
       script_case.capture.ops, [](const Op& op) { return (op.settings & kDeterministic) != 0; });

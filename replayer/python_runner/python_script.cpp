@@ -16,7 +16,8 @@ namespace {
 using std::string;
 using Lines = std::vector<string>;
 
-// Such as the weights of a module that makes its own.
+// Removes the lines that define a tensor which no later line uses. For example, an RNN is spelled
+// as a module, which makes new weights.
 void drop_unused_tensors(std::vector<string>& lines) {
   for (size_t i = lines.size(); i-- > 0;) {
     const size_t end = lines[i].find(" = ");
@@ -35,6 +36,7 @@ bool has_usual_default_dtype(const Capture& capture) {
          std::ssize(capture.ops);
 }
 
+// Appends the definition of a Python function that returns a list.
 void define(Lines& lines, const string& name, const Lines& parameters, const Lines& body,
             const Lines& returned) {
   lines.push_back(fmt::format("def {}({}):", name, fmt::join(parameters, ", ")));
@@ -42,7 +44,7 @@ void define(Lines& lines, const string& name, const Lines& parameters, const Lin
   lines.push_back(fmt::format("    return [{}]\n", fmt::join(returned, ", ")));
 }
 
-// `make_inputs` and `run_ops`.
+// Returns the definitions of the script's functions `make_inputs` and `run_ops`.
 Lines define_functions(const ScriptCase& script_case, const Language& python,
                        const std::vector<OutputId>& outputs) {
   const auto [inputs, parameters, ops, results] = write_functions(script_case, python, outputs);
@@ -59,6 +61,7 @@ string call_of_ops(const ScriptCase& script_case) {
                      run != nullptr && run->dynamic ? ", dynamic=True" : "");
 }
 
+// Returns the body of a script that runs the ops eagerly, and then compiled.
 Lines compiling_statements(const ScriptCase& script_case, const Language& python) {
   Lines lines = define_functions(script_case, python, {});
   lines.emplace_back("run_ops(*make_inputs())");
@@ -68,10 +71,12 @@ Lines compiling_statements(const ScriptCase& script_case, const Language& python
   return lines;
 }
 
+// Returns the body of a script that asserts that the wrong output is close to its float64 value.
 Lines comparing_statements(const ScriptCase& script_case, const Language& python) {
   const Difference& wrong = script_case.wrong.value();
   Lines lines = define_functions(script_case, python, {wrong.output});
-  // Only its ops are used, and those need another spelling if one names a dtype or a device.
+  // The float64 reference needs a separate function if an op's arguments name a dtype or a device.
+  // Only the calls of `wide` are used, so its inputs are zeroed to keep them short.
   ScriptCase wide{analysis::in_float_dtype(script_case.capture, DType::kFloat64)};
   for (Op& op : wide.capture.ops) {
     for (Snapshot& snapshot : op.snapshots) snapshot = filled(snapshot.view, 0);
@@ -97,7 +102,8 @@ torch.testing.assert_close(widen(found), expected, rtol=0, atol={:.2g}, equal_na
 
 string python_script(const ScriptCase& script_case, Spelling spelling) {
   const auto& ops = script_case.capture.ops;
-  // The usual functions return less than the ops do, and later lines may need the rest.
+  // A usual spelling may return fewer results than the op does, so it is used only where no later
+  // line needs the other results.
   const bool returns_enough =
       !script_case.compiled && !script_case.wrong && ops.size() == 1 &&
       (ops[0].watch.kind == Watch::Kind::kNone ||
@@ -113,7 +119,7 @@ string python_script(const ScriptCase& script_case, Spelling spelling) {
     lines.push_back(python->filled(0, DType::kFloat32, {1}, script_case.device_type) +
                     ".item()  # Waits for the device.");
   }
-  // The comment stays out of the first two lines, where Python would look in it for an encoding.
+  // The comment must not be in the first two lines, where Python looks for an encoding declaration.
   return fmt::format("import torch\n\n# Fails with: {}\n{}\n",
                      comment_text(script_case.failure.message), fmt::join(lines, "\n"));
 }

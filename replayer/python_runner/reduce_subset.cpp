@@ -9,7 +9,8 @@ Subset reduce_subset(size_t count, const std::function<bool(const Subset&)>& fai
   Subset kept(count);
   std::iota(kept.begin(), kept.end(), 0);
   if (count == 0 || fails({})) return {};
-  // Drops each run of `size` items in turn, the last first, since later items depend on earlier.
+  // Tries to drop each run of `size` items. It starts at the end, because later items depend on
+  // earlier items.
   const auto sweep = [&](size_t size) {
     const size_t before = kept.size();
     for (size_t end = kept.size(); end > 0;) {

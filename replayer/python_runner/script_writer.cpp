@@ -14,11 +14,14 @@
 namespace torchrepro::python_runner {
 namespace {
 
-// Names that either language, or the script around the statements, has a use for.
+// A variable must not get one of these names, because Python, C++ or the rest of the script uses
+// them.
 constexpr std::string_view kReserved[] = {"from", "lambda", "in",      "is",    "not",  "and",
                                           "or",   "torch",  "at",      "F",     "main", "new",
                                           "int",  "float",  "default", "device"};
 
+// Walks a case's ops in order, and gives each tensor a variable. Tensors that share a storage in
+// the case are written as views of one variable, so they also alias in the script.
 class Writer {
  public:
   Writer(const Capture& capture, const Failed& failure, const std::string& device_type,
@@ -28,10 +31,10 @@ class Writer {
         language_(language),
         device_type_(device_type == "cpu" ? "" : device_type),
         all_on_host_(uses_only_cpu(capture)),
-        sizes_(capture.storages.size()) {
+        storage_sizes_(capture.storages.size()) {
     for (const auto& op : capture.ops) {
       for_each_view_in_op(op, [&](const View& view) {
-        sizes_[view.storage] = std::max(sizes_[view.storage], extent(view).end);
+        storage_sizes_[view.storage] = std::max(storage_sizes_[view.storage], extent(view).end);
       });
     }
   }
@@ -78,7 +81,7 @@ class Writer {
     std::string name;
   };
 
-  // `result` is the name of all that its op has returned.
+  // Returns the expression for one output. `result` is the variable that holds the op's results.
   std::string name_of(const OutputId& output, const std::string& result) {
     const Op& op = capture_.ops[output.op];
     if (output.in_argument) {
@@ -92,11 +95,13 @@ class Writer {
     return output.item ? fmt::format("{}[{}]", name, *output.item) : name;
   }
 
+  // Returns the device on which the script makes a tensor. If the case has only CPU tensors, all of
+  // them go to the script's device. Otherwise the CPU tensors stay on the CPU.
   [[nodiscard]] std::string device_for(const Device& recorded) const {
     return recorded.is_cpu() && !all_on_host_ ? "" : device_type_;
   }
 
-  std::string fresh(std::string name) {
+  std::string unused_name(std::string name) {
     if (name == "self") name = "input";
     if (std::ranges::count(kReserved, name) > 0) name += '_';
     const int uses = ++uses_[name];
@@ -104,33 +109,36 @@ class Writer {
   }
 
   std::string define(const View& view, const std::string& name, const std::string& value) {
-    named_.push_back({view, fresh(name)});
+    named_.push_back({view, unused_name(name)});
     lines_.push_back(language_.assign(named_.back().name, value));
     return named_.back().name;
   }
 
+  // Returns the first variable that was defined in this storage, or null.
   [[nodiscard]] const Named* base_of(uint32_t storage) const {
     const auto found =
         std::ranges::find(named_, storage, [](const Named& named) { return named.view.storage; });
     return found == named_.end() ? nullptr : &*found;
   }
 
-  [[nodiscard]] bool owns_storage(const View& view) const {
+  // Returns true if the view covers its whole storage, and no variable uses that storage yet.
+  [[nodiscard]] bool can_own_storage(const View& view) const {
     return base_of(view.storage) == nullptr && view.offset == 0 && is_contiguous(view) &&
-           extent(view).end == sizes_[view.storage];
+           extent(view).end == storage_sizes_[view.storage];
   }
 
-  // The tensor's memory, without its lazy conjugation or negation.
+  // Returns the variable for the view, and defines it on first use. The variable does not have the
+  // view's lazy conjugation or negation.
   std::string memory(View view, const std::string& name) {
     view.conjugate = view.negative = false;
     if (const auto found = std::ranges::find(named_, view, &Named::view); found != named_.end())
       return found->name;
     const auto device = device_for(capture_.storages[view.storage].device);
-    if (owns_storage(view))
+    if (can_own_storage(view))
       return define(view, name, language_.filled(0, view.dtype, view.sizes, device));
     if (base_of(view.storage) == nullptr) {
       const int64_t item = info(view.dtype).size;
-      const Shape sizes = {(sizes_[view.storage] + item - 1) / item};
+      const Shape sizes = {(storage_sizes_[view.storage] + item - 1) / item};
       define(contiguous_view(view.storage, view.dtype, sizes), "memory",
              language_.filled(0, view.dtype, sizes, device));
     }
@@ -140,6 +148,8 @@ class Writer {
                                                 : language_.reinterpreted(base.name, view));
   }
 
+  // Writes the statements that put the snapshot's values into its view. With `by_value`, a fill is
+  // written as a literal too.
   void load(const Snapshot& snapshot, const std::string& name, bool by_value) {
     View view = snapshot.view;
     view.conjugate = view.negative = false;
@@ -148,8 +158,8 @@ class Writer {
     std::string values;
     if (fill && !by_value) {
       values = language_.filled(*fill, view.dtype, view.sizes, device);
-    } else if (const auto elsewhere = language_.stored(snapshot, device)) {
-      values = *elsewhere;
+    } else if (const auto from_file = language_.stored(snapshot, device)) {
+      values = *from_file;
     } else {
       const Bytes bytes = elements_of(snapshot);
       std::vector<Element> elements;
@@ -158,7 +168,7 @@ class Writer {
       }
       values = language_.literal(elements, view.dtype, view.sizes, device);
     }
-    if (owns_storage(view)) return void(define(view, name, values));
+    if (can_own_storage(view)) return void(define(view, name, values));
     const bool zero_already = fill == 0 && base_of(view.storage) == nullptr;
     const auto tensor = memory(view, name);
     if (!zero_already)
@@ -187,9 +197,11 @@ class Writer {
   }
 
   void write_settings(const Op& op) {
-    // Those of cuDNN and cuBLAS mean nothing on the CPU.
-    constexpr Settings kOfCpu = kDeterministic | kMkldnnEnabled | kTf32CpuMatmul | kBf16CpuMatmul;
-    const unsigned changed = (op.settings ^ settings_) & (device_type_.empty() ? kOfCpu : ~0U);
+    // The settings of cuDNN and cuBLAS have no effect on the CPU, so a CPU script leaves them out.
+    constexpr Settings kCpuSettings =
+        kDeterministic | kMkldnnEnabled | kTf32CpuMatmul | kBf16CpuMatmul;
+    const unsigned changed =
+        (op.settings ^ settings_) & (device_type_.empty() ? kCpuSettings : ~0U);
     for (unsigned bit = kDeterministic; bit <= changed; bit <<= 1U) {
       if ((changed & bit) == 0) continue;
       auto statement = language_.set(static_cast<Settings>(bit), op.settings);
@@ -219,14 +231,14 @@ class Writer {
           if (without_repeats(view) == snapshot.view) name = argument.name;
         });
       }
-      // A tool that traces a script sees a composite op's tensors only if they are made from
-      // values.
+      // A tool that traces the script sees a composite op's tensors only if they are made from
+      // literals, so a single element is written as a literal even if it is 0 or 1.
       load(snapshot, name,
            is_composite(operator_of(capture_, op)) && element_count(snapshot.view.sizes) == 1);
     }
   }
 
-  // Returns the name of its result, if it has been given one.
+  // Writes the call. Returns the variable that holds its result, or "" if the result is discarded.
   std::string write_call(const Op& op, bool keeps_result) {
     const Signature signature = signature_of(capture_, op);
     std::vector<std::string> arguments;
@@ -240,7 +252,7 @@ class Writer {
     if (!keeps_result && op.results.empty() && (!watched || op.watch.in_argument)) {
       lines_.push_back(language_.discard(call));
     } else {
-      name = fresh("result");
+      name = unused_name("result");
       lines_.push_back(language_.assign(name, call));
       const size_t count = signature.result_is_list.size();
       for (size_t i = 0; i < count; ++i)
@@ -252,9 +264,10 @@ class Writer {
     return name;
   }
 
+  // Writes the assertion that the op's watched output is finite.
   void write_watch(const Op& op, const Signature& signature,
                    const std::vector<std::string>& results) {
-    // An inf that turns into a NaN, as in a mask, is no fault of its own.
+    // If the op produced a NaN, the script rejects only NaNs: an inf may be intended, as in a mask.
     const bool nan_only =
         op.watch.kind == Watch::Kind::kMakes && std::isnan(failure_.non_finite->value);
     const auto require = [&](const std::string& values) {
@@ -274,17 +287,17 @@ class Writer {
   const Capture& capture_;
   const Failed& failure_;
   const Language& language_;
-  std::string device_type_;
+  std::string device_type_;  // Empty for the CPU.
   bool all_on_host_;
-  std::vector<int64_t> sizes_;
+  std::vector<int64_t> storage_sizes_;  // The bytes that each storage needs.
   std::vector<Named> named_;
-  std::map<std::string, int> uses_;
+  std::map<std::string, int> uses_;  // How many variables have been named after each name.
   std::vector<std::string> lines_;
   Settings settings_ = kDefaultSettings;
   DType default_dtype_ = DType::kFloat32;
 };
 
-bool is_plain_ascii(char letter) { return letter >= ' ' && letter <= '~' && letter != '\\'; }
+bool is_safe_ascii(char letter) { return letter >= ' ' && letter <= '~' && letter != '\\'; }
 
 }  // namespace
 
@@ -308,16 +321,16 @@ std::string shortest_digits(double value, DType dtype) {
 std::string string_literal(std::string_view text) {
   std::string out = "\"";
   for (const char letter : text) {
-    const bool plain = is_plain_ascii(letter) && letter != '"' && letter != '`';
-    out += plain ? std::string(1, letter)
-                 : fmt::format("\\{:03o}", static_cast<unsigned char>(letter));
+    const bool is_safe = is_safe_ascii(letter) && letter != '"' && letter != '`';
+    out += is_safe ? std::string(1, letter)
+                   : fmt::format("\\{:03o}", static_cast<unsigned char>(letter));
   }
   return out + "\"";
 }
 
 std::string comment_text(std::string_view text) {
   std::string line = first_line(text).substr(0, 200);
-  std::ranges::replace_if(line, [](char letter) { return !is_plain_ascii(letter); }, '?');
+  std::ranges::replace_if(line, [](char letter) { return !is_safe_ascii(letter); }, '?');
   return line;
 }
 

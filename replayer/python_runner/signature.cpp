@@ -10,6 +10,7 @@
 namespace torchrepro::python_runner {
 namespace {
 
+// If `type` is of this kind, replaces it by the type that it contains and returns true.
 bool unwrap(c10::TypePtr& type, c10::TypeKind kind) {
   if (type->kind() != kind) return false;
   type = type->containedType(0);
@@ -58,11 +59,11 @@ Signature signature_of(const Capture& capture, const Op& op) {
     argument.type = type->str();
     argument.keyword_only = declared.kwarg_only();
     argument.recorded_at = find_parameter(recorded, declared.name());
-    const Value preset = ops::default_of(declared);
+    const Value schema_default = ops::default_of(declared);
     argument.value = argument.recorded_at && argument.name != "pin_memory"
                          ? op.arguments[*argument.recorded_at]
-                         : preset;
-    argument.is_default = declared.default_value() && argument.value == preset;
+                         : schema_default;
+    argument.is_default = declared.default_value() && argument.value == schema_default;
   }
   return signature;
 }

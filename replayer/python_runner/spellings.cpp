@@ -29,7 +29,8 @@ std::string spell_functional(const ops::Functional& row, const Signature& signat
   return fmt::format("torch.nn.functional.{}({})", row.function, fmt::join(parts, ", "));
 }
 
-// Arguments at their defaults are left out where they can be.
+// Joins the arguments from index `first` on. An argument that has its default value is left out,
+// unless a later positional argument needs its place.
 std::string argument_list(const Signature& signature, const std::vector<std::string>& arguments,
                           size_t first) {
   size_t positional = 0;
@@ -57,7 +58,8 @@ std::string spell_indexing(const Signature& signature, const std::vector<std::st
   return signature.find("values") == nullptr ? selected : selected + " = " + arguments[2];
 }
 
-// The checks that such an op fails are its module's, which makes weights of its own.
+// Spells a recurrent op as a call of its torch.nn module, because the module's Python code makes
+// the argument checks. The module makes new weights.
 std::optional<std::string> spell_recurrent(const Operator& op, const Signature& signature,
                                            const std::vector<std::string>& arguments) {
   const auto* params = signature.find("params");

@@ -6,15 +6,15 @@
 
 #include "replayer/python_runner/signature.h"
 
-// The Python expression that calls an op, for the Python exporter. These only build text.
+// Builds the Python expression that calls an op, for python_language.cpp. In both functions,
+// `arguments` has one expression for each argument of the signature.
 namespace torchrepro::python_runner {
 
-// The call as a person would write it in Python, if we know how.
-// `arguments` has one expression for each of the signature's.
+// Returns the call as a person would write it, or nullopt if no such spelling is known.
 std::optional<std::string> usual_spelling(const Operator& op, const Signature& signature,
                                           const std::vector<std::string>& arguments);
 
-// The call through torch.ops, which is exactly the recorded op.
+// Returns the call through `torch.ops`, which runs exactly the recorded op.
 std::string exact_spelling(const Operator& op, const Signature& signature,
                            const std::vector<std::string>& arguments);
 

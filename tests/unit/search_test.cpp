@@ -6,6 +6,7 @@
 #include "tests/unit/captures.h"
 #include "tests/unit/catch.h"
 
+// Tests the two searches of the minimizer with fake predicates, so no op is run.
 namespace torchrepro::testing {
 namespace {
 
