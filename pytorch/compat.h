@@ -9,11 +9,11 @@
 #include <array>
 #include <cstdint>
 
-// All that differs between the C++ interfaces of the supported releases of torch. Any thread may
-// call these.
+// Hides the differences between the C++ interfaces of the supported torch releases. Only pytorch/
+// includes this header and compat_precision.h. Any thread may call these functions.
 namespace torchrepro::compat {
 
-// The kinds of CUDA op that each have a switch for TF32.
+// The kinds of CUDA op that each have a separate TF32 setting.
 enum class Tf32Op : uint8_t { kMatmul, kConvolution, kRnn };
 
 #if TORCH_VERSION_MAJOR == 2 && TORCH_VERSION_MINOR < 10
@@ -40,7 +40,8 @@ inline void set_tf32(at::Context& context, Tf32Op op, bool on) {
   context.setFloat32Precision(kCudaBackend, kTf32Ops[static_cast<size_t>(op)], on ? kTf32 : kIeee);
 }
 
-// From one of torch's CUDA libraries, which is loaded already, or from one that it depends on.
+// Looks up a function in one of torch's CUDA libraries, or in a library that it depends on. The
+// library must be loaded already. Throws c10::Error if the function is not found.
 template <typename Function>
 Function* cuda_function(const char* library, const char* name) {
   void* loaded = ::dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
@@ -49,20 +50,22 @@ Function* cuda_function(const char* library, const char* name) {
   return reinterpret_cast<Function*>(function);
 }
 
-// The cudaStream_t of a CUDA stream.
+// Returns the cudaStream_t of a CUDA stream.
 template <typename Stream = c10::Stream>
 void* native_handle(const Stream& stream) {
   if constexpr (requires { stream.native_handle(); }) {
     return stream.native_handle();
   } else {
-    // c10::cuda::CUDAStream::stream(). That class holds a c10::Stream and nothing else.
+    // Call c10::cuda::CUDAStream::stream(). A c10::Stream can serve as `this`, because it is that
+    // class's only member.
     static auto* const handle_of =
         cuda_function<void*(const Stream*)>("libc10_cuda.so", "_ZNK3c104cuda10CUDAStream6streamEv");
     return handle_of(&stream);
   }
 }
 
-// That of the library which is loaded, and not the one that torch was compiled with.
+// Returns the version of the cuDNN that is loaded, which may differ from the version that torch was
+// compiled with.
 template <typename Hooks = at::CUDAHooksInterface>
 int64_t loaded_cudnn_version(const Hooks& hooks) {
   if constexpr (requires { hooks.versionRuntimeCuDNN(); }) {

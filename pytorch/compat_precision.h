@@ -5,17 +5,17 @@
 
 #include <cstdint>
 
-// Reads and sets the switches for the precision of matrix products whose C++ interfaces differ
-// between the supported releases of torch. Any thread may call these.
+// Reads and sets the precision of matrix products, for pytorch/ops/settings.cpp. The C++ interfaces
+// for this differ between the supported torch releases. Any thread may call these functions.
 namespace torchrepro::compat {
 
 // How cuBLAS may add up the partial sums of a product in float16 or bfloat16.
 struct HalfReduction {
   bool allows_half_precision = true;
-  bool allows_split_k = true;  // torch 2.9 has no switch for it.
+  bool allows_split_k = true;  // Always true in torch 2.9, which has no such setting.
 };
 
-// What oneDNN may round the operands of a float32 product to.
+// The dtype to which oneDNN may round the operands of a float32 product.
 enum class CpuProductPrecision : uint8_t { kFloat32, kTf32, kBFloat16 };
 
 #if TORCH_VERSION_MAJOR == 2 && TORCH_VERSION_MINOR < 10
@@ -38,7 +38,7 @@ inline HalfReduction half_reduction_from(at::CuBLASReductionOption option) {
           option != at::CuBLASReductionOption::DisallowReducedPrecisionDisallowSplitK};
 }
 
-// torch refuses half precision without split-K.
+// torch raises an error if half precision is allowed and split-K is not.
 inline void set_half_reductions(at::Context& context, HalfReduction fp16, HalfReduction bf16) {
   context.setAllowFP16ReductionCuBLAS(fp16.allows_half_precision && fp16.allows_split_k,
                                       fp16.allows_split_k);

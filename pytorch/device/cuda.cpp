@@ -17,7 +17,7 @@
 namespace torchrepro::device::cuda {
 namespace {
 
-// From the CUDA runtime's ABI, which keeps them across releases.
+// These constants are part of the CUDA runtime's ABI, and do not change between releases.
 constexpr int kSuccess = 0;
 constexpr unsigned kPortable = 1;
 constexpr int kNotCapturing = 0;
@@ -26,6 +26,7 @@ constexpr int kErrorImplicitCapture = 906;
 constexpr int kCapabilityMajor = 75;
 constexpr int kCapabilityMinor = 76;
 
+// Returns a function of the CUDA runtime that torch has loaded, or null.
 template <typename Function>
 Function* find(const char* name) {
   // A lookup in a library also searches its dependencies, the runtime among them.
@@ -36,7 +37,8 @@ Function* find(const char* name) {
   return reinterpret_cast<Function*>(::dlsym(RTLD_DEFAULT, name));
 }
 
-// Clears the runtime's last error, which the job's next error check would otherwise report.
+// Returns true for cudaSuccess. After a failure it clears the runtime's last error, which the job's
+// next error check would otherwise report.
 bool succeeded(int status) {
   static auto* const clear_error = find<int()>("cudaGetLastError");
   if (status != kSuccess && clear_error != nullptr) clear_error();
@@ -64,8 +66,8 @@ std::optional<size_t> free_bytes(int gpu) {
   }
 }
 
-// NVRTC opens its built-ins by their bare name, from a folder of the wheels that the loader does
-// not search. It finds them if they are loaded already.
+// NVRTC opens its library of built-ins by bare name, but NVIDIA's wheels put it in a folder that
+// the dynamic loader does not search. NVRTC finds the library if it is loaded already.
 void load_nvrtc_builtins(const std::filesystem::path& nvidia_wheels) {
   namespace fs = std::filesystem;
   std::error_code absent;
@@ -77,6 +79,7 @@ void load_nvrtc_builtins(const std::filesystem::path& nvidia_wheels) {
   }
 }
 
+// Returns the folders from which this process has loaded cuDNN libraries, joined by ":".
 std::string cudnn_folders() {
   std::set<std::string> folders;
   std::ifstream maps("/proc/self/maps");
@@ -104,22 +107,22 @@ bool register_host_memory(std::span<std::byte> memory) {
         "this torch has a device `cuda`, but NVIDIA's CUDA runtime was not found in the process. "
         "ROCm is not supported.");
   }
-  const RelaxedCaptureMode beside;
+  const RelaxedCaptureMode relaxed_capture;
   return call("cudaHostRegister", static_cast<void*>(memory.data()), memory.size(), kPortable);
 }
 
 std::byte* allocate(size_t size) {
-  const RelaxedCaptureMode beside;
+  const RelaxedCaptureMode relaxed_capture;
   void* memory = nullptr;
   return call("cudaMalloc", &memory, size) ? static_cast<std::byte*>(memory) : nullptr;
 }
 
 bool is_capturing(void* stream) {
-  static auto* const ask = find<int(void*, int*)>("cudaStreamIsCapturing");
-  if (ask == nullptr) return false;
+  static auto* const query = find<int(void*, int*)>("cudaStreamIsCapturing");
+  if (query == nullptr) return false;
   int status = kNotCapturing;
-  const int error = ask(stream, &status);
-  // Any other error is that of an earlier launch.
+  const int error = query(stream, &status);
+  // Any other error comes from an earlier launch.
   return succeeded(error) ? status != kNotCapturing : error == kErrorImplicitCapture;
 }
 
@@ -143,9 +146,10 @@ Facts identify(std::optional<int> gpu) {
   if (int minor = 0; gpu && call("cudaDeviceGetAttribute", &number, kCapabilityMajor, *gpu) &&
                      call("cudaDeviceGetAttribute", &minor, kCapabilityMinor, *gpu)) {
     all.emplace(facts::kGpuCapability, std::to_string(10 * number + minor));
-    // cudaDeviceProp starts with the name, and grows with each release.
+    // cudaDeviceProp starts with the name. The buffer is oversized, because the struct grows with
+    // each release.
     alignas(16) std::array<char, 8192> properties{};
-    const RelaxedCaptureMode beside;
+    const RelaxedCaptureMode relaxed_capture;
     if (call("cudaGetDeviceProperties_v2", properties.data(), *gpu) ||
         call("cudaGetDeviceProperties", properties.data(), *gpu)) {
       all.emplace(facts::kGpu, properties.data());
@@ -163,7 +167,7 @@ Facts describe(std::optional<int> gpu) {
   const auto& hooks = at::detail::getCUDAHooks();
   put(facts::kCudaRuntime, std::to_string(hooks.versionCUDART()));
   if (gpu && all.contains(facts::kGpuCapability)) {
-    const RelaxedCaptureMode beside;
+    const RelaxedCaptureMode relaxed_capture;
     if (const auto free = free_bytes(*gpu)) put(facts::kGpuFreeBytes, std::to_string(*free));
   }
   put(facts::kCudnnFolders, cudnn_folders());
@@ -174,7 +178,7 @@ Facts describe(std::optional<int> gpu) {
   try {
     put(facts::kCudaArchitectures, architectures_in(hooks.showConfig()));
   } catch (const c10::Error&) {
-    return all;  // The call also queries the driver, and no working one is installed.
+    return all;  // showConfig also queries the driver, and throws if no driver works.
   }
   return all;
 }
@@ -183,7 +187,8 @@ void load_torch_kernels() {
   Dl_info c10_library{};
   if (::dladdr(reinterpret_cast<void*>(&c10::get_privateuse1_backend), &c10_library) == 0) return;
   const auto folder = std::filesystem::path(c10_library.dli_fname).parent_path();
-  // In the order of `import torch`: the first brings in the libraries that the second opens later.
+  // Load them in the order of `import torch`. The first library loads the dependencies that the
+  // second opens later.
   for (const char* name : {"libtorch_global_deps.so", "libtorch_cuda.so"}) {
     ::dlopen((folder / name).c_str(), RTLD_LAZY | RTLD_GLOBAL);
   }

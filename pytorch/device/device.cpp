@@ -44,7 +44,8 @@ c10::Stream current_stream(c10::Device device) {
   static std::atomic<bool> looked_up = false;
   if (looked_up.load(std::memory_order_relaxed)) [[likely]]
     return backend->getStream(device);
-  // c10's first lookup asks the current device for its priorities, which makes a context there.
+  // c10's first lookup asks the current device for its stream priorities, which creates a context
+  // there. The guard makes sure that this is `device`.
   const c10::DeviceGuard guard(device);
   const auto stream = backend->getStream(device);
   looked_up = true;
@@ -52,7 +53,8 @@ c10::Stream current_stream(c10::Device device) {
 }
 
 bool is_external(c10::Stream stream) {
-  // c10 sets the lowest bit in the ids of its pools. An external stream's id is its address.
+  // c10 sets the lowest bit in the ids of its pooled streams. An external stream's id is its
+  // address.
   return stream.device_type() == c10::kCUDA && stream.id() != 0 && stream.id() % 2 == 0;
 }
 
@@ -63,7 +65,7 @@ bool is_capturing(c10::Stream stream) {
 }
 
 bool pin(std::span<std::byte> memory, c10::Device device) {
-  // c10 has no call that pins existing memory, so this is the one step that a device type must add.
+  // c10 cannot pin existing memory, so support for another device type must be added here.
   if (!device.is_cuda()) return true;
   const c10::DeviceGuard guard(device);
   return cuda::register_host_memory(memory);
@@ -101,11 +103,12 @@ std::optional<std::string> wait(c10::Device device) {
 Health check_health(c10::Device device, std::chrono::milliseconds timeout) {
   using Clock = std::chrono::steady_clock;
   try {
-    // An event restores the previous device with a call that would create a context on it.
+    // Without this guard, the event would switch back to the previous device with a call that
+    // creates a context there.
     const c10::DeviceGuard guard(device);
     const auto stream = current_stream(device);
     if (is_capturing(stream)) return {};
-    const cuda::RelaxedCaptureMode beside;
+    const cuda::RelaxedCaptureMode relaxed_capture;
     c10::Event event(device.type());
     event.record(stream);
     for (const auto deadline = Clock::now() + timeout; !event.query();) {
@@ -128,8 +131,8 @@ std::optional<MemoryUse> memory_use(c10::Device device) {
 }
 
 std::string message_of(const std::exception& error) {
-  const auto* ours = dynamic_cast<const c10::Error*>(&error);
-  return ours != nullptr ? ours->what_without_backtrace() : error.what();
+  const auto* torch_error = dynamic_cast<const c10::Error*>(&error);
+  return torch_error != nullptr ? torch_error->what_without_backtrace() : error.what();
 }
 
 }  // namespace torchrepro::device

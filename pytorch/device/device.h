@@ -10,55 +10,61 @@
 #include <string>
 
 // The interface to an accelerator of any type. The recorder calls it on the job's threads, and
-// replays and `doctor` call it in child processes. Nothing here reads a device pointer from the
-// host.
+// replays and `doctor` call it in child processes. No function here dereferences a device pointer
+// on the host.
 namespace torchrepro::device {
 
-// Initialises the first device of this process's accelerator, if it has one that works.
+// Initialises and returns the first device of the accelerator. Returns nullopt if no device works.
 std::optional<c10::Device> open_accelerator();
 
-// Creates no context on any other device.
+// Returns the device's current stream, without creating a context on any other device.
 c10::Stream current_stream(c10::Device device);
 
-// Whether another library has made the stream, and so may destroy it. torch keeps its own for good.
+// Returns true if another library made the stream, and so may destroy it at any time. torch never
+// destroys the streams that it makes.
 bool is_external(c10::Stream stream);
 
-// Whether work on this stream goes into a graph instead of being run.
+// Returns true if work on this stream is being captured in a CUDA graph, and so does not run.
 bool is_capturing(c10::Stream stream);
 
-// Lets copies into this memory run asynchronously. Returns false if that fails, and clears the
-// error so that the job does not see it.
+// Pins host memory, so that copies into it run asynchronously. On failure it returns false, and
+// clears the error so that the job does not see it.
 bool pin(std::span<std::byte> memory, c10::Device device);
 
-// Memory that is never freed, and that torch's allocator does not know of, where it might count
-// against the job or land in a graph's private pool. Throws c10::Error if there is none.
+// Allocates device memory that is never freed. On CUDA it bypasses torch's allocator, which would
+// count the memory as the job's and might put it in a CUDA graph's private pool. Throws c10::Error
+// if the allocation fails.
 std::byte* allocate_permanent(size_t size, c10::Device device);
 
-// Queues a copy on the current stream, into memory that one call of `pin` covered.
+// Queues a copy on the current stream. `to` must lie within the memory of a single call of `pin`.
 void start_copy_to_host(std::span<std::byte> to, const void* from, c10::Device device);
 
+// Copies on the current stream, and waits until the copy has completed.
 void copy_to_host(std::span<std::byte> to, const void* from, c10::Device device);
 
-// Waits for the device. Returns its error if it has one.
+// Waits for all work on the device. Returns the device's error, if it reports one.
 std::optional<std::string> wait(c10::Device device);
 
-// Waits for the current stream, but not for ever: a collective may never finish.
 struct Health {
-  bool idle = false;
-  std::string error;
+  bool idle = false;  // The stream finished its work within the timeout.
+  std::string error;  // Empty unless the device reported an error.
 };
+
+// Waits for the current stream. The wait has a timeout, because a collective may never finish.
 Health check_health(c10::Device device, std::chrono::milliseconds timeout);
 
+// The statistics of torch's caching allocator, in bytes.
 struct MemoryUse {
   int64_t allocated;
   int64_t peak;
   int64_t reserved;
 };
 
-// From the allocator's own counts, so it also works after a device fault. Nothing if it keeps none.
+// Reads only the allocator's counters, so it also works after a device fault. Returns nullopt if
+// the allocator keeps no counters, or is not initialised.
 std::optional<MemoryUse> memory_use(c10::Device device);
 
-// The error's message, without the C++ backtrace that c10 adds.
+// Returns the error's message, without the C++ backtrace that c10 adds.
 std::string message_of(const std::exception& error);
 
 }  // namespace torchrepro::device

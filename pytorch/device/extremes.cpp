@@ -20,7 +20,8 @@ ExtremesSearch::ExtremesSearch(const c10::TensorImpl& tensor) {
   const bool has_gaps = std::ranges::adjacent_find(dims_, [&](int64_t outer, int64_t inner) {
                           return stride_of(outer) != stride_of(inner) * size_of(inner);
                         }) != dims_.end();
-  // The last dimension is reduced first. With the longest last, the partial results are smallest.
+  // The last dimension is reduced first, so putting the longest last keeps the partial results
+  // small.
   if (has_gaps) std::ranges::stable_sort(dims_, {}, size_of);
   std::vector<int64_t> sizes;
   std::vector<int64_t> strides;
@@ -36,7 +37,8 @@ ExtremesSearch::ExtremesSearch(const c10::TensorImpl& tensor) {
   elements_.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, strides, tensor.storage_offset());
 }
 
-// argmin and argmax with no dimension would flatten the tensor, which copies it.
+// This reduces one dimension at a time, because argmin and argmax without a dimension would flatten
+// the tensor, which copies it.
 void ExtremesSearch::start(std::byte* result) const {
   const Unobserved unobserved;
   const auto memory = borrow_bytes(result, kResultSize, elements_.device());
@@ -56,9 +58,10 @@ void ExtremesSearch::start(std::byte* result) const {
       search(elements_);
       continue;
     }
-    const auto [of_rows, in_rows] = largest ? at::max(elements_, -1) : at::min(elements_, -1);
-    search(of_rows.flatten());
-    at::add_out(index, in_rows.take(index), index, elements_.size(-1));
+    const auto [row_values, row_indices] =
+        largest ? at::max(elements_, -1) : at::min(elements_, -1);
+    search(row_values.flatten());
+    at::add_out(index, row_indices.take(index), index, elements_.size(-1));
   }
 }
 

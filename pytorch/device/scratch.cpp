@@ -13,11 +13,13 @@
 namespace torchrepro::device {
 namespace {
 
-// A stream's slot holds the mark, and then extremes. torch's pools have at most 128 streams.
+// Each stream has a slot, which holds the fence value and then the result of an extremes search.
+// torch's pools have at most 128 streams on a device.
 constexpr size_t kSlotSize = 64;
 constexpr size_t kSlotsOnDevice = 512;
 
-// A job that warms up on one stream and trains on another needs two.
+// This many streams on a device get memory for batched copies. A job that warms up on one stream
+// and trains on another needs two.
 constexpr int64_t kBatchAreasOnDevice = 2;
 
 }  // namespace
@@ -32,7 +34,7 @@ std::byte* Scratch::slot_of(c10::Stream stream) {
   reserve(stream.device());
   auto& [first, taken] = devices_[stream.device()];
   std::byte* slot = first + taken % kSlotsOnDevice * kSlotSize;
-  borrow_bytes(slot, kSlotSize, stream.device()).view(at::kLong).fill_(mark_);
+  borrow_bytes(slot, kSlotSize, stream.device()).view(at::kLong).fill_(fence_value_);
   ++taken;
   return slots_[stream] = slot;
 }
@@ -46,8 +48,8 @@ void Scratch::start_fence(int64_t* word, c10::Stream stream) {
 void Scratch::start_extremes(std::span<std::byte> to, const ExtremesSearch& search,
                              c10::Stream stream) {
   const Unobserved unobserved;
-  const cuda::RelaxedCaptureMode beside;  // A large reduction allocates.
-  std::byte* result = slot_of(stream) + sizeof mark_;
+  const cuda::RelaxedCaptureMode relaxed_capture;  // A large reduction allocates memory.
+  std::byte* result = slot_of(stream) + sizeof fence_value_;
   search.start(result);
   start_copy_to_host(to, result, stream.device());
 }

@@ -5,10 +5,11 @@
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
 // Makes tensors over existing memory, and runs ops that the job must not observe. The recorder uses
-// these on the job's threads, and a replay for its storages.
+// these on the job's threads, and a replay uses them for its storages.
 namespace torchrepro::device {
 
-// Hides this thread's ops from autograd, autocast, dispatch modes and the profiler.
+// While this guard lives, it hides this thread's ops from autograd, autocast, dispatch modes and
+// the profiler.
 class Unobserved {
  private:
   c10::impl::ForceDispatchKeyGuard keys_{c10::default_included_set,
@@ -16,10 +17,11 @@ class Unobserved {
   at::DisableRecordFunctionGuard profiler_;
 };
 
-// A tensor with no elements yet, over this storage. Calls no op.
+// Returns an empty tensor on this storage, without calling an op. The caller then sets its sizes.
 at::Tensor tensor_over(c10::Storage storage, c10::ScalarType dtype);
 
-// A tensor over memory that someone else owns, and must keep for as long as it is used.
+// Returns a uint8 tensor over memory that it does not own. The memory must outlive the tensor's
+// use.
 at::Tensor borrow_bytes(const void* memory, int64_t size, c10::Device device);
 
 }  // namespace torchrepro::device

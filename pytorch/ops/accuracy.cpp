@@ -8,27 +8,30 @@
 namespace torchrepro::ops {
 namespace {
 
-// A name that ends in "*" stands for all that start with the rest.
+// Each table below lists the ops that have one property of Accuracy, by their `table_name`. A name
+// that ends in "*" matches every op with that prefix.
 using Names = std::span<const std::string_view>;
 
+// Each row is an op whose result cannot be compared with a float64 result.
 constexpr std::string_view kNotComparable[] = {
-    // Signs, pivots and orders are a library's choice.
+    // Each library chooses its own signs, pivots and orders.
     "_linalg_svd",
     "_linalg_eigh",
     "linalg_eig*",
     "_linalg_eigvals",
     "linalg_ldl_factor_ex",
-    // They read the storage by its strides.
+    // These read the storage by its strides.
     "as_strided*",
-    // Their cut-offs come from the dtype.
+    // These take their cut-offs from the dtype.
     "linalg_lstsq",
     "linalg_pinv",
     "linalg_matrix_rank",
-    // Their results are a kernel's private state.
+    // These return a kernel's private state.
     "_cudnn_rnn_flatten_weight",
     "_cudnn_init_dropout_state",
 };
 
+// Each row is an op of which only the first result is compared.
 constexpr std::string_view kFirstResultOnly[] = {
     "_ctc_loss",
     "_cudnn_ctc_loss",
@@ -46,6 +49,7 @@ constexpr std::string_view kFirstResultOnly[] = {
     "_thnn_fused_gru_cell",
 };
 
+// Each row is an op that may accumulate in half precision.
 constexpr std::string_view kSumsInOwnDtype[] = {
     "index_add",
     "index_put",
@@ -80,6 +84,7 @@ constexpr std::string_view kSumsInOwnDtype[] = {
     "replication_pad*",
 };
 
+// Each row is an op whose error scales with its input, and not with its result.
 constexpr std::string_view kErrorFollowsInput[] = {
     "gelu*",
     "silu*",
@@ -100,12 +105,14 @@ constexpr std::string_view kErrorFollowsInput[] = {
     "fmod",
 };
 
+// Each row is an op that computes positions or bins in floating point.
 constexpr std::string_view kComputesPositions[] = {
     "upsample_*",      "_upsample_*",      "grid_sampler_*", "cudnn_grid_sampler*",
     "histc",           "histogram",        "_histogramdd_*", "fractional_max_pool*",
     "fake_quantize_*", "_fake_quantize_*",
 };
 
+// Each row is an op that squares its inputs.
 constexpr std::string_view kSquaresInputs[] = {
     "linalg_vector_norm",
     "norm",
@@ -126,8 +133,10 @@ constexpr std::string_view kSquaresInputs[] = {
     "_weight_norm_interface",
 };
 
+// Each row is an op that computes a distance from squared norms and a dot product.
 constexpr std::string_view kRootsOfDifferences[] = {"_cdist_forward", "_euclidean_dist"};
 
+// In the next three tables, each row is an op that follows the TF32 setting of that family.
 constexpr std::string_view kMatrixProducts[] = {
     "mm",
     "bmm",

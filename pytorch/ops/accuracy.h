@@ -2,26 +2,33 @@
 
 #include "formats/trace.h"
 
-// What `verify` must know of an op to compare it with the same op in float64.
+// Says how accurate each op can be, for `verify`, which compares an op with the same op in float64.
+// The tables are constant, so any thread may read them.
 namespace torchrepro::ops {
 
 struct Accuracy {
-  bool is_comparable = true;  // Otherwise several results are right, or they depend on the dtype.
-  bool first_result_only =
-      false;  // The others are a kernel's scratch, or are laid out its own way.
-  bool sums_in_own_dtype = false;    // It adds in half precision, where most kernels use float32.
-  bool error_follows_input = false;  // A small result may be the difference of terms of that size.
-  // It computes positions or bins from sizes, in its own dtype. One rounding there moves a result
-  // by a share of the input's size, or to a neighbouring element.
+  // False if several results are correct, or if the correct result depends on the dtype.
+  bool is_comparable = true;
+  // The other results are a kernel's scratch space, or have a layout that depends on the kernel.
+  bool first_result_only = false;
+  // The op sums in the tensor's dtype, even in half precision, where most kernels use float32.
+  bool sums_in_own_dtype = false;
+  // The error scales with the input, because a small result may be the difference of large terms.
+  bool error_follows_input = false;
+  // The op computes positions or bins from sizes, in the tensor's dtype. One rounding there moves a
+  // result by a fraction of the input's size, or to a neighbouring element.
   bool computes_positions = false;
-  bool squares_inputs = false;  // The squares may overflow or vanish where the result would not.
-  bool is_root_of_difference = false;  // A distance, as the root of |x|^2 + |y|^2 - 2 x.y.
-  Settings tf32 = 0;                   // The setting with which a GPU computes it in TF32.
+  // The op squares its inputs, and a square may overflow or underflow where the result would not.
+  bool squares_inputs = false;
+  // The op computes a distance as the root of |x|^2 + |y|^2 - 2 x.y.
+  bool is_root_of_difference = false;
+  Settings tf32 = 0;  // The setting that lets a GPU compute the op in TF32, or 0.
 };
 
 Accuracy accuracy_of(const Operator& op);
 
-// The value of a parameter, other than a dtype, in a call whose tensors are all float64.
+// Returns the value that a parameter must have once the call's tensors are float64, or nullopt to
+// keep its value. Dtype parameters are not covered.
 std::optional<Value> value_in_float64(std::string_view parameter);
 
 }  // namespace torchrepro::ops

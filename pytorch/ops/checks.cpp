@@ -12,6 +12,7 @@ namespace {
 
 using enum Bound::Kind;
 
+// The functions below build or modify one row of kChecks.
 constexpr Check label(std::string_view op, Bound bound, std::string_view exempt = {}) {
   return {op, "target", Role::kLabel, Rule::kIndex, bound, exempt};
 }
@@ -51,15 +52,17 @@ constexpr Check pooled(std::string_view op, Bound::Kind in) {
 constexpr Check offsets(std::string_view op, std::string_view operand, Bound bound) {
   return unsafe({op, operand, Role::kValue, Rule::kOffsets, bound});
 }
-// The coordinates of a sparse factor, whose sizes the other factor shares. cuSPARSE does not check
-// them. An op that is mostly called with dense tensors is not `is_saved`, so that recording those
-// calls costs no more.
+// Checks the coordinates of a sparse factor in a matrix product, which cuSPARSE does not check.
+// `other` is the other factor, which shares its sizes. An op that is mostly called with dense
+// tensors is not `is_saved`, so that recording those calls costs nothing extra.
 constexpr Check sparse_factor(std::string_view op, std::string_view operand, std::string_view other,
                               bool is_saved = false) {
   return unchecked_on_cuda(
       {op, operand, Role::kIndex, Rule::kIndex, {kNone, other}, {}, {}, is_saved});
 }
 
+// Each row names an op, one of its operands, and the rule that the operand's values must satisfy.
+// An op with several checked operands has a row for each, in the order of its kernel's checks.
 constexpr Check kChecks[] = {
     label("nll_loss_forward", {kClassDim, "self"}, "ignore_index"),
     label("nll_loss_backward", {kClassDim, "self"}, "ignore_index"),
@@ -98,7 +101,6 @@ constexpr Check kChecks[] = {
     index_list("index_put"),
     index_list("_index_put_impl"),
     {"max_unpool2d", "indices", Role::kIndex, Rule::kIndex, {kNumber, "output_size"}},
-
     {"max_unpool3d", "indices", Role::kIndex, Rule::kIndex, {kNumber, "output_size"}},
     {"masked_scatter", "mask", Role::kValue, Rule::kMask, {kElements, "source"}},
     pooled("max_pool2d_with_indices_backward", kPlane),
@@ -150,8 +152,9 @@ constexpr Check kChecks[] = {
     {"_linalg_check_errors", "info", Role::kValue, Rule::kZero},
 };
 
-// bernoulli(self) has its probabilities where the other overloads have only a shape.
-constexpr Check kPlainBernoulli = probability("bernoulli", "self");
+// In the overload bernoulli(self), `self` holds the probabilities. In the overloads that have `p`,
+// `self` gives only a shape.
+constexpr Check kBernoulliWithoutP = probability("bernoulli", "self");
 
 bool is_mask(DType dtype) { return dtype == DType::kBool || dtype == DType::kUInt8; }
 
@@ -206,10 +209,12 @@ std::optional<int64_t> limit_of(const Bound& bound, const Capture& capture, cons
   }
 }
 
-// Hopper and Blackwell multiply bfloat16 groups in one kernel, and Hopper float8 groups too. Where
-// the groups divide a dimension that is contiguous in an operand or in the bfloat16 result, the
-// kernel needs each group to start at a multiple of 16 bytes (GroupMMCommon.cuh). Other GPUs and
-// dtypes take kernels that are not known to need that.
+// Returns the number that each offset of a grouped matrix product must be a multiple of.
+//
+// Hopper and Blackwell multiply bfloat16 groups in one kernel, and Hopper float8 groups too. If the
+// groups divide a dimension that is contiguous in an operand or in the bfloat16 result, that kernel
+// needs each group to start at a multiple of 16 bytes (GroupMMCommon.cuh). Other GPUs and dtypes
+// use kernels that are not known to need this.
 int64_t group_multiple(const Capture& capture, const Op& op) {
   constexpr int64_t kAlignment = 16;
   constexpr int64_t kResultItemSize = 2;
@@ -228,7 +233,8 @@ int64_t group_multiple(const Capture& capture, const Op& op) {
   return contiguous ? in_operand : 1;
 }
 
-// Nothing if the two do not broadcast.
+// Returns how often broadcasting against `other` repeats each element of the mask, or nullopt if
+// the two do not broadcast.
 std::optional<int64_t> repeats_of(const View& mask, const Value* other) {
   if (other == nullptr || other->as<View>() == nullptr) return std::nullopt;
   const Shape& sizes = other->as<View>()->sizes;
@@ -273,7 +279,8 @@ void add_coordinates(const Check& check, const Sparse& sparse,
   const auto sizes =
       std::span(sparse.sizes).first(std::min(indices.sizes[0], std::ssize(sparse.sizes)));
   if (sizes.empty()) return;
-  // One operand serves a square matrix, so that a scan finds a bad node at either end of an edge.
+  // A square matrix gets one operand for all rows of coordinates, so that a scan of a graph finds a
+  // bad node at either end of an edge.
   const bool is_square = std::ranges::count(sizes, sizes[0]) == std::ssize(sizes);
   for (int64_t dim = 0; dim < (is_square ? 1 : std::ssize(sizes)); ++dim) {
     operands.push_back({.check = &check,
@@ -284,7 +291,7 @@ void add_coordinates(const Check& check, const Sparse& sparse,
   }
 }
 
-// Padded CTC targets may hold anything after their lengths.
+// Adds each row of padded CTC targets up to its length, because the padding may hold any value.
 void add_padded(const CheckedOperand& whole, const Value& lengths,
                 std::vector<CheckedOperand>& operands) {
   const auto* list = lengths.as<Value::List>();
@@ -304,7 +311,7 @@ void add_tensor(const Check& check, const View& view, const Capture& capture, co
   if (bounded ? kind != wanted : kind == NumberKind::kComplex || check.rule == Rule::kIndex) return;
   CheckedOperand operand{&check, view, limit_of(check.bound, capture, op),
                          integer(find_argument(capture, op, check.exempt))};
-  // Without its bound, a label can still be negative.
+  // An index is checked even if its numeric bound is unknown, because it can still be negative.
   if (bounded && !operand.limit && (check.bound.kind != kNumber || check.rule != Rule::kIndex))
     return;
   if (check.terminator) operand.exempt = check.terminator;
@@ -329,7 +336,7 @@ std::vector<const Check*> checks_of(const Operator& op) {
   for (const auto& check : kChecks) {
     if (check.op == name && find_parameter(op, check.operand)) rows.push_back(&check);
   }
-  if (name == kPlainBernoulli.op && rows.empty()) rows.push_back(&kPlainBernoulli);
+  if (name == kBernoulliWithoutP.op && rows.empty()) rows.push_back(&kBernoulliWithoutP);
   return rows;
 }
 

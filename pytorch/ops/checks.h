@@ -5,105 +5,113 @@
 
 #include "formats/trace.h"
 
-// The table of operands whose values a kernel checks, or should. The recorder copies them before
-// the op runs (as "witnesses"), and the replayer applies the rule to the copies. The table is
-// constant, so any thread may read it.
+// The table of checked operands: the labels, indices and other tensors whose values a kernel
+// checks, or should check. The recorder saves such an operand before its op runs, and the replayer
+// applies the rule to the saved values. The table is constant, so any thread may read it.
 namespace torchrepro::ops {
 
+// What each element x of an operand must satisfy. `is_range` and `is_count` depend on this order.
 enum class Rule : uint8_t {
   kIndex,         // 0 <= x < bound
   kWrappedIndex,  // -bound <= x < bound
-  kIndexList,     // A wrapped index for each dimension of the bounded tensor.
+  kIndexList,     // The operand is a list, with a kWrappedIndex for each dimension.
   kProbability,   // 0 <= x <= 1
   kNonNegative,   // x >= 0
-  kDistribution,  // Finite, x >= 0, and no row is all zero.
+  kDistribution,  // x is finite, x >= 0, and no row is all zero.
   kNonZero,       // x != 0
   kZero,          // x == 0
-  kOffsets,       // 0 <= x <= bound, and never less than the one before
-  kMask,          // At most `bound` are true, once it is broadcast.
-  kTotal,         // They add up to the bound.
+  kOffsets,       // 0 <= x <= bound, and x is not less than the element before.
+  kMask,          // At most `bound` elements are true after broadcasting.
+  kTotal,         // The elements add up to the bound.
 };
 
-// Where the size comes from that an index must stay below.
+// Says how a rule's bound is computed from another argument of the op.
 struct Bound {
   enum class Kind : uint8_t {
     kNone,
-    kFirstDim,  // Of a tensor argument.
-    kLastDim,
-    kClassDim,  // Dimension 1, or 0 without a batch.
-    kNamedDim,  // The dimension that the argument `dim` names.
-    kElements,
-    kPlane,       // The elements in the last two dimensions.
-    kVolume,      // And in the last three.
-    kGroupedDim,  // The dimension of a grouped matrix product that its offsets divide.
+    kFirstDim,    // The size of the tensor's first dimension.
+    kLastDim,     // The size of its last dimension.
+    kClassDim,    // The size of dimension 1, or of dimension 0 if there is no batch.
+    kNamedDim,    // The size of the dimension that the argument `dim` selects.
+    kElements,    // The number of the tensor's elements.
+    kPlane,       // The number of elements in the last two dimensions.
+    kVolume,      // The number of elements in the last three dimensions.
+    kGroupedDim,  // The size of the dimension that a grouped matrix product's offsets divide.
     kNumber,      // An integer argument, or the product of a list.
   };
   Kind kind = Kind::kNone;
-  std::string_view argument;
-  std::string_view dim = "dim";
+  std::string_view argument;     // The name of the argument that gives the bound.
+  std::string_view dim = "dim";  // For kNamedDim, the name of the argument with the dimension.
 };
 
 // What the operand means to a user, which decides the wording and the advice.
 enum class Role : uint8_t { kLabel, kToken, kIndex, kProbability, kCount, kValue };
 
+// One row of the table: a rule for one operand of one op.
 struct Check {
-  std::string_view op;
-  std::string_view operand;
+  std::string_view op;       // As `table_name` gives it.
+  std::string_view operand;  // The parameter's name.
   Role role;
   Rule rule;
   Bound bound = {};
-  std::string_view exempt = {};  // An argument that names one more valid value.
-  // If this argument is given, the CPU kernel accepts the bad value or crashes on it. Where it
-  // always does, this is the operand itself.
+  std::string_view exempt = {};  // An argument whose value is valid too: "ignore_index".
+  // If the argument of this name is not None, the CPU kernel accepts a bad value or crashes on it.
+  // For a kernel that never checks, this is the name of the operand itself.
   std::string_view unsafe_with = {};
-  // False for an operand that is checked only where replay has it anyway, such as the indices that
-  // the forward op made, which are large and hardly ever wrong.
+  // If false, the recorder does not save the operand, and a replay checks it only if it has the
+  // values anyway. An example is the indices from a pooling's forward op, which are large and
+  // hardly ever wrong.
   bool is_saved = true;
-  std::optional<int64_t> terminator = {};  // One more valid value, whatever the arguments.
-  bool unchecked_on_cuda = false;  // The CPU's kernel refuses a bad value, and CUDA's uses it.
-  bool reaches_limit = false;      // The last element must be the limit.
+  // A constant that is valid too, and ends a list of labels.
+  std::optional<int64_t> terminator = {};
+  // The CPU kernel rejects a bad value, but the CUDA kernel uses it.
+  bool unchecked_on_cuda = false;
+  bool reaches_limit = false;  // The last offset, or the total, must equal the bound.
 };
 
-// The rows for an operator, in the order in which its kernel checks them.
+// Returns the operator's rows, in the order in which its kernel checks them.
 std::vector<const Check*> checks_of(const Operator& op);
 
-// Whether the CPU kernel can be trusted to raise an error for an operand that breaks the rule.
+// Returns true if the CPU kernel reliably raises an error for an operand that breaks the rule.
 bool cpu_raises(const Check& check, const Capture& capture, const Op& op);
 
-// Whether the job's kernel may have returned without an error although the rule was broken.
+// Returns true if the job's kernel may have returned normally although the rule was broken.
 bool may_go_unnoticed(const Check& check, const Capture& capture, const Op& op);
 
-// One tensor to check. An index list gives one for each of its integer tensors.
+// One tensor of a call, with what is needed to apply its rule. A list of indices gives a
+// CheckedOperand for each of its integer tensors.
 struct CheckedOperand {
   const Check* check;
   View view;
-  std::optional<int64_t> limit;
-  std::optional<int64_t> exempt;
-  int64_t multiple = 1;  // Of which every offset but the last must be one.
-  int64_t repeats = 1;   // How many elements each one of a mask stands for, once it is broadcast.
-  std::optional<int64_t> row = {};  // If the view is one row of the argument, which.
+  std::optional<int64_t> limit;     // The value of the bound in this call.
+  std::optional<int64_t> exempt;    // A value that is valid although it breaks the rule.
+  int64_t multiple = 1;             // Every offset but the last must be a multiple of this.
+  int64_t repeats = 1;              // How often broadcasting repeats each element of a mask.
+  std::optional<int64_t> row = {};  // Set if the view is only this row of the argument.
   bool holds_coordinates = false;   // The view is the `indices()` of a sparse argument.
-  // The one row of those coordinates that the limit is for, if the rows have different limits.
+  // If the rows of the coordinates have different limits, the row that `limit` applies to.
   std::optional<int64_t> only_row = {};
 };
 
-// Leaves out an operand whose shape or dtype the kernel would refuse before reading it.
+// Returns the call's checked operands. It leaves out an operand whose shape or dtype the kernel
+// would reject before reading any value.
 std::vector<CheckedOperand> checked_operands(const Capture& capture, const Op& op);
 
-// The check as Inductor's kernels make it: they count a negative index from the end in every op.
+// Returns the check that Inductor's kernels make instead. They count a negative index from the end
+// in every op.
 const Check* as_compiled(const Check& check);
 
-// A value that satisfies the rule, in any position.
+// Returns a value that satisfies the rule at any position.
 int64_t valid_value(Rule rule);
 
-// Whether the smallest and the largest element decide the rule.
+// Returns true if the smallest and the largest element suffice to check the rule.
 bool is_range(Rule rule);
 
-// Whether the rule ties the operand to how many elements another argument has. Its bound is then a
-// size of one batch, and no constant of the model.
+// Returns true if the rule relates the operand to the number of elements in another argument. The
+// bound is then a size of one batch, and not a constant of the model.
 bool is_count(Rule rule);
 
-// Composite ops that check values themselves on the CPU, before any backend op is called.
+// Returns true for a composite op that checks values on the CPU before it calls any backend op.
 bool checks_above_backend(std::string_view name);
 
 }  // namespace torchrepro::ops

@@ -5,6 +5,7 @@
 namespace torchrepro::ops {
 namespace {
 
+// Each row gives a collective's op, its Python name, and two of its parameters: see CollectiveOp.
 constexpr CollectiveOp kCollectives[] = {
     {"c10d::allreduce_", "all_reduce", "tensors", "tensors"},
     {"c10d::allreduce_coalesced_", "all_reduce_coalesced", "tensors", "tensors"},

@@ -2,21 +2,22 @@
 
 #include <string_view>
 
-// The constant table of collectives: the ops that every rank of a process group must call, in the
-// same order. All of torch's ways to communicate end in these. The recorder counts their calls.
+// The table of collectives: the ops that every rank of a process group must call, in the same
+// order. Every torch.distributed API for a collective ends in one of these ops. The recorder counts
+// their calls. The table is constant, so any thread may read it.
 namespace torchrepro::ops {
 
-// The parameter of each that holds the process group.
+// Every collective takes its process group in the parameter of this name.
 constexpr std::string_view kGroupParameter = "process_group";
 
 struct CollectiveOp {
   std::string_view op;
-  std::string_view name;     // As torch.distributed has it.
-  std::string_view brought;  // The parameter with this rank's own tensors, if it brings any.
-  std::string_view agreed;   // The one whose count of elements is the same on all ranks, if any.
+  std::string_view name;     // The function's name in torch.distributed.
+  std::string_view brought;  // The parameter that holds this rank's tensors, if any.
+  std::string_view agreed;  // The parameter whose element count must be equal on all ranks, if any.
 };
 
-// Null for any other op, and for a message between two ranks.
+// Returns the op's row. Returns null for any other op, including a send or a receive.
 const CollectiveOp* collective_named(std::string_view op);
 
 }  // namespace torchrepro::ops

@@ -14,6 +14,7 @@ struct EffectRow {
   Effect effect;
 };
 
+// Each row gives the effect of an op whose schema would suggest another effect.
 constexpr EffectRow kEffects[] = {
     {"empty", Effect::kAllocate},
     {"empty_like", Effect::kAllocate},
@@ -21,9 +22,9 @@ constexpr EffectRow kEffects[] = {
     {"empty_strided", Effect::kAllocate},
     {"new_empty", Effect::kAllocate},
     {"new_empty_strided", Effect::kAllocate},
-    // It points each weight into its result, where they are saved at their next use.
+    // This op makes each weight a view of its result. The weights are saved at their next use.
     {"_cudnn_rnn_flatten_weight", Effect::kAllocate},
-    // Views whose schemas do not declare the aliasing.
+    // These are views whose schemas do not declare the aliasing.
     {"_unsafe_view", Effect::kView},
     {"unsafe_split", Effect::kView},
     {"unsafe_split_with_sizes", Effect::kView},
@@ -44,8 +45,9 @@ struct AccessRow {
   Access access;
 };
 
+// Each row gives the real access of an op to one parameter, where the schema is misleading.
 constexpr AccessRow kAccesses[] = {
-    // Writes that the schema does not declare.
+    // The schema does not declare these writes.
     {"native_batch_norm", "running_mean", kReadWrite},
     {"native_batch_norm", "running_var", kReadWrite},
     {"cudnn_batch_norm", "running_mean", kReadWrite},
@@ -60,13 +62,14 @@ constexpr AccessRow kAccesses[] = {
     {"batch_norm_gather_stats_with_counts", "running_var", kReadWrite},
     {"_cudnn_rnn", "dropout_state", kReadWrite},
     {"_cudnn_rnn_backward", "reserve", kReadWrite},
-    // Arguments that give only a shape.
+    // These arguments give only a shape.
     {"_new_zeros_with_same_feature_meta", "other", kShapeOnly},
     {"nll_loss_backward", "self", kShapeOnly},
     {"nll_loss2d_backward", "self", kShapeOnly},
 };
 
-// Ops that never read `self`: they overwrite it, or make a tensor like it.
+// Each row is an op that never reads the values of `self`. It overwrites `self`, or makes a new
+// tensor like it.
 constexpr std::string_view kIgnoreSelf[] = {
     "copy",          "fill",
     "zero",          "_foreach_copy",
@@ -81,7 +84,7 @@ constexpr std::string_view kIgnoreSelf[] = {
     "new_full",      "_new_zeros_with_same_feature_meta",
 };
 
-// Arguments that, at zero or false, turn a random op into a plain one.
+// Each row is a parameter that, at zero or false, keeps a random op from drawing random numbers.
 constexpr std::string_view kRandomSwitches[] = {"dropout_p", "dropout", "train", "training"};
 
 template <typename Range>
@@ -110,7 +113,7 @@ Effect effect_of(const c10::OperatorHandle& op) {
 
 Access access_of(const Operator& op, const c10::Argument& argument) {
   if (op.effect == Effect::kView) return kShapeOnly;
-  if (is_collective(op.name)) return kWrite;  // It declares none of its writes.
+  if (is_collective(op.name)) return kWrite;  // A collective's schema declares no writes.
   const auto name = table_name(op.name);
   for (const auto& row : kAccesses) {
     if (row.op == name && row.parameter == argument.name()) return row.access;
@@ -121,21 +124,21 @@ Access access_of(const Operator& op, const c10::Argument& argument) {
   return unread ? kShapeOnly : kRead;
 }
 
-Value plain_value(const c10::IValue& value) {
+Value to_trace_value(const c10::IValue& value) {
   if (value.isBool()) return {value.toBool()};
   if (value.isInt()) return {value.toInt()};
   if (value.isDouble()) return {value.toDouble()};
   if (value.isString()) return {value.toStringRef()};
   if (!value.isList()) return {};
   Value::List items;
-  for (const auto& item : value.toListRef()) items.push_back(plain_value(item));
+  for (const auto& item : value.toListRef()) items.push_back(to_trace_value(item));
   return {std::move(items)};
 }
 
 }  // namespace
 
 Value default_of(const c10::Argument& declared) {
-  return plain_value(declared.default_value().value_or(c10::IValue()));
+  return to_trace_value(declared.default_value().value_or(c10::IValue()));
 }
 
 Operator describe(const c10::OperatorHandle& op) {

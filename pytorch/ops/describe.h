@@ -4,22 +4,26 @@
 
 #include "formats/trace.h"
 
-// Classifies libtorch's ops for the recorder, in the job's process. The tap calls `describe` once
-// for each op, and the result is stored in the capture.
+// Classifies libtorch's ops from their schemas. The recorder's dispatcher hook calls `describe`
+// once for each op, in the job's process, and the result is stored in the capture. These functions
+// keep no state, so any thread may call them.
 namespace torchrepro::ops {
 
-// What an op does to each argument: its schema, corrected where that omits a write or implies a
-// read that does not happen.
+// Returns what the op does to each argument. This follows the schema, except where the schema omits
+// a write or implies a read that does not happen.
 Operator describe(const c10::OperatorHandle& op);
 
-// The value that a schema gives an argument which is left out. None if it gives no plain one.
+// Returns the argument's default value. Returns None unless the default is a boolean, a number, a
+// string or a list.
 Value default_of(const c10::Argument& declared);
 
-// Whether the op draws random numbers, unless one of its switches is zero or false.
+// Returns true if the op draws random numbers for at least some arguments.
 bool may_draw_random(const c10::OperatorHandle& op);
+
+// Returns true for a parameter, such as `dropout_p`, that turns randomness off at zero or false.
 bool is_random_switch(std::string_view parameter);
 
-// Whether the op draws random numbers when it is given these arguments.
+// Returns true if the op draws random numbers when it is given these arguments.
 bool draws_random(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> arguments);
 
 }  // namespace torchrepro::ops

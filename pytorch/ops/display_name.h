@@ -2,17 +2,18 @@
 
 #include "formats/trace.h"
 
+// Names the entries of a trace for reports. These functions keep no state.
 namespace torchrepro::ops {
 
-// What users read for an entry of a trace: "add" for PyTorch's op, and for the recorder's own
-// entries what they stand for, such as "the Triton kernel softmax". The text may be the job's.
+// Returns the name that users read: "add" for an ATen op, and a description such as "the Triton
+// kernel softmax" for an entry that the recorder made. The text may come from the job.
 std::string display_name(const Capture& capture, const Op& op);
 
-// The same where only the operator is known.
+// Returns the display name when only the operator's name is known.
 std::string_view display_name(std::string_view operator_name);
 
-// The name in JSON output: an op's full name, such as "aten::add", or for one of the recorder's own
-// entries the display name.
+// Returns the name for JSON output: an op's full name, such as "aten::add", or the display name for
+// an entry that the recorder made.
 std::string public_name(const Capture& capture, const Op& op);
 
 }  // namespace torchrepro::ops

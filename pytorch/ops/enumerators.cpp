@@ -5,6 +5,7 @@
 namespace torchrepro::ops {
 namespace {
 
+// In both tables, row i has the Python and the C++ name of the enumerator whose value is i.
 constexpr EnumeratorNames kLayouts[] = {{"strided", "kStrided"},      {"sparse_coo", "kSparse"},
                                         {"sparse_csr", "kSparseCsr"}, {"_mkldnn", "kMkldnn"},
                                         {"sparse_csc", "kSparseCsc"}, {"sparse_bsr", "kSparseBsr"},

@@ -3,10 +3,12 @@
 #include <ATen/Operators.h>
 #include <c10/util/TypeList.h>
 
+// Lists the ops for which the recorder's dispatcher hook has an unboxed kernel, which is faster
+// than the boxed kernel that all other ops get.
 namespace torchrepro::ops {
 
-// The ops that jobs and kernels call most often. The tap takes their arguments without boxing them,
-// for which it needs each op's C++ type. Each signature that is new here adds to the compile time.
+// Each entry is an op that jobs and kernels call often, as the C++ type that gives its signature.
+// Each distinct signature adds to the compile time.
 // clang-format off
 using FrequentOps = c10::guts::typelist::typelist<
     // Views and allocations

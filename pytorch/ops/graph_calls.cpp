@@ -13,7 +13,8 @@ namespace {
 
 using c10::TypeKind;
 
-// Python takes an integer for a real number, and one number for a list of several.
+// Converts a value to a parameter's type as Python's bindings do: they accept an integer for a
+// float, and one integer for a list of integers. Returns nullopt if the value does not fit.
 std::optional<Value> as_type(Value value, c10::TypePtr type, std::optional<int32_t> length) {
   if (value.as<Opaque>() != nullptr) return std::nullopt;
   if (type->kind() == TypeKind::OptionalType) type = type->containedType(0);
@@ -53,8 +54,8 @@ std::optional<std::vector<Value>> bind_arguments(const c10::FunctionSchema& sche
   return arguments;
 }
 
-// A tensor becomes one without memory.
-c10::IValue shape_of(const Value& value) {
+// Converts an argument for a call that needs only shapes. A tensor becomes a meta tensor.
+c10::IValue to_meta_argument(const Value& value) {
   if (const auto* view = value.as<View>()) {
     const auto options = at::device(at::kMeta).dtype(static_cast<c10::ScalarType>(view->dtype));
     return at::empty({extent(*view).end / info(view->dtype).size}, options)
@@ -73,7 +74,8 @@ c10::IValue shape_of(const Value& value) {
   return {};
 }
 
-// The graph's text does not say where in its storage a view starts.
+// Runs a view op on meta tensors, and returns its results as views of `base`. This is needed
+// because the graph's text does not give a view's storage offset.
 std::optional<std::vector<Value>> views_made_by(const c10::OperatorHandle& op,
                                                 torch::jit::Stack stack, const View& base) {
   try {
@@ -97,7 +99,7 @@ bool is_list(const c10::Argument& declared) {
   return declared.type()->kind() == TypeKind::ListType;
 }
 
-// An op that works in place hands back the arguments that it writes to.
+// Fills in the call's results. An in-place op returns the arguments that it writes to.
 void add_results(const c10::FunctionSchema& schema, BoundCall& bound) {
   const auto& returns = schema.returns();
   const auto* first_list = bound.arguments.empty() ? nullptr : bound.arguments[0].as<Value::List>();
@@ -132,7 +134,7 @@ std::optional<BoundCall> bind_call(const GraphCall& call) {
   const bool may_draw = op->hasTag(at::Tag::nondeterministic_seeded);
   torch::jit::Stack shapes;
   if (may_draw || bound.op.effect == Effect::kView)
-    std::ranges::transform(bound.arguments, std::back_inserter(shapes), shape_of);
+    std::ranges::transform(bound.arguments, std::back_inserter(shapes), to_meta_argument);
   bound.random = may_draw && draws_random(*op, shapes);
   if (bound.op.effect == Effect::kView) {
     const auto* base = bound.arguments.at(0).as<View>();

@@ -12,6 +12,7 @@ struct HazardRow {
   Hazard hazard;
 };
 
+// Each row names an op, and the usual way in which that op produces a NaN or an inf.
 constexpr HazardRow kHazards[] = {
     {"_softmax", Hazard::kMaskedRow},
     {"_log_softmax", Hazard::kMaskedRow},

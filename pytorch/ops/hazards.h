@@ -2,28 +2,28 @@
 
 #include "formats/trace.h"
 
-// The ways in which ops are known to make a NaN or an inf from finite inputs. The NaN analysis uses
-// them to choose its advice, and to recognise ops that take masks of -inf.
+// The table of the ways in which ops produce a NaN or an inf from valid-looking inputs. The NaN
+// analysis uses it to choose its advice, and to recognise ops that take masks of -inf. The table is
+// constant, so any thread may read it.
 namespace torchrepro::ops {
 
 enum class Hazard : uint8_t {
   kNone,
-  kMaskedRow,         // A softmax over nothing but -inf.
-  kTargetTooLong,     // CTC finds no alignment.
-  kAllLabelsIgnored,  // The mean of a loss over no label.
-  kNotPositive,       // A logarithm or a root.
-  kOutsideUnitRange,  // The inverse of a sine, a cosine or a hyperbolic tangent.
-  kOverflow,          // An exponential.
+  kMaskedRow,         // A softmax over a row in which every element is -inf.
+  kTargetTooLong,     // A CTC target that is too long for any alignment.
+  kAllLabelsIgnored,  // The mean of a loss in which every label is ignored.
+  kNotPositive,       // A logarithm or a root of a number that is not positive.
+  kOutsideUnitRange,  // acos, asin or atanh outside its domain.
+  kOverflow,          // An exponential of a large number.
   kZeroDivisor,
   kPowerOfZero,
-  kEmptyInput,  // A mean.
+  kEmptyInput,  // The mean of an empty tensor.
 };
 
 Hazard hazard_of(const Operator& op);
 
-// For the op that checks the status of a factorization: whether a status above 0 says that the
-// matrix is singular or not positive-definite. For other functions it says that they did not
-// converge.
+// `op` checks the status of a factorization. Returns true if a status above 0 means that the matrix
+// is singular or not positive-definite, and false if it means that the function did not converge.
 bool reports_singular_matrix(const Capture& capture, const Op& op);
 
 }  // namespace torchrepro::ops

@@ -9,7 +9,7 @@ using Calls = std::vector<GraphCall>;
 
 Value dtype_value(const View& view) { return {static_cast<int64_t>(view.dtype)}; }
 
-// Each of these throws if the call is not as expected.
+// These two accessors throw if a call has unexpected arguments. The call is then kept unchanged.
 const View& view_at(const std::vector<Value>& values, size_t index) {
   return std::get<View>(values.at(index).data);
 }
@@ -26,7 +26,7 @@ Calls convert(const GraphCall& call, const GraphContext& context) {
            call.results}};
 }
 
-Calls count_up(const GraphCall& call, const GraphContext& context) {
+Calls iota_as_arange(const GraphCall& call, const GraphContext& context) {
   const int64_t start = integer_of(call.keywords.at("start"));
   const int64_t step = integer_of(call.keywords.at("step"));
   const int64_t end = start + step * integer_of(call.positional.at(0));
@@ -39,7 +39,7 @@ Calls count_up(const GraphCall& call, const GraphContext& context) {
 Calls multiply_and_add(const GraphCall& call, const GraphContext& context) {
   const auto& operands = call.positional;
   const View& result = view_at(call.results, 0);
-  Shape sizes;  // Of the product, which may be smaller than the sum.
+  Shape sizes;  // The product's shape, which may be smaller than the sum's.
   for (const Value& factor : std::span(operands).first(std::min<size_t>(operands.size(), 2))) {
     if (factor.as<View>() == nullptr) continue;
     const Shape& own = factor.as<View>()->sizes;
@@ -52,7 +52,7 @@ Calls multiply_and_add(const GraphCall& call, const GraphContext& context) {
           {"aten::add.Tensor", {product, operands.at(2)}, {}, call.results}};
 }
 
-// The numbers are Inductor's own, so a replay has only stand-ins for them.
+// Inductor has a separate random generator, so a replay has only placeholder values for the result.
 Calls draw_reals(const GraphCall& call, const GraphContext& context) {
   const bool is_normal = call.positional.at(2) == Value{std::string("randn")};
   return {{is_normal ? "aten::randn" : "aten::rand",
@@ -71,7 +71,7 @@ Calls draw_integers(const GraphCall& call, const GraphContext& context) {
 
 Calls no_calls(const GraphCall& /*call*/, const GraphContext& /*context*/) { return {}; }
 
-// Gives the largest element and the sum of exponentials.
+// Computes the op's two results: the largest element, and the sum of the shifted exponentials.
 Calls prepare_softmax(const GraphCall& call, const GraphContext& context) {
   const View& input = view_at(call.positional, 0);
   const Value dims{Value::List{call.positional.at(1)}};
@@ -84,7 +84,8 @@ Calls prepare_softmax(const GraphCall& call, const GraphContext& context) {
           {"aten::sum.dim_IntList", {raised, dims, {true}}, {}, {call.results.at(1)}}};
 }
 
-// Its second result says where in its window each largest element lay, and stays unknown.
+// The second result stays unknown. Inductor's op gives each maximum's position within its pooling
+// window, which ATen's op does not.
 Calls max_pool(const GraphCall& call, const GraphContext& /*context*/) {
   const bool has_volume = std::get<Value::List>(call.positional.at(1).data).size() == 3;
   return {{has_volume ? "aten::max_pool3d_with_indices" : "aten::max_pool2d_with_indices",
@@ -93,7 +94,7 @@ Calls max_pool(const GraphCall& call, const GraphContext& /*context*/) {
            {call.results.at(0)}}};
 }
 
-// The graph has a reshape where the program had either a view or a copy.
+// A reshape becomes a view if the strides allow that, and otherwise a copy and a view of the copy.
 Calls reshape(const GraphCall& call, const GraphContext& context) {
   const GraphCall view{"aten::view", call.positional};
   if (auto bound = bind_call(view)) return {view};
@@ -104,12 +105,13 @@ Calls reshape(const GraphCall& call, const GraphContext& context) {
           {"aten::_unsafe_view", {copy, call.positional.at(1)}}};
 }
 
-// A loss over classes becomes gather(scores, dim, where(labels != ignored, labels, 0)). The loss is
-// put before that again, so that a bad label is found as a label. Nothing uses its result.
+// Inductor decomposes nll_loss into gather(scores, dim, where(labels != ignored, labels, 0)). If
+// the gather has that pattern, this puts the loss op back in front of it, so that a bad label is
+// reported as a label. Nothing reads the loss op's result.
 Calls gather_or_loss(const GraphCall& call, const GraphContext& context) {
-  const GraphCall* choice = context.maker_of(call.positional.at(2));
+  const GraphCall* choice = context.producer_of(call.positional.at(2));
   if (choice == nullptr || choice->op != "aten::where.self") return {call};
-  const GraphCall* comparison = context.maker_of(choice->positional.at(0));
+  const GraphCall* comparison = context.producer_of(choice->positional.at(0));
   const Value& labels = choice->positional.at(1);
   const size_t rank = view_at(call.positional, 0).sizes.size();
   const auto is_loss = [](const std::string& name) {
@@ -133,6 +135,7 @@ struct Recomposition {
   Calls (*rewrite)(const GraphCall&, const GraphContext&);
 };
 
+// Each row names an op of an Inductor graph, and the function that returns the calls to replace it.
 constexpr Recomposition kRecompositions[] = {
     {"aten::gather", gather_or_loss},
     {"aten::reshape", reshape},
@@ -141,7 +144,7 @@ constexpr Recomposition kRecompositions[] = {
     {"prims::convert_element_type", convert},
     {"prims::device_put", convert},
     {"prims::inductor_force_stride_order", convert},
-    {"prims::iota", count_up},
+    {"prims::iota", iota_as_arange},
     {"prims::fma", multiply_and_add},
     {"prims::inductor_seed", no_calls},
     {"prims::inductor_seeds", no_calls},
@@ -153,7 +156,7 @@ constexpr Recomposition kRecompositions[] = {
     {"prims::_low_memory_max_pool_offsets_to_indices", no_calls},
 };
 
-// These take the same arguments as the ordinary op.
+// Each row names an op of an Inductor graph, and the ATen op that takes the same arguments.
 constexpr std::pair<std::string_view, std::string_view> kSynonyms[] = {
     {"prims::rev", "aten::flip"},
     {"prims::_unsafe_index_put_", "aten::index_put_"},
@@ -162,14 +165,14 @@ constexpr std::pair<std::string_view, std::string_view> kSynonyms[] = {
 }  // namespace
 
 std::vector<GraphCall> ordinary_calls(const GraphCall& call, const GraphContext& context) {
-  for (const auto& [own, ordinary] : kSynonyms) {
-    if (call.op == own)
+  for (const auto& [inductor_name, ordinary] : kSynonyms) {
+    if (call.op == inductor_name)
       return {{std::string(ordinary), call.positional, call.keywords, call.results}};
   }
-  const auto* form = std::ranges::find(kRecompositions, call.op, &Recomposition::op);
-  if (form == std::end(kRecompositions)) return {call};
+  const auto* recomposition = std::ranges::find(kRecompositions, call.op, &Recomposition::op);
+  if (recomposition == std::end(kRecompositions)) return {call};
   try {
-    return form->rewrite(call, context);
+    return recomposition->rewrite(call, context);
   } catch (const std::out_of_range&) {
     return {call};
   } catch (const std::bad_variant_access&) {

@@ -14,6 +14,8 @@ struct LossRow {
   std::string_view second;
 };
 
+// Each row gives an op, its role, and the names of the parameters that the role calls `argument`
+// and `second`.
 constexpr LossRow kLosses[] = {
     {"nll_loss_forward", LossRole::kComputes},
     {"nll_loss2d_forward", LossRole::kComputes},
@@ -59,7 +61,7 @@ LossOp loss_op_of(const Operator& op) {
   const auto* row = std::ranges::find(kLosses, table_name(op.name), &LossRow::op);
   if (row == std::end(kLosses)) return {};
   const LossOp found{row->role, find_parameter(op, row->argument), find_parameter(op, row->second)};
-  // Some overloads lack the argument.
+  // An overload that lacks the row's argument has no role.
   return row->argument.empty() || found.argument ? found : LossOp();
 }
 

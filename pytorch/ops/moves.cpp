@@ -7,7 +7,8 @@
 namespace torchrepro::ops {
 namespace {
 
-constexpr Move kDataMovementOnly[] = {
+// Each row names an op that only moves elements, and the arguments that they come from: see Move.
+constexpr Move kMoves[] = {
     {"_to_copy", {"self"}, true},
     {"clone", {"self"}, true},
     {"copy", {"src"}, true},
@@ -33,8 +34,8 @@ constexpr Move kDataMovementOnly[] = {
 }  // namespace
 
 const Move* move_of(const Operator& op) {
-  const auto* row = std::ranges::find(kDataMovementOnly, table_name(op.name), &Move::op);
-  return row == std::end(kDataMovementOnly) ? nullptr : row;
+  const auto* row = std::ranges::find(kMoves, table_name(op.name), &Move::op);
+  return row == std::end(kMoves) ? nullptr : row;
 }
 
 const Move* move_of(const Capture& capture, const Op& op) {

@@ -3,24 +3,26 @@
 #include <algorithm>
 #include <string_view>
 
-// What an op's name alone says. Names have their namespace and no overload: "aten::add".
+// Classifies ops by their names, so that no other folder has to spell an op's name. A name has its
+// namespace and no overload: "aten::add". Any thread may call these functions.
 namespace torchrepro::ops {
 
-// The entry that marks where a NaN or an inf was noticed. It is not one of PyTorch's ops, and is
-// never run. Its arguments are the tensor (`self`) and what that tensor is (`name`).
+// The NaN check: the trace entry that records where a NaN or an inf was noticed. It is not one of
+// PyTorch's ops, and is never run. Its arguments are the tensor (`self`) and a description of the
+// tensor (`name`).
 constexpr std::string_view kNanCheck = "torchrepro::non_finite";
 
 constexpr std::string_view kAtenPrefix = "aten::";
 
 constexpr bool is_aten(std::string_view name) { return name.starts_with(kAtenPrefix); }
 
-// The name as users read it: "add" for "aten::add". Other namespaces are kept.
+// Returns the name as users read it: "add" for "aten::add". Other namespaces are kept.
 constexpr std::string_view short_name(std::string_view name) {
   return is_aten(name) ? name.substr(kAtenPrefix.size()) : name;
 }
 
-// The name under which the tables list an ATen op and its in-place twin: "aten::scatter_" is
-// "scatter". Empty for an op of another namespace.
+// Returns the key under which the tables in this folder list an ATen op and its in-place variant:
+// "scatter" for "aten::scatter_". Returns "" for an op of another namespace.
 constexpr std::string_view table_name(std::string_view name) {
   if (!is_aten(name)) return {};
   name = short_name(name);
@@ -28,13 +30,14 @@ constexpr std::string_view table_name(std::string_view name) {
   return name;
 }
 
-// A collective fills its tensors after it has returned, with what other processes have sent.
+// Returns true for an op that communicates with other processes. Such an op may fill its tensors
+// after it has returned.
 constexpr bool is_collective(std::string_view name) {
   return name.starts_with("c10d::") || name.starts_with("_c10d_functional::") ||
          name.starts_with("symm_mem::");
 }
 
-// Whether one of PyTorch's own libraries defines it.
+// Returns true if one of PyTorch's libraries defines the op.
 constexpr bool is_built_in(std::string_view name) {
   constexpr std::string_view kPrefixes[] = {
       kAtenPrefix, "prim::", "_c10d_", "inductor::", "profiler::", "fsdp::", "_dtensor::"};
@@ -42,25 +45,26 @@ constexpr bool is_built_in(std::string_view name) {
          std::ranges::any_of(kPrefixes, [&](auto prefix) { return name.starts_with(prefix); });
 }
 
-// It applies one elementwise op to each tensor of its lists.
+// Returns true for an op that applies one operation to each tensor of its lists.
 constexpr bool is_foreach(std::string_view name) { return name.starts_with("aten::_foreach_"); }
 
-// It may move its argument's storage to new memory.
+// Returns true for an op that may move its argument's storage to new memory.
 constexpr bool is_resize(std::string_view name) { return name.starts_with("aten::resize_"); }
 
 constexpr bool uses_cudnn(std::string_view name) {
   return name.find("cudnn") != std::string_view::npos;
 }
 
-// Tensor.numpy() calls this op before it hands the memory out.
+// Returns true for the op that Tensor.numpy() calls before it exposes the tensor's memory.
 constexpr bool precedes_numpy(std::string_view name) { return name == "aten::detach"; }
 
-// It gives its argument another shape. Some of these also fix the strides.
+// Returns true for a view op that gives its argument another shape. Some of these ops also take the
+// strides.
 constexpr bool is_reshape(std::string_view name) {
   return name == "aten::view" || name == "aten::_unsafe_view" || name == "aten::_reshape_alias";
 }
 
-// Its results count up in equal steps, as positions do.
+// Returns true for an op whose result is an evenly spaced sequence, such as position ids.
 constexpr bool counts_up(std::string_view name) { return name == "aten::arange"; }
 
 }  // namespace torchrepro::ops

@@ -15,6 +15,8 @@ constexpr std::array<Keyword, 4> kNllKeywords = {
 constexpr std::array<Keyword, 4> kBagKeywords = {
     {kBagMode, {"per_sample_weights"}, {"include_last_offset", "False"}}};
 
+// Each row gives an op, the function of torch.nn.functional that calls it, and that function's
+// positional and keyword arguments.
 constexpr Functional kFunctionals[] = {
     {"nll_loss_forward", "nll_loss", {"self", "target"}, kNllKeywords},
     {"nll_loss2d_forward", "nll_loss", {"self", "target"}, kNllKeywords},
@@ -58,7 +60,7 @@ constexpr Functional kFunctionals[] = {
     {"_log_softmax", "log_softmax", {"self", "dim"}},
 };
 
-// Ops for which torch.<name>, or the method of that name, takes what the schema takes.
+// Each row is an op for which `torch.<name>`, or the in-place method, takes the schema's arguments.
 constexpr std::string_view kAsInSchema[] = {"argmax",
                                             "matmul",
                                             "reshape",
@@ -124,7 +126,7 @@ constexpr std::string_view kAsInSchema[] = {"argmax",
                                             "topk",
                                             "where"};
 
-// Ops that a person calls as a method, with the arguments of the schema.
+// Each row gives an op, and the tensor method that calls it with the schema's arguments.
 constexpr std::pair<std::string_view, std::string_view> kMethods[] = {
     {"_to_copy", "to"}, {"expand", "expand"}, {"view", "view"}};
 
@@ -132,21 +134,21 @@ constexpr std::pair<std::string_view, std::string_view> kMethods[] = {
 
 PythonCall python_call_of(const Operator& op) {
   const auto name = table_name(op.name);
-  const std::string own_name(short_name(op.name));
+  const std::string op_name(short_name(op.name));
   if (const auto* row = std::ranges::find(kFunctionals, name, &Functional::op);
       row != std::end(kFunctionals))
     return row;
   if (full_name(op) == "aten::index.Tensor" || full_name(op) == "aten::index_put_")
     return Indexing{};
   if (constexpr std::string_view kLinalg = "linalg_"; name.starts_with(kLinalg))
-    return Function{"torch.linalg." + own_name.substr(kLinalg.size())};
-  if (is_foreach(op.name)) return Function{"torch." + own_name};
+    return Function{"torch.linalg." + op_name.substr(kLinalg.size())};
+  if (is_foreach(op.name)) return Function{"torch." + op_name};
   for (const auto& [known, method] : kMethods) {
     if (known == name) return Method{std::string(method)};
   }
   if (std::ranges::count(kAsInSchema, name) == 0) return NoPythonCall();
-  if (own_name.ends_with('_')) return Method{own_name};
-  return Function{"torch." + own_name};
+  if (op_name.ends_with('_')) return Method{op_name};
+  return Function{"torch." + op_name};
 }
 
 }  // namespace torchrepro::ops

@@ -6,35 +6,39 @@
 
 #include "formats/trace.h"
 
-// How people call an op from Python, for the scripts that `minimize` writes.
+// Says how people call an op from Python, for the usual spelling of `repro.py` (see
+// replayer/python_runner/spellings.h). The tables are constant, so any thread may read them.
 namespace torchrepro::ops {
 
+// A keyword argument that has the same name in the op's schema and in Python.
 struct Keyword {
   std::string_view name;
-  std::string_view usual = "None";             // At this value it is left out.
-  std::array<std::string_view, 3> words = {};  // For an integer that Python spells as a word.
+  std::string_view usual = "None";             // The Python default, which a call leaves out.
+  std::array<std::string_view, 3> words = {};  // The strings that Python takes for 0, 1 and 2.
 };
 
-// A function of torch.nn.functional.
+// A call of a function in torch.nn.functional.
 struct Functional {
   std::string_view op;
   std::string_view function;
-  std::array<std::string_view, 3> positional;
+  std::array<std::string_view, 3> positional;  // The op's parameters, in Python's order.
   std::array<Keyword, 4> keywords = {};
 };
 
-// These two take the arguments of the schema.
+// A call of a function that takes the arguments of the op's schema.
 struct Function {
-  std::string path;  // "torch.linalg.cholesky_ex"
-};
-struct Method {
-  std::string name;  // Of the first argument.
+  std::string path;  // For example, "torch.linalg.cholesky_ex".
 };
 
-// Square brackets, with an assignment if the op has the argument `values`.
+// A call of a method on the op's first argument. It takes the schema's other arguments.
+struct Method {
+  std::string name;
+};
+
+// Indexing with square brackets. It is an assignment if the op has the argument `values`.
 struct Indexing {};
 
-// Nothing is known of the op, so it is called through torch.ops.
+// No usual spelling is known, so the op is called through `torch.ops`.
 using NoPythonCall = std::monostate;
 
 using PythonCall = std::variant<NoPythonCall, const Functional*, Function, Method, Indexing>;

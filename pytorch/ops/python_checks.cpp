@@ -12,7 +12,7 @@ namespace torchrepro::ops {
 namespace {
 
 using cpu_fallbacks::Arguments;
-using Refusal = std::optional<std::string>;
+using ErrorMessage = std::optional<std::string>;
 
 std::string as_torch_size(const at::Tensor& tensor) {
   return fmt::format("torch.Size({})", tensor.sizes().vec());
@@ -29,14 +29,14 @@ int64_t spatial_size(const at::Tensor& input) {
 constexpr std::string_view kOneValue =
     "Expected more than 1 value per channel when training, got input size ";
 
-Refusal batch_norm(const Arguments& call) {
+ErrorMessage batch_norm(const Arguments& call) {
   const auto input = call.tensor("input");
   if (!call["training"].toBool() || input.dim() == 0 || input.size(0) * spatial_size(input) != 1)
     return std::nullopt;
   return std::string(kOneValue) + as_torch_size(input);
 }
 
-Refusal group_norm(const Arguments& call) {
+ErrorMessage group_norm(const Arguments& call) {
   const auto input = call.tensor("input");
   const int64_t groups = call["num_groups"].toInt();
   if (input.dim() < 2 || groups <= 0) return std::nullopt;
@@ -47,14 +47,14 @@ Refusal group_norm(const Arguments& call) {
   return fmt::format("{}{}", kOneValue, sizes);
 }
 
-Refusal instance_norm(const Arguments& call) {
+ErrorMessage instance_norm(const Arguments& call) {
   const auto input = call.tensor("input");
   if (!call["use_input_stats"].toBool() || spatial_size(input) != 1) return std::nullopt;
   return "Expected more than 1 spatial element when training, got input size " +
          as_torch_size(input);
 }
 
-Refusal loss_of_probabilities(const Arguments& call) {
+ErrorMessage loss_of_probabilities(const Arguments& call) {
   const auto input = call.tensor("self");
   const auto target = call.tensor("target");
   if (input.sizes() == target.sizes()) return std::nullopt;
@@ -64,7 +64,7 @@ Refusal loss_of_probabilities(const Arguments& call) {
       as_torch_size(target), as_torch_size(input));
 }
 
-Refusal loss_of_logits(const Arguments& call) {
+ErrorMessage loss_of_logits(const Arguments& call) {
   const auto input = call.tensor("self");
   const auto target = call.tensor("target");
   if (input.sizes() == target.sizes()) return std::nullopt;
@@ -72,7 +72,7 @@ Refusal loss_of_logits(const Arguments& call) {
                      as_torch_size(input));
 }
 
-Refusal recurrent(std::string_view op, const Arguments& call) {
+ErrorMessage recurrent(std::string_view op, const Arguments& call) {
   const auto input = call.tensor("input");
   if (!input.defined() || input.dim() != 3) return std::nullopt;
   const auto weights = call["params"].toTensorVector();
@@ -107,7 +107,8 @@ Refusal recurrent(std::string_view op, const Arguments& call) {
   return std::nullopt;
 }
 
-constexpr std::pair<std::string_view, Refusal (*)(const Arguments&)> kPythonChecks[] = {
+// Each row names an op, and the function that repeats torch.nn.functional's checks for that op.
+constexpr std::pair<std::string_view, ErrorMessage (*)(const Arguments&)> kPythonChecks[] = {
     {"batch_norm", batch_norm},
     {"group_norm", group_norm},
     {"instance_norm", instance_norm},
@@ -121,6 +122,7 @@ struct RecurrentRow {
   RecurrentModule module;
 };
 
+// Each row gives a recurrent op, the number of gates in its weights, and the module that calls it.
 constexpr RecurrentRow kRecurrent[] = {{"lstm", 4, {"LSTM"}},
                                        {"gru", 3, {"GRU"}},
                                        {"rnn_tanh", 1, {"RNN"}},
@@ -157,8 +159,8 @@ std::optional<std::string> python_argument_error(const c10::FunctionSchema& sche
 }
 
 void check_as_python_does(const c10::FunctionSchema& schema, const torch::jit::Stack& arguments) {
-  if (const auto refusal = python_argument_error(schema, arguments))
-    throw std::runtime_error(*refusal);
+  if (const auto message = python_argument_error(schema, arguments))
+    throw std::runtime_error(*message);
 }
 
 }  // namespace torchrepro::ops

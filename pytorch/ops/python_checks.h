@@ -5,27 +5,29 @@
 
 #include "formats/trace.h"
 
-// torch.nn makes some checks in Python, before it calls an op. A replay has no Python, so they are
-// made again here, with the same messages. They read no element.
+// Repeats the argument checks that torch.nn makes in Python before it calls an op, with the same
+// messages. A replay needs them because it has no Python. The checks read shapes and dtypes, but no
+// element.
 namespace torchrepro::ops {
 
-// The error that Python raises for these arguments, if any.
+// Returns the message of the error that torch.nn raises for these arguments, if it raises one.
 std::optional<std::string> python_argument_error(const c10::FunctionSchema& schema,
                                                  const torch::jit::Stack& arguments);
 
-// Throws that error.
+// Throws the message of `python_argument_error`, if there is one, as a std::runtime_error.
 void check_as_python_does(const c10::FunctionSchema& schema, const torch::jit::Stack& arguments);
 
-// The module that calls one of the ops for recurrent networks.
+// The torch.nn module that calls a recurrent op, with its constructor's arguments.
 struct RecurrentModule {
-  std::string_view name;  // In torch.nn.
+  std::string_view name;  // The class's name, such as "LSTM".
   std::string_view nonlinearity;
   int64_t input_size = 0;
   int64_t hidden_size = 0;
   int64_t proj_size = 0;
 };
 
-// From the sizes of the op's first two weights. Nothing if no module has such weights.
+// Infers the module from the shapes of the op's first two weights. Returns nullopt if no module has
+// such weights.
 std::optional<RecurrentModule> recurrent_module(std::string_view op, const Shape& input_weight,
                                                 const Shape& hidden_weight);
 

@@ -18,8 +18,9 @@ bool is_tensor(const c10::Argument& argument) {
   return innermost_kind(argument.type()) == TypeKind::TensorType;
 }
 
-// Storages, streams, classes and futures are handles to something outside the op.
-bool is_plain(const c10::Argument& argument) {
+// Returns false for a file name, and for a storage, stream, class or future, which are handles to
+// something outside the op.
+bool has_harmless_type(const c10::Argument& argument) {
   switch (innermost_kind(argument.type())) {
     case TypeKind::StringType: {
       const auto named = [&](const char* word) {
@@ -47,7 +48,8 @@ bool is_arithmetic(const c10::FunctionSchema& schema) {
   using std::ranges::all_of;
   using std::ranges::any_of;
   return schema.name().starts_with("aten::") && !schema.is_vararg() && !schema.is_varret() &&
-         all_of(schema.arguments(), is_plain) && all_of(schema.returns(), is_plain) &&
+         all_of(schema.arguments(), has_harmless_type) &&
+         all_of(schema.returns(), has_harmless_type) &&
          (any_of(schema.arguments(), is_tensor) || any_of(schema.returns(), is_tensor));
 }
 

@@ -2,18 +2,19 @@
 
 #include "formats/kinds.h"
 
-// Reads and sets PyTorch's switches that change what a kernel does. The recorder reads them for
-// each op, on the op's thread, and a replay applies them before it runs the op. They stay applied,
-// and all but grad mode are global to the process.
+// Reads and sets the PyTorch settings that change what a kernel does. The recorder reads them for
+// each op, on the op's thread, and a replay applies them before it runs the op.
 namespace torchrepro::ops {
 
-// This thread's switches. Those of CUDA are read only for an op on an accelerator.
+// Returns the settings that apply on this thread. The CUDA settings are read only for an op on an
+// accelerator, and otherwise have their defaults.
 Settings current_settings(bool on_accelerator);
 
-// The switches that only matrix products heed, to be added to the others. They are read apart so
-// that no other op pays for them.
+// Returns the settings that affect only matrix products, to be combined with `current_settings`.
+// They are read separately so that no other op pays for reading them.
 Settings current_product_settings(bool on_accelerator);
 
+// The settings stay in effect after the call. All but grad mode are global to the process.
 void apply_settings(Settings settings);
 
 }  // namespace torchrepro::ops

@@ -7,7 +7,8 @@
 namespace torchrepro::ops {
 namespace {
 
-// An op's arguments by name, with a harmless value for one that is absent or of another type.
+// Gives access to an op's arguments by name. An argument that is absent or has another type reads
+// as an empty value or zero.
 struct Call {
   const Capture& capture;
   const Op& op;
@@ -18,7 +19,7 @@ struct Call {
     return value != nullptr && value->as<T>() != nullptr ? *value->as<T>() : T();
   }
 
-  // A list of one item applies to every dimension.
+  // Returns a list's integer for one dimension. A list of one item applies to every dimension.
   [[nodiscard]] int64_t along(std::string_view name, size_t dim) const {
     const auto list = get<Value::List>(name);
     const auto* item = list.empty() ? nullptr : list[std::min(dim, list.size() - 1)].as<int64_t>();
@@ -32,7 +33,8 @@ bool convolution_backward(const Call& call) {
   const Shape weight = call.get<View>("weight").sizes;
   if (input.size() < 3 || output.size() != input.size() || weight.size() != input.size())
     return false;
-  // A transposed convolution is the same one, run from its output to its input.
+  // A transposed convolution has the shapes of an ordinary convolution, with input and output
+  // swapped.
   const bool transposed = call.get<bool>("transposed");
   const Shape& from = transposed ? output : input;
   const Shape& to = transposed ? input : output;
@@ -54,6 +56,7 @@ struct ShapeRule {
   bool (*agree)(const Call&);
 };
 
+// Each row names an op, and the function that says whether the shapes of a call are consistent.
 constexpr ShapeRule kShapeRules[] = {{"convolution_backward", convolution_backward}};
 
 }  // namespace

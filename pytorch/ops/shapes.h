@@ -2,11 +2,12 @@
 
 #include "formats/trace.h"
 
+// Some backward kernels assume that autograd gave them consistent shapes, and otherwise read out of
+// bounds. The minimizer checks a candidate with this function before it replays the candidate,
+// because such a crash would be a new failure, and not the recorded failure.
 namespace torchrepro::ops {
 
-// Some backward kernels assume that autograd gave them consistent shapes, and read out of bounds
-// otherwise. Returns false for such a call. The minimizer checks single-op candidates with this
-// before it replays them, since their failure would be a new bug, not the recorded one.
+// Returns false if the call has inconsistent shapes that its kernel would not reject.
 bool has_agreeing_shapes(const Capture& capture, const Op& op);
 
 }  // namespace torchrepro::ops

@@ -11,7 +11,7 @@
 namespace torchrepro::ops {
 namespace {
 
-// In the order of SparseLayout.
+// Row i is torch's layout for the SparseLayout whose value is i.
 constexpr std::array kSparseLayouts = {c10::kSparse, c10::kSparseCsr, c10::kSparseCsc,
                                        c10::kSparseBsr, c10::kSparseBsc};
 

@@ -17,10 +17,11 @@ struct SparseParts {
   std::vector<at::Tensor> parts;
 };
 
-// The strided tensors inside a sparse one, read without calling an op. Nothing for other layouts.
+// Returns the strided tensors inside a sparse tensor, without calling an op. Returns nullopt for a
+// tensor that is not sparse.
 std::optional<SparseParts> split_sparse(const at::Tensor& tensor);
 
-// Shares the parts, and checks none of their values.
+// Builds a sparse tensor that shares the memory of the parts. It checks none of their values.
 at::Tensor build_sparse(const SparseParts& sparse, c10::IntArrayRef sizes);
 
 }  // namespace torchrepro::ops

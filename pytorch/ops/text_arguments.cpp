@@ -13,7 +13,8 @@ struct TextChoices {
   const char* pattern;
 };
 
-// ATen gives a parameter's name the same meaning in every op.
+// Each row gives a parameter's name, and a regular expression for the texts that PyTorch defines
+// for it. The op is not part of the key, because ATen uses these names consistently.
 constexpr TextChoices kTextChoices[] = {
     {"activation", "none|relu|silu"},
     {"algorithm", "largest_(abs_)?values_greedy"},
@@ -44,7 +45,8 @@ bool is_known_choice(std::string_view parameter, const std::string& text) {
          std::regex_match(text, std::regex(row->pattern));
 }
 
-// The subscripts become a, b, c in the order of their first use. An invalid one stays invalid.
+// Renames the subscripts to a, b, c and so on, in the order of their first use. An invalid
+// subscript becomes "?", so the equation stays invalid.
 std::string with_renamed_subscripts(std::string equation) {
   constexpr std::string_view kLetters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
   constexpr std::string_view kPunctuation = ",->. ";
@@ -75,9 +77,9 @@ std::string public_text(const Operator& op, std::string_view parameter, const st
 
 bool has_only_public_texts(const Capture& capture, const Op& op) {
   const Operator& recorded = operator_of(capture, op);
+  // Only texts are compared, because an argument that is a NaN would differ from its own copy.
   for (size_t i = 0; i < op.arguments.size(); ++i) {
     const Value& argument = op.arguments[i];
-    // A number that is a NaN would differ from its own copy.
     const auto* list = argument.as<Value::List>();
     const auto is_private = [&](const Value& value) {
       const auto* text = value.as<std::string>();

@@ -1,4 +1,5 @@
-// Flash, efficient and cuDNN attention, by the plain formula. Dropout is left out.
+// CPU fallbacks for flash, efficient and cuDNN attention. They use the textbook formula, without
+// dropout.
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/_safe_softmax.h>
 #include <ATen/ops/constant_pad_nd.h>
@@ -14,14 +15,15 @@ namespace {
 using at::Tensor;
 using Tensors = std::vector<Tensor>;
 
-// Flash attention aligns its causal mask with the last key, and the others with the first.
+// Flash attention aligns its causal mask with the last key. The other kernels align it with the
+// first key.
 enum class Align : uint8_t { kFirstKey, kLastKey };
 
 Tensors attention_inputs(const Arguments& in) {
   return {in.tensor("query"), in.tensor("key"), in.tensor("value"), in.tensor("attn_bias")};
 }
 
-// The output and the scores.
+// Returns the output, and the scores before the softmax.
 Tensors attend(const Arguments& in, const Tensors& inputs, Align align) {
   const auto query = widened(inputs[0]);
   const auto per_head = [&](const Tensor& shared) {
@@ -41,6 +43,7 @@ Tensors attend(const Arguments& in, const Tensors& inputs, Align align) {
   return {at::_safe_softmax(scores, -1).matmul(per_head(inputs[2])), scores};
 }
 
+// Returns the results in the order that the schemas of flash and cuDNN attention share.
 Results nine_results(const Tensor& output, const Tensor& logsumexp, const Arguments& in) {
   return {output,   logsumexp, Tensor(), Tensor(), output.size(2), in.tensor("key").size(2),
           Tensor(), Tensor(),  Tensor()};
@@ -81,6 +84,7 @@ Results efficient_backward(const Arguments& in) {
   return {found[0], found[1], found[2], in.wants("grad_input_mask", 3) ? found[3] : Tensor()};
 }
 
+// Each row names an op, and the function that computes its results in place of its kernel.
 constexpr Fallback kAttentionFallbacks[] = {
     {"_scaled_dot_product_flash_attention", flash},
     {"_scaled_dot_product_flash_attention_backward", attention_backward<Align::kLastKey>},

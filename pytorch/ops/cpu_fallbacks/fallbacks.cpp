@@ -11,6 +11,7 @@
 namespace torchrepro::ops::cpu_fallbacks {
 namespace {
 
+// Each row is the name of a parameter that passes private state between an accelerator's kernels.
 constexpr std::string_view kPrivateState[] = {"reserve",       "reserveSpace", "weight_buf",
                                               "dropout_state", "philox_seed",  "philox_offset",
                                               "logsumexp"};
@@ -20,21 +21,22 @@ bool is_narrow(c10::ScalarType dtype) { return dtype == at::kHalf || dtype == at
 }  // namespace
 
 std::vector<Fallback> all() {
-  std::vector<Fallback> forms;
+  std::vector<Fallback> fallbacks;
   for (const auto family : {attention(), norms(), others(), rnn(), rnn_cells()}) {
-    forms.insert(forms.end(), family.begin(), family.end());
+    fallbacks.insert(fallbacks.end(), family.begin(), family.end());
   }
-  return forms;
+  return fallbacks;
 }
 
 const Fallback* find(std::string_view full_name) {
-  static const auto forms = [] {
+  static const auto fallbacks = [] {
     std::map<std::string, Fallback, std::less<>> by_name;
-    for (const auto& form : all()) by_name[std::string(kAtenPrefix).append(form.op)] = form;
+    for (const auto& fallback : all())
+      by_name[std::string(kAtenPrefix).append(fallback.op)] = fallback;
     return by_name;
   }();
-  const auto found = forms.find(full_name);
-  return found == forms.end() ? nullptr : &found->second;
+  const auto found = fallbacks.find(full_name);
+  return found == fallbacks.end() ? nullptr : &found->second;
 }
 
 bool ignores(std::string_view parameter) {
@@ -49,7 +51,8 @@ at::Tensor widened(const at::Tensor& tensor) {
   return tensor.defined() && is_narrow(tensor.scalar_type()) ? tensor.to(at::kFloat) : tensor;
 }
 
-// On CUDA the first bag starts at 0, and the last runs to the end, whatever the offsets say.
+// In CUDA's embedding_bag, the first bag starts at 0 and the last bag runs to the end, whatever the
+// offsets say.
 void adapt(const c10::FunctionSchema& schema, c10::Stack& stack) {
   const Arguments in(schema, stack);
   if (!in["include_last_offset"].isBool() || !in["offsets"].isTensor()) return;
@@ -76,7 +79,8 @@ bool run_widened(const c10::OperatorHandle& op, c10::Stack& stack) {
   }
   if (converted.empty()) return false;
   op.callBoxed(wide);
-  // Not every write is declared. An argument that was only read gets its own values back.
+  // Copy every argument back, because schemas do not declare every write. An argument that was only
+  // read keeps its values.
   for (const auto& [narrow, copy] : converted) {
     if (narrow.defined() && narrow.sizes() == copy.sizes() && narrow.is_non_overlapping_and_dense())
       narrow.copy_(copy);
@@ -97,14 +101,14 @@ std::vector<at::Tensor> gradients(
   }
   const auto results = forward(inputs);
   std::vector<at::Tensor> roots;
-  std::vector<at::Tensor> seeds;
+  std::vector<at::Tensor> root_gradients;
   for (size_t i = 0; i < results.size(); ++i) {
     if (!results[i].defined() || !result_gradients.at(i).defined()) continue;
     roots.push_back(results[i]);
-    seeds.push_back(widened(result_gradients[i]));
+    root_gradients.push_back(widened(result_gradients[i]));
   }
   auto found = roots.empty() ? std::vector<at::Tensor>(leaves.size())
-                             : torch::autograd::grad(roots, leaves, seeds, false, false,
+                             : torch::autograd::grad(roots, leaves, root_gradients, false, false,
                                                      /*allow_unused=*/true);
   auto next = found.begin();
   for (auto& input : inputs) {

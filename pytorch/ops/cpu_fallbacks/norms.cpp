@@ -1,4 +1,4 @@
-// cuDNN's batch norm, the steps of SyncBatchNorm, and the fused RMS norm.
+// CPU fallbacks for cuDNN's batch norm, the ops of SyncBatchNorm, and the fused RMS norm.
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/native_batch_norm.h>
 #include <ATen/ops/native_batch_norm_backward.h>
@@ -34,7 +34,8 @@ Results cudnn_backward(const Arguments& in) {
   return {input, weight, bias};
 }
 
-// With the channels last, so that a vector of one value for each broadcasts.
+// Returns the argument with its channels last, so that a vector with one value for each channel
+// broadcasts against it.
 Tensor by_channel(const Arguments& in, std::string_view name) {
   return widened(in.tensor(name)).movedim(1, -1);
 }
@@ -106,10 +107,11 @@ std::vector<int64_t> normalised_dims(const Arguments& in) {
 
 Results rms_forward(const Arguments& in) {
   const auto input = widened(in.tensor("input"));
-  const double least = input.scalar_type() == at::kDouble ? std::numeric_limits<double>::epsilon()
-                                                          : std::numeric_limits<float>::epsilon();
+  const double default_eps = input.scalar_type() == at::kDouble
+                                 ? std::numeric_limits<double>::epsilon()
+                                 : std::numeric_limits<float>::epsilon();
   const auto rstd = (input.square().mean(normalised_dims(in), /*keepdim=*/true) +
-                     in["eps"].toOptional<double>().value_or(least))
+                     in["eps"].toOptional<double>().value_or(default_eps))
                         .rsqrt();
   return {times(input * rstd, in.tensor("weight")), rstd};
 }
@@ -127,6 +129,7 @@ Results rms_backward(const Arguments& in) {
                                                          : Tensor()};
 }
 
+// Each row names an op, and the function that computes its results in place of its kernel.
 constexpr Fallback kNormFallbacks[] = {
     {"cudnn_batch_norm", cudnn_forward},
     {"cudnn_batch_norm_backward", cudnn_backward},

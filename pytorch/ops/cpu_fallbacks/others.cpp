@@ -1,4 +1,5 @@
-// cuDNN's CTC loss, grid sampling and convolutions, matrix products with an output dtype, and more.
+// CPU fallbacks for cuDNN's CTC loss, grid sampling and convolutions, for matrix products with an
+// output dtype, and for a few single ops.
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/_ctc_loss.h>
 #include <ATen/ops/_ctc_loss_backward.h>
@@ -34,7 +35,8 @@ Results ctc_loss(const Arguments& in) {
                                        target_lengths, loss, alphas, blank, zero_infinity)};
 }
 
-// The trace already holds the branch that the job took, and no tensor depends on this result.
+// The result does not matter: the trace already holds the branch that the job took, and no tensor
+// depends on it.
 Results use_ctc_loss(const Arguments& /*in*/) { return {false}; }
 
 // cuDNN is used only for bilinear sampling with zero padding and aligned corners.
@@ -92,7 +94,7 @@ Results add_product(const Arguments& in) {
                   : addend.addmm(left, right, in["beta"].toScalar(), in["alpha"].toScalar())};
 }
 
-// CUDA leaves the buffer empty, and the CPU's kernel needs it.
+// The CPU kernel needs the `buffer` argument, which CUDA's forward op leaves empty.
 Results log_sigmoid_backward(const Arguments& in) {
   return {in.tensor("grad_output") * (-in.tensor("self")).sigmoid()};
 }
@@ -103,6 +105,7 @@ Results masked_scale(const Arguments& in) {
 
 Results pin_memory(const Arguments& in) { return {in.tensor("self").clone()}; }
 
+// Each row names an op, and the function that computes its results in place of its kernel.
 constexpr Fallback kOtherFallbacks[] = {
     {"_cudnn_ctc_loss", ctc_loss},
     {"_cudnn_ctc_loss.Tensor", ctc_loss},

@@ -1,4 +1,5 @@
-// cuDNN's RNNs. `weight` is in nn.RNNBase's order, which the ordinary ops take too.
+// CPU fallbacks for cuDNN's RNNs. The list `weight` is in nn.RNNBase's order, which `at::lstm` and
+// the other ordinary ops take too.
 #include <ATen/Context.h>
 #include <ATen/ops/gru.h>
 #include <ATen/ops/lstm.h>
@@ -15,18 +16,20 @@ namespace {
 using at::Tensor;
 using Tensors = std::vector<Tensor>;
 
+// The values of the argument `mode`.
 enum Cell : uint8_t { kRelu, kTanh, kLstm, kGru };
 
-// The input, hx, cx, and then the weights.
+// Returns the input, hx, cx, and then the weights.
 Tensors inputs_of(const Arguments& in) {
   Tensors inputs = {in.tensor("input"), in.tensor("hx"), in.tensor("cx")};
   for (const auto& weight : in["weight"].toTensorVector()) inputs.push_back(weight);
   return inputs;
 }
 
-// The output, hy and cy. Dropout between layers is left out, since its mask cannot be rebuilt.
+// Returns the output, hy and cy. Dropout between layers is left out, because its mask cannot be
+// rebuilt.
 Tensors run(const Arguments& in, const Tensors& inputs) {
-  // oneDNN's LSTM has a backward only in training mode, and the plain cells have one always.
+  // Turn oneDNN off, because its LSTM has a backward only in training mode.
   const bool mkldnn = at::globalContext().userEnabledMkldnn();
   at::globalContext().setUserEnabledMkldnn(false);
   const auto restore =
@@ -83,11 +86,13 @@ Results backward(const Arguments& in) {
 
 Results nothing(const Arguments& /*in*/) { return {Tensor()}; }
 
+// Each row names an op, and the function that computes its results in place of its kernel.
 constexpr Fallback kRnnFallbacks[] = {
     {"_cudnn_rnn", forward},
     {"_cudnn_rnn_backward", backward},
     {"_cudnn_init_dropout_state", nothing},
-    // The weights that it moves are saved again at their next use. Only older captures run it.
+    // This op moves the weights, which are saved again at their next use. Only a replay of an older
+    // capture runs it.
     {"_cudnn_rnn_flatten_weight", nothing},
 };
 

@@ -1,5 +1,5 @@
-// The fused GRU and LSTM cells. Their gate arguments are already multiplied by the weights, and
-// their workspaces hold the activated gates, side by side.
+// CPU fallbacks for the fused GRU and LSTM cells. The gate arguments are already multiplied by the
+// weights. A workspace holds the activated gates, side by side.
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/sigmoid_backward.h>
@@ -75,6 +75,7 @@ Results lstm_backward(const Arguments& in) {
   return {gates, dc * gate[1], bias_gradient(in, gates)};
 }
 
+// Each row names an op, and the function that computes its results in place of its kernel.
 constexpr Fallback kRnnCellFallbacks[] = {
     {"_thnn_fused_gru_cell", gru},
     {"_thnn_fused_gru_cell_backward", gru_backward},

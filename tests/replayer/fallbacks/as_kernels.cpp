@@ -1,4 +1,5 @@
-// Registers each CPU form as the CPU kernel of its op, so that Python tests can call it by name.
+// Registers each CPU fallback as the CPU kernel of its op, so that Python tests can call it by
+// name.
 #include <torch/library.h>
 
 #include "pytorch/ops/cpu_fallbacks/fallbacks.h"
@@ -14,7 +15,8 @@ void run_fallback(const c10::OperatorHandle& op, c10::Stack* stack) {
   }
 }
 
-// The result as a replay keeps it, if the job's was laid out like `recorded`.
+// Returns `result` as a replay would store it, if the job's result had the dtype and strides of
+// `recorded`.
 at::Tensor as_recorded(const at::Tensor& result, const at::Tensor& recorded) {
   const View view{0, static_cast<DType>(recorded.scalar_type()), recorded.storage_offset(),
                   recorded.sizes().vec(), recorded.strides().vec()};
@@ -28,8 +30,8 @@ at::Tensor as_recorded(const at::Tensor& result, const at::Tensor& recorded) {
 TORCH_LIBRARY(forms, library) { library.def("as_recorded", as_recorded); }
 
 TORCH_LIBRARY_IMPL(aten, CPU, library) {
-  for (const auto& form : all()) {
-    library.impl(std::string(form.op).c_str(),
+  for (const auto& fallback : all()) {
+    library.impl(std::string(fallback.op).c_str(),
                  torch::CppFunction::makeFromBoxedFunction<run_fallback>());
   }
 }
