@@ -3,11 +3,12 @@
 #include <source_location>
 #include <stdexcept>
 
-// Checks of our own logic, for any code on any thread. They stay on in release builds. Input that
-// comes from a user is never checked with these: that throws InputError.
+// Assertions about torchrepro's own logic, for any code on any thread. They stay enabled in release
+// builds. Never use them to check a user's input: throw InputError for that.
 namespace torchrepro {
 
-// A bug in torchrepro. A command reports it as an internal error; the recorder warns and stops.
+// A bug in torchrepro. A command reports it as an internal error. The recorder warns and stops
+// recording.
 struct InternalError : std::logic_error {
   using std::logic_error::logic_error;
 };
@@ -16,6 +17,7 @@ struct InternalError : std::logic_error {
 [[noreturn]] void fail_assertion(const char* expected,
                                  std::source_location where = std::source_location::current());
 
+// Throws InternalError unless `holds`. `expected` completes the sentence "expected that ...".
 inline void assert_that(bool holds, const char* expected,
                         std::source_location where = std::source_location::current()) {
   if (!holds) [[unlikely]]

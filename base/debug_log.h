@@ -4,13 +4,13 @@
 
 #include <string_view>
 
-// The log that TORCHREPRO_DEBUG=1 turns on: one line on stderr for each decision. Any thread may
-// write to it, but not a signal handler.
+// The log that TORCHREPRO_DEBUG=1 turns on, with one line on stderr for each decision. Any thread
+// may write to the log, but a signal handler must not.
 namespace torchrepro {
 
 constexpr const char* kDebugVariable = "TORCHREPRO_DEBUG";
 
-// The variable is read once, at the first call.
+// Returns whether the log is on. The environment variable is read once, at the first call.
 bool is_debugging();
 
 // Writes "[torchrepro PID] TEXT" in one piece, so that the lines of several processes do not mix.

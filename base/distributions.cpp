@@ -11,7 +11,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A script may lie beside millions of data files. No folder of packages is that large.
+// Bounds the search, because a script may lie beside millions of data files. No folder of packages
+// is this large.
 constexpr int kMostFolderEntries = 20'000;
 
 using RelativePaths = std::unordered_set<std::string>;
@@ -42,7 +43,7 @@ RelativePaths files_installed_in(const fs::path& folder) {
 }  // namespace
 
 bool belongs_to_distribution(std::string_view file) {
-  // No lock is shared, since the job may fork at any moment.
+  // A shared cache would need a lock, which is unsafe because the job may fork at any moment.
   thread_local std::map<fs::path, RelativePaths> by_folder;
   if (!file.starts_with('/')) return false;
   const fs::path path = fs::path(file).lexically_normal();

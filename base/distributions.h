@@ -4,10 +4,10 @@
 
 namespace torchrepro {
 
-// Whether an installer put this Python file in its place: a distribution in one of the enclosing
-// folders lists the file in its RECORD. That holds in a folder of any name, as after
-// `pip install --target`. An editable install lists none of its sources, so they stay the user's.
-// Each thread reads a folder once.
+// Returns whether an installer put this Python file in its place, which means that a distribution
+// in an enclosing folder lists the file in its RECORD. The folder may have any name, as after `pip
+// install --target`. An editable install lists none of its sources, so those count as the user's
+// code. Any thread may call this function, and each thread caches the folders that it has read.
 bool belongs_to_distribution(std::string_view file);
 
 }  // namespace torchrepro

@@ -87,7 +87,7 @@ fs::path PendingFile::publish_beside(const fs::path& path) {
     }
     // NFS has no RENAME_NOREPLACE, but its hard links are atomic.
     if (errno != EEXIST && ::link(temporary_.c_str(), name.c_str()) == 0) return name;
-    // Some FUSE file systems have neither, and there the name is claimed first.
+    // Some FUSE file systems support neither call. There, an empty file first claims the name.
     if (errno != EEXIST) {
       if (Descriptor(::open(name.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0600))) {
         publish(name);

@@ -11,7 +11,7 @@
 // std::system_error.
 namespace torchrepro {
 
-// Tells open files apart: a device and an inode. Both are 0 for a descriptor that is not open.
+// Identifies an open file by its device and inode. Both are 0 for a descriptor that is not open.
 using FileIdentity = std::pair<uint64_t, uint64_t>;
 FileIdentity identity_of(int descriptor);
 
@@ -37,12 +37,12 @@ class Descriptor {
   int number_ = -1;
 };
 
-// Owns a descriptor inside the job's process. The job may close it and open a file of its own under
-// the same number, so each use first checks that it still names the same file.
+// Owns a descriptor inside the job's process. The job may close the descriptor and open another
+// file under the same number, so each use first checks that the number still refers to our file.
 class GuardedDescriptor {
  public:
   GuardedDescriptor() = default;
-  // Moves it out of the way of the low numbers, which programs choose by hand.
+  // Moves the descriptor to a high number, because programs choose low numbers by hand.
   explicit GuardedDescriptor(Descriptor descriptor);
   GuardedDescriptor(GuardedDescriptor&&) noexcept = default;
   GuardedDescriptor& operator=(GuardedDescriptor&& other) noexcept {
@@ -56,7 +56,7 @@ class GuardedDescriptor {
     if (get() < 0) descriptor_.release();
   }
 
-  // -1 once the job has closed it.
+  // Returns the descriptor's number, or -1 once the job has closed it.
   [[nodiscard]] int get() const;
 
  private:
@@ -64,21 +64,21 @@ class GuardedDescriptor {
   FileIdentity identity_;
 };
 
-// Throws std::system_error for errno, naming the action, if a system call returned a negative.
+// Returns the result of a system call. If the result is negative, throws std::system_error with
+// errno and the action.
 int64_t checked(int64_t result, std::string_view action);
 
-// Creates an empty file that lives only in memory. The name shows in /proc. Throws
-// std::system_error.
 enum class OnExec : uint8_t { kClose, kInherit };
+// Creates an empty file that lives only in memory. The name shows in /proc.
 Descriptor memory_file(const char* name, OnExec on_exec = OnExec::kClose);
 
 void write_fully(int descriptor, std::span<const std::byte> bytes);
 
-// All of a regular file, wherever its descriptor stands.
+// Returns the whole content of a regular file, whatever the descriptor's position.
 std::string read_whole(int descriptor);
 
-// A file that only its owner can read. It is written under a temporary name, and gets its final
-// name when it is published. The destructor removes it if it was not published.
+// A file that only its owner can read. The file is written under a temporary name, and gets its
+// final name when it is published. The destructor removes a file that was not published.
 class PendingFile {
  public:
   explicit PendingFile(const std::filesystem::path& folder);
@@ -88,10 +88,11 @@ class PendingFile {
 
   [[nodiscard]] int descriptor() const { return descriptor_.get(); }
 
-  // Replaces any file of that name.
+  // Gives the file its final name, and replaces any file of that name.
   void publish(const std::filesystem::path& path);
 
-  // Replaces nothing: adds "-2", "-3" and so on to the stem. Returns the name that it took.
+  // Gives the file a final name that is not in use, by adding "-2", "-3" and so on to the stem if
+  // needed. Returns that name.
   std::filesystem::path publish_beside(const std::filesystem::path& path);
 
  private:
@@ -99,9 +100,10 @@ class PendingFile {
   Descriptor descriptor_;
 };
 
+// Creates or replaces the file atomically. Only its owner can read the file.
 void write_text_file(const std::filesystem::path& path, std::string_view text);
 
-// The folder that holds this path; "." for a bare name.
+// Returns the folder that holds this path, or "." for a bare name.
 std::filesystem::path folder_of(const std::filesystem::path& path);
 
 }  // namespace torchrepro

@@ -5,7 +5,8 @@
 
 #include <nlohmann/json.hpp>
 
-// Teaches nlohmann's JSON library std::optional and std::variant.
+// Adds conversions for std::optional and std::variant to nlohmann's JSON library. Include this
+// header wherever a struct with such a member is sent to another process.
 template <typename T>
 struct nlohmann::adl_serializer<std::optional<T>> {
   static void to_json(json& out, const std::optional<T>& value) {

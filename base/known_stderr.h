@@ -1,12 +1,13 @@
 #pragma once
 
-// Keeps our own lines out of a file that a job has opened in the place of its stderr.
+// Keeps warnings and the debug log out of a file that a job has opened in place of its stderr. The
+// code that runs inside a job's process checks here before it prints.
 namespace torchrepro {
 
-// Takes the file that is now stderr as the place for warnings and for the debug log.
+// Remembers the current stderr as the destination of warnings and of the debug log.
 void remember_stderr();
 
-// False once another file has taken the place of the remembered one.
+// Returns false once another file has replaced the remembered stderr.
 bool may_write_to_stderr();
 
 }  // namespace torchrepro

@@ -15,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// In a container, the mount shows only the lower part of the path, so each folder on it is tried.
+// In a container, the mount shows only a part of the cgroup's path, so each ancestor is tried.
 int64_t least_limit(const fs::path& mount, fs::path group, const char* file) {
   int64_t least = INT64_MAX;
   for (;; group = group.parent_path()) {
@@ -26,7 +26,7 @@ int64_t least_limit(const fs::path& mount, fs::path group, const char* file) {
   }
 }
 
-// Each holds the number of ranks on one machine.
+// Each of these variables holds the number of ranks on one machine.
 constexpr const char* kLocalRankCounts[] = {
     "LOCAL_WORLD_SIZE",            // torchrun and Accelerate
     "LOCAL_SIZE",                  // DeepSpeed
@@ -66,7 +66,7 @@ int64_t usable_memory(const fs::path& root) {
                                           std::getline(groups, controllers, ':') &&
                                           std::getline(groups, path);) {
     const auto group = fs::path(path).relative_path();
-    if (controllers.empty()) {  // Version 2.
+    if (controllers.empty()) {  // cgroup version 2 names no controllers.
       usable = std::min(usable, least_limit(mount, group, "memory.max"));
     } else if (controllers.find("memory") != std::string::npos) {
       usable = std::min(usable, least_limit(mount / controllers, group, "memory.limit_in_bytes"));

@@ -52,7 +52,7 @@ void set_cpus_of_this_thread(const std::set<int>& cpus) {
   ::sched_setaffinity(0, sizeof mask, mask.data());
 }
 
-// The runtime has chosen its places among the CPUs that the process had when it started.
+// The runtime's places cover the CPUs that the process could use when it started.
 void add_cpus_of_openmp_places(std::set<int>& cpus) {
   auto* count_places = reinterpret_cast<int (*)()>(::dlsym(RTLD_DEFAULT, "omp_get_num_places"));
   auto* count_cpus =
@@ -88,7 +88,8 @@ std::span<const char* const> hidden_openmp_binding() {
 void call_unbound(const std::function<void()>& start_child) {
   const auto bound = cpus_of_this_thread();
   auto unbound = bound;
-  // Intel's runtime binds a thread at its first call, so a thread that is not bound asks nothing.
+  // Intel's runtime binds a thread at the thread's first OpenMP call, so an unbound thread must not
+  // query the places.
   if (has_binding_variable() && std::ssize(bound) < ::sysconf(_SC_NPROCESSORS_ONLN))
     add_cpus_of_openmp_places(unbound);
   if (unbound == bound) return start_child();

@@ -22,7 +22,8 @@ int64_t size_in_status(int pid, std::string_view key) {
 
 int64_t private_memory(int pid) { return size_in_status(pid, "RssAnon:"); }
 
-// The kernel keeps only the peak of all resident memory.
+// The kernel tracks only the peak of all resident memory, so mapped files and shared memory are
+// subtracted.
 int64_t peak_private_memory(int pid) {
   return std::max(private_memory(pid), size_in_status(pid, "VmHWM:") -
                                            size_in_status(pid, "RssFile:") -

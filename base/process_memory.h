@@ -2,8 +2,9 @@
 
 #include <cstdint>
 
-// How much host memory a running process takes. Mapped files, such as torch's libraries, do not
-// count. Both give bytes, or 0 if the process has ended.
+// Measures the host memory of a running process, from any process on the same machine. Mapped
+// files, such as torch's libraries, do not count. Both functions return bytes, or 0 if the process
+// has ended.
 namespace torchrepro {
 
 int64_t private_memory(int pid);

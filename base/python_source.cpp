@@ -28,7 +28,7 @@ class StatementScanner {
   }
 
  private:
-  // Returns the length of the token that it took from the start of the text.
+  // Scans one token at the start of the text, and returns the token's length.
   size_t consume(std::string_view text) {
     const char first = text[0];
     if (first == '\\') return 2;
@@ -42,7 +42,7 @@ class StatementScanner {
     return 1;
   }
 
-  std::string quote_;  // What ends the open string, if there is one.
+  std::string quote_;  // The quotes that will close the open string. Empty outside a string.
   int open_brackets_ = 0;
 };
 

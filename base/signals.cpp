@@ -5,7 +5,7 @@
 
 namespace torchrepro {
 
-// Captures hold these names. glibc has a function for them only from 2.32 on.
+// The names are listed here because glibc has sigabbrev_np only from 2.32 on.
 std::string signal_name(int signal) {
   const std::map<int, const char*> names = {
       {SIGHUP, "SIGHUP"},       {SIGINT, "SIGINT"},       {SIGQUIT, "SIGQUIT"},

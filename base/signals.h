@@ -4,7 +4,8 @@
 
 namespace torchrepro {
 
-// A signal's name for messages, such as "SIGSEGV". It allocates, so not for a signal handler.
+// Returns a signal's name for messages, such as "SIGSEGV". A signal handler must not call this
+// function, because it allocates.
 std::string signal_name(int signal);
 
 }  // namespace torchrepro

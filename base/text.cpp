@@ -25,7 +25,8 @@ std::string_view trimmed(std::string_view text) {
   return text.substr(begin, text.find_last_not_of(kSpace) + 1 - begin);
 }
 
-// The length of the first character, or 0 if it is malformed or would act on a terminal.
+// Returns the length in bytes of the first character, or 0 if that character is invalid UTF-8 or
+// would affect a terminal.
 size_t harmless_length(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text[0]);
   if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;

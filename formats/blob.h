@@ -7,14 +7,14 @@
 #include <stdexcept>
 #include <vector>
 
-// The tensor bytes of a capture. The reader backs them with the file, the collector with the
-// journal or the failed process, and the minimizer with memory. A blob is only as thread-safe as
-// its source.
+// Holds the tensor bytes of a capture without loading them. The reader backs a blob with the
+// capture file, the collector with the journal or a MemorySource, and the minimizer with memory. A
+// blob is only as thread-safe as its source.
 namespace torchrepro {
 
 using Bytes = std::vector<std::byte>;
 
-// Thrown by a blob whose source has gone away, such as a process that died while it was read.
+// Thrown by a read of a blob whose source has gone away, such as a process that has died.
 struct BlobLost : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
@@ -23,6 +23,7 @@ struct BlobLost : std::runtime_error {
 // Copies share the source.
 class Blob {
  public:
+  // Fills `into` with the bytes that start at `offset`. It may throw BlobLost.
   using Source = std::function<void(int64_t offset, std::span<std::byte> into)>;
 
   Blob() = default;
@@ -31,6 +32,7 @@ class Blob {
 
   [[nodiscard]] int64_t size() const { return size_; }
   [[nodiscard]] bool empty() const { return size_ == 0; }
+  // Fills `into` with the bytes at `offset`. Throws std::out_of_range if the blob is too short.
   void read(int64_t offset, std::span<std::byte> into) const;
   [[nodiscard]] Bytes read_all() const;
 

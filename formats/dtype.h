@@ -8,7 +8,8 @@
 // include libtorch. It is a constant table, so any thread may read it.
 namespace torchrepro {
 
-// An element type, numbered as c10::ScalarType is. Only those that our own code names are listed.
+// An element type, numbered as in c10::ScalarType. Only the types that our code names have an
+// enumerator.
 enum class DType : uint8_t { kUInt8 = 0, kInt64 = 4, kFloat32 = 6, kFloat64 = 7, kBool = 11 };
 
 enum class NumberKind : uint8_t { kBool, kInteger, kFloat, kComplex };
@@ -21,12 +22,13 @@ struct DTypeInfo {
   NumberKind kind;
 };
 
-// The dtype with this code, if a capture can hold it. Quantized and sub-byte types it cannot.
+// Returns the dtype with this code, or nothing if a capture cannot hold that type. Quantized and
+// sub-byte types are not supported.
 std::optional<DType> dtype_from_code(int64_t code);
 
 const DTypeInfo& info(DType dtype);
 
-// Whether values are whole numbers or booleans, which every device computes alike.
+// Returns whether the values are integers or booleans, which every device computes alike.
 bool is_discrete(DType dtype);
 
 }  // namespace torchrepro

@@ -10,15 +10,15 @@ using enum ErrorKind;
 struct Phrase {
   ErrorKind kind;
   std::string_view text;
-  // Any socket, pipe or download gives these words too, so they count only in a text that also
-  // names a library of torch.distributed.
+  // Any socket, pipe or download may fail with such a phrase, so the phrase counts only in a text
+  // that also names a library of torch.distributed.
   bool needs_distributed_source = false;
 };
 
 constexpr std::string_view kDistributedSources[] = {"gloo/transport/", "NCCL", "ProcessGroup",
                                                     "TCPStore", "torch.distributed.Dist"};
 
-// In the order of ErrorKind.
+// The rows are sorted by kind, so the first row that matches has precedence.
 constexpr Phrase kPhrases[] = {
     {kChildFailed, "ProcessRaisedException"},
     {kChildFailed, "ProcessExitedException"},
@@ -81,7 +81,7 @@ constexpr Phrase kPhrases[] = {
 
     {kPeerTimeout, "Timed out waiting", true},
     {kPeerTimeout, "collective operation timeout"},
-    {kPeerTimeout, "pt_nccl_heartbt"},  // The thread with which NCCL aborts a rank that waits.
+    {kPeerTimeout, "pt_nccl_heartbt"},  // The NCCL thread that aborts a waiting rank.
 
     {kTerminated, "SIGTERM"},
 

@@ -3,30 +3,32 @@
 #include <cstdint>
 #include <string_view>
 
-// The one table of error texts. PyTorch and its libraries tell their errors apart only by wording,
-// so all other code asks here and then works with the kind. The numbers are stored in captures.
+// Classifies error messages. PyTorch and its libraries distinguish their errors only by wording, so
+// error_kind.cpp has the one table of phrases, and all other code works with an ErrorKind. Any
+// thread may call these functions.
 namespace torchrepro {
 
-// A text may have several kinds. Those that come first take precedence.
+// A message may match several kinds, and then the earliest enumerator takes precedence. Captures
+// store these numbers.
 enum class ErrorKind : uint8_t {
   kOther,
   kChildFailed,  // A launcher passes on the failure of a process that it started.
-  kOutOfMemory,  // On a device.
+  kOutOfMemory,  // A device has run out of memory.
   kHostOutOfMemory,
-  kDeviceFault,        // From a device or its libraries, and so perhaps caused by an earlier op.
+  kDeviceFault,        // A device or its library failed, perhaps because of an earlier op.
   kNoDevice,           // torch could not start CUDA.
   kMisplacedTensor,    // The tensors of one call are on different devices.
-  kNeedsHostTensor,    // A call was given a device's tensor where it needs one on the CPU.
-  kInternalAssert,     // PyTorch found a bug of its own.
+  kNeedsHostTensor,    // A call needs a CPU tensor, and was given a device tensor.
+  kInternalAssert,     // One of PyTorch's internal assertions failed.
   kLostPeer,           // The connection to another rank broke.
   kPeerTimeout,        // Another rank did not join a collective in time.
-  kTerminated,         // It names SIGTERM.
-  kNonFinite,          // What `record --nan` raises.
-  kLibraryAllocation,  // A status that cuDNN or cuBLAS gives, among other reasons, for no memory.
-  kIllegalAddress,     // A device fault from a kernel that reached outside its memory.
+  kTerminated,         // The message names SIGTERM.
+  kNonFinite,          // The NaN guard of `record --nan` raises this kind of error.
+  kLibraryAllocation,  // cuDNN or cuBLAS gave a status that may mean a lack of memory.
+  kIllegalAddress,     // A kernel accessed an invalid address, which is a device fault.
 };
 
-// Where the first phrase of this kind starts in the text, or npos.
+// Returns the position of the first phrase of this kind in the text, or npos.
 size_t find_error_phrase(std::string_view text, ErrorKind kind);
 
 inline bool is_error_of_kind(std::string_view text, ErrorKind kind) {
@@ -37,7 +39,7 @@ constexpr bool is_out_of_memory(ErrorKind kind) {
   return kind == ErrorKind::kOutOfMemory || kind == ErrorKind::kHostOutOfMemory;
 }
 
-// The first kind that the text has.
+// Returns the first kind that the text matches, or kOther.
 ErrorKind kind_of_error(std::string_view text);
 
 }  // namespace torchrepro

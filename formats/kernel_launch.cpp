@@ -11,7 +11,7 @@ std::optional<T> argument_as(const Capture& capture, const Op& op, std::string_v
   return value != nullptr ? std::optional(*value) : std::nullopt;
 }
 
-// The argument `kind` is optional. Captures without it have the kind in the description.
+// Infers the kind of a launch that was stored without the optional argument `kind`.
 LaunchKind kind_in(std::string_view description) {
   if (description.starts_with("the Triton kernel")) return LaunchKind::kTritonKernel;
   return description.ends_with("a CUDA graph") || description.starts_with("a CUDA graph")

@@ -2,7 +2,8 @@
 
 #include <cstdint>
 
-// The enumerations that the journal and the capture share. Their numbers are stored in files.
+// Defines the enumerations that the journal and the capture share. Captures store their numbers, so
+// existing enumerators must keep their values.
 namespace torchrepro {
 
 enum class SparseLayout : uint8_t { kCoo, kCsr, kCsc, kBsr, kBsc };
@@ -17,11 +18,12 @@ constexpr bool writes(Access access) {
   return access == Access::kWrite || access == Access::kReadWrite;
 }
 
+// How an operator's results come about, which decides whether a replay can compute them.
 enum class Effect : uint8_t {
-  kCompute,   // Its results follow from its arguments.
-  kView,      // It makes or changes a view, and touches no element.
-  kAllocate,  // Its results are uninitialised.
-  kExternal,  // A custom op or a collective: its results are saved, not recomputed.
+  kCompute,   // The results follow from the arguments.
+  kView,      // The op makes or changes a view, and touches no element.
+  kAllocate,  // The results are uninitialised.
+  kExternal,  // The op is a custom op or a collective. Its results are saved, not recomputed.
 };
 
 // What a job launched without going through PyTorch's dispatcher.
@@ -29,17 +31,19 @@ enum class LaunchKind : uint8_t { kInductorGraph, kCudaGraph, kTritonKernel };
 
 enum class Phase : uint8_t { kForward, kBackward, kOptimizer };
 
+// How one call of an op ended.
 enum class Ending : uint8_t {
   kReturned,
-  kCaught,      // It raised, and the job went on.
-  kRaised,      // It raised the error that ended the job.
-  kUnfinished,  // The process died while it ran.
+  kCaught,      // The op raised an error, and the job continued.
+  kRaised,      // The op raised the error that ended the job.
+  kUnfinished,  // The process died while the op ran.
 };
 
 enum class SnapshotKind : uint8_t {
-  kInput,       // Not computed by the recorded ops: a batch, a weight, memory written from outside.
-  kDerived,     // Computed by the recorded ops, and saved in case replay cannot do the same.
-  kUnverified,  // An input read before or after its use, which may not be what the op read.
+  kInput,    // No recorded op computed the values: a batch, a weight, or memory written elsewhere.
+  kDerived,  // Recorded ops computed the values. They are saved in case a replay differs.
+  // An input that was saved before or after its use, so the op may have read other values.
+  kUnverified,
 };
 
 // PyTorch's switches that change what a kernel does, one bit each.
@@ -53,7 +57,7 @@ constexpr Settings kCudnnDeterministic = 1U << 5U;
 constexpr Settings kTf32Matmul = 1U << 6U;
 constexpr Settings kTf32Convolution = 1U << 7U;
 constexpr Settings kTf32Rnn = 1U << 8U;
-// cuBLAS adds up a whole float16 product in float16.
+// cuBLAS may accumulate a whole float16 matrix product in float16.
 constexpr Settings kFp16Accumulation = 1U << 9U;
 // cuBLAS must add partial sums in float32, or must not split a sum at all.
 constexpr Settings kFullFp16Reduction = 1U << 10U;

@@ -11,8 +11,8 @@ namespace {
 
 using Kind = ProcessEnd::Kind;
 
-// The job's error text, and that of the op that raised, since a framework may have wrapped the op's
-// error in its own.
+// Joins the job's error text and the text of the op that raised. Both are needed, because a
+// framework may have wrapped the op's error in another exception.
 std::string error_text(const Capture& capture) {
   auto text = fact(capture, facts::kReported) + "\n" + fact(capture, facts::kUncaught);
   if (const auto thread = fact(capture, facts::kCrashedThread); !thread.empty())
@@ -26,13 +26,13 @@ std::string error_text(const Capture& capture) {
 Kind kind_of_end(const Capture& capture, Kind seen, const std::string& text) {
   const auto is = [&](ErrorKind kind) { return is_error_of_kind(text, kind); };
   if (seen == Kind::kVanished) return seen;
-  // A dataset has connections and child processes of its own, whose errors are this process's.
+  // A dataset may use connections and child processes. Their errors are failures of this process.
   if (!capture.facts.contains(facts::kLoadError)) {
     const bool is_rank = capture.facts.contains(facts::kRank);
-    // A process that calls collectives is no launcher, so a child that failed was its helper.
+    // A process that calls collectives is not a launcher, so its failed child was only a helper.
     if (is(ErrorKind::kChildFailed) && (!is_rank || capture.collectives.empty()))
       return Kind::kChildFailed;
-    // A rank that cleans up after an error of its own may then wait for the others in vain.
+    // A rank that cleans up after an op's error may then time out waiting for the other ranks.
     if (is_rank && !has_own_op_error(capture)) {
       if (is(ErrorKind::kPeerTimeout)) return Kind::kPeerTimeout;
       if (is(ErrorKind::kLostPeer)) return Kind::kLostPeer;
@@ -60,7 +60,7 @@ void classify_end(Capture& capture, Kind seen, int signal, bool devices_checked)
 
 void classify_stored_end(Capture& capture) {
   const auto reported = fact(capture, facts::kReported);
-  // The releases that wrote such captures checked the devices after each exception.
+  // The releases that stored no ProcessEnd checked the devices after each exception.
   const bool checked = capture.facts.contains(facts::kTraceback);
   for (int signal = 1; signal < NSIG; ++signal) {
     if (reported == signal_name(signal))

@@ -3,35 +3,41 @@
 #include "base/file.h"
 #include "formats/trace.h"
 
-// What the collector asks a failed process about its samples, and what `scan` asks a new run. The
-// question travels as CBOR in a file in memory, since the job does not load the capture reader and
-// its libraries. The answers are lines of JSON. Neither is stored, so both ends are of one release.
+// Defines the messages with which a job's process is asked to check its samples. The collector
+// sends a request to a failed process, and `scan` sends one to a new run of the job.
+//
+// A request is a small capture file in memory, which the `_samples` module reads. The responses are
+// lines of JSON. No message is stored, so both ends always belong to the same release.
 namespace torchrepro {
 
-// What is wrong with a batch.
+// Describes what is wrong with a batch, so that other samples can be checked for the same defect.
 struct BatchDefect {
   enum class Kind : uint8_t {
     kBadValue,   // An operand breaks a rule of pytorch/ops/checks.cpp.
     kNotFinite,  // An op reads or makes a NaN or an inf.
-    kRefused,    // An op refuses the shapes or dtypes of its arguments.
-    kLoadError,  // The DataLoader raised, as it fetched or collated the samples.
+    kRefused,    // An op rejects the shapes or dtypes of its arguments.
+    kLoadError,  // The DataLoader raised an error while it fetched or collated the samples.
   };
 
   Kind kind = Kind::kBadValue;
+  // The index of the op that shows the defect. kLoadError has no op.
   size_t op = 0;
-  // An index into ops::checked_operands, or for kNotFinite into what the op reads or writes.
+  // The index of the bad tensor in ops::checked_operands. For kNotFinite, it is an index into
+  // `reads_of` the op, or into `writes_of` the op if `in_output` is set.
   size_t tensor = 0;
   bool in_output = false;
-  Shape position;  // Of the first bad element.
+  Shape position;  // The position of the first bad element.
 
   uint32_t loader = 0;
-  int64_t batch = 0;                 // As BatchTensor counts them.
-  std::vector<int64_t> named;        // The samples that the trace alone names.
-  bool in_named = false;             // The bad values are in those, as the dataset returned them.
+  int64_t batch = 0;                 // The batch's number, as in BatchTensor::batch.
+  std::vector<int64_t> named;        // The samples that are blamed from the trace alone.
+  bool in_named = false;             // The dataset returned the bad values in the `named` samples.
   std::optional<int64_t> reference;  // See SampleFindings.
   std::string reference_layout;
-  int64_t used_batch = 0;  // For kLoadError: the latest batch that the job has computed with.
+  // For kLoadError, the number of the latest batch that the job has computed with.
+  int64_t used_batch = 0;
 
+  // Returns whether the defect lies in a tensor's values, and not in a shape, a dtype or loading.
   [[nodiscard]] bool is_of_values() const { return kind <= Kind::kNotFinite; }
 };
 
@@ -40,35 +46,37 @@ struct SampleRequest {
   Capture trace;
 };
 
-// Leaves out the ops after the fault, the source lines, the weights and other large tensors.
+// Writes a request to a new file in memory. The request leaves out the ops after the defect, the
+// weights and other large tensors.
 Descriptor write_sample_request(const Capture& capture, const BatchDefect& fault);
 
-// Takes the content of that file.
+// Reads a request from the content of such a file. The result keeps no file open.
 SampleRequest read_sample_request(std::string_view bytes);
 
-// A later answer replaces an earlier one, unless it has a stop reason. It then holds nothing else.
+// A later response replaces an earlier response. The exception is a response with a stop reason,
+// which holds nothing else and adds to the earlier response.
 struct SampleResponse {
   Loader loader;
   SampleFindings findings;
 };
 
-// What `scan` has found in some samples in a row.
+// What `scan` has found in a run of consecutive samples.
 struct ScannedChunk {
   struct Finding {
     SampleDescription sample;
-    std::vector<std::string> values;  // Its bad values, or what is odd about it.
+    std::vector<std::string> values;  // The sample's bad values, or what is unusual about it.
   };
 
   std::vector<Finding> found;
-  int64_t unchecked = 0;  // How many could not be fetched or checked.
-  std::string reason;     // Why not, for the first of them.
+  int64_t unchecked = 0;  // How many samples could not be fetched or checked.
+  std::string reason;     // Why the first of those samples could not be checked.
 };
 
-// One line of JSON, without its line break.
+// Returns the message as one line of JSON, without a line break.
 std::string to_line(const SampleResponse& answer);
 std::string to_line(const ScannedChunk& chunk);
 
-// For a Loader, a SampleResponse or a ScannedChunk. Nothing if the line is not whole.
+// Parses a Loader, a SampleResponse or a ScannedChunk. Returns nothing if the line is incomplete.
 template <typename Message>
 std::optional<Message> from_line(std::string_view line);
 

@@ -5,51 +5,57 @@
 #include <string>
 #include <vector>
 
-// What a capture holds about a job's DataLoaders and samples, as plain values. All of it is private
-// to the user, so the minimizer's exports have none of it.
+// Defines what a capture holds about a job's DataLoaders and samples, as plain values. This data is
+// private to the user, so the minimizer's exports contain none of it.
 namespace torchrepro {
 
+// One DataLoader of the job.
 struct Loader {
-  std::string dataset;  // The class that its samples' indices count in.
-  bool stream = false;  // An IterableDataset, whose items count from 0 as they are delivered.
-  // The user's line that made it. Empty if it was made before the recording began.
+  std::string dataset;  // The class of the dataset that the sample indices refer to.
+  // True for an iterable dataset, whose samples are numbered from 0 in the order of delivery.
+  bool stream = false;
+  // The user's line that created the loader. `file` is empty if the loader was created before the
+  // recording began.
   std::string file;
   int line = 0;
   std::string text;
-  std::string function;  // The library's function that made it for that line, if one did.
-  // These three find it again in another run: a hash of the calls that made it, its number, from 0,
-  // among the living loaders that the same calls have made, and how many passes all loaders from
-  // those calls had begun before this pass. That count is not always known.
+  std::string function;  // The library function that created the loader for that line, if any.
+  // The next three fields let `scan` find the loader in another run.
+  // This field is a hash of the call stack that created the loader.
   std::string identity;
+  // The loader's number, from 0, among the living loaders that the same call stack has created.
   int ordinal = 0;
+  // How many passes over their data the loaders from that call stack had begun before this pass, if
+  // the count is known.
   std::optional<int> earlier_passes;
-  std::string unknown_iterator;  // The class of its iterator, if its samples are not tracked.
+  // The class of the loader's iterator, if its samples are not tracked.
+  std::string unknown_iterator;
 };
 
 struct SampleField {
-  std::string name;  // `sample["text"]`
+  std::string name;  // The path to the field, as in `sample["text"]`.
   std::string text;  // A short value, or else a dtype and a shape.
 };
 
 struct SampleDescription {
   int64_t index = 0;
-  std::string part;  // Where it lies inside a ConcatDataset: "ImageFolder[3]".
+  std::string part;  // The sample's place inside a ConcatDataset, as in "ImageFolder[3]".
   std::vector<std::string> files;
   std::string class_name;
   std::vector<SampleField> fields;
   std::string difference;     // What sets a suspect apart from the other samples.
-  std::string error;          // That fetching it raised.
-  bool passed_again = false;  // When it was fetched again, it did not have the fault.
+  std::string error;          // The error that fetching the sample raised.
+  bool passed_again = false;  // The sample did not have the defect when it was fetched again.
 };
 
 // What the failed process found in a few seconds of reading the rest of the loader's data.
 struct SampleCensus {
   int64_t checked = 0;
-  int64_t unchecked = 0;         // Read, but they could not be fetched or checked.
-  std::optional<int64_t> total;  // A stream has none.
+  int64_t unchecked = 0;         // How many samples could not be fetched or checked.
+  std::optional<int64_t> total;  // The size of the dataset. An iterable dataset has none.
   bool reached_end = false;
-  int64_t others = 0;            // How many have the fault, besides those that the diagnosis names.
-  std::vector<int64_t> samples;  // The first of those.
+  int64_t others = 0;  // How many samples have the defect, besides those that the diagnosis names.
+  std::vector<int64_t> samples;  // The indices of the first of these other samples.
 
   [[nodiscard]] bool is_complete() const { return reached_end && unchecked == 0; }
 };
@@ -59,21 +65,24 @@ struct SampleFindings {
   enum class Kind : uint8_t {
     kUntested,
     kNotOfSamples,  // The batch failed again, and no single sample explains that.
-    kBadValues,     // Each of `samples` fails the check alone, and the batch passes without them.
-    kSuspects,      // The same for a shape or a dtype.
+    kBadValues,     // Each of `samples` has a bad value, and the batch passes without them.
+    kSuspects,  // Each of `samples` has a bad shape or dtype, and the batch passes without them.
   };
 
   Kind kind = Kind::kUntested;
-  std::optional<size_t> op;  // That failed. Nothing if the DataLoader itself did.
+  std::optional<size_t> op;  // The op that failed, or nothing if the DataLoader failed.
   uint32_t loader = 0;       // Loaders count from 1; 0 if there are no findings.
   std::vector<int64_t> samples;
-  std::optional<int64_t> reference;  // A sound sample, which the suspects were tried beside.
+  // A valid sample. Each suspect was tested in a batch with this sample.
+  std::optional<int64_t> reference;
   std::vector<SampleDescription> described;
-  std::string reference_layout;  // The reference's scanner::signature_of.
-  // The reference is only like most of the dataset: the model has taken no batch like it.
+  // The shapes and dtypes of the reference: see scanner::signature_of.
+  std::string reference_layout;
+  // True if the reference was chosen only because it resembles most of the dataset. The model has
+  // not accepted a batch like it.
   bool by_majority = false;
-  // Hashes of the loader's first and last samples, of 32 bits each, by which `scan` knows the data
-  // again. 0 if those samples are random, or were not fetched.
+  // Two 32-bit hashes, of the loader's first and last samples, by which `scan` recognises the data.
+  // The value is 0 if those samples are random or were not fetched.
   uint64_t fingerprint = 0;
   std::optional<SampleCensus> census;
   std::string stop_reason;  // Why the fetching was stopped: "it was about to ...".

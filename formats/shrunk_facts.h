@@ -6,9 +6,10 @@
 // again before it replaces an earlier result.
 namespace torchrepro::facts {
 
-// A hash that stands for the capture which was shrunk.
+// A hash that identifies the capture that was minimized.
 constexpr std::string_view kShrunkFrom = "shrunk_from";
-// Followed by the name of a file that was written beside min.repro. The value is that file's hash.
+// This prefix is followed by the name of a file that was written beside min.repro. The value is the
+// hash of that file.
 constexpr std::string_view kHashOfFile = "hash_of_";
 
 }  // namespace torchrepro::facts

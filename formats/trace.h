@@ -13,9 +13,16 @@
 #include "formats/samples.h"
 #include "formats/view.h"
 
-// A capture as plain values, without libtorch. The collector and the reader build one, the replayer
-// and the analyses read it, and the minimizer edits copies. capture.capnp states the rule for each
-// field, and the functions here assume that those rules hold.
+// Defines a capture in memory, as plain values that need no libtorch. Start reading at `Capture`.
+//
+// The collector and the file reader build a Capture. The replayer and the analyses read it, and the
+// minimizer edits copies. capture.capnp states the rule for each field, and the functions here
+// assume that those rules hold. Only the blobs of a const Capture are unsafe to share between
+// threads.
+//
+// Values refer to each other by number:
+// - Storages and operators are indexed from 0.
+// - Frames, loaders and graph runs are numbered from 1, and 0 means none or unknown.
 namespace torchrepro {
 
 struct Device {
@@ -26,16 +33,19 @@ struct Device {
   bool operator==(const Device&) const = default;
 };
 
+// A block of memory that tensors are views of. Its contents are in the ops' snapshots.
 struct Storage {
   Device device;
-  uint8_t alignment = 0;  // Its address modulo 256: kernels pick code paths by it.
-  bool weight = false;    // It holds a leaf tensor that requires a gradient.
-  // The op that allocated it, and where. Known only for the arguments of an op that raised.
+  uint8_t alignment = 0;  // The address modulo 256, by which kernels choose code paths.
+  bool weight = false;    // The storage holds a leaf tensor that requires a gradient.
+  // The name and the frame of the op that allocated the storage. Both are known only for the
+  // arguments of an op that raised an error.
   std::string made_by;
   uint32_t made_at = 0;
 };
 
-// COO has the parts (indices, values); the other layouts have (compressed, plain, values).
+// A sparse tensor. COO has the parts (indices, values). The other layouts have the parts
+// (compressed indices, plain indices, values).
 struct Sparse {
   SparseLayout layout = SparseLayout::kCoo;
   Shape sizes;
@@ -45,14 +55,16 @@ struct Sparse {
   bool operator==(const Sparse&) const = default;
 };
 
-// An argument that cannot be rebuilt: a process group, a stream, a quantized tensor.
+// An argument that a replay cannot rebuild, such as a process group, a CUDA stream or a quantized
+// tensor.
 struct Opaque {
   std::string what;
 
   bool operator==(const Opaque&) const = default;
 };
 
-// An argument or result. A number in a tensor's place is a Python scalar, as in `x * 2`.
+// An argument or a result of an op. A number in the place of a tensor is a Python scalar, as in `x
+// * 2`.
 struct Value {
   using None = std::monostate;
   using List = std::vector<Value>;
@@ -61,6 +73,7 @@ struct Value {
                View, Sparse, Opaque, List>
       data;
 
+  // Returns a pointer to the value if it has type T, and null otherwise.
   template <typename T>
   [[nodiscard]] const T* as() const {
     return std::get_if<T>(&data);
@@ -77,101 +90,112 @@ struct Parameter {
   Access access = Access::kRead;
 };
 
+// An entry of PyTorch's dispatcher. An `Op` is one call of an operator.
 struct Operator {
-  std::string name;  // With its namespace: "aten::add".
+  std::string name;  // The name includes the namespace, as in "aten::add".
   std::string overload;
   Effect effect = Effect::kCompute;
   std::vector<Parameter> parameters;
 };
 
-// What a view held just before an op ran.
+// The values that a view held just before an op ran.
 struct Snapshot {
   SnapshotKind kind = SnapshotKind::kInput;
   View view;
-  // Every element in row-major order, or one element that fills the view, or, if it could not be
-  // saved, nothing.
+  // Holds every element in row-major order, or a single element that fills the view. The blob is
+  // empty if the values could not be saved.
   Blob bytes;
 };
 
 // The smallest and largest element of a checked operand that was too large to copy.
 struct Extremes {
   View view;
-  Blob values;  // The smallest, then the largest, in the view's dtype.
+  Blob values;  // The smallest element, then the largest, in the view's dtype.
+  // The positions of the two elements, as row-major indices into the view.
   int64_t smallest_at = 0;
   int64_t largest_at = 0;
 };
 
-// The values in a batch's tensor that a custom collate function made, and no sample held.
+// The values in a batch's tensor that came from a custom collate function, and not from a sample.
 struct CollatorValues {
-  std::vector<double> padding;   // What fills the rows beyond their samples' ends.
-  std::vector<double> inserted;  // Others, such as a mask token.
-  bool computed = false;         // Any value may be the collator's: it could not be checked.
+  std::vector<double> padding;   // The values that fill the rows beyond the samples' ends.
+  std::vector<double> inserted;  // Other added values, such as a mask token.
+  // The tensor could not be checked, so any of its values may come from the collate function.
+  bool computed = false;
 
   bool operator==(const CollatorValues&) const = default;
 };
 
-// A tensor that came out of a DataLoader, or a whole copy of one.
+// A tensor that came out of a DataLoader, or a whole copy of such a tensor.
 struct BatchTensor {
   static constexpr int kOneSample = -1;
   static constexpr int64_t kUnknownSample = -1;
 
-  // How its values came to differ from those that the dataset was built with.
+  // Says how the tensor's values came to differ from the dataset's original values.
   enum class Edit : uint8_t {
     kNone,
-    kUnrecorded,    // Since the loader gave it, and not by an op: through NumPy, for example.
-    kInEarlierUse,  // It is the dataset's own memory, and an op wrote to it in an earlier batch.
+    kUnrecorded,  // Something other than an op, such as NumPy, wrote to the delivered tensor.
+    // The tensor shares the dataset's memory, which an op wrote to in an earlier batch.
+    kInEarlierUse,
   };
 
   View view;
-  int dim = kOneSample;          // The dimension that counts samples.
-  std::vector<int64_t> samples;  // The dataset index of each row; empty if none is known.
+  int dim = kOneSample;          // The dimension that counts samples, or kOneSample.
+  std::vector<int64_t> samples;  // The dataset index of each row. Empty if no index is known.
   CollatorValues collator;
   Edit edit = Edit::kNone;
-  uint32_t edit_frame = 0;  // With kInEarlierUse, the line that wrote to it.
-  std::string field;        // Where it lies in the batch: `batch["labels"]`. Empty if not known.
-  uint32_t loader = 0;      // Loaders count from 1; 0 if it is not known.
-  int64_t batch = 0;        // Counts the batches of all the process's loaders, from 1.
+  uint32_t edit_frame = 0;  // For kInEarlierUse, the frame of the op that wrote to the memory.
+  std::string field;  // The tensor's path in the batch, as in `batch["labels"]`. Empty if unknown.
+  uint32_t loader = 0;  // The number of the loader that delivered the batch.
+  int64_t batch = 0;  // The batch's number, from 1, among the batches of all the process's loaders.
 };
 
+// One frame of a Python call stack. A frame and its chain of callers form a stack.
 struct Frame {
-  uint32_t caller = 0;  // Frames count from 1; 0 is no frame.
+  uint32_t caller = 0;  // The number of the calling frame.
   std::string file;
   std::string function;
   int line = 0;
   std::string text;        // The whole statement, which may have several lines.
-  bool installed = false;  // In an installed package or the standard library.
-  std::string module;      // If this frame calls an nn.Module, its path: "model.encoder.embed".
+  bool installed = false;  // The file belongs to an installed package or to the standard library.
+  // The path of the nn.Module that the frame calls, as in "model.encoder.embed".
+  std::string module;
 };
 
-// Marks the op of a shrunk case that fails by giving a NaN or an inf, and not by an error.
+// Marks an op of a minimized capture that fails by producing a NaN or an inf, and not by raising an
+// error.
 struct Watch {
   enum class Kind : uint8_t {
     kNone,
-    kMakes,     // The output is worse than any input.
-    kPassesOn,  // An input and the output are both not finite.
+    kMakes,     // The op fails if its output is less finite than every input.
+    kPassesOn,  // The op fails if an input and the output are both non-finite.
   };
 
   Kind kind = Kind::kNone;
-  bool in_argument = false;  // Else the output is a result.
+  // The watched output is an argument that the op writes to, not a result.
+  bool in_argument = false;
+  // The index of that argument or result.
   uint32_t slot = 0;
 };
 
-// One run of a graph of ops that bypassed the dispatcher. The trace holds the graph's ops in its
-// place. If the run did not return, a `torchrepro::compiled` entry after them holds its ending.
+// One run of a graph that bypassed the dispatcher. The trace holds the graph's ops in place of the
+// launch. If the run did not return, an opaque launch follows those ops and holds the ending.
 struct GraphRun {
   enum class Kind : uint8_t {
-    kCompiled,   // By Inductor, whose kernels fuse the ops and round in their own way.
-    kCudaGraph,  // The ops' own kernels, as they were captured.
+    kCompiled,   // An Inductor graph. Its kernels fuse the ops, and so round differently.
+    kCudaGraph,  // A CUDA graph. It runs the same kernels as the ops did.
   };
 
   Kind kind = Kind::kCompiled;
-  uint32_t frame = 0;    // That called or launched it.
-  bool returned = true;  // Otherwise any of its ops may be the one that failed.
-  bool dynamic = false;  // It was compiled for sizes that vary.
+  uint32_t frame = 0;    // The frame that launched the graph.
+  bool returned = true;  // If false, any op of the graph may be the one that failed.
+  bool dynamic = false;  // The graph was compiled for dynamic shapes.
 };
 
+// One call of an operator, with everything that was saved in order to replay the call.
 struct Op {
   uint32_t operator_id = 0;
+  // Holds one value for each of the operator's parameters.
   std::vector<Value> arguments;
   std::vector<Value> results;
   Ending ending = Ending::kReturned;
@@ -179,49 +203,52 @@ struct Op {
   Phase phase = Phase::kForward;
   int64_t step = 0;
   uint32_t frame = 0;
-  uint32_t forward_frame = 0;  // In backward: where the autograd node was made.
+  uint32_t forward_frame = 0;  // For a backward op, the frame that created its autograd node.
   Settings settings = kDefaultSettings;
   DType default_dtype = DType::kFloat32;
-  Blob random_state;  // Of the generator that it drew from. Empty if it drew nothing.
+  // The state of the generator that the op drew from. Empty if no state was saved.
+  Blob random_state;
+  // True if the op draws random numbers.
   bool random = false;
   std::vector<Snapshot> snapshots;
   std::vector<Extremes> extremes;
   std::vector<BatchTensor> batch;
   Watch watch;
   ErrorKind error_kind = ErrorKind::kOther;
-  bool on_other_thread = false;  // Not on the thread that failed, nor in a backward pass.
-  uint32_t graph_run = 0;        // Graph runs count from 1; 0 if the op was called by itself.
+  // The op ran neither on the thread that failed nor in a backward pass.
+  bool on_other_thread = false;
+  uint32_t graph_run = 0;  // The number of the graph run that the op is part of.
 };
 
-// How the recorded process ended. formats/process_end.h works it out.
+// How the recorded process ended. formats/process_end.h works out these values.
 struct ProcessEnd {
   enum class Kind : uint8_t {
     kUnknown,
-    kException,  // An uncaught one that is none of the kinds below.
-    kExit,       // With a code that is not 0.
+    kException,  // An uncaught exception that matches none of the kinds below.
+    kExit,       // The process exited with an exit code.
     kSignal,
-    kVanished,  // Killed or exited, with no record of how.
+    kVanished,  // The process was killed or exited, and left no record of how.
     kDeviceFault,
     kOutOfMemory,
-    kNonFinite,    // A value was not finite. `record --nan` stopped it, or it went on.
-    kStopped,      // By SIGTERM, as a launcher stops the other ranks.
+    kNonFinite,    // A value was not finite. The NaN guard stopped the job, or the job continued.
+    kStopped,      // The process got SIGTERM, as when a launcher stops the other ranks.
     kLostPeer,     // The connection to another rank broke.
-    kPeerTimeout,  // It timed out waiting for another rank.
-    kChildFailed,  // It is a launcher, and one of its processes failed.
+    kPeerTimeout,  // The process timed out waiting for another rank.
+    kChildFailed,  // The process is a launcher, and one of its children failed.
   };
 
   Kind kind = Kind::kUnknown;
-  ErrorKind error = ErrorKind::kOther;  // Of the error that it ended with.
-  int signal = 0;                       // That killed it, if that is known.
-  bool devices_healthy = false;         // They were checked after the failure, with no error.
+  ErrorKind error = ErrorKind::kOther;  // The kind of the error that ended the process.
+  int signal = 0;                       // The signal that killed the process, if known.
+  bool devices_healthy = false;         // The devices passed a health check after the failure.
 };
 
-// Tensors that were alive when memory ran out, and were all made by one op on one line.
+// A group of tensors that were alive when memory ran out. One operator on one line made them all.
 struct LiveTensors {
   Device device;
   int64_t bytes = 0;
   int64_t count = 0;
-  std::optional<uint32_t> operator_id;  // Nothing if no recorded op made them.
+  std::optional<uint32_t> operator_id;  // Empty if no recorded op made the tensors.
   uint32_t frame = 0;
 };
 
@@ -230,45 +257,53 @@ struct LiveTensors {
 struct Collective {
   static constexpr int64_t kAnyCount = -1;
 
-  std::string group;  // torch's name for the process group, which all its ranks share.
+  std::string group;  // torch's name for the process group, which is the same on all its ranks.
   int64_t group_size = 0;
-  int64_t number = 0;  // Among this rank's calls in the group, from 1.
-  std::string name;    // As torch.distributed has it: "all_reduce".
+  int64_t number = 0;  // The call's number, from 1, among this rank's calls in the group.
+  std::string name;    // The name in torch.distributed, as in "all_reduce".
   uint32_t frame = 0;
   int64_t step = 0;
-  int64_t tensors = 0;  // How many this rank brought. The dtype and sizes are those of the first.
+  // How many tensors this rank passed. `dtype` and `sizes` describe the first.
+  int64_t tensors = 0;
   DType dtype = DType::kUInt8;
   Shape sizes;
-  int64_t elements = kAnyCount;  // The count that all ranks must agree on.
+  int64_t elements = kAnyCount;  // The count of elements that all ranks must agree on.
 };
 
 // One loss of the job's recent history.
 struct Loss {
   int64_t step = 0;
-  double value = 0;      // Without GradScaler's scale.
-  uint32_t frame = 0;    // That computed it, or began its backward pass. Each has its own curve.
-  bool trained = false;  // A backward pass began at it. Otherwise it is a loss function's result.
-  std::optional<double> learning_rate;  // The largest of its step, or else of the step before.
-  uint32_t loader = 0;                  // Loaders count from 1; 0 if its batch is not known.
+  double value = 0;  // The value without GradScaler's scale.
+  // The frame that computed the loss or began its backward pass. Each frame has its own loss curve.
+  uint32_t frame = 0;
+  // True if a backward pass began at the loss. Otherwise the loss is only the result of a loss
+  // function.
+  bool trained = false;
+  // The largest learning rate of the loss's step, or else of the step before.
+  std::optional<double> learning_rate;
+  uint32_t loader = 0;  // The number of the loader that delivered the loss's batch.
   std::vector<int64_t> samples;
 };
 
+// Everything that was recorded about one failure of one process.
 struct Capture {
   Facts facts;
   std::vector<Operator> operators;
   std::vector<Storage> storages;
   std::vector<Frame> frames;
+  // The trace, in the order in which the ops ended.
   std::vector<Op> ops;
   ProcessEnd end;
   std::vector<LiveTensors> live;
-  std::vector<Collective> collectives;  // The latest of each group, in the order of the calls.
+  // The latest calls of each group, in the order of the calls.
+  std::vector<Collective> collectives;
   std::vector<Loader> loaders;
   SampleFindings findings;
   std::vector<GraphRun> graph_runs;
-  std::vector<Loss> losses;  // The oldest first.
+  std::vector<Loss> losses;  // The oldest loss comes first.
 };
 
-// Visits each strided tensor in a value, the parts of sparse ones included.
+// Visits each view in a value or in a list of values, including the parts of sparse tensors.
 template <typename V, typename Visit>
 void for_each_view(V& value, const Visit& visit) {
   if constexpr (!std::is_same_v<std::remove_const_t<V>, Value>) {
@@ -282,7 +317,7 @@ void for_each_view(V& value, const Visit& visit) {
   }
 }
 
-// Visits each view that an op names anywhere.
+// Visits each view in the op's arguments, results, snapshots, extremes and batch tensors.
 template <typename O, typename Visit>
 void for_each_view_in_op(O& op, const Visit& visit) {
   for_each_view(op.arguments, visit);
@@ -300,53 +335,57 @@ void for_each_read(const Capture& capture, const Op& op, const ViewVisitor& visi
 // Visits the arguments that the op writes to, and its results.
 void for_each_write(const Capture& capture, const Op& op, const ViewVisitor& visit);
 
-// The same, as lists.
+// Return the views that `for_each_read` and `for_each_write` visit.
 std::vector<View> reads_of(const Capture& capture, const Op& op);
 std::vector<View> writes_of(const Capture& capture, const Op& op);
 
 const Operator& operator_of(const Capture& capture, const Op& op);
 
-// "aten::add.Tensor"
+// Returns the name with its overload, as in "aten::add.Tensor".
 std::string full_name(const Operator& op);
 
+// Returns the index of the parameter with this name.
 std::optional<size_t> find_parameter(const Operator& op, std::string_view name);
 
-// The argument with this name, or null.
+// Returns the argument with this name, or null.
 const Value* find_argument(const Capture& capture, const Op& op, std::string_view name);
 
-// The accelerator that the op ran on, or else the CPU.
+// Returns the accelerator that the op ran on, or the CPU if the op used none.
 Device device_of(const Capture& capture, const Op& op);
 
 bool uses_only_cpu(const Capture& capture);
 
-// The fact with this key, or an empty text.
+// Returns the fact with this key, or an empty string.
 std::string fact(const Capture& capture, std::string_view key);
 
-// The user's own innermost frame for an op; for a backward op, that of its forward op.
+// Returns the innermost frame of the op's stack that is in the user's own code, or null. A backward
+// op has the stack of its forward op.
 const Frame* source_of(const Capture& capture, const Op& op);
 
-// The same for the stack that ends in this frame. Null if all of it is in installed packages.
+// Returns the innermost of this frame and its callers that is in the user's own code, or null.
 const Frame* source_of(const Capture& capture, uint32_t frame);
 
-// An op's stack as a whole, the innermost frame first.
+// Returns the op's whole stack, the innermost frame first.
 std::vector<const Frame*> stack_of(const Capture& capture, const Op& op);
 
-// The path of the innermost module on that stack, or an empty text.
+// Returns the path of the innermost nn.Module on the op's stack, or an empty string.
 std::string module_of(const Capture& capture, const Op& op);
 
-// Null for an op that was called by itself.
+// Returns the graph run that the op is part of, or null.
 const GraphRun* graph_run_of(const Capture& capture, const Op& op);
 
-// Whether the job ran Inductor's code in place of the op's own kernel.
+// Returns whether the job ran Inductor's code in place of the op's own kernel.
 bool is_in_inductor_graph(const Capture& capture, const Op& op);
 
-// Null for 0.
+// Returns the loader with this number, or null for 0.
 const Loader* loader_of(const Capture& capture, uint32_t loader);
 
-// How many collectives had been called in this group.
+// Returns how many collectives had been called in this process group.
 int64_t count_in_group(const std::vector<Collective>& collectives, std::string_view group);
 
-// Only these ops, as they are, with the storages and operators that they name.
+// Returns a capture with only the ops at these indices, and the storages and operators that those
+// ops use. Storages and operators are renumbered. No snapshot is added for the inputs that the
+// removed ops computed.
 Capture keep_ops(const Capture& capture, const std::vector<size_t>& ops);
 
 }  // namespace torchrepro

@@ -7,7 +7,7 @@
 namespace torchrepro {
 namespace {
 
-// The dimensions along which the address changes, smallest stride first.
+// Returns the dimensions along which the address changes, the smallest stride first.
 std::vector<size_t> moving_dimensions(const View& view) {
   std::vector<size_t> dims;
   for (size_t dim = 0; dim < view.sizes.size(); ++dim) {

@@ -27,11 +27,12 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
-// A strided tensor. Tensors have no identity in a trace: two that alias name the same storage.
+// A strided tensor. Tensors have no identity in a trace: two tensors that alias are views of the
+// same storage.
 struct View {
   uint32_t storage = 0;
   DType dtype = DType::kUInt8;
-  int64_t offset = 0;  // In elements, as are the strides.
+  int64_t offset = 0;  // The offset and the strides are in elements.
   Shape sizes;
   Shape strides;
   bool conjugate = false;
@@ -42,25 +43,27 @@ struct View {
 
 Shape contiguous_strides(const Shape& sizes);
 View contiguous_view(uint32_t storage, DType dtype, const Shape& sizes);
+// Returns a one-dimensional view of uint8 over the range.
 View byte_view(uint32_t storage, Range range);
 
 int64_t element_count(std::span<const int64_t> sizes);
 int64_t byte_count(const View& view);
 bool is_contiguous(const View& view);
 
-// From the view's first byte to its last, gaps included.
+// Returns the range from the view's first byte to its last, gaps included.
 Range extent(const View& view);
 
 // Visits every byte of the view, in ranges that are as long as its layout allows.
 void for_each_run(const View& view, const std::function<void(Range)>& visit);
 
-// The position of the element that comes at `index` in row-major order.
+// Returns the position of the element that has this row-major index.
 Shape unravel(int64_t index, const Shape& sizes);
 
-// The byte at which an element starts.
+// Returns the byte offset in the storage at which the element starts.
 int64_t address_of(const View& view, const Shape& position);
 
-// The element that starts at this byte. Where elements share it, the one nearest the origin.
+// Returns the position of the element that starts at this byte offset, if there is one. If several
+// elements share the offset, returns the position nearest the origin.
 std::optional<Shape> position_at(const View& view, int64_t address);
 
 }  // namespace torchrepro

@@ -68,13 +68,13 @@ constexpr CallRow kCallRows[] = {
      kUseQueue},
 };
 
-// The table was written against all calls up to Linux 6.4. Later ones have the same numbers on
-// every processor, and include further ways to change a file's attributes.
+// The table accounts for all calls up to Linux 6.4. Newer calls are blocked, because they include
+// further ways to change a file's attributes. Their numbers are the same on every architecture.
 constexpr int kFirstNewerCall = 451;
 constexpr int kEndOfNewerCalls = 512;
 
-// FS_IOC_SETFLAGS and FS_IOC_FSSETXATTR change a file through a descriptor that can only read it.
-// Their header conflicts with those of some versions of glibc.
+// FS_IOC_SETFLAGS and FS_IOC_FSSETXATTR can change a file through a read-only descriptor. They are
+// defined here because their header conflicts with the headers of some versions of glibc.
 constexpr uint64_t kSetFlagsRequest = _IOW('f', 2, long);
 constexpr uint64_t kSetAttributesRequest = _IOW('X', 32, char[28]);
 

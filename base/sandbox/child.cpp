@@ -34,7 +34,7 @@ void answer_with(int answer, const std::string& text) {
   std::signal(SIGINT, SIG_DFL);
   if (quiet && !is_debugging()) ::dup2(::open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
   ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-  ::dup2(STDERR_FILENO, STDOUT_FILENO);  // A kernel's printf must not land in our JSON.
+  ::dup2(STDERR_FILENO, STDOUT_FILENO);  // Keeps a kernel's printf out of the command's JSON.
   ExitCode code = kAnswered;
   try {
     work(answer);
@@ -45,11 +45,12 @@ void answer_with(int answer, const std::string& text) {
     answer_with(answer, error.what());
     code = kOurError;
   }
-  // Destructors may throw after a device fault.
+  // Destructors are skipped, because they may throw after a device fault.
   ::_exit(code);
 }
 
-// A library may call exit() by itself. The answer then holds no error text, or half of a result.
+// A library may call exit() itself. The result file then holds no error text, and may hold a
+// partial result.
 [[noreturn]] void throw_error_of_child(int exit_code, const Descriptor& answer) {
   const bool is_our_code = exit_code == kBadInput || exit_code == kOurError;
   const std::string text = is_our_code ? read_whole(answer.get()) : "";
@@ -86,8 +87,8 @@ ChildResult Child::wait(double timeout) {
     return TimedOut{};
   int status = 0;
   const pid_t child = std::exchange(pid_, 0);
-  // Killed in case it closed the pipe but kept running. A child that is already exiting keeps its
-  // exit status.
+  // The child may have closed the pipe and kept running. A child that is already exiting keeps its
+  // exit status despite the signal.
   ::kill(child, SIGKILL);
   checked(TEMP_FAILURE_RETRY(::waitpid(child, &status, 0)), kStarting);
   if (WIFSIGNALED(status)) return Crashed{WTERMSIG(status)};

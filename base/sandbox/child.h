@@ -16,12 +16,12 @@ struct Crashed {
 };
 struct TimedOut {};
 
-// A file with what the child wrote, positioned at its start; or why there is none.
+// Holds the file that the child wrote, positioned at its start, or the reason why there is no file.
 using ChildResult = std::variant<Descriptor, Crashed, TimedOut>;
 
-// Runs `work` in a forked child, and hands it a file in memory for its answer. Forking is safe
-// since only children run kernels or touch a device. The destructor kills a child that was not
-// waited for.
+// Runs `work` in a forked child, and passes it a file in memory for its result. Forking is safe
+// because only children run kernels or touch a device. With `quiet`, the child's output is
+// discarded. The destructor kills a child that was not waited for.
 class Child {
  public:
   Child(const std::function<void(int answer)>& work, bool quiet);
@@ -29,7 +29,8 @@ class Child {
   Child& operator=(const Child&) = delete;
   ~Child();
 
-  // Call it once. An exception in the child is thrown again here.
+  // Waits up to `timeout` seconds for the child, and rethrows an exception that `work` threw. Call
+  // this function only once.
   ChildResult wait(double timeout);
 
  private:

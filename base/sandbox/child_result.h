@@ -5,9 +5,9 @@
 #include "base/json_values.h"
 #include "base/sandbox/child.h"
 
-// Returns a value from a child process (see child.h) to its parent, as MessagePack, which unlike
-// JSON has NaN. The child calls send_result and the parent receive_result; ask_child does both. The
-// value's type needs nlohmann's to_json and from_json.
+// Returns a value from a child process (see child.h) to its parent. The encoding is MessagePack,
+// which unlike JSON can represent NaN. The child calls send_result and the parent calls
+// receive_result, or ask_child does both. The value's type needs nlohmann's to_json and from_json.
 namespace torchrepro::sandbox {
 
 inline void send_result(int answer, const nlohmann::json& value) {
@@ -19,7 +19,8 @@ inline nlohmann::json receive_result(const Descriptor& answer) {
   return nlohmann::json::from_msgpack(read_whole(answer.get()));
 }
 
-// What `work` returns in a quiet child. Nothing if that crashes, fails or takes too long.
+// Runs `work` in a quiet child, and returns its value. Returns nothing if the child crashes, throws
+// or times out. Only an InputError is rethrown.
 template <typename Answer, typename Work>
 std::optional<Answer> ask_child(double timeout, const Work& work) {
   const auto ended = run_in_child(

@@ -30,27 +30,28 @@ constexpr const char* kHarmless =
     "getpid getppid gettid getuid geteuid getgid getegid getrandom getrusage getrlimit sysinfo "
     "uname";
 
-// Any call that no rule allows fails with EPERM, and the process goes on.
+// Any call that no rule allows fails with EPERM, and the process continues.
 Filter arithmetic_filter() {
   constexpr uint64_t kWriting = O_ACCMODE | O_CREAT | O_TRUNC;
   Filter filter(SCMP_ACT_ERRNO(EPERM));
   filter.allow(kHarmless);
   filter.allow("open", masked(1, kWriting, O_RDONLY));
   filter.allow("openat", masked(2, kWriting, O_RDONLY));
-  filter.allow("prlimit64", equal(2, 0));  // Only to read a limit.
+  filter.allow("prlimit64", equal(2, 0));  // A limit may be read, but not set.
   filter.allow("prctl", equal(0, PR_SET_NAME));
   filter.allow("sched_setaffinity", equal(0, 0));
-  filter.allow("tgkill", equal(0, ::getpid()));  // For abort().
+  filter.allow("tgkill", equal(0, ::getpid()));  // abort() needs this call.
   for (const int command : {F_GETFD, F_SETFD, F_GETFL, F_DUPFD_CLOEXEC})
     filter.allow("fcntl", equal(1, command));
-  // Its flags lie where a filter cannot read them. Told that it does not exist, libc uses clone.
+  // A filter cannot read the flags of clone3. ENOSYS makes libc fall back to clone.
   filter.add(SCMP_ACT_ERRNO(ENOSYS), "clone3");
   for (const int request : {FIOCLEX, FIONCLEX}) filter.allow("ioctl", equal(1, request));
   filter.allow("clone", masked(0, CLONE_THREAD, CLONE_THREAD));
   return filter;
 }
 
-// What the process had before the replay began: the libraries' data, and the trace.
+// Returns the bytes of data that the process holds before the replay begins: the libraries' data
+// and the trace.
 int64_t data_in_use() {
   std::ifstream sizes("/proc/self/statm");
   int64_t pages = 0;

@@ -15,8 +15,8 @@
 namespace torchrepro::sandbox {
 namespace {
 
-// Datasets are often opened for writing and only read, as np.memmap does by default. So beyond a
-// total, large files are not copied just in case.
+// Datasets are often opened for writing and then only read, as np.memmap does by default. So a file
+// that is opened this way is copied only if it is small, or while a total budget lasts.
 constexpr int64_t kAlwaysCopiedBytes = 64 << 20;
 constexpr int64_t kMostCopiedInCase = 1 << 30;
 
@@ -45,7 +45,7 @@ struct stat status_of_existing(const Location& file) {
   return *status;
 }
 
-// Such as /proc/12/oom_score_adj, and unlike /proc/sys.
+// Returns true for a path such as /proc/12/oom_score_adj, and false for /proc/sys.
 bool is_setting_of_a_process(const std::string& path) {
   constexpr std::string_view kStart = "/proc/";
   return path.starts_with(kStart) && std::isdigit(path[kStart.size()]) != 0;
@@ -68,17 +68,17 @@ struct Diverter::Request {
     return has_path ? call.read_path(call.argument(arguments.path)) : "";
   }
 
-  // Whether the kernel follows a link at the path's end. A slash after the link makes it do so.
+  // Returns whether the kernel follows a link at the path's end. A trailing slash makes it do so.
   [[nodiscard]] bool follows() const {
     return (row.follows && (flags() & AT_SYMLINK_NOFOLLOW) == 0) || path(row.file).ends_with('/');
   }
 
-  // A slash at the path's end asks for a folder, so the backing gets that slash too.
+  // Redirects the call to the backing. A trailing slash requires a folder, so it is kept.
   [[nodiscard]] Diversion to_backing(const std::string& backing) const {
     return to_path(row.file.path, path(row.file).ends_with('/') ? backing + '/' : backing);
   }
 
-  // For a call that changes nothing.
+  // Redirects a call that changes no file.
   [[nodiscard]] Diversion to_read(const Location& file) const {
     if (!file.is_diverted) return {};
     if (file.error != 0) return {.result = -file.error};
@@ -92,7 +92,7 @@ Diverter::Diverter(std::optional<Isolation> isolation) : isolation_(std::move(is
 
 Diversion Diverter::decide(const SystemCall& call) {
   const CallRow* row = row_of_call(call.number());
-  if (row == nullptr) return {.result = -ENOSYS};  // A filter of the job's own has stopped it.
+  if (row == nullptr) return {.result = -ENOSYS};  // The job's own seccomp filter stopped the call.
   try {
     return dispatch({call, *row});
   } catch (const std::system_error& error) {
@@ -122,7 +122,7 @@ Diversion Diverter::dispatch(const Request& request) {
     case kWrite: return write(request);
     case kMapShared:
       if (!is_held_read_only(request)) return {};
-      // The process sees what it writes there, and the file does not.
+      // A private mapping shows the process its own writes, and leaves the file unchanged.
       return {.numbers = {{request.row.flags,
                            (request.flags() & ~MAP_TYPE) | MAP_PRIVATE | MAP_NORESERVE}}};
     case kUndivertable:
@@ -135,7 +135,7 @@ Diversion Diverter::dispatch(const Request& request) {
         return {};
       throw CannotDivert("it was about to use a pipe or a socket of the job's");
     case kOpenSocket:
-      // A stream reaches nobody until it is connected.
+      // A SOCK_STREAM socket reaches nobody until it is connected.
       if ((request.integer(1) & kSocketTypeMask) == SOCK_STREAM) return {};
       throw CannotDivert("it was about to use the network");
     case kUseQueue: throw CannotDivert("it was about to use a message queue or a semaphore");
@@ -153,8 +153,9 @@ Diversion Diverter::look_up(const Request& request) const {
   Diversion diversion = request.to_read(file);
   const auto changed = overlay_.time_of_change(file.name);
   if (request.row.kind == CallKind::kLookUp || !changed) return diversion;
-  // Python looks for a new module in a folder only if the folder's time has changed. Both kinds of
-  // result hold that time as 8 bytes of seconds, and then the nanoseconds.
+  // Python looks for a new module in a folder only if the folder's modification time has changed,
+  // so the result gets the overlay's time. Both `stat` and `statx` hold the time as 8 bytes of
+  // seconds, followed by the nanoseconds.
   const uint64_t address =
       request.row.kind == CallKind::kStat
           ? request.call.argument(request.row.file.path + 1) + offsetof(struct stat, st_mtim)
@@ -222,7 +223,7 @@ Diversion Diverter::open_existing(const Request& request, const Location& file, 
 
 bool Diverter::take_from_copy_budget(int64_t size) {
   if (size <= kAlwaysCopiedBytes) return true;
-  // An isolated process has only seconds.
+  // An isolated process has only a few seconds, which is too short to copy a large file.
   if (isolation_ || copied_bytes_ + size > kMostCopiedInCase) return false;
   copied_bytes_ += size;
   return true;
@@ -236,7 +237,7 @@ Diversion Diverter::truncate(const Request& request) {
   return request.to_backing(overlay_.make_private(file, request.call.argument(1) != 0));
 }
 
-// Where no private copy can take the attribute, the job is only told that it was set.
+// If no private copy can take the attribute, the call reports success and does nothing.
 Diversion Diverter::set_attribute(const Request& request) {
   if (request.path(request.row.file).empty()) {
     const Location file = overlay_.locate_open(request.call.thread(), request.descriptor());
@@ -278,7 +279,7 @@ Diversion Diverter::hard_link(const Request& request) {
 }
 
 Diversion Diverter::rename(const Request& request) {
-  // Many file systems refuse the other flags too, so programs do without them.
+  // Many file systems reject the other flags too, so programs can do without them.
   if ((request.flags() & ~RENAME_NOREPLACE) != 0) fail_call(EINVAL);
   overlay_.rename(locate(request, request.row.file, /*follows=*/false),
                   locate(request, request.row.new_name, /*follows=*/false), request.flags() == 0);

@@ -9,24 +9,26 @@
 
 namespace torchrepro::sandbox {
 
-// What is to happen to one system call. With no field set, the kernel makes the call as it is.
+// Says how the supervisor changes one system call. If no field is set, the kernel runs the call
+// unchanged.
 struct Diversion {
-  std::optional<int64_t> result;     // The job gets this, and the kernel does not make the call.
-  std::optional<int> other_call;     // The kernel makes this call instead.
-  std::map<int, std::string> paths;  // These arguments point to these bytes instead.
-  std::map<int, uint64_t> numbers;   // These arguments have these values instead.
-  // Is given the kernel's result, and returns the job's.
+  std::optional<int64_t> result;     // The job gets this result, and the kernel skips the call.
+  std::optional<int> other_call;     // The kernel runs the call with this number instead.
+  std::map<int, std::string> paths;  // New strings for arguments, by the arguments' indices.
+  std::map<int, uint64_t> numbers;   // New values for arguments, by the arguments' indices.
+  // Takes the kernel's result, and returns the result that the job gets.
   std::function<int64_t(int64_t)> afterwards;
 };
 
-// Decides the system calls of a supervised job, so that the job sees an Overlay. A call that can
-// change a file reaches the kernel only with a private backing in place of the job's path.
+// Decides how to change each system call of a supervised job, so that the job sees an Overlay. A
+// call that can change a file reaches the kernel only with a private backing in place of the job's
+// path. Only the supervisor uses this class, on one thread.
 class Diverter {
  public:
   explicit Diverter(std::optional<Isolation> isolation);
 
-  // Deciding a call with `paths` twice has the same effect as deciding it once. Throws
-  // CannotDivert.
+  // Returns the changes to a call, or throws CannotDivert. A call whose Diversion has `paths` may
+  // be decided a second time, which has no further effect.
   Diversion decide(const SystemCall& call);
 
  private:
@@ -55,7 +57,7 @@ class Diverter {
   Overlay overlay_;
   Listings listings_;
   std::optional<Isolation> isolation_;
-  // Real files that the job believes to have open for writing, and can only read.
+  // The real files that the job asked to open for writing, but that were opened read-only.
   std::set<FileIdentity> held_read_only_;
   int64_t copied_bytes_ = 0;
 };

@@ -10,16 +10,19 @@
 
 #include "base/error.h"
 
-// Builds a seccomp filter, for the rest of sandbox/. It throws InputError if the kernel refuses.
+// Builds seccomp filters with libseccomp, for the rest of base/sandbox/. Every failure throws
+// InputError.
 namespace torchrepro::sandbox {
 
+// Checks the result of a libseccomp function or of a system call.
 inline void require(int result) {
   if (result >= 0) return;
   throw InputError(std::string("cannot confine the replay, and so will not run it: ") +
                    std::strerror(result == -1 ? errno : -result));
 }
 
-// Of the calls with these names, which are separated by spaces. Each architecture lacks a few.
+// Returns the numbers of the system calls with these space-separated names. A call that this
+// architecture lacks is left out.
 inline std::vector<int> call_numbers(const std::string& names) {
   std::vector<int> numbers;
   std::istringstream words(names);
@@ -32,7 +35,7 @@ inline std::vector<int> call_numbers(const std::string& names) {
 
 class Filter {
  public:
-  // With the action for any call that no rule names.
+  // `otherwise` is the action for any call that no rule matches.
   explicit Filter(uint32_t otherwise) : context_(::seccomp_init(otherwise), ::seccomp_release) {
     require(context_ ? 0 : -ENOMEM);
   }

@@ -16,7 +16,8 @@
 namespace torchrepro::sandbox {
 namespace {
 
-// Enough for counters, locks and small caches. Larger shared memory can only be read.
+// This much shared memory is copied, which is enough for counters, locks and small caches. The rest
+// becomes read-only.
 constexpr size_t kMostCopiedBytes = 64 << 20;
 
 std::vector<int> open_descriptors() {
@@ -26,7 +27,7 @@ std::vector<int> open_descriptors() {
   return numbers;
 }
 
-// The descriptor then has a position of its own, which starts where the old one stood.
+// Reopens the descriptor's file, so that its position is no longer shared. The position is kept.
 bool open_again(int number, int flags) {
   const Descriptor other(::open(fmt::format("/proc/self/fd/{}", number).c_str(), flags));
   if (!other) return false;
@@ -45,13 +46,15 @@ void replace_descriptor(int number, int placeholder, Isolation& isolation) {
     if (access == O_RDWR) isolation.read_only.emplace(status.st_dev, status.st_ino);
     return;
   }
-  // Programs such as ffmpeg read their stdin though they need nothing from it.
+  // The standard descriptors get /dev/null, because programs such as ffmpeg read their stdin
+  // although they need nothing from it.
   const Descriptor nothing(::open("/dev/null", O_RDWR));
   checked(::dup2(number <= STDERR_FILENO ? nothing.get() : placeholder, number),
           "cannot replace a descriptor");
 }
 
-// The kernel reads the memory, so that a device's registers or a file's missing end give an error.
+// Copies through the kernel, so that device registers or a mapping beyond a file's end give an
+// error and not a signal.
 bool replace_with_copy(void* start, size_t size) {
   void* copy = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (copy == MAP_FAILED) return false;

@@ -6,19 +6,20 @@
 
 namespace torchrepro::sandbox {
 
-// Answers getdents64 for the folders that a supervised job has changed.
+// Emulates getdents64, in the supervisor, for the folders that a supervised job has changed.
 //
-// A listing takes several calls. Its progress is kept in the descriptor's own position, as a number
-// that stands for the rest of the entries. So dup, fork and rewinddir need no bookkeeping.
+// A listing takes several calls. Its progress is kept in the descriptor's file position, as a
+// number that identifies the remaining entries. So dup, fork and rewinddir need no bookkeeping.
 class Listings {
  public:
   struct Part {
-    std::string records;  // As getdents64 writes them. Empty at the end.
-    int64_t position;     // To which the descriptor must be moved.
+    std::string records;  // The entries in the format of getdents64. Empty at the listing's end.
+    int64_t position;     // The position to which the descriptor must be moved.
   };
 
-  // The entries that follow this position, within `capacity` bytes. Nothing if the kernel began
-  // this listing, before the folder was changed, and so must finish it.
+  // Returns the entries that follow this position, up to `capacity` bytes. Returns nothing if the
+  // kernel began this listing before the folder was changed, in which case the kernel must finish
+  // it.
   std::optional<Part> next(const Overlay& overlay, const Location& folder, int64_t position,
                            size_t capacity);
 
@@ -28,10 +29,10 @@ class Listings {
     size_t next = 0;
   };
 
-  // Every file system takes a position below 2^31.
+  // The position that marks the end of a listing. Every file system accepts a position below 2^31.
   static constexpr int64_t kEnd = 0x7000'0000;
 
-  std::map<int64_t, Rest> unfinished_;  // By position.
+  std::map<int64_t, Rest> unfinished_;  // The key is the descriptor's position.
   int64_t last_position_ = kEnd;
 };
 

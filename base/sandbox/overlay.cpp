@@ -17,7 +17,7 @@
 namespace torchrepro::sandbox {
 namespace {
 
-constexpr int kMostLinksFollowed = 40;  // As in the kernel.
+constexpr int kMostLinksFollowed = 40;  // The kernel has the same limit.
 
 std::string parent_name(const std::string& name) {
   return name.substr(0, std::max<size_t>(name.rfind('/'), 1));
@@ -37,14 +37,15 @@ void push_parts(const std::string& path, std::vector<std::string>& stack) {
   std::reverse(stack.begin() + static_cast<ptrdiff_t>(before), stack.end());
 }
 
-// Nothing, with errno set, if the path is no link.
+// Returns the link's target. If the path is not a link, returns nothing and sets errno.
 std::optional<std::string> target_of_link(const std::string& path) {
   std::array<char, PATH_MAX> target;
   const ssize_t size = ::readlink(path.c_str(), target.data(), target.size());
   return size < 0 ? std::nullopt : std::optional(std::string(target.data(), size));
 }
 
-// For a link in /proc, which leads to an open file whatever its text says.
+// Returns whether a link in /proc leads to a file that is in no folder. Such a link leads to the
+// open file whatever its text says.
 bool leads_to_anonymous_file(const std::string& link, const std::string& target) {
   struct stat status{};
   if (!target.starts_with('/')) return target.find(':') != std::string::npos;  // "pipe:[12]"
@@ -79,7 +80,8 @@ std::optional<struct stat> Location::status() const {
   return found;
 }
 
-// A folder that the job has made holds only what the table lists.
+// Moves the location down by one part of a path. A folder that the job has created holds only what
+// the table lists.
 void Overlay::descend(Location& location, const std::string& part) const {
   location.name = child_name(location.name, part);
   if (const auto entry = backings_.find(location.name); entry != backings_.end()) {
@@ -127,7 +129,8 @@ Location Overlay::locate(pid_t thread, int folder, const std::string& path, bool
     location.is_diverted |= was_diverted;
   };
   std::vector<std::string> parts;
-  // The job can learn a backing, as from /proc or as a script's own path.
+  // The job may pass a backing as a path, since it can learn one from /proc or from a script's
+  // path.
   const auto push_path = [&](const std::string& text, bool may_be_backing) {
     const auto name = may_be_backing || is_private(text) ? name_of(text) : text;
     location.is_diverted |= name != text;
@@ -167,7 +170,7 @@ Location Overlay::locate(pid_t thread, int folder, const std::string& path, bool
   return location;
 }
 
-// The job gets the errors that it would get without the overlay, and so takes the same way.
+// Raises the errors that the job would get without the overlay, so that the job behaves the same.
 void Overlay::prepare_to_change_folder_of(const Location& location) {
   if (location.error != 0) fail_call(location.error);
   if (location.name == "/" || location.is_anonymous) fail_call(EBUSY);
@@ -181,7 +184,8 @@ void Overlay::assign(const std::string& name, const std::string& backing) {
   if (!backing.empty()) names_[backing] = name;
 }
 
-// Makes a name and all below it vanish. Returns what the table held below it, by the names' ends.
+// Removes a name and all names below it. Returns the removed table entries below the name, with
+// keys that are relative to the name.
 std::map<std::string, std::string> Overlay::take_out(const std::string& name) {
   std::map<std::string, std::string> below;
   for (auto entry = backings_.lower_bound(name + '/');
@@ -197,7 +201,7 @@ std::map<std::string, std::string> Overlay::take_out(const std::string& name) {
 std::string Overlay::reserve(const Location& location, NewFile kind) {
   if (location.status() || location.is_anonymous) fail_call(EEXIST);
   prepare_to_change_folder_of(location);
-  // Two processes may be making the same file, and then must get the same backing.
+  // Two processes may be creating the same file, and both must get the same backing.
   const bool is_ordinary = kind == NewFile::kOrdinary;
   if (is_ordinary && scratch_.mirrored_name(location.backing) == location.name)
     return location.backing;
@@ -219,7 +223,8 @@ std::string Overlay::make_private(const Location& location, bool keeps_content) 
   } else {
     checked(Descriptor(::creat(copy.c_str(), S_IRUSR | S_IWUSR)).get(), "cannot make a file");
   }
-  // The job may have its right to the real file through a group, but it owns the copy.
+  // The job may be allowed to write the real file through its group, but it is the owner of the
+  // copy.
   const mode_t own_right = ::access(location.backing.c_str(), W_OK) == 0 ? S_IWUSR : 0;
   ::chmod(copy.c_str(), (status->st_mode & ACCESSPERMS) | own_right);
   const std::array times = {status->st_atim, status->st_mtim};

@@ -9,33 +9,37 @@
 
 #include "base/sandbox/scratch.h"
 
-// The file system as a supervised job sees it: the real one, with the job's own changes on top.
+// Models the file system as a supervised job sees it: the real files, with the job's changes on
+// top.
 //
 // A *name* is an absolute path without links, as the job sees it. Its *backing* is the real path
-// that holds the content. What the job makes or writes to is backed by the scratch folders.
-// Renaming and removing only edit a table, so no function here changes anything outside those
-// folders.
+// that holds the content. A file that the job creates or writes to has a *private* backing, in the
+// scratch folders. Renaming and removing only edit a table, so no function here changes anything
+// outside the scratch folders.
 //
-// Only the supervisor uses it, on one thread. An error that the job should get from its system call
-// is thrown as std::system_error.
+// Only the supervisor uses an Overlay, on one thread. An error that the job should get from its
+// system call is thrown as std::system_error.
 namespace torchrepro::sandbox {
 
-// The job must not go on. The text says what it was about to do: "it was about to ...".
+// Thrown when the job must be stopped. The message has the form "it was about to ...".
 struct CannotDivert : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// Makes the job's system call fail with this errno, by throwing std::system_error.
 [[noreturn]] void fail_call(int error);
 
-// Where a path of the job's leads.
+// The result of resolving one of the job's paths.
 struct Location {
   std::string name;
-  std::string backing;        // Empty if the job has removed the file, or has yet to make it.
-  int error = 0;              // Why the path's folder cannot be reached.
-  bool is_diverted = false;   // The kernel would take the job's own path somewhere else.
-  bool is_anonymous = false;  // A descriptor in /proc of what no folder holds, such as a pipe.
+  std::string backing;  // Empty if the job has removed the file, or has not yet created it.
+  int error = 0;        // The errno that says why the path's folder cannot be reached, or 0.
+  // The kernel would resolve the job's path to something other than the backing.
+  bool is_diverted = false;
+  // The path is a descriptor in /proc of a file that is in no folder, such as a pipe.
+  bool is_anonymous = false;
 
-  // Of the backing itself, if that is a link. Nothing if there is no such file.
+  // Returns the backing's status without following a link, or nothing if the file does not exist.
   [[nodiscard]] std::optional<struct stat> status() const;
 };
 
@@ -47,16 +51,16 @@ struct FolderEntry {
 
 class Overlay {
  public:
-  // Resolves a path of this thread's. A relative one starts at the descriptor `folder`, which may
+  // Resolves a path for this thread. A relative path starts at the descriptor `folder`, which may
   // be AT_FDCWD. `follows` says whether a link at the path's end is followed.
   [[nodiscard]] Location locate(pid_t thread, int folder, const std::string& path,
                                 bool follows) const;
 
-  // The file or folder that a descriptor, or AT_FDCWD, has open. The backing is that very file,
-  // even if its name has since been given to another.
+  // Returns the file or folder that a descriptor or AT_FDCWD has open. The backing is the open
+  // file, even if its name has since been given to another file.
   [[nodiscard]] Location locate_open(pid_t thread, int descriptor) const;
 
-  // Whether the job may change this backing.
+  // Returns whether the backing lies in the scratch folders, so that the job may change it.
   [[nodiscard]] bool is_private(const std::string& backing) const {
     return scratch_.contains(backing);
   }
@@ -64,22 +68,23 @@ class Overlay {
 
   enum class NewFile : uint8_t { kOrdinary, kLinkOrSocket };
 
-  // Returns the backing at which the kernel is to make a file that does not exist yet.
+  // Returns the backing at which the kernel should create a file that does not exist yet.
   std::string reserve(const Location& location, NewFile kind);
 
-  // Returns a private backing for a regular file that exists, and makes one if there is none.
+  // Returns the private backing of an existing regular file, and creates that backing if needed.
   std::string make_private(const Location& location, bool keeps_content);
 
-  // A second name for a file that is not private.
+  // Emulates a hard link to a file that is not private.
   void add_alias(const Location& existing, const Location& alias);
 
   void remove(const Location& location, bool is_folder);
   void rename(const Location& from, const Location& to, bool may_replace);
 
-  // Without "." and "..".
+  // Returns the folder's entries, without "." and "..".
   [[nodiscard]] std::vector<FolderEntry> list(const Location& folder) const;
 
-  // When the job last added a name to this folder, or took one away. Nothing if it never has.
+  // Returns when the job last added a name to this folder or removed a name, or nothing if the job
+  // never has.
   [[nodiscard]] std::optional<timespec> time_of_change(const std::string& folder) const;
 
  private:
@@ -91,8 +96,9 @@ class Overlay {
   std::map<std::string, std::string> take_out(const std::string& name);
 
   Scratch scratch_;
-  std::map<std::string, std::string> backings_;  // By name. Empty for a real file that was removed.
-  std::map<std::string, std::string> names_;     // By backing.
+  // Maps a name to its backing. The backing is empty for a real file that the job has removed.
+  std::map<std::string, std::string> backings_;
+  std::map<std::string, std::string> names_;  // Maps a backing to its name.
   std::map<std::string, timespec> changed_folders_;
 };
 

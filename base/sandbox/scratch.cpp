@@ -15,13 +15,13 @@ namespace fs = std::filesystem;
 
 constexpr const char* kSharedMemoryFolder = "/dev/shm";
 
-// Empty if it cannot be made.
+// Returns the new folder's path, or an empty string if the folder cannot be created.
 std::string make_private_folder(const fs::path& parent) {
   std::string path = parent / "torchrepro-XXXXXX";
   return ::mkdtemp(path.data()) != nullptr ? fs::canonical(path).string() : "";
 }
 
-// The job may have taken away the right to write to its folders.
+// Restores each folder's permissions first, since the job may have made the folder read-only.
 void remove_whatever_the_modes(const fs::path& path) {
   std::error_code ignored;
   if (fs::is_directory(fs::symlink_status(path, ignored))) {
@@ -70,7 +70,8 @@ const std::string& Scratch::folder_for(const std::string& name) const {
 }
 
 std::string Scratch::mirror_path(const std::string& name) {
-  // A file that the job has renamed keeps its old path here. The next tree is empty.
+  // A file that the job has renamed still occupies its old path here. A new subfolder has no such
+  // conflict.
   for (bool is_new_tree = false;; is_new_tree = true, ++mirror_) {
     const fs::path path = fmt::format("{}/{}{}", folder_for(name), mirror_, name);
     std::error_code error;

@@ -5,8 +5,9 @@
 
 namespace torchrepro::sandbox {
 
-// The private folders that hold all that a supervised job writes. One lies in TMPDIR. The other
-// lies in /dev/shm, so that the job's shared memory stays in memory. The destructor removes both.
+// Owns the private folders that hold everything that a supervised job writes. One folder lies in
+// TMPDIR. The other lies in /dev/shm, so that the job's shared memory stays in memory. Only the
+// supervisor uses this class, and the destructor removes both folders.
 class Scratch {
  public:
   // Throws InputError if there is no temporary folder.
@@ -17,32 +18,32 @@ class Scratch {
 
   [[nodiscard]] bool contains(const std::string& path) const;
 
-  // Whether this is the parent of one of the two folders.
+  // Returns whether `folder` is the parent of one of the two scratch folders.
   [[nodiscard]] bool lies_directly_in(const std::string& folder) const;
 
-  // The folder for what the job knows by this name.
+  // Returns the scratch folder for the file that the job knows by this name.
   [[nodiscard]] const std::string& folder_for(const std::string& name) const;
 
-  // An unused path that ends with `name`, and whose parent exists. A script that looks for files
-  // beside its own path then finds them, through `mirrored_name`.
+  // Returns an unused path that ends with `name`, and creates its parent. `mirrored_name` maps such
+  // paths back, so a script that looks for files beside its own path finds them.
   std::string mirror_path(const std::string& name);
 
-  // The name that a path from `mirror_path`, or one of its parents, stands for.
+  // Returns the name that a path from `mirror_path`, or a parent of such a path, stands for.
   [[nodiscard]] std::optional<std::string> mirrored_name(const std::string& path) const;
 
-  // A short path that is never given out again, and below which no other path will lie. A socket
-  // needs a short path. A symbolic link must lie where the kernel cannot meet it on the way to a
-  // file that is written, since the link may lead out of these folders.
+  // Returns a short path that is never returned again, and below which no other path will lie. A
+  // socket needs a short path. A symbolic link may lead out of the scratch folders, so it must
+  // never be a parent of a file that is written.
   std::string single_use_path(const std::string& name);
 
  private:
   std::string on_disk_;
   std::string in_memory_;  // Empty if the machine has no /dev/shm.
-  int mirror_ = 0;         // The number of the tree that new paths go into.
+  int mirror_ = 0;         // The number of the subfolder that `mirror_path` currently uses.
   int single_uses_ = 0;
 };
 
-// Whether `path` is `folder`, or lies below it.
+// Returns whether `path` is `folder` or lies below it.
 bool is_within(const std::string& path, const std::string& folder);
 
 }  // namespace torchrepro::sandbox

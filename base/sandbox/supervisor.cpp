@@ -28,7 +28,7 @@ constexpr long kTraceOptions = PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD | P
 constexpr int kCallHasReturned = SIGTRAP | 0x80;
 constexpr size_t kPathMemoryBytes = 2 * PATH_MAX;
 
-// The supervision ends with this process, so a signal handler need only kill it.
+// The supervision ends when this process does, so a signal handler only has to kill this process.
 volatile sig_atomic_t first_supervised_process = 0;
 
 void kill_first_supervised_process(int /*signal*/) {
@@ -49,13 +49,14 @@ class Tracer {
   Tracer(const Tracer&) = delete;
   Tracer& operator=(const Tracer&) = delete;
 
-  // The scratch folders are removed after this, when no process can write to them any more.
+  // Kills all traced processes, so that none can write to the scratch folders while those are
+  // removed.
   ~Tracer() {
     first_supervised_process = 0;
     for (const auto& [id, thread] : threads_) ::kill(id, SIGKILL);
     int status = 0;
     for (pid_t id = 0; (id = TEMP_FAILURE_RETRY(::waitpid(-1, &status, __WALL))) > 0;) {
-      if (WIFSTOPPED(status)) ::kill(id, SIGKILL);  // It was born meanwhile.
+      if (WIFSTOPPED(status)) ::kill(id, SIGKILL);  // The process was forked in the meantime.
     }
   }
 
@@ -65,7 +66,7 @@ class Tracer {
       refuse_to_run_unprotected("ptrace", errno);
   }
 
-  // Returns the wait status of that process.
+  // Handles stops until the process ends, and returns its wait status.
   int run_until_end_of(pid_t process) {
     while (true) {
       int status = 0;
@@ -79,7 +80,8 @@ class Tracer {
       try {
         resume(id, WSTOPSIG(status), status >> 16);
       } catch (const std::system_error& error) {
-        // A thread can be killed while it is stopped. Any other must not go on half diverted.
+        // A thread can be killed while it is stopped. After any other error the thread must not
+        // continue, because its call may be only partly diverted.
         if (error.code() != std::errc::no_such_process) ::kill(id, SIGKILL);
       }
     }
@@ -87,10 +89,10 @@ class Tracer {
 
  private:
   struct Thread {
-    // Memory of the thread's process for the paths that replace its own. Its stack will not do,
-    // since a goroutine's may have no room left.
+    // The address of a buffer for replacement paths, in the thread's process. The thread's stack
+    // cannot be used, because a goroutine's stack may have no room left.
     uint64_t path_memory = 0;
-    // While the kernel makes a changed call: the call as the thread made it.
+    // The call as the thread made it. It is set while the kernel runs the changed call.
     std::optional<SystemCall> original;
     std::function<int64_t(int64_t)> afterwards;
     bool is_mapping_memory = false;
@@ -110,7 +112,7 @@ class Tracer {
       if (std::cmp_not_equal(former, id)) threads_.erase(static_cast<pid_t>(former));
       thread = {};
     } else if (event == PTRACE_EVENT_STOP && signal != SIGTRAP) {
-      ::ptrace(PTRACE_LISTEN, id, nullptr, nullptr);  // It stays stopped until SIGCONT.
+      ::ptrace(PTRACE_LISTEN, id, nullptr, nullptr);  // The thread stays stopped until SIGCONT.
       return;
     } else if (event == 0) {
       delivered = signal;
@@ -141,7 +143,7 @@ class Tracer {
     for (const auto& [index, value] : diversion.numbers) call.set_argument(index, value);
     uint64_t address = thread.path_memory;
     for (const auto& [index, bytes] : diversion.paths) {
-      // The kernel refuses a path of this length anyway.
+      // Truncation is safe, because the kernel rejects a path of PATH_MAX bytes anyway.
       call.write(address, std::string_view(bytes).substr(0, PATH_MAX));
       call.set_argument(index, std::exchange(address, address + PATH_MAX));
     }
@@ -149,7 +151,8 @@ class Tracer {
     call.apply();
   }
 
-  // Compiled code relies on a call to leave the registers of its arguments as they were.
+  // Restores the original arguments, because compiled code expects a system call to preserve their
+  // registers.
   static void end_call(pid_t id, Thread& thread) {
     if (!thread.original) return;
     SystemCall call = *std::exchange(thread.original, std::nullopt);
@@ -169,7 +172,7 @@ class Tracer {
 
 [[noreturn]] void be_supervised(const std::function<void()>& work, bool is_isolated,
                                 int& filter_error) {
-  // The kernel writes a core file without a system call.
+  // Core files are disabled, because the kernel writes them without a system call to divert.
   const rlimit no_core{0, 0};
   ::setrlimit(RLIMIT_CORE, &no_core);
   try {
@@ -215,7 +218,8 @@ SupervisedEnd supervise(const std::function<void()>& work,
     be_supervised(work, isolation.has_value(), *filter_error);
   }
   tracer.attach(child);
-  // Whoever kills the job's process group leaves this process alive to clean up.
+  // The supervisor leaves the job's process group, so that it survives to clean up if the group is
+  // killed.
   ::setpgid(0, 0);
   first_supervised_process = child;
   std::signal(SIGTERM, kill_first_supervised_process);

@@ -26,7 +26,7 @@ auto& argument_register(auto& registers, int index) {
 auto& result_register(auto& registers) { return registers.rax; }
 auto& number_register(auto& registers) { return registers.orig_rax; }
 auto& program_counter(auto& registers) { return registers.rip; }
-// The register from which the instruction itself takes the call's number.
+// Returns the register from which the system call instruction takes the call's number.
 auto& request_register(auto& registers) { return registers.rax; }
 void apply_number(pid_t /*thread*/, int /*number*/) {}
 

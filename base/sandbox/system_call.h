@@ -9,8 +9,9 @@
 
 namespace torchrepro::sandbox {
 
-// The system call at which a traced thread is stopped. Only the thread's tracer may use it. This
-// class holds all that differs between processors. A failure throws std::system_error.
+// The system call at which a traced thread is stopped. Only the thread's tracer may use this class,
+// which holds everything that differs between CPU architectures. A failure throws
+// std::system_error.
 class SystemCall {
  public:
   // Reads the thread's registers.
@@ -19,22 +20,23 @@ class SystemCall {
   [[nodiscard]] pid_t thread() const { return thread_; }
   [[nodiscard]] int number() const;
   [[nodiscard]] uint64_t argument(int index) const;
-  // Valid once the call has returned.
+  // The result is valid once the call has returned.
   [[nodiscard]] int64_t result() const;
 
-  // These change only this object, until `apply` gives the registers to the thread.
+  // The next five functions change only this object. `apply` then writes the registers to the
+  // thread.
   void set_number(int number);
   void set_argument(int index, uint64_t value);
   void set_result(int64_t result);
-  // The kernel does not make the call, and the thread gets this result.
+  // Makes the kernel skip the call, and gives the thread this result.
   void skip(int64_t result);
-  // For registers that were read before the call and are applied after it: the thread makes the
-  // call once more.
+  // Makes the thread repeat the call. The registers must have been read before the call, and must
+  // be applied after it.
   void repeat();
 
   void apply() const;
 
-  // The thread's memory.
+  // These functions access the memory of the traced thread.
   [[nodiscard]] std::string read(uint64_t address, size_t size) const;
   [[nodiscard]] std::string read_path(uint64_t address) const;
   void write(uint64_t address, std::string_view bytes) const;

@@ -17,7 +17,7 @@ constexpr std::string_view kGzipStart = "\x1f\x8b";
 constexpr std::string_view kZipStart = "PK";
 constexpr std::string_view kTarMark = "ustar";
 
-// libarchive's own reader for zip files would bring in three more libraries.
+// Uses minizip, because libarchive's zip reader would need three more libraries.
 bool walk_zip(const fs::path& path, const Visit& visit) {
   const std::unique_ptr<void, int (*)(unzFile)> owner(::unzOpen64(path.c_str()), ::unzClose);
   unzFile zip = owner.get();
@@ -40,14 +40,14 @@ bool walk_tar_or_gzip(const fs::path& path, const Visit& visit) {
   const std::unique_ptr<archive, int (*)(archive*)> owner(::archive_read_new(),
                                                           ::archive_read_free);
   archive* reader = owner.get();
-  // Anything but ARCHIVE_OK means that it would run the program gzip.
+  // Any other status than ARCHIVE_OK means that libarchive would run the program gzip.
   if (::archive_read_support_filter_gzip(reader) != ARCHIVE_OK) return false;
   ::archive_read_support_format_tar(reader);
   ::archive_read_support_format_raw(reader);
   if (::archive_read_open_filename(reader, path.c_str(), 1 << 16) != ARCHIVE_OK) return false;
   archive_entry* entry = nullptr;
   int status = ARCHIVE_OK;
-  // It warns of a name that it cannot convert to the locale.
+  // libarchive gives ARCHIVE_WARN for a name that it cannot convert to the locale.
   while ((status = ::archive_read_next_header(reader, &entry)) == ARCHIVE_OK ||
          status == ARCHIVE_WARN) {
     const bool bare = ::archive_format(reader) == ARCHIVE_FORMAT_RAW;

@@ -6,23 +6,26 @@
 #include <string>
 #include <string_view>
 
-// Walks the files inside a .zip, .tar, .tar.gz or .gz, for attachments.cpp. It writes nothing, and
-// runs no other program.
+// Iterates over the files inside a .zip, .tar, .tar.gz or .gz. Only attachments.cpp calls this
+// code. It writes no file, and runs no other program.
 namespace torchrepro {
 
-// How many bytes from the start of a file is_archive needs.
+// is_archive needs this many bytes from the start of a file.
 constexpr size_t kArchiveSignatureSize = 262;
 
 bool is_archive(std::string_view start);
 
 struct ArchiveEntry {
-  std::string path;  // Empty for the one file of a .gz.
-  // Gives the count of bytes, 0 at the end, or less if the entry cannot be read.
+  std::string path;  // The path is empty for the single file of a .gz.
+  // Reads the entry's next bytes. Returns their count, 0 at the end, or a negative number if the
+  // entry cannot be read.
   std::function<int64_t(std::span<char> into)> read;
-  bool is_in_stream = false;  // It has to be unpacked to get to the next one, as in a tar.
+  // True if the entry must be unpacked to reach the next entry, as in a tar.
+  bool is_in_stream = false;
 };
 
-// Returns false if the archive is damaged or cut short, after it has visited the entries before.
+// Visits each file in the archive. `start` holds the archive's first bytes. If the archive is
+// damaged or truncated, visits the entries before the damage and returns false.
 bool for_each_archive_entry(const std::filesystem::path& path, std::string_view start,
                             const std::function<void(const ArchiveEntry&)>& visit);
 

@@ -20,7 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kCaptureStart(container::kMagic.data(), 4);
-constexpr size_t kMostCaptures = 512;  // Each keeps a file open.
+constexpr size_t kMostCaptures = 512;  // Each capture keeps a file open.
 constexpr int kDeepestFolder = 2;
 constexpr const char* kDamagedArchive =
     "its archive is cut short, damaged or encrypted. Copy it again, or unpack it first.";
@@ -63,7 +63,8 @@ class Opener {
     add_or_skip(path, [&] { return read_capture(path, limits_); });
   }
 
-  // Its archives are opened only if it has no capture: most are checkpoints and datasets.
+  // Opens the folder's archives only if the folder has no capture, because most archives are
+  // checkpoints or datasets.
   void add_folder(const fs::path& folder) {
     std::vector<fs::path> level = {folder};
     std::vector<fs::path> archives;
@@ -112,11 +113,12 @@ class Opener {
 
   struct Unpacked {
     std::string name;
-    Descriptor file;  // None if the archive is damaged there.
+    Descriptor file;  // Not open if the archive is damaged at this entry.
   };
 
-  // Nothing for an entry that is not a capture. `room` is what the archive may still unpack to, and
-  // other entries count too, since they must be unpacked to be skipped.
+  // Unpacks an entry into a temporary file, or returns nothing if the entry is not a capture.
+  // `room` is how many more bytes the archive may unpack to. Entries that must be unpacked in order
+  // to be skipped use up that room too.
   std::optional<Unpacked> unpack(const ArchiveEntry& entry, const std::string& name,
                                  int64_t& room) const {
     std::vector<char> buffer(1 << 16);

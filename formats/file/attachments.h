@@ -5,9 +5,9 @@
 #include "formats/file/capture_limits.h"
 #include "formats/trace.h"
 
-// Opens captures as people send them: a file of any name, a folder that holds some, or an archive
-// of either. Every command that takes a capture starts here. It recognises formats by content, and
-// unpacks into unlinked temporary files.
+// Opens captures as people send them: a file of any name, a folder of captures, or an archive of
+// either. Every command that takes a capture starts here. Formats are recognised by their content,
+// and archives are unpacked into unlinked temporary files.
 namespace torchrepro {
 
 struct NamedCapture {
@@ -16,12 +16,13 @@ struct NamedCapture {
 };
 
 struct Attachment {
-  std::vector<NamedCapture> captures;  // At least one.
-  std::vector<std::string> skipped;    // For each file that could not be read, why.
+  std::vector<NamedCapture> captures;  // Holds at least one capture.
+  std::vector<std::string> skipped;    // Holds the read error of each unreadable file.
 };
 
-// Of captures at several depths, it takes those nearest the top: `minimize` writes its own below.
-// Throws InputError if there is none that can be read.
+// Reads the captures at this path. If captures lie at several depths, only the shallowest are read,
+// because `minimize` writes its results in a subfolder. Throws InputError if no capture can be
+// read.
 Attachment open_attachment(const std::filesystem::path& path, const Limits& limits = {});
 
 }  // namespace torchrepro

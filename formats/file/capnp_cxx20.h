@@ -1,9 +1,10 @@
 #pragma once
 
-// The build includes this ahead of Cap'n Proto's headers.
+// Lets newer compilers build older releases of Cap'n Proto. The build includes this header ahead of
+// Cap'n Proto's headers.
 //
-// In 0.9 and 0.10, capnp/blob.h compares a C string with a StringPtr, and counts on C++20 to swap
-// the two. GCC 13 and later do not, because StringPtr also declares `!=`.
+// In 0.9 and 0.10, capnp/blob.h compares a C string with a StringPtr, and relies on C++20 to swap
+// the operands. GCC 13 and later do not swap them, because StringPtr also declares `!=`.
 #include <capnp/common.h>
 
 #if __GNUC__ >= 13 && CAPNP_VERSION >= 9000 && CAPNP_VERSION < 1000000

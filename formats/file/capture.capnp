@@ -1,6 +1,9 @@
 @0xbd810584126bb2ae;
-# The trace of a capture. docs/format.md describes the file around it.
-# The reader enforces every rule stated here.
+# The stored form of a capture's trace. docs/format.md describes the file around the trace, and
+# formats/trace.h explains what each field means. The reader enforces every rule that is stated
+# here.
+#
+# Frames are numbered from 1. A field that holds a frame number is 0 if there is no frame.
 
 using Cxx = import "/capnp/c++.capnp";
 $Cxx.namespace("torchrepro::schema");
@@ -10,21 +13,21 @@ struct Capture {
   operators @1 :List(Operator);
   storages @2 :List(Storage);
   frames @3 :List(Frame);
-  ops @4 :List(Op);      # In the order in which they ended.
-  chunks @5 :List(Chunk);  # In file order, with no gap. Unpacked, they form one stream of bytes.
-  end @6 :ProcessEnd;      # If it is absent, the reader works it out, and each op's errorKind too.
+  ops @4 :List(Op);      # In the order in which the ops ended.
+  chunks @5 :List(Chunk);  # In file order, with no gap. The unpacked chunks form the blob data.
+  end @6 :ProcessEnd;      # If absent, the reader derives this field and each op's errorKind.
   live @7 :List(LiveTensors);
   collectives @8 :List(Collective);  # In the order of the calls. At most 4096.
   loaders @9 :List(Loader);
   findings @10 :SampleFindings;
-  graphRuns @11 :List(GraphRun);  # Since version 3, as is the next.
-  losses @12 :List(Loss);         # The oldest first.
+  graphRuns @11 :List(GraphRun);  # Since version 3.
+  losses @12 :List(Loss);         # Since version 3. The oldest loss comes first.
 }
 
 struct Loss {
   step @0 :Int64;
   value @1 :Float64;
-  frame @2 :UInt32;          # 0, or a frame.
+  frame @2 :UInt32;          # A frame number.
   trained @3 :Bool;
   learningRate @4 :Float64;  # Not finite if it is not known.
   loader @5 :UInt32;         # 0, or 1 more than an index into loaders.
@@ -34,7 +37,7 @@ struct Loss {
 struct GraphRun {
   enum Kind { compiled @0; cudaGraph @1; }
   kind @0 :Kind;
-  frame @1 :UInt32;  # 0, or a frame.
+  frame @1 :UInt32;  # A frame number.
   returned @2 :Bool;
   dynamic @3 :Bool;
 }
@@ -70,7 +73,7 @@ struct SampleDescription {
 struct SampleCensus {
   checked @0 :Int64;        # The counts are not negative.
   unchecked @1 :Int64;
-  total @2 :Int64 = -1;     # Negative for a stream.
+  total @2 :Int64 = -1;     # Negative for an iterable dataset.
   reachedEnd @3 :Bool;
   others @4 :Int64;         # At least the length of samples.
   samples @5 :List(Int64);
@@ -113,7 +116,7 @@ struct LiveTensors {
   bytes @1 :Int64;       # Not negative, and less than 2^50.
   count @2 :UInt32;
   madeBy @3 :UInt32;     # 0, or 1 more than an index into operators.
-  frame @4 :UInt32;      # 0, or a frame.
+  frame @4 :UInt32;      # A frame number.
 }
 
 struct Collective {
@@ -121,7 +124,7 @@ struct Collective {
   groupSize @1 :UInt32;
   number @2 :Int64;       # From 1, and less than 2^50.
   name @3 :Text;          # An identifier.
-  frame @4 :UInt32;       # 0, or a frame.
+  frame @4 :UInt32;       # A frame number.
   step @5 :Int64;
   tensors @6 :UInt32;
   dtype @7 :UInt8;        # As in View.
@@ -136,7 +139,7 @@ struct Chunk {
 }
 
 struct Blob {
-  offset @0 :Int64;  # With size, inside the stream that the chunks form.
+  offset @0 :Int64;  # The range of `size` bytes from here lies inside the blob data.
   size @1 :Int64;
 }
 
@@ -152,10 +155,10 @@ struct Device {
 
 struct Storage {
   device @0 :Device;
-  alignment @1 :UInt8;  # Its address modulo 256.
+  alignment @1 :UInt8;  # The storage's address modulo 256.
   weight @2 :Bool;      # Since version 2.
-  madeBy @3 :Text;      # Since version 3, as is the next.
-  madeAt @4 :UInt32;    # 0, or a frame.
+  madeBy @3 :Text;      # Since version 3.
+  madeAt @4 :UInt32;    # Since version 3. A frame number.
 }
 
 struct View {
@@ -181,9 +184,9 @@ struct Value {
     none @0 :Void;
     boolean @1 :Bool;
     integer @2 :Int64;
-    natural @3 :UInt64;  # For integers past Int64.
+    natural @3 :UInt64;  # Holds integers that are too large for Int64.
     real @4 :Float64;
-    complex @5 :List(Float64);  # Two parts.
+    complex @5 :List(Float64);  # The real part, then the imaginary part.
     text @6 :Text;
     device @7 :Device;
     view @8 :View;
@@ -207,7 +210,7 @@ struct Operator {
 }
 
 struct Frame {
-  caller @0 :UInt32;  # Frames count from 1. 0, or a frame before this one.
+  caller @0 :UInt32;  # 0, or the number of an earlier frame.
   file @1 :Text;
   function @2 :Text;
   line @3 :Int32;
@@ -232,14 +235,14 @@ struct Extremes {
 
 struct BatchTensor {
   view @0 :View;
-  dim @1 :Int8;             # A dimension of the view, or -1 if all of it is one sample.
+  dim @1 :Int8;             # A dimension of the view, or -1 if the whole view is one sample.
   samples @2 :List(Int64);  # Empty, or one dataset index for each row; -1 where unknown.
   enum Edit { none @0; unrecorded @1; inEarlierUse @2; }
   padding @3 :List(Float64);
   inserted @4 :List(Float64);
   computed @5 :Bool;
   edit @6 :Edit;
-  editFrame @7 :UInt32;     # 0, or a frame.
+  editFrame @7 :UInt32;     # A frame number.
   field @8 :Text;
   loader @9 :UInt32;        # 0, or 1 more than an index into loaders.
   batch @10 :Int64;
@@ -249,7 +252,7 @@ struct Watch {
   enum Kind { none @0; makes @1; passesOn @2; }
   kind @0 :Kind;
   inArgument @1 :Bool;
-  slot @2 :UInt32;  # With inArgument, an index into the op's arguments.
+  slot @2 :UInt32;  # If inArgument is set, an index into the op's arguments.
 }
 
 struct Op {
@@ -262,9 +265,9 @@ struct Op {
   error @4 :Text;
   phase @5 :Phase;
   step @6 :Int64;
-  frame @7 :UInt32;         # 0, or a frame.
-  forwardFrame @8 :UInt32;  # The same.
-  settings @9 :UInt16;      # The bits of formats/kinds.h.
+  frame @7 :UInt32;         # A frame number.
+  forwardFrame @8 :UInt32;  # A frame number.
+  settings @9 :UInt16;      # The bits of Settings in formats/kinds.h.
   defaultDtype @10 :UInt8;  # A floating-point dtype.
   randomState @11 :Blob;
   random @12 :Bool;

@@ -10,22 +10,26 @@
 
 namespace torchrepro {
 
-// Reads the container of a capture file for reader.cpp: checks its header, trailer and checksums,
-// and unpacks its parts. The capture's blobs share it and keep the file open. Every error is an
-// InputError that names the file. For one thread at a time.
+// Reads the container of a capture file for reader.cpp. It checks the header, the trailer and the
+// checksums, and unpacks the trace and the chunks. The capture's blobs share the ChunkReader, which
+// keeps the file open. Every error is an InputError that names the file. Not thread-safe.
 class ChunkReader {
  public:
   ChunkReader(Descriptor file, std::string name, const Limits& limits);
 
-  // The Cap'n Proto message, in words since it must be aligned.
+  // Returns the Cap'n Proto message. The elements are words because the message must be aligned.
   [[nodiscard]] std::vector<uint64_t> unpack_trace() const;
 
-  // Takes the table that the trace holds, and verifies every chunk against it.
+  // Takes the table of chunks from the trace, and verifies every chunk of the file against the
+  // table.
   void set_chunks(const std::vector<container::Chunk>& chunks);
 
+  // The blob data is the concatenation of the unpacked chunks.
   [[nodiscard]] int64_t stream_size() const { return stream_size_; }
+  // Reads a part of the blob data. The caller checks that the part lies within `data_size`.
   void read(int64_t offset, std::span<std::byte> into);
 
+  // Throws InputError with the message "cannot read <name>: <cause>".
   [[noreturn]] void fail(const std::string& cause) const;
 
  private:

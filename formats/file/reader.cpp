@@ -17,7 +17,7 @@
 namespace torchrepro {
 namespace {
 
-// No item that the writer makes is this many times larger in memory than in the message.
+// No item of a valid capture takes this many times more bytes in memory than in the message.
 constexpr size_t kMostGrowth = 8;
 constexpr size_t kMostCollectives = 4096;
 
@@ -65,7 +65,8 @@ class Decoder {
     if (std::cmp_greater(found, limit)) file_->fail(over_limit(subject, unit, found, limit, name));
   }
 
-  // Bounds allocation: a list's items may take no bytes in the message, but each takes memory here.
+  // Charges `count` items to the memory budget. A crafted list may have items that take no bytes in
+  // the message, although each item takes memory here.
   template <typename Item>
   size_t claim(size_t count) {
     require(count <= room_ / sizeof(Item), "more items than its bytes can hold");
@@ -404,8 +405,8 @@ Capture read_capture(Descriptor file, const std::string& name, const Limits& lim
   const auto words = reader->unpack_trace();
   try {
     capnp::ReaderOptions options;
-    // A crafted message may point to one part many times. A valid one is read only a few times
-    // over.
+    // A crafted message may point to one part many times. A valid message is traversed only a few
+    // times.
     options.traversalLimitInWords = 4 * words.size() + 1024;
     options.nestingLimit = static_cast<int>(std::min<int64_t>(2 * limits.nesting + 16, 1024));
     capnp::FlatArrayMessageReader message(

@@ -8,10 +8,10 @@
 
 namespace torchrepro {
 
-// Reads a capture file, which is untrusted input, for the commands and the minimizer. The result
-// satisfies the rules in capture.capnp and the limits. Its blobs keep the file open and unpack on
-// demand, for one thread at a time. Throws InputError, whose message starts with "cannot read
-// <name>: ".
+// Reads a capture file, which is untrusted input. The commands and the minimizer call this
+// function, and so does a job's process that receives a sample request. The result satisfies the
+// limits and the rules in capture.capnp. Its blobs keep the file open, unpack on demand, and are
+// not thread-safe. Throws InputError with a message that starts with "cannot read <name>: ".
 Capture read_capture(Descriptor file, const std::string& name, const Limits& limits = {});
 
 Capture read_capture(const std::filesystem::path& path, const Limits& limits = {});

@@ -5,7 +5,7 @@
 
 #include <capnp/common.h>
 
-// Cap'n Proto 0.9 counts on C++20 to reverse this comparison, which Clang declines to do.
+// Cap'n Proto 0.9 relies on C++20 to swap the operands of this comparison, and Clang does not.
 #if defined(__clang__) && CAPNP_VERSION < 10000
 namespace kj {
 inline bool operator==(const char* left, const StringPtr& right) { return right == left; }

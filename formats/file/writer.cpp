@@ -15,7 +15,7 @@
 namespace torchrepro {
 namespace {
 
-// Appends blobs to the file as one stream, cut into compressed chunks.
+// Concatenates blobs, and writes them to the file as compressed chunks.
 class ChunkWriter {
  public:
   explicit ChunkWriter(int descriptor) : descriptor_(descriptor) {}
@@ -41,7 +41,7 @@ class ChunkWriter {
     return chunks_;
   }
 
-  // Returns the packed size and its checksum.
+  // Compresses and writes the bytes. Returns the size and the checksum of the compressed bytes.
   std::pair<size_t, uint64_t> write_packed(std::span<const std::byte> bytes) {
     packed_.resize(ZSTD_compressBound(bytes.size()));
     const size_t size = ZSTD_compressCCtx(context_.get(), packed_.data(), packed_.size(),
@@ -71,7 +71,7 @@ capnp::Text::Reader text(const std::string& value) { return {value.c_str(), valu
 
 kj::ArrayPtr<const int64_t> array(const Shape& values) { return {values.data(), values.size()}; }
 
-// Fills the trace message, and sends the blobs that it meets to the chunks.
+// Fills in the trace message, and passes each blob to the ChunkWriter.
 class Encoder {
  public:
   explicit Encoder(ChunkWriter& chunks) : chunks_(chunks) {}

@@ -4,14 +4,14 @@
 
 #include "formats/trace.h"
 
-// Writes a capture file, for the collector and the minimizer. It reads every blob on the calling
-// thread, and throws std::system_error if the file cannot be written.
+// Writes a capture file, for the collector and the minimizer. The writer reads every blob on the
+// calling thread, one chunk at a time, and throws std::system_error if the file cannot be written.
 namespace torchrepro {
 
-// Streams a capture to an open file. A snapshot whose blob is lost is written as unsaved.
+// Writes a capture to an open file. A snapshot whose blob throws BlobLost is stored as unsaved.
 void write_capture(const Capture& capture, int descriptor);
 
-// Writes by rename, readable only by its owner.
+// Writes a capture to a file that only its owner can read. The file gets its name once it is whole.
 void write_capture(const Capture& capture, const std::filesystem::path& path);
 
 }  // namespace torchrepro

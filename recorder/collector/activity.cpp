@@ -7,10 +7,11 @@ namespace {
 
 constexpr int64_t kShortestUnusualPause = 10 * kSecond;
 
-// A longer gap between two looks is no pause of the job's: Ctrl-Z may have stopped both processes.
+// A longer gap between two observations does not count in full as idle time, because Ctrl-Z may
+// have stopped both the job and the collector.
 constexpr int64_t kLongestGapBetweenLooks = 2 * kSecond;
 
-// The first steps pause for reasons that do not come back, such as compiling.
+// Pauses in the first steps are ignored, because their causes, such as compiling, do not recur.
 constexpr int64_t kWarmUpSteps = 2;
 
 }  // namespace

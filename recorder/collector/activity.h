@@ -9,17 +9,17 @@ namespace torchrepro::collector {
 // Times in the collector are nanoseconds.
 constexpr int64_t kSecond = 1'000'000'000;
 
-// Tells from outside for how long a recorded process has run no op. The Collector looks at each
-// journal a few times a second, so the process itself never reads a clock.
+// Measures for how long a recorded process has run no op. The Collector observes each journal a few
+// times a second, so the recorded process never has to read a clock.
 class Activity {
  public:
   void observe(const JournalReader& journal, int64_t now);
 
-  // The time for which the journal has not changed, as of the last look.
+  // Returns for how long the journal had been unchanged at the last observation.
   [[nodiscard]] int64_t idle_time() const { return idle_time_; }
 
-  // Whether the present pause is long, and much longer than any that the training has resumed from,
-  // such as one for a checkpoint.
+  // Returns whether the current pause is long, and much longer than any pause that the training has
+  // resumed from, such as a pause for a checkpoint.
   [[nodiscard]] bool is_unusual_pause() const;
 
  private:

@@ -42,7 +42,8 @@ Blob part_of(Blob whole, int64_t begin, int64_t size) {
           }};
 }
 
-// Converts an index that counts over only these dimensions, in this order.
+// Converts an index that counts over only `dims`, in that order, into a row-major index of the
+// whole tensor.
 int64_t row_major_index(int64_t index, const Shape& dims, const Shape& sizes) {
   const Shape strides = contiguous_strides(sizes);
   int64_t found = 0;
@@ -70,7 +71,8 @@ class Assembler {
     find_backups();
     for (at_ = 0; at_ < events_.size(); ++at_) handle(events_[at_].kind, Cursor(events_[at_].body));
     for (auto& [serial, op] : open_) capture_.ops.push_back(std::move(op));
-    // A failed thread that ran no op may be a kernel's worker, so any thread's op may be the cause.
+    // A failed thread that ran no op may be a kernel's worker thread. In that case, an op on any
+    // thread may be the cause.
     if (failed_thread_ != journal::kMainThread && !failed_thread_ran_ops_) {
       for (auto& op : capture_.ops) op.on_other_thread = false;
     }
@@ -111,7 +113,8 @@ class Assembler {
     } else if (kind == Kind::kCaptured) {
       open_.erase(in.get<uint64_t>());
     } else if (kind != Kind::kPiece && kind != Kind::kFence && kind != Kind::kBackup) {
-      // Every other event starts with its op's number. That op may have begun in a dropped window.
+      // Every other event starts with its op's number. The op is unknown if it began in a dropped
+      // window.
       const auto op = open_.find(Cursor(in).get<uint64_t>());
       if (op == open_.end()) return;
       if (kind == Kind::kSave) return add_snapshot(op->second, in.get<journal::Save>());
@@ -138,7 +141,7 @@ class Assembler {
     op.settings = begin.settings;
     op.default_dtype = static_cast<DType>(begin.default_dtype);
     op.random = begin.random;
-    // Autograd runs a device's backward ops on a thread of its own, while the caller waits.
+    // Autograd runs a device's backward ops on a separate thread, while the caller waits.
     op.on_other_thread = begin.thread != failed_thread_ && begin.phase != Phase::kBackward;
     failed_thread_ran_ops_ |= begin.thread == failed_thread_ && begin.phase != Phase::kBackward;
     if (begin.phase != Phase::kBackward) {
@@ -169,7 +172,7 @@ class Assembler {
     std::vector<journal::GraphStorage> storages;
     for (auto count = in.get<uint32_t>(); count > 0; --count)
       storages.push_back(in.get<journal::GraphStorage>());
-    // Its ops are read as those of the trace are, which wait meanwhile.
+    // The graph's ops are decoded by the same code as the trace's ops, so the trace is set aside.
     auto ended = std::exchange(capture_.ops, {});
     auto open = std::exchange(open_, {});
     while (!in.done()) {
@@ -253,7 +256,8 @@ class Assembler {
     }
   }
 
-  // The bytes that follow the current event, if they are all there and have landed.
+  // Returns the bytes in the pieces that follow the current event. The blob is empty if a piece is
+  // missing, or if the device's copy has not completed.
   Blob following_bytes(uint32_t stream, int64_t size) {
     Pieces pieces;
     size_t next = at_ + 1;
@@ -320,10 +324,12 @@ class Assembler {
   std::map<uint64_t, Op> open_;
   std::unordered_map<uint32_t, size_t> completed_before_;
   std::unordered_map<uint64_t, Blob> gathers_;
-  std::map<std::pair<uint64_t, uint64_t>, Blob> backups_;  // By storage and count of writes.
+  // The key is a storage and its count of writes.
+  std::map<std::pair<uint64_t, uint64_t>, Blob> backups_;
   std::unordered_map<uint64_t, size_t> positions_;
   std::unordered_map<uint64_t, uint32_t> node_frames_;
-  // Unsaved bytes that an earlier op has asked for, and so need not be in the capture twice.
+  // For each storage, the missing bytes that already have a snapshot. A later op that reads the
+  // same bytes gets no second snapshot.
   std::unordered_map<uint32_t, std::set<std::tuple<uint64_t, int64_t, int64_t, int64_t>>>
       asked_for_;
 };

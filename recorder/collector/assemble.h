@@ -6,24 +6,25 @@
 #include "recorder/collector/graphs/graphs.h"
 #include "recorder/collector/journal_reader.h"
 
-// The first step in making a capture. The Collector calls it in its own process, once the recorded
-// process has failed or ended. It throws if the journal is damaged.
+// Turns the events of a journal into ops, which is the first stage of making a capture. The
+// CaptureWriter calls this code in the collector's process. It throws if the journal is damaged.
 namespace torchrepro::collector {
 
-// Fetches bytes that the journal lacks from the failed process. Reading the blob may throw
-// BlobLost.
 using MissingBytesReader =
     std::function<Blob(const journal::Version&, const journal::StridedBytes&)>;
 
 struct Assembled {
   Capture capture;
-  Graphs graphs;  // Those that its entries for unseen kernels have run.
-  std::unordered_map<uint64_t, size_t> positions;  // Of the ops that ended, by their numbers.
+  Graphs graphs;  // The graphs that the capture's kernel launches refer to.
+  // Maps the journal's number of each op that ended to its index in `capture.ops`.
+  std::unordered_map<uint64_t, size_t> positions;
 };
 
-// Turns a range of a journal's events into ops. The capture's blobs point into the journal.
-// Every op that raised is marked as caught: how the process ended is not decided here. Without
-// `whole_range`, windows that the device had long passed are left out.
+// Builds a capture from a range of the journal's events. The capture's blobs point into the
+// journal. Every op that raised is marked as caught, and `add_ending` later finds the fatal op.
+//
+// Snapshots that the journal lacks get their blobs from `reads`, or stay unsaved if `reads` is
+// null. Unless `whole_range` is set, older windows that the device has completed are left out.
 Assembled assemble(const JournalReader& journal, const journal::EventRange& range,
                    uint32_t failed_thread, const MissingBytesReader& read_missing,
                    bool whole_range);

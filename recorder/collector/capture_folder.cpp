@@ -85,7 +85,7 @@ int64_t CaptureFolder::free_bytes() const {
 }
 
 fs::path CaptureFolder::publish(const Capture& capture, std::vector<std::string>& warnings) const {
-  // The folder that this process runs in may have been removed, and made again.
+  // This process's working directory may have been removed and created again.
   std::error_code ignored;
   const bool has_moved = !absolute_.empty() && fs::current_path(ignored).empty();
   try {

@@ -20,7 +20,8 @@ std::string name_of(CaptureRequest::Subject subject) {
   return std::string(kNames[static_cast<size_t>(subject)]);
 }
 
-// Gradients are looked at before their op, which is then left out. All else is looked at after it.
+// Inserts a NaN check for the op at `index`. Gradients are checked before their op runs, so their
+// check replaces the op. Any other check follows the op.
 void insert_entry(Capture& capture, size_t index, uint32_t argument,
                   CaptureRequest::Subject subject) {
   const Op& op = capture.ops[index];
@@ -58,7 +59,7 @@ Failure survived_alarm(const JournalReader& journal, const CaptureRequest::Detai
   return {.state = State::kFailed,
           .at = alarm.at,
           .thread = alarm.thread,
-          .devices_checked = true,  // The value has come back from its device.
+          .devices_checked = true,  // The value was read from the device, so the device works.
           .reported = fmt::format("{} is {}", name_of(alarm.subject), value),
           .set_up = set_up,
           .went_on = "later",

@@ -3,20 +3,22 @@
 #include "recorder/collector/assemble.h"
 #include "recorder/collector/failure.h"
 
-// Makes the capture of a value that was not finite in a job that `--nan` did not stop, or of a
-// step that was saved on request. The Collector calls these in its own process.
+// Handles capture requests, with which the recorder asks for a capture while the job continues. A
+// request reports a non-finite event that the NaN guard did not stop, or a step that the user asked
+// to save. The Collector calls these functions in its own process.
 namespace torchrepro::collector {
 
-// For a process that goes on, or that has ended in some other way much later.
+// Describes a capture request as a Failure. The process still runs, or has ended for an unrelated
+// reason.
 Failure survived_alarm(const JournalReader& journal, const journal::CaptureRequest::Details& alarm);
 
-// A job that looks at its loss may raise an error of its own, or exit, right after it. Returns the
-// alarm that this failure follows in that way, if its capture has not been written.
+// Returns the unwritten capture request whose non-finite event led to this failure, or null. A job
+// that checks its loss may raise an error or exit right after such an event.
 const journal::CaptureRequest* alarm_just_before(const JournalReader& journal,
                                                  const Failure& failure);
 
-// Ends the ops with an entry for the value, or marks the capture as a requested step. Throws if the
-// value's op is not among them.
+// For a non-finite event, drops the ops after the event and appends a NaN check. For a requested
+// step, sets the facts that say so. Throws if the op of the event is not in the capture.
 void end_with_alarm(Assembled& assembled, const journal::CaptureRequest::Details& alarm);
 
 }  // namespace torchrepro::collector

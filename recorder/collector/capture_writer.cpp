@@ -19,8 +19,8 @@
 namespace torchrepro::collector {
 namespace {
 
-// The tensor bytes kept for a process that failed only because another did, and for an error that
-// no op had a part in.
+// The budgets for tensor bytes in the capture of a process that failed only because another process
+// did, and in the capture of a non-op error.
 constexpr int64_t kSecondaryFailureBytes = 512 << 10;
 constexpr int64_t kNonOpErrorBytes = 4 << 20;
 
@@ -30,7 +30,7 @@ bool was_asked_for_all(const Capture& capture) {
 
 }  // namespace
 
-// The capture is written whatever goes wrong here.
+// Errors are only logged, because the capture must be written even without findings.
 void CaptureWriter::examine_samples(int socket, const Capture& as_saved, Capture& capture) const {
   try {
     const auto fault = find_defect_(as_saved);
@@ -95,7 +95,8 @@ std::optional<CaptureWriter::Written> CaptureWriter::write(
     capture.facts[std::string(facts::kPeakHostBytes)] = std::to_string(peak);
   auto path = folder_.publish(capture, warnings);
 
-  // A process that still runs may have given up the error meanwhile, and reused its segments.
+  // A process that still runs may have dropped the pending error meanwhile, and reused its
+  // segments.
   if (kept &&
       std::ranges::count(journal.pending_errors(), kept->id, &journal::PendingError::id) == 0) {
     std::filesystem::remove(path);

@@ -24,13 +24,14 @@ using journal::PendingError;
 using journal::State;
 using recorder::time_now;
 
-// Most device faults end their process within this time, and are then written with its traceback.
-// So does a NaN that the job looks for itself, and other ranks have met theirs by then.
+// How long to wait before writing the capture of a device fault or a capture request. Most device
+// faults end the process within this time, and the capture then includes the traceback. The same
+// holds for a NaN that the job checks for itself. The wait also lets the other ranks reach the NaN.
 constexpr int64_t kFaultGrace = kSecond;
 
 constexpr int kPollMilliseconds = 100;
 
-// How often the journals are looked at while nothing else happens.
+// The interval at which the journals are observed while nothing else happens.
 constexpr int kWatchMilliseconds = 250;
 
 Facts facts_of_run(const std::string& run, const std::string& command) {
@@ -38,7 +39,8 @@ Facts facts_of_run(const std::string& run, const std::string& command) {
   return {{std::string(facts::kRun), run}, {std::string(facts::kCommand), command}};
 }
 
-// A process that ends gives up its memory before its descriptors.
+// Returns false for a process that is exiting, which frees its memory before it closes its
+// descriptors.
 bool has_memory(int pid) {
   int64_t pages = 0;
   return std::ifstream(fmt::format("/proc/{}/statm", pid)) >> pages && pages > 0;
@@ -70,7 +72,8 @@ bool Collector::serve_only(protocol::Peer peer) {
   return has_answered_;
 }
 
-// Returns false if `readable` can be read, or if nothing has happened and it may not wait.
+// Handles one round of events. Returns false if `readable` can be read, or if nothing has happened
+// and `may_wait` is false.
 bool Collector::serve(int readable, bool may_wait) {
   std::vector<pollfd> watched = {{readable, POLLIN, 0}, {listener_.get(), POLLIN, 0}};
   int timeout = command_pid_ != 0 ? kWatchMilliseconds : -1;
@@ -83,7 +86,7 @@ bool Collector::serve(int readable, bool may_wait) {
   if (checked(ready, "cannot wait for the job") == 0 && !may_wait) return false;
   if (watched[0].revents != 0) return false;
 
-  // The times come first, since writing one process's capture would delay the others'.
+  // All disconnections are timed first, because writing one process's capture would delay the rest.
   const int64_t now = time_now();
   auto watch = watched.begin() + 2;
   for (auto& process : living_) {
@@ -107,14 +110,14 @@ void Collector::add(protocol::Peer peer) {
   living_.push_back({.pid = peer.pid, .socket = std::move(peer.socket), .joined = time_now()});
 }
 
-// Some sandboxes give a wrong id for the peer of a socket, so the process's own word comes first.
-// That id means nothing here if the process runs in another pid namespace.
+// Some sandboxes report a wrong pid for the peer of a socket, so the pid in the journal is
+// preferred. The journal's pid is meaningless here if the process runs in another pid namespace.
 void Collector::take_journal(Process& process, Descriptor file) {
   process.journal = std::make_unique<JournalReader>(std::move(file));
   const auto& header = process.journal->header();
   if (header.magic == journal::kMagic && header.pid_namespace == recorder::own_pid_namespace())
     process.pid = header.pid;
-  // A process that has replaced its program has left its old journal behind.
+  // A process that has called exec has left its old journal behind.
   for (auto& earlier : living_) {
     if (&earlier != &process && earlier.pid == process.pid && !earlier.socket)
       earlier.journal = nullptr;
@@ -123,7 +126,8 @@ void Collector::take_journal(Process& process, Descriptor file) {
   debug_log("process {} has handed over its journal", process.pid);
 }
 
-// Helpers are not counted: they come in dozens, and their journals stay small.
+// Writes into each journal how many processes share the machine's memory. Helper processes are not
+// counted, because there may be dozens and their journals stay small.
 void Collector::publish_sharing_processes() {
   const auto count = std::ranges::count_if(living_, [](const Process& process) {
     return process.journal &&
@@ -138,7 +142,8 @@ void Collector::publish_sharing_processes() {
   }
 }
 
-// Their journals are taken at once, since the failure of another process may need them.
+// Accepts new processes and takes their journals at once, because the capture of another process's
+// failure may need those journals.
 void Collector::accept_newcomers() {
   while (auto peer = protocol::accept(listener_.get())) add(std::move(*peer));
   for (auto& process : living_) {
@@ -147,7 +152,7 @@ void Collector::accept_newcomers() {
   }
 }
 
-// Closes the socket once the process will send no more.
+// Handles one message, and closes the socket once the process will send no more.
 void Collector::receive_from(Process& process) {
   using enum protocol::Message;
   const int socket = process.socket.get();
@@ -177,7 +182,8 @@ void Collector::receive_from(Process& process) {
   }
 }
 
-// A job may close all its descriptors and go on, so without its socket only its journal tells.
+// A job may close all its descriptors and keep running. If the socket is closed, the process's
+// state is read from its journal.
 void Collector::poll_process(Process& process) {
   const auto& header = process.journal->header();
   const State state = header.state;

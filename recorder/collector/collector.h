@@ -9,68 +9,71 @@
 
 namespace torchrepro::collector {
 
+// What the Collector has gathered by the end of a job.
 struct Collection {
   std::vector<std::filesystem::path> captures;
-  std::vector<std::filesystem::path> steps;  // Saved on request. They are not among the captures.
-  std::set<std::filesystem::path> told;      // Those that Listeners::on_survived has been given.
-  std::vector<std::string> write_errors;     // What could not be written, and why.
-  std::set<std::string> refusals;            // Why a process could not be recorded.
+  std::vector<std::filesystem::path> steps;  // Requested steps, which are not listed in `captures`.
+  std::set<std::filesystem::path> told;  // The captures that were passed to Listeners::on_survived.
+  std::vector<std::string> write_errors;  // What could not be written, and why.
+  std::set<std::string> refusals;         // The reasons why processes could not be recorded.
   int recorded_processes = 0;
   int failed_before_any_op = 0;
   bool interrupted = false;  // The job has ended because of Ctrl-C.
 };
 
-// Receives the journals of one job's processes, and decides which get a capture. It runs on one
-// thread of `torchrepro record` or `torchrepro collect`, outside the job. A journal is shared
-// memory, so it stays readable after its process has died.
+// Receives the journals of one job's processes, and decides which processes get a capture. The
+// Collector runs on one thread of `torchrepro record` or `torchrepro collect`, outside the job. A
+// journal is shared memory, so it stays readable after its process has died.
 class Collector {
  public:
-  // These are called at once, while the job runs.
+  // Callbacks that the Collector calls on its own thread, while the job runs.
   struct Listeners {
-    // With each new reason why a process cannot be recorded.
+    // Called with each new reason why a process cannot be recorded.
     std::function<void(const std::string&)> on_refusal;
-    // With the capture of a device fault or an alarm that a process has survived, or with those of
-    // several ranks' alarms, or of a job that hangs after it was asked to stop. `is_repeat` says
-    // that another rank's alarm has been given before.
+    // Called with captures that must be reported before the job ends. They show a device fault or a
+    // non-finite event that the job survived, an error at Python's prompt, or a job that hangs
+    // after it was asked to stop. `is_repeat` means that another rank's non-finite event was
+    // already reported.
     std::function<void(const std::vector<std::filesystem::path>&, bool is_repeat)> on_survived;
-    // With the capture of a step that was saved on request.
+    // Called with the capture of a step that was saved on request.
     std::function<void(const std::filesystem::path&)> on_step;
     CaptureWriter::DefectFinder find_batch_defect;
-    // Whether the captures of idle processes, one or all the ranks, show that the job hangs.
+    // Returns whether the captures of one idle process, or of all ranks, show that the job hangs.
     std::function<bool(const std::vector<std::filesystem::path>&)> shows_hang;
   };
 
-  // `command` is for the captures, and may be empty.
+  // `command` is stored in the captures as a fact, and may be empty.
   Collector(const std::filesystem::path& folder, const std::string& command, Listeners listeners);
 
-  // What the job must have in protocol::kSocketVariable.
+  // Returns the value that the job needs in the environment variable protocol::kSocketVariable.
   [[nodiscard]] const std::string& socket_name() const { return socket_name_; }
 
-  // Serves the job, whose command has this process id, until the descriptor can be read.
+  // Serves the job's processes until the descriptor `readable` can be read. `command_pid` is the
+  // process that `record` started.
   void serve_until(int command_pid, int readable);
 
-  // Serves one process that is connected already, to its end. Returns whether it waits for a
+  // Serves one connected process until it ends. Returns whether the process is waiting for a
   // report.
   bool serve_only(protocol::Peer peer);
 
-  // `record` has got a signal that asks the job to stop. If the job hangs, its captures are written
-  // without waiting for its end. After SIGINT, a process that exits or is killed gets no capture
-  // for that, unless it has carried on with its work first.
+  // Called when `record` gets a signal that asks the job to stop. If the job hangs, its captures
+  // are written without waiting for its end. After SIGINT, a process gets no capture for exiting or
+  // being killed, unless it first resumed its work.
   void note_stop_signal(int signal);
 
   // Makes the processes divide the machine's memory among themselves, whatever has launched them.
   void divide_memory() { divides_memory_ = true; }
 
-  // Call once the command's own process has ended.
+  // Writes the remaining captures. Call this function once the command's process has ended.
   Collection finish(int wait_status);
 
  private:
-  // A job that goes on for longer after a signal has taken it for something else, such as "save
-  // now".
+  // A job that runs longer than this after a signal has not treated the signal as a request to
+  // stop. It may have taken the signal to mean "save now", for example.
   static constexpr int64_t kLongestShutdown = 60 * kSecond;
   static constexpr int64_t kMostStepsInShutdown = 1;
 
-  // In collector.cpp.
+  // collector.cpp defines the functions that serve the sockets and track the processes.
   bool serve(int readable, bool may_wait);
   void accept_newcomers();
   void add(protocol::Peer peer);
@@ -83,7 +86,7 @@ class Collector {
   [[nodiscard]] bool follows_interrupt(const Process& process) const;
   void handle_exit(Process& process);
 
-  // In collector_captures.cpp.
+  // collector_captures.cpp defines the functions that write captures.
   static bool has_raised_alarm(const Process& process);
   [[nodiscard]] bool adds_nothing(const Process& process, const Failure& failure) const;
   void handle_failure(Process& process, bool waits);
@@ -96,7 +99,7 @@ class Collector {
                                                    std::vector<std::string>& warnings) const;
   std::optional<std::filesystem::path> write(Process& process, const Failure& failure, bool waits);
 
-  // In collector_hangs.cpp.
+  // collector_hangs.cpp defines the functions that detect a hung job.
   void watch_for_hangs(int64_t now);
   [[nodiscard]] bool has_gone_on_since_signal(const Process& process) const;
   void watch_for_hang(Process& process, bool is_overdue);
@@ -122,10 +125,12 @@ class Collector {
   int64_t stop_signal_at_ = 0;
   int64_t watched_at_ = 0;
   std::weak_ptr<ProvisionalFolders> provisional_folders_;  // The provisional captures own them.
-  bool has_unreported_cause_ = false;  // A capture shows why the job failed, and has not been told.
+  // A capture shows why the job failed, and has not been reported.
+  bool has_unreported_cause_ = false;
   bool divides_memory_ = false;
-  std::set<int> reported_ranks_;  // Processes with a process group whose alarms have been told.
-  bool has_answered_ = false;     // A process has waited for its capture.
+  // The pids of the ranks whose non-finite events have been reported.
+  std::set<int> reported_ranks_;
+  bool has_answered_ = false;  // A process has waited for its capture.
 };
 
 }  // namespace torchrepro::collector

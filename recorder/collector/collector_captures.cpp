@@ -1,4 +1,5 @@
-// The part of the Collector that writes the captures of failures, device faults and alarms.
+// The part of the Collector that writes the captures of failures, device faults and capture
+// requests.
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -36,7 +37,8 @@ bool Collector::has_raised_alarm(const Process& process) {
   return process.journal && std::ranges::any_of(process.journal->header().alarms, is_raised);
 }
 
-// Whether a failure is only the way in which a process ended, once the job had been asked to stop.
+// Returns whether the failure is only a side effect of stopping the job, or was already captured as
+// a hang.
 bool Collector::adds_nothing(const Process& process, const Failure& failure) const {
   const auto& hang = process.hang_capture;
   const bool has_op_error = failure.kept && failure.kept->kind != PendingError::Kind::kOther &&
@@ -72,8 +74,8 @@ void Collector::handle_failure(Process& process, bool waits) {
   process.provisional.reset();
 }
 
-// A pool's worker catches the error and lives on, and its parent raises the error again. Returns
-// whether this failure is such a parent's.
+// A pool's worker catches an error and lives on, and the parent raises the error again. If this
+// failure is such a parent's, writes the capture from the worker's journal and returns true.
 bool Collector::write_from_worker(const Failure& failure) {
   if (!failure.device_error.empty() || is_error_of_kind(failure.causes, ErrorKind::kChildFailed))
     return false;
@@ -137,7 +139,8 @@ std::vector<fs::path> Collector::write_capture_requests(Process& process) {
   return paths;
 }
 
-// A NaN spreads from one rank to all, so those of all processes are told together.
+// A NaN spreads from one rank to all, so the capture requests of all processes are reported
+// together.
 void Collector::report_capture_requests(const Process& first) {
   std::vector<fs::path> paths;
   const auto told_before = reported_ranks_;
@@ -146,7 +149,7 @@ void Collector::report_capture_requests(const Process& first) {
     if (!has_raised_alarm(process)) continue;
     const auto& header = process.journal->header();
     if (header.state != State::kRunning && header.state != State::kClean && &process != &first)
-      continue;  // It has failed, and its failure may be the alarm's.
+      continue;  // The process has failed, and its failure may share a capture with the request.
     const auto own = write_capture_requests(process);
     if (own.empty()) continue;
     paths.insert(paths.end(), own.begin(), own.end());
@@ -165,7 +168,7 @@ std::optional<CaptureWriter::Written> Collector::write_file(
 }
 
 std::optional<fs::path> Collector::write(Process& process, const Failure& failure, bool waits) {
-  // This capture replaces one of the same process that nobody has been told of.
+  // This capture replaces any unreported capture of the same process's hang.
   process.provisional.reset();
   if (process.hang_capture && !collection_.told.contains(process.hang_capture->path)) {
     std::erase(collection_.captures, process.hang_capture->path);

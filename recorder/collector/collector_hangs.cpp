@@ -1,9 +1,9 @@
-// The part of the Collector that deals with a job which neither goes on nor ends.
+// The part of the Collector that handles a job that neither makes progress nor ends.
 //
-// A process that hangs never says that it has failed, and `record` may be killed along with it. So
-// a capture is written while the process still lives. The capture stays, and is explained, if it
-// shows a failure and the job has been asked to stop. Otherwise it is provisional: it is removed
-// when the process goes on or ends.
+// A process that hangs never reports a failure, and `record` may be killed along with the process.
+// So a capture is written while the process is still alive. The capture is kept and explained if it
+// shows a failure and the job has been asked to stop. Otherwise the capture is provisional: it is
+// removed when the process continues or ends.
 
 #include <algorithm>
 #include <csignal>
@@ -21,19 +21,20 @@ constexpr int64_t kTimeToStop = 2 * kSecond;
 // A process that has run no op for this long is not in the middle of changing its journal.
 constexpr int64_t kQuietTime = kSecond;
 
-// How long a process must have run no op after an error, for the error to count as unresolved. It
-// takes longer if nobody has asked the job to stop.
+// An error counts as unresolved once the process has run no op for this long. The second, longer
+// time applies if nobody has asked the job to stop.
 constexpr int64_t kHangAfterError = 3 * kSecond;
 constexpr int64_t kHangWithoutSignal = 10 * kSecond;
 
 bool calls_collectives(const Process& process) { return process.journal->header().group_count > 0; }
 
-// The recorder notes the GPU at the first op that runs on one.
+// The recorder fills in `set_up` at the first op that runs on a GPU.
 bool uses_device(const Process& process) {
   return process.journal->header().failure_texts.set_up.front() != '\0';
 }
 
-// Before the training has begun, ranks wait for each other on purpose, as for a download.
+// Returns whether training has begun. Before that, ranks may wait for each other on purpose, for
+// example during a download.
 bool has_begun_its_work(const JournalReader& journal) {
   if (journal.header().steps > 0) return true;
   const auto calls = journal.collectives();
@@ -49,7 +50,7 @@ Failure::Hang hang_of(const Process& process) {
           .device_behind = process.journal->has_unfinished_device_work()};
 }
 
-// The latest events of a process that has no error to show.
+// Describes an idle process that has no error. Its capture is made from its latest events.
 Failure as_it_hangs(const Process& process) {
   Failure failure = read_failure(*process.journal, recorder::time_now(), std::nullopt);
   failure.state = journal::State::kRunning;
@@ -60,8 +61,9 @@ Failure as_it_hangs(const Process& process) {
 }  // namespace
 
 void Collector::note_stop_signal(int signal) {
-  // The signal wakes the job, so the job is judged as it was before. While a job shuts down, its
-  // ranks go different ways, and a second signal must not take that for a hang.
+  // The signal wakes the job, so the job's state is recorded as it was before the signal. A second
+  // signal does not repeat the check, because ranks diverge during a shutdown and would seem to
+  // hang.
   const bool is_shutting_down = std::ranges::any_of(
       living_, [](const Process& process) { return process.at_stop.has_value(); });
   if (!is_shutting_down || recorder::time_now() - stop_signal_at_ > kLongestShutdown) {
@@ -82,8 +84,8 @@ void Collector::note_stop_signal(int signal) {
   if (signal == SIGINT) note_interrupt();
 }
 
-// Ranks that wait for each other, and a device that has stopped, leave no error. They show only in
-// the captures.
+// Ranks that wait for each other raise no error, and neither does a stuck device. So the captures
+// of idle processes are written first, and kept only if they show a hang.
 void Collector::write_hung_processes() {
   const auto is_quiet = [](const Process& process) {
     return process.activity.idle_time() >= kQuietTime && !process.hang_capture &&
@@ -131,7 +133,7 @@ void Collector::keep_if_hung(const std::vector<Process*>& processes) {
   }
 }
 
-// Returns whether the process now has such a file.
+// Writes a provisional capture, and returns whether the process has one afterwards.
 bool Collector::write_provisionally(Process& process, const Failure& failure) {
   process.provisional.emplace();
   auto folders = provisional_folders_.lock();
@@ -160,13 +162,13 @@ void Collector::keep_provisional(Process& process) {
   has_unreported_cause_ = true;
 }
 
-// A helper, such as a pool's worker, passes its errors on, and is idle while it has no task.
+// A helper process, such as a pool's worker, passes its errors on and is idle between tasks.
 bool Collector::is_helper(const Process& process) const {
   return process.pid != command_pid_ && !calls_collectives(process) &&
          process.journal->header().steps == 0;
 }
 
-// A failure that the process has had, and has neither recovered from nor died of.
+// Returns a failure that the process has neither recovered from nor died of.
 std::optional<Failure> Collector::find_unresolved_failure(const Process& process) const {
   using journal::State;
   const JournalReader& journal = *process.journal;
@@ -176,7 +178,7 @@ std::optional<Failure> Collector::find_unresolved_failure(const Process& process
     find_pending_error(journal, failure);
     return failure;
   }
-  // The job has asked to exit while it was handling an op's error.
+  // The job may have called exit while it was handling an op's error.
   failure.kept = find_named_error(journal, failure);
   if (failure.kept && failure.kept->went_on) failure.kept.reset();
   const bool has_said_why = failure.state == State::kClean || !failure.causes.empty();
@@ -192,7 +194,7 @@ std::optional<Failure> Collector::find_unresolved_failure(const Process& process
   return failure;
 }
 
-// For a process that was asked to stop or was killed, or whose job has failed.
+// Called for a process that was asked to stop, was killed, or belongs to a job that has failed.
 void Collector::write_unresolved_failure(Process& process) {
   if (process.hang_capture) return;
   std::optional<Failure> failure;
@@ -202,7 +204,7 @@ void Collector::write_unresolved_failure(Process& process) {
     debug_log("the journal of process {} cannot be read: {}", process.pid, error.what());
   }
   if (!failure) return;
-  // Without the job's own word for it, only a hang shows that the job has not survived the error.
+  // If the job did not report the error, only a hang shows that the job has not survived it.
   const bool is_inferred = failure->hang && !failure->went_on.empty();
   if (is_inferred && failure->hang->idle_seconds * kSecond < kHangAfterError) return;
   debug_log("process {} has failed, and did not end because of that", process.pid);
@@ -230,7 +232,8 @@ void Collector::watch_for_hang(Process& process, bool is_overdue) {
   if (const auto failure = find_unresolved_failure(process)) {
     write_provisionally(process, *failure);
   } else if (process.at_stop && process.at_stop->signal != SIGINT && !is_helper(process)) {
-    // A scheduler follows its signal with SIGKILL, and a job that is killed gets a capture.
+    // A scheduler follows its signal with SIGKILL, which may kill `record` before it can write a
+    // capture.
     write_provisionally(process, as_it_hangs(process));
   }
 }
@@ -251,7 +254,7 @@ void Collector::watch_for_hangs(int64_t now) {
     attempt(process, [&] { watch_for_hang(process, is_overdue); });
   }
   if (!is_overdue || now - stop_signal_at_ > kLongestShutdown) return;
-  // The signal has killed these ranks, and their launcher has yet to end.
+  // The signal has killed these ranks, but their launcher has not yet ended.
   for (auto& ended : ended_.all()) {
     Process& process = ended.process;
     if (ended.finished || ended.rank.empty() || !process.at_stop ||
@@ -265,7 +268,7 @@ void Collector::watch_for_hangs(int64_t now) {
   if (std::exchange(has_unreported_cause_, false)) report_new_captures();
 }
 
-// `record` may not live to see the end of the job, so the diagnosis is printed now.
+// `record` may be killed before the job ends, so the diagnosis is printed at once.
 void Collector::report_new_captures() {
   std::vector<std::filesystem::path> untold;
   for (const auto& path : collection_.captures) {

@@ -7,11 +7,12 @@
 
 namespace torchrepro::collector {
 
-// Reads a journal's definitions and tagged values, for `assemble` in the collector's process. A
-// storage, an operator, a frame or a loader is added to the capture when it is first named, so the
+// Decodes a journal's definitions and tagged values, in the collector's process. A storage, an
+// operator, a frame or a loader is added to the capture when it is first referred to, so the
 // capture holds only those that its ops use.
 class Decoder {
  public:
+  // Reads the definitions, and adds the journal's facts to the capture.
   Decoder(const JournalReader& journal, Capture& capture);
 
   Value value(Cursor& in, int depth = 0);
@@ -19,11 +20,13 @@ class Decoder {
   std::vector<Value> values(Cursor& in);
 
   Device device(int8_t type, int8_t index);
+  // These functions translate an id in the journal into the corresponding number in the capture.
   uint32_t operator_id(uint32_t journal_id);
   uint32_t frame(uint32_t journal_id);
   uint32_t loader(uint32_t journal_id);
+  // Returns the storage's index in the capture, or nothing if no decoded view uses the storage.
   [[nodiscard]] std::optional<uint32_t> known_storage(uint64_t journal_id) const;
-  // The body of a journal::Graph.
+  // Returns the bytes of a journal::Graph and of the data that follows it.
   [[nodiscard]] Bytes graph(uint32_t journal_id) const;
 
  private:

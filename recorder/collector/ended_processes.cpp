@@ -12,11 +12,13 @@ namespace {
 
 using Ended = EndedProcesses::Ended;
 
-// Of processes that are no ranks. The one that matters most stays, whatever its size.
+// These limits apply to processes that are not ranks. The most important process is kept whatever
+// its size.
 constexpr int kMostProcesses = 16;
 constexpr int64_t kMostEndedBytes = 64 << 20;
 
-// In nanoseconds. A peer may note its error before the collector sees the end that caused it.
+// The times are in nanoseconds. A peer may record its error up to kLateNotice before the collector
+// notices the process end that caused the error.
 constexpr int64_t kLateNotice = 200'000'000;
 constexpr int64_t kSameMoment = 5'000'000;
 constexpr int64_t kRecent = 10'000'000'000;
@@ -36,14 +38,15 @@ void EndedProcesses::add(Process process, bool is_command) {
   const bool finished = journal.header().state == journal::State::kClean;
   if (finished && journal.pending_errors().empty() && journal.header().group_count == 0) return;
   if (!finished && journal.entries(journal::Log::kEvents, journal.latest_events()).size() < 2)
-    return;  // It ran no op.
+    return;  // The process ran no op.
   Capture known;
   const Decoder decoder(journal, known);
   const auto rank = fact(known, facts::kRank);
-  // A rank's helpers inherit its number, and call no collectives.
+  // A rank's helper processes inherit its rank number, but call no collectives.
   const bool is_rank = !rank.empty() && journal.header().group_count > 0;
   const auto master_port = fact(known, facts::kMasterPort);
-  // A restart replaces a rank. Another job that ran at the same time has ranks of its own.
+  // A restarted rank replaces the earlier process. A rank of another job that ran at the same time
+  // does not.
   const auto is_replaced = [&](const Ended& earlier) {
     return earlier.rank == rank &&
            (earlier.master_port == master_port || earlier.process.gone < process.joined);
@@ -119,7 +122,7 @@ bool EndedProcesses::left_others_waiting(const Ended& ended) const {
   });
 }
 
-// Of killed processes that are no ranks, those whose end may be why the job failed.
+// Returns the killed processes that are not ranks and whose end may be why the job failed.
 std::vector<Ended*> EndedProcesses::suspects() {
   std::vector<Ended*> killed;
   for (auto& ended : ended_) {
@@ -135,9 +138,9 @@ std::vector<Ended*> EndedProcesses::suspects() {
     return {*std::ranges::find_if(
         killed, [&](const Ended* ended) { return ended->process.gone > last - kRecent; })};
   }
-  // The job has failed in words of its own, and helpers are stopped as it exits.
+  // The job has reported its own failure, and it kills its helper processes as it exits.
   const Noted& failure = failures_.front();
-  // A process that trains by itself has not just watched over the one that was killed.
+  // A failed process that was training is not a mere supervisor of the killed process.
   if (failure.raised && failure.trained) return {};
   std::erase_if(killed, [&](const Ended* ended) {
     return ended->process.gone > failure.at + (any_trained ? kLateNotice : -kLateNotice);
@@ -146,7 +149,7 @@ std::vector<Ended*> EndedProcesses::suspects() {
 }
 
 std::vector<EndedProcesses::Chosen> EndedProcesses::choose() {
-  // Helpers only follow a command that was killed itself.
+  // If the command's process was killed, the ends of its helper processes are only a consequence.
   const auto suspected =
       std::ranges::any_of(ended_, &Ended::is_command) ? std::vector<Ended*>() : suspects();
   std::vector<Chosen> chosen;

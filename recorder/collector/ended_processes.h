@@ -7,9 +7,10 @@
 
 namespace torchrepro::collector {
 
-// The processes that have ended with no failure of their own to tell: they were killed, or they
-// finished. Healthy jobs stop their helpers too, so these matter only if the job goes on to fail.
-// Each keeps its journal in memory, so only those likeliest to matter stay.
+// Remembers the processes that were killed or finished without reporting a failure, and chooses
+// which of them get a capture. Healthy jobs kill their helper processes too, so these processes
+// matter only if the job later fails. Each journal takes memory, so only the processes that are
+// most likely to matter are kept. Only the Collector uses this class.
 class EndedProcesses {
  public:
   struct Ended {
@@ -27,23 +28,24 @@ class EndedProcesses {
     bool ended_first = false;
   };
 
-  // `is_command` for the command's own process, which always stays.
+  // `is_command` is true for the process that `record` started, which is always kept.
   void add(Process process, bool is_command);
   [[nodiscard]] std::list<Ended>& all() { return ended_; }
 
-  // Call for each process that fails. `capture` is null if it gets none.
+  // Call this function for each process that fails. `capture` is null if the process gets no
+  // capture.
   void note_failure(const Process& process, const Failure& failure, const Capture* capture);
 
-  // Once the command has failed: those that get a capture.
+  // Returns the processes that get a capture. Call this function once the command has failed.
   std::vector<Chosen> choose();
 
  private:
   struct Noted {
     int64_t at;
     int64_t joined;
-    bool followed;   // It only passed on the end of a child or of a peer.
-    bool raised;     // It died of an exception.
-    bool has_cause;  // Its capture explains the failure of the job.
+    bool followed;   // The process failed only because a child or a peer had ended.
+    bool raised;     // The process died of an exception.
+    bool has_cause;  // The process's capture explains the failure of the job.
     std::vector<Collective> collectives;
     bool trained;
   };
@@ -53,7 +55,7 @@ class EndedProcesses {
   [[nodiscard]] bool left_others_waiting(const Ended& ended) const;
   std::vector<Ended*> suspects();
 
-  std::list<Ended> ended_;  // In the order in which they ended.
+  std::list<Ended> ended_;  // Sorted by the time at which the processes ended.
   std::vector<Noted> failures_;
 };
 

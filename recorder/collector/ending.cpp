@@ -19,7 +19,7 @@ namespace {
 
 using journal::State;
 
-// Whether only cleanup came after the op, such as moving a model off its device.
+// Returns whether only cleanup came after the op, such as moving a model off its device.
 bool is_last_work(const Capture& capture, const Op& op) {
   return std::all_of(&op + 1, capture.ops.data() + capture.ops.size(), [&](const Op& later) {
     const Operator& recorded = operator_of(capture, later);
@@ -41,12 +41,12 @@ bool died_of(const Capture& capture, const Op& op, const Failure& failure) {
   const bool exited = failure.state == State::kExited;
   if ((failure.state == State::kFailed || exited) && find_op_error(failure.causes, op.error))
     return true;
-  // Another thread's error reaches this one only by being raised again, with its text.
+  // An error on another thread is fatal only if it was raised again, and then its text would match.
   if (op.on_other_thread) return false;
   // An exception from Python code in a custom op has no text while it passes through C++.
   if (failure.state == State::kFailed)
     return is_last_of_thread(capture, op) && operator_of(capture, op).effect == Effect::kExternal;
-  // The job reported the error in its own way, or an uncaught C++ exception aborted it.
+  // The job printed the error itself and exited, or an uncaught C++ exception aborted the job.
   if (exited) return failure.causes.empty() && is_last_work(capture, op);
   return is_last_of_thread(capture, op) && failure.state == State::kSignalled &&
          failure.code == SIGABRT;
@@ -57,7 +57,7 @@ void mark_fatal_op(Capture& capture, const Failure& failure) {
                          [&](const Op& candidate) { return died_of(capture, candidate, failure); });
   if (op == capture.ops.rend()) return;
   op->ending = Ending::kRaised;
-  // Nothing but the order of events ties this exit to the error, so the diagnosis says so.
+  // Only the order of events links this exit to the error. The fact makes the diagnosis say so.
   if (failure.state == State::kExited && failure.causes.empty() && !failure.blames_pending_error)
     capture.facts.try_emplace(std::string(facts::kWentOn), reported_by(failure));
   // An error inside a custom op ends the op that raised it, and then the custom op.
@@ -68,7 +68,7 @@ void mark_fatal_op(Capture& capture, const Failure& failure) {
   }
 }
 
-// How the process ended, and the signal if there was one.
+// Returns how the end of the process looked from outside, and the signal if there was one.
 std::pair<ProcessEnd::Kind, int> seen_from_outside(const Failure& failure) {
   const auto& wait_status = failure.wait_status;
   using enum ProcessEnd::Kind;

@@ -5,8 +5,8 @@
 
 namespace torchrepro::collector {
 
-// Adds how the process ended, and marks the op, if any, whose error ended it. The Collector calls
-// it after `assemble`.
+// Adds the facts about how the process ended, and marks the op, if any, whose error ended the
+// process. The CaptureWriter calls this function after `assemble`, in the collector's process.
 void add_ending(Capture& capture, const Failure& failure);
 
 }  // namespace torchrepro::collector

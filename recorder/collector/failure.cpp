@@ -19,7 +19,8 @@ using journal::PendingError;
 using journal::State;
 using journal::text_of;
 
-// Two ops may give the same message, and the job has survived one of them.
+// Returns whether the traceback includes the line of the pending error. Two ops may give the same
+// message, and the job may have survived the first.
 bool passes_through(const std::string& traceback, const JournalReader& journal,
                     const PendingError& error) {
   if (traceback.empty() || error.frame == 0) return true;
@@ -29,19 +30,20 @@ bool passes_through(const std::string& traceback, const JournalReader& journal,
   return traceback_has_line(traceback, frame.file, frame.line);
 }
 
-// For a process that has ended with no word of why: an error in its last step that it had caught.
+// Handles a process that ended without giving a reason, by looking for an error that the process
+// caught in its last step.
 void find_error_before_silent_exit(const JournalReader& journal, Failure& failure) {
   const bool exited =
       failure.state == State::kExited || (failure.wait_status && WIFEXITED(*failure.wait_status));
   const auto errors = journal.pending_errors();
   for (const auto& error : std::views::reverse(errors)) {
-    // Another thread's error counts only if that thread died of it, or was seen handling it.
+    // Another thread's error counts only if that thread died of the error, or was seen handling it.
     const bool of_other_thread = failure.thread != 0 && error.thread != failure.thread;
     if (error.kind != PendingError::Kind::kOp || error.went_on ||
         (of_other_thread && error.exception == 0)) {
       continue;
     }
-    // Libraries try out ops and catch their errors, but not with a bad label or index.
+    // Libraries try ops and catch the errors on purpose, but never with a bad label or index.
     const bool was_last_op = !error.left_handler && (exited || failure.was_idle) &&
                              error.thread == std::max(failure.thread, journal::kMainThread);
     const bool in_handler = !error.left_handler && error.exception != 0;
@@ -99,7 +101,7 @@ std::string reported_by(const Failure& failure) {
 
 std::optional<PendingError> find_named_error(const JournalReader& journal, const Failure& failure) {
   std::optional<PendingError> found;
-  size_t deepest = 0;  // The causes run from the last exception to the first.
+  size_t deepest = 0;  // The causes are listed from the last exception to the first.
   for (const auto& error : journal.pending_errors()) {
     const auto at = find_op_error(failure.causes, text_of(error.message));
     if (!at || *at < deepest ||
@@ -138,13 +140,13 @@ void find_pending_error(const JournalReader& journal, Failure& failure) {
       failure.blames_pending_error = true;
       return;
     }
-    // The fault has a capture of its own.
+    // The device fault gets a separate capture.
     failure.follows_fault = true;
     failure.device_error.clear();
     failure.devices_checked = false;
   }
   if (!has_causes) {
-    // A crash comes from what ran last.
+    // A crash is caused by whatever ran last, and not by an earlier error.
     if (failure.state != State::kSignalled) find_error_before_silent_exit(journal, failure);
     return;
   }

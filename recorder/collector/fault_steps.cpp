@@ -10,8 +10,8 @@ namespace torchrepro::collector {
 void add_fault_steps(const JournalReader& journal, const journal::EventRange& range, Facts& facts) {
   using journal::Kind;
   std::set<uint32_t> streams;
-  std::vector<int64_t> steps;  // Of each op, from the last window that the device began.
-  // Counts of those ops: before the last mark that was written, and the first that was not.
+  std::vector<int64_t> steps;  // The step of each op, from the last window that the device began.
+  // These count the ops before the last completed fence, and before the first incomplete fence.
   size_t finished = 0;
   std::optional<size_t> reached;
   bool is_stale = true;
@@ -32,7 +32,8 @@ void add_fault_steps(const JournalReader& journal, const journal::EventRange& ra
     }
   }
   if (streams.empty() || steps.empty()) return;
-  // One stream runs its kernels in order. Of several, any may have been the one to fault.
+  // A single stream runs its kernels in order. With several streams, any of the ops may have
+  // faulted.
   std::span<const int64_t> candidates = steps;
   if (streams.size() == 1) {
     const size_t end = std::max<size_t>(reached.value_or(steps.size()), 1);

@@ -52,7 +52,8 @@ JournalReader::~JournalReader() {
   for (const auto memory : mappings_) ::munmap(memory.data(), memory.size());
 }
 
-// Only as much is mapped as is read, since this process has the job's limit on address space too.
+// Maps only as much as is read, because this process has the same limit on address space as the
+// job.
 std::span<const std::byte> JournalReader::map(size_t size) const {
   if (mappings_.empty() || mappings_.back().size() < size) {
     require_intact(std::cmp_less_equal(size, status_of(file_).st_size));
@@ -127,7 +128,8 @@ std::vector<journal::PendingError> JournalReader::pending_errors() const {
   return errors;
 }
 
-// The mapping is read-only, so that a mistake here cannot change the job's memory.
+// Writes through the descriptor. The mapping is read-only, so that a stray write in the collector
+// cannot change the job's memory.
 void JournalReader::write_field(const void* field, std::span<const std::byte> value) const {
   const auto at = static_cast<const std::byte*>(field) - mappings_.front().data();
   checked(::pwrite(file_.get(), value.data(), value.size(), at), "cannot write to its journal");

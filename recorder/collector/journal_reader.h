@@ -15,7 +15,7 @@
 // Reads are bounds-checked, and throw std::runtime_error if the journal is damaged.
 namespace torchrepro::collector {
 
-// A job that corrupts its memory may corrupt its journal too.
+// Throws unless `holds`. A job that corrupts its memory may corrupt its journal too.
 inline void require_intact(bool holds) {
   if (!holds) throw std::runtime_error("its journal is damaged");
 }
@@ -57,12 +57,13 @@ class Cursor {
   std::span<const std::byte> rest_;
 };
 
+// One record of a journal.
 struct Entry {
   journal::Kind kind;
   std::span<const std::byte> body;
 };
 
-// The reading end of another process's journal. Entries point into it.
+// The reading end of another process's journal. Entries are valid as long as the reader lives.
 class JournalReader {
  public:
   explicit JournalReader(Descriptor file);
@@ -76,14 +77,14 @@ class JournalReader {
 
   [[nodiscard]] int64_t resident_bytes() const;
 
-  // A number that changes whenever the process adds to its journal.
+  // Returns a number that changes whenever the process adds an event to its journal.
   [[nodiscard]] uint64_t progress() const;
 
-  // Whether a device has yet to reach one of the marks among the latest events.
+  // Returns whether the latest events contain a fence that the device has not yet reached.
   [[nodiscard]] bool has_unfinished_device_work() const;
 
-  // While the process runs, only the definitions and the events of a kept error or an
-  // alarm stay as they are.
+  // Returns the records of a log. While the process runs, only the definitions and the events of a
+  // pending error or a capture request are safe from being overwritten.
   [[nodiscard]] std::vector<Entry> entries(journal::Log log,
                                            const journal::EventRange& range = {}) const;
 
@@ -91,16 +92,18 @@ class JournalReader {
     return {header().first_window, header().first_position};
   }
 
-  // The oldest first.
+  // Returns copies of the pending errors, the oldest first.
   [[nodiscard]] std::vector<journal::PendingError> pending_errors() const;
 
-  // Lets the process reuse the events of one of the header's alarms.
+  // Marks one of the header's capture requests as written, so that the process can reuse the space
+  // of its events.
   void mark_written(const journal::CaptureRequest& alarm) const;
 
   // See Header::sharing_processes.
   void set_sharing_processes(uint32_t count) const;
 
-  // In the order of the calls, with the journal's own numbers for frames.
+  // Returns the collectives in the order of the calls. Their frames are ids in the journal, and not
+  // yet numbers in a capture.
   [[nodiscard]] std::vector<Collective> collectives() const;
 
  private:
@@ -109,14 +112,14 @@ class JournalReader {
   std::vector<Entry> with_parts_joined(const std::vector<Entry>& entries) const;
 
   Descriptor file_;
-  // Each starts at the header, and is longer than the one before.
+  // Each mapping starts at the header, and is longer than the previous mapping.
   mutable std::vector<std::span<std::byte>> mappings_;
   mutable std::deque<Bytes> joined_;
 };
 
-// The events of a range that a capture needs. They start at the oldest window that the device had
-// not finished, or else at the last. The window before that is added if the first has few ops or
-// began at a size limit. With `all`, no window is left out.
+// Returns the events of a range that a capture needs. They start at the oldest window that the
+// device had not completed, or else at the last window. One earlier window is included if that
+// window has few ops or began at a size limit. With `all`, no window is left out.
 std::vector<Entry> events_to_keep(const JournalReader& journal, const journal::EventRange& range,
                                   bool all);
 

@@ -5,24 +5,26 @@
 #include <memory>
 #include <vector>
 
+// Owns the files and folders that the Collector writes for a process that seems to hang, and
+// removes them again if the process turns out to be healthy. See collector_hangs.cpp.
 namespace torchrepro::collector {
 
-// The folders that were made only to hold provisional captures. The destructor removes those that
-// are empty, so that a healthy run leaves nothing.
+// The folders that were created only to hold provisional captures. The destructor removes the empty
+// ones, so that a healthy run leaves nothing behind.
 class ProvisionalFolders {
  public:
-  // Call before the first capture is written into the folder.
+  // Construct this object before the first capture is written into the folder.
   explicit ProvisionalFolders(const std::filesystem::path& folder);
   ProvisionalFolders(const ProvisionalFolders&) = delete;
   ProvisionalFolders& operator=(const ProvisionalFolders&) = delete;
   ~ProvisionalFolders();
 
  private:
-  std::vector<std::filesystem::path> missing_;  // The innermost first.
+  std::vector<std::filesystem::path> missing_;  // The innermost folder comes first.
 };
 
-// The file of a capture that may turn out to be needless. The destructor removes the file unless it
-// has been kept, so the file also stays if `record` is killed.
+// The file of a capture that may turn out to be unnecessary. The destructor removes the file unless
+// `keep` was called. If `record` is killed, no destructor runs and the file stays.
 class ProvisionalCapture {
  public:
   ProvisionalCapture(std::filesystem::path path, uint64_t pending_error,
@@ -33,7 +35,7 @@ class ProvisionalCapture {
   ~ProvisionalCapture();
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-  // The id of the journal's error that the capture shows, or 0.
+  // Returns the id of the pending error that the capture shows, or 0.
   [[nodiscard]] uint64_t pending_error() const { return pending_error_; }
   void keep() { is_kept_ = true; }
 

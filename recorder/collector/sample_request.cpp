@@ -23,7 +23,8 @@ std::optional<SampleResponse> ask_about_samples(int socket, const Capture& captu
   for (std::string line; std::getline(lines, line);) {
     auto answer = from_line<SampleResponse>(line);
     if (!answer) continue;
-    // Only a whole answer says which loader has raised an error.
+    // A response with a stop reason has no loader, so it can stand alone only if the loader is
+    // already known.
     if (answer->findings.stop_reason.empty() || (!last && fault.loader != 0)) {
       last = std::move(answer);
     } else if (last) {

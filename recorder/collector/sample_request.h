@@ -2,13 +2,16 @@
 
 #include "formats/sample_messages.h"
 
+// Asks a failed process about the samples of a bad batch. The CaptureWriter calls these functions
+// in the collector's process. formats/sample_messages.h defines the messages.
 namespace torchrepro::collector {
 
-// Asks a failed process, which waits on this socket, to fetch the samples behind a fault again.
-// Returns the last whole answer that it gives within its time limit.
+// Asks the process, which is waiting on this socket, to fetch the samples behind the defect again.
+// Returns the last complete response that the process gives within its time limit.
 std::optional<SampleResponse> ask_about_samples(int socket, const Capture& capture,
                                                 const BatchDefect& fault);
 
+// Stores the response in the capture.
 void add_findings(Capture& capture, const BatchDefect& fault, SampleResponse answer);
 
 }  // namespace torchrepro::collector

@@ -9,8 +9,8 @@ namespace {
 
 constexpr int64_t kLargeTensor = 256 << 10;
 
-// Marked unverified, so that replay discards the bytes that it holds for this input, which may be
-// stale.
+// A dropped input is marked as unverified, so that a replay discards any stale bytes that it holds
+// for the input.
 void drop(Snapshot& snapshot) {
   if (snapshot.kind == SnapshotKind::kInput) snapshot.kind = SnapshotKind::kUnverified;
   snapshot.bytes = {};

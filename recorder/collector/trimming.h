@@ -2,17 +2,19 @@
 
 #include "formats/trace.h"
 
-// Makes a capture smaller before it is written. A bool says whether anything was dropped.
+// Makes a capture smaller before the collector writes it. A function that returns a bool returns
+// whether it dropped anything.
 namespace torchrepro::collector {
 
-// Drops large snapshots, and small ones once they exceed `total`.
+// Drops the bytes of large snapshots, and of small snapshots once these exceed `total` bytes.
 bool drop_large_tensors(Capture& capture, int64_t total = INT64_MAX);
 
-// Keeps integers and the operands that kernels check, and of the rest no more than `total`.
+// Keeps `total` bytes of snapshots, and beyond that only integer tensors and checked operands.
 bool drop_weights(Capture& capture, int64_t total);
 
-// For a failure that comes after a device fault with a capture of its own. What the device did is
-// left out, and what it gave to the host is unknown, so that the fault is not found a second time.
+// Drops the ops and snapshots of devices, and leaves unknown the values that devices gave to the
+// host. This is for a failure that follows a device fault which has its own capture, so that a
+// replay does not find the same fault again.
 void drop_work_of_devices(Capture& capture);
 
 }  // namespace torchrepro::collector

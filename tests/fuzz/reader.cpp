@@ -23,8 +23,9 @@ void write_value(int file, const Value& value) {
   write_fully(file, std::as_bytes(std::span(&value, 1)));
 }
 
-// No mutation gets past a checksum. So an input may also be the bare parts of a capture: the size
-// of the chunks in four bytes, the chunks, and the trace unpacked. This packs and seals them.
+// Packs the bare parts of a capture into a file with a valid checksum. A mutated file would never
+// get past the checksum, so an input may also consist of these parts: the size of the chunks in
+// four bytes, the chunks, and the unpacked trace.
 void seal(std::span<const std::byte> parts, int file) {
   uint32_t chunk_bytes = 0;
   std::memcpy(&chunk_bytes, parts.data(), sizeof chunk_bytes);
@@ -41,7 +42,7 @@ void seal(std::span<const std::byte> parts, int file) {
                         XXH3_64bits(packed.data(), packed.size()) ^ container::checksum_mask()});
 }
 
-// What every command does with a capture before any kernel runs.
+// Does what every command does with a capture before any kernel runs.
 void use(const Capture& capture) {
   for (const auto& op : capture.ops) {
     printable(module_of(capture, op) + op.error);
@@ -71,7 +72,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace torchrepro;
   const auto input = std::as_bytes(std::span(data, size));
   const Descriptor file = memory_file("input");
-  // The third and fourth bytes of a small size are zero, and those of any magic number are not.
+  // Bare parts start with a small size, whose third and fourth bytes are zero. No magic number
+  // does.
   if (size >= 4 && data[2] == 0 && data[3] == 0) {
     seal(input, file.get());
   } else {
@@ -82,7 +84,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
          open_attachment("/proc/self/fd/" + std::to_string(file.get())).captures)
       use(capture);
   } catch (const InputError&) {
-    return 0;  // A refusal is the right answer to nearly every input.
+    return 0;  // A read error is the right result for nearly every input.
   }
   return 0;
 }

@@ -7,6 +7,8 @@
 #include "formats/file/reader.h"
 #include "formats/file/writer.h"
 
+// Builds small captures and random views for the unit tests, and sends captures through the writer
+// and the reader.
 namespace torchrepro::testing {
 
 using Random = std::mt19937_64;
@@ -21,7 +23,7 @@ inline Bytes random_bytes(Random& random, int64_t size) {
   return bytes;
 }
 
-// Its elements may overlap, repeat and leave gaps.
+// Returns a random view, whose elements may overlap, repeat and leave gaps.
 inline View random_view(Random& random, uint32_t storage = 0) {
   constexpr DType kDTypes[] = {DType::kUInt8, DType::kFloat32, DType::kInt64};
   View view{storage, kDTypes[between(random, 0, 2)], between(random, 0, 5)};
@@ -50,7 +52,7 @@ inline Capture from_bytes(const Bytes& bytes, const Limits& limits = {}) {
   return read_capture(file_with(bytes), "test.repro", limits);
 }
 
-// One op, `relu`, on one saved tensor of this many floats.
+// Returns a capture with one op, `relu`, on one saved tensor of this many floats.
 inline Capture small_capture(int64_t elements = 6) {
   Random random(elements);
   const View input = contiguous_view(0, DType::kFloat32, {elements});

@@ -1,4 +1,4 @@
-// Traces as CUDA would leave them, built here, and replayed on the CPU.
+// Builds traces as a CUDA job would leave them, and replays them on the CPU.
 #include <ATen/core/dispatch/Dispatcher.h>
 
 #include "minimizer/numbers.h"
@@ -55,7 +55,7 @@ class Trace {
     return *this;
   }
 
-  // What the device had left in a tensor, as the next op found it.
+  // Saves the tensor as a checked operand of the next op, with the value that the device computed.
   void witness(const Value& tensor, int value) {
     const View& view = *tensor.as<View>();
     pending_.push_back(
@@ -70,7 +70,7 @@ class Trace {
 
   [[nodiscard]] Replay replay() const { return torchrepro::replay(capture_, {.quiet = true}); }
 
-  // "7 at 1", or the kind of outcome.
+  // Returns the bad element and its position, as in "7 at 1", or else the kind of outcome.
   [[nodiscard]] std::string bad_element() const {
     const Replay result = replay();
     const Failed* failure = result.failure();

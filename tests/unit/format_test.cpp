@@ -196,7 +196,7 @@ TEST_CASE("a capture past a limit is refused with both numbers") {
   CHECK(refused_with(capture, "2 levels of lists", {.nesting = 1}));
 }
 
-// A capture around any message, with a checksum that holds.
+// Returns a capture file that holds any bytes as its trace, with a valid checksum.
 Bytes sealed(std::span<const std::byte> trace) {
   Bytes packed(ZSTD_compressBound(trace.size()));
   packed.resize(ZSTD_compress(packed.data(), packed.size(), trace.data(), trace.size(), 1));
@@ -219,7 +219,7 @@ TEST_CASE("a small file cannot ask for much memory") {
   CHECK(refusal(bomb).find("its trace unpacks to over 1000 times its size") != std::string::npos);
   CHECK(refusal(bomb, {.expansion = 100'000}).find("malformed") != std::string::npos);
 
-  // A list of ops that take no room at all: its one word of content says how many there are.
+  // The message claims a long list of ops of size zero. The list's only word holds their count.
   constexpr uint64_t kOps = 30'000;
   std::vector<uint64_t> words = {0, 5ULL << 48U, 0, 0, 0, 0, 1 | 7ULL << 32U, kOps << 2U};
   words.resize(kOps);
@@ -229,7 +229,8 @@ TEST_CASE("a small file cannot ask for much memory") {
       std::string::npos);
 }
 
-// Hidden: tools/fuzz runs it. tests/fuzz/reader.cpp says what the parts are.
+// This hidden test writes the fuzzer's first inputs for tools/fuzz. tests/fuzz/reader.cpp describes
+// the "parts" format.
 TEST_CASE("seeds for the fuzzer", "[.][seeds]") {
   const char* folder = std::getenv("TORCHREPRO_SEEDS");
   REQUIRE(folder != nullptr);

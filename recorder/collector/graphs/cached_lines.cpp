@@ -8,7 +8,7 @@ namespace torchrepro::collector {
 namespace {
 
 using FileLine = std::pair<std::string, int>;
-using Code = std::pair<std::string, std::string>;  // A function, and the text of a line of it.
+using Code = std::pair<std::string, std::string>;  // A function's name and the text of one line.
 using Lines = std::map<Code, std::map<FileLine, Frame>>;
 
 FileLine place_of(const Frame& frame) { return {frame.file, frame.line}; }
@@ -25,7 +25,7 @@ void update_cached_lines(GraphText& graph, std::span<const TracedLine> traced) {
   for (const auto& [frame, text] : traced)
     now[code_of(frame, text)].emplace(place_of(frame), frame);
 
-  // A file is taken to be unchanged if all of the graph's lines in it are where they were.
+  // A file is assumed to be unchanged if all of the graph's lines in that file are where they were.
   Lines before;
   std::set<std::string> edited;
   for (const Node& node : graph.nodes) {
@@ -40,7 +40,7 @@ void update_cached_lines(GraphText& graph, std::span<const TracedLine> traced) {
     const Code code = code_of(node.source, node.code);
     const auto& old_lines = before[code];
     const auto& new_lines = now[code];
-    // Lines with the same code are paired in their order, if there are as many as before.
+    // Lines with the same code are paired in order, if their number has not changed.
     const auto rank = std::distance(old_lines.begin(), old_lines.find(place_of(node.source)));
     node.has_lost_source = old_lines.size() != new_lines.size();
     node.source = node.has_lost_source ? Frame() : std::next(new_lines.begin(), rank)->second;

@@ -7,10 +7,12 @@
 
 namespace torchrepro::collector {
 
-// Inductor's cache ignores source lines. So a graph from it has the lines of whichever program
-// filled the cache: this one before an edit, or another with the same ops. This gives each node the
-// line with the same code among those that Dynamo traced in this run. A node whose line cannot be
-// told is left without one. With no traced lines, nothing is changed.
+// Corrects the source lines of a graph that came from Inductor's cache, while the collector splices
+// the graph. The cache ignores source lines, so a cached graph has the lines of the program that
+// filled the cache. That may be this program before an edit, or another program with the same ops.
+//
+// Each node gets the line with the same code among the lines that Dynamo traced in this run. A node
+// whose line is ambiguous gets no line. If `traced` is empty, nothing is changed.
 void update_cached_lines(GraphText& graph, std::span<const TracedLine> traced);
 
 }  // namespace torchrepro::collector

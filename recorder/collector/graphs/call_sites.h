@@ -6,27 +6,29 @@
 
 namespace torchrepro::collector {
 
+// A source line that Dynamo traced.
 struct TracedLine {
   Frame frame;
   std::string code;  // The line's text, without its indentation.
 };
 
-// Inductor's graph has only the innermost line of each op. The graph that Dynamo traced has each
-// call with its whole stack and its module, and is joined to it here by that line.
+// Finds the whole call stack for a node of an Inductor graph, while the collector splices the
+// graph. Inductor's graph has only the innermost line of each op. The graph that Dynamo traced has
+// the whole stack and the module of each call, so the two graphs are joined by that line.
 class CallSites {
  public:
   // The JSON is {"frames": [[file, line, function, code]], "sites": [[[frame], module, function]]}.
-  // The frames of a site are indices, the outermost first. Without valid JSON there are no sites.
+  // A site lists indices into "frames", the outermost first. Invalid JSON gives no sites.
   explicit CallSites(const std::string& json);
 
-  // What all the calls on this line have in common, or all its calls of this function if there are
-  // any. The outermost frame comes first, and the line itself last.
+  // Returns the frames that all calls on this line have in common. If the line calls `function`,
+  // only those calls count. The outermost frame comes first, and the line itself comes last.
   [[nodiscard]] std::vector<Frame> stack_of(const Frame& line, std::string_view function) const;
 
-  // The functions that the line calls.
+  // Returns the names of the functions that the line calls.
   [[nodiscard]] std::vector<std::string> calls_on(const Frame& line) const;
 
-  // Every line that is in the stack of any call.
+  // Returns every line that is in the stack of any call.
   [[nodiscard]] const std::vector<TracedLine>& lines() const { return lines_; }
 
  private:

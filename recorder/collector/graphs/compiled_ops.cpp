@@ -17,7 +17,7 @@ bool is_optimizers(const Frame& frame) {
   return frame.file.find("/torch/optim/") != std::string::npos;
 }
 
-// The node and the index that a term such as `split[1]` takes.
+// Returns the node's name and the index in a term such as `split[1]`.
 std::optional<std::pair<std::string, size_t>> item_taken_by(const Term& term) {
   const auto* index =
       term.kind == Term::Kind::kItem ? term.items[1].literal.as<int64_t>() : nullptr;
@@ -54,7 +54,7 @@ class Expander {
   }
 
  private:
-  // The frame on which the graph's own frames are put.
+  // Returns the frame that becomes the caller of the graph's frames.
   [[nodiscard]] uint32_t find_caller() const {
     const uint32_t frame = entry_.phase == Phase::kBackward ? entry_.forward_frame : entry_.frame;
     std::set<std::pair<std::string_view, int>> seen;
@@ -89,7 +89,7 @@ class Expander {
     return op;
   }
 
-  // A number, or a tensor in a new storage.
+  // Returns the node's result, which is a number or a tensor in a new storage.
   Value new_value(const Node& node) {
     if (node.number) return symbols_.evaluate(*node.number).value_or(unknown());
     auto view = node.tensor ? symbols_.evaluate(*node.tensor) : std::nullopt;
@@ -141,7 +141,7 @@ class Expander {
     std::vector<Value> tensors = call.results;
     for (const auto& ordinary : ops::ordinary_calls(call, context_for(node))) {
       auto made = add_call(node, ordinary);
-      // Only binding a call shows where a view lies, or which argument it hands back.
+      // Only binding a call shows where a view lies, or which argument the call returns.
       if (ordinary.results.empty() || ordinary.results == call.results) tensors = std::move(made);
     }
     if (term.kind == Term::Kind::kUnknown) forget_all(node);
@@ -179,7 +179,7 @@ class Expander {
     return std::move(bound->tensors);
   }
 
-  // The graph's inputs are written to only where Inductor says so.
+  // A graph writes only to the inputs that Inductor lists as written, and to its own storages.
   [[nodiscard]] bool may_be_written(const View& view) const {
     return view.storage >= first_own_storage_ ||
            std::ranges::any_of(graph_.written, [&](int64_t i) {
@@ -207,7 +207,7 @@ class Expander {
         call.results));
   }
 
-  // A line that cannot be read may have written to any tensor.
+  // A line that cannot be parsed may have written to any tensor.
   void forget_all(const Node& node) {
     ops::GraphCall call;
     for (const auto& [name, value] : values_) call.positional.push_back(value);
@@ -223,8 +223,10 @@ class Expander {
   uint32_t caller_;
   Symbols symbols_;
   std::unordered_map<std::string, Value> values_;
-  std::unordered_map<std::string, std::map<size_t, const Node*>> items_;  // That each node gives.
-  std::unordered_map<uint32_t, ops::GraphCall> makers_;                   // By storage.
+  // For each node that returns several values, the nodes that take each value.
+  std::unordered_map<std::string, std::map<size_t, const Node*>> items_;
+  // The call that last wrote to each storage.
+  std::unordered_map<uint32_t, ops::GraphCall> makers_;
   CompiledOps result_;
 };
 

@@ -13,7 +13,7 @@ namespace {
 
 namespace jit = torch::jit;
 
-// Takes what lies before the separator off the front of the text, along with the separator.
+// Removes the text up to and including the separator, and returns the part before the separator.
 std::string_view take_until(std::string_view& text, std::string_view separator) {
   const size_t at = std::min(text.find(separator), text.size());
   const auto taken = text.substr(0, at);
@@ -29,7 +29,7 @@ bool take_prefix(std::string_view& text, std::string_view prefix) {
 
 Term literal(Value value) { return {Term::Kind::kLiteral, std::move(value)}; }
 
-// "torch.ops.aten.add.Tensor". Empty for anything but names joined by dots.
+// Returns a name such as "torch.ops.aten.add.Tensor", or an empty string for any other expression.
 std::string dotted_name(const jit::Expr& expression) {
   if (expression.kind() == jit::TK_VAR) return jit::Var(expression).name().name();
   if (expression.kind() != '.') return "";
@@ -56,7 +56,7 @@ std::vector<Term> terms_of(const jit::TreeList& trees) {
   return terms;
 }
 
-// From `device(type='cuda', index=0)`.
+// Converts a call such as `device(type='cuda', index=0)`.
 Term device_from(const Term& call) {
   const auto* type = call.items.empty() ? nullptr : call.items[0].literal.as<std::string>();
   const auto* index = call.items.size() > 1 ? call.items[1].literal.as<int64_t>() : nullptr;
@@ -122,7 +122,7 @@ Term term_of(const jit::Expr& expression) {
   }
 }
 
-// It reads one expression, and leaves what follows: `;  x = None` frees a node that is not needed.
+// Parses one expression. A suffix such as `;  x = None` only frees a node, and is ignored.
 Term parse_term(std::string_view text) {
   try {
     const std::string expression(text.substr(0, text.rfind(";  ")));
@@ -132,7 +132,7 @@ Term parse_term(std::string_view text) {
   }
 }
 
-// "f32" is float32.
+// Converts an abbreviation such as "f32".
 std::optional<DType> dtype_of(std::string_view abbreviation) {
   constexpr std::pair<std::string_view, std::string_view> kPrefixes[] = {
       {"b8", "bool"},   {"bf", "bfloat"}, {"f8", "float8_"}, {"f", "float"},
@@ -145,7 +145,7 @@ std::optional<DType> dtype_of(std::string_view abbreviation) {
   return std::nullopt;
 }
 
-// "f32[s0, 4][4, 1]cuda:0" or "Sym(2 * s0)".
+// Reads a type such as "f32[s0, 4][4, 1]cuda:0" or "Sym(2 * s0)" into the node.
 void read_type(std::string_view text, Node& node) {
   if (take_prefix(text, "Sym")) {
     node.number = parse_term(text);
@@ -177,7 +177,8 @@ Node take_declaration(std::string_view& text) {
   return node;
 }
 
-// Of "# File: /train.py:15 in forward, code: x = self.embed(ids)", it leaves the code.
+// Parses a comment such as "# File: /train.py:15 in forward, code: x = self.embed(ids)". Only the
+// code remains in `comment`.
 Frame take_source(std::string_view& comment) {
   take_until(comment, "File: ");
   const auto place = take_until(comment, ", code: ");

@@ -4,30 +4,34 @@
 
 #include "formats/trace.h"
 
-// The graphs that a journal defines, and how they take the place of their entries in a capture.
+// Defines the Inductor graphs and CUDA graphs that a journal holds, and replaces their launches in
+// a capture by their ops. The CaptureWriter calls this code in the collector's process.
 namespace torchrepro::collector {
 
 struct Graph {
-  // See recorder/interception/kernel_launches.h.
+  // An Inductor graph: see recorder/interception/kernel_launches.h.
   struct Compiled {
     std::string text;
     std::string call_sites;
     std::vector<std::string> constants;
   };
-  // Its ops name the storages that they had while it was captured.
+  // A CUDA graph. Its ops refer to the storages that they used while the graph was being built.
   struct Captured {
     std::vector<Op> ops;
-    std::unordered_map<uint32_t, uint64_t> numbers;  // As in journal::GraphStorage.
+    // Maps a storage to its number in the graph: see journal::GraphStorage.
+    std::unordered_map<uint32_t, uint64_t> numbers;
   };
 
-  std::vector<int64_t> written;  // The inputs that come again, after the outputs, in its results.
+  // The indices of the inputs that the graph writes to. A launch's results list these inputs again,
+  // after the outputs.
+  std::vector<int64_t> written;
   std::variant<Compiled, Captured> body;
 };
 
 using Graphs = std::map<int64_t, Graph>;
 
-// Replaces each entry for unseen kernels by the ops of its graph, so that the capture holds only
-// ops. An entry whose graph is not known, or not understood, stays and says why. Call it after
+// Replaces each kernel launch by the ops of its graph. A launch whose graph is unknown or cannot be
+// parsed stays as an opaque launch, and its description says why. Call this function after
 // `add_ending`.
 void splice_graphs(Capture& capture, const Graphs& graphs);
 

@@ -13,10 +13,11 @@
 namespace torchrepro::collector {
 namespace {
 
-// Beyond this, the earliest runs stay as they are.
+// If the graphs have more ops than this in total, the earliest launches stay opaque.
 constexpr int64_t kMostSplicedOps = 400'000;
 
-// The arguments and results of a journal's entry: see recorder/interception/kernel_launches.cpp.
+// The arguments and results of a launch in the journal: see
+// recorder/interception/kernel_launches.cpp.
 struct GraphEntry {
   KernelLaunch launch;
   int64_t graph = 0;
@@ -52,8 +53,9 @@ int64_t op_count(const Graph& graph) {
                              : std::ranges::count(std::get<Graph::Compiled>(graph.body).text, '\n');
 }
 
-// The recorder has given a new storage to all that a graph wrote. Later ops are made to name the
-// storages in which the graph's own ops leave those bytes.
+// Replaces launches by their graphs' ops. The recorder gave a new storage to everything that a
+// graph wrote. So later ops are renamed to use the storages in which the graph's ops leave those
+// bytes.
 class Splicer {
  public:
   Splicer(Capture& capture, const Graphs& graphs)
@@ -95,7 +97,8 @@ class Splicer {
     for_each_write(capture_, op, [&](const View& view) { random_masks_.erase(view.storage); });
   }
 
-  // Dropout's mask was saved when the backward pass read it, and the forward pass needs it too.
+  // Moves the snapshot of a random mask to the op after the mask's producer. Dropout's mask was
+  // saved when the backward pass read it, but the forward pass needs the mask too.
   bool move_to_its_maker(const Snapshot& snapshot) {
     const auto found = random_masks_.find(snapshot.view.storage);
     if (found == random_masks_.end() || found->second + 1 >= capture_.ops.size()) return false;
@@ -128,7 +131,7 @@ class Splicer {
     GraphEntry entry = entry_of(capture_, op);
     const Graph* graph = graph_of(op);
     const auto* compiled = graph != nullptr ? std::get_if<Graph::Compiled>(&graph->body) : nullptr;
-    // It is not known how far a run came whose error the job caught.
+    // If the job caught the launch's error, it is unknown how much of the graph ran.
     if (graph == nullptr || op.ending == Ending::kCaught) return keep(std::move(op), entry);
     const ParsedGraph* parsed = compiled != nullptr && has_room ? parse(entry, *graph) : nullptr;
     if (!has_room || (compiled != nullptr && parsed == nullptr)) {
@@ -159,7 +162,7 @@ class Splicer {
   }
 
   void keep(Op op, const GraphEntry& entry) {
-    // Inside a CUDA graph, what it writes keeps its storage.
+    // Inside a CUDA graph, a tensor that the launch writes to keeps its storage.
     const auto inputs = storages_in(entry.launch.inputs);
     Value::List written;
     for_each_view(entry.results, [&](const View& view) {
@@ -174,7 +177,8 @@ class Splicer {
     capture_.ops.push_back(std::move(op));
   }
 
-  // A backward graph has no call sites of its own. Its lines are those of some forward graph.
+  // Returns the traced lines of all graphs. A backward graph has no call sites, and takes its lines
+  // from some forward graph.
   const std::vector<TracedLine>& all_traced_lines() {
     if (traced_lines_) return *traced_lines_;
     auto& lines = traced_lines_.emplace();
@@ -234,7 +238,7 @@ class Splicer {
         return view != nullptr && view->storage == first->storage &&
                same_layout(*view, output.first);
       };
-      // Inside a CUDA graph, later ops are not renamed.
+      // Inside a CUDA graph, the storages of later ops are not renamed, so the output is copied.
       if (depth_ == 0 && first != nullptr && first->storage >= first_own_storage &&
           std::ranges::all_of(outputs, lies_as_recorded) && taken.insert(first->storage).second) {
         use_storage(storage, first->storage);
@@ -261,7 +265,7 @@ class Splicer {
 
   void add_captured(const Op& launch, const GraphEntry& entry, const Graph& graph) {
     const auto& captured = std::get<Graph::Captured>(graph.body);
-    std::map<uint64_t, uint32_t> storages;  // By their number in the graph.
+    std::map<uint64_t, uint32_t> storages;  // The key is the storage's number in the graph.
     for (size_t number = 0; number < entry.launch.inputs.size(); ++number) {
       if (const auto* input = entry.launch.inputs[number].as<View>())
         storages[number] = input->storage;
@@ -293,7 +297,8 @@ class Splicer {
     }
   }
 
-  // What was saved for the entry goes to the first op that names its storage, as in eager code.
+  // Moves each snapshot and batch tensor of the launch to the first op that uses its storage, as in
+  // eager code.
   void move_snapshots_to_ops(const Op& entry, size_t first) {
     std::unordered_map<uint32_t, size_t> first_use;
     for (size_t index = first; index < capture_.ops.size(); ++index) {
@@ -314,9 +319,10 @@ class Splicer {
   std::map<int64_t, std::optional<ParsedGraph>> parsed_;
   std::optional<std::vector<TracedLine>> traced_lines_;
   std::unordered_map<uint32_t, uint32_t> renamed_;
-  std::set<uint32_t> outputs_;                         // Recorded storages that spliced ops fill.
-  std::unordered_map<uint32_t, size_t> random_masks_;  // Each with the op that made it.
-  int depth_ = 0;                                      // How many CUDA graphs the op lies in.
+  std::set<uint32_t> outputs_;  // The recorded storages that spliced ops fill.
+  // Maps the storage of each random mask to the index of the op that produced it.
+  std::unordered_map<uint32_t, size_t> random_masks_;
+  int depth_ = 0;  // How many CUDA graphs enclose the current op.
 };
 
 }  // namespace

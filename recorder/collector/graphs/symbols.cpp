@@ -6,7 +6,7 @@
 namespace torchrepro::collector {
 namespace {
 
-// It holds any 64-bit integer exactly.
+// A long double holds any 64-bit integer exactly.
 using Real = long double;
 
 enum class Gives : uint8_t { kAsOperands, kInteger, kReal };
@@ -14,7 +14,7 @@ enum class Gives : uint8_t { kAsOperands, kInteger, kReal };
 struct Function {
   std::string_view name;
   Gives gives;
-  Real (*apply)(Real left, Real right);  // One of more operands is applied to each in turn.
+  Real (*apply)(Real left, Real right);  // With over two operands, this is applied repeatedly.
 };
 
 Real divide(Real left, Real right) { return left / right; }

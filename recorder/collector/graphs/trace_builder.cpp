@@ -6,7 +6,8 @@ namespace torchrepro::collector {
 
 TraceBuilder::TraceBuilder(Capture& capture) : capture_(capture) {
   for (uint32_t id = 0; id < capture.operators.size(); ++id) {
-    // The journal's entry has more parameters than a capture's.
+    // The launch operator is not reused, because it has more parameters in a journal than in a
+    // capture.
     if (!is_opaque_launch(capture.operators[id])) operators_[full_name(capture.operators[id])] = id;
   }
 }

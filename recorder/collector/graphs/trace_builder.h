@@ -4,7 +4,7 @@
 
 namespace torchrepro::collector {
 
-// Adds storages, operators and frames to a capture while graphs are spliced into it.
+// Adds storages, operators and frames to a capture while the collector splices graphs into it.
 class TraceBuilder {
  public:
   explicit TraceBuilder(Capture& capture);
@@ -13,11 +13,12 @@ class TraceBuilder {
 
   uint32_t add_storage(const Device& device);
 
-  // These return the number of an equal one, if they have added that before.
+  // These functions return the number of the new entry, or of an equal entry that they added
+  // before.
   uint32_t add_operator(const Operator& op);
   uint32_t add_frame(const Frame& frame);
 
-  // Returns an entry for an opaque launch, with the step, phase, line and settings of `like`.
+  // Returns an opaque launch with the step, phase, line and settings of `like`.
   Op opaque_launch(const Op& like, KernelLaunch launch, Value::List results);
 
  private:
@@ -26,7 +27,8 @@ class TraceBuilder {
   std::map<std::tuple<uint32_t, std::string, int, std::string>, uint32_t> frames_;
 };
 
-// An op that has returned, in the same step, phase, thread, line and settings as this one.
+// Returns an op without an operator or arguments, in the same step, phase, thread, line and
+// settings as `entry`.
 Op in_place_of(const Op& entry);
 
 }  // namespace torchrepro::collector
