@@ -58,12 +58,12 @@ int64_t row_major_index(int64_t index, const Shape& dims, const Shape& sizes) {
 class Assembler {
  public:
   Assembler(const JournalReader& journal, const journal::EventRange& range, uint32_t failed_thread,
-            const MissingBytesReader& read_missing, bool whole_range)
+            ReadsAfterFailure* reads, bool whole_range)
       : capture_{.collectives = journal.collectives()},
         decoder_(journal, capture_),
         events_(events_to_keep(journal, range,
                                whole_range || capture_.facts.contains(facts::kWatchesNan))),
-        read_missing_(read_missing),
+        reads_(reads),
         failed_thread_(failed_thread) {}
 
   Assembled run() && {
@@ -291,7 +291,7 @@ class Assembler {
                             save.region.end())
                    .second) {
       if (save.shared) snapshot.kind = SnapshotKind::kUnverified;
-      if (read_missing_) snapshot.bytes = read_missing_(save.version, save.region);
+      if (reads_ != nullptr) snapshot.bytes = reads_->add_missing(save.version, save.region);
     } else {
       return;
     }
@@ -317,7 +317,7 @@ class Assembler {
   Graphs graphs_;
   Decoder decoder_;
   std::vector<Entry> events_;
-  const MissingBytesReader& read_missing_;
+  ReadsAfterFailure* reads_;  // May be null.
   uint32_t failed_thread_;
   bool failed_thread_ran_ops_ = false;
   size_t at_ = 0;
@@ -337,9 +337,9 @@ class Assembler {
 }  // namespace
 
 Assembled assemble(const JournalReader& journal, const journal::EventRange& range,
-                   uint32_t failed_thread, const MissingBytesReader& read_missing,
+                   uint32_t failed_thread, ReadsAfterFailure* reads,
                    bool whole_range) {
-  return Assembler(journal, range, failed_thread, read_missing, whole_range).run();
+  return Assembler(journal, range, failed_thread, reads, whole_range).run();
 }
 
 }  // namespace torchrepro::collector

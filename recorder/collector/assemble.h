@@ -1,17 +1,15 @@
 #pragma once
 
-#include <functional>
+#include <unordered_map>
 
 #include "formats/trace.h"
 #include "recorder/collector/graphs/graphs.h"
 #include "recorder/collector/journal_reader.h"
+#include "recorder/collector/reads_after_failure.h"
 
 // Turns the events of a journal into ops, which is the first stage of making a capture. The
 // CaptureWriter calls this code in the collector's process. It throws if the journal is damaged.
 namespace torchrepro::collector {
-
-using MissingBytesReader =
-    std::function<Blob(const journal::Version&, const journal::StridedBytes&)>;
 
 struct Assembled {
   Capture capture;
@@ -26,7 +24,7 @@ struct Assembled {
 // Snapshots that the journal lacks get their blobs from `reads`, or stay unsaved if `reads` is
 // null. Unless `whole_range` is set, older windows that the device has completed are left out.
 Assembled assemble(const JournalReader& journal, const journal::EventRange& range,
-                   uint32_t failed_thread, const MissingBytesReader& read_missing,
+                   uint32_t failed_thread, ReadsAfterFailure* reads,
                    bool whole_range);
 
 }  // namespace torchrepro::collector

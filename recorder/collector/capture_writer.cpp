@@ -13,6 +13,7 @@
 #include "recorder/collector/machine_facts.h"
 #include "recorder/collector/reads_after_failure.h"
 #include "recorder/collector/sample_request.h"
+#include "recorder/collector/socket_memory_source.h"
 #include "recorder/collector/sources.h"
 #include "recorder/collector/trimming.h"
 
@@ -51,8 +52,8 @@ std::optional<CaptureWriter::Written> CaptureWriter::write(
   const auto& kept = failure.kept;
   const auto& alarm = failure.alarm;
   const auto events = alarm ? alarm->events : kept ? kept->events : journal.latest_events();
-  const auto assemble_with = [&](const MissingBytesReader& read_missing) {
-    auto assembled = assemble(journal, events, kept ? kept->thread : failure.thread, read_missing,
+  const auto assemble_with = [&](ReadsAfterFailure* reads) {
+    auto assembled = assemble(journal, events, kept ? kept->thread : failure.thread, reads,
                               /*whole_range=*/alarm.has_value());
     if (alarm) end_with_alarm(assembled, *alarm);
     auto& [capture, graphs, positions] = assembled;
@@ -61,8 +62,9 @@ std::optional<CaptureWriter::Written> CaptureWriter::write(
     if (failure.follows_fault) drop_work_of_devices(capture);
     return std::move(capture);
   };
-  ReadsAfterFailure late_reads(process.socket.get());
-  auto capture = assemble_with(waits ? late_reads.reader() : nullptr);
+  SocketMemorySource failed_process(process.socket.get());
+  ReadsAfterFailure reads_after_failure(failed_process);
+  auto capture = assemble_with(waits ? &reads_after_failure : nullptr);
   if (capture.ops.empty()) return std::nullopt;
   const uint64_t dropped = journal.header().ops_dropped;
   debug_log("process {} ended with \"{}\". Its capture has {} ops, and {} were dropped",
@@ -82,7 +84,7 @@ std::optional<CaptureWriter::Written> CaptureWriter::write(
     debug_log("no op raised its error, so its weights are not read");
     drop_weights(capture, kNonOpErrorBytes);
   }
-  if (waits && !drops_weights) late_reads.grant(folder_.free_bytes());
+  if (waits && !drops_weights) reads_after_failure.grant(folder_.free_bytes());
   if (is_secondary_failure(capture) && drop_large_tensors(capture, kSecondaryFailureBytes))
     debug_log("its large tensors are dropped, since it only followed another process's failure");
   if (dropped > 0) capture.facts[std::string(facts::kOpsDropped)] = std::to_string(dropped);

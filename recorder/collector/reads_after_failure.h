@@ -3,36 +3,48 @@
 #include <chrono>
 #include <deque>
 
-#include "recorder/collector/assemble.h"
+#include "formats/blob.h"
+#include "recorder/collector/memory_source.h"
 
 namespace torchrepro::collector {
 
-// Asks a failed process, which waits meanwhile, for tensors that its journal lacks, such as large
-// weights. It has a budget of bytes and of time, since the job keeps its devices until this is
-// done. It must outlive the blobs that it makes.
+// Fills in the snapshots that a journal lacks from a MemorySource, within a budget of bytes and of
+// time. The budget exists because the failed job holds on to its devices until the reads are done.
+//
+// The CaptureWriter uses one object for each capture, in three stages:
+// 1. `assemble` calls `add_missing` for each missing snapshot. Nothing is read yet.
+// 2. `grant` chooses the snapshots that fit the budget.
+// 3. The file writer reads the blobs a chunk at a time, so no tensor is ever held whole.
+//
+// The source must outlive this object, and this object must outlive every read of its blobs.
 class ReadsAfterFailure {
  public:
-  explicit ReadsAfterFailure(int socket) : socket_(socket) {}
+  static constexpr std::chrono::seconds kDefaultTimeLimit{20};
 
-  // For `assemble`. Its blobs read as lost until they are granted.
-  MissingBytesReader reader();
+  explicit ReadsAfterFailure(MemorySource& source) : source_(source) {}
+  ReadsAfterFailure(const ReadsAfterFailure&) = delete;
+  ReadsAfterFailure& operator=(const ReadsAfterFailure&) = delete;
 
-  // Grants as many as fit the budget and this free space, those of the latest ops first.
-  void grant(int64_t free_bytes);
+  // Returns a blob for these bytes of a storage. A read of the blob throws BlobLost if the bytes
+  // were not granted, if the time is up, or if the source cannot give them.
+  Blob add_missing(const journal::Version& version, const journal::StridedBytes& bytes);
+
+  // Grants as many snapshots as fit in 4 GiB and in a quarter of the free disk space, and starts
+  // the clock. The snapshots that were added last have priority, since they are nearest the failure.
+  void grant(int64_t free_disk_bytes, std::chrono::seconds time_limit = kDefaultTimeLimit);
 
  private:
-  struct Wanted {
+  struct Missing {
     journal::Version version;
-    journal::StridedBytes region;
-    bool granted = false;
+    journal::StridedBytes bytes;
+    bool is_granted = false;
   };
 
-  bool read(const Wanted& wanted, int64_t skip, std::span<std::byte> into);
+  bool read(const Missing& missing, int64_t skip, std::span<std::byte> into);
 
-  int socket_;
-  std::deque<Wanted> wanted_;
+  MemorySource& source_;
+  std::deque<Missing> missing_;  // The blobs point to these elements, which a deque never moves.
   std::chrono::steady_clock::time_point deadline_;
-  bool answering_ = true;
 };
 
 }  // namespace torchrepro::collector
