@@ -1,45 +1,13 @@
 #include "formats/sample_messages.h"
 
+#include <algorithm>
+#include <ranges>
+
 #include "base/json_values.h"
-
-template <>
-struct nlohmann::adl_serializer<std::complex<double>> {
-  static void to_json(json& out, std::complex<double> value) { out = {value.real(), value.imag()}; }
-  static void from_json(const json& in, std::complex<double>& value) {
-    value = {in.at(0).get<double>(), in.at(1).get<double>()};
-  }
-};
-
-template <>
-struct nlohmann::adl_serializer<torchrepro::Blob> {
-  static void to_json(json& out, const torchrepro::Blob& blob) {
-    std::vector<uint8_t> bytes(blob.size());
-    if (!bytes.empty()) blob.read(0, std::as_writable_bytes(std::span(bytes)));
-    out = json::binary(std::move(bytes));
-  }
-  static void from_json(const json& in, torchrepro::Blob& blob) {
-    const auto bytes = std::as_bytes(std::span(in.get_binary()));
-    blob = torchrepro::Blob(torchrepro::Bytes(bytes.begin(), bytes.end()));
-  }
-};
+#include "formats/file/reader.h"
+#include "formats/file/writer.h"
 
 namespace torchrepro {
-
-// What scanner/ reads of a trace.
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Device, type, index)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(View, storage, dtype, offset, sizes, strides, conjugate,
-                                   negative)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Storage, device, alignment, weight)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sparse, layout, sizes, coalesced, parts)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Opaque, what)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Value, data)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Parameter, name, access)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Operator, name, overload, effect, parameters)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Snapshot, kind, view, bytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BatchTensor, view, dim, field, loader, batch)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Op, operator_id, arguments, results, ending, settings,
-                                   default_dtype, snapshots, batch)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Capture, facts, operators, storages, ops)
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Loader, dataset, stream, file, line, text, function, identity,
                                    ordinal, earlier_passes, unknown_iterator)
@@ -52,48 +20,75 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleFindings, kind, samples, reference, des
                                    reference_layout, by_majority, fingerprint, census, stop_reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BatchDefect, kind, op, tensor, in_output, position, loader,
                                    batch, named, in_named, reference, reference_layout, used_batch)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleRequest, fault, trace)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleResponse, loader, findings)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ScannedChunk::Finding, sample, values)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ScannedChunk, found, unchecked, reason)
 
 namespace {
 
-// Enough for the buffers and lookup tables that lead from a batch to an operand.
+// The fact under which the capture of a request carries its BatchDefect, as JSON.
+constexpr std::string_view kDefectFact = "batch_defect";
+
+// These sizes are enough for the buffers and lookup tables that lead from a batch to an operand.
 constexpr int64_t kLargestTensor = 1 << 20;
 constexpr int64_t kMostTensorBytes = 16 << 20;
+
+// A request is written by torchrepro itself, from a journal or from a capture that has passed the
+// user's limits. Those limits may be higher than the defaults.
+constexpr int64_t kUnlimited = INT64_MAX / 4;
+constexpr Limits kNoLimits = {.ops = kUnlimited,
+                              .rank = kUnlimited,
+                              .nesting = kUnlimited,
+                              .trace_bytes = kUnlimited,
+                              .tensor_bytes = kUnlimited,
+                              .expansion = kUnlimited};
 
 std::string dump(const nlohmann::json& value) {
   return value.dump(-1, ' ', /*ensure_ascii=*/true, nlohmann::json::error_handler_t::replace);
 }
 
-}  // namespace
-
-Descriptor write_sample_request(const Capture& capture, const BatchDefect& fault) {
-  SampleRequest question{fault, capture};
-  Capture& trace = question.trace;
-  trace.ops.resize(fault.kind == BatchDefect::Kind::kLoadError ? 0 : fault.op + 1);
+// Drops the bytes that the scanner does not need. The snapshots of the latest ops have priority.
+void keep_only_small_tensors(Capture& capture) {
   int64_t left = kMostTensorBytes;
-  for (auto op = trace.ops.rbegin(); op != trace.ops.rend(); ++op) {
-    std::erase_if(op->snapshots, [&](const Snapshot& snapshot) {
+  for (Op& op : std::views::reverse(capture.ops)) {
+    op.random_state = {};
+    op.extremes.clear();
+    std::erase_if(op.snapshots, [&](const Snapshot& snapshot) {
       const int64_t size = snapshot.bytes.size();
-      if (trace.storages[snapshot.view.storage].weight || size > std::min(left, kLargestTensor))
+      if (capture.storages[snapshot.view.storage].weight || size > std::min(left, kLargestTensor))
         return true;
       left -= size;
       return size == 0;
     });
   }
+}
+
+}  // namespace
+
+Descriptor write_sample_request(const Capture& capture, const BatchDefect& defect) {
+  Capture trace = capture;
+  trace.ops.resize(defect.kind == BatchDefect::Kind::kLoadError ? 0 : defect.op + 1);
+  trace.findings = {};  // The findings may refer to an op that was just dropped.
+  keep_only_small_tensors(trace);
+  trace.facts[std::string(kDefectFact)] = dump(defect);
   Descriptor file = memory_file("torchrepro-request");
-  const auto bytes = nlohmann::json::to_cbor(question);
-  write_fully(file.get(), std::as_bytes(std::span(bytes)));
+  write_capture(trace, file.get());
   return file;
 }
 
 SampleRequest read_sample_request(std::string_view bytes) {
-  return nlohmann::json::from_cbor(bytes).get<SampleRequest>();
+  Descriptor file = memory_file("torchrepro-request");
+  write_fully(file.get(), std::as_bytes(std::span(bytes)));
+  Capture trace = read_capture(std::move(file), "the sample request", kNoLimits);
+  // The blobs are loaded so that the file is closed, since the job may close any descriptor.
+  for (Op& op : trace.ops) {
+    for (Snapshot& snapshot : op.snapshots) snapshot.bytes = Blob(snapshot.bytes.read_all());
+  }
+  auto defect = nlohmann::json::parse(fact(trace, kDefectFact)).get<BatchDefect>();
+  return {std::move(defect), std::move(trace)};
 }
 
-std::string to_line(const SampleResponse& answer) { return dump(answer); }
+std::string to_line(const SampleResponse& response) { return dump(response); }
 std::string to_line(const ScannedChunk& chunk) { return dump(chunk); }
 
 template <typename Message>

@@ -41,6 +41,7 @@ struct BatchDefect {
   [[nodiscard]] bool is_of_values() const { return kind <= Kind::kNotFinite; }
 };
 
+// Asks a process to look for a defect in its samples. `trace` ends at the op of the defect.
 struct SampleRequest {
   BatchDefect fault;
   Capture trace;
@@ -48,7 +49,7 @@ struct SampleRequest {
 
 // Writes a request to a new file in memory. The request leaves out the ops after the defect, the
 // weights and other large tensors.
-Descriptor write_sample_request(const Capture& capture, const BatchDefect& fault);
+Descriptor write_sample_request(const Capture& capture, const BatchDefect& defect);
 
 // Reads a request from the content of such a file. The result keeps no file open.
 SampleRequest read_sample_request(std::string_view bytes);
@@ -73,7 +74,7 @@ struct ScannedChunk {
 };
 
 // Returns the message as one line of JSON, without a line break.
-std::string to_line(const SampleResponse& answer);
+std::string to_line(const SampleResponse& response);
 std::string to_line(const ScannedChunk& chunk);
 
 // Parses a Loader, a SampleResponse or a ScannedChunk. Returns nothing if the line is incomplete.
