@@ -1,9 +1,9 @@
 #include "base/text.h"
 
 #include <fmt/format.h>
+#include <utf8.h>
 
 #include <algorithm>
-#include <bit>
 #include <charconv>
 #include <cmath>
 
@@ -28,21 +28,15 @@ std::string_view trimmed(std::string_view text) {
 // Returns the length in bytes of the first character, or 0 if that character is invalid UTF-8 or
 // would affect a terminal.
 size_t harmless_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
-  const size_t length = std::countl_one(lead);
-  if (length < 2 || length > 4 || length > text.size()) return 0;
-  uint32_t point = lead & (0x7fU >> length);
-  for (const char letter : text.substr(1, length - 1)) {
-    const auto byte = static_cast<unsigned char>(letter);
-    if ((byte & 0xc0U) != 0x80) return 0;
-    point = point << 6U | (byte & 0x3fU);
-  }
-  constexpr uint32_t kSmallest[] = {0, 0, 0xa0, 0x800, 0x10000};  // 0x80 to 0x9f are controls.
+  constexpr size_t kLongestCharacter = 4;
+  const auto start = text.substr(0, kLongestCharacter);
+  if (utf8::find_invalid(start.begin(), start.end()) == start.begin()) return 0;
+  auto end = start.begin();
+  const uint32_t point = utf8::unchecked::next(end);
   const auto among = [&](uint32_t first, uint32_t last) { return first <= point && point <= last; };
-  const bool malformed = point < kSmallest[length] || point > 0x10ffff || among(0xd800, 0xdfff);
-  const bool steers_layout = among(0x2028, 0x202e) || among(0x2066, 0x2069);
-  return malformed || steers_layout ? 0 : length;
+  const bool is_control = point < 0x20 || among(0x7f, 0x9f);
+  const bool changes_layout = among(0x2028, 0x202e) || among(0x2066, 0x2069);
+  return is_control || changes_layout ? 0 : end - start.begin();
 }
 
 std::string escape(std::string_view text, std::string_view kept) {
@@ -52,18 +46,6 @@ std::string escape(std::string_view text, std::string_view kept) {
     out += length > 0 ? std::string(text.substr(0, length))
                       : fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
     text.remove_prefix(std::max<size_t>(length, 1));
-  }
-  return out;
-}
-
-std::string without_numbers(std::string_view text) {
-  std::string out;
-  for (const char letter : text) {
-    if (!is_digit(letter)) {
-      out += letter;
-    } else if (!out.ends_with('#')) {
-      out += '#';
-    }
   }
   return out;
 }
@@ -86,6 +68,18 @@ std::string last_line(std::string_view text) {
 
 bool is_identifier(std::string_view text) {
   return !text.empty() && std::ranges::all_of(text, is_word_letter);
+}
+
+std::string without_numbers(std::string_view text) {
+  std::string out;
+  for (const char letter : text) {
+    if (!is_digit(letter)) {
+      out += letter;
+    } else if (!out.ends_with('#')) {
+      out += '#';
+    }
+  }
+  return out;
 }
 
 bool same_but_for_numbers(std::string_view left, std::string_view right) {

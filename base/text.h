@@ -28,6 +28,9 @@ std::string last_line(std::string_view text);
 // Returns whether the text is not empty and has only ASCII letters, digits and underscores.
 bool is_identifier(std::string_view text);
 
+// Replaces each run of digits by "#", so that messages can be compared apart from their numbers.
+std::string without_numbers(std::string_view text);
+
 // Returns whether the first lines of two error messages are equal apart from their numbers.
 bool same_but_for_numbers(std::string_view left, std::string_view right);
 

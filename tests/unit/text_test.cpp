@@ -19,6 +19,13 @@ TEST_CASE("text cannot act on a terminal") {
   CHECK(printable_lines("a\n\a") == "a\n\\x07");
 }
 
+TEST_CASE("invalid UTF-8 is escaped byte by byte, and the characters around it are kept") {
+  CHECK(printable("\xc0\xaf") == R"(\xc0\xaf)");                  // An overlong encoding.
+  CHECK(printable("\xed\xa0\x80") == R"(\xed\xa0\x80)");          // A surrogate.
+  CHECK(printable("\xf4\x90\x80\x80") == R"(\xf4\x90\x80\x80)");  // Beyond U+10FFFF.
+  CHECK(printable("z\xe8z\xf0\x9f\x94\xa5\x80") == "z\\xe8z\xf0\x9f\x94\xa5\\x80");
+}
+
 TEST_CASE("text cannot leave a literal or a comment") {
   CHECK(minimizer::string_literal("a\"\\\n`1") == R"("a\042\134\012\1401")");
   CHECK(minimizer::comment_text("a\rb\\\nimport os") == "a?b?");
@@ -40,6 +47,7 @@ TEST_CASE("sizes are written with two or three digits") {
 }
 
 TEST_CASE("messages are compared without their numbers") {
+  CHECK(without_numbers("index 512 of 3") == "index # of #");
   CHECK(same_but_for_numbers("index 5 of size 12\nmore", "index 100 of size 3"));
   CHECK_FALSE(same_but_for_numbers("index 5", "label 5"));
 }

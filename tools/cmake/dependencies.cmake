@@ -41,6 +41,7 @@ macro(find_all)
   need(library SECCOMP_LIBRARY libseccomp.so libseccomp=2.6)  # Its licence needs a shared library.
   need(path XXHASH_HEADER xxhash.h xxhash=0.8)
   need(path JSON_HEADER nlohmann/json.hpp nlohmann_json=3.11)
+  need(path UTF8_HEADER utf8.h utfcpp=4)
   need(path CLI11_HEADER CLI/CLI.hpp cli11=2.3)
   if(TORCHREPRO_TESTS)
     need(path CATCH_HEADER "NAMES;catch2/catch_all.hpp;catch2/catch.hpp" catch2=2)
@@ -73,7 +74,8 @@ endif()
 if(EXISTS ${TORCHREPRO_PACKAGES}/include)
   include_directories(SYSTEM ${TORCHREPRO_PACKAGES}/include)
 endif()
-include_directories(SYSTEM ${XXHASH_HEADER} ${JSON_HEADER} ${CLI11_HEADER} ${MINIZIP_HEADER})
+include_directories(SYSTEM ${XXHASH_HEADER} ${JSON_HEADER} ${CLI11_HEADER} ${MINIZIP_HEADER}
+                    ${UTF8_HEADER})
 
 # conda keeps torch's headers in the environment's own folder, and not in the package.
 find_path(TORCH_HEADERS torch/library.h NO_DEFAULT_PATH REQUIRED NO_CACHE

@@ -23,7 +23,7 @@ endfunction()
 install_if_fetched(${SECCOMP_LIBRARY} libseccomp.so.2)
 install_if_fetched(${MINIZIP_LIBRARY} libminizip.so)
 
-foreach(package capnproto cli11 libarchive libseccomp minizip nlohmann_json xxhash zlib zstd)
+foreach(package capnproto cli11 libarchive libseccomp minizip nlohmann_json utfcpp xxhash zlib zstd)
   if(EXISTS ${TORCHREPRO_PACKAGES}/licenses/${package})
     install(DIRECTORY ${TORCHREPRO_PACKAGES}/licenses/${package} DESTINATION torchrepro/licenses)
   endif()
