@@ -106,7 +106,7 @@ std::string count_of(int64_t count, std::string_view noun) {
 }
 
 int64_t parse_size(std::string_view text) {
-  const auto refuse = [&] {
+  const auto invalid_size = [&] {
     return InputError(
         fmt::format("'{}' is not a size. Write it like 512M, 2G or 1.5GiB.", printable(text)));
   };
@@ -114,17 +114,17 @@ int64_t parse_size(std::string_view text) {
   double amount = 0;
   const auto [end, error] =
       std::from_chars(rest.data(), rest.data() + rest.size(), amount, std::chars_format::fixed);
-  if (error != std::errc()) throw refuse();
+  if (error != std::errc()) throw invalid_size();
   std::string unit(trimmed(rest.substr(end - rest.data())));
   std::ranges::transform(unit, unit.begin(), [](unsigned char c) { return std::tolower(c); });
   if (!unit.empty() && unit != "b") {
     const size_t power = std::string_view("kmgt").find(unit[0]);
     const auto suffix = unit.substr(1);
-    if (power == std::string_view::npos) throw refuse();
-    if (!suffix.empty() && suffix != "b" && suffix != "i" && suffix != "ib") throw refuse();
+    if (power == std::string_view::npos) throw invalid_size();
+    if (!suffix.empty() && suffix != "b" && suffix != "i" && suffix != "ib") throw invalid_size();
     amount = std::ldexp(amount, 10 * (static_cast<int>(power) + 1));
   }
-  if (!std::isfinite(amount) || amount < 0 || amount > 0x1p62) throw refuse();
+  if (!std::isfinite(amount) || amount < 0 || amount > 0x1p62) throw invalid_size();
   return static_cast<int64_t>(amount);
 }
 
@@ -140,10 +140,10 @@ int64_t parse_memory(const std::string& text) {
 }
 
 std::string shell_quote(std::string_view text) {
-  const auto plain = [](char letter) {
+  const auto needs_no_quotes = [](char letter) {
     return is_word_letter(letter) || std::string_view("./-+=:,@").find(letter) != std::string::npos;
   };
-  if (!text.empty() && std::ranges::all_of(text, plain)) return std::string(text);
+  if (!text.empty() && std::ranges::all_of(text, needs_no_quotes)) return std::string(text);
   std::string out = "'";
   for (const char letter : printable(text))
     out += letter == '\'' ? "'\\''" : std::string(1, letter);

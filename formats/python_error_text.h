@@ -4,7 +4,8 @@
 #include <string>
 
 // Matches an op's C++ error against the text that Python printed. The recorder and the collector
-// use these functions to find the op whose error ended a job. Any thread may call them.
+// use these functions to find the op whose error ended a job. Reports and the minimizer use them to
+// compare messages. Any thread may call them.
 namespace torchrepro {
 
 // Renames tensor types as torch does when it passes an error to Python: "CUDAFloatType" becomes

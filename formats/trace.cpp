@@ -24,9 +24,9 @@ void for_each_write(const Capture& capture, const Op& op, const ViewVisitor& vis
   for_each_argument(capture, op, writes, visit);
   // A result that is also an argument counts as written only if that parameter's access says so.
   for_each_view(op.results, [&](const View& result) {
-    bool handed_back = false;
-    for_each_view(op.arguments, [&](const View& view) { handed_back |= view == result; });
-    if (!handed_back) visit(result);
+    bool is_argument = false;
+    for_each_view(op.arguments, [&](const View& view) { is_argument |= view == result; });
+    if (!is_argument) visit(result);
   });
 }
 

@@ -21,13 +21,14 @@ namespace {
 
 constexpr std::string_view kStarting = "cannot start a process for the replay";
 
-enum ExitCode : uint8_t { kAnswered = 0, kBadInput = 2, kOurError = 3 };
+enum ExitCode : uint8_t { kSucceeded = 0, kBadInput = 2, kInternalError = 3 };
 
-void answer_with(int answer, const std::string& text) {
-  if (::ftruncate(answer, 0) == 0) std::ignore = ::pwrite(answer, text.data(), text.size(), 0);
+void replace_result(int result_file, const std::string& text) {
+  if (::ftruncate(result_file, 0) == 0)
+    std::ignore = ::pwrite(result_file, text.data(), text.size(), 0);
 }
 
-[[noreturn]] void be_child(const std::function<void(int)>& work, int answer, bool quiet) {
+[[noreturn]] void be_child(const std::function<void(int)>& work, int result_file, bool quiet) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   const rlimit no_core{0, 0};
   ::setrlimit(RLIMIT_CORE, &no_core);
@@ -35,15 +36,15 @@ void answer_with(int answer, const std::string& text) {
   if (quiet && !is_debugging()) ::dup2(::open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
   ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   ::dup2(STDERR_FILENO, STDOUT_FILENO);  // Keeps a kernel's printf out of the command's JSON.
-  ExitCode code = kAnswered;
+  ExitCode code = kSucceeded;
   try {
-    work(answer);
+    work(result_file);
   } catch (const InputError& error) {
-    answer_with(answer, error.what());
+    replace_result(result_file, error.what());
     code = kBadInput;
   } catch (const std::exception& error) {
-    answer_with(answer, error.what());
-    code = kOurError;
+    replace_result(result_file, error.what());
+    code = kInternalError;
   }
   // Destructors are skipped, because they may throw after a device fault.
   ::_exit(code);
@@ -51,9 +52,9 @@ void answer_with(int answer, const std::string& text) {
 
 // A library may call exit() itself. The result file then holds no error text, and may hold a
 // partial result.
-[[noreturn]] void throw_error_of_child(int exit_code, const Descriptor& answer) {
-  const bool is_our_code = exit_code == kBadInput || exit_code == kOurError;
-  const std::string text = is_our_code ? read_whole(answer.get()) : "";
+[[noreturn]] void throw_error_of_child(int exit_code, const Descriptor& result_file) {
+  const bool is_our_code = exit_code == kBadInput || exit_code == kInternalError;
+  const std::string text = is_our_code ? read_whole(result_file.get()) : "";
   if (text.empty()) {
     throw std::runtime_error("a child process exited with code " + std::to_string(exit_code) +
                              " and gave no reason. TORCHREPRO_DEBUG=1 shows its output.");
@@ -64,15 +65,15 @@ void answer_with(int answer, const std::string& text) {
 
 }  // namespace
 
-Child::Child(const std::function<void(int answer)>& work, bool quiet)
-    : answer_(memory_file("torchrepro-result")) {
+Child::Child(const std::function<void(int result_file)>& work, bool quiet)
+    : result_file_(memory_file("torchrepro-result")) {
   std::array<int, 2> ends{};
   checked(::pipe2(ends.data(), O_CLOEXEC), kStarting);
   ended_ = Descriptor(ends[0]);
   const Descriptor held_by_child(ends[1]);
   std::fflush(nullptr);
   pid_ = static_cast<pid_t>(checked(::fork(), kStarting));
-  if (pid_ == 0) be_child(work, answer_.get(), quiet);
+  if (pid_ == 0) be_child(work, result_file_.get(), quiet);
 }
 
 Child::~Child() {
@@ -92,9 +93,9 @@ ChildResult Child::wait(double timeout) {
   ::kill(child, SIGKILL);
   checked(TEMP_FAILURE_RETRY(::waitpid(child, &status, 0)), kStarting);
   if (WIFSIGNALED(status)) return Crashed{WTERMSIG(status)};
-  if (WEXITSTATUS(status) != kAnswered) throw_error_of_child(WEXITSTATUS(status), answer_);
-  ::lseek(answer_.get(), 0, SEEK_SET);
-  return std::move(answer_);
+  if (WEXITSTATUS(status) != kSucceeded) throw_error_of_child(WEXITSTATUS(status), result_file_);
+  ::lseek(result_file_.get(), 0, SEEK_SET);
+  return std::move(result_file_);
 }
 
 void* map_shared(size_t size) {

@@ -24,7 +24,7 @@ using ChildResult = std::variant<Descriptor, Crashed, TimedOut>;
 // discarded. The destructor kills a child that was not waited for.
 class Child {
  public:
-  Child(const std::function<void(int answer)>& work, bool quiet);
+  Child(const std::function<void(int result_file)>& work, bool quiet);
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   ~Child();
@@ -34,12 +34,12 @@ class Child {
   ChildResult wait(double timeout);
 
  private:
-  Descriptor answer_;
+  Descriptor result_file_;
   Descriptor ended_;
   int pid_ = 0;
 };
 
-inline ChildResult run_in_child(const std::function<void(int answer)>& work, double timeout,
+inline ChildResult run_in_child(const std::function<void(int result_file)>& work, double timeout,
                                 bool quiet) {
   return Child(work, quiet).wait(timeout);
 }

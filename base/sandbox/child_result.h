@@ -10,33 +10,33 @@
 // receive_result, or ask_child does both. The value's type needs nlohmann's to_json and from_json.
 namespace torchrepro::sandbox {
 
-inline void send_result(int answer, const nlohmann::json& value) {
+inline void send_result(int result_file, const nlohmann::json& value) {
   const auto bytes = nlohmann::json::to_msgpack(value);
-  write_fully(answer, std::as_bytes(std::span(bytes)));
+  write_fully(result_file, std::as_bytes(std::span(bytes)));
 }
 
-inline nlohmann::json receive_result(const Descriptor& answer) {
-  return nlohmann::json::from_msgpack(read_whole(answer.get()));
+inline nlohmann::json receive_result(const Descriptor& result_file) {
+  return nlohmann::json::from_msgpack(read_whole(result_file.get()));
 }
 
 // Runs `work` in a quiet child, and returns its value. Returns nothing if the child crashes, throws
 // or times out. Only an InputError is rethrown.
-template <typename Answer, typename Work>
-std::optional<Answer> ask_child(double timeout, const Work& work) {
+template <typename Result, typename Work>
+std::optional<Result> ask_child(double timeout, const Work& work) {
   const auto ended = run_in_child(
-      [&](int answer) {
+      [&](int result_file) {
         try {
-          send_result(answer, work());
+          send_result(result_file, work());
         } catch (const InputError&) {
           throw;
         } catch (const std::exception&) {
-          send_result(answer, nullptr);
+          send_result(result_file, nullptr);
         }
       },
       timeout, /*quiet=*/true);
-  const auto* answer = std::get_if<Descriptor>(&ended);
-  return answer != nullptr ? receive_result(*answer).template get<std::optional<Answer>>()
-                           : std::nullopt;
+  const auto* result_file = std::get_if<Descriptor>(&ended);
+  return result_file != nullptr ? receive_result(*result_file).template get<std::optional<Result>>()
+                                : std::nullopt;
 }
 
 }  // namespace torchrepro::sandbox

@@ -18,7 +18,7 @@
 namespace torchrepro::sandbox {
 namespace {
 
-constexpr const char* kHarmless =
+constexpr const char* kAlwaysAllowed =
     "brk mmap mprotect mremap munmap madvise mbind get_mempolicy set_mempolicy membarrier "
     "read pread64 readv write pwrite64 writev lseek ftruncate close dup dup2 dup3 pipe2 "
     "fstat stat lstat newfstatat statx statfs fstatfs access faccessat faccessat2 readlink "
@@ -34,7 +34,7 @@ constexpr const char* kHarmless =
 Filter arithmetic_filter() {
   constexpr uint64_t kWriting = O_ACCMODE | O_CREAT | O_TRUNC;
   Filter filter(SCMP_ACT_ERRNO(EPERM));
-  filter.allow(kHarmless);
+  filter.allow(kAlwaysAllowed);
   filter.allow("open", masked(1, kWriting, O_RDONLY));
   filter.allow("openat", masked(2, kWriting, O_RDONLY));
   filter.allow("prlimit64", equal(2, 0));  // A limit may be read, but not set.

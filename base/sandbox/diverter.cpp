@@ -18,7 +18,7 @@ namespace {
 // Datasets are often opened for writing and then only read, as np.memmap does by default. So a file
 // that is opened this way is copied only if it is small, or while a total budget lasts.
 constexpr int64_t kAlwaysCopiedBytes = 64 << 20;
-constexpr int64_t kMostCopiedInCase = 1 << 30;
+constexpr int64_t kCopyBudget = 1 << 30;
 
 constexpr int kSocketTypeMask = 0xf;
 
@@ -33,9 +33,9 @@ FileIdentity identity_of_open(pid_t thread, int descriptor) {
 }
 
 int64_t position_of_open(pid_t thread, int descriptor) {
-  std::string label;  // The first line is "pos: N".
+  std::string key;  // The first line is "pos: N".
   int64_t position = 0;
-  std::ifstream(fmt::format("/proc/{}/fdinfo/{}", thread, descriptor)) >> label >> position;
+  std::ifstream(fmt::format("/proc/{}/fdinfo/{}", thread, descriptor)) >> key >> position;
   return position;
 }
 
@@ -224,7 +224,7 @@ Diversion Diverter::open_existing(const Request& request, const Location& file, 
 bool Diverter::take_from_copy_budget(int64_t size) {
   if (size <= kAlwaysCopiedBytes) return true;
   // An isolated process has only a few seconds, which is too short to copy a large file.
-  if (isolation_ || copied_bytes_ + size > kMostCopiedInCase) return false;
+  if (isolation_ || copied_bytes_ + size > kCopyBudget) return false;
   copied_bytes_ += size;
   return true;
 }

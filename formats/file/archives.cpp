@@ -15,7 +15,7 @@ using Visit = std::function<void(const ArchiveEntry&)>;
 
 constexpr std::string_view kGzipStart = "\x1f\x8b";
 constexpr std::string_view kZipStart = "PK";
-constexpr std::string_view kTarMark = "ustar";
+constexpr std::string_view kTarMagic = "ustar";
 
 // Uses minizip, because libarchive's zip reader would need three more libraries.
 bool walk_zip(const fs::path& path, const Visit& visit) {
@@ -57,7 +57,7 @@ bool walk_tar_or_gzip(const fs::path& path, const Visit& visit) {
            [&](std::span<char> into) {
              return ::archive_read_data(reader, into.data(), into.size());
            },
-           /*is_in_stream=*/!bare});
+           /*must_unpack_to_skip=*/!bare});
     if (bare) return true;
   }
   return status == ARCHIVE_EOF;
@@ -67,7 +67,7 @@ bool walk_tar_or_gzip(const fs::path& path, const Visit& visit) {
 
 bool is_archive(std::string_view start) {
   return start.starts_with(kGzipStart) || start.starts_with(kZipStart) ||
-         (start.size() == kArchiveSignatureSize && start.ends_with(kTarMark));
+         (start.size() == kArchiveSignatureSize && start.ends_with(kTarMagic));
 }
 
 bool for_each_archive_entry(const fs::path& path, std::string_view start, const Visit& visit) {

@@ -21,7 +21,7 @@ struct ArchiveEntry {
   // entry cannot be read.
   std::function<int64_t(std::span<char> into)> read;
   // True if the entry must be unpacked to reach the next entry, as in a tar.
-  bool is_in_stream = false;
+  bool must_unpack_to_skip = false;
 };
 
 // Visits each file in the archive. `start` holds the archive's first bytes. If the archive is

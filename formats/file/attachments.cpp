@@ -126,7 +126,7 @@ class Opener {
     const std::string_view start(buffer.data(), std::max<int64_t>(count, 0));
     const bool wanted = !is_hidden(entry.path) && is_meant_as_capture(entry.path, start);
     Descriptor file = wanted ? nameless_file() : Descriptor();
-    for (; count > 0 && (wanted || entry.is_in_stream); count = entry.read(buffer)) {
+    for (; count > 0 && (wanted || entry.must_unpack_to_skip); count = entry.read(buffer)) {
       room -= count;
       if (room < 0) {
         throw InputError(

@@ -125,28 +125,28 @@ void ChunkReader::set_chunks(const std::vector<container::Chunk>& chunks) {
       fail(fmt::format("chunk {} needs {} bytes, and {} remain. Is a part of the file missing?",
                        entries_.size(), chunk.packed_size, trace_offset_ - offset));
     }
-    entries_.push_back({chunk, offset, stream_size_});
+    entries_.push_back({chunk, offset, data_size_});
     offset += chunk.packed_size;
-    stream_size_ += chunk.size;
+    data_size_ += chunk.size;
   }
   if (offset != trace_offset_) fail("it has bytes that belong to no chunk. The file is damaged.");
-  if (stream_size_ > limits_.tensor_bytes) {
-    fail(over_limit("its tensor data", "bytes", stream_size_, limits_.tensor_bytes, "tensors"));
+  if (data_size_ > limits_.tensor_bytes) {
+    fail(over_limit("its tensor data", "bytes", data_size_, limits_.tensor_bytes, "tensors"));
   }
   for (size_t index = 0; index < entries_.size(); ++index) (void)read_chunk(index);
 }
 
 void ChunkReader::read(int64_t offset, std::span<std::byte> into) {
   while (!into.empty()) {
-    const size_t index = std::ranges::upper_bound(entries_, offset, {}, &Entry::stream_offset) -
-                         entries_.begin() - 1;
+    const size_t index =
+        std::ranges::upper_bound(entries_, offset, {}, &Entry::data_offset) - entries_.begin() - 1;
     if (index != cached_index_) {
       cached_index_ = SIZE_MAX;
       cached_.resize(entries_[index].chunk.size);
       unpack(read_chunk(index), cached_, fmt::format("chunk {}", index));
       cached_index_ = index;
     }
-    const auto held = std::span(cached_).subspan(offset - entries_[index].stream_offset);
+    const auto held = std::span(cached_).subspan(offset - entries_[index].data_offset);
     const size_t count = std::min(held.size(), into.size());
     std::memcpy(into.data(), held.data(), count);
     into = into.subspan(count);

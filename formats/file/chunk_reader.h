@@ -25,7 +25,7 @@ class ChunkReader {
   void set_chunks(const std::vector<container::Chunk>& chunks);
 
   // The blob data is the concatenation of the unpacked chunks.
-  [[nodiscard]] int64_t stream_size() const { return stream_size_; }
+  [[nodiscard]] int64_t data_size() const { return data_size_; }
   // Reads a part of the blob data. The caller checks that the part lies within `data_size`.
   void read(int64_t offset, std::span<std::byte> into);
 
@@ -36,7 +36,7 @@ class ChunkReader {
   struct Entry {
     container::Chunk chunk;
     int64_t file_offset;
-    int64_t stream_offset;
+    int64_t data_offset;
   };
 
   void read_file(int64_t offset, std::span<std::byte> into) const;
@@ -51,7 +51,7 @@ class ChunkReader {
   container::Trailer trailer_;
   int64_t trace_offset_ = 0;
   std::vector<Entry> entries_;
-  int64_t stream_size_ = 0;
+  int64_t data_size_ = 0;
   size_t cached_index_ = SIZE_MAX;
   Bytes cached_;
 };

@@ -82,10 +82,10 @@ class Decoder {
     return items;
   }
 
-  template <typename Ours, typename Theirs>
-  Ours enumerator(Theirs in, Ours last) const {
+  template <typename Enum, typename Stored>
+  Enum enumerator(Stored in, Enum last) const {
     require(static_cast<int>(in) <= static_cast<int>(last), "an unknown enumerator");
-    return static_cast<Ours>(in);
+    return static_cast<Enum>(in);
   }
 
   [[nodiscard]] DType dtype(uint8_t code) const {
@@ -130,7 +130,7 @@ class Decoder {
   Blob get(schema::Blob::Reader in) {
     const int64_t start = in.getOffset();
     const int64_t size = in.getSize();
-    require(start >= 0 && size >= 0 && size <= file_->stream_size() - start,
+    require(start >= 0 && size >= 0 && size <= file_->data_size() - start,
             "bytes that lie outside the file");
     if (size == 0) return {};
     return {size, [file = file_, start](int64_t offset, std::span<std::byte> into) {

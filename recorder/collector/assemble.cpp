@@ -69,8 +69,9 @@ class Assembler {
   Assembled run() && {
     find_completed_fences();
     find_backups();
-    for (at_ = 0; at_ < events_.size(); ++at_) handle(events_[at_].kind, Cursor(events_[at_].body));
-    for (auto& [serial, op] : open_) capture_.ops.push_back(std::move(op));
+    for (current_event_ = 0; current_event_ < events_.size(); ++current_event_)
+      handle(events_[current_event_].kind, Cursor(events_[current_event_].body));
+    for (auto& [serial, op] : open_ops_) capture_.ops.push_back(std::move(op));
     // A failed thread that ran no op may be a kernel's worker thread. In that case, an op on any
     // thread may be the cause.
     if (failed_thread_ != journal::kMainThread && !failed_thread_ran_ops_) {
@@ -84,15 +85,16 @@ class Assembler {
   void find_completed_fences() {
     for (size_t i = 0; i < events_.size(); ++i) {
       if (events_[i].kind != Kind::kFence) continue;
-      const auto mark = Cursor(events_[i].body).get<journal::Fence>();
-      if (mark.word == journal::kFence) completed_before_[mark.stream] = i;
+      const auto fence = Cursor(events_[i].body).get<journal::Fence>();
+      if (fence.word == journal::kFence) completed_before_[fence.stream] = i;
     }
   }
 
   void find_backups() {
-    for (at_ = 0; at_ < events_.size(); ++at_) {
-      if (events_[at_].kind != Kind::kBackup) continue;
-      const auto [version, size, stream] = Cursor(events_[at_].body).get<journal::Backup>();
+    for (current_event_ = 0; current_event_ < events_.size(); ++current_event_) {
+      if (events_[current_event_].kind != Kind::kBackup) continue;
+      const auto [version, size, stream] =
+          Cursor(events_[current_event_].body).get<journal::Backup>();
       backups_[{version.storage, version.writes}] = following_bytes(stream, size);
     }
   }
@@ -104,33 +106,33 @@ class Assembler {
     } else if (kind == Kind::kBegin) {
       begin(in);
     } else if (kind == Kind::kBatchedCopy) {
-      const auto gather = in.get<journal::BatchedCopy>();
-      gathers_[gather.id] = following_bytes(gather.stream, gather.size);
+      const auto copy = in.get<journal::BatchedCopy>();
+      batched_copies_[copy.id] = following_bytes(copy.stream, copy.size);
     } else if (kind == Kind::kLive) {
       read_live_tensors(in);
     } else if (kind == Kind::kLosses) {
       read_losses(in);
     } else if (kind == Kind::kCaptured) {
-      open_.erase(in.get<uint64_t>());
+      open_ops_.erase(in.get<uint64_t>());
     } else if (kind != Kind::kPiece && kind != Kind::kFence && kind != Kind::kBackup) {
       // Every other event starts with its op's number. The op is unknown if it began in a dropped
       // window.
-      const auto op = open_.find(Cursor(in).get<uint64_t>());
-      if (op == open_.end()) return;
+      const auto op = open_ops_.find(Cursor(in).get<uint64_t>());
+      if (op == open_ops_.end()) return;
       if (kind == Kind::kSave) return add_snapshot(op->second, in.get<journal::Save>());
       in.get<uint64_t>();
       add(op->second, kind, in);
       if (op->second.ending != Ending::kUnfinished) {
         positions_[op->first] = capture_.ops.size();
         capture_.ops.push_back(std::move(op->second));
-        open_.erase(op);
+        open_ops_.erase(op);
       }
     }
   }
 
   void begin(Cursor& in) {
     const auto begin = in.get<journal::Begin>();
-    Op& op = open_[begin.op];
+    Op& op = open_ops_[begin.op];
     op.operator_id = decoder_.operator_id(begin.operator_id);
     op.arguments = decoder_.values(in);
     require_intact(op.arguments.size() == operator_of(capture_, op).parameters.size());
@@ -160,7 +162,7 @@ class Assembler {
     const auto [kind, written] = in.get<journal::Graph>();
     Graph& graph = graphs_[id] = {in.integers(written)};
     if (kind == journal::Graph::Kind::kCudaGraph) {
-      graph.body = read_captured_graph(in);
+      graph.body = read_cuda_graph(in);
       return;
     }
     Graph::Compiled compiled{in.text(), in.text()};
@@ -168,19 +170,19 @@ class Assembler {
     graph.body = std::move(compiled);
   }
 
-  Graph::Captured read_captured_graph(Cursor& in) {
+  Graph::CudaGraph read_cuda_graph(Cursor& in) {
     std::vector<journal::GraphStorage> storages;
     for (auto count = in.get<uint32_t>(); count > 0; --count)
       storages.push_back(in.get<journal::GraphStorage>());
     // The graph's ops are decoded by the same code as the trace's ops, so the trace is set aside.
     auto ended = std::exchange(capture_.ops, {});
-    auto open = std::exchange(open_, {});
+    auto open = std::exchange(open_ops_, {});
     while (!in.done()) {
       const auto record = in.get<journal::Record>();
       handle(record.kind, Cursor(in.take(record.size)));
     }
-    open_ = std::move(open);
-    Graph::Captured graph{std::exchange(capture_.ops, std::move(ended))};
+    open_ops_ = std::move(open);
+    Graph::CudaGraph graph{std::exchange(capture_.ops, std::move(ended))};
     for (const auto& [id, number] : storages) {
       if (const auto storage = decoder_.known_storage(id)) graph.numbers[*storage] = number;
     }
@@ -260,14 +262,14 @@ class Assembler {
   // missing, or if the device's copy has not completed.
   Blob following_bytes(uint32_t stream, int64_t size) {
     Pieces pieces;
-    size_t next = at_ + 1;
+    size_t next = current_event_ + 1;
     for (; next < events_.size() && events_[next].kind == Kind::kPiece; ++next) {
       pieces.push_back(events_[next].body);
     }
-    const bool landed = stream == 0 || next <= completed_before_[stream] ||
-                        std::ranges::all_of(pieces, journal::is_overwritten);
+    const bool is_completed = stream == 0 || next <= completed_before_[stream] ||
+                              std::ranges::all_of(pieces, journal::is_overwritten);
     auto bytes = blob_of(std::move(pieces));
-    return landed && bytes.size() == size ? bytes : Blob();
+    return is_completed && bytes.size() == size ? bytes : Blob();
   }
 
   void add_snapshot(Op& op, const journal::Save& save) {
@@ -276,17 +278,18 @@ class Assembler {
     capture_.storages[*storage].weight |= save.weight;
     const int64_t size = save.region.size();
     Snapshot snapshot{save.kind, recorder::view_of(save.region, *storage),
-                      save.gather != 0 ? part_of(gathers_[save.gather], save.batched_at, size)
-                                       : following_bytes(save.stream, size)};
+                      save.gather != 0
+                          ? part_of(batched_copies_[save.gather], save.batched_at, size)
+                          : following_bytes(save.stream, size)};
     if (const auto backup = backups_.find({save.version.storage, save.version.writes});
         snapshot.bytes.empty() && backup != backups_.end() && size == save.region.run &&
         save.region.end() <= backup->second.size()) {
       snapshot.bytes = part_of(backup->second, save.region.begin, size);
     }
-    auto& asked = asked_for_[*storage];
+    auto& missing = missing_bytes_[*storage];
     if (!snapshot.bytes.empty()) {
-      asked.clear();
-    } else if (asked
+      missing.clear();
+    } else if (missing
                    .emplace(save.version.writes, save.region.begin, save.region.size(),
                             save.region.end())
                    .second) {
@@ -320,10 +323,10 @@ class Assembler {
   ReadsAfterFailure* reads_;  // May be null.
   uint32_t failed_thread_;
   bool failed_thread_ran_ops_ = false;
-  size_t at_ = 0;
-  std::map<uint64_t, Op> open_;
+  size_t current_event_ = 0;
+  std::map<uint64_t, Op> open_ops_;
   std::unordered_map<uint32_t, size_t> completed_before_;
-  std::unordered_map<uint64_t, Blob> gathers_;
+  std::unordered_map<uint64_t, Blob> batched_copies_;
   // The key is a storage and its count of writes.
   std::map<std::pair<uint64_t, uint64_t>, Blob> backups_;
   std::unordered_map<uint64_t, size_t> positions_;
@@ -331,14 +334,13 @@ class Assembler {
   // For each storage, the missing bytes that already have a snapshot. A later op that reads the
   // same bytes gets no second snapshot.
   std::unordered_map<uint32_t, std::set<std::tuple<uint64_t, int64_t, int64_t, int64_t>>>
-      asked_for_;
+      missing_bytes_;
 };
 
 }  // namespace
 
 Assembled assemble(const JournalReader& journal, const journal::EventRange& range,
-                   uint32_t failed_thread, ReadsAfterFailure* reads,
-                   bool whole_range) {
+                   uint32_t failed_thread, ReadsAfterFailure* reads, bool whole_range) {
   return Assembler(journal, range, failed_thread, reads, whole_range).run();
 }
 

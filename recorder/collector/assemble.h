@@ -24,7 +24,6 @@ struct Assembled {
 // Snapshots that the journal lacks get their blobs from `reads`, or stay unsaved if `reads` is
 // null. Unless `whole_range` is set, older windows that the device has completed are left out.
 Assembled assemble(const JournalReader& journal, const journal::EventRange& range,
-                   uint32_t failed_thread, ReadsAfterFailure* reads,
-                   bool whole_range);
+                   uint32_t failed_thread, ReadsAfterFailure* reads, bool whole_range);
 
 }  // namespace torchrepro::collector

@@ -22,8 +22,8 @@ std::string name_of(CaptureRequest::Subject subject) {
 
 // Inserts a NaN check for the op at `index`. Gradients are checked before their op runs, so their
 // check replaces the op. Any other check follows the op.
-void insert_entry(Capture& capture, size_t index, uint32_t argument,
-                  CaptureRequest::Subject subject) {
+void insert_nan_check(Capture& capture, size_t index, uint32_t argument,
+                      CaptureRequest::Subject subject) {
   const Op& op = capture.ops[index];
   const bool is_result = argument == CaptureRequest::Place::kResult;
   require_intact(is_result ? !op.results.empty() : argument < op.arguments.size());
@@ -42,69 +42,70 @@ void insert_entry(Capture& capture, size_t index, uint32_t argument,
 
 }  // namespace
 
-Failure survived_alarm(const JournalReader& journal, const CaptureRequest::Details& alarm) {
+Failure failure_of_request(const JournalReader& journal, const CaptureRequest::Details& request) {
   const auto set_up = journal::text_of(journal.header().failure_texts.set_up);
-  if (alarm.subject == CaptureRequest::Subject::kStep) {
+  if (request.subject == CaptureRequest::Subject::kStep) {
     return {.state = State::kFailed,
-            .at = alarm.at,
-            .thread = alarm.thread,
+            .at = request.at,
+            .thread = request.thread,
             .devices_checked = true,
             .reported = "no failure: the step was saved on request",
             .set_up = set_up,
-            .alarm = alarm};
+            .capture_request = request};
   }
-  const auto value = alarm.subject == CaptureRequest::Subject::kGradients ? "not finite"
-                     : std::isnan(alarm.value) ? "nan"
-                                               : fmt::to_string(alarm.value);
+  const auto value = request.subject == CaptureRequest::Subject::kGradients ? "not finite"
+                     : std::isnan(request.value) ? "nan"
+                                                 : fmt::to_string(request.value);
   return {.state = State::kFailed,
-          .at = alarm.at,
-          .thread = alarm.thread,
+          .at = request.at,
+          .thread = request.thread,
           .devices_checked = true,  // The value was read from the device, so the device works.
-          .reported = fmt::format("{} is {}", name_of(alarm.subject), value),
+          .reported = fmt::format("{} is {}", name_of(request.subject), value),
           .set_up = set_up,
-          .went_on = "later",
-          .alarm = alarm};
+          .later_ending = "later",
+          .capture_request = request};
 }
 
-const CaptureRequest* alarm_just_before(const JournalReader& journal, const Failure& failure) {
+const CaptureRequest* request_just_before(const JournalReader& journal, const Failure& failure) {
   const ErrorKind error = kind_of_error(failure.causes);
   if ((failure.state != State::kFailed && failure.state != State::kExited) ||
-      (failure.kept && failure.kept->kind != journal::PendingError::Kind::kOther) ||
+      (failure.pending_error &&
+       failure.pending_error->kind != journal::PendingError::Kind::kOther) ||
       (error != ErrorKind::kOther && error != ErrorKind::kNonFinite) ||
       !failure.device_error.empty()) {
     return nullptr;
   }
-  for (const CaptureRequest& alarm : journal.header().alarms) {
-    const CaptureRequest::State state = alarm.state;
+  for (const CaptureRequest& request : journal.header().alarms) {
+    const CaptureRequest::State state = request.state;
     if ((state == CaptureRequest::State::kHeld || state == CaptureRequest::State::kRaised) &&
-        alarm.details.was_last)
-      return &alarm;
+        request.details.was_last)
+      return &request;
   }
   return nullptr;
 }
 
-void end_with_alarm(Assembled& assembled, const CaptureRequest::Details& alarm) {
+void end_with_request(Assembled& assembled, const CaptureRequest::Details& request) {
   auto& [capture, graphs, positions] = assembled;
-  if (alarm.subject == CaptureRequest::Subject::kStep) {
+  if (request.subject == CaptureRequest::Subject::kStep) {
     if (!capture.ops.empty())
       capture.facts[std::string(facts::kRequestedStep)] = std::to_string(capture.ops[0].step);
     capture.facts.emplace(facts::kSavesAll, "1");
     return;
   }
-  const auto last = positions.find(alarm.place.op);
+  const auto last = positions.find(request.place.op);
   if (last == positions.end())
     throw std::runtime_error("its journal had no room for the step. Raise --memory");
   capture.ops.resize(last->second + 1);
   capture.operators.push_back(
       {std::string(ops::kNanCheck), "", Effect::kExternal, {{"self"}, {"name"}}});
-  insert_entry(capture, last->second, alarm.place.argument, alarm.subject);
-  if (const auto spoiled = positions.find(alarm.statistics.op);
-      spoiled != positions.end() && spoiled->second < last->second) {
-    insert_entry(capture, spoiled->second, alarm.statistics.argument,
-                 CaptureRequest::Subject::kStatistics);
+  insert_nan_check(capture, last->second, request.place.argument, request.subject);
+  if (const auto statistics_op = positions.find(request.statistics.op);
+      statistics_op != positions.end() && statistics_op->second < last->second) {
+    insert_nan_check(capture, statistics_op->second, request.statistics.argument,
+                     CaptureRequest::Subject::kStatistics);
   }
-  if (alarm.skipped_steps > 0)
-    capture.facts[std::string(facts::kSkippedSteps)] = std::to_string(alarm.skipped_steps);
+  if (request.skipped_steps > 0)
+    capture.facts[std::string(facts::kSkippedSteps)] = std::to_string(request.skipped_steps);
 }
 
 }  // namespace torchrepro::collector

@@ -10,15 +10,16 @@ namespace torchrepro::collector {
 
 // Describes a capture request as a Failure. The process still runs, or has ended for an unrelated
 // reason.
-Failure survived_alarm(const JournalReader& journal, const journal::CaptureRequest::Details& alarm);
+Failure failure_of_request(const JournalReader& journal,
+                           const journal::CaptureRequest::Details& request);
 
 // Returns the unwritten capture request whose non-finite event led to this failure, or null. A job
 // that checks its loss may raise an error or exit right after such an event.
-const journal::CaptureRequest* alarm_just_before(const JournalReader& journal,
-                                                 const Failure& failure);
+const journal::CaptureRequest* request_just_before(const JournalReader& journal,
+                                                   const Failure& failure);
 
 // For a non-finite event, drops the ops after the event and appends a NaN check. For a requested
 // step, sets the facts that say so. Throws if the op of the event is not in the capture.
-void end_with_alarm(Assembled& assembled, const journal::CaptureRequest::Details& alarm);
+void end_with_request(Assembled& assembled, const journal::CaptureRequest::Details& request);
 
 }  // namespace torchrepro::collector

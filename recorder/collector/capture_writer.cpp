@@ -34,12 +34,12 @@ bool was_asked_for_all(const Capture& capture) {
 // Errors are only logged, because the capture must be written even without findings.
 void CaptureWriter::examine_samples(int socket, const Capture& as_saved, Capture& capture) const {
   try {
-    const auto fault = find_defect_(as_saved);
-    if (!fault) return;
-    auto answer = ask_about_samples(socket, as_saved, *fault);
+    const auto defect = find_defect_(as_saved);
+    if (!defect) return;
+    auto response = request_sample_findings(socket, as_saved, *defect);
     debug_log("the process was asked about its samples, and {}",
-              answer ? "answered" : "did not answer");
-    if (answer) add_findings(capture, *fault, std::move(*answer));
+              response ? "responded" : "did not respond");
+    if (response) add_findings(capture, *defect, std::move(*response));
   } catch (const std::exception& error) {
     debug_log("the samples could not be examined: {}", error.what());
   }
@@ -49,13 +49,16 @@ std::optional<CaptureWriter::Written> CaptureWriter::write(
     const Process& process, const Failure& failure, bool waits,
     std::vector<std::string>& warnings) const {
   const JournalReader& journal = *process.journal;
-  const auto& kept = failure.kept;
-  const auto& alarm = failure.alarm;
-  const auto events = alarm ? alarm->events : kept ? kept->events : journal.latest_events();
+  const auto& pending_error = failure.pending_error;
+  const auto& request = failure.capture_request;
+  const auto events = request         ? request->events
+                      : pending_error ? pending_error->events
+                                      : journal.latest_events();
   const auto assemble_with = [&](ReadsAfterFailure* reads) {
-    auto assembled = assemble(journal, events, kept ? kept->thread : failure.thread, reads,
-                              /*whole_range=*/alarm.has_value());
-    if (alarm) end_with_alarm(assembled, *alarm);
+    auto assembled =
+        assemble(journal, events, pending_error ? pending_error->thread : failure.thread, reads,
+                 /*whole_range=*/request.has_value());
+    if (request) end_with_request(assembled, *request);
     auto& [capture, graphs, positions] = assembled;
     add_ending(capture, failure);
     splice_graphs(capture, graphs);
@@ -70,11 +73,10 @@ std::optional<CaptureWriter::Written> CaptureWriter::write(
   debug_log("process {} ended with \"{}\". Its capture has {} ops, and {} were dropped",
             process.pid, first_line(fact(capture, facts::kReported)), capture.ops.size(), dropped);
 
-  const bool is_strided = is_non_op_error(capture);
-  const bool has_batch =
-      capture.facts.contains(facts::kLoadError) ||
-      (!capture.loaders.empty() && !is_strided && !is_secondary_failure(capture));
-  const bool drops_weights = is_strided && !was_asked_for_all(capture);
+  const bool is_non_op = is_non_op_error(capture);
+  const bool has_batch = capture.facts.contains(facts::kLoadError) ||
+                         (!capture.loaders.empty() && !is_non_op && !is_secondary_failure(capture));
+  const bool drops_weights = is_non_op && !was_asked_for_all(capture);
   if (waits && (drops_weights || has_batch)) {
     const Capture as_saved = assemble_with(nullptr);
     if (drops_weights) capture = as_saved;
@@ -93,16 +95,17 @@ std::optional<CaptureWriter::Written> CaptureWriter::write(
   add_machine_facts(capture);
   if (capture.end.kind == ProcessEnd::Kind::kDeviceFault)
     add_fault_steps(journal, events, capture.facts);
-  if (const int64_t peak = failure.went_on.empty() ? 0 : peak_private_memory(process.pid); peak > 0)
+  if (const int64_t peak = failure.later_ending.empty() ? 0 : peak_private_memory(process.pid);
+      peak > 0)
     capture.facts[std::string(facts::kPeakHostBytes)] = std::to_string(peak);
   auto path = folder_.publish(capture, warnings);
 
   // A process that still runs may have dropped the pending error meanwhile, and reused its
   // segments.
-  if (kept &&
-      std::ranges::count(journal.pending_errors(), kept->id, &journal::PendingError::id) == 0) {
+  if (pending_error && std::ranges::count(journal.pending_errors(), pending_error->id,
+                                          &journal::PendingError::id) == 0) {
     std::filesystem::remove(path);
-    throw std::runtime_error("it went on, and overwrote the failing step");
+    throw std::runtime_error("it continued, and overwrote the failing step");
   }
   for (auto& op : capture.ops) op.snapshots.clear();
   return Written{std::move(path), std::move(capture)};

@@ -27,7 +27,7 @@ using recorder::time_now;
 // How long to wait before writing the capture of a device fault or a capture request. Most device
 // faults end the process within this time, and the capture then includes the traceback. The same
 // holds for a NaN that the job checks for itself. The wait also lets the other ranks reach the NaN.
-constexpr int64_t kFaultGrace = kSecond;
+constexpr int64_t kCaptureDelay = kSecond;
 
 constexpr int kPollMilliseconds = 100;
 
@@ -69,7 +69,7 @@ void Collector::serve_until(int command_pid, int readable) {
 bool Collector::serve_only(protocol::Peer peer) {
   add(std::move(peer));
   while (!living_.empty()) serve(-1, /*may_wait=*/true);
-  return has_answered_;
+  return has_waiting_process_;
 }
 
 // Handles one round of events. Returns false if `readable` can be read, or if nothing has happened
@@ -79,7 +79,7 @@ bool Collector::serve(int readable, bool may_wait) {
   int timeout = command_pid_ != 0 ? kWatchMilliseconds : -1;
   for (const auto& process : living_) {
     watched.push_back({process.socket.get(), POLLIN, 0});
-    if (!process.socket || process.fault_due || process.alarm_due) timeout = kPollMilliseconds;
+    if (!process.socket || process.fault_due || process.request_due) timeout = kPollMilliseconds;
   }
   const auto ready =
       TEMP_FAILURE_RETRY(::poll(watched.data(), watched.size(), may_wait ? timeout : 0));
@@ -92,7 +92,7 @@ bool Collector::serve(int readable, bool may_wait) {
   for (auto& process : living_) {
     if ((watch++->revents & POLLHUP) != 0) process.gone = now;
   }
-  accept_newcomers();
+  accept_new_processes();
   for (auto& process : living_) {
     if (process.socket && is_readable(process.socket.get())) receive_from(process);
     if (process.journal) poll_process(process);
@@ -123,7 +123,7 @@ void Collector::take_journal(Process& process, Descriptor file) {
       earlier.journal = nullptr;
   }
   ++collection_.recorded_processes;
-  debug_log("process {} has handed over its journal", process.pid);
+  debug_log("process {} has sent its journal", process.pid);
 }
 
 // Writes into each journal how many processes share the machine's memory. Helper processes are not
@@ -144,7 +144,7 @@ void Collector::publish_sharing_processes() {
 
 // Accepts new processes and takes their journals at once, because the capture of another process's
 // failure may need those journals.
-void Collector::accept_newcomers() {
+void Collector::accept_new_processes() {
   while (auto peer = protocol::accept(listener_.get())) add(std::move(*peer));
   for (auto& process : living_) {
     if (!process.journal && process.socket && is_readable(process.socket.get()))
@@ -161,22 +161,23 @@ void Collector::receive_from(Process& process) {
   if (!protocol::receive(socket, message, attached)) {
     process.socket = {};
   } else if (message == kDeviceFault) {
-    process.fault_due = time_now() + kFaultGrace;
+    process.fault_due = time_now() + kCaptureDelay;
   } else if (message == kCaptureRequest) {
-    debug_log("process {} has met a value that is not finite, or saved a step", process.pid);
+    debug_log("process {} has requested a capture", process.pid);
   } else if (message == kJournal) {
     try {
       take_journal(process, std::move(attached));
     } catch (const std::exception& error) {
-      note_argument_error(error.what());
+      note_not_recorded_reason(error.what());
       process.socket = {};
     }
   } else {
-    if (message == kNotRecording) note_argument_error(protocol::read_not_recorded_reason(socket));
+    if (message == kNotRecording)
+      note_not_recorded_reason(protocol::read_not_recorded_reason(socket));
     if (message == kFailed && process.journal) {
       handle_failure(process, /*waits=*/true);
       protocol::send_value(socket, protocol::Request{});
-      has_answered_ = true;
+      has_waiting_process_ = true;
     }
     process.socket = {};
   }
@@ -188,23 +189,25 @@ void Collector::poll_process(Process& process) {
   const auto& header = process.journal->header();
   const State state = header.state;
   if (!process.socket) {
-    const bool may_go_on = state == State::kRunning || (state == State::kFailed && !header.settled);
-    if (!may_go_on || !has_memory(process.pid)) return handle_exit(process);
+    const bool may_continue =
+        state == State::kRunning || (state == State::kFailed && !header.settled);
+    if (!may_continue || !has_memory(process.pid)) return handle_exit(process);
     process.gone = 0;
     if (!process.fault_due && !process.fault_written && find_device_fault(*process.journal))
-      process.fault_due = time_now() + kFaultGrace;
+      process.fault_due = time_now() + kCaptureDelay;
   }
   if (process.fault_due && time_now() > *process.fault_due) {
     process.fault_due.reset();
-    if (state == State::kRunning) write_survived_fault(process, /*tells=*/true);
+    if (state == State::kRunning) write_survived_fault(process, /*reports=*/true);
   }
-  if (!process.alarm_due && has_raised_alarm(process)) process.alarm_due = time_now() + kFaultGrace;
-  if (process.alarm_due && time_now() > *process.alarm_due && state == State::kRunning)
+  if (!process.request_due && has_capture_request(process))
+    process.request_due = time_now() + kCaptureDelay;
+  if (process.request_due && time_now() > *process.request_due && state == State::kRunning)
     report_capture_requests(process);
 }
 
-void Collector::note_argument_error(const std::string& reason) {
-  if (collection_.refusals.insert(reason).second) listeners_.on_refusal(reason);
+void Collector::note_not_recorded_reason(const std::string& reason) {
+  if (collection_.refusals.insert(reason).second) listeners_.on_not_recorded(reason);
 }
 
 void Collector::note_interrupt() {
@@ -236,15 +239,16 @@ void Collector::handle_exit(Process& process) {
   if (state != State::kRunning && state != State::kClean && !by_interrupt)
     return handle_failure(process, /*waits=*/false);
 
-  if (has_raised_alarm(process)) report_capture_requests(process);
-  write_survived_fault(process, /*tells=*/true);
+  if (has_capture_request(process)) report_capture_requests(process);
+  write_survived_fault(process, /*reports=*/true);
   // A process that was killed may keep its provisional capture until the job has ended.
   if (state != State::kRunning) process.provisional.reset();
   // A script may kill a process that hangs after its error, and then exit with 0.
   if (process.at_stop || state == State::kRunning) write_unresolved_failure(process);
   if (state == State::kRunning) {
-    debug_log("process {} has gone without saying how. It may get a capture if the command fails",
-              process.pid);
+    debug_log(
+        "process {} has ended without recording how. It may get a capture if the command fails",
+        process.pid);
   } else if (by_interrupt) {
     debug_log("process {} exited with {} after Ctrl-C, and gets no capture", process.pid,
               header.code);
@@ -257,7 +261,7 @@ void Collector::handle_exit(Process& process) {
   try {
     if (!by_interrupt) ended_.add(std::move(ended), is_command);
   } catch (const std::exception& error) {
-    debug_log("its journal cannot be read: {}", error.what());
+    debug_log("the journal of that process cannot be read: {}", error.what());
   }
 }
 
@@ -271,7 +275,7 @@ Collection Collector::finish(int wait_status) {
       handle_exit(process);
     } else {
       write_capture_requests(process);
-      write_survived_fault(process, /*tells=*/false);
+      write_survived_fault(process, /*reports=*/false);
       // A shell may have died of the signal, and left its Python hanging.
       if (process.at_stop || wait_status != 0) write_unresolved_failure(process);
     }

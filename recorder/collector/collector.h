@@ -29,7 +29,7 @@ class Collector {
   // Callbacks that the Collector calls on its own thread, while the job runs.
   struct Listeners {
     // Called with each new reason why a process cannot be recorded.
-    std::function<void(const std::string&)> on_refusal;
+    std::function<void(const std::string&)> on_not_recorded;
     // Called with captures that must be reported before the job ends. They show a device fault or a
     // non-finite event that the job survived, an error at Python's prompt, or a job that hangs
     // after it was asked to stop. `is_repeat` means that another rank's non-finite event was
@@ -75,23 +75,23 @@ class Collector {
 
   // collector.cpp defines the functions that serve the sockets and track the processes.
   bool serve(int readable, bool may_wait);
-  void accept_newcomers();
+  void accept_new_processes();
   void add(protocol::Peer peer);
   void receive_from(Process& process);
   void take_journal(Process& process, Descriptor file);
   void publish_sharing_processes();
   void poll_process(Process& process);
-  void note_argument_error(const std::string& reason);
+  void note_not_recorded_reason(const std::string& reason);
   void note_interrupt();
   [[nodiscard]] bool follows_interrupt(const Process& process) const;
   void handle_exit(Process& process);
 
   // collector_captures.cpp defines the functions that write captures.
-  static bool has_raised_alarm(const Process& process);
-  [[nodiscard]] bool adds_nothing(const Process& process, const Failure& failure) const;
+  static bool has_capture_request(const Process& process);
+  [[nodiscard]] bool is_redundant(const Process& process, const Failure& failure) const;
   void handle_failure(Process& process, bool waits);
   bool write_from_worker(const Failure& failure);
-  void write_survived_fault(Process& process, bool tells);
+  void write_survived_fault(Process& process, bool reports);
   std::vector<std::filesystem::path> write_capture_requests(Process& process);
   void report_capture_requests(const Process& first);
   std::optional<CaptureWriter::Written> write_file(const Process& process, Failure failure,
@@ -101,7 +101,7 @@ class Collector {
 
   // collector_hangs.cpp defines the functions that detect a hung job.
   void watch_for_hangs(int64_t now);
-  [[nodiscard]] bool has_gone_on_since_signal(const Process& process) const;
+  [[nodiscard]] bool has_continued_since_signal(const Process& process) const;
   void watch_for_hang(Process& process, bool is_overdue);
   void write_hung_processes();
   void keep_if_hung(const std::vector<Process*>& processes);
@@ -130,7 +130,7 @@ class Collector {
   bool divides_memory_ = false;
   // The pids of the ranks whose non-finite events have been reported.
   std::set<int> reported_ranks_;
-  bool has_answered_ = false;  // A process has waited for its capture.
+  bool has_waiting_process_ = false;  // A process has waited for its capture.
 };
 
 }  // namespace torchrepro::collector

@@ -21,11 +21,11 @@ using journal::PendingError;
 using journal::State;
 using recorder::time_now;
 
-bool is_raised(const journal::CaptureRequest& alarm) {
-  return alarm.state == journal::CaptureRequest::State::kRaised;
+bool is_raised(const journal::CaptureRequest& request) {
+  return request.state == journal::CaptureRequest::State::kRaised;
 }
 
-bool only_follows_another_process(const Failure& failure) {
+bool is_caused_by_another_process(const Failure& failure) {
   const auto text = failure.causes + "\n" + failure.uncaught;
   return is_error_of_kind(text, ErrorKind::kLostPeer) ||
          is_error_of_kind(text, ErrorKind::kChildFailed);
@@ -33,39 +33,44 @@ bool only_follows_another_process(const Failure& failure) {
 
 }  // namespace
 
-bool Collector::has_raised_alarm(const Process& process) {
+bool Collector::has_capture_request(const Process& process) {
   return process.journal && std::ranges::any_of(process.journal->header().alarms, is_raised);
 }
 
 // Returns whether the failure is only a side effect of stopping the job, or was already captured as
 // a hang.
-bool Collector::adds_nothing(const Process& process, const Failure& failure) const {
+bool Collector::is_redundant(const Process& process, const Failure& failure) const {
   const auto& hang = process.hang_capture;
-  const bool has_op_error = failure.kept && failure.kept->kind != PendingError::Kind::kOther &&
-                            !only_follows_another_process(failure);
+  const bool has_op_error = failure.pending_error &&
+                            failure.pending_error->kind != PendingError::Kind::kOther &&
+                            !is_caused_by_another_process(failure);
   if (has_op_error)
-    return hang && hang->pending_error == failure.kept->id && collection_.told.contains(hang->path);
+    return hang && hang->pending_error == failure.pending_error->id &&
+           collection_.told.contains(hang->path);
   // Ctrl-C ends one rank before the others, which then lose their connections.
-  return hang.has_value() || (follows_interrupt(process) && only_follows_another_process(failure));
+  return hang.has_value() || (follows_interrupt(process) && is_caused_by_another_process(failure));
 }
 
 void Collector::handle_failure(Process& process, bool waits) {
   try {
     Failure failure = read_failure(*process.journal, time_now(), std::nullopt);
     find_pending_error(*process.journal, failure);
-    if (const auto* alarm = alarm_just_before(*process.journal, failure)) {
-      failure.alarm = alarm->details;
-      failure.kept.reset();
-      process.journal->mark_written(*alarm);
+    if (const auto* request = request_just_before(*process.journal, failure)) {
+      failure.capture_request = request->details;
+      failure.pending_error.reset();
+      process.journal->mark_written(*request);
     }
     write_capture_requests(process);
-    const bool died_of_fault = failure.state != State::kRunning && failure.kept &&
-                               failure.kept->kind == PendingError::Kind::kDeviceFault;
-    if (!died_of_fault) write_survived_fault(process, /*tells=*/false);
-    const bool has_op_error = failure.kept && failure.kept->kind != PendingError::Kind::kOther;
-    const bool is_told = failure.state == State::kRunning ||
-                         (died_of_fault && process.fault_written) || adds_nothing(process, failure);
-    if (!is_told && (has_op_error || !write_from_worker(failure))) write(process, failure, waits);
+    const bool died_of_fault = failure.state != State::kRunning && failure.pending_error &&
+                               failure.pending_error->kind == PendingError::Kind::kDeviceFault;
+    if (!died_of_fault) write_survived_fault(process, /*reports=*/false);
+    const bool has_op_error =
+        failure.pending_error && failure.pending_error->kind != PendingError::Kind::kOther;
+    const bool needs_no_capture = failure.state == State::kRunning ||
+                                  (died_of_fault && process.fault_written) ||
+                                  is_redundant(process, failure);
+    if (!needs_no_capture && (has_op_error || !write_from_worker(failure)))
+      write(process, failure, waits);
   } catch (const std::exception& error) {
     collection_.write_errors.push_back(
         fmt::format("process {} failed, but left no capture: {}", process.pid, error.what()));
@@ -98,32 +103,33 @@ bool Collector::write_from_worker(const Failure& failure) {
   const bool is_fault = latest->kind == PendingError::Kind::kDeviceFault;
   if (is_fault && std::exchange(worker->fault_written, true)) return true;
   Failure own = is_fault ? survived_fault(*worker->journal, *latest) : failure;
-  own.kept = latest;
+  own.pending_error = latest;
   own.traceback = failure.traceback;
-  own.went_on.clear();
+  own.later_ending.clear();
   own.devices_checked = is_fault;
   if (!is_fault) own.memory.clear();
   return write(*worker, own, /*waits=*/false).has_value();
 }
 
-void Collector::write_survived_fault(Process& process, bool tells) {
+void Collector::write_survived_fault(Process& process, bool reports) {
   const auto fault = find_device_fault(*process.journal);
   if (!fault || std::exchange(process.fault_written, true)) return;
   const auto path = write(process, survived_fault(*process.journal, *fault), /*waits=*/false);
-  if (!path || !tells) return;
+  if (!path || !reports) return;
   collection_.told.insert(*path);
   listeners_.on_survived({*path}, /*is_repeat=*/false);
 }
 
 std::vector<fs::path> Collector::write_capture_requests(Process& process) {
   std::vector<fs::path> paths;
-  process.alarm_due.reset();
-  for (const auto& alarm : process.journal->header().alarms) {
-    if (!is_raised(alarm)) continue;
+  process.request_due.reset();
+  for (const auto& request : process.journal->header().alarms) {
+    if (!is_raised(request)) continue;
     try {
-      const auto written = write_file(process, survived_alarm(*process.journal, alarm.details),
-                                      /*waits=*/false, collection_.write_errors);
-      if (written && alarm.details.subject == journal::CaptureRequest::Subject::kStep) {
+      const auto written =
+          write_file(process, failure_of_request(*process.journal, request.details),
+                     /*waits=*/false, collection_.write_errors);
+      if (written && request.details.subject == journal::CaptureRequest::Subject::kStep) {
         collection_.steps.push_back(written->path);
         listeners_.on_step(written->path);
       } else if (written) {
@@ -131,10 +137,10 @@ std::vector<fs::path> Collector::write_capture_requests(Process& process) {
       }
     } catch (const std::exception& error) {
       collection_.write_errors.push_back(
-          fmt::format("process {} went on, and its capture could not be written: {}", process.pid,
+          fmt::format("process {} continued, and its capture could not be written: {}", process.pid,
                       error.what()));
     }
-    process.journal->mark_written(alarm);
+    process.journal->mark_written(request);
   }
   return paths;
 }
@@ -143,17 +149,17 @@ std::vector<fs::path> Collector::write_capture_requests(Process& process) {
 // together.
 void Collector::report_capture_requests(const Process& first) {
   std::vector<fs::path> paths;
-  const auto told_before = reported_ranks_;
-  bool is_repeat = !told_before.empty();
+  const auto reported_before = reported_ranks_;
+  bool is_repeat = !reported_before.empty();
   for (auto& process : living_) {
-    if (!has_raised_alarm(process)) continue;
+    if (!has_capture_request(process)) continue;
     const auto& header = process.journal->header();
     if (header.state != State::kRunning && header.state != State::kClean && &process != &first)
       continue;  // The process has failed, and its failure may share a capture with the request.
     const auto own = write_capture_requests(process);
     if (own.empty()) continue;
     paths.insert(paths.end(), own.begin(), own.end());
-    is_repeat &= header.group_count > 0 && !told_before.contains(process.pid);
+    is_repeat &= header.group_count > 0 && !reported_before.contains(process.pid);
     if (header.group_count > 0) reported_ranks_.insert(process.pid);
   }
   collection_.told.insert(paths.begin(), paths.end());

@@ -51,7 +51,7 @@ Failure::Hang hang_of(const Process& process) {
 }
 
 // Describes an idle process that has no error. Its capture is made from its latest events.
-Failure as_it_hangs(const Process& process) {
+Failure failure_of_idle_process(const Process& process) {
   Failure failure = read_failure(*process.journal, recorder::time_now(), std::nullopt);
   failure.state = journal::State::kRunning;
   failure.hang = hang_of(process);
@@ -115,7 +115,7 @@ void Collector::keep_if_hung(const std::vector<Process*>& processes) {
   std::vector<Process*> written;
   std::vector<std::filesystem::path> paths;
   for (Process* process : processes) {
-    Failure failure = find_unresolved_failure(*process).value_or(as_it_hangs(*process));
+    Failure failure = find_unresolved_failure(*process).value_or(failure_of_idle_process(*process));
     if (process->gone != 0) {
       failure = read_failure(*process->journal, process->gone, std::nullopt);
       find_pending_error(*process->journal, failure);
@@ -143,9 +143,9 @@ bool Collector::write_provisionally(Process& process, const Failure& failure) {
   const auto written = write_file(process, failure, /*waits=*/false, warnings);
   if (!written) return false;
   auto capture = std::make_unique<ProvisionalCapture>(
-      written->path, failure.kept ? failure.kept->id : 0, std::move(folders));
+      written->path, failure.pending_error ? failure.pending_error->id : 0, std::move(folders));
   // A process that has woken up meanwhile may have reused the segments of its latest events.
-  if (!failure.kept && process.journal->header().first_position != first_position) {
+  if (!failure.pending_error && process.journal->header().first_position != first_position) {
     process.provisional.reset();
     return false;
   }
@@ -179,17 +179,18 @@ std::optional<Failure> Collector::find_unresolved_failure(const Process& process
     return failure;
   }
   // The job may have called exit while it was handling an op's error.
-  failure.kept = find_named_error(journal, failure);
-  if (failure.kept && failure.kept->went_on) failure.kept.reset();
-  const bool has_said_why = failure.state == State::kClean || !failure.causes.empty();
+  failure.pending_error = find_named_error(journal, failure);
+  if (failure.pending_error && failure.pending_error->went_on) failure.pending_error.reset();
+  const bool has_stated_reason = failure.state == State::kClean || !failure.causes.empty();
   const auto error = find_error_in_handling(journal);
-  if (!failure.kept && (has_said_why || is_helper(process) || !error)) return std::nullopt;
+  if (!failure.pending_error && (has_stated_reason || is_helper(process) || !error))
+    return std::nullopt;
   failure.state = State::kRunning;
   failure.hang = hang_of(process);
   failure.blames_pending_error = true;
-  if (!failure.kept) {
-    failure.kept = error;
-    failure.went_on = reported_by(failure);
+  if (!failure.pending_error) {
+    failure.pending_error = error;
+    failure.later_ending = reported_by(failure);
   }
   return failure;
 }
@@ -205,20 +206,21 @@ void Collector::write_unresolved_failure(Process& process) {
   }
   if (!failure) return;
   // If the job did not report the error, only a hang shows that the job has not survived it.
-  const bool is_inferred = failure->hang && !failure->went_on.empty();
+  const bool is_inferred = failure->hang && !failure->later_ending.empty();
   if (is_inferred && failure->hang->idle_seconds * kSecond < kHangAfterError) return;
   debug_log("process {} has failed, and did not end because of that", process.pid);
   const auto path = write(process, *failure, /*waits=*/false);
-  process.hang_capture = {path.value_or(""), failure->kept ? failure->kept->id : 0};
+  process.hang_capture = {path.value_or(""),
+                          failure->pending_error ? failure->pending_error->id : 0};
 }
 
-bool Collector::has_gone_on_since_signal(const Process& process) const {
+bool Collector::has_continued_since_signal(const Process& process) const {
   return process.journal->header().steps - process.at_stop->steps > kMostStepsInShutdown ||
          (process.activity.idle_time() == 0 && watched_at_ - stop_signal_at_ > kLongestShutdown);
 }
 
 void Collector::watch_for_hang(Process& process, bool is_overdue) {
-  if (process.at_stop && has_gone_on_since_signal(process)) {
+  if (process.at_stop && has_continued_since_signal(process)) {
     process.at_stop.reset();
     process.hang_capture.reset();
   }
@@ -234,7 +236,7 @@ void Collector::watch_for_hang(Process& process, bool is_overdue) {
   } else if (process.at_stop && process.at_stop->signal != SIGINT && !is_helper(process)) {
     // A scheduler follows its signal with SIGKILL, which may kill `record` before it can write a
     // capture.
-    write_provisionally(process, as_it_hangs(process));
+    write_provisionally(process, failure_of_idle_process(process));
   }
 }
 
@@ -270,11 +272,11 @@ void Collector::watch_for_hangs(int64_t now) {
 
 // `record` may be killed before the job ends, so the diagnosis is printed at once.
 void Collector::report_new_captures() {
-  std::vector<std::filesystem::path> untold;
+  std::vector<std::filesystem::path> unreported;
   for (const auto& path : collection_.captures) {
-    if (collection_.told.insert(path).second) untold.push_back(path);
+    if (collection_.told.insert(path).second) unreported.push_back(path);
   }
-  if (!untold.empty()) listeners_.on_survived(untold, /*is_repeat=*/false);
+  if (!unreported.empty()) listeners_.on_survived(unreported, /*is_repeat=*/false);
 }
 
 }  // namespace torchrepro::collector

@@ -70,7 +70,7 @@ void EndedProcesses::evict() {
       if (least == ended_.end() || importance(*one) < importance(*least)) least = one;
     }
     if (count <= 1 || (count <= kMostProcesses && bytes <= kMostEndedBytes)) return;
-    debug_log("the journal of process {} is let go", least->process.pid);
+    debug_log("the journal of process {} is released", least->process.pid);
     ended_.erase(least);
   }
 }
@@ -83,9 +83,10 @@ void EndedProcesses::note_failure(const Process& process, const Failure& failure
   const bool timed_out = is_error_of_kind(text, ErrorKind::kPeerTimeout);
   const bool was_stopped = capture != nullptr && capture->end.kind == ProcessEnd::Kind::kStopped &&
                            is_secondary_failure(*capture);
-  const bool followed = was_stopped || is_error_of_kind(text, ErrorKind::kChildFailed) ||
-                        (is_error_of_kind(text, ErrorKind::kLostPeer) && !timed_out && !has_cause);
-  failures_.push_back({failure.at, process.joined, followed,
+  const bool is_secondary =
+      was_stopped || is_error_of_kind(text, ErrorKind::kChildFailed) ||
+      (is_error_of_kind(text, ErrorKind::kLostPeer) && !timed_out && !has_cause);
+  failures_.push_back({failure.at, process.joined, is_secondary,
                        failure.state == journal::State::kFailed, has_cause,
                        capture != nullptr ? capture->collectives : std::vector<Collective>(),
                        process.journal->header().steps > 0});
@@ -93,11 +94,11 @@ void EndedProcesses::note_failure(const Process& process, const Failure& failure
 
 bool EndedProcesses::ended_first(const Ended& ended) const {
   const int64_t gone = ended.process.gone;
-  const auto came_later = [&](const Noted& failure) {
+  const auto came_later = [&](const FailedProcess& failure) {
     // A launcher stops the other ranks, whose handlers of SIGTERM may exit with any code.
     const bool exited_later =
         !ended.rank.empty() && !failure.raised && !failure.has_cause && failure.at > gone;
-    return exited_later || (failure.followed && failure.at > gone - kLateNotice);
+    return exited_later || (failure.is_secondary && failure.at > gone - kLateNotice);
   };
   const auto came_as_early = [&](const Ended& other) {
     return &other != &ended && !other.finished && other.rank.empty() == ended.rank.empty() &&
@@ -110,7 +111,7 @@ bool EndedProcesses::ended_first(const Ended& ended) const {
 bool EndedProcesses::left_others_waiting(const Ended& ended) const {
   if (ended.rank.empty()) return false;
   const auto own = ended.process.journal->collectives();
-  return std::ranges::any_of(failures_, [&](const Noted& failure) {
+  return std::ranges::any_of(failures_, [&](const FailedProcess& failure) {
     const auto was_missed = [&](const Collective& call) {
       const int64_t count = count_in_group(own, call.group);
       return count < call.number &&
@@ -128,18 +129,18 @@ std::vector<Ended*> EndedProcesses::suspects() {
   for (auto& ended : ended_) {
     if (!ended.finished && ended.rank.empty()) killed.push_back(&ended);
   }
-  if (killed.empty() || std::ranges::any_of(failures_, &Noted::has_cause)) return {};
+  if (killed.empty() || std::ranges::any_of(failures_, &FailedProcess::has_cause)) return {};
   const bool any_trained = std::ranges::any_of(killed, has_trained);
   if (any_trained) std::erase_if(killed, std::not_fn(has_trained));
   if (failures_.empty() && any_trained) return killed;
-  if (std::ranges::all_of(failures_, &Noted::followed)) {
+  if (std::ranges::all_of(failures_, &FailedProcess::is_secondary)) {
     // A pool stops its other workers once one has died.
     const int64_t last = killed.back()->process.gone;
     return {*std::ranges::find_if(
         killed, [&](const Ended* ended) { return ended->process.gone > last - kRecent; })};
   }
   // The job has reported its own failure, and it kills its helper processes as it exits.
-  const Noted& failure = failures_.front();
+  const FailedProcess& failure = failures_.front();
   // A failed process that was training is not a mere supervisor of the killed process.
   if (failure.raised && failure.trained) return {};
   std::erase_if(killed, [&](const Ended* ended) {

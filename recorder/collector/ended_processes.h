@@ -40,12 +40,12 @@ class EndedProcesses {
   std::vector<Chosen> choose();
 
  private:
-  struct Noted {
+  struct FailedProcess {
     int64_t at;
     int64_t joined;
-    bool followed;   // The process failed only because a child or a peer had ended.
-    bool raised;     // The process died of an exception.
-    bool has_cause;  // The process's capture explains the failure of the job.
+    bool is_secondary;  // The process failed only because a child or a peer had ended.
+    bool raised;        // The process died of an exception.
+    bool has_cause;     // The process's capture explains the failure of the job.
     std::vector<Collective> collectives;
     bool trained;
   };
@@ -56,7 +56,7 @@ class EndedProcesses {
   std::vector<Ended*> suspects();
 
   std::list<Ended> ended_;  // Sorted by the time at which the processes ended.
-  std::vector<Noted> failures_;
+  std::vector<FailedProcess> failures_;
 };
 
 }  // namespace torchrepro::collector

@@ -36,8 +36,8 @@ bool is_last_of_thread(const Capture& capture, const Op& op) {
 
 bool died_of(const Capture& capture, const Op& op, const Failure& failure) {
   if (op.ending != Ending::kCaught) return false;
-  if (failure.kept && failure.blames_pending_error)
-    return find_op_error(journal::text_of(failure.kept->message), op.error).has_value();
+  if (failure.pending_error && failure.blames_pending_error)
+    return find_op_error(journal::text_of(failure.pending_error->message), op.error).has_value();
   const bool exited = failure.state == State::kExited;
   if ((failure.state == State::kFailed || exited) && find_op_error(failure.causes, op.error))
     return true;
@@ -95,8 +95,9 @@ void add_ending(Capture& capture, const Failure& failure) {
   put(facts::kTraceback, failure.traceback);
   put(facts::kUncaught, failure.uncaught);
   put(facts::kDeviceError, failure.device_error);
-  put(facts::kFailedAt, std::to_string(failure.kept ? failure.kept->at : failure.at));
-  put(facts::kWentOn, failure.went_on);
+  put(facts::kFailedAt,
+      std::to_string(failure.pending_error ? failure.pending_error->at : failure.at));
+  put(facts::kWentOn, failure.later_ending);
   if (failure.ended_first) put(facts::kEndedFirst, "1");
   put(facts::kCrashedThread, failure.crashed_thread);
   if (failure.hang && failure.hang->stalled) put(facts::kStalled, "1");
@@ -114,7 +115,7 @@ void add_ending(Capture& capture, const Failure& failure) {
   mark_fatal_op(capture, failure);
   const auto [seen, signal] = seen_from_outside(failure);
   const auto kind = capture.facts.contains(facts::kRequestedStep) ? ProcessEnd::Kind::kUnknown
-                    : failure.alarm                               ? ProcessEnd::Kind::kNonFinite
+                    : failure.capture_request                     ? ProcessEnd::Kind::kNonFinite
                                                                   : seen;
   classify_end(capture, kind, signal, failure.devices_checked);
 }

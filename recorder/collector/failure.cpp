@@ -21,8 +21,8 @@ using journal::text_of;
 
 // Returns whether the traceback includes the line of the pending error. Two ops may give the same
 // message, and the job may have survived the first.
-bool passes_through(const std::string& traceback, const JournalReader& journal,
-                    const PendingError& error) {
+bool traceback_includes(const std::string& traceback, const JournalReader& journal,
+                        const PendingError& error) {
   if (traceback.empty() || error.frame == 0) return true;
   Capture scratch;
   const uint32_t id = Decoder(journal, scratch).frame(error.frame);
@@ -48,9 +48,9 @@ void find_error_before_silent_exit(const JournalReader& journal, Failure& failur
                              error.thread == std::max(failure.thread, journal::kMainThread);
     const bool in_handler = !error.left_handler && error.exception != 0;
     if (!in_handler && !was_last_op && !error.checks_operand) continue;
-    failure.kept = error;
+    failure.pending_error = error;
     failure.blames_pending_error = true;
-    if (!in_handler || !exited || of_other_thread) failure.went_on = reported_by(failure);
+    if (!in_handler || !exited || of_other_thread) failure.later_ending = reported_by(failure);
     return;
   }
 }
@@ -105,7 +105,7 @@ std::optional<PendingError> find_named_error(const JournalReader& journal, const
   for (const auto& error : journal.pending_errors()) {
     const auto at = find_op_error(failure.causes, text_of(error.message));
     if (!at || *at < deepest ||
-        (error.went_on && !passes_through(failure.traceback, journal, error))) {
+        (error.went_on && !traceback_includes(failure.traceback, journal, error))) {
       continue;
     }
     found = error;
@@ -136,7 +136,7 @@ void find_pending_error(const JournalReader& journal, Failure& failure) {
                           (failure.state == State::kFailed || failure.state == State::kExited);
   if (const auto fault = find_device_fault(journal)) {
     if (!has_causes || is_error_of_kind(failure.causes, ErrorKind::kDeviceFault)) {
-      failure.kept = fault;
+      failure.pending_error = fault;
       failure.blames_pending_error = true;
       return;
     }
@@ -150,10 +150,10 @@ void find_pending_error(const JournalReader& journal, Failure& failure) {
     if (failure.state != State::kSignalled) find_error_before_silent_exit(journal, failure);
     return;
   }
-  failure.kept = find_named_error(journal, failure);
+  failure.pending_error = find_named_error(journal, failure);
   for (const auto& error : journal.pending_errors()) {
-    if (!failure.kept && error.exception != 0 && error.exception == failure.exception)
-      failure.kept = error;
+    if (!failure.pending_error && error.exception != 0 && error.exception == failure.exception)
+      failure.pending_error = error;
   }
 }
 
@@ -166,9 +166,9 @@ Failure survived_fault(const JournalReader& journal, const PendingError& fault) 
           .device_error = header.device_error,
           .memory = header.memory,
           .set_up = header.set_up,
-          .kept = fault,
+          .pending_error = fault,
           .blames_pending_error = true,
-          .went_on = "later"};
+          .later_ending = "later"};
 }
 
 }  // namespace torchrepro::collector

@@ -38,15 +38,15 @@ struct Failure {
   std::string crashed_thread;
 
   // The error whose events go into the capture. Without one, the latest events are used.
-  std::optional<journal::PendingError> kept;
+  std::optional<journal::PendingError> pending_error;
   // The pending error's op is to blame, although no text of the failure quotes its error.
   bool blames_pending_error = false;
   // The value of facts::kWentOn. Empty unless the job continued after the error.
-  std::string went_on;
+  std::string later_ending;
   bool ended_first = false;
   bool follows_fault = false;  // The job caught a device fault earlier, and this is another error.
   // If this is set, the request's events go into the capture.
-  std::optional<journal::CaptureRequest::Details> alarm;
+  std::optional<journal::CaptureRequest::Details> capture_request;
   std::optional<Hang> hang;
   bool was_idle = false;  // The process had run no op for some time when it was killed.
   int64_t started_at = 0;

@@ -25,10 +25,10 @@ void add_fault_steps(const JournalReader& journal, const journal::EventRange& ra
     } else if (event.kind == Kind::kBegin && !is_stale) {
       steps.push_back(body.get<journal::Begin>().step);
     } else if (event.kind == Kind::kFence && !is_stale) {
-      const auto mark = body.get<journal::Fence>();
-      streams.insert(mark.stream);
+      const auto fence = body.get<journal::Fence>();
+      streams.insert(fence.stream);
       if (reached) continue;
-      (mark.word == journal::kFence ? finished : reached.emplace()) = steps.size();
+      (fence.word == journal::kFence ? finished : reached.emplace()) = steps.size();
     }
   }
   if (streams.empty() || steps.empty()) return;

@@ -17,7 +17,7 @@ struct WindowSummary {
   size_t first_entry;
   journal::Cut cut;
   int64_t ops = 0;
-  bool passed = true;
+  bool is_completed = true;
 };
 
 struct stat status_of(const Descriptor& file) {
@@ -36,7 +36,7 @@ std::vector<WindowSummary> summarise(const std::vector<Entry>& events, uint64_t 
     } else if (!windows.empty() && events[i].kind == Kind::kBegin) {
       ++windows.back().ops;
     } else if (!windows.empty() && events[i].kind == Kind::kFence) {
-      windows.back().passed &= body.get<journal::Fence>().word == journal::kFence;
+      windows.back().is_completed &= body.get<journal::Fence>().word == journal::kFence;
     }
   }
   return windows;
@@ -135,9 +135,9 @@ void JournalReader::write_field(const void* field, std::span<const std::byte> va
   checked(::pwrite(file_.get(), value.data(), value.size(), at), "cannot write to its journal");
 }
 
-void JournalReader::mark_written(const journal::CaptureRequest& alarm) const {
+void JournalReader::mark_written(const journal::CaptureRequest& request) const {
   constexpr auto kWritten = journal::CaptureRequest::State::kWritten;
-  write_field(&alarm.state, std::as_bytes(std::span(&kWritten, 1)));
+  write_field(&request.state, std::as_bytes(std::span(&kWritten, 1)));
 }
 
 void JournalReader::set_sharing_processes(uint32_t count) const {
@@ -158,7 +158,7 @@ uint64_t JournalReader::progress() const {
 bool JournalReader::has_unfinished_device_work() const {
   const auto range = latest_events();
   return !std::ranges::all_of(summarise(entries(journal::Log::kEvents, range), range.first_window),
-                              &WindowSummary::passed);
+                              &WindowSummary::is_completed);
 }
 
 std::vector<Collective> JournalReader::collectives() const {
@@ -192,7 +192,7 @@ std::vector<Entry> events_to_keep(const JournalReader& journal, const journal::E
   const auto events = journal.entries(journal::Log::kEvents, range);
   const auto windows = summarise(events, range.first_window);
   if (windows.empty()) return {};
-  size_t first = std::ranges::find(windows, false, &WindowSummary::passed) - windows.begin();
+  size_t first = std::ranges::find(windows, false, &WindowSummary::is_completed) - windows.begin();
   first = all ? 0 : std::min(first, windows.size() - 1);
   if (first > 0 && (windows[first].ops < kFewOps || windows[first].cut == journal::Cut::kSize)) {
     --first;

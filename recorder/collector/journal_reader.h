@@ -97,7 +97,7 @@ class JournalReader {
 
   // Marks one of the header's capture requests as written, so that the process can reuse the space
   // of its events.
-  void mark_written(const journal::CaptureRequest& alarm) const;
+  void mark_written(const journal::CaptureRequest& request) const;
 
   // See Header::sharing_processes.
   void set_sharing_processes(uint32_t count) const;

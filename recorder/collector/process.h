@@ -43,7 +43,7 @@ struct Process {
   std::optional<int64_t> fault_due;
   bool fault_written = false;
   // When to write the captures that the process has requested, unless the process fails first.
-  std::optional<int64_t> alarm_due;
+  std::optional<int64_t> request_due;
 };
 
 }  // namespace torchrepro::collector

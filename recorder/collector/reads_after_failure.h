@@ -30,7 +30,8 @@ class ReadsAfterFailure {
   Blob add_missing(const journal::Version& version, const journal::StridedBytes& bytes);
 
   // Grants as many snapshots as fit in 4 GiB and in a quarter of the free disk space, and starts
-  // the clock. The snapshots that were added last have priority, since they are nearest the failure.
+  // the clock. The snapshots that were added last have priority, since they are nearest the
+  // failure.
   void grant(int64_t free_disk_bytes, std::chrono::seconds time_limit = kDefaultTimeLimit);
 
  private:

@@ -6,42 +6,42 @@
 
 namespace torchrepro::collector {
 
-std::optional<SampleResponse> ask_about_samples(int socket, const Capture& capture,
-                                                const BatchDefect& fault) {
+std::optional<SampleResponse> request_sample_findings(int socket, const Capture& capture,
+                                                      const BatchDefect& defect) {
   using protocol::Message;
-  const Descriptor question = write_sample_request(capture, fault);
-  const Descriptor answers = memory_file("torchrepro-response");
+  const Descriptor request = write_sample_request(capture, defect);
+  const Descriptor responses = memory_file("torchrepro-response");
   bool done = false;
   if (!protocol::send_value(socket, protocol::Request{.size = protocol::Request::kSampleRequest}) ||
-      !protocol::send(socket, Message::kFile, question.get()) ||
-      !protocol::send(socket, Message::kFile, answers.get()) ||
+      !protocol::send(socket, Message::kFile, request.get()) ||
+      !protocol::send(socket, Message::kFile, responses.get()) ||
       !protocol::receive_value(socket, done)) {
     return std::nullopt;
   }
   std::optional<SampleResponse> last;
-  std::istringstream lines(read_whole(answers.get()));
+  std::istringstream lines(read_whole(responses.get()));
   for (std::string line; std::getline(lines, line);) {
-    auto answer = from_line<SampleResponse>(line);
-    if (!answer) continue;
+    auto response = from_line<SampleResponse>(line);
+    if (!response) continue;
     // A response with a stop reason has no loader, so it can stand alone only if the loader is
     // already known.
-    if (answer->findings.stop_reason.empty() || (!last && fault.loader != 0)) {
-      last = std::move(answer);
+    if (response->findings.stop_reason.empty() || (!last && defect.loader != 0)) {
+      last = std::move(response);
     } else if (last) {
-      last->findings.stop_reason = answer->findings.stop_reason;
+      last->findings.stop_reason = response->findings.stop_reason;
     }
   }
   return last;
 }
 
-void add_findings(Capture& capture, const BatchDefect& fault, SampleResponse answer) {
-  capture.findings = std::move(answer.findings);
-  if (fault.kind == BatchDefect::Kind::kLoadError) {
-    capture.loaders.push_back(std::move(answer.loader));
+void add_findings(Capture& capture, const BatchDefect& defect, SampleResponse response) {
+  capture.findings = std::move(response.findings);
+  if (defect.kind == BatchDefect::Kind::kLoadError) {
+    capture.loaders.push_back(std::move(response.loader));
     capture.findings.loader = capture.loaders.size();
   } else {
-    capture.findings.loader = fault.loader;
-    capture.findings.op = fault.op;
+    capture.findings.loader = defect.loader;
+    capture.findings.op = defect.op;
   }
 }
 

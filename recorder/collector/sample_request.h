@@ -8,10 +8,10 @@ namespace torchrepro::collector {
 
 // Asks the process, which is waiting on this socket, to fetch the samples behind the defect again.
 // Returns the last complete response that the process gives within its time limit.
-std::optional<SampleResponse> ask_about_samples(int socket, const Capture& capture,
-                                                const BatchDefect& fault);
+std::optional<SampleResponse> request_sample_findings(int socket, const Capture& capture,
+                                                      const BatchDefect& defect);
 
 // Stores the response in the capture.
-void add_findings(Capture& capture, const BatchDefect& fault, SampleResponse answer);
+void add_findings(Capture& capture, const BatchDefect& defect, SampleResponse response);
 
 }  // namespace torchrepro::collector

@@ -26,7 +26,7 @@ void write_value(int file, const Value& value) {
 // Packs the bare parts of a capture into a file with a valid checksum. A mutated file would never
 // get past the checksum, so an input may also consist of these parts: the size of the chunks in
 // four bytes, the chunks, and the unpacked trace.
-void seal(std::span<const std::byte> parts, int file) {
+void pack_parts(std::span<const std::byte> parts, int file) {
   uint32_t chunk_bytes = 0;
   std::memcpy(&chunk_bytes, parts.data(), sizeof chunk_bytes);
   parts = parts.subspan(sizeof chunk_bytes);
@@ -75,7 +75,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   // Bare parts start with a small size, whose third and fourth bytes are zero. No magic number
   // does.
   if (size >= 4 && data[2] == 0 && data[3] == 0) {
-    seal(input, file.get());
+    pack_parts(input, file.get());
   } else {
     write_fully(file.get(), input);
   }

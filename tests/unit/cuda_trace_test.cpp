@@ -56,7 +56,7 @@ class Trace {
   }
 
   // Saves the tensor as a checked operand of the next op, with the value that the device computed.
-  void witness(const Value& tensor, int value) {
+  void save_checked_operand(const Value& tensor, int value) {
     const View& view = *tensor.as<View>();
     pending_.push_back(
         {SnapshotKind::kDerived, view, Blob(minimizer::element_bytes(view.dtype, value))});
@@ -227,7 +227,7 @@ TEST_CASE(
     const Value index = t.fresh(kLong, {1});
     t.add("aten::mul", "Scalar", {t.saved(kFloat, {1}), {scale}}, {product});
     t.add("aten::copy_", "", {index, product, {false}}, {index});
-    t.witness(index, on_device);
+    t.save_checked_operand(index, on_device);
     t.add("aten::take", "", {t.saved(kFloat, {10}), index});
     return t.recomputed();
   };
@@ -241,7 +241,7 @@ TEST_CASE("zeros that hold something else by the time they are read are no kerne
   Trace t;
   const Value index = t.fresh(kLong, {1});
   t.add("aten::zeros", "", {numbers({1}), number(4)}, {index});
-  t.witness(index, 500);
+  t.save_checked_operand(index, 500);
   t.add("aten::take", "", {t.saved(kFloat, {10}), index});
   CHECK(t.recomputed() == Recomputation::Result::kNotNeeded);
 }
@@ -254,7 +254,7 @@ TEST_CASE("an error that only the CPU raises is not blamed") {
   CHECK(t.bad_element() == "2 at 0");
 }
 
-TEST_CASE("arguments that the CPU refuses are widened") {
+TEST_CASE("arguments that the CPU rejects are widened") {
   Trace t;
   const Value probabilities = t.fresh(kFloat, {1, 4});
   t.add("aten::_softmax", "", {t.saved(kHalf, {1, 4}), number(1), {true}}, {probabilities});
@@ -273,7 +273,7 @@ TEST_CASE("arguments that the CPU refuses are widened") {
   CHECK(t.replay().ops_on_stand_ins == 0);
 }
 
-TEST_CASE("a form's result takes the recorded dtype and strides, and needs no reserve") {
+TEST_CASE("a CPU fallback's result takes the recorded dtype and strides, and needs no reserve") {
   Trace t;
   Value product = t.fresh(kFloat, {2, 2});
   product.as<View>()->strides = {1, 2};

@@ -53,7 +53,7 @@ Capture random_capture(Random& random) {
   return capture;
 }
 
-std::string refusal(const Bytes& bytes, const Limits& limits = {}) {
+std::string read_error(const Bytes& bytes, const Limits& limits = {}) {
   try {
     from_bytes(bytes, limits);
   } catch (const InputError& error) {
@@ -62,21 +62,21 @@ std::string refusal(const Bytes& bytes, const Limits& limits = {}) {
   return "";
 }
 
-bool refused_with(const Capture& capture, std::string_view words, const Limits& limits = {}) {
-  return refusal(to_bytes(capture), limits).find(words) != std::string::npos;
+bool rejected_with(const Capture& capture, std::string_view words, const Limits& limits = {}) {
+  return read_error(to_bytes(capture), limits).find(words) != std::string::npos;
 }
 
-TEST_CASE("collectives read back, and one with a frame that is not there is refused") {
+TEST_CASE("collectives read back, and one with a frame that is not there is rejected") {
   Capture capture = small_capture();
   capture.collectives = {{"1", 2, 7, "all_reduce", 0, 3, 1, DType::kFloat32, {2, 5}, 10}};
   const Collective call = from_bytes(to_bytes(capture)).collectives.at(0);
   CHECK(std::tie(call.group, call.number, call.name, call.sizes, call.elements) ==
         std::tuple("1", 7, "all_reduce", Shape{2, 5}, 10));
   capture.collectives[0].frame = 9;
-  CHECK(refused_with(capture, "source line"));
+  CHECK(rejected_with(capture, "source line"));
 }
 
-TEST_CASE("loaders and findings read back, and findings that name nothing are refused") {
+TEST_CASE("loaders and findings read back, and findings that name nothing are rejected") {
   Capture capture = small_capture();
   capture.loaders = {{.dataset = "Reviews", .file = "a.py", .line = 7, .ordinal = 2}};
   capture.findings = {.kind = SampleFindings::Kind::kSuspects,
@@ -92,9 +92,9 @@ TEST_CASE("loaders and findings read back, and findings that name nothing are re
   const SampleDescription& sample = read.findings.described.at(0);
   CHECK(std::tie(sample.files.at(0), sample.fields.at(0).text) == std::tuple("x.png", "4"));
   capture.findings.samples.clear();
-  CHECK(refused_with(capture, "findings without their samples"));
+  CHECK(rejected_with(capture, "findings without their samples"));
   capture.findings.loader = 2;
-  CHECK(refused_with(capture, "a DataLoader that it does not define"));
+  CHECK(rejected_with(capture, "a DataLoader that it does not define"));
 }
 
 TEST_CASE("a capture reads back as it was written") {
@@ -139,14 +139,14 @@ TEST_CASE("bytes that are lost while they are written become an unsaved snapshot
   CHECK((read[1].bytes.read_all() == snapshots[1].bytes.read_all()));
 }
 
-TEST_CASE("every cut and every flipped bit is refused, by the file's name") {
+TEST_CASE("every cut and every flipped bit is rejected, by the file's name") {
   const Bytes whole = to_bytes(small_capture());
   for (size_t at = 0; at < whole.size(); ++at) {
-    CHECK(refusal({whole.begin(), whole.begin() + at}).starts_with("cannot read test.repro: "));
+    CHECK(read_error({whole.begin(), whole.begin() + at}).starts_with("cannot read test.repro: "));
     for (int bit = 0; bit < 8; ++bit) {
       Bytes flipped = whole;
       flipped[at] ^= std::byte{1} << bit;
-      CHECK(refusal(flipped).starts_with("cannot read test.repro: "));
+      CHECK(read_error(flipped).starts_with("cannot read test.repro: "));
     }
   }
 }
@@ -154,15 +154,15 @@ TEST_CASE("every cut and every flipped bit is refused, by the file's name") {
 TEST_CASE("a newer format version says to upgrade") {
   Bytes bytes = to_bytes(small_capture());
   bytes[sizeof(container::Magic)] = std::byte{container::kVersion + 1};
-  CHECK(refusal(bytes).ends_with("Upgrade torchrepro."));
+  CHECK(read_error(bytes).ends_with("Upgrade torchrepro."));
 }
 
-TEST_CASE("a trace that breaks a rule of the schema is refused") {
+TEST_CASE("a trace that breaks a rule of the schema is rejected") {
   Capture capture = small_capture();
   Op& op = capture.ops[0];
   View& view = *op.arguments[0].as<View>();
   const auto after = [&](auto&& /*edit*/, std::string_view words) {
-    return refused_with(capture, words);
+    return rejected_with(capture, words);
   };
   SECTION("storage") { CHECK(after(view.storage = 2, "a storage that does not exist")); }
   SECTION("dtype") { CHECK(after(view.dtype = DType{13}, "an unknown dtype")); }
@@ -186,18 +186,18 @@ TEST_CASE("a trace that breaks a rule of the schema is refused") {
   SECTION("batch") { CHECK(after(op.batch = {{view, 0, {1}}}, "wrong number of samples")); }
 }
 
-TEST_CASE("a capture past a limit is refused with both numbers") {
+TEST_CASE("a capture past a limit is rejected with both numbers") {
   Capture capture = small_capture();
-  CHECK(refused_with(capture, "1 ops, over the limit of 0", {.ops = 0}));
-  CHECK(refused_with(capture, "1 dimensions, over the limit of 0", {.rank = 0}));
-  CHECK(refused_with(capture, "bytes, over the limit of 64", {.trace_bytes = 64}));
-  CHECK(refused_with(capture, "24 bytes, over the limit of 23", {.tensor_bytes = 23}));
+  CHECK(rejected_with(capture, "1 ops, over the limit of 0", {.ops = 0}));
+  CHECK(rejected_with(capture, "1 dimensions, over the limit of 0", {.rank = 0}));
+  CHECK(rejected_with(capture, "bytes, over the limit of 64", {.trace_bytes = 64}));
+  CHECK(rejected_with(capture, "24 bytes, over the limit of 23", {.tensor_bytes = 23}));
   capture.ops[0].results = {{Value::List{{Value::List{}}}}};
-  CHECK(refused_with(capture, "2 levels of lists", {.nesting = 1}));
+  CHECK(rejected_with(capture, "2 levels of lists", {.nesting = 1}));
 }
 
 // Returns a capture file that holds any bytes as its trace, with a valid checksum.
-Bytes sealed(std::span<const std::byte> trace) {
+Bytes file_around(std::span<const std::byte> trace) {
   Bytes packed(ZSTD_compressBound(trace.size()));
   packed.resize(ZSTD_compress(packed.data(), packed.size(), trace.data(), trace.size(), 1));
   const container::Header header;
@@ -214,19 +214,19 @@ Bytes sealed(std::span<const std::byte> trace) {
 }
 
 TEST_CASE("a small file cannot ask for much memory") {
-  const Bytes bomb = sealed(Bytes(64 << 20));
+  const Bytes bomb = file_around(Bytes(64 << 20));
   CHECK(bomb.size() < 10'000);
-  CHECK(refusal(bomb).find("its trace unpacks to over 1000 times its size") != std::string::npos);
-  CHECK(refusal(bomb, {.expansion = 100'000}).find("malformed") != std::string::npos);
+  CHECK(read_error(bomb).find("its trace unpacks to over 1000 times its size") !=
+        std::string::npos);
+  CHECK(read_error(bomb, {.expansion = 100'000}).find("malformed") != std::string::npos);
 
   // The message claims a long list of ops of size zero. The list's only word holds their count.
   constexpr uint64_t kOps = 30'000;
   std::vector<uint64_t> words = {0, 5ULL << 48U, 0, 0, 0, 0, 1 | 7ULL << 32U, kOps << 2U};
   words.resize(kOps);
   words[0] = (words.size() - 1) << 32U;
-  CHECK(
-      refusal(sealed(std::as_bytes(std::span(words)))).find("more items than its bytes can hold") !=
-      std::string::npos);
+  CHECK(read_error(file_around(std::as_bytes(std::span(words))))
+            .find("more items than its bytes can hold") != std::string::npos);
 }
 
 // This hidden test writes the fuzzer's first inputs for tools/fuzz. tests/fuzz/reader.cpp describes

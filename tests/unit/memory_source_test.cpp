@@ -71,9 +71,8 @@ class JournalBuilder {
   }
 
   // Writes the capture as the collector does, and returns the bytes of each op's snapshot.
-  std::vector<Bytes> stored_inputs(
-      MemorySource& source, int64_t free_disk_bytes = kAmpleDisk,
-      std::chrono::seconds time_limit = std::chrono::hours(1)) const {
+  std::vector<Bytes> stored_inputs(MemorySource& source, int64_t free_disk_bytes = kAmpleDisk,
+                                   std::chrono::seconds time_limit = std::chrono::hours(1)) const {
     const JournalReader reader(Descriptor(::fcntl(journal_.descriptor(), F_DUPFD, 0)));
     ReadsAfterFailure reads(source);
     const Assembled assembled = assemble(reader, reader.latest_events(), journal::kMainThread,

@@ -14,7 +14,7 @@ using Lines = std::map<Code, std::map<FileLine, Frame>>;
 FileLine place_of(const Frame& frame) { return {frame.file, frame.line}; }
 
 Code code_of(const Frame& frame, const std::string& text) {
-  return {std::string(plain_name(frame.function)), text};
+  return {std::string(base_function_name(frame.function)), text};
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ namespace {
 
 Value unknown() { return {Opaque{"not known"}}; }
 
-bool is_optimizers(const Frame& frame) {
+bool is_in_optimizer(const Frame& frame) {
   return frame.file.find("/torch/optim/") != std::string::npos;
 }
 
@@ -78,7 +78,7 @@ class Expander {
     id = caller_;
     if (node.has_lost_source) return op;
     for (Frame& frame : graph_.call_sites.stack_of(node.source, function)) {
-      if (is_optimizers(frame)) op.phase = Phase::kOptimizer;
+      if (is_in_optimizer(frame)) op.phase = Phase::kOptimizer;
       if (frame.module.starts_with('.')) {
         const auto outer = enclosing_module();
         frame.module = outer.empty() ? frame.module.substr(1) : outer + frame.module;
@@ -144,7 +144,7 @@ class Expander {
       // Only binding a call shows where a view lies, or which argument the call returns.
       if (ordinary.results.empty() || ordinary.results == call.results) tensors = std::move(made);
     }
-    if (term.kind == Term::Kind::kUnknown) forget_all(node);
+    if (term.kind == Term::Kind::kUnknown) add_unknown_writer(node);
     return node.tensor && !tensors.empty() ? tensors[0] : Value{std::move(tensors)};
   }
 
@@ -208,7 +208,7 @@ class Expander {
   }
 
   // A line that cannot be parsed may have written to any tensor.
-  void forget_all(const Node& node) {
+  void add_unknown_writer(const Node& node) {
     ops::GraphCall call;
     for (const auto& [name, value] : values_) call.positional.push_back(value);
     add_opaque_launch(node, call);

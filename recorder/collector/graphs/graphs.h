@@ -16,7 +16,7 @@ struct Graph {
     std::vector<std::string> constants;
   };
   // A CUDA graph. Its ops refer to the storages that they used while the graph was being built.
-  struct Captured {
+  struct CudaGraph {
     std::vector<Op> ops;
     // Maps a storage to its number in the graph: see journal::GraphStorage.
     std::unordered_map<uint32_t, uint64_t> numbers;
@@ -25,7 +25,7 @@ struct Graph {
   // The indices of the inputs that the graph writes to. A launch's results list these inputs again,
   // after the outputs.
   std::vector<int64_t> written;
-  std::variant<Compiled, Captured> body;
+  std::variant<Compiled, CudaGraph> body;
 };
 
 using Graphs = std::map<int64_t, Graph>;

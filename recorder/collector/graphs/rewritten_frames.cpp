@@ -4,7 +4,7 @@
 
 namespace torchrepro::collector {
 
-std::string_view plain_name(std::string_view function) {
+std::string_view base_function_name(std::string_view function) {
   constexpr std::string_view kResumed = "torch_dynamo_resume_in_";
   function.remove_prefix(function.rfind('.') + 1);
   if (!function.starts_with(kResumed)) return function;
@@ -28,7 +28,9 @@ std::optional<uint32_t> caller_of_rewritten(const Capture& capture, uint32_t fra
   std::optional<uint32_t> caller;
   for (frame = frame_outside_torch(capture, frame); frame != 0; frame = *caller) {
     const Frame& one = capture.frames[frame - 1];
-    if (one.file != traced.file || plain_name(one.function) != plain_name(traced.function)) break;
+    if (one.file != traced.file ||
+        base_function_name(one.function) != base_function_name(traced.function))
+      break;
     caller = one.caller;
   }
   return caller;

@@ -9,7 +9,7 @@ namespace torchrepro::collector {
 
 // Returns a function's name without its class, and without Dynamo's additions. After a graph break,
 // `forward` continues as "torch_dynamo_resume_in_forward_at_12", which also gives "forward".
-std::string_view plain_name(std::string_view function);
+std::string_view base_function_name(std::string_view function);
 
 // Returns the frame that called the compiled function which contains the line `traced`. Returns
 // nothing unless `frame` is that function's rewritten frame, or lies in torch's code below it.

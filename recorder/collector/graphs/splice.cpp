@@ -48,9 +48,10 @@ bool same_layout(const View& one, const View& other) {
 }
 
 int64_t op_count(const Graph& graph) {
-  const auto* captured = std::get_if<Graph::Captured>(&graph.body);
-  return captured != nullptr ? std::ssize(captured->ops)
-                             : std::ranges::count(std::get<Graph::Compiled>(graph.body).text, '\n');
+  const auto* cuda_graph = std::get_if<Graph::CudaGraph>(&graph.body);
+  return cuda_graph != nullptr
+             ? std::ssize(cuda_graph->ops)
+             : std::ranges::count(std::get<Graph::Compiled>(graph.body).text, '\n');
 }
 
 // Replaces launches by their graphs' ops. The recorder gave a new storage to everything that a
@@ -93,13 +94,13 @@ class Splicer {
         snapshot.kind = SnapshotKind::kDerived;
     }
     for_each_view_in_op(op, [&](View& view) { rename(view); });
-    std::erase_if(op.snapshots, [&](const Snapshot& one) { return move_to_its_maker(one); });
+    std::erase_if(op.snapshots, [&](const Snapshot& one) { return move_to_mask_producer(one); });
     for_each_write(capture_, op, [&](const View& view) { random_masks_.erase(view.storage); });
   }
 
   // Moves the snapshot of a random mask to the op after the mask's producer. Dropout's mask was
   // saved when the backward pass read it, but the forward pass needs the mask too.
-  bool move_to_its_maker(const Snapshot& snapshot) {
+  bool move_to_mask_producer(const Snapshot& snapshot) {
     const auto found = random_masks_.find(snapshot.view.storage);
     if (found == random_masks_.end() || found->second + 1 >= capture_.ops.size()) return false;
     capture_.ops[found->second + 1].snapshots.push_back(snapshot);
@@ -148,7 +149,7 @@ class Splicer {
     if (parsed != nullptr) {
       add_compiled(op, entry, *parsed);
     } else {
-      add_captured(op, entry, *graph);
+      add_cuda_graph(op, entry, *graph);
     }
     if (op.ending != Ending::kReturned || capture_.ops.size() == first) {
       Op ending = builder_.opaque_launch(op, entry.launch, {});
@@ -233,14 +234,15 @@ class Splicer {
     std::set<uint32_t> taken;
     for (const auto& [storage, outputs] : by_storage) {
       const auto* first = outputs[0].second.as<View>();
-      const auto lies_as_recorded = [&](const std::pair<View, Value>& output) {
+      const auto has_recorded_layout = [&](const std::pair<View, Value>& output) {
         const auto* view = output.second.as<View>();
         return view != nullptr && view->storage == first->storage &&
                same_layout(*view, output.first);
       };
       // Inside a CUDA graph, the storages of later ops are not renamed, so the output is copied.
       if (depth_ == 0 && first != nullptr && first->storage >= first_own_storage &&
-          std::ranges::all_of(outputs, lies_as_recorded) && taken.insert(first->storage).second) {
+          std::ranges::all_of(outputs, has_recorded_layout) &&
+          taken.insert(first->storage).second) {
         use_storage(storage, first->storage);
         continue;
       }
@@ -263,8 +265,8 @@ class Splicer {
     added.results = std::move(copy->results);
   }
 
-  void add_captured(const Op& launch, const GraphEntry& entry, const Graph& graph) {
-    const auto& captured = std::get<Graph::Captured>(graph.body);
+  void add_cuda_graph(const Op& launch, const GraphEntry& entry, const Graph& graph) {
+    const auto& cuda_graph = std::get<Graph::CudaGraph>(graph.body);
     std::map<uint64_t, uint32_t> storages;  // The key is the storage's number in the graph.
     for (size_t number = 0; number < entry.launch.inputs.size(); ++number) {
       if (const auto* input = entry.launch.inputs[number].as<View>())
@@ -272,9 +274,9 @@ class Splicer {
     }
     const auto move_to_launch = [&](View& view) {
       const Storage then = capture_.storages[view.storage];
-      const auto number = captured.numbers.find(view.storage);
+      const auto number = cuda_graph.numbers.find(view.storage);
       const auto [found, added] = storages.try_emplace(
-          number != captured.numbers.end() ? number->second : ~uint64_t{view.storage});
+          number != cuda_graph.numbers.end() ? number->second : ~uint64_t{view.storage});
       if (added) {
         found->second = builder_.add_storage(then.device);
         capture_.storages.back().alignment = then.alignment;
@@ -282,7 +284,7 @@ class Splicer {
       view.storage = found->second;
     };
     ++depth_;
-    for (Op op : captured.ops) {
+    for (Op op : cuda_graph.ops) {
       for_each_view_in_op(op, move_to_launch);
       op.step = launch.step;
       op.on_other_thread = launch.on_other_thread;
