@@ -63,8 +63,8 @@ struct Opaque {
   bool operator==(const Opaque&) const = default;
 };
 
-// An argument or a result of an op. A number in the place of a tensor is a Python scalar, as in `x
-// * 2`.
+// An argument or a result of an op. A number in the place of a tensor is a Python scalar, such as
+// the 2 in `x * 2`.
 struct Value {
   using None = std::monostate;
   using List = std::vector<Value>;
@@ -167,7 +167,7 @@ struct Frame {
 struct Watch {
   enum class Kind : uint8_t {
     kNone,
-    kMakes,     // The op fails if its output is less finite than every input.
+    kMakes,     // The op fails if it makes an inf from finite inputs, or a NaN from no NaN.
     kPassesOn,  // The op fails if an input and the output are both non-finite.
   };
 

@@ -9,7 +9,7 @@
 
 namespace torchrepro::collector {
 
-// What the Collector has gathered by the end of a job.
+// What the Collector has collected by the end of a job.
 struct Collection {
   std::vector<std::filesystem::path> captures;
   std::vector<std::filesystem::path> steps;  // Requested steps, which are not listed in `captures`.
