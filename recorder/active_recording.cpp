@@ -10,8 +10,8 @@ std::atomic<bool> awaits_first_op = false;
 
 void stop_after_error(const std::exception& error) noexcept {
   if (Recording* recording = active_recording.exchange(nullptr)) {
-    // An incomplete journal would give a misleading capture, so it is marked clean. If the job has
-    // already failed, the journal is complete and keeps its state.
+    // An incomplete journal would give a misleading capture, so its state is set to clean. If the
+    // job has already failed, the journal is complete and keeps its state.
     auto running = journal::State::kRunning;
     recording->journal().header().state.compare_exchange_strong(running, journal::State::kClean);
   }

@@ -84,14 +84,14 @@ Block::Block(const std::string& folder, const Options& options, const Facts& fac
     std::array<int, 2> ends{};
     checked(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()),
             "cannot make a socket");
-    Descriptor ours(ends[0]);
-    const Descriptor theirs(ends[1]);
+    Descriptor job_end(ends[0]);
+    const Descriptor collector_end(ends[1]);
     checked(::pipe2(ends.data(), O_CLOEXEC), "cannot make a pipe");
     report_ = GuardedDescriptor(Descriptor(ends[0]));
     const Descriptor written(ends[1]);
-    collector_ = spawn_collector(folder, theirs.get(), written.get());
+    collector_ = spawn_collector(folder, collector_end.get(), written.get());
     owner_ = ::getpid();
-    if (!start(std::move(ours), options, facts, frames)) reap();
+    if (!start(std::move(job_end), options, facts, frames)) reap();
   } catch (const std::exception& error) {
     reap();
     warn_once(std::string("not recording: ") + error.what());
@@ -110,8 +110,8 @@ void Block::reap() {
 }
 
 Block::Report Block::end() {
-  const bool has_alarm = is_ours() && flush_capture_requests(/*waits_for_losses=*/true);
-  if (is_ours() && (check_devices() || has_alarm)) return await_report();
+  const bool has_request = is_ours() && flush_capture_requests(/*waits_for_losses=*/true);
+  if (is_ours() && (check_devices() || has_request)) return await_report();
   if (is_ours()) finish(0);
   reap();
   return {};
@@ -126,13 +126,13 @@ Block::Report Block::fail(const Exception& exception) {
 Block::Report Block::await_report() {
   notify_collector();
   finish(0);
-  const std::string answer = read_to_end(report_);
+  const std::string result = read_to_end(report_);
   // If the job has closed the pipe, the collector is still at work, and prints the report itself.
   TEMP_FAILURE_RETRY(::waitpid(std::exchange(collector_, 0), nullptr, 0));
   report_ = {};
-  const size_t split = answer.find('\0');
+  const size_t split = result.find('\0');
   return split == std::string::npos ? Report{}
-                                    : Report{answer.substr(0, split), answer.substr(split + 1)};
+                                    : Report{result.substr(0, split), result.substr(split + 1)};
 }
 
 }  // namespace torchrepro::recorder

@@ -2,26 +2,28 @@
 
 #include "recorder/recorder.h"
 
-// Recording from inside a program: what the Python and C++ APIs are built on, in the job's process.
+// Recording from inside a program. The Python and C++ APIs are built on this, in the job's process.
 namespace torchrepro::recorder {
 
-// A recording that the program itself starts and ends. It starts a collector process of its own, so
-// that a crash inside it still leaves a capture. Inside another recording it does nothing.
+// A recording that the program itself starts and ends. A Block starts its own collector process, so
+// that a crash inside the block still leaves a capture. Inside another recording it does nothing.
 class Block {
  public:
   struct Report {
-    std::string capture;  // Its path, or empty.
+    std::string capture;  // The capture's path, or empty.
     std::string text;     // What `torchrepro record` would print.
   };
 
-  // Throws InputError for bad options. If it cannot record, it warns once and the program goes on.
+  // Starts the collector and the recording. If that fails, it warns once and the program goes on.
   Block(const std::string& folder, const Options& options, const Facts& facts, FrameSource frames);
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
   ~Block() { end(); }
 
-  // The report is empty unless a device has died in the block, and its error was caught.
+  // Ends a block that raised no exception. The report is empty unless a device has died in the
+  // block or the block has made a capture request.
   Report end();
+  // Ends a block that raised this exception, and waits for the collector's report.
   Report fail(const Exception& exception);
 
  private:

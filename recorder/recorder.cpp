@@ -30,18 +30,18 @@ using journal::put_text;
 
 constexpr std::chrono::seconds kDeviceTimeout(10);
 
-// Open for as long as the process lives, so that the collector learns of its end. It is never
-// destroyed, since the process ends only after that.
+// The socket stays open as long as the process lives, so that its closing tells the collector that
+// the process has ended. The object is never destroyed, because static destructors run before that.
 GuardedDescriptor& collector_socket = *new GuardedDescriptor;
 
-// By the size of their segments. The next block reuses one, so that a program with many blocks
-// keeps no more journals than one with a few.
+// The recordings so far, keyed by segment size. A new block reuses a recording, so the number of
+// journals does not grow with the number of blocks.
 std::map<int64_t, Recording*>& recordings = *new std::map<int64_t, Recording*>;
 
-void (*serve_sample_request)(int question, int answer) = nullptr;
+void (*serve_sample_request)(int request, int response) = nullptr;
 
-// What `start_under_record` was last given, from which a forked child begins its own recording.
-// It is null while a block records, since a block covers only its own process.
+// The last arguments of `start_under_record`, with which a forked child begins its own recording.
+// The pointer is null while a block records, because a block covers only its own process.
 struct ProcessStart {
   Facts facts;
   FrameSource frames;
@@ -61,13 +61,15 @@ int64_t default_memory(const Options& options) {
   return options.nan ? memory_share() / 4 : std::min(kDefault, memory_share() / 8);
 }
 
-// A journal gives tensors half of its room. One of this size still has the usual size of segment.
+// Returns how far the journal may grow for a requested step, of which tensors get half. The size is
+// capped at 120 GiB so that the segment size does not change.
 int64_t memory_for_a_requested_step(const Options& options) {
   constexpr int64_t kMost = int64_t{120} << 30;
   return options.memory > 0 ? 0 : std::min(kMost, memory_share());
 }
 
-// A forked child keeps the tap, but not the journals' memory.
+// Resets the recorder in a forked child, which keeps the dispatcher hook but not the journals'
+// memory.
 void forget_in_child() {
   if (active_recording != nullptr)
     debug_log("forked from a recorded process, whose recording it does not share");
@@ -102,7 +104,9 @@ void report_device_fault(journal::Header& header, c10::Device device) {
   protocol::send(collector_socket.get(), protocol::Message::kDeviceFault);
 }
 
-void report_alarm() { protocol::send(collector_socket.get(), protocol::Message::kCaptureRequest); }
+void report_capture_request() {
+  protocol::send(collector_socket.get(), protocol::Message::kCaptureRequest);
+}
 
 Recording& prepare_recording(const Options& options, FrameSource frames) {
   const int64_t memory = options.memory > 0 ? options.memory : default_memory(options);
@@ -110,17 +114,18 @@ Recording& prepare_recording(const Options& options, FrameSource frames) {
                            : options.nan ? BudgetMode::kNanCheck
                                          : BudgetMode::kDefault;
   const int64_t segment_size = Journal::segment_size_for(memory);
-  // A journal whose descriptor the job has closed cannot be handed over again.
+  // A journal whose descriptor the job has closed cannot be sent to another collector.
   if (const auto found = recordings.find(segment_size);
       found != recordings.end() && found->second->journal().descriptor() >= 0) {
     found->second->restart(memory, budget_mode, options.resumes);
     return *found->second;
   }
-  auto* recording = new Recording(memory, budget_mode, frames, report_device_fault, report_alarm);
+  auto* recording =
+      new Recording(memory, budget_mode, frames, report_device_fault, report_capture_request);
   return *(recordings[segment_size] = recording);
 }
 
-// Tells the blocks that one statement enters again and again, under one name, from all others.
+// Returns a hash of the block's name and of the call stack that enters the block.
 uint64_t place_of_block(const Facts& facts, FrameSource frames) {
   const auto name = facts.find(facts::kProgram);
   return (frames.identify != nullptr ? frames.identify(kFramesOfBlock).hash : 0) ^
@@ -130,46 +135,47 @@ uint64_t place_of_block(const Facts& facts, FrameSource frames) {
 bool read_storage(Recording& recording, const protocol::Request& request, bool devices_live,
                   Bytes& into) {
   const auto storage = recording.unchanged(request.version, devices_live);
-  const auto& region = request.region;
-  if (!storage || std::cmp_greater(region.end(), storage.nbytes())) return false;
+  const auto& strided = request.region;
+  if (!storage || std::cmp_greater(strided.end(), storage.nbytes())) return false;
   const std::byte* data = address_of(*storage.unsafeGetStorageImpl());
   into.resize(request.size);
   if (storage.device().is_cpu()) {
-    gather(region, data, request.skip, into);
+    copy_strided(strided, data, request.skip, into);
   } else if (devices_live) {
     try {
-      device::copy_to_host(into, data + region.begin + request.skip, storage.device());
+      device::copy_to_host(into, data + strided.begin + request.skip, storage.device());
     } catch (const c10::Error&) {
       return false;
     }
   } else {
     return false;
   }
-  // Another thread may have written to it meanwhile.
+  // Another thread may have written to the storage during the copy.
   return static_cast<bool>(recording.unchanged(request.version, devices_live));
 }
 
-bool serve_question() {
+bool receive_sample_request() {
   auto message = protocol::Message::kFile;
-  Descriptor question;
-  Descriptor answer;
-  if (!protocol::receive(collector_socket.get(), message, question) ||
-      !protocol::receive(collector_socket.get(), message, answer)) {
+  Descriptor request;
+  Descriptor response;
+  if (!protocol::receive(collector_socket.get(), message, request) ||
+      !protocol::receive(collector_socket.get(), message, response)) {
     return false;
   }
-  if (serve_sample_request != nullptr && question && answer)
-    serve_sample_request(question.get(), answer.get());
+  if (serve_sample_request != nullptr && request && response)
+    serve_sample_request(request.get(), response.get());
   return protocol::send_value(collector_socket.get(), true);
 }
 
-// The descriptor is checked for each message, since the job's other threads still run.
+// Serves the collector's requests after a failure. The descriptor is looked up again for each
+// message, because the job's other threads still run and may close it.
 void serve_collector(Recording& recording, bool devices_live) {
   if (!protocol::send(collector_socket.get(), protocol::Message::kFailed)) return;
   Bytes bytes;
   for (protocol::Request request{};
        protocol::receive_value(collector_socket.get(), request) && request.size != 0;) {
     if (request.size == protocol::Request::kSampleRequest) {
-      if (!serve_question()) return;
+      if (!receive_sample_request()) return;
       continue;
     }
     const bool found = read_storage(recording, request, devices_live, bytes);
@@ -224,8 +230,8 @@ void start_under_record(const Facts& facts, FrameSource frames) {
     if (const auto step = integer_in(protocol::kAtStepVariable))
       with_recording([&](Recording& recording) { recording.request_step(step); });
   } catch (const std::exception& error) {
-    // Sent to `record`, which prints each reason once for all processes, and so knows why it got no
-    // journal.
+    // The reason goes to `record`, which prints each reason once for all processes, and so also
+    // knows why it got no journal.
     const auto reason = device::message_of(error);
     debug_log("not recorded: {}", reason);
     if (!protocol::send(socket.get(), protocol::Message::kNotRecording) ||
@@ -332,7 +338,7 @@ void capture_step() {
 
 bool raised_by_op(const std::string& text) {
   bool found = false;
-  with_recording([&](Recording& recording) { found = recording.keeps_error_named_in(text); });
+  with_recording([&](Recording& recording) { found = recording.has_pending_error_named_in(text); });
   return found;
 }
 
@@ -372,7 +378,7 @@ void pause() { ++thread_state().paused; }
 void resume() { --thread_state().paused; }
 
 void begin_batch() {
-  if (thread_state().paused > 0) return;  // A DataLoader inside another.
+  if (thread_state().paused > 0) return;  // This is a DataLoader inside another DataLoader.
   with_recording([](Recording& recording) { recording.begin_batch(); });
 }
 
@@ -389,8 +395,8 @@ uint64_t error_count() {
   return count;
 }
 
-void serve_sample_requests_with(void (*answer)(int question, int answer)) {
-  serve_sample_request = answer;
+void serve_sample_requests_with(void (*serve)(int request, int response)) {
+  serve_sample_request = serve;
 }
 
 }  // namespace torchrepro::recorder

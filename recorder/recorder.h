@@ -9,30 +9,31 @@
 #include "recorder/encoding/frames.h"
 #include "recorder/snapshots/batch_part.h"
 
-// The recorder inside a job's process. Every function may be called from any thread, does nothing
-// while no recording runs, and throws nothing: on an error of its own it warns once and stops.
+// The recorder's interface inside a job's process, for the Python extension and the C++ API. Unless
+// its comment says otherwise, a function may be called from any thread, does nothing while no
+// recording runs, and throws nothing. On an error of its own, the recorder warns once and stops.
 namespace torchrepro::recorder {
 
 struct Options {
-  int64_t memory = 0;  // The journal's size in bytes; 0 for the default.
+  int64_t memory = 0;  // The journal's size in bytes, or 0 for the default.
   bool full = false;
   bool nan = false;
-  bool resumes =
-      false;  // It goes on from a failure that the job survived, and counts on its steps.
+  bool resumes = false;  // Continue the step count of the previous recording.
 };
 
-// Hands a journal to the collector at the other end of this socket, and starts to record.
-// Unlike the rest, it throws if it cannot. Returns false if a recording runs already.
+// Sends a journal to the collector at the other end of this socket, and starts to record. Throws if
+// it cannot. Returns false if a recording runs already.
 bool start(Descriptor socket, const Options& options, const Facts& facts, FrameSource frames);
 
-// The same for the `torchrepro record` that the environment names, if it names one. After a
-// failure that the job has survived, it may be called again.
+// Starts to record for the `torchrepro record` that the environment names, if it names one. It may
+// be called again after a failure that the job has survived.
 void start_under_record(const Facts& facts, FrameSource frames);
 
-// In a forked child of a recorded process, the first call or the first op begins a recording.
+// Returns whether a recording runs. In a forked child of a recorded process, the first call or the
+// first op begins a recording.
 bool is_recording();
 
-// Adds a fact that was not known at the start, or replaces one.
+// Adds a fact that was not known at the start, or replaces a fact.
 void set_fact(const std::string& key, const std::string& value);
 
 // Ends the recording of a process that has finished with this exit code.
@@ -42,76 +43,79 @@ struct Exception {
   std::string reported;
   std::string traceback;
   std::string causes;     // The message of each exception in the chain.
-  uint64_t identity = 0;  // As RawStack::handled_exception gives it.
+  uint64_t identity = 0;  // See RawStack::handled_exception.
 };
 
-// Ends the recording with this failure, and never waits. That is enough for a capture.
+// Ends the recording with this failure, without waiting. The journal then suffices for a capture.
 void note_failure(const Exception& exception);
 
-// Checks the devices after `note_failure`, and returns once the collector has read what it still
-// needs from this process.
+// Checks the devices after `note_failure`, and serves the collector's reads after the failure.
+// Returns once the collector needs nothing more from this process.
 void notify_collector();
 
-// For a job that is about to end: looks, without waiting, for a device fault that it has caught or
-// not noticed. Returns whether this recording has met one.
+// Looks, without waiting, for a device fault that the job has caught or has not noticed. Call it
+// when the job is about to end. Returns whether this recording has met a dead device.
 bool check_devices();
 
-// For a job that is about to end: judges its last losses, and ends a step that is being saved on
-// request. The devices get some seconds to deliver that step, and with `waits_for_losses` those.
-// Returns whether this recording has a capture of either kind.
+// Judges the last losses, and ends a requested step. Call it when the job is about to end. Waits up
+// to 10 s for each device to copy the requested step and, if `waits_for_losses`, the pending
+// losses. Returns whether this recording has made any capture request.
 bool flush_capture_requests(bool waits_for_losses);
 
-// Saves the step in progress in full if that can still be done, and otherwise the next.
+// Saves the step in progress in full if that is still possible, and otherwise the next step.
 void capture_step();
 
-// Whether the text holds the message of an error that a recorded op has raised lately.
+// Returns whether the text contains the message of an error that a recorded op has raised lately.
 bool raised_by_op(const std::string& text);
 
-// The job asks to exit while it handles exceptions with these messages.
+// Notes the messages of the exceptions that the job is handling as it asks to exit.
 void note_causes(const std::string& causes, uint64_t identity);
 
-// This thread is ending with an exception that nothing has caught, and the process goes on.
+// Notes that the calling thread is ending with an uncaught exception, while the process goes on.
 void note_thread_error(uint64_t identity);
 
-// Brackets an optimizer's step on this thread. The key tells this optimizer, with the weights that
-// it now updates, from any other. The rate is NaN if it is not known.
+// Call these around an optimizer's step, on the optimizer's thread. The key identifies the
+// optimizer together with the weights that it updates. The learning rate is NaN if it is not known.
 void begin_optimizer(uint64_t key, double learning_rate);
 void end_optimizer(uint64_t key);
 
-// Whether the job scales its loss, and so skips the steps that overflow. The recorder learns that
-// from the job's ops too.
+// Set and get whether the job scales its loss, and so skips the steps that overflow. The recorder
+// also learns that from the job's ops.
 void note_loss_scaler();
 bool has_loss_scaler();
 
-// Says that the job has a memory pool or an allocator of its own for a device. It also counts while
-// no recording runs.
+// Notes that the job has a memory pool or a custom allocator for a device. This takes effect even
+// while no recording runs.
 void note_own_device_memory();
 
 // Ends a step, unless an optimizer has ended one since the last call.
 void end_step();
 
-// While it is held, a new batch does not end the window: its gradients belong to the same step.
+// While the window is held, a new batch does not end it, because the batch's gradients belong to
+// the same step.
 void hold_window(bool held);
 
-// Brackets work on this thread that is not part of the step, such as loading data. May nest.
+// Call these around work on this thread that is not part of the step, such as loading data. Pairs
+// of calls may nest.
 void pause();
 void resume();
 
-// Says that the job has been handed its next batch.
+// Notes that the job has received its next batch.
 void begin_batch();
 
-// Labels the tensors of one batch, which may be fetched long before it is used. `loader` is a
-// Loader as a line of JSON.
+// Tags the tensors of one batch with their samples. The batch may be fetched long before it is
+// used. `loader` is a Loader as a line of JSON.
 void tag_batch(std::vector<BatchPart> parts, const std::string& loader, int64_t batch);
 
-// Grows with each error that is recorded on this thread. It takes no lock.
+// Returns a count that grows with each error that is recorded on this thread. It takes no lock.
 uint64_t errors_on_this_thread();
 
-// Grows with each error that an op raises, or that is being handled when an op begins.
+// Returns a count that grows with each error that an op raises, or that is being handled when an op
+// begins.
 uint64_t error_count();
 
-// Names what `notify_collector` calls with the collector's question about the samples, and a file
-// for the lines of the answer. See formats/sample_messages.h.
-void serve_sample_requests_with(void (*answer)(int question, int answer));
+// Sets the function that `notify_collector` calls with two descriptors: a file with the collector's
+// request about the samples, and a file for the response. See formats/sample_messages.h.
+void serve_sample_requests_with(void (*serve)(int request, int response));
 
 }  // namespace torchrepro::recorder

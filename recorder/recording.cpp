@@ -23,7 +23,7 @@ using journal::Kind;
 // A job with no optimizer and no DataLoader still needs its windows to end.
 constexpr uint64_t kMostOpsInWindow = 100'000;
 constexpr int kCopiesPerFence = 16;
-constexpr size_t kGraphPart = 16 << 10;  // Well within the smallest segment.
+constexpr size_t kGraphPart = 16 << 10;  // A part fits well within the smallest segment.
 
 Settings settings_for(const HookedOp& op, bool on_accelerator) {
   const Settings common = ops::current_settings(on_accelerator);
@@ -33,7 +33,7 @@ Settings settings_for(const HookedOp& op, bool on_accelerator) {
 }  // namespace
 
 Recording::Recording(int64_t memory, BudgetMode budget_mode, FrameSource frames,
-                     FaultListener on_fault, LossJudge::Listener on_alarm)
+                     FaultListener on_fault, LossJudge::Listener on_request)
     : journal_(memory),
       queue_(journal_),
       windows_(journal_, queue_),
@@ -44,8 +44,8 @@ Recording::Recording(int64_t memory, BudgetMode budget_mode, FrameSource frames,
       pending_errors_(journal_),
       collectives_(journal_),
       losses_(windows_, stacks_, storages_, operands_, saver_,
-              LossJudge(journal_, queue_, on_alarm, budget_mode == BudgetMode::kNanCheck)),
-      request_(journal_, windows_, saver_, on_alarm),
+              LossJudge(journal_, queue_, on_request, budget_mode == BudgetMode::kNanCheck)),
+      request_(journal_, windows_, saver_, on_request),
       on_fault_(on_fault) {
   cut(Cut::kStart);
 }
@@ -72,7 +72,7 @@ bool Recording::define(const HookedOp& op) {
   return defined_[op.id] = journal_.define(Kind::kOperator, buffer_.bytes());
 }
 
-// 0 if the journal has no room for it.
+// Returns the loader's id, or 0 if the journal has no room for its definition.
 uint32_t Recording::define_loader(const std::string& loader) {
   if (const auto found = loaders_.find(loader); found != loaders_.end()) return found->second;
   if (frozen_ || !journal_.define(Kind::kLoader, buffer_.start(loader).bytes())) return 0;
@@ -84,10 +84,10 @@ void Recording::cut(Cut reason) {
   const bool after_gap = windows_.current() == 0 && reason != Cut::kStart;
   log_window();
   windows_.close();
-  const uint64_t passed = windows_.last_passed();
-  const uint64_t wanted = losses_.end_window(passed);
-  request_.end_window(step_, passed);
-  const bool opened = windows_.open(after_gap ? Cut::kGap : reason, passed, wanted);
+  const uint64_t completed = windows_.last_completed();
+  const uint64_t wanted = losses_.end_window(completed);
+  request_.end_window(step_, completed);
+  const bool opened = windows_.open(after_gap ? Cut::kGap : reason, completed, wanted);
   pending_errors_.trim();
   if (!opened) return;
   saver_.begin_window();
@@ -121,20 +121,21 @@ uint64_t Recording::error_count() {
 void Recording::tag_batch(std::vector<BatchPart> parts, const std::string& loader, int64_t batch) {
   const std::lock_guard lock(mutex_);
   const uint32_t loader_id = define_loader(loader);
-  // All are renewed before any is labelled, since the tensors of a batch may share a storage.
-  for (const bool labelling : {false, true}) {
+  // All storages are invalidated before any is tagged, because a batch's tensors may share a
+  // storage.
+  for (const bool tagging : {false, true}) {
     for (auto& [tensor, dim, samples, collator, field] : parts) {
       const auto& impl = *tensor->unsafeGetTensorImpl();
       if (!is_strided(impl)) continue;
       Tracked& tracked = storages_.track(impl.unsafe_storage());
-      if (labelling) {
-        add_label(tracked, {.view = view_of(impl),
-                            .dim = dim,
-                            .samples = std::move(samples),
-                            .collator = std::move(collator),
-                            .field = std::move(field),
-                            .loader = loader_id,
-                            .batch = batch});
+      if (tagging) {
+        add_batch_tag(tracked, {.view = view_of(impl),
+                                .dim = dim,
+                                .samples = std::move(samples),
+                                .collator = std::move(collator),
+                                .field = std::move(field),
+                                .loader = loader_id,
+                                .batch = batch});
       } else {
         storages_.invalidate(tracked);
       }
@@ -193,15 +194,16 @@ void Recording::end_capture(const CudaGraphOps& graph) {
 
 void Recording::skip_op(const HookedOp& op, Arguments arguments) {
   const std::lock_guard lock(mutex_);
-  operands_.forget_written(op, encoder_.put(buffer_.start(), arguments), /*by_unseen_graph=*/false);
+  operands_.forget_written(op, encoder_.put(buffer_.start(), arguments),
+                           /*by_unrecorded_graph=*/false);
 }
 
-void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
+void Recording::start_batched_copy(uint32_t stream, std::unique_lock<std::mutex>& lock) {
   const uint64_t window = windows_.current();
   const auto chosen = saver_.copier().choose(stream, window);
   if (chosen.empty()) return;
-  // No running op holds these storages, so another thread could free them during our launch. The
-  // lock is released because taking and dropping a reference may each take the GIL.
+  // No running op holds these storages, so references keep another thread from freeing them during
+  // the launch. The lock is released because taking or dropping a reference may take the GIL.
   std::vector<c10::Storage> held;
   lock.unlock();
   for (const auto& weak : chosen) {
@@ -210,7 +212,7 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
   lock.lock();
   if (!frozen_ && windows_.current() == window && !held.empty() &&
       queue_.usable_stream(held[0].device()) == stream) {
-    saver_.copier().gather(stream, held, storages_);
+    saver_.copier().copy_all(stream, held, storages_);
   }
   lock.unlock();
   held.clear();
@@ -262,8 +264,8 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
   open.non_blocking = op.non_blocking && !is_off(arguments[*op.non_blocking]);
   open.unrepeatable = op.effect == Effect::kExternal || (context.random && accelerator);
   if (accelerator) note_device_op(op, *accelerator, uses, open);
-  if (open.captured) [[unlikely]]
-    return operands_.forget_written(op, uses, /*by_unseen_graph=*/!open.in_graph);
+  if (open.in_cuda_graph) [[unlikely]]
+    return operands_.forget_written(op, uses, /*by_unrecorded_graph=*/!open.added_to_graph);
   if (const auto& state = context.random_state; state.defined()) [[unlikely]] {
     buffer_.start(open.serial).put_raw(state.const_data_ptr(), state.nbytes());
     journal_.append(Kind::kRandom, buffer_.bytes());
@@ -273,17 +275,18 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
     return saver_.copier().is_due(*use.tracked, open.stream);
   };
   if (open.stream != 0 && std::ranges::any_of(uses, starts_batched_copy)) [[unlikely]] {
-    gather(open.stream, lock);
+    start_batched_copy(open.stream, lock);
     // Another thread may have used the encoder, or ended the window, meanwhile.
     encoder_.put(buffer_.start(), arguments);
     if (frozen_ || windows_.current() == 0)
-      return operands_.forget_written(op, uses, /*by_unseen_graph=*/false);
+      return operands_.forget_written(op, uses, /*by_unrecorded_graph=*/false);
   }
   operands_.save_reads(op, uses, open);
   open.builds_graph = context.node != 0 && !open.in_backward;
   losses_.before_op(op, arguments, uses, open);
   if (accelerator) {
-    // Copied and marked before the launch: after an assert the device can no longer be read.
+    // The copies are fenced before the op's launch, because after a device-side assert the device
+    // can no longer be read.
     const bool new_phase = std::exchange(last_phase_, context.phase) != context.phase;
     queue_.fence_copies(op.has_checks || new_phase ? 1 : kCopiesPerFence);
   }
@@ -296,7 +299,7 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
     warn_once("the journal is full, so some ops go unrecorded. A larger --memory would keep them.");
   if (had_window && buffer_.bytes().size() <= journal_.largest_record()) windows_.close();
   if (capturing_) capturing_->mark_incomplete();
-  operands_.forget_written(op, uses, /*by_unseen_graph=*/false);
+  operands_.forget_written(op, uses, /*by_unrecorded_graph=*/false);
 }
 
 [[gnu::noinline]] void Recording::note_device_op(const HookedOp& op, c10::Device device,
@@ -304,16 +307,17 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
   if (op.effect != Effect::kView && op.effect != Effect::kAllocate) {
     const auto destination = queue_.note_op(device);
     open.stream = destination.stream;
-    open.captured = destination.captured;
+    open.in_cuda_graph = destination.in_cuda_graph;
     if (!gpu_facts_ && open.stream != 0) [[unlikely]] {
-      // Now, since a process that NCCL's watchdog aborts cannot be asked at its failure.
+      // The GPU is identified this early because a process that NCCL's watchdog aborts cannot be
+      // asked at its failure.
       gpu_facts_ = identify_gpu(queue_.devices());
       journal::put_text(journal_.header().failure_texts.set_up, *gpu_facts_);
     }
   }
   if (capturing_) [[unlikely]] {
-    open.in_graph = device::is_capturing(device::current_stream(device));
-    if (open.in_graph) capturing_->add_start(op, buffer_.bytes(), uses);
+    open.added_to_graph = device::is_capturing(device::current_stream(device));
+    if (open.added_to_graph) capturing_->add_start(op, buffer_.bytes(), uses);
   }
 }
 
@@ -321,7 +325,7 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
   assert_that(open.serial != 0, "only an op whose start was recorded is ended");
   const std::lock_guard lock(mutex_);
   if (frozen_) return;
-  // An op that grows its output moves the memory, but it is still the same storage.
+  // An op that grows its output moves the memory, but the storage keeps its identity.
   for (const auto* storage : open.written) storages_.follow_move(storage);
   if (op.resizes && results.size() == 1) [[unlikely]] {
     const auto* resized = std::get_if<const at::Tensor*>(&results[0]);
@@ -330,11 +334,11 @@ void Recording::gather(uint32_t stream, std::unique_lock<std::mutex>& lock) {
   }
   const uint64_t last_old_id = storages_.last_id();
   const auto& uses = encoder_.put(buffer_.start_in(journal_.next_body()).put(open.serial), results);
-  if (open.in_graph && capturing_) [[unlikely]]
+  if (open.added_to_graph && capturing_) [[unlikely]]
     capturing_->add_end(op, buffer_.bytes(), uses);
-  if (open.captured) [[unlikely]] {
+  if (open.in_cuda_graph) [[unlikely]] {
     for (const auto& use : uses) {
-      use.tracked->in_graph |= !open.in_graph;
+      use.tracked->in_unrecorded_graph |= !open.added_to_graph;
       use.tracked->async_copy_pending |= use.tensor->is_cpu();
     }
     journal_.append(Kind::kCaptured, buffer_.start(open.serial).bytes(), Need::kEssential);
@@ -351,7 +355,8 @@ void Recording::note_collective(Collective call) {
   std::unique_lock lock(mutex_);
   if (frozen_) return;
   call.frame = stacks_.current(lock).frame;
-  // A device's backward pass runs on a thread with no Python frames, after the op that starts it.
+  // A device's backward pass runs on a thread with no Python frames, so the call gets the frame of
+  // the op that started the pass.
   if (call.frame == 0) call.frame = last_frame_;
   call.step = step_;
   collectives_.add(call);
@@ -362,12 +367,12 @@ std::vector<c10::Device> Recording::freeze() {
   if (!std::exchange(frozen_, true)) {
     log_window();
     windows_.close();
-    queue_.end_op(0);  // The ends of ops that still run will not be reported.
+    queue_.end_op(0);  // Ops that are still running will not report their ends.
   }
   return queue_.devices();
 }
 
-void Recording::restart(int64_t memory, BudgetMode budget_mode, bool counts_on) {
+void Recording::restart(int64_t memory, BudgetMode budget_mode, bool resumes) {
   const std::lock_guard lock(mutex_);
   journal_.set_capacity(memory);
   auto& header = journal_.header();
@@ -387,16 +392,16 @@ void Recording::restart(int64_t memory, BudgetMode budget_mode, bool counts_on) 
   storages_.invalidate_all();
   windows_.forget_earlier();
   saver_.restart(budget_mode);
-  request_.restart(0, counts_on ? step_ : 0);
+  request_.restart(0, resumes ? step_ : 0);
   pending_errors_.clear();
   if (capturing_) std::exchange(capturing_, nullptr)->mark_incomplete();
   collectives_.stop();
   device_ops_at_start_ = queue_.job_ops();
   frozen_ = met_fault_ = optimizer_stepped_ = window_held_ = false;
   serial_at_step_ = last_serial_;
-  if (!counts_on) header.steps = step_ = 0;
+  if (!resumes) header.steps = step_ = 0;
   losses_.restart(step_);
-  if (!counts_on) losses_.judge().reset(budget_mode == BudgetMode::kNanCheck);
+  if (!resumes) losses_.judge().reset(budget_mode == BudgetMode::kNanCheck);
   cut(Cut::kStart);
 }
 
@@ -413,7 +418,7 @@ c10::Storage Recording::unchanged(const journal::Version& version, bool devices_
     owner = tracked->owner;
     data = tracked->data;
   }
-  const auto storage = owner->lock();  // May take the GIL.
+  const auto storage = owner->lock();  // Taking the reference may take the GIL.
   return storage && address_of(*storage) == data ? c10::Storage(storage) : c10::Storage();
 }
 

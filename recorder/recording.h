@@ -20,50 +20,57 @@ struct OpContext {
   bool random = false;
   at::Tensor random_state;
   uint32_t thread = 0;
-  int64_t ops_inside = 0;  // For a graph, so that a window of many launches still ends.
-  const std::vector<SourceLine>* stack = nullptr;  // If it is not the thread's present one.
+  // The number of ops in a launched graph, so that a window of many launches still ends.
+  int64_t ops_inside = 0;
+  // The op's call stack, if it is not the thread's present stack.
+  const std::vector<SourceLine>* stack = nullptr;
 };
 
-// One process's recording: turns ops into journal records, and cuts them into windows. The tap and
-// the functions of recorder.h call it from any of the job's threads. Its lock is never held while
-// an op of the job's runs, and nothing under it takes the GIL.
+// One process's recording: turns ops into journal records, and cuts the records into windows. The
+// dispatcher hook and the functions of recorder.h call it from any of the job's threads. Its lock
+// is never held while an op of the job runs, and nothing under the lock takes the GIL.
 class Recording {
  public:
-  // Told of the first device that is found dead. It is called under the lock.
+  // Called under the lock for the first device that is found dead.
   using FaultListener = void (*)(journal::Header& header, c10::Device device);
 
   Recording(int64_t memory, BudgetMode budget_mode, FrameSource frames, FaultListener on_fault,
-            LossJudge::Listener on_alarm);
+            LossJudge::Listener on_request);
 
   [[nodiscard]] Journal& journal() { return journal_; }
   void define_fact(const std::string& key, const std::string& value);
-  // Removes all others.
+  // Defines these facts, and removes all other facts.
   void replace_facts(Facts facts);
 
+  // Record an op. If `begin_op` sets `open.serial`, call `end_op` or `raise_op` after the op has
+  // run.
   void begin_op(const HookedOp& op, Arguments arguments, const OpContext& context, OpenOp& open);
   void end_op(const HookedOp& op, const OpenOp& open, Arguments results);
   void raise_op(const HookedOp& op, const OpenOp& open, Arguments arguments,
                 std::string_view message);
 
-  // Keeps the latest events for the error that `--nan` is about to raise.
-  void keep_for_nan_guard(const OpenOp& open, std::string_view message);
-  // After `--nan` has waited for the devices and found all finite, only the open window is needed.
+  // Retains the latest events for the error that the NaN guard is about to raise.
+  void add_nan_guard_error(const OpenOp& open, std::string_view message);
+  // Frees the earlier windows, after `--nan` has waited for the devices and found all values
+  // finite.
   void drop_checked_windows();
   void note_thread_error(uint64_t exception);
-  bool keeps_error_named_in(const std::string& text);
+  bool has_pending_error_named_in(const std::string& text);
 
-  // These look for a device that has died, without waiting. The first looks only if the error may
-  // be a device's, and the second returns whether this recording has met a dead one.
+  // Looks for a dead device, without waiting, if this error may be a device error.
   void check_devices_after(std::string_view error);
+  // Looks for a dead device, without waiting. Returns whether this recording has met one.
   bool check_devices();
 
-  // For a job that is about to end. The first ends a requested step, and returns the devices from
-  // which that has yet to arrive, or with `losses_too` a loss. The second returns whether this
-  // recording has given the collector an alarm or a step.
+  // Ends a requested step, because the job is about to end. Returns the devices in use if a copy
+  // has yet to complete: a copy of the requested step or, with `losses_too`, of a loss.
   std::vector<c10::Device> devices_to_wait_for(bool losses_too);
+  // Decides the held capture requests, because the job is about to end. Returns whether this
+  // recording has made any capture request.
   bool flush_capture_requests();
 
-  // Whether the value of this loss has been read for its backward pass, or cannot be now.
+  // Returns true if this loss has been read for its backward pass, or if it cannot be read because
+  // a CUDA graph is being captured.
   bool has_read_loss(const at::Tensor& loss);
   // See LossJudge.
   void note_loss_scaler();
@@ -72,34 +79,35 @@ class Recording {
 
   void note_collective(Collective call);
 
-  // For an op that is not recorded: what it writes must not replay as if it had not run.
+  // Invalidates what an unrecorded op writes, so that a replay does not use the old bytes.
   void skip_op(const HookedOp& op, Arguments arguments);
 
-  // For memory that was written where the tap could not see. Without `batches_too`, the tensors of
-  // a batch are taken to be untouched.
+  // Invalidates tensors that were written where the dispatcher hook could not see. Without
+  // `batches_too`, the tensors of a batch are assumed to be untouched.
   void forget_contents(const std::vector<at::Tensor>& tensors, bool batches_too);
 
-  // The same for all the memory of devices, but the batches.
+  // Invalidates every device storage except DataLoader batches.
   void forget_devices();
 
-  // Whether the tensor's memory was allocated, as by `empty`, and no op has written to it since.
+  // Returns whether the tensor was allocated, as by `empty`, and no op has written to it since.
   bool is_blank(const at::Tensor& tensor);
 
-  // Returns its id, or 0 if graphs have used up their share of the journal.
+  // Defines a graph, and returns its id, or 0 if graphs have used up their share of the journal.
   uint32_t define_graph(std::span<const std::byte> body);
 
   // The ops that go into a CUDA graph between these two calls are added to `graph`.
   void begin_capture(std::shared_ptr<CudaGraphOps> graph);
   void end_capture(const CudaGraphOps& graph);
 
-  // See StepCounter. The rate is NaN if it is not known.
+  // See StepCounter. The learning rate is NaN if it is not known.
   void begin_optimizer(StepCounter::OptimizerKey key, double learning_rate);
   void end_optimizer(StepCounter::OptimizerKey key, bool inside_backward);
-  // Ends a step by hand, unless an optimizer has ended one since the last call.
+  // Ends a step at the job's request, unless an optimizer has ended a step since the last call.
   void end_step();
   // See StepRequest.
   void allow_requests(int64_t memory);
   void request_step(std::optional<int64_t> step);
+  // See the functions of the same names in recorder.h.
   void hold_window(bool held);
   void begin_batch();
   void tag_batch(std::vector<BatchPart> parts, const std::string& loader, int64_t batch);
@@ -108,22 +116,22 @@ class Recording {
   // If the error may mean that memory ran out, lists the largest live storages in the journal.
   void note_live_tensors_after(std::string_view error);
 
-  // After this the journal's records no longer change. Returns the devices that were used.
+  // Stops all changes to the journal's records. Returns the devices that were used.
   std::vector<c10::Device> freeze();
 
-  // Begins anew, with nothing known of what the process did in between. The memory must have the
-  // same size of segment as before.
-  void restart(int64_t memory, BudgetMode budget_mode, bool counts_on);
+  // Starts over, knowing nothing of what the process did in between. `memory` must give the same
+  // segment size as before. With `resumes`, the step count continues.
+  void restart(int64_t memory, BudgetMode budget_mode, bool resumes);
 
-  // The storage, if it is alive and nothing has written to it since that version. Unless the
-  // devices are idle, host memory that one of them fills is not known to have been filled.
+  // Returns the storage if it is alive and nothing has written to it since this version. Host
+  // memory that a device fills asynchronously is returned only if `devices_idle`.
   c10::Storage unchanged(const journal::Version& version, bool devices_idle);
 
  private:
   void write_live_tensors_after(std::string_view error);
-  bool keep_device_fault(PendingErrors::Place place, std::string_view error);
+  bool find_device_fault(PendingErrors::Place place, std::string_view error);
   void count_step();
-  void note_thread_went_on();
+  void note_thread_continued();
   void log_window();
   bool has_window();
   void cut(journal::Cut reason);
@@ -136,8 +144,9 @@ class Recording {
                       OpenOp& open);
   uint32_t define_loader(const std::string& loader);
   void note_makers(uint64_t serial, const std::vector<Use>& uses);
-  void gather(uint32_t stream, std::unique_lock<std::mutex>& lock);
+  void start_batched_copy(uint32_t stream, std::unique_lock<std::mutex>& lock);
 
+  // The lock guards all other members. Each part is built from parts that are declared before it.
   std::mutex mutex_;
   Journal journal_;
   DeviceQueue queue_;
@@ -152,29 +161,34 @@ class Recording {
   LossWatch losses_;
   StepCounter steps_;
   StepRequest request_;
-  FaultListener on_fault_;
-  Facts facts_;
-  std::optional<std::string> gpu_facts_;  // From the first op on a device.
   RecordBuffer buffer_;
-  std::vector<bool> defined_;
+  FaultListener on_fault_;
+
+  // What has been defined in the journal.
+  Facts facts_;
+  std::optional<std::string> gpu_facts_;  // Set at the first op on a device.
+  std::vector<bool> defined_;             // Indexed by operator id.
   std::unordered_map<std::string, uint32_t> loaders_;
-  std::shared_ptr<CudaGraphOps> capturing_;
   uint32_t last_graph_ = 0;
   int64_t graph_bytes_ = 0;
 
+  // Failures.
   bool frozen_ = false;
   bool met_fault_ = false;
+  uint64_t serial_at_live_list_ = 0;
   int64_t device_ops_at_start_ = 0;
-  uint32_t last_frame_ = 0;  // The latest that was not 0.
+
+  // Ops and steps.
+  std::shared_ptr<CudaGraphOps> capturing_;  // The CUDA graph that is being captured, if any.
+  uint32_t last_frame_ = 0;                  // The latest frame that was not 0.
   uint64_t last_serial_ = 0;
   uint64_t serial_at_step_ = 0;
-  uint64_t serial_at_live_list_ = 0;
   int64_t step_ = 0;
-  bool optimizer_stepped_ = false;  // Since the job last ended a step by itself.
+  bool optimizer_stepped_ = false;  // An optimizer has run since the last call of `end_step`.
   bool window_held_ = false;
   Phase last_phase_ = Phase::kForward;
 
-  // About the open window.
+  // The open window.
   uint64_t serial_at_cut_ = 0;
   int64_t bytes_at_cut_ = 0;
   bool awaits_batch_ = false;

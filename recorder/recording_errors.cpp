@@ -1,5 +1,5 @@
-// The part of the Recording that notes errors: an op's, a dead device's, those about memory, and
-// values that are not finite.
+// The part of the Recording that notes failures: errors of ops, dead devices, lack of memory, and
+// non-finite values.
 
 #include "pytorch/device/device.h"
 #include "recorder/journal/exit_handlers.h"
@@ -26,7 +26,7 @@ void Recording::raise_op(const HookedOp& op, const OpenOp& open, Arguments argum
   const PendingErrors::Place place{open.thread, open.frame};
   const bool may_be_fault = is_error_of_kind(message, ErrorKind::kDeviceFault);
   if (windows_.current() == 0) {
-    if (may_be_fault) keep_device_fault(place, message);
+    if (may_be_fault) find_device_fault(place, message);
     return queue_.end_op(open.stream);
   }
   const auto& uses = encoder_.put(buffer_.start(), arguments);
@@ -35,28 +35,29 @@ void Recording::raise_op(const HookedOp& op, const OpenOp& open, Arguments argum
       accelerator && op.effect == Effect::kAllocate) {
     queue_.note_op(*accelerator);
   }
-  if (!open.captured) operands_.save_after_error(op, open, uses);
+  if (!open.in_cuda_graph) operands_.save_after_error(op, open, uses);
   queue_.fence_copies(1);
   queue_.end_op(open.stream);
   if (!may_be_fault) note_makers(open.serial, uses);
   journal_.append(Kind::kRaise, buffer_.start(open.serial, message.substr(0, 8192)).bytes(),
                   Need::kEssential);
-  // Listed now, since tensors are freed as the exception unwinds the stack.
+  // The live tensors are listed here, because they are freed as the exception unwinds the stack.
   write_live_tensors_after(message);
-  if (may_be_fault && (keep_device_fault(place, message) || met_fault_)) {
+  if (may_be_fault && (find_device_fault(place, message) || met_fault_)) {
     pending_errors_.extend(open.thread, open.last_error);
   } else if (!pending_errors_.extend(open.thread, open.last_error)) {
     pending_errors_.add(PendingErrors::Kind::kOp, place, message, op.has_checks);
   }
 }
 
-// Returns whether it has found the recording's first dead device. Without an error of the job's,
-// the device's own is kept.
-bool Recording::keep_device_fault(PendingErrors::Place place, std::string_view error) {
+// Looks for dead devices, and returns whether it has found the recording's first one. The pending
+// error gets the message `error`, or the device's own message if `error` is empty.
+bool Recording::find_device_fault(PendingErrors::Place place, std::string_view error) {
   if (frozen_ || queue_.job_ops() == device_ops_at_start_) return false;
   const bool met_before = met_fault_;
   for (const auto device : queue_.devices()) {
-    // Only a fault that has killed the context is reported a second time.
+    // The device is asked twice, because only an error that has killed the context is reported
+    // again.
     if (queue_.is_abandoned(device) || device::check_health(device, {}).error.empty()) continue;
     const auto health = device::check_health(device, {});
     if (health.error.empty()) continue;
@@ -76,16 +77,16 @@ bool Recording::keep_device_fault(PendingErrors::Place place, std::string_view e
 void Recording::check_devices_after(std::string_view error) {
   const std::lock_guard lock(mutex_);
   if (is_error_of_kind(error, ErrorKind::kDeviceFault))
-    keep_device_fault({current_thread()}, error);
+    find_device_fault({current_thread()}, error);
 }
 
 bool Recording::check_devices() {
   const std::lock_guard lock(mutex_);
-  keep_device_fault({current_thread()}, "");
+  find_device_fault({current_thread()}, "");
   return met_fault_;
 }
 
-void Recording::keep_for_nan_guard(const OpenOp& open, std::string_view message) {
+void Recording::add_nan_guard_error(const OpenOp& open, std::string_view message) {
   const std::lock_guard lock(mutex_);
   if (frozen_) return;
   losses_.poll();
@@ -98,7 +99,7 @@ void Recording::drop_checked_windows() {
   const std::lock_guard lock(mutex_);
   if (frozen_) return;
   losses_.poll();
-  if (windows_.last_passed() + 1 == windows_.current())
+  if (windows_.last_completed() + 1 == windows_.current())
     windows_.drop_before(std::min(windows_.current(), losses_.oldest_pending()));
 }
 
@@ -123,7 +124,7 @@ void Recording::note_thread_error(uint64_t exception) {
   if (!frozen_) pending_errors_.note_op({current_thread()}, exception);
 }
 
-bool Recording::keeps_error_named_in(const std::string& text) {
+bool Recording::has_pending_error_named_in(const std::string& text) {
   const std::lock_guard lock(mutex_);
   return pending_errors_.any_named_in(text);
 }

@@ -12,8 +12,8 @@ void Recording::count_step() {
   cut(journal::Cut::kStep);
 }
 
-// A thread that finishes a step has gone on from any error that it caught before.
-void Recording::note_thread_went_on() {
+// A thread that finishes a step has continued after any error that it caught before.
+void Recording::note_thread_continued() {
   if (pending_errors_.last_id() != 0 && !frozen_) pending_errors_.note_step(current_thread());
 }
 
@@ -28,9 +28,9 @@ void Recording::end_optimizer(StepCounter::OptimizerKey key, bool inside_backwar
   window_held_ = false;
   if (capturing_) return capturing_->note_step();
   optimizer_stepped_ = true;
-  // Without any op there is no step, as when an optimizer has no gradients to use.
+  // There is no step without an op, as when an optimizer has no gradients to use.
   if (serial_at_step_ == last_serial_ && !steps_.is_past_end()) return;
-  note_thread_went_on();
+  note_thread_continued();
   // The collector learns of the step at once, since the job may pause before its next op.
   if (!steps_.is_past_end()) journal_.header().steps = step_ + 1;
   if (steps_.ends_after_optimizer(key, inside_backward)) count_step();
@@ -42,7 +42,7 @@ void Recording::end_step() {
   if (capturing_) return capturing_->note_step();
   const bool had_optimizer = std::exchange(optimizer_stepped_, false);
   if (steps_.begin_next_step() || (!had_optimizer && serial_at_step_ != last_serial_)) {
-    note_thread_went_on();
+    note_thread_continued();
     count_step();
   }
 }

@@ -23,7 +23,8 @@ std::vector<Column> columns_of(const std::vector<std::vector<Field>>& samples) {
   return columns;
 }
 
-// Whether samples of different lengths, joined end to end, are by chance as long as the batch.
+// Returns whether samples of different lengths, joined end to end, are by chance as long as the
+// batch.
 bool may_be_joined(const Column& column) {
   const auto length = [](const Field* field) { return field->sizes.empty() ? 1 : field->sizes[0]; };
   int64_t total = 0;
@@ -32,7 +33,8 @@ bool may_be_joined(const Column& column) {
          std::ranges::any_of(column, [&](const Field* field) { return length(field) != 1; });
 }
 
-// For each tensor that was passed on as it was, the one sample that it came from.
+// Maps the identity of each tensor that was passed on unchanged to the one sample that it came
+// from.
 std::unordered_map<const void*, int64_t> find_passed_on(
     const std::vector<std::vector<Field>>& samples, const std::vector<Field>& batch) {
   std::unordered_set<const void*> wanted;
@@ -49,7 +51,7 @@ std::unordered_map<const void*, int64_t> find_passed_on(
   return owners;
 }
 
-// What the tensors that could be matched to samples say of the others, such as a mask.
+// Infers the rows of an unmatched tensor, such as a mask, from the tensors that were matched.
 class Siblings {
  public:
   Siblings(const std::vector<Field>& batch, const std::vector<std::optional<Match>>& matches) {
@@ -76,11 +78,12 @@ class Siblings {
  private:
   bool agree_ = true;
   Shape order_;
-  std::map<Shape, std::set<int>> dims_;  // The dimensions that count samples, by a tensor's sizes.
+  std::map<Shape, std::set<int>> dims_;  // The sample dimensions that were found for each shape.
 };
 
-// Equal samples make a tensor's order ambiguous. The other tensors' order is used then, but only if
-// the rows agree with it: a collate function may have reordered this tensor alone.
+// Chooses the order of a tensor whose samples are equal, and whose order is therefore ambiguous.
+// The other tensors' order is used only if this tensor's rows agree with it, because a collate
+// function may have reordered this tensor alone.
 Rows settle_order(const Field& tensor, const Rows& own, const Rows& of_siblings,
                   const Column& samples, RowComparer& comparer) {
   const bool agrees = !of_siblings.order.empty() && of_siblings.order != own.order &&
@@ -88,8 +91,9 @@ Rows settle_order(const Field& tensor, const Rows& own, const Rows& of_siblings,
   return agrees ? Rows{own.dim, of_siblings.order} : own;
 }
 
-// Reads the outer corner of each row that is larger than its sample. Only a sample that is smaller
-// than another shows padding there: what the largest has too may be an end token.
+// Reads the outer corner of each row that is larger than its sample. The value counts as padding
+// only if a larger sample exists: a value that the largest sample's row has too may be an end
+// token.
 CollatorValues values_beyond_samples(const Field& tensor, const Rows& rows, const Column& samples,
                                      RowComparer& comparer) {
   CollatorValues found;
@@ -125,11 +129,11 @@ std::vector<Rows> find_rows(const std::vector<std::vector<Field>>& samples,
 
   const bool joined = std::ranges::any_of(columns, may_be_joined);
   InsertedValueSearch search;
-  std::vector<Rows> answers;
+  std::vector<Rows> results;
   for (size_t i = 0; i < batch.size(); ++i) {
     const Field& tensor = batch[i];
     if (const auto whole = passed_on.find(tensor.identity); whole != passed_on.end()) {
-      answers.push_back({-1, {whole->second}});
+      results.push_back({-1, {whole->second}});
       continue;
     }
     const auto& own = matches[i];
@@ -148,9 +152,9 @@ std::vector<Rows> find_rows(const std::vector<std::vector<Field>>& samples,
     } else if (!rows.order.empty()) {
       search.check_computed(tensor, columns, rows);
     }
-    answers.push_back(std::move(rows));
+    results.push_back(std::move(rows));
   }
-  return answers;
+  return results;
 }
 
 }  // namespace torchrepro::recorder

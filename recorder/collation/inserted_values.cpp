@@ -10,19 +10,19 @@ namespace {
 
 constexpr size_t kMostSpecialValues = 8;
 constexpr int64_t kElementsForShift = 8;
-constexpr int64_t kSearchStepsPerElement = 32;
+constexpr int64_t kComparisonsPerElement = 32;
 
-// One field of one sample. Rows mostly keep their samples' order, so each search starts where the
-// last one ended.
+// The values in one field of one sample. A row mostly keeps the order of its sample's values, so
+// each search starts where the last search ended.
 struct SampleValues {
   std::vector<double> values;
   std::vector<double> absent;
   size_t next = 0;
   double last_asked = NAN;
 
-  bool holds(double value, int64_t& steps_left) {
+  bool holds(double value, int64_t& comparisons_left) {
     if (std::ranges::count(absent, value) > 0) return false;
-    for (size_t tried = 0; tried < values.size(); ++tried, --steps_left) {
+    for (size_t tried = 0; tried < values.size(); ++tried, --comparisons_left) {
       if (next == values.size()) next = 0;
       if (values[next++] == value) return true;
     }
@@ -43,7 +43,8 @@ void for_each_element(const Field& field, const Visit& visit) {
   }
 }
 
-// A few are special tokens. Many show a mapping from the samples' values, which cannot be checked.
+// A few new values are special tokens. Many new values show that the collate function mapped the
+// samples' values, which cannot be checked.
 void add_inserted(const std::set<double>& values, CollatorValues& collator) {
   if (values.size() > kMostSpecialValues) {
     collator.computed = true;
@@ -57,7 +58,7 @@ void add_inserted(const std::set<double>& values, CollatorValues& collator) {
   }
 }
 
-// Whether each row starts with its sample's numbers plus one constant, as in `labels - 1`.
+// Returns whether each row starts with its sample's numbers plus one constant, as in `labels - 1`.
 bool is_shifted(const Field& tensor, const Column& column, const Rows& rows) {
   if (rows.dim < 0) return false;
   std::set<double> shifts;
@@ -94,16 +95,16 @@ std::optional<InsertedValueSearch::Comparison> InsertedValueSearch::compare(cons
   // Equal neighbours count as one run, so that long padding weighs no more than a single token.
   int64_t own_runs = 0;
   std::map<double, int64_t> foreign_runs;
-  int64_t steps_left = kSearchStepsPerElement * cost;
+  int64_t comparisons_left = kComparisonsPerElement * cost;
   for_each_element(tensor, [&](const Shape& position, double value) {
     const int64_t index = rows.order[rows.dim < 0 ? 0 : position[rows.dim]];
-    if (index == Rows::kUnknown || steps_left < 0 || foreign_runs.size() > kMostSpecialValues)
+    if (index == Rows::kUnknown || comparisons_left < 0 || foreign_runs.size() > kMostSpecialValues)
       return;
     SampleValues& sample = samples[index];
     if (std::exchange(sample.last_asked, value) == value) return;
-    ++(sample.holds(value, steps_left) ? own_runs : foreign_runs[value]);
+    ++(sample.holds(value, comparisons_left) ? own_runs : foreign_runs[value]);
   });
-  if (steps_left < 0) return std::nullopt;
+  if (comparisons_left < 0) return std::nullopt;
 
   Comparison found;
   int64_t balance = own_runs;

@@ -9,12 +9,12 @@
 namespace torchrepro::recorder {
 namespace {
 
-// These bound the cost for each batch, so that it grows no faster than the batch does.
+// These limits keep the cost from growing faster than the batch does.
 constexpr int64_t kMostElementsOfRow = 48;
 constexpr int64_t kLeastElementsOfRow = 4;
 constexpr int64_t kElementsOfColumn = 1 << 20;
 constexpr int64_t kMostRowsToSearch = 256;
-constexpr size_t kFewColumns = 16;  // Up to here, each tensor is compared with all of them.
+constexpr size_t kFewColumns = 16;  // Up to this many, each tensor is compared with every column.
 constexpr int64_t kLeastTries = 1 << 16;
 constexpr int64_t kTriesPerField = 8;
 
@@ -47,12 +47,13 @@ class Matcher {
   }
 
  private:
-  // A batch mostly keeps its samples' order of fields, and has one order of rows for all of them.
+  // Tries the next column and the last order first. A batch mostly keeps the order of its samples'
+  // fields, and has one order of rows for all fields.
   std::optional<Match> match_among_many(const Field& tensor) {
     for (const bool searches : {false, true}) {
-      for (size_t step = 0; step < columns_.size(); ++step) {
-        if ((step > 0 || searches) && comparer_.tries() > most_tries_) return std::nullopt;
-        auto found = match_column(tensor, (next_column_ + step) % columns_.size(), searches);
+      for (size_t offset = 0; offset < columns_.size(); ++offset) {
+        if ((offset > 0 || searches) && comparer_.tries() > most_tries_) return std::nullopt;
+        auto found = match_column(tensor, (next_column_ + offset) % columns_.size(), searches);
         if (!found) continue;
         next_column_ = found->column + 1;
         if (searches && found->tells_samples_apart) last_order_ = found->rows.order;
@@ -86,7 +87,8 @@ class Matcher {
                                                                 : std::nullopt;
   }
 
-  // A short sample may be the start of a longer one, so a row goes to the longest that it holds.
+  // A short sample may be the start of a longer one, so a row is matched to the longest sample that
+  // it holds.
   std::optional<Match> search_rows(const Field& tensor, size_t dim, const Column& samples) {
     const int64_t count = std::ssize(samples);
     Match match{{static_cast<int>(dim), Shape(count)}};
@@ -110,7 +112,8 @@ class Matcher {
 
   const std::vector<Column>& columns_;
   RowComparer comparer_;
-  std::vector<size_t> tensor_ranks_;  // Of a tensor that holds each column; 0 if none can.
+  // The rank of a tensor that could hold each column, or 0 if none can.
+  std::vector<size_t> tensor_ranks_;
   Shape in_place_;
   Shape last_order_;
   size_t next_column_ = 0;
@@ -127,7 +130,8 @@ bool same_value(double left, double right) {
 RowComparer::RowComparer(int64_t rows)
     : elements_(std::clamp(kElementsOfColumn / rows, kLeastElementsOfRow, kMostElementsOfRow)) {}
 
-// The positions are spread evenly over the field, from its first element to its last.
+// Returns whether `holds` is true at each of a few positions, which are spread evenly from the
+// field's first element to its last.
 template <typename Holds>
 bool RowComparer::all_compared(const Field& field, const Holds& holds) {
   const int64_t count = element_count(field.sizes);
@@ -180,7 +184,7 @@ bool RowComparer::are_distinct(const Column& column) {
   for (const Field* sample : column) {
     numbers.assign(sample->sizes.begin(), sample->sizes.end());
     all_compared(*sample, [&](const Shape& position) {
-      numbers.push_back(sample->at(position) + 0.0);  // No negative zero.
+      numbers.push_back(sample->at(position) + 0.0);  // Adding 0.0 turns a negative zero positive.
       return true;
     });
     hashes.push_back(XXH3_64bits(numbers.data(), numbers.size() * sizeof(double)));

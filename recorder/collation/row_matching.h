@@ -2,11 +2,11 @@
 
 #include "recorder/collation/collation.h"
 
-// Finds which field of which sample lies in each row of a batch's tensors, for find_rows. Its time
-// and memory grow no faster than the batch does.
+// Finds which field of which sample lies in each row of a batch's tensors. find_rows calls it in
+// the process that collates. Its time and memory grow no faster than the batch does.
 namespace torchrepro::recorder {
 
-// A collate function may turn Python's floats into float32.
+// Compares two values, allowing for a collate function that turns Python's floats into float32.
 bool same_value(double left, double right);
 
 enum class Padding : uint8_t { kAfter, kBefore };
@@ -16,16 +16,17 @@ class RowComparer {
  public:
   explicit RowComparer(int64_t rows);
 
-  // If a row of the tensor is this sample, on which side of it any padding lies.
+  // Returns on which side the row is padded if the row holds this sample, and otherwise nullopt.
   std::optional<Padding> row_holds(const Field& tensor, size_t dim, int64_t row,
                                    const Field& sample);
 
-  // Whether each row is the sample that `order` names.
+  // Returns whether each row holds the sample that `order` names.
   bool rows_hold(const Field& tensor, size_t dim, const Column& column, const Shape& order);
 
+  // Returns whether all samples differ from each other in their sizes or in the compared elements.
   bool are_distinct(const Column& column);
 
-  // How many rows have been compared so far.
+  // Returns how many rows have been compared so far.
   [[nodiscard]] int64_t tries() const { return tries_; }
 
  private:
@@ -44,7 +45,7 @@ struct Match {
   size_t column = 0;  // The field of the samples that the tensor holds.
 };
 
-// One answer for each tensor of a batch of `count` samples.
+// Returns the match, if any, for each tensor of a batch of `count` samples.
 std::vector<std::optional<Match>> match_columns(const std::vector<Field>& batch,
                                                 const std::vector<Column>& columns, int64_t count);
 

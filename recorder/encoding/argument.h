@@ -8,11 +8,12 @@
 #include <string_view>
 #include <variant>
 
-// An op's arguments and results as the recorder reads them, whether the call is boxed or not. Each
-// borrows from the call, so that making one allocates nothing and changes no reference count.
+// An op's arguments and results as the recorder reads them, whether or not the call is boxed. The
+// dispatcher hook makes them on the op's thread. Each Argument borrows from the call, so making one
+// allocates nothing and changes no reference count.
 namespace torchrepro::recorder {
 
-// What is none of the others stays boxed. As in an IValue, a dtype or a layout is an integer.
+// A value of any other type stays boxed as an IValue. A dtype or a layout is an integer.
 using Argument =
     std::variant<std::monostate, const at::Tensor*, int64_t, bool, double, c10::Device,
                  c10::IntArrayRef, c10::SymIntArrayRef, const c10::SymInt*, const c10::Scalar*,
@@ -23,7 +24,7 @@ inline bool is_none(const Argument& argument) {
   return std::holds_alternative<std::monostate>(argument);
 }
 
-// Whether it is `false` or 0.0.
+// Returns whether the argument is `false` or 0.0.
 inline bool is_off(const Argument& argument) {
   const auto* flag = std::get_if<bool>(&argument);
   const auto* real = std::get_if<double>(&argument);
@@ -40,7 +41,7 @@ inline Argument borrow(const c10::IValue& value) {
   return &value;
 }
 
-// For one of the C++ types that an op's schema stands for.
+// Borrows an unboxed argument, which has one of the C++ types of an op's schema.
 template <typename Value>
 Argument borrow(const Value& value) {
   if constexpr (requires { value.has_value(); }) {

@@ -7,11 +7,12 @@
 namespace torchrepro::recorder {
 namespace {
 
-// How many entries `ids_` may hold beyond two for each defined frame. Past that it is cleared, and
-// each stack is described again. The same bounds `seen_`.
+// The most entries that `ids_` and `seen_` may hold, beyond two for each defined frame. A table
+// that grows larger is cleared, and its stacks are looked up or described again.
 constexpr size_t kMostIdentities = 1 << 16;
 
-// Once frames take this much, only so many more whole stacks may end in the same two frames.
+// Once frames take this many bytes, only kMostVariants more whole stacks may share the same op
+// frame and user line.
 constexpr int64_t kMostBytesForAnyStack = 16 << 20;
 constexpr int kMostVariants = 16;
 
@@ -19,7 +20,8 @@ uint64_t hash_of(std::span<const RawFrame> frames) {
   return XXH3_64bits(frames.data(), frames.size_bytes());
 }
 
-// Such a line, as that of `1 - tensor`, serves any purpose.
+// Returns whether the file is one of torch's general helpers. A line there, such as the one behind
+// `1 - tensor`, says nothing about the purpose of the op.
 bool is_general(const std::string& file) {
   return file.find("/torch/") != std::string::npos && file.find("/torch/nn/") == std::string::npos;
 }
@@ -89,7 +91,7 @@ uint32_t CallStacks::define(const Stack& stack, std::unique_lock<std::mutex>& lo
 uint32_t CallStacks::define(uint32_t caller, const std::vector<SourceLine>& lines) {
   for (const auto& [file, function, line, text, module] : lines) {
     buffer_.start(caller, line, file, function, text, module);
-    // A module that is made anew in each step has a new identity, and the same description.
+    // A module that is rebuilt in each step has a new identity but the same description.
     const uint64_t description = XXH3_64bits(buffer_.bytes().data(), buffer_.bytes().size());
     if (defined_.count(description) == 0) {
       if (!journal_.define(journal::Kind::kFrame, buffer_.bytes())) return 0;

@@ -13,40 +13,41 @@
 namespace torchrepro::recorder {
 
 // Numbers the call stacks that ops are called from, and defines each new frame in the journal. The
-// Recording calls it under its lock, on the thread that runs the op.
+// Recording calls it under the recording's lock, on the thread that runs the op.
 //
-// Frames get a bounded share of the journal. A recursion can make new stacks without end, so as the
-// share fills, stacks are cut down to the op's own frame and the user's line that led to it.
+// Frames get a bounded share of the journal, but a recursion can make new stacks without end. So as
+// the share fills, stacks are cut down to the op's own frame and the user's line that led to the
+// op.
 class CallStacks {
  public:
   CallStacks(Journal& journal, FrameSource source) : journal_(journal), source_(source) {}
 
   struct Current {
-    uint32_t frame = 0;  // The innermost, or 0 if there is none or no room to define it.
+    uint32_t frame = 0;  // The innermost frame. 0 if there is none, or no room to define it.
     uint64_t handled_exception = 0;  // See RawStack.
   };
 
-  // Of this thread. `lock` guards this object. It is released while new frames are described, which
-  // may take the GIL.
+  // Returns the calling thread's stack. `lock` guards this object. The lock is released while new
+  // frames are described, because that may take the GIL.
   Current current(std::unique_lock<std::mutex>& lock) {
     if (source_.identify == nullptr) return {};
     const auto [hash, exception] = source_.identify(frames_.size());
-    // A loop meets its stacks in the same order each time, which saves most searches of the table.
+    // A loop meets its stacks in the same order each time, so most calls need no hash lookup.
     if (seen_[last_seen_].hash == hash) return {seen_[last_seen_].frame, exception};
     if (last_seen_ + 1 < seen_.size() && seen_[last_seen_ + 1].hash == hash)
       return {seen_[++last_seen_].frame, exception};
     return {find(hash, lock), exception};
   }
 
-  // The same for a stack that has been unwound, with its outermost line first.
+  // Like `current`, but for a stack that has been unwound. The outermost line comes first.
   Current unwound(const std::vector<SourceLine>& lines);
 
-  // A number for all frames that end in one line of a model or a loss, whatever called that line.
-  // 0 if there is none.
+  // Returns a hash of the source line in which a frame ends, whatever called that line, or 0 if
+  // there is no such line. A line in torch outside torch.nn counts as its caller's line.
   [[nodiscard]] uint64_t line_of(uint32_t frame) const { return lines_[frame]; }
 
  private:
-  // Some or all of the frames of this thread, the innermost first.
+  // Some or all of the calling thread's frames, the innermost first.
   struct Stack {
     std::vector<RawFrame> frames;
     std::vector<size_t> depths;
@@ -66,15 +67,21 @@ class CallStacks {
 
   Journal& journal_;
   FrameSource source_;
-  std::vector<Seen> seen_ = {{}};  // The stacks of ops, in the order of their first use.
+
+  // The cache of whole stacks, which almost every op hits.
+  std::vector<Seen> seen_ = {{}};  // In the order of first use.
   size_t last_seen_ = 0;
-  ska::flat_hash_map<uint64_t, uint32_t> places_in_seen_;  // By their hashes.
-  ska::flat_hash_map<uint64_t, uint32_t> ids_;      // By the hash of a frame and all its callers.
-  ska::flat_hash_map<uint64_t, uint32_t> defined_;  // By the hash of a frame's record.
-  ska::flat_hash_map<uint64_t, int> variants_;  // Whole stacks, by the hash of their short form.
-  std::vector<uint64_t> lines_ = {0};           // For each frame.
+  ska::flat_hash_map<uint64_t, uint32_t> places_in_seen_;  // Keyed by the stack's hash.
+
+  // The frames that are defined in the journal.
+  ska::flat_hash_map<uint64_t, uint32_t> ids_;      // Keyed by the hash of a frame and its callers.
+  ska::flat_hash_map<uint64_t, uint32_t> defined_;  // Keyed by the hash of a frame's record.
+  ska::flat_hash_map<uint64_t, int> variants_;      // How many whole stacks each cut stack has had.
+  std::vector<uint64_t> lines_ = {0};               // The result of line_of for each frame.
   uint32_t last_id_ = 0;
   int64_t bytes_ = 0;
+
+  // Scratch memory.
   std::array<RawFrame, 128> frames_{};
   RecordBuffer buffer_;
 };

@@ -24,7 +24,8 @@ std::optional<Collective> describe_collective(const HookedOp& op,
   };
   Collective call{.name = std::string(op.collective->name)};
   try {
-    // Only virtual functions are called, so a build of torch without c10d still loads this.
+    // Only virtual functions are called, so that this library also loads with a torch that lacks
+    // c10d.
     const auto capsule = argument(ops::kGroupParameter).toObjectRef().getSlot(0).toCapsule();
     const auto& group = static_cast<const c10d::ProcessGroup&>(*capsule);
     call.group = group.getGroupName();

@@ -24,7 +24,7 @@ using journal::Tag;
   }
 }
 
-// By a dtype's code. 0 for one that a capture cannot hold.
+// The item size for each dtype's code. It is 0 for a dtype that a capture cannot hold.
 const auto kItemSizes = []() noexcept {
   std::array<uint8_t, static_cast<size_t>(c10::ScalarType::NumOptions)> sizes{};
   for (size_t code = 0; code < sizes.size(); ++code) {
@@ -51,8 +51,8 @@ size_t dtype_code_of(const c10::TensorImpl& tensor) {
                                         DispatchKey::FuncTorchGradWrapper,
                                         DispatchKey::Batched};
   constexpr c10::DispatchKeySet kDense(DispatchKey::Dense);
-  constexpr auto kTelling = kDense | kExotic | c10::DispatchKeySet(c10::BackendComponent::MetaBit);
-  return C10_LIKELY((tensor.key_set() & kTelling) == kDense) &&
+  constexpr auto kRelevant = kDense | kExotic | c10::DispatchKeySet(c10::BackendComponent::MetaBit);
+  return C10_LIKELY((tensor.key_set() & kRelevant) == kDense) &&
          C10_LIKELY(tensor.unsafe_storage()) && C10_LIKELY(!tensor.has_symbolic_sizes_strides()) &&
          C10_LIKELY(tensor.dim() <= UINT8_MAX) &&
          C10_LIKELY(kItemSizes[dtype_code_of(tensor)] != 0);
@@ -64,7 +64,7 @@ size_t dtype_code_of(const c10::TensorImpl& tensor) {
   of_tensor_ = named_ = std::nullopt;
   slot_ = 0;
   for (const Argument& value : values) {
-    // The commonest kind needs no call.
+    // Tensors are the most common arguments, so they are encoded inline.
     if (const auto* tensor = std::get_if<const at::Tensor*>(&value)) [[likely]] {
       put_tensor_inline(out, **tensor);
     } else {
@@ -117,13 +117,14 @@ size_t dtype_code_of(const c10::TensorImpl& tensor) {
 }
 
 [[gnu::noinline]] void Encoder::put_boxed(RecordBuffer& out, const c10::IValue& value) {
-  if (const Argument plain = borrow(value); !std::holds_alternative<const c10::IValue*>(plain)) {
-    put_argument(out, plain);
+  if (const Argument unboxed = borrow(value);
+      !std::holds_alternative<const c10::IValue*>(unboxed)) {
+    put_argument(out, unboxed);
   } else if (value.isList()) {
     const auto items = value.toListRef();
     out.put(Tag::kList, static_cast<uint32_t>(items.size()));
     for (const auto& item : items) put_boxed(out, item);
-  } else if (value.isGenerator()) {  // Its state has its own record.
+  } else if (value.isGenerator()) {  // The generator's state goes into a kRandom record.
     out.put(Tag::kNone);
   } else if (value.isString()) {
     out.put(Tag::kText, value.toStringRef());
@@ -191,7 +192,7 @@ Range Encoder::put_view(RecordBuffer& out, const Tracked& tracked, const Geometr
   const size_t rank = geometry.sizes.size();
   std::byte* at = RecordBuffer::write(
       out.extend(sizeof(Tag) + sizeof(journal::Tensor) + 2 * rank * sizeof(int64_t)), Tag::kTensor);
-  // Made in place: a copy would stall on the small stores that fill it.
+  // The struct is built in place, because a copy would stall on the small stores that fill it.
   new (at) journal::Tensor{tracked.id,
                            geometry.offset,
                            static_cast<int8_t>(device.type()),

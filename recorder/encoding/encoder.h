@@ -13,31 +13,34 @@ namespace torchrepro::recorder {
 struct Use {
   c10::TensorImpl* tensor;
   Tracked* tracked;
-  Range bytes;    // Its extent in its storage.
-  uint32_t slot;  // Which argument or result it is, or is part of.
+  Range bytes;    // The tensor's extent in its storage.
+  uint32_t slot;  // The index of the argument or result that holds the tensor.
 };
 
-// Whether a tensor is plain memory that the journal can describe.
+// Returns whether the tensor is an ordinary strided tensor with real memory, which the journal can
+// describe.
 bool is_strided(const c10::TensorImpl& tensor);
 
-// Writes arguments and results as the journal's tagged values. Each storage that it finds is
-// tracked in the table. Called under the recording's lock; collector/decoder.h reads what it
-// writes.
+// Writes arguments and results as the journal's tagged values, and tracks each storage among them
+// in the StorageTable. The Recording calls it under the recording's lock. collector/decoder.h reads
+// the encoding.
 class Encoder {
  public:
   Encoder(Journal& journal, StorageTable& storages) : journal_(journal), storages_(storages) {
     define(c10::kCPU);
   }
 
-  // Returns the tensors that it met, until the next call.
+  // Encodes the values, and returns the strided tensors among them. The next call overwrites the
+  // result.
   const std::vector<Use>& put(RecordBuffer& out, Arguments values);
 
-  // Of those values, the device of the first tensor that is not on the CPU, or else the first such
-  // device.
+  // Returns the non-CPU device of the values that were last encoded: the first such device of a
+  // tensor, or else the first such device argument.
   [[nodiscard]] std::optional<c10::Device> accelerator() const {
     return of_tensor_ ? of_tensor_ : named_;
   }
 
+  // Encode one view of a tracked storage.
   void put(RecordBuffer& out, const Tracked& tracked, const View& view);
   void put(RecordBuffer& out, const Tracked& tracked, const c10::TensorImpl& tensor);
 
@@ -47,7 +50,7 @@ class Encoder {
   void put_tensor(RecordBuffer& out, const at::Tensor& tensor);
   void put_tensor_inline(RecordBuffer& out, const at::Tensor& tensor);
   void put_exotic(RecordBuffer& out, const at::Tensor& tensor);
-  // Returns the view's extent.
+  // Encodes a view, and returns its extent.
   Range put_view(RecordBuffer& out, const Tracked& tracked, const Geometry& geometry, DType dtype,
                  bool conjugate, bool negative);
   void define(c10::DeviceType type) {

@@ -14,18 +14,19 @@ class OperatorHandle;
 
 namespace torchrepro::recorder {
 
-// The ids of the entries in a trace that are not PyTorch's ops.
+// The operator ids of the trace entries that are not PyTorch ops.
 enum OwnOpId : uint8_t { kNanCheckId = 1, kKernelLaunchId, kLastOwnOp = kKernelLaunchId };
 
 struct HookedParameter {
   Access access = Access::kRead;
-  bool is_saved = false;
-  bool is_random_switch = false;  // At zero or false, the op draws nothing.
+  bool is_saved = false;  // The parameter is a checked operand, which is saved before the op runs.
+  // The op draws no random numbers if this argument is zero or false.
+  bool is_random_switch = false;
 };
 
-// What the recorder needs to know about an operator, worked out once, when it is tapped. It does
-// not change afterwards, so any thread may read it. What each call reads comes first, so that it
-// takes few cache lines.
+// What the recorder needs to know about an operator. It is worked out once, when the op is hooked,
+// and never changes, so any thread may read it. The members that every call reads come first, so
+// that they take few cache lines.
 struct HookedOp {
   uint32_t id = 0;
   uint32_t result_count = 0;
@@ -37,7 +38,7 @@ struct HookedOp {
   bool may_draw = false;
   bool takes_device = false;
   bool may_multiply_matrices = true;
-  std::optional<uint8_t> copied;  // The parameter of which the result is a whole copy.
+  std::optional<uint8_t> copied;  // The parameter that the op copies whole into its result.
   std::optional<uint8_t> non_blocking;
   c10::SmallVector<HookedParameter, 8> parameters;
   ops::LossOp loss;
@@ -45,10 +46,11 @@ struct HookedOp {
   Operator description;
 };
 
-// Gives the op a new id. Not thread-safe.
+// Describes a PyTorch op, and gives the op a new id. Not thread-safe.
 HookedOp describe_hooked(const c10::OperatorHandle& handle);
 
-// For an entry of our own. `is_saved` is the parameter that counts as a checked operand.
+// Describes one of torchrepro's own trace entries. `is_saved` is the index of the parameter that is
+// saved as a checked operand.
 HookedOp describe_own(OwnOpId id, Operator description, std::optional<size_t> is_saved = {});
 
 }  // namespace torchrepro::recorder

@@ -5,7 +5,8 @@
 namespace torchrepro::recorder {
 namespace {
 
-// Filling so much host memory takes the job far longer than looking at one entry takes a sweep.
+// A sweep is due once the job has allocated this much host memory for each entry. Filling that
+// memory takes the job far longer than the sweep takes.
 constexpr size_t kHostBytesPerEntry = 16 << 10;
 
 }  // namespace
@@ -38,7 +39,7 @@ Tracked& StorageTable::add(const c10::Storage& storage) {
   index_.emplace(storage.unsafeGetStorageImpl(), &entry);
   youngest_.push_back(&entry);
   entry.owner = storage.getWeakStorageImpl();
-  entry.in_graph = entry.async_copy_pending = false;
+  entry.in_unrecorded_graph = entry.async_copy_pending = false;
   entry.batched_on = 0;
   entry.read_in = 0;
   entry.made_by = entry.made_at = 0;
@@ -53,9 +54,9 @@ void StorageTable::remove(Tracked& entry) {
   unused_.push_back(&entry);
 }
 
-// Most storages die within a few ops, and are removed at once. While a weak reference holds a dead
-// one's header, malloc cannot merge the free blocks around it, and gives the job's next tensors
-// memory that is not in the CPU's caches.
+// Removes the dead among the youngest storages, since most storages die within a few ops. While a
+// weak reference holds a dead storage's header, malloc cannot merge the free blocks around the
+// header. The job's next tensors would then get memory that is not in the CPU's caches.
 void StorageTable::remove_dead() {
   size_t alive = 0;
   for (Tracked* entry : youngest_) {
@@ -72,9 +73,9 @@ void StorageTable::remove_dead() {
     sweep();
 }
 
-// Often enough to bound the table, and rarely enough to cost little. Large host tensors bring it
-// forward: dead headers between them make malloc grow and trim its heap more, and each page that it
-// takes anew is a page fault for the job.
+// Removes all dead storages. Sweeps are frequent enough to bound the table, and rare enough to cost
+// little. Large host tensors bring a sweep forward: dead headers between them make malloc grow and
+// trim its heap more often, and each new page is a page fault for the job.
 void StorageTable::sweep() {
   youngest_.clear();
   host_bytes_added_ = 0;
@@ -87,12 +88,12 @@ void StorageTable::sweep() {
 void StorageTable::invalidate(Tracked& tracked) {
   tracked.data = address_of(tracked.impl());
   tracked.id = ++last_id_;
-  tracked.labels.clear();
+  tracked.batch_tags.clear();
   tracked.from_loader = tracked.updated = tracked.blank = false;
   tracked.losses = {};
   tracked.ready_on = 0;
   tracked.deferred = Deferred::kNo;
-  tracked.gathered = {};
+  tracked.batched = {};
   tracked.window = 0;
 }
 

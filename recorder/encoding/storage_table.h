@@ -12,8 +12,8 @@
 #include "formats/trace.h"
 #include "recorder/journal/strided_bytes.h"
 
-// The recorder's state for each storage that an op has used. The Recording owns the table, and it
-// is used under the recording's lock.
+// The recorder's state for each storage that an op has used. The Recording owns the table, and uses
+// it under the recording's lock.
 namespace torchrepro::recorder {
 
 // A set of byte ranges.
@@ -38,36 +38,36 @@ class Coverage {
   [[nodiscard]] bool any_contains(Range range) const;
   void merge(Range range);
 
-  c10::SmallVector<Range, 1> ranges_;  // Sorted, and none touches another.
+  c10::SmallVector<Range, 1> ranges_;  // Sorted. No two ranges overlap or touch.
 };
 
 // Says which samples one tensor of a batch holds.
 struct BatchTag {
-  BatchTensor tensor;                // Its storage is the one that carries the label.
-  std::optional<uint64_t> checksum;  // Of its bytes, from when NumPy may first have been given it.
-  int spare_checks = 4;              // For reads that are much smaller than the tensor.
+  BatchTensor tensor;                // A view of the storage that carries this tag.
+  std::optional<uint64_t> checksum;  // Taken when the tensor may first have been given to NumPy.
+  int spare_checks = 4;  // The checks left for reads that are much smaller than the tensor.
 };
 
-// Where a gather has put all of a storage.
+// Where a batched copy holds a whole storage.
 struct BatchedPlace {
-  uint64_t gather = 0;
+  uint64_t copy_id = 0;
   int64_t at = 0;
   int64_t size = 0;
-  uint64_t writes = 0;  // The storage's count at that time.
+  uint64_t writes = 0;  // Tracked::writes at the time of the copy.
 };
 
-// Under `--nan`, why the save of a large tensor was put off.
+// Why `--nan` has deferred the save of a large tensor.
 enum class Deferred : uint8_t {
   kNo,
-  kWeight,  // It is saved before its next write, or else read after the alarm.
-  kState,   // An optimizer's. Only what that leaves in it can be read after the alarm.
+  kWeight,  // A weight. It is saved before its next write, or read after the NaN guard's stop.
+  kState,   // Optimizer state. Only its value after the update can be read, after the stop.
 };
 
-// Some losses of an evaluation, by the serial numbers of the first and the last op that made one.
+// A range of evaluation losses, named by the serial numbers of the ops that computed them.
 struct LossRange {
   uint64_t first = UINT64_MAX;
   uint64_t last = 0;
-  bool ranked = false;  // The values come from comparing the size of such a loss with another's.
+  bool ranked = false;  // The values come from comparing such a loss with another value by size.
 
   [[nodiscard]] bool empty() const { return last == 0; }
   [[nodiscard]] bool contains(uint64_t op) const { return first <= op && op <= last; }
@@ -76,64 +76,77 @@ struct LossRange {
   }
 };
 
-// What the recorder knows of one storage.
+// What the recorder knows about one storage.
 struct Tracked {
-  // Weak, so that the memory is freed as usual, but no new storage can take the same address.
+  // The reference is weak, so the memory is freed as usual, but no new StorageImpl can take the
+  // same address. It is empty while the entry is unused.
   std::optional<c10::weak_intrusive_ptr<c10::StorageImpl>> owner;
   const std::byte* data = nullptr;
-  uint64_t id = 0;      // Changes whenever something other than a recorded op changes the bytes.
-  uint64_t writes = 0;  // Our own count: PyTorch's misses `.data` and inference tensors.
-  uint64_t written_by = 0;  // The serial number of the last op that wrote to it as an argument.
-  std::vector<BatchTag> labels;
+  // Changes whenever something other than a recorded op may have changed the bytes.
+  uint64_t id = 0;
+  // Counts writes. PyTorch's version counter misses `.data` and inference tensors.
+  uint64_t writes = 0;
+  // The serial number of the last op that wrote to the storage as an argument.
+  uint64_t written_by = 0;
+
+  // What is known about the contents. A change of `id` resets these members.
+  std::vector<BatchTag> batch_tags;
   bool from_loader = false;
   uint32_t ready_on = 0;  // A stream whose later work is sure to see the last write, or 0.
-  bool updated = false;   // Its last write was by an op that read it too, as an optimizer's does.
-  bool blank = false;     // It was allocated, and no op has written to it.
+  // The last op that wrote to the storage also read it, as an optimizer does.
+  bool updated = false;
+  bool blank = false;  // The storage was allocated, and no op has written to it.
   Deferred deferred = Deferred::kNo;
-  LossRange losses;  // The losses that its values were computed from.
+  LossRange losses;  // The evaluation losses that the values were computed from.
 
-  // These outlast a change of `id`.
-  bool in_graph = false;  // A CUDA graph whose launches are not seen may write to it.
-  bool async_copy_pending =
-      false;                // Host memory that a device fills some time after the op returns.
-  uint32_t batched_on = 0;  // The stream whose gathers it is listed for, or 0.
-  uint64_t read_in = 0;     // The last window that read it as state, while it was not gathered.
-  uint32_t made_by = 0;     // The operator that allocated it, or 0.
-  uint32_t made_at = 0;     // The frame that called that.
-  Coverage edited;          // What ops have written to while it was a batch.
-  uint32_t edited_at = 0;   // The frame of the last such op.
+  // What is known about the memory. These members outlast a change of `id`.
+  // A CUDA graph whose launches are not recorded may write to the storage.
+  bool in_unrecorded_graph = false;
+  // A device fills this host memory some time after the op returns.
+  bool async_copy_pending = false;
+  uint32_t batched_on = 0;  // The stream whose batched copies include the storage, or 0.
+  uint64_t read_in = 0;    // The last window that read the storage as state without a batched copy.
+  uint32_t made_by = 0;    // The operator that allocated the storage, or 0.
+  uint32_t made_at = 0;    // The frame that called that operator.
+  Coverage edited;         // The bytes that ops have written while the storage was a batch.
+  uint32_t edited_at = 0;  // The frame of the last such op.
 
-  // About the window that last used it.
+  // What is known about the storage in the last window that used it.
   uint64_t window = 0;
-  Coverage covered;             // What that window has saved, computed or left out.
-  journal::StridedBytes saved;  // What that window has saved, with no write since.
-  bool derived = false;         // What is not covered came from an op that replay may not repeat.
-  bool redrawn = false;         // That op drew random numbers, which a device can draw again.
-  bool inexact = false;         // Some of it was not saved, or comes from that or from floats.
-  bool computed = false;        // That window has written to it.
-  BatchedPlace gathered;
+  Coverage reproducible;  // The bytes that the window has saved, computed, or recorded as left out.
+  journal::StridedBytes saved;  // The bytes that the window has saved, with no write since.
+  // The bytes outside `reproducible` came from an op that a replay may not repeat.
+  bool derived = false;
+  bool random = false;  // That op drew random numbers, which a replay on a device can draw again.
+  // A CPU replay may give other bytes: some were not saved, or were computed from unsaved or
+  // floating-point inputs.
+  bool inexact = false;
+  bool computed = false;  // The window has written to the storage.
+  BatchedPlace batched;
 
   [[nodiscard]] const c10::StorageImpl& impl() const { return *owner->_unsafe_get_target(); }
-  // NumPy arrays, mapped files and DLPack capsules are all storages that torch may not resize.
-  [[nodiscard]] bool is_shared() const { return in_graph || !impl().resizable(); }
-  // Whether its window already accounts for every one of these bytes.
+  // Returns whether unrecorded code may write to the memory. NumPy arrays, mapped files and DLPack
+  // capsules are recognized as storages that torch may not resize.
+  [[nodiscard]] bool is_shared() const { return in_unrecorded_graph || !impl().resizable(); }
+  // Returns whether the window already accounts for all of these bytes, so that they need no save.
   [[nodiscard]] bool is_reproducible(Range bytes) const {
-    return !is_shared() && covered.contains(bytes);
+    return !is_shared() && reproducible.contains(bytes);
   }
   [[nodiscard]] journal::Version version() const { return {id, &impl(), writes}; }
 };
 
-// The address of a storage's bytes, without the side effects of asking to write to them.
+// Returns the address of a storage's bytes, without the side effects of asking for write access.
 inline const std::byte* address_of(const c10::StorageImpl& storage) {
   return static_cast<const std::byte*>(
       const_cast<c10::StorageImpl&>(storage)._mutable_data_ptr_no_checks().get());
 }
 
-// Gives every storage an identity without keeping it alive. Entries do not move. Not thread-safe.
+// Gives every storage an identity without keeping the storage alive. Entries never move in memory.
+// Not thread-safe.
 class StorageTable {
  public:
-  // Adds the storage if it is new, and renews it if its memory has been swapped. The entries of
-  // dead storages may be reused by then.
+  // Returns the storage's entry. Adds an entry if the storage is new, and invalidates the entry if
+  // the storage's memory has been swapped. The call may reuse the entries of dead storages.
   Tracked& track(const c10::Storage& storage) {
     Tracked* entry = find(storage.unsafeGetStorageImpl());
     if (entry == nullptr) return add(storage);
@@ -142,22 +155,22 @@ class StorageTable {
     return *entry;
   }
 
-  // Unlike `track`, it does not check whether the memory has been swapped.
+  // Returns the storage's entry, or null. Unlike `track`, it does not check for swapped memory.
   Tracked* find(const c10::StorageImpl* storage) {
     const auto found = index_.find(storage);
     return found == index_.end() ? nullptr : found->second;
   }
 
-  // Gives the storage a new id, and resets what is known of its contents.
+  // Gives the storage a new id, and resets what is known about its contents.
   void invalidate(Tracked& tracked);
 
   void invalidate_all();
-  void invalidate_on_devices();  // But those of batches.
+  void invalidate_on_devices();  // Invalidates every device storage except DataLoader batches.
 
   // Updates the address after an op has moved the storage's bytes to new memory. The id stays.
   void follow_move(const c10::StorageImpl* storage);
 
-  // Those of dead storages too: see Tracked::owner.
+  // Returns all entries, including unused entries and those of dead storages. See Tracked::owner.
   [[nodiscard]] const std::deque<Tracked>& entries() const { return entries_; }
 
   [[nodiscard]] uint64_t last_id() const { return last_id_; }
@@ -171,10 +184,11 @@ class StorageTable {
   ska::flat_hash_map<const c10::StorageImpl*, Tracked*> index_;
   std::deque<Tracked> entries_;
   std::vector<Tracked*> unused_;
-  c10::SmallVector<Tracked*, 8> youngest_;  // The oldest first.
+  c10::SmallVector<Tracked*, 8> youngest_;  // The latest additions, the oldest first.
   uint64_t last_id_ = 0;
   size_t sweep_at_ = 0;
-  size_t host_bytes_added_ = 0;  // Since the last sweep.
+  // The bytes of the host storages that were added since the last sweep.
+  size_t host_bytes_added_ = 0;
 };
 
 inline Geometry geometry_of(const c10::TensorImpl& tensor, int64_t item_size) {

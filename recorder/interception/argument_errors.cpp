@@ -22,7 +22,8 @@ bool is_replayable(const c10::IValue& value) {
          is_strided(*value.unsafeToTensorImpl());
 }
 
-// A replay runs below autocast, so it would stop at the mixed dtypes that autocast had mended.
+// Casts the arguments as autocast did. A replay runs below autocast, so it would otherwise fail on
+// mixed dtypes that the job's op never saw.
 void apply_autocast(const c10::OperatorHandle& op, std::vector<c10::IValue>& arguments) {
   std::vector<c10::IValue*> eligible;
   for (auto& value : arguments) {

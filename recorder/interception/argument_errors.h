@@ -4,19 +4,20 @@
 
 #include "recorder/encoding/frames.h"
 
-// Enters a composite op in the trace when it refuses its arguments. Such an op has no tap, and its
-// own checks come before any op that has one. The Python extension calls these on the job's thread,
-// and only after an error.
+// Enters a composite op in the trace when the op rejects its arguments. A composite op has no
+// dispatcher hook, and it checks its arguments before it calls any hooked op. The Python extension
+// lists these ops to wrap their bindings, and reports each error on the thread that called the op.
 namespace torchrepro::recorder {
 
-// The names, without their namespace, of the ATen ops of which some overload is composite.
+// Returns the names, without their namespace, of the ATen ops that have a composite overload.
 std::vector<std::string> composite_op_names();
 
-// The composite overloads of one of those.
+// Returns the composite overloads of the op with this name.
 std::vector<c10::OperatorHandle> composite_overloads(const std::string& name);
 
-// `stack` is where it was called, the outermost line first, if that is not the present stack. Does
-// nothing for an error that is not about the arguments, or for tensors that have no plain memory.
+// Records that the op raised this error. `stack` is the op's call stack, the outermost line first,
+// if that is not the present stack. Does nothing if the error is not an argument error, or if a
+// tensor is not strided.
 void note_argument_error(const c10::OperatorHandle& op, std::vector<c10::IValue> arguments,
                          const std::string& message,
                          const std::vector<SourceLine>* stack = nullptr);

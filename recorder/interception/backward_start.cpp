@@ -6,8 +6,8 @@
 namespace torchrepro::recorder {
 namespace {
 
-// A capture of a NaN ends at the op that had the loss. This view of the loss is entered in the
-// trace for that purpose, and is never run.
+// Returns a view op that is entered in the trace but never run. The capture of a NaN must end at an
+// op that has the loss as an argument.
 const HookedOp& view_of_loss() {
   static const HookedOp* const op = [] {
     auto* described = new HookedOp(describe_unhooked(

@@ -23,13 +23,13 @@ namespace {
 using c10::DispatchKey;
 using c10::DispatchKeySet;
 
-// The kernel in front of any op that has no unboxed tap.
+// The kernel in front of any op that has no unboxed hook.
 class BoxedHook final : public c10::OperatorKernel {
  public:
   BoxedHook(HookedOp op, std::optional<c10::SafeKernelFunction> replaced, bool above_backend)
       : op_(std::move(op)), replaced_(std::move(replaced)), above_backend_(above_backend) {}
 
-  // For an op that has been removed: its name may come back with another schema.
+  // Stops recording an op that has been removed, since its name may come back with another schema.
   void retire() { retired_ = true; }
 
   void operator()(const c10::OperatorHandle& handle, DispatchKeySet keys, c10::Stack* stack) {
@@ -54,7 +54,8 @@ class BoxedHook final : public c10::OperatorKernel {
   }
 
  private:
-  // Also inside compiled code and custom ops, or the counts of the ranks could not be compared.
+  // Collectives are counted even inside compiled code and custom ops. Otherwise the ranks' counts
+  // could not be compared.
   void note_collective(c10::ArrayRef<c10::IValue> arguments) const {
     with_recording([&](Recording& recording) {
       if (auto call = describe_collective(op_, arguments))
@@ -98,7 +99,8 @@ bool needs_hook(const c10::OperatorHandle& op) {
   if (ops::is_aten(op.schema().name())) {
     return reaches_backend(op) || ops::checks_above_backend(op.schema().name());
   }
-  // A custom op without tensor arguments registers a kernel of its own at our key.
+  // A custom op without tensor arguments registers its own kernel at BackendSelect, so it gets no
+  // hook.
   const auto takes_tensor = [](const c10::Argument& argument) {
     return argument.type()->str().find("Tensor") != std::string::npos;
   };
@@ -113,7 +115,7 @@ struct IgnoreWarnings final : c10::WarningHandler {
 // Owns the registrations, and is notified of ops that are defined or removed later.
 class Registry final : public c10::OpRegistrationListener {
  public:
-  // The dispatcher calls these under its own lock, so they only note the op for later.
+  // The dispatcher calls these functions under its own lock, so they register no kernel themselves.
   void onOperatorRegistered(const c10::OperatorHandle& op) override {
     const std::lock_guard lock(names_mutex_);
     new_names_.push_back(op.operator_name());
@@ -128,7 +130,7 @@ class Registry final : public c10::OpRegistrationListener {
   }
 
   void hook_new_ops() {
-    const std::lock_guard tapping(install_mutex_);
+    const std::lock_guard installing(install_mutex_);
     std::vector<c10::OperatorName> names;
     {
       const std::lock_guard lock(names_mutex_);
@@ -140,20 +142,20 @@ class Registry final : public c10::OpRegistrationListener {
     for (const auto& name : names) {
       const auto op = c10::Dispatcher::singleton().findSchema(name);
       if (!op || !needs_hook(*op)) continue;
-      tap(*op, DispatchKey::BackendSelect);
-      if (ops::checks_above_backend(name.name)) tap(*op, DispatchKey::AutogradCPU);
+      add_hook(*op, DispatchKey::BackendSelect);
+      if (ops::checks_above_backend(name.name)) add_hook(*op, DispatchKey::AutogradCPU);
     }
   }
 
   const HookedOp& describe_unhooked(const c10::OperatorHandle& op) {
-    const std::lock_guard tapping(install_mutex_);
+    const std::lock_guard installing(install_mutex_);
     const auto found = unhooked_.find(op.operator_name());
     if (found != unhooked_.end()) return found->second;
     return unhooked_[op.operator_name()] = describe_hooked(op);
   }
 
  private:
-  void tap(const c10::OperatorHandle& op, DispatchKey key) {
+  void add_hook(const c10::OperatorHandle& op, DispatchKey key) {
     auto kernel = key == DispatchKey::BackendSelect ? make_unboxed_hook(op) : std::nullopt;
     handles_.push_back(c10::Dispatcher::singleton().registerImpl(
         op.operator_name(), key, kernel ? std::move(*kernel) : make_boxed_hook(op, key),
@@ -162,16 +164,17 @@ class Registry final : public c10::OpRegistrationListener {
 
   c10::KernelFunction make_boxed_hook(const c10::OperatorHandle& op, DispatchKey key) {
     const bool above_backend = key != DispatchKey::BackendSelect;
-    // An op that was removed and defined again still has its old tap, which is then replaced.
+    // An op that was removed and defined again still has its old hook, which must not be called.
     const bool ours = !registered_.insert(c10::str(op.operator_name(), key)).second;
     std::optional<c10::SafeKernelFunction> replaced;
     if (!ours && (above_backend || op.hasKernelForDispatchKey(key))) {
       replaced = op.getComputedKernelForDispatchKey(key);
     }
-    auto tap = std::make_unique<BoxedHook>(describe_hooked(op), std::move(replaced), above_backend);
+    auto hook =
+        std::make_unique<BoxedHook>(describe_hooked(op), std::move(replaced), above_backend);
     const std::lock_guard lock(names_mutex_);
-    hooks_[op.operator_name()] = tap.get();
-    return c10::KernelFunction::makeFromBoxedFunctor(std::move(tap));
+    hooks_[op.operator_name()] = hook.get();
+    return c10::KernelFunction::makeFromBoxedFunctor(std::move(hook));
   }
 
   std::mutex names_mutex_;
@@ -188,7 +191,7 @@ Registry& registry() {
   static Registry* const instance = [] {
     auto listener = std::make_unique<Registry>();
     Registry* kept = listener.get();
-    // The listener is told of every op that exists already. Its handle is never released.
+    // The listener is notified of every op that exists already. Its handle is never released.
     static const auto* const handle = new c10::RegistrationHandleRAII(
         c10::Dispatcher::singleton().addRegistrationListener(std::move(listener)));
     (void)handle;

@@ -43,7 +43,7 @@ void guarded(const Work& work) noexcept {
     recording_->begin_op(op, arguments, context_of(op, arguments, thread), open_);
   });
   if (open_.serial == 0) return;
-  // The ops inside a custom op are not recorded, but their writes and witnesses count.
+  // The ops inside a custom op are not recorded, but their writes and checked operands count.
   thread.inside_external = op.effect == Effect::kExternal;
   thread.inside_op = !thread.inside_external;
 }

@@ -4,13 +4,14 @@
 
 namespace torchrepro::recorder {
 
-// Whether a call of this op needs a HookedCall. Most do not, since kernels make them.
+// Returns whether a call of this op needs a HookedCall. Most calls do not, since kernels make them.
 inline bool is_noted(const HookedOp& op, const ThreadState& thread) {
   return !thread.inside_op && (op.has_writes || is_wanted(op, thread)) && ensure_recording();
 }
 
-// Reports one call of an op to the active recording. The tap makes it just before it runs the op,
-// and then calls `end` or `fail`. Nothing here throws: an error of our own stops the recording.
+// Reports one call of an op to the active recording. The dispatcher hook creates the object on the
+// op's thread just before it runs the op, and then calls `end` or `fail`. No member throws: an
+// error of the recorder stops the recording.
 class HookedCall {
  public:
   HookedCall(const HookedOp& op, ThreadState& thread, c10::DispatchKeySet keys,
@@ -24,18 +25,19 @@ class HookedCall {
 
   void end(Arguments results) noexcept;
 
-  // The arguments are empty if a boxed kernel has taken them off its stack.
+  // Reports the op's error. The arguments are empty if a boxed kernel has taken them off its stack.
   void fail(Arguments arguments, const std::exception& error) noexcept;
 
  private:
   const HookedOp& op_;
   ThreadState& thread_;
-  Recording* recording_;  // Null if the op is of no concern to it.
+  Recording* recording_;  // Null if no recording runs, or if the op is on the meta device.
   bool was_inside_external_;
   OpenOp open_;
 };
 
-// Shape inference, as torch.compile does it, runs ops on tensors that have no memory.
+// Returns whether the op runs on tensors that have no memory, as in torch.compile's shape
+// inference.
 bool is_on_meta_device(const HookedOp& op, c10::DispatchKeySet keys, Arguments arguments);
 
 }  // namespace torchrepro::recorder

@@ -12,7 +12,8 @@ namespace {
 // A larger tensor of integers is more likely a quantized weight than labels or ids.
 constexpr size_t kMostIndexBytes = 1 << 20;
 
-// `indices` repeats the inputs that an op of the graph may check, so that they count as witnesses.
+// The parameter `indices` repeats the inputs that an op of the graph may check, so that they are
+// saved as checked operands.
 const HookedOp launch_op = describe_own(kKernelLaunchId,
                                         {std::string(kKernelLaunchOperator),
                                          "",
@@ -38,9 +39,10 @@ bool may_hold_indices(const c10::IValue& value, const std::vector<at::Tensor>& w
   if (storage_of(value) == nullptr) return false;
   const at::Tensor& tensor = value.toTensor();
   const auto is_it = [&](const at::Tensor& other) { return other.is_same(tensor); };
+  // A scalar that is written to is a counter, such as `num_batches_tracked`.
   return (tensor.scalar_type() == c10::kLong || tensor.scalar_type() == c10::kInt) &&
          tensor.nbytes() <= kMostIndexBytes &&
-         (tensor.dim() > 0 || std::ranges::none_of(written, is_it));  // Else it counts batches.
+         (tensor.dim() > 0 || std::ranges::none_of(written, is_it));
 }
 
 }  // namespace
@@ -60,26 +62,27 @@ uint32_t CompiledGraph::id_in(Recording& recording) {
   return id_ = recording.define_graph(body.bytes());
 }
 
-CudaGraph::CudaGraph() : captured_(std::make_shared<CudaGraphOps>()) {
-  // Compiled code captures graphs of its own, whose launches lie inside its entry.
+CudaGraph::CudaGraph() : ops_(std::make_shared<CudaGraphOps>()) {
+  // Compiled code captures its own CUDA graphs, whose launches lie inside the compiled code's
+  // entry.
   if (thread_state().paused > 0) return;
   with_recording([&](Recording& recording) {
     recording_ = &recording;
-    recording.begin_capture(captured_);
+    recording.begin_capture(ops_);
   });
 }
 
 CudaGraph::~CudaGraph() {
   if (capturing_ && recording_ != nullptr && recording_ == active_recording)
-    recording_->end_capture(*captured_);
+    recording_->end_capture(*ops_);
 }
 
 void CudaGraph::end_capture() {
   with_recording([&](Recording& recording) {
     if (&recording != recording_ || !std::exchange(capturing_, false)) return;
-    recording.end_capture(*captured_);
-    const Bytes body = captured_->finish();
-    if (captured_->is_complete()) id_ = recording.define_graph(body);
+    recording.end_capture(*ops_);
+    const Bytes body = ops_->finish();
+    if (ops_->is_complete()) id_ = recording.define_graph(body);
   });
 }
 
@@ -115,7 +118,7 @@ void OpenLaunch::begin(const Entry& entry) {
 OpenLaunch::OpenLaunch(LaunchKind kind, const std::string& name, std::vector<c10::IValue> inputs,
                        std::vector<at::Tensor> written)
     : written_(std::move(written)) {
-  // What an output's memory held before the kernel filled it is no input, and no cause of anything.
+  // A freshly allocated output is no input: what its memory held before the launch affects nothing.
   with_recording([&](Recording& recording) {
     std::erase_if(inputs, [&](const c10::IValue& input) {
       const auto is_it = [&](const at::Tensor& other) { return other.is_same(input.toTensor()); };
@@ -133,8 +136,8 @@ OpenLaunch::OpenLaunch(CompiledGraph& graph, const std::vector<c10::IValue>& inp
   }
   // Only a backward graph reuses the memory of its inputs for its results.
   if (!description.backward) {
-    for (const auto& input : inputs) kept_.push_back(storage_of(input));
-    std::ranges::sort(kept_);
+    for (const auto& input : inputs) input_storages_.push_back(storage_of(input));
+    std::ranges::sort(input_storages_);
   }
   uint32_t id = 0;
   with_recording([&](Recording& recording) { id = graph.id_in(recording); });
@@ -145,20 +148,20 @@ OpenLaunch::OpenLaunch(CompiledGraph& graph, const std::vector<c10::IValue>& inp
 }
 
 OpenLaunch::OpenLaunch(const CudaGraph* graph) {
-  if (graph == nullptr || graph->capturing_ || !graph->captured_->is_complete()) {
-    // Inside compiled code, the outer entry says what is written.
+  if (graph == nullptr || graph->capturing_ || !graph->ops_->is_complete()) {
+    // Inside compiled code, the outer launch's entry says what is written.
     writes_anywhere_ = thread_state().paused == 0;
     begin({LaunchKind::kCudaGraph, "a CUDA graph (its capture was not recorded)"});
     return;
   }
-  auto tensors = graph->captured_->tensors();
+  auto tensors = graph->ops_->tensors();
   written_ = std::move(tensors.written);
-  if (graph->captured_->ends_step()) optimizer_ = reinterpret_cast<uintptr_t>(graph);
+  if (graph->ops_->ends_step()) optimizer_ = reinterpret_cast<uintptr_t>(graph);
   const std::vector<c10::IValue> inputs(tensors.inputs.begin(), tensors.inputs.end());
   const uint32_t id = graph->recording_ == active_recording ? graph->id_ : 0;
   begin({LaunchKind::kCudaGraph,
          id != 0 ? "a CUDA graph" : "a CUDA graph (its ops are not in this journal)", inputs, id,
-         graph->captured_->op_count(), true});
+         graph->ops_->op_count(), true});
 }
 
 OpenLaunch::~OpenLaunch() = default;
@@ -183,7 +186,7 @@ void OpenLaunch::end(const std::vector<c10::IValue>& outputs) {
     std::vector<at::Tensor> made;
     for (const auto& output : outputs) {
       const auto* storage = storage_of(output);
-      if (storage != nullptr && !std::ranges::binary_search(kept_, storage))
+      if (storage != nullptr && !std::ranges::binary_search(input_storages_, storage))
         made.push_back(output.toTensor());
     }
     recording.forget_contents(made, /*batches_too=*/false);

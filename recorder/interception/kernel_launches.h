@@ -8,29 +8,30 @@
 
 #include "formats/kinds.h"
 
-// Enters kernels that bypass the dispatcher in the trace: Inductor's, Triton's and those of a CUDA
-// graph. Each call is one entry, which the collector replaces by the graph's ops if it has them.
-// The Python extension calls these on the job's threads, with the GIL.
+// Enters kernel launches that bypass the dispatcher in the trace: Inductor graphs, Triton kernels
+// and CUDA graphs. Each launch is one entry, which the collector replaces with the graph's ops if
+// it has them. The Python extension uses these classes on the job's threads, with the GIL held.
 namespace torchrepro::recorder {
 
 class CudaGraphOps;
 class Recording;
 struct OpenOp;
 
-// A graph that Inductor has compiled. It is written to a journal when it first runs.
+// A graph that Inductor has compiled. The graph is written to a journal when it first runs.
 class CompiledGraph {
  public:
   struct Description {
-    std::string text;                    // As Inductor prints it.
-    std::string call_sites;              // See collector/graphs/call_sites.h.
-    std::vector<std::string> constants;  // Their tensors follow the inputs of each call.
-    std::vector<int64_t> written;        // The inputs that it writes to.
+    std::string text;        // The graph as Inductor prints it.
+    std::string call_sites;  // See collector/graphs/call_sites.h.
+    // The constants' names. Their tensors follow each call's inputs.
+    std::vector<std::string> constants;
+    std::vector<int64_t> written;  // The indices of the inputs that the graph writes to.
     bool backward = false;
   };
 
   explicit CompiledGraph(Description description);
 
-  // 0 if the journal has no room for it.
+  // Returns the graph's id in this recording, or 0 if the journal has no room for the graph.
   uint32_t id_in(Recording& recording);
 
   [[nodiscard]] const Description& description() const { return description_; }
@@ -56,28 +57,29 @@ class CudaGraph {
  private:
   friend class OpenLaunch;
 
-  std::shared_ptr<CudaGraphOps> captured_;
-  Recording* recording_ = nullptr;  // Whose operators and frames its ops name.
+  std::shared_ptr<CudaGraphOps> ops_;
+  // The recording whose operators and frames the graph's ops refer to.
+  Recording* recording_ = nullptr;
   bool capturing_ = true;
   uint32_t id_ = 0;
 };
 
-// One call, from here to `end` or `fail`. Its inputs are saved as any op's are, and nothing that it
-// may have written keeps its recorded bytes.
+// One kernel launch, from construction until `end` or `fail`. The launch's inputs are saved as an
+// op's inputs are, and every storage that the launch may have written is invalidated.
 class OpenLaunch {
  public:
-  // Kernels of which nothing is known but their tensor arguments.
+  // Begins an opaque launch, of which only the tensor arguments are known.
   OpenLaunch(LaunchKind kind, const std::string& name, std::vector<c10::IValue> inputs,
              std::vector<at::Tensor> written);
   OpenLaunch(CompiledGraph& graph, const std::vector<c10::IValue>& inputs);
-  // Null for a graph whose capture was not recorded.
+  // Begins a launch of a CUDA graph. `graph` is null if the graph's capture was not recorded.
   explicit OpenLaunch(const CudaGraph* graph);
   OpenLaunch(const OpenLaunch&) = delete;
   OpenLaunch& operator=(const OpenLaunch&) = delete;
   ~OpenLaunch();
 
-  // For a call whose writes are all known. Triton's interpreter copies every argument back onto
-  // itself, and those ops must not count as writes.
+  // Ignores the ops that run during a launch whose writes are all known. Triton's interpreter
+  // copies every argument back onto itself, and those copies must not count as writes.
   void ignore_ops_inside();
 
   void end(const std::vector<c10::IValue>& outputs);
@@ -91,11 +93,12 @@ class OpenLaunch {
 
   std::unique_ptr<OpenOp> open_;
   std::vector<at::Tensor> written_;
-  std::vector<const c10::StorageImpl*>
-      kept_;  // Sorted. An output that lies in one is a view of it.
+  // The inputs' storages, sorted. An output in one of them is a view of that input.
+  std::vector<const c10::StorageImpl*> input_storages_;
   bool writes_anywhere_ = false;
   bool ignores_ops_inside_ = false;
-  uint64_t optimizer_ = 0;  // The key of a CUDA graph that holds an optimizer's step.
+  // The optimizer key of a CUDA graph that holds an optimizer's step, or 0.
+  uint64_t optimizer_ = 0;
 };
 
 }  // namespace torchrepro::recorder

@@ -70,7 +70,7 @@ void note_nan_guard_stop(const at::Tensor& tensor, const std::string& name) {
                        open);
     if (open.serial == 0) return;
     recording.end_op(nan_check_op, open, {});
-    recording.keep_for_nan_guard(open, name + " is not finite");
+    recording.add_nan_guard_error(open, name + " is not finite");
   });
 }
 

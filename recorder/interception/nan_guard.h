@@ -6,21 +6,21 @@
 #include <string>
 #include <vector>
 
-// For `--nan`: looks for values that are not finite, and enters the alarm in the trace. The Python
-// extension calls these on the job's threads.
+// The native part of the NaN guard (`--nan`): looks for non-finite values, and enters the NaN check
+// that stops the job in the trace. The Python extension calls these functions on the job's threads.
 namespace torchrepro::recorder {
 
-// The first of the tensors that holds a NaN or an inf. It waits once for each device, and is not
-// recorded. A device's error is the job's, and is thrown.
+// Returns the index of the first tensor that holds a NaN or an inf. It waits once for each device,
+// and its ops are not recorded. A device error belongs to the job, so it is thrown.
 std::optional<size_t> first_non_finite(const std::vector<at::Tensor>& tensors);
 
-// Whether work on any of the tensors would now go into a CUDA graph, and so has no values to read.
+// Returns whether work on any of the tensors would go into a CUDA graph, and so yield no values.
 bool in_graph_capture(const std::vector<at::Tensor>& tensors);
 
-// Says that a check has found a step's loss and gradients finite, so that earlier steps are freed.
+// Notes that a step's loss and gradients were found finite, so that earlier steps can be freed.
 void note_finite_step();
 
-// Records that this tensor is not finite, and that the job is about to be stopped because of it.
+// Records that this tensor is not finite, and that the NaN guard is about to stop the job.
 void note_nan_guard_stop(const at::Tensor& tensor, const std::string& name);
 
 }  // namespace torchrepro::recorder

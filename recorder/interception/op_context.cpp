@@ -11,14 +11,16 @@
 namespace torchrepro::recorder {
 namespace {
 
-// Each thread numbers its nodes from 0. The result is never 0.
+// Returns a nonzero key for an autograd node. Each thread numbers its nodes from 0.
 uint64_t node_key(uint64_t thread, uint64_t sequence) { return thread << 48U ^ sequence; }
 
-bool draws_random(const HookedOp& op, Arguments arguments) {
+// Returns whether an argument turns the op's randomness off, as dropout's `p=0` does. pytorch/ops
+// decides which ops may draw and which parameters are switches, once, when the op is hooked.
+bool is_switched_off(const HookedOp& op, Arguments arguments) {
   for (size_t i = 0; i < arguments.size(); ++i) {
-    if (op.parameters[i].is_random_switch && is_off(arguments[i])) return false;
+    if (op.parameters[i].is_random_switch && is_off(arguments[i])) return true;
   }
-  return true;
+  return false;
 }
 
 [[gnu::noinline]] at::Tensor generator_state(Arguments arguments) {
@@ -50,11 +52,12 @@ bool is_inside_backward() { return torch::autograd::get_current_node() != nullpt
 OpContext context_of(ThreadState& thread) {
   if (thread.number == 0) thread.number = current_thread();
   OpContext context{.thread = thread.number};
-  // Autograd makes an op's node just before the op gets here.
+  // Autograd makes an op's node just before the op reaches the dispatcher hook.
   const uint64_t nodes_made = at::sequence_number::peek();
   const bool made_node = std::exchange(thread.last_node, nodes_made) != nodes_made;
   const auto node = torch::autograd::get_current_node();
-  // An optimizer's closure runs with gradients, and may have a backward pass of its own.
+  // An optimizer's closure is not part of the update: it runs with gradients, and may run a
+  // backward pass.
   if (thread.inside_optimizer &&
       (node ? thread.optimizer_inside_backward : !c10::GradMode::is_enabled())) {
     context.phase = Phase::kOptimizer;
@@ -70,7 +73,7 @@ OpContext context_of(ThreadState& thread) {
 [[gnu::hot, gnu::flatten]] OpContext context_of(const HookedOp& op, Arguments arguments,
                                                 ThreadState& thread) {
   OpContext context = context_of(thread);
-  if (op.may_draw && draws_random(op, arguments)) {
+  if (op.may_draw && !is_switched_off(op, arguments)) {
     context.random = true;
     context.random_state = generator_state(arguments);
   }

@@ -4,17 +4,18 @@
 
 #include "recorder/interception/dispatcher_hook.h"
 
-// Collects what the recording needs of an op's thread: its phase, autograd node and random state.
-// Call it on that thread, once for each op and before the op runs, since it updates `thread`.
+// Collects what the recording needs to know about an op's thread: the phase, the autograd node and
+// the random state. `context_of` updates `thread`, so call it once for each op, on the op's thread,
+// before the op runs.
 namespace torchrepro::recorder {
 
-// Whether this thread is running a node of a backward pass.
+// Returns whether this thread is running a node of a backward pass.
 bool is_inside_backward();
 
 // Reads the thread's autograd state.
 OpContext context_of(ThreadState& thread);
 
-// The same and, for a random op, its generator.
+// Reads the thread's autograd state and, for a random op, the state of the op's generator.
 OpContext context_of(const HookedOp& op, Arguments arguments, ThreadState& thread);
 
 }  // namespace torchrepro::recorder

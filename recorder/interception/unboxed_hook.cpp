@@ -20,8 +20,8 @@ std::array<Argument, sizeof...(Results)> borrow_results(const std::tuple<Results
   return std::apply([](const auto&... each) { return std::array{borrow(each)...}; }, results);
 }
 
-// What torch's own kernel at our key does: it takes the backend from the op's tensor options, as
-// well as from its tensors.
+// Does what torch's own BackendSelect kernel does: takes the backend from the op's tensor options
+// as well as from its tensors.
 template <typename... Args>
 DispatchKeySet select_backend(const Args&... arguments) {
   const std::tuple<const Args&...> all(arguments...);
@@ -36,7 +36,7 @@ DispatchKeySet select_backend(const Args&... arguments) {
   return chosen;
 }
 
-// Ops of one signature share their code, which so stays in the CPU's caches.
+// Ops of one signature share this code, so that it stays in the CPU's caches.
 template <typename Signature>
 class UnboxedHook;
 
@@ -45,7 +45,8 @@ class UnboxedHook<Result(Args...)> final : public c10::OperatorKernel {
  public:
   static std::optional<c10::KernelFunction> make(const c10::OperatorHandle& op) {
     const bool has_kernel = op.hasKernelForDispatchKey(c10::DispatchKey::BackendSelect);
-    if (has_kernel && !kHasOptions) return std::nullopt;  // Only a boxed tap can call it.
+    // Only a boxed hook can call the replaced kernel.
+    if (has_kernel && !kHasOptions) return std::nullopt;
     return c10::KernelFunction::makeFromUnboxedFunctor<false, UnboxedHook>(
         std::make_unique<UnboxedHook>(op, has_kernel));
   }

@@ -25,7 +25,7 @@ Descriptor open_socket(const std::string& name, int flags, Attach attach, const 
   return socket;
 }
 
-// The peer's process id, if it belongs to this user.
+// Returns the peer's process id, if the peer belongs to this user.
 std::optional<int> trusted_peer(int socket) {
   ucred peer{};
   socklen_t size = sizeof peer;
@@ -33,13 +33,13 @@ std::optional<int> trusted_peer(int socket) {
   return peer.uid == ::geteuid() ? std::optional(peer.pid) : std::nullopt;
 }
 
-void set_patience(int socket, time_t seconds) {
+void set_timeout(int socket, time_t seconds) {
   const timeval limit{seconds, 0};
   ::setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
   ::setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
 }
 
-// One byte, with room for one descriptor.
+// The buffers of sendmsg or recvmsg for a one-byte message and one attached descriptor.
 struct Envelope {
   explicit Envelope(Message& message) : content{&message, sizeof message} {
     header.msg_iov = &content;
@@ -74,14 +74,14 @@ Descriptor connect(const std::string& name) {
     checked(-1, kAction);
   }
   // The collector may be busy with the captures of other processes.
-  set_patience(socket.get(), 300);
+  set_timeout(socket.get(), 300);
   return socket;
 }
 
 std::optional<Peer> accept(int listener) {
   while (Descriptor socket{::accept4(listener, nullptr, nullptr, SOCK_CLOEXEC)}) {
     if (const auto pid = trusted_peer(socket.get())) {
-      set_patience(socket.get(), 20);
+      set_timeout(socket.get(), 20);
       return Peer{std::move(socket), *pid};
     }
   }

@@ -15,9 +15,9 @@ bool DeviceQueue::attempt(int launches, const Launch& launch) {
     launches_ += launches;
     launch();
   } catch (const c10::Error&) {
-    refused_ = true;
+    launch_failed_ = true;
   }
-  return !refused_;
+  return !launch_failed_;
 }
 
 uint32_t DeviceQueue::number_of(c10::Stream stream) {
@@ -34,8 +34,8 @@ uint32_t DeviceQueue::number_of(c10::Stream stream) {
 DeviceQueue::Destination DeviceQueue::note_op(c10::Device device) {
   try {
     const auto stream = device::current_stream(device);
-    // The default stream cannot be captured, so most jobs skip the query.
-    if (stream.id() != 0 && device::is_capturing(stream)) return {.captured = true};
+    // A CUDA graph cannot be captured on the default stream, so most jobs skip the query.
+    if (stream.id() != 0 && device::is_capturing(stream)) return {.in_cuda_graph = true};
     ++job_ops_;
     return {number_of(stream)};
   } catch (const c10::Error&) {
@@ -48,7 +48,7 @@ uint32_t DeviceQueue::stream_of(c10::Device device) {
 }
 
 uint32_t DeviceQueue::usable_stream(c10::Device device) {
-  if (refused_ || is_abandoned(device)) return 0;
+  if (launch_failed_ || is_abandoned(device)) return 0;
   const auto stream = device::current_stream(device);
   return device::is_capturing(stream) ? 0 : number_of(stream);
 }
@@ -74,9 +74,9 @@ std::span<std::byte> DeviceQueue::reserve_piece(uint32_t stream, size_t least, s
                                                 Need need) {
   const auto space = reserve_pinned(stream, journal::Kind::kPiece, least, most, need);
   if (space.size() > journal::kMostPrefilled) {
-    ++streams_[stream - 1].unmarked;
+    ++streams_[stream - 1].unfenced_copies;
   } else {
-    // A record is padded to whole words.
+    // The fill may use whole words, because a record is padded to whole words.
     std::fill_n(reinterpret_cast<int64_t*>(space.data()), journal::padded(space.size()) / 8,
                 journal::kFence);
   }
@@ -134,9 +134,9 @@ bool DeviceQueue::copy_extremes(uint32_t stream, const device::ExtremesSearch& s
   return true;
 }
 
-const int64_t* DeviceQueue::mark(uint32_t stream) {
+const int64_t* DeviceQueue::queue_fence(uint32_t stream) {
   auto& state = streams_[stream - 1];
-  if (refused_ || !state.is_alive || is_abandoned(state.stream.device()) ||
+  if (launch_failed_ || !state.is_alive || is_abandoned(state.stream.device()) ||
       device::is_capturing(state.stream)) {
     return nullptr;
   }
@@ -144,22 +144,22 @@ const int64_t* DeviceQueue::mark(uint32_t stream) {
   const auto space = reserve_pinned(stream, journal::Kind::kFence, kSize, kSize, Need::kEssential);
   if (space.empty()) return nullptr;
   auto* record = new (space.data()) journal::Fence{0, stream};
-  // Committed before the launch, so that a mark that cannot be queued reads as one that never
-  // landed.
+  // The record is committed before the launch, so that a fence that cannot be queued reads as a
+  // fence that never completed.
   journal_.commit();
   if (!attempt(1, [&] { scratch_.start_fence(&record->word, state.stream); })) return nullptr;
-  state.unmarked = 0;
+  state.unfenced_copies = 0;
   return &record->word;
 }
 
 void DeviceQueue::fence_external_streams(uint32_t stream_of_op) {
-  // These marks are not charged to the budget for launches, which would leave none for tensors.
+  // These fences are not charged to the launch budget, because they would use all of it.
   const int64_t launches = launches_;
   for (uint32_t stream = 1; stream <= streams_.size(); ++stream) {
     Stream& state = streams_[stream - 1];
     if (!state.is_external || (!state.is_alive && stream != stream_of_op)) continue;
     state.used = state.is_alive = true;
-    state.last_fence = mark(stream);
+    state.last_fence = queue_fence(stream);
     state.is_alive = false;
   }
   launches_ = launches;
@@ -167,20 +167,20 @@ void DeviceQueue::fence_external_streams(uint32_t stream_of_op) {
 
 void DeviceQueue::fence_copies(int least) {
   for (uint32_t stream = 1; stream <= streams_.size(); ++stream) {
-    if (streams_[stream - 1].unmarked >= least) mark(stream);
+    if (streams_[stream - 1].unfenced_copies >= least) queue_fence(stream);
   }
 }
 
-std::optional<std::vector<const int64_t*>> DeviceQueue::seal() {
-  refused_ = false;
+std::optional<std::vector<const int64_t*>> DeviceQueue::fence_window_end() {
+  launch_failed_ = false;
   std::vector<const int64_t*> words;
   for (uint32_t stream = 1; stream <= streams_.size(); ++stream) {
     const Stream& state = streams_[stream - 1];
     if (!state.used || is_abandoned(state.stream.device())) continue;
-    const int64_t* word = state.is_alive ? mark(stream) : state.last_fence;
+    const int64_t* word = state.is_alive ? queue_fence(stream) : state.last_fence;
     if (word != nullptr) {
       words.push_back(word);
-    } else if (state.is_alive && (can_pin_ || state.unmarked > 0)) {
+    } else if (state.is_alive && (can_pin_ || state.unfenced_copies > 0)) {
       return std::nullopt;
     }
   }

@@ -10,63 +10,70 @@
 
 namespace torchrepro::recorder {
 
-// Queues the recorder's work on the job's streams: copies into the journal, and after them marks,
-// which show that the copies have completed ("landed"). It never waits for a device.
+// Queues the recorder's copies from a device into the journal, on the job's own streams. It never
+// waits for a device. The Recording owns the queue, and calls it under the recording's lock.
 //
-// One of our calls may be the first to report a device fault that the job caused. That error is
-// swallowed, and nothing more is queued in the window: the job's next op will raise it. Called
-// under the recording's lock.
+// Events cannot be queried after a device fault, so completion is shown by a fence: a copy of the
+// constant journal::kFence into the journal. Once the constant has arrived, all earlier work on
+// that stream has completed.
+//
+// A call of ours may be the first to report a device error that the job caused. The queue swallows
+// that error and queues nothing more in the window. The job's next op raises the error.
 class DeviceQueue {
  public:
-  // Where an op of the job's goes.
+  // Where an op of the job is queued.
   struct Destination {
-    uint32_t stream = 0;    // The journal's number for it; 0 if there is no such device.
-    bool captured = false;  // Into a CUDA graph, so that the op does not run.
+    uint32_t stream = 0;  // The journal's number for the stream. 0 if the device does not exist.
+    bool in_cuda_graph = false;  // The op is being captured into a CUDA graph, and does not run.
   };
 
   explicit DeviceQueue(Journal& journal) : journal_(journal), scratch_(journal::kFence) {}
 
-  // Notes an op of the job's on this device's current stream.
+  // Counts an op of the job on this device's current stream.
   Destination note_op(c10::Device device);
 
-  // Call when an op on this stream, or with 0 on none, has ended. Another library may destroy an
-  // external stream as soon as the job has used it. So such a stream gets its mark now, and is not
-  // touched again until another op runs on it.
+  // Call this when an op has ended, with the op's stream or 0. Another library may destroy an
+  // external stream as soon as the job has used it. So an external stream gets its fence here, and
+  // is not touched again until another op runs on it.
   void end_op(uint32_t stream) {
     if (has_external_streams_) [[unlikely]]
       fence_external_streams(stream);
   }
 
-  // The journal's number for the device's current stream.
+  // Returns the journal's number for the device's current stream.
   uint32_t stream_of(c10::Device device);
 
-  // The same, or 0 if nothing can be queued on it now.
+  // Like stream_of, but returns 0 if nothing can be queued on the stream at the moment.
   uint32_t usable_stream(c10::Device device);
 
-  // These append pieces to the journal, and return whether they queued them all.
+  // These functions append kPiece records for the device to fill. They return whether every copy
+  // was queued.
   bool copy(uint32_t stream, device::DeviceBytes from, Need need);
   bool copy_batched(uint32_t stream, std::span<const device::DeviceBytes> parts, Need need);
   bool copy_extremes(uint32_t stream, const device::ExtremesSearch& search);
 
-  // Returns where a few bytes will land, or an empty span. See journal::is_overwritten.
+  // Copies a few bytes into a single piece, and returns the piece, or an empty span on failure.
+  // journal::is_overwritten shows when the copy has completed.
   std::span<const std::byte> copy_small(uint32_t stream, device::DeviceBytes from);
 
   bool can_batch(uint32_t stream) { return scratch_.can_batch(streams_[stream - 1].stream); }
 
-  // The fewest launches that a copy of this size takes.
+  // Returns the fewest launches that a copy of this size takes.
   [[nodiscard]] int64_t launches_for(int64_t size) const;
 
-  // Puts a mark on each stream that has at least this many copies that need one.
+  // Queues a fence on each stream that has at least `least` copies with no fence behind them.
   void fence_copies(int least);
 
-  // Marks each stream that was used since the last seal, and returns the words to watch.
-  // If that fails, the streams stay due for the next seal.
-  std::optional<std::vector<const int64_t*>> seal();
+  // Queues an end-of-window fence on each stream that was used since the last such fence, and
+  // returns the words that the fences will set. On failure it returns nullopt, and the next call
+  // tries the same streams again.
+  std::optional<std::vector<const int64_t*>> fence_window_end();
 
-  // For a device that is dead: nothing more is queued on it, and no seal waits for it.
+  // Gives up on a dead device: nothing more is queued on it, and no window waits for it.
   void abandon(c10::Device device) { dead_.push_back(device); }
   [[nodiscard]] bool is_abandoned(c10::Device device) const;
 
+  // The totals so far of the recorder's launches, and of the job's ops on devices.
   [[nodiscard]] int64_t launches() const { return launches_; }
   [[nodiscard]] int64_t job_ops() const { return job_ops_; }
   [[nodiscard]] std::vector<c10::Device> devices() const;
@@ -75,28 +82,28 @@ class DeviceQueue {
   struct Stream {
     c10::Stream stream;
     bool used = false;
-    int unmarked = 0;
+    int unfenced_copies = 0;
     bool is_external = false;
-    bool is_alive = true;                 // An external stream is known to be so only during an op.
-    const int64_t* last_fence = nullptr;  // Of an external stream, after its latest op.
+    bool is_alive = true;  // An external stream is known to be alive only during an op.
+    const int64_t* last_fence = nullptr;  // The fence after an external stream's latest op.
   };
 
   uint32_t number_of(c10::Stream stream);
   std::span<std::byte> reserve_pinned(uint32_t stream, journal::Kind kind, size_t least,
                                       size_t most, Need need);
   std::span<std::byte> reserve_piece(uint32_t stream, size_t least, size_t most, Need need);
-  const int64_t* mark(uint32_t stream);
+  const int64_t* queue_fence(uint32_t stream);
   void fence_external_streams(uint32_t stream_of_op);
   template <typename Launch>
   bool attempt(int launches, const Launch& launch);
 
   Journal& journal_;
   device::Scratch scratch_;
-  std::vector<Stream> streams_;  // Stream n is at n - 1.
+  std::vector<Stream> streams_;  // Stream number n is at index n - 1.
   std::vector<c10::Device> dead_;
   int64_t launches_ = 0;
   int64_t job_ops_ = 0;
-  bool refused_ = false;
+  bool launch_failed_ = false;
   bool can_pin_ = true;
   bool has_external_streams_ = false;
 };

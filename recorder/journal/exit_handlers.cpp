@@ -19,7 +19,7 @@ namespace {
 std::atomic<journal::Header*> reported_to = nullptr;
 
 void on_crash(int signal) {
-  // The thread's name tells a library's watchdog from the job's own code.
+  // The thread's name distinguishes a library's watchdog from the job's own code.
   if (journal::Header* header = reported_to;
       header != nullptr && current_thread() != journal::kMainThread) {
     ::prctl(PR_GET_NAME, header->crashed_thread.data());
@@ -36,8 +36,8 @@ void on_process_exit(int code, void* /*unused*/) {
 
 std::terminate_handler earlier_terminate = nullptr;
 
-// NCCL's watchdog ends a process by throwing on a thread of its own. Only the exception says
-// whether this rank failed or waited for another.
+// NCCL's watchdog ends a process by throwing on the watchdog's thread. Only the exception's message
+// says whether this rank failed or was waiting for another rank.
 [[noreturn]] void on_terminate() {
   journal::Header* header = reported_to;
   if (const auto thrown = std::current_exception();
@@ -49,7 +49,8 @@ std::terminate_handler earlier_terminate = nullptr;
     } catch (...) {
       journal::put_text(header->failure_texts.uncaught, "an exception with no message");
     }
-    // Recorded here, since a SIGABRT handler of the job's may keep ours from running.
+    // The signal is noted here, because a SIGABRT handler of the job may keep on_crash from
+    // running.
     note_end(journal::State::kSignalled, SIGABRT);
   }
   if (earlier_terminate != nullptr) earlier_terminate();

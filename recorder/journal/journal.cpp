@@ -20,14 +20,14 @@ using journal::Record;
 
 constexpr int64_t kMostMappedAtOnce = 256;
 
-// A default capacity of up to this part of a process's share of memory always fits.
+// A default capacity is at most this fraction of a process's share of memory, and always fits.
 constexpr int64_t kDefaultPartOfShare = 8;
 
 int64_t within_file_limit(int64_t capacity) {
   return std::max<int64_t>(std::min(capacity, JournalFile::largest_capacity()), 0);
 }
 
-// One segment's worth is left for the pages of the header that get used.
+// One segment's worth of the capacity is left for the pages of the header.
 int64_t segment_count_for(int64_t capacity, int64_t segment_size) {
   return std::clamp<int64_t>(within_file_limit(capacity) / segment_size - 1, 8,
                              journal::kMostSegments);
@@ -35,7 +35,8 @@ int64_t segment_count_for(int64_t capacity, int64_t segment_size) {
 
 }  // namespace
 
-// Large enough that a weight takes few copies, and small enough to pin without a pause.
+// A segment is large enough that a weight takes few copies, and small enough to pin without a
+// pause.
 int64_t Journal::segment_size_for(int64_t capacity) {
   capacity = within_file_limit(capacity);
   const auto usual = std::clamp<uint64_t>(capacity / 32, 64 << 10, 2 << 20);
@@ -62,8 +63,8 @@ void Journal::set_capacity(int64_t capacity) {
   tail_space_ = {};
 }
 
-// The capacity was chosen for the ranks that the launcher's variables name, and `record` may have
-// seen more processes since. The journal keeps room for the window that is being written.
+// Shrinks the journal if `record` has seen more processes than the launcher's environment variables
+// named when the capacity was chosen. The journal keeps room for the window that is being written.
 void Journal::fit_to_sharing_processes() {
   const uint32_t processes = header().sharing_processes.load(std::memory_order_relaxed);
   if (std::exchange(fitted_to_processes_, processes) == processes || processes < 2) return;
@@ -86,7 +87,8 @@ void Journal::release_free_pages() {
   }
 }
 
-// If the job has no address space to spare, the journal makes do with what it has.
+// Maps segments until this many are free. If the job has no address space to spare, the journal
+// shrinks to the segments that are mapped.
 void Journal::map_ahead(int64_t segments) {
   const int64_t mapped = file_.mapped();
   if (std::ssize(free_) >= segments || mapped >= segment_count_) return;
@@ -99,8 +101,10 @@ void Journal::map_ahead(int64_t segments) {
 }
 
 int64_t Journal::spare_segments(Need need) const {
-  const int64_t kept = need == Need::kOptional ? segment_count_ / 2 : need == Need::kNormal ? 1 : 0;
-  return segment_count_ - (file_.mapped() - std::ssize(free_)) - kept;
+  const int64_t reserved = need == Need::kOptional ? segment_count_ / 2
+                           : need == Need::kNormal ? 1
+                                                   : 0;
+  return segment_count_ - (file_.mapped() - std::ssize(free_)) - reserved;
 }
 
 int64_t Journal::room(Need need) const {
@@ -114,7 +118,8 @@ int64_t Journal::room(Need need) const {
   const auto left = [&] {
     return segment_size_ - header().segments[segments.back()].used.load(std::memory_order_relaxed);
   };
-  // The last segment is for essential records alone, also once one of them has opened it.
+  // The last spare segment is reserved for essential records, even after such a record has opened
+  // it.
   if (least > largest_record() ||
       (need != Need::kEssential && spare_segments(Need::kEssential) <= 0)) {
     return {};
@@ -163,12 +168,12 @@ bool Journal::append_beyond_tail(Kind kind, std::span<const std::byte> body, Nee
   if (body.size() > largest_record()) return append_in_parts(kind, body, need);
   const auto space = reserve_in(Log::kEvents, kind, body.size(), body.size(), need);
   if (space.empty()) return false;
-  std::memmove(space.data(), body.data(), body.size());  // It may lie there already.
+  std::memmove(space.data(), body.data(), body.size());  // The body may be in place already.
   commit();
   return true;
 }
 
-// The reader passes over a record whose parts are not all there.
+// Splits a record that is larger than a segment. The reader skips the record if a part is missing.
 bool Journal::append_in_parts(Kind kind, std::span<const std::byte> body, Need need) {
   const Record whole{kind, static_cast<uint32_t>(body.size())};
   if (whole.size != body.size() || std::ssize(body) > room(need) ||
@@ -206,11 +211,11 @@ bool Journal::is_needed(uint32_t segment) const {
   const auto error_needs = [&](const journal::PendingError& error) {
     return error.id != 0 && holds(error.events);
   };
-  const auto alarm_needs = [&](const journal::CaptureRequest& alarm) {
-    return alarm.state != journal::CaptureRequest::State::kFree && holds(alarm.details.events);
+  const auto request_needs = [&](const journal::CaptureRequest& request) {
+    return request.state != journal::CaptureRequest::State::kFree && holds(request.details.events);
   };
   return std::ranges::any_of(header().pending_errors, error_needs) ||
-         std::ranges::any_of(header().alarms, alarm_needs);
+         std::ranges::any_of(header().alarms, request_needs);
 }
 
 void Journal::free(uint32_t segment) {

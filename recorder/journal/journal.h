@@ -8,25 +8,26 @@
 
 namespace torchrepro::recorder {
 
-// A record's priority: as the journal fills, the earlier of these are refused first.
+// A record's priority. As the journal fills, it rejects the lower priorities first.
 enum class Need : uint8_t {
-  kOptional,   // Weights and batches: they leave half of the journal to the rest.
-  kNormal,     // Ops and witnesses.
+  kOptional,   // Weights and batches. They leave half of the journal to the other records.
+  kNormal,     // Ops and checked operands.
   kEssential,  // Records that close a window, so that its space can be reused.
 };
 
-// The writing end of a journal: two logs in a bounded number of segments. The Recording owns it,
-// and writes its records under the recording's lock. The collector can read a record as soon as it
-// is committed.
+// The writing end of a journal: a log of definitions and a log of events, in a bounded number of
+// segments (see journal_layout.h). The Recording owns the journal, and writes to it under the
+// recording's lock. The collector can read a record as soon as the record is committed.
 class Journal {
  public:
-  // Throws std::system_error.
+  // Throws std::system_error if the memory cannot be created or mapped.
   explicit Journal(int64_t capacity);
 
-  // Journals can take each other's capacities if these have the same size of segment.
+  // Returns the segment size of a journal of this capacity. A journal keeps its segment size when
+  // its capacity changes, so it is reused only for capacities with the same segment size.
   static int64_t segment_size_for(int64_t capacity);
   void set_capacity(int64_t capacity);
-  // Gives the pages of free segments back to the system, unless they are pinned.
+  // Returns the pages of free segments to the system, except for pinned segments.
   void release_free_pages();
 
   [[nodiscard]] JournalFile& file() { return file_; }
@@ -35,10 +36,11 @@ class Journal {
   [[nodiscard]] int64_t capacity() const { return segment_size_ * segment_count_; }
   [[nodiscard]] size_t largest_record() const { return segment_size_ - sizeof(journal::Record); }
 
-  // The bytes that records of this need could still take.
+  // Returns how many more bytes the records of this priority could take.
   [[nodiscard]] int64_t room(Need need) const;
 
-  // Both return false, and write nothing, if there is no room. An event may be of any size.
+  // Add a record to the definitions or to the events, and return false if there is no room for it.
+  // An event may be larger than a segment.
   bool define(journal::Kind kind, std::span<const std::byte> body);
   bool append(journal::Kind kind, std::span<const std::byte> body, Need need = Need::kNormal) {
     const size_t size = sizeof(journal::Record) + journal::padded(body.size());
@@ -51,34 +53,37 @@ class Journal {
     return true;
   }
 
-  // Where the next event's body would go. One that is built there needs no copy, if it is appended
-  // before any other event.
+  // Returns the place of the next event's body. A body that is built there needs no copy, provided
+  // that it is appended before any other event.
   [[nodiscard]] std::span<std::byte> next_body() const {
     return tail_space_.subspan(std::min(tail_space_.size(), sizeof(journal::Record)));
   }
 
-  // The body of a new event, of `least` to `most` bytes, or an empty span. It counts at `commit`.
+  // Begins an event, and returns its body of `least` to `most` bytes, or an empty span if there is
+  // no room. The collector sees the event only after `commit`.
   std::span<std::byte> reserve(journal::Kind kind, size_t least, size_t most, Need need);
   void commit();
 
-  // The segment that the last reservation lies in, and whether the caller has pinned it.
+  // The newest segment of events, which holds the last reservation. The caller pins a segment, and
+  // the journal remembers that.
   [[nodiscard]] std::span<std::byte> open_segment() const { return file_.segment(events_.back()); }
   [[nodiscard]] bool is_pinned() const { return pinned_[events_.back()]; }
   void set_pinned() { pinned_[events_.back()] = true; }
 
-  // Names the segment that the last event went into.
+  // Returns the position of the newest segment of events. See journal::EventRange.
   [[nodiscard]] uint64_t position() const { return header().segments[events_.back()].order; }
   [[nodiscard]] int64_t bytes_written() const { return bytes_written_; }
 
-  // From the oldest window to the last event so far.
+  // Returns the range from the oldest retained window to the last event so far.
   [[nodiscard]] journal::EventRange latest_events() const;
 
-  // Makes `window`, whose record lies at `position`, the oldest, and frees what came before it,
-  // except for the events of the header's kept errors and alarms.
+  // Makes `window`, whose record lies at `position`, the oldest window. Frees the segments before
+  // that position, except segments that a pending error or a capture request needs.
   void drop_before(uint64_t window, uint64_t position);
 
-  // The bytes that stay for those alone, and freeing the ones that none needs any more.
+  // Returns the size of the segments that stay only for pending errors and capture requests.
   [[nodiscard]] int64_t held_bytes() const { return segment_size_ * std::ssize(held_); }
+  // Frees each held segment that no pending error or capture request needs any more.
   void free_unneeded();
 
  private:
@@ -94,7 +99,7 @@ class Journal {
   std::span<std::byte> begin_record(journal::Segment& segment, std::span<std::byte> space,
                                     journal::Kind kind, size_t size);
 
-  // Returns where its body goes.
+  // Writes a record's header at the start of `space`, and returns the place of the record's body.
   static std::byte* put_record(std::span<std::byte> space, journal::Kind kind, size_t size) {
     new (space.data()) journal::Record{kind, static_cast<uint32_t>(size)};
     return space.data() + sizeof(journal::Record);
@@ -105,21 +110,29 @@ class Journal {
     bytes_written_ += static_cast<int64_t>(size);
   }
 
+  // The journal's size and memory.
   int64_t segment_size_;
-  int64_t segment_count_;  // The most that may be in use.
+  int64_t segment_count_;  // The most segments that may be in use.
   int64_t asked_capacity_;
-  uint32_t fitted_to_processes_ = 0;  // The header's count when segment_count_ was last fitted.
+  // Header::sharing_processes when segment_count_ was last fitted.
+  uint32_t fitted_to_processes_ = 0;
+  std::vector<bool> pinned_;
   JournalFile file_;
+
+  // Each mapped segment is in exactly one of these four lists.
   std::deque<uint32_t> definitions_;
   std::deque<uint32_t> events_;
   std::vector<uint32_t> held_;
-  std::vector<uint32_t> free_;  // The last freed is reused first, while its pages are resident.
-  std::vector<bool> pinned_;
-  // The events' last segment, and the rest of it that a record of any need may fill.
+  // The last freed segment is reused first, while its pages are resident.
+  std::vector<uint32_t> free_;
+  // The write position: the newest segment of events, and the part of it that a record of any
+  // priority may fill.
   journal::Segment* tail_ = nullptr;
   std::span<std::byte> tail_space_;
   uint64_t opened_ = 0;
   int64_t bytes_written_ = 0;
+
+  // The record that has been reserved but not yet committed, if any.
   journal::Segment* reserved_in_ = nullptr;
   uint32_t reserved_size_ = 0;
 };

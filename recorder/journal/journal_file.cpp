@@ -67,7 +67,8 @@ void JournalFile::allow(int64_t segment_count) {
   allowed_ = segment_count;
 }
 
-// Growing a mapping needs no descriptor. The page that grows holds nothing yet, so it may move.
+// Grows the mapping of the next page, which needs no descriptor. That page holds nothing yet, so
+// mremap may move it.
 bool JournalFile::map_more(int64_t segment_count) {
   const size_t size = segment_count * segment_size_ + page_size();
   void* memory = ::mremap(next_page_, page_size(), size, MREMAP_MAYMOVE);

@@ -8,23 +8,24 @@
 
 namespace torchrepro::recorder {
 
-// Tells the pid namespace of the calling process from any other. 0 if /proc does not show it.
+// Returns an id of the calling process's pid namespace, or 0 if /proc does not show the namespace.
 uint64_t own_pid_namespace();
 
-// The memory of a journal: a memfd that is mapped bit by bit, so that it takes address space only
-// as it fills. It can still grow after the job has closed its descriptor. The Journal owns it.
+// The memory of a journal: a memfd that is mapped a little at a time, so that it takes address
+// space only as it fills. The mapping can still grow after the job has closed the descriptor. The
+// Journal owns the file, in the job's process.
 class JournalFile {
  public:
-  // Throws std::system_error.
+  // Throws std::system_error if the file cannot be created or mapped.
   JournalFile(int64_t segment_size, int64_t segment_count);
   JournalFile(const JournalFile&) = delete;
   JournalFile& operator=(const JournalFile&) = delete;
   ~JournalFile();
 
-  // The most bytes that the segments may have. RLIMIT_FSIZE holds for a memfd as for any file.
+  // Returns the most bytes that the segments may take, since RLIMIT_FSIZE also limits a memfd.
   static int64_t largest_capacity();
 
-  // -1 once the job has closed it.
+  // Returns -1 once the job has closed the descriptor.
   [[nodiscard]] int descriptor() const { return file_.get(); }
   [[nodiscard]] journal::Header& header() const { return *header_; }
   [[nodiscard]] int64_t mapped() const { return std::ssize(segments_); }
@@ -35,10 +36,10 @@ class JournalFile {
   // Makes the file long enough for this many segments. Throws std::system_error.
   void allow(int64_t segment_count);
 
-  // Returns false if there is no address space for them.
+  // Maps this many more segments. Returns false if there is no address space for them.
   bool map_more(int64_t segment_count);
 
-  // In a forked child, which has the descriptor but none of the memory.
+  // Closes the descriptor in a forked child, which inherits the descriptor but not the mappings.
   void close() { file_ = {}; }
 
  private:
@@ -47,7 +48,7 @@ class JournalFile {
   int64_t allowed_ = 0;
   journal::Header* header_ = nullptr;
   std::vector<std::byte*> segments_;
-  std::byte* next_page_ = nullptr;  // Maps the first page beyond the segments so far.
+  std::byte* next_page_ = nullptr;  // A mapping of the first page after the mapped segments.
 };
 
 }  // namespace torchrepro::recorder

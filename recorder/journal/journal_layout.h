@@ -11,22 +11,17 @@
 
 #include "formats/kinds.h"
 
-// The journal's memory, as the recorder writes it and the collector reads it. It holds no pointer
-// to follow, and is valid at every instant: a record counts once its segment's `used` covers it.
-//
-// A Header is followed by segments of equal size. Each belongs to one of two logs: definitions,
-// which stay, and events, whose oldest segments are reused unless a PendingError or an
-// CaptureRequest needs them.
 namespace torchrepro::journal {
 
-constexpr uint64_t kMagic = 0x09'4c'4e'52'4a'50'52'54;  // Its top byte is the layout's version.
+constexpr uint64_t kMagic = 0x09'4c'4e'52'4a'50'52'54;  // The top byte is the layout's version.
+// The constant that a device copies into the journal to show that earlier copies have completed.
 constexpr int64_t kFence = 0x5a5a'1a2d'ed00'5a5a;
-// A piece of up to this size is filled with marks before a device's copy into it is queued. It has
-// landed once none is left, and so needs no mark of its own behind it.
+// A piece of up to this size is filled with kFence before a device's copy into the piece is queued.
+// The copy has completed once no kFence is left, so the piece needs no Fence record behind it.
 constexpr size_t kMostPrefilled = 32 << 10;
 constexpr size_t kMostSegments = 1 << 16;
 
-// Whether the device's copy has replaced every prefilled mark.
+// Returns whether a device's copy has replaced every kFence that the piece was filled with.
 inline bool is_overwritten(std::span<const std::byte> piece) {
   if (piece.size() > kMostPrefilled) return false;
   for (size_t at = 0; at < piece.size(); at += sizeof kFence) {
@@ -36,23 +31,24 @@ inline bool is_overwritten(std::span<const std::byte> piece) {
   return true;
 }
 
+// The state of the recorded process.
 enum class State : uint32_t {
   kRunning,
   kClean,
-  kFailed,     // By an uncaught exception, which FailureTexts describes.
-  kExited,     // With the exit code `code`, which is not 0.
-  kSignalled,  // By the signal `code`.
+  kFailed,     // An exception was not caught. FailureTexts describes it.
+  kExited,     // The process exited with Header::code, which is not 0.
+  kSignalled,  // The process crashed with the signal Header::code.
 };
 
 enum class Log : uint32_t { kDefinitions, kEvents };
 
 struct Segment {
-  std::atomic<uint64_t> order;  // Its place among all segments ever opened; 0 while it is free.
+  std::atomic<uint64_t> order;  // Counts up with each segment opened. 0 while the segment is free.
   std::atomic<uint32_t> used;
   Log log;
 };
 
-// Texts that end with a zero byte.
+// The description of a failure. Each text ends with a zero byte.
 struct FailureTexts {
   using Text = std::array<char, 1 << 15>;
   Text reported;
@@ -64,7 +60,7 @@ struct FailureTexts {
   Text set_up;  // Lines of "key=value", with the keys of formats/facts.h.
 };
 
-// Copies as much as fits, from the start of the text or with `keep_end` from its end.
+// Copies as much of the text as fits: its start, or with `keep_end` its end.
 template <size_t Size>
 void put_text(std::array<char, Size>& to, std::string_view text, bool keep_end = false) {
   const size_t size = std::min(text.size(), Size - 1);
@@ -80,48 +76,48 @@ std::string text_of(const std::array<char, Size>& text) {
 // The main thread's number. Other threads are numbered by their kernel thread id.
 constexpr uint32_t kMainThread = 1;
 
-// A stretch of the log of events. A position is the `order` of a segment.
+// A range of the log of events. A position is the `order` of a segment.
 struct EventRange {
   uint64_t first_window = 0;  // Events before this window's record are stale.
   uint64_t first_position = 0;
   uint64_t last_position = UINT64_MAX;
-  uint32_t last_used = UINT32_MAX;  // The bytes of the last segment that belong to it.
+  uint32_t last_used = UINT32_MAX;  // How many bytes of the last segment are in the range.
 };
 
-// An error that may yet end the job, and the events that led up to it. Later ops do not push these
-// out of the journal.
+// An error that may yet end the job, and the events that led up to the error. Later ops do not push
+// these events out of the journal.
 struct PendingError {
   enum class Kind : uint8_t {
-    kOp,           // An op raised it, or `--nan` did.
-    kOther,        // An op began while its thread was handling it.
-    kDeviceFault,  // It has left a device dead.
+    kOp,           // An op or the NaN guard raised the error.
+    kOther,        // An op began while its thread was handling the exception.
+    kDeviceFault,  // The error has left a device dead.
   };
 
   uint64_t id;  // Counts up. 0 while the entry is free or is being written.
   EventRange events;
   int64_t at;          // Nanoseconds since 1970.
-  uint64_t exception;  // See RawStack::handled_exception. 0 if it is not known.
+  uint64_t exception;  // See RawStack::handled_exception. 0 if the exception is not known.
   uint32_t thread;
   uint32_t frame;
   Kind kind;
-  bool checks_operand;  // Its op is one that a bad label or index makes fail.
-  bool left_handler;    // Its thread has since run an op outside any exception handler.
-  bool went_on;         // Its thread has since ended a step, or called an op from the same place.
+  bool checks_operand;  // A bad label or index can make the op fail.
+  bool left_handler;    // The thread has since run an op outside any exception handler.
+  bool went_on;         // The thread has since ended a step, or called an op from the same frame.
   std::array<char, 1024> message;
 };
 
-// A value that was not finite in a job that goes on, and the events that led up to it. A step that
-// was saved on request is handed over in the same way.
+// Asks the collector to write a capture of some events while the job goes on. The reason is a
+// non-finite event (a NaN or an inf was noticed), or a step that the user requested.
 struct CaptureRequest {
   enum class State : uint32_t {
     kFree,
-    kHeld,     // It may yet turn out to be a step that GradScaler skips.
-    kRaised,   // The collector is to write its capture.
-    kWritten,  // The collector sets this, and the recorder then frees the events.
+    kHeld,     // The events are retained, but the recorder has not asked for the capture yet.
+    kRaised,   // The collector must write the capture.
+    kWritten,  // The collector has written the capture, so the recorder may free the events.
   };
   enum class Subject : uint8_t { kLoss, kGradients, kStatistics, kStep };
 
-  // The op's first result, or one of its arguments.
+  // Names a tensor: an op's first result, or one of the op's arguments.
   struct Place {
     static constexpr uint32_t kResult = UINT32_MAX;
 
@@ -134,21 +130,21 @@ struct CaptureRequest {
     int64_t at;  // Nanoseconds since 1970.
     Subject subject;
     Place place;
-    Place statistics;  // A running variance that the same step has spoiled. Its op is 0 if none.
+    Place statistics;  // A running variance that the same step corrupted. Its op is 0 if none.
     double value;
     int64_t skipped_steps;
     uint64_t window;
     uint32_t thread;
-    bool was_last;  // The job ended in that window or the next.
+    bool was_last;  // The job ended in `window` or in the next window.
   };
 
   std::atomic<State> state;
   Details details;
 };
 
-// The fields of a Collective.
+// The fields of a torchrepro::Collective.
 struct CollectiveCall {
-  uint64_t sequence;  // Among the calls of all groups.
+  uint64_t sequence;  // Orders the calls of all process groups.
   int64_t number;     // 0 while the entry is free or is being written.
   int64_t step;
   int64_t elements;
@@ -164,38 +160,49 @@ struct ProcessGroup {
   std::array<char, 64> name;
   int64_t size;
   int64_t count;
-  std::array<CollectiveCall, 64> calls;  // The latest ones.
+  std::array<CollectiveCall, 64> calls;  // A ring of the latest calls.
 };
 
+// The start of the journal's memory. The collector writes only `sharing_processes` and the state
+// kWritten of a capture request.
 struct alignas(1 << 16) Header {
   uint64_t magic;
   uint64_t segment_size;
-  int32_t pid;             // The recorded process's own id, which holds inside `pid_namespace`.
-  uint64_t pid_namespace;  // As own_pid_namespace gives it.
-  // The collector writes how many processes divide the machine's memory. 0 if they need not.
+  int32_t pid;             // The recorded process's id inside `pid_namespace`.
+  uint64_t pid_namespace;  // See own_pid_namespace.
+  // The number of processes that divide the machine's memory, or 0 if they need not divide it.
   std::atomic<uint32_t> sharing_processes;
-  std::atomic<uint64_t> segment_count;  // Those that have been mapped so far.
+  std::atomic<uint64_t> segment_count;  // The number of segments that have been mapped so far.
+
+  // How the process ended.
   std::atomic<State> state;
   int32_t code;
   int64_t failed_at;
-  uint32_t failed_thread;               // 0 if it is not known.
-  std::array<char, 16> crashed_thread;  // Its name. Empty for the main thread.
-  uint64_t failed_exception;            // As in PendingError.
+  uint32_t failed_thread;               // 0 if the thread is not known.
+  std::array<char, 16> crashed_thread;  // The thread's name. Empty for the main thread.
+  uint64_t failed_exception;            // See PendingError::exception.
   bool devices_checked;       // After the failure, each device was found to be idle or dead.
   std::atomic<bool> settled;  // The process has failed, and will write nothing more.
-  std::atomic<uint64_t> first_window;  // These two start the EventRange of the latest events.
+
+  // The job's progress, and the events that the journal retains.
+  std::atomic<uint64_t> first_window;  // The start of the latest events. See EventRange.
   std::atomic<uint64_t> first_position;
   std::atomic<int64_t> steps;
   uint64_t ops_dropped;
   FailureTexts failure_texts;
   std::array<PendingError, 8> pending_errors;
-  // The last is for a step that is saved on request, and the others for values that are not finite.
+  // The last entry is for a requested step, and the other entries are for non-finite events.
   std::array<CaptureRequest, 6> alarms;
+
+  // The collectives of each process group. See CollectiveLog.
   std::atomic<uint32_t> group_count;
   std::array<ProcessGroup, 64> groups;
+
   std::array<Segment, kMostSegments> segments;
 };
 
+// The kinds of records. Each comment lists the record's body, in which "op" is an op's serial
+// number.
 enum class Kind : uint32_t {
   kFact,         // key, value. An empty value removes the fact.
   kDeviceName,   // type, name
@@ -207,26 +214,27 @@ enum class Kind : uint32_t {
   kRaise,        // op, message
   kRandom,       // op, then the generator's state
   kBatch,        // op, a tensor, Batch, field, then the samples, padding and inserted values
-  kSave,         // Save; its bytes follow in pieces, or some of them, or none
+  kSave,         // Save. All, some or none of its bytes follow in pieces.
   kPiece,        // bytes
   kExtremes,     // op, stream, a tensor, count, then the dimensions searched; one piece follows
   kFence,        // Fence
   kBatchedCopy,  // BatchedCopy; its bytes follow in pieces
-  kCaptured,     // op, in place of kEnd: it went into a CUDA graph, and did not run
-  kLive,         // count, then that many of Live. Each such record replaces the one before.
-  kLarge,        // Record, of one that is larger than a segment; its body follows in parts
+  kCaptured,     // op. Replaces kEnd if the op went into a CUDA graph and did not run.
+  kLive,         // count, then the Live entries. Replaces the previous kLive record.
+  kLarge,        // the Record of a body that is larger than a segment, which follows in parts
   kPart,         // bytes
   kLoader,       // a Loader as a line of JSON. Loaders count from 1.
-  kGraph,        // id, then the next part of a Graph and what follows it. Graphs count from 1.
-  kMaker,        // op, storage, operator, frame: what allocated an argument of an op that raised
+  kGraph,        // id, then the next part of a Graph and its data. Graphs count from 1.
+  kMaker,        // op, storage, operator, frame: what allocated an argument of a failed op
   kLossReading,  // op; one piece follows, which only the recorder reads
-  kLosses,       // Each a Loss and its samples. Each such record replaces the one before.
+  kLosses,       // several Loss entries, each with its samples. Replaces the previous kLosses.
   kBackup,       // Backup; its bytes follow in pieces
 };
 
-// Then come the indices of the inputs that it writes to, as 64 bits each, and by its kind:
+// The start of a graph's definition. The 64-bit indices of the `written` inputs follow, and then:
 //   kCompiled   Inductor's text of the graph, its call sites as JSON, and each constant's name.
-//   kCudaGraph  A count of GraphStorage, and then the kBegin and kEnd records of its ops, unpadded.
+//   kCudaGraph  A count of GraphStorage entries, the entries, and then the kBegin and kEnd records
+//               of the graph's ops, unpadded.
 struct Graph {
   enum class Kind : uint32_t { kCompiled, kCudaGraph };
 
@@ -234,32 +242,36 @@ struct Graph {
   uint32_t written;
 };
 
-// Says which storage an id stood for while a CUDA graph was captured. One may have had several ids.
+// Maps a storage id from a CUDA graph's capture to a storage. A storage may have had several ids.
 struct GraphStorage {
   uint64_t id;
-  uint64_t number;  // Its place among a launch's inputs, or past them if it is none.
+  // The storage's index among a launch's inputs. Past the inputs if it is no input.
+  uint64_t number;
 };
 
-// Records start at multiples of 8. A text is a 32-bit length and its bytes.
+// The header of a record. Records start at multiples of 8 bytes. A text in a record's body is a
+// 32-bit length followed by the bytes.
 struct Record {
   Kind kind;
-  uint32_t size;  // Of what follows, before padding.
+  uint32_t size;  // The size of the body, before padding.
 };
 
 constexpr size_t padded(size_t size) { return (size + 7) & ~size_t{7}; }
 
+// Why a window ended. kGap means that no window was open for a while, so ops may be missing.
 enum class Cut : uint32_t { kStart, kStep, kBatch, kSize, kGap };
 
 struct Window {
   uint64_t id;
-  Cut cut;  // Why the window before it ended.
+  Cut cut;  // Why the previous window ended.
   uint32_t threads;
 };
 
+// The start of an op.
 struct Begin {
   uint64_t op;
   int64_t step;
-  uint64_t node;  // In backward, the autograd node that runs; else the one just made, or 0.
+  uint64_t node;  // In backward, the running autograd node. Otherwise the op's new node, or 0.
   uint32_t operator_id;
   uint32_t frame;
   uint32_t thread;
@@ -269,7 +281,7 @@ struct Begin {
   bool random;
 };
 
-// The fields of a BatchTensor, with a count for each list.
+// The fields of a BatchTensor, with a count in place of each list.
 struct Batch {
   int64_t number;
   uint32_t loader;
@@ -282,17 +294,17 @@ struct Batch {
   bool computed;
 };
 
-// Storages that are alive, and that one operator made at one frame.
+// A group of live storages that one operator allocated from one frame.
 struct Live {
   int64_t bytes;
   uint32_t count;
-  uint32_t operator_id;  // 0 if no recorded op made them.
+  uint32_t operator_id;  // 0 if no recorded op allocated the storages.
   uint32_t frame;
   int8_t device_type;
   int8_t device_index;
 };
 
-// Runs of `run` bytes, repeated along two axes, the inner one first.
+// Some bytes of a storage: runs of `run` bytes, repeated along two axes. The inner axis is first.
 struct StridedBytes {
   int64_t begin = 0;
   int64_t run = 0;
@@ -306,46 +318,48 @@ struct StridedBytes {
   bool operator==(const StridedBytes&) const = default;
 };
 
-// A storage at one moment. While it is alive, the recorded process can tell from this whether the
-// bytes have changed since.
+// A storage at one moment. While the storage is alive, the recorded process can tell from a Version
+// whether the bytes have changed since.
 struct Version {
   uint64_t storage;
-  const void* key;  // Only ever compared, and only by the process that wrote it.
+  // The StorageImpl's address. Only the recorded process uses it, as a lookup key.
+  const void* key;
   uint64_t writes;
 };
 
-// Many storages of a device, copied as one.
+// One copy that holds many storages of a device.
 struct BatchedCopy {
-  uint64_t id;  // From 1.
+  uint64_t id;  // Counts from 1.
   int64_t size;
   uint32_t stream;
 };
 
+// A snapshot of bytes that an op reads.
 struct Save {
   uint64_t op;
   Version version;
   StridedBytes region;
-  uint32_t stream;  // Its bytes count once this stream has landed them; 0 for the host.
+  uint32_t stream;  // The bytes are valid once this stream has completed the copy. 0 for the host.
   SnapshotKind kind;
-  bool shared;  // Something that the tap cannot see may write to this memory.
+  bool shared;  // Code that the dispatcher hook cannot see may write to this memory.
   bool weight;
-  uint64_t gather = 0;  // If not 0, no pieces follow: the bytes lie in this gather.
+  uint64_t gather = 0;  // If not 0, the bytes lie in this BatchedCopy, and no pieces follow.
   int64_t batched_at = 0;
 };
 
-// All of a weight's storage, from just before an op wrote to it. It has the bytes that earlier
-// saves of this version left out.
+// A weight's whole storage, copied just before an op wrote to it. The backup supplies the bytes
+// that earlier Saves of the same version left out.
 struct Backup {
   Version version;
   int64_t size;
   uint32_t stream;
 };
 
-// The fields of a torchrepro::Loss, with a count of samples.
+// The fields of a torchrepro::Loss, with a count in place of the samples.
 struct Loss {
   int64_t step;
   double value;
-  double learning_rate;  // NaN if it is not known.
+  double learning_rate;  // NaN if the rate is not known.
   uint32_t frame;
   uint32_t loader;
   uint32_t samples;
@@ -353,10 +367,11 @@ struct Loss {
 };
 
 struct Fence {
-  int64_t word;  // The device sets it to kFence.
+  int64_t word;  // The device sets this word to kFence.
   uint32_t stream;
 };
 
+// The type of an encoded argument or result. The comments list what follows the tag.
 enum class Tag : uint8_t {
   kNone,
   kFalse,

@@ -11,9 +11,9 @@
 
 namespace torchrepro::recorder {
 
-// Builds the body of one journal record, in the encoding that collector::Cursor reads. It reuses
-// its memory from one record to the next, so `bytes` is valid until the next write. Not
-// thread-safe.
+// Builds the body of one journal record in the job's process, in the encoding that
+// collector::Cursor reads. The buffer reuses its memory for the next record, so `bytes` is valid
+// only until the next write. Not thread-safe.
 class RecordBuffer {
  public:
   RecordBuffer() = default;
@@ -25,7 +25,7 @@ class RecordBuffer {
     return start_in(own_).put(values...);
   }
 
-  // Builds the body in `space`, and moves it to the buffer's own memory if it outgrows that.
+  // Builds the body in `space`. A body that outgrows `space` moves to the buffer's own memory.
   RecordBuffer& start_in(std::span<std::byte> space) {
     begin_ = end_ = space.data();
     limit_ = begin_ + space.size();
@@ -54,7 +54,7 @@ class RecordBuffer {
     return std::exchange(end_, end_ + size);
   }
 
-  // Returns where the values end.
+  // Writes the values at `at`, and returns the address after them.
   template <typename... Values>
   static std::byte* write(std::byte* at, const Values&... values) {
     static_assert((std::is_trivially_copyable_v<Values> && ...));
@@ -62,7 +62,7 @@ class RecordBuffer {
     return at;
   }
 
-  // For a part that is filled in last. It is aligned as a record is.
+  // Returns the start of the body, for a part that is filled in last. It has a record's alignment.
   [[nodiscard]] std::byte* front() const { return begin_; }
 
   [[nodiscard]] std::span<const std::byte> bytes() const { return {begin_, end_}; }

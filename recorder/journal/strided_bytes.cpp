@@ -21,45 +21,45 @@ journal::StridedBytes tight_bytes(const Geometry& geometry) {
     }
   }
   std::ranges::sort(axes, {}, &Axis::stride);
-  journal::StridedBytes region{whole.begin, geometry.item_size};
+  journal::StridedBytes strided{whole.begin, geometry.item_size};
   size_t used = 0;
   for (size_t i = 0; i < axes.size(); ++i) {
     const auto [stride, count] = axes[i];
-    if (used == 0 && (stride <= region.run || axes.size() - i > region.counts.size())) {
-      region.run += (count - 1) * stride;
+    if (used == 0 && (stride <= strided.run || axes.size() - i > strided.counts.size())) {
+      strided.run += (count - 1) * stride;
     } else {
-      region.counts.at(used) = count;
-      region.strides.at(used++) = stride;
+      strided.counts.at(used) = count;
+      strided.strides.at(used++) = stride;
     }
   }
-  return region.size() < whole.size() ? region : dense_bytes(whole);
+  return strided.size() < whole.size() ? strided : dense_bytes(whole);
 }
 
-void gather(const journal::StridedBytes& region, const std::byte* storage, int64_t skip,
-            std::span<std::byte> into) {
-  if (region.size() == region.run) {
-    std::copy_n(storage + region.begin + skip, into.size(), into.begin());
+void copy_strided(const journal::StridedBytes& strided, const std::byte* storage, int64_t skip,
+                  std::span<std::byte> into) {
+  if (strided.size() == strided.run) {
+    std::copy_n(storage + strided.begin + skip, into.size(), into.begin());
     return;
   }
   while (!into.empty()) {
-    const int64_t run = skip / region.run;
-    const int64_t within = skip % region.run;
-    const int64_t start = region.begin + run % region.counts[0] * region.strides[0] +
-                          run / region.counts[0] * region.strides[1];
-    const int64_t count = std::min(region.run - within, std::ssize(into));
+    const int64_t run = skip / strided.run;
+    const int64_t within = skip % strided.run;
+    const int64_t start = strided.begin + run % strided.counts[0] * strided.strides[0] +
+                          run / strided.counts[0] * strided.strides[1];
+    const int64_t count = std::min(strided.run - within, std::ssize(into));
     std::memcpy(into.data(), storage + start + within, count);
     into = into.subspan(count);
     skip += count;
   }
 }
 
-View view_of(const journal::StridedBytes& region, uint32_t storage) {
-  if (region.size() == region.run) return byte_view(storage, {region.begin, region.end()});
+View view_of(const journal::StridedBytes& strided, uint32_t storage) {
+  if (strided.size() == strided.run) return byte_view(storage, {strided.begin, strided.end()});
   return {storage,
           DType::kUInt8,
-          region.begin,
-          {region.counts[1], region.counts[0], region.run},
-          {region.strides[1], region.strides[0], 1}};
+          strided.begin,
+          {strided.counts[1], strided.counts[0], strided.run},
+          {strided.strides[1], strided.strides[0], 1}};
 }
 
 }  // namespace torchrepro::recorder

@@ -6,11 +6,11 @@
 #include "formats/view.h"
 #include "recorder/journal/journal_layout.h"
 
-// Works out which bytes of a storage to save for a tensor. The recorder copies such a region, and
-// the collector turns it back into a view. These keep no state.
+// Works out which bytes of a storage to save for a tensor. The recorder copies these strided bytes,
+// and the collector turns them back into a view. The functions keep no state.
 namespace torchrepro::recorder {
 
-// A tensor's place in its storage, borrowed from the tensor.
+// A tensor's place in its storage. The sizes and strides are borrowed from the tensor.
 struct Geometry {
   int64_t item_size;
   int64_t offset;
@@ -18,7 +18,8 @@ struct Geometry {
   std::span<const int64_t> strides;
 };
 
-// From the first byte to the last, gaps included. `visit` gets each dimension's size and stride.
+// Returns the range from the tensor's first byte to its last, gaps included. `visit` is called with
+// each dimension's size and stride.
 template <typename Visitor>
 Range extent(const Geometry& geometry, const Visitor& visit) {
   int64_t last = geometry.offset;
@@ -40,16 +41,17 @@ inline Range extent(const Geometry& geometry) {
   return extent(geometry, [](int64_t /*size*/, int64_t /*stride*/) {});
 }
 
-// The bytes to save for a tensor: its extent, unless that is mostly gaps, as for a column of a
-// dataset.
+// Returns the bytes to save for a tensor. These are the tensor's extent, unless the extent is
+// mostly gaps, as it is for one column of a dataset.
 journal::StridedBytes tight_bytes(const Geometry& geometry);
 
 inline journal::StridedBytes dense_bytes(Range range) { return {range.begin, range.size()}; }
 
-// Copies out the region's bytes, starting `skip` bytes into them.
-void gather(const journal::StridedBytes& region, const std::byte* storage, int64_t skip,
-            std::span<std::byte> into);
+// Fills `into` with the strided bytes of a storage on the host, leaving out the first `skip` bytes.
+void copy_strided(const journal::StridedBytes& strided, const std::byte* storage, int64_t skip,
+                  std::span<std::byte> into);
 
-View view_of(const journal::StridedBytes& region, uint32_t storage);
+// Returns a uint8 view of the strided bytes, in the order in which copy_strided copies them.
+View view_of(const journal::StridedBytes& strided, uint32_t storage);
 
 }  // namespace torchrepro::recorder

@@ -20,40 +20,39 @@ uint64_t checksum_of(const Tracked& tracked, const View& view) {
 
 }  // namespace
 
-void add_label(Tracked& tracked, BatchTensor tensor) {
+void add_batch_tag(Tracked& tracked, BatchTensor tensor) {
   // If a dataset returns views of its own tensor, a later batch holds what the training loop wrote
-  // to an earlier one.
+  // to an earlier batch.
   if (tracked.edited.overlaps(extent(tensor.view))) {
     tensor.edit = BatchTensor::Edit::kInEarlierUse;
     tensor.edit_frame = tracked.edited_at;
   }
-  tracked.labels.push_back({std::move(tensor)});
+  tracked.batch_tags.push_back({std::move(tensor)});
   tracked.from_loader = true;
 }
 
 void note_write_to_batch(Tracked& tracked, Range written, uint32_t frame) {
-  tracked.labels.clear();
+  tracked.batch_tags.clear();
   if (tracked.edited.range_count() < kMostEditedRanges) tracked.edited.add(written);
   tracked.edited_at = frame;
 }
 
 void take_checksums(Tracked& tracked) {
   if (tracked.impl().device_type() != c10::kCPU) return;
-  for (auto& label : tracked.labels) {
-    if (!label.checksum) label.checksum = checksum_of(tracked, label.tensor.view);
+  for (auto& tag : tracked.batch_tags) {
+    if (!tag.checksum) tag.checksum = checksum_of(tracked, tag.tensor.view);
   }
 }
 
-bool detect_unrecorded_edit(const Tracked& tracked, BatchTag& label, int64_t read) {
-  if (!label.checksum || label.tensor.edit == BatchTensor::Edit::kUnrecorded ||
-      !tracked.is_shared())
+bool detect_unrecorded_edit(const Tracked& tracked, BatchTag& tag, int64_t read) {
+  if (!tag.checksum || tag.tensor.edit == BatchTensor::Edit::kUnrecorded || !tracked.is_shared())
     return false;
-  if (extent(label.tensor.view).size() > kCheapChecksumBytes + 4 * read) {
-    if (label.spare_checks == 0) return false;
-    --label.spare_checks;
+  if (extent(tag.tensor.view).size() > kCheapChecksumBytes + 4 * read) {
+    if (tag.spare_checks == 0) return false;
+    --tag.spare_checks;
   }
-  if (label.checksum == checksum_of(tracked, label.tensor.view)) return false;
-  label.tensor.edit = BatchTensor::Edit::kUnrecorded;
+  if (tag.checksum == checksum_of(tracked, tag.tensor.view)) return false;
+  tag.tensor.edit = BatchTensor::Edit::kUnrecorded;
   return true;
 }
 

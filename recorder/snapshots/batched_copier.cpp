@@ -8,14 +8,15 @@ namespace {
 
 using device::Scratch;
 
-// The list is scanned in every window. When it is full, storages that were not used lately are
-// removed.
+// The list is scanned in every window, so its size is bounded. A full list drops the storages that
+// were not used lately.
 constexpr size_t kMostMembers = 1024;
 constexpr uint64_t kMostWindowsUnused = 8;
 
 int64_t size_of(const Tracked& tracked) { return static_cast<int64_t>(tracked.impl().nbytes()); }
 
-// A collective or another stream may still be writing to a storage that is not ready.
+// Returns whether a storage may be copied before the job's op reads it. A collective or another
+// stream may still be writing to a storage that is not ready on this stream.
 bool can_be_read_early(const Tracked& tracked, uint32_t stream) {
   return tracked.batched_on == stream && tracked.ready_on == stream && !tracked.is_shared() &&
          tracked.data == address_of(tracked.impl()) && size_of(tracked) > 0 &&
@@ -32,7 +33,7 @@ bool BatchedCopier::list(Tracked& tracked, uint32_t stream, bool recurs) {
   const uint64_t read_before = std::exchange(tracked.read_in, tracked.window);
   if (listed || recurs ||
       (read_before != 0 && read_before + kMostWindowsUnused >= tracked.window)) {
-    // The job reads it on this stream, so it has already ordered this stream after the last write.
+    // The job reads the storage on this stream, so it has ordered the stream after the last write.
     tracked.ready_on = tracked.batched_on = stream;
     if (!listed) members_.push_back({*tracked.owner, &tracked});
   }
@@ -42,8 +43,8 @@ bool BatchedCopier::list(Tracked& tracked, uint32_t stream, bool recurs) {
 void BatchedCopier::begin_window() {
   done_.clear();
   std::erase_if(members_, [](const Member& member) { return member.owner.expired(); });
-  for (const auto& member : members_) member.tracked->gathered = {};
-  // If not all fit, the most recently used are gathered first.
+  for (const auto& member : members_) member.tracked->batched = {};
+  // The most recently used storages come first, in case not all storages fit the budget.
   const auto last_use = [](const Member& member) { return member.tracked->window; };
   if (!std::ranges::is_sorted(members_, std::greater<>(), last_use))
     std::ranges::stable_sort(members_, std::greater<>(), last_use);
@@ -62,7 +63,7 @@ std::vector<BatchedCopier::WeakStorage> BatchedCopier::choose(uint32_t stream, u
   int64_t left = std::min(budget_.state_bytes_left(), journal_.room(Need::kOptional));
   for (const auto& [owner, tracked] : members_) {
     if (owner.expired() || !can_be_read_early(*tracked, stream) || size_of(*tracked) > left ||
-        (tracked->window == window && !tracked->covered.empty())) {
+        (tracked->window == window && !tracked->reproducible.empty())) {
       continue;
     }
     left -= size_of(*tracked);
@@ -72,8 +73,8 @@ std::vector<BatchedCopier::WeakStorage> BatchedCopier::choose(uint32_t stream, u
   return chosen;
 }
 
-void BatchedCopier::gather(uint32_t stream, std::span<const c10::Storage> storages,
-                           StorageTable& table) {
+void BatchedCopier::copy_all(uint32_t stream, std::span<const c10::Storage> storages,
+                             StorageTable& table) {
   std::vector<Tracked*> group;
   int64_t size = 0;
   bool first = true;
@@ -82,7 +83,7 @@ void BatchedCopier::gather(uint32_t stream, std::span<const c10::Storage> storag
     if (tracked == nullptr || !can_be_read_early(*tracked, stream)) continue;
     if (group.size() == Scratch::kMostBatchedStorages ||
         size + size_of(*tracked) > Scratch::kMostBatchedBytes) {
-      const bool copied = copy(stream, group, std::exchange(first, false));
+      const bool copied = copy_group(stream, group, std::exchange(first, false));
       group.clear();
       size = 0;
       if (!copied) break;
@@ -90,12 +91,13 @@ void BatchedCopier::gather(uint32_t stream, std::span<const c10::Storage> storag
     group.push_back(tracked);
     size += size_of(*tracked);
   }
-  if (!group.empty()) copy(stream, group, first);
-  // Marked at once, so that the copied weights are usable after a fault anywhere in the step.
+  if (!group.empty()) copy_group(stream, group, first);
+  // The fence comes at once, so that the copies are usable after a device fault anywhere in the
+  // step.
   queue_.fence_copies(1);
 }
 
-bool BatchedCopier::copy(uint32_t stream, std::span<Tracked* const> members, bool first) {
+bool BatchedCopier::copy_group(uint32_t stream, std::span<Tracked* const> members, bool first) {
   std::vector<device::DeviceBytes> parts;
   journal::BatchedCopy record{++last_id_, 0, stream};
   for (const Tracked* tracked : members) {
@@ -116,7 +118,7 @@ bool BatchedCopier::copy(uint32_t stream, std::span<Tracked* const> members, boo
   budget_.spend_on_batched_copy(record.size);
   int64_t at = 0;
   for (Tracked* tracked : members) {
-    tracked->gathered = {record.id, at, size_of(*tracked), tracked->writes};
+    tracked->batched = {record.id, at, size_of(*tracked), tracked->writes};
     at += size_of(*tracked);
   }
   return true;

@@ -10,9 +10,9 @@ namespace {
 // Budgets follow the median of this many windows, so one pause for a checkpoint does not move them.
 constexpr size_t kWindowsRemembered = 5;
 
-// The minimum for a step of any length, so that a small model and its batch are saved whole.
+// A step of any length may copy this much, so that a small model and its batch are saved whole.
 constexpr int64_t kLeastBytes = 2 << 20;
-// Beyond that, a copy at 5 GB/s may take 0.4% of the step.
+// A longer step earns bytes at this rate. At 5 GB/s, the copies take 0.4% of the step.
 constexpr double kBytesPerSecondOfStep = 20e6;
 
 constexpr int64_t kLeastOperandBytes = 4 << 20;
@@ -22,11 +22,13 @@ constexpr double kOperandBytesPerSecondOfStep = 200e6;
 constexpr int64_t kLeastLaunches = 6;
 constexpr int64_t kJobOpsPerLaunch = 25;
 
-// A diagnosis needs the witnesses that replay cannot compute, so they get these extra launches.
+// Checked operands that a replay cannot compute get these extra launches, as a diagnosis needs
+// them.
 constexpr int64_t kLeastOperandLaunches = 64;
 constexpr int64_t kJobOpsPerOperandLaunch = 4;
 
-// Weights and an optimizer's state are copied one by one until they are on the copier's list.
+// The first windows get extra launches, because weights and optimizer state are copied one by one
+// until they are on the BatchedCopier's list.
 constexpr int64_t kWarmUpWindows = 3;
 constexpr int64_t kWarmUpLaunches = 96;
 constexpr int64_t kMostOneOffLaunches = 256;
@@ -65,14 +67,14 @@ void Budget::begin_window(Seconds last_length, LaunchCounts now) {
     bytes_left_ = {most_operand_bytes, most_operand_bytes, capacity_ / 16, capacity_ / 6};
     return;
   }
-  const int64_t witness = std::max(earned(kOperandBytesPerSecondOfStep), kLeastOperandBytes);
-  const int64_t batch = std::max(earned(kBytesPerSecondOfStep), kLeastBytes);
+  const int64_t operand_bytes = std::max(earned(kOperandBytesPerSecondOfStep), kLeastOperandBytes);
+  const int64_t batch_bytes = std::max(earned(kBytesPerSecondOfStep), kLeastBytes);
   // A job's first steps are slow, and do not predict the length of later ones.
   const bool timed = past_.size() == kWindowsRemembered;
-  step_bytes_ = std::min(timed ? batch : kLeastBytes, capacity_ / 8);
+  step_bytes_ = std::min(timed ? batch_bytes : kLeastBytes, capacity_ / 8);
   bytes_left_ = {most_operand_bytes,
-                 timed ? std::min(witness, most_operand_bytes) : most_operand_bytes,
-                 std::min(batch, capacity_ / 8), step_bytes_};
+                 timed ? std::min(operand_bytes, most_operand_bytes) : most_operand_bytes,
+                 std::min(batch_bytes, capacity_ / 8), step_bytes_};
 }
 
 void Budget::refill(LaunchCounts now) {

@@ -34,7 +34,7 @@ void CudaGraphOps::add_start(const HookedOp& op, std::span<const std::byte> reco
   ++op_count_;
   add_record(journal::Kind::kBegin, record);
   for (const auto& use : arguments) {
-    // A kernel is given the value of a host's scalar, so the graph keeps the one that it had then.
+    // A host scalar is passed to the kernel by value, so it is no input of later launches.
     if (use.tensor->is_cpu() && use.tensor->dim() == 0 && !op.copied) continue;
     memory_of(use, /*is_result=*/false).written |= writes(access_of(op, use));
   }
@@ -48,7 +48,7 @@ void CudaGraphOps::add_end(const HookedOp& op, std::span<const std::byte> record
 }
 
 Bytes CudaGraphOps::finish() {
-  // What has been freed lives on in the graph's pool, where only the graph uses it.
+  // The memory of a freed storage lives on in the graph's pool, where only the graph uses it.
   const auto freed = std::ranges::stable_partition(
       memories_, [](const Memory& memory) { return !memory.storage.expired(); });
   const size_t alive = memories_.size() - freed.size();

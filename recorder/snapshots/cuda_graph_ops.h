@@ -7,25 +7,27 @@
 
 namespace torchrepro::recorder {
 
-// The ops that went into one CUDA graph, and the storages that they use. The Recording adds them
-// under its lock while the graph is captured, and unseen_kernels.h enters each launch in the trace.
-// It keeps no tensor alive.
+// The ops that went into one CUDA graph, and the storages that they use. The Recording adds the ops
+// under its lock while the graph is captured, and interception/kernel_launches.h enters each launch
+// of the graph in the trace. The object keeps no tensor alive.
 class CudaGraphOps {
  public:
-  // `record` is the body of the op's kBegin or kEnd record.
+  // Add the start and the end of an op. `record` is the body of the op's kBegin or kEnd record.
   void add_start(const HookedOp& op, std::span<const std::byte> record,
                  const std::vector<Use>& arguments);
   void add_end(const HookedOp& op, std::span<const std::byte> record,
                const std::vector<Use>& results);
 
-  // For a graph of which some op is missing, or that may hold another graph's ops.
+  // Notes that one of the graph's ops is missing, or that the list may hold another graph's ops.
   void mark_incomplete() { complete_ = false; }
+  // Notes that the graph holds the end of a training step.
   void note_step() { ends_step_ = true; }
 
-  // Call it once, when the capture has ended. Returns the body of its journal::Graph.
+  // Returns the graph's definition (see journal::Graph). Call it once, when the capture has ended.
   Bytes finish();
 
-  // The tensors of one launch. One that has been freed, or that the graph makes, is undefined.
+  // The tensors of one launch. A tensor is undefined if it has been freed, and an input is also
+  // undefined if the graph itself creates it.
   struct Tensors {
     std::vector<at::Tensor> inputs;
     std::vector<at::Tensor> written;
@@ -39,11 +41,11 @@ class CudaGraphOps {
  private:
   struct Memory {
     c10::weak_intrusive_ptr<c10::StorageImpl> storage;
-    // Unlike the storage, the tensor knows its shape and whether it is a weight.
+    // The tensor is remembered too, because it knows its shape and whether it is a weight.
     c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl> tensor;
     const std::byte* data;
     c10::ScalarType dtype;
-    bool made;  // By one of the graph's ops.
+    bool made;  // One of the graph's ops created the storage.
     bool written = false;
     std::vector<uint64_t> ids;
   };

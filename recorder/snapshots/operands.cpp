@@ -14,8 +14,8 @@ bool is_discrete(const c10::TensorImpl& tensor) {
 
 bool is_on_device(const Use& use) { return !use.tensor->is_cpu(); }
 
-// An asynchronous copy from the device may still be filling this host memory. The op's device will
-// read the completed copy, but a save on the host now could read older bytes.
+// Returns whether an asynchronous copy from a device may still be filling this host memory. The
+// op's device will read the completed copy, but a save on the host could read older bytes.
 bool is_in_flight(const OpenOp& open, const Use& use) {
   return open.on_device && use.tracked->async_copy_pending;
 }
@@ -26,12 +26,13 @@ inline void note_write(const HookedOp& op, const OpenOp& open, const Use& use, b
   tracked.ready_on = effect == Effect::kCompute ? open.stream : 0;
   tracked.async_copy_pending |= open.non_blocking && open.on_device && use.tensor->is_cpu();
   if (open.unrepeatable || tracked.deferred == Deferred::kState) {
-    // Saved at its first use, not now: a collective's result arrives after the op has returned.
-    tracked.covered.clear();
+    // The result is saved at its first use, because a collective's result arrives after the op has
+    // returned.
+    tracked.reproducible.clear();
     tracked.derived = true;
-    tracked.redrawn = open.random;
+    tracked.random = open.random;
   } else if (effect == Effect::kCompute && (fresh || use.tensor->is_non_overlapping_and_dense())) {
-    tracked.covered.add(use.bytes);
+    tracked.reproducible.add(use.bytes);
   }
   tracked.computed |= effect == Effect::kCompute;
   tracked.blank = fresh && effect == Effect::kAllocate;
@@ -53,14 +54,14 @@ View view_of(const c10::TensorImpl& tensor) {
 inline void Operands::enter_window(uint64_t serial, Tracked& tracked) {
   if (tracked.window == windows_.current()) return;
   tracked.window = windows_.current();
-  tracked.covered.clear();
+  tracked.reproducible.clear();
   tracked.saved = {};
-  tracked.derived = tracked.redrawn = tracked.inexact = tracked.computed = false;
+  tracked.derived = tracked.random = tracked.inexact = tracked.computed = false;
   if (tracked.deferred == Deferred::kState) tracked.deferred = Deferred::kNo;
-  for (const auto& label : tracked.labels) write_label(serial, tracked, label.tensor);
+  for (const auto& tag : tracked.batch_tags) write_batch_tag(serial, tracked, tag.tensor);
 }
 
-void Operands::write_label(uint64_t serial, const Tracked& tracked, const BatchTensor& tensor) {
+void Operands::write_batch_tag(uint64_t serial, const Tracked& tracked, const BatchTensor& tensor) {
   const auto count = [](const auto& list) { return static_cast<uint32_t>(list.size()); };
   const auto& [padding, inserted, computed] = tensor.collator;
   encoder_.put(buffer_.start(serial), tracked, tensor.view);
@@ -74,18 +75,18 @@ void Operands::write_label(uint64_t serial, const Tracked& tracked, const BatchT
   journal_.append(journal::Kind::kBatch, buffer_.bytes());
 }
 
-void Operands::update_labels(const HookedOp& op, const Use& use, uint64_t serial) {
+void Operands::update_batch_tags(const HookedOp& op, const Use& use, uint64_t serial) {
   Tracked& tracked = *use.tracked;
   if (op.precedes_numpy) take_checksums(tracked);
   if (!reads(access_of(op, use))) return;
   const auto read = use.tensor->numel() * static_cast<int64_t>(use.tensor->itemsize());
-  for (auto& label : tracked.labels) {
-    // A storage that is new to the window is about to have all its labels written.
-    if (detect_unrecorded_edit(tracked, label, read) && tracked.window == windows_.current())
-      write_label(serial, tracked, label.tensor);
+  for (auto& tag : tracked.batch_tags) {
+    // If the storage is new to the window, enter_window is about to write all of its tags.
+    if (detect_unrecorded_edit(tracked, tag, read) && tracked.window == windows_.current())
+      write_batch_tag(serial, tracked, tag.tensor);
   }
-  // A batch may be copied to its device long before its turn.
-  const BatchTensor& tensor = tracked.labels.back().tensor;
+  // A copy does not make a batch the current one, because a batch may be uploaded far ahead.
+  const BatchTensor& tensor = tracked.batch_tags.back().tensor;
   if (op.copied != use.slot && (!batch_ || batch_->batch != tensor.batch ||
                                 batch_->samples.size() < tensor.samples.size())) {
     batch_ = std::make_shared<const BatchSamples>(
@@ -96,32 +97,34 @@ void Operands::update_labels(const HookedOp& op, const Use& use, uint64_t serial
 void Operands::save_input(const HookedOp& op, const Use& use, OpenOp& open) {
   Tracked& tracked = *use.tracked;
   const bool is_source = op.copied == use.slot;
-  if (is_source && !tracked.labels.empty()) {
-    for (const auto& label : tracked.labels) {
-      if (label.tensor.view == view_of(*use.tensor))
-        open.label = std::make_unique<BatchTensor>(label.tensor);
+  if (is_source && !tracked.batch_tags.empty()) {
+    for (const auto& tag : tracked.batch_tags) {
+      if (tag.tensor.view == view_of(*use.tensor))
+        open.batch_tag = std::make_unique<BatchTensor>(tag.tensor);
     }
   }
-  // A copy to a device is saved from its host side, where that costs no launch.
+  // A copy to a device is saved from its host side, where the save costs no launch.
   const bool uploads = is_source && open.on_device && use.tensor->is_cpu();
   if (!uploads && tracked.is_reproducible(use.bytes)) return;
 
-  auto priority = tracked.redrawn ? Priority::kRandom : Priority::kState;
+  auto priority = tracked.random ? Priority::kRandom : Priority::kState;
   if (tracked.from_loader || uploads)
     priority = is_discrete(*use.tensor) ? Priority::kCheckedOperand : Priority::kBatch;
-  // A fused optimizer updates its state and the weights in one op, and so needs the earlier state.
+  // A fused optimizer updates its state and the weights in one op, so replaying that op needs the
+  // earlier state.
   const bool is_optimizer_state = open.in_optimizer && writes(access_of(op, use))
                                       ? !open.writes_weight
                                       : open.in_optimizer && tracked.deferred == Deferred::kState;
   const bool saved = saver_.save(open.serial, use, priority, is_optimizer_state);
-  // Any other host buffer may be overwritten before an asynchronous copy has read it.
+  // Only a DataLoader's tensor stands in for the device's copy. Any other host buffer may be
+  // overwritten before an asynchronous copy has read it.
   open.host_has_source |= saved && uploads && tracked.from_loader && is_discrete(*use.tensor);
 }
 
 void Operands::save_checked_operand(uint64_t serial, const Use& use) {
   const auto& tensor = *use.tensor;
   Tracked& tracked = *use.tracked;
-  // Only arithmetic on integers is sure to give the same on the CPU.
+  // Only integer arithmetic is sure to give the same result in a CPU replay.
   const bool replay_computes_it = !tensor.is_cpu() && is_discrete(tensor) && tracked.computed &&
                                   !tracked.inexact && tracked.is_reproducible(use.bytes);
   const auto priority = replay_computes_it ? Priority::kCrossCheck : Priority::kCheckedOperand;
@@ -142,13 +145,14 @@ void Operands::save_checked_operand(uint64_t serial, const Use& use) {
                          return is_written(use) && is_or_was_weight(*use.tensor);
                        });
   for (const auto& use : arguments) {
-    if (!use.tracked->labels.empty()) [[unlikely]]
-      update_labels(op, use, open.serial);
+    if (!use.tracked->batch_tags.empty()) [[unlikely]]
+      update_batch_tags(op, use, open.serial);
     enter_window(open.serial, *use.tracked);
     const bool is_saved = op.parameters[use.slot].is_saved;
     if (!is_saved && !reads(access_of(op, use))) continue;
     if (is_in_flight(open, use)) [[unlikely]] {
-      // The result is then saved from the device, unless the window has computed the source.
+      // Unless the window has computed the source, the op's result is saved from the device
+      // instead.
       open.unrepeatable |= !use.tracked->is_reproducible(use.bytes);
       const bool rebuilt = !open.unrepeatable && !use.tracked->inexact;
       if (is_saved && !rebuilt) saver_.save_unverified(open.serial, use);
@@ -185,7 +189,7 @@ void Operands::save_checked_operand(uint64_t serial, const Use& use) {
   for (const auto& use : results) {
     Tracked& tracked = *use.tracked;
     const bool fresh = tracked.id > last_old_id;
-    // An op inside a custom op has the higher number.
+    // An op inside a custom op has a higher serial number than the custom op, so its writes count.
     if (!fresh && (open.written.empty() || tracked.written_by < open.serial)) continue;
     enter_window(open.serial, tracked);
     note_write(op, open, use, fresh);
@@ -197,9 +201,9 @@ void Operands::save_checked_operand(uint64_t serial, const Use& use) {
         use.tensor->is_non_overlapping_and_dense()) {
       tracked.saved = dense_bytes(use.bytes);
     }
-    if (open.label && use.tensor->sizes() == open.label->view.sizes) [[unlikely]] {
-      tracked.labels.push_back({*open.label});
-      tracked.labels.back().tensor.view = view_of(*use.tensor);
+    if (open.batch_tag && use.tensor->sizes() == open.batch_tag->view.sizes) [[unlikely]] {
+      tracked.batch_tags.push_back({*open.batch_tag});
+      tracked.batch_tags.back().tensor.view = view_of(*use.tensor);
       tracked.from_loader = true;
     }
   }
@@ -218,17 +222,17 @@ void Operands::save_after_error(const HookedOp& op, const OpenOp& open,
     }
   }
   for (const auto* storage : open.written) {
-    if (Tracked* tracked = storages_.find(storage)) tracked->covered.clear();
+    if (Tracked* tracked = storages_.find(storage)) tracked->reproducible.clear();
   }
 }
 
 void Operands::forget_written(const HookedOp& op, const std::vector<Use>& arguments,
-                              bool by_unseen_graph) {
+                              bool by_unrecorded_graph) {
   for (const auto& use : arguments) {
     if (!writes(access_of(op, use))) continue;
     storages_.invalidate(*use.tracked);
     use.tracked->edited.clear();
-    use.tracked->in_graph |= by_unseen_graph;
+    use.tracked->in_unrecorded_graph |= by_unrecorded_graph;
     use.tracked->async_copy_pending |=
         use.tensor->is_cpu() && std::ranges::any_of(arguments, is_on_device);
   }

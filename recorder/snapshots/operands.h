@@ -6,34 +6,35 @@
 
 namespace torchrepro::recorder {
 
-// What the recording carries from an op's start to its end.
+// What the recording carries from an op's start to its end. It lives on the op's thread.
 struct OpenOp {
   uint64_t serial = 0;  // 0 if the op is not being recorded.
   uint32_t frame = 0;
   uint32_t thread = 0;
-  uint64_t last_error = 0;  // PendingErrors::last_id when it began.
+  uint64_t last_error = 0;  // PendingErrors::last_id when the op began.
   bool on_device = false;
   uint32_t stream = 0;
-  bool captured = false;  // It goes into a CUDA graph, and does not run.
-  bool in_graph = false;  // It is added to a CudaGraphOps, as views and allocations are too.
+  bool in_cuda_graph = false;  // The op goes into a CUDA graph, and does not run.
+  // The op was added to a CudaGraphOps. Views and allocations are added too.
+  bool added_to_graph = false;
   bool non_blocking = false;
-  bool unrepeatable = false;
+  bool unrepeatable = false;  // A replay may not be able to repeat the op.
   bool random = false;
-  bool reads_inexact = false;  // A CPU replay's inputs may differ from the job's.
-  bool host_has_source = false;
+  bool reads_inexact = false;    // A CPU replay's inputs may differ from the job's.
+  bool host_has_source = false;  // The op uploads a batch's integers, which were saved on the host.
   bool in_backward = false;
   bool in_optimizer = false;
-  bool builds_graph = false;           // Autograd keeps a node for it.
-  bool writes_weight = false;          // Known only in an optimizer, under `--nan`.
-  std::unique_ptr<BatchTensor> label;  // Of the batch's tensor that it copies whole.
+  bool builds_graph = false;               // Autograd keeps a node for the op.
+  bool writes_weight = false;              // Set only inside an optimizer, under `--nan`.
+  std::unique_ptr<BatchTensor> batch_tag;  // The tag of a batch's tensor that the op copies whole.
   c10::SmallVector<const c10::StorageImpl*, 4> written;
 
-  // What the LossWatch has seen in the arguments, and acts on once it has the results.
+  // What the LossWatch has found in the arguments, and acts on once it has the results.
   std::optional<Use> statistics;  // A running variance to read.
   LossRange losses;               // The losses that the arguments were computed from.
   bool replaces_loss = false;
   bool scales_loss = false;
-  bool averages_nothing = false;  // It is a loss function, and its input is empty.
+  bool averages_nothing = false;  // The op is a loss function, and its input is empty.
 };
 
 // The samples of one batch.
@@ -43,8 +44,8 @@ struct BatchSamples {
   std::vector<int64_t> samples;
 };
 
-// Tracks which bytes a replay of the open window can rebuild, and saves the others when an op reads
-// them. The Recording calls it before and after each op, under its lock.
+// Tracks which bytes a replay of the open window can rebuild, and saves the other bytes when an op
+// reads them. The Recording calls it before and after each op, under the recording's lock.
 class Operands {
  public:
   Operands(Journal& journal, const Windows& windows, StorageTable& storages, Encoder& encoder,
@@ -55,29 +56,30 @@ class Operands {
         encoder_(encoder),
         saver_(saver) {}
 
-  // Before the op runs, in this order.
+  // Call these two functions in this order, before the op runs.
   void save_reads(const HookedOp& op, const std::vector<Use>& arguments, OpenOp& open);
   void note_writes(const HookedOp& op, const std::vector<Use>& arguments, OpenOp& open);
 
-  // Storages with an id above `last_old_id` are those that the op has made.
+  // Notes what the op has computed. Storages with an id above `last_old_id` were created by the op.
   void note_results(const HookedOp& op, const OpenOp& open, const std::vector<Use>& results,
                     uint64_t last_old_id);
 
-  // Saves the inputs of an op that has raised. They are alive now, but may be freed before the
-  // exception ends the job.
+  // Saves the inputs of an op that has raised. The inputs are still alive, but may be freed before
+  // the exception ends the job.
   void save_after_error(const HookedOp& op, const OpenOp& open, const std::vector<Use>& arguments);
 
-  // Invalidates what an unrecorded or graph-captured op writes, so that replay does not use the old
-  // bytes.
-  void forget_written(const HookedOp& op, const std::vector<Use>& arguments, bool by_unseen_graph);
+  // Invalidates the storages that an op writes to, so that a replay does not use their old bytes.
+  // Call it for an op that is not recorded or that goes into a CUDA graph.
+  void forget_written(const HookedOp& op, const std::vector<Use>& arguments,
+                      bool by_unrecorded_graph);
 
-  // The batch that an op has last computed with, since `forget_batch`. Null if there is none.
+  // Returns the last batch that an op has computed with since `forget_batch`, or null.
   [[nodiscard]] const std::shared_ptr<const BatchSamples>& last_batch() const { return batch_; }
   void forget_batch() { batch_ = nullptr; }
 
  private:
-  void write_label(uint64_t serial, const Tracked& tracked, const BatchTensor& tensor);
-  void update_labels(const HookedOp& op, const Use& use, uint64_t serial);
+  void write_batch_tag(uint64_t serial, const Tracked& tracked, const BatchTensor& tensor);
+  void update_batch_tags(const HookedOp& op, const Use& use, uint64_t serial);
   void enter_window(uint64_t serial, Tracked& tracked);
   void save_input(const HookedOp& op, const Use& use, OpenOp& open);
   void save_checked_operand(uint64_t serial, const Use& use);
@@ -95,7 +97,7 @@ inline Access access_of(const HookedOp& op, const Use& use) {
   return op.parameters[use.slot].access;
 }
 
-// Its storage is left as 0.
+// Returns the tensor's view, with the storage number left as 0.
 View view_of(const c10::TensorImpl& tensor);
 
 }  // namespace torchrepro::recorder

@@ -9,9 +9,9 @@
 
 namespace torchrepro::recorder {
 
-// Copies tensor bytes into the journal while the window's budgets last. It records what it leaves
-// out, so that the collector can request those bytes if the process is still alive after its
-// failure. Called under the recording's lock, on the thread that runs the op.
+// Copies tensor bytes into the journal while the window's budgets last. The Saver also records what
+// it leaves out, so that the collector can request those bytes if the process is still alive after
+// its failure. It is called under the recording's lock, on the thread that runs the op.
 class Saver {
  public:
   Saver(Journal& journal, DeviceQueue& queue, Encoder& encoder, BudgetMode budget_mode)
@@ -26,14 +26,14 @@ class Saver {
 
   void begin_window();
 
-  // The tensor bytes that the open window has asked for.
+  // The tensor bytes that the open window has saved and has left out.
   struct Totals {
     int64_t saved = 0;
     int64_t left_out = 0;
   };
   [[nodiscard]] Totals totals() const { return totals_; }
 
-  // Forgets how long the steps have been.
+  // Starts over with a new Budget, which knows nothing of the earlier steps' lengths.
   void restart(BudgetMode budget_mode) {
     budget_mode_ = budget_mode;
     budget_ = Budget(journal_.capacity(), budget_mode);
@@ -45,29 +45,31 @@ class Saver {
   // See Budget::refill.
   void refill() { budget_.refill(launch_counts()); }
 
-  // Returns whether the host will have the tensor's bytes as they are now.
-  // `is_optimizer_state` says that the op does without them if they are read only after an alarm.
+  // Saves a tensor that an op reads. Returns whether the journal will hold the tensor's present
+  // bytes. Under `--nan`, optimizer state may be left out and read from the process after the stop.
   bool save(uint64_t op, const Use& use, Priority priority, bool is_optimizer_state = false);
 
-  // For a weight whose save was deferred, before an op writes to it.
+  // Saves a weight whose save was deferred. Call it before an op writes to the weight.
   void back_up(Tracked& tracked);
 
-  // Copies the first elements of a contiguous tensor on a device, for the recorder itself to read.
-  // Returns where they will land, or an empty span. Unless it is `needed`, the budget may refuse.
-  std::span<const std::byte> probe(uint64_t op, const Use& use, bool needed);
+  // Copies the first elements of a contiguous device tensor, for the recorder itself to read.
+  // Returns the copy's destination, or an empty span. The budget applies only if the copy is not
+  // `needed`.
+  std::span<const std::byte> copy_for_reading(uint64_t op, const Use& use, bool needed);
 
-  // For a checked operand on a device that is too large to save.
+  // Saves the extreme values, with their positions, of a checked operand on a device that is too
+  // large to save whole.
   void save_extremes(uint64_t op, const Tracked& tracked, const c10::TensorImpl& tensor,
                      Priority priority);
 
-  // For a checked operand on the host that a device may not have finished filling.
+  // Saves a checked operand on the host that a device may not have finished filling.
   void save_unverified(uint64_t op, const Use& use);
 
  private:
   [[nodiscard]] LaunchCounts launch_counts() const { return {queue_.job_ops(), queue_.launches()}; }
   [[nodiscard]] bool can_afford(const Cost& cost) const;
-  bool defer(Tracked& tracked, const journal::StridedBytes& region, Deferred as);
-  bool copy_from_host(const Tracked& tracked, const journal::StridedBytes& region, Need need);
+  bool defer(Tracked& tracked, const journal::StridedBytes& strided, Deferred as);
+  bool copy_from_host(const Tracked& tracked, const journal::StridedBytes& strided, Need need);
 
   Journal& journal_;
   DeviceQueue& queue_;
@@ -76,8 +78,10 @@ class Saver {
   Budget budget_;
   BatchedCopier copier_;
   RecordBuffer buffer_;
+
+  // The open window.
   Totals totals_;
-  int64_t not_deferred_ = 0;  // Bytes of the open window that could have been.
+  int64_t not_deferred_ = 0;  // The bytes that were saved although they could have been deferred.
   std::chrono::steady_clock::time_point window_began_ = std::chrono::steady_clock::now();
 };
 

@@ -5,7 +5,7 @@
 namespace torchrepro::recorder {
 namespace {
 
-// A handle that owns no reference.
+// A tensor handle that owns no reference.
 class Borrowed {
  public:
   explicit Borrowed(const c10::TensorImpl& tensor)

@@ -7,7 +7,7 @@
 namespace torchrepro::recorder {
 namespace {
 
-// Each layer of a model has frames of its own, so one source line may take dozens.
+// Each layer of a model has separate frames, so one source line may take dozens of groups.
 constexpr int kMostGroups = 256;
 
 }  // namespace

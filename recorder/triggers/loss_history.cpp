@@ -54,9 +54,9 @@ void LossHistory::set_scale(double scale) {
 }
 
 void LossHistory::write_to(Journal& journal, const journal::Loss* last,
-                           const BatchSamples* its_batch) const {
-  // In a small journal, the latest losses get half of the room that is left, and their samples a
-  // quarter.
+                           const BatchSamples* last_batch) const {
+  // In a small journal, the latest losses get half of the room that is left, and their samples get
+  // a quarter.
   const auto room = static_cast<uint64_t>(journal.room(Need::kNormal));
   const uint64_t losses = std::min<uint64_t>(entries_.size(), room / 2 / sizeof(journal::Loss));
   const uint64_t samples = std::min<uint64_t>(samples_.size(), room / 4 / sizeof(int64_t));
@@ -70,9 +70,9 @@ void LossHistory::write_to(Journal& journal, const journal::Loss* last,
   }
   if (last != nullptr) {
     journal::Loss loss = *last;
-    take_batch(loss, its_batch);
+    take_batch(loss, last_batch);
     body.put(loss);
-    for (uint32_t i = 0; i < loss.samples; ++i) body.put(its_batch->samples[i]);
+    for (uint32_t i = 0; i < loss.samples; ++i) body.put(last_batch->samples[i]);
   }
   if (!body.bytes().empty()) journal.append(journal::Kind::kLosses, body.bytes());
 }

@@ -6,103 +6,115 @@
 
 namespace torchrepro::recorder {
 
-// A small value of the job's that the recorder reads, and where it came from.
+// A small value that the recorder has read from the job, and where the value came from.
 struct LossReading {
   enum class Kind : uint8_t {
-    kTrainedLoss,    // A backward pass began at it.
-    kEvaluatedLoss,  // A loss function's result, which nothing has taken the place of.
+    kTrainedLoss,    // A loss at which a backward pass began.
+    kEvaluatedLoss,  // A loss at which no backward pass began.
     kStatistics,     // A running variance.
-    kSkipped,        // Whether GradScaler has skipped the step. Its place is that of the gradients.
+    kSkipped,        // Nonzero if GradScaler skipped the step. `place` names the gradients.
     kScale,          // GradScaler's scale in that step.
   };
 
-  // What the job has done with a loss that no backward pass began at. A later one overrides.
+  // What the job has done with an evaluated loss. A higher value overrides a lower one.
   enum class Handling : uint8_t {
     kNotYet,
-    kTested,  // It has asked whether the loss is finite, and may go on without it.
-    kUsed,    // It has read the loss as a number.
-    kReplaced,
+    kTested,    // The job has tested whether the loss is finite, and may go on without it.
+    kUsed,      // The job has read the loss as a number.
+    kReplaced,  // An op such as `nan_to_num` or `where` has left the loss out.
   };
 
   Kind kind = Kind::kTrainedLoss;
-  double value = 0;  // Of a tensor, one that is not finite if there is any.
+  double value = 0;  // Of several elements, the first that is not finite, or else the last.
   journal::CaptureRequest::Place place;
   uint64_t window = 0;
-  uint64_t first_window = 0;  // In which a NaN that shows here may have been born.
+  uint64_t first_window = 0;  // The earliest window that may have produced a NaN that shows here.
   int64_t step = 0;
   uint32_t frame = 0;
   uint32_t thread = 0;
   double learning_rate = 0;
   std::shared_ptr<const BatchSamples> batch;
   Handling handling = Handling::kUsed;
-  bool in_training = false;  // A backward pass may follow, and then only its own loss counts.
+  // A backward pass may follow, in which case only the trained loss counts.
+  bool in_training = false;
 };
 
-// Decides which values that are not finite get a capture, and keeps the history of losses. The
-// LossWatch gives it each probe once the value is known, in the order of the ops. Called under the
+// Decides which non-finite values get a capture, and keeps the history of losses. The LossWatch
+// gives the judge each reading once its value is known, in the order of the ops, under the
 // recording's lock.
 //
-// The first such value in an evaluation, in running statistics and in training each raise an alarm,
-// unless an earlier alarm explains it. If finite losses follow, that NaN was harmless, and from
-// then on only a NaN that lasts raises another.
+// The first non-finite value in an evaluation, in running statistics and in training each raise a
+// capture request, unless an earlier request explains the value. If finite losses follow, that NaN
+// was harmless. From then on, only a NaN that lasts raises another request.
 class LossJudge {
  public:
-  // Told of each alarm that is raised.
+  // Called after each capture request has been raised.
   using Listener = void (*)();
 
-  // With `is_guarded`, `--nan` stops the job at a loss that no loss scaler has a say in.
-  LossJudge(Journal& journal, DeviceQueue& queue, Listener on_alarm, bool is_guarded)
-      : journal_(journal), queue_(queue), on_alarm_(on_alarm), state_{.is_guarded = is_guarded} {}
+  // `is_guarded` is true under `--nan`. The NaN guard then stops the job at a non-finite trained
+  // loss, unless a loss scaler is in use, so the judge raises no request for that loss.
+  LossJudge(Journal& journal, DeviceQueue& queue, Listener on_request, bool is_guarded)
+      : journal_(journal),
+        queue_(queue),
+        on_request_(on_request),
+        state_{.is_guarded = is_guarded} {}
 
+  // Returns whether a reading of this kind could still matter, and so is worth its copy.
   [[nodiscard]] bool wants(LossReading::Kind kind) const;
   [[nodiscard]] bool has_raised() const { return state_.has_raised; }
   [[nodiscard]] LossHistory& history() { return state_.history; }
 
-  // A loss scaler skips a step whose values are not finite, so one such step is no failure.
+  // Notes that the job uses GradScaler. A loss scaler skips a step whose values are not finite, so
+  // one such step is no failure.
   void note_scaler() { state_.has_scaler = true; }
-  // The same for a scaler that uses none of torch's ops, and skips by not calling the optimizer.
+  // Notes a custom loss scaler, which uses none of GradScaler's ops and skips a step by not calling
+  // the optimizer.
   void note_own_scaler() { state_.has_own_scaler = true; }
   [[nodiscard]] bool has_scaler() const { return state_.has_scaler || state_.has_own_scaler; }
 
-  void judge(const LossReading& probe);
+  void judge(const LossReading& reading);
 
-  // The op of the evaluation's loss that is not finite and that the job may yet replace, or 0.
+  // Returns the op of a non-finite evaluated loss that the job may yet replace, or 0.
   [[nodiscard]] uint64_t undecided_evaluation() const;
+  // Notes what the job has done with that undecided loss.
   void note_handling(LossReading::Handling handling);
-  // Stops waiting. The alarm is raised, unless an evaluation has tested that loss and left it out.
+  // Stops waiting for the job to handle the undecided loss. Raises the capture request, unless the
+  // job has tested the loss and left it out.
   void decide_evaluation();
 
-  // Every probe of the windows before this one has been given, and the job has made so many steps.
+  // Notes that all readings before `window` have been judged, and that the job has made `steps`
+  // steps.
   void note_progress(uint64_t window, int64_t steps);
 
-  // The job is about to end, in this window.
+  // Decides the held requests, because the job is about to end in this window.
   void finish(uint64_t window);
 
-  // For an alarm of `--nan`: writes the history, and raises no alarm from now on.
+  // Writes the history for the NaN guard's stop, and ignores all later readings.
   void stop_watching();
 
-  // Frees the events of the alarms that the collector has written, or with `all` of every one.
+  // Frees the capture requests that the collector has written, or with `all` every request.
   void free_capture_requests(bool all);
 
-  // Forgets the job so far, for a new block. `enter_block` then says from which place in the
-  // program that block is entered: a NaN that lasts from the previous block there is not new.
+  // Forgets the job so far, for a new recorded block.
   void reset(bool is_guarded);
+  // Says from which place in the program the new block is entered. A NaN that lasts from the
+  // previous block at the same place gets no new capture.
   void enter_block(uint64_t place);
 
  private:
-  // An alarm whose events are kept, while later values decide whether it is raised.
+  // A capture request whose events are retained while later values decide whether it is raised.
   struct Held {
-    journal::CaptureRequest* alarm;
+    journal::CaptureRequest* request;
     LossReading::Kind kind;
     uint32_t frame;
     int64_t step;
     bool in_training;
     int64_t in_a_row = 1;
     bool was_tested = false;
-    bool finite_loss_followed = false;  // From another line.
+    bool finite_loss_followed = false;  // A later trained loss was finite, from any line.
   };
 
-  // What the alarms so far account for, and so gets no other.
+  // What the requests so far explain. A value that they explain gets no new request.
   struct Reported {
     enum class Evaluation : uint8_t {
       kNo,
@@ -112,42 +124,46 @@ class LossJudge {
 
     Evaluation evaluation = Evaluation::kNo;
     bool statistics = false;
-    bool everything = false;             // Until any trained loss is finite.
-    std::optional<uint32_t> loss_frame;  // The trained loss from there, until it is finite.
-    bool skipped_steps = false;          // Until GradScaler takes a step.
-    int alarms = 0;
+    // All trained losses and statistics, until any trained loss is finite.
+    bool everything = false;
+    // The trained loss from this frame, until that loss is finite.
+    std::optional<uint32_t> loss_frame;
+    bool skipped_steps = false;  // Skipped steps, until GradScaler takes a step.
+    int requests = 0;
   };
 
   struct State {
     bool is_guarded = false;
     LossHistory history;
     Reported reported;
-    std::optional<Held> suspect;              // Of the training.
-    std::optional<Held> evaluation;           // See `undecided_evaluation`.
-    std::optional<Held> repeated_evaluation;  // It is raised only if it lasts.
-    std::optional<LossReading> spoiled;  // Statistics, until the losses of their window are given.
+    std::optional<Held> suspect;     // A non-finite trained loss, or a run of skipped steps.
+    std::optional<Held> evaluation;  // See `undecided_evaluation`.
+    std::optional<Held> repeated_evaluation;  // Raised only if the NaN lasts.
+    // A non-finite running variance. It waits until the losses of its window have been judged.
+    std::optional<LossReading> bad_statistics;
     bool has_raised = false;
     bool has_raised_in_training = false;
     bool has_stopped_watching = false;
     bool has_scaler = false;
     bool has_own_scaler = false;
     int64_t skipped_in_a_row = 0;
-    int64_t step_of_nan_check = -1;  // Of the latest one in training.
+    // The step of the latest request that was raised in training.
+    int64_t step_of_last_request = -1;
     uint64_t place = 0;
   };
 
-  [[nodiscard]] std::span<journal::CaptureRequest> alarms() const;
-  void judge_trained(const LossReading& probe);
-  void judge_evaluated(const LossReading& probe);
-  void judge_skip(const LossReading& probe);
+  [[nodiscard]] std::span<journal::CaptureRequest> slots() const;
+  void judge_trained(const LossReading& reading);
+  void judge_evaluated(const LossReading& reading);
+  void judge_skip(const LossReading& reading);
   void judge_scale(double scale);
-  std::optional<Held> hold(const LossReading& probe);
+  std::optional<Held> hold(const LossReading& reading);
   void release(std::optional<Held>& held);
   void raise(std::optional<Held>& held);
 
   Journal& journal_;
   DeviceQueue& queue_;
-  Listener on_alarm_;
+  Listener on_request_;
   State state_;
   std::unordered_map<uint64_t, Reported> reported_by_place_;
 };

@@ -11,17 +11,18 @@ using Role = ops::LossRole;
 using Handling = LossReading::Handling;
 using RequestPlace = journal::CaptureRequest::Place;
 
-// A step that accumulates its gradients over more batches than this is not kept whole.
+// A step that accumulates its gradients over more batches than this is not retained whole.
 constexpr uint64_t kMostWindowsInStep = 16;
 
-// Of lines that make a loss, and of layers that come last.
+// Bounds each list of loss makers, trained losses and final normalizations.
 constexpr size_t kMostRemembered = 8;
 
-// A loop that computes more losses in one window has the earlier ones judged meanwhile.
+// If a loop computes more losses than this in one window, the earlier losses are judged meanwhile.
 constexpr size_t kMostReplaceable = 256;
 
-// A constant is taken for a loss scale if it is a power of two, and at least this. Dynamic scales
-// begin at 128 or more. Smaller constants are more often weights of a loss, or counts of ranks.
+// A constant is taken for a loss scale if it is a power of two and at least this large. Dynamic
+// scales begin at 128 or more. A smaller constant is more often a loss's weight or a count of
+// ranks.
 constexpr double kLeastLossScale = 128;
 
 bool looks_like_loss_scale(double constant) {
@@ -29,7 +30,8 @@ bool looks_like_loss_scale(double constant) {
   return constant >= kLeastLossScale && std::frexp(constant, &exponent) == 0.5;
 }
 
-// The Python number in `x * 2`, which reaches an op as a tensor. 0 for any other argument.
+// Returns the Python number in `x * 2`, which reaches an op as a tensor, or 0 for any other
+// argument.
 double constant_in(const Argument& argument) {
   const auto* const* tensor = std::get_if<const at::Tensor*>(&argument);
   if (tensor == nullptr || !(*tensor)->unsafeGetTensorImpl()->is_wrapped_number()) return 0;
@@ -58,7 +60,7 @@ double worst_of(std::span<const std::byte> bytes) {
   return element;
 }
 
-// The first element that is not finite, or else the last.
+// Returns the first element that is not finite, or else the last element.
 double worst_of(std::span<const std::byte> bytes, c10::ScalarType dtype) {
   switch (dtype) {
     case c10::kHalf: return worst_of<c10::Half>(bytes);
@@ -73,8 +75,8 @@ const Use* use_of(const std::vector<Use>& uses, std::optional<size_t> argument) 
   return found != uses.end() && is_readable(*found) ? &*found : nullptr;
 }
 
-// Whether the op casts this argument, if it is a weight, or applies it to a tensor of another
-// shape. An average of the weights, which many jobs update after each step, does neither.
+// Returns whether this argument is a weight that the op casts, or applies to a tensor of another
+// shape. A moving average of the weights, which many jobs update after each step, does neither.
 bool runs_model(const HookedOp& op, const std::vector<Use>& uses, const Use& use) {
   const auto has_other_shape = [&](const Use& other) {
     return other.tensor->sizes() != use.tensor->sizes() && !is_or_was_weight(*other.tensor);
@@ -94,7 +96,7 @@ void remember(std::vector<Item>& items, const Item& item) {
 
 LossReading LossWatch::describe(LossReading::Kind kind, const OpenOp& open,
                                 uint32_t argument) const {
-  // A NaN that is born in backward or in the optimizer shows in the next step.
+  // A NaN that the backward pass or the optimizer produces shows only in the next step.
   const uint64_t window = windows_.current();
   const uint64_t step_before = state_.last_step_began != 0 ? state_.last_step_began : window;
   return {.kind = kind,
@@ -116,31 +118,32 @@ bool LossWatch::has_read(const Tracked& tracked, int64_t offset) const {
   return std::ranges::count(state_.trained, Scalar{tracked.id, tracked.writes, offset}) > 0;
 }
 
-std::optional<LossWatch::Reading> LossWatch::start_reading(const Use& use, const OpenOp& open,
-                                                           bool needed) {
+std::optional<LossWatch::ValueSource> LossWatch::start_reading(const Use& use, const OpenOp& open,
+                                                               bool needed) {
   const c10::ScalarType dtype = use.tensor->dtype().toScalarType();
   if (use.tensor->is_cpu()) {
     const std::byte* data = use.tracked->data;
-    return Reading{worst_of({data + use.bytes.begin, data + use.bytes.end}, dtype)};
+    return ValueSource{worst_of({data + use.bytes.begin, data + use.bytes.end}, dtype)};
   }
-  if (const Pending* same = find_evaluated(use)) return same->reading;
-  const auto bytes = saver_.probe(open.serial, use, needed);
-  return bytes.empty() ? std::nullopt : std::optional(Reading{0, bytes, dtype});
+  if (const Pending* same = find_evaluated(use)) return same->source;
+  const auto bytes = saver_.copy_for_reading(open.serial, use, needed);
+  return bytes.empty() ? std::nullopt : std::optional(ValueSource{0, bytes, dtype});
 }
 
-LossWatch::Pending* LossWatch::read(LossReading probe, const Use& use, const OpenOp& open,
-                                    std::optional<Reading> reading) {
+LossWatch::Pending* LossWatch::read(LossReading reading, const Use& use, const OpenOp& open,
+                                    std::optional<ValueSource> source) {
   using enum LossReading::Kind;
-  if (!judge_.wants(probe.kind)) return nullptr;
-  if (!reading)
-    reading = start_reading(use, open, probe.kind != kEvaluatedLoss && probe.kind != kStatistics);
-  if (!reading) return nullptr;
-  state_.has_loss |= probe.kind == kTrainedLoss || probe.kind == kEvaluatedLoss;
-  state_.pending.push_back({std::move(probe), *reading, scalar_of(use)});
+  if (!judge_.wants(reading.kind)) return nullptr;
+  if (!source)
+    source =
+        start_reading(use, open, reading.kind != kEvaluatedLoss && reading.kind != kStatistics);
+  if (!source) return nullptr;
+  state_.has_loss |= reading.kind == kTrainedLoss || reading.kind == kEvaluatedLoss;
+  state_.pending.push_back({std::move(reading), *source, scalar_of(use)});
   return &state_.pending.back();
 }
 
-// Among the losses that a backward pass may yet begin at, the one that this tensor still holds.
+// Returns the pending loss that this tensor still holds, if a backward pass may yet begin at it.
 LossWatch::Pending* LossWatch::find_evaluated(const Use& use) {
   const auto found = std::ranges::find_if(state_.pending, [&](const Pending& one) {
     return !one.is_final && one.scalar == scalar_of(use);
@@ -149,12 +152,13 @@ LossWatch::Pending* LossWatch::find_evaluated(const Use& use) {
 }
 
 void LossWatch::begin_backward(const Use& loss, const OpenOp& open) {
-  // The same line may compute the loss of an evaluation, or one that the job then skips.
+  // The same line may later compute the loss of an evaluation, or a loss that the job skips.
   if (const uint64_t line = stacks_.line_of(loss.tracked->made_at); line != 0)
     remember(state_.loss_makers, {loss.tracked->made_by, line});
   remember(state_.trained, scalar_of(loss));
 
-  // A finite loss is no failure, whatever a constant makes of it.
+  // A loss is judged before its product with a constant, because a finite loss is no failure even
+  // if the product overflows.
   Scaled scaled = std::exchange(state_.scaled, std::nullopt).value_or(Scaled());
   if (scaled.product != scalar_of(loss)) scaled = {};
   if (uses_float16_ && looks_like_loss_scale(scaled.constant)) scaling_frame_ = scaled.frame;
@@ -162,11 +166,11 @@ void LossWatch::begin_backward(const Use& loss, const OpenOp& open) {
   if (is_scale) judge_.note_own_scaler();
   if (Pending* trained = read(describe(LossReading::Kind::kTrainedLoss, open, loss.slot), loss,
                               open, scaled.unscaled)) {
-    trained->reading.factor =
+    trained->source.factor =
         (scaled.unscaled ? scaled.constant : 1) / (is_scale ? scaled.constant : 1);
   }
   for (Pending& one : state_.pending) {
-    one.replaced |= !one.is_final && one.probe.in_training;
+    one.replaced |= !one.is_final && one.reading.in_training;
     one.is_final = true;
   }
   if (state_.step_began == 0) state_.step_began = windows_.current();
@@ -175,7 +179,8 @@ void LossWatch::begin_backward(const Use& loss, const OpenOp& open) {
   operands_.forget_batch();
 }
 
-// The argument is read before the op runs, since the op may multiply it in place.
+// Notes the product of a scalar and a constant. The scalar is read before the op runs, because the
+// op may multiply it in place.
 void LossWatch::note_product(const Use& use, const Argument& other, OpenOp& open) {
   if (!open.builds_graph || use.tensor->numel() != 1) return;
   const double constant = constant_in(other);
@@ -186,17 +191,17 @@ void LossWatch::note_product(const Use& use, const Argument& other, OpenOp& open
   open.scales_loss = true;
 }
 
-// Says what the job has done with these losses. Returns whether any was still to be decided.
+// Notes what the job has done with these losses. Returns whether any of them was still undecided.
 bool LossWatch::settle_evaluated(LossRange losses, Handling handling) {
   bool found = losses.contains(judge_.undecided_evaluation());
   if (found) judge_.note_handling(handling);
   for (Pending& one : state_.pending) {
-    if (one.probe.kind != LossReading::Kind::kEvaluatedLoss || one.replaced ||
-        !losses.contains(one.probe.place.op)) {
+    if (one.reading.kind != LossReading::Kind::kEvaluatedLoss || one.replaced ||
+        !losses.contains(one.reading.place.op)) {
       continue;
     }
     found = true;
-    one.probe.handling = std::max(one.probe.handling, handling);
+    one.reading.handling = std::max(one.reading.handling, handling);
     if (handling == Handling::kReplaced) one.replaced = one.is_final = true;
   }
   return found;
@@ -222,7 +227,7 @@ void LossWatch::follow_arguments(const HookedOp& op, const std::vector<Use>& use
     settle_evaluated(replaced, Handling::kTested);
 }
 
-void LossWatch::look_at_arguments(const HookedOp& op, Arguments arguments,
+void LossWatch::inspect_arguments(const HookedOp& op, Arguments arguments,
                                   const std::vector<Use>& uses, OpenOp& open) {
   const auto& [role, argument, second] = op.loss;
   if (role == Role::kComputes)
@@ -249,7 +254,7 @@ void LossWatch::look_at_arguments(const HookedOp& op, Arguments arguments,
   } else if (role == Role::kUpdatesStatistics) {
     if (second && is_off(arguments[*second])) return;
     state_.last_normalization = open.frame;
-    // A NaN in any layer reaches the last, so one copy from a device is enough.
+    // A NaN in any layer reaches the last layer, so one copy from a device is enough.
     if (use->tensor->is_cpu() || std::ranges::count(state_.final_normalizations, open.frame) > 0)
       open.statistics = *use;
   } else if (const Use* skipped = use_of(uses, second); role == Role::kUpdatesScale && skipped) {
@@ -266,7 +271,8 @@ void LossWatch::look_at_arguments(const HookedOp& op, Arguments arguments,
   }
 }
 
-// Whether the op's scalar result counts as a loss, unless a backward pass comes to begin at it.
+// Returns whether the op's scalar result counts as an evaluated loss. A backward pass may still
+// begin at the result later.
 bool LossWatch::is_evaluated_loss(const HookedOp& op, const OpenOp& open) {
   const std::pair maker(op.id, stacks_.line_of(open.frame));
   const bool makes_loss = std::ranges::count(state_.loss_makers, maker) > 0;
@@ -280,9 +286,10 @@ bool LossWatch::is_evaluated_loss(const HookedOp& op, const OpenOp& open) {
   return open.replaces_loss || (op.loss.role == Role::kComputes && !open.averages_nothing);
 }
 
-void LossWatch::look_at_results(const HookedOp& op, const std::vector<Use>& results,
+void LossWatch::inspect_results(const HookedOp& op, const std::vector<Use>& results,
                                 const OpenOp& open) {
-  // Only once the op has ended, since an alarm's events stop where it is raised.
+  // Readings are judged only after the op has ended, because a capture request's events stop where
+  // the request is made.
   if (const Role role = op.loss.role;
       role == Role::kStartsBackward || role == Role::kUpdatesScale || role == Role::kReadsValue) {
     return poll();
@@ -301,31 +308,31 @@ void LossWatch::look_at_results(const HookedOp& op, const std::vector<Use>& resu
   if (Pending* loss = read(describe(LossReading::Kind::kEvaluatedLoss, open, RequestPlace::kResult),
                            result, open)) {
     loss->is_final = false;
-    loss->probe.handling = Handling::kNotYet;
-    loss->probe.in_training = state_.builds_graph;
-    if (!loss->reading.bytes.empty() || !std::isfinite(loss->reading.value)) {
+    loss->reading.handling = Handling::kNotYet;
+    loss->reading.in_training = state_.builds_graph;
+    if (!loss->source.bytes.empty() || !std::isfinite(loss->source.value)) {
       result.tracked->losses.add({open.serial, open.serial});
       state_.follows_losses = true;
     }
   }
   if (state_.pending.size() <= kMostReplaceable) return;
   Pending& early = state_.pending[state_.pending.size() - kMostReplaceable - 1];
-  early.replaced |= !early.is_final && early.probe.in_training;
+  early.replaced |= !early.is_final && early.reading.in_training;
   early.is_final = true;
   poll();
 }
 
-void LossWatch::poll(uint64_t passed, bool is_final) {
+void LossWatch::poll(uint64_t completed, bool is_final) {
   auto& pending = state_.pending;
   for (; !pending.empty(); pending.pop_front()) {
     Pending& first = pending.front();
-    judge_.note_progress(first.probe.window, first.probe.step);
+    judge_.note_progress(first.reading.window, first.reading.step);
     if (first.replaced) continue;
-    const auto& [value, bytes, dtype, factor] = first.reading;
-    const bool landed = first.probe.window <= passed || journal::is_overwritten(bytes);
-    if (!landed || (!first.is_final && !is_final)) return;
-    first.probe.value = (bytes.empty() ? value : worst_of(bytes, dtype)) * factor;
-    judge_.judge(first.probe);
+    const auto& [value, bytes, dtype, factor] = first.source;
+    const bool copy_completed = first.reading.window <= completed || journal::is_overwritten(bytes);
+    if (!copy_completed || (!first.is_final && !is_final)) return;
+    first.reading.value = (bytes.empty() ? value : worst_of(bytes, dtype)) * factor;
+    judge_.judge(first.reading);
   }
   judge_.note_progress(windows_.last() + (windows_.current() == 0 ? 1 : 0), state_.steps);
 }
@@ -337,8 +344,8 @@ void LossWatch::note_learning_rate(double rate) {
   state_.learning_rate = rate;
   judge_.history().set_learning_rate(state_.steps, rate);
   for (auto one = state_.pending.rbegin();
-       one != state_.pending.rend() && one->probe.step == state_.steps; ++one) {
-    one->probe.learning_rate = rate;
+       one != state_.pending.rend() && one->reading.step == state_.steps; ++one) {
+    one->reading.learning_rate = rate;
   }
 }
 
@@ -348,14 +355,15 @@ void LossWatch::note_step(int64_t steps) {
   state_.has_loss = false;
 }
 
-uint64_t LossWatch::end_window(uint64_t passed) {
-  // Once a step has had a loss, that loss's probe says what is needed of the step before.
+uint64_t LossWatch::end_window(uint64_t completed) {
+  // Once a step has had a loss, that loss's reading says which windows of the previous step are
+  // needed.
   if (state_.has_loss) state_.last_step_began = 0;
   for (auto one = state_.pending.rbegin();
-       one != state_.pending.rend() && one->probe.window == windows_.last(); ++one) {
+       one != state_.pending.rend() && one->reading.window == windows_.last(); ++one) {
     one->is_final = true;
   }
-  poll(passed, /*is_final=*/false);
+  poll(completed, /*is_final=*/false);
   // The job can replace a loss only while it has a tensor that was computed from that loss.
   const uint64_t undecided = judge_.undecided_evaluation();
   const auto holds_it = [&](const Tracked& tracked) {
@@ -366,15 +374,16 @@ uint64_t LossWatch::end_window(uint64_t passed) {
   judge_.free_capture_requests(/*all=*/false);
   state_.builds_graph = false;
   state_.scaled.reset();
-  state_.follows_losses =
-      judge_.undecided_evaluation() != 0 ||
-      std::ranges::any_of(state_.pending, [](const Pending& one) {
-        return one.probe.handling == Handling::kNotYet || one.probe.handling == Handling::kTested;
-      });
+  state_.follows_losses = judge_.undecided_evaluation() != 0 ||
+                          std::ranges::any_of(state_.pending, [](const Pending& one) {
+                            return one.reading.handling == Handling::kNotYet ||
+                                   one.reading.handling == Handling::kTested;
+                          });
   if (const auto last = std::exchange(state_.last_normalization, std::nullopt))
     remember(state_.final_normalizations, *last);
 
-  uint64_t wanted = state_.pending.empty() ? UINT64_MAX : state_.pending.front().probe.first_window;
+  uint64_t wanted =
+      state_.pending.empty() ? UINT64_MAX : state_.pending.front().reading.first_window;
   for (const uint64_t began : {state_.step_began, state_.last_step_began}) {
     if (began != 0 && windows_.last() < began + kMostWindowsInStep &&
         judge_.wants(LossReading::Kind::kTrainedLoss)) {
@@ -386,7 +395,7 @@ uint64_t LossWatch::end_window(uint64_t passed) {
 
 bool LossWatch::awaits_device() const {
   return std::ranges::any_of(state_.pending, [](const Pending& one) {
-    return !one.replaced && !journal::is_overwritten(one.reading.bytes);
+    return !one.replaced && !journal::is_overwritten(one.source.bytes);
   });
 }
 

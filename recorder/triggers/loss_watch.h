@@ -8,9 +8,10 @@
 
 namespace torchrepro::recorder {
 
-// Finds a job's losses among its ops, and reads them without waiting: a value on a device is copied
-// into the journal, and given to the LossJudge once it has landed. It does the same for running
-// statistics and for GradScaler's decisions. The Recording calls it under its lock.
+// Finds a job's losses among its ops, and reads them without waiting for the device. A value on a
+// device is copied into the journal, and given to the LossJudge once the copy has completed.
+// Running statistics and GradScaler's decisions are read in the same way. The Recording calls the
+// watch under the recording's lock.
 class LossWatch {
  public:
   LossWatch(const Windows& windows, const CallStacks& stacks, const StorageTable& storages,
@@ -24,7 +25,7 @@ class LossWatch {
 
   [[nodiscard]] LossJudge& judge() { return judge_; }
 
-  // Around each op that is recorded and runs.
+  // Call these two functions around each op that is recorded and runs.
   void before_op(const HookedOp& op, Arguments arguments, const std::vector<Use>& uses,
                  OpenOp& open) {
     if (open.builds_graph) {
@@ -35,7 +36,7 @@ class LossWatch {
         !open.in_optimizer) {
       follow_arguments(op, uses, open);
     }
-    if (op.loss.role != ops::LossRole::kNone) look_at_arguments(op, arguments, uses, open);
+    if (op.loss.role != ops::LossRole::kNone) inspect_arguments(op, arguments, uses, open);
   }
   void after_op(const HookedOp& op, const std::vector<Use>& results, const OpenOp& open) {
     if (!open.losses.empty()) {
@@ -43,37 +44,39 @@ class LossWatch {
     }
     if (op.loss.role != ops::LossRole::kNone ||
         (!results.empty() && results[0].tensor->dim() == 0)) {
-      look_at_results(op, results, open);
+      inspect_results(op, results, open);
     }
   }
 
-  // Whether this element of a storage has been read as the loss of a backward pass.
+  // Returns whether this element of a storage has been read as the loss of a backward pass.
   [[nodiscard]] bool has_read(const Tracked& tracked, int64_t offset) const;
 
   void note_batch() { state_.only_metrics_follow = false; }
 
-  // NaN if it is not known.
+  // Notes an optimizer's learning rate, which is NaN if it is not known.
   void note_learning_rate(double rate);
   void note_step(int64_t steps);
 
-  // Call when a window has been closed, and before any is freed. The device has passed those up to
-  // `passed`. Returns the oldest window that a later alarm may need.
-  uint64_t end_window(uint64_t passed);
+  // Call this after a window has been closed and before any window is freed. `completed` is the
+  // latest completed window. Returns the oldest window that a later capture request may need.
+  uint64_t end_window(uint64_t completed);
 
-  // Gives the judge all that has landed and can no longer be replaced.
+  // Gives the judge the readings whose copies have completed and that can no longer be replaced.
   void poll() { poll(0, /*is_final=*/false); }
 
-  // The first window with a probe that the judge has not been given.
+  // Returns the first window with a reading that has not been judged, or UINT64_MAX.
   [[nodiscard]] uint64_t oldest_pending() const {
-    return state_.pending.empty() ? UINT64_MAX : state_.pending.front().probe.window;
+    return state_.pending.empty() ? UINT64_MAX : state_.pending.front().reading.window;
   }
+  // Returns whether the copy of some reading has yet to complete.
   [[nodiscard]] bool awaits_device() const;
+  // Judges the readings whose copies have completed, because the job is about to end.
   void finish();
 
-  // For a device that has died: its copies will not land.
+  // Drops the pending readings after a device has died, since their copies will never complete.
   void forget_pending() { state_.pending.clear(); }
 
-  // For a recording that begins anew.
+  // Forgets the earlier ops, for a recording that starts over at this step count.
   void restart(int64_t steps);
 
  private:
@@ -86,70 +89,78 @@ class LossWatch {
     bool operator==(const Scalar&) const = default;
   };
 
-  // A value from the host, or the place in the journal to which a device is copying it.
-  struct Reading {
+  // A value that was read on the host, or the place in the journal to which a device is copying it.
+  struct ValueSource {
     double value = 0;
     std::span<const std::byte> bytes;
     c10::ScalarType dtype = c10::kFloat;
-    double factor = 1;  // The loss is the value times this.
+    double factor = 1;  // The loss is the value times this factor.
   };
 
-  // The latest product of a scalar and a constant, which may be a loss and its scale.
+  // The latest product of a scalar and a constant, which may be a loss and its loss scale.
   struct Scaled {
     Scalar product;
     double constant = 1;
     uint32_t frame = 0;
-    std::optional<Reading> unscaled;  // Only in float16, where the product can overflow.
+    std::optional<ValueSource> unscaled;  // Read only in float16, where the product can overflow.
   };
 
+  // A reading that has not been judged yet.
   struct Pending {
-    LossReading probe;
-    Reading reading;
+    LossReading reading;
+    ValueSource source;
     Scalar scalar;
     bool replaced = false;
-    bool is_final = true;
+    bool is_final = true;  // False while a backward pass or another op may yet replace the loss.
   };
 
   struct State {
     std::deque<Pending> pending;
+
+    // The steps.
     int64_t steps = 0;
     double learning_rate = NAN;
-    int64_t rate_is_of = -1;  // The step that has that rate.
-    bool has_loss = false;    // Since the last step.
-    // The windows in which this step and the one before had their first backward pass, or 0.
+    int64_t rate_is_of = -1;  // The step that has `learning_rate`.
+    bool has_loss = false;    // A loss has been read since the last step.
+    // The windows in which this step and the previous step had their first backward pass, or 0.
     uint64_t step_began = 0;
     uint64_t last_step_began = 0;
-    bool builds_graph = false;  // Since the window or the last backward pass began.
-    // An evaluation's loss may not be finite, so the ops that use it are looked at.
+
+    // The ops since the last backward pass.
+    // An op has made an autograd node since the window or the last backward pass began.
+    bool builds_graph = false;
+    // An evaluated loss may be non-finite, so the ops that use the loss are followed.
     bool follows_losses = false;
     // Since the last backward pass, no batch has come and the model has not run again.
     bool only_metrics_follow = false;
     std::optional<Scaled> scaled;
+
+    // What earlier ops have shown about the job.
     std::vector<Scalar> trained;           // The latest losses at which backward passes began.
-    std::optional<LossReading> gradients;  // Those that GradScaler has last looked at.
-    std::optional<uint32_t> last_normalization;  // The frame of the window's latest.
-    std::vector<uint32_t> final_normalizations;  // Frames that have been a window's last.
-    // Each operator that has made a trained loss, with its line. Some have also made a metric, as
-    // the line of a shared helper does, and those prove nothing.
+    std::optional<LossReading> gradients;  // The gradients that GradScaler checked last.
+    std::optional<uint32_t> last_normalization;  // The frame of the window's latest normalization.
+    std::vector<uint32_t> final_normalizations;  // The frames that have been the last in a window.
+    // The operators that have made a trained loss, each with its source line. A maker that has also
+    // made a metric, as the line of a shared helper does, is no evidence of a loss.
     std::vector<std::pair<uint32_t, uint64_t>> loss_makers;
     std::vector<std::pair<uint32_t, uint64_t>> metric_makers;
   };
 
   static Scalar scalar_of(const Use& use);
   void follow_arguments(const HookedOp& op, const std::vector<Use>& uses, OpenOp& open);
-  void look_at_arguments(const HookedOp& op, Arguments arguments, const std::vector<Use>& uses,
+  void inspect_arguments(const HookedOp& op, Arguments arguments, const std::vector<Use>& uses,
                          OpenOp& open);
-  void look_at_results(const HookedOp& op, const std::vector<Use>& results, const OpenOp& open);
+  void inspect_results(const HookedOp& op, const std::vector<Use>& results, const OpenOp& open);
   void begin_backward(const Use& loss, const OpenOp& open);
   void note_product(const Use& use, const Argument& other, OpenOp& open);
   bool settle_evaluated(LossRange losses, LossReading::Handling handling);
   bool is_evaluated_loss(const HookedOp& op, const OpenOp& open);
   Pending* find_evaluated(const Use& use);
-  std::optional<Reading> start_reading(const Use& use, const OpenOp& open, bool needed);
+  std::optional<ValueSource> start_reading(const Use& use, const OpenOp& open, bool needed);
   LossReading describe(LossReading::Kind kind, const OpenOp& open, uint32_t argument) const;
-  Pending* read(LossReading probe, const Use& use, const OpenOp& open,
-                std::optional<Reading> reading = std::nullopt);
-  void poll(uint64_t passed, bool is_final);
+  Pending* read(LossReading reading, const Use& use, const OpenOp& open,
+                std::optional<ValueSource> source = std::nullopt);
+  void poll(uint64_t completed, bool is_final);
 
   const Windows& windows_;
   const CallStacks& stacks_;
@@ -159,7 +170,8 @@ class LossWatch {
   LossJudge judge_;
   State state_;
   bool uses_float16_ = false;
-  std::optional<uint32_t> scaling_frame_;  // Where a scaler of the job's own multiplies its loss.
+  // The frame in which a custom loss scaler multiplies the loss.
+  std::optional<uint32_t> scaling_frame_;
 };
 
 }  // namespace torchrepro::recorder

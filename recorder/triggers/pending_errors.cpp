@@ -10,7 +10,7 @@ namespace {
 
 using Error = journal::PendingError;
 
-// Beyond this, only one error stays, and only while the job has not gone on from it.
+// Beyond this size only one error stays, and only while the job has not continued after it.
 constexpr int64_t kMostHeldBytes = 64 << 20;
 
 void set_id(Error& error, uint64_t id) { std::atomic_ref(error.id).store(id); }
@@ -65,7 +65,7 @@ bool PendingErrors::extend(uint32_t thread, uint64_t last_id) {
 }
 
 bool PendingErrors::follow(Place place, uint64_t exception) {
-  bool is_kept = exception == 0;
+  bool is_pending = exception == 0;
   watching_ = false;
   for (Error& error : entries()) {
     if (error.id == 0 || error.kind == Kind::kDeviceFault) continue;
@@ -76,17 +76,18 @@ bool PendingErrors::follow(Place place, uint64_t exception) {
       }
       error.went_on |= place.frame != 0 && place.frame == error.frame;
       error.left_handler |= exception == 0;
-      // Python reuses the address of an exception that has been handled.
+      // The exception's identity is cleared, because Python reuses the address of a handled
+      // exception.
       if (error.left_handler) {
         error.exception = 0;
       } else if (error.exception == 0) {
         error.exception = exception;
       }
-      is_kept |= error.exception == exception;
+      is_pending |= error.exception == exception;
     }
     watching_ |= !error.went_on || !error.left_handler;
   }
-  return !is_kept;
+  return !is_pending;
 }
 
 void PendingErrors::note_step(uint32_t thread) {
@@ -99,7 +100,8 @@ bool PendingErrors::any_named_in(const std::string& text) const {
   });
 }
 
-// Of several errors, a job that collects results raises the first, and one that retries the last.
+// Returns the error to drop next. The first and the last error stay longest: a job that collects
+// results raises its first error, and a job that retries raises its last.
 Error* PendingErrors::least_needed() const {
   std::vector<Error*> errors;
   for (Error& error : entries()) {

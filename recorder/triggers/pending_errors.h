@@ -4,9 +4,9 @@
 
 namespace torchrepro::recorder {
 
-// Keeps the events that led up to each recent error. Whether an error ends the job shows only
-// later, after `finally` blocks, handlers and other threads have run ops of their own. The
-// collector then picks the one that did. Called under the recording's lock.
+// Retains the events that led up to each recent error. Whether an error ends the job shows only
+// later, after `finally` blocks, handlers and other threads have run more ops. The collector then
+// picks the error that did end the job. The Recording calls this class under the recording's lock.
 class PendingErrors {
  public:
   using Kind = journal::PendingError::Kind;
@@ -18,27 +18,28 @@ class PendingErrors {
 
   explicit PendingErrors(Journal& journal) : journal_(journal) {}
 
-  // Keeps the latest events for an error that has just been raised.
+  // Retains the latest events for an error that has just been raised.
   void add(Kind kind, Place place, std::string_view message, bool checks_operand = false);
 
-  // For a custom op that ends because an op inside it has raised: lets that error's events go on to
-  // here. Returns false if no error is kept with an id above `last_id`.
+  // Extends the events of the thread's newest error to the present, for a custom op that fails
+  // because an op inside it has raised. Returns false if no such error has an id above `last_id`.
   bool extend(uint32_t thread, uint64_t last_id);
   [[nodiscard]] uint64_t last_id() const { return last_id_; }
 
-  // Call before each op, with the exception that its thread is handling, or 0. Returns whether
-  // nothing is kept for that exception yet, in which case `add_handled` is due.
+  // Call this before each op, with the exception that the op's thread is handling, or 0. Returns
+  // true if that exception has no pending error yet. The caller must then call `add_handled`.
   bool note_op(Place place, uint64_t exception) {
     return (exception != 0 || watching_) && follow(place, exception);
   }
   void add_handled(uint32_t thread, uint64_t exception);
 
+  // Notes that this thread has ended a step, and so has continued after its errors.
   void note_step(uint32_t thread);
 
-  // Whether the text holds the message of an op's error that is kept.
+  // Returns whether the text contains the message of a pending error.
   [[nodiscard]] bool any_named_in(const std::string& text) const;
 
-  // Gives up errors, the least likely to end the job first, while they take too much room.
+  // Drops errors while their events take too much room. The least likely to end the job go first.
   void trim();
   void clear();
 
@@ -53,7 +54,7 @@ class PendingErrors {
 
   Journal& journal_;
   uint64_t last_id_ = 0;
-  bool watching_ = false;  // A later op may change what is known of some error.
+  bool watching_ = false;  // A later op may change what is known about some error.
 };
 
 }  // namespace torchrepro::recorder

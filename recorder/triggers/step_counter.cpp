@@ -6,7 +6,7 @@
 namespace torchrepro::recorder {
 namespace {
 
-// A job may make a new optimizer for each sample.
+// Bounds the table, since a job may make a new optimizer for each sample.
 constexpr std::size_t kMostOptimizers = 1 << 16;
 
 }  // namespace
@@ -32,8 +32,9 @@ bool StepCounter::ends_before_op_after_update(Phase phase, bool builds_graph) {
     const bool is_same_pass = stage_ == Stage::kUpdating && latest_ran_inside_backward_;
     return !is_same_pass && begin_next_step();
   }
-  // Ops that build no graph may lie between two optimizers, such as those that clip gradients. So
-  // may a few that do, so only a backward pass proves that an optimizer is the next step's.
+  // Ops that build no graph, such as gradient clipping, may lie between two optimizers. A few ops
+  // that build a graph may too, so only a backward pass proves that an optimizer is the next
+  // step's.
   if (!builds_graph) return ends_unless_more_follow();
   return std::exchange(stage_, Stage::kEnded) == Stage::kUpdating;
 }

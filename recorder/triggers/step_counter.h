@@ -8,15 +8,16 @@
 namespace torchrepro::recorder {
 
 // Decides where one training step ends and the next begins. A step is a backward pass, or several
-// accumulated ones, and all the optimizers that follow: Muon and AdamW, one call for each parameter
-// group, or one for each parameter inside the backward pass.
+// accumulated passes, and all the optimizers that follow. Examples are Muon and AdamW together, one
+// call for each parameter group, and one call for each parameter inside the backward pass.
 //
 // An optimizer does not say whether it is the last of its step, so the counter learns that from
-// earlier steps. Until it knows, the step ends at the next op outside an optimizer. Each function
-// returns true if the step ends at that moment. The Recording calls them under its lock.
+// earlier steps. Until the counter knows, a step ends at the next op outside an optimizer. Each
+// non-const function returns true if the step ends at that moment. The Recording calls them under
+// the recording's lock.
 class StepCounter {
  public:
-  // Tells one optimizer, with the weights that it updates, from any other.
+  // Identifies an optimizer together with the weights that it updates.
   using OptimizerKey = uint64_t;
 
   // `builds_graph` says that autograd keeps a node for the op.
@@ -30,22 +31,22 @@ class StepCounter {
   // Begins a new step whatever comes next, as a new batch does.
   bool begin_next_step();
 
-  // Ends the step if an optimizer has run, and no other is known to follow.
+  // Ends the step if an optimizer has run and no other optimizer is known to follow.
   bool ends_unless_more_follow();
 
-  // Whether an optimizer that runs now belongs to the step that has already been counted.
+  // Returns whether an optimizer that runs next belongs to the step that has already been counted.
   [[nodiscard]] bool is_past_end() const { return stage_ == Stage::kEnded; }
 
  private:
   enum class Stage : uint8_t {
     kComputing,  // No optimizer of this step has finished.
-    kUpdating,   // One has, and others may follow.
-    kEnded,      // The step has been counted, and the next has had no batch and no backward op.
+    kUpdating,   // An optimizer has finished, and others may follow.
+    kEnded,      // The step is counted, and the next step has had no batch and no backward op.
   };
   enum class Position : uint8_t { kUnknown, kLast, kFollowed };
 
   struct Optimizer {
-    uint64_t ran_in = 0;  // The value of `round_` when it last finished.
+    uint64_t ran_in = 0;  // The value of `round_` when the optimizer last finished.
     Position position = Position::kUnknown;
   };
 

@@ -8,10 +8,10 @@ namespace {
 
 using journal::CaptureRequest;
 
-// A loop with no optimizer has no end to its step. So many batches then count as one.
+// A loop with no optimizer never ends its step, so this many batches count as one step.
 constexpr int kMostBatches = 64;
 
-// A condition that stays true must not fill the disk.
+// A capture_step() under a condition that stays true must not fill the disk.
 constexpr int kMostSteps = 16;
 
 }  // namespace
@@ -57,7 +57,7 @@ void StepRequest::begin_saving(uint64_t first_window) {
 
 bool StepRequest::takes_batch() { return is_saving() && ++state_.batches < kMostBatches; }
 
-void StepRequest::end_window(int64_t steps, uint64_t passed) {
+void StepRequest::end_window(int64_t steps, uint64_t completed) {
   if (is_saving()) {
     saver_.set_mode(*std::exchange(state_.default_mode, std::nullopt));
     auto events = journal_.latest_events();
@@ -70,8 +70,9 @@ void StepRequest::end_window(int64_t steps, uint64_t passed) {
     slot().state = CaptureRequest::State::kHeld;
     ++state_.saved;
   }
-  if (passed >= slot().details.window) notify_collector();
-  // Its windows must have been dropped too, or the usual size would not hold them.
+  if (completed >= slot().details.window) notify_collector();
+  // The journal shrinks only after the step's windows have been dropped, since its usual size would
+  // not hold them.
   if (slot().state == CaptureRequest::State::kWritten &&
       journal_.header().first_window > slot().details.window) {
     free_slot();
@@ -102,7 +103,7 @@ void StepRequest::begin_window(journal::Cut reason) {
 }
 
 void StepRequest::warn_if_never_begun(bool step_has_ops) const {
-  // `record` itself says if a step with a number never came.
+  // `record` itself reports a numbered step that never came.
   if (is_saving() ? !step_has_ops && !state_.named_step : state_.asked_in.has_value()) {
     warn_once(
         "the last capture_step() saved nothing: no step followed it. Call it earlier, or record "

@@ -4,30 +4,35 @@
 
 namespace torchrepro::recorder {
 
-// Saves one step in full on request, and hands it to the collector while the job goes on. Other
-// steps keep their budgets. The Recording calls it under its lock.
+// Saves one step in full when the user requests it, and asks the collector for a capture while the
+// job goes on. Other steps keep their budgets. The Recording calls it under the recording's lock.
 class StepRequest {
  public:
   StepRequest(Journal& journal, const Windows& windows, Saver& saver, LossJudge::Listener on_saved)
       : journal_(journal), windows_(windows), saver_(saver), on_saved_(on_saved) {}
 
-  // The journal may grow to `memory` for that step. 0 keeps its size.
+  // Forgets earlier requests. The journal may grow to `memory` bytes for a requested step, and
+  // keeps its size if `memory` is 0.
   void restart(int64_t memory, int64_t steps);
 
-  // Without a number: the step in progress if none of its bytes have been left out, else the next.
+  // Requests a step by its number. Without a number, it requests the step in progress if none of
+  // that step's bytes have been left out, and otherwise the next step.
   void request(std::optional<int64_t> step);
 
-  // Whether a new batch belongs to the step that is being saved, and so must not end its window.
+  // Returns whether a new batch belongs to the step that is being saved, and so must not end the
+  // window.
   bool takes_batch();
 
-  // Call when a window has been closed, before any is freed, and when the next has been opened.
-  void end_window(int64_t steps, uint64_t passed);
+  // Call this after a window has been closed and before any window is freed.
+  void end_window(int64_t steps, uint64_t completed);
+  // Call this after the next window has been opened.
   void begin_window(journal::Cut reason);
 
-  // Until the first backward op or step, the job counts as inference: any batch begins a step.
+  // Notes a backward op. Until the first backward op or step, the job counts as inference, in which
+  // any batch begins a step.
   void note_backward() { state_.ran_backward = true; }
 
-  // For a job that is about to end.
+  // Warns if the last request has saved nothing. Call it when the job is about to end.
   void warn_if_never_begun(bool step_has_ops) const;
 
   [[nodiscard]] bool is_saving() const { return state_.default_mode.has_value(); }
@@ -36,7 +41,7 @@ class StepRequest {
   }
   [[nodiscard]] bool has_saved() const { return state_.saved > 0; }
 
-  // Hands over a step that has ended, whether or not the device has passed it.
+  // Raises the capture request of a step that has ended, even if the device has not completed it.
   void notify_collector();
 
  private:
@@ -44,14 +49,14 @@ class StepRequest {
     int64_t memory = 0;
     int64_t steps = 0;
     uint64_t step_began = 0;   // The first window of the step in progress.
-    bool lacks_bytes = false;  // Its closed windows have left some out.
+    bool lacks_bytes = false;  // The step's closed windows have left out some bytes.
     std::optional<int64_t> wanted;
     std::optional<uint64_t> asked_in;  // The window of a request that named no step.
-    bool named_step = false;           // The last request did.
+    bool named_step = false;           // The last request named a step.
     int saved = 0;
     bool ran_backward = false;
 
-    // While a step is being saved, or has yet to be written.
+    // The step that is being saved, or whose capture has yet to be written.
     std::optional<BudgetMode> default_mode;
     int64_t usual_capacity = 0;
     uint64_t first_window = 0;

@@ -9,7 +9,7 @@ using namespace std::chrono_literals;
 
 constexpr int64_t kMiB = 1 << 20;
 
-// A job whose steps are of 100 ops.
+// A job with 100 ops in each step.
 class Job {
  public:
   Job() { run(8, 1ms); }
@@ -23,7 +23,7 @@ class Job {
 
   [[nodiscard]] bool allows(const Cost& cost) const { return budget_.allows(cost, now_); }
 
-  // How many of these small copies it is allowed, out of the most that it asks for.
+  // Asks for up to `most` small copies, and returns how many the budget allows.
   int copies(Priority priority, int most = 1000, bool one_off = false) {
     const Cost cost{priority, 8, 1, one_off};
     int made = 0;
@@ -45,7 +45,7 @@ TEST_CASE("bytes follow the usual step, and not one pause") {
   CHECK(job.allows(weight));
 }
 
-TEST_CASE("a short step copies only small witnesses from its device") {
+TEST_CASE("a short step copies only small checked operands from its device") {
   Job job;
   CHECK(job.allows({Priority::kCheckedOperand, 3 * kMiB, 2}));
   CHECK_FALSE(job.allows({Priority::kCheckedOperand, 16 * kMiB, 8}));
@@ -54,13 +54,13 @@ TEST_CASE("a short step copies only small witnesses from its device") {
   CHECK(job.allows({Priority::kCheckedOperand, 16 * kMiB, 8}));
 }
 
-TEST_CASE("witnesses may take more launches than state, and not any number") {
+TEST_CASE("checked operands may take more launches than state, and not any number") {
   CHECK(Job().copies(Priority::kState) == 10);
   CHECK(Job().copies(Priority::kCrossCheck) == 10);
   CHECK(Job().copies(Priority::kCheckedOperand) == 99);
 }
 
-TEST_CASE("state leaves the launches that witnesses took in the last step") {
+TEST_CASE("state leaves the launches that checked operands took in the last step") {
   Job job;
   job.copies(Priority::kCheckedOperand, 3);
   job.copies(Priority::kCrossCheck, 2);

@@ -8,7 +8,7 @@
 namespace torchrepro::recorder {
 namespace {
 
-// A thread whose stack is one frame at this line, or is empty at 0.
+// The fake stack is one frame at this line, or is empty if the line is 0.
 int32_t line = 0;
 int walks = 0;
 

@@ -22,7 +22,7 @@ std::vector<std::vector<Field>> sentences() {
           {field({1}, {7}), field({}, {1})}};
 }
 
-TEST_CASE("the batch dimension of a square tensor is told from its contents") {
+TEST_CASE("the batch dimension of a square tensor is found from its contents") {
   const Shape in_order = {0, 1, 2};
   CHECK(order_of(find_rows(sentences(), {field({3, 3}, {1, 2, 0, 1, 2, 3, 7, 0, 0})})[0]) ==
         Rows{0, in_order});
@@ -38,7 +38,8 @@ TEST_CASE("a batch sorted by length is followed, also in its labels and in what 
   for (const auto& found : rows) CHECK(order_of(found) == Rows{0, {1, 0, 2}});
 }
 
-// A table whose rows the collator has reversed, and whose columns it has rotated or changed.
+// Counts the reads that match a table whose rows the collator has reversed, and whose columns it
+// has rotated or changed.
 int64_t reads_for_table(int64_t columns, bool is_changed) {
   constexpr int64_t kRows = 16;
   int64_t reads = 0;
@@ -64,7 +65,7 @@ TEST_CASE("a batch of many fields is matched with reads in proportion to them") 
     CHECK(reads_for_table(4000, is_changed) < 11 * reads_for_table(400, is_changed));
 }
 
-TEST_CASE("without evidence there is no answer") {
+TEST_CASE("without evidence there is no match") {
   CHECK(find_rows(sentences(), {field({3}, {5, 6, 9})})[0].order.empty());
   CHECK(find_rows(sentences(), {field({6}, {1, 2, 1, 2, 3, 7})})[0].order.empty());
 }
@@ -84,7 +85,7 @@ TEST_CASE("a tensor that was reordered alone does not take the order of the othe
   CHECK(find_rows(sentences(), {tokens, field({3}, {0, 0, 1})})[1].order == Shape{0, 1, 2});
 }
 
-TEST_CASE("the values that the collator made are told from those of the samples") {
+TEST_CASE("the values that the collator made are distinguished from those of the samples") {
   const auto made_in = [](const Field& tensor) {
     return find_rows(sentences(), {field({3, 3}, {1, 2, 0, 1, 2, 3, 7, 0, 0}), tensor})[1].collator;
   };

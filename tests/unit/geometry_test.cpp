@@ -42,20 +42,20 @@ TEST_CASE("an address gives back its position in a transposed slice") {
   CHECK_FALSE(position_at(view, 2 * 8));
 }
 
-TEST_CASE("a region holds every byte of its tensor, in the order of its view") {
+TEST_CASE("strided bytes hold every byte of their tensor, in the order of their view") {
   Random random(2);
   const Bytes storage = random_bytes(random, 1024);
   for (int round = 0; round < 2000; ++round) {
     const View view = random_view(random);
-    const auto region =
+    const auto strided =
         recorder::tight_bytes({info(view.dtype).size, view.offset, view.sizes, view.strides});
-    const View saved = recorder::view_of(region, 0);
+    const View saved = recorder::view_of(strided, 0);
     REQUIRE(std::ranges::includes(bytes_of(saved), bytes_of(view)));
-    const int64_t skip = between(random, 0, region.size());
-    Bytes gathered(region.size() - skip);
-    recorder::gather(region, storage.data(), skip, gathered);
-    for (int64_t i = skip; i < region.size(); ++i)
-      REQUIRE(gathered[i - skip] == storage[address_of(saved, unravel(i, saved.sizes))]);
+    const int64_t skip = between(random, 0, strided.size());
+    Bytes copied(strided.size() - skip);
+    recorder::copy_strided(strided, storage.data(), skip, copied);
+    for (int64_t i = skip; i < strided.size(); ++i)
+      REQUIRE(copied[i - skip] == storage[address_of(saved, unravel(i, saved.sizes))]);
   }
 }
 
@@ -68,15 +68,15 @@ TEST_CASE("columns of a large table cost only their own bytes") {
 TEST_CASE("certainty is kept for each byte") {
   Random random(3);
   replayer::CertaintyMap map;
-  std::vector<Certainty> plain(1024, Certainty::kMissing);
+  std::vector<Certainty> expected(1024, Certainty::kMissing);
   for (int round = 0; round < 3000; ++round) {
     const View written = random_view(random);
     const auto certainty = static_cast<Certainty>(between(random, 0, 3));
     map.set(written, certainty);
-    for (const int64_t at : bytes_of(written)) plain[at] = certainty;
+    for (const int64_t at : bytes_of(written)) expected[at] = certainty;
     const View read = random_view(random);
     auto worst = Certainty::kExact;
-    for (const int64_t at : bytes_of(read)) worst = std::max(worst, plain[at]);
+    for (const int64_t at : bytes_of(read)) worst = std::max(worst, expected[at]);
     REQUIRE(map.worst(read) == worst);
   }
 }

@@ -40,7 +40,7 @@ TEST_CASE("a record that is built in place is read whole, also where it outgrows
     Bytes& body = written.emplace_back(size + 1, static_cast<std::byte>(written.size()));
     body[0] = std::byte{0xff};
     buffer.start_in(journal.next_body()).put(body[0]);
-    REQUIRE(journal.define(Kind::kFact, Bytes(3)));  // As the encoder does for a new device.
+    REQUIRE(journal.define(Kind::kFact, Bytes(3)));  // The encoder does this for a new device.
     buffer.put_raw(&body[1], size);
     in_place += buffer.front() == journal.next_body().data() ? 1 : 0;
     REQUIRE(journal.append(Kind::kPiece, buffer.bytes()));
@@ -54,7 +54,7 @@ TEST_CASE("a record that is built in place is read whole, also where it outgrows
   CHECK(read == written);
 }
 
-TEST_CASE("a full journal refuses the newest records, the least needed first") {
+TEST_CASE("a full journal rejects the newest records, the least needed first") {
   Journal journal(1 << 20);
   size_t appended = 0;
   for (const Need need : {Need::kOptional, Need::kNormal, Need::kEssential}) {
@@ -93,7 +93,7 @@ void run_windows(Journal& journal, PendingErrors& errors, int count, size_t size
   }
 }
 
-TEST_CASE("the events of a kept error outlast later windows, until its handler has ended") {
+TEST_CASE("the events of a pending error outlast later windows, until its handler has ended") {
   Journal journal(1 << 20);
   PendingErrors errors(journal);
   run_windows(journal, errors, 1, 60'001);
@@ -111,7 +111,7 @@ TEST_CASE("the events of a kept error outlast later windows, until its handler h
   CHECK(journal.held_bytes() == 0);
 }
 
-TEST_CASE("errors that the job goes on from keep a bounded share, and the first stays") {
+TEST_CASE("errors that the job continues after keep a bounded share, and the first stays") {
   Journal journal(4 << 20);
   PendingErrors errors(journal);
   for (uint32_t frame = 1; frame <= 50; ++frame) {
