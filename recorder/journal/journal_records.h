@@ -1,0 +1,230 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+#include "formats/kinds.h"
+
+// The records in a journal's segments. The recorder writes them in the job's process, and the
+// collector reads them. See journal_layout.h.
+namespace torchrepro::journal {
+
+// The constant that a device copies into the journal to show that earlier copies have completed.
+constexpr int64_t kFence = 0x5a5a'1a2d'ed00'5a5a;
+// A piece of up to this size is filled with kFence before a device's copy into the piece is queued.
+// The copy has completed once no kFence is left, so the piece needs no Fence record behind it.
+constexpr size_t kMostPrefilled = 32 << 10;
+
+// Returns whether a device's copy has replaced every kFence that the piece was filled with.
+inline bool is_overwritten(std::span<const std::byte> piece) {
+  if (piece.size() > kMostPrefilled) return false;
+  for (size_t at = 0; at < piece.size(); at += sizeof kFence) {
+    if (std::memcmp(&piece[at], &kFence, std::min(sizeof kFence, piece.size() - at)) == 0)
+      return false;
+  }
+  return true;
+}
+
+// The kinds of records. Each comment lists the record's body, in which "op" is an op's serial
+// number.
+enum class Kind : uint32_t {
+  kFact,         // key, value. An empty value removes the fact.
+  kDeviceName,   // type, name
+  kOperator,     // id, name, overload, effect, count, then (name, access) for each parameter
+  kFrame,        // caller, line, file, function, text, module
+  kWindow,       // Window
+  kBegin,        // Begin, then the arguments
+  kEnd,          // op, then the results
+  kRaise,        // op, message
+  kRandom,       // op, then the generator's state
+  kBatch,        // op, a tensor, Batch, field, then the samples, padding and inserted values
+  kSave,         // Save. All, some or none of its bytes follow in pieces.
+  kPiece,        // bytes
+  kExtremes,     // op, stream, a tensor, count, then the dimensions searched; one piece follows
+  kFence,        // Fence
+  kBatchedCopy,  // BatchedCopy; its bytes follow in pieces
+  kCaptured,     // op. Replaces kEnd if the op went into a CUDA graph and did not run.
+  kLive,         // count, then the Live entries. Replaces the previous kLive record.
+  kLarge,        // the Record of a body that is larger than a segment, which follows in parts
+  kPart,         // bytes
+  kLoader,       // a Loader as a line of JSON. Loaders count from 1.
+  kGraph,        // id, then the next part of a Graph and its data. Graphs count from 1.
+  kMaker,        // op, storage, operator, frame: what allocated an argument of a failed op
+  kLossReading,  // op; one piece follows, which only the recorder reads
+  kLosses,       // several Loss entries, each with its samples. Replaces the previous kLosses.
+  kBackup,       // Backup; its bytes follow in pieces
+};
+
+// The start of a graph's definition. The 64-bit indices of the `written` inputs follow, and then:
+//   kCompiled   Inductor's text of the graph, its call sites as JSON, and each constant's name.
+//   kCudaGraph  A count of GraphStorage entries, the entries, and then the kBegin and kEnd records
+//               of the graph's ops, unpadded.
+struct Graph {
+  enum class Kind : uint32_t { kCompiled, kCudaGraph };
+
+  Kind kind;
+  uint32_t written;
+};
+
+// Maps a storage id from a CUDA graph's capture to a storage. A storage may have had several ids.
+struct GraphStorage {
+  uint64_t id;
+  // The storage's index among a launch's inputs. Past the inputs if it is no input.
+  uint64_t number;
+};
+
+// The header of a record. Records start at multiples of 8 bytes. A text in a record's body is a
+// 32-bit length followed by the bytes.
+struct Record {
+  Kind kind;
+  uint32_t size;  // The size of the body, before padding.
+};
+
+constexpr size_t padded(size_t size) { return (size + 7) & ~size_t{7}; }
+
+// Why a window ended. kGap means that no window was open for a while, so ops may be missing.
+enum class Cut : uint32_t { kStart, kStep, kBatch, kSize, kGap };
+
+struct Window {
+  uint64_t id;
+  Cut cut;  // Why the previous window ended.
+  uint32_t threads;
+};
+
+// The start of an op.
+struct Begin {
+  uint64_t op;
+  int64_t step;
+  uint64_t node;  // In backward, the running autograd node. Otherwise the op's new node, or 0.
+  uint32_t operator_id;
+  uint32_t frame;
+  uint32_t thread;
+  Settings settings;
+  Phase phase;
+  uint8_t default_dtype;
+  bool random;
+};
+
+// The fields of a BatchTensor, with a count in place of each list.
+struct Batch {
+  int64_t number;
+  uint32_t loader;
+  int32_t dim;
+  uint32_t samples;
+  uint32_t padding;
+  uint32_t inserted;
+  uint32_t edit_frame;
+  uint8_t edit;
+  bool computed;
+};
+
+// A group of live storages that one operator allocated from one frame.
+struct Live {
+  int64_t bytes;
+  uint32_t count;
+  uint32_t operator_id;  // 0 if no recorded op allocated the storages.
+  uint32_t frame;
+  int8_t device_type;
+  int8_t device_index;
+};
+
+// Some bytes of a storage: runs of `run` bytes, repeated along two axes. The inner axis is first.
+struct StridedBytes {
+  int64_t begin = 0;
+  int64_t run = 0;
+  std::array<int64_t, 2> counts = {1, 1};
+  std::array<int64_t, 2> strides = {0, 0};
+
+  [[nodiscard]] int64_t size() const { return run * counts[0] * counts[1]; }
+  [[nodiscard]] int64_t end() const {
+    return begin + (counts[0] - 1) * strides[0] + (counts[1] - 1) * strides[1] + run;
+  }
+  bool operator==(const StridedBytes&) const = default;
+};
+
+// A storage at one moment. While the storage is alive, the recorded process can tell from a Version
+// whether the bytes have changed since.
+struct Version {
+  uint64_t storage;
+  // The StorageImpl's address. Only the recorded process uses it, as a lookup key.
+  const void* key;
+  uint64_t writes;
+};
+
+// One copy that holds many storages of a device.
+struct BatchedCopy {
+  uint64_t id;  // Counts from 1.
+  int64_t size;
+  uint32_t stream;
+};
+
+// A snapshot of bytes that an op reads.
+struct Save {
+  uint64_t op;
+  Version version;
+  StridedBytes region;
+  uint32_t stream;  // The bytes are valid once this stream has completed the copy. 0 for the host.
+  SnapshotKind kind;
+  bool shared;  // Code that the dispatcher hook cannot see may write to this memory.
+  bool weight;
+  uint64_t gather = 0;  // If not 0, the bytes lie in this BatchedCopy, and no pieces follow.
+  int64_t batched_at = 0;
+};
+
+// A weight's whole storage, copied just before an op wrote to it. The backup supplies the bytes
+// that earlier Saves of the same version left out.
+struct Backup {
+  Version version;
+  int64_t size;
+  uint32_t stream;
+};
+
+// The fields of a torchrepro::Loss, with a count in place of the samples.
+struct Loss {
+  int64_t step;
+  double value;
+  double learning_rate;  // NaN if the rate is not known.
+  uint32_t frame;
+  uint32_t loader;
+  uint32_t samples;
+  bool trained;
+};
+
+struct Fence {
+  int64_t word;  // The device sets this word to kFence.
+  uint32_t stream;
+};
+
+// The type of an encoded argument or result. The comments list what follows the tag.
+enum class Tag : uint8_t {
+  kNone,
+  kFalse,
+  kTrue,
+  kInteger,
+  kNatural,
+  kReal,
+  kComplex,
+  kText,
+  kDevice,  // type, index
+  kTensor,  // Tensor, then its sizes and its strides
+  kSparse,  // layout, coalesced, rank, the sizes, count, then the parts as tagged tensors
+  kOpaque,  // a text
+  kList,    // count, then the items
+};
+
+struct [[gnu::packed]] Tensor {
+  uint64_t storage;
+  int64_t offset;
+  int8_t device_type;
+  int8_t device_index;
+  uint8_t alignment;
+  uint8_t dtype;
+  uint8_t rank;
+  bool conjugate;
+  bool negative;
+};
+
+}  // namespace torchrepro::journal
