@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/assertion.h"
+
 namespace torchrepro::recorder {
 namespace {
 
@@ -36,6 +38,7 @@ Tracked& StorageTable::add(const c10::Storage& storage) {
   if (unused_.empty()) unused_.push_back(&entries_.emplace_back());
   Tracked& entry = *unused_.back();
   unused_.pop_back();
+  assert_that(!entry.owner, "an unused entry tracks no storage");
   index_.emplace(storage.unsafeGetStorageImpl(), &entry);
   youngest_.push_back(&entry);
   entry.owner = storage.getWeakStorageImpl();
@@ -49,7 +52,8 @@ Tracked& StorageTable::add(const c10::Storage& storage) {
 }
 
 void StorageTable::remove(Tracked& entry) {
-  index_.erase(&entry.impl());
+  const size_t erased = index_.erase(&entry.impl());
+  assert_that(erased == 1, "each tracked storage is in the index");
   entry.owner.reset();
   unused_.push_back(&entry);
 }
@@ -82,10 +86,13 @@ void StorageTable::sweep() {
   for (auto& entry : entries_) {
     if (entry.owner && entry.owner->expired()) remove(entry);
   }
+  assert_that(index_.size() + unused_.size() == entries_.size(),
+              "each entry is either indexed or unused");
   sweep_at_ = std::max(2 * index_.size(), entries_.size() / 2) + 16;
 }
 
 void StorageTable::invalidate(Tracked& tracked) {
+  assert_that(tracked.owner.has_value(), "the entry tracks a storage");
   tracked.data = address_of(tracked.impl());
   tracked.id = ++last_id_;
   tracked.batch_tags.clear();

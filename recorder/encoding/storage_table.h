@@ -100,8 +100,7 @@ struct Tracked {
   LossRange losses;  // The evaluation losses that the values were computed from.
 
   // What is known about the memory. These members outlast a change of `id`.
-  // A CUDA graph whose launches are not recorded may write to the storage.
-  bool in_unrecorded_graph = false;
+  bool in_unrecorded_graph = false;  // Unrecorded launches of a CUDA graph may write to it.
   // A device fills this host memory some time after the op returns.
   bool async_copy_pending = false;
   uint32_t batched_on = 0;  // The stream whose batched copies include the storage, or 0.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/assertion.h"
 #include "pytorch/device/device.h"
 #include "pytorch/device/extremes.h"
 #include "recorder/journal/warning.h"
@@ -18,6 +19,11 @@ bool DeviceQueue::attempt(int launches, const Launch& launch) {
     launch_failed_ = true;
   }
   return !launch_failed_;
+}
+
+DeviceQueue::Stream& DeviceQueue::state_of(uint32_t stream) {
+  assert_that(stream >= 1 && stream <= streams_.size(), "the queue has numbered the stream");
+  return streams_[stream - 1];
 }
 
 uint32_t DeviceQueue::number_of(c10::Stream stream) {
@@ -57,7 +63,7 @@ std::span<std::byte> DeviceQueue::reserve_pinned(uint32_t stream, journal::Kind 
                                                  size_t most, Need need) {
   const auto space = journal_.reserve(kind, least, most, need);
   if (space.empty() || journal_.is_pinned()) return space;
-  const auto device = streams_[stream - 1].stream.device();
+  const auto device = state_of(stream).stream.device();
   if (can_pin_ && device::pin(journal_.open_segment(), device)) {
     journal_.set_pinned();
     return space;
@@ -74,7 +80,7 @@ std::span<std::byte> DeviceQueue::reserve_piece(uint32_t stream, size_t least, s
                                                 Need need) {
   const auto space = reserve_pinned(stream, journal::Kind::kPiece, least, most, need);
   if (space.size() > journal::kMostPrefilled) {
-    ++streams_[stream - 1].unfenced_copies;
+    ++state_of(stream).unfenced_copies;
   } else {
     // The fill may use whole words, because a record is padded to whole words.
     std::fill_n(reinterpret_cast<int64_t*>(space.data()), journal::padded(space.size()) / 8,
@@ -88,7 +94,7 @@ int64_t DeviceQueue::launches_for(int64_t size) const {
 }
 
 bool DeviceQueue::copy(uint32_t stream, device::DeviceBytes from, Need need) {
-  const auto device = streams_[stream - 1].stream.device();
+  const auto device = state_of(stream).stream.device();
   while (!from.empty()) {
     // Each piece costs a launch, so none is made from a small remainder at the end of a segment.
     const size_t least = std::min(from.size(), journal_.largest_record() / 4);
@@ -104,7 +110,8 @@ bool DeviceQueue::copy(uint32_t stream, device::DeviceBytes from, Need need) {
 }
 
 std::span<const std::byte> DeviceQueue::copy_small(uint32_t stream, device::DeviceBytes from) {
-  const auto device = streams_[stream - 1].stream.device();
+  assert_that(from.size() <= journal::kMostPrefilled, "a small copy needs no fence");
+  const auto device = state_of(stream).stream.device();
   const auto space = reserve_piece(stream, from.size(), from.size(), Need::kNormal);
   if (space.empty() ||
       !attempt(1, [&] { device::start_copy_to_host(space, from.data(), device); })) {
@@ -119,23 +126,22 @@ bool DeviceQueue::copy_batched(uint32_t stream, std::span<const device::DeviceBy
   size_t size = 0;
   for (const auto part : parts) size += part.size();
   const std::byte* joined = nullptr;
-  return attempt(
-             1,
-             [&] { joined = scratch_.start_batched_copy(parts, streams_[stream - 1].stream); }) &&
+  return attempt(1,
+                 [&] { joined = scratch_.start_batched_copy(parts, state_of(stream).stream); }) &&
          copy(stream, {joined, size}, need);
 }
 
 bool DeviceQueue::copy_extremes(uint32_t stream, const device::ExtremesSearch& search) {
   constexpr size_t kSize = device::ExtremesSearch::kResultSize;
   const auto space = reserve_piece(stream, kSize, kSize, Need::kNormal);
-  const auto start = [&] { scratch_.start_extremes(space, search, streams_[stream - 1].stream); };
+  const auto start = [&] { scratch_.start_extremes(space, search, state_of(stream).stream); };
   if (space.empty() || !attempt(search.launches() + 1, start)) return false;
   journal_.commit();
   return true;
 }
 
 const int64_t* DeviceQueue::queue_fence(uint32_t stream) {
-  auto& state = streams_[stream - 1];
+  auto& state = state_of(stream);
   if (launch_failed_ || !state.is_alive || is_abandoned(state.stream.device()) ||
       device::is_capturing(state.stream)) {
     return nullptr;
@@ -156,7 +162,7 @@ void DeviceQueue::fence_external_streams(uint32_t stream_of_op) {
   // These fences are not charged to the launch budget, because they would use all of it.
   const int64_t launches = launches_;
   for (uint32_t stream = 1; stream <= streams_.size(); ++stream) {
-    Stream& state = streams_[stream - 1];
+    Stream& state = state_of(stream);
     if (!state.is_external || (!state.is_alive && stream != stream_of_op)) continue;
     state.used = state.is_alive = true;
     state.last_fence = queue_fence(stream);
@@ -167,7 +173,7 @@ void DeviceQueue::fence_external_streams(uint32_t stream_of_op) {
 
 void DeviceQueue::fence_copies(int least) {
   for (uint32_t stream = 1; stream <= streams_.size(); ++stream) {
-    if (streams_[stream - 1].unfenced_copies >= least) queue_fence(stream);
+    if (state_of(stream).unfenced_copies >= least) queue_fence(stream);
   }
 }
 
@@ -175,7 +181,7 @@ std::optional<std::vector<const int64_t*>> DeviceQueue::fence_window_end() {
   launch_failed_ = false;
   std::vector<const int64_t*> words;
   for (uint32_t stream = 1; stream <= streams_.size(); ++stream) {
-    const Stream& state = streams_[stream - 1];
+    const Stream& state = state_of(stream);
     if (!state.used || is_abandoned(state.stream.device())) continue;
     const int64_t* word = state.is_alive ? queue_fence(stream) : state.last_fence;
     if (word != nullptr) {

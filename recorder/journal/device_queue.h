@@ -56,7 +56,7 @@ class DeviceQueue {
   // journal::is_overwritten shows when the copy has completed.
   std::span<const std::byte> copy_small(uint32_t stream, device::DeviceBytes from);
 
-  bool can_batch(uint32_t stream) { return scratch_.can_batch(streams_[stream - 1].stream); }
+  bool can_batch(uint32_t stream) { return scratch_.can_batch(state_of(stream).stream); }
 
   // Returns the fewest launches that a copy of this size takes.
   [[nodiscard]] int64_t launches_for(int64_t size) const;
@@ -88,6 +88,7 @@ class DeviceQueue {
     const int64_t* last_fence = nullptr;  // The fence after an external stream's latest op.
   };
 
+  Stream& state_of(uint32_t stream);
   uint32_t number_of(c10::Stream stream);
   std::span<std::byte> reserve_pinned(uint32_t stream, journal::Kind kind, size_t least,
                                       size_t most, Need need);

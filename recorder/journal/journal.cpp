@@ -7,6 +7,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/assertion.h"
 #include "base/debug_log.h"
 #include "base/memory_limit.h"
 #include "base/text.h"
@@ -111,6 +112,21 @@ int64_t Journal::room(Need need) const {
   return std::max<int64_t>(spare_segments(need), 0) * (segment_size_ - 64);
 }
 
+uint32_t Journal::take_free_segment(Log log) {
+  assert_that(std::cmp_equal(definitions_.size() + events_.size() + held_.size() + free_.size(),
+                             file_.mapped()),
+              "each mapped segment is in one list");
+  assert_that(!free_.empty(), "a spare segment has been mapped");
+  const uint32_t index = free_.back();
+  free_.pop_back();
+  auto& segment = header().segments[index];
+  assert_that(segment.order == 0, "a free segment belongs to no log");
+  segment.used = 0;
+  segment.log = log;
+  segment.order = ++opened_;
+  return index;
+}
+
 [[gnu::noinline]] std::span<std::byte> Journal::reserve_in(Log log, Kind kind, size_t least,
                                                            size_t most, Need need) {
   tail_space_ = {};
@@ -128,12 +144,7 @@ int64_t Journal::room(Need need) const {
     fit_to_sharing_processes();
     map_ahead(2);
     if (spare_segments(need) <= 0) return {};
-    segments.push_back(free_.back());
-    free_.pop_back();
-    auto& segment = header().segments[segments.back()];
-    segment.used = 0;
-    segment.log = log;
-    segment.order = ++opened_;
+    segments.push_back(take_free_segment(log));
   }
   if (!events_.empty() && spare_segments(Need::kEssential) > 0) {
     tail_ = &header().segments[events_.back()];
@@ -159,9 +170,10 @@ std::span<std::byte> Journal::reserve(Kind kind, size_t least, size_t most, Need
 }
 
 void Journal::commit() {
+  assert_that(reserved_in_ != nullptr, "each commit follows a reservation");
   if (reserved_in_ == tail_ && !tail_space_.empty())
     tail_space_ = tail_space_.subspan(reserved_size_);
-  publish(*reserved_in_, reserved_size_);
+  publish(*std::exchange(reserved_in_, nullptr), reserved_size_);
 }
 
 bool Journal::append_beyond_tail(Kind kind, std::span<const std::byte> body, Need need) {
@@ -199,6 +211,7 @@ bool Journal::define(Kind kind, std::span<const std::byte> body) {
 }
 
 journal::EventRange Journal::latest_events() const {
+  assert_that(!events_.empty(), "the journal has events");
   return {header().first_window, header().first_position, position(),
           header().segments[events_.back()].used};
 }
@@ -219,11 +232,15 @@ bool Journal::is_needed(uint32_t segment) const {
 }
 
 void Journal::free(uint32_t segment) {
+  assert_that(header().segments[segment].order != 0, "a segment is freed only once");
   header().segments[segment].order = 0;
   free_.push_back(segment);
 }
 
 void Journal::drop_before(uint64_t window, uint64_t position) {
+  assert_that(!events_.empty() && position <= this->position(),
+              "the newest segment of events is never dropped");
+  assert_that(position >= header().first_position, "dropped events never come back");
   header().first_window = std::max(window, header().first_window.load());
   header().first_position = position;
   for (; header().segments[events_.front()].order < position; events_.pop_front()) {

@@ -64,8 +64,8 @@ class Journal {
   std::span<std::byte> reserve(journal::Kind kind, size_t least, size_t most, Need need);
   void commit();
 
-  // The newest segment of events, which holds the last reservation. The caller pins a segment, and
-  // the journal remembers that.
+  // Returns the newest segment of events, which holds the last reservation. The DeviceQueue pins
+  // the segment, and the journal remembers which segments are pinned.
   [[nodiscard]] std::span<std::byte> open_segment() const { return file_.segment(events_.back()); }
   [[nodiscard]] bool is_pinned() const { return pinned_[events_.back()]; }
   void set_pinned() { pinned_[events_.back()] = true; }
@@ -89,6 +89,7 @@ class Journal {
  private:
   [[nodiscard]] int64_t spare_segments(Need need) const;
   [[nodiscard]] bool is_needed(uint32_t segment) const;
+  uint32_t take_free_segment(journal::Log log);
   void free(uint32_t segment);
   void map_ahead(int64_t segments);
   void fit_to_sharing_processes();
@@ -116,7 +117,7 @@ class Journal {
   int64_t asked_capacity_;
   // Header::sharing_processes when segment_count_ was last fitted.
   uint32_t fitted_to_processes_ = 0;
-  std::vector<bool> pinned_;
+  std::vector<bool> pinned_;  // Indexed by segment.
   JournalFile file_;
 
   // Each mapped segment is in exactly one of these four lists.
@@ -125,6 +126,7 @@ class Journal {
   std::vector<uint32_t> held_;
   // The last freed segment is reused first, while its pages are resident.
   std::vector<uint32_t> free_;
+
   // The write position: the newest segment of events, and the part of it that a record of any
   // priority may fill.
   journal::Segment* tail_ = nullptr;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/assertion.h"
+
 namespace torchrepro::recorder {
 namespace {
 
@@ -14,6 +16,8 @@ bool has_completed(const int64_t* word) {
 }  // namespace
 
 void Windows::close() {
+  assert_that(!open_ || (!retained_.empty() && retained_.back().id == last_id_),
+              "the open window is the newest retained window");
   if (!retained_.empty() && !retained_.back().end_fences)
     retained_.back().end_fences = queue_.fence_window_end();
   open_ = false;
@@ -36,6 +40,7 @@ uint64_t Windows::last_completed() const {
 }
 
 void Windows::drop_before(uint64_t window) {
+  assert_that(!open_ || window <= last_id_, "the open window is never dropped");
   const auto first = std::ranges::lower_bound(retained_, window, {}, &Retained::id);
   if (first == retained_.begin()) return;
   retained_.erase(retained_.begin(), first);
@@ -47,6 +52,8 @@ void Windows::drop_before(uint64_t window) {
 }
 
 bool Windows::open(journal::Cut cut, uint64_t completed, uint64_t wanted) {
+  assert_that(!open_, "a window is closed before the next is opened");
+  assert_that(completed <= last_id_, "a completed window has been opened");
   for (const uint64_t first : {std::min(wanted, completed), completed, completed + 1}) {
     drop_before(first);
     if (journal_.room(Need::kOptional) >= journal_.capacity() / 4) break;

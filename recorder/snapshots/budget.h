@@ -11,7 +11,7 @@ namespace torchrepro::recorder {
 
 enum class BudgetMode : uint8_t {
   kDefault,    // Budgets follow the step's length, so that recording can stay on.
-  kNanCheck,   // `--nan`: budgets are as large as lets the journal hold two steps.
+  kNanCheck,   // `--nan`: the largest budgets that let the journal hold two steps.
   kUnlimited,  // Only the journal's size limits what is saved.
 };
 

@@ -116,7 +116,7 @@ void Operands::save_input(const HookedOp& op, const Use& use, OpenOp& open) {
                                       ? !open.writes_weight
                                       : open.in_optimizer && tracked.deferred == Deferred::kState;
   const bool saved = saver_.save(open.serial, use, priority, is_optimizer_state);
-  // Only a DataLoader's tensor stands in for the device's copy. Any other host buffer may be
+  // Only a DataLoader's tensor is sure to equal the device's copy. Any other host buffer may be
   // overwritten before an asynchronous copy has read it.
   open.host_has_source |= saved && uploads && tracked.from_loader && is_discrete(*use.tensor);
 }

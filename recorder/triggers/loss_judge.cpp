@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/assertion.h"
 #include "base/debug_log.h"
 #include "recorder/journal/exit_handlers.h"
 #include "recorder/journal/warning.h"
@@ -202,6 +203,8 @@ void LossJudge::finish(uint64_t window) {
 
 // Retains the events that led up to a reading. Returns nullopt if no request slot is free.
 std::optional<LossJudge::Held> LossJudge::hold(const LossReading& reading) {
+  assert_that(reading.first_window <= reading.window,
+              "a capture request includes the window of its reading");
   const auto all = slots();
   const auto free = std::ranges::find_if(all, [](const journal::CaptureRequest& request) {
     return request.state == RequestState::kFree;

@@ -126,7 +126,6 @@ class LossWatch {
     uint64_t step_began = 0;
     uint64_t last_step_began = 0;
 
-    // The ops since the last backward pass.
     // An op has made an autograd node since the window or the last backward pass began.
     bool builds_graph = false;
     // An evaluated loss may be non-finite, so the ops that use the loss are followed.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/assertion.h"
 #include "formats/python_error_text.h"
 #include "recorder/journal/exit_handlers.h"
 
@@ -18,6 +19,11 @@ void set_id(Error& error, uint64_t id) { std::atomic_ref(error.id).store(id); }
 }  // namespace
 
 void PendingErrors::add(Kind kind, Place place, std::string_view message, bool checks_operand) {
+  const auto is_device_fault = [](const Error& earlier) {
+    return earlier.id != 0 && earlier.kind == Kind::kDeviceFault;
+  };
+  assert_that(kind != Kind::kDeviceFault || std::ranges::none_of(entries(), is_device_fault),
+              "at most one device fault is pending");
   Error error{
       .thread = place.thread, .frame = place.frame, .kind = kind, .checks_operand = checks_operand};
   journal::put_text(error.message, message);
@@ -31,12 +37,15 @@ void PendingErrors::add(Kind kind, Place place, std::string_view message, bool c
 }
 
 void PendingErrors::add_handled(uint32_t thread, uint64_t exception) {
+  assert_that(exception != 0, "a handled exception has an identity");
   put({.exception = exception, .thread = thread, .kind = Kind::kOther});
 }
 
 void PendingErrors::put(Error error) {
   const auto free = std::ranges::find(entries(), 0, &Error::id);
-  Error& entry = free != entries().end() ? *free : *least_needed();
+  Error* slot = free != entries().end() ? &*free : least_needed();
+  assert_that(slot != nullptr, "some pending error can make room");
+  Error& entry = *slot;
   remove(entry);
   error.events = journal_.latest_events();
   error.at = time_now();

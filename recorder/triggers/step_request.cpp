@@ -1,5 +1,6 @@
 #include "recorder/triggers/step_request.h"
 
+#include "base/assertion.h"
 #include "recorder/journal/exit_handlers.h"
 #include "recorder/journal/warning.h"
 
@@ -41,6 +42,8 @@ void StepRequest::request(std::optional<int64_t> step) {
 }
 
 void StepRequest::begin_saving(uint64_t first_window) {
+  assert_that(!is_saving(), "only one step is saved at a time");
+  assert_that(first_window <= windows_.last(), "the requested step has begun");
   state_.default_mode = saver_.mode();
   state_.first_window = first_window;
   state_.batches = 0;
@@ -59,6 +62,7 @@ bool StepRequest::takes_batch() { return is_saving() && ++state_.batches < kMost
 
 void StepRequest::end_window(int64_t steps, uint64_t completed) {
   if (is_saving()) {
+    assert_that(saver_.mode() == BudgetMode::kUnlimited, "a requested step has no budget");
     saver_.set_mode(*std::exchange(state_.default_mode, std::nullopt));
     auto events = journal_.latest_events();
     events.first_window = std::max(events.first_window, state_.first_window);

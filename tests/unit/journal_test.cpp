@@ -3,9 +3,11 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/assertion.h"
 #include "formats/blob.h"
 #include "recorder/collector/journal_reader.h"
 #include "recorder/journal/record_buffer.h"
+#include "recorder/journal/windows.h"
 #include "recorder/triggers/pending_errors.h"
 #include "tests/unit/catch.h"
 
@@ -123,6 +125,49 @@ TEST_CASE("errors that the job continues after keep a bounded share, and the fir
   CHECK(errors.any_named_in("RuntimeError: error 1."));
   CHECK(errors.any_named_in("RuntimeError: error 50."));
   CHECK_FALSE(errors.any_named_in("RuntimeError: error 25."));
+}
+
+TEST_CASE("misuse of the journal is an internal error") {
+  Journal journal(1 << 20);
+  CHECK_THROWS_AS(journal.latest_events(), InternalError);
+  REQUIRE(journal.reserve(Kind::kPiece, 8, 8, Need::kNormal).size() == 8);
+  journal.commit();
+  CHECK_THROWS_AS(journal.commit(), InternalError);
+  CHECK_THROWS_AS(journal.drop_before(2, journal.position() + 1), InternalError);
+  CHECK(event_sizes(journal) == std::vector<size_t>{8});
+}
+
+TEST_CASE("a window must be closed before it is dropped or another is opened") {
+  Journal journal(1 << 20);
+  DeviceQueue queue(journal);
+  Windows windows(journal, queue);
+  REQUIRE(windows.open(journal::Cut::kStart, 0, 0));
+  CHECK_THROWS_AS(windows.open(journal::Cut::kStep, 0, 0), InternalError);
+  CHECK_THROWS_AS(windows.drop_before(2), InternalError);
+  windows.close();
+  REQUIRE(windows.last_completed() == 1);
+  REQUIRE(windows.open(journal::Cut::kStep, 1, 1));
+  windows.drop_before(2);
+  CHECK(journal.latest_events().first_window == 2);
+}
+
+TEST_CASE("a copy on a stream that the queue has not numbered is an internal error") {
+  Journal journal(1 << 20);
+  DeviceQueue queue(journal);
+  const Bytes bytes(8);
+  for (const uint32_t stream : {0, 1})
+    CHECK_THROWS_AS(queue.copy(stream, bytes, Need::kNormal), InternalError);
+}
+
+TEST_CASE("a second device fault may be added only after the errors have been cleared") {
+  Journal journal(1 << 20);
+  PendingErrors errors(journal);
+  run_windows(journal, errors, 1, 8);
+  const auto add_fault = [&] { errors.add(PendingErrors::Kind::kDeviceFault, {1, 1}, "dead"); };
+  add_fault();
+  CHECK_THROWS_AS(add_fault(), InternalError);
+  errors.clear();
+  CHECK_NOTHROW(add_fault());
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/assertion.h"
 #include "tests/unit/catch.h"
 
 namespace torchrepro::recorder {
@@ -30,6 +31,12 @@ TEST_CASE("a large host tensor frees the headers of dead storages, and a small o
   table.track(storages.emplace_back(host_storage(4 << 20)));
   CHECK(dead_entries(table) == 0);
   CHECK(table.track(storages[29]).id == last_id);
+}
+
+TEST_CASE("invalidating an entry that tracks no storage is an internal error") {
+  StorageTable table;
+  Tracked unused;
+  CHECK_THROWS_AS(table.invalidate(unused), InternalError);
 }
 
 }  // namespace
