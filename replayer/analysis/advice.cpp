@@ -14,25 +14,27 @@ namespace {
 
 using enum Advice;
 
-// For a failure that a replay on the CPU has not shown.
+// Chooses the advice for a failure that a CPU replay did not reproduce.
 Advice advice_to_replay_on_gpu(const Capture& capture, const Diagnosis& diagnosis) {
   const JobEnd& job = diagnosis.job;
   if (diagnosis.alarm) {
-    // A GPU knows no more of the saved values than the CPU does.
-    const auto* doubt = diagnosis.replay.doubt();
+    // A GPU replay cannot help if values were not saved, since it starts from the same snapshots.
+    const auto* inconclusive = diagnosis.replay.doubt();
     if (uses_only_cpu(capture)) return kNone;
-    if (doubt == nullptr) return kReplayBlocking;
-    return doubt->reason == Inconclusive::Reason::kNanNotRepeated ? kRepeatOnGpu : kNone;
+    if (inconclusive == nullptr) return kReplayBlocking;
+    return inconclusive->reason == Inconclusive::Reason::kNanNotRepeated ? kRepeatOnGpu : kNone;
   }
   if (!job.fatal_op || job.error_is_late)
     return capture.end.kind == ProcessEnd::Kind::kDeviceFault ? kReplayBlocking : kNone;
-  // The diagnosis names this op already, and a replay does not run a custom one.
+  // A GPU replay adds nothing for a custom op: the diagnosis already names the op, and no replay
+  // runs it.
   const Op& fatal = capture.ops[*job.fatal_op];
   const bool can_be_run = operator_of(capture, fatal).effect != Effect::kExternal;
   return can_be_run && !device_of(capture, fatal).is_cpu() ? kRepeatOnGpu : kNone;
 }
 
-// Whether a replay would know the op's inputs, had no budget left a tensor out.
+// Returns true if a replay would know the op's inputs, had the recorder's budgets left no tensor
+// out.
 bool is_known_when_all_is_saved(Capture capture, size_t index) {
   for (Op& op : capture.ops) {
     for (Snapshot& snapshot : op.snapshots) {
@@ -84,13 +86,13 @@ std::optional<std::pair<std::string_view, DType>> non_integer_operand(const Capt
 
 Advice advice_to_record_again(const Capture& capture, const Diagnosis& diagnosis) {
   using enum Inconclusive::Reason;
-  const auto* doubt = diagnosis.replay.doubt();
-  if (!diagnosis.alarm || doubt == nullptr ||
-      (doubt->reason != kNonFiniteNotSaved && doubt->reason != kNanFromUnsaved)) {
+  const auto* inconclusive = diagnosis.replay.doubt();
+  if (!diagnosis.alarm || inconclusive == nullptr ||
+      (inconclusive->reason != kNonFiniteNotSaved && inconclusive->reason != kNanFromUnsaved)) {
     return kNone;
   }
-  const NonFiniteEvent& alarm = *diagnosis.alarm;
-  const size_t op = doubt->op.value_or(alarm.op);
+  const NonFiniteEvent& event = *diagnosis.alarm;
+  const size_t op = inconclusive->op.value_or(event.op);
   if (!is_known_when_all_is_saved(capture, op))
     return follows_compiled_code(capture, op) ? kRecordEagerly : kNone;
   const auto lacks_bytes = [](const Op& one) {
@@ -98,8 +100,9 @@ Advice advice_to_record_again(const Capture& capture, const Diagnosis& diagnosis
   };
   if (capture.facts.contains(facts::kSavesAll) || std::ranges::none_of(capture.ops, lacks_bytes))
     return kNone;
-  // `--nan` stops only at a step that is trained on, and reads its weights then.
-  const bool would_stop = !alarm.in_evaluation && !alarm.corrupted_buffer &&
+  // `--nan` helps only if its guard would stop the job, and the guard stops only at a training
+  // step.
+  const bool would_stop = !event.in_evaluation && !event.corrupted_buffer &&
                           !capture.facts.contains(facts::kSkippedSteps);
   return would_stop && !capture.facts.contains(facts::kWatchesNan) ? kRecordWithNan : kRecordInFull;
 }
@@ -108,12 +111,12 @@ Advice choose_advice(const Capture& capture, const Diagnosis& diagnosis) {
   const Failed* failure = diagnosis.birth ? &*diagnosis.birth : diagnosis.replay.failure();
   if (const auto& exhaustion = diagnosis.job.out_of_memory)
     return analysis::advice_for_memory(capture, *exhaustion);
-  if (const auto& alarm = diagnosis.alarm) {
+  if (const auto& event = diagnosis.alarm) {
     const Advice again = advice_to_record_again(capture, diagnosis);
-    if (again != kNone && alarm->batch && alarm->batch->result == BatchCheck::Result::kNotFinite)
+    if (again != kNone && event->batch && event->batch->result == BatchCheck::Result::kNotFinite)
       return kFixBatch;
-    if (failure != nullptr ? analysis::follows_from_divergence(capture, alarm->curve, *failure)
-                           : alarm->curve.diverged) {
+    if (failure != nullptr ? analysis::follows_from_divergence(capture, event->curve, *failure)
+                           : event->curve.diverged) {
       return kLowerLearningRate;
     }
     if (again != kNone) return again;

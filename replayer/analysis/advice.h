@@ -2,14 +2,15 @@
 
 #include "formats/trace.h"
 
-// Chooses what to tell the user to try. Each piece of advice is a row with the evidence that it
-// needs, and without that evidence there is none. replayer/report/advice_text.cpp has the words.
+// Chooses the next thing that the user should try, as the last part of a diagnosis. Each piece of
+// advice is a table row that states the evidence it needs, and no advice is given without evidence.
+// The wording is in replayer/report/. These functions run no op.
 namespace torchrepro {
 
 enum class Advice : uint8_t {
   kNone,
 
-  // How the job ended.
+  // Advice that follows from how the job ended.
   kShrinkStep,
   kFreeKeptTensors,
   kFixSetUp,
@@ -22,7 +23,7 @@ enum class Advice : uint8_t {
   kCompareOnGpu,
   kCompareCompiled,
 
-  // Where the value came from.
+  // Advice that follows from where a bad value came from.
   kLookAtFloats,
   kWidenIntegers,
   kEditCopy,
@@ -32,7 +33,7 @@ enum class Advice : uint8_t {
   kCheckCollator,
   kCheckComputation,
 
-  // Labels.
+  // Advice for a bad class label.
   kMapSignedLabels,
   kScaleMask,
   kSeeWhetherFromMinusOne,
@@ -42,13 +43,13 @@ enum class Advice : uint8_t {
   kCheckStrayClass,
   kCheckEncoding,
 
-  // Rows of an embedding.
+  // Advice for a bad index into an embedding.
   kShortenSequences,
   kReplaceNegativeIds,
   kEnlargeTable,
   kCheckVocabulary,
 
-  // Other operands.
+  // Advice for other bad operands.
   kConvertToLong,
   kClampPaddingIndex,
   kCheckSizes,
@@ -63,7 +64,7 @@ enum class Advice : uint8_t {
   kRegularizeMatrix,
   kLearnLogarithm,
 
-  // A NaN or an inf.
+  // Advice for a NaN or an inf.
   kRecordWithNan,
   kRecordInFull,
   kRecordEagerly,
@@ -93,22 +94,24 @@ enum class Advice : uint8_t {
 struct Diagnosis;
 struct Failed;
 
-// From every other finding of the diagnosis. It runs no op.
+// Chooses the advice from the diagnosis's other members, which must be complete.
 Advice choose_advice(const Capture& capture, const Diagnosis& diagnosis);
 
-// For a NaN whose birth was not found: the way of recording that would show it, if there is one.
+// If the op that produced a NaN was not found, returns the way of recording that would reveal that
+// op. Returns kNone if no way would help.
 Advice advice_to_record_again(const Capture& capture, const Diagnosis& diagnosis);
 
-// A negative id or label that a valid one turns into when it is stored in a narrow signed dtype.
+// Describes a valid id or label that became negative when it was stored in a narrow signed dtype.
 struct WrappedInteger {
   int bits = 0;
   int64_t original = 0;
 };
 
-// Nothing unless all of the operand's values fit that dtype, and some bad one is no usual marker.
+// Returns nullopt unless all the operand's values fit such a dtype, and its bad values are not just
+// common markers such as -1 or -100.
 std::optional<WrappedInteger> find_wrapped_integer(const Capture& capture, const Failed& failure);
 
-// The checked operand of an op that needs integers there and was given something else.
+// Returns the name and dtype of a checked operand that must hold integers but has another dtype.
 std::optional<std::pair<std::string_view, DType>> non_integer_operand(const Capture& capture,
                                                                       const Op& op);
 

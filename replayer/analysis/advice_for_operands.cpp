@@ -14,15 +14,16 @@ using ops::Role;
 using ops::Rule;
 using Producer = Origin::Producer;
 
+// The evidence from which the tables below choose the advice for a bad element.
 struct BadOperand {
   const Capture& capture;
   const Op& op;
   const ops::Check& check;
   const Origin& origin;
   double value;
-  double limit;  // 0 if there is none.
+  double limit;  // 0 if the rule has no limit.
   bool is_integer;
-  ValueSummary others;  // All 0 if only the extremes were saved.
+  ValueSummary others;  // All members are 0 if only the extremes were saved.
   bool is_wrapped;
 
   [[nodiscard]] bool was_changed_by(const std::function<bool(const Op&)>& wanted) const {
@@ -43,8 +44,8 @@ bool is_inserted_by_collator(const BadOperand& e) {
   return e.origin.produced_by == Producer::kCollatorInserted;
 }
 
-// A NaN or an inf becomes an end of an integer type. Programs use the upper end as a marker too, so
-// that one counts only if the step made it from floats.
+// Converting a NaN or an inf to an integer gives the type's lowest or highest value. Programs also
+// use the highest value as a marker, so that value counts only if the step computed it from floats.
 bool is_converted_nan(const BadOperand& e) {
   const auto reads_floats = [&](const Op& op) {
     return !std::ranges::all_of(reads_of(e.capture, op), is_discrete, &View::dtype);
@@ -54,7 +55,7 @@ bool is_converted_nan(const BadOperand& e) {
   return (e.value >= 0x1p63 || e.value == INT32_MAX) && e.was_changed_by(reads_floats);
 }
 
-// The negative numbers that people choose for padding, or for a missing or special value.
+// Returns true for the negative numbers that commonly mean padding, or a missing or special value.
 bool is_usual_marker(int64_t value) {
   constexpr int64_t kLowestSmallMarker = -9;
   const bool ends_in_nines = (value - 1) % 100 == 0;
@@ -66,7 +67,7 @@ bool is_negative_marker(const BadOperand& e) {
          e.others.distinct_bad <= 1;
 }
 
-// By arithmetic in the step, so that the data may be sound.
+// Returns true if arithmetic in the step produced the value, in which case the data may be valid.
 bool was_computed(const BadOperand& e) {
   return e.was_changed_by([&](const Op& op) {
     return ops::move_of(e.capture, op) == nullptr && !reads_of(e.capture, op).empty();
@@ -75,19 +76,22 @@ bool was_computed(const BadOperand& e) {
 
 bool was_wrapped(const BadOperand& e) { return e.is_wrapped && !is_padding(e) && !was_computed(e); }
 
-// Beside other bad values, it is more likely one of a range, as in -2 to 2 or in a blurred mask.
+// A marker must be the only bad value. Among other bad values it is more likely part of a range,
+// such as -2 to 2, or the values of a blurred mask.
 bool is_ignore_marker(const BadOperand& e) {
   return (e.value == -1 || e.value == -100 || (e.value == 255 && e.limit < 255)) &&
          e.others.distinct_bad <= 1;
 }
 
-// With -1 there are as many different labels as classes, as in -1, 0 and 1 for three.
+// Returns true if -1 brings the number of distinct labels up to the number of classes, as with -1,
+// 0 and 1 for three classes.
 bool may_count_from_minus_one(const BadOperand& e) {
   return e.value == -1 && e.others.distinct_bad == 1 && e.others.distinct_valid == e.limit - 1 &&
          e.others.largest_valid == e.limit - 2;
 }
 
-// Ignoring such a label would drop one of two classes, and the job would train on the other alone.
+// These two encodings of binary labels must be converted. Ignoring the bad label would drop one
+// class, and the job would train on the other class alone.
 bool is_minus_one_and_one(const BadOperand& e) {
   return e.value == -1 && e.limit <= 2 && e.others.distinct_bad == 1 && !e.has_zero();
 }
@@ -100,18 +104,20 @@ bool is_one_past_last(const BadOperand& e) {
   return e.value == e.limit && e.others.distinct_bad == 1;
 }
 
-// One batch cannot prove it: class 0 may be rare, or may have come earlier. Shifting labels that
-// include 0 ruins the training, so the advice is to look.
+// One batch cannot prove that labels count from 1, since class 0 may be rare or may have come
+// earlier. Shifting labels that include 0 ruins the training, so the advice only asks the user to
+// check.
 bool may_count_from_one(const BadOperand& e) { return is_one_past_last(e) && !e.has_zero(); }
 
-// Several values follow the last class closely.
+// Returns true if several distinct bad values lie just above the last class.
 bool has_more_classes(const BadOperand& e) {
   return e.others.distinct_bad > 1 && e.others.smallest_bad >= e.limit &&
          e.others.largest_bad < e.limit + 2 * e.others.distinct_bad;
 }
 
-// Positions count up from 0, or from 1 or 2 where a padding id comes first. When a model generates
-// text there is one at a time, and then the op that counts shows what it is.
+// Returns true if the indices are position ids. Those count up from 0, or from 1 or 2 where a
+// padding id comes first. A model that generates text has one position at a time, so there the
+// evidence is a counting op such as arange.
 bool are_positions(const BadOperand& e) {
   if (e.value < e.limit) return false;
   const auto counts = [&](const Op& op) { return ops::counts_up(operator_of(e.capture, op).name); };
@@ -119,7 +125,7 @@ bool are_positions(const BadOperand& e) {
          (e.origin.kind == Origin::Kind::kConstant && e.was_changed_by(counts));
 }
 
-// A tokenizer gives each added token the next free id.
+// Returns true if the bad ids look like added tokens, to which a tokenizer gives the next free ids.
 bool is_just_past_table(const BadOperand& e) {
   return e.others.distinct_bad > 0 && e.others.smallest_bad >= e.limit &&
          e.others.largest_bad < e.limit + std::max(e.limit / 100, 4.0);
@@ -127,7 +133,8 @@ bool is_just_past_table(const BadOperand& e) {
 
 bool is_past_end(const BadOperand& e) { return e.value >= e.limit; }
 
-// A sigmoid would spoil what is a probability already, but for its rounding.
+// Returns true for a probability that only rounding has pushed outside 0 to 1. Advising a sigmoid
+// would be wrong for such a value.
 bool is_rounded_past_unit_range(const BadOperand& e) {
   constexpr double kCoarsestRounding = 0x1p-7;
   return e.check.rule == Rule::kProbability && was_computed(e) && e.value >= -kCoarsestRounding &&
@@ -240,7 +247,8 @@ std::optional<WrappedInteger> find_wrapped_integer(const Capture& capture, const
     const int64_t range = int64_t{1} << static_cast<unsigned>(bits);
     const bool fits =
         all.smallest_bad >= -range / 2 && all.largest_bad < 0 && all.largest_valid < range / 2;
-    // Under a much larger bound, hardly any value would have been left as it was.
+    // If the limit is far above the dtype's range, nearly every value would have wrapped, so
+    // wrapping is implausible.
     if (!fits || all.largest_bad + range >= *operand->limit || *operand->limit > 4 * range)
       continue;
     if (all.distinct_bad <= 2 && analysis::is_usual_marker(all.smallest_bad) &&

@@ -2,7 +2,9 @@
 
 #include "replayer/analysis/diagnosis.h"
 
-// The tables behind choose_advice. Only advice.cpp and the files that hold them include this.
+// Declares the tables behind choose_advice. Only advice.cpp and the files that define the tables
+// include this header. To add advice, add an enumerator to Advice, a row to a table, and the
+// wording in replayer/report/.
 namespace torchrepro::analysis {
 
 template <typename Evidence>
@@ -11,7 +13,7 @@ struct AdviceRow {
   bool (*applies)(const Evidence&);
 };
 
-// That of the first row that applies.
+// Returns the advice of the first row that applies, or kNone.
 template <typename Evidence, size_t Count>
 Advice first_that_applies(const AdviceRow<Evidence> (&rows)[Count], const Evidence& evidence) {
   for (const auto& row : rows) {
@@ -20,13 +22,12 @@ Advice first_that_applies(const AdviceRow<Evidence> (&rows)[Count], const Eviden
   return Advice::kNone;
 }
 
-// For a failure that has a bad element.
+// The failure must have a bad element.
 Advice advice_for_bad_element(const Capture& capture, const Failed& failure, const Origin& origin);
 
-// For one that has a NaN or an inf.
+// The failure must have `non_finite` set.
 Advice advice_for_non_finite(const Capture& capture, const Failed& failure, const Origin& origin);
 
-// For a job that ran out of memory.
 Advice advice_for_memory(const Capture& capture, const MemoryExhaustion& exhaustion);
 
 }  // namespace torchrepro::analysis

@@ -25,8 +25,8 @@ bool has_own_cause(const Capture* rank) {
          has_own_op_error(*rank) || rank->facts.contains(facts::kEndedFirst);
 }
 
-// A watchdog aborts from a thread of its own, and may give no reason. A kernel that aborts does so
-// on the main thread, or on one of autograd's.
+// A watchdog aborts from a background thread, and may give no reason. A kernel that aborts does so
+// on the main thread or on an autograd thread.
 bool was_aborted_by_watchdog(const Capture& rank) {
   const auto thread = fact(rank, facts::kCrashedThread);
   return rank.end.kind == ProcessEnd::Kind::kSignal && rank.end.signal == SIGABRT &&
@@ -34,7 +34,8 @@ bool was_aborted_by_watchdog(const Capture& rank) {
          !thread.starts_with("pt_autograd");
 }
 
-// A rank that has not called in a group is known to belong to it only if all ranks do.
+// Returns the ranks in the call's process group. A rank that has made no call in the group is known
+// to be a member only if the group spans all ranks.
 std::vector<const Capture*> members_of(const Collective& call, Job job) {
   std::vector<const Capture*> members;
   for (const Capture* rank : job) {
@@ -58,8 +59,9 @@ bool agree(const Collective& left, const Collective& right) {
          (left.elements == Collective::kAnyCount || left.dtype == right.dtype);
 }
 
-// Whether the rank has made the same call from the same line before, after the same other one.
-bool is_habit(const Capture& rank, const Collective& call) {
+// Returns true if the rank has made the same call from the same line before, with the same call
+// preceding it.
+bool has_called_before(const Capture& rank, const Collective& call) {
   const auto same = [&](const Collective& left, const Collective& right) {
     return agree(left, right) && left.group == right.group &&
            source_of(rank, left.frame) == source_of(rank, right.frame);
@@ -72,10 +74,10 @@ bool is_habit(const Capture& rank, const Collective& call) {
   return false;
 }
 
-void judge_by_habit(const std::vector<RankCall>& calls, CollectiveMismatch& mismatch) {
+void judge_by_history(const std::vector<RankCall>& calls, CollectiveMismatch& mismatch) {
   std::vector<const Capture*> unusual;
   for (const auto& [rank, call] : calls) {
-    if (!is_habit(*rank, *call)) unusual.push_back(rank);
+    if (!has_called_before(*rank, *call)) unusual.push_back(rank);
   }
   if (unusual.empty() || unusual.size() == calls.size()) return;
   mismatch.differing = std::move(unusual);
@@ -93,7 +95,7 @@ void judge_by_majority(CollectiveMismatch& mismatch) {
     mismatch.evidence = Evidence::kMinority;
     return;
   }
-  judge_by_habit(mismatch.calls, mismatch);
+  judge_by_history(mismatch.calls, mismatch);
 }
 
 std::optional<CollectiveMismatch> find_unequal_calls(Job job) {
@@ -116,7 +118,7 @@ std::optional<CollectiveMismatch> find_unequal_calls(Job job) {
   return std::nullopt;
 }
 
-// The ranks that have not come as far as `waiter` in the group of this call.
+// Finds the ranks that have made fewer calls than `waiter` in the process group of `call`.
 std::optional<CollectiveMismatch> find_absent(const Capture& waiter, const Collective& call,
                                               Job job) {
   const auto members = members_of(call, job);
@@ -153,11 +155,12 @@ std::optional<CollectiveMismatch> find_call_not_joined(Job job) {
       break;
     }
   }
-  // Where ranks timed out waiting for each other, being absent does not tell them apart.
+  // If the ranks timed out waiting for each other, each is absent from another rank's call, so
+  // absence blames none of them.
   if (deadlock && waits.size() > 1) {
     deadlock->differing.clear();
     deadlock->evidence = Evidence::kNone;
-    judge_by_habit(waits, *deadlock);
+    judge_by_history(waits, *deadlock);
   }
   return deadlock;
 }
@@ -172,7 +175,7 @@ bool waited_in_vain(const Capture* rank, Job job) {
 
 std::optional<CollectiveMismatch> find_collective_mismatch(Job job) {
   if (std::ranges::any_of(job, has_own_cause)) return std::nullopt;
-  // An exception or an exit code that came first explains why its rank is missing.
+  // A rank's own exception or exit code already explains why the rank is absent.
   const auto explains_itself = [](const Capture* rank) {
     return is_non_op_error(*rank) && !finished(rank);
   };

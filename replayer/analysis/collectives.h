@@ -4,41 +4,44 @@
 
 #include "formats/trace.h"
 
-// Compares the collectives that the ranks of one job called, to find where they went different
-// ways. It runs no op. Its results point into the captures.
+// Compares the collectives that the ranks of one job called, to find the first call on which the
+// ranks disagree. ranks.cpp calls these functions. They run no op, and their results point into the
+// captures.
 namespace torchrepro {
 
 struct RankCall {
   const Capture* rank = nullptr;
-  const Collective* call = nullptr;  // Null if it made no such call.
+  const Collective* call = nullptr;  // Null if the rank made no such call.
 };
 
 struct CollectiveMismatch {
   enum class Kind : uint8_t { kOtherOp, kOtherSize, kNotJoined };
 
-  // Why some ranks are taken to be those that differ.
+  // Says why the ranks in `differing` are blamed rather than the other ranks.
   enum class Evidence : uint8_t {
     kNone,
-    kAbsent,    // Others waited for them.
+    kAbsent,    // The other ranks waited for these ranks.
     kMinority,  // Most ranks agree with each other.
-    kHabit,     // The others did as they had done before at this point, and these did not.
+    kHabit,     // Only these ranks departed from their own earlier sequence of calls.
   };
 
   Kind kind = Kind::kNotJoined;
-  int64_t number = 0;           // Of the first call in the group that is not the same on all ranks.
-  std::vector<RankCall> calls;  // That call, for each rank of the group.
+  // The number, within its process group, of the first call that differs between ranks.
+  int64_t number = 0;
+  std::vector<RankCall> calls;  // That call as each rank of the group made it.
   std::vector<const Capture*> differing;
   Evidence evidence = Evidence::kNone;
 };
 
-// Nothing if the ranks agree, or if one failed for a reason of its own and the rest only followed.
+// Returns nullopt if the ranks agree, or if one rank failed for an unrelated reason and the others
+// only failed as a result.
 std::optional<CollectiveMismatch> find_collective_mismatch(std::span<const Capture* const> job);
 
-// Whether the rank waited for a peer in vain: it timed out, or it was in a collective that a peer
-// had not joined when it stalled or when a watchdog's thread aborted it.
+// Returns true if the rank waited for a peer that never came. Either the rank timed out, or it
+// stalled or was aborted by a watchdog thread inside a collective that a peer had not joined.
 bool waited_in_vain(const Capture* rank, std::span<const Capture* const> job);
 
-// Whether another rank has yet to join this rank's last collective.
+// Returns true if another rank has yet to join this rank's last collective.
 bool waits_in_last_collective(const Capture& rank, std::span<const Capture* const> job);
 
 }  // namespace torchrepro

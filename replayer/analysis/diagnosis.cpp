@@ -21,8 +21,9 @@ constexpr double kQuickTimeout = 60;
 constexpr double kQuickSecondsForRecomputing = 15;
 constexpr double kSecondsForRecomputing = 120;
 
-// What a replay may allocate beside a job that is still running, so that this process and the
-// replay together take no more than the job itself. 0 if the job has ended.
+// Returns how many bytes a replay may allocate while the job is still running, so that this process
+// and the replay together use no more than the job's peak. Returns 0, the default cap, if the job
+// has ended.
 int64_t memory_beside_job(const Capture& capture) {
   constexpr int64_t kLeast = 32 << 20;
   // The limit also counts the stacks of the replay's threads, which stay almost untouched.
@@ -54,7 +55,7 @@ Diagnosis diagnose_failure(const Capture& capture, const ReplayOptions& options,
                            Depth depth) {
   Diagnosis diagnosis = diagnosis_of(capture, options.mode, std::move(replay));
   const Failed* failure = diagnosis.replay.failure();
-  // Weights that have diverged overflow on whichever sample comes next.
+  // After training has diverged, the weights overflow on any sample, so no sample is to blame.
   const bool diverged =
       failure != nullptr && diagnosis.alarm &&
       analysis::follows_from_divergence(capture, diagnosis.alarm->curve, *failure);
@@ -77,7 +78,7 @@ Diagnosis diagnose_failure(const Capture& capture, const ReplayOptions& options,
       diagnosis.birth = first_nan_behind_bad_element(capture, *failure, options);
     }
   }
-  if (!diverged) add_fault(capture, diagnosis);
+  if (!diverged) add_batch_defect(capture, diagnosis);
   diagnosis.advice = choose_advice(capture, diagnosis);
   return diagnosis;
 }

@@ -7,8 +7,9 @@
 #include "replayer/analysis/nan/non_finite_event.h"
 #include "replayer/analysis/samples/origin.h"
 
-// Runs the analyses on a capture, and gathers their findings for report/. They use child
-// processes, so the rules of replayer/analysis/replay.h hold for the caller.
+// The entry point of the analyses. A command calls one of these functions with a capture, and
+// passes the Diagnosis to replayer/report/. The analyses run in child processes, so the caller must
+// follow the rules in replayer/analysis/replay.h.
 namespace torchrepro {
 
 struct Diagnosis {
@@ -16,27 +17,31 @@ struct Diagnosis {
   Replay replay;
   JobEnd job;
   std::optional<NonFiniteEvent> alarm;
-  // The rest is about the replay's failure, if it has one.
+  // `origin`, `recomputation` and `first_nan` describe the replay's failure, if there is one.
   Origin origin;
   Recomputation recomputation;
-  std::optional<Failed> birth;  // Of the bad value, if that is a NaN or an inf.
+  // If the bad element is a NaN or an inf, this names the op that produced it.
+  std::optional<Failed> birth;
   Advice advice = Advice::kNone;
-  // What is wrong with the batch, if its samples may explain the job's failure.
+  // Says what is wrong with the batch, if the batch's samples may explain the job's failure.
   std::optional<BatchDefect> fault;
-  const SampleFindings* findings = nullptr;  // The capture's, if they are about that fault.
+  // Points to the capture's sample findings, if they are about that batch defect.
+  const SampleFindings* findings = nullptr;
 };
 
-// The result points into the capture.
+// Replays the capture in `options.mode`, and explains the failure. The result points into the
+// capture.
 Diagnosis diagnose(const Capture& capture, const ReplayOptions& options);
 
-// For `record`, while the user waits. It looks for the failure among the saved operands, without
-// running the model, unless the capture is of a NaN or an inf.
+// Gives the quick diagnosis that `record` prints while the user waits. It looks for the failure in
+// the saved checked operands, and replays the whole model only if the capture is of a NaN or an
+// inf.
 Diagnosis diagnose_quickly(const Capture& capture);
 
-// Looks into the failure of a replay as diagnose_quickly does.
+// Explains the failure of an existing replay, with the same short limits as the overload above.
 Diagnosis diagnose_quickly(const Capture& capture, const ReplayOptions& options, Replay replay);
 
-// For a replay that has been made already. Its failure is not looked into.
+// Wraps an existing replay in a Diagnosis, without tracing its failure or choosing advice.
 Diagnosis diagnosis_of(const Capture& capture, Mode mode, Replay replay);
 
 }  // namespace torchrepro

@@ -34,19 +34,21 @@ std::optional<size_t> last_writer(const Capture& capture, size_t before, const V
   return std::nullopt;
 }
 
-// One replay that computes the operand on the CPU. Most failures need no more than that.
+// Computes the operand in a single CPU replay, which settles most failures. kDiverged here only
+// means that the CPU's values are valid.
 Result recompute_once(const Capture& capture, size_t last, const ops::CheckedOperand& operand) {
-  // Without what was saved of it, so that it stays unknown if it cannot be computed.
-  Capture without_witness = capture;
-  for (auto& op : without_witness.ops) {
+  // The operand's snapshots are removed, so that the operand stays unknown if it cannot be
+  // computed.
+  Capture without_operand = capture;
+  for (auto& op : without_operand.ops) {
     op.extremes.clear();
     std::erase_if(op.snapshots, [&](const Snapshot& snapshot) {
       return snapshot.kind == SnapshotKind::kDerived &&
              snapshot.view.storage == operand.view.storage;
     });
   }
-  replayer::Observer nobody;
-  Interpreter interpreter(without_witness, kRecomputeOnCpu, Depth::kKnown, c10::kCPU, nobody);
+  replayer::Observer no_observer;
+  Interpreter interpreter(without_operand, kRecomputeOnCpu, Depth::kKnown, c10::kCPU, no_observer);
   interpreter.run_up_to(last);
   auto& memory = interpreter.memory();
   if (!is_known(memory.certainty(operand.view))) return Result::kUnknown;
@@ -55,15 +57,16 @@ Result recompute_once(const Capture& capture, size_t last, const ops::CheckedOpe
   return bad ? Result::kBadOnCpuToo : Result::kDiverged;
 }
 
-// Takes a CPU replay and an observed one through the trace together, and compares what each op
-// reads. The observed one runs on a device, or else goes by the values that the job saved.
+// Runs a reference replay on the CPU and an observed replay in lockstep, and compares the inputs of
+// each op. The observed replay runs on a device, or else runs on the CPU and prefers the values
+// that the job saved.
 class DivergenceSearch {
  public:
   DivergenceSearch(const Capture& capture, const ReplayOptions& observed, c10::Device target)
       : capture_(capture),
         on_device_(!target.is_cpu()),
-        reference_(capture, kRecomputeOnCpu, Depth::kKnown, c10::kCPU, nobody_),
-        observed_(capture, observed, Depth::kKnown, target, nobody_),
+        reference_(capture, kRecomputeOnCpu, Depth::kKnown, c10::kCPU, no_observer_),
+        observed_(capture, observed, Depth::kKnown, target, no_observer_),
         perturbed_(capture) {}
 
   Recomputation run(size_t last, const ops::CheckedOperand& operand) {
@@ -81,7 +84,7 @@ class DivergenceSearch {
         }
       }
       for (auto* interpreter : all) {
-        is_needed ? interpreter->step(index) : interpreter->pass_over(index);
+        is_needed ? interpreter->step(index) : interpreter->invalidate_outputs(index);
         interpreter->release(index);
       }
     }
@@ -96,8 +99,9 @@ class DivergenceSearch {
   }
 
  private:
-  // With a mask, only those elements count, each against its own tolerance. Without one, any counts
-  // that exceeds the largest: a tie that no perturbed replay broke must not be taken for a fault.
+  // If the mask `only` is defined, compares the selected elements, each against its own tolerance.
+  // Otherwise compares all elements against the largest tolerance, so that a near-tie which no
+  // perturbed replay happened to flip is not mistaken for a wrong kernel.
   std::optional<Divergence> find_difference(size_t reader, const View& view,
                                             const at::Tensor& only) {
     if (element_count(view.sizes) == 0 || info(view.dtype).kind == NumberKind::kComplex ||
@@ -130,8 +134,8 @@ class DivergenceSearch {
 
   const Capture& capture_;
   bool on_device_;
-  bool could_judge_ = false;  // Whether the last difference lay within a finite tolerance.
-  replayer::Observer nobody_;
+  bool could_judge_ = false;  // True if the last difference was within a finite tolerance.
+  replayer::Observer no_observer_;
   Interpreter reference_;
   Interpreter observed_;
   analysis::PerturbedReplays perturbed_;
@@ -146,7 +150,8 @@ Recomputation compare_in_child(const Capture& capture, const Failed& failure,
     const auto target = replayer::enter_mode(capture, options);
     const Result once = target ? recompute_once(capture, *failure.op, *operand) : Result::kUnknown;
     if (once != Result::kDiverged) return {once};
-    // Never destroyed: freeing the tensors of a dead device may abort the process.
+    // The search is never destroyed, because freeing the tensors of a dead device may abort the
+    // process.
     static auto* const comparison = new DivergenceSearch(capture, options, *target);
     return comparison->run(*failure.op, *operand);
   });
@@ -166,11 +171,13 @@ Recomputation recompute_bad_value(const Capture& capture, const Failed& failure,
                                   const ReplayOptions& options) {
   auto found = compare_in_child(capture, failure, options.in_mode(Mode::kCpu));
   if (!found.divergence) return found;
-  // An extension's kernel fills the zeros that it is handed, and no op shows that.
+  // If a factory op such as zeros was the last writer, an extension's unrecorded kernel probably
+  // filled the tensor.
   const Op& writer = capture.ops[found.divergence->op];
   if (reads_of(capture, writer).empty()) return {};
   if (!device_of(capture, writer).is_cpu()) return found;
-  // NumPy may have written to the host's tensor, or a device's wrong value may have gone into it.
+  // The last writer ran on the host. NumPy may have changed the tensor, or a wrong value from a
+  // device may have gone into it.
   const auto computes_on_device = [&](size_t index) {
     const Op& op = capture.ops[index];
     return !device_of(capture, op).is_cpu() && ops::move_of(capture, op) == nullptr;

@@ -3,41 +3,42 @@
 #include "replayer/analysis/outcome.h"
 #include "replayer/engine/options.h"
 
-// A bad value that a device computed may be the fault of a kernel, and not of the program. These
-// compute it again on the CPU from the saved inputs. They run in child processes, so the rules of
-// replayer/analysis/replay.h hold for the caller.
+// Decides whether a bad value that a device computed comes from the program or from a wrong kernel,
+// by computing the value again on the CPU from the saved inputs. The diagnosis and `compare` call
+// these functions. They fork, so the caller must follow the rules in replayer/analysis/replay.h.
 namespace torchrepro {
 
-// The first value on the way to a bad one that differs between a device and the CPU by more than
-// rounding explains.
+// Describes the first value, among those that lead to the bad value, that differs between the
+// device and the CPU by more than rounding explains.
 struct Divergence {
-  size_t op = 0;  // That wrote it.
+  size_t op = 0;  // The op that wrote the value.
   Shape position;
   Number on_device;
   Number on_cpu;
-  // The op has returned it again on this machine's device. Without that, the value is the one that
-  // the job saved, and code that is not recorded may have written it.
+  // True if the op returned this value again on this machine's device. Otherwise the value comes
+  // from a snapshot, and code that was not recorded may have written it.
   bool repeated = false;
 };
 
 struct Recomputation {
   enum class Result : uint8_t {
     kNotNeeded,       // No device computed the value.
-    kUnknown,         // Its inputs were not saved, or the search did not finish.
-    kBadOnCpuToo,     // The program makes it.
-    kWithinRounding,  // The CPU's is valid, but only just.
+    kUnknown,         // The inputs were not saved, or the search did not finish.
+    kBadOnCpuToo,     // The CPU computes a bad value too, so the program is wrong.
+    kWithinRounding,  // The CPU's value is valid, but rounding explains the difference.
     kDiverged,
   };
 
   Result result = Result::kNotNeeded;
-  std::optional<Divergence> divergence;  // With kDiverged.
+  std::optional<Divergence> divergence;  // Set only for kDiverged.
 };
 
-// Compares the CPU's values with those that the job saved.
+// Compares the CPU's values with the values that the job saved.
 Recomputation recompute_bad_value(const Capture& capture, const Failed& failure,
                                   const ReplayOptions& options);
 
-// Compares them with this machine's device instead. Nothing unless that makes the value bad again.
+// Compares the CPU's values with the values that this machine's device computes. Returns nullopt
+// unless the device produces a bad value again.
 std::optional<Divergence> find_wrong_kernel(const Capture& capture, const Failed& failure,
                                             const ReplayOptions& options);
 

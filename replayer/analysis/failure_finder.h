@@ -6,15 +6,15 @@
 
 namespace torchrepro::analysis {
 
-// Watches a replay, and decides whether an error in it is the job's failure or only the replay's
-// own. An error counts if a bad element explains it, if the job raised in that op too, or if it
-// repeats the job's device error. replayer/analysis/replay.cpp runs it in a child process.
+// Observes a replay, and decides whether an error is the job's failure or only an artifact of the
+// replay. An error is the job's failure if a bad element explains it, if the job raised in the same
+// op, or if it repeats the job's device error. replay.cpp runs the finder in a child process.
 class FailureFinder final : private replayer::Observer {
  public:
   FailureFinder(const Capture& capture, const ReplayOptions& options, Depth depth,
                 c10::Device target, replayer::Progress& progress);
 
-  // Call it once.
+  // Replays the trace up to the failure. Call it only once.
   Outcome run();
 
  private:
@@ -31,9 +31,9 @@ class FailureFinder final : private replayer::Observer {
   void evaluate_nan_check(size_t op);
   void blame_bad_element(const Call& call, const std::string& message, bool may_crash);
   void judge_dead_device(const std::string& message, const Call& call, bool inputs_known);
-  void leave_undecided(Inconclusive::Reason reason, std::optional<size_t> op = {},
-                       const std::string& detail = "");
-  [[nodiscard]] std::string own_message(const Call& call) const;
+  void note_inconclusive(Inconclusive::Reason reason, std::optional<size_t> op = {},
+                         const std::string& detail = "");
+  [[nodiscard]] std::string message_for_bad_element(const Call& call) const;
   [[nodiscard]] bool used_no_placeholders() const {
     return interpreter_.progress().on_placeholders == 0;
   }
@@ -45,9 +45,11 @@ class FailureFinder final : private replayer::Observer {
   Inputs watched_inputs_;
   bool device_dead_ = false;
   std::optional<Failed> failure_;
-  // A bad element that the job's kernel took. It is the answer only if no op fails outright.
+  // Holds a bad element that the job's kernel accepted. It is the outcome only if no op fails
+  // outright.
   std::optional<Failed> unnoticed_;
-  std::optional<Inconclusive> undecided_;  // The first reason why a pass would not be sure.
+  // Holds the first reason why a replay without a failure does not count as passed.
+  std::optional<Inconclusive> inconclusive_;
 };
 
 }  // namespace torchrepro::analysis

@@ -32,7 +32,8 @@ std::optional<size_t> find_fatal_op(const Capture& capture) {
   return found == ops.end() ? std::nullopt : std::optional<size_t>(found - ops.begin());
 }
 
-// A scalar on the host may be mixed with tensors of any device.
+// Returns the op's tensor arguments if they are on more than one device. Host scalars are left out,
+// since they may be mixed with tensors of any device.
 std::vector<PlacedTensor> find_misplaced(const Capture& capture, size_t index) {
   const Op& op = capture.ops[index];
   std::vector<PlacedTensor> tensors;
@@ -53,8 +54,8 @@ std::vector<PlacedTensor> find_misplaced(const Capture& capture, size_t index) {
   return std::ranges::any_of(tensors, is_elsewhere) ? tensors : std::vector<PlacedTensor>();
 }
 
-// The batch's tensors come before the weights, which are seldom the odd ones.
-std::vector<MadeTensor> find_made(const Capture& capture, const Op& op) {
+// Lists weights last, since a weight is seldom the tensor with the wrong shape or dtype.
+std::vector<MadeTensor> find_rejected_tensors(const Capture& capture, const Op& op) {
   std::vector<MadeTensor> tensors;
   for (size_t i = 0; i < op.arguments.size(); ++i) {
     const auto& parameter = operator_of(capture, op).parameters[i].name;
@@ -80,7 +81,7 @@ std::vector<MadeTensor> find_made(const Capture& capture, const Op& op) {
 Device exhausted_device(const Capture& capture, std::optional<size_t> fatal_op) {
   if (fatal_op) return device_of(capture, capture.ops[*fatal_op]);
   if (capture.end.error == ErrorKind::kHostOutOfMemory) return {};
-  // The list has the largest first.
+  // Capture::live is sorted with the largest entry first.
   const auto found = std::ranges::find_if_not(capture.live, &Device::is_cpu, &LiveTensors::device);
   return found != capture.live.end() ? found->device : Device();
 }
@@ -118,12 +119,12 @@ JobEnd examine_job_end(const Capture& capture) {
   if (end.fatal_op) {
     const Op& op = capture.ops[*end.fatal_op];
     end.error_is_late = op.error_kind == ErrorKind::kDeviceFault && !capture.end.devices_healthy;
-    // Of what a custom op raises, nothing is known.
+    // A custom op may raise for any reason, so its error is not taken for an argument error.
     end.refused = raised_by_itself(op) && operator_of(capture, op).effect != Effect::kExternal &&
                   (error == ErrorKind::kOther || wrong_device);
     if (error == ErrorKind::kMisplacedTensor)
       end.misplaced = find_misplaced(capture, *end.fatal_op);
-    if (end.refused && !wrong_device) end.made = find_made(capture, op);
+    if (end.refused && !wrong_device) end.made = find_rejected_tensors(capture, op);
   } else {
     end.refused = wrong_device;
     const auto traceback = fact(capture, facts::kTraceback);
@@ -143,8 +144,9 @@ JobEnd examine_job_end(const Capture& capture) {
   if (full) end.out_of_memory = find_memory_holders(capture, end.fatal_op);
   end.errors_are_prompt = capture.end.devices_healthy || uses_only_cpu(capture);
   const auto is_launch = [](const Operator& op) { return is_opaque_launch(op); };
-  // An error in compiled code ends its entry in the trace, and so is not plain. A fault in it is
-  // ruled out only by a check of the devices.
+  // An exception in compiled code is recorded on the launch's trace entry, so is_non_op_error
+  // excludes it. A device fault in compiled code is ruled out only by a health check of the
+  // devices.
   end.plain = is_non_op_error(capture) && !end.caught_op && !end.set_up_problem &&
               (end.errors_are_prompt || std::ranges::none_of(capture.operators, is_launch));
   return end;
@@ -168,7 +170,7 @@ SavedBytes count_saved(const Capture& capture) {
     for (const auto& snapshot : op.snapshots) {
       count.saved += snapshot.bytes.size();
       if (!snapshot.bytes.empty() || snapshot.kind == SnapshotKind::kDerived) continue;
-      // A weight is left out once in each step, and is still one tensor.
+      // A weight is left out again in each step, but counts as one tensor.
       if (!seen.emplace(snapshot.view.storage, extent(snapshot.view).begin).second) continue;
       count.unsaved += byte_count(snapshot.view);
       ++count.unsaved_tensors;

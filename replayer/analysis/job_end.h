@@ -3,10 +3,11 @@
 #include "formats/trace.h"
 #include "replayer/doctor/rules.h"
 
-// What a capture says of how its job ended, without a replay. Ops are named by their indices.
+// Works out how the job ended from the capture alone, without a replay, so any process may call
+// these functions. Ops are named by their indices in Capture::ops.
 namespace torchrepro {
 
-// One tensor argument of an op that refused to mix devices.
+// Describes one tensor argument of an op that raised because its tensors were on different devices.
 struct PlacedTensor {
   std::string parameter;
   Device device;
@@ -14,13 +15,14 @@ struct PlacedTensor {
   std::optional<size_t> made_by;
 };
 
-// Arguments of an op that lie in one storage, and what allocated that.
+// Describes a tensor that was passed to an op with an argument error, and whose allocation site is
+// known. Arguments with the same storage and shape share one entry.
 struct MadeTensor {
   std::vector<std::string> parameters;
-  View view;  // The first of them.
+  View view;  // The view of the first of those arguments.
 };
 
-// Live tensors that one op made on one source line.
+// Sums up the live tensors that one op allocated on one source line.
 struct MemoryHolder {
   int64_t bytes = 0;
   int64_t count = 0;
@@ -30,7 +32,7 @@ struct MemoryHolder {
 
 struct MemoryExhaustion {
   Device device;
-  std::vector<MemoryHolder> holders;  // The largest first.
+  std::vector<MemoryHolder> holders;  // Sorted with the largest first.
 
   // An op that names a device without its index means the current one.
   [[nodiscard]] bool is_on(const Device& other) const {
@@ -39,16 +41,18 @@ struct MemoryExhaustion {
 };
 
 struct JobEnd {
-  // In which the error came out, or which was running on the thread that died.
+  // The op that raised the job's error, or that was running on the thread that died.
   std::optional<size_t> fatal_op;
-  std::optional<size_t> last_op;    // Of that thread.
-  std::optional<size_t> caught_op;  // Whose error the job was handling, and had caught.
-  bool error_is_late = false;       // The fatal op may only have met an earlier op's fault.
-  bool refused = false;             // A call refused its arguments, and no device had a fault.
-  bool plain = false;               // No op, device or compiled code is known to have had a part.
-  bool errors_are_prompt = false;   // No device can have held back an op's error.
+  std::optional<size_t> last_op;    // The last op of the thread that failed.
+  std::optional<size_t> caught_op;  // The op whose error the job had caught and was handling.
+  bool error_is_late = false;       // The fatal op may only have reported an earlier op's error.
+  bool refused = false;             // A call rejected its arguments, and no device had a fault.
+  bool plain = false;               // No op, device or compiled code is known to be involved.
+  bool errors_are_prompt = false;   // No device can have delayed an op's error.
+  // Lists the fatal op's tensors, if the op raised because they were on different devices.
   std::vector<PlacedTensor> misplaced;
-  std::vector<MadeTensor> made;  // The tensors that a call refused.
+  // Lists the fatal op's tensors, if the op rejected their shapes or dtypes.
+  std::vector<MadeTensor> made;
   std::optional<MemoryExhaustion> out_of_memory;
   std::optional<Finding> set_up_problem;
 };
@@ -56,7 +60,8 @@ struct JobEnd {
 // The result points into the capture.
 JobEnd examine_job_end(const Capture& capture);
 
-// The runs of compiled code in which the job may have failed, as Op::graph_run counts them.
+// Returns the runs of Inductor graphs in which the job may have failed, numbered as in
+// Op::graph_run.
 std::vector<uint32_t> suspect_compiled_runs(const Capture& capture);
 
 struct SavedBytes {

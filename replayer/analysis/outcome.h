@@ -7,62 +7,70 @@
 #include "replayer/engine/bad_element.h"
 #include "replayer/engine/certainty.h"
 
-// What a replay finds, as plain values. The analyses make them, and report/ puts them into words.
+// The results of a replay, as plain values. The analyses produce them in child processes, and
+// replayer/report/ and the minimizer read them.
 namespace torchrepro {
 
-// A NaN or inf that has done harm. Its position and count are within one tensor of the op.
+// Describes a NaN or an inf that reached a value that matters, such as the loss. `position` and
+// `count` refer to one tensor of the failure's op.
 struct NonFinite {
   enum class Source : uint8_t {
-    kUntraced,        // The op is the recorder's alarm: the birth has not been found.
-    kMade,            // By the op.
-    kAlreadyInInput,  // From the batch or an older tensor, and the op is the first to compute with
-                      // it.
-    kReceived,        // From another rank, through the op.
+    kUntraced,  // The op is a NaN check, and the op that produced the value has not been found.
+    kMade,      // The op produced the value.
+    // The value came with the batch or an older tensor, and the op is the first to compute with it.
+    kAlreadyInInput,
+    kReceived,  // The op is a collective, and received the value from another rank.
   };
 
   Source source = Source::kUntraced;
   double value = 0;
-  size_t tensor = 0;  // An index into what the op writes if made or received, else into its reads.
+  // Indexes the op's writes for kMade and kReceived, and the op's reads otherwise.
+  size_t tensor = 0;
   Shape position;
   int64_t count = 0;
-  // For an elementwise op, the element of each argument that gave it.
+  // Lists, for an elementwise op, each argument's name and its element at `position`.
   std::vector<std::pair<std::string, double>> operands;
-  std::vector<size_t> spread_by;    // The ops between this one and the alarm, in order.
-  std::optional<double> made_from;  // The inf, such as a mask's, that the op turned into a NaN.
+  // Lists the later ops that carried the value to where it was noticed, in order.
+  std::vector<size_t> spread_by;
+  // Holds the inf that the op turned into a NaN, such as a mask's -inf.
+  std::optional<double> made_from;
 };
 
 struct Passed {};
 
 struct Failed {
-  std::optional<size_t> op;  // Unknown if a device reported it some time later.
-  std::string message;       // The kernel's error, or ours where it gives none.
+  std::optional<size_t> op;  // Absent if a device reported the error asynchronously.
+  std::string message;       // The kernel's error, or torchrepro's text if there is none.
   std::optional<BadElement> bad_element;
-  Certainty certainty = Certainty::kExact;  // Of the values that decided it.
-  bool may_crash = false;  // The kernel gives no error of its own, so the message is ours.
+  // The certainty of the values that the failure depends on.
+  Certainty certainty = Certainty::kExact;
+  // The kernel crashed, or might crash on the bad element, instead of raising an error. torchrepro
+  // wrote the message.
+  bool may_crash = false;
   std::optional<NonFinite> non_finite;
-  bool unnoticed = false;  // The job's kernel took the bad element, and the job went on.
+  bool unnoticed = false;  // The job's kernel accepted the bad element, and the job continued.
   ErrorKind error_kind = ErrorKind::kOther;
 };
 
 struct Inconclusive {
-  // Each comment says what `detail` holds.
+  // Where a reason has a `detail`, its comment says what the detail holds.
   enum class Reason : uint8_t {
     kNoGpu,
-    kKilled,                 // The signal.
-    kCrashedOnDevice,        // The signal.
-    kCrashedOnPlaceholders,  // The signal.
-    kTimedOut,               // The seconds.
+    kKilled,                 // The signal's name.
+    kCrashedOnDevice,        // The signal's name.
+    kCrashedOnPlaceholders,  // The signal's name.
+    kTimedOut,               // The timeout in seconds.
     kOutOfMemory,
-    kError,                // What stopped the replay, or what kept an op from being called.
+    kError,                // The error that stopped the replay, or kept an op from running.
     kOperandNotSaved,      // The operand's name.
-    kInputsNotSaved,       // Those of the op that raised in the job.
+    kInputsNotSaved,       // The inputs of the op that raised in the job are unknown.
     kDifferentError,       // The op's error.
     kFaultOnPlaceholders,  // The device's error.
-    kNonFiniteNotSaved,    // The values behind the alarm of `--nan`.
-    kNanFromUnsaved,       // The value.
-    kNanNotRepeated,       // The value.
+    kNonFiniteNotSaved,    // The tensors that the NaN check reads are unknown.
+    kNanFromUnsaved,       // The NaN or inf, as text.
+    kNanNotRepeated,       // The NaN or inf, as text.
     kNanOlderThanTrace,
-    kNanNotTraced,     // The alarm's message.
+    kNanNotTraced,     // The NaN check's message.
     kNotShownByOneOp,  // The failure's message.
     kNotCutOut,
   };
@@ -90,7 +98,8 @@ struct Replay {
   }
 };
 
-// The operand that holds a failure's bad element, if it has one.
+// Returns the checked operand that holds the failure's bad element, or nullopt if the failure has
+// no bad element.
 inline std::optional<ops::CheckedOperand> operand_of(const Capture& capture,
                                                      const Failed& failure) {
   if (!failure.op || !failure.bad_element) return std::nullopt;

@@ -16,26 +16,28 @@ namespace {
 // Ranks may wait this long for a peer that has gone: it is the default timeout of gloo.
 constexpr int64_t kLongestWait = 31 * 60 * int64_t{1'000'000'000};
 
-// A process that is killed is noticed a moment after its peers have missed it.
+// The collector notices a killed process slightly later than the process's peers do.
 constexpr int64_t kNoticeNanoseconds = 200'000'000;
 
-// From the likeliest cause to the least. A rank that hangs is stopped by the launcher only after
-// its peers have given up waiting for it.
+// Ranks a process from the likeliest cause of the job's failure to the least likely. kWasStopped
+// precedes kMissedPeer, because the launcher stops a hung rank only after its peers have given up
+// waiting.
 enum class Role : uint8_t {
   kFailed,
   kFailedOutsideOps,
   kWasStopped,
   kMissedPeer,
   kLauncher,
-  kWentOn
+  kContinued
 };
 
 Role role_of(const Capture& capture) {
   using enum ProcessEnd::Kind;
   if (capture.end.kind == kNonFinite && capture.facts.contains(facts::kWentOn))
-    return Role::kWentOn;
-  if (capture.facts.contains(facts::kRequestedStep)) return Role::kWentOn;
-  // Helpers die of broken pipes, and their parent exits, once the process that matters has failed.
+    return Role::kContinued;
+  if (capture.facts.contains(facts::kRequestedStep)) return Role::kContinued;
+  // Helper processes die of broken pipes, and their parent exits, after the process that matters
+  // has failed.
   if (is_non_op_error(capture) && !capture.facts.contains(facts::kRank))
     return Role::kFailedOutsideOps;
   if (!is_secondary_failure(capture)) return Role::kFailed;
@@ -44,12 +46,11 @@ Role role_of(const Capture& capture) {
   return kind == kLostPeer || kind == kPeerTimeout ? Role::kMissedPeer : Role::kWasStopped;
 }
 
-// Nanoseconds since 1970, or 0.
 int64_t failed_at(const Capture& capture) {
   return std::max<int64_t>(parse_integer(fact(capture, facts::kFailedAt)).value_or(0), 0);
 }
 
-// Its last step, and whether it had got to a collective in it.
+// Returns the process's last step, and whether the process had reached a collective in that step.
 std::pair<int64_t, bool> progress_of(const Capture& capture) {
   if (capture.ops.empty()) return {};
   const int64_t step = capture.ops.back().step;
@@ -61,16 +62,18 @@ std::pair<int64_t, bool> progress_of(const Capture& capture) {
 auto order_of(const Capture& capture) {
   const Role role = role_of(capture);
   const bool vanished = capture.end.kind == ProcessEnd::Kind::kVanished;
-  // Those that were stopped while they waited are ahead of the one that they waited for.
+  // Ranks that were stopped while they waited have made more progress than the rank that they
+  // waited for.
   const auto progress =
       role == Role::kWasStopped ? progress_of(capture) : std::pair<int64_t, bool>();
-  // Of one process's two alarms, the later has spoiled its training.
-  const bool latest_first = role == Role::kWentOn && !capture.facts.contains(facts::kRank);
+  // If one process has two non-finite events, the later event is the one that corrupted its
+  // training.
+  const bool latest_first = role == Role::kContinued && !capture.facts.contains(facts::kRank);
   const int64_t at = failed_at(capture) - (vanished ? kNoticeNanoseconds : 0);
   return std::tuple(role, progress, latest_first ? -at : at);
 }
 
-// A capture that does not say when its process ran is taken to have run beside any other.
+// A capture without start and end times is assumed to overlap with every other capture.
 bool ran_at_the_same_time(const Capture& left, const Capture& right) {
   const auto began_after = [](const Capture& later, const Capture& earlier) {
     return parse_integer(fact(later, facts::kStartedAt)).value_or(0) >
@@ -83,7 +86,7 @@ bool have_same_run(const Capture& left, const Capture& right) {
   return left.facts.contains(facts::kRun) && fact(left, facts::kRun) == fact(right, facts::kRun);
 }
 
-// Processes without a rank belong together if one `record` saw them.
+// Processes without a rank belong to one job if the same `record` command recorded them.
 bool may_be_one_job(const Capture& left, const Capture& right) {
   const auto differ_in = [&](std::string_view key) {
     return left.facts.contains(key) && right.facts.contains(key) &&
@@ -97,7 +100,7 @@ bool may_be_one_job(const Capture& left, const Capture& right) {
   const bool same_rank = rank == fact(right, facts::kRank);
   if (!have_same_run(left, right))
     return !same_rank && std::abs(failed_at(left) - failed_at(right)) <= kLongestWait;
-  // A rank's helpers inherit its number, and call no collectives.
+  // A rank's helper processes inherit its rank number, but call no collectives.
   if (same_rank && !rank.empty()) {
     return left.collectives.empty() != right.collectives.empty() &&
            ran_at_the_same_time(left, right);
@@ -105,9 +108,10 @@ bool may_be_one_job(const Capture& left, const Capture& right) {
   return left.collectives.empty() || right.collectives.empty() || ran_at_the_same_time(left, right);
 }
 
-// Moves the captures of the first one's job to the front, and returns their count. Going back in
-// time, the job ends at the first capture that an earlier `record` has left.
-size_t gather_latest_job(std::span<NamedCapture> latest_first) {
+// Moves the captures of the latest job to the front, and returns their count. The input is sorted
+// with the latest failure first. The search stops at the first capture that an earlier `record`
+// command left.
+size_t move_latest_job_to_front(std::span<NamedCapture> latest_first) {
   auto job_end = std::next(latest_first.begin());
   for (auto next = job_end; next != latest_first.end(); ++next) {
     const auto fits = [&](const NamedCapture& member) {
@@ -125,7 +129,8 @@ size_t gather_latest_job(std::span<NamedCapture> latest_first) {
   return job_end - latest_first.begin();
 }
 
-// The other ranks are under another `record`, so this rank's own state is all the evidence.
+// Another `record` command records the ranks on other nodes, so this rank's state is the only
+// evidence.
 bool may_wait_for_another_node(const Capture& rank, size_t ranks_here) {
   if (rank.collectives.empty() || !rank.facts.contains(facts::kStalled)) return false;
   const Collective& last = rank.collectives.back();
@@ -133,8 +138,8 @@ bool may_wait_for_another_node(const Capture& rank, size_t ranks_here) {
          (last.step >= rank.ops.back().step || rank.facts.contains(facts::kDeviceBehind));
 }
 
-// A device has not finished the work that an op waits for, or it was given a bad label or index
-// whose fault the host has yet to notice.
+// Returns true if a device has not finished the work that an op waits for, or was given a bad label
+// or index whose device fault the host has not noticed yet.
 bool has_stuck_device(const Capture& capture) {
   if (uses_only_cpu(capture)) return false;
   if (capture.facts.contains(facts::kDeviceBehind) && capture.facts.contains(facts::kStalled) &&
@@ -147,7 +152,7 @@ bool has_stuck_device(const Capture& capture) {
          !device_of(capture, capture.ops[*failure->op]).is_cpu();
 }
 
-bool made_its_nan(const Capture& capture, ReplayOptions options) {
+bool produced_its_nan(const Capture& capture, ReplayOptions options) {
   options.mode = Mode::kCpu;
   options.quiet = true;
   const Replay result = replay_to_cause(capture, options);
@@ -156,7 +161,7 @@ bool made_its_nan(const Capture& capture, ReplayOptions options) {
          failure->non_finite->source != NonFinite::Source::kReceived;
 }
 
-// In the order of their numbers.
+// Returns the captures that have a rank, sorted by rank.
 std::vector<const Capture*> ranks_among(std::span<const NamedCapture> job) {
   std::vector<const Capture*> ranks;
   for (const auto& [name, capture] : job) {
@@ -222,7 +227,7 @@ size_t put_first_failure_first(std::span<NamedCapture> captures, const ReplayOpt
   if (captures.size() < 2) return captures.size();
   std::ranges::stable_sort(captures, std::greater<>(),
                            [](const NamedCapture& one) { return failed_at(one.capture); });
-  const auto job = captures.first(gather_latest_job(captures));
+  const auto job = captures.first(move_latest_job_to_front(captures));
   std::ranges::stable_sort(job, failed_before, &NamedCapture::capture);
   if (job.size() < 2) return job.size();
   if (const auto mismatch = find_collective_mismatch(ranks_among(job))) {
@@ -231,7 +236,7 @@ size_t put_first_failure_first(std::span<NamedCapture> captures, const ReplayOpt
     });
   } else if (find_nan_check(job[0].capture)) {
     move_to_front(job, [&](const Capture& capture) {
-      return find_nan_check(capture) && made_its_nan(capture, options);
+      return find_nan_check(capture) && produced_its_nan(capture, options);
     });
   }
   return job.size();

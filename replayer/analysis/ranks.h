@@ -4,39 +4,44 @@
 #include "replayer/analysis/collectives.h"
 #include "replayer/engine/options.h"
 
-// When one process of a job fails, the others fail after it. Commands call these to find which of
-// several captures is the cause.
+// When one process of a job fails, the other processes usually fail after it. Commands call these
+// functions to find which of several captures holds the cause. shows_hang and
+// put_first_failure_first may replay, so their callers must follow the rules in
+// replayer/analysis/replay.h.
 namespace torchrepro {
 
-// Of two processes of one job, whether the first is the likelier cause of the other's failure.
+// Returns true if `left` more likely caused the failure of `right` than the reverse. Both captures
+// are of one job.
 bool failed_before(const Capture& left, const Capture& right);
 
-// How the process that comes first stands to the others of its job. It points into the captures.
+// Relates the process that failed first to the other processes of its job. The members point into
+// the captures.
 struct PeerFindings {
   enum class Relation : uint8_t {
     kOwnFailure,
-    kEndedFirst,     // It vanished while all others still ran.
-    kMayHaveHung,    // It still ran, in no collective, when a peer gave up waiting.
-    kCauseElsewhere  // It only followed a failure of which there is no capture.
+    kEndedFirst,     // The process vanished while all others were still running.
+    kMayHaveHung,    // It was running outside any collective when a peer gave up waiting.
+    kCauseElsewhere  // It failed because of another failure that has no capture.
   };
 
   Relation relation = Relation::kOwnFailure;
   std::optional<CollectiveMismatch> mismatch;
-  // The last collective of each rank, if they differ or a rank timed out.
+  // Lists each rank's last collective, if the ranks disagree or a rank waited in vain or stalled.
   std::vector<RankCall> last_collectives;
-  std::vector<const Capture*> waited_in_vain;  // See the function of that name.
+  // Lists the ranks for which waited_in_vain in collectives.h returns true.
+  std::vector<const Capture*> waited_in_vain;
 };
 
-// `job` is in the order of put_first_failure_first.
+// `job` must be in the order that put_first_failure_first gives.
 PeerFindings relate_to_peers(std::span<const NamedCapture> job);
 
-// For the captures of processes that had stopped running ops when the job was asked to stop:
-// whether they show a failure or a hang, and not just a pause. It may replay the saved operands.
+// Returns true if the captures show a failure or a hang rather than a pause. `idle` holds the
+// captures of the processes that were running no ops when the job was asked to stop.
 bool shows_hang(std::span<const NamedCapture> idle);
 
-// Orders captures so that the first is the failure that the others of its job followed from. Of
-// several jobs, the latest comes first. Where ranks share a NaN, it replays to see which made it.
-// Returns how many captures that job has.
+// Reorders the captures so that those of the latest job come first, led by the failure that caused
+// the others. If several ranks hold a NaN, it replays them to find the rank that produced the NaN.
+// Returns how many captures the latest job has.
 size_t put_first_failure_first(std::span<NamedCapture> captures, const ReplayOptions& options);
 
 }  // namespace torchrepro

@@ -21,7 +21,8 @@ Replay replay_here(const Capture& capture, const ReplayOptions& options, Depth d
                    Progress& progress) {
   const auto target = replayer::enter_mode(capture, options);
   if (!target) return {Inconclusive{Reason::kNoGpu}};
-  // Never destroyed: freeing the tensors of a dead device may abort the process.
+  // The finder is never destroyed, because freeing the tensors of a dead device may abort the
+  // process.
   static auto* const finder =
       new analysis::FailureFinder(capture, options, depth, *target, progress);
   return {finder->run(), c10::DeviceTypeName(target->type(), /*lower_case=*/true)};
@@ -44,7 +45,7 @@ Outcome outcome_of_crash(const Capture& capture, const Progress& progress, int s
 void log_result(const Replay& result, Mode mode, Depth depth) {
   constexpr const char* kDepths[] = {"the ops that move elements", "the ops with known inputs",
                                      "every op"};
-  debug_log("replayed {} in mode {}: {} ran, {} on stand-ins, {} skipped. {}",
+  debug_log("replayed {} in mode {}: {} ran, {} on placeholder values, {} skipped. {}",
             kDepths[static_cast<size_t>(depth)], name_of(mode), result.ops_replayed,
             result.ops_on_stand_ins, result.ops_skipped,
             result.failure() != nullptr ? "Failed: " + result.failure()->message
@@ -55,17 +56,17 @@ void log_result(const Replay& result, Mode mode, Depth depth) {
 }  // namespace
 
 Replay replay(const Capture& capture, const ReplayOptions& options, Depth depth) {
-  // Here, so that the minimizer's many children do not each pay for it.
+  // The parent loads the kernels, so that the minimizer's many children do not each load them.
   if (options.mode != Mode::kCpu) device::cuda::load_torch_kernels();
   const sandbox::Shared<Progress> progress;
   const auto ended = sandbox::run_in_child(
-      [&](int answer) {
-        sandbox::send_result(answer, replay_here(capture, options, depth, *progress));
+      [&](int result_file) {
+        sandbox::send_result(result_file, replay_here(capture, options, depth, *progress));
       },
       options.timeout, options.quiet);
   Replay result;
-  if (const auto* answer = std::get_if<Descriptor>(&ended)) {
-    result = sandbox::receive_result(*answer).get<Replay>();
+  if (const auto* result_file = std::get_if<Descriptor>(&ended)) {
+    result = sandbox::receive_result(*result_file).get<Replay>();
   } else if (const auto* crash = std::get_if<sandbox::Crashed>(&ended)) {
     result.outcome = outcome_of_crash(capture, *progress, crash->signal, options.mode);
   } else {
@@ -84,7 +85,7 @@ Replay replay(const Capture& capture, const ReplayOptions& options, Depth depth)
 Replay replay(const Capture& capture, const ReplayOptions& options) {
   if (options.mode == Mode::kCpu) {
     auto result = replay(capture, options, Depth::kKnown);
-    // "Passed" says that every op ran.
+    // A replay may report that it passed only if it skipped no op.
     if (result.ops_skipped == 0 || !result.passed()) return result;
   }
   return replay(capture, options, Depth::kEverything);

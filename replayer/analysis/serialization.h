@@ -5,7 +5,8 @@
 #include "base/sandbox/child_result.h"
 #include "replayer/analysis/outcome.h"
 
-// Lets a child answer with the values of outcome.h, and its parent check that answer.
+// Serializes the values of outcome.h, so that a child process can return them and its parent can
+// validate them.
 namespace torchrepro {
 
 inline void to_json(nlohmann::json& /*out*/, const Passed& /*passed*/) {}
@@ -21,7 +22,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failed, op, message, bad_element, certainty, 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Inconclusive, reason, op, detail, reached_end)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Replay, outcome, device_type)
 
-// A child has run kernels on a stranger's values, so what it answers is checked like a file.
+// Throws InputError unless each index names an op of the capture. The child has run kernels on
+// untrusted values, so its result is as untrusted as a file.
 inline void require_ops_of(const Capture& capture, const std::vector<size_t>& ops) {
   if (std::ranges::any_of(ops, [&](size_t op) { return op >= capture.ops.size(); })) {
     throw InputError("the replay named an op that the capture does not have");
@@ -29,8 +31,8 @@ inline void require_ops_of(const Capture& capture, const std::vector<size_t>& op
 }
 
 inline void require_ops_of(const Capture& capture, const Replay& replay) {
-  if (const auto* doubt = replay.doubt(); doubt != nullptr && doubt->op)
-    require_ops_of(capture, std::vector{*doubt->op});
+  if (const auto* inconclusive = replay.doubt(); inconclusive != nullptr && inconclusive->op)
+    require_ops_of(capture, std::vector{*inconclusive->op});
   const Failed* failure = replay.failure();
   if (failure == nullptr) return;
   if (failure->op) require_ops_of(capture, std::vector{*failure->op});

@@ -11,8 +11,9 @@ using enum Verdict;
 
 bool failed(const Diagnosis& mode) { return mode.replay.failure() != nullptr; }
 
-// It got to the end, even if a value that was not saved keeps it from being a sure pass.
-bool ran_clean(const Diagnosis& mode) {
+// Returns true if the replay reached the end without a failure, even if unsaved values make it
+// inconclusive.
+bool ran_to_end(const Diagnosis& mode) {
   return mode.replay.passed() ||
          (mode.replay.doubt() != nullptr && mode.replay.doubt()->reached_end);
 }
@@ -26,9 +27,10 @@ struct VerdictEvidence : Modes {
   }
 };
 
-// A replay cannot show every tensor on a wrong device: it uses one GPU, and the call need not be an
-// op. Any other refusal must not have been contradicted by a replay.
-bool was_refused(const VerdictEvidence& e) {
+// Returns true if the job failed on a device with an argument error. A passing replay normally
+// disproves that. It does not disprove a tensor on the wrong device, because a replay uses one GPU
+// and the failing call need not be an op.
+bool had_argument_error(const VerdictEvidence& e) {
   if (!e.cpu.job.refused || uses_only_cpu(e.capture)) return false;
   return e.capture.end.error != ErrorKind::kOther || !e.blocking.replay.passed();
 }
@@ -38,7 +40,7 @@ struct VerdictRow {
   bool (*applies)(const VerdictEvidence&);
 };
 
-// The first that applies.
+// The first row that applies gives the verdict.
 constexpr VerdictRow kVerdicts[] = {
     {kOutOfMemory, [](const VerdictEvidence& e) { return e.cpu.job.out_of_memory.has_value(); }},
     {kOnlyWhenCompiled,
@@ -62,20 +64,20 @@ constexpr VerdictRow kVerdicts[] = {
      }},
     {kFailsOnCpu, [](const VerdictEvidence& e) { return failed(e.cpu); }},
     {kSetUp, [](const VerdictEvidence& e) { return e.cpu.job.set_up_problem.has_value(); }},
-    {kRefusedOnDevice, was_refused},
+    {kRefusedOnDevice, had_argument_error},
     {kCpuDidNotFinish,
-     [](const VerdictEvidence& e) { return e.fails_on_device() && !ran_clean(e.cpu); }},
+     [](const VerdictEvidence& e) { return e.fails_on_device() && !ran_to_end(e.cpu); }},
     {kAsyncWithCudnn,
      [](const VerdictEvidence& e) {
-       return failed(e.gpu) && !failed(e.blocking) && ran_clean(e.without_cudnn);
+       return failed(e.gpu) && !failed(e.blocking) && ran_to_end(e.without_cudnn);
      }},
     {kCudnn,
-     [](const VerdictEvidence& e) { return failed(e.blocking) && ran_clean(e.without_cudnn); }},
-    {kAsync, [](const VerdictEvidence& e) { return failed(e.gpu) && ran_clean(e.blocking); }},
+     [](const VerdictEvidence& e) { return failed(e.blocking) && ran_to_end(e.without_cudnn); }},
+    {kAsync, [](const VerdictEvidence& e) { return failed(e.gpu) && ran_to_end(e.blocking); }},
     {kOnlyOnDevice, [](const VerdictEvidence& e) { return e.fails_on_device(); }},
     {kCompiledNotRepeated, [](const VerdictEvidence& e) { return e.compiled.has_value(); }},
     {kNoGpuReplay,
-     [](const VerdictEvidence& e) { return !ran_clean(e.gpu) || !ran_clean(e.blocking); }},
+     [](const VerdictEvidence& e) { return !ran_to_end(e.gpu) || !ran_to_end(e.blocking); }},
     {kSeveralDevices,
      [](const VerdictEvidence& e) {
        return e.had_device_fault() && count_accelerators(e.capture) > 1;
@@ -83,15 +85,15 @@ constexpr VerdictRow kVerdicts[] = {
     {kFaultNotRepeated, [](const VerdictEvidence& e) { return e.had_device_fault(); }},
 };
 
-// The replay whose bad value may have come from a wrong kernel, if there is one.
-const Diagnosis* with_doubtful_value(const Modes& modes) {
+// Returns the diagnosis whose bad value may have come from a wrong kernel, or null.
+const Diagnosis* with_suspect_value(const Modes& modes) {
   using enum Recomputation::Result;
   const Diagnosis& mode = failed(modes.cpu) ? modes.cpu : modes.blocking;
   if (!failed(mode) || !mode.replay.failure()->bad_element) return nullptr;
   const bool only_on_device = !failed(modes.cpu);
   const auto result = mode.recomputation.result;
-  const bool doubtful = result == kDiverged || result == kUnknown || mode.origin.unrecorded_write;
-  return only_on_device || doubtful ? &mode : nullptr;
+  const bool suspect = result == kDiverged || result == kUnknown || mode.origin.unrecorded_write;
+  return only_on_device || suspect ? &mode : nullptr;
 }
 
 }  // namespace
@@ -100,9 +102,9 @@ Modes replay_in_every_mode(const Capture& capture, ReplayOptions options) {
   options.quiet = true;
   const auto in = [&](Mode mode) { return diagnose(capture, options.in_mode(mode)); };
   Modes modes{in(Mode::kCpu), in(Mode::kGpu), in(Mode::kBlocking)};
-  if (const Diagnosis* doubtful = with_doubtful_value(modes);
-      doubtful != nullptr && !modes.gpu.replay.lacks_gpu())
-    modes.wrong_kernel = find_wrong_kernel(capture, *doubtful->replay.failure(), options);
+  if (const Diagnosis* suspect = with_suspect_value(modes);
+      suspect != nullptr && !modes.gpu.replay.lacks_gpu())
+    modes.wrong_kernel = find_wrong_kernel(capture, *suspect->replay.failure(), options);
   options.no_cudnn = true;
   modes.without_cudnn =
       in(failed(modes.gpu) && !failed(modes.blocking) ? Mode::kGpu : Mode::kBlocking);

@@ -4,42 +4,47 @@
 
 #include "replayer/analysis/diagnosis.h"
 
-// For `compare`: replays a capture in every mode, and decides where the fault lies. Each verdict is
-// a row with the evidence that it needs. The rules of replayer/analysis/replay.h hold for the
-// caller.
+// Implements `compare`, which replays a capture in every mode and decides what is to blame: the
+// program, the set-up or PyTorch. Each verdict is a table row that states the evidence it needs.
+// The caller must follow the rules in replayer/analysis/replay.h.
 namespace torchrepro {
 
-// What came of giving the ops of the job's compiled code to this machine's torch.compile.
+// Holds the result of running the ops of the job's compiled code through this machine's
+// torch.compile.
 struct CompiledTrial {
   enum class Result : uint8_t {
-    kFailsAsInJob,  // And the same ops pass when they are not compiled.
+    kFailsAsInJob,  // The ops fail as in the job when compiled, and pass when not compiled.
     kPasses,
     kCannotTell,
   };
 
   Result result = Result::kCannotTell;
-  std::string detail;  // The error, or why it cannot tell.
+  std::string detail;  // The error, or the reason why the trial is inconclusive.
 };
 
+// Holds the diagnosis from each mode, which together are the evidence for a verdict.
 struct Modes {
   Diagnosis cpu;
   Diagnosis gpu;
   Diagnosis blocking;
-  Diagnosis without_cudnn;                 // Blocking too, unless only the gpu mode fails.
-  std::optional<Divergence> wrong_kernel;  // Seen on this machine's device.
-  std::optional<CompiledTrial> compiled;   // See minimizer/compile_trial.h.
+  // Uses the gpu mode if that mode fails and the blocking mode does not, and otherwise the blocking
+  // mode.
+  Diagnosis without_cudnn;
+  std::optional<Divergence> wrong_kernel;  // Set if this machine's device repeats a wrong value.
+  // The caller sets this, if the job may have failed in compiled code.
+  std::optional<CompiledTrial> compiled;
 
   [[nodiscard]] std::array<std::pair<const char*, const Diagnosis*>, 4> by_name() const {
     return {{{"cpu", &cpu}, {"gpu", &gpu}, {"blocking", &blocking}, {"no_cudnn", &without_cudnn}}};
   }
 };
 
-// Several of these go by one name in the output: see replayer/report/verdict_text.cpp.
+// Several verdicts share one name in the output. The names and the wording are in replayer/report/.
 enum class Verdict : uint8_t {
   kOutOfMemory,
   kOnlyWhenCompiled,
   kWrongKernel,
-  kValueNotRepeated,  // The job's value is not the CPU's, and no device has given it again.
+  kValueNotRepeated,  // The job's value differs from the CPU's, and no device repeated it.
   kTorchFaultOnCpu,
   kProgramUnlessKernel,  // The bad value could not be computed again.
   kProgramByRounding,
@@ -62,8 +67,9 @@ Modes replay_in_every_mode(const Capture& capture, ReplayOptions options);
 
 Verdict choose_verdict(const Capture& capture, const Modes& modes);
 
-// Whether the failure is a crash, an internal assertion or a device's fault that no bad value
-// explains. Any other is the op's right answer to what the program gave it.
+// Returns true if the failure is a crash, an internal assertion or a device fault that no bad value
+// explains. Any other failure is the op's correct response to the arguments that the program gave
+// it.
 bool is_fault_of_torch(const Failed& failure);
 
 size_t count_accelerators(const Capture& capture);

@@ -31,13 +31,14 @@ std::string cuda_version(int64_t code) {
   return fmt::format("{}.{}", code / 1000, code % 1000 / 10);
 }
 
-// The first CUDA whose libraries have kernels for a generation.
+// Returns the first CUDA version whose libraries have kernels for this compute capability.
 int64_t first_cuda_for(int64_t capability) {
   return capability >= 100 ? 12080 : capability >= 90 ? 11080 : capability >= 80 ? 11000 : 0;
 }
 
-// Whether a GPU runs the machine code for a target. Code runs on the later GPUs of its generation,
-// except that a GPU inside a Jetson or Drive board runs only its own code, which no other GPU runs.
+// Returns true if a GPU can run machine code that was built for `target`. Machine code runs on
+// later GPUs of the same generation. The exception is the integrated GPU of a Jetson or Drive
+// board, which shares machine code with no other GPU.
 bool runs_machine_code(int64_t gpu, int64_t target) {
   constexpr int64_t kIntegrated[] = {53, 62, 72, 87, 101};
   if (target == 101 && gpu == 110) return true;  // CUDA 13 has renumbered this GPU.
@@ -124,7 +125,7 @@ Result cudnn_folders(const Facts& all) {
 Result disguised_out_of_memory(const Facts& all) {
   const auto reported = text(all, facts::kReported);
   const auto free = number(all, facts::kGpuFreeBytes);
-  // An earlier fault gives the same statuses, and leaves the device dead.
+  // An earlier device fault gives the same statuses, but also leaves the device dead.
   if (!free || free >= kNearlyFull || !text(all, facts::kDeviceError).empty() ||
       !is_error_of_kind(reported, ErrorKind::kLibraryAllocation)) {
     return std::nullopt;

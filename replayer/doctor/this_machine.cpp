@@ -27,7 +27,7 @@ std::string try_kernels(c10::Device device) {
     return features.mm(features.t()).cpu();
   };
   try {
-    // Loose enough for TF32.
+    // The tolerance is loose enough for TF32.
     return compute(device).allclose(compute(c10::kCPU), /*rtol=*/1e-2)
                ? ""
                : "the results differ from the CPU's";
@@ -42,7 +42,7 @@ MachineCheck check_here() {
     check.device = device->str();
     check.error = try_kernels(*device);
   }
-  // After the convolution, which loads the parts of cuDNN.
+  // The facts are read after the convolution, because the convolution loads cuDNN's libraries.
   check.facts = device::cuda::describe(0);
   check.facts[std::string(facts::kTorch)] = TORCH_VERSION;
   if (!check.error.empty()) check.facts[std::string(facts::kReported)] = check.error;
@@ -53,9 +53,10 @@ MachineCheck check_here() {
 
 MachineCheck check_this_machine() {
   const auto ended = sandbox::run_in_child(
-      [](int answer) { sandbox::send_result(answer, check_here()); }, kTimeout, /*quiet=*/true);
-  if (const auto* answer = std::get_if<Descriptor>(&ended))
-    return sandbox::receive_result(*answer).get<MachineCheck>();
+      [](int result_file) { sandbox::send_result(result_file, check_here()); }, kTimeout,
+      /*quiet=*/true);
+  if (const auto* result_file = std::get_if<Descriptor>(&ended))
+    return sandbox::receive_result(*result_file).get<MachineCheck>();
   const auto* crash = std::get_if<sandbox::Crashed>(&ended);
   return {{},
           "the accelerator",

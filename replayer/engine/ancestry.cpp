@@ -6,7 +6,8 @@ namespace torchrepro::replayer {
 
 std::vector<size_t> ancestry_of(const Capture& capture, size_t last, Weights weights) {
   std::vector<size_t> ops;
-  std::vector<Range> wanted(capture.storages.size());  // From the first wanted byte to the last.
+  // Holds, for each storage, one range that covers every byte that a needed op reads.
+  std::vector<Range> wanted(capture.storages.size());
   const auto want = [&](const View& view) {
     Range& range = wanted[view.storage];
     const Range more = extent(view);

@@ -2,15 +2,16 @@
 
 #include "formats/trace.h"
 
-// Finds the ops that one op depends on, so that the interpreter and the analyses can replay only
-// those. It reads the trace and runs nothing. The result is in trace order, and may hold more ops
-// than are needed.
+// Finds the ops that a given op depends on, so that the interpreter and the analyses can skip all
+// other ops. These functions only read the trace, so any process may call them.
 namespace torchrepro::replayer {
 
-// Whether to stop at a weight that was saved whole, or to include the steps that trained it.
+// Says how far back a weight is followed. kAsSaved stops at a complete snapshot of the weight.
+// kAsTrained also includes the earlier steps that updated the weight.
 enum class Weights : uint8_t { kAsSaved, kAsTrained };
 
-// The ops before `last` that may have written what it reads, directly or not, and then `last`.
+// Returns, in trace order, the ops that `last` may depend on directly or indirectly, followed by
+// `last`. The result may hold more ops than are needed.
 std::vector<size_t> ancestry_of(const Capture& capture, size_t last,
                                 Weights weights = Weights::kAsSaved);
 

@@ -9,7 +9,7 @@
 namespace torchrepro::replayer {
 namespace {
 
-// Whether an op gives the same bits on any device, from the same inputs.
+// Returns true if the op gives the same bits from the same inputs on every device.
 bool is_portable(const Capture& capture, const Op& op) {
   std::set<DType> dtypes;
   for_each_read(capture, op, [&](const View& view) { dtypes.insert(view.dtype); });
@@ -23,8 +23,9 @@ bool is_portable(const Capture& capture, const Op& op) {
 
 Certainty certainty_of_inputs(const Capture& capture, const Op& op, Execution execution,
                               const std::function<Certainty(const View&)>& certainty_of) {
-  const bool redrawn = op.random && (op.random_state.empty() || !execution.same_device_type);
-  auto worst = redrawn ? Certainty::kPlaceholder : Certainty::kExact;
+  const bool draws_new_numbers =
+      op.random && (op.random_state.empty() || !execution.same_device_type);
+  auto worst = draws_new_numbers ? Certainty::kPlaceholder : Certainty::kExact;
   const auto& parameters = operator_of(capture, op).parameters;
   for (size_t i = 0; i < parameters.size(); ++i) {
     const auto& [name, access] = parameters[i];

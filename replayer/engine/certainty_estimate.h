@@ -5,9 +5,9 @@
 
 namespace torchrepro {
 
-// For `inspect`: for each op, how well a CPU replay on the recorded set-up would know the tensors
-// that it reads. Runs no op. It works in a child process, and if that takes more time or memory
-// than the options allow, all are unknown.
+// Predicts, for each op, how well a CPU replay on the job's machine would know the op's inputs.
+// `inspect` and the advice call it. It runs no op, but works in a child process to bound its time
+// and memory. If the child exceeds the limits in `options`, every entry is kMissing.
 std::vector<Certainty> estimate_certainty(const Capture& capture, const ReplayOptions& options);
 
 }  // namespace torchrepro

@@ -16,11 +16,12 @@ std::optional<c10::Device> enter_mode(const Capture& capture, const ReplayOption
   using sandbox::Rights;
   sandbox::confine(options.mode == Mode::kCpu ? Rights::kArithmetic : Rights::kAnyCall,
                    options.memory);
-  // By default malloc keeps the memory of freed tensors of up to 32 MiB, and seldom reuses it for
-  // the aligned blocks that torch asks for. Under a cap, that would soon use up the cap.
+  // By default malloc keeps freed blocks of up to 32 MiB, and seldom reuses them for torch's
+  // aligned allocations. Those idle blocks would soon fill a memory cap.
   constexpr int kLeastMappedBytes = 1 << 20;
   if (options.memory > 0) ::mallopt(M_MMAP_THRESHOLD, kLeastMappedBytes);
-  // Sums split across threads round differently, so a CPU job replays with as many as it had.
+  // The rounding of a parallel sum depends on the number of threads, so a CPU job is replayed with
+  // the job's thread count.
   if (uses_only_cpu(capture)) {
     const int64_t threads = parse_integer(fact(capture, facts::kThreads)).value_or(0);
     if (threads > 0) at::set_num_threads(static_cast<int>(std::min<int64_t>(threads, 256)));

@@ -7,9 +7,9 @@
 
 namespace torchrepro::replayer {
 
-// Sets this process up for a mode, and returns the device to run on if there is one. A child calls
-// it once, before it makes an interpreter. It confines the process for good, and may initialise
-// the device.
+// Prepares this process to replay in `options.mode`, and returns the device to run on, or nullopt
+// if the mode needs an accelerator and there is none. A child process calls it once, before it
+// creates an Interpreter. The call confines the process permanently, and may initialise the device.
 std::optional<c10::Device> enter_mode(const Capture& capture, const ReplayOptions& options);
 
 }  // namespace torchrepro::replayer

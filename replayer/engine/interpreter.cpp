@@ -15,18 +15,19 @@
 namespace torchrepro::replayer {
 namespace {
 
-// What such an op wrote in the job was saved at its next use.
+// Returns true for an op that no replay runs. The recorder saved the outputs of such an op when a
+// later op first read them.
 bool is_never_run(const Capture& capture, const Op& op) {
   const Operator& recorded = operator_of(capture, op);
   const bool computes = recorded.effect == Effect::kCompute ||
                         (recorded.effect == Effect::kExternal && was_loaded(recorded));
   const bool had_no_error =
       op.ending == Ending::kReturned || (op.ending == Ending::kUnfinished && op.on_other_thread);
-  // The ops of its graph come before it, and it only met the fault of one of them or of an earlier
-  // op.
-  const bool met_fault =
+  // This entry only holds the device error of a graph's launch. The graph's ops precede the entry
+  // in the trace, and the error came from one of those ops or from an earlier op.
+  const bool holds_graph_error =
       is_opaque_launch(recorded) && op.graph_run != 0 && op.error_kind == ErrorKind::kDeviceFault;
-  return op.ending == Ending::kCaught || met_fault || (had_no_error && !computes);
+  return op.ending == Ending::kCaught || holds_graph_error || (had_no_error && !computes);
 }
 
 }  // namespace
@@ -64,7 +65,7 @@ void Interpreter::run_up_to(size_t last, Weights weights) {
   const auto needed = ancestry_of(capture_, last, weights);
   for (size_t index = 0; index < last; ++index) {
     load(index);
-    std::ranges::binary_search(needed, index) ? step(index) : pass_over(index);
+    std::ranges::binary_search(needed, index) ? step(index) : invalidate_outputs(index);
     release(index);
   }
   load(last);
@@ -89,23 +90,23 @@ void Interpreter::load_snapshot(size_t index, const Snapshot& snapshot) {
   const Certainty held = memory_.certainty(view);
   const bool derived = snapshot.kind == SnapshotKind::kDerived;
   if (derived && options_.recompute && is_known(held)) return;
-  // Comparing waits for the device, which this mode does as little as it can.
+  // Comparing bytes waits for the device, and the gpu mode waits as seldom as it can.
   if (held == Certainty::kExact && options_.mode != Mode::kGpu) {
     if (memory_.holds(snapshot)) return;
     observer_.diverged(index, view);
-    // Whatever changed these bytes may have changed any others.
+    // The unknown cause of this difference may have changed any other storage too.
     if (derived) memory_.demote_all();
   }
   memory_.load(snapshot, verified ? Certainty::kExact : Certainty::kApproximate);
 }
 
-void Interpreter::pass_over(size_t index) {
+void Interpreter::invalidate_outputs(size_t index) {
   for_each_write(capture_, capture_.ops[index],
                  [&](const View& view) { memory_.set_certainty(view, Certainty::kMissing); });
 }
 
 void Interpreter::skip(const Call& call, Skip why, const std::string& detail) {
-  pass_over(call.op);
+  invalidate_outputs(call.op);
   observer_.skipped(call, why, detail);
 }
 
@@ -130,11 +131,12 @@ void Interpreter::step(size_t index) {
   is_unsafe(call) ? skip(call, Skip::kUnsafe) : launch(call);
 }
 
-// Also gives valid stand-ins to the unknown operands of an op that may be run.
+// Looks for a bad element in the op's checked operands. If the op may run, each operand whose
+// values are unknown is filled with valid placeholder values.
 Call Interpreter::check_operands(size_t index) {
   const Op& op = capture_.ops[index];
-  // An op that has returned on the CPU has passed its kernel's checks. On a device it has only been
-  // queued, and has passed them if the device was still healthy afterwards.
+  // An op that returned on the CPU has passed its kernel's checks. An op that returned on a device
+  // was only queued, so it has passed the checks only if the device was still healthy afterwards.
   const GraphRun* run = graph_run_of(capture_, op);
   const bool passed = op.ending == Ending::kReturned && (run == nullptr || run->returned) &&
                       (device_of(capture_, op).is_cpu() || !may_be_device_fault(capture_));
@@ -144,19 +146,20 @@ Call Interpreter::check_operands(size_t index) {
     const auto& operand = operands[i];
     const Certainty certainty = checker_.certainty(operand);
     if (!is_known(certainty)) {
-      const bool in_doubt = !passed && operand.check->is_saved;
-      if (in_doubt) observer_.unchecked(index, operand);
-      if (in_doubt || depth_ == Depth::kEverything) checker_.repair(operand);
+      const bool may_have_been_bad = !passed && operand.check->is_saved;
+      if (may_have_been_bad) observer_.unchecked(index, operand);
+      if (may_have_been_bad || depth_ == Depth::kEverything) checker_.repair(operand);
       continue;
     }
     const bool may_be_bad = !passed || (certainty == Certainty::kExact &&
                                         ops::may_go_unnoticed(*operand.check, capture_, op));
     if (!may_be_bad || call.bad_element || options_.mode == Mode::kGpu) continue;
     call.bad_element = checker_.first_bad_element(operand, i);
-    call.of_bad_element = certainty;
+    call.bad_element_certainty = certainty;
     call.unnoticed = passed && call.bad_element;
     if (!call.bad_element || passed || !is_in_inductor_graph(capture_, op)) continue;
-    // Inductor's kernel has failed on this operand only if it breaks Inductor's rule too.
+    // Inductor's kernels accept more values than the op's own kernel. So the operand explains the
+    // failure only if it breaks Inductor's rule too.
     auto as_compiled = operand;
     as_compiled.check = ops::as_compiled(*operand.check);
     const auto fatal = checker_.first_bad_element(as_compiled, i);
@@ -192,7 +195,7 @@ void Interpreter::launch(const Call& call) {
     return skip(call, Skip::kCannotBeCalled, error.what());
   } catch (const std::exception& error) {
     observer_.raised(call, device::message_of(error));
-    return pass_over(call.op);
+    return invalidate_outputs(call.op);
   }
   launcher_.keep_results(op, results,
                          certainty_of_results(capture_, op, execution_of(op), call.inputs));

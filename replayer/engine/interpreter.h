@@ -9,7 +9,8 @@
 
 namespace torchrepro::replayer {
 
-// How far a replay has come. It may lie in memory that outlives a crash, so it holds no pointer.
+// Records how far a replay has come. It holds no pointers, so that it can lie in shared memory
+// where the parent process reads it after a crash.
 struct Progress {
   size_t op = 0;
   bool in_kernel = false;
@@ -19,36 +20,39 @@ struct Progress {
   int64_t skipped = 0;
 };
 
-// Whether an allocation has failed, in our code or in a kernel.
+// Returns true if the error is a failed allocation, in torchrepro's code or in a kernel.
 bool is_lack_of_memory(const std::exception& error);
 
-// Runs a trace's ops in order, and tells an observer what happens. It decides nothing about the
-// job's failure, and goes on after an op that raises. Use it on one thread of a child process,
-// after enter_mode: a kernel may crash.
+// Runs a trace's ops in order, and reports each event to an observer. The interpreter draws no
+// conclusion about the job's failure, and continues after an op that raises. A kernel may crash, so
+// use the interpreter only in a child process, on one thread, after enter_mode.
 class Interpreter {
  public:
-  // `target` takes the place of the job's accelerators. Without `progress`, it keeps its own.
+  // `target` replaces the job's accelerators. If `progress` is null, the interpreter keeps a
+  // private Progress.
   Interpreter(const Capture& capture, const ReplayOptions& options, Depth depth, c10::Device target,
               Observer& observer, Progress* progress = nullptr);
 
-  // Every op, until the observer is done.
+  // Runs every op, or stops early when the observer's is_done returns true.
   void run();
 
   // Runs the ops that `last` may depend on, and loads what was saved for `last` itself.
   void run_up_to(size_t last, Weights weights = Weights::kAsSaved);
 
-  // The parts of those two. For each op in turn, call `load`, then `step` or `pass_over`, and then
-  // `release` unless the op's tensors are still needed.
+  // These calls drive the interpreter one op at a time. For each op in trace order, call `load` to
+  // restore the op's snapshots. Then call `execute` to run the op, or `invalidate_outputs` to leave
+  // it out. Finally call `release`, unless the op's tensors are still needed.
   void load(size_t index);
   void step(size_t index);
-  void pass_over(size_t index);
+  void invalidate_outputs(size_t index);
   void release(size_t index) { memory_.release_after(index); }
 
-  // Extra runs for an analysis, which are not reported to the observer. The first runs the op on
-  // whatever the memory holds now, and returns false if it does not run, but throws std::bad_alloc
-  // if memory is what it lacks. The second fills its checked operands with valid values first, and
-  // returns the error that is left.
+  // Runs the op on the current contents of the memory, without notifying the observer. Returns
+  // false if the op raises or cannot be called. Throws std::bad_alloc if the op runs out of memory.
   bool run_again(size_t index);
+
+  // Fills the op's checked operands with valid values, and runs the op without notifying the
+  // observer. Returns the op's error message, or nullopt if the op then succeeds.
   std::optional<std::string> error_with_valid_operands(size_t index);
 
   Memory& memory() { return memory_; }
@@ -63,7 +67,7 @@ class Interpreter {
   void launch(const Call& call);
   void skip(const Call& call, Skip why, const std::string& detail = "");
 
-  // The recorded ops had been through autograd already.
+  // Ops were recorded below autograd, so they are replayed below autograd too.
   c10::impl::ExcludeDispatchKeyGuard below_autograd_{
       c10::autograd_dispatch_keyset_with_ADInplaceOrView};
   const Capture& capture_;

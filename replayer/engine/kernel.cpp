@@ -38,7 +38,8 @@ class Converter {
   Converter(const Binder& binder, const Parameter& parameter)
       : binder_(binder), parameter_(parameter) {}
 
-  // `type` is what the boxed call expects; `real` tells a dtype from any other integer.
+  // `type` is the type that the boxed call expects. `real` is the type in the schema, which
+  // distinguishes a dtype, a layout or a memory format from a plain integer.
   [[nodiscard]] std::optional<c10::IValue> convert(const Value& value, const c10::TypePtr& type,
                                                    const c10::TypePtr& real) const {
     switch (type->kind()) {
@@ -117,20 +118,21 @@ bool has_cpu_kernel(const Operator& recorded) {
 
 c10::Stack build_arguments(const c10::FunctionSchema& schema, const Operator& recorded,
                            const Op& op, const Binder& binder) {
-  const auto refuse = [&](const std::string& argument, std::string_view why) {
+  const auto unavailable = [&](const std::string& argument, std::string_view why) {
     return Unavailable(fmt::format("argument '{}' of {} {}", argument, full_name(recorded), why));
   };
   for (const auto& parameter : recorded.parameters) {
     if (!schema.argumentIndexWithName(parameter.name)) {
-      throw refuse(parameter.name, "does not exist in this torch");
+      throw unavailable(parameter.name, "does not exist in this torch");
     }
   }
   c10::Stack stack;
   for (const auto& argument : schema.arguments()) {
     const auto index = find_parameter(recorded, argument.name());
-    // Pinning changes no value, and a torch without an accelerator refuses it.
+    // Pinning changes no value, and raises an error in a torch without an accelerator.
     if (!index || argument.name() == "pin_memory") {
-      if (!argument.default_value() && !index) throw refuse(argument.name(), "was not recorded");
+      if (!argument.default_value() && !index)
+        throw unavailable(argument.name(), "was not recorded");
       stack.push_back(argument.default_value().value_or(false));
       continue;
     }
@@ -139,9 +141,9 @@ c10::Stack build_arguments(const c10::FunctionSchema& schema, const Operator& re
                          .convert(value, argument.type(), argument.real_type());
     if (!converted) {
       const auto* opaque = value.as<Opaque>();
-      throw refuse(argument.name(), opaque != nullptr
-                                        ? fmt::format("({}) cannot be rebuilt", opaque->what)
-                                        : "is not of type " + argument.real_type()->str());
+      throw unavailable(argument.name(), opaque != nullptr
+                                             ? fmt::format("({}) cannot be rebuilt", opaque->what)
+                                             : "is not of type " + argument.real_type()->str());
     }
     stack.push_back(std::move(*converted));
   }
@@ -149,8 +151,8 @@ c10::Stack build_arguments(const c10::FunctionSchema& schema, const Operator& re
 }
 
 void call(const c10::OperatorHandle& op, c10::Stack& stack, c10::Device device) {
-  // An op with several `out=` arguments returns references to them, which the boxed call reads
-  // after it has dropped them from the stack.
+  // An op with several `out=` arguments returns references to those arguments. The boxed call reads
+  // the references after it has popped the arguments, so this copy keeps the tensors alive.
   const c10::Stack kept_alive = stack;  // NOLINT(performance-unnecessary-copy-initialization)
   try {
     op.callBoxed(stack);

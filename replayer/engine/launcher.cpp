@@ -70,7 +70,7 @@ c10::Stack Launcher::launch(const Op& op, bool seeded) {
                           ? "it failed inside compiled code, whose ops a replay runs one by one"
                           : "it failed inside compiled code, which is not recorded");
   const auto handle = find_op(recorded);
-  // Decided from this torch's schema: the capture's description of the op is not trusted.
+  // The running torch's schema decides, because the capture's description of the op is untrusted.
   if (!ops::is_arithmetic(handle.schema()) && !was_loaded(recorded)) {
     throw Unavailable(fmt::format("{} is not run in a replay", recorded.name));
   }
@@ -85,22 +85,22 @@ c10::Stack Launcher::launch(const Op& op, bool seeded) {
   if (!op.random_state.empty() && same_device_type(op)) restore_generator(op.random_state, device);
   in_kernel_ = true;
   const auto done = c10::make_scope_exit([&] { in_kernel_ = false; });
-  if (const auto* form = fallback_for(op)) {
-    stack = form->run({handle.schema(), stack});
+  if (const auto* fallback = fallback_for(op)) {
+    stack = fallback->run({handle.schema(), stack});
   } else {
     const bool moved_to_cpu = device.is_cpu() && !same_device_type(op);
     if (moved_to_cpu) ops::cpu_fallbacks::adapt(handle.schema(), stack);
     try {
       call(handle, stack, device);
     } catch (const c10::Error&) {
-      // The job's device took these dtypes, and the CPU may not.
+      // The job's device accepted these dtypes, but the CPU may have no kernel for them.
       if (!moved_to_cpu || op.ending != Ending::kReturned) throw;
       stack = build_arguments(handle.schema(), recorded, op, binder);
       if (!ops::cpu_fallbacks::run_widened(handle, stack)) throw;
     }
   }
   if (options_.mode == Mode::kBlocking) {
-    if (const auto fault = device::wait(target_)) throw std::runtime_error(*fault);
+    if (const auto device_error = device::wait(target_)) throw std::runtime_error(*device_error);
   }
   return stack;
 }
@@ -127,7 +127,8 @@ void Launcher::keep_results(const Op& op, const c10::Stack& results, Certainty c
   for_each_write(capture_, op, [&](const View& view) { memory_.set_certainty(view, certainty); });
   for (size_t i = 0; i < op.results.size(); ++i) {
     if (i < results.size() && bind(op.results[i], results[i])) continue;
-    // Its shape depends on values, or on the device, and differs from the recorded one.
+    // The result's shape differs from the recorded shape, which happens when a shape depends on
+    // values or on the device.
     for_each_view(op.results[i],
                   [&](const View& view) { memory_.set_certainty(view, Certainty::kMissing); });
   }

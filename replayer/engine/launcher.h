@@ -12,20 +12,23 @@ struct Fallback;
 
 namespace torchrepro::replayer {
 
-// Calls a recorded op, or its CPU form, on the tensors in a replay's memory. It belongs to an
-// interpreter. It runs only what pytorch/ops/safety.h allows, whatever the capture claims.
+// Calls a recorded op, or its CPU fallback, on the tensors in a replay's Memory. Each Interpreter
+// owns one Launcher. Whatever a capture claims about an op, the Launcher runs only the ops that
+// pytorch/ops/safety.h allows and the ops of libraries that the user has loaded.
 class Launcher {
  public:
-  // `in_kernel` is set for as long as a kernel runs.
+  // The Launcher sets `in_kernel` while a kernel runs, so that the parent process can attribute a
+  // crash.
   Launcher(const Capture& capture, const ReplayOptions& options, c10::Device target, Memory& memory,
            bool& in_kernel);
 
   [[nodiscard]] Execution execution_of(const Op& op) const;
 
-  // Missing inputs get stand-ins first. Throws Unavailable, or what the op throws.
+  // Fills missing inputs with placeholder values (see Memory::fill_missing for `seeded`), calls the
+  // op and returns its results. Throws Unavailable, or the error that the op throws.
   torch::jit::Stack launch(const Op& op, bool seeded);
 
-  // Puts the results where the recorded ones lay.
+  // Stores the results in the views that were recorded for them, with the given certainty.
   void keep_results(const Op& op, const torch::jit::Stack& results, Certainty certainty);
 
  private:

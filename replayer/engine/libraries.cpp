@@ -36,7 +36,7 @@ void load_libraries(const std::vector<std::string>& paths) {
     }
   }
   for (const auto& name : defined_ops()) {
-    // A library may pull in torch's own, such as libtorch_cuda, and their ops are not the user's.
+    // A library may depend on parts of torch, such as libtorch_cuda, whose ops are not custom ops.
     if (!before.contains(name) && !ops::is_built_in(name)) loaded_ops.insert(name);
   }
 }

@@ -5,14 +5,15 @@
 
 #include "formats/trace.h"
 
-// The libraries that the user names with `--load`. A command loads them once, before it starts any
-// child, and the children inherit them.
+// Loads the shared libraries that the user names with `--load`, which may register a device or
+// custom ops. A command loads them once, before it starts any child process, and the children
+// inherit them.
 namespace torchrepro {
 
-// They may bring a device or custom ops. Throws InputError.
+// Throws InputError if a library cannot be loaded.
 void load_libraries(const std::vector<std::string>& paths);
 
-// Whether one of those libraries defined the op. No other custom op is ever run.
+// Returns true if a loaded library defined the op. A replay runs no other custom op.
 bool was_loaded(const Operator& op);
 
 }  // namespace torchrepro

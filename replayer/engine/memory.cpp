@@ -44,7 +44,7 @@ bool same_layout(const View& view, const at::Tensor& tensor) {
   return true;
 }
 
-// An expanded tensor cannot be written to as a whole.
+// Copies like Tensor::copy_, but also accepts an expanded destination, which copy_ rejects.
 void copy_into(at::Tensor to, at::Tensor from) {
   from = from.expand(to.sizes());
   for (int64_t dim = 0; dim < to.dim(); ++dim) {
@@ -56,6 +56,7 @@ void copy_into(at::Tensor to, at::Tensor from) {
   to.copy_(from);
 }
 
+// Returns true if the snapshot holds one element that fills the whole view.
 bool is_fill(const Snapshot& snapshot) {
   return snapshot.bytes.size() != byte_count(snapshot.view);
 }
@@ -170,6 +171,8 @@ bool Memory::bind(const View& view, const at::Tensor& result) {
   if (result.has_storage() && same_layout(view, result)) {
     if (in_place) return true;
     const auto& storage = result.storage();
+    // Adopting the result's storage saves a copy, and is safe if nothing else refers to that
+    // storage.
     if (!slot.storage && storage.use_count() == 1 && result.use_count() == 1 &&
         std::cmp_greater_equal(storage.nbytes(), slot.size) &&
         storage.device() == map(capture_.storages[view.storage].device)) {
@@ -185,6 +188,7 @@ void Memory::fill_missing(const View& view, bool seeded) {
   Slot& slot = slots_[view.storage];
   if (slot.certainty.worst(view) != Certainty::kMissing) return;
   const bool random = seeded && info(view.dtype).kind == NumberKind::kFloat;
+  // A storage is zeroed when it is allocated.
   if (!slot.storage && !random) return set_certainty(view, Certainty::kPlaceholder);
 
   auto generator = at::detail::createCPUGenerator(view.storage);
@@ -193,7 +197,8 @@ void Memory::fill_missing(const View& view, bool seeded) {
     const bool whole_elements = range.begin % item == 0 && range.end % item == 0;
     if (random && whole_elements) {
       const View part{view.storage, view.dtype, range.begin / item, {range.size() / item}, {1}};
-      // Positive, so that square roots and logarithms are defined; small, so that sums stay finite.
+      // The values are positive so that square roots and logarithms are defined, and small so that
+      // sums stay finite.
       write(part,
             at::rand(part.sizes, generator).mul_(0.02).add_(0.001).to(scalar_type(view.dtype)));
     } else {

@@ -3,29 +3,34 @@
 #include <cstdint>
 #include <string_view>
 
-// How a trace is to be run. Commands fill these in, and the analyses pass them on.
+// The options of a replay. Commands fill them in from their flags, and the analyses pass them on to
+// the interpreter.
 namespace torchrepro {
 
+// kGpu queues ops on the accelerator as the job did. kBlocking waits for the accelerator after each
+// op.
 enum class Mode : uint8_t { kCpu, kGpu, kBlocking };
 
 constexpr std::string_view name_of(Mode mode) {
   return mode == Mode::kCpu ? "cpu" : mode == Mode::kGpu ? "gpu" : "blocking";
 }
 
-// How much of a trace to compute. What is left out is unknown, but witnesses are still checked.
+// Says how much of a trace a replay computes. The results of the other ops are unknown, but their
+// checked operands are still checked.
 enum class Depth : uint8_t {
-  kDataMovementOnly,  // Only ops that move elements: quick, whatever the size of the model.
-  kKnown,             // Every op whose inputs are known.
-  kEverything,        // The others too, on stand-ins.
+  kDataMovementOnly,  // Runs only ops that move elements, which is quick for any model.
+  kKnown,             // Runs every op whose inputs are known.
+  kEverything,        // Runs every op, with placeholder values for unknown inputs.
 };
 
 struct ReplayOptions {
   Mode mode = Mode::kCpu;
-  bool recompute = false;  // Prefers what it can compute to what the job saved.
+  bool recompute = false;  // Uses a computed value even where the job saved that value.
   bool no_cudnn = false;
   bool quiet = false;     // Discards what kernels print.
   double timeout = 3600;  // In seconds.
-  int64_t memory = 0;     // What the child may allocate on the host. 0 is 3/4 of the machine's.
+  // Caps the child's host memory, in bytes. 0 means 3/4 of the machine's memory.
+  int64_t memory = 0;
 
   [[nodiscard]] ReplayOptions in_mode(Mode other) const {
     ReplayOptions options = *this;

@@ -8,26 +8,27 @@
 namespace torchrepro::replayer {
 namespace {
 
-// See ValueSummary::counted_up.
-int64_t count_steps_up(const at::Tensor& all, const Shape& bad, int64_t dim) {
+// Computes ValueSummary::counted_up along one dimension.
+int64_t count_rising_elements(const at::Tensor& all, const Shape& bad, int64_t dim) {
   constexpr int64_t kLargestStart = 2;
   const int64_t* element = all.const_data_ptr<int64_t>();
   for (int64_t i = 0; i < all.dim(); ++i) element += bad[i] * all.stride(i);
   const auto at = [&](int64_t offset) { return element[offset * all.stride(dim)]; };
   if (at(0) <= 0 || all.select(dim, 0).max().item<int64_t>() > kLargestStart) return 0;
-  // After it the count goes on, or the line ends, perhaps in padding.
+  // After the bad element, the sequence must keep rising, or end, or be followed by padding.
   const int64_t left = all.size(dim) - bad[dim] - 1;
   if (left > 0 && at(1) <= at(0) && at(1) != at(left)) return 0;
-  int64_t steps = 0;
-  while (steps < bad[dim] && at(-steps - 1) == at(0) - steps - 1) ++steps;
-  return steps;
+  int64_t count = 0;
+  while (count < bad[dim] && at(-count - 1) == at(0) - count - 1) ++count;
+  return count;
 }
 
 }  // namespace
 
 at::Tensor bad_elements_in(const ops::CheckedOperand& operand, const at::Tensor& values) {
   using ops::Rule;
-  // Widened first: a bound of 300 does not fit a uint8, and float8 has no comparisons.
+  // The values are widened first, because a bound of 300 does not fit a uint8 and float8 has no
+  // comparisons.
   const auto x = !values.is_floating_point() ? values.to(at::kLong)
                  : values.element_size() < 4 ? values.to(at::kFloat)
                                              : values;
@@ -105,7 +106,7 @@ ValueSummary summarize(const ops::CheckedOperand& operand, const at::Tensor& val
                        of_bad[0],     of_bad[1],   of_bad[2]};
 
   for (int64_t dim = 0; dim < all.dim(); ++dim)
-    summary.counted_up = std::max(summary.counted_up, count_steps_up(all, first, dim));
+    summary.counted_up = std::max(summary.counted_up, count_rising_elements(all, first, dim));
   return summary;
 }
 

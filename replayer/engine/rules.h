@@ -5,20 +5,22 @@
 #include "pytorch/ops/checks.h"
 #include "replayer/engine/bad_element.h"
 
-// Applies the rules of pytorch/ops/checks.cpp to tensors on the host. These run kernels, so they
-// are called only in a child process.
+// Applies the rules of pytorch/ops/checks.cpp to host tensors, for the interpreter, the analyses
+// and the scanner. These functions run kernels, so call them only in a child process.
 namespace torchrepro::replayer {
 
-// A mask of the elements that break the operand's rule.
+// Returns a mask of the elements that break the operand's rule.
 at::Tensor bad_elements_in(const ops::CheckedOperand& operand, const at::Tensor& values);
 
-// Their row-major indices, up to `most` of them.
+// Returns the row-major indices of the first `most` elements that break the operand's rule.
 std::vector<int64_t> bad_indices(const ops::CheckedOperand& operand, const at::Tensor& values,
                                  int64_t most);
 
+// Returns the element at a row-major index.
 Number number_at(const at::Tensor& values, int64_t index);
 
-// For integers, given the mask of the bad ones and the position of the first.
+// Summarizes an operand of integers. `bad` is the mask of its bad elements, and `first` is the
+// position of the first bad element.
 ValueSummary summarize(const ops::CheckedOperand& operand, const at::Tensor& values,
                        const at::Tensor& bad, const Shape& first);
 

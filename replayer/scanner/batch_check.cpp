@@ -29,7 +29,8 @@ bool is_discrete(const at::Tensor& tensor) {
   return c10::isIntegralType(tensor.scalar_type(), /*includeBool=*/true);
 }
 
-// How many elements such a mask selects decides the shape of a result.
+// Returns true for a mask whose values are known. The number of true elements in a mask can decide
+// the shape of a result.
 bool is_mask_with_values(const at::Tensor& tensor) {
   return !tensor.is_meta() && tensor.scalar_type() == at::kBool;
 }
@@ -39,14 +40,14 @@ bool has_layout(const at::Tensor& tensor, const View& view) {
          tensor.scalar_type() == static_cast<c10::ScalarType>(view.dtype);
 }
 
-// All that an op without values depends on.
-Shape key_of(const PlanOp& step, const Op& op, const std::vector<at::Tensor>& inputs) {
-  Shape key = {static_cast<int64_t>(step.op)};
+// Returns a cache key that holds everything on which an op without values depends.
+Shape key_of(const PlanOp& plan_op, const Op& op, const std::vector<at::Tensor>& inputs) {
+  Shape key = {static_cast<int64_t>(plan_op.op)};
   for (const auto& input : inputs) {
     key.insert(key.end(), {static_cast<int64_t>(input.scalar_type()), input.dim()});
     key.insert(key.end(), input.sizes().begin(), input.sizes().end());
   }
-  for (const auto& size : step.sizes) {
+  for (const auto& size : plan_op.sizes) {
     const Value& argument = op.arguments[size.argument];
     key.push_back(
         *(size.item ? (*argument.as<Value::List>())[*size.item] : argument).as<int64_t>());
@@ -62,21 +63,22 @@ void add_tensors(const c10::IValue& value, std::vector<at::Tensor>& tensors) {
 
 }  // namespace
 
-BatchCheck::BatchCheck(const SampleRequest& question, Plan plan)
-    : trace_(question.trace), fault_(question.fault), plan_(std::move(plan)) {
-  if (fault_.kind == BatchDefect::Kind::kBadValue)
-    operand_ = ops::checked_operands(trace_, trace_.ops[fault_.op]).at(fault_.tensor);
-  // The nodes that no wanted step uses would only slow each check down.
+BatchCheck::BatchCheck(const SampleRequest& request, Plan plan)
+    : trace_(request.trace), defect_(request.fault), plan_(std::move(plan)) {
+  if (defect_.kind == BatchDefect::Kind::kBadValue)
+    operand_ = ops::checked_operands(trace_, trace_.ops[defect_.op]).at(defect_.tensor);
+  // Only the fields that the plan uses are bound, since the other fields would slow down each
+  // check.
   std::vector<bool> used(plan_.nodes.size());
-  const auto use_inputs = [&](const PlanOp& step) {
-    for (const size_t id : step.inputs) used[id] = true;
-    for (const auto& size : step.sizes) used[size.node] = true;
+  const auto use_inputs = [&](const PlanOp& plan_op) {
+    for (const size_t id : plan_op.inputs) used[id] = true;
+    for (const auto& size : plan_op.sizes) used[size.node] = true;
   };
-  for (const size_t id : plan_.order) use_inputs(plan_.steps[id]);
-  if (fault_.is_of_values()) {
+  for (const size_t id : plan_.order) use_inputs(plan_.ops[id]);
+  if (defect_.is_of_values()) {
     used[plan_.checked] = true;
   } else {
-    use_inputs(plan_.steps.back());
+    use_inputs(plan_.ops.back());
   }
   if (plan_.limit) used[plan_.limit->node] = true;
   for (size_t id = 0; id < used.size(); ++id) {
@@ -90,7 +92,8 @@ void BatchCheck::bind(const Fields& batch) {
     const Node& node = plan_.nodes[id];
     const auto found = batch.find(node.field);
     if (found == batch.end()) throw Unavailable(fmt::format("{} is not a tensor", node.field));
-    // A batch may share its memory with the dataset.
+    // A batch may share memory with the dataset, so its tensors are copied if the plan writes in
+    // place.
     tensors_[id] = found->second.to(at::device(at::kCPU), false, plan_.writes_in_place);
   }
 }
@@ -103,33 +106,35 @@ int64_t BatchCheck::size_of(const TakenSize& size) const {
   return element_count(tensor.sizes().slice(size.first_dim, size.end_dim - size.first_dim));
 }
 
-Op BatchCheck::with_new_sizes(const PlanOp& step) const {
-  const Op& recorded = trace_.ops[step.op];
+Op BatchCheck::with_new_sizes(const PlanOp& plan_op) const {
+  const Op& recorded = trace_.ops[plan_op.op];
   Op op{.operator_id = recorded.operator_id, .arguments = recorded.arguments};
-  for (const auto& size : step.sizes) {
+  for (const auto& size : plan_op.sizes) {
     Value& argument = op.arguments[size.argument];
     (size.item ? (*argument.as<Value::List>())[*size.item] : argument) = Value{size_of(size)};
   }
-  // `to(device)` is recorded with the dtype that its tensor happened to have.
+  // `to(device)` is recorded with the dtype that its input happened to have. Dropping that argument
+  // keeps the new batch's dtype.
   const auto* move = ops::move_of(operator_of(trace_, op));
   const auto dtype = find_parameter(operator_of(trace_, op), "dtype");
-  if (move != nullptr && move->whole_copy && dtype && !step.inputs.empty() &&
-      op.arguments[*dtype] == Value{static_cast<int64_t>(plan_.nodes[step.inputs[0]].view.dtype)}) {
+  if (move != nullptr && move->whole_copy && dtype && !plan_op.inputs.empty() &&
+      op.arguments[*dtype] ==
+          Value{static_cast<int64_t>(plan_.nodes[plan_op.inputs[0]].view.dtype)}) {
     op.arguments[*dtype] = {};
   }
   return op;
 }
 
-BatchCheck::Tensors BatchCheck::inputs_of(const PlanOp& step) const {
+BatchCheck::Tensors BatchCheck::inputs_of(const PlanOp& plan_op) const {
   Tensors inputs;
-  for (const size_t id : step.inputs) {
+  for (const size_t id : plan_op.inputs) {
     if (!tensors_[id].defined()) throw Unavailable("no recorded op made one of the tensors");
     inputs.push_back(tensors_[id]);
   }
   return inputs;
 }
 
-BatchCheck::Tensors BatchCheck::call(const Op& op, const Tensors& inputs, Place place) {
+BatchCheck::Tensors BatchCheck::call(const Op& op, const Tensors& inputs, Backend backend) {
   const Operator& recorded = operator_of(trace_, op);
   if (const Value* size = find_argument(trace_, op, "size");
       ops::is_reshape(recorded.name) && size != nullptr && size->as<Value::List>() != nullptr) {
@@ -146,10 +151,10 @@ BatchCheck::Tensors BatchCheck::call(const Op& op, const Tensors& inputs, Place 
   }
   std::vector<View> views;
   for_each_view(op.arguments, [&](const View& view) { views.push_back(view); });
-  const c10::Device device = place == Place::kMeta ? at::kMeta : at::kCPU;
+  const c10::Device device = backend == Backend::kMeta ? at::kMeta : at::kCPU;
   const auto tensor_for = [&](const View& view, const Parameter& parameter) {
     const at::Tensor& tensor = inputs.at(std::ranges::find(views, view) - views.begin());
-    if (place == Place::kMeta)
+    if (backend == Backend::kMeta)
       return is_mask_with_values(tensor) && parameter.name == "indices" ? tensor
                                                                         : tensor.to(device);
     if (!tensor.is_meta()) return tensor;
@@ -159,7 +164,7 @@ BatchCheck::Tensors BatchCheck::call(const Op& op, const Tensors& inputs, Place 
   };
   auto stack = replayer::build_arguments(found->second.schema(), recorded, op,
                                          {tensor_for, [&](const Device&) { return device; }});
-  if (!fault_.is_of_values() && op.operator_id == trace_.ops[fault_.op].operator_id)
+  if (!defect_.is_of_values() && op.operator_id == trace_.ops[defect_.op].operator_id)
     ops::check_as_python_does(found->second.schema(), stack);
   replayer::call(found->second, stack, device);
   Tensors results;
@@ -167,37 +172,37 @@ BatchCheck::Tensors BatchCheck::call(const Op& op, const Tensors& inputs, Place 
   return results;
 }
 
-BatchCheck::Tensors BatchCheck::call_without_values(const PlanOp& step, const Op& op,
+BatchCheck::Tensors BatchCheck::call_without_values(const PlanOp& plan_op, const Op& op,
                                                     const Tensors& inputs) {
   const bool selects = std::ranges::any_of(inputs, is_mask_with_values) &&
                        find_parameter(operator_of(trace_, op), "indices");
-  if (selects) return call(op, inputs, Place::kMeta);
-  auto key = key_of(step, op, inputs);
+  if (selects) return call(op, inputs, Backend::kMeta);
+  auto key = key_of(plan_op, op, inputs);
   if (const auto known = known_results_.find(key); known != known_results_.end())
     return known->second;
   Tensors results;
   const auto is_as_recorded = [&](const at::Tensor& input, size_t id) {
     return has_layout(input, plan_.nodes[id].view);
   };
-  if (key == key_of(step, trace_.ops[step.op], inputs) &&
-      std::ranges::equal(inputs, step.inputs, is_as_recorded)) {
-    for (const size_t id : step.results) results.push_back(meta_tensor(plan_.nodes[id].view));
+  if (key == key_of(plan_op, trace_.ops[plan_op.op], inputs) &&
+      std::ranges::equal(inputs, plan_op.inputs, is_as_recorded)) {
+    for (const size_t id : plan_op.results) results.push_back(meta_tensor(plan_.nodes[id].view));
   } else {
-    results = call(op, inputs, Place::kMeta);
+    results = call(op, inputs, Backend::kMeta);
   }
   if (known_results_.size() >= kMostKnownResults) known_results_.clear();
   return known_results_[std::move(key)] = std::move(results);
 }
 
-void BatchCheck::run(const PlanOp& step) {
-  const Op op = with_new_sizes(step);
-  const Tensors inputs = inputs_of(step);
-  const Tensors results =
-      step.has_values ? call(op, inputs, Place::kCpu) : call_without_values(step, op, inputs);
-  for (size_t i = 0; i < step.results.size(); ++i) {
-    const size_t id = step.results[i];
+void BatchCheck::run(const PlanOp& plan_op) {
+  const Op op = with_new_sizes(plan_op);
+  const Tensors inputs = inputs_of(plan_op);
+  const Tensors results = plan_op.has_values ? call(op, inputs, Backend::kCpu)
+                                             : call_without_values(plan_op, op, inputs);
+  for (size_t i = 0; i < plan_op.results.size(); ++i) {
+    const size_t id = plan_op.results[i];
     // An op such as `unbind` gives fewer results for a smaller batch.
-    if (plan_.nodes[id].made_by && &plan_.steps[*plan_.nodes[id].made_by] == &step)
+    if (plan_.nodes[id].made_by && &plan_.ops[*plan_.nodes[id].made_by] == &plan_op)
       tensors_[id] = i < results.size() ? results[i] : at::Tensor();
   }
 }
@@ -226,66 +231,68 @@ Result BatchCheck::check_values() {
   return result;
 }
 
-bool BatchCheck::is_refused(const Op& op, const Tensors& inputs, Place place) {
+bool BatchCheck::is_rejected(const Op& op, const Tensors& inputs, Backend backend) {
   try {
-    call(op, inputs, place);
+    call(op, inputs, backend);
     return false;
   } catch (const Unavailable&) {
     throw;
   } catch (const c10::NotImplementedError&) {
-    return place != Place::kMeta;
+    return backend != Backend::kMeta;
   } catch (const std::exception&) {
     return true;
   }
 }
 
-// The meta device skips some of a kernel's checks. So it stands in for the CPU only if it refuses
-// the recorded call too, and if no mask or index could decide the answer.
-Result BatchCheck::check_refusal() {
-  const PlanOp& step = plan_.steps.back();
-  const Op op = with_new_sizes(step);
-  const Tensors inputs = inputs_of(step);
+// The meta device omits some of a kernel's checks. So it replaces the CPU only if it rejects the
+// recorded call too, and if no mask or index can decide the outcome.
+Result BatchCheck::check_arguments() {
+  const PlanOp& plan_op = plan_.ops.back();
+  const Op op = with_new_sizes(plan_op);
+  const Tensors inputs = inputs_of(plan_op);
   const auto decides = [](const at::Tensor& input) {
     return !input.is_meta() && is_discrete(input);
   };
-  bool refused = false;
+  bool rejected = false;
   if (std::ranges::any_of(inputs, decides)) {
-    refused = is_refused(op, inputs, Place::kCpu);
+    rejected = is_rejected(op, inputs, Backend::kCpu);
   } else {
-    if (!refusal_place_) {
+    if (!rejection_backend_) {
       Tensors recorded;
-      for (const size_t id : step.inputs) recorded.push_back(meta_tensor(plan_.nodes[id].view));
-      refusal_place_ = Place::kCpu;
-      if (is_refused(trace_.ops[step.op], recorded, Place::kMeta)) refusal_place_ = Place::kMeta;
+      for (const size_t id : plan_op.inputs) recorded.push_back(meta_tensor(plan_.nodes[id].view));
+      rejection_backend_ = Backend::kCpu;
+      if (is_rejected(trace_.ops[plan_op.op], recorded, Backend::kMeta))
+        rejection_backend_ = Backend::kMeta;
     }
-    if (known_refusals_.size() >= kMostKnownResults) known_refusals_.clear();
-    auto key = key_of(step, op, inputs);
-    const auto known = known_refusals_.find(key);
-    refused =
-        known != known_refusals_.end() ? known->second : is_refused(op, inputs, *refusal_place_);
-    known_refusals_.emplace(std::move(key), refused);
+    if (known_rejections_.size() >= kMostKnownResults) known_rejections_.clear();
+    auto key = key_of(plan_op, op, inputs);
+    const auto known = known_rejections_.find(key);
+    rejected = known != known_rejections_.end() ? known->second
+                                                : is_rejected(op, inputs, *rejection_backend_);
+    known_rejections_.emplace(std::move(key), rejected);
   }
-  return {refused ? Kind::kFails : Kind::kPasses};
+  return {rejected ? Kind::kFails : Kind::kPasses};
 }
 
 Result BatchCheck::check(const Fields& batch) {
-  // The recorded ops had been through autograd and autocast already.
+  // Ops were recorded below autograd and autocast, so they run below both here too.
   const at::AutoDispatchBelowADInplaceOrView below_autograd;
   const c10::impl::ExcludeDispatchKeyGuard below_autocast(c10::autocast_dispatch_keyset);
   const PlanOp* running = nullptr;
   try {
     bind(batch);
-    for (const size_t id : plan_.order) run(*(running = &plan_.steps[id]));
+    for (const size_t id : plan_.order) run(*(running = &plan_.ops[id]));
     running = nullptr;
-    return fault_.is_of_values() ? check_values() : check_refusal();
+    return defect_.is_of_values() ? check_values() : check_arguments();
   } catch (const Unavailable& error) {
     return {Kind::kUnchecked, error.what()};
   } catch (const std::exception& error) {
-    // A clip that is shorter still fails in an earlier layer of the same kind.
-    const bool same_refusal =
-        !fault_.is_of_values() && running != nullptr && running->sizes.empty() &&
-        trace_.ops[running->op].operator_id == trace_.ops[fault_.op].operator_id;
-    return {same_refusal ? Kind::kFails : Kind::kUnchecked, first_line(error.what())};
+    // An earlier call of the same operator counts as the same failure. For example, an even shorter
+    // audio clip fails in an earlier convolution.
+    const bool same_argument_error =
+        !defect_.is_of_values() && running != nullptr && running->sizes.empty() &&
+        trace_.ops[running->op].operator_id == trace_.ops[defect_.op].operator_id;
+    return {same_argument_error ? Kind::kFails : Kind::kUnchecked, first_line(error.what())};
   }
 }
 

@@ -5,13 +5,15 @@
 
 #include "formats/view.h"
 
-// The types and shapes of a sample's fields, and how one sample's differ from the others'.
+// A sample's layout is the types and shapes of its fields. These functions compare layouts, so that
+// the search in search.h and python/samples/ can say what sets a sample apart. They need no
+// libtorch and keep no state.
 namespace torchrepro::scanner {
 
 struct FieldLayout {
-  std::string name;  // `sample["image"]`
+  std::string name;  // For example `sample["image"]`.
   std::string type;  // A dtype, or else a Python type: "float32", "str", "list of int".
-  Shape sizes;       // A text or a list has one, its length.
+  Shape sizes;       // A string or a list has one size, its length.
   bool is_text = false;
 
   bool operator==(const FieldLayout&) const = default;
@@ -20,22 +22,24 @@ struct FieldLayout {
 using SampleLayout = std::vector<FieldLayout>;
 
 struct Difference {
-  std::string own;     // `sample[0] has shape [1, 8, 8]`
-  std::string others;  // "the others have [3, 8, 8]"
+  std::string own;     // For example "sample[0] has shape [1, 8, 8]".
+  std::string others;  // For example "the others have [3, 8, 8]".
 };
 
-// The fields in which the sample lies outside the range of all the others. The lengths of texts
-// count only if nothing else differs.
+// Returns the fields in which the sample lies outside the range of all the other samples. The
+// lengths of strings count only if nothing else differs.
 std::vector<Difference> differences(const SampleLayout& sample,
                                     const std::vector<const SampleLayout*>& others);
 
-// The places of the samples, from the commonest layout to the rarest, and then from the median size
-// outwards.
+// Returns the indices of the samples, ordered from the commonest layout to the rarest. Ties are
+// ordered by their distance from the median size.
 std::vector<size_t> most_usual_first(const std::vector<SampleLayout>& samples);
 
-// A text that is the same for samples with equal types and shapes. Texts' lengths do not count.
+// Returns a string that is equal for samples with equal types and shapes. The lengths of string
+// fields are ignored.
 std::string signature_of(const SampleLayout& sample);
 
+// Returns the number of elements in all the sample's fields.
 int64_t total_size(const SampleLayout& sample);
 
 }  // namespace torchrepro::scanner

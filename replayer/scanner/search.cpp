@@ -43,7 +43,7 @@ std::vector<const SampleLayout*> layouts_without(const std::vector<SampleLayout>
 Result Search::try_alone(const Places& samples) const {
   if (samples.size() >= options_.batch_size) return trial_(samples);
   if (!options_.needs_all_rows) {
-    // A program may not take a batch of another size.
+    // The program may require a full batch, in which case a smaller batch cannot be checked.
     if (auto result = trial_(samples); result.kind != Result::Kind::kUnchecked) return result;
   }
   return try_beside(samples, std::nullopt);
@@ -74,7 +74,8 @@ Result Search::try_beside(const Places& samples, std::optional<size_t> reference
   if (result.kind != Result::Kind::kUnchecked || !reference) return result;
   // Samples that cannot be collated with the reference can still be given to the model's op.
   if (!options_.needs_company) return try_beside(samples, std::nullopt);
-  // A collator goes by its first sample, so the type of its error may depend on the order.
+  // A collator takes its expectations from the first sample, so the type of its error may depend on
+  // the order.
   std::ranges::reverse(batch);
   return trial_(batch);
 }
@@ -111,7 +112,8 @@ std::optional<Places> Search::find_suspects(const std::vector<SampleLayout>& sam
   if (!std::ranges::all_of(suspects, is_set_apart)) return std::nullopt;
   const Places rest = without(first_places(count), suspects);
   if (rest.empty()) return suspects;
-  // If the program takes only one length, a sample that happens to have it shows nothing.
+  // The smallest and largest remaining samples must each pass alone. Otherwise the program may
+  // accept only one length, and the samples that pass have that length by chance.
   const auto [smallest, largest] =
       std::ranges::minmax(rest, {}, [&](size_t place) { return total_size(samples[place]); });
   const bool explains = try_beside(rest, reference).passes() &&

@@ -13,11 +13,13 @@ namespace {
 
 using nlohmann::json;
 
-// For each `expect` op: its sample, and how the replayed value compares with the job's.
+// Returns, for each `expect` op, its sample and how the replayed value compares with the job's
+// value.
 json compare_results(const Capture& capture) {
   replayer::enter_mode(capture, {});
-  replayer::Observer nobody;
-  replayer::Interpreter interpreter(capture, {.recompute = true}, Depth::kKnown, c10::kCPU, nobody);
+  replayer::Observer no_observer;
+  replayer::Interpreter interpreter(capture, {.recompute = true}, Depth::kKnown, c10::kCPU,
+                                    no_observer);
   json verdicts = json::array();
   for (size_t index = 0; index < capture.ops.size(); ++index) {
     const Op& op = capture.ops[index];
@@ -26,7 +28,8 @@ json compare_results(const Capture& capture) {
       interpreter.load(index);
     } else {
       const View& actual = *op.arguments[0].as<View>();
-      // Asked before the op's own snapshots are loaded, which might hold the answer.
+      // The certainty is read before the op's snapshots are loaded, since those may hold the
+      // expected value.
       const bool computed = memory.certainty(actual) == Certainty::kExact;
       interpreter.load(index);
       const char* verdict = memory.certainty(actual) != Certainty::kExact ? "unknown"
@@ -49,10 +52,10 @@ json examine(const std::filesystem::path& path) {
     return result.failure() != nullptr ? json(result.failure()->message) : json();
   }
   const auto ended = sandbox::run_in_child(
-      [&](int answer) { sandbox::send_result(answer, compare_results(capture)); }, 600,
+      [&](int result_file) { sandbox::send_result(result_file, compare_results(capture)); }, 600,
       /*quiet=*/true);
-  const auto* answer = std::get_if<Descriptor>(&ended);
-  return answer != nullptr ? sandbox::receive_result(*answer) : json::array();
+  const auto* result_file = std::get_if<Descriptor>(&ended);
+  return result_file != nullptr ? sandbox::receive_result(*result_file) : json::array();
 }
 
 }  // namespace

@@ -1,7 +1,8 @@
-// verify_rates cpu|gpu CAPTURE...
+// Usage: verify_rates cpu|gpu CAPTURE...
 //
-// Judges every op of each capture as it is, and again with each of five faults planted in its
-// result. Prints one JSON line for each capture.
+// Measures the false positives and the detection rate of `verify`. It checks every op of each
+// capture unchanged, and again with each of five errors planted in the op's result. It prints one
+// JSON line for each capture.
 #include <ATen/ops/rand_like.h>
 
 #include <filesystem>
@@ -21,7 +22,7 @@ using nlohmann::json;
 
 at::Tensor largest_of(const at::Tensor& values) { return values.nan_to_num(0, 0, 0).abs().max(); }
 
-constexpr std::pair<const char*, at::Tensor (*)(const at::Tensor&)> kFaults[] = {
+constexpr std::pair<const char*, at::Tensor (*)(const at::Tensor&)> kPlantedErrors[] = {
     {"offset", [](const at::Tensor& values) { return values.add(largest_of(values).mul(0.1)); }},
     {"scale", [](const at::Tensor& values) { return values.mul(1.1); }},
     {"transposed",
@@ -69,12 +70,13 @@ class Tally final : public analysis::OpWalk {
   }
 
   void plant(analysis::Reference& reference, const analysis::Output& output) {
-    for (const auto& [name, spoil] : kFaults) {
-      const auto spoiled = spoil(output.values);
-      if (spoiled.isclose(output.values, 0, 0, /*equal_nan=*/true).all().item<bool>()) continue;
-      json& count = counts["planted"]
-                          [std::string(info(static_cast<DType>(spoiled.scalar_type())).name)][name];
-      add(count[0], wrong_in(reference.compare({{output.id, spoiled}})) != nullptr ? 1 : 0);
+    for (const auto& [name, corrupt] : kPlantedErrors) {
+      const auto corrupted = corrupt(output.values);
+      if (corrupted.isclose(output.values, 0, 0, /*equal_nan=*/true).all().item<bool>()) continue;
+      json& count =
+          counts["planted"][std::string(info(static_cast<DType>(corrupted.scalar_type())).name)]
+                [name];
+      add(count[0], wrong_in(reference.compare({{output.id, corrupted}})) != nullptr ? 1 : 0);
       add(count[1], 1);
     }
   }

@@ -11,7 +11,7 @@ using Evidence = CollectiveMismatch::Evidence;
 
 constexpr const char* kTimeout = "RuntimeError: Watchdog caught collective operation timeout";
 
-// A rank that has called one all-reduce for each of these counts of elements.
+// Returns a rank that has called one all-reduce for each of these element counts.
 Capture rank_with(const std::string& reported, const std::vector<int64_t>& counts) {
   Capture rank = testing::small_capture();
   rank.facts = {{"rank", "0"}, {"reported", reported}};
@@ -25,7 +25,7 @@ Capture rank_with(const std::string& reported, const std::vector<int64_t>& count
   return rank;
 }
 
-// The ranks that differ, and why. Nothing without a mismatch.
+// Holds the ranks that differ and the evidence, or nullopt if there is no mismatch.
 using Verdict = std::optional<std::pair<std::vector<int64_t>, Evidence>>;
 
 Verdict judge(const std::vector<Capture>& ranks) {
@@ -39,7 +39,7 @@ Verdict judge(const std::vector<Capture>& ranks) {
   return {{differing, mismatch->evidence}};
 }
 
-TEST_CASE("of ranks that bring different sizes, the minority or the unusual one differs") {
+TEST_CASE("a size mismatch is blamed on the minority, or else on the rank that changed") {
   const Capture usual = rank_with(kTimeout, {4, 4, 4});
   const Capture unusual = rank_with(kTimeout, {4, 4, 5});
   CHECK(judge({unusual, usual, unusual}) == Verdict({{1}, Evidence::kMinority}));

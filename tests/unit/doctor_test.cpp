@@ -7,7 +7,7 @@
 namespace torchrepro {
 namespace {
 
-// "rule!" for a fault, "rule" for a note.
+// Returns the names of the rules that fire, with "!" after each that found a set-up problem.
 std::string found(const Facts& facts) {
   std::string rules;
   for (const auto& finding : examine(facts)) rules += finding.rule + (finding.fault ? "!" : "");
@@ -52,14 +52,14 @@ TEST_CASE("a driver may be behind in its minor version only") {
   CHECK(found({{"cuda_driver", "13010"}, {"cuda_runtime", "12080"}}).empty());
 }
 
-TEST_CASE("a missing driver is a fault only for a job that asked for a GPU") {
+TEST_CASE("a missing driver is a problem only for a job that asked for a GPU") {
   Facts facts = {{"cuda_driver", "0"}, {"cuda_runtime", "13000"}, {"traceback", "KeyError"}};
   CHECK(found(facts) == "driver");
   facts["traceback"] = "RuntimeError: Found no NVIDIA driver on your system.";
   CHECK(found(facts) == "driver!");
 }
 
-TEST_CASE("each library's words for a device's error are known") {
+TEST_CASE("each library's message for a device fault is recognised") {
   for (const char* words :
        {"Expected mha_graph.execute(handle, variant_pack, workspace).is_good() to be true",
         "cuDNN Frontend error: execute failed", "CUDA driver error: unknown error",

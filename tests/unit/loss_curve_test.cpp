@@ -8,7 +8,7 @@
 namespace torchrepro {
 namespace {
 
-// So many steps around 2, then these, and then a NaN.
+// Returns the curve of `steady` losses near 2, followed by `values` and then a NaN.
 LossCurve curve_after(int steady, const std::vector<double>& values) {
   std::vector<Loss> losses;
   const auto add = [&](double value) { losses.push_back({std::ssize(losses), value, 0, true}); };
@@ -47,7 +47,7 @@ TEST_CASE("a loss that rises again from near 0 has not diverged") {
   CHECK_FALSE(curve_after(1, {1e-8, 1e-8, 1e-8, 1e-8, 1e-3, 1e-2}).diverged);
 }
 
-TEST_CASE("each line of the program has a curve of its own") {
+TEST_CASE("each line of the program has a separate curve") {
   std::vector<Loss> losses(40);
   for (uint32_t step = 0; step < losses.size(); ++step)
     losses[step] = {step, step % 2 == 0 ? 1.0 : 500.0, step % 2, true};

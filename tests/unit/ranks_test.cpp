@@ -38,12 +38,12 @@ TEST_CASE("a rank that hung comes before the peer whose watchdog gave up on it")
   CHECK(failed_before(rank_ended(kEndedAbruptly, 2), peer));
 }
 
-TEST_CASE("a rank that aborts for a reason of its own comes first") {
+TEST_CASE("a rank that aborts for a reason other than a timeout comes first") {
   for (const char* uncaught : {"", "watchdog thread terminated with exception: CUDA error"}) {
-    const Capture guilty = aborted(uncaught, 3);
-    CHECK_FALSE(is_secondary_failure(guilty));
-    CHECK(relation_of(guilty, rank_ended("SIGTERM", 4)) == PeerFindings::Relation::kOwnFailure);
-    CHECK(failed_before(guilty, rank_ended("SIGTERM", 2)));
+    const Capture cause = aborted(uncaught, 3);
+    CHECK_FALSE(is_secondary_failure(cause));
+    CHECK(relation_of(cause, rank_ended("SIGTERM", 4)) == PeerFindings::Relation::kOwnFailure);
+    CHECK(failed_before(cause, rank_ended("SIGTERM", 2)));
   }
 }
 
@@ -55,7 +55,8 @@ TEST_CASE("of the ranks that were stopped, the one that was behind comes first")
   CHECK(failed_before(rank_ended("SIGTERM", 1), rank_ended("SIGTERM", 2)));
 }
 
-// It ran from one second to another under one `record`, and called a collective.
+// Returns a rank that ran between two times and called one collective. All such ranks share one
+// `record` command.
 NamedCapture rank_that_ran(const char* rank, const char* port, int from, int to) {
   Capture capture = rank_ended("KeyError", to);
   capture.facts["rank"] = rank;

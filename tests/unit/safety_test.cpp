@@ -25,11 +25,12 @@ std::vector<c10::OperatorHandle> every_op() {
 
 std::string reason_of(const Capture& capture) {
   const Replay result = replay(capture, {.quiet = true, .timeout = 60, .memory = 256 << 20});
-  const auto* open = std::get_if<Inconclusive>(&result.outcome);
-  return open != nullptr ? describe_inconclusive(capture, *open, Mode::kCpu) : "";
+  const auto* inconclusive = std::get_if<Inconclusive>(&result.outcome);
+  return inconclusive != nullptr ? describe_inconclusive(capture, *inconclusive, Mode::kCpu) : "";
 }
 
-// A call to `from_file` that would create the file, under whatever effect the capture claims.
+// Returns a call to `from_file` that would create the file. The capture claims the given effect for
+// the op.
 Op call_that_writes(Capture& capture, const std::string& path, Effect claimed) {
   capture.operators.push_back(
       ops::describe(c10::Dispatcher::singleton().findSchemaOrThrow("aten::from_file", "")));
@@ -40,9 +41,10 @@ Op call_that_writes(Capture& capture, const std::string& path, Effect claimed) {
 }
 
 TEST_CASE("of every registered op, only arithmetic may run") {
-  // The rule goes by types. This goes by names, so each checks the other.
+  // is_arithmetic decides by the schema's types. This test decides by names, so each checks the
+  // other.
   const std::regex outward("file|print|save|load|socket|exec|system|stream|plan_cache|sleep");
-  const std::regex known_to_be_refused(
+  const std::regex known_to_be_excluded(
       "from_file|_print|record_stream|_cufft_|source_Storage|qscheme|_available|"
       "can_cast|promote_types|Scalar_Scalar|_assert_scalar|sym_constrain|quantized_|get_gradients");
   int allowed = 0;
@@ -55,7 +57,7 @@ TEST_CASE("of every registered op, only arithmetic may run") {
       CHECK_FALSE(std::regex_search(op.schema().name(), outward));
     } else if (name.starts_with("aten::") &&
                !op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd)) {
-      CHECK(std::regex_search(name, known_to_be_refused));
+      CHECK(std::regex_search(name, known_to_be_excluded));
     }
   }
   CHECK(allowed > 2500);
@@ -94,7 +96,8 @@ TEST_CASE("an op or argument that this torch lacks, or of another type, is named
   CHECK(reason_of(capture) == expected);
 }
 
-TEST_CASE("a small file that claims a huge tensor is refused, or stopped at the replay's memory") {
+TEST_CASE(
+    "a small file that claims a huge tensor is a read error, or stopped at the replay's memory") {
   Capture capture = small_capture();
   const auto claim = [&](int64_t elements) {
     const View huge = contiguous_view(0, DType::kFloat32, {elements});

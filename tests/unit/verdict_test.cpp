@@ -8,7 +8,8 @@
 namespace torchrepro {
 namespace {
 
-// One letter for each mode: Failed, Passed, or Unavailable.
+// Returns the verdict's name. `letters` has one letter for each mode: Failed, Passed or
+// Unavailable.
 std::string verdict(std::string_view letters, Capture capture = {}) {
   classify_stored_end(capture);
   const auto mode = [&](size_t i) {
@@ -46,11 +47,11 @@ TEST_CASE("the verdict follows the modes") {
   CHECK(verdict("FPPP", split) == "program");
 }
 
-TEST_CASE("what an op refuses is the program's fault, and what breaks inside it is not") {
-  const Capture refused = raised_on_cuda("\"addmm_cuda\" not implemented for 'Long'");
-  CHECK(verdict("PFFF", refused) == "program");
-  CHECK(verdict("PUUU", refused) == "program");
-  CHECK(verdict("PPPP", refused) == "not_reproduced");
+TEST_CASE("an argument error is blamed on the program, and an op's internal error on the device") {
+  const Capture rejected = raised_on_cuda("\"addmm_cuda\" not implemented for 'Long'");
+  CHECK(verdict("PFFF", rejected) == "program");
+  CHECK(verdict("PUUU", rejected) == "program");
+  CHECK(verdict("PPPP", rejected) == "not_reproduced");
   CHECK(verdict("PFFF", raised_on_cuda("n > 0 INTERNAL ASSERT FAILED at \"Sort.cu\":7")) ==
         "device");
   CHECK(verdict("PFFF", raised_on_cuda("CUDA error: invalid configuration argument")) == "device");

@@ -12,12 +12,13 @@ using enum Advice;
 using ops::Hazard;
 using Source = NonFinite::Source;
 
-// How far rounding may carry an argument out of its function's domain, even in bfloat16.
+// Rounding can carry an argument at most this far out of its function's domain, even in bfloat16.
 constexpr double kRoundedPastDomain = 0x1p-7;
 
-// From here on, exp overflows in float32 too.
+// Above this argument, exp overflows in float32 too.
 constexpr double kLargestFloat32Exponent = 88;
 
+// The evidence from which the table below chooses the advice for a NaN or an inf.
 struct NanEvidence {
   const Capture& capture;
   size_t index;
@@ -28,12 +29,12 @@ struct NanEvidence {
   bool in_float16;
 
   [[nodiscard]] bool was_made() const { return found.source == Source::kMade; }
-  [[nodiscard]] bool came_in_weight() const {
+  [[nodiscard]] bool was_already_in_weight() const {
     return !was_made() && origin.kind == Origin::Kind::kWeight;
   }
 
-  // The operands behind the bad element are known for an elementwise op. Otherwise these give a
-  // NaN.
+  // These return the first and last operand of the element that is not finite. The operands are
+  // known only for an elementwise op, so for any other op both functions return NaN.
   [[nodiscard]] double first_operand() const {
     return found.operands.empty() ? NAN : found.operands.front().second;
   }
@@ -50,7 +51,8 @@ bool is_zero_by_zero(const NanEvidence& e) {
   return has_zero_divisor(e) && e.first_operand() == 0 && std::isnan(e.found.value);
 }
 
-// Whether the op's first operand is a loss function's result, or follows from one in a few ops.
+// Returns true if the op's first operand is a loss function's result, or is computed from such a
+// result within a few ops.
 bool divides_a_loss(const NanEvidence& e) {
   constexpr int kMostOpsBetween = 3;
   auto read = reads_of(e.capture, e.op);
@@ -66,13 +68,15 @@ bool divides_a_loss(const NanEvidence& e) {
   return false;
 }
 
-// The loss takes the mean itself, or its sum is divided by the count of labels, as in transformers.
+// Returns true if every label is ignored, so that the mean loss is 0 / 0. Either the loss function
+// takes the mean itself, or the program divides the summed loss by the number of labels, as
+// transformers does.
 bool has_no_label_that_counts(const NanEvidence& e) {
   if (e.hazard == Hazard::kAllLabelsIgnored) return std::isnan(e.found.value) && !e.found.made_from;
   return is_zero_by_zero(e) && divides_a_loss(e);
 }
 
-// The user cannot edit the call, unless only torch's own wrappers lie between it and their line.
+// Returns true if a library other than torch made the call, so that the user cannot edit the call.
 bool is_called_by_library(const NanEvidence& e) {
   for (const Frame* frame : stack_of(e.capture, e.op)) {
     if (!frame->installed) return false;
@@ -87,7 +91,7 @@ bool is_far_outside_domain(const NanEvidence& e) {
          std::abs(e.first_operand()) > 1 + kRoundedPastDomain;
 }
 
-// The result is finite in a wider dtype.
+// Returns true if the result would be finite in a wider dtype.
 bool overflows_only_in_float16(const NanEvidence& e) {
   if (!e.in_float16 || !std::isinf(e.found.value)) return false;
   if (e.hazard == Hazard::kOverflow) return e.first_operand() < kLargestFloat32Exponent;
@@ -96,7 +100,7 @@ bool overflows_only_in_float16(const NanEvidence& e) {
          !reads_of(e.capture, e.op).empty() && std::ranges::none_of(e.found.operands, is_zero);
 }
 
-bool has_no_finite_slope(const NanEvidence& e) {
+bool has_infinite_derivative(const NanEvidence& e) {
   const bool is_root_or_power =
       e.hazard == Hazard::kNotPositive || e.hazard == Hazard::kPowerOfZero;
   return e.op.phase == Phase::kBackward &&
@@ -110,12 +114,13 @@ bool has_empty_input(const NanEvidence& e) {
 
 constexpr AdviceRow<NanEvidence> kForNans[] = {
     {kLookAtOtherRanks, [](const NanEvidence& e) { return e.found.source == Source::kReceived; }},
-    {kCheckWeight, [](const NanEvidence& e) { return e.came_in_weight() && e.op.step == 0; }},
+    {kCheckWeight,
+     [](const NanEvidence& e) { return e.was_already_in_weight() && e.op.step == 0; }},
     {kStopAtCorruptedWeight,
      [](const NanEvidence& e) {
-       return e.came_in_weight() && !e.capture.facts.contains(facts::kWatchesNan);
+       return e.was_already_in_weight() && !e.capture.facts.contains(facts::kWatchesNan);
      }},
-    {kCheckWritesToWeight, [](const NanEvidence& e) { return e.came_in_weight(); }},
+    {kCheckWritesToWeight, [](const NanEvidence& e) { return e.was_already_in_weight(); }},
     {kFixInput,
      [](const NanEvidence& e) { return !e.was_made() && e.origin.kind == Origin::Kind::kBatch; }},
     {kNone, [](const NanEvidence& e) { return !e.was_made(); }},
@@ -125,7 +130,7 @@ constexpr AdviceRow<NanEvidence> kForNans[] = {
     {kLeaveFloat16, overflows_only_in_float16},
     {kNone, [](const NanEvidence& e) { return e.op.phase == Phase::kOptimizer; }},
 
-    // These are mended in the data, whoever called the op.
+    // The fix for these rows is in the data, so it does not matter who called the op.
     {kOpenMaskedRow,
      [](const NanEvidence& e) {
        return e.hazard == Hazard::kMaskedRow && e.found.made_from == -INFINITY;
@@ -138,10 +143,10 @@ constexpr AdviceRow<NanEvidence> kForNans[] = {
     {kCheckEmptySelection,
      [](const NanEvidence& e) { return e.hazard == Hazard::kEmptyInput && has_empty_input(e); }},
 
-    // The rest asks for a change to the call.
+    // The remaining rows are for fixes that change the call.
     {kCheckLibraryInput, is_called_by_library},
-    {kAddEpsilonInside, has_no_finite_slope},
-    // A backward op is not the op that the user called.
+    {kAddEpsilonInside, has_infinite_derivative},
+    // The user did not call a backward op, so advice about its arguments would mislead.
     {kNone, [](const NanEvidence& e) { return e.op.phase == Phase::kBackward; }},
     {kCheckFarArgument, is_far_outside_domain},
     {kKeepPositive, [](const NanEvidence& e) { return e.hazard == Hazard::kNotPositive; }},

@@ -8,35 +8,38 @@
 namespace torchrepro::analysis {
 namespace {
 
-// Empty unless an op made the value.
-std::set<uint32_t> storages_behind(const Capture& capture, const Failed& birth) {
+// Returns the storages that the NaN or inf may depend on. The set is empty unless a recorded op
+// produced the value.
+std::set<uint32_t> storages_behind(const Capture& capture, const Failed& first_nan) {
   std::set<uint32_t> read;
-  if (!birth.op || !birth.non_finite || birth.non_finite->source != NonFinite::Source::kMade)
+  if (!first_nan.op || !first_nan.non_finite ||
+      first_nan.non_finite->source != NonFinite::Source::kMade)
     return read;
-  for (const size_t op : replayer::ancestry_of(capture, *birth.op))
+  for (const size_t op : replayer::ancestry_of(capture, *first_nan.op))
     for_each_read(capture, capture.ops[op], [&](const View& view) { read.insert(view.storage); });
   return read;
 }
 
 }  // namespace
 
-bool follows_from_divergence(const Capture& capture, const LossCurve& curve, const Failed& birth) {
-  return curve.diverged && std::ranges::any_of(storages_behind(capture, birth), [&](uint32_t id) {
-           return capture.storages[id].weight;
-         });
+bool follows_from_divergence(const Capture& capture, const LossCurve& curve,
+                             const Failed& first_nan) {
+  return curve.diverged &&
+         std::ranges::any_of(storages_behind(capture, first_nan),
+                             [&](uint32_t id) { return capture.storages[id].weight; });
 }
 
-std::optional<int64_t> only_sample_to_blame(const Capture& capture, const NonFiniteEvent& alarm,
-                                            const Failed& birth) {
-  if (!alarm.in_evaluation || !alarm.batch || alarm.batch->samples.size() != 1) return std::nullopt;
-  const auto read = storages_behind(capture, birth);
-  const Op& entry = capture.ops[alarm.op];
+std::optional<int64_t> only_sample_to_blame(const Capture& capture, const NonFiniteEvent& event,
+                                            const Failed& first_nan) {
+  if (!event.in_evaluation || !event.batch || event.batch->samples.size() != 1) return std::nullopt;
+  const auto read = storages_behind(capture, first_nan);
+  const Op& entry = capture.ops[event.op];
   bool had_finite_loss = false;
-  for (const Op& op : std::span(capture.ops).first(alarm.op)) {
+  for (const Op& op : std::span(capture.ops).first(event.op)) {
     for (const BatchTensor& tensor : op.batch) {
       if (!read.contains(tensor.view.storage)) continue;
       const bool is_own =
-          tensor.samples == alarm.batch->samples && tensor.edit == BatchTensor::Edit::kNone;
+          tensor.samples == event.batch->samples && tensor.edit == BatchTensor::Edit::kNone;
       return is_own && had_finite_loss ? std::optional(tensor.samples[0]) : std::nullopt;
     }
     had_finite_loss |= op.step == entry.step && op.frame == entry.frame;

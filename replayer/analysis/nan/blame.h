@@ -3,15 +3,18 @@
 #include "replayer/analysis/nan/non_finite_event.h"
 #include "replayer/analysis/outcome.h"
 
-// What the steps and batches before a NaN say about its cause. These run no op.
+// Draws conclusions about a NaN's cause from the earlier losses and batches, for the diagnosis and
+// the advice. These functions run no op.
 namespace torchrepro::analysis {
 
-// Whether the loss had diverged, and the NaN or inf was computed from the weights.
-bool follows_from_divergence(const Capture& capture, const LossCurve& curve, const Failed& birth);
+// Returns true if the loss had diverged, and the NaN or inf was computed from the weights.
+bool follows_from_divergence(const Capture& capture, const LossCurve& curve,
+                             const Failed& first_nan);
 
-// An evaluation's batch of one has no other rows to try. Its sample is to blame if the NaN was
-// computed from it, and the same weights gave a finite loss on the batch before.
-std::optional<int64_t> only_sample_to_blame(const Capture& capture, const NonFiniteEvent& alarm,
-                                            const Failed& birth);
+// Returns the sample to blame in an evaluation batch of size 1, where no other row is available for
+// an experiment. The sample is blamed if the NaN was computed from it, and the same weights gave a
+// finite loss on the previous batch.
+std::optional<int64_t> only_sample_to_blame(const Capture& capture, const NonFiniteEvent& event,
+                                            const Failed& first_nan);
 
 }  // namespace torchrepro::analysis

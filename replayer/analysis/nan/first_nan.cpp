@@ -20,7 +20,8 @@ using analysis::NanPropagation;
 using Reason = Inconclusive::Reason;
 using Source = NonFinite::Source;
 
-// An op that the value went through, with the element that it gave and the one that it took.
+// One op that passed the NaN or inf on, with the output element and the input element that caused
+// it.
 struct Link {
   size_t op;
   Element output;
@@ -33,7 +34,7 @@ bool has_non_finite_constant(const Op& op) {
   });
 }
 
-size_t place_among(const std::vector<View>& views, const View& view) {
+size_t index_among(const std::vector<View>& views, const View& view) {
   return std::ranges::find(views, view) - views.begin();
 }
 
@@ -65,14 +66,16 @@ class FirstNanSearch {
         case NanPropagation::End::kProducedHere: break;
       }
       if (const Link* turn = turning_point(); turn != nullptr && has_non_finite_constant(op))
-        return made_by(*turn);
-      return born(index, output, ops::is_collective(name) ? Source::kReceived : Source::kMade);
+        return blame_turning_point(*turn);
+      return produced_by(index, output,
+                         ops::is_collective(name) ? Source::kReceived : Source::kMade);
     }
     return came_from_outside(element);
   }
 
  private:
-  // The last op before `reader` that computed the element, unless it came from outside since.
+  // Returns the last op before `reader` that computed the element, with the element as that op's
+  // output. Returns nullopt if the element's value came from outside the recorded ops.
   [[nodiscard]] std::optional<std::pair<size_t, Element>> writer_of(size_t reader,
                                                                     const Element& element) const {
     const int64_t address = address_of(element.view, element.position);
@@ -90,7 +93,8 @@ class FirstNanSearch {
     return std::nullopt;
   }
 
-  // Where the inf that the search has come to was turned into a NaN.
+  // If the search has reached an inf, returns the link that turned this inf into a NaN. Otherwise
+  // returns null.
   [[nodiscard]] const Link* turning_point() const {
     if (links_.empty() || std::isnan(links_.back().input.value)) return nullptr;
     const auto turn = std::find_if(links_.rbegin(), links_.rend(),
@@ -102,9 +106,10 @@ class FirstNanSearch {
     if (const Link* turn = turning_point();
         turn != nullptr && element.value < 0 &&
         ops::hazard_of(operator_of(capture_, capture_.ops[turn->op])) == ops::Hazard::kMaskedRow) {
-      return made_by(*turn);
+      return blame_turning_point(*turn);
     }
-    // Copying it to a device is no use of it, and a job on the CPU would have no such op.
+    // A copy between devices does not count as the first use, since the same job on the CPU would
+    // have no such op.
     const auto first_use = std::find_if(links_.rbegin(), links_.rend(), [&](const Link& link) {
       const auto* move = ops::move_of(capture_, capture_.ops[link.op]);
       return move == nullptr || !move->whole_copy ||
@@ -115,20 +120,20 @@ class FirstNanSearch {
     if (first_use == links_.rend()) return Inconclusive{Reason::kNanOlderThanTrace};
     const auto& [index, output, input] = *first_use;
     return failure(index, {Source::kAlreadyInInput, input.value,
-                           place_among(reads_of(capture_, capture_.ops[index]), input.view),
+                           index_among(reads_of(capture_, capture_.ops[index]), input.view),
                            input.position, propagation_.count_in_input(index, input)});
   }
 
-  Failed made_by(const Link& turn) {
-    Failed made = born(turn.op, turn.output, Source::kMade);
+  Failed blame_turning_point(const Link& turn) {
+    Failed made = produced_by(turn.op, turn.output, Source::kMade);
     made.message += " from " + to_string(turn.input.value);
     made.non_finite->made_from = turn.input.value;
     return made;
   }
 
-  Failed born(size_t index, const Element& output, Source source) {
+  Failed produced_by(size_t index, const Element& output, Source source) {
     const Op& op = capture_.ops[index];
-    const size_t tensor = place_among(writes_of(capture_, op), output.view);
+    const size_t tensor = index_among(writes_of(capture_, op), output.view);
     NonFinite found{source, output.value, tensor, output.position,
                     propagation_.count_in_output(index, output)};
     if (operator_of(capture_, op).effect == Effect::kCompute) {
@@ -150,16 +155,17 @@ class FirstNanSearch {
 
   const Capture& capture_;
   NanPropagation& propagation_;
-  std::vector<Link> links_;  // The last op first.
+  std::vector<Link> links_;  // Ordered from the latest op to the earliest.
 };
 
-// Starts at the first of the tensors that is not finite. Nothing if none is known to be so.
+// Traces from the first of `views` that holds a NaN or an inf. Returns nullopt if none is known to
+// hold one.
 std::optional<Replay> trace_in_child(const Capture& capture, size_t op,
                                      const std::vector<View>& views,
                                      const std::optional<Shape>& position,
                                      const ReplayOptions& options, replayer::Weights weights) {
-  using Answer = std::pair<Replay, int64_t>;
-  auto found = sandbox::ask_child<Answer>(options.timeout, [&]() -> std::optional<Answer> {
+  using Traced = std::pair<Replay, int64_t>;
+  auto found = sandbox::ask_child<Traced>(options.timeout, [&]() -> std::optional<Traced> {
     const auto target = replayer::enter_mode(capture, options);
     if (!target) return std::nullopt;
     const auto device = c10::DeviceTypeName(target->type(), /*lower_case=*/true);
@@ -170,11 +176,11 @@ std::optional<Replay> trace_in_child(const Capture& capture, size_t op,
         if (!element) element = propagation.element_of(view, position);
       }
       if (!element) return std::nullopt;
-      return Answer{{FirstNanSearch(capture, propagation).trace(op, *element), device},
+      return Traced{{FirstNanSearch(capture, propagation).trace(op, *element), device},
                     propagation.ops_replayed()};
     } catch (const std::exception& error) {
       if (!replayer::is_lack_of_memory(error)) throw;
-      return Answer{{Inconclusive{Reason::kOutOfMemory}, device}, 0};
+      return Traced{{Inconclusive{Reason::kOutOfMemory}, device}, 0};
     }
   });
   if (!found) return std::nullopt;
@@ -183,7 +189,8 @@ std::optional<Replay> trace_in_child(const Capture& capture, size_t op,
   return found->first;
 }
 
-// Most births are in the last step, and finding those needs no earlier one to be run.
+// Tries the saved weights first, because most NaNs arise in the last step and then no earlier step
+// has to run.
 std::optional<Replay> trace(const Capture& capture, size_t op, const std::vector<View>& views,
                             const std::optional<Shape>& position, const ReplayOptions& options) {
   auto found = trace_in_child(capture, op, views, position, options, replayer::Weights::kAsSaved);
@@ -191,15 +198,16 @@ std::optional<Replay> trace(const Capture& capture, size_t op, const std::vector
   return trace_in_child(capture, op, views, position, options, replayer::Weights::kAsTrained);
 }
 
-// An op that makes a NaN may have been given a label or an index that its kernel does not check.
-Replay blamed_on_bad_operand(const Capture& capture, const Replay& birth,
+// Blames a bad label or index instead, if the op that produced the NaN was given one that its
+// kernel does not check.
+Replay blamed_on_bad_operand(const Capture& capture, const Replay& first_nan,
                              const ReplayOptions& options) {
-  const Failed* born = birth.failure();
-  if (born == nullptr || ops::checked_operands(capture, capture.ops[*born->op]).empty())
-    return birth;
+  const Failed* failure = first_nan.failure();
+  if (failure == nullptr || ops::checked_operands(capture, capture.ops[*failure->op]).empty())
+    return first_nan;
   Replay checked = replay(capture, options.in_mode(Mode::kCpu), Depth::kDataMovementOnly);
   const Failed* bad = checked.failure();
-  return bad != nullptr && bad->bad_element && bad->op == born->op ? checked : birth;
+  return bad != nullptr && bad->bad_element && bad->op == failure->op ? checked : first_nan;
 }
 
 }  // namespace
@@ -220,12 +228,13 @@ std::optional<size_t> find_nan_check(const Capture& capture) {
 }
 
 Replay replay_to_cause(const Capture& capture, const ReplayOptions& options) {
-  if (const auto alarm = find_nan_check(capture)) {
-    const auto found =
-        trace(capture, *alarm, reads_of(capture, capture.ops[*alarm]), std::nullopt, options);
+  if (const auto nan_check = find_nan_check(capture)) {
+    const auto found = trace(capture, *nan_check, reads_of(capture, capture.ops[*nan_check]),
+                             std::nullopt, options);
     if (found) return blamed_on_bad_operand(capture, *found, options);
   }
-  // Stand-ins cannot tell where a NaN came from, and would take long for a large model.
+  // Placeholder values cannot show where a NaN came from, and running a large model on them is
+  // slow.
   Replay whole = find_nan_check(capture) && options.mode == Mode::kCpu
                      ? replay(capture, options, Depth::kKnown)
                      : replay(capture, options);

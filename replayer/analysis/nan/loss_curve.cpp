@@ -7,7 +7,8 @@
 namespace torchrepro::analysis {
 namespace {
 
-// A loss is compared with so many before it. Fewer than kEnough say little of its usual spread.
+// A loss is compared with up to kRecent earlier losses. Fewer than kEnough losses say little about
+// the usual spread.
 constexpr size_t kRecent = 50;
 constexpr size_t kEnough = 10;
 
@@ -19,7 +20,8 @@ double quantile(std::span<const double> values, size_t one_in) {
   return sorted[(sorted.size() - 1) / one_in];
 }
 
-// It is several times the highest recent loss, or well above it and far outside their spread.
+// Returns true if the value is several times the highest recent loss, or is well above that loss
+// and far outside the recent spread.
 bool is_jump(std::span<const double> recent, double value) {
   const auto [lowest, highest] = std::ranges::minmax(recent);
   const double size = std::max(std::abs(lowest), std::abs(highest));
@@ -54,7 +56,8 @@ LossCurve examine_losses(const std::vector<Loss>& losses) {
   }
   if (values.size() < 3) return curve;
 
-  // A loss that has come near 0 may grow a hundredfold and still be sound, so its start counts too.
+  // A loss near 0 may grow a hundredfold and still be healthy, so the usual level is never below
+  // the first loss.
   const double usual = std::max(std::abs(values[0]), std::abs(quantile(values, 4)));
   const auto is_far_above = [&](double value) { return value > kFarAbove * usual; };
   curve.diverged = usual > 0 && std::ranges::all_of(std::span(values).last(2), is_far_above);

@@ -2,10 +2,11 @@
 
 #include "replayer/analysis/nan/non_finite_event.h"
 
-// Reads a capture's history of losses. It runs no op.
+// Looks for jumps and divergence in a capture's history of losses, for examine_non_finite_event. It
+// runs no op.
 namespace torchrepro::analysis {
 
-// That of the latest loss that the job trained on.
+// Returns the curve of the most recent training loss.
 LossCurve examine_losses(const std::vector<Loss>& losses);
 
 }  // namespace torchrepro::analysis

@@ -14,16 +14,17 @@
 namespace torchrepro::analysis {
 namespace {
 
-int harm_of(const std::optional<NonFinite>& found) {
+int severity_of(const std::optional<NonFinite>& found) {
   return !found ? 0 : std::isnan(found->value) ? 2 : 1;
 }
 
-// The worst element among several tensors, with `tensor` set to its place among them.
+// Returns the worst element of several tensors, with `tensor` set to the index of the tensor that
+// holds it.
 std::optional<NonFinite> worst_among(const std::vector<at::Tensor>& tensors) {
   std::optional<NonFinite> worst;
   for (size_t i = 0; i < tensors.size(); ++i) {
     auto found = worst_element(tensors[i]);
-    if (harm_of(found) <= harm_of(worst)) continue;
+    if (severity_of(found) <= severity_of(worst)) continue;
     found->tensor = i;
     worst = std::move(found);
   }
@@ -51,7 +52,7 @@ bool can_be_non_finite(DType dtype) { return !is_discrete(dtype); }
 at::Tensor comparable(const at::Tensor& tensor) {
   auto values = tensor.cpu();
   if (values.is_complex()) {
-    // The larger part, or a NaN if either is one.
+    // Each element becomes the larger magnitude of its two parts, or NaN if either part is NaN.
     const auto parts = at::view_as_real(values.to(at::kComplexDouble).resolve_conj());
     return parts.abs().amax(-1);
   }
@@ -68,7 +69,7 @@ std::optional<NonFinite> worst_element(const at::Tensor& tensor) {
     return std::nullopt;
   }
   const auto values = comparable(tensor);
-  // One pass clears nearly every tensor.
+  // A finite sum proves that every element is finite, which is the common case.
   if (std::isfinite(values.sum().item<double>())) return std::nullopt;
   for (const double kind : {NAN, INFINITY}) {
     const auto bad = elements_like(values, kind).flatten();
@@ -116,8 +117,8 @@ std::vector<std::pair<std::string, double>> operands_at(const Capture& capture, 
   return operands;
 }
 
-std::string nan_check_message(const Capture& capture, const Op& alarm, double value) {
-  const Value* name = find_argument(capture, alarm, "name");
+std::string nan_check_message(const Capture& capture, const Op& nan_check, double value) {
+  const Value* name = find_argument(capture, nan_check, "name");
   const auto* text = name != nullptr ? name->as<std::string>() : nullptr;
   return fmt::format("{} holds {}", text != nullptr ? *text : "a tensor", to_string(value));
 }
@@ -144,7 +145,7 @@ std::optional<Failed> check_watch(const Capture& capture, size_t index, const In
   if (op.watch.kind == Watch::Kind::kMakes) {
     found->source = NonFinite::Source::kMade;
     found->operands = operands_at(capture, op, inputs, found->position, found->tensor);
-    if (harm_of(given) >= harm_of(found)) return std::nullopt;
+    if (severity_of(given) >= severity_of(found)) return std::nullopt;
     message = first_nan_message(capture, op, *found);
     if (given) {
       found->made_from = given->value;

@@ -5,36 +5,40 @@
 #include "replayer/analysis/outcome.h"
 #include "replayer/engine/memory.h"
 
-// Finds NaNs and infs in tensors. A NaN is worse than an inf. These run kernels, so only observers
-// in a child process call them.
+// Finds and describes NaNs and infs in tensors, for the observers of a replay. A NaN counts as
+// worse than an inf. The functions that take tensors run kernels, so call them only in a child
+// process.
 namespace torchrepro::analysis {
 
-// Whether the dtype has a NaN or an inf.
+// Returns true if the dtype can represent a NaN or an inf.
 bool can_be_non_finite(DType dtype);
 
-// On the host, as real numbers that isnan and isinf accept.
+// Returns the tensor on the host, in a real dtype that isnan and isinf accept.
 at::Tensor comparable(const at::Tensor& tensor);
 
-// The elements that are of the same kind as the value: NaN, or inf.
+// Returns a mask of the NaNs if `value` is a NaN, and otherwise a mask of the infs.
 at::Tensor elements_like(const at::Tensor& tensor, double value);
 
-// The first NaN, or else the first inf, with its position and the count of its kind.
+// Returns the first NaN, or else the first inf, with its position and the number of elements of the
+// same kind.
 std::optional<NonFinite> worst_element(const at::Tensor& tensor);
 
-// Copies, on the host, of the floating-point tensors that an op reads and the replay knows.
+// Host copies of the floating-point tensors that an op reads, as far as the replay knows their
+// values.
 using Inputs = std::vector<std::pair<View, at::Tensor>>;
 Inputs copy_inputs(const Capture& capture, const Op& op, replayer::Memory& memory);
 
-// For an elementwise op, the element of each input that gives the output's element at `position`.
-// In a foreach op, `item` says which tensor of each list.
+// Returns each input's name and the element that an elementwise op used for the output element at
+// `position`. The result is empty for other ops. For a foreach op, `item` selects the tensor in
+// each list.
 std::vector<std::pair<std::string, double>> operands_at(const Capture& capture, const Op& op,
                                                         const Inputs& inputs, const Shape& position,
                                                         size_t item);
 
-// "the loss holds nan"
-std::string nan_check_message(const Capture& capture, const Op& alarm, double value);
+// Returns, for example, "the loss holds nan".
+std::string nan_check_message(const Capture& capture, const Op& nan_check, double value);
 
-// "log makes -inf", "convolution is given nan"
+// Returns, for example, "log makes -inf" or "convolution is given nan".
 std::string first_nan_message(const Capture& capture, const Op& op, const NonFinite& found);
 
 // Applies an op's Watch, once the op has run on these inputs.

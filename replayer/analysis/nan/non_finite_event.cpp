@@ -26,7 +26,8 @@ std::vector<int64_t> non_finite_offsets(const Bytes& bytes) {
   return offsets;
 }
 
-// In bytes. Nothing for a dtype that cannot be read here.
+// Returns the byte offset of each NaN and inf, or nullopt for a dtype that this function cannot
+// decode.
 std::optional<std::vector<int64_t>> non_finite_offsets(const Bytes& bytes, DType dtype) {
   switch (static_cast<c10::ScalarType>(dtype)) {
     case c10::kHalf: return non_finite_offsets<c10::Half>(bytes);
@@ -37,7 +38,8 @@ std::optional<std::vector<int64_t>> non_finite_offsets(const Bytes& bytes, DType
   }
 }
 
-// The tensor's bytes as they were first saved. Nothing unless it has no gaps and all were.
+// Returns the tensor's bytes from the first snapshot that covers them all. Returns nullopt if there
+// is no such snapshot, or if the tensor has gaps.
 std::optional<Bytes> saved_bytes_of(const Capture& capture, const View& view) {
   const Range wanted = extent(view);
   if (wanted.size() != byte_count(view)) return std::nullopt;
@@ -75,28 +77,29 @@ void check_tensor(const Capture& capture, const BatchTensor& tensor, BatchCheck&
   check.non_finite_samples.assign(samples.begin(), samples.end());
 }
 
-std::optional<BatchCheck> check_batch(const Capture& capture, size_t alarm) {
+std::optional<BatchCheck> check_batch(const Capture& capture, size_t nan_check) {
   std::vector<const BatchTensor*> tensors;
-  for (const Op& op : std::span(capture.ops).first(alarm + 1)) {
+  for (const Op& op : std::span(capture.ops).first(nan_check + 1)) {
     for (const auto& tensor : op.batch) {
-      if (op.step == capture.ops[alarm].step) tensors.push_back(&tensor);
+      if (op.step == capture.ops[nan_check].step) tensors.push_back(&tensor);
     }
   }
   if (tensors.empty()) return std::nullopt;
-  // Later batches may have been fetched ahead, and the recorder has seen which one the loss is of.
-  const BatchTensor* own = tensors.back();
+  // The last batch may have been prefetched, so prefer the batch that the recorder linked to the
+  // loss.
+  const BatchTensor* of_loss = tensors.back();
   for (const BatchTensor* tensor : tensors) {
     if (!capture.losses.empty() && !tensor->samples.empty() &&
         tensor->samples == capture.losses.back().samples) {
-      own = tensor;
+      of_loss = tensor;
     }
   }
-  BatchCheck check{BatchCheck::Result::kFinite, own->loader, own->samples};
+  BatchCheck check{BatchCheck::Result::kFinite, of_loss->loader, of_loss->samples};
   std::erase(check.samples, BatchTensor::kUnknownSample);
-  // A field's later tensors are copies of its first.
+  // Only a field's first tensor is checked, since its later tensors are copies.
   std::set<std::string> fields;
   for (const BatchTensor* tensor : tensors) {
-    if (tensor->batch == own->batch &&
+    if (tensor->batch == of_loss->batch &&
         (tensor->field.empty() || fields.insert(tensor->field).second))
       check_tensor(capture, *tensor, check);
   }
@@ -113,11 +116,11 @@ bool is_entry_for_statistics(const Capture& capture, size_t index) {
 }  // namespace
 
 std::optional<NonFiniteEvent> examine_non_finite_event(const Capture& capture) {
-  const auto alarm = find_nan_check(capture);
-  if (!alarm) return std::nullopt;
-  NonFiniteEvent found{*alarm, analysis::examine_losses(capture.losses),
-                       check_batch(capture, *alarm)};
-  for (size_t index = 0; index <= *alarm; ++index) {
+  const auto nan_check = find_nan_check(capture);
+  if (!nan_check) return std::nullopt;
+  NonFiniteEvent found{*nan_check, analysis::examine_losses(capture.losses),
+                       check_batch(capture, *nan_check)};
+  for (size_t index = 0; index <= *nan_check; ++index) {
     if (is_entry_for_statistics(capture, index)) found.corrupted_buffer = index;
   }
   found.in_evaluation = !capture.losses.empty() && !capture.losses.back().trained;

@@ -11,8 +11,9 @@
 namespace torchrepro::analysis {
 namespace {
 
-// Inside the domain of every elementary function but acosh.
-constexpr double kHealthy = 0.5;
+// Replaces a NaN or an inf in a trial. It lies in the domain of every elementary function except
+// acosh.
+constexpr double kFiniteReplacement = 0.5;
 
 double value_at(const at::Tensor& tensor, const Shape& position) {
   auto element = tensor;
@@ -20,8 +21,8 @@ double value_at(const at::Tensor& tensor, const Shape& position) {
   return comparable(element).item<double>();
 }
 
-// The part of the replay's memory that kept inputs may take. Running an op again with some of its
-// elements healed takes several times the op's own inputs.
+// Kept inputs may use the replay's memory divided by this number. The rest is needed because a
+// trial takes several times the size of the op's inputs.
 constexpr int64_t kSharesOfMemory = 6;
 
 int64_t size_of(const Inputs& inputs) {
@@ -30,7 +31,8 @@ int64_t size_of(const Inputs& inputs) {
   return bytes;
 }
 
-// An op that is never run again may have used any of its arguments, whatever it declares.
+// Returns the op's inputs without duplicates. A custom op or a collective may have read any of its
+// arguments, whatever its schema declares.
 std::vector<View> distinct_inputs(const Capture& capture, const Op& op) {
   std::vector<View> views;
   const auto add = [&](const View& view) {
@@ -68,7 +70,8 @@ void NanPropagation::starting(size_t op) {
   const Op& recorded = capture_.ops[op];
   auto& memory = interpreter_.memory();
   const auto outputs = writes_of(capture_, recorded);
-  // A collective has arguments that are only room for its results.
+  // Some arguments of a collective are only output buffers, so its best input decides the
+  // certainty.
   const bool collective = ops::is_collective(operator_of(capture_, recorded).name);
   Certainty certainty = collective ? Certainty::kMissing : Certainty::kExact;
   pending_non_finite_ = false;
@@ -113,7 +116,7 @@ void NanPropagation::finished(size_t op) {
 
 void NanPropagation::raised(const replayer::Call& call, const std::string& message) {
   if (is_out_of_memory(kind_of_error(message))) throw std::bad_alloc();
-  interpreter_.pass_over(call.op);
+  interpreter_.invalidate_outputs(call.op);
   finished(call.op);
 }
 
@@ -138,7 +141,8 @@ std::optional<Element> NanPropagation::element_of(const View& view,
   return std::isfinite(value) ? std::nullopt : std::optional(Element{view, at, value});
 }
 
-// NaNs come first and -inf last, since that is what masks are made of.
+// Lists the non-finite input elements from the likeliest cause to the least likely. NaNs come
+// first. -inf comes last, since masks hold it on purpose.
 std::vector<NanPropagation::Candidates> NanPropagation::candidates_of(size_t op) {
   std::vector<Candidates> candidates;
   const auto& inputs = inputs_of(op);
@@ -153,18 +157,19 @@ std::vector<NanPropagation::Candidates> NanPropagation::candidates_of(size_t op)
   return candidates;
 }
 
-// The output when all but the first `kept` candidates are healed. Undefined if the op does not run.
+// Runs the op with all but the first `kept` candidates replaced by a finite value, and returns the
+// output. The result is undefined if the op does not run.
 at::Tensor NanPropagation::run_with(size_t op, const View& output,
                                     const std::vector<Candidates>& candidates, int64_t kept) {
   auto& memory = trials_.memory();
   auto inputs = inputs_of(op);
   for (const auto& [input, indices] : candidates) {
-    const auto healed = indices.slice(0, std::clamp<int64_t>(kept, 0, indices.numel()));
+    const auto replaced = indices.slice(0, std::clamp<int64_t>(kept, 0, indices.numel()));
     kept -= indices.numel();
-    if (healed.numel() == 0) continue;
+    if (replaced.numel() == 0) continue;
     auto& values = inputs[input].second;
     const auto wide = values.element_size() == 1 ? values.to(at::kFloat) : values;
-    values = wide.flatten().index_fill(0, healed, kHealthy).view(values.sizes());
+    values = wide.flatten().index_fill(0, replaced, kFiniteReplacement).view(values.sizes());
   }
   for (const auto& [view, values] : inputs) memory.store(view, values);
   inputs.clear();
@@ -186,7 +191,8 @@ Element NanPropagation::candidate_at(size_t op, const std::vector<Candidates>& c
   fail_assertion("the place is that of a candidate");
 }
 
-// For an op that cannot be run here: the input's element in the same place, or else its worst.
+// Guesses the cause for an op that the replay cannot run. The guess is a non-finite input element
+// at the same position, or else the first candidate.
 std::variant<Element, NanPropagation::End> NanPropagation::likely_cause(size_t op,
                                                                         const Element& output) {
   for (const auto& [view, values] : inputs_of(op)) {
@@ -218,7 +224,8 @@ std::variant<Element, NanPropagation::End> NanPropagation::cause_of(size_t op,
   int64_t total = 0;
   for (const auto& group : candidates) total += group.indices.numel();
 
-  // The fewest candidates that are enough, found by doubling and halving. The last of them matters.
+  // Finds the shortest prefix of the candidates that makes the output non-finite, by exponential
+  // and then binary search. The last candidate of that prefix is necessary.
   int64_t too_few = 0;
   int64_t enough = 1;
   while (!is_bad_with(enough)) {

@@ -8,50 +8,59 @@
 
 namespace torchrepro::analysis {
 
-// One NaN or inf.
+// Locates one NaN or inf in a tensor.
 struct Element {
   View view;
   Shape position;
   double value;
 };
 
-// Replays the ops that lead to one op, and keeps the inputs of those that met a NaN or an inf. It
-// can then run such an op again with some of those healed, to see which of them mattered.
-// first_nan.cpp uses it in a child process.
+// Finds which input element made an op's output element a NaN or an inf. The constructor replays
+// the ops that lead to `last`, and keeps the inputs of each op that reads or writes such a value.
+// An op can then be run again with some of those values replaced by a finite value, to see which
+// values mattered. first_nan.cpp uses this class in a child process.
 //
-// A NaN may spread through every tensor of a model. So only the inputs of the latest ops are kept.
-// Before an op's inputs are dropped, the cause of its first bad element is found, since that is the
-// element that a search nearly always asks about. For any other, the inputs are computed again.
-// Every function throws std::bad_alloc if the replay's memory does not suffice.
+// A NaN may spread through every tensor of a model, so only the inputs of the latest ops are kept.
+// Before an op's inputs are dropped, the cause of the op's first non-finite output is computed and
+// cached, since a search nearly always asks about that element. For any other element, a new replay
+// computes the inputs again.
+//
+// Every function throws std::bad_alloc if the replay runs out of memory.
 class NanPropagation final : private replayer::Observer {
  public:
+  // Says why an output element cannot be followed to an input element.
   enum class End : uint8_t {
     kProducedHere,
     kUnsaved,      // The op's inputs are unknown.
     kNotRepeated,  // The element comes out finite in this replay.
   };
 
-  // `is_repeat` is for the replay that only computes dropped inputs again.
+  // `is_repeat` is true for the internal replay that only recomputes dropped inputs.
   NanPropagation(const Capture& capture, size_t last, const ReplayOptions& options,
                  c10::Device target, replayer::Weights weights, bool is_repeat = false);
 
-  // As the last op finds it: the element at `position`, or else the worst. Nothing if that is
-  // finite or unknown. Ask before any other call.
+  // Returns the element at `position`, or without a position the worst element, as the view is just
+  // before op `last`. Returns nullopt if the element is finite or unknown. Call it before any other
+  // function.
   std::optional<Element> element_of(const View& view, const std::optional<Shape>& position);
 
-  // An element of the op's inputs without which its output would have been finite.
+  // Returns an input element without which the output element would have been finite, or the reason
+  // why there is none.
   std::variant<Element, End> cause_of(size_t op, const Element& output);
 
-  // How many elements of the tensor are of the same kind. 0 if that is not known.
+  // These count the tensor's NaNs if the element is a NaN, and otherwise its infs. They return 0 if
+  // the count is unknown.
   int64_t count_in_output(size_t op, const Element& output);
   int64_t count_in_input(size_t op, const Element& input);
 
-  // The result is valid until a function is called for another op.
+  // Returns the inputs that the op had. The reference is valid until any function is called for
+  // another op.
   const Inputs& inputs_of(size_t op);
   [[nodiscard]] int64_t ops_replayed() const { return interpreter_.progress().replayed; }
   [[nodiscard]] Certainty certainty_of(size_t op) const { return seen_[op].inputs; }
 
-  // Whether, just before this op, a storage turned out to differ from what the ops had left in it.
+  // Returns true if a snapshot of the storage, taken just before this op, differs from what the
+  // earlier ops wrote.
   [[nodiscard]] bool changed_from_outside(size_t op, uint32_t storage) const {
     return diverged_.contains({op, storage});
   }
@@ -61,11 +70,11 @@ class NanPropagation final : private replayer::Observer {
     Certainty inputs = Certainty::kMissing;
     bool ran = false;
     bool met_non_finite = false;
-    std::optional<Element> first_bad;  // Among its outputs.
+    std::optional<Element> first_bad;  // The first NaN or inf among the op's outputs.
     std::optional<std::variant<Element, End>> cause_of_first_bad;
   };
 
-  // The elements of one input that are NaN, or inf, or -inf, by their row-major indices.
+  // Lists the row-major indices of one input's elements of one kind: NaN, inf or -inf.
   struct Candidates {
     size_t input;
     at::Tensor indices;
@@ -96,10 +105,10 @@ class NanPropagation final : private replayer::Observer {
   replayer::Weights weights_;
   bool is_repeat_;
   replayer::Interpreter interpreter_;
-  replayer::Interpreter trials_;  // Runs single ops again, in a memory of its own.
+  replayer::Interpreter trials_;  // Runs single ops again, in a separate Memory.
   std::vector<Seen> seen_;
   std::set<std::pair<size_t, uint32_t>> diverged_;
-  Inputs pending_inputs_;  // Of the op that is running.
+  Inputs pending_inputs_;  // The inputs of the op that is running.
   bool pending_non_finite_ = false;
   std::map<size_t, Inputs> inputs_;
   int64_t kept_bytes_ = 0;

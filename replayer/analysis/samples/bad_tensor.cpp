@@ -8,7 +8,7 @@ namespace torchrepro::analysis {
 std::optional<BadTensor> bad_tensor_of(const Capture& capture, const Failed& failure) {
   if (!failure.op) return std::nullopt;
   if (const auto operand = operand_of(capture, failure); operand && failure.bad_element) {
-    // Where a count is wrong, no one element is to blame.
+    // These rules are about a count or a sum, so no single element is to blame.
     if (operand->check->rule == ops::Rule::kMask || operand->check->rule == ops::Rule::kTotal)
       return std::nullopt;
     return BadTensor{*failure.op,

@@ -14,7 +14,8 @@ namespace {
 
 using Producer = Origin::Producer;
 
-// The labelled tensors that the op's step has read on the way to it, or else all that it has read.
+// Returns the batch tensors of the op's step that the op may depend on. If there are none, returns
+// all of the step's batch tensors up to the op.
 std::vector<const BatchTensor*> batches_behind(const Capture& capture, size_t index) {
   std::set<uint32_t> read;
   for (const size_t earlier : replayer::ancestry_of(capture, index))
@@ -32,7 +33,8 @@ std::vector<const BatchTensor*> batches_behind(const Capture& capture, size_t in
   return behind.empty() ? all : behind;
 }
 
-// A batch that was only moved to a device may be waiting for its turn.
+// Returns the latest batch that an op has computed with. A batch that was only copied to a device
+// does not count, since it may have been prefetched.
 int64_t latest_used_batch(const Capture& capture) {
   std::map<uint32_t, int64_t> batch_in_storage;
   int64_t latest = 0;
@@ -48,31 +50,31 @@ int64_t latest_used_batch(const Capture& capture) {
   return latest;
 }
 
-std::optional<BatchDefect> with_batch(const Capture& capture, BatchDefect fault) {
-  const auto tensors = batches_behind(capture, fault.op);
+std::optional<BatchDefect> with_batch(const Capture& capture, BatchDefect defect) {
+  const auto tensors = batches_behind(capture, defect.op);
   if (tensors.empty()) return std::nullopt;
   const BatchTensor& last = *tensors.back();
   const auto is_of_other = [&](const BatchTensor* one) { return one->loader != last.loader; };
-  if (!fault.named.empty() && std::ranges::any_of(tensors, is_of_other)) return std::nullopt;
-  fault.loader = last.loader;
-  fault.batch = last.batch;
-  return fault;
+  if (!defect.named.empty() && std::ranges::any_of(tensors, is_of_other)) return std::nullopt;
+  defect.loader = last.loader;
+  defect.batch = last.batch;
+  return defect;
 }
 
 std::optional<BatchDefect> defect_of_values(const Capture& capture, const Diagnosis& diagnosis,
-                                            BatchDefect fault) {
+                                            BatchDefect defect) {
   const Origin& origin = diagnosis.origin;
   if (diagnosis.recomputation.divergence || origin.unrecorded_write ||
       origin.kind == Origin::Kind::kWeight || origin.kind == Origin::Kind::kInput ||
       origin.produced_by >= Producer::kUnrecordedEdit) {
     return std::nullopt;
   }
-  fault.named = origin.samples.value_or(Shape());
-  if (origin.kind != Origin::Kind::kBatch) return with_batch(capture, std::move(fault));
-  fault.in_named = origin.produced_by == Producer::kDataset;
-  fault.loader = origin.loader;
-  fault.batch = origin.batch;
-  return fault.loader != 0 ? std::optional(fault) : std::nullopt;
+  defect.named = origin.samples.value_or(Shape());
+  if (origin.kind != Origin::Kind::kBatch) return with_batch(capture, std::move(defect));
+  defect.in_named = origin.produced_by == Producer::kDataset;
+  defect.loader = origin.loader;
+  defect.batch = origin.batch;
+  return defect.loader != 0 ? std::optional(defect) : std::nullopt;
 }
 
 std::optional<BatchDefect> find_batch_defect(const Capture& capture, const Diagnosis& diagnosis) {
@@ -109,18 +111,18 @@ std::optional<BatchDefect> find_batch_defect(const Capture& capture, const Diagn
 
 }  // namespace
 
-void add_fault(const Capture& capture, Diagnosis& diagnosis) {
-  auto& fault = diagnosis.fault = find_batch_defect(capture, diagnosis);
+void add_batch_defect(const Capture& capture, Diagnosis& diagnosis) {
+  auto& defect = diagnosis.fault = find_batch_defect(capture, diagnosis);
   const SampleFindings& findings = capture.findings;
-  if (!fault || findings.loader == 0 || findings.loader != fault->loader) return;
-  const bool of_loading = fault->kind == BatchDefect::Kind::kLoadError;
-  if (findings.op != (of_loading ? std::nullopt : std::optional(fault->op))) return;
+  if (!defect || findings.loader == 0 || findings.loader != defect->loader) return;
+  const bool of_loading = defect->kind == BatchDefect::Kind::kLoadError;
+  if (findings.op != (of_loading ? std::nullopt : std::optional(defect->op))) return;
   diagnosis.findings = &findings;
-  fault->reference = findings.reference;
-  fault->reference_layout = findings.reference_layout;
+  defect->reference = findings.reference;
+  defect->reference_layout = findings.reference_layout;
   Origin& origin = diagnosis.origin;
   if (findings.kind == SampleFindings::Kind::kBadValues && origin.samples != findings.samples) {
-    origin.samples = fault->named = findings.samples;
+    origin.samples = defect->named = findings.samples;
     origin.by_trial = true;
     origin.by_length = false;
     origin.row.reset();

@@ -2,26 +2,30 @@
 
 #include "replayer/analysis/diagnosis.h"
 
-// Joins what a replay has found to what the failed process found out about its samples.
+// Combines a replay's findings with what the failed process learned when it fetched the batch's
+// samples again. The diagnosis, the reports and `scan` call these functions, which run no op.
 namespace torchrepro {
 
-// Sets the diagnosis's `fault` and `findings`. Samples that were found by trial take the place of
-// those that the trace names. A DataLoader's error that a sample explains becomes the failure.
-void add_fault(const Capture& capture, Diagnosis& diagnosis);
+// Sets the diagnosis's `defect` and `findings`. Samples that the failed process found by trial
+// replace the samples that were derived from the trace. If a sample explains a DataLoader's error,
+// that error becomes the diagnosis's failure.
+void add_batch_defect(const Capture& capture, Diagnosis& diagnosis);
 
-// For a shape or dtype error. Empty if there are none.
+// Returns the samples that are suspected of causing a shape or dtype error, if there are any.
 std::vector<int64_t> suspects_of(const Diagnosis& diagnosis);
 
-// The samples that hold the bad values, or else the suspects.
+// Returns the samples that hold the bad values, or else the suspects.
 std::vector<int64_t> blamed_samples(const Diagnosis& diagnosis);
 
-// The loader that the diagnosis's samples or suspects count in, or null.
+// Returns the loader whose dataset the blamed sample indices refer to, or null.
 const Loader* loader_behind(const Capture& capture, const Diagnosis& diagnosis);
 
+// Says whether individual samples carry the batch defect, which decides whether a scan can find
+// more such samples.
 enum class Scope : uint8_t {
-  kNotOfSamples,  // The model, the loop or the collator made the fault, or no loader is known.
+  kNotOfSamples,  // The model, loop or collator caused the defect, or no loader is known.
   kUnknown,
-  kOfSamples,  // There is evidence that single samples have it.
+  kOfSamples,  // There is evidence that individual samples have the defect.
 };
 
 Scope scope_of(const Diagnosis& diagnosis);

@@ -47,12 +47,13 @@ void SourceFinder::observe(size_t index, replayer::Memory& memory) {
     if (is_source(*move, parameters[i]) || !reads(parameters[i].access)) continue;
     for_each_view(op.arguments[i], [&](const View& view) {
       if (is_known(memory.certainty(view)))
-        steering_[index].emplace_back(view, memory.tensor(view).clone());
+        indices_and_masks_[index].emplace_back(view, memory.tensor(view).clone());
     });
   }
 }
 
-// Runs the op on tensors whose elements are their own serial numbers, and reads where they went.
+// Runs the op on inputs in which each element holds a unique serial number, and reads from the
+// output where each element went.
 std::optional<Sources> SourceFinder::through_move(size_t index, const View& output,
                                                   const std::vector<Shape>& positions) {
   Op op = capture_.ops[index];
@@ -67,11 +68,11 @@ std::optional<Sources> SourceFinder::through_move(size_t index, const View& outp
       op.arguments[i] = {int64_t{0}};
   }
 
-  std::map<int64_t, View> numbered;  // By the serial number of their first element.
+  std::map<int64_t, View> numbered;  // Keyed by the serial number of the view's first element.
   int64_t next = 1;
   const auto tensor = [&](const View& view, const Parameter& parameter) {
     if (!is_source(move, parameter)) {
-      const auto& known = steering_[index];
+      const auto& known = indices_and_masks_[index];
       const auto found = std::ranges::find(known, view, &std::pair<View, at::Tensor>::first);
       lacked_values_ |= found == known.end();
       if (found == known.end()) throw replayer::Unavailable("an index is unknown");
@@ -91,14 +92,14 @@ std::optional<Sources> SourceFinder::through_move(size_t index, const View& outp
   if (serials.sizes() != output.sizes) return std::nullopt;
 
   Sources sources;
-  std::map<int64_t, size_t> place_of;
+  std::map<int64_t, size_t> index_of;
   const View layout = contiguous_view(0, DType::kUInt8, output.sizes);
   for (const auto& position : positions) {
     const int64_t serial = serials.const_data_ptr<int64_t>()[address_of(layout, position)];
     sources.constant |= serial <= 0;
     if (serial <= 0) continue;
     const auto& [first, view] = *std::prev(numbered.upper_bound(serial));
-    const auto [entry, added] = place_of.try_emplace(first, sources.inputs.size());
+    const auto [entry, added] = index_of.try_emplace(first, sources.inputs.size());
     if (added) sources.inputs.push_back({index, view.storage, {}});
     sources.inputs[entry->second].addresses.push_back(
         address_of(view, unravel(serial - first, view.sizes)));
@@ -106,8 +107,8 @@ std::optional<Sources> SourceFinder::through_move(size_t index, const View& outp
   return sources;
 }
 
-std::optional<Sources> SourceFinder::step_back(size_t index, const View& output,
-                                               const std::vector<Shape>& positions) {
+std::optional<Sources> SourceFinder::follow_back(size_t index, const View& output,
+                                                 const std::vector<Shape>& positions) {
   const Op& op = capture_.ops[index];
   const Operator& recorded = operator_of(capture_, op);
   if (op.ending != Ending::kReturned || recorded.effect != Effect::kCompute || op.random) {

@@ -6,33 +6,37 @@
 
 namespace torchrepro::analysis {
 
-// Elements of one storage, as they were just before an op.
+// Identifies some elements of one storage by their byte addresses, as they were just before op
+// `before`.
 struct Elements {
   size_t before;
   uint32_t storage;
   std::vector<int64_t> addresses;
 };
 
-// The inputs behind some elements of an op's output.
+// Lists the input elements from which some elements of an op's output came.
 struct Sources {
   std::vector<Elements> inputs;
   bool constant = false;  // Some of the elements come from no tensor.
   bool computed = false;  // The op changes values, and does not just move them.
 };
 
-// Takes one step back through an op. An observer in a child process calls `observe` as each op
-// starts, so that it has the indices and masks that decide where elements move.
+// Follows elements backwards through one op, from its output to its inputs. origin.cpp uses it in a
+// child process. The replay's observer must call `observe` as each op starts, which saves the
+// indices and masks that decide where the op moves elements.
 class SourceFinder {
  public:
   explicit SourceFinder(const Capture& capture) : capture_(capture) {}
 
   void observe(size_t op, replayer::Memory& memory);
 
-  // Nothing if an element of the output may depend on any element of the inputs.
-  std::optional<Sources> step_back(size_t op, const View& output,
-                                   const std::vector<Shape>& positions);
+  // Returns the input elements behind the output's elements at `positions`. Returns nullopt if the
+  // op mixes elements, as a matrix product does, or cannot be followed for another reason.
+  std::optional<Sources> follow_back(size_t op, const View& output,
+                                     const std::vector<Shape>& positions);
 
-  // Whether a step failed only for want of values that a deeper replay may have.
+  // Returns true if an op could not be followed because an index or a mask was unknown. A replay
+  // with a greater Depth may know it.
   [[nodiscard]] bool lacked_values() const { return lacked_values_; }
 
  private:
@@ -40,7 +44,7 @@ class SourceFinder {
                                       const std::vector<Shape>& positions);
 
   const Capture& capture_;
-  std::map<size_t, std::vector<std::pair<View, at::Tensor>>> steering_;
+  std::map<size_t, std::vector<std::pair<View, at::Tensor>>> indices_and_masks_;
   bool lacked_values_ = false;
 };
 

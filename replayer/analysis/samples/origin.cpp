@@ -26,7 +26,7 @@ constexpr int64_t kMostFollowed = 1 << 20;
 constexpr int kMostOps = 2000;
 constexpr double kSecondsForReplacingRows = 60;
 
-// Replays up to the bad tensor, and keeps what the walk backwards will need.
+// Replays up to the bad tensor, and keeps the values that BackwardWalk needs.
 class History final : public replayer::Observer {
  public:
   History(const Capture& capture, const ReplayOptions& options, Depth depth, const BadTensor& bad)
@@ -39,12 +39,14 @@ class History final : public replayer::Observer {
   analysis::SourceFinder& finder() { return finder_; }
   replayer::Memory& memory() { return interpreter_.memory(); }
 
-  // Whether, just before this op, a storage turned out to differ from what the ops had left in it.
+  // Returns true if a snapshot of the storage, taken just before this op, differs from what the
+  // earlier ops wrote.
   [[nodiscard]] bool has_diverged(size_t op, uint32_t storage) const {
     return diverged_.contains({op, storage});
   }
 
-  // Known only for tensors to which the collator added values.
+  // Returns an element of a batch's tensor. Values are kept only for tensors to which the collator
+  // added values.
   [[nodiscard]] std::optional<double> value_in(const BatchTensor& tensor,
                                                const Shape& position) const {
     const auto found = collated_.find(&tensor);
@@ -57,7 +59,8 @@ class History final : public replayer::Observer {
   void diverged(size_t op, const View& view) override { diverged_.emplace(op, view.storage); }
   void starting(size_t op) override { finder_.observe(op, memory()); }
 
-  // A batch's tensor is saved when an op first reads it, which may be after it was labelled.
+  // A batch's tensor is saved when an op first reads it, which may be later than the op that
+  // carries its batch tag.
   void loaded(size_t op) override {
     for (const auto& tensor : capture_.ops[op].batch) {
       if (!tensor.collator.padding.empty() || !tensor.collator.inserted.empty())
@@ -79,7 +82,8 @@ class History final : public replayer::Observer {
   replayer::Interpreter interpreter_;
 };
 
-// Takes the elements that lie in the view out of the set, and returns their positions in it.
+// Removes the elements that lie in the view from `elements`, and returns their positions in the
+// view.
 std::vector<Shape> take_within(Elements& elements, const View& view) {
   std::vector<Shape> positions;
   if (view.storage != elements.storage) return positions;
@@ -91,7 +95,7 @@ std::vector<Shape> take_within(Elements& elements, const View& view) {
   return positions;
 }
 
-// Walks the trace backwards from a set of elements, and gathers where they end.
+// Follows a set of elements backwards through the trace, and collects the origins that it reaches.
 class BackwardWalk {
  public:
   BackwardWalk(const Capture& capture, History& history, int64_t step)
@@ -99,7 +103,8 @@ class BackwardWalk {
 
   Origin run(Elements elements) && {
     follow(std::move(elements));
-    // A weight or a constant may be mixed into a sample's value. An unknown part may not.
+    // A value that combines a sample with a weight or a constant still counts as coming from the
+    // batch. A value with an unknown or mixed part does not.
     if (kinds_.contains(Origin::Kind::kComputed)) {
       origin_.kind = Origin::Kind::kComputed;
     } else if (!kinds_.contains(Origin::Kind::kUnknown) && !kinds_.empty()) {
@@ -120,7 +125,7 @@ class BackwardWalk {
       // How earlier steps trained a weight does not explain this step's value.
       if (op.step < step_ && capture_.storages[elements.storage].weight) break;
       if (index < elements.before) {
-        for_each_write(capture_, op, [&](const View& view) { step_back(index, view, elements); });
+        for_each_write(capture_, op, [&](const View& view) { follow_back(index, view, elements); });
       }
       for (const auto& tensor : op.batch) {
         for (const auto& position : take_within(elements, tensor.view)) {
@@ -138,15 +143,15 @@ class BackwardWalk {
                                                              : Origin::Kind::kInput);
   }
 
-  void step_back(size_t index, const View& output, Elements& elements) {
+  void follow_back(size_t index, const View& output, Elements& elements) {
     const auto positions = take_within(elements, output);
     if (positions.empty()) return;
-    // Filled from outside, as torch.tensor() does.
+    // Code that was not recorded filled this allocation, as torch.tensor() does.
     if (operator_of(capture_, capture_.ops[index]).effect == Effect::kAllocate) {
       return void(kinds_.insert(Origin::Kind::kInput));
     }
     auto sources = ++ops_followed_ <= kMostOps
-                       ? history_.finder().step_back(index, output, positions)
+                       ? history_.finder().follow_back(index, output, positions)
                        : std::nullopt;
     if (!sources || sources->computed || sources->constant) origin_.changed_by.push_back(index);
     if (!sources) return void(kinds_.insert(Origin::Kind::kComputed));
@@ -163,7 +168,7 @@ class BackwardWalk {
   int ops_followed_ = 0;
 };
 
-// Nothing if this depth does not give the values that it takes.
+// Returns nullopt if a replay of this depth does not compute the values that the search needs.
 std::optional<Origin> find_here(const Capture& capture, const BadTensor& bad,
                                 const ReplayOptions& options, Depth depth, bool last_try) {
   replayer::enter_mode(capture, options);
@@ -174,7 +179,7 @@ std::optional<Origin> find_here(const Capture& capture, const BadTensor& bad,
         .run({bad.op + (bad.is_output ? 1 : 0), view.storage, std::move(addresses)});
   };
   Origin origin = follow({address_of(view, bad.position)});
-  if (!bad.alone) {
+  if (!bad.has_one_bad_element) {
     if (!is_known(history.memory().certainty(view))) return std::nullopt;
     const auto found =
         bad.bad_elements_in(history.memory().tensor(view)).flatten().nonzero().contiguous();
@@ -210,7 +215,7 @@ Origin find_origin(const Capture& capture, const Failed& failure, const ReplayOp
   require_ops_of(capture, origin->changed_by);
   if (origin->edit_frame > capture.frames.size()) origin->edit_frame = 0;
   if (origin->loader > capture.loaders.size()) origin->loader = 0;
-  // An optimizer works on sums over the whole batch.
+  // An optimizer's inputs are sums over the whole batch, so no experiment is made for its ops.
   if (origin->kind == Origin::Kind::kComputed && depth > Depth::kDataMovementOnly &&
       capture.ops[bad->op].phase != Phase::kOptimizer) {
     origin->samples = sandbox::ask_child<std::vector<int64_t>>(

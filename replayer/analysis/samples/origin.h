@@ -3,52 +3,56 @@
 #include "replayer/analysis/outcome.h"
 #include "replayer/engine/options.h"
 
-// Finds where a failure's bad elements came from, and names a sample only on evidence. The search
-// runs in child processes, so the rules of replayer/analysis/replay.h hold for the caller.
+// Finds where a failure's bad elements came from, for the diagnosis. It names a sample only when
+// there is evidence. The search runs in child processes, so the caller must follow the rules in
+// replayer/analysis/replay.h.
 namespace torchrepro {
 
 struct Origin {
   enum class Kind : uint8_t {
     kUnknown,
-    kBatch,     // A DataLoader.
-    kWeight,    // As it was when the step began.
+    kBatch,     // A tensor from a DataLoader.
+    kWeight,    // A weight, as it was when the step began.
     kInput,     // Another tensor from before the step, such as a buffer or data loaded by hand.
     kConstant,  // A factory op or a fill value.
-    kComputed,  // An op that mixes elements, so that it cannot be followed further.
+    kComputed,  // An op that mixes elements, through which a value cannot be followed.
   };
 
-  // For kBatch, who put the value into the batch's tensor.
+  // Says, for kBatch, what put the value into the batch's tensor.
   enum class Producer : uint8_t {
     kDataset,
     kCollatorComputed,  // The collate function computed that whole tensor.
     kCollatorPadding,
     kCollatorInserted,
     kUnrecordedEdit,
-    kEarlierEdit,  // An op, when the loop last had this memory.
+    kEarlierEdit,  // An op edited the dataset's memory in place, in an earlier batch.
   };
 
-  // These are about the first bad element.
+  // The members from `kind` to `unrecorded_write` describe the first bad element.
   Kind kind = Kind::kUnknown;
   Producer produced_by = Producer::kDataset;
-  std::vector<size_t> changed_by;  // The ops that computed its value, the last first.
-  std::optional<int64_t> row;      // In the batch.
-  Shape position;                  // In the batch's tensor.
-  std::string field;               // That tensor's name.
-  uint32_t loader = 0;             // 0 if the bad elements come from more than one.
+  std::vector<size_t> changed_by;  // The ops that computed the value, latest first.
+  std::optional<int64_t> row;      // The element's row in the batch.
+  Shape position;                  // The element's position in the batch's tensor.
+  std::string field;               // The name of that tensor in the batch.
+  uint32_t loader = 0;             // 0 if the bad elements come from several loaders.
   int64_t batch = 0;
-  uint32_t edit_frame = 0;        // For kEarlierEdit.
-  bool unrecorded_write = false;  // The recorded ops left another value there.
+  uint32_t edit_frame = 0;        // For kEarlierEdit, the frame that made the edit.
+  bool unrecorded_write = false;  // A snapshot of the value differs from what the ops wrote.
 
-  // The dataset indices behind all bad elements, in order. Nothing unless all are certain.
+  // Lists the dataset indices behind all bad elements, in ascending order. It is absent unless
+  // every index is certain.
   std::optional<std::vector<int64_t>> samples;
-  // The one sample is clean, and is named because it alone is short enough to be padded.
+  // The named sample is valid itself. The bad value is padding, and no other sample is short enough
+  // to be padded.
   bool by_length = false;
-  // The samples were found by collating each alone, after the failure.
+  // The failed process found the samples by collating each sample alone.
   bool by_trial = false;
 };
 
-// Follows the elements back through views, copies and elementwise ops. Where an op has mixed them,
-// and the depth allows, the samples are looked for by experiment.
+// Follows the bad elements backwards through views, copies and elementwise ops. If an op has mixed
+// elements and `depth` allows running the model, the samples are found by experiment (see
+// row_replacement.h).
 Origin find_origin(const Capture& capture, const Failed& failure, const ReplayOptions& options,
                    Depth depth);
 

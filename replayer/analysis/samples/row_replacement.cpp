@@ -11,10 +11,11 @@ namespace {
 
 using Samples = std::set<int64_t>;
 
-// More than these is a fault of the model or of all the data, and each costs several replays.
+// More bad samples than this point to the model or to the whole dataset, and each sample costs
+// several replays.
 constexpr size_t kMostCulprits = 8;
 
-// The tensors of the step's batches that the bad tensor may depend on.
+// Returns the tensors of the step's batches that the bad tensor may depend on.
 std::vector<BatchTensor> batch_tensors_behind(const Capture& capture, const BadTensor& bad) {
   std::set<uint32_t> read;
   for (const size_t index : replayer::ancestry_of(capture, bad.op)) {
@@ -31,7 +32,8 @@ std::vector<BatchTensor> batch_tensors_behind(const Capture& capture, const BadT
   return tensors;
 }
 
-// Gives the rows of some samples the data of another, each time that a batch's tensor is loaded.
+// Overwrites the rows of the `replaced` samples with the donor's row, each time a batch's tensor is
+// loaded.
 class RowReplacer final : public replayer::Observer {
  public:
   RowReplacer(const Capture& capture, const std::vector<BatchTensor>& tensors,
@@ -42,7 +44,8 @@ class RowReplacer final : public replayer::Observer {
         donor_(donor),
         interpreter_(capture, {.recompute = true}, Depth::kKnown, c10::kCPU, *this) {}
 
-  // A flat mask of the bad elements. Saved values are ignored where they can be computed.
+  // Replays, and returns a flat mask of the bad elements. The replay ignores saved values wherever
+  // it can compute them.
   at::Tensor bad_elements(const BadTensor& bad) {
     replay_to(bad, interpreter_);
     if (!is_known(interpreter_.memory().certainty(bad.view)))
@@ -50,7 +53,7 @@ class RowReplacer final : public replayer::Observer {
     return bad.bad_elements_in(interpreter_.memory().tensor(bad.view)).flatten();
   }
 
-  // The samples whose rows held a value that the collator pads with.
+  // Returns the samples whose rows held one of the collator's padding values.
   [[nodiscard]] const Samples& padded() const { return padded_; }
 
  private:
@@ -85,7 +88,7 @@ class RowReplacer final : public replayer::Observer {
   replayer::Interpreter interpreter_;
 };
 
-// Experiments on the samples of one batch.
+// Searches one batch for the samples that cause the bad elements.
 class Experiment {
  public:
   Experiment(const Capture& capture, const BadTensor& bad, const std::vector<BatchTensor>& tensors,
@@ -110,9 +113,10 @@ class Experiment {
       left = bad_without(culprits);
       if (left[element].item<bool>()) return std::nullopt;
     }
-    // A longer sample's data takes the padding away too, and then it is the padding that is bad.
+    // A longer donor also overwrites padding. If the culprits are exactly the padded samples, the
+    // padding is the cause.
     if (culprits.size() > 1 && culprits == unchanged.padded()) return std::nullopt;
-    // Two donors, so that neither one's own part goes untested.
+    // The control experiment uses two donors, because a donor's own row is never replaced.
     const auto others = all_but(culprits);
     const auto stays_with = [&](int64_t donor) {
       return bad_after_replacing({others.begin(), others.end()}, donor).equal(at_first);
@@ -129,7 +133,7 @@ class Experiment {
     return rest;
   }
 
-  // Halves the batch down to the sample whose data the element needs to be bad.
+  // Bisects the batch to find the sample whose data makes the element bad.
   int64_t likeliest(const Samples& culprits, int64_t element) {
     const auto rest = all_but(culprits);
     std::span<const int64_t> candidates = rest;
@@ -164,7 +168,7 @@ class Experiment {
 std::optional<std::vector<int64_t>> find_samples_by_replacing_rows(const Capture& capture,
                                                                    const BadTensor& bad) {
   const auto tensors = batch_tensors_behind(capture, bad);
-  std::vector<Samples> batches;  // The latest first.
+  std::vector<Samples> batches;  // Ordered with the latest batch first.
   for (auto tensor = tensors.rbegin(); tensor != tensors.rend(); ++tensor) {
     const Samples batch(tensor->samples.begin(), tensor->samples.end());
     // A tensor whose rows cannot be replaced may be the true cause.
@@ -176,7 +180,7 @@ std::optional<std::vector<int64_t>> find_samples_by_replacing_rows(const Capture
   }
   for (const Samples& batch : batches) {
     if (batch.size() < 2) return std::nullopt;
-    // The donor may be a bad sample too.
+    // The first donor may be a bad sample itself, so a second donor is tried.
     for (const bool donor_from_end : {false, true}) {
       if (const auto culprits =
               Experiment(capture, bad, tensors, batch, donor_from_end).find_culprits()) {

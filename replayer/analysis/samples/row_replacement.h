@@ -4,9 +4,10 @@
 
 namespace torchrepro::analysis {
 
-// The samples behind values that ops have mixed, found by experiment. Call it in a child process.
-// They are named only if the bad elements all go once their rows hold another sample's data, and
-// all stay when that is done to the other rows instead.
+// Finds by experiment the samples behind bad values that ops have mixed. It replays with some rows
+// of the batch overwritten by the data of another sample, the donor. Samples are named only if
+// replacing their rows removes every bad element, and replacing all other rows removes none.
+// origin.cpp calls it in a child process.
 std::optional<std::vector<int64_t>> find_samples_by_replacing_rows(const Capture& capture,
                                                                    const BadTensor& bad);
 

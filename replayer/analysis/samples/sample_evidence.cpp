@@ -28,7 +28,7 @@ Producer producer_of(const BatchTensor& tensor, std::optional<double> value) {
 void SampleEvidence::add(const BatchTensor& tensor, const Shape& position,
                          std::optional<double> value) {
   const int64_t row = tensor.dim < 0 ? 0 : position[tensor.dim];
-  // Rows that share their memory cannot be told apart.
+  // The rows of an expanded tensor share their memory, so an address does not identify a row.
   const bool has_row = !tensor.samples.empty() && (tensor.dim < 0 || tensor.samples.size() == 1 ||
                                                    tensor.view.strides[tensor.dim] != 0);
   const int64_t sample = has_row ? tensor.samples[row] : BatchTensor::kUnknownSample;
@@ -49,7 +49,8 @@ void SampleEvidence::add(const BatchTensor& tensor, const Shape& position,
     case Producer::kDataset: with_own_value_.insert(sample); break;
     case Producer::kCollatorComputed:
       with_computed_value_.insert(sample);
-      // With one row and no step before, nothing shows that the collator can give a sound batch.
+      // With one row and no earlier step, nothing shows that the collator can produce a valid batch
+      // at all.
       has_unknown_sample_ |= tensor.samples.size() == 1 && step_ == 0;
       break;
     case Producer::kCollatorPadding: with_padding_.insert(sample); break;

@@ -6,23 +6,24 @@
 
 namespace torchrepro::analysis {
 
-// Is told each element of a batch that a bad value came from, and decides which samples may be
-// named. A sample is named if the value is in it as the dataset returned it, or if the collator
-// made a bad value in its row and in no other.
+// Decides which samples may be blamed. origin.cpp adds each element of a batch that a bad value
+// came from. A sample is named if the value was in the sample as the dataset returned it, or if the
+// collator produced a bad value in that sample's row and in no other row.
 class SampleEvidence {
  public:
-  // `step` is that of the failure.
+  // `step` is the step in which the failure happened.
   explicit SampleEvidence(int64_t step) : step_(step) {}
 
-  // `value` is the element's, where the replay knows it.
+  // `value` is the element's value, if the replay knows it.
   void add(const BatchTensor& tensor, const Shape& position, std::optional<double> value);
 
-  // Sets all that is about the batch.
+  // Sets the members of the origin that describe the batch and its samples.
   void fill_in(Origin& origin) const;
 
  private:
   int64_t step_;
-  // Of the first element. If a sample's value and a collator's both went into it, of the sample's.
+  // Describes the first element that was added. If a sample and the collator both contributed, it
+  // describes the sample's element.
   std::optional<Origin> first_;
   std::set<int64_t> with_own_value_;
   std::set<int64_t> with_computed_value_;

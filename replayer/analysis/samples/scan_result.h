@@ -4,39 +4,41 @@
 
 namespace torchrepro {
 
-// What `torchrepro scan` has found, as plain values.
+// Holds what `torchrepro scan` has found. The command fills it in, and replayer/report/ renders it.
 struct ScanResult {
   enum class End : uint8_t {
     kComplete,
     kInterrupted,
     kStopped,       // The job ended, or its data raised an error, part of the way through.
     kNotReached,    // The job never iterated the loader.
-    kUnsafe,        // The job could not be kept from changing a file, and so did not go on.
-    kNotOfSamples,  // The fault is not one of single samples.
+    kUnsafe,        // The job was stopped, since it could not be kept from changing a file.
+    kNotOfSamples,  // Individual samples do not carry the batch defect.
+    // The bad values depend on the weights, so a sample cannot be checked without the model.
     kNeedsModel,
     kAllFail,  // Every sample fails, and the capture names none.
   };
 
-  // Why the data that was read may not be the data that failed.
+  // Says why the scanned data may differ from the data on which the job failed.
   enum class Doubt : uint8_t {
     kNone,
-    kOtherData,    // The loader's first sample is not the one that the failed job had.
+    // The loader's size, or its first and last samples, differ from those of the failed job.
+    kOtherData,
     kUnknownPass,  // The capture does not say which pass over which loader failed.
-    kLeftOut,      // A sample that the capture blames is not among the loader's.
-    kRandom,       // The failed job did not get the fault when it fetched the sample again.
+    kLeftOut,      // The loader does not have a sample that the capture blames.
+    kRandom,       // The defect was gone when the failed job fetched the sample again.
   };
 
   End end = End::kNotReached;
   Doubt doubt = Doubt::kNone;
-  std::string detail;                 // For kStopped, kNotReached and kUnsafe, what happened.
-  std::vector<int64_t> blamed;        // By the capture.
-  std::optional<int64_t> limit;       // That the values were held against, if the model sets one.
-  std::vector<Loader> other_loaders;  // That the job had made, and that were not read.
+  std::string detail;                 // Says what happened, for kStopped, kNotReached and kUnsafe.
+  std::vector<int64_t> blamed;        // The samples that the capture blames.
+  std::optional<int64_t> limit;       // The bound for the values, if the model sets one.
+  std::vector<Loader> other_loaders;  // The job's loaders that were not scanned.
   int64_t scanned = 0;
   std::optional<int64_t> total;
-  ScannedChunk all;  // Its findings are in the order of their indices.
+  ScannedChunk all;  // The findings of all chunks, sorted by sample index.
 
-  // Whether it shows that the data that failed no longer has the fault.
+  // Returns true if the scan shows that the data on which the job failed is free of the defect.
   [[nodiscard]] bool is_clean() const {
     return end == End::kComplete && doubt == Doubt::kNone && all.found.empty() &&
            all.unchecked == 0;

@@ -30,9 +30,9 @@ bool is_dtype_argument(const c10::FunctionSchema& schema, const std::string& nam
   return type->kind() == c10::TypeKind::ScalarTypeType;
 }
 
-class Collector final : public replayer::Observer {
+class CaseRunner final : public replayer::Observer {
  public:
-  explicit Collector(const Capture& ops)
+  explicit CaseRunner(const Capture& ops)
       : capture_(ops), interpreter_(ops, {}, Depth::kKnown, c10::kCPU, *this) {}
 
   std::optional<std::vector<Output>> run() && {
@@ -79,22 +79,22 @@ Capture case_of(const Capture& capture, const Op& op, replayer::Memory& memory) 
       Op{.arguments = op.arguments, .settings = op.settings, .default_dtype = op.default_dtype});
   const auto read = reads_of(capture, op);
   const auto written = writes_of(capture, op);
-  std::vector<View> recorded;  // For each storage of the case.
+  std::vector<View> recorded;  // The recorded view behind each storage of the case.
   for_each_view(call.arguments, [&](View& view) {
-    // A tensor that is only read gets a copy for each use. Moving the copies apart then shows how
-    // much the op cancels, as in the cross product of a vector with itself.
+    // A tensor that is only read gets a separate copy for each use. Perturbing the copies
+    // independently then reveals cancellation, as in the cross product of a vector with itself.
     const auto same =
         std::ranges::count(written, view) > 0 ? std::ranges::find(recorded, view) : recorded.end();
     const auto storage = static_cast<uint32_t>(same - recorded.begin());
-    const View plain = contiguous_view(storage, view.dtype, view.sizes);
+    const View contiguous = contiguous_view(storage, view.dtype, view.sizes);
     if (storage == recorded.size()) {
       recorded.push_back(view);
       single.storages.push_back({capture.storages[view.storage].device});
       if (std::ranges::count(read, view) > 0 && byte_count(view) > 0)
         call.snapshots.push_back(
-            {SnapshotKind::kInput, plain, blob_of(on_host(memory.tensor(view)))});
+            {SnapshotKind::kInput, contiguous, blob_of(on_host(memory.tensor(view)))});
     }
-    view = plain;
+    view = contiguous;
   });
   return single;
 }
@@ -106,11 +106,12 @@ std::vector<Output> outputs_of(const Capture& capture, const Op& op, size_t inde
   const auto add = [&](OutputId id, const at::Tensor& tensor) {
     if (tensor.defined() && tensor.numel() > 0) outputs.push_back({id, on_host(tensor)});
   };
-  // An op that writes to its arguments hands those back as its results.
-  bool hands_back = false;
+  // An in-place or `out=` op returns the arguments that it writes, which must not be listed twice.
+  bool returns_arguments = false;
   const auto handle = replayer::find_op(recorded);
-  for (const auto& result : handle.schema().returns()) hands_back |= result.alias_info() != nullptr;
-  for (size_t slot = 0; slot < op.arguments.size() && !hands_back; ++slot) {
+  for (const auto& result : handle.schema().returns())
+    returns_arguments |= result.alias_info() != nullptr;
+  for (size_t slot = 0; slot < op.arguments.size() && !returns_arguments; ++slot) {
     if (!writes(recorded.parameters[slot].access)) continue;
     const Value& argument = op.arguments[slot];
     if (const auto* view = argument.as<View>()) add({index, true, slot}, memory.tensor(*view));
@@ -133,7 +134,7 @@ std::vector<Output> outputs_of(const Capture& capture, const Op& op, size_t inde
   return outputs;
 }
 
-std::optional<std::vector<Output>> run_case(const Capture& ops) { return Collector(ops).run(); }
+std::optional<std::vector<Output>> run_case(const Capture& ops) { return CaseRunner(ops).run(); }
 
 Capture in_float_dtype(Capture ops, DType real) {
   for (Op& op : ops.ops) {

@@ -5,31 +5,35 @@
 #include "replayer/analysis/verify/findings.h"
 #include "replayer/engine/memory.h"
 
-// A case is a capture whose ops have all their inputs in snapshots of their own dtypes, as the
-// minimizer cuts them out. All but `in_float_dtype` run kernels, and so belong in a child process.
+// Builds and runs cases, for `verify` and the minimizer. A case is a small capture in which every
+// input has a complete snapshot in the input's own dtype. Every function except in_float_dtype may
+// run kernels, and so belongs in a child process.
 namespace torchrepro::analysis {
 
 struct Output {
   OutputId id;
-  at::Tensor values;  // On the host.
+  at::Tensor values;  // A contiguous copy on the host.
 };
 
-// The bytes of a tensor on the host, which it keeps alive.
+// Returns a Blob that reads from a contiguous host tensor, and keeps the tensor alive.
 Blob blob_of(const at::Tensor& contiguous);
 
-// The case of one op, from what it is about to read. Each of its tensors is contiguous and has a
-// storage of its own, so that a kernel's handling of strides is tested too.
+// Builds the case for one op from the inputs that are in memory just before the op runs. Each
+// tensor of the case is contiguous and has a separate storage, so a comparison with the case also
+// tests the kernel's handling of strides.
 Capture case_of(const Capture& capture, const Op& op, replayer::Memory& memory);
 
-// Copies of what the op has just written, which are given `index` as their op.
+// Returns copies of the tensors that the op has just written. `index` becomes the `op` of each
+// OutputId.
 std::vector<Output> outputs_of(const Capture& capture, const Op& op, size_t index,
                                const torch::jit::Stack& results, replayer::Memory& memory);
 
-// Runs a case on the CPU, and gives the outputs of all its ops. Nothing if one does not run.
+// Runs a case on the CPU, and returns the outputs of all its ops. Returns nullopt if any op does
+// not run.
 std::optional<std::vector<Output>> run_case(const Capture& ops);
 
-// The same ops on float64 or float32, and on the complex dtype that goes with it. The bytes of
-// their snapshots are left as they were.
+// Returns the case with every floating-point dtype changed to `real`, which is float64 or float32,
+// and every complex dtype changed to match. The bytes of the snapshots are not converted.
 Capture in_float_dtype(Capture ops, DType real);
 
 }  // namespace torchrepro::analysis

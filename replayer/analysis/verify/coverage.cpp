@@ -11,8 +11,8 @@
 namespace torchrepro::analysis {
 namespace {
 
-// A whole step has a few ops that read memory which nothing has written, such as a kernel's
-// scratch.
+// Even a fully saved step has a few ops that read uninitialised memory, such as a kernel's scratch
+// buffer. So one op with unknown inputs is tolerated for this many checked ops.
 constexpr int64_t kOpsPerToleratedUnknown = 20;
 
 std::optional<CoverageGap> find_missing_part(const Capture& capture) {
@@ -21,12 +21,12 @@ std::optional<CoverageGap> find_missing_part(const Capture& capture) {
       return op.phase == phase && computes_values(capture, op);
     });
   };
-  const auto is_unseen = [&](const Op& op) {
+  const auto has_unknown_ops = [&](const Op& op) {
     return op.graph_run == 0 && is_opaque_launch(capture, op);
   };
   if (capture.facts.contains(facts::kOpsDropped)) return CoverageGap::kOpsDropped;
-  if (std::ranges::any_of(capture.ops, is_unseen)) return CoverageGap::kOpaqueLaunch;
-  // A shrunk case is not meant to be a step.
+  if (std::ranges::any_of(capture.ops, has_unknown_ops)) return CoverageGap::kOpaqueLaunch;
+  // A minimized capture is not expected to hold a whole step.
   if (capture.facts.contains(facts::kShrunkFrom)) return std::nullopt;
   if (has_phase(Phase::kOptimizer) && !has_phase(Phase::kBackward))
     return CoverageGap::kNoBackwardPass;

@@ -4,7 +4,8 @@
 
 namespace torchrepro::analysis {
 
-// Why finding no wrong op does not clear the job's step, if there is a reason. It runs no op.
+// Returns the reason, if any, why `verify` saw too little of the step to declare it correct.
+// `verify` calls it in the parent process, after checking the ops. It runs no op.
 std::optional<CoverageGap> find_coverage_gap(const Capture& capture, const Verification& found);
 
 }  // namespace torchrepro::analysis

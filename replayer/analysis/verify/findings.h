@@ -4,10 +4,12 @@
 
 #include "replayer/analysis/outcome.h"
 
-// What `verify` finds, as plain values.
+// The results of `verify`, as plain values. A child process produces them, and replayer/report/ and
+// the minimizer read them.
 namespace torchrepro {
 
-// One tensor that an op writes: an argument or a result, or an item of one that is a list.
+// Identifies one tensor that an op writes: an argument, a result, or an item of a list in either
+// place.
 struct OutputId {
   size_t op = 0;
   bool in_argument = false;
@@ -17,33 +19,33 @@ struct OutputId {
   bool operator==(const OutputId&) const = default;
 };
 
-// How one tensor differs from the same in float64.
+// Describes how one output differs from the float64 reference.
 struct Difference {
   OutputId output;
-  Shape position;  // Of the element that differs most.
+  Shape position;  // The position of the element that differs most.
   double found = 0;
   double expected = 0;
   double error = 0;
   double allowed = 0;
-  int64_t count = 0;  // The elements that differ by more than is allowed.
+  int64_t count = 0;  // The number of elements whose error exceeds `allowed`.
   int64_t elements = 0;
 };
 
-// Why an op was not judged.
+// Says why an op was not compared with the reference.
 enum class SkipReason : uint8_t {
   kInputsUnknown,
   kRandom,
-  kNotRun,         // A custom op or a collective, or it raised an error.
-  kNoReference,    // The CPU cannot run it in float64.
+  kNotRun,         // The op is a custom op or a collective, or it raised an error.
+  kNoReference,    // The CPU cannot run the op in float64.
   kNotComparable,  // See ops::Accuracy.
-  kSensitive,      // Rounding alone changes its result too much.
+  kSensitive,      // Rounding alone changes the op's result too much.
 };
 
-// Why `verify` has not seen the whole of a step, although it came to the capture's end.
+// Says why `verify` has not seen a whole step, although it reached the end of the capture.
 enum class CoverageGap : uint8_t {
   kOpsDropped,      // The journal was full.
-  kOpaqueLaunch,    // The job ran kernels that are no ops, as Triton's are.
-  kNoBackwardPass,  // The capture has an optimizer's ops, and not what they follow from.
+  kOpaqueLaunch,    // The job launched kernels whose ops are unknown, such as Triton's.
+  kNoBackwardPass,  // The capture has an optimizer's ops, but no backward pass.
   kNoForwardPass,
   kInputsUnknown,
   kMostSkipped,
@@ -51,11 +53,13 @@ enum class CoverageGap : uint8_t {
 
 struct Verification {
   std::optional<Difference> wrong;
-  std::vector<size_t> compiled_ops;     // The fewest found that give it when they are compiled.
-  std::vector<Difference> near_misses;  // The closest first.
+  // The smallest set of ops that was found to give the wrong value when compiled.
+  std::vector<size_t> compiled_ops;
+  std::vector<Difference> near_misses;  // Sorted with the closest to the tolerance first.
   int64_t checked = 0;
-  std::array<int64_t, 6> unjudged{};  // By the reason.
-  std::optional<Inconclusive> doubt;  // Why it did not come to the end.
+  std::array<int64_t, 6> unjudged{};  // Counts the skipped ops, indexed by SkipReason.
+  // Says why the check did not finish, or why it cannot be trusted.
+  std::optional<Inconclusive> doubt;
   std::string device_type = "cpu";
   bool compiled = false;
   std::optional<CoverageGap> gap;
@@ -70,20 +74,21 @@ struct Verification {
   }
   [[nodiscard]] bool passed() const { return !wrong && !doubt && !gap && checked > 0; }
 
-  // Keeps the difference if it is among the closest to what is allowed.
+  // Adds the difference to `near_misses` if it is among the closest to its tolerance.
   void note_near_miss(const Difference& difference);
 };
 
-// The result of comparing the outputs of some ops: the one that is furthest off, or why none could
-// be compared.
+// The result of comparing a case's outputs with the reference: the worst difference, or the reason
+// why no output could be compared.
 using Comparison = std::variant<Difference, SkipReason>;
 
+// Returns the difference if it exceeds its tolerance, and otherwise null.
 inline const Difference* wrong_in(const Comparison& comparison) {
   const auto* difference = std::get_if<Difference>(&comparison);
   return difference != nullptr && difference->count > 0 ? difference : nullptr;
 }
 
-// "_softmax returns wrong values"
+// Returns, for example, "_softmax returns wrong values".
 std::string wrong_value_message(const Capture& capture, const Difference& wrong);
 
 }  // namespace torchrepro

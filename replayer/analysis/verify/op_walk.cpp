@@ -16,7 +16,7 @@ bool computes_values(const Capture& capture, const Op& op) {
          (lacks_results || std::ranges::any_of(writes_of(capture, op), has_elements));
 }
 
-bool depends_on_chance(const Capture& capture, const Op& op) {
+bool depends_on_randomness(const Capture& capture, const Op& op) {
   const auto& parameters = operator_of(capture, op).parameters;
   for (size_t i = 0; i < parameters.size(); ++i) {
     const auto* rate = op.arguments[i].as<double>();
@@ -29,7 +29,7 @@ bool depends_on_chance(const Capture& capture, const Op& op) {
 void OpWalk::starting(size_t op) {
   const Op& recorded = capture_.ops[op];
   single_.reset();
-  if (computes_values(capture_, recorded) && !depends_on_chance(capture_, recorded) &&
+  if (computes_values(capture_, recorded) && !depends_on_randomness(capture_, recorded) &&
       operator_of(capture_, recorded).effect == Effect::kCompute) {
     single_ = case_of(capture_, recorded, interpreter_.memory());
   }
@@ -39,8 +39,8 @@ void OpWalk::ran(const replayer::Call& call, const torch::jit::Stack& results) {
   const Op& op = capture_.ops[call.op];
   if (!computes_values(capture_, op)) return;
   if (!single_)
-    return on_skipped(
-        call.op, depends_on_chance(capture_, op) ? SkipReason::kRandom : SkipReason::kNoReference);
+    return on_skipped(call.op, depends_on_randomness(capture_, op) ? SkipReason::kRandom
+                                                                   : SkipReason::kNoReference);
   auto& memory = interpreter_.memory();
   is_done_ = !on_case(call.op, *single_, outputs_of(capture_, op, 0, results, memory),
                       !memory.map(device_of(capture_, op)).is_cpu());
@@ -57,9 +57,9 @@ void OpWalk::skipped(const replayer::Call& call, replayer::Skip why,
                      const std::string& /*detail*/) {
   const Op& op = capture_.ops[call.op];
   if (!computes_values(capture_, op)) return;
-  on_skipped(call.op, why != replayer::Skip::kTooDeep   ? SkipReason::kNotRun
-                      : depends_on_chance(capture_, op) ? SkipReason::kRandom
-                                                        : SkipReason::kInputsUnknown);
+  on_skipped(call.op, why != replayer::Skip::kTooDeep       ? SkipReason::kNotRun
+                      : depends_on_randomness(capture_, op) ? SkipReason::kRandom
+                                                            : SkipReason::kInputsUnknown);
 }
 
 }  // namespace torchrepro::analysis

@@ -5,8 +5,9 @@
 
 namespace torchrepro::analysis {
 
-// Replays a capture, and hands over each op that computes something as a case of its own, with the
-// outputs that it gave. It holds one such case at a time. Use it in a child process.
+// Replays a capture, and passes each op that computes values to a subclass, as a case of one op
+// with the outputs that the op produced. Only one case is in memory at a time. `verify` and the
+// conformance tests use it, in a child process.
 class OpWalk : private replayer::Observer {
  public:
   OpWalk(const Capture& capture, const ReplayOptions& options, c10::Device target,
@@ -16,11 +17,11 @@ class OpWalk : private replayer::Observer {
   void run() { interpreter_.run(); }
 
  protected:
-  // The outputs name the case's op, which is 0. Returns whether the walk goes on.
+  // The `op` of each OutputId is 0, the op's index in the case. Returns false to stop the walk.
   virtual bool on_case(size_t op, const Capture& single, const std::vector<Output>& outputs,
                        bool on_gpu) = 0;
   virtual void on_skipped(size_t op, SkipReason why) = 0;
-  // The op raised an error, although it had returned on the same kind of device in the job.
+  // Reports an op that raised an error, although it returned on the same type of device in the job.
   virtual void on_new_error(size_t /*op*/, const std::string& /*message*/) {}
 
  private:
@@ -36,10 +37,11 @@ class OpWalk : private replayer::Observer {
   bool is_done_ = false;
 };
 
-// Views, allocations and calls that write to no tensor do not.
+// Returns false for views, allocations and ops that write to no tensor.
 bool computes_values(const Capture& capture, const Op& op);
 
-// It draws random numbers, or is the backward op of one whose dropout mask is its own.
-bool depends_on_chance(const Capture& capture, const Op& op);
+// Returns true if the op draws random numbers, or has a dropout rate above 0. The second test
+// covers backward ops whose kernels regenerate the forward op's dropout mask.
+bool depends_on_randomness(const Capture& capture, const Op& op);
 
 }  // namespace torchrepro::analysis

@@ -9,8 +9,8 @@
 namespace torchrepro::analysis {
 namespace {
 
-// The narrowest floating-point dtype that the op may compute in. Integers alone are converted to
-// the default dtype, as for `cos` or a comparison with 0.5.
+// Returns the narrowest floating-point dtype that the op may compute in. An op with only integer
+// tensors converts them to the default dtype, as `cos` or a comparison with 0.5 does.
 DType promoted_dtype(const Op& op) {
   std::optional<DType> narrowest;
   for_each_view_in_op(op, [&](const View& view) {
@@ -26,7 +26,8 @@ double rounded_to(double number, DType dtype) {
       .item<double>();
 }
 
-// An integer in any other place is a size, a dimension or an option.
+// Returns true if the parameter is a Scalar or a Tensor. An integer in any other parameter is a
+// size, a dimension or an option, and is not rounded.
 bool takes_operand(const c10::FunctionSchema& schema, const std::string& parameter) {
   const auto index = schema.argumentIndexWithName(parameter);
   if (!index) return false;
@@ -73,7 +74,7 @@ std::vector<Capture> with_promoted_operands(const Capture& ops) {
     bool differs = false;
     for (Op& op : rounded.ops) {
       const DType dtype = promoted_dtype(op);
-      // A resize's scale is no operand, and must go on agreeing with its sizes.
+      // A resize's scale factor is not an operand, and must stay consistent with the output size.
       if (dtype == DType::kFloat64 || ops::accuracy_of(operator_of(ops, op)).computes_positions)
         continue;
       differs |= !to_float32 || dtype != DType::kFloat32;

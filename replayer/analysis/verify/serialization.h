@@ -3,7 +3,8 @@
 #include "replayer/analysis/serialization.h"
 #include "replayer/analysis/verify/findings.h"
 
-// Lets a child answer with the values of findings.h.
+// Serializes the values of findings.h, so that a child process can return them and its parent can
+// validate them.
 namespace torchrepro {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OutputId, op, in_argument, slot, item)
@@ -12,7 +13,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Difference, output, position, found, expected
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Verification, wrong, near_misses, checked, unjudged, doubt,
                                    device_type)
 
-// A child has run kernels on a stranger's values, so what it answers is checked like a file.
+// Throws InputError unless each op index in the child's result names an op of the capture.
 inline void require_ops_of(const Capture& capture, const Verification& found) {
   std::vector<size_t> ops;
   if (found.wrong) ops.push_back(found.wrong->output.op);

@@ -47,7 +47,7 @@ class Verifier final : public analysis::OpWalk {
   }
 
   void on_skipped(size_t op, SkipReason why) override {
-    debug_log("op {}, {}, is not judged, for reason {}", op,
+    debug_log("op {}, {}, is skipped, for reason {}", op,
               operator_of(capture_, capture_.ops[op]).name, static_cast<int>(why));
     ++found_.unjudged.at(static_cast<size_t>(why));
   }
@@ -65,7 +65,8 @@ Verification verify_here(const Capture& capture, const ReplayOptions& options,
                          const VerifyProgress& on_progress) {
   const auto target = replayer::enter_mode(capture, options);
   if (!target) return {.doubt = Inconclusive{Reason::kNoGpu}};
-  // Never destroyed: freeing the tensors of a dead device may abort the process.
+  // The verifier is never destroyed, because freeing the tensors of a dead device may abort the
+  // process.
   static auto* const verifier = new Verifier(capture, options, *target, on_progress);
   Verification& found = verifier->found();
   found.device_type = c10::DeviceTypeName(target->type(), /*lower_case=*/true);
@@ -76,8 +77,8 @@ Verification verify_here(const Capture& capture, const ReplayOptions& options,
   } catch (const std::bad_alloc&) {
     found.doubt = {Reason::kOutOfMemory};
   }
-  if (const auto fault = device::wait(*target); fault && !found.doubt)
-    found.doubt = {Reason::kError, {}, first_line(*fault)};
+  if (const auto device_error = device::wait(*target); device_error && !found.doubt)
+    found.doubt = {Reason::kError, {}, first_line(*device_error)};
   return found;
 }
 
@@ -87,14 +88,16 @@ Verification verify(const Capture& capture, const ReplayOptions& options,
                     const VerifyProgress& on_progress) {
   if (options.mode != Mode::kCpu) device::cuda::load_torch_kernels();
   const auto ended = sandbox::run_in_child(
-      [&](int answer) { sandbox::send_result(answer, verify_here(capture, options, on_progress)); },
+      [&](int result_file) {
+        sandbox::send_result(result_file, verify_here(capture, options, on_progress));
+      },
       options.timeout, options.quiet);
   if (const auto* crash = std::get_if<sandbox::Crashed>(&ended))
     return {.doubt = Inconclusive{Reason::kKilled, {}, signal_name(crash->signal)}};
-  const auto* answer = std::get_if<Descriptor>(&ended);
-  if (answer == nullptr)
+  const auto* result_file = std::get_if<Descriptor>(&ended);
+  if (result_file == nullptr)
     return {.doubt = Inconclusive{Reason::kTimedOut, {}, fmt::format("{:g}", options.timeout)}};
-  auto found = sandbox::receive_result(*answer).get<Verification>();
+  auto found = sandbox::receive_result(*result_file).get<Verification>();
   require_ops_of(capture, found);
   found.gap = analysis::find_coverage_gap(capture, found);
   return found;

@@ -5,15 +5,15 @@
 #include "replayer/analysis/verify/findings.h"
 #include "replayer/engine/options.h"
 
-// Looks for an op that returns wrong values. It runs in a child process, so the rules of
-// replayer/analysis/replay.h hold for the caller.
+// Implements `verify`, which looks for an op that returns wrong values. The check runs in a child
+// process, so the caller must follow the rules in replayer/analysis/replay.h.
 namespace torchrepro {
 
-// Told how many of the capture's ops are done. It may be called in the child.
+// Receives the number of the capture's ops that are done. It may be called in the child process.
 using VerifyProgress = std::function<void(size_t done)>;
 
-// Runs each op in the mode, and again in float64 on the CPU from the same inputs, up to the first
-// difference that rounding cannot explain.
+// Runs each op in `options.mode`, and again in float64 on the CPU from the same inputs. Stops at
+// the first difference that rounding cannot explain.
 Verification verify(const Capture& capture, const ReplayOptions& options,
                     const VerifyProgress& on_progress = nullptr);
 
