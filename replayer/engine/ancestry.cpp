@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "base/assertion.h"
+
 namespace torchrepro::replayer {
 
 std::vector<size_t> ancestry_of(const Capture& capture, size_t last, Weights weights) {
+  assert_that(last < capture.ops.size(), "the op whose ancestry is wanted is in the trace");
   std::vector<size_t> ops;
   // Holds, for each storage, one range that covers every byte that a needed op reads.
   std::vector<Range> wanted(capture.storages.size());

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "base/assertion.h"
+
 namespace torchrepro::replayer {
 
 template <typename Visit>
 void CertaintyMap::for_each_part(Range range, const Visit& visit) const {
+  assert_that(range.begin >= 0, "a range begins within its storage");
   auto part = std::prev(from_.upper_bound(range.begin));
   while (range.begin < range.end) {
     const auto next = std::next(part);
@@ -52,12 +55,14 @@ void CertaintyMap::set(const View& view, Certainty certainty) {
 }
 
 void CertaintyMap::set(Range range, Certainty certainty) {
+  assert_that(range.begin >= 0 && range.size() > 0, "a run of a view holds at least one byte");
   const Certainty after = std::prev(from_.upper_bound(range.end))->second;
   const auto next = from_.erase(from_.lower_bound(range.begin), from_.upper_bound(range.end));
   if (next == from_.begin() || std::prev(next)->second != certainty) {
     from_.emplace_hint(next, range.begin, certainty);
   }
   if (after != certainty) from_.emplace_hint(next, range.end, after);
+  assert_that(!from_.empty() && from_.begin()->first == 0, "the map covers every byte");
 }
 
 void CertaintyMap::demote() {

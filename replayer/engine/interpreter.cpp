@@ -72,9 +72,11 @@ void Interpreter::run_up_to(size_t last, Weights weights) {
 }
 
 void Interpreter::load(size_t index) {
-  assert_that(index == ops_loaded_++, "ops are loaded in order, each once");
+  assert_that(index < capture_.ops.size(), "the loaded op is in the trace");
+  assert_that(index == ops_loaded_, "ops are loaded in order, each once");
+  ++ops_loaded_;
   progress_.op = index;
-  const Op& op = capture_.ops.at(index);
+  const Op& op = capture_.ops[index];
   for (const auto& snapshot : op.snapshots) load_snapshot(index, snapshot);
   checker_.load_extremes(op);
   observer_.loaded(index);
@@ -100,7 +102,15 @@ void Interpreter::load_snapshot(size_t index, const Snapshot& snapshot) {
   memory_.load(snapshot, verified ? Certainty::kExact : Certainty::kApproximate);
 }
 
+void Interpreter::release(size_t index) {
+  assert_that(is_current(index), "an op's storages are released before the next op is loaded");
+  first_executable_ = index + 1;
+  memory_.release_after(index);
+}
+
 void Interpreter::invalidate_outputs(size_t index) {
+  assert_that(is_current(index), "only the outputs of the op that was loaded last are invalidated");
+  first_executable_ = index + 1;
   for_each_write(capture_, capture_.ops[index],
                  [&](const View& view) { memory_.set_certainty(view, Certainty::kMissing); });
 }
@@ -111,7 +121,9 @@ void Interpreter::skip(const Call& call, Skip why, const std::string& detail) {
 }
 
 void Interpreter::step(size_t index) {
-  assert_that(index + 1 == ops_loaded_, "an op is stepped right after it is loaded");
+  assert_that(is_current(index), "an op is executed before the next op is loaded");
+  assert_that(index >= first_executable_, "an op is executed at most once, before its release");
+  first_executable_ = index + 1;
   const Op& op = capture_.ops[index];
   observer_.starting(index);
   if (is_never_run(capture_, op)) {
@@ -119,6 +131,8 @@ void Interpreter::step(size_t index) {
     return skip({index}, Skip::kNeverRun);
   }
   Call call = check_operands(index);
+  assert_that(call.bad_element ? is_known(call.bad_element_certainty) : !call.unnoticed,
+              "only an operand whose values are known is blamed");
   call.inputs = certainty_of_inputs(capture_, op, execution_of(op),
                                     [&](const View& view) { return memory_.certainty(view); });
   if (!is_within_depth(call) && !call.bad_element && !raised_by_itself(op)) {
@@ -183,6 +197,7 @@ bool Interpreter::is_unsafe(const Call& call) const {
 }
 
 void Interpreter::launch(const Call& call) {
+  assert_that(call.inputs != Certainty::kMissing, "an op runs on known or placeholder values");
   const Op& op = capture_.ops[call.op];
   c10::Stack results;
   try {
@@ -197,8 +212,9 @@ void Interpreter::launch(const Call& call) {
     observer_.raised(call, device::message_of(error));
     return invalidate_outputs(call.op);
   }
-  launcher_.keep_results(op, results,
-                         certainty_of_results(capture_, op, execution_of(op), call.inputs));
+  const Certainty certainty = certainty_of_results(capture_, op, execution_of(op), call.inputs);
+  assert_that(certainty >= call.inputs, "results are never known better than their inputs");
+  launcher_.keep_results(op, results, certainty);
   observer_.ran(call, results);
 }
 
@@ -207,6 +223,8 @@ bool Interpreter::run_again(size_t index) {
   try {
     launcher_.keep_results(op, launcher_.launch(op, /*seeded=*/false), Certainty::kExact);
     return true;
+  } catch (const InternalError&) {
+    throw;
   } catch (const std::exception& error) {
     if (is_lack_of_memory(error)) throw std::bad_alloc();
     return false;
@@ -214,11 +232,14 @@ bool Interpreter::run_again(size_t index) {
 }
 
 std::optional<std::string> Interpreter::error_with_valid_operands(size_t index) {
+  assert_that(is_current(index), "the inputs of an op that is run again are still in memory");
   const Op& op = capture_.ops[index];
   for (const auto& operand : ops::checked_operands(capture_, op)) checker_.repair(operand);
   try {
     launcher_.launch(op, /*seeded=*/false);
     return std::nullopt;
+  } catch (const InternalError&) {
+    throw;
   } catch (const std::exception& error) {
     return device::message_of(error);
   }

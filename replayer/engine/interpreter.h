@@ -45,7 +45,7 @@ class Interpreter {
   void load(size_t index);
   void step(size_t index);
   void invalidate_outputs(size_t index);
-  void release(size_t index) { memory_.release_after(index); }
+  void release(size_t index);
 
   // Runs the op on the current contents of the memory, without notifying the observer. Returns
   // false if the op raises or cannot be called. Throws std::bad_alloc if the op runs out of memory.
@@ -60,6 +60,7 @@ class Interpreter {
   [[nodiscard]] Execution execution_of(const Op& op) const { return launcher_.execution_of(op); }
 
  private:
+  [[nodiscard]] bool is_current(size_t index) const { return index + 1 == ops_loaded_; }
   void load_snapshot(size_t index, const Snapshot& snapshot);
   Call check_operands(size_t index);
   [[nodiscard]] bool is_within_depth(const Call& call) const;
@@ -81,6 +82,7 @@ class Interpreter {
   OperandChecker checker_;
   Launcher launcher_;
   size_t ops_loaded_ = 0;
+  size_t first_executable_ = 0;  // Every earlier op has been executed, left out or released.
 };
 
 }  // namespace torchrepro::replayer

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/assertion.h"
 #include "pytorch/device/tensors.h"
 
 namespace torchrepro::replayer {
@@ -78,6 +79,7 @@ Memory::Memory(const Capture& capture, c10::Device target)
   std::vector<bool> seen(slots_.size());
   for (size_t op = capture.ops.size(); op-- > 0;) {
     for_each_view_in_op(capture.ops[op], [&](const View& view) {
+      assert_that(view.storage < slots_.size(), "every view of a trace names one of its storages");
       slots_[view.storage].size = std::max(slots_[view.storage].size, extent(view).end);
       if (!seen[view.storage]) last_used_by_[op].push_back(view.storage);
       seen[view.storage] = true;
@@ -100,6 +102,9 @@ c10::Storage& Memory::storage_of(uint32_t id) {
 }
 
 at::Tensor Memory::raw_tensor(const View& view) {
+  // The sizes and strides are set without torch's own bounds check.
+  assert_that(view.storage < slots_.size() && extent(view).end <= slots_[view.storage].size,
+              "a view lies within its storage");
   auto tensor = device::tensor_over(storage_of(view.storage), scalar_type(view.dtype));
   tensor.unsafeGetTensorImpl()->set_sizes_and_strides(view.sizes, view.strides, view.offset);
   return tensor;
@@ -135,6 +140,7 @@ void Memory::write(const View& view, const at::Tensor& values) {
 }
 
 void Memory::load(const Snapshot& snapshot, Certainty certainty) {
+  assert_that(is_known(certainty), "saved bytes are exact or approximate");
   const View& view = snapshot.view;
   const bool untouched = !slots_[view.storage].storage;
   if (is_fill(snapshot)) {
@@ -206,6 +212,7 @@ void Memory::fill_missing(const View& view, bool seeded) {
     }
     set_certainty(byte_view(view.storage, range), Certainty::kPlaceholder);
   }
+  assert_that(certainty(view) == Certainty::kPlaceholder, "every missing byte has been filled");
 }
 
 void Memory::fill(const View& view, const c10::Scalar& value, Certainty certainty) {
