@@ -6,6 +6,7 @@
 #include "base/debug_log.h"
 #include "pytorch/device/cuda.h"
 #include "pytorch/ops/moves.h"
+#include "replayer/analysis/perturbed_replays.h"
 #include "replayer/analysis/rounding.h"
 #include "replayer/analysis/serialization.h"
 #include "replayer/engine/enter_mode.h"
@@ -112,11 +113,8 @@ class DivergenceSearch {
     const auto on_cpu = reference_.memory().tensor(view);
     const auto on_device = observed_.memory().tensor(view).cpu();
     const auto expected = on_cpu.to(at::kDouble);
-    const auto found = on_device.to(at::kDouble);
-    const auto same = found.isclose(expected, 0, 0, /*equal_nan=*/true);
-    if (same.all().item<bool>()) return std::nullopt;
-    const auto difference =
-        found.sub(expected).abs().nan_to_num(INFINITY, INFINITY).masked_fill(same, 0);
+    const auto difference = analysis::distance_between(on_device.to(at::kDouble), expected);
+    if (!difference.any().item<bool>()) return std::nullopt;
     const auto tolerance = perturbed_.tolerance(view, expected);
     const auto wrong = only.defined() ? difference.gt(tolerance).logical_and(only)
                                       : difference.gt(tolerance.max());

@@ -1,88 +1,66 @@
 #include "replayer/analysis/rounding.h"
 
-#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/randint.h>
 
+#include <algorithm>
 #include <cmath>
 
-#include "pytorch/ops/moves.h"
+#include "pytorch/ops/accuracy.h"
 
 namespace torchrepro::analysis {
 namespace {
 
-// A few samples of the noise fall well short of its worst case.
-constexpr double kNoiseMargin = 16;
+constexpr double kFloat64Roundoff = 0x1p-53;
+constexpr double kFloat16Roundoff = 0x1p-11;
+constexpr double kTf32Roundoff = kFloat16Roundoff;  // Both have 10 bits of mantissa.
+constexpr double kBFloat16Roundoff = 0x1p-8;
 
-// The relative size of one rounding. A GPU may compute float32 in TF32, which is as coarse as
-// float16.
-double rounding_of(DType dtype) {
-  if (info(dtype).kind != NumberKind::kFloat) return 0;
-  if (dtype == DType::kFloat64) return 0x1p-40;
-  return dtype == DType::kFloat32 || info(dtype).name == "float16" ? 0x1p-10
-         : info(dtype).size == 2                                   ? 0x1p-7
-                                                                   : 0x1p-2;
+// One value serves all 8-bit formats. It is the whole gap between two neighbours in e5m2.
+constexpr double kFloat8Rounding = 0x1p-2;
+
+constexpr double kFinestRoundingWithHeadroom = 0x1p-40;
+
+double unit_roundoff(DType dtype, Float32Precision precision) {
+  switch (c10::toRealValueType(static_cast<c10::ScalarType>(dtype))) {
+    case c10::kDouble: return kFloat64Roundoff;
+    case c10::kHalf: return kFloat16Roundoff;
+    case c10::kBFloat16: return kBFloat16Roundoff;
+    case c10::kFloat:
+      if (precision == Float32Precision::kFull) return kFloat32Roundoff;
+      return precision == Float32Precision::kTf32 ? kTf32Roundoff : kBFloat16Roundoff;
+    default: return kFloat8Rounding;
+  }
 }
 
 }  // namespace
 
-class PerturbedReplays::Replay final : public replayer::Observer {
- public:
-  Replay(const Capture& capture, uint64_t seed, double direction)
-      : capture_(capture),
-        seed_(seed),
-        direction_(direction),
-        interpreter_(capture, {.recompute = true}, Depth::kKnown, c10::kCPU, *this) {}
-
-  replayer::Interpreter& interpreter() { return interpreter_; }
-
- private:
-  void ran(const replayer::Call& call, const torch::jit::Stack& /*results*/) override {
-    const Op& op = capture_.ops[call.op];
-    if (device_of(capture_, op).is_cpu() || ops::move_of(capture_, op) != nullptr) return;
-    auto generator = at::detail::createCPUGenerator(seed_ << 24U ^ call.op);
-    for_each_write(capture_, op, [&](const View& view) {
-      const auto values = interpreter_.memory().tensor(view);
-      if (rounding_of(view.dtype) == 0 || !values.is_non_overlapping_and_dense()) return;
-      const auto signs = at::randint(2, view.sizes, generator, at::kDouble).mul_(2).sub_(1);
-      values.copy_(
-          signs.mul_(direction_ * rounding_of(view.dtype)).add_(1).mul_(values.to(at::kDouble)));
-    });
-  }
-
-  const Capture& capture_;
-  uint64_t seed_;
-  double direction_;
-  replayer::Interpreter interpreter_;
-};
-
-PerturbedReplays::PerturbedReplays(const Capture& capture) {
-  for (const uint64_t seed : {1, 2}) {
-    for (const double direction : {1, -1}) replays_.emplace_back(capture, seed, direction);
-  }
+Float32Precision float32_precision_of(const Capture& capture, const Op& op, bool on_gpu) {
+  const Settings enables_tf32 = ops::accuracy_of(operator_of(capture, op)).tf32;
+  if (on_gpu)
+    return (op.settings & enables_tf32) != 0 ? Float32Precision::kTf32 : Float32Precision::kFull;
+  // On the CPU, only matrix products have settings that lower the precision.
+  if (enables_tf32 != kTf32Matmul) return Float32Precision::kFull;
+  if ((op.settings & kBf16CpuMatmul) != 0) return Float32Precision::kBFloat16;
+  return (op.settings & kTf32CpuMatmul) != 0 ? Float32Precision::kTf32 : Float32Precision::kFull;
 }
 
-PerturbedReplays::~PerturbedReplays() = default;
-
-std::vector<replayer::Interpreter*> PerturbedReplays::interpreters() {
-  std::vector<replayer::Interpreter*> all;
-  all.reserve(replays_.size());
-  for (auto& replay : replays_) all.push_back(&replay.interpreter());
-  return all;
+double rounding_of(DType dtype, Float32Precision precision, Headroom headroom) {
+  const double roundoff = unit_roundoff(dtype, precision);
+  if (headroom == Headroom::kNone) return roundoff;
+  return std::clamp(2 * roundoff, kFinestRoundingWithHeadroom, kFloat8Rounding);
 }
 
-at::Tensor PerturbedReplays::tolerance(const View& view, const at::Tensor& unperturbed) {
-  // A small element may be the difference of large ones, and then has their error.
-  const auto largest = unperturbed.nan_to_num(0, 0, 0).abs().max();
-  auto moved = largest.mul(rounding_of(view.dtype)).expand_as(unperturbed);
-  for (auto& replay : replays_) {
-    auto& memory = replay.interpreter().memory();
-    if (!is_known(memory.certainty(view))) return moved.add(INFINITY);
-    const auto values = memory.tensor(view).to(at::kDouble);
-    const auto same = values.isclose(unperturbed, 0, 0, /*equal_nan=*/true);
-    moved = moved.maximum(
-        values.sub(unperturbed).abs().nan_to_num(INFINITY, INFINITY).masked_fill(same, 0));
-  }
-  return moved.mul(kNoiseMargin);
+at::Tensor random_errors(const Shape& sizes, double amount, const at::Generator& generator) {
+  return at::randint(2, sizes, generator, at::kDouble).mul_(2).sub_(1).mul_(amount);
+}
+
+at::Tensor perturb(const at::Tensor& values, double amount, const at::Generator& generator) {
+  return values.mul(random_errors(values.sizes().vec(), amount, generator).add_(1));
+}
+
+at::Tensor distance_between(const at::Tensor& left, const at::Tensor& right) {
+  const auto same = left.isclose(right, 0, 0, /*equal_nan=*/true);
+  return left.sub(right).abs().nan_to_num(INFINITY, INFINITY).masked_fill(same, 0);
 }
 
 }  // namespace torchrepro::analysis
