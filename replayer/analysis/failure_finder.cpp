@@ -7,6 +7,7 @@
 #include "pytorch/device/device.h"
 #include "pytorch/ops/names.h"
 #include "replayer/analysis/bad_element_text.h"
+#include "replayer/analysis/nan/watch.h"
 
 namespace torchrepro::analysis {
 namespace {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "formats/trace.h"
+#include "replayer/analysis/capture_contents.h"
 #include "replayer/doctor/rules.h"
 
 // Works out how the job ended from the capture alone, without a replay, so any process may call
@@ -63,24 +64,5 @@ JobEnd examine_job_end(const Capture& capture);
 // Returns the runs of Inductor graphs in which the job may have failed, numbered as in
 // Op::graph_run.
 std::vector<uint32_t> suspect_compiled_runs(const Capture& capture);
-
-struct SavedBytes {
-  int64_t saved = 0;
-  int64_t unsaved = 0;
-  int64_t unsaved_tensors = 0;
-};
-
-SavedBytes count_saved(const Capture& capture);
-
-// Which of the user's tensors have bytes in a capture.
-struct CaptureContents {
-  enum class Weights : uint8_t { kNone, kSome, kAll };
-
-  Weights weights = Weights::kNone;  // Of those that the recorded ops use.
-  bool has_batch = false;
-  bool has_other_tensors = false;
-};
-
-CaptureContents examine_contents(const Capture& capture);
 
 }  // namespace torchrepro

@@ -8,13 +8,11 @@
 #include "formats/process_end.h"
 #include "pytorch/ops/names.h"
 #include "replayer/analysis/diagnosis.h"
+#include "replayer/analysis/latest_job.h"
 #include "replayer/analysis/nan/first_nan.h"
 
 namespace torchrepro {
 namespace {
-
-// Ranks may wait this long for a peer that has gone: it is the default timeout of gloo.
-constexpr int64_t kLongestWait = 31 * 60 * int64_t{1'000'000'000};
 
 // The collector notices a killed process slightly later than the process's peers do.
 constexpr int64_t kNoticeNanoseconds = 200'000'000;
@@ -46,10 +44,6 @@ Role role_of(const Capture& capture) {
   return kind == kLostPeer || kind == kPeerTimeout ? Role::kMissedPeer : Role::kWasStopped;
 }
 
-int64_t failed_at(const Capture& capture) {
-  return std::max<int64_t>(parse_integer(fact(capture, facts::kFailedAt)).value_or(0), 0);
-}
-
 // Returns the process's last step, and whether the process had reached a collective in that step.
 std::pair<int64_t, bool> progress_of(const Capture& capture) {
   if (capture.ops.empty()) return {};
@@ -71,62 +65,6 @@ auto order_of(const Capture& capture) {
   const bool latest_first = role == Role::kContinued && !capture.facts.contains(facts::kRank);
   const int64_t at = failed_at(capture) - (vanished ? kNoticeNanoseconds : 0);
   return std::tuple(role, progress, latest_first ? -at : at);
-}
-
-// A capture without start and end times is assumed to overlap with every other capture.
-bool ran_at_the_same_time(const Capture& left, const Capture& right) {
-  const auto began_after = [](const Capture& later, const Capture& earlier) {
-    return parse_integer(fact(later, facts::kStartedAt)).value_or(0) >
-           parse_integer(fact(earlier, facts::kLastSeenAt)).value_or(INT64_MAX);
-  };
-  return !began_after(left, right) && !began_after(right, left);
-}
-
-bool have_same_run(const Capture& left, const Capture& right) {
-  return left.facts.contains(facts::kRun) && fact(left, facts::kRun) == fact(right, facts::kRun);
-}
-
-// Processes without a rank belong to one job if the same `record` command recorded them.
-bool may_be_one_job(const Capture& left, const Capture& right) {
-  const auto differ_in = [&](std::string_view key) {
-    return left.facts.contains(key) && right.facts.contains(key) &&
-           fact(left, key) != fact(right, key);
-  };
-  if (fact(left, facts::kJob) != fact(right, facts::kJob) || differ_in(facts::kMasterPort) ||
-      differ_in(facts::kWorldSize)) {
-    return false;
-  }
-  const auto rank = fact(left, facts::kRank);
-  const bool same_rank = rank == fact(right, facts::kRank);
-  if (!have_same_run(left, right))
-    return !same_rank && std::abs(failed_at(left) - failed_at(right)) <= kLongestWait;
-  // A rank's helper processes inherit its rank number, but call no collectives.
-  if (same_rank && !rank.empty()) {
-    return left.collectives.empty() != right.collectives.empty() &&
-           ran_at_the_same_time(left, right);
-  }
-  return left.collectives.empty() || right.collectives.empty() || ran_at_the_same_time(left, right);
-}
-
-// Moves the captures of the latest job to the front, and returns their count. The input is sorted
-// with the latest failure first. The search stops at the first capture that an earlier `record`
-// command left.
-size_t move_latest_job_to_front(std::span<NamedCapture> latest_first) {
-  auto job_end = std::next(latest_first.begin());
-  for (auto next = job_end; next != latest_first.end(); ++next) {
-    const auto fits = [&](const NamedCapture& member) {
-      return may_be_one_job(member.capture, next->capture);
-    };
-    const auto shares_run = [&](const NamedCapture& member) {
-      return have_same_run(member.capture, next->capture);
-    };
-    if (std::all_of(latest_first.begin(), job_end, fits)) {
-      std::rotate(job_end++, next, std::next(next));
-    } else if (std::none_of(latest_first.begin(), job_end, shares_run)) {
-      break;
-    }
-  }
-  return job_end - latest_first.begin();
 }
 
 // Another `record` command records the ranks on other nodes, so this rank's state is the only
@@ -225,8 +163,6 @@ bool shows_hang(std::span<const NamedCapture> idle) {
 
 size_t put_first_failure_first(std::span<NamedCapture> captures, const ReplayOptions& options) {
   if (captures.size() < 2) return captures.size();
-  std::ranges::stable_sort(captures, std::greater<>(),
-                           [](const NamedCapture& one) { return failed_at(one.capture); });
   const auto job = captures.first(move_latest_job_to_front(captures));
   std::ranges::stable_sort(job, failed_before, &NamedCapture::capture);
   if (job.size() < 2) return job.size();

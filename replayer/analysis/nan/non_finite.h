@@ -1,7 +1,5 @@
 #pragma once
 
-#include <ATen/core/stack.h>
-
 #include "replayer/analysis/outcome.h"
 #include "replayer/engine/memory.h"
 
@@ -40,9 +38,5 @@ std::string nan_check_message(const Capture& capture, const Op& nan_check, doubl
 
 // Returns, for example, "log makes -inf" or "convolution is given nan".
 std::string first_nan_message(const Capture& capture, const Op& op, const NonFinite& found);
-
-// Applies an op's Watch, once the op has run on these inputs.
-std::optional<Failed> check_watch(const Capture& capture, size_t index, const Inputs& inputs,
-                                  const torch::jit::Stack& results, replayer::Memory& memory);
 
 }  // namespace torchrepro::analysis

@@ -5,7 +5,7 @@
 #include "formats/facts.h"
 #include "formats/kernel_launch.h"
 #include "formats/shrunk_facts.h"
-#include "replayer/analysis/job_end.h"
+#include "replayer/analysis/capture_contents.h"
 #include "replayer/analysis/verify/op_walk.h"
 
 namespace torchrepro::analysis {
