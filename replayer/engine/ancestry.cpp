@@ -40,4 +40,11 @@ std::vector<size_t> ancestry_of(const Capture& capture, size_t last, Weights wei
   return ops;
 }
 
+std::set<uint32_t> storages_behind(const Capture& capture, size_t last) {
+  std::set<uint32_t> read;
+  for (const size_t op : ancestry_of(capture, last))
+    for_each_read(capture, capture.ops[op], [&](const View& view) { read.insert(view.storage); });
+  return read;
+}
+
 }  // namespace torchrepro::replayer

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "formats/trace.h"
 
 // Finds the ops that a given op depends on, so that the interpreter and the analyses can skip all
@@ -14,5 +16,8 @@ enum class Weights : uint8_t { kAsSaved, kAsTrained };
 // `last`. The result may hold more ops than are needed.
 std::vector<size_t> ancestry_of(const Capture& capture, size_t last,
                                 Weights weights = Weights::kAsSaved);
+
+// Returns the storages that the ops of ancestry_of read.
+std::set<uint32_t> storages_behind(const Capture& capture, size_t last);
 
 }  // namespace torchrepro::replayer

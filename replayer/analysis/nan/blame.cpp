@@ -11,13 +11,9 @@ namespace {
 // Returns the storages that the NaN or inf may depend on. The set is empty unless a recorded op
 // produced the value.
 std::set<uint32_t> storages_behind(const Capture& capture, const Failed& first_nan) {
-  std::set<uint32_t> read;
-  if (!first_nan.op || !first_nan.non_finite ||
-      first_nan.non_finite->source != NonFinite::Source::kMade)
-    return read;
-  for (const size_t op : replayer::ancestry_of(capture, *first_nan.op))
-    for_each_read(capture, capture.ops[op], [&](const View& view) { read.insert(view.storage); });
-  return read;
+  const auto& found = first_nan.non_finite;
+  if (!first_nan.op || !found || found->source != NonFinite::Source::kMade) return {};
+  return replayer::storages_behind(capture, *first_nan.op);
 }
 
 }  // namespace

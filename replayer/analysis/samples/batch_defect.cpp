@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "base/text.h"
 #include "formats/facts.h"
@@ -17,10 +16,7 @@ using Producer = Origin::Producer;
 // Returns the batch tensors of the op's step that the op may depend on. If there are none, returns
 // all of the step's batch tensors up to the op.
 std::vector<const BatchTensor*> batches_behind(const Capture& capture, size_t index) {
-  std::set<uint32_t> read;
-  for (const size_t earlier : replayer::ancestry_of(capture, index))
-    for_each_read(capture, capture.ops[earlier],
-                  [&](const View& view) { read.insert(view.storage); });
+  const auto read = replayer::storages_behind(capture, index);
   std::vector<const BatchTensor*> all;
   std::vector<const BatchTensor*> behind;
   for (const Op& op : std::span(capture.ops).first(index + 1)) {

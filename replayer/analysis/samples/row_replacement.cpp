@@ -17,11 +17,7 @@ constexpr size_t kMostCulprits = 8;
 
 // Returns the tensors of the step's batches that the bad tensor may depend on.
 std::vector<BatchTensor> batch_tensors_behind(const Capture& capture, const BadTensor& bad) {
-  std::set<uint32_t> read;
-  for (const size_t index : replayer::ancestry_of(capture, bad.op)) {
-    for_each_read(capture, capture.ops[index],
-                  [&](const View& view) { read.insert(view.storage); });
-  }
+  const auto read = replayer::storages_behind(capture, bad.op);
   std::vector<BatchTensor> tensors;
   for (const Op& op : std::span(capture.ops).first(bad.op + 1)) {
     for (const auto& tensor : op.batch) {
