@@ -32,8 +32,9 @@ enum class Headroom : uint8_t {
   // Gives the unit roundoff itself. That suits perturbed values that are kept in float64, and keeps
   // the tolerance of `verify` tight.
   kNone,
-  // Gives a perturbation that survives being stored in the tensor's own dtype, where a change of
-  // one unit roundoff would be rounded away. float64 gets extra room for the error of long sums.
+  // Gives twice the unit roundoff, which is the widest gap between neighbouring values, but at
+  // least 2^-40. That suits values that are kept in their own dtype, where a device and the CPU may
+  // round one result to different neighbours.
   kForOwnDtype,
 };
 

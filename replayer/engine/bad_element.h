@@ -19,8 +19,8 @@ inline double as_real(const Number& number) {
 // Summarizes all the values of an operand that holds labels or indices. The advice is chosen from
 // this summary.
 struct ValueSummary {
-  int64_t valid_count = 0;  // Leaves out the value that the op ignores, such as ignore_index.
-  int64_t distinct_valid = 0;
+  int64_t valid_count = 0;     // Leaves out the value that the op ignores, such as ignore_index.
+  int64_t distinct_valid = 0;  // The number of different valid values.
   int64_t smallest_valid = 0;
   int64_t largest_valid = 0;
   int64_t distinct_bad = 0;
