@@ -8,26 +8,37 @@
 #include "cli/commands.h"
 
 namespace torchrepro::cli {
+namespace {
 
-// The collector of a recorder::Block, whose socket is its stdin. If the recorded process is still
-// alive, this writes to stdout the capture's path, a zero byte, and the report.
-int collect_command(const std::string& folder) {
+// Acts as the collector of one recorder::Block, whose socket is this process's stdin. If the
+// recorded process is still alive, stdout gets the capture's path, a zero byte and the report.
+// Otherwise the report goes to stderr.
+int run_collect(const std::string& folder) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
   collector::Collector collector(folder, "",
                                  {[](const std::string& /*reason*/) {}, report_survived,
                                   report_saved_step, find_batch_defect});
-  const bool waits = collector.serve_only({Descriptor(::dup(STDIN_FILENO)), ::getppid()});
+  const bool process_waits = collector.serve_only({Descriptor(::dup(STDIN_FILENO)), ::getppid()});
   const auto collection = collector.finish(W_EXITCODE(1, 0));
   const auto text = describe_collection(collection, /*job_failed=*/false);
-  if (waits) {
+  if (process_waits) {
     const auto& written = collection.captures.empty() ? collection.steps : collection.captures;
     fmt::print("{}{}{}", written.empty() ? "" : written.back().string(), '\0', text);
   } else {
     std::fputs(text.c_str(), stderr);
   }
   return kDone;
+}
+
+}  // namespace
+
+// The Python package and the C++ library run this command, so the help does not list it.
+Command define_collect(CLI::App& parser) {
+  const auto folder = std::make_shared<std::string>();
+  parser.group("")->add_option("folder", *folder)->required();
+  return {[folder] { return run_collect(*folder); }};
 }
 
 }  // namespace torchrepro::cli

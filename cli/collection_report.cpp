@@ -1,53 +1,52 @@
 #include "cli/collection_report.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
-#include "base/text.h"
 #include "formats/facts.h"
 #include "formats/file/reader.h"
 #include "formats/process_end.h"
 #include "replayer/analysis/ranks.h"
-#include "replayer/report/process_text.h"
+#include "replayer/report/record_output.h"
 
 namespace torchrepro::cli {
 namespace {
 
 constexpr double kOrderingTimeout = 60;
 
-struct Told {
+// The text about one failure, which may span the captures of several ranks.
+struct FailureText {
   std::string text;
-  const NamedCapture* first;
+  const NamedCapture* first;  // The process that failed first.
   bool shows_cause = true;
 };
 
-Told explain(std::span<const NamedCapture> job) {
+FailureText diagnose_job(std::span<const NamedCapture> job) {
   using enum ProcessEnd::Kind;
   const Capture& capture = job[0].capture;
   const auto diagnosis = diagnose_quickly(capture);
-  const bool says_little = is_non_op_error(capture) || is_secondary_failure(capture) ||
-                           capture.end.kind == kVanished || capture.end.kind == kStopped;
-  return {describe_failed_process(job, diagnosis, relate_to_peers(job)), job.data(),
-          diagnosis.replay.failure() != nullptr || !says_little || job.size() > 1};
+  const bool ending_shows_no_cause = is_non_op_error(capture) || is_secondary_failure(capture) ||
+                                     capture.end.kind == kVanished || capture.end.kind == kStopped;
+  return {describe_failed_process(job, make_report(capture, diagnosis), relate_to_peers(job)),
+          job.data(),
+          diagnosis.replay.failure() != nullptr || !ending_shows_no_cause || job.size() > 1};
 }
 
-// Returns the line that says why the work has failed, if it has.
+// Runs work on one capture. Returns a message if the work throws, and otherwise an empty text.
 template <typename Work>
 std::string attempt(const std::string& path, const Work& work) {
   try {
     work();
     return "";
   } catch (const std::exception& error) {
-    return fmt::format("torchrepro: wrote {}, but cannot explain it: {}\n", printable(path),
-                       printable(first_line(error.what())));
+    return describe_unexplained_capture(path, error.what());
   }
 }
 
-// The causes come last, where they stay on the screen. Without any, the likeliest capture does.
-std::string arrange(std::vector<Told> all) {
-  if (!all.empty() && std::ranges::none_of(all, &Told::shows_cause)) {
-    std::ranges::min_element(all, failed_before, [](const Told& one) -> const Capture& {
+// Puts the failures that show a cause last, where they stay on the screen. If none shows a cause,
+// the failure that most likely caused the others is printed in full.
+std::string join_failure_texts(std::vector<FailureText> all) {
+  if (!all.empty() && std::ranges::none_of(all, &FailureText::shows_cause)) {
+    std::ranges::min_element(all, failed_before, [](const FailureText& one) -> const Capture& {
       return one.first->capture;
     })->shows_cause = true;
   }
@@ -77,12 +76,12 @@ std::string describe_collection(const collector::Collection& collection, bool jo
   };
   const bool has_ranks = std::ranges::any_of(captures, is_rank);
   std::vector<NamedCapture> ranks;
-  std::vector<Told> all;
+  std::vector<FailureText> all;
   const auto add = [&](std::span<const NamedCapture> job) {
     if (collection.told.contains(job[0].name)) {
       all.push_back({describe_reported_capture(job[0]), job.data()});
     } else {
-      problems += attempt(job[0].name, [&] { all.push_back(explain(job)); });
+      problems += attempt(job[0].name, [&] { all.push_back(diagnose_job(job)); });
     }
   };
   for (auto& one : captures) {
@@ -95,7 +94,7 @@ std::string describe_collection(const collector::Collection& collection, bool jo
       add({&one, 1});
     }
   }
-  // A command may run several distributed jobs, and each job gets a diagnosis of its own.
+  // A command may run several distributed jobs, and each job gets its own diagnosis.
   for (std::span rest(ranks); !rest.empty();) {
     size_t job_size = rest.size();
     problems += attempt(std::string(rest[0].name), [&] {
@@ -104,9 +103,8 @@ std::string describe_collection(const collector::Collection& collection, bool jo
     });
     rest = rest.subspan(job_size);
   }
-  for (const auto& loss : collection.write_errors)
-    problems += "torchrepro: warning: " + printable(loss) + "\n";
-  return arrange(std::move(all)) + problems;
+  for (const auto& error : collection.write_errors) problems += describe_write_error(error);
+  return join_failure_texts(std::move(all)) + problems;
 }
 
 std::optional<BatchDefect> find_batch_defect(const Capture& capture) {

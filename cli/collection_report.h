@@ -4,22 +4,24 @@
 
 #include "recorder/collector/collector.h"
 
-// The text that `record` and `collect` give the user. It replays the captures in child processes.
+// Diagnoses the captures that a collector has written, for `record` and `collect`. The diagnoses
+// replay the captures in child processes, and replayer/report/record_output.h has the words.
 namespace torchrepro::cli {
 
-// Once a job has ended: each failure's diagnosis, and what could not be written. Of the ranks of a
-// distributed job, only the first to fail is diagnosed in full. Captures that show no cause share
-// one line, and come first.
+// Returns the text to print once a job has ended: the diagnosis of each failure, and any write
+// errors. In a distributed job, only the rank that failed first is diagnosed in full. Captures that
+// show no cause share one line, which comes first.
 std::string describe_collection(const collector::Collection& collection, bool job_failed);
 
-// Prints the diagnosis of a device fault or an alarm on stderr, while the job goes on. See
-// Collector::Listeners.
+// The functions below are Collector::Listeners, which the collector calls while the job runs.
+
+// Prints the diagnosis of a failure or a non-finite event that has not ended the job, on stderr.
 void report_survived(const std::vector<std::filesystem::path>& captures, bool is_repeat);
 
-// Says on stderr that a step has been saved on request.
+// Prints on stderr that a step has been saved on request.
 void report_saved_step(const std::filesystem::path& capture);
 
-// For the collector's question about the samples.
+// Returns the defect that the failed process should look for when it fetches its samples again.
 std::optional<BatchDefect> find_batch_defect(const Capture& capture);
 
 }  // namespace torchrepro::cli

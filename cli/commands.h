@@ -1,65 +1,51 @@
 #pragma once
 
-#include <optional>
+#include <CLI/CLI.hpp>
+#include <functional>
 #include <string>
 #include <vector>
 
-#include "formats/file/capture_limits.h"
-#include "formats/trace.h"
-#include "replayer/engine/options.h"
-
-// One function for each command, in the file of its name. main.cpp parses the flags and calls one.
-// Each returns the exit code, and throws InputError for bad usage or a file that cannot be read.
+// The commands of the `torchrepro` program. To add a command NAME, add a line to the list below,
+// and write cli/NAME.cpp with the function `Command define_NAME(CLI::App& parser)`. That function
+// gives the parser the command's help and flags, and returns the action. main.cpp calls every such
+// function, parses the command line, and then runs the chosen command's action.
 namespace torchrepro::cli {
 
+// `torchrepro --help` lists the commands in this order.
+// clang-format off
+#define TORCHREPRO_FOR_EACH_COMMAND(COMMAND) \
+  COMMAND(record)                            \
+  COMMAND(replay)                            \
+  COMMAND(compare)                           \
+  COMMAND(minimize)                          \
+  COMMAND(verify)                            \
+  COMMAND(scan)                              \
+  COMMAND(inspect)                           \
+  COMMAND(doctor)                            \
+  COMMAND(build)                             \
+  COMMAND(collect)                           \
+  COMMAND(tensors)
+// clang-format on
+
+// Exit codes.
 constexpr int kDone = 0;
 constexpr int kFailure = 1;
 constexpr int kBadInput = 2;
 constexpr int kCannotTell = 125;
 
-struct RecordFlags {
-  std::string folder = "torchrepro-out";
-  std::string memory;
-  bool full = false;
-  std::vector<std::string> command;
-  bool nan = false;
-  bool eager = false;
-  std::optional<int64_t> at_step;
+struct Command {
+  // Returns the exit code. Throws InputError for bad usage or a file that cannot be read. It must
+  // own the variables that the parser writes to, since it outlives the function that defined it.
+  std::function<int()> action;
+  // A command that runs the user's job points this at the variable for the job's command line.
+  std::vector<std::string>* job = nullptr;
 };
 
-// For the commands that read a capture.
-struct CaptureFlags {
-  std::string capture;
-  bool json = false;
-  std::vector<std::string> libraries;
-  ReplayOptions replay;
-  Limits limits;
-};
+#define TORCHREPRO_DECLARE_COMMAND(name) Command define_##name(CLI::App& parser);
+TORCHREPRO_FOR_EACH_COMMAND(TORCHREPRO_DECLARE_COMMAND)
+#undef TORCHREPRO_DECLARE_COMMAND
 
-struct MinimizeFlags {
-  std::string folder;
-  double timeout = 600;
-  bool compiled = false;
-};
-
-int record_command(const RecordFlags& flags);
-int replay_command(const CaptureFlags& flags, int repeats);
-int compare_command(const CaptureFlags& flags);
-int doctor_command(const CaptureFlags& flags, bool self_test);
-int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own);
-int scan_command(const CaptureFlags& flags, const std::vector<std::string>& command);
-int verify_command(const CaptureFlags& flags, bool compiled);
-int inspect_command(const CaptureFlags& flags);
-
-// These two are for the Python package and the C++ library, and are not run by hand.
-int collect_command(const std::string& folder);
-int tensors_command(const CaptureFlags& flags, std::optional<size_t> op);
-
-// The Python that this program was started from.
+// Returns the Python interpreter that started this program.
 std::string python_program();
-
-// Loads the libraries and reads the capture. Of several in a folder or an archive, it takes that of
-// the process whose failure caused the others.
-Capture open_capture(const CaptureFlags& flags);
 
 }  // namespace torchrepro::cli

@@ -1,13 +1,14 @@
 #include <algorithm>
 
+#include "cli/capture_flags.h"
 #include "cli/commands.h"
 #include "minimizer/compile_trial.h"
-#include "replayer/report/json.h"
-#include "replayer/report/verdict_text.h"
+#include "replayer/report/compare_output.h"
 
 namespace torchrepro::cli {
+namespace {
 
-int compare_command(const CaptureFlags& flags) {
+int run_compare(const CaptureFlags& flags) {
   const Capture capture = open_capture(flags);
   Modes modes = replay_in_every_mode(capture, flags.replay);
   const auto has_failed = [](const auto& mode) {
@@ -26,6 +27,17 @@ int compare_command(const CaptureFlags& flags) {
     std::fputs(describe_comparison(capture, modes, verdict).c_str(), stdout);
   }
   return kDone;
+}
+
+}  // namespace
+
+Command define_compare(CLI::App& parser) {
+  const auto flags = std::make_shared<CaptureFlags>();
+  parser.description("Replay in every mode, and say where the fault lies");
+  add_capture_flags(parser, *flags);
+  add_load_flag(parser, *flags);
+  add_timeout_flag(parser, flags->replay.timeout, "Give up on a replay that hangs (default: 3600)");
+  return {[flags] { return run_compare(*flags); }};
 }
 
 }  // namespace torchrepro::cli

@@ -21,7 +21,7 @@
 namespace torchrepro::cli {
 namespace {
 
-// What a user or a scheduler sends to end a job.
+// A user or a scheduler sends one of these signals to end a job.
 constexpr int kStopSignals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU};
 
 }  // namespace
@@ -41,9 +41,9 @@ std::vector<std::string> environment_with(const std::map<std::string, std::strin
     const std::string text = *entry;
     const auto name = text.substr(0, text.find('='));
     // Variables set by an outer `record`, or by our launcher, are not passed on to this job.
-    const bool ours =
+    const bool is_internal =
         name.starts_with("TORCHREPRO_") && name != "TORCHREPRO_CACHE" && name != kDebugVariable;
-    if (!variables.contains(name) && !ours) entries.push_back(text);
+    if (!variables.contains(name) && !is_internal) entries.push_back(text);
   }
   for (const auto& [name, value] : variables) entries.push_back((name + "=").append(value));
   return entries;
@@ -69,11 +69,11 @@ Job::Job(const std::vector<std::string>& command,
     ::sigaddset(&watched, signal);
   }
   for (int signal = SIGRTMIN; signal <= SIGRTMAX; ++signal) ::sigaddset(&watched, signal);
-  std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, no exit status is kept.
+  std::signal(SIGCHLD, SIG_DFL);  // An ignored SIGCHLD would lose the job's exit status.
   ::sigprocmask(SIG_BLOCK, &watched, &mask_before_);
   signals_ = Descriptor(::signalfd(-1, &watched, SFD_CLOEXEC));
   checked(signals_.get(), "cannot watch for signals");
-  witness_.emplace(command);
+  monitor_.emplace(command);
   std::array<int, 2> ends{};
   checked(::pipe2(ends.data(), O_CLOEXEC), "cannot make a pipe");
   events_ = Descriptor(ends[0]);
@@ -89,7 +89,8 @@ Job::Job(const std::vector<std::string>& command,
                           pointers_to(environment).data());
   };
   int error = spawn(command);
-  // A shell runs a file with no #! line as a shell script, which would do harm to Python code.
+  // A file with no #! line is run as a shell script, as a shell would run it. A Python script is
+  // not, since its lines could do harm as shell commands.
   if (error == ENOEXEC && !command[0].ends_with(".py")) {
     std::vector<std::string> through_shell = {"/bin/sh", "-c", R"(exec "$0" "$@")"};
     through_shell.insert(through_shell.end(), command.begin(), command.end());
@@ -98,7 +99,7 @@ Job::Job(const std::vector<std::string>& command,
   ::posix_spawnattr_destroy(&attributes);
   if (error != 0)
     throw std::system_error(error, std::generic_category(), "cannot run " + command[0]);
-  // A limit on file sizes must give a write error, and a closed stderr must not kill this process.
+  // A file size limit or a closed stderr must make a write fail, and not kill this process.
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGPIPE, SIG_IGN);
   forwarder_ = std::thread([this] { forward_signals(); });
@@ -106,7 +107,7 @@ Job::Job(const std::vector<std::string>& command,
 
 Job::~Job() {
   forwarder_.join();
-  witness_.reset();
+  monitor_.reset();
   // Pending signals that were meant for the job are dropped. From here on Ctrl-C ends this process.
   pollfd pending{signals_.get(), POLLIN, 0};
   for (signalfd_siginfo ignored{};
@@ -124,7 +125,7 @@ Job::Event Job::next_event() {
 }
 
 void Job::forward_signals() {
-  const auto tell = [&](int signal) {
+  const auto send_event = [&](int signal) {
     std::ignore = ::write(event_writer_.get(), &signal, sizeof signal);
   };
   for (signalfd_siginfo received{};
@@ -134,14 +135,15 @@ void Job::forward_signals() {
       int status = 0;
       if (::waitpid(pid_, &status, WNOHANG) != pid_) continue;
       wait_status_ = status;
-      return tell(0);
+      return send_event(0);
     }
-    if (std::ranges::count(kStopSignals, signal) > 0) tell(signal);
-    const bool has_it = witness_ &&
-                        witness_->has_received(signal, static_cast<int>(received.ssi_pid)) &&
-                        ::getpgid(pid_) == ::getpgrp();
-    debug_log("signal {} {}", signal, has_it ? "has reached the job by itself" : "is forwarded");
-    if (!has_it) ::kill(pid_, signal);
+    if (std::ranges::count(kStopSignals, signal) > 0) send_event(signal);
+    const bool job_has_it = monitor_ &&
+                            monitor_->has_received(signal, static_cast<int>(received.ssi_pid)) &&
+                            ::getpgid(pid_) == ::getpgrp();
+    debug_log("signal {} {}", signal,
+              job_has_it ? "has reached the job by itself" : "is forwarded");
+    if (!job_has_it) ::kill(pid_, signal);
   }
 }
 

@@ -13,12 +13,12 @@
 
 namespace torchrepro::cli {
 
-// The user's command, run as a child process of `record` or `scan`. While this object exists,
-// signals sent to `record` are blocked, and a thread of its own forwards those that the job has not
-// received too. So a signal does not wait while a capture is written.
+// Runs the user's command as a child process of `record`. While this object exists, signals to
+// `record` are blocked, and a separate thread forwards each signal that the job has not received
+// itself. So a signal reaches the job at once, even while the main thread writes a capture.
 class Job {
  public:
-  // kInterrupted is for a signal that asks the job to stop, such as SIGINT or SIGTERM.
+  // kInterrupted means that a signal asked the job to stop, such as SIGINT or SIGTERM.
   enum class Event : char { kInterrupted, kEnded };
 
   // Throws std::system_error if the command cannot be started.
@@ -29,14 +29,14 @@ class Job {
 
   [[nodiscard]] int pid() const { return pid_; }
 
-  // Readable when `next_event` will not wait.
+  // Returns a descriptor that is readable when `next_event` would not block.
   [[nodiscard]] int events() const { return events_.get(); }
   Event next_event();
 
-  // Valid after Event::kInterrupted.
+  // The result is valid after Event::kInterrupted.
   [[nodiscard]] int stop_signal() const { return stop_signal_; }
 
-  // Valid after Event::kEnded.
+  // The result is valid after Event::kEnded.
   [[nodiscard]] int wait_status() const { return wait_status_; }
 
  private:
@@ -46,20 +46,21 @@ class Job {
   Descriptor signals_;
   Descriptor events_;
   Descriptor event_writer_;
-  std::optional<SignalMonitor> witness_;
+  std::optional<SignalMonitor> monitor_;
   int pid_ = 0;
   int stop_signal_ = 0;
   std::atomic<int> wait_status_ = 0;
   std::thread forwarder_;
 };
 
-// What makes the job's Python processes load our package, and find this socket.
+// Returns the environment variables that make the job's Python processes load torchrepro and
+// connect to this socket.
 std::map<std::string, std::string> variables_to_reach(const std::string& socket);
 
-// The job's whole environment: the one that the user gave to this program, and these variables.
+// Returns the job's whole environment: the user's original environment, plus these variables.
 std::vector<std::string> environment_with(const std::map<std::string, std::string>& variables);
 
-// The list that exec takes. It points into the words.
+// Returns the null-terminated list that exec takes. The list points into `words`.
 std::vector<char*> pointers_to(const std::vector<std::string>& words);
 
 }  // namespace torchrepro::cli

@@ -1,14 +1,11 @@
 #include "minimizer/minimize.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-#include <unistd.h>
-
 #include <cmath>
 #include <csignal>
 
-#include "base/text.h"
+#include "cli/capture_flags.h"
 #include "cli/commands.h"
+#include "cli/progress_bar.h"
 #include "cli/result_folder.h"
 #include "formats/facts.h"
 #include "minimizer/export/exporters.h"
@@ -16,48 +13,55 @@
 #include "minimizer/operands.h"
 #include "pytorch/ops/names.h"
 #include "replayer/report/bug_report.h"
-#include "replayer/report/explanation.h"
-#include "replayer/report/json.h"
-#include "replayer/report/origin_text.h"
+#include "replayer/report/minimize_output.h"
+#include "replayer/report/report_parts.h"
 
 namespace torchrepro::cli {
 namespace {
 
-namespace fs = std::filesystem;
 using minimizer::Reducer;
 
-constexpr size_t kLongestScriptShown = 2048;
+constexpr const char* kMinimizeNotes =
+    R"(Writes min.repro, repro.py, repro.cpp and report.md. Ctrl-C keeps the best result so far.
+Exits with 1 if the capture has no failure to keep in this mode.)";
+
+struct MinimizeFlags : CaptureFlags {
+  std::string folder;
+  double search_timeout = 600;
+  bool compiled = false;
+};
 
 volatile std::sig_atomic_t interrupted = 0;
 
-// The first Ctrl-C ends the search, and a second the program.
+// The first Ctrl-C ends the search, and a second Ctrl-C ends the program.
 void on_interrupt(int signal) {
   interrupted = 1;
   std::signal(signal, SIG_DFL);
 }
 
-void show_progress(const Reducer& reducer, int64_t first_elements) {
-  constexpr int kWidth = 24;
+void show_search_progress(ProgressBar& bar, const Reducer& reducer, int64_t first_elements) {
   const int64_t elements = minimizer::count_elements(reducer.best());
-  // The sizes fall by factors, so the bar follows their logarithm.
+  // The number of elements falls by factors, so the bar follows its logarithm.
   const double left =
       std::log1p(elements) / std::log1p(std::max({first_elements, elements, int64_t{1}}));
-  const auto done = static_cast<size_t>(std::lround(kWidth * (1 - left)));
-  fmt::print(stderr, "\r\033[K[{:<{}}] {}, {}, try {}", std::string(done, '#'), kWidth,
-             count_of(std::ssize(reducer.best().ops), "op"), count_of(elements, "element"),
-             reducer.tries());
+  bar.show(1 - left,
+           describe_search_progress({std::ssize(reducer.best().ops), elements, reducer.tries()}));
 }
 
-std::variant<Minimized, Replay> search(const Capture& capture, const ReplayOptions& options,
-                                       const MinimizeFlags& own) {
+// Shrinks the first kind of failure that the capture shows: an error in a replay, an error under
+// torch.compile, or wrong values. Returns the replay if the capture shows none of them.
+std::variant<Minimized, Replay> search_for_smallest(const Capture& capture,
+                                                    const MinimizeFlags& flags) {
+  const ReplayOptions& options = flags.replay;
   Reducer::Control control;
-  control.deadline = Reducer::Clock::now() + std::chrono::duration_cast<Reducer::Clock::duration>(
-                                                 std::chrono::duration<double>(own.timeout));
+  control.deadline =
+      Reducer::Clock::now() + std::chrono::duration_cast<Reducer::Clock::duration>(
+                                  std::chrono::duration<double>(flags.search_timeout));
   control.interrupted = [] { return interrupted != 0; };
-  const bool on_terminal = ::isatty(STDERR_FILENO) != 0;
-  if (on_terminal) {
-    control.on_try = [first = minimizer::count_elements(capture)](const Reducer& reducer) {
-      show_progress(reducer, first);
+  ProgressBar bar;
+  if (bar.is_on_terminal()) {
+    control.on_try = [&bar, first = minimizer::count_elements(capture)](const Reducer& reducer) {
+      show_search_progress(bar, reducer, first);
     };
   }
   std::signal(SIGINT, on_interrupt);
@@ -68,129 +72,127 @@ std::variant<Minimized, Replay> search(const Capture& capture, const ReplayOptio
   }
   const Replay* replay = std::get_if<Replay>(&result);
   if (replay != nullptr && !replay->lacks_gpu()) {
-    auto wrong = own.compiled ? std::nullopt
-                              : minimize_wrong_values(capture, options, control, std::nullopt);
-    if (!wrong && (own.compiled || capture.facts.contains(facts::kRequestedStep)))
+    auto wrong = flags.compiled ? std::nullopt
+                                : minimize_wrong_values(capture, options, control, std::nullopt);
+    if (!wrong && (flags.compiled || capture.facts.contains(facts::kRequestedStep)))
       wrong = minimize_wrong_values(capture, options, control, python_program());
     if (wrong) result = std::move(*wrong);
   }
-  if (on_terminal) std::fputs("\r\033[K", stderr);
+  bar.clear();
   return result;
 }
 
 int report_no_failure(const Capture& capture, const CaptureFlags& flags, const Replay& replay) {
-  const Diagnosis diagnosis = diagnosis_of(capture, flags.replay.mode, replay);
+  const Report report = make_report(capture, diagnosis_of(capture, flags.replay.mode, replay));
   if (flags.json) {
-    print_json({{"ops", nullptr},
-                {"elements", nullptr},
-                {"tries", 0},
-                {"replay", replay_json(capture, diagnosis)}});
+    print_json(nothing_to_minimize_json(report));
   } else {
-    auto explanation = explain_replay(capture, diagnosis);
-    explanation.headline = "nothing to minimize: " + explanation.headline;
-    print(stdout, explanation);
+    std::fputs(describe_nothing_to_minimize(report).c_str(), stdout);
   }
   return replay.lacks_gpu() ? kCannotTell : kFailure;
 }
 
-// libtorch has no compiler, and a comparison is left to the script.
+// libtorch has no torch.compile, and only the Python script can compare a result with float64.
 bool has_cpp_program(const Minimized& result) { return !result.compiled && !result.wrong; }
 
-void print_script(const std::string& script) {
-  if (script.size() <= kLongestScriptShown) fmt::print("{}\n", script);
+SearchSummary summarize_search(const Minimized& result) {
+  return {std::ssize(result.capture.ops), minimizer::count_elements(result.capture), result.tries,
+          result.stopped_early};
 }
 
-// Before the script is confirmed, which takes longer than the search.
-void print_found(const Minimized& result, const std::string& script) {
-  fmt::print("torchrepro: shrunk to {} and {} in {} {}{}\n\n",
-             count_of(std::ssize(result.capture.ops), "op"),
-             count_of(minimizer::count_elements(result.capture), "element"), result.tries,
-             result.tries == 1 ? "try" : "tries",
-             result.stopped_early ? ", and then stopped early" : "");
-  print_script(script);
-  std::fflush(stdout);
+// `modes` holds the replays of the shrunk capture.
+BugReport make_bug_report(const Minimized& result, const Modes& modes,
+                          const minimizer::CheckedScript& script) {
+  const ResponsibilityEvidence evidence{.recomputed = result.recomputation.result,
+                                        .fails_only_when_compiled = result.compiled,
+                                        .returns_wrong_values = result.wrong.has_value()};
+  BugReport report{.failure = report_failure(result.capture, {}, result.failure),
+                   .responsibility = assign_responsibility(result.failure, evidence),
+                   .evidence = evidence,
+                   .device_type = result.device_type,
+                   .script = script.text,
+                   .script_confirmed = script.doubt.empty(),
+                   .passes_with_valid_value = result.repair_passes.value_or(false),
+                   .job_error = fact(result.capture, facts::kReported),
+                   .facts = result.capture.facts};
+  for (const auto& [name, diagnosis] : modes.by_name())
+    report.modes.emplace_back(name, report_replay(result.capture, *diagnosis));
+  return report;
 }
 
-void print_checked(const Minimized& result, const std::string& shown,
-                   const minimizer::CheckedScript& script, const fs::path& folder) {
-  if (script.text != shown) {
-    fmt::print("That spelling did not fail as the job did. repro.py calls the op itself.\n\n");
-    print_script(script.text);
-  }
-  std::string checked = script.doubt.empty() ? "repro.py fails in a fresh process."
-                                             : "repro.py is NOT confirmed: " + script.doubt + ".";
-  if (result.repair_passes) {
-    checked += *result.repair_passes ? " With a valid value, the op passes."
-                                     : " With a valid value, the op still does not pass.";
-  }
-  auto real = minimizer::real_values(result.capture);
+MinimizeReport make_minimize_report(const Capture& original, const Minimized& result,
+                                    const minimizer::CheckedScript& script,
+                                    const std::filesystem::path& folder) {
+  MinimizeReport report{.search = summarize_search(result),
+                        .fails_only_when_compiled = result.compiled,
+                        .returns_wrong_values = result.wrong.has_value(),
+                        .unconfirmed_reason = script.doubt,
+                        .passes_with_valid_value = result.repair_passes,
+                        .values_from_job = minimizer::real_values(result.capture),
+                        .folder = folder,
+                        .has_cpp_program = has_cpp_program(result)};
   for (const Operator& op : result.capture.operators) {
-    if (!ops::is_aten(op.name)) real.push_back("the name of " + op.name);
+    if (!ops::is_aten(op.name)) report.custom_ops.push_back(op.name);
   }
-  fmt::print(
-      "{}",
-      format_lines({
-          {"Checked", checked},
-          {"Private", real.empty()
-                          ? "Only shapes, zeros and ones are left."
-                          : fmt::format("Left from your job: {}. The rest is zeros and ones.",
-                                        fmt::join(real, ", "))},
-          {"Wrote", printable((folder / "").string()) +
-                        (!has_cpp_program(result) ? "{report.md,repro.py,min.repro}"
-                                                  : "{report.md,repro.py,repro.cpp,min.repro}")},
-      }));
+  if (const auto& divergence = result.recomputation.divergence)
+    report.divergence = report_divergence(original, *divergence);
+  return report;
 }
 
-}  // namespace
-
-int minimize_command(const CaptureFlags& flags, const MinimizeFlags& own) {
+int run_minimize(const MinimizeFlags& flags) {
   const Capture capture = open_capture(flags);
-  ResultFolder folder(capture, flags.capture, own.folder);
-  const auto found = search(capture, flags.replay, own);
+  ResultFolder folder(capture, flags.capture, flags.folder);
+  const auto found = search_for_smallest(capture, flags);
   if (const auto* replay = std::get_if<Replay>(&found))
     return report_no_failure(capture, flags, *replay);
 
   const auto& result = std::get<Minimized>(found);
-  // Python takes seconds to import torch, and the modes are tried meanwhile.
+  // The script is started first, so that the modes are replayed while Python imports torch. A
+  // failure under torch.compile needs no check: each try of its search ran the script.
   std::optional<minimizer::ScriptCheck> check;
   if (!result.compiled || result.wrong)
     check.emplace(result, python_program(), flags.replay.memory);
   const std::string first_script =
       check ? check->script() : minimizer::python_script(result, minimizer::Spelling::kExact);
-  if (!flags.json) print_found(result, first_script);
-  // The search is not lost if the checks below are interrupted.
+  if (!flags.json) {
+    std::fputs(describe_search(summarize_search(result), first_script).c_str(), stdout);
+    std::fflush(stdout);
+  }
+  // An early result is written, so that the search is not lost if the checks are interrupted.
   folder.write(result.capture, {{"repro.py", first_script}});
-  Modes modes = replay_in_every_mode(result.capture, flags.replay);
-  if (result.compiled) modes.compiled = {CompiledTrial::Result::kFailsAsInJob};
-  // Each try of a compiled case has been such a script in a fresh process.
+  const Modes modes = replay_in_every_mode(result.capture, flags.replay);
   const auto script = check ? check->finish() : minimizer::CheckedScript{first_script};
   std::map<std::string, std::string> texts = {
       {"repro.py", script.text},
-      {"report.md", to_markdown({result.capture, result.failure, result.device_type, modes,
-                                 script.text, script.doubt.empty(), result.repair_passes,
-                                 result.recomputation.result, result.wrong.has_value()})}};
+      {"report.md", to_markdown(make_bug_report(result, modes, script))}};
   if (has_cpp_program(result)) texts["repro.cpp"] = minimizer::cpp_program(result);
   folder.write(result.capture, texts);
 
+  MinimizeReport report = make_minimize_report(capture, result, script, folder.path());
+  if (script.text != first_script) report.replaced_script = script.text;
   if (flags.json) {
-    print_json({{"ops", result.capture.ops.size()},
-                {"elements", minimizer::count_elements(result.capture)},
-                {"tries", result.tries},
-                {"folder", folder.path().string()},
-                {"compiled", result.compiled},
-                {"wrong_values", result.wrong.has_value()},
-                {"stopped_early", result.stopped_early},
-                {"script_confirmed", script.doubt.empty()},
-                {"repair_passes", or_null(result.repair_passes)},
-                {"real_values", minimizer::real_values(result.capture)}});
+    print_json(minimized_json(report));
   } else {
-    print_checked(result, first_script, script, folder.path());
-    if (const auto& divergence = result.recomputation.divergence) {
-      fmt::print("{}", format_lines({{"Diverged", describe_divergence(capture, *divergence) +
-                                                      " The script shows only the consequence."}}));
-    }
+    std::fputs(describe_minimized(report).c_str(), stdout);
   }
   return kDone;
+}
+
+}  // namespace
+
+Command define_minimize(CLI::App& parser) {
+  const auto flags = std::make_shared<MinimizeFlags>();
+  parser.description("Shrink a failure to a few lines for a bug report")->footer(kMinimizeNotes);
+  add_capture_flags(parser, *flags);
+  add_mode_flag(parser, *flags);
+  add_load_flag(parser, *flags);
+  parser
+      .add_option("-o,--output", flags->folder,
+                  "Where the results go (default: NAME-min, beside the capture)")
+      ->type_name("DIR");
+  add_timeout_flag(parser, flags->search_timeout, "Stop searching after this long (default: 600)");
+  parser.add_flag("--compiled", flags->compiled, "Shrink what `verify --compiled` finds");
+  return {[flags] { return run_minimize(*flags); }};
 }
 
 }  // namespace torchrepro::cli

@@ -20,7 +20,8 @@
 namespace torchrepro::cli {
 namespace {
 
-// The supervisor's last word, or the command's if it cannot be started. It fits into a pipe.
+// The supervisor sends this when it ends, or the forked child does if exec fails. It is smaller
+// than PIPE_BUF, so one write sends all of it.
 struct SupervisorReport {
   int start_error = 0;
   int wait_status = 0;
@@ -31,9 +32,9 @@ void send_report(int pipe, const SupervisorReport& report) {
   std::ignore = ::write(pipe, &report, sizeof report);
 }
 
-[[noreturn]] void be_supervisor(const std::vector<std::string>& command,
-                                const std::vector<std::string>& environment,
-                                const sigset_t& job_mask, int pipe) {
+[[noreturn]] void run_supervisor(const std::vector<std::string>& command,
+                                 const std::vector<std::string>& environment,
+                                 const sigset_t& job_mask, int pipe) {
   const auto start_command = [&] {
     ::sigprocmask(SIG_SETMASK, &job_mask, nullptr);
     ::execvpe(command[0].c_str(), pointers_to(command).data(), pointers_to(environment).data());
@@ -68,12 +69,12 @@ ProtectedJob::ProtectedJob(const std::vector<std::string>& command,
   sigset_t watched;
   ::sigemptyset(&watched);
   for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) {
-    // Under nohup, for example, the scan is meant to go on.
+    // An ignored signal stays ignored, so that a scan under nohup continues.
     struct sigaction action{};
     ::sigaction(signal, nullptr, &action);
     if (action.sa_handler != SIG_IGN) ::sigaddset(&watched, signal);
   }
-  std::signal(SIGCHLD, SIG_DFL);  // If it is ignored, a child cannot be waited for.
+  std::signal(SIGCHLD, SIG_DFL);  // No child can be waited for while SIGCHLD is ignored.
   ::sigprocmask(SIG_BLOCK, &watched, &mask_before_);
   signals_ = Descriptor(::signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK));
   checked(signals_.get(), "cannot watch for signals");
@@ -82,13 +83,13 @@ ProtectedJob::ProtectedJob(const std::vector<std::string>& command,
   report_ = Descriptor(ends[0]);
   const Descriptor writer(ends[1]);
   supervisor_ = static_cast<int>(checked(::fork(), "cannot start a process"));
-  if (supervisor_ == 0) be_supervisor(command, environment, mask_before_, writer.get());
+  if (supervisor_ == 0) run_supervisor(command, environment, mask_before_, writer.get());
   std::signal(SIGPIPE, SIG_IGN);  // A closed stderr must not lose the findings.
 }
 
 ProtectedJob::~ProtectedJob() {
   end_supervisor();
-  // The signals that have come are dropped. From here on Ctrl-C ends this process.
+  // Pending signals are dropped. From here on Ctrl-C ends this process.
   for (signalfd_siginfo ignored{}; ::read(signals_.get(), &ignored, sizeof ignored) > 0;) {
   }
   ::sigprocmask(SIG_SETMASK, &mask_before_, nullptr);

@@ -1,3 +1,5 @@
+#include "cli/record.h"
+
 #include <fmt/format.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -10,28 +12,33 @@
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "cli/start_error.h"
+#include "cli/usage.h"
 #include "formats/file/reader.h"
 #include "recorder/collector/collector.h"
 #include "replayer/analysis/ranks.h"
+#include "replayer/report/record_output.h"
 
 namespace torchrepro::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
-void say(const std::string& text) { std::fprintf(stderr, "torchrepro: %s\n", text.c_str()); }
+constexpr const char* kRecordNotes = R"(The command goes after --:
+  torchrepro record -- python train.py --epochs 10
+
+Exits as the command did. A healthy run leaves no file. A capture holds weights and data: keep it
+private, and share what `torchrepro minimize` makes of it.)";
+
+void print_to_stderr(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
 // Warns at the start, since the job may run for hours before a capture is written. It does not
 // create the folder, since a run that succeeds must leave no files.
 void warn_if_unwritable(const fs::path& folder) {
   try {
-    const PendingFile probe(collector::closest_existing(folder));
-    write_fully(probe.descriptor(), std::as_bytes(std::span("probe")));
+    const PendingFile test_file(collector::closest_existing(folder));
+    write_fully(test_file.descriptor(), std::as_bytes(std::span("test")));
   } catch (const std::system_error& error) {
-    say(
-        fmt::format("warning: no capture can be written to {}: {}. The job runs anyway, and a "
-                    "capture would go to a temporary folder. Choose another with -o.",
-                    printable(folder.string()), error.code().message()));
+    print_to_stderr(describe_unwritable_folder(folder.string(), error.code()));
   }
 }
 
@@ -46,13 +53,14 @@ std::map<std::string, std::string> variables_for(const RecordFlags& flags,
   return variables;
 }
 
-std::string quoted(const std::vector<std::string>& command) {
+std::string quote_command(const std::vector<std::string>& command) {
   std::string text;
   for (const auto& word : command) text += (text.empty() ? "" : " ") + shell_quote(word);
   return text;
 }
 
-// Each recorded process takes two descriptors here. The job keeps the limit that it started with.
+// The collector needs two descriptors for each recorded process. Call this after the job has
+// started, so that the job keeps its original limit.
 void allow_more_descriptors() {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
@@ -67,27 +75,26 @@ bool captures_show_hang(const std::vector<fs::path>& paths) {
   return shows_hang(captures);
 }
 
-void report(const collector::Collection& collection, bool job_failed) {
-  std::fputs(describe_collection(collection, job_failed).c_str(), stderr);
+void report_collection(const collector::Collection& collection, bool job_failed) {
+  print_to_stderr(describe_collection(collection, job_failed));
   if (collection.recorded_processes == 0 && collection.refusals.empty()) {
-    say("nothing was recorded: no Python process of the command imported torch. "
-        "One that runs in a container, on another machine, as another user, or without our "
-        "environment variables is not seen.");
+    print_to_stderr(describe_no_capture(NoCaptureReason::kTorchNotImported));
   } else if (job_failed && collection.captures.empty() && collection.write_errors.empty() &&
              collection.recorded_processes > 0) {
-    say(collection.failed_before_any_op > 0 ? "no capture: the command failed before it ran an op."
-                                            : "no capture: no process that ran ops failed.");
+    print_to_stderr(describe_no_capture(collection.failed_before_any_op > 0
+                                            ? NoCaptureReason::kFailedBeforeAnyOp
+                                            : NoCaptureReason::kNoProcessFailed));
   }
 }
 
 }  // namespace
 
-int record_command(const RecordFlags& flags) {
+int run_record(const RecordFlags& flags) {
   const auto warn = [](const std::string& reason) {
-    say("warning: not recording: " + printable(reason));
+    print_to_stderr(describe_not_recording(reason));
   };
   collector::Collector collector(
-      flags.folder, quoted(flags.command),
+      flags.folder, quote_command(flags.command),
       {warn, report_survived, report_saved_step, find_batch_defect, captures_show_hang});
   if (flags.memory.empty() && !flags.full) collector.divide_memory();
   const auto variables = variables_for(flags, collector.socket_name());
@@ -96,8 +103,10 @@ int record_command(const RecordFlags& flags) {
   try {
     job.emplace(flags.command, variables);
   } catch (const std::system_error& error) {
-    say(printable(describe_start_error(flags.command, error.code().value())));
-    return error.code() == std::errc::no_such_file_or_directory ? 127 : 126;  // As a shell does.
+    print_to_stderr(fmt::format(
+        "torchrepro: {}\n", printable(describe_start_error(flags.command, error.code().value()))));
+    // A shell exits with the same codes.
+    return error.code() == std::errc::no_such_file_or_directory ? 127 : 126;
   }
   allow_more_descriptors();
   for (;;) {
@@ -109,15 +118,37 @@ int record_command(const RecordFlags& flags) {
   const int code = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
   const auto collection = collector.finish(status);
   job.reset();
-  report(collection, code != 0 && !collection.interrupted);
+  report_collection(collection, code != 0 && !collection.interrupted);
   if (flags.at_step && collection.steps.empty() && collection.recorded_processes > 0)
-    say(fmt::format("step {} was not saved: no process ran it to its end.", *flags.at_step));
-  // A shell ends its loop after Ctrl-C only if the command has died of the signal itself.
+    print_to_stderr(describe_unsaved_step(*flags.at_step));
+  // After Ctrl-C, a shell leaves its loop only if the command that it ran died of SIGINT.
   if (WIFSIGNALED(status) && WTERMSIG(status) == SIGINT) {
     std::signal(SIGINT, SIG_DFL);
     std::raise(SIGINT);
   }
   return code;
+}
+
+Command define_record(CLI::App& parser) {
+  const auto flags = std::make_shared<RecordFlags>();
+  parser.description("Run a command, and write a capture if it fails")->footer(kRecordNotes);
+  parser.prefix_command();
+  parser.add_option("-o,--output", flags->folder, "Where captures go (default: torchrepro-out)")
+      ->type_name("DIR");
+  parser
+      .add_option("--memory", flags->memory,
+                  "The most host memory to use in each process (default: 1G at most)")
+      ->type_name("SIZE");
+  parser.add_flag("--full", flags->full, "Save every input of every step, whatever it costs");
+  parser.add_flag("--nan", flags->nan,
+                  "Also stop at the first loss, gradient or weight that is not finite");
+  parser.add_flag("--eager", flags->eager, "Turn torch.compile off");
+  parser
+      .add_option("--at-step", flags->at_step,
+                  "Save the step after N optimizer steps in full, for `verify`, and go on")
+      ->type_name("N")
+      ->transform(decimal_integer(0, INT64_MAX));
+  return {[flags] { return run_record(*flags); }, &flags->command};
 }
 
 }  // namespace torchrepro::cli

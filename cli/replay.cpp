@@ -1,38 +1,62 @@
-#include "base/text.h"
+#include "cli/capture_flags.h"
 #include "cli/commands.h"
+#include "cli/usage.h"
 #include "replayer/analysis/nan/first_nan.h"
-#include "replayer/report/explanation.h"
-#include "replayer/report/json.h"
-#include "replayer/report/sample_text.h"
+#include "replayer/report/replay_output.h"
 
 namespace torchrepro::cli {
+namespace {
 
-int replay_command(const CaptureFlags& flags, int repeats) {
+constexpr const char* kReplayNotes = R"(Exit codes, which suit `git bisect run`:
+  0    every op ran and nothing failed
+  1    the failure happened
+  2    bad usage, or a file that cannot be read
+  125  cannot tell: the mode is unavailable, or unsaved values decide it)";
+
+struct ReplayFlags : CaptureFlags {
+  int repeats = 1;
+};
+
+int run_replay(const ReplayFlags& flags) {
   const Capture capture = open_capture(flags);
-  Diagnosis diagnosis;  // Of the first run that fails, or else of the last.
-  int failures = 0;
-  for (int run = 0; run < repeats; ++run) {
-    if (failures == 0) diagnosis = diagnose(capture, flags.replay);
-    const bool failed =
-        (failures == 0 ? diagnosis.replay : replay_to_cause(capture, flags.replay)).failure() !=
-        nullptr;
-    failures += failed ? 1 : 0;
+  // The first run that fails is diagnosed, or else the last run. Later runs are only counted.
+  Diagnosis diagnosis;
+  ReplayCounts counts{.runs = flags.repeats};
+  for (int run = 0; run < counts.runs; ++run) {
+    if (counts.failures == 0) {
+      diagnosis = diagnose(capture, flags.replay);
+      if (diagnosis.replay.failure() != nullptr) ++counts.failures;
+    } else if (replay_to_cause(capture, flags.replay).failure() != nullptr) {
+      ++counts.failures;
+    }
   }
+  const Report report = make_report(capture, diagnosis);
   if (flags.json) {
-    Json answer = replay_json(capture, diagnosis);
-    answer["runs"] = repeats;
-    answer["failures"] = failures;
-    print_json(answer);
+    print_json(replays_json(report, counts));
   } else {
-    auto explanation = explain_replay(capture, diagnosis);
-    explanation.add("Find all", describe_scan_command(capture, diagnosis, flags.capture));
-    if (repeats > 1)
-      explanation.lines.push_back(
-          {"Repeated", count_of(failures, "failure") + " in " + count_of(repeats, "run")});
-    print(stdout, explanation);
+    std::fputs(describe_replays(report, counts, flags.capture).c_str(), stdout);
   }
   if (diagnosis.replay.failure() != nullptr) return kFailure;
   return diagnosis.replay.passed() ? kDone : kCannotTell;
+}
+
+}  // namespace
+
+Command define_replay(CLI::App& parser) {
+  const auto flags = std::make_shared<ReplayFlags>();
+  parser.description("Run a capture again, and explain its failure")->footer(kReplayNotes);
+  add_capture_flags(parser, *flags);
+  add_mode_flag(parser, *flags);
+  add_load_flag(parser, *flags);
+  parser.add_flag("--recompute", flags->replay.recompute,
+                  "Ignore saved values that can be computed; this tests the recording");
+  parser.add_flag("--no-cudnn", flags->replay.no_cudnn,
+                  "On a GPU, avoid cuDNN, also for recorded cuDNN ops");
+  parser.add_option("--repeat", flags->repeats, "Run N times, and count the failures")
+      ->type_name("N")
+      ->transform(decimal_integer(1, 1'000'000));
+  add_timeout_flag(parser, flags->replay.timeout, "Give up on a replay that hangs (default: 3600)");
+  return {[flags] { return run_replay(*flags); }};
 }
 
 }  // namespace torchrepro::cli

@@ -14,6 +14,7 @@
 #include "formats/file/reader.h"
 #include "formats/file/writer.h"
 #include "formats/shrunk_facts.h"
+#include "replayer/report/minimize_output.h"
 
 namespace torchrepro::cli {
 namespace {
@@ -27,7 +28,7 @@ std::string hash_of_text(const std::string& text) {
   return fmt::format("{:016x}", std::hash<std::string>()(text));
 }
 
-// The facts tell captures apart: they have the run, the rank and the time of the failure.
+// The facts identify a capture, since they include the run, the rank and the time of the failure.
 std::string hash_of_capture(const Capture& capture) {
   std::string identity = std::to_string(capture.ops.size());
   for (const auto& [key, value] : capture.facts) identity += fmt::format("\n{}={}", key, value);
@@ -38,22 +39,23 @@ std::string key_for_hash_of(const std::string& file) {
   return std::string(facts::kHashOfFile) + file;
 }
 
-// A link counts, even if its target is gone.
+// A symbolic link takes its name even if its target is gone.
 bool is_taken(const fs::path& path) {
   std::error_code ignored;
   return fs::exists(fs::symlink_status(path, ignored));
 }
 
-bool is_plain_file(const fs::path& path) {
+bool is_file_and_no_link(const fs::path& path) {
   std::error_code ignored;
   return fs::is_regular_file(fs::symlink_status(path, ignored));
 }
 
-// Those of the folder's min.repro. Empty if there is none that can be read.
+// Returns the facts of the folder's min.repro, or no facts if that file is missing or unreadable.
 Facts facts_of_earlier_result(const fs::path& folder) {
   try {
-    return is_plain_file(folder / kShrunkCapture) ? read_capture(folder / kShrunkCapture).facts
-                                                  : Facts();
+    return is_file_and_no_link(folder / kShrunkCapture)
+               ? read_capture(folder / kShrunkCapture).facts
+               : Facts();
   } catch (const InputError&) {
     return {};
   }
@@ -99,7 +101,7 @@ bool ResultFolder::is_available(const fs::path& folder) const {
   const bool is_of_this_capture = earlier[std::string(facts::kShrunkFrom)] == source_hash_;
   return std::ranges::all_of(kResultFiles, [&](const std::string& name) {
     if (!is_taken(folder / name)) return true;
-    if (!is_of_this_capture || !is_plain_file(folder / name)) return false;
+    if (!is_of_this_capture || !is_file_and_no_link(folder / name)) return false;
     if (name == kShrunkCapture) return true;
     const Descriptor file(::open((folder / name).c_str(), O_RDONLY | O_CLOEXEC));
     return file && hash_of_text(read_whole(file.get())) == earlier[key_for_hash_of(name)];
@@ -110,10 +112,7 @@ void ResultFolder::move_to_available_folder() {
   fs::path next = fallback_;
   for (int number = 2; next == path_ || !is_available(next); ++number)
     next = fmt::format("{}-{}", fallback_.string(), number);
-  fmt::print(stderr,
-             "torchrepro: {} has files that were edited or are not from this capture, so the "
-             "results go to {}\n",
-             printable(path_.string()), printable(next.string()));
+  std::fputs(describe_folder_change(path_, next).c_str(), stderr);
   path_ = std::move(next);
 }
 
@@ -125,12 +124,12 @@ void ResultFolder::write(Capture shrunk, const std::map<std::string, std::string
     if (fs::create_directories(path_, error); error && is_available(path_))
       throw std::system_error(error, "cannot create " + path_.string());
     locked = Descriptor(::open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    ::flock(locked.get(),
-            LOCK_EX);  // Where a file system has no locks, nothing is replaced either.
+    // The result is ignored: even without the lock, publish_beside overwrites no file.
+    ::flock(locked.get(), LOCK_EX);
     if (is_available(path_)) break;
     move_to_available_folder();
   }
-  // The new files are whole before the earlier ones are removed.
+  // The new files are written completely before the earlier files are removed.
   std::map<std::string, PendingFile> files;
   const auto new_file = [&](const std::string& name) {
     return files.try_emplace(name, path_).first->second.descriptor();

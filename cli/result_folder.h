@@ -8,17 +8,17 @@
 
 namespace torchrepro::cli {
 
-// The folder for the results of `minimize`. The only files that are ever replaced or removed there
-// are those that `minimize` wrote for the same capture, and that are unchanged since: min.repro
-// holds the hashes of its source and of the files beside it. If any other file is in the way, the
+// The folder for the results of `minimize`. A file there is replaced or removed only if `minimize`
+// wrote it for the same capture and nobody has edited it. To check that, min.repro holds the hashes
+// of the original capture and of the other result files. If any other file is in the way, the
 // results go into a new folder, and a line on stderr says so.
 class ResultFolder {
  public:
-  // `asked` is the folder of `-o`, or empty. Creates nothing, and throws InputError if the folder
-  // could not be written, so that no search is made in vain.
+  // `asked` is the value of `-o`, or empty. The constructor creates nothing. It throws InputError
+  // if the folder is not writable, so that the user learns this before the search.
   ResultFolder(const Capture& source, const std::string& source_path, const std::string& asked);
 
-  // Writes min.repro and these texts, by their file names, in place of an earlier result.
+  // Writes min.repro and these texts, which are keyed by file name. They replace an earlier result.
   void write(Capture shrunk, const std::map<std::string, std::string>& texts);
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }

@@ -1,6 +1,5 @@
 #include "cli/scanned_job.h"
 
-#include <fmt/format.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -12,96 +11,73 @@
 #include "base/debug_log.h"
 #include "base/text.h"
 #include "cli/job.h"
+#include "cli/progress_bar.h"
 #include "cli/protected_job.h"
 #include "formats/facts.h"
 #include "recorder/journal/collector_protocol.h"
 #include "replayer/analysis/samples/batch_defect.h"
-#include "replayer/report/scan_text.h"
+#include "replayer/report/scan_output.h"
 
 namespace torchrepro::cli {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 using End = ScanResult::End;
-using Doubt = ScanResult::Doubt;
 
-// So that the bar catches up while a sample is slow to come.
+// The wait is bounded so that the progress bar is redrawn even while a sample is slow to load.
 constexpr int kMostWaitMilliseconds = 200;
 
-// A job with no optimizer never says that it trains.
+// After this long, the user is told what the scan waits for. A job with no optimizer never sends
+// the "training" message that would trigger the notice sooner.
 constexpr std::chrono::seconds kLongestSilentWait(60);
 
-// The other ranks first get the time to join the collectives that the reading rank has begun.
+// Before they are stopped, the other ranks get time to join any collective that the reading rank
+// has begun.
 constexpr std::chrono::seconds kBeforeRanksAreStopped(1);
 
-constexpr size_t kMostSamplesProbed = 8;
-
-// Redraws one line on a terminal. A log gets a line now and then.
-class ProgressBar {
- public:
-  void show(const ScanResult& result) {
-    const auto now = Clock::now();
-    if (!started_) due_ = *(started_ = now) + (on_terminal_ ? Clock::duration() : kInLog);
-    if (now < due_) return;
-    due_ = now + (on_terminal_ ? kOnTerminal : kInLog);
-    const auto text =
-        describe_progress(result, std::chrono::duration<double>(now - *started_).count());
-    fmt::print(stderr, fmt::runtime(on_terminal_ ? "\r\x1b[K{}" : "torchrepro: {}\n"), text);
-  }
-
-  void clear() const {
-    if (on_terminal_ && started_) std::fputs("\r\x1b[K", stderr);
-  }
-
- private:
-  static constexpr Clock::duration kOnTerminal = std::chrono::milliseconds(100);
-  static constexpr Clock::duration kInLog = std::chrono::seconds(10);
-
-  bool on_terminal_ = ::isatty(STDERR_FILENO) != 0;
-  std::optional<Clock::time_point> started_;
-  Clock::time_point due_;
-};
+// The job fetches at most this many blamed samples to recognize the DataLoader.
+constexpr size_t kMostSamplesFetched = 8;
 
 bool has_random_dataset(const Diagnosis& diagnosis) {
   return diagnosis.findings != nullptr &&
          std::ranges::any_of(diagnosis.findings->described, &SampleDescription::passed_again);
 }
 
-// The fields of a _scan_target.Wanted.
+// Returns JSON by which the job recognizes the DataLoader: the fields of Python's class `Wanted`.
 std::string wanted_loader(const Capture& capture, const Diagnosis& diagnosis) {
   const Loader& loader = *loader_of(capture, diagnosis.fault->loader);
   const SampleFindings findings =
       diagnosis.findings != nullptr ? *diagnosis.findings : SampleFindings();
   Shape blamed = loader.stream ? Shape() : blamed_samples(diagnosis);
-  blamed.resize(std::min(blamed.size(), kMostSamplesProbed));
-  // No pass over a random dataset is more likely to show the fault than its first.
+  blamed.resize(std::min(blamed.size(), kMostSamplesFetched));
+  // In a random dataset, the first pass is as likely to show the defect as the pass that failed.
   const auto passes = has_random_dataset(diagnosis) ? 0 : loader.earlier_passes;
-  return Json{{"dataset", loader.dataset},
-              {"file", loader.file},
-              {"text", loader.text},
-              {"function", loader.function},
-              {"identity", loader.identity},
-              {"ordinal", loader.ordinal},
-              {"earlier_passes", or_null(passes)},
-              {"rank", fact(capture, facts::kRank)},
-              {"blamed", blamed},
-              {"total", findings.census ? or_null(findings.census->total) : Json()},
-              {"fingerprint", findings.fingerprint}}
-      .dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+  return dump_json({{"dataset", loader.dataset},
+                    {"file", loader.file},
+                    {"text", loader.text},
+                    {"function", loader.function},
+                    {"identity", loader.identity},
+                    {"ordinal", loader.ordinal},
+                    {"earlier_passes", or_null(passes)},
+                    {"rank", fact(capture, facts::kRank)},
+                    {"blamed", blamed},
+                    {"total", findings.census ? or_null(findings.census->total) : Json()},
+                    {"fingerprint", findings.fingerprint}});
 }
 
-Doubt doubt_named(const std::string& name) {
-  if (name == "other data") return Doubt::kOtherData;
-  return name == "left out" ? Doubt::kLeftOut : Doubt::kUnknownPass;
+ScanResult::Doubt parse_data_mismatch(const std::string& name) {
+  if (name == "other data") return ScanResult::Doubt::kOtherData;
+  return name == "left out" ? ScanResult::Doubt::kLeftOut : ScanResult::Doubt::kUnknownPass;
 }
 
+// Serves the connections of one scanned job, and accumulates their results.
 class Scan {
  public:
   Scan(const std::vector<std::string>& command, const Capture& capture, const Diagnosis& diagnosis)
-      : question_(write_sample_request(capture, *diagnosis.fault)),
+      : request_(write_sample_request(capture, *diagnosis.fault)),
         wait_notice_(describe_wait(capture, *loader_of(capture, diagnosis.fault->loader))) {
     result_.blamed = blamed_samples(diagnosis);
-    if (has_random_dataset(diagnosis)) result_.doubt = Doubt::kRandom;
+    if (has_random_dataset(diagnosis)) result_.doubt = ScanResult::Doubt::kRandom;
     const auto name = protocol::random_name();
     listener_ = protocol::listen(name);
     auto variables = variables_to_reach(name);
@@ -112,7 +88,7 @@ class Scan {
   ScanResult run() && {
     while (serve()) {
     }
-    bar_.clear();
+    if (reading_since_) bar_.clear();
     const auto [exit, stop_reason] = job_->finish();
     if (!stop_reason.empty() && result_.end != End::kComplete) {
       result_.detail = stop_reason;
@@ -124,8 +100,10 @@ class Scan {
     const auto is_blamed = [&](const auto& one) {
       return std::ranges::count(result_.blamed, one.sample.index) > 0;
     };
-    if (result_.doubt != Doubt::kRandom && std::ranges::any_of(result_.all.found, is_blamed))
-      result_.doubt = Doubt::kNone;
+    // A blamed sample that has the defect again shows that the right data was read.
+    if (result_.doubt != ScanResult::Doubt::kRandom &&
+        std::ranges::any_of(result_.all.found, is_blamed))
+      result_.doubt = ScanResult::Doubt::kNone;
     return std::move(result_);
   }
 
@@ -136,7 +114,7 @@ class Scan {
     bool is_reader = false;
   };
 
-  // Returns whether to go on.
+  // Waits briefly for messages and handles them. Returns whether the scan continues.
   bool serve() {
     std::vector<pollfd> watched;
     for (const auto& one : connections_) watched.push_back({one.socket.get(), POLLIN, 0});
@@ -148,22 +126,26 @@ class Scan {
     std::erase_if(connections_,
                   [&](Connection& one) { return (event++)->revents != 0 && !read_lines(one); });
     if (result_.end == End::kComplete) return false;
-    if (event[2].revents != 0) {
+    const bool has_new_connection = event[0].revents != 0;
+    const bool has_job_ended = event[1].revents != 0;
+    const bool is_interrupted = event[2].revents != 0;
+    if (is_interrupted) {
       if (reading_since_) result_.end = End::kInterrupted;
       result_.detail = "scan was interrupted";
       return false;
     }
-    if (event[0].revents != 0) accept();
+    if (has_new_connection) accept();
     if (reading_since_) {
-      bar_.show(result_);
+      const std::chrono::duration<double> elapsed = Clock::now() - *reading_since_;
+      bar_.show(share_scanned(result_), describe_scan_progress(result_, elapsed.count()));
       if (Clock::now() > *reading_since_ + kBeforeRanksAreStopped) stop_other_ranks();
     } else if (Clock::now() > started_ + kLongestSilentWait) {
-      say_what_is_awaited();
+      print_wait_notice();
     }
-    // What a process has sent before the job ended is still read.
+    // Messages that were sent before the job ended are still read.
     const bool has_news =
         std::any_of(watched.begin(), event + 1, [](pollfd one) { return one.revents != 0; });
-    return !is_over_ && (event[1].revents == 0 || has_news);
+    return !is_over_ && (!has_job_ended || has_news);
   }
 
   void accept() {
@@ -175,7 +157,7 @@ class Scan {
       result_.detail = protocol::read_not_recorded_reason(peer->socket.get());
       is_over_ = true;
     } else if (message == protocol::Message::kScanning &&
-               protocol::send(peer->socket.get(), protocol::Message::kFile, question_.get())) {
+               protocol::send(peer->socket.get(), protocol::Message::kFile, request_.get())) {
       connections_.push_back({std::move(peer->socket)});
     }
   }
@@ -203,7 +185,7 @@ class Scan {
   void take_notice(Connection& from, const Json& line) {
     if (line.contains("rank")) ranks_.push_back(line["rank"].get<int>());
     if (reading_since_) return;
-    if (line.contains("training")) say_what_is_awaited();
+    if (line.contains("training")) print_wait_notice();
     if (!line.contains("reader")) return;
     reader_ = line["reader"].get<int>();
     from.is_reader = true;
@@ -214,8 +196,8 @@ class Scan {
 
   void take_result(const Json& line) {
     if (line.contains("total")) result_.total = line["total"].get<int64_t>();
-    if (line.contains("doubt") && result_.doubt == Doubt::kNone)
-      result_.doubt = doubt_named(line["doubt"].get<std::string>());
+    if (line.contains("doubt") && result_.doubt == ScanResult::Doubt::kNone)
+      result_.doubt = parse_data_mismatch(line["doubt"].get<std::string>());
     if (line.contains("unread"))
       result_.other_loaders.push_back(from_line<Loader>(line["unread"].dump()).value_or(Loader()));
     result_.scanned = line.value("scanned", result_.scanned);
@@ -232,9 +214,10 @@ class Scan {
     result_.all.unchecked += unchecked;
   }
 
-  void say_what_is_awaited() { std::fputs(std::exchange(wait_notice_, "").c_str(), stderr); }
+  void print_wait_notice() { std::fputs(std::exchange(wait_notice_, "").c_str(), stderr); }
 
-  // A rank that waited for the reading one would time out, and its launcher would end the job.
+  // A rank that waited for the reading rank would time out, and the launcher would then end the
+  // job.
   void stop_other_ranks() {
     for (const int rank : std::exchange(ranks_, {})) {
       if (rank == reader_) continue;
@@ -243,13 +226,13 @@ class Scan {
     }
   }
 
-  Descriptor question_;
-  std::string wait_notice_;  // Empty once it has been printed.
+  Descriptor request_;
+  std::string wait_notice_;  // It is emptied when it has been printed.
   Descriptor listener_;
   std::list<Connection> connections_;
   std::optional<ProtectedJob> job_;
-  std::vector<int> ranks_;  // The ids of their processes.
-  int reader_ = 0;
+  std::vector<int> ranks_;  // The process ids of the ranks that are not stopped yet.
+  int reader_ = 0;          // The id of the process that reads the data.
   Clock::time_point started_ = Clock::now();
   std::optional<Clock::time_point> reading_since_;
   bool is_over_ = false;

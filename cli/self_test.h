@@ -4,8 +4,8 @@
 
 namespace torchrepro::cli {
 
-// The self-test of `doctor`. In a child process it records a small job that has an out-of-range
-// label on this device, and then checks that a replay finds the label. It removes its files.
+// Runs `doctor --self-test`. A child process records a small job that has an out-of-range label on
+// this device, and a replay must then find the label. All files are removed afterwards.
 Finding run_self_test(const std::string& device);
 
 }  // namespace torchrepro::cli

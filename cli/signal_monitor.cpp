@@ -19,7 +19,7 @@ namespace {
 constexpr const char* kName = "signal-monitor";
 constexpr std::chrono::milliseconds kSendersDelay(50);
 
-// The kernel shows the memory of this process's arguments as its command line.
+// Overwrites the memory of this process's arguments, which Linux shows as the command line.
 void rename_process(const std::vector<std::string>& command) {
   std::ifstream file("/proc/self/cmdline");
   const std::string old(std::istreambuf_iterator<char>(file), {});
@@ -29,8 +29,9 @@ void rename_process(const std::vector<std::string>& command) {
   ::prctl(PR_SET_NAME, kName);
 }
 
-// Answers each signal's number with who has sent it here, or with -1, until `record` has gone.
-[[noreturn]] void answer(int socket) {
+// Responds to each signal number with the process id of the signal's sender, or with -1 if the
+// signal is not pending. Exits when `record` has gone.
+[[noreturn]] void serve_queries(int socket) {
   for (int other = 0; other < socket; ++other) ::close(other);
   for (int signal = 0; protocol::receive_value(socket, signal);) {
     sigset_t wanted;
@@ -51,13 +52,13 @@ SignalMonitor::SignalMonitor(const std::vector<std::string>& command) {
   checked(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()),
           "cannot make a socket");
   socket_ = Descriptor(ends[0]);
-  const Descriptor theirs(ends[1]);
-  const timeval patience{2, 0};
-  ::setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+  const Descriptor child_end(ends[1]);
+  const timeval timeout{2, 0};
+  ::setsockopt(socket_.get(), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
   pid_ = static_cast<int>(checked(::fork(), "cannot start a process"));
   if (pid_ != 0) return;
   rename_process(command);
-  answer(theirs.get());
+  serve_queries(child_end.get());
 }
 
 SignalMonitor::~SignalMonitor() {
@@ -65,17 +66,18 @@ SignalMonitor::~SignalMonitor() {
   TEMP_FAILURE_RETRY(::waitpid(pid_, nullptr, 0));
 }
 
-bool SignalMonitor::ask(int signal, int sender) const {
+bool SignalMonitor::query(int signal, int sender) const {
   int found = -1;
-  ::recv(socket_.get(), &found, sizeof found, MSG_DONTWAIT);  // An answer that came too late.
+  ::recv(socket_.get(), &found, sizeof found,
+         MSG_DONTWAIT);  // Discards a response that came too late.
   return protocol::send_value(socket_.get(), signal) &&
          protocol::receive_value(socket_.get(), found) && found == sender;
 }
 
 bool SignalMonitor::has_received(int signal, int sender) const {
-  if (ask(signal, sender)) return true;
+  if (query(signal, sender)) return true;
   std::this_thread::sleep_for(kSendersDelay);
-  return ask(signal, sender);
+  return query(signal, sender);
 }
 
 }  // namespace torchrepro::cli

@@ -5,7 +5,9 @@
 #include "base/error.h"
 #include "base/overloaded.h"
 #include "base/sandbox/child.h"
+#include "cli/capture_flags.h"
 #include "cli/commands.h"
+#include "cli/usage.h"
 #include "replayer/engine/enter_mode.h"
 #include "replayer/engine/interpreter.h"
 #include "replayer/report/json.h"
@@ -14,10 +16,15 @@
 namespace torchrepro::cli {
 namespace {
 
-// Gathers values as JSON, and the elements of their tensors as bytes that follow it.
-class Dump {
+struct TensorsFlags : CaptureFlags {
+  std::optional<size_t> op;
+};
+
+// Converts values to JSON, and collects the elements of their tensors in one block of bytes. Each
+// tensor's JSON has its offset in that block, or null if its elements are not known.
+class TensorDump {
  public:
-  explicit Dump(replayer::Memory& memory) : memory_(memory) {}
+  explicit TensorDump(replayer::Memory& memory) : memory_(memory) {}
 
   Json tensor(const View& view) {
     const Certainty certainty = memory_.certainty(view);
@@ -30,7 +37,7 @@ class Dump {
     return out;
   }
 
-  // JSON has no NaN, so a float goes as its text.
+  // JSON has no NaN, so a float is sent as text.
   Json value(const Value& of) {
     return std::visit(
         Overloaded{[](Value::None) { return Json(); },
@@ -51,10 +58,10 @@ class Dump {
         of.data);
   }
 
-  void write(const Json& values, int answer) const {
-    const auto line = values.dump(-1, ' ', true, Json::error_handler_t::replace) + '\n';
-    write_fully(answer, std::as_bytes(std::span(line)));
-    write_fully(answer, bytes_);
+  void write(const Json& values, int output) const {
+    const auto line = dump_json(values) + '\n';
+    write_fully(output, std::as_bytes(std::span(line)));
+    write_fully(output, bytes_);
   }
 
  private:
@@ -63,20 +70,20 @@ class Dump {
 };
 
 void dump_inputs(const Capture& capture, size_t index, replayer::Interpreter& interpreter,
-                 int answer) {
+                 int output) {
   interpreter.run_up_to(index);
-  Dump dump(interpreter.memory());
+  TensorDump dump(interpreter.memory());
   const Op& op = capture.ops[index];
   Json values = Json::object();
   for (size_t i = 0; i < op.arguments.size(); ++i) {
     values[operator_of(capture, op).parameters[i].name] = dump.value(op.arguments[i]);
   }
-  dump.write(values, answer);
+  dump.write(values, output);
 }
 
-// A batch's tensor is saved when an op first reads it, which may be after it was labelled.
-void dump_batch(const Capture& capture, replayer::Interpreter& interpreter, int answer) {
-  Dump dump(interpreter.memory());
+// A batch's tensor is saved when an op first reads it, which may be later than the op that tags it.
+void dump_batch(const Capture& capture, replayer::Interpreter& interpreter, int output) {
+  TensorDump dump(interpreter.memory());
   Json values = Json::array();
   std::vector<std::pair<size_t, const BatchTensor*>> awaited;
   for (size_t index = 0; index < capture.ops.size(); ++index) {
@@ -98,34 +105,46 @@ void dump_batch(const Capture& capture, replayer::Interpreter& interpreter, int 
     });
     interpreter.release(index);
   }
-  dump.write(values, answer);
+  dump.write(values, output);
 }
 
-}  // namespace
-
-// Prints one line of JSON and then bytes: the arguments of an op, or else the batch.
-int tensors_command(const CaptureFlags& flags, std::optional<size_t> op) {
+// Prints the arguments of one op, or else the batch, as one line of JSON followed by raw bytes.
+int run_tensors(const TensorsFlags& flags) {
+  const auto op = flags.op;
   const Capture capture = open_capture(flags);
   if (op >= capture.ops.size())
     throw InputError(fmt::format("the capture has no op {}", op.value_or(0)));
   const auto ended = sandbox::run_in_child(
-      [&](int answer) {
+      [&](int output) {
         replayer::enter_mode(capture, flags.replay);
-        replayer::Observer nobody;
-        replayer::Interpreter interpreter(capture, flags.replay, Depth::kKnown, c10::kCPU, nobody);
-        op ? dump_inputs(capture, *op, interpreter, answer)
-           : dump_batch(capture, interpreter, answer);
+        replayer::Observer no_observer;
+        replayer::Interpreter interpreter(capture, flags.replay, Depth::kKnown, c10::kCPU,
+                                          no_observer);
+        op ? dump_inputs(capture, *op, interpreter, output)
+           : dump_batch(capture, interpreter, output);
       },
       flags.replay.timeout, /*quiet=*/true);
-  const auto* answer = std::get_if<Descriptor>(&ended);
-  if (answer == nullptr)
+  const auto* output = std::get_if<Descriptor>(&ended);
+  if (output == nullptr)
     throw InputError("the replay crashed or hung before it came to those tensors");
   std::array<std::byte, 1 << 16> buffer{};
-  while (const auto count = checked(::read(answer->get(), buffer.data(), buffer.size()),
+  while (const auto count = checked(::read(output->get(), buffer.data(), buffer.size()),
                                     "cannot read the tensors")) {
     write_fully(STDOUT_FILENO, std::span(buffer).first(count));
   }
   return kDone;
+}
+
+}  // namespace
+
+// The Python package runs this command to read a capture's tensors, so the help does not list it.
+Command define_tensors(CLI::App& parser) {
+  const auto flags = std::make_shared<TensorsFlags>();
+  parser.group("");
+  add_capture_flags(parser, *flags);
+  add_load_flag(parser, *flags);
+  parser.add_option("--op", flags->op)->transform(decimal_integer(0, INT64_MAX));
+  return {[flags] { return run_tensors(*flags); }};
 }
 
 }  // namespace torchrepro::cli

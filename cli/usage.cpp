@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t kMostTypos = 2;
 
-// The fewest letters to insert, delete or replace.
+// Returns the fewest letters to insert, delete or replace to turn one word into the other.
 size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<size_t> distances(to.size() + 1);
   std::iota(distances.begin(), distances.end(), 0);
@@ -30,7 +30,7 @@ size_t edit_distance(std::string_view from, std::string_view to) {
   return distances.back();
 }
 
-// Empty if no command is near.
+// Returns the listed command that the word may be a typo of, or an empty text.
 std::string nearest_command(const CLI::App& app, const std::string& word) {
   std::string nearest;
   size_t least = kMostTypos + 1;
@@ -41,6 +41,19 @@ std::string nearest_command(const CLI::App& app, const std::string& word) {
     least = distance;
   }
   return nearest;
+}
+
+std::string describe_unexpected_words(const CLI::App& app) {
+  const auto words = app.remaining(/*recurse=*/true);
+  if (words.empty() || words[0].starts_with('-') || app.remaining().empty())
+    return fmt::format("unexpected: {}.", fmt::join(words, " "));
+  if (const auto nearest = nearest_command(app, words[0]); !nearest.empty())
+    return fmt::format("there is no command `{}`; did you mean `{}`?", words[0], nearest);
+  if (words[0].starts_with("python") || words[0] == "torchrun") {
+    return fmt::format("there is no command `{}`; did you mean `torchrepro record -- {}`?",
+                       words[0], fmt::join(words, " "));
+  }
+  return fmt::format("there is no command `{}`.", words[0]);
 }
 
 }  // namespace
@@ -70,17 +83,13 @@ CLI::Validator decimal_seconds() {
   return {check, ""};
 }
 
-std::string describe_unexpected_words(const CLI::App& app) {
-  const auto words = app.remaining(/*recurse=*/true);
-  if (words.empty() || words[0].starts_with('-') || app.remaining().empty())
-    return fmt::format("unexpected: {}.", fmt::join(words, " "));
-  if (const auto nearest = nearest_command(app, words[0]); !nearest.empty())
-    return fmt::format("there is no command `{}`; did you mean `{}`?", words[0], nearest);
-  if (words[0].starts_with("python") || words[0] == "torchrun") {
-    return fmt::format("there is no command `{}`; did you mean `torchrepro record -- {}`?",
-                       words[0], fmt::join(words, " "));
-  }
-  return fmt::format("there is no command `{}`.", words[0]);
+std::string describe_usage_error(const CLI::App& app, const CLI::ParseError& error) {
+  const bool has_extras = dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr;
+  const auto problem =
+      has_extras ? describe_unexpected_words(app) : fmt::format("{}.", error.what());
+  const auto chosen = app.get_subcommands();
+  return fmt::format("{} See `torchrepro {}--help`.", printable(problem),
+                     chosen.empty() ? "" : chosen[0]->get_name() + " ");
 }
 
 }  // namespace torchrepro::cli

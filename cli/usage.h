@@ -4,17 +4,18 @@
 #include <cstdint>
 #include <string>
 
-// What main.cpp adds to CLI11, which reads "010" as octal and lists unexpected words in reverse.
+// Validators for flags, and the messages for usage errors. They replace CLI11's own, which read
+// "010" as an octal number and list unexpected words in reverse.
 namespace torchrepro::cli {
 
-// For Option::transform. It accepts a decimal integer in this range, with any leading zeros.
+// Accepts a decimal integer in this range, with any leading zeros. Pass it to Option::transform.
 CLI::Validator decimal_integer(int64_t least, int64_t most);
 
-// For Option::check. It accepts a positive decimal number of seconds.
+// Accepts a positive decimal number of seconds. Pass it to Option::check.
 CLI::Validator decimal_seconds();
 
-// For a command line that had words which no option took. A first word that is no command gets the
-// command that was probably meant.
-std::string describe_unexpected_words(const CLI::App& app);
+// Says what is wrong with the command line, and where to find help. If the first word is no
+// command, the message suggests the command that was probably meant.
+std::string describe_usage_error(const CLI::App& app, const CLI::ParseError& error);
 
 }  // namespace torchrepro::cli

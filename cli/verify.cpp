@@ -1,51 +1,60 @@
 #include "replayer/analysis/verify/verify.h"
 
-#include <fmt/format.h>
-#include <unistd.h>
-
-#include <chrono>
-
+#include "cli/capture_flags.h"
 #include "cli/commands.h"
+#include "cli/progress_bar.h"
 #include "minimizer/compiled_values.h"
-#include "replayer/report/verify_text.h"
+#include "replayer/report/verify_output.h"
 
 namespace torchrepro::cli {
 namespace {
 
-// A bar on a terminal, and otherwise a line now and then.
-VerifyProgress progress_for(size_t ops, bool on_terminal) {
-  using Clock = std::chrono::steady_clock;
-  const std::chrono::milliseconds interval(on_terminal ? 100 : 10'000);
-  return [=, due = Clock::now() + (on_terminal ? 0 : 1) * interval](size_t done) mutable {
-    constexpr size_t kWidth = 24;
-    if (Clock::now() < due) return;
-    due = Clock::now() + interval;
-    if (on_terminal) {
-      fmt::print(stderr, "\r\033[K[{:<{}}] op {} of {}", std::string(kWidth * done / ops, '#'),
-                 kWidth, done, ops);
-    } else {
-      fmt::print(stderr, "torchrepro: at op {} of {}\n", done, ops);
-    }
+constexpr const char* kVerifyNotes =
+    R"(Runs each op of a step, and again in float64 on the CPU from the same inputs. To get a step:
+  torchrepro record --at-step 100 -- python train.py
+
+Exits with 1 at the first difference that rounding cannot explain, 0 if there is none, and 125 if
+it could check nothing. The codes suit `git bisect run`.)";
+
+struct VerifyFlags : CaptureFlags {
+  bool compiled = false;
+};
+
+int run_verify(const VerifyFlags& flags) {
+  const Capture capture = open_capture(flags);
+  ProgressBar bar;
+  const auto progress = [&bar, ops = capture.ops.size()](size_t done) {
+    bar.show(static_cast<double>(done) / static_cast<double>(ops),
+             describe_verify_progress(done, ops));
   };
+  const Verification found =
+      flags.compiled ? minimizer::verify_compiled(capture, flags.replay, python_program(), progress)
+                     : verify(capture, flags.replay, progress);
+  bar.clear();
+  if (flags.json) {
+    print_json(verification_json(capture, found, flags.replay.mode));
+  } else {
+    std::fputs(describe_verification(capture, found, flags.replay.mode, flags.capture).c_str(),
+               stdout);
+  }
+  if (found.wrong) return kFailure;
+  return found.passed() ? kDone : kCannotTell;
 }
 
 }  // namespace
 
-int verify_command(const CaptureFlags& flags, bool compiled) {
-  const Capture capture = open_capture(flags);
-  const bool on_terminal = ::isatty(STDERR_FILENO) != 0;
-  const auto progress = progress_for(capture.ops.size(), on_terminal);
-  const Verification found =
-      compiled ? minimizer::verify_compiled(capture, flags.replay, python_program(), progress)
-               : verify(capture, flags.replay, progress);
-  if (on_terminal) std::fputs("\r\033[K", stderr);
-  if (flags.json) {
-    print_json(verification_json(capture, found, flags.replay.mode));
-  } else {
-    print(stdout, explain_verification(capture, found, flags.replay.mode, flags.capture));
-  }
-  if (found.wrong) return kFailure;
-  return found.passed() ? kDone : kCannotTell;
+Command define_verify(CLI::App& parser) {
+  const auto flags = std::make_shared<VerifyFlags>();
+  parser.description("Find an op that returns wrong values")->footer(kVerifyNotes);
+  add_capture_flags(parser, *flags);
+  add_mode_flag(parser, *flags);
+  add_load_flag(parser, *flags);
+  parser
+      .add_flag("--compiled", flags->compiled,
+                "Judge what torch.compile makes of each compiled region")
+      ->excludes("--mode");
+  add_timeout_flag(parser, flags->replay.timeout, "Give up on a run that hangs (default: 3600)");
+  return {[flags] { return run_verify(*flags); }};
 }
 
 }  // namespace torchrepro::cli

@@ -11,7 +11,7 @@
 namespace torchrepro {
 namespace {
 
-// A name in braces stands for one of the Details below.
+// describe_advice fills in each name in braces.
 std::string_view pattern_of(Advice advice) {
   using enum Advice;
   switch (advice) {
@@ -127,8 +127,7 @@ std::string_view pattern_of(Advice advice) {
              "0.";
     case kRegularizeMatrix:
       return "The matrix is singular or not positive-definite. Look for duplicate rows or a NaN in "
-             "it, before you add a "
-             "small multiple of the identity.";
+             "it, before you add a small multiple of the identity.";
     case kLearnLogarithm:
       return "If this value is learned, learn its logarithm or pass it through softplus.";
     case kRecordWithNan:
@@ -202,13 +201,14 @@ std::string_view pattern_of(Advice advice) {
   return "";
 }
 
-struct Details {
+// The facts about a bad element that the patterns refer to.
+struct AdviceDetails {
   std::string value;
   int64_t limit = 0;
-  int64_t largest = 0;  // Of the bad values.
-  std::string ignore;
-  std::string length;
-  std::string resize;
+  int64_t largest = 0;  // The largest bad value.
+  std::string ignore;   // How to make the loss ignore the value.
+  std::string length;   // " to 512", if the longest valid sequence is known.
+  std::string resize;   // How to enlarge the embedding of a model from transformers.
   WrappedInteger wrapped;
 };
 
@@ -224,12 +224,13 @@ bool is_in_transformers(const Capture& capture, const Op& op) {
   });
 }
 
-Details details_of(const Capture& capture, const Failed& failure) {
+AdviceDetails details_of(const Capture& capture, const Failed& failure) {
   const auto operand = operand_of(capture, failure);
   if (!operand) return {};
   const BadElement& bad = *failure.bad_element;
   const auto* whole = std::get_if<int64_t>(&bad.value);
-  Details details{to_string(bad.value), operand->limit.value_or(0), whole != nullptr ? *whole : 0};
+  AdviceDetails details{to_string(bad.value), operand->limit.value_or(0),
+                        whole != nullptr ? *whole : 0};
   details.ignore = how_to_ignore(*operand, details.value);
   details.wrapped = find_wrapped_integer(capture, failure).value_or(WrappedInteger());
   if (bad.summary) {
@@ -247,7 +248,8 @@ Details details_of(const Capture& capture, const Failed& failure) {
 
 std::string describe_advice(const Capture& capture, const Diagnosis& diagnosis) {
   const Failed* failure = diagnosis.replay.failure();
-  const Details details = failure != nullptr ? details_of(capture, *failure) : Details();
+  const AdviceDetails details =
+      failure != nullptr ? details_of(capture, *failure) : AdviceDetails();
   const JobEnd& job = diagnosis.job;
   std::string dtype;
   if (const auto found =

@@ -9,7 +9,7 @@
 namespace torchrepro {
 namespace {
 
-// In a fence that is longer than any run of backticks inside it.
+// Returns a code block whose fence is longer than any run of backticks in the text.
 std::string fenced(const std::string& text, std::string_view language = "text") {
   std::string fence = "```";
   while (text.find(fence) != std::string::npos) fence += '`';
@@ -17,7 +17,8 @@ std::string fenced(const std::string& text, std::string_view language = "text") 
                      text.ends_with('\n') ? "" : "\n");
 }
 
-std::string versions(const Capture& capture) {
+// The headings follow `python -m torch.utils.collect_env`, which PyTorch's maintainers know.
+std::string environment_table(const Facts& known) {
   constexpr std::pair<std::string_view, std::string_view> kRows[] = {
       {"PyTorch version", facts::kTorch},
       {"Is debug build", facts::kDebugBuild},
@@ -35,91 +36,98 @@ std::string versions(const Capture& capture) {
       {"CPU capability", facts::kCpuCapability},
       {"Versions of relevant libraries", facts::kPackages}};
   std::string text;
-  for (const auto& [label, key] : kRows) {
-    if (const auto value = fact(capture, key); !value.empty())
-      text += fmt::format("{}: {}\n", label, printable(value));
+  for (const auto& [heading, key] : kRows) {
+    if (const auto found = known.find(key); found != known.end() && !found->second.empty())
+      text += fmt::format("{}: {}\n", heading, printable(found->second));
   }
   return text;
 }
 
-// No text from the capture goes into the cells.
-std::string mode_table(const Modes& modes) {
+// The cells hold only fixed words, so nothing needs to be escaped.
+std::string mode_table(const BugReport& report) {
+  using enum ReplayReport::Result;
   std::string table = "| Mode | The shrunk case |\n|---|---|\n";
-  for (const auto& [name, diagnosis] : modes.by_name()) {
+  for (const auto& [name, replay] : report.modes) {
     table += fmt::format("| {} | {} |\n", name,
-                         diagnosis->replay.failure() != nullptr ? "fails"
-                         : diagnosis->replay.passed()           ? "passes"
-                         : diagnosis->replay.lacks_gpu()        ? "not tried: no GPU"
-                                                                : "cannot tell");
+                         replay.result == kFailed   ? "fails"
+                         : replay.result == kPassed ? "passes"
+                         : replay.lacks_gpu         ? "not tried: no GPU"
+                                                    : "cannot tell");
   }
-  if (modes.compiled) table += "| torch.compile | fails |\n";
+  if (report.evidence.fails_only_when_compiled) table += "| torch.compile | fails |\n";
   return table;
 }
 
-std::string_view who_made_the_value(Recomputation::Result recomputed) {
-  if (recomputed == Recomputation::Result::kDiverged)
-    return "The job's device computed that value, and the CPU computes a valid one from the same "
-           "inputs. So this script shows only the consequence. `torchrepro compare` on the job's "
-           "capture names the op that computed it.";
-  if (recomputed == Recomputation::Result::kUnknown)
-    return "Refusing it is not a bug in PyTorch. How the job came to that value could not be "
-           "checked, and this script does not show it.";
-  return "This is a fault in the program or its data, not a bug in PyTorch.";
+std::string_view describe_responsibility(Responsibility responsibility) {
+  using enum Responsibility;
+  switch (responsibility) {
+    case kPyTorch: break;
+    case kInvalidValueFromProgram:
+      return "This is a fault in the program or its data, not a bug in PyTorch.";
+    case kInvalidValueFromDevice:
+      return "The job's device computed that value, and the CPU computes a valid one from the same "
+             "inputs. So this script shows only the consequence. `torchrepro compare` on the job's "
+             "capture names the op that computed it.";
+    case kInvalidValueOfUnknownOrigin:
+      return "Refusing it is not a bug in PyTorch. How the job came to that value could not be "
+             "checked, and this script does not show it.";
+    case kNonFiniteResult:
+      return "These inputs give a value that is not finite. That alone is no sign of a bug in "
+             "PyTorch.";
+    case kLackOfMemory:
+      return "The op needs more memory than was free. That alone is no sign of a bug in PyTorch.";
+    case kArgumentError:
+      return "The op refuses these arguments by its own checks. Unless its documentation allows "
+             "them, this is a fault in the program, not a bug in PyTorch.";
+  }
+  return "";
 }
 
-// Empty for a fault of PyTorch's.
-std::string whose_fault(const BugReport& report) {
-  const Failed& failure = report.failure;
-  if (const auto operand = operand_of(report.capture, failure)) {
-    return fmt::format(
-        "The op is given a value that is not valid: `{}`{} {}",
-        describe_bad_element(*operand, *failure.bad_element),
-        report.repair_passes == true ? " With a valid value in its place, the op passes." : "",
-        who_made_the_value(report.recomputed));
-  }
-  if (report.modes.compiled || report.wrong_values) return "";
-  if (failure.non_finite)
-    return "These inputs give a value that is not finite. That alone is no sign of a bug in "
-           "PyTorch.";
-  if (is_out_of_memory(failure.error_kind))
-    return "The op needs more memory than was free. That alone is no sign of a bug in PyTorch.";
-  if (is_fault_of_torch(failure)) return "";
-  return "The op refuses these arguments by its own checks. Unless its documentation allows them, "
-         "this is a fault in the program, not a bug in PyTorch.";
+// Returns a sentence and a space if the op was given an invalid value.
+std::string describe_invalid_value(const BugReport& report) {
+  const auto& bad = report.failure.bad_value;
+  if (!bad || !bad->rule) return "";
+  return fmt::format(
+      "The op is given a value that is not valid: `{}`{} ", describe_bad_value(*bad),
+      report.passes_with_valid_value ? " With a valid value in its place, the op passes." : "");
+}
+
+// "`aten::embedding` fails on `cuda`"
+std::string describe_symptom(const BugReport& report) {
+  const auto& op = report.failure.op;
+  const bool wrong_values = report.evidence.returns_wrong_values;
+  return fmt::format(
+      "{} {} on `{}`{}", op ? fmt::format("`{}`", op->operator_name) : "An op",
+      wrong_values ? "differs from float64 on the CPU by more than rounding explains," : "fails",
+      report.device_type,
+      !report.evidence.fails_only_when_compiled ? ""
+      : wrong_values                            ? " under `torch.compile`"
+                                                : " under `torch.compile`, and passes without it");
 }
 
 }  // namespace
 
 std::string to_markdown(const BugReport& report) {
-  const Capture& capture = report.capture;
-  const Failed& failure = report.failure;
-  const auto op = failure.op
-                      ? fmt::format("`{}`", operator_of(capture, capture.ops[*failure.op]).name)
-                      : "An op";
-  const auto fault = whose_fault(report);
-  std::string text = fmt::format(
-      "### {}\n\n{} {} on `{}`{}:\n\n{}", fault.empty() ? "Describe the bug" : "What went wrong",
-      op,
-      report.wrong_values ? "differs from float64 on the CPU by more than rounding explains,"
-                          : "fails",
-      report.device_type,
-      !report.modes.compiled ? ""
-      : report.wrong_values  ? " under `torch.compile`"
-                             : " under `torch.compile`, and passes without it",
-      fenced(failure.message));
-  if (!fault.empty()) text += "\n" + fault + "\n";
+  const bool is_bug = report.responsibility == Responsibility::kPyTorch;
+  std::string text =
+      fmt::format("### {}\n\n{}:\n\n{}", is_bug ? "Describe the bug" : "What went wrong",
+                  describe_symptom(report), fenced(report.failure.message));
+  if (!is_bug) {
+    text += fmt::format("\n{}{}\n", describe_invalid_value(report),
+                        describe_responsibility(report.responsibility));
+  }
   text += fmt::format("\n{}\n\n{}",
                       report.script_confirmed ? "This script shows it:"
                                               : "This script was not confirmed to show it:",
                       fenced(report.script, "python"));
-  if (const auto reported = fact(capture, facts::kReported); !reported.empty()) {
+  if (!report.job_error.empty()) {
     text +=
         "\nThe job in which it was recorded ended with this error. Any words of its own are left "
         "out.\n\n" +
-        fenced(reported);
+        fenced(report.job_error);
   }
-  if (!report.wrong_values) text += "\n" + mode_table(report.modes);
-  return text + "\n### Versions\n\n" + fenced(versions(capture));
+  if (!report.evidence.returns_wrong_values) text += "\n" + mode_table(report);
+  return text + "\n### Versions\n\n" + fenced(environment_table(report.facts));
 }
 
 }  // namespace torchrepro

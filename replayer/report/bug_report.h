@@ -1,24 +1,26 @@
 #pragma once
 
-#include "replayer/analysis/verdict.h"
+#include "replayer/analysis/responsibility.h"
+#include "replayer/report/report.h"
 
-// The report.md that `minimize` writes, for an issue tracker or a forum.
+// Renders the report.md that `minimize` writes, for an issue tracker or a forum.
 namespace torchrepro {
 
-// The capture and the failure must be those of a Minimized: nothing is left out here.
+// The file is meant to be published, and the renderer removes nothing private. So every field must
+// come from the shrunk capture, and none from the job's own capture.
 struct BugReport {
-  const Capture& capture;
-  const Failed& failure;
+  FailureReport failure;
+  Responsibility responsibility = Responsibility::kPyTorch;
+  ResponsibilityEvidence evidence;
   std::string device_type;
-  const Modes& modes;  // Of the shrunk case.
+  std::vector<std::pair<std::string, ReplayReport>> modes;  // By the mode's name.
   std::string script;
   bool script_confirmed = false;
-  std::optional<bool> repair_passes;
-  Recomputation::Result recomputed = Recomputation::Result::kNotNeeded;  // The job's bad value.
-  bool wrong_values = false;  // The op raises no error, and its result is wrong.
+  bool passes_with_valid_value = false;
+  std::string job_error;
+  Facts facts;  // For the table of versions.
 };
 
-// It calls the failure a bug only if no bad value or refused argument explains it.
 std::string to_markdown(const BugReport& report);
 
 }  // namespace torchrepro

@@ -1,143 +1,116 @@
 #include "replayer/report/job_end_text.h"
 
-#include <algorithm>
-#include <csignal>
+#include <ranges>
 
 #include "base/text.h"
-#include "formats/facts.h"
-#include "formats/kernel_launch.h"
 #include "pytorch/ops/display_name.h"
-#include "pytorch/ops/names.h"
 #include "replayer/report/trace_text.h"
 
 namespace torchrepro {
 namespace {
 
 constexpr size_t kMostHolders = 5;
-constexpr size_t kMostMade = 4;
+constexpr size_t kMostRejectedTensors = 4;
 
-std::string describe_placed(const Capture& capture, const PlacedTensor& tensor) {
+// " at train.py:12  x = torch.cat(parts)", on one line.
+std::string at_statement(const std::optional<SourceLocation>& source) {
+  return source ? at_place(source) + "  " + printable(first_line(source->statement)) : "";
+}
+
+std::string describe_misplaced(const MisplacedTensor& tensor) {
   auto text = fmt::format("'{}' is on {}", parameter_display_name(tensor.parameter),
                           describe_value({tensor.device}));
-  if (tensor.weight) return text + ", and is a weight";
-  return tensor.made_by ? text + ", from " + describe_ops(capture, {*tensor.made_by}) : text;
+  if (tensor.is_weight) return text + ", and is a weight";
+  return tensor.made_by ? text + ", from " + describe_op(*tensor.made_by) : text;
 }
 
-std::string describe_made(const Capture& capture, const MadeTensor& tensor) {
-  const Storage& storage = capture.storages[tensor.view.storage];
-  const Frame& source = *source_of(capture, storage.made_at);
-  return fmt::format("{}: {}, by {} at {}  {}", list_of(tensor.parameters, parameter_display_name),
-                     describe_value({tensor.view}), printable(ops::display_name(storage.made_by)),
-                     place_of(capture, source), printable(first_line(source.text)));
+std::string describe_rejected(const RejectedTensorReport& tensor) {
+  return fmt::format("{}: {}, by {}{}", list_of(tensor.parameters, parameter_display_name),
+                     describe_tensor(tensor.dtype, tensor.sizes),
+                     printable(ops::display_name(tensor.made_by)), at_statement(tensor.made_at));
 }
 
-std::string describe_holder(const Capture& capture, const MemoryHolder& holder) {
-  auto text = fmt::format("{} in {} ", format_size(holder.bytes), count_of(holder.count, "tensor"));
-  if (!holder.operator_id) return text + "that no recorded op made";
-  text += "from " + short_name(capture.operators[*holder.operator_id]);
-  if (holder.source == nullptr) return text;
-  return fmt::format("{} at {}  {}", text, place_of(capture, *holder.source),
-                     printable(first_line(holder.source->text)));
+std::string describe_holder(const OutOfMemoryReport::Holder& holder) {
+  auto text =
+      fmt::format("{} in {} ", format_size(holder.bytes), count_of(holder.tensors, "tensor"));
+  if (!holder.operator_name) return text + "that no recorded op made";
+  return text + "from " + printable(ops::display_name(*holder.operator_name)) +
+         at_statement(holder.source);
+}
+
+void add_fatal_op(TextBlock& block, const FatalOpReport& fatal) {
+  using enum FatalOpReport::Role;
+  if (fatal.role == kMetDeviceError) {
+    return block.add("Surfaced",
+                     fmt::format("in {}{}, but a device reports its faults late.",
+                                 printable(fatal.op.display_name), at_place(fatal.called_at)));
+  }
+  block.add(fatal.role == kRaised ? "Raised at" : "Running", describe_where(fatal.op));
+  if (fatal.op.is_opaque_launch) return;
+  block.add("Op", fatal.op.call);
+  add_rejected_tensors(block, fatal.rejected_tensors);
 }
 
 }  // namespace
 
-std::string describe_where(const Capture& capture, const Op& op) {
-  const Frame* frame = source_of(capture, op);
-  if (frame == nullptr) return "";
-  return describe_source(capture, *frame, op.forward_frame != 0 ? "in the backward pass of " : "");
+std::string describe_failing_steps(const JobEndReport& job) {
+  if (!job.first_step) return fmt::format("step {} or an earlier one", job.last_step);
+  if (job.first_step == job.last_step) return fmt::format("step {}", job.last_step);
+  return fmt::format("one of steps {} to {}", *job.first_step, job.last_step);
 }
 
-void add_fatal_op(Explanation& explanation, const Capture& capture, const JobEnd& job) {
-  if (job.fatal_op) {
-    const Op& op = capture.ops[*job.fatal_op];
-    if (job.error_is_late) {
-      return explanation.add(
-          "Surfaced",
-          fmt::format("in {}{}, but a device reports its faults late.", short_name(capture, op),
-                      at_calling_place(capture, *job.fatal_op)));
-    }
-    explanation.add(op.ending == Ending::kRaised ? "Raised at" : "Running",
-                    describe_where(capture, op));
-    if (is_opaque_launch(capture, op)) return;
-    explanation.add("Op", describe_call(capture, op));
-    return add_makers(explanation, capture, job);
-  }
-  if (job.last_op && capture.end.kind != ProcessEnd::Kind::kNonFinite) {
-    const bool has_error = capture.end.kind != ProcessEnd::Kind::kStopped;
-    explanation.add("Last op",
-                    describe_ops(capture, {*job.last_op}) +
-                        (has_error ? ". The error did not come from a recorded op." : "."));
+void add_ops_at_end(TextBlock& block, const JobEndReport& job) {
+  if (job.fatal_op) add_fatal_op(block, *job.fatal_op);
+  if (job.last_op) {
+    block.add("Last op",
+              describe_op(*job.last_op) +
+                  (job.was_stopped ? "." : ". The error did not come from a recorded op."));
   }
   if (job.caught_op) {
-    explanation.add("Caught",
-                    fmt::format("The job was handling an earlier error, from {}: \"{}\"",
-                                describe_ops(capture, {*job.caught_op}),
-                                printable(first_line(capture.ops[*job.caught_op].error))));
+    block.add("Caught",
+              fmt::format("The job was handling an earlier error, from {}: \"{}\"",
+                          describe_op(*job.caught_op), printable(first_line(job.caught_error))));
   }
 }
 
-void add_makers(Explanation& explanation, const Capture& capture, const JobEnd& job) {
-  const char* label = "Made";
-  for (const auto& tensor : std::span(job.made).first(std::min(job.made.size(), kMostMade)))
-    explanation.add(std::exchange(label, ""), describe_made(capture, tensor));
+void add_rejected_tensors(TextBlock& block, const std::vector<RejectedTensorReport>& tensors) {
+  block.add_each("Made", std::views::take(tensors, kMostRejectedTensors), describe_rejected);
 }
 
-void add_circumstances(Explanation& explanation, const Capture& capture, const JobEnd& job) {
-  const char* label = "Devices";
-  for (const auto& tensor :
-       std::span(job.misplaced).first(std::min(job.misplaced.size(), kMostListed)))
-    explanation.add(std::exchange(label, ""), describe_placed(capture, tensor));
-  if (job.set_up_problem) explanation.add("Set-up", job.set_up_problem->text);
-  // The kernel's out-of-memory killer uses SIGKILL.
-  if (job.out_of_memory || capture.end.signal == SIGKILL)
-    explanation.add("Memory", printable(fact(capture, facts::kMemory)));
-  if (!job.out_of_memory) return;
-  const auto& holders = job.out_of_memory->holders;
-  label = "Largest";
-  for (const auto& holder : std::span(holders).first(std::min(holders.size(), kMostHolders)))
-    explanation.add(std::exchange(label, ""), describe_holder(capture, holder));
-}
-
-std::string describe_inconclusive(const Capture& capture, const Inconclusive& doubt, Mode mode) {
-  using enum Inconclusive::Reason;
-  const auto op = doubt.op ? operator_of(capture, capture.ops[*doubt.op]).name : "";
-  const std::string& detail = doubt.detail;
-  switch (doubt.reason) {
-    case kNoGpu:
-      return fmt::format("--mode {} needs a GPU, and this torch finds none on this machine",
-                         name_of(mode));
-    case kKilled:
-      return fmt::format("the replay was ended by {}{}", detail,
-                         detail == "SIGKILL" ? ", perhaps for lack of memory" : "");
-    case kCrashedOnDevice:
-      return fmt::format("the replay crashed with {}; --mode blocking can name the op", detail);
-    case kCrashedOnPlaceholders: return fmt::format("{} crashed with {} on stand-ins", op, detail);
-    case kTimedOut:
-      return fmt::format("the replay was stopped after {} s{}", detail,
-                         op.empty() ? "" : " in " + op);
-    case kOutOfMemory: return "the replay ran out of memory. --memory raises its cap";
-    case kError: break;
-    case kOperandNotSaved:
-      return fmt::format("'{}' of {} was not saved, so it cannot be checked", detail, op);
-    case kInputsNotSaved:
-      return fmt::format("{} raised an error in the job, and its inputs were not saved", op);
-    case kDifferentError:
-      return fmt::format("{} fails here in a way that it did not in the job: {}", op, detail);
-    case kFaultOnPlaceholders:
-      return "the device failed on stand-ins, and not as it did in the job: " + detail;
-    case kNonFiniteNotSaved: return "the values that led to the NaN or inf were not saved";
-    case kNanFromUnsaved:
-      return fmt::format("a {} came out of {}, whose inputs were not saved", detail, op);
-    case kNanNotRepeated:
-      return fmt::format("a {} came out of {} in the job, and does not in this mode", detail, op);
-    case kNanOlderThanTrace: return "the NaN or inf is older than the recorded steps";
-    case kNanNotTraced: return detail + ", and the search for its birth did not finish";
-    case kNotShownByOneOp: return detail + ", which cannot be shown by that op alone";
-    case kNotCutOut:
-      return "the failure happens, but could not be cut out of its step before the search ended";
+void add_circumstances(TextBlock& block, const JobEndReport& job) {
+  block.add_each("Devices", std::views::take(job.misplaced_tensors, kMostListed),
+                 describe_misplaced);
+  block.add("Set-up", job.set_up_problem);
+  block.add("Memory", printable(job.memory_usage));
+  if (job.out_of_memory) {
+    block.add_each("Largest", std::views::take(job.out_of_memory->largest, kMostHolders),
+                   describe_holder);
   }
-  return detail;
+}
+
+void add_aftermath(TextBlock& block, const JobEndReport& job) {
+  using enum JobEndReport::Aftermath;
+  switch (job.aftermath) {
+    case kNothingToReport: return;
+    case kContinuedAfterNan: return block.add("Survived", "The job went on, and was not changed.");
+    case kEndedAfterNan:
+      return block.add("Ended", fmt::format("The job ended right after this, with \"{}\".",
+                                            printable(job.error_summary)));
+    case kContinuedWithDeadDevice:
+      return block.add("Survived",
+                       "The job went on after this error, but its device is dead: everything that "
+                       "the process runs on it will fail, until the process is restarted.");
+    case kStoppedLater:
+      return block.add("Survived",
+                       fmt::format("This error did not end the job, which caught it or hung in its "
+                                   "cleanup. The job was stopped later: \"{}\".",
+                                   printable(job.later_ending)));
+    case kCaughtAndEndedLater:
+      return block.add("Survived",
+                       fmt::format("The job caught this error and went on. It ended later with "
+                                   "\"{}\", which may have another cause.",
+                                   printable(job.later_ending)));
+  }
 }
 
 }  // namespace torchrepro

@@ -1,25 +1,24 @@
 #pragma once
 
-#include "replayer/analysis/job_end.h"
-#include "replayer/analysis/replay.h"
-#include "replayer/report/layout.h"
+#include "replayer/report/report.h"
+#include "replayer/report/text_block.h"
 
-// Lines about how a job ended and why a replay could not tell, for explanation.cpp and `compare`.
+// Renders how a job ended as terminal text, for report_text.cpp and `compare`.
 namespace torchrepro {
 
-// "train.py:88  loss = ...", or an empty text.
-std::string describe_where(const Capture& capture, const Op& op);
+// "step 7", "one of steps 5 to 7" or "step 7 or an earlier one"
+std::string describe_failing_steps(const JobEndReport& job);
 
-// Where the job's error came out, with no more blame than is certain.
-void add_fatal_op(Explanation& explanation, const Capture& capture, const JobEnd& job);
+// Adds the op in which the job's error came out, or else the job's last op.
+void add_ops_at_end(TextBlock& block, const JobEndReport& job);
 
-// The tensors on the wrong device, those that held the memory, or the fault in the set-up.
-void add_circumstances(Explanation& explanation, const Capture& capture, const JobEnd& job);
+// Adds the line that made each tensor which an op rejected.
+void add_rejected_tensors(TextBlock& block, const std::vector<RejectedTensorReport>& tensors);
 
-// "'target' of aten::nll_loss_forward was not saved, so it cannot be checked"
-std::string describe_inconclusive(const Capture& capture, const Inconclusive& doubt, Mode mode);
+// Adds the tensors on the wrong device, the set-up problem, and the tensors that held the memory.
+void add_circumstances(TextBlock& block, const JobEndReport& job);
 
-// The line that made each tensor of a call that refused them.
-void add_makers(Explanation& explanation, const Capture& capture, const JobEnd& job);
+// Adds what the job did after the error or the non-finite event.
+void add_aftermath(TextBlock& block, const JobEndReport& job);
 
 }  // namespace torchrepro

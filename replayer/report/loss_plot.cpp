@@ -35,7 +35,7 @@ std::string plot(const std::vector<PlotPoint>& points, int rows) {
   if (bottom > top) return "";
 
   const bool is_logarithmic = bottom > 0 && top > kWidestLinearRatio * bottom;
-  // Halved, so that a difference cannot overflow.
+  // Values are halved so that the difference of two cannot overflow.
   const auto scaled = [&](double value) { return is_logarithmic ? std::log(value) : value / 2; };
   std::vector<std::string> lines(rows, std::string(columns.size(), ' '));
   for (size_t at = 0; at < columns.size(); ++at) {
@@ -48,9 +48,10 @@ std::string plot(const std::vector<PlotPoint>& points, int rows) {
   }
   std::string text;
   for (int row = 0; row < rows; ++row) {
-    const bool has_label = row == 0 || row == rows - 1;
-    text += fmt::format(
-        "{:>9} |{}\n", has_label ? fmt::format("{:.3g}", row == 0 ? top : bottom) : "", lines[row]);
+    const bool has_number = row == 0 || row == rows - 1;
+    text +=
+        fmt::format("{:>9} |{}\n", has_number ? fmt::format("{:.3g}", row == 0 ? top : bottom) : "",
+                    lines[row]);
   }
   return text + fmt::format("{:>9} +{} steps {} to {}{}", "", std::string(columns.size(), '-'),
                             points.front().step, points.back().step,

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-// A small plot for the terminal, in ASCII.
+// Draws the loss curve and the learning rate in ASCII, for non_finite_text.cpp.
 namespace torchrepro {
 
 struct PlotPoint {
@@ -11,8 +11,9 @@ struct PlotPoint {
   double value;
 };
 
-// Its lines, with the values on the left and the steps below. A column shows the highest of its
-// points, and "!" marks one that is not finite. Empty if no point is finite.
+// Returns the plot's lines, with the values on the left and the steps below. A column shows the
+// highest of its points, and "!" marks a column with a NaN or an inf. The result is empty if no
+// point is finite.
 std::string plot(const std::vector<PlotPoint>& points, int rows);
 
 }  // namespace torchrepro

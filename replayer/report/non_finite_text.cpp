@@ -1,10 +1,8 @@
 #include "replayer/report/non_finite_text.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/text.h"
-#include "formats/facts.h"
 #include "replayer/report/loss_plot.h"
 #include "replayer/report/sample_text.h"
 #include "replayer/report/trace_text.h"
@@ -16,133 +14,85 @@ constexpr int kLossRows = 6;
 constexpr int kRateRows = 3;
 constexpr size_t kLeastPlotted = 3;
 
-std::string describe_batch(const Capture& capture, const BatchCheck& batch) {
-  const Loader* loader = loader_of(capture, batch.loader);
-  const auto samples = batch.samples.empty() ? "" : list_samples(loader, batch.samples) + ".\n";
+std::string describe_batch_values(const NonFiniteEventReport::Batch& batch) {
   switch (batch.result) {
-    case BatchCheck::Result::kFinite: return samples + "All its values are finite.";
+    case BatchCheck::Result::kFinite: return "All its values are finite.";
     case BatchCheck::Result::kNotSaved:
-      return samples + "It was not saved whole, so it is not known whether its values are finite.";
+      return "It was not saved whole, so it is not known whether its values are finite.";
     case BatchCheck::Result::kNotFinite: break;
   }
   const auto& holders = batch.non_finite_samples;
-  return fmt::format("{}{} holds a NaN or an inf{}.", samples,
-                     batch.field.empty() ? "It" : printable(batch.field),
-                     holders.empty() ? "" : ", in " + list_samples(loader, holders));
+  return fmt::format("{} holds a NaN or an inf{}.",
+                     batch.non_finite_field.empty() ? "It" : printable(batch.non_finite_field),
+                     holders.empty() ? "" : ", in " + list_samples(holders));
 }
 
-// A NaN that a backward pass or an optimizer makes shows only in the next step's loss. So unless
-// the cause is known, the batch of the step before is as likely to have brought it.
-std::string describe_step_before(const Capture& capture, const NonFiniteEvent& alarm) {
-  // `--nan` has found that step's gradients finite.
-  if (!alarm.batch || alarm.batch->samples.empty() ||
-      alarm.batch->result == BatchCheck::Result::kNotFinite ||
-      capture.end.error == ErrorKind::kNonFinite) {
-    return "";
-  }
-  const int64_t step = capture.ops[alarm.op].step - 1;
-  std::vector<int64_t> samples;
-  const Loader* loader = nullptr;
-  for (const Loss& loss : capture.losses) {
-    // Once a loss of this step was finite, the weights that the step before left are sound.
-    if (loss.trained && loss.step > step && std::isfinite(loss.value)) return "";
-    if (!loss.trained || loss.step != step) continue;
-    samples.insert(samples.end(), loss.samples.begin(), loss.samples.end());
-    loader = loader_of(capture, loss.loader);
-  }
-  std::erase(samples, BatchTensor::kUnknownSample);
-  if (samples.empty()) return "";
+std::string describe_batch(const NonFiniteEventReport::Batch& batch, int64_t step) {
+  auto text = (batch.samples.empty() ? "" : list_samples(batch.samples) + ".\n") +
+              describe_batch_values(batch);
+  if (batch.step_before.empty()) return text;
   return fmt::format(
-      "\nStep {} had {}.\nThe backward pass or the optimizer of step {} may have made the value, "
-      "so "
-      "neither batch is known to be the cause.",
-      step, list_samples(loader, samples), step);
+      "Step {0} had {1}\nStep {2} had {3}.\nThe backward pass or the optimizer of step {2} may "
+      "have made the value, so neither batch is known to be the cause.",
+      step, text, step - 1, list_samples(batch.step_before));
 }
 
-std::string describe_corrupted_buffer(const Capture& capture, const Op& entry) {
-  const auto module = module_of(capture, entry);
+std::string describe_corrupted_statistics(const OpSummary& check) {
   return fmt::format(
       "The running statistics of {}{} are not finite since step {}. They stay so, whatever steps "
       "are skipped, and eval() uses them.",
-      module.empty() ? "the normalization" : printable(module), at_place(capture, entry),
-      entry.step);
+      check.module.empty() ? "the normalization" : printable(check.module), at_place(check.source),
+      check.step);
 }
 
-std::string at_rate(const Loss& loss) {
-  return loss.learning_rate ? fmt::format(", at a learning rate of {:.3g}", *loss.learning_rate)
-                            : "";
+std::string describe_jump(const NonFiniteEventReport::Jump& jump) {
+  const LossReport& loss = jump.loss;
+  auto text = fmt::format("The loss first jumped in step {}, from at most {:.3g} to {:.3g}",
+                          loss.step, jump.highest_before, loss.value);
+  if (loss.learning_rate)
+    text += fmt::format(", at a learning rate of {:.3g}", *loss.learning_rate);
+  text += '.';
+  if (!jump.samples.empty()) text += "\nThat step had " + list_samples(jump.samples) + ".";
+  if (jump.grew_to)
+    text += fmt::format("\nIt grew to {:.3g} by step {}.", jump.grew_to->value, jump.grew_to->step);
+  return text;
 }
 
-std::string describe_jump(const Capture& capture, const LossCurve& curve) {
-  if (!curve.first_jump) return "";
-  const Loss& loss = capture.losses[curve.first_jump->loss];
-  auto text = fmt::format("The loss first jumped in step {}, from at most {:.3g} to {:.3g}{}.",
-                          loss.step, curve.first_jump->highest_before, loss.value, at_rate(loss));
-  auto samples = loss.samples;
-  std::erase(samples, BatchTensor::kUnknownSample);
-  if (!samples.empty())
-    text += "\nThat step had " + list_samples(loader_of(capture, loss.loader), samples) + ".";
-  if (!curve.diverged) return text;
-  const auto is_finite = [&](size_t index) { return std::isfinite(capture.losses[index].value); };
-  const Loss& last =
-      capture.losses[*std::find_if(curve.losses.rbegin(), curve.losses.rend(), is_finite)];
-  return text + fmt::format("\nIt grew to {:.3g} by step {}.", last.value, last.step);
-}
-
-void add_plots(Explanation& explanation, const Capture& capture, const LossCurve& curve) {
-  if (curve.losses.size() < kLeastPlotted) return;
+void add_plots(TextBlock& block, const std::vector<LossReport>& curve) {
+  if (curve.size() < kLeastPlotted) return;
   std::vector<PlotPoint> losses;
   std::vector<PlotPoint> rates;
-  for (const size_t index : curve.losses) {
-    const Loss& loss = capture.losses[index];
+  for (const LossReport& loss : curve) {
     losses.push_back({loss.step, loss.value});
     if (loss.learning_rate) rates.push_back({loss.step, *loss.learning_rate});
   }
-  explanation.add("Loss", plot(losses, kLossRows));
+  block.add("Loss", plot(losses, kLossRows));
   if (rates.empty()) return;
   const bool is_constant =
       std::ranges::count(rates, rates[0].value, &PlotPoint::value) == std::ssize(rates);
-  explanation.add("LR", is_constant ? fmt::format("{:.3g} in all these steps", rates[0].value)
-                                    : plot(rates, kRateRows));
+  block.add("LR", is_constant ? fmt::format("{:.3g} in all these steps", rates[0].value)
+                              : plot(rates, kRateRows));
 }
 
 }  // namespace
 
-std::string describe_non_finite_event(const Capture& capture, const NonFiniteEvent& alarm) {
-  const Op& entry = capture.ops[alarm.op];
-  const Value* name = find_argument(capture, entry, "name");
-  const auto* subject = name != nullptr ? name->as<std::string>() : nullptr;
-  const auto place = at_place(capture, entry);
-  return fmt::format("{} in step {}{}{}",
-                     capture.facts.contains(facts::kWentOn) || subject == nullptr
-                         ? reported_line(capture)
-                         : printable(*subject) + " is not finite",
-                     entry.step, place.empty() ? "" : ",", place);
+std::string describe_non_finite_event(const NonFiniteEventReport& event) {
+  return fmt::format("{} in step {}{}{}", printable(event.message), event.step,
+                     event.source ? "," : "", at_place(event.source));
 }
 
-void add_non_finite_event(Explanation& explanation, const Capture& capture,
-                          const Diagnosis& diagnosis) {
-  const NonFiniteEvent& alarm = diagnosis.alarm.value();
-  const Failed* birth = diagnosis.replay.failure();
-  const bool may_be_of_batch = birth != nullptr && birth->op && diagnosis.fault &&
-                               capture.ops[*birth->op].step == capture.ops[alarm.op].step &&
-                               !diagnosis.origin.samples;
-  const auto earlier = birth == nullptr ? describe_step_before(capture, alarm) : "";
-  if (alarm.batch && (birth == nullptr || may_be_of_batch)) {
-    const auto step =
-        earlier.empty() ? "" : fmt::format("Step {} had ", capture.ops[alarm.op].step);
-    explanation.add("Batch", step + describe_batch(capture, *alarm.batch) + earlier);
+void add_non_finite_event(TextBlock& block, const NonFiniteEventReport& event) {
+  if (event.batch && event.batch->may_be_the_cause)
+    block.add("Batch", describe_batch(*event.batch, event.step));
+  if (event.skipped_steps) {
+    block.add("Skipped", fmt::format("GradScaler has skipped the last {} steps, so the model has "
+                                     "stopped learning.",
+                                     *event.skipped_steps));
   }
-  if (const auto skipped = parse_integer(fact(capture, facts::kSkippedSteps))) {
-    explanation.add("Skipped", fmt::format("GradScaler has skipped the last {} steps, so the model "
-                                           "has stopped learning.",
-                                           *skipped));
-  }
-  if (alarm.corrupted_buffer)
-    explanation.add("Buffers",
-                    describe_corrupted_buffer(capture, capture.ops[*alarm.corrupted_buffer]));
-  add_plots(explanation, capture, alarm.curve);
-  explanation.add("Jump", describe_jump(capture, alarm.curve));
+  if (event.corrupted_statistics)
+    block.add("Buffers", describe_corrupted_statistics(*event.corrupted_statistics));
+  add_plots(block, event.curve);
+  if (event.first_jump) block.add("Jump", describe_jump(*event.first_jump));
 }
 
 }  // namespace torchrepro

@@ -1,17 +1,15 @@
 #pragma once
 
-#include "replayer/analysis/diagnosis.h"
-#include "replayer/report/layout.h"
+#include "replayer/report/report.h"
+#include "replayer/report/text_block.h"
 
-// The findings about a value that was not finite, in words, for explanation.cpp. The diagnosis must
-// have an alarm.
+// Renders a non-finite event as terminal text, for report_text.cpp.
 namespace torchrepro {
 
 // "the loss is nan in step 4, at train.py:24"
-std::string describe_non_finite_event(const Capture& capture, const NonFiniteEvent& alarm);
+std::string describe_non_finite_event(const NonFiniteEventReport& event);
 
-// The batch if no birth was found, what else is spoiled, and the history of the loss.
-void add_non_finite_event(Explanation& explanation, const Capture& capture,
-                          const Diagnosis& diagnosis);
+// Adds the batch if it may be the cause, the event's lasting effects, and the history of the loss.
+void add_non_finite_event(TextBlock& block, const NonFiniteEventReport& event);
 
 }  // namespace torchrepro

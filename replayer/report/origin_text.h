@@ -2,32 +2,21 @@
 
 #include <string>
 
-#include "replayer/analysis/diagnosis.h"
+#include "replayer/report/report.h"
 
-// A bad value in words: what it is, where it came from and where it went. For explanation.cpp and
-// the bug report. Each is empty if nothing is known.
+// Words a bad value and its origin, for the terminal and the Markdown renderer. Every result is
+// safe to print.
 namespace torchrepro {
 
-// "label 10 is out of range for 10 classes", or else the error's own message.
-std::string headline_of(const Capture& capture, const Failed& failure);
-
-// The position in the op's argument, of which the checked operand may be one row.
-Shape position_in_argument(const ops::CheckedOperand& operand, const BadElement& bad_element);
-
 // "target[11] = 10; valid labels are 0 to 9, or -100. 1 of 16 is bad."
-std::string describe_bad_element(const ops::CheckedOperand& operand, const BadElement& bad_element);
-
-// "ImageFolder[148], row 11 of batch[1]. It came from the DataLoader unchanged."
-std::string describe_origin(const Capture& capture, const Failed& failure,
-                            const Diagnosis& diagnosis);
-
 // "output[3, 0] = -inf, from input = 0. 1 of 16 is bad."
-std::string describe_non_finite(const Capture& capture, const Failed& failure);
+std::string describe_bad_value(const BadValueReport& bad);
 
-// "through cat at train.py:18, mse_loss at train.py:32"
-std::string describe_spread(const Capture& capture, const NonFinite& found);
+// "ImageFolder[148], row 11 of batch[1]. It came from the DataLoader unchanged." The result is
+// empty if nothing is known.
+std::string describe_origin(const OriginReport& origin);
 
 // "argmax at train.py:19 returns 1002 at [0] on the GPU, and 2 on the CPU from the same inputs."
-std::string describe_divergence(const Capture& capture, const Divergence& divergence);
+std::string describe_divergence(const DivergenceReport& divergence);
 
 }  // namespace torchrepro

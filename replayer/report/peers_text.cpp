@@ -12,24 +12,25 @@ namespace {
 
 using Relation = PeerFindings::Relation;
 
-std::string name_of(const Capture* rank) { return "rank " + printable(fact(*rank, facts::kRank)); }
+std::string name_rank(const Capture* rank) {
+  return "rank " + printable(fact(*rank, facts::kRank));
+}
 
-std::string names_of(const std::vector<const Capture*>& ranks) {
-  return list_of(ranks, [](const Capture* rank) { return name_of(rank); });
+std::string name_ranks(const std::vector<const Capture*>& ranks) {
+  return list_of(ranks, name_rank);
 }
 
 // "all_reduce of float32[195] at train.py:31"
 std::string describe_collective(const Capture& rank, const Collective& call) {
   std::string text = call.name;
   if (call.tensors > 0) {
-    text += fmt::format(" of {}[{}]", info(call.dtype).name, fmt::join(call.sizes, ", "));
+    text += " of " + describe_tensor(call.dtype, call.sizes);
     if (call.tensors > 1) text += fmt::format(" and {} more", call.tensors - 1);
   }
-  const Frame* source = source_of(rank, call.frame);
-  return source != nullptr ? text + " at " + place_of(rank, *source) : text;
+  return text + at_place(user_location(rank, call.frame));
 }
 
-// One line for each set of ranks that have the same text, and the smaller sets first.
+// Returns one line for each set of ranks that have the same text. Smaller sets come first.
 template <typename Describe>
 std::string describe_by_rank(const std::vector<RankCall>& calls, const Describe& describe) {
   using Group = std::pair<std::string, std::vector<const Capture*>>;
@@ -43,7 +44,7 @@ std::string describe_by_rank(const std::vector<RankCall>& calls, const Describe&
   std::ranges::stable_sort(groups, {}, [](const Group& group) { return group.second.size(); });
   std::vector<std::string> lines;
   lines.reserve(groups.size());
-  for (const auto& [text, ranks] : groups) lines.push_back(names_of(ranks) + ": " + text);
+  for (const auto& [text, ranks] : groups) lines.push_back(name_ranks(ranks) + ": " + text);
   return fmt::format("{}", fmt::join(lines, "\n"));
 }
 
@@ -56,7 +57,7 @@ std::string describe_last_collective(const RankCall& last) {
 
 std::string describe_who_differs(const CollectiveMismatch& mismatch) {
   using enum CollectiveMismatch::Evidence;
-  const auto ranks = names_of(mismatch.differing);
+  const auto ranks = name_ranks(mismatch.differing);
   switch (mismatch.evidence) {
     case kNone: break;
     case kAbsent: return ranks + " did not join a collective that the others waited in.";
@@ -101,7 +102,7 @@ std::string describe_cause(const PeerFindings& findings) {
   return "";
 }
 
-const char* describe_ending(const Capture& capture, const PeerFindings& findings) {
+const char* describe_peer_ending(const Capture& capture, const PeerFindings& findings) {
   using enum ProcessEnd::Kind;
   const auto kind = capture.end.kind;
   if (kind == kPeerTimeout) return "timed out waiting";
@@ -117,7 +118,7 @@ const char* describe_ending(const Capture& capture, const PeerFindings& findings
 std::string describe_others(std::span<const NamedCapture> others, const PeerFindings& findings) {
   std::map<std::string, std::vector<std::string>> by_ending;
   for (const auto& [name, capture] : others) {
-    const char* ending = describe_ending(capture, findings);
+    const char* ending = describe_peer_ending(capture, findings);
     const auto rank = fact(capture, facts::kRank);
     by_ending[ending].push_back(rank.empty() ? "the launcher" : "rank " + printable(rank));
   }
@@ -132,14 +133,21 @@ std::string describe_others(std::span<const NamedCapture> others, const PeerFind
 
 }  // namespace
 
-std::vector<Explanation::Line> describe_peers(std::span<const NamedCapture> job,
-                                              const PeerFindings& findings) {
-  Explanation explanation;
-  explanation.add("Cause", describe_cause(findings));
-  explanation.add("Last call",
-                  describe_by_rank(findings.last_collectives, describe_last_collective));
-  if (job.size() > 1) explanation.add("Others", describe_others(job.subspan(1), findings));
-  return explanation.lines;
+std::vector<TextBlock::Row> describe_peers(std::span<const NamedCapture> job,
+                                           const PeerFindings& findings) {
+  TextBlock block;
+  block.add("Cause", describe_cause(findings));
+  block.add("Last call", describe_by_rank(findings.last_collectives, describe_last_collective));
+  if (job.size() > 1) block.add("Others", describe_others(job.subspan(1), findings));
+  return block.rows;
+}
+
+std::string describe_chosen_capture(size_t captures, std::span<const NamedCapture> job,
+                                    const PeerFindings& findings) {
+  const auto line =
+      fmt::format("torchrepro: of {} captures, taking the first failure of the latest job: {}\n",
+                  captures, printable(job[0].name));
+  return findings.last_collectives.empty() ? line : line + to_text(describe_peers(job, findings));
 }
 
 }  // namespace torchrepro

@@ -1,13 +1,20 @@
 #pragma once
 
 #include "replayer/analysis/ranks.h"
-#include "replayer/report/layout.h"
+#include "replayer/report/text_block.h"
 
+// Renders how the processes of one job relate, as terminal text. `record` prints it, and so does
+// any command that is given several captures. In `job`, the first failure comes first: see
+// put_first_failure_first.
 namespace torchrepro {
 
-// The lines about the other processes of a job: whose failure it is, each rank's last collective,
-// and how the others ended. `job` is in the order of put_first_failure_first.
-std::vector<Explanation::Line> describe_peers(std::span<const NamedCapture> job,
-                                              const PeerFindings& findings);
+// Returns rows on which process caused the failure, each rank's last collective, and how the other
+// processes ended.
+std::vector<TextBlock::Row> describe_peers(std::span<const NamedCapture> job,
+                                           const PeerFindings& findings);
+
+// Says which of several captures a command has chosen, and why if their collectives show it.
+std::string describe_chosen_capture(size_t captures, std::span<const NamedCapture> job,
+                                    const PeerFindings& findings);
 
 }  // namespace torchrepro

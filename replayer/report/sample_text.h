@@ -1,28 +1,22 @@
 #pragma once
 
-#include "replayer/analysis/diagnosis.h"
-#include "replayer/report/layout.h"
+#include "replayer/report/report.h"
+#include "replayer/report/text_block.h"
 
-// Samples and their loaders in words, for explanation.cpp and for `scan`.
+// Renders samples and their DataLoaders as terminal text, for report_text.cpp and `scan`.
 namespace torchrepro {
 
-// "ImageFolder[148]", "item 43 of ClickLog". The loader may be null.
-std::string name_sample(const Loader* loader, int64_t index);
-std::string list_samples(const Loader* loader, const std::vector<int64_t>& samples);
+// "ImageFolder[148], ImageFolder[203]", or "item 43 of ClickLog" for an iterable dataset.
+std::string list_samples(const SampleList& samples);
 
-// `ImageFolder[148] = train/unsorted/0412.jpg, class "unsorted"`, and further lines with its fields
-// and what sets it apart.
-std::string describe_sample(const Capture& capture, const Loader* loader,
-                            const SampleDescription& sample);
+// `ImageFolder[148] = train/unsorted/0412.jpg, class "unsorted"`. Further lines give the sample's
+// fields, and how it differs from the other samples.
+std::string describe_sample(const DatasetReport& dataset, const SampleReport& report);
 
-// "train.py:20  loader = DataLoader(data)". Empty if it is not known.
-std::string describe_loader(const Capture& capture, const Loader& loader);
+// "train.py:20  loader = DataLoader(data)", or an empty text if the line is not known.
+std::string describe_loader(const LoaderReport& loader);
 
-// The suspects, what each sample is, and which loader gave it.
-void add_samples(Explanation& explanation, const Capture& capture, const Diagnosis& diagnosis);
-
-// The command that lists all such samples, with what it does. Empty if it may not apply.
-std::string describe_scan_command(const Capture& capture, const Diagnosis& diagnosis,
-                                  const std::string& path);
+// Adds the suspects, a description of each blamed sample, and the DataLoader that returned them.
+void add_samples(TextBlock& block, const DataReport& data);
 
 }  // namespace torchrepro

@@ -6,14 +6,15 @@
 #include <string>
 #include <vector>
 
-#include "formats/trace.h"
+#include "replayer/report/op_summary.h"
 
-// The parts of a capture in words, for the rest of report/ and for `inspect`. Text from the capture
-// is made safe to print.
+// Phrases for ops, values and source lines, which all text output shares. Every result is safe to
+// print on a terminal.
 namespace torchrepro {
 
 constexpr size_t kMostListed = 8;
 
+// Joins the first kMostListed items with commas, and counts the rest.
 template <typename Item, typename Describe>
 std::string list_of(const std::vector<Item>& items, const Describe& describe) {
   std::vector<std::string> parts;
@@ -24,41 +25,43 @@ std::string list_of(const std::vector<Item>& items, const Describe& describe) {
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
-// "embedding", or "the Triton kernel softmax"
-std::string short_name(const Operator& op);
-std::string short_name(const Capture& capture, const Op& op);
+// "train.py:88"
+std::string place_of(const SourceLocation& source);
 
-// " at train.py:88", or an empty text.
-std::string at_place(const Capture& capture, const Op& op);
+// " at train.py:88", or an empty text for an unknown location.
+std::string at_place(const std::optional<SourceLocation>& source);
 
-// The same for the line that the job was in while the op ran. For a backward op that is the call of
-// `backward()`, where `at_place` gives the forward line that the op belongs to.
-std::string at_calling_place(const Capture& capture, size_t index);
+// "train.py:88  loss = criterion(scores, labels)", after the prefix. Further lines of the statement
+// are indented to stand under the first.
+std::string describe_source(const SourceLocation& source, const std::string& prefix = "");
+
+// "in the backward pass of train.py:88  loss = ...", or an empty text for an unknown location.
+std::string describe_where(const OpSummary& op);
+
+// "log at train.py:13"
+std::string describe_op(const OpSummary& op);
 
 // "sub, div at train.py:12, log at train.py:13"
-std::string describe_ops(const Capture& capture, const std::vector<size_t>& ops);
+std::string describe_ops(const std::vector<OpSummary>& ops);
 
 // "[2, 11]", or an empty text for a scalar.
 std::string describe_position(const Shape& position);
 
-// "train.py:88"
-std::string place_of(const Capture& capture, const Frame& frame);
+// " at [2, 11]", or an empty text for a scalar.
+std::string at_position(const Shape& position);
 
-// "train.py:88  loss = criterion(scores, labels)". The further lines of a statement are indented to
-// stand under its first, in a text that starts with `before`.
-std::string describe_source(const Capture& capture, const Frame& frame,
-                            const std::string& before = "");
-
-// A parameter as users know it: "input" for "self".
+// Returns a parameter's name as Python users know it: "input" for "self".
 std::string_view parameter_display_name(std::string_view name);
+
+// "int64[16, 10]"
+std::string describe_tensor(DType dtype, const Shape& sizes);
+
+// Spells an argument much as Python would. A tensor is shown as its dtype and shape.
+std::string describe_value(const Value& value);
 
 // "sum(self=int64[16, 10], dtype=float32)"
 std::string describe_call(const Capture& capture, const Op& op);
-std::string describe_value(const Value& value);
 
 std::string_view name_of(Phase phase);
-
-// The first line of what the job died with.
-std::string reported_line(const Capture& capture);
 
 }  // namespace torchrepro

@@ -1,12 +1,10 @@
 #include "replayer/report/verdict_text.h"
 
 #include "base/assertion.h"
-#include "base/text.h"
 #include "formats/facts.h"
 #include "replayer/report/advice_text.h"
-#include "replayer/report/explanation.h"
-#include "replayer/report/job_end_text.h"
 #include "replayer/report/origin_text.h"
+#include "replayer/report/report_parts.h"
 #include "replayer/report/trace_text.h"
 
 namespace torchrepro {
@@ -26,7 +24,7 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
       return {"memory",
               fmt::format("The job ran out of memory on {}.",
                           describe_value({job.out_of_memory->device})),
-              describe_advice(capture, modes.cpu)};
+              describe_advice(capture, modes.cpu), /*rests_on_job_end=*/true};
     case kOnlyWhenCompiled:
       return {"compiler",
               "The ops of the compiled code pass, and the same ops on the same inputs fail as the "
@@ -41,12 +39,12 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
     case kWrongKernel:
       return {"device",
               "A kernel returns a wrong value, and the failure follows from that: " +
-                  describe_divergence(capture, *modes.wrong_kernel),
+                  describe_divergence(report_divergence(capture, *modes.wrong_kernel)),
               "Try another GPU or another version of torch, and run that op on the CPU meanwhile. "
               "`torchrepro doctor` checks this machine."};
     case kValueNotRepeated:
       return {"not_reproduced",
-              describe_divergence(capture, *modes.cpu.recomputation.divergence) +
+              describe_divergence(report_divergence(capture, *modes.cpu.recomputation.divergence)) +
                   (lacks_gpu ? " There is no GPU here to tell which."
                              : " This machine's GPU did not return it again."),
               lacks_gpu ? kOnGpu
@@ -77,7 +75,8 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
       return {"program",
               "The call refused its arguments, and the device had no fault. Only a device shows "
               "this mistake.",
-              advice.empty() ? "The job's own error says what was refused." : advice};
+              advice.empty() ? "The job's own error says what was refused." : advice,
+              /*rests_on_job_end=*/true};
     }
     case kCpuDidNotFinish:
       return {
@@ -125,32 +124,6 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
               "The job's own traceback is the best guide."};
   }
   fail_assertion("every verdict has a text");
-}
-
-std::string describe_trial(const CompiledTrial& trial) {
-  using enum CompiledTrial::Result;
-  if (trial.result == kPasses) return "did not reproduce: the ops pass under torch.compile";
-  return (trial.result == kFailsAsInJob ? "failed: " : "cannot tell: ") + printable(trial.detail);
-}
-
-std::string describe_comparison(const Capture& capture, const Modes& modes, Verdict verdict) {
-  Explanation table{fmt::format("the job ended with \"{}\"", reported_line(capture))};
-  for (const auto& [name, diagnosis] : modes.by_name()) {
-    const bool on_saved_value = diagnosis->recomputation.divergence.has_value();
-    table.add(name,
-              explain_replay(capture, *diagnosis).headline +
-                  (on_saved_value ? ", a value from the job that the CPU does not compute" : ""));
-  }
-  if (modes.compiled) table.add("compiled", describe_trial(*modes.compiled));
-  const auto text = describe_verdict(capture, modes, verdict);
-  Explanation conclusion;
-  conclusion.add("Verdict", text.name + ". " + text.explanation);
-  if (verdict == Verdict::kOutOfMemory || verdict == Verdict::kRefusedOnDevice) {
-    add_fatal_op(conclusion, capture, modes.cpu.job);
-    add_circumstances(conclusion, capture, modes.cpu.job);
-  }
-  conclusion.add("Next", text.next);
-  return to_text(table) + "\n" + format_lines(conclusion.lines);
 }
 
 }  // namespace torchrepro

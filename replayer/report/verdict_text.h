@@ -1,23 +1,22 @@
 #pragma once
 
-#include "replayer/analysis/verdict.h"
-#include "replayer/report/layout.h"
+#include <string>
 
-// What `compare` says. Text from the capture is made safe to print.
+#include "replayer/analysis/verdict.h"
+
+// The words for each verdict of `compare`, which its text and its JSON share. Text from the capture
+// is made safe to print.
 namespace torchrepro {
 
 struct VerdictText {
-  // program, memory, device, cudnn, async, multi_device, environment or not_reproduced
+  // One of program, memory, compiler, device, cudnn, async, multi_device, environment and
+  // not_reproduced. Several verdicts share each name.
   std::string name;
   std::string explanation;
   std::string next;
+  bool rests_on_job_end = false;  // The evidence is how the job ended, and not a replay.
 };
 
 VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict verdict);
-
-// The table of modes, and then the verdict with its evidence.
-std::string describe_comparison(const Capture& capture, const Modes& modes, Verdict verdict);
-
-std::string describe_trial(const CompiledTrial& trial);
 
 }  // namespace torchrepro

@@ -1,4 +1,4 @@
-#include "replayer/report/verify_text.h"
+#include "replayer/report/verify_output.h"
 
 #include <algorithm>
 
@@ -6,14 +6,16 @@
 #include "base/text.h"
 #include "formats/facts.h"
 #include "replayer/analysis/bad_element_text.h"
-#include "replayer/report/job_end_text.h"
+#include "replayer/report/inconclusive_text.h"
+#include "replayer/report/report_json.h"
+#include "replayer/report/text_block.h"
 #include "replayer/report/trace_text.h"
 
 namespace torchrepro {
 namespace {
 
-// For each SkipReason: its key in the JSON, and its words.
-constexpr std::pair<const char*, const char*> kReasons[] = {
+// Each SkipReason has its key in the JSON and its words here, in the order of the enumerators.
+constexpr std::pair<const char*, const char*> kSkipReasonNames[] = {
     {"inputs_unknown", "with inputs that were not saved"},
     {"random", "random"},
     {"not_run", "not run"},
@@ -43,7 +45,7 @@ std::string where_it_ran(const Verification& found) {
   return (found.compiled ? "under torch.compile on " : "on ") + printable(found.device_type);
 }
 
-// The job's last step did not finish, so the rest of that step was never run.
+// Returns whether the job failed in its last step, so that the rest of the step never ran.
 bool ends_in_error(const Capture& capture) {
   return std::ranges::any_of(capture.ops, [](const Op& op) {
     return op.ending == Ending::kRaised || op.ending == Ending::kUnfinished;
@@ -77,18 +79,18 @@ std::string describe_reason(const Capture& capture, const Verification& found, M
                         : "the capture has no op that computes values";
 }
 
-// The job's kernels that this mode does not run, and the flag that does.
-void add_other_kernels(Explanation& explanation, const Capture& capture, const Verification& found,
+// Adds the job's kernels that this mode does not run, and the flag that runs them.
+void add_other_kernels(TextBlock& block, const Capture& capture, const Verification& found,
                        Mode mode) {
   if (found.compiled || found.checked == 0) return;
   if (mode == Mode::kCpu && !uses_only_cpu(capture))
-    explanation.add("Not run", "The kernels of the job's GPU. --mode gpu checks those.");
+    block.add("Not run", "The kernels of the job's GPU. --mode gpu checks those.");
   if (std::ranges::any_of(capture.ops,
                           [&](const Op& op) { return is_in_inductor_graph(capture, op); }))
-    explanation.add("Not run", "The kernels that torch.compile made. --compiled checks those.");
+    block.add("Not run", "The kernels that torch.compile made. --compiled checks those.");
 }
 
-// Empty if another recording would hold no more than this one.
+// Says how to record more of the step, or returns an empty text if the capture has all of it.
 std::string describe_better_recording(const Capture& capture, const Verification& found) {
   const bool lacks_bytes =
       found.count_of(SkipReason::kInputsUnknown) > 0 && count_saved(capture).unsaved > 0;
@@ -98,101 +100,95 @@ std::string describe_better_recording(const Capture& capture, const Verification
              : "`torchrepro record --at-step N` saves all the inputs of a step.";
 }
 
-void add_wrong(Explanation& explanation, const Capture& capture, const Verification& found) {
+void add_wrong_values(TextBlock& block, const Capture& capture, const Verification& found) {
   const Difference& wrong = found.wrong.value();
   const Op& op = capture.ops[wrong.output.op];
-  explanation.headline =
-      fmt::format("step {}: {} {}", op.step, printable(wrong_value_message(capture, wrong)),
-                  where_it_ran(found));
-  explanation.add("Where", describe_where(capture, op));
-  explanation.add("Module", printable(module_of(capture, op)));
-  explanation.add("Op", describe_call(capture, op));
-  explanation.add("Strides", list_of(tensor_arguments(capture, op), [](const auto& tensor) {
-                    return fmt::format("{} {}", tensor.first, tensor.second.strides);
-                  }));
-  explanation.add(
-      "What", fmt::format("{}{} is {:.7g}, and {:.7g} in float64 on the CPU.",
-                          name_output(capture, wrong.output),
-                          wrong.position.empty() ? "" : " at " + describe_position(wrong.position),
-                          wrong.found, wrong.expected));
-  explanation.add(
-      "Error",
-      fmt::format("{:.3g}, where rounding explains {:.3g}. {} of {} {} off by more.", wrong.error,
-                  wrong.allowed, wrong.count, wrong.elements, wrong.count == 1 ? "is" : "are"));
+  block.headline = fmt::format("step {}: {} {}", op.step,
+                               printable(wrong_value_message(capture, wrong)), where_it_ran(found));
+  const OpSummary summary = summarize_op(capture, wrong.output.op);
+  block.add("Where", describe_where(summary));
+  block.add("Module", printable(summary.module));
+  block.add("Op", summary.call);
+  block.add("Strides", list_of(tensor_arguments(capture, op), [](const auto& tensor) {
+              return fmt::format("{} {}", tensor.first, tensor.second.strides);
+            }));
+  block.add("What", fmt::format("{}{} is {:.7g}, and {:.7g} in float64 on the CPU.",
+                                name_output(capture, wrong.output), at_position(wrong.position),
+                                wrong.found, wrong.expected));
+  block.add("Error", fmt::format("{:.3g}, where rounding explains {:.3g}. {} of {} {} off by more.",
+                                 wrong.error, wrong.allowed, wrong.count, wrong.elements,
+                                 wrong.count == 1 ? "is" : "are"));
   if (found.compiled) {
-    explanation.add("Needs", found.compiled_ops.size() == 1
-                                 ? "This op alone is compiled wrongly."
-                                 : "These ops, compiled together: " +
-                                       describe_ops(capture, found.compiled_ops) + ".");
+    block.add("Needs", found.compiled_ops.size() == 1
+                           ? "This op alone is compiled wrongly."
+                           : "These ops, compiled together: " +
+                                 describe_ops(summarize_ops(capture, found.compiled_ops)) + ".");
   }
 }
 
 Json difference_json(const Capture& capture, const Difference& difference) {
   const Op& op = capture.ops[difference.output.op];
-  const Frame* frame = source_of(capture, op);
+  const OpSummary summary = summarize_op(capture, difference.output.op);
   Json inputs = Json::array();
   for (const auto& [name, view] : tensor_arguments(capture, op))
     inputs.push_back({{"argument", name},
                       {"dtype", info(view.dtype).name},
                       {"shape", view.sizes},
                       {"strides", view.strides}});
-  return {{"op", operator_of(capture, op).name},
-          {"phase", name_of(op.phase)},
-          {"step", op.step},
-          {"file", frame != nullptr ? Json(frame->file) : Json()},
-          {"line", frame != nullptr ? Json(frame->line) : Json()},
-          {"source", frame != nullptr ? or_null(frame->text) : Json()},
-          {"module", or_null(module_of(capture, op))},
-          {"inputs", inputs},
-          {"output", name_output(capture, difference.output)},
-          {"position", difference.position},
-          {"value", difference.found},
-          {"value_text", to_string(difference.found)},
-          {"expected", difference.expected},
-          {"error", difference.error},
-          {"allowed", difference.allowed},
-          {"bad_elements", difference.count}};
+  return with_location(
+      {{"op", summary.operator_name}, {"phase", name_of(op.phase)}, {"step", op.step}},
+      summary.source,
+      {{"source", statement_json(summary.source)},
+       {"module", or_null(summary.module)},
+       {"inputs", inputs},
+       {"output", name_output(capture, difference.output)},
+       {"position", difference.position},
+       {"value", difference.found},
+       {"value_text", to_string(difference.found)},
+       {"expected", difference.expected},
+       {"error", difference.error},
+       {"allowed", difference.allowed},
+       {"bad_elements", difference.count}});
 }
 
 }  // namespace
 
-Explanation explain_verification(const Capture& capture, const Verification& found, Mode mode,
-                                 const std::string& path) {
-  Explanation explanation;
+std::string describe_verification(const Capture& capture, const Verification& found, Mode mode,
+                                  const std::string& path) {
+  TextBlock block;
   if (found.wrong) {
-    add_wrong(explanation, capture, found);
+    add_wrong_values(block, capture, found);
   } else if (found.passed()) {
-    explanation.headline = fmt::format("no wrong values {}{}", where_it_ran(found),
-                                       ends_in_error(capture) ? ", up to the job's failure" : "");
+    block.headline = fmt::format("no wrong values {}{}", where_it_ran(found),
+                                 ends_in_error(capture) ? ", up to the job's failure" : "");
   } else {
-    explanation.headline = "cannot tell: " + printable(describe_reason(capture, found, mode));
+    block.headline = "cannot tell: " + printable(describe_reason(capture, found, mode));
   }
   if (found.checked > 0)
-    explanation.add("Checked", count_of(found.checked, "op") + ", against float64 on the CPU.");
+    block.add("Checked", count_of(found.checked, "op") + ", against float64 on the CPU.");
   std::vector<std::string> skipped;
   for (size_t i = 0; i < found.unjudged.size(); ++i) {
     if (found.unjudged[i] > 0)
-      skipped.push_back(fmt::format("{} {}", found.unjudged[i], kReasons[i].second));
+      skipped.push_back(fmt::format("{} {}", found.unjudged[i], kSkipReasonNames[i].second));
   }
   if (!skipped.empty())
-    explanation.add("Skipped", fmt::format("{}: {}.", count_of(found.skipped(), "op"),
-                                           fmt::join(skipped, ", ")));
-  const char* label = "Near miss";
-  for (const Difference& miss : found.near_misses) {
-    explanation.add(std::exchange(label, ""),
-                    fmt::format("{}: {:.3g}, of {:.3g} allowed",
-                                describe_ops(capture, {miss.output.op}), miss.error, miss.allowed));
-  }
+    block.add("Skipped",
+              fmt::format("{}: {}.", count_of(found.skipped(), "op"), fmt::join(skipped, ", ")));
+  block.add_each("Near miss", found.near_misses, [&](const Difference& miss) {
+    return fmt::format("{}: {:.3g}, of {:.3g} allowed",
+                       describe_op(summarize_op(capture, miss.output.op)), miss.error,
+                       miss.allowed);
+  });
   if (found.wrong) {
     const auto flag = found.compiled       ? " --compiled"
                       : mode == Mode::kCpu ? ""
                                            : fmt::format(" --mode {}", name_of(mode));
-    explanation.add("Share", "torchrepro minimize " + shell_quote(path) + flag);
+    block.add("Share", "torchrepro minimize " + shell_quote(path) + flag);
   } else {
-    add_other_kernels(explanation, capture, found, mode);
-    explanation.add("Next", describe_better_recording(capture, found));
+    add_other_kernels(block, capture, found, mode);
+    block.add("Next", describe_better_recording(capture, found));
   }
-  return explanation;
+  return to_text(block);
 }
 
 Json verification_json(const Capture& capture, const Verification& found, Mode mode) {
@@ -200,28 +196,33 @@ Json verification_json(const Capture& capture, const Verification& found, Mode m
   if (found.wrong) {
     const Failed failed{.op = found.wrong->output.op,
                         .message = wrong_value_message(capture, *found.wrong)};
-    failure = replay_json(capture, {mode, {failed}})["failure"];
+    failure = failure_json(make_report(capture, {mode, {failed}}));
     failure.update(difference_json(capture, *found.wrong));
     failure["compiled_ops"] = nullptr;
     for (const size_t op : found.compiled_ops)
       failure["compiled_ops"].push_back(operator_of(capture, capture.ops[op]).name);
   }
   Json skipped = Json::object();
-  for (size_t i = 0; i < found.unjudged.size(); ++i) skipped[kReasons[i].first] = found.unjudged[i];
+  for (size_t i = 0; i < found.unjudged.size(); ++i)
+    skipped[kSkipReasonNames[i].first] = found.unjudged[i];
   Json near_misses = Json::array();
   for (const Difference& miss : found.near_misses)
     near_misses.push_back(difference_json(capture, miss));
-  const bool is_open = !found.wrong && !found.passed();
-  return {{"outcome", found.wrong ? "failed"
-                      : is_open   ? "inconclusive"
-                                  : "passed"},
+  const bool is_inconclusive = !found.wrong && !found.passed();
+  return {{"outcome", found.wrong       ? "failed"
+                      : is_inconclusive ? "inconclusive"
+                                        : "passed"},
           {"mode", found.compiled ? "compiled" : name_of(mode)},
-          {"reason", is_open ? Json(describe_reason(capture, found, mode)) : Json()},
+          {"reason", is_inconclusive ? Json(describe_reason(capture, found, mode)) : Json()},
           {"failure", failure},
           {"ops_checked", found.checked},
           {"ops_skipped", found.skipped()},
           {"skipped", skipped},
           {"near_misses", near_misses}};
+}
+
+std::string describe_verify_progress(size_t ops_done, size_t ops) {
+  return fmt::format("at op {} of {}", ops_done, ops);
 }
 
 }  // namespace torchrepro

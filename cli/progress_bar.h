@@ -1,0 +1,30 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+namespace torchrepro::cli {
+
+// Shows the progress of a long command on stderr. On a terminal it redraws one line, at most ten
+// times a second. In a log it writes a line of text every ten seconds.
+class ProgressBar {
+ public:
+  ProgressBar();
+
+  [[nodiscard]] bool is_on_terminal() const { return is_on_terminal_; }
+
+  // `share` is the part of the work that is done, from 0 to 1. Without it, only the text is shown.
+  void show(std::optional<double> share, const std::string& text);
+
+  // Erases the terminal's line, even if a forked child drew the bar.
+  void clear() const;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  bool is_on_terminal_;
+  std::optional<Clock::time_point> due_;
+};
+
+}  // namespace torchrepro::cli
