@@ -29,7 +29,7 @@ void add_capture_flags(CLI::App& parser, CaptureFlags& flags) {
           [&](const std::vector<std::string>& settings) {
             for (const auto& setting : settings) set_limit(flags.limits, setting);
           },
-          "Raise a limit on what the capture may hold, as its refusal says; repeatable")
+          "Raise a limit on what the capture may hold, as its read error says; repeatable")
       ->type_name("NAME=VALUE")
       ->allow_extra_args(false);
 }

@@ -33,7 +33,7 @@ int run_compare(const CaptureFlags& flags) {
 
 Command define_compare(CLI::App& parser) {
   const auto flags = std::make_shared<CaptureFlags>();
-  parser.description("Replay in every mode, and say where the fault lies");
+  parser.description("Replay in every mode, and say where the cause lies");
   add_capture_flags(parser, *flags);
   add_load_flag(parser, *flags);
   add_timeout_flag(parser, flags->replay.timeout, "Give up on a replay that hangs (default: 3600)");

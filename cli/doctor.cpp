@@ -44,7 +44,7 @@ int run_doctor(const DoctorFlags& flags) {
 Command define_doctor(CLI::App& parser) {
   const auto flags = std::make_shared<DoctorFlags>();
   parser.description("Check this machine's CUDA set-up, or the one that a capture came from");
-  parser.footer("Exits with 1 if it finds a fault.");
+  parser.footer("Exits with 1 if it finds a problem.");
   add_capture_flags(parser, *flags);
   add_load_flag(parser, *flags);
   parser

@@ -145,7 +145,7 @@ Command define_record(CLI::App& parser) {
   parser.add_flag("--eager", flags->eager, "Turn torch.compile off");
   parser
       .add_option("--at-step", flags->at_step,
-                  "Save the step after N optimizer steps in full, for `verify`, and go on")
+                  "Save the step after N optimizer steps in full, for `verify`, and continue")
       ->type_name("N")
       ->transform(decimal_integer(0, INT64_MAX));
   return {[flags] { return run_record(*flags); }, &flags->command};

@@ -79,7 +79,8 @@ int run_scan(const ScanFlags& flags) {
 
 Command define_scan(CLI::App& parser) {
   const auto flags = std::make_shared<ScanFlags>();
-  parser.description("List every sample that has a capture's fault")->footer(kScanNotes);
+  parser.description("List every sample that has the defect that a capture shows")
+      ->footer(kScanNotes);
   add_capture_flags(parser, *flags);
   return {[flags] { return run_scan(*flags); }, &flags->command};
 }

@@ -27,7 +27,7 @@ using End = ScanResult::End;
 // The wait is bounded so that the progress bar is redrawn even while a sample is slow to load.
 constexpr int kMostWaitMilliseconds = 200;
 
-// After this long, the user is told what the scan waits for. A job with no optimizer never sends
+// After this long, a notice says what the scan waits for. A job with no optimizer never sends
 // the "training" message that would trigger the notice sooner.
 constexpr std::chrono::seconds kLongestSilentWait(60);
 

@@ -51,7 +51,7 @@ Command define_verify(CLI::App& parser) {
   add_load_flag(parser, *flags);
   parser
       .add_flag("--compiled", flags->compiled,
-                "Judge what torch.compile makes of each compiled region")
+                "Check what torch.compile makes of each compiled graph")
       ->excludes("--mode");
   add_timeout_flag(parser, flags->replay.timeout, "Give up on a run that hangs (default: 3600)");
   return {[flags] { return run_verify(*flags); }};

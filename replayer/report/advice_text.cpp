@@ -26,8 +26,8 @@ std::string_view pattern_of(Advice advice) {
              ".detach() or .item() of such a result: a tensor holds its whole autograd graph.";
     case kFixSetUp: return "{set_up}";
     case kMoveTensor:
-      return "Put the tensors on one device, with .to(device) or device=. One that a module keeps "
-             "must be a parameter or a registered buffer to move with it.";
+      return "Put the tensors on one device, with .to(device) or device=. A tensor that a module "
+             "keeps must be a parameter or a registered buffer to move with it.";
     case kMoveToHost: return "This call needs that tensor on the CPU. Pass it .cpu().";
     case kAvoidRefusedCall:
       return "The CPU takes these arguments, and this device does not. Change them as the error "
@@ -87,7 +87,7 @@ std::string_view pattern_of(Advice advice) {
              "If it should, give the last layer at least {rows} outputs.";
     case kCheckStrayClass:
       return "Label 0 occurs too, so do not shift the labels. If {value} is a real class, give the "
-             "last layer {rows} outputs. If not, mend or drop the sample.";
+             "last layer {rows} outputs. If not, fix or drop the sample.";
     case kCheckEncoding:
       return "Check where this label comes from and what it means, before you change the model.";
     case kShortenSequences:
@@ -109,8 +109,8 @@ std::string_view pattern_of(Advice advice) {
       return "The index and the tensor that it selects from may disagree on a size. Check where "
              "each gets it.";
     case kLookForNan:
-      return "A NaN was made before this op. Mend it where it is made: clamping it here would only "
-             "hide it.";
+      return "A NaN was produced before this op. Fix it where it is produced: clamping it here "
+             "would only hide it.";
     case kLeaveOneChoice: return "Every choice in this row has been ruled out. Leave at least one.";
     case kApplySoftmax: return "If these are logits or log-probabilities, apply softmax first.";
     case kScaleTargets:
@@ -131,36 +131,37 @@ std::string_view pattern_of(Advice advice) {
     case kLearnLogarithm:
       return "If this value is learned, learn its logarithm or pass it through softplus.";
     case kRecordWithNan:
-      return "This keeps the weights, and stops the job at the first such value to name its op:\n"
+      return "This command keeps the weights, and stops the job at the first such value to name "
+             "its op:\n"
              "torchrepro record --nan -- {command}";
     case kRecordInFull:
-      return "This saves all that each step reads, and so can name the op:\n"
+      return "This command saves all that each step reads, and so can name the op:\n"
              "torchrepro record --full -- {command}";
     case kRecordEagerly:
-      return "Inside compiled code only the inputs are saved. This turns torch.compile off, and so "
-             "can name the op:\n"
+      return "Inside compiled code only the inputs are saved. This command turns torch.compile "
+             "off, and so can name the op:\n"
              "torchrepro record --nan --eager -- {command}";
     case kFixBatch:
-      return "Unless the model is meant to mask those values, mend or drop the data.{again}";
+      return "Unless the model is meant to mask those values, fix or drop the data.{again}";
     case kLowerLearningRate:
       return "The training had diverged, so the last batch is not the cause. Lower the learning "
              "rate, warm it up or clip the gradients. If the loss was steady before its jump, look "
              "at that step's samples too.{again}";
     case kLookAtOtherRanks:
-      return "Another rank made it, and that rank's capture has the op. If the job ran on several "
-             "nodes, copy all their captures into one folder.";
+      return "Another rank produced the value, and that rank's capture has the op. If the job ran "
+             "on several nodes, copy all their captures into one folder.";
     case kCheckWeight:
       return "The weight was bad before the first step. Check the checkpoint or how it is "
              "initialised.";
     case kStopAtCorruptedWeight:
-      return "An earlier step may have spoiled the weight, and `--nan` stops the job at that "
+      return "An earlier step may have corrupted the weight, and `--nan` stops the job at that "
              "step:\n"
              "torchrepro record --nan -- {command}";
     case kCheckWritesToWeight:
-      return "No optimizer step was seen to spoil the weight. Check where it is loaded, and any "
+      return "No optimizer step was seen to corrupt the weight. Check where it is loaded, and any "
              "other code that writes to it.";
     case kFixInput:
-      return "Mend or drop the data, or replace such values with torch.nan_to_num when it is "
+      return "Fix or drop the data, or replace such values with torch.nan_to_num when it is "
              "loaded.";
     case kKeepWeightsInFloat32:
       return "In float16 an optimizer's eps and squared gradients round to 0. Keep the weights in "
@@ -170,14 +171,14 @@ std::string_view pattern_of(Advice advice) {
       return "This line's function has no finite slope at that value, as sqrt, a norm or log at 0. "
              "Add a small epsilon inside it: masking its result afterwards does not help.";
     case kOpenMaskedRow:
-      return "A row is masked out entirely. Leave one position open, drop empty samples, or mask "
-             "with torch.finfo(dtype).min.";
+      return "A row is masked out entirely. Leave one position unmasked, drop empty samples, or "
+             "mask with torch.finfo(dtype).min.";
     case kDropLongTarget:
       return "A target may be too long for its input. Drop such samples, or pass "
              "zero_infinity=True.";
     case kSkipIgnoredBatch:
       return "No label in this batch counts, so the mean loss is 0/0: each is ignored, as -100 is, "
-             "or has no weight. Truncation may have cut off an answer. Mend or drop such samples.";
+             "or has no weight. Truncation may have cut off an answer. Fix or drop such samples.";
     case kCheckLibraryInput:
       return "An installed package calls this op. Check the values that your line gives to that "
              "package.";
@@ -188,7 +189,7 @@ std::string_view pattern_of(Advice advice) {
       return "The argument is too far outside the function's domain for rounding to explain it, so "
              "clamping it would hide a mistake. Check where it comes from.";
     case kKeepPositive:
-      return "Keep its argument above 0: add a small epsilon, clamp it, or mend the data.";
+      return "Keep its argument above 0: add a small epsilon, clamp it, or fix the data.";
     case kClampToUnitRange: return "Clamp its argument to just inside -1 to 1.";
     case kAvoidOverflow:
       return "It overflows. Check why its argument is so large. If the results are then summed or "

@@ -63,13 +63,13 @@ std::string_view describe_responsibility(Responsibility responsibility) {
   switch (responsibility) {
     case kPyTorch: break;
     case kInvalidValueFromProgram:
-      return "This is a fault in the program or its data, not a bug in PyTorch.";
+      return "This is a mistake in the program or its data, not a bug in PyTorch.";
     case kInvalidValueFromDevice:
       return "The job's device computed that value, and the CPU computes a valid one from the same "
              "inputs. So this script shows only the consequence. `torchrepro compare` on the job's "
              "capture names the op that computed it.";
     case kInvalidValueOfUnknownOrigin:
-      return "Refusing it is not a bug in PyTorch. How the job came to that value could not be "
+      return "Rejecting it is not a bug in PyTorch. How the job came to that value could not be "
              "checked, and this script does not show it.";
     case kNonFiniteResult:
       return "These inputs give a value that is not finite. That alone is no sign of a bug in "
@@ -77,8 +77,8 @@ std::string_view describe_responsibility(Responsibility responsibility) {
     case kLackOfMemory:
       return "The op needs more memory than was free. That alone is no sign of a bug in PyTorch.";
     case kArgumentError:
-      return "The op refuses these arguments by its own checks. Unless its documentation allows "
-             "them, this is a fault in the program, not a bug in PyTorch.";
+      return "The op rejects these arguments by its own checks. Unless its documentation allows "
+             "them, this is a mistake in the program, not a bug in PyTorch.";
   }
   return "";
 }
@@ -122,8 +122,8 @@ std::string to_markdown(const BugReport& report) {
                       fenced(report.script, "python"));
   if (!report.job_error.empty()) {
     text +=
-        "\nThe job in which it was recorded ended with this error. Any words of its own are left "
-        "out.\n\n" +
+        "\nThe job in which it was recorded ended with this error. Any text that the job itself "
+        "wrote is left out.\n\n" +
         fenced(report.job_error);
   }
   if (!report.evidence.returns_wrong_values) text += "\n" + mode_table(report);

@@ -71,11 +71,11 @@ bool has_set_up_problem(const std::vector<Finding>& findings) {
 }
 
 std::string describe_set_up_check(const Facts& known, const std::vector<Finding>& findings) {
-  TextBlock block{
-      has_set_up_problem(findings) ? "the set-up has a fault" : "no fault was found in the set-up",
-      {{"Set-up", list_versions(known)}}};
+  TextBlock block{has_set_up_problem(findings) ? "the set-up has a problem"
+                                               : "no problem was found in the set-up",
+                  {{"Set-up", list_versions(known)}}};
   for (const Finding& finding : findings) {
-    block.add(finding.fault ? "Fault" : "Note", finding.text);
+    block.add(finding.fault ? "Problem" : "Note", finding.text);
     block.add("Next", finding.next);
   }
   return to_text(block);

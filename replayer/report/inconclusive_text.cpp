@@ -17,7 +17,8 @@ std::string describe_inconclusive(const Capture& capture, const Inconclusive& ou
                          detail == "SIGKILL" ? ", perhaps for lack of memory" : "");
     case kCrashedOnDevice:
       return fmt::format("the replay crashed with {}; --mode blocking can name the op", detail);
-    case kCrashedOnPlaceholders: return fmt::format("{} crashed with {} on stand-ins", op, detail);
+    case kCrashedOnPlaceholders:
+      return fmt::format("{} crashed with {} on placeholder values", op, detail);
     case kTimedOut:
       return fmt::format("the replay was stopped after {} s{}", detail,
                          op.empty() ? "" : " in " + op);
@@ -30,14 +31,15 @@ std::string describe_inconclusive(const Capture& capture, const Inconclusive& ou
     case kDifferentError:
       return fmt::format("{} fails here in a way that it did not in the job: {}", op, detail);
     case kFaultOnPlaceholders:
-      return "the device failed on stand-ins, and not as it did in the job: " + detail;
+      return "the device failed on placeholder values, and not as it did in the job: " + detail;
     case kNonFiniteNotSaved: return "the values that led to the NaN or inf were not saved";
     case kNanFromUnsaved:
       return fmt::format("a {} came out of {}, whose inputs were not saved", detail, op);
     case kNanNotRepeated:
       return fmt::format("a {} came out of {} in the job, and does not in this mode", detail, op);
     case kNanOlderThanTrace: return "the NaN or inf is older than the recorded steps";
-    case kNanNotTraced: return detail + ", and the search for its birth did not finish";
+    case kNanNotTraced:
+      return detail + ", and the search for the op that produced it did not finish";
     case kNotShownByOneOp: return detail + ", which cannot be shown by that op alone";
     case kNotCutOut:
       return "the failure happens, but could not be cut out of its step before the search ended";

@@ -42,7 +42,7 @@ void add_fatal_op(TextBlock& block, const FatalOpReport& fatal) {
   using enum FatalOpReport::Role;
   if (fatal.role == kMetDeviceError) {
     return block.add("Surfaced",
-                     fmt::format("in {}{}, but a device reports its faults late.",
+                     fmt::format("in {}{}, but a device reports its errors late.",
                                  printable(fatal.op.display_name), at_place(fatal.called_at)));
   }
   block.add(fatal.role == kRaised ? "Raised at" : "Running", describe_where(fatal.op));
@@ -92,24 +92,24 @@ void add_aftermath(TextBlock& block, const JobEndReport& job) {
   using enum JobEndReport::Aftermath;
   switch (job.aftermath) {
     case kNothingToReport: return;
-    case kContinuedAfterNan: return block.add("Survived", "The job went on, and was not changed.");
+    case kContinuedAfterNan:
+      return block.add("Survived", "The job continued, and torchrepro did not change it.");
     case kEndedAfterNan:
       return block.add("Ended", fmt::format("The job ended right after this, with \"{}\".",
                                             printable(job.error_summary)));
     case kContinuedWithDeadDevice:
       return block.add("Survived",
-                       "The job went on after this error, but its device is dead: everything that "
-                       "the process runs on it will fail, until the process is restarted.");
+                       "The job continued after this error, but its device is dead: everything "
+                       "that the process runs on it will fail, until the process is restarted.");
     case kStoppedLater:
       return block.add("Survived",
                        fmt::format("This error did not end the job, which caught it or hung in its "
                                    "cleanup. The job was stopped later: \"{}\".",
                                    printable(job.later_ending)));
     case kCaughtAndEndedLater:
-      return block.add("Survived",
-                       fmt::format("The job caught this error and went on. It ended later with "
-                                   "\"{}\", which may have another cause.",
-                                   printable(job.later_ending)));
+      return block.add("Survived", fmt::format("The job caught this error and continued. It ended "
+                                               "later with \"{}\", which may have another cause.",
+                                               printable(job.later_ending)));
   }
 }
 

@@ -53,7 +53,7 @@ std::string describe_search(const SearchSummary& search, const std::string& scri
 std::string describe_minimized(const MinimizeReport& report) {
   std::string text;
   if (report.replaced_script) {
-    text = "That spelling did not fail as the job did. repro.py calls the op itself.\n\n" +
+    text = "The first script did not fail as the job did, so repro.py calls the op directly.\n\n" +
            script_if_short(*report.replaced_script);
   }
   TextBlock block;

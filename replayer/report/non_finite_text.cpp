@@ -33,14 +33,14 @@ std::string describe_batch(const NonFiniteEventReport::Batch& batch, int64_t ste
   if (batch.step_before.empty()) return text;
   return fmt::format(
       "Step {0} had {1}\nStep {2} had {3}.\nThe backward pass or the optimizer of step {2} may "
-      "have made the value, so neither batch is known to be the cause.",
+      "have produced the value, so neither batch is known to be the cause.",
       step, text, step - 1, list_samples(batch.step_before));
 }
 
 std::string describe_corrupted_statistics(const OpSummary& check) {
   return fmt::format(
-      "The running statistics of {}{} are not finite since step {}. They stay so, whatever steps "
-      "are skipped, and eval() uses them.",
+      "The running statistics of {}{} are not finite since step {}. Skipping steps does not repair "
+      "them, and eval() uses them.",
       check.module.empty() ? "the normalization" : printable(check.module), at_place(check.source),
       check.step);
 }

@@ -60,7 +60,7 @@ std::string describe_producer(const OriginReport& origin) {
     case Origin::Producer::kEarlierEdit:
       return fmt::format(
           "The batch shares its memory with the dataset, and the job wrote to that memory in "
-          "place{} when it last had it. So no sample is named.",
+          "place{} when it last used the batch. So no sample is named.",
           origin.edited_at ? "," + at_place(origin.edited_at) + "," : "");
   }
   return "";
@@ -104,7 +104,7 @@ std::string describe_computed_origin(const OriginReport& origin) {
   }
   const SampleList* samples = followed_samples(origin);
   if (samples == nullptr) return text;
-  return fmt::format("{}: with another sample's data in {}, the value is healthy. {}",
+  return fmt::format("{}: with another sample's data in {}, the value is valid. {}",
                      list_samples(*samples),
                      samples->indices.size() == 1 ? "its row" : "their rows", text);
 }

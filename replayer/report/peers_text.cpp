@@ -90,7 +90,7 @@ std::string describe_cause(const PeerFindings& findings) {
   switch (findings.relation) {
     case Relation::kOwnFailure: break;
     case Relation::kEndedFirst:
-      return "This process ended first, with no error of its own, and the others followed. Unless "
+      return "This process ended first, without raising an error, and the others followed. Unless "
              "it calls os._exit, it was killed. If that was for lack of memory, `dmesg` says so.";
     case Relation::kMayHaveHung:
       return "A peer gave up waiting while this rank still ran, so it may have hung. If it was "

@@ -15,7 +15,7 @@ LoaderReport report_loader(const Capture& capture, const Loader& loader);
 SampleReport report_sample(const Capture& capture, const SampleDescription& sample);
 DataReport report_data(const Capture& capture, const Diagnosis& diagnosis);
 
-// failure_report.cpp
+// failure_report.cpp. With an empty Diagnosis, only the failure itself is reported.
 DivergenceReport report_divergence(const Capture& capture, const Divergence& divergence);
 FailureReport report_failure(const Capture& capture, const Diagnosis& diagnosis,
                              const Failed& failure);

@@ -84,7 +84,7 @@ void add_bad_value(TextBlock& block, const FailureReport& failure) {
   if (is_first_nan && first_nan->source == NonFinite::Source::kReceived)
     text += " What this rank sent was finite.";
   if (failure.certainty != Certainty::kExact)
-    text += " This value is approximate: the job's own may have differed.";
+    text += " This value is approximate: the job's value may have differed.";
   block.add("What", text);
   if (is_first_nan && !first_nan->spread_by.empty())
     block.add("Spread", "through " + describe_ops(first_nan->spread_by));
@@ -93,7 +93,7 @@ void add_bad_value(TextBlock& block, const FailureReport& failure) {
 // Adds the earlier op that is responsible for the bad value, if one is.
 void add_earlier_cause(TextBlock& block, const FailureReport& failure) {
   if (const auto& first_nan = failure.first_nan; first_nan && !first_nan->is_the_failure)
-    block.add("Born", printable(first_nan->message) + at_place(first_nan->op.source) + ".");
+    block.add("First NaN", printable(first_nan->message) + at_place(first_nan->op.source) + ".");
   if (failure.divergence) block.add("Diverged", describe_divergence(*failure.divergence));
   if (failure.is_decided_by_rounding) {
     block.add(
@@ -104,10 +104,11 @@ void add_earlier_cause(TextBlock& block, const FailureReport& failure) {
 
 void add_opaque_launches(TextBlock& block, const CaptureGaps& gaps) {
   if (gaps.opaque_launches.empty()) return;
-  auto text = fmt::format("What ran inside {}.", list_of(gaps.opaque_launches, describe_op));
+  auto text = fmt::format("The capture does not show what ran inside {}.",
+                          list_of(gaps.opaque_launches, describe_op));
   if (gaps.eager_would_help)
     text += " `torchrepro record --eager` turns torch.compile off, so that its ops are recorded.";
-  block.add("Unseen", text);
+  block.add("Opaque", text);
 }
 
 void add_closing_rows(TextBlock& block, const Report& report) {
@@ -148,7 +149,7 @@ TextBlock explain_failure(const Report& report, const FailureReport& failure) {
   } else {
     block.headline = "the replay failed: " + summary;
     block.add("Where",
-              "not known: the device reports a fault some time after the op that caused it");
+              "not known: the device reports an error some time after the op that caused it");
   }
   add_circumstances(block, report.job);
   add_closing_rows(block, report);
@@ -158,8 +159,8 @@ TextBlock explain_failure(const Report& report, const FailureReport& failure) {
 std::string describe_replay_without_failure(const ReplayReport& replay) {
   if (replay.result == ReplayReport::Result::kInconclusive)
     return "cannot tell: " + printable(replay.inconclusive_reason);
-  const auto placeholders =
-      fmt::format(" ({} on stand-ins for unsaved values)", replay.ops_on_placeholders);
+  const auto placeholders = fmt::format(
+      " ({} on placeholder values, since their inputs were not saved)", replay.ops_on_placeholders);
   return fmt::format("did not reproduce: {} ran on {}{}, and none failed",
                      count_of(replay.ops_replayed, "op"), printable(replay.device_type),
                      replay.ops_on_placeholders > 0 ? placeholders : "");

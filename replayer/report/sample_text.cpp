@@ -33,11 +33,11 @@ std::string describe_census(const DatasetReport& dataset, const SampleCensus& ce
   std::string text;
   if (census.reached_end) {
     text = census.others == 0
-               ? fmt::format("No other of the loader's {} has this fault", checked)
-               : fmt::format("{} more of the loader's {} {} this fault", census.others, checked,
+               ? fmt::format("No other of the loader's {} has this defect", checked)
+               : fmt::format("{} more of the loader's {} {} this defect", census.others, checked,
                              census.others == 1 ? "has" : "have");
   } else {
-    text = fmt::format("{} more with this fault in the first {}{}",
+    text = fmt::format("{} more with this defect in the first {}{}",
                        census.others == 0 ? "No" : std::to_string(census.others), checked,
                        census.total ? fmt::format(" of {}", *census.total) : "");
   }
@@ -74,7 +74,7 @@ std::string describe_sample(const DatasetReport& dataset, const SampleReport& re
   if (!sample.error.empty()) text += "\n  Fetching it again raised " + printable(sample.error);
   if (sample.passed_again) {
     text +=
-        "\n  Fetched again, it does not have the fault: the dataset is random, or has changed. So "
+        "\n  Fetched again, it does not have the defect: the dataset is random, or has changed. So "
         "this may not be what the job got.";
   }
   return text;

@@ -40,12 +40,12 @@ std::string describe_scan_end(const ScanResult& result) {
           printable(result.detail));
     case End::kUnsafe: return printable(result.detail);
     case End::kNotOfSamples:
-      return "the capture shows no fault of single samples from a DataLoader. `torchrepro replay` "
+      return "the capture shows no defect of single samples from a DataLoader. `torchrepro replay` "
              "says what it shows";
     case End::kNeedsModel:
       return "the failure cannot be computed from a batch without the model's weights";
     case End::kAllFail:
-      return fmt::format("all {} fail, so the fault is not one of single samples",
+      return fmt::format("all {} fail, so single samples are not the cause",
                          count_of(result.scanned, "sample"));
   }
   return "";
@@ -92,13 +92,13 @@ std::string describe_check(const Capture& capture, const BatchDefect& defect,
   const auto place = describe_op(summarize_op(capture, defect.op));
   if (result.limit) {
     return fmt::format(
-        "The values that reach {}, against the bound {}.\nThat bound is the capture's: a change to "
-        "the model since then is not seen.",
+        "The values that reach {}, against the bound {}.\nThat bound comes from the capture: a "
+        "change to the model since then is not seen.",
         place, *result.limit);
   }
   return fmt::format(
-      "The {} that reach {}.\nThe ops are the capture's: a change to the model since then is not "
-      "seen.",
+      "The {} that reach {}.\nThe ops come from the capture: a change to the model since then is "
+      "not seen.",
       defect.is_of_values() ? "values" : "shapes and dtypes", place);
 }
 
@@ -109,8 +109,9 @@ std::string describe_unread(const Capture& capture, const Loader& loader,
     if (lines.size() < kMostListed) lines.push_back(describe_loader(report_loader(capture, other)));
   }
   if (const auto rank = fact(capture, facts::kRank); loader.stream && !rank.empty())
-    lines.push_back(fmt::format("What ranks other than {} get of this stream.", printable(rank)));
-  lines.emplace_back("Any other loader of the job's, such as an evaluation's.");
+    lines.push_back(
+        fmt::format("What ranks other than {} get of this iterable dataset.", printable(rank)));
+  lines.emplace_back("Any other loader of the job, such as one for evaluation.");
   return fmt::format("{}", fmt::join(lines, "\n"));
 }
 
@@ -135,7 +136,7 @@ std::string describe_scan(const Capture& capture, const BatchDefect* defect,
     return to_text(block);
   }
   const auto& [found, unchecked, reason] = result.all;
-  block.headline = fmt::format("{} of {} in {} {} this fault",
+  block.headline = fmt::format("{} of {} in {} {} this defect",
                                found.empty() ? "none" : std::to_string(found.size()),
                                count_of(result.scanned, "sample"), printable(loader->dataset),
                                found.size() > 1 ? "have" : "has");
@@ -201,9 +202,9 @@ std::string describe_wait(const Capture& capture, const Loader& loader) {
   const auto place = describe_loader(report_loader(capture, loader));
   const int passes = loader.earlier_passes.value_or(0);
   return fmt::format(
-      "torchrepro: the job runs on, since scan is waiting for it to iterate the loader of {}{}.\n{}"
-      "  Nothing that the job writes is kept, and Ctrl-C ends the wait. A command that reaches "
-      "that loader sooner will do too.\n",
+      "torchrepro: the job keeps running, since scan is waiting for it to iterate the loader of "
+      "{}{}.\n{}  Nothing that the job writes is kept, and Ctrl-C ends the wait. A command that "
+      "reaches that loader sooner will do too.\n",
       printable(loader.dataset),
       passes > 0 ? fmt::format(", in pass {} over the loaders from its line", passes + 1) : "",
       place.empty() ? "" : "  " + place + "\n");

@@ -13,7 +13,7 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
   using enum Verdict;
   const JobEnd& job = modes.cpu.job;
   constexpr const char* kOnGpu =
-      "Run `torchrepro compare` on a machine with a GPU, best the one that the job ran on.";
+      "Run `torchrepro compare` on a machine with a GPU, ideally the one that the job ran on.";
   const bool lacks_gpu = modes.gpu.replay.lacks_gpu();
   const std::string save_more =
       count_saved(capture).unsaved > 0 && !capture.facts.contains(facts::kSavesAll)
@@ -29,7 +29,7 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
       return {"compiler",
               "The ops of the compiled code pass, and the same ops on the same inputs fail as the "
               "job did under torch.compile.",
-              "Put @torch.compiler.disable on that code to go on. `torchrepro minimize` gives a "
+              "Put @torch.compiler.disable on that code to continue. `torchrepro minimize` gives a "
               "script to report to PyTorch."};
     case kCompiledNotRepeated:
       return {"not_reproduced",
@@ -57,13 +57,13 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
               "`torchrepro minimize` gives a case to report."};
     case kProgramUnlessKernel:
       return {"program",
-              "The CPU refuses the bad value too. The device computed that value, and it could not "
+              "The CPU rejects the bad value too. The device computed that value, and it could not "
               "be computed again here, so a wrong kernel is not ruled out.",
               "`torchrepro replay` explains the failure." + save_more};
     case kProgramByRounding:
       return {"program",
-              "The program computes a value so near its bound that rounding decides: the CPU's is "
-              "valid, and the device's was not.",
+              "The program computes a value so near its bound that rounding decides: the CPU's "
+              "value is valid, and the device's was not.",
               "Clamp the value before the op that `torchrepro replay` names."};
     case kFailsOnCpu:
       return {"program",
@@ -73,9 +73,9 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
     case kRefusedOnDevice: {
       const auto advice = describe_advice(capture, modes.cpu);
       return {"program",
-              "The call refused its arguments, and the device had no fault. Only a device shows "
+              "The call rejected its arguments, and the device had no error. Only a device shows "
               "this mistake.",
-              advice.empty() ? "The job's own error says what was refused." : advice,
+              advice.empty() ? "The job's own error says what was rejected." : advice,
               /*rests_on_job_end=*/true};
     }
     case kCpuDidNotFinish:
@@ -87,19 +87,19 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
     case kAsyncWithCudnn:
       return {"async",
               "It fails on the GPU only when nothing waits between ops, and only with cuDNN.",
-              "Set CUDA_LAUNCH_BLOCKING=1 or turn cuDNN off to go on, and report `torchrepro "
+              "Set CUDA_LAUNCH_BLOCKING=1 or turn cuDNN off to continue, and report `torchrepro "
               "minimize --mode gpu` to PyTorch."};
     case kCudnn:
       return {"cudnn",
-              "It fails on the GPU with cuDNN, and not without it: a fault in cuDNN or in how it "
-              "is called.",
-              "Set torch.backends.cudnn.enabled = False to go on, and report `torchrepro minimize "
-              "--mode blocking` to PyTorch."};
+              "It fails on the GPU with cuDNN, and not without it: a bug in cuDNN or in how it is "
+              "called.",
+              "Set torch.backends.cudnn.enabled = False to continue, and report `torchrepro "
+              "minimize --mode blocking` to PyTorch."};
     case kAsync:
       return {"async",
               "It fails on the GPU only when nothing waits between ops, which points to a race.",
-              "Set CUDA_LAUNCH_BLOCKING=1 to go on, and report `torchrepro minimize --mode gpu` to "
-              "PyTorch."};
+              "Set CUDA_LAUNCH_BLOCKING=1 to continue, and report `torchrepro minimize --mode gpu` "
+              "to PyTorch."};
     case kOnlyOnDevice:
       return {"device", "It fails on the GPU, with or without cuDNN, and not on the CPU.",
               "`torchrepro minimize --mode blocking` gives a case to report, and `torchrepro "

@@ -19,7 +19,7 @@ constexpr std::pair<const char*, const char*> kSkipReasonNames[] = {
     {"inputs_unknown", "with inputs that were not saved"},
     {"random", "random"},
     {"not_run", "not run"},
-    {"no_reference", "with no float64 form on the CPU"},
+    {"no_reference", "that the CPU cannot run in float64"},
     {"not_comparable", "with no single right result"},
     {"sensitive", "too sensitive to rounding"}};
 
@@ -58,7 +58,8 @@ std::string describe_gap(const Verification& found) {
     case CoverageGap::kOpsDropped:
       return "the recorder's journal was full, so the capture may lack a part of the step";
     case CoverageGap::kOpaqueLaunch:
-      return "the step ran kernels that are no recorded ops, and those cannot be checked";
+      return "the step ran kernels outside PyTorch's dispatcher, and those kernels cannot be "
+             "checked";
     case CoverageGap::kNoBackwardPass:
       return "the capture has an optimizer's ops, but no backward pass";
     case CoverageGap::kNoForwardPass: return "the capture has a backward pass, but no forward pass";
