@@ -68,7 +68,7 @@ std::string describe_collection(const collector::Collection& collection, bool jo
   std::string problems;
   std::vector<NamedCapture> captures;
   for (const auto& path : collection.captures) {
-    if (job_failed || !collection.told.contains(path))
+    if (job_failed || !collection.reported.contains(path))
       problems += attempt(path, [&] { captures.push_back({path, read_capture(path)}); });
   }
   const auto is_rank = [](const NamedCapture& one) {
@@ -78,15 +78,15 @@ std::string describe_collection(const collector::Collection& collection, bool jo
   std::vector<NamedCapture> ranks;
   std::vector<FailureText> all;
   const auto add = [&](std::span<const NamedCapture> job) {
-    if (collection.told.contains(job[0].name)) {
+    if (collection.reported.contains(job[0].name)) {
       all.push_back({describe_reported_capture(job[0]), job.data()});
     } else {
       problems += attempt(job[0].name, [&] { all.push_back(diagnose_job(job)); });
     }
   };
   for (auto& one : captures) {
-    const bool is_reported_non_finite =
-        collection.told.contains(one.name) && one.capture.end.kind == ProcessEnd::Kind::kNonFinite;
+    const bool is_reported_non_finite = collection.reported.contains(one.name) &&
+                                        one.capture.end.kind == ProcessEnd::Kind::kNonFinite;
     if (!is_reported_non_finite &&
         (is_rank(one) || (has_ranks && is_secondary_failure(one.capture)))) {
       ranks.push_back(std::move(one));
@@ -108,7 +108,7 @@ std::string describe_collection(const collector::Collection& collection, bool jo
 }
 
 std::optional<BatchDefect> find_batch_defect(const Capture& capture) {
-  return diagnose_quickly(capture).fault;
+  return diagnose_quickly(capture).defect;
 }
 
 void report_saved_step(const std::filesystem::path& capture) {

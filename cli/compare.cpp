@@ -2,7 +2,7 @@
 
 #include "cli/capture_flags.h"
 #include "cli/commands.h"
-#include "minimizer/compile_trial.h"
+#include "replayer/python_runner/compile_trial.h"
 #include "replayer/report/compare_output.h"
 
 namespace torchrepro::cli {
@@ -16,7 +16,7 @@ int run_compare(const CaptureFlags& flags) {
     return failure != nullptr && !failure->unnoticed;
   };
   if (std::ranges::none_of(modes.by_name(), has_failed)) {
-    const minimizer::CompileTrial trial(capture, python_program());
+    const python_runner::CompileTrial trial(capture, python_program());
     if (const auto found = trial.find(flags.replay, !modes.gpu.replay.lacks_gpu()))
       modes.compiled = found->trial;
   }

@@ -12,6 +12,7 @@
 #include "minimizer/export/script_check.h"
 #include "minimizer/operands.h"
 #include "pytorch/ops/names.h"
+#include "replayer/python_runner/python_script.h"
 #include "replayer/report/bug_report.h"
 #include "replayer/report/minimize_output.h"
 #include "replayer/report/report_parts.h"
@@ -111,7 +112,7 @@ BugReport make_bug_report(const Minimized& result, const Modes& modes,
                    .evidence = evidence,
                    .device_type = result.device_type,
                    .script = script.text,
-                   .script_confirmed = script.doubt.empty(),
+                   .script_confirmed = script.unconfirmed_reason.empty(),
                    .passes_with_valid_value = result.repair_passes.value_or(false),
                    .job_error = fact(result.capture, facts::kReported),
                    .facts = result.capture.facts};
@@ -126,7 +127,7 @@ MinimizeReport make_minimize_report(const Capture& original, const Minimized& re
   MinimizeReport report{.search = summarize_search(result),
                         .fails_only_when_compiled = result.compiled,
                         .returns_wrong_values = result.wrong.has_value(),
-                        .unconfirmed_reason = script.doubt,
+                        .unconfirmed_reason = script.unconfirmed_reason,
                         .passes_with_valid_value = result.repair_passes,
                         .values_from_job = minimizer::real_values(result.capture),
                         .folder = folder,
@@ -153,7 +154,8 @@ int run_minimize(const MinimizeFlags& flags) {
   if (!result.compiled || result.wrong)
     check.emplace(result, python_program(), flags.replay.memory);
   const std::string first_script =
-      check ? check->script() : minimizer::python_script(result, minimizer::Spelling::kExact);
+      check ? check->script()
+            : python_runner::python_script(result, python_runner::Spelling::kExact);
   if (!flags.json) {
     std::fputs(describe_search(summarize_search(result), first_script).c_str(), stdout);
     std::fflush(stdout);

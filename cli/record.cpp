@@ -77,7 +77,7 @@ bool captures_show_hang(const std::vector<fs::path>& paths) {
 
 void report_collection(const collector::Collection& collection, bool job_failed) {
   print_to_stderr(describe_collection(collection, job_failed));
-  if (collection.recorded_processes == 0 && collection.refusals.empty()) {
+  if (collection.recorded_processes == 0 && collection.not_recorded_reasons.empty()) {
     print_to_stderr(describe_no_capture(NoCaptureReason::kTorchNotImported));
   } else if (job_failed && collection.captures.empty() && collection.write_errors.empty() &&
              collection.recorded_processes > 0) {

@@ -35,7 +35,7 @@ Checkable is_checkable_without_model(const Capture& capture, const BatchDefect& 
   if (defect.kind == BatchDefect::Kind::kLoadError) return Checkable::kYes;
   const Capture trace =
       read_sample_request(read_whole(write_sample_request(capture, defect).get())).trace;
-  const auto result = sandbox::ask_child<Checkable>(options.timeout, [&] {
+  const auto result = sandbox::result_of_child<Checkable>(options.timeout, [&] {
     replayer::enter_mode(trace, options);
     const auto plan = scanner::make_plan(trace, defect);
     if (!plan) return Checkable::kNo;
@@ -47,8 +47,8 @@ Checkable is_checkable_without_model(const Capture& capture, const BatchDefect& 
 ScanResult scan_for_defect(const Capture& capture, const Diagnosis& diagnosis,
                            const ScanFlags& flags) {
   const Scope scope = scope_of(diagnosis);
-  if (scope == Scope::kNotOfSamples || !diagnosis.fault) return {End::kNotOfSamples};
-  const BatchDefect& defect = *diagnosis.fault;
+  if (scope == Scope::kNotOfSamples || !diagnosis.defect) return {End::kNotOfSamples};
+  const BatchDefect& defect = *diagnosis.defect;
   const Checkable checkable = is_checkable_without_model(capture, defect, flags.replay);
   if (checkable == Checkable::kNo) return {End::kNeedsModel};
   ScanResult result = scan_job(flags.command, capture, diagnosis);
@@ -65,7 +65,7 @@ int run_scan(const ScanFlags& flags) {
   const Capture capture = open_capture(flags);
   const Diagnosis diagnosis = diagnose_quickly(capture);
   const ScanResult result = scan_for_defect(capture, diagnosis, flags);
-  const BatchDefect* defect = diagnosis.fault ? &*diagnosis.fault : nullptr;
+  const BatchDefect* defect = diagnosis.defect ? &*diagnosis.defect : nullptr;
   if (flags.json) {
     print_json(scan_json(capture, defect, result));
   } else {

@@ -45,7 +45,7 @@ bool has_random_dataset(const Diagnosis& diagnosis) {
 
 // Returns JSON by which the job recognizes the DataLoader: the fields of Python's class `Wanted`.
 std::string wanted_loader(const Capture& capture, const Diagnosis& diagnosis) {
-  const Loader& loader = *loader_of(capture, diagnosis.fault->loader);
+  const Loader& loader = *loader_of(capture, diagnosis.defect->loader);
   const SampleFindings findings =
       diagnosis.findings != nullptr ? *diagnosis.findings : SampleFindings();
   Shape blamed = loader.stream ? Shape() : blamed_samples(diagnosis);
@@ -65,19 +65,21 @@ std::string wanted_loader(const Capture& capture, const Diagnosis& diagnosis) {
                     {"fingerprint", findings.fingerprint}});
 }
 
-ScanResult::Doubt parse_data_mismatch(const std::string& name) {
-  if (name == "other data") return ScanResult::Doubt::kOtherData;
-  return name == "left out" ? ScanResult::Doubt::kLeftOut : ScanResult::Doubt::kUnknownPass;
+ScanResult::InconclusiveReason parse_data_mismatch(const std::string& name) {
+  if (name == "other data") return ScanResult::InconclusiveReason::kOtherData;
+  return name == "left out" ? ScanResult::InconclusiveReason::kLeftOut
+                            : ScanResult::InconclusiveReason::kUnknownPass;
 }
 
 // Serves the connections of one scanned job, and accumulates their results.
 class Scan {
  public:
   Scan(const std::vector<std::string>& command, const Capture& capture, const Diagnosis& diagnosis)
-      : request_(write_sample_request(capture, *diagnosis.fault)),
-        wait_notice_(describe_wait(capture, *loader_of(capture, diagnosis.fault->loader))) {
+      : request_(write_sample_request(capture, *diagnosis.defect)),
+        wait_notice_(describe_wait(capture, *loader_of(capture, diagnosis.defect->loader))) {
     result_.blamed = blamed_samples(diagnosis);
-    if (has_random_dataset(diagnosis)) result_.doubt = ScanResult::Doubt::kRandom;
+    if (has_random_dataset(diagnosis))
+      result_.inconclusive = ScanResult::InconclusiveReason::kRandom;
     const auto name = protocol::random_name();
     listener_ = protocol::listen(name);
     auto variables = variables_to_reach(name);
@@ -101,9 +103,9 @@ class Scan {
       return std::ranges::count(result_.blamed, one.sample.index) > 0;
     };
     // A blamed sample that has the defect again shows that the right data was read.
-    if (result_.doubt != ScanResult::Doubt::kRandom &&
+    if (result_.inconclusive != ScanResult::InconclusiveReason::kRandom &&
         std::ranges::any_of(result_.all.found, is_blamed))
-      result_.doubt = ScanResult::Doubt::kNone;
+      result_.inconclusive = ScanResult::InconclusiveReason::kNone;
     return std::move(result_);
   }
 
@@ -196,8 +198,8 @@ class Scan {
 
   void take_result(const Json& line) {
     if (line.contains("total")) result_.total = line["total"].get<int64_t>();
-    if (line.contains("doubt") && result_.doubt == ScanResult::Doubt::kNone)
-      result_.doubt = parse_data_mismatch(line["doubt"].get<std::string>());
+    if (line.contains("doubt") && result_.inconclusive == ScanResult::InconclusiveReason::kNone)
+      result_.inconclusive = parse_data_mismatch(line["doubt"].get<std::string>());
     if (line.contains("unread"))
       result_.other_loaders.push_back(from_line<Loader>(line["unread"].dump()).value_or(Loader()));
     result_.scanned = line.value("scanned", result_.scanned);

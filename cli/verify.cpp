@@ -3,7 +3,7 @@
 #include "cli/capture_flags.h"
 #include "cli/commands.h"
 #include "cli/progress_bar.h"
-#include "minimizer/compiled_values.h"
+#include "replayer/python_runner/compiled_values.h"
 #include "replayer/report/verify_output.h"
 
 namespace torchrepro::cli {
@@ -27,9 +27,9 @@ int run_verify(const VerifyFlags& flags) {
     bar.show(static_cast<double>(done) / static_cast<double>(ops),
              describe_verify_progress(done, ops));
   };
-  const Verification found =
-      flags.compiled ? minimizer::verify_compiled(capture, flags.replay, python_program(), progress)
-                     : verify(capture, flags.replay, progress);
+  const Verification found = flags.compiled ? python_runner::verify_compiled(
+                                                  capture, flags.replay, python_program(), progress)
+                                            : verify(capture, flags.replay, progress);
   bar.clear();
   if (flags.json) {
     print_json(verification_json(capture, found, flags.replay.mode));

@@ -25,7 +25,7 @@ constexpr std::string_view kFailedAt = "failed_at";        // Nanoseconds since 
 constexpr std::string_view kOpsDropped = "ops_dropped";  // How many ops did not fit in the journal.
 // Present if the job caught the error and continued. The value says how the job ended afterwards,
 // or is "later" if that is unknown.
-constexpr std::string_view kWentOn = "went_on";
+constexpr std::string_view kContinuedAfterError = "went_on";
 // How many consecutive steps GradScaler had skipped at the time of a non-finite event.
 constexpr std::string_view kSkippedSteps = "skipped_steps";
 // The step that was saved in full on request, in a job that did not fail.

@@ -19,7 +19,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleCensus, checked, unchecked, total, reac
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleFindings, kind, samples, reference, described,
                                    reference_layout, by_majority, fingerprint, census, stop_reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BatchDefect, kind, op, tensor, in_output, position, loader,
-                                   batch, named, in_named, reference, reference_layout, used_batch)
+                                   batch, named, values_are_in_named, reference, reference_layout,
+                                   used_batch)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleResponse, loader, findings)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ScannedChunk::Finding, sample, values)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ScannedChunk, found, unchecked, reason)

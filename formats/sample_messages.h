@@ -13,10 +13,10 @@ namespace torchrepro {
 // Describes what is wrong with a batch, so that other samples can be checked for the same defect.
 struct BatchDefect {
   enum class Kind : uint8_t {
-    kBadValue,   // An operand breaks a rule of pytorch/ops/checks.cpp.
-    kNotFinite,  // An op reads or makes a NaN or an inf.
-    kRefused,    // An op rejects the shapes or dtypes of its arguments.
-    kLoadError,  // The DataLoader raised an error while it fetched or collated the samples.
+    kBadValue,       // An operand breaks a rule of pytorch/ops/checks.cpp.
+    kNotFinite,      // An op reads or makes a NaN or an inf.
+    kArgumentError,  // An op rejects the shapes or dtypes of its arguments.
+    kLoadError,      // The DataLoader raised an error while it fetched or collated the samples.
   };
 
   Kind kind = Kind::kBadValue;
@@ -31,19 +31,19 @@ struct BatchDefect {
   uint32_t loader = 0;
   int64_t batch = 0;                 // The batch's number, as in BatchTensor::batch.
   std::vector<int64_t> named;        // The samples that are blamed from the trace alone.
-  bool in_named = false;             // The dataset returned the bad values in the `named` samples.
+  bool values_are_in_named = false;  // The dataset returned the bad values in the `named` samples.
   std::optional<int64_t> reference;  // See SampleFindings.
   std::string reference_layout;
   // For kLoadError, the number of the latest batch that the job has computed with.
   int64_t used_batch = 0;
 
   // Returns whether the defect lies in a tensor's values, and not in a shape, a dtype or loading.
-  [[nodiscard]] bool is_of_values() const { return kind <= Kind::kNotFinite; }
+  [[nodiscard]] bool is_in_values() const { return kind <= Kind::kNotFinite; }
 };
 
 // Asks a process to look for a defect in its samples. `trace` ends at the op of the defect.
 struct SampleRequest {
-  BatchDefect fault;
+  BatchDefect defect;
   Capture trace;
 };
 

@@ -135,7 +135,7 @@ uint64_t place_of_block(const Facts& facts, FrameSource frames) {
 bool read_storage(Recording& recording, const protocol::Request& request, bool devices_live,
                   Bytes& into) {
   const auto storage = recording.unchanged(request.version, devices_live);
-  const auto& strided = request.region;
+  const auto& strided = request.strided;
   if (!storage || std::cmp_greater(strided.end(), storage.nbytes())) return false;
   const std::byte* data = address_of(*storage.unsafeGetStorageImpl());
   into.resize(request.size);

@@ -341,7 +341,7 @@ void Recording::start_batched_copy(uint32_t stream, std::unique_lock<std::mutex>
       use.tracked->in_unrecorded_graph |= !open.added_to_graph;
       use.tracked->async_copy_pending |= use.tensor->is_cpu();
     }
-    journal_.append(Kind::kCaptured, buffer_.start(open.serial).bytes(), Need::kEssential);
+    journal_.append(Kind::kInCudaGraph, buffer_.start(open.serial).bytes(), Need::kEssential);
   } else if (windows_.current() != 0 && journal_.append(Kind::kEnd, buffer_.bytes())) [[likely]] {
     operands_.note_results(op, open, uses, last_old_id);
     losses_.after_op(op, uses, open);

@@ -44,7 +44,9 @@ def tests(*names: str, chosen: str = "", processes: int = 0) -> list[str]:
     """Returns the pytest command for these modules. By default, each module gets a process."""
     spread = ["-n", str(min(processes or len(names), CORES))]
     by_file = [] if processes else ["--dist=loadfile"]
-    files = [str(next(Path("tests").glob(f"*/test_{name}.py"))) for name in names]
+    files = [
+        str(next((Path(__file__).parents[1] / "tests").glob(f"*/test_{name}.py"))) for name in names
+    ]
     return [*PYTEST, *spread, *by_file, "-k", chosen, *files]
 
 
@@ -59,7 +61,9 @@ def commands(on_simulator: bool) -> dict[str, list[str]]:
         "basics": tests("gpu", chosen=BASICS, processes=8),
         "speed": [sys.executable, "tools/bench/run.py", "steps", "--cuda", "--starts", "1", *steps],
         "fallbacks": tests("cpu_fallbacks"),
-        "features": tests("cuda", "device_cost", "checks", "frameworks", "losses", "steps"),
+        "features": tests(
+            "cuda", "device_cost", "checks", "frameworks", "losses", "healthy_losses", "steps"
+        ),
         "inside": tests(*inside, chosen=f"not ({SEARCHES})"),
         "real": tests("real_gpu"),
         "verify": tests("verify", "requested_step", chosen=f"not ({SEARCHES})"),

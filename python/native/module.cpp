@@ -103,8 +103,8 @@ PYBIND11_MODULE(_native, module) {
   module.def("first_non_finite", [](const py::list& tensors) {
     return recorder::first_non_finite(tensors_among(tensors));
   });
-  module.def("in_graph_capture", [](const py::list& tensors) {
-    return recorder::in_graph_capture(tensors_among(tensors));
+  module.def("is_capturing_cuda_graph", [](const py::list& tensors) {
+    return recorder::is_capturing_cuda_graph(tensors_among(tensors));
   });
   module.def("note_nan_guard_stop",
              [](const py::list& tensors, size_t index, const std::string& name) {

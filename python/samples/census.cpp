@@ -43,8 +43,8 @@ void take_census(const CollatedCheck& check, const py::object& batch, const Shap
   send();
 
   SampleRequest request = check.request();
-  request.fault.reference = findings.reference;
-  request.fault.reference_layout = findings.reference_layout;
+  request.defect.reference = findings.reference;
+  request.defect.reference_layout = findings.reference_layout;
   const py::object chunks = batch.attr("chunks")(std::make_unique<ChunkScanner>(
       std::move(request), source, source.attr("batch_size").cast<size_t>()));
   SampleCensus census{.total = chunks.attr("total").cast<std::optional<int64_t>>()};

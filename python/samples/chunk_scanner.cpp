@@ -72,7 +72,7 @@ std::optional<size_t> ChunkScanner::add_reference(std::vector<py::object>& sampl
 bool ChunkScanner::passes(std::vector<py::object> samples) {
   const auto all = first_places(samples.size());
   const auto search = check_.search_in(samples, batch_size_);
-  if (!check_.defect().is_of_values())
+  if (!check_.defect().is_in_values())
     return search.try_beside(all, add_reference(samples)).passes();
   if (!check_.plan()->limit) return search.try_alone(all).passes();
   // Try each sample alone. In a batch of graphs, a bad edge may point into the next graph and so
@@ -84,7 +84,7 @@ scanner::Failing ChunkScanner::find_failing(std::vector<py::object>& samples) {
   const auto all = first_places(samples.size());
   const auto search = check_.search_in(samples, batch_size_);
   if (all.empty()) return {};
-  if (!check_.defect().is_of_values()) return search.find_failing(all, add_reference(samples));
+  if (!check_.defect().is_in_values()) return search.find_failing(all, add_reference(samples));
   if (!check_.plan()->limit) return search.find_failing_alone(all);
   scanner::Failing failing;
   for (const size_t place : all) {
@@ -116,7 +116,7 @@ std::string ChunkScanner::search(const Shape& indices, const std::vector<py::obj
     }
   }
   const auto failing = find_failing(samples);
-  const bool compares = !check_.defect().is_of_values() && !failing.empty();
+  const bool compares = !check_.defect().is_in_values() && !failing.empty();
   const auto layouts = compares ? layouts_of(samples) : std::vector<scanner::SampleLayout>();
   scanner::Places places;
   for (const auto& [place, result] : failing) places.push_back(place);

@@ -38,7 +38,7 @@ scanner::Search CollatedCheck::search_in(const std::vector<py::object>& samples,
   return {[this, &samples](const scanner::Places& places) { return check(samples, places); },
           {.batch_size = batch_size,
            .needs_all_rows = check_ && check_->plan().needs_all_rows,
-           .needs_company = defect().kind == BatchDefect::Kind::kLoadError && batch_size > 1}};
+           .needs_other_sample = defect().kind == BatchDefect::Kind::kLoadError && batch_size > 1}};
 }
 
 Result CollatedCheck::check(const std::vector<py::object>& samples, const scanner::Places& places) {

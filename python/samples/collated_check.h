@@ -19,7 +19,7 @@ class CollatedCheck {
   ~CollatedCheck() = default;
 
   [[nodiscard]] const SampleRequest& request() const { return request_; }
-  [[nodiscard]] const BatchDefect& defect() const { return request_.fault; }
+  [[nodiscard]] const BatchDefect& defect() const { return request_.defect; }
   [[nodiscard]] const Capture& trace() const { return request_.trace; }
   [[nodiscard]] const pybind11::object& source() const { return source_; }
 

@@ -49,7 +49,7 @@ class Examination {
     }
     if (describe_named()) return check_.is_possible();
     if (count_ == 0 || !check_.is_possible()) return false;
-    if (fetch_all()) defect_.is_of_values() ? find_bad_values() : name_suspects();
+    if (fetch_all()) defect_.is_in_values() ? find_bad_values() : name_suspects();
     send();
     return !response_.findings.samples.empty();
   }
@@ -69,11 +69,11 @@ class Examination {
   // own.
   bool describe_named() {
     auto& described = response_.findings.described;
-    bool settled = defect_.in_named && !defect_.named.empty();
+    bool settled = defect_.values_are_in_named && !defect_.named.empty();
     for (const int64_t index : defect_.named) {
       if (described.size() == kMaxDescribed) break;
       auto& sample = described.emplace_back(describe_sample(index, fetched(index)));
-      if (defect_.in_named && sample.error.empty() && check_.is_possible()) {
+      if (defect_.values_are_in_named && sample.error.empty() && check_.is_possible()) {
         const std::vector<py::object> alone = {fetched(index).attr("sample")};
         sample.passed_again =
             check_.search_in(alone, std::max<size_t>(count_, 1)).try_alone({0}).passes();

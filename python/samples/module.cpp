@@ -38,7 +38,7 @@ PYBIND11_MODULE(_samples, module) {
   py::class_<SampleRequest>(module, "SampleRequest")
       .def(py::init([](int file) { return read_sample_request(read_whole(file)); }))
       .def_property_readonly("batch",
-                             [](const SampleRequest& request) { return request.fault.batch; });
+                             [](const SampleRequest& request) { return request.defect.batch; });
   module.def("examine",
              [](const SampleRequest& request, const py::object& batch, int response_file) {
                python::CollatedCheck check(request, batch.attr("source"));

@@ -25,7 +25,7 @@ class SuspectSearch {
  public:
   SuspectSearch(CollatedCheck& check, const py::object& batch, std::vector<py::object> samples)
       : batch_(batch),
-        model_decides_(check.defect().kind == BatchDefect::Kind::kRefused),
+        model_decides_(check.defect().kind == BatchDefect::Kind::kArgumentError),
         count_(samples.size()),
         samples_(std::move(samples)),
         indices_(batch.attr("indices").cast<Shape>()),

@@ -71,7 +71,7 @@ class Guard:
         has_scaler = _native.has_loss_scaler()
         named = [one for one in self.pending if not (has_scaler and one[0] == _LOSS)] + more
         tensors = [_strided_values(tensor) for _, tensor in named]
-        if _native.in_graph_capture(tensors):
+        if _native.is_capturing_cuda_graph(tensors):
             return
         self.pending = []
         index = _native.first_non_finite(tensors)
@@ -92,7 +92,7 @@ class Guard:
         if _native.has_loss_scaler():
             return
         for loss in losses if isinstance(losses, list | tuple) else [losses]:
-            if not isinstance(loss, torch.Tensor) or _native.in_graph_capture([loss]):
+            if not isinstance(loss, torch.Tensor) or _native.is_capturing_cuda_graph([loss]):
                 continue
             if loss.numel() == 1:
                 self.pending.append((_LOSS, loss.detach()))

@@ -59,7 +59,7 @@ bool Scratch::can_batch(c10::Stream stream) {
   const auto on_its_device = [&](const auto& one) { return one.first.device() == stream.device(); };
   if (added && std::ranges::count_if(batch_areas_, on_its_device) <= kBatchAreasOnDevice) {
     try {
-      area->second = allocate_permanent(kMostBatchedBytes, stream.device());
+      area->second = allocate_permanent(kMaxBatchedBytes, stream.device());
     } catch (const c10::Error&) {
       return false;
     }

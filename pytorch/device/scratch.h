@@ -19,8 +19,8 @@ using DeviceBytes = std::span<const std::byte>;
 class Scratch {
  public:
   // The limits of one batched copy. The count is how many inputs one launch of torch's `cat` takes.
-  static constexpr int64_t kMostBatchedBytes = 2 << 20;
-  static constexpr size_t kMostBatchedStorages = 128;
+  static constexpr int64_t kMaxBatchedBytes = 2 << 20;
+  static constexpr size_t kMaxBatchedStorages = 128;
 
   explicit Scratch(int64_t fence_value) : fence_value_(fence_value) {}
 

@@ -12,9 +12,10 @@ constexpr std::string_view kGroupParameter = "process_group";
 
 struct CollectiveOp {
   std::string_view op;
-  std::string_view name;     // The function's name in torch.distributed.
-  std::string_view brought;  // The parameter that holds this rank's tensors, if any.
-  std::string_view agreed;  // The parameter whose element count must be equal on all ranks, if any.
+  std::string_view name;             // The function's name in torch.distributed.
+  std::string_view input_parameter;  // The parameter that holds this rank's tensors, if any.
+  std::string_view
+      same_size_parameter;  // The parameter whose element count must be equal on all ranks, if any.
 };
 
 // Returns the op's row. Returns null for any other op, including a send or a receive.

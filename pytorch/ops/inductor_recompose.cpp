@@ -164,7 +164,7 @@ constexpr std::pair<std::string_view, std::string_view> kSynonyms[] = {
 
 }  // namespace
 
-std::vector<GraphCall> ordinary_calls(const GraphCall& call, const GraphContext& context) {
+std::vector<GraphCall> recompose(const GraphCall& call, const GraphContext& context) {
   for (const auto& [inductor_name, ordinary] : kSynonyms) {
     if (call.op == inductor_name)
       return {{std::string(ordinary), call.positional, call.keywords, call.results}};

@@ -21,7 +21,7 @@ struct GraphContext {
 };
 
 // Returns the calls that replace `call` in the trace. Most calls are returned unchanged.
-std::vector<GraphCall> ordinary_calls(const GraphCall& call, const GraphContext& context);
+std::vector<GraphCall> recompose(const GraphCall& call, const GraphContext& context);
 
 // Returns a call that copies one tensor into another.
 GraphCall copy_call(const View& to, const View& from);

@@ -20,7 +20,7 @@ enum class LossRole : uint8_t {
   kScales,          // Multiplies `argument` by `second`, as a loss scaler does.
   kDivides,         // Divides `argument`, as when a summed loss becomes a mean.
   // Compares values. Selecting by its result keeps the best values, and is no filter for NaNs.
-  kRanks,
+  kCompares,
   // Can drop a NaN that went into `argument`, or into any argument if `argument` is not set.
   kReplaces,
   kUpdatesStatistics,  // Updates the running variance `argument`, unless `second` is false.

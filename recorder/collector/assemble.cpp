@@ -112,7 +112,7 @@ class Assembler {
       read_live_tensors(in);
     } else if (kind == Kind::kLosses) {
       read_losses(in);
-    } else if (kind == Kind::kCaptured) {
+    } else if (kind == Kind::kInCudaGraph) {
       open_ops_.erase(in.get<uint64_t>());
     } else if (kind != Kind::kPiece && kind != Kind::kFence && kind != Kind::kBackup) {
       // Every other event starts with its op's number. The op is unknown if it began in a dropped
@@ -276,25 +276,25 @@ class Assembler {
     const auto storage = decoder_.known_storage(save.version.storage);
     if (!storage) return;
     capture_.storages[*storage].weight |= save.weight;
-    const int64_t size = save.region.size();
-    Snapshot snapshot{save.kind, recorder::view_of(save.region, *storage),
-                      save.gather != 0
-                          ? part_of(batched_copies_[save.gather], save.batched_at, size)
+    const int64_t size = save.strided.size();
+    Snapshot snapshot{save.kind, recorder::view_of(save.strided, *storage),
+                      save.batched_copy != 0
+                          ? part_of(batched_copies_[save.batched_copy], save.batched_at, size)
                           : following_bytes(save.stream, size)};
     if (const auto backup = backups_.find({save.version.storage, save.version.writes});
-        snapshot.bytes.empty() && backup != backups_.end() && size == save.region.run &&
-        save.region.end() <= backup->second.size()) {
-      snapshot.bytes = part_of(backup->second, save.region.begin, size);
+        snapshot.bytes.empty() && backup != backups_.end() && size == save.strided.run &&
+        save.strided.end() <= backup->second.size()) {
+      snapshot.bytes = part_of(backup->second, save.strided.begin, size);
     }
     auto& missing = missing_bytes_[*storage];
     if (!snapshot.bytes.empty()) {
       missing.clear();
     } else if (missing
-                   .emplace(save.version.writes, save.region.begin, save.region.size(),
-                            save.region.end())
+                   .emplace(save.version.writes, save.strided.begin, save.strided.size(),
+                            save.strided.end())
                    .second) {
       if (save.shared) snapshot.kind = SnapshotKind::kUnverified;
-      if (reads_ != nullptr) snapshot.bytes = reads_->add_missing(save.version, save.region);
+      if (reads_ != nullptr) snapshot.bytes = reads_->add_missing(save.version, save.strided);
     } else {
       return;
     }

@@ -75,7 +75,7 @@ const CaptureRequest* request_just_before(const JournalReader& journal, const Fa
       !failure.device_error.empty()) {
     return nullptr;
   }
-  for (const CaptureRequest& request : journal.header().alarms) {
+  for (const CaptureRequest& request : journal.header().capture_requests) {
     const CaptureRequest::State state = request.state;
     if ((state == CaptureRequest::State::kHeld || state == CaptureRequest::State::kRaised) &&
         request.details.was_last)

@@ -207,7 +207,7 @@ void Collector::poll_process(Process& process) {
 }
 
 void Collector::note_not_recorded_reason(const std::string& reason) {
-  if (collection_.refusals.insert(reason).second) listeners_.on_not_recorded(reason);
+  if (collection_.not_recorded_reasons.insert(reason).second) listeners_.on_not_recorded(reason);
 }
 
 void Collector::note_interrupt() {
@@ -221,7 +221,8 @@ void Collector::note_interrupt() {
 
 bool Collector::follows_interrupt(const Process& process) const {
   const auto is_new_failure = [&](const PendingError& error) {
-    return error.kind != PendingError::Kind::kOther && !error.went_on && error.at > interrupted_at_;
+    return error.kind != PendingError::Kind::kOther && !error.continued &&
+           error.at > interrupted_at_;
   };
   const int64_t steps = process.journal->header().steps;
   return interrupted_at_ != 0 && process.gone - interrupted_at_ < kLongestShutdown &&

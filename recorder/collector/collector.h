@@ -13,9 +13,10 @@ namespace torchrepro::collector {
 struct Collection {
   std::vector<std::filesystem::path> captures;
   std::vector<std::filesystem::path> steps;  // Requested steps, which are not listed in `captures`.
-  std::set<std::filesystem::path> told;  // The captures that were passed to Listeners::on_survived.
-  std::vector<std::string> write_errors;  // What could not be written, and why.
-  std::set<std::string> refusals;         // The reasons why processes could not be recorded.
+  std::set<std::filesystem::path>
+      reported;  // The captures that were passed to Listeners::on_survived.
+  std::vector<std::string> write_errors;       // What could not be written, and why.
+  std::set<std::string> not_recorded_reasons;  // The reasons why processes could not be recorded.
   int recorded_processes = 0;
   int failed_before_any_op = 0;
   bool interrupted = false;  // The job has ended because of Ctrl-C.

@@ -34,7 +34,8 @@ bool is_caused_by_another_process(const Failure& failure) {
 }  // namespace
 
 bool Collector::has_capture_request(const Process& process) {
-  return process.journal && std::ranges::any_of(process.journal->header().alarms, is_raised);
+  return process.journal &&
+         std::ranges::any_of(process.journal->header().capture_requests, is_raised);
 }
 
 // Returns whether the failure is only a side effect of stopping the job, or was already captured as
@@ -46,7 +47,7 @@ bool Collector::is_redundant(const Process& process, const Failure& failure) con
                             !is_caused_by_another_process(failure);
   if (has_op_error)
     return hang && hang->pending_error == failure.pending_error->id &&
-           collection_.told.contains(hang->path);
+           collection_.reported.contains(hang->path);
   // Ctrl-C ends one rank before the others, which then lose their connections.
   return hang.has_value() || (follows_interrupt(process) && is_caused_by_another_process(failure));
 }
@@ -116,14 +117,14 @@ void Collector::write_survived_fault(Process& process, bool reports) {
   if (!fault || std::exchange(process.fault_written, true)) return;
   const auto path = write(process, survived_fault(*process.journal, *fault), /*waits=*/false);
   if (!path || !reports) return;
-  collection_.told.insert(*path);
+  collection_.reported.insert(*path);
   listeners_.on_survived({*path}, /*is_repeat=*/false);
 }
 
 std::vector<fs::path> Collector::write_capture_requests(Process& process) {
   std::vector<fs::path> paths;
   process.request_due.reset();
-  for (const auto& request : process.journal->header().alarms) {
+  for (const auto& request : process.journal->header().capture_requests) {
     if (!is_raised(request)) continue;
     try {
       const auto written =
@@ -162,7 +163,7 @@ void Collector::report_capture_requests(const Process& first) {
     is_repeat &= header.group_count > 0 && !reported_before.contains(process.pid);
     if (header.group_count > 0) reported_ranks_.insert(process.pid);
   }
-  collection_.told.insert(paths.begin(), paths.end());
+  collection_.reported.insert(paths.begin(), paths.end());
   if (!paths.empty()) listeners_.on_survived(paths, is_repeat);
 }
 
@@ -176,7 +177,7 @@ std::optional<CaptureWriter::Written> Collector::write_file(
 std::optional<fs::path> Collector::write(Process& process, const Failure& failure, bool waits) {
   // This capture replaces any unreported capture of the same process's hang.
   process.provisional.reset();
-  if (process.hang_capture && !collection_.told.contains(process.hang_capture->path)) {
+  if (process.hang_capture && !collection_.reported.contains(process.hang_capture->path)) {
     std::erase(collection_.captures, process.hang_capture->path);
     ::unlink(process.hang_capture->path.c_str());
     process.hang_capture.reset();
@@ -196,7 +197,7 @@ std::optional<fs::path> Collector::write(Process& process, const Failure& failur
   if (!written) return std::nullopt;
   collection_.captures.push_back(written->path);
   if (written->capture.facts.contains(facts::kInteractive) && waits) {
-    collection_.told.insert(written->path);
+    collection_.reported.insert(written->path);
     listeners_.on_survived({written->path}, /*is_repeat=*/false);
   } else if (!is_secondary_failure(written->capture)) {
     has_unreported_cause_ = true;

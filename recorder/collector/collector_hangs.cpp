@@ -180,7 +180,7 @@ std::optional<Failure> Collector::find_unresolved_failure(const Process& process
   }
   // The job may have called exit while it was handling an op's error.
   failure.pending_error = find_named_error(journal, failure);
-  if (failure.pending_error && failure.pending_error->went_on) failure.pending_error.reset();
+  if (failure.pending_error && failure.pending_error->continued) failure.pending_error.reset();
   const bool has_stated_reason = failure.state == State::kClean || !failure.causes.empty();
   const auto error = find_error_in_handling(journal);
   if (!failure.pending_error && (has_stated_reason || is_helper(process) || !error))
@@ -274,7 +274,7 @@ void Collector::watch_for_hangs(int64_t now) {
 void Collector::report_new_captures() {
   std::vector<std::filesystem::path> unreported;
   for (const auto& path : collection_.captures) {
-    if (collection_.told.insert(path).second) unreported.push_back(path);
+    if (collection_.reported.insert(path).second) unreported.push_back(path);
   }
   if (!unreported.empty()) listeners_.on_survived(unreported, /*is_repeat=*/false);
 }

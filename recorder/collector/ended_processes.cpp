@@ -27,7 +27,7 @@ bool has_trained(const Ended* ended) { return ended->process.journal->header().s
 
 auto importance(const Ended& ended) {
   const auto errors = ended.process.journal->pending_errors();
-  return std::tuple(std::ranges::count(errors, false, &journal::PendingError::went_on) > 0,
+  return std::tuple(std::ranges::count(errors, false, &journal::PendingError::continued) > 0,
                     has_trained(&ended) && !ended.finished, !errors.empty(), ended.process.gone);
 }
 

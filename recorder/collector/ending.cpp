@@ -59,7 +59,7 @@ void mark_fatal_op(Capture& capture, const Failure& failure) {
   op->ending = Ending::kRaised;
   // Only the order of events links this exit to the error. The fact makes the diagnosis say so.
   if (failure.state == State::kExited && failure.causes.empty() && !failure.blames_pending_error)
-    capture.facts.try_emplace(std::string(facts::kWentOn), reported_by(failure));
+    capture.facts.try_emplace(std::string(facts::kContinuedAfterError), reported_by(failure));
   // An error inside a custom op ends the op that raised it, and then the custom op.
   const auto inner = std::next(op);
   if (operator_of(capture, *op).effect == Effect::kExternal && inner != capture.ops.rend() &&
@@ -97,7 +97,7 @@ void add_ending(Capture& capture, const Failure& failure) {
   put(facts::kDeviceError, failure.device_error);
   put(facts::kFailedAt,
       std::to_string(failure.pending_error ? failure.pending_error->at : failure.at));
-  put(facts::kWentOn, failure.later_ending);
+  put(facts::kContinuedAfterError, failure.later_ending);
   if (failure.ended_first) put(facts::kEndedFirst, "1");
   put(facts::kCrashedThread, failure.crashed_thread);
   if (failure.hang && failure.hang->stalled) put(facts::kStalled, "1");

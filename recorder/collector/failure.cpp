@@ -39,7 +39,7 @@ void find_error_before_silent_exit(const JournalReader& journal, Failure& failur
   for (const auto& error : std::views::reverse(errors)) {
     // Another thread's error counts only if that thread died of the error, or was seen handling it.
     const bool of_other_thread = failure.thread != 0 && error.thread != failure.thread;
-    if (error.kind != PendingError::Kind::kOp || error.went_on ||
+    if (error.kind != PendingError::Kind::kOp || error.continued ||
         (of_other_thread && error.exception == 0)) {
       continue;
     }
@@ -105,7 +105,7 @@ std::optional<PendingError> find_named_error(const JournalReader& journal, const
   for (const auto& error : journal.pending_errors()) {
     const auto at = find_op_error(failure.causes, text_of(error.message));
     if (!at || *at < deepest ||
-        (error.went_on && !traceback_includes(failure.traceback, journal, error))) {
+        (error.continued && !traceback_includes(failure.traceback, journal, error))) {
       continue;
     }
     found = error;
@@ -117,7 +117,7 @@ std::optional<PendingError> find_named_error(const JournalReader& journal, const
 std::optional<PendingError> find_error_in_handling(const JournalReader& journal) {
   const auto errors = journal.pending_errors();
   const auto found = std::find_if(errors.rbegin(), errors.rend(), [](const PendingError& error) {
-    return error.kind == PendingError::Kind::kOp && !error.went_on && !error.left_handler &&
+    return error.kind == PendingError::Kind::kOp && !error.continued && !error.left_handler &&
            (error.thread == journal::kMainThread || error.checks_operand);
   });
   return found != errors.rend() ? std::optional(*found) : std::nullopt;

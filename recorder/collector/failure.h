@@ -41,7 +41,7 @@ struct Failure {
   std::optional<journal::PendingError> pending_error;
   // The pending error's op is to blame, although no text of the failure quotes its error.
   bool blames_pending_error = false;
-  // The value of facts::kWentOn. Empty unless the job continued after the error.
+  // The value of facts::kContinuedAfterError. Empty unless the job continued after the error.
   std::string later_ending;
   bool ended_first = false;
   bool follows_fault = false;  // The job caught a device fault earlier, and this is another error.

@@ -36,7 +36,7 @@ std::optional<Collective> describe_collective(const HookedOp& op,
   if (call.group.empty()) return std::nullopt;
 
   std::vector<const at::Tensor*> brought;
-  add_tensors(argument(op.collective->brought), brought);
+  add_tensors(argument(op.collective->input_parameter), brought);
   call.tensors = std::ssize(brought);
   if (!brought.empty()) {
     const auto dtype = dtype_from_code(static_cast<uint8_t>(brought[0]->scalar_type()));
@@ -44,7 +44,7 @@ std::optional<Collective> describe_collective(const HookedOp& op,
     call.sizes = brought[0]->sizes().vec();
   }
   std::vector<const at::Tensor*> agreed;
-  add_tensors(argument(op.collective->agreed), agreed);
+  add_tensors(argument(op.collective->same_size_parameter), agreed);
   if (!agreed.empty()) call.elements = 0;
   for (const auto* tensor : agreed) call.elements += tensor->numel();
   return call;

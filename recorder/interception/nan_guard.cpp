@@ -48,7 +48,7 @@ std::optional<size_t> first_non_finite(const std::vector<at::Tensor>& tensors) {
   return first;
 }
 
-bool in_graph_capture(const std::vector<at::Tensor>& tensors) {
+bool is_capturing_cuda_graph(const std::vector<at::Tensor>& tensors) {
   std::unordered_set<c10::Device> devices;
   for (const auto& tensor : tensors) {
     if (tensor.is_cuda()) devices.insert(tensor.device());

@@ -15,7 +15,7 @@ namespace torchrepro::recorder {
 std::optional<size_t> first_non_finite(const std::vector<at::Tensor>& tensors);
 
 // Returns whether work on any of the tensors would go into a CUDA graph, and so yield no values.
-bool in_graph_capture(const std::vector<at::Tensor>& tensors);
+bool is_capturing_cuda_graph(const std::vector<at::Tensor>& tensors);
 
 // Notes that a step's loss and gradients were found finite, so that earlier steps can be freed.
 void note_finite_step();

@@ -49,7 +49,7 @@ struct Request {
   static constexpr int64_t kSampleRequest = -1;
 
   journal::Version version;
-  journal::StridedBytes region;
+  journal::StridedBytes strided;
   int64_t skip;
   int64_t size;
 };

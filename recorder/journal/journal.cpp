@@ -228,7 +228,7 @@ bool Journal::is_needed(uint32_t segment) const {
     return request.state != journal::CaptureRequest::State::kFree && holds(request.details.events);
   };
   return std::ranges::any_of(header().pending_errors, error_needs) ||
-         std::ranges::any_of(header().alarms, request_needs);
+         std::ranges::any_of(header().capture_requests, request_needs);
 }
 
 void Journal::free(uint32_t segment) {

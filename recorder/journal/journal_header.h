@@ -86,7 +86,7 @@ struct PendingError {
   Kind kind;
   bool checks_operand;  // A bad label or index can make the op fail.
   bool left_handler;    // The thread has since run an op outside any exception handler.
-  bool went_on;         // The thread has since ended a step, or called an op from the same frame.
+  bool continued;       // The thread has since ended a step, or called an op from the same frame.
   std::array<char, 1024> message;
 };
 
@@ -176,7 +176,7 @@ struct alignas(1 << 16) Header {
   FailureTexts failure_texts;
   std::array<PendingError, 8> pending_errors;
   // The last entry is for a requested step, and the other entries are for non-finite events.
-  std::array<CaptureRequest, 6> alarms;
+  std::array<CaptureRequest, 6> capture_requests;
 
   // The collectives of each process group. See CollectiveLog.
   std::atomic<uint32_t> group_count;

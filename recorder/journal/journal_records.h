@@ -46,7 +46,7 @@ enum class Kind : uint32_t {
   kExtremes,     // op, stream, a tensor, count, then the dimensions searched; one piece follows
   kFence,        // Fence
   kBatchedCopy,  // BatchedCopy; its bytes follow in pieces
-  kCaptured,     // op. Replaces kEnd if the op went into a CUDA graph and did not run.
+  kInCudaGraph,  // op. Replaces kEnd if the op went into a CUDA graph and did not run.
   kLive,         // count, then the Live entries. Replaces the previous kLive record.
   kLarge,        // the Record of a body that is larger than a segment, which follows in parts
   kPart,         // bytes
@@ -165,12 +165,12 @@ struct BatchedCopy {
 struct Save {
   uint64_t op;
   Version version;
-  StridedBytes region;
+  StridedBytes strided;
   uint32_t stream;  // The bytes are valid once this stream has completed the copy. 0 for the host.
   SnapshotKind kind;
   bool shared;  // Code that the dispatcher hook cannot see may write to this memory.
   bool weight;
-  uint64_t gather = 0;  // If not 0, the bytes lie in this BatchedCopy, and no pieces follow.
+  uint64_t batched_copy = 0;  // If not 0, the bytes lie in this BatchedCopy, and no pieces follow.
   int64_t batched_at = 0;
 };
 

@@ -20,14 +20,14 @@ int64_t size_of(const Tracked& tracked) { return static_cast<int64_t>(tracked.im
 bool can_be_read_early(const Tracked& tracked, uint32_t stream) {
   return tracked.batched_on == stream && tracked.ready_on == stream && !tracked.is_shared() &&
          tracked.data == address_of(tracked.impl()) && size_of(tracked) > 0 &&
-         size_of(tracked) <= Scratch::kMostBatchedBytes;
+         size_of(tracked) <= Scratch::kMaxBatchedBytes;
 }
 
 }  // namespace
 
 bool BatchedCopier::list(Tracked& tracked, uint32_t stream, bool recurs) {
   const bool listed = tracked.batched_on != 0;
-  if (job_manages_device_memory || size_of(tracked) > Scratch::kMostBatchedBytes ||
+  if (job_manages_device_memory || size_of(tracked) > Scratch::kMaxBatchedBytes ||
       (!listed && members_.size() == kMostMembers))
     return false;
   const uint64_t read_before = std::exchange(tracked.read_in, tracked.window);
@@ -81,8 +81,8 @@ void BatchedCopier::copy_all(uint32_t stream, std::span<const c10::Storage> stor
   for (const auto& storage : storages) {
     Tracked* tracked = table.find(storage.unsafeGetStorageImpl());
     if (tracked == nullptr || !can_be_read_early(*tracked, stream)) continue;
-    if (group.size() == Scratch::kMostBatchedStorages ||
-        size + size_of(*tracked) > Scratch::kMostBatchedBytes) {
+    if (group.size() == Scratch::kMaxBatchedStorages ||
+        size + size_of(*tracked) > Scratch::kMaxBatchedBytes) {
       const bool copied = copy_group(stream, group, std::exchange(first, false));
       group.clear();
       size = 0;

@@ -141,7 +141,7 @@ std::span<const std::byte> Saver::copy_for_reading(uint64_t op, const Use& use, 
   // other buffer may be filled just before its use, by a kernel that the hook cannot see.
   const bool trusted = weights || tracked.updated;
   // Weights get a higher limit, because cuDNN keeps all the weights of an RNN in one storage.
-  const int64_t most = weights ? device::Scratch::kMostBatchedBytes : kSmallStorage;
+  const int64_t most = weights ? device::Scratch::kMaxBatchedBytes : kSmallStorage;
   const bool as_whole =
       is_state && (strided == whole_of(tracked) || whole_of(tracked).size() <= most);
   if (as_whole && trusted && tracked.reproducible.empty()) strided = whole_of(tracked);
@@ -162,7 +162,7 @@ std::span<const std::byte> Saver::copy_for_reading(uint64_t op, const Use& use, 
   if (copies && !on_host) record.stream = queue_.usable_stream(tensor.device());
   copies &= on_host || record.stream != 0;
   if (batched && !copies) {
-    record.gather = tracked.batched.copy_id;
+    record.batched_copy = tracked.batched.copy_id;
     record.batched_at = tracked.batched.at + strided.begin;
     if (!trusted) record.kind = SnapshotKind::kUnverified;
   }
@@ -182,7 +182,7 @@ std::span<const std::byte> Saver::copy_for_reading(uint64_t op, const Use& use, 
     // present bytes.
     if (saved) tracked.saved = strided;
   } else {
-    saved &= record.gather != 0;
+    saved &= record.batched_copy != 0;
   }
   (saved ? totals_.saved : totals_.left_out) += strided.size();
   tracked.inexact |= (!saved && !reproducible) || record.kind == SnapshotKind::kUnverified;

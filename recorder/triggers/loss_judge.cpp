@@ -41,7 +41,7 @@ journal::Loss loss_of(const LossReading& reading) {
 
 // Returns the header's capture requests except the last, which belongs to the StepRequest.
 std::span<journal::CaptureRequest> LossJudge::slots() const {
-  auto& all = journal_.header().alarms;
+  auto& all = journal_.header().capture_requests;
   return {all.data(), all.size() - 1};
 }
 

@@ -217,7 +217,7 @@ void LossWatch::follow_arguments(const HookedOp& op, const std::vector<Use>& use
     if (op.loss.argument.value_or(use.slot) == use.slot) replaced.add(use.tracked->losses);
   }
   if (replaced.empty()) return;
-  open.losses.ranked |= op.loss.role == Role::kRanks;
+  open.losses.ranked |= op.loss.role == Role::kCompares;
   if (op.loss.role == Role::kReplaces && !open.losses.ranked)
     open.replaces_loss = settle_evaluated(replaced, Handling::kReplaced);
   if (op.loss.role == Role::kReadsValue && is_readable(uses[0]))

@@ -83,7 +83,7 @@ bool PendingErrors::follow(Place place, uint64_t exception) {
         remove(error);
         continue;
       }
-      error.went_on |= place.frame != 0 && place.frame == error.frame;
+      error.continued |= place.frame != 0 && place.frame == error.frame;
       error.left_handler |= exception == 0;
       // The exception's identity is cleared, because Python reuses the address of a handled
       // exception.
@@ -94,13 +94,13 @@ bool PendingErrors::follow(Place place, uint64_t exception) {
       }
       is_pending |= error.exception == exception;
     }
-    watching_ |= !error.went_on || !error.left_handler;
+    watching_ |= !error.continued || !error.left_handler;
   }
   return !is_pending;
 }
 
 void PendingErrors::note_step(uint32_t thread) {
-  for (Error& error : entries()) error.went_on |= error.thread == thread;
+  for (Error& error : entries()) error.continued |= error.thread == thread;
 }
 
 bool PendingErrors::any_named_in(const std::string& text) const {
@@ -116,8 +116,8 @@ Error* PendingErrors::least_needed() const {
   for (Error& error : entries()) {
     if (error.id != 0 && error.kind != Kind::kDeviceFault) errors.push_back(&error);
   }
-  if (std::ranges::any_of(errors, &Error::went_on))
-    std::erase_if(errors, [](const Error* error) { return !error->went_on; });
+  if (std::ranges::any_of(errors, &Error::continued))
+    std::erase_if(errors, [](const Error* error) { return !error->continued; });
   std::ranges::sort(errors, {}, &Error::id);
   return errors.empty() ? nullptr : errors[errors.size() > 2 ? 1 : 0];
 }
@@ -127,7 +127,7 @@ void PendingErrors::trim() {
     Error* error = least_needed();
     if (error == nullptr) return;
     const bool alone = std::ranges::count(entries(), 0, &Error::id) + 1 == std::ssize(entries());
-    const int64_t most = alone && !error->went_on
+    const int64_t most = alone && !error->continued
                              ? journal_.capacity() / 2
                              : std::min(kMostHeldBytes, journal_.capacity() / 4);
     if (journal_.held_bytes() <= most && journal_.room(Need::kNormal) > 0) return;

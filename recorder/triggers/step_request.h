@@ -63,7 +63,9 @@ class StepRequest {
     int batches = 0;
   };
 
-  [[nodiscard]] journal::CaptureRequest& slot() const { return journal_.header().alarms.back(); }
+  [[nodiscard]] journal::CaptureRequest& slot() const {
+    return journal_.header().capture_requests.back();
+  }
   void begin_saving(uint64_t first_window);
   void free_slot();
 

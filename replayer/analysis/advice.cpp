@@ -17,9 +17,9 @@ using enum Advice;
 // Chooses the advice for a failure that a CPU replay did not reproduce.
 Advice advice_to_replay_on_gpu(const Capture& capture, const Diagnosis& diagnosis) {
   const JobEnd& job = diagnosis.job;
-  if (diagnosis.alarm) {
+  if (diagnosis.non_finite_event) {
     // A GPU replay cannot help if values were not saved, since it starts from the same snapshots.
-    const auto* inconclusive = diagnosis.replay.doubt();
+    const auto* inconclusive = diagnosis.replay.inconclusive();
     if (uses_only_cpu(capture)) return kNone;
     if (inconclusive == nullptr) return kReplayBlocking;
     return inconclusive->reason == Inconclusive::Reason::kNanNotRepeated ? kRepeatOnGpu : kNone;
@@ -54,13 +54,13 @@ bool follows_compiled_code(const Capture& capture, size_t index) {
 Advice advice_for_job_end(const Capture& capture, const Diagnosis& diagnosis) {
   const JobEnd& job = diagnosis.job;
   if (job.set_up_problem) return kFixSetUp;
-  if (job.refused && capture.end.error == ErrorKind::kMisplacedTensor) return kMoveTensor;
-  if (job.refused && capture.end.error == ErrorKind::kNeedsHostTensor) return kMoveToHost;
+  if (job.is_argument_error && capture.end.error == ErrorKind::kMisplacedTensor) return kMoveTensor;
+  if (job.is_argument_error && capture.end.error == ErrorKind::kNeedsHostTensor) return kMoveToHost;
   const Op* fatal = job.fatal_op ? &capture.ops[*job.fatal_op] : nullptr;
-  if (fatal != nullptr && job.refused) {
+  if (fatal != nullptr && job.is_argument_error) {
     if (non_integer_operand(capture, *fatal)) return kConvertToLong;
     const bool cpu_accepts = diagnosis.mode == Mode::kCpu && diagnosis.replay.passed();
-    return cpu_accepts && !device_of(capture, *fatal).is_cpu() ? kAvoidRefusedCall : kNone;
+    return cpu_accepts && !device_of(capture, *fatal).is_cpu() ? kAvoidRejectedCall : kNone;
   }
   if (diagnosis.replay.failure() == nullptr && !suspect_compiled_runs(capture).empty())
     return kCompareCompiled;
@@ -86,12 +86,12 @@ std::optional<std::pair<std::string_view, DType>> non_integer_operand(const Capt
 
 Advice advice_to_record_again(const Capture& capture, const Diagnosis& diagnosis) {
   using enum Inconclusive::Reason;
-  const auto* inconclusive = diagnosis.replay.doubt();
-  if (!diagnosis.alarm || inconclusive == nullptr ||
+  const auto* inconclusive = diagnosis.replay.inconclusive();
+  if (!diagnosis.non_finite_event || inconclusive == nullptr ||
       (inconclusive->reason != kNonFiniteNotSaved && inconclusive->reason != kNanFromUnsaved)) {
     return kNone;
   }
-  const NonFiniteEvent& event = *diagnosis.alarm;
+  const NonFiniteEvent& event = *diagnosis.non_finite_event;
   const size_t op = inconclusive->op.value_or(event.op);
   if (!is_known_when_all_is_saved(capture, op))
     return follows_compiled_code(capture, op) ? kRecordEagerly : kNone;
@@ -108,12 +108,13 @@ Advice advice_to_record_again(const Capture& capture, const Diagnosis& diagnosis
 }
 
 Advice choose_advice(const Capture& capture, const Diagnosis& diagnosis) {
-  const Failed* failure = diagnosis.birth ? &*diagnosis.birth : diagnosis.replay.failure();
+  const Failed* failure = diagnosis.first_nan ? &*diagnosis.first_nan : diagnosis.replay.failure();
   if (const auto& exhaustion = diagnosis.job.out_of_memory)
     return analysis::advice_for_memory(capture, *exhaustion);
-  if (const auto& event = diagnosis.alarm) {
+  if (const auto& event = diagnosis.non_finite_event) {
     const Advice again = advice_to_record_again(capture, diagnosis);
-    if (again != kNone && event->batch && event->batch->result == BatchCheck::Result::kNotFinite)
+    if (again != kNone && event->batch &&
+        event->batch->result == BatchFiniteness::Result::kNotFinite)
       return kFixBatch;
     if (failure != nullptr ? analysis::follows_from_divergence(capture, event->curve, *failure)
                            : event->curve.diverged) {

@@ -81,7 +81,7 @@ void judge_by_history(const std::vector<RankCall>& calls, CollectiveMismatch& mi
   }
   if (unusual.empty() || unusual.size() == calls.size()) return;
   mismatch.differing = std::move(unusual);
-  mismatch.evidence = Evidence::kHabit;
+  mismatch.evidence = Evidence::kHistory;
 }
 
 void judge_by_majority(CollectiveMismatch& mismatch) {

@@ -22,7 +22,7 @@ struct CollectiveMismatch {
     kNone,
     kAbsent,    // The other ranks waited for these ranks.
     kMinority,  // Most ranks agree with each other.
-    kHabit,     // Only these ranks departed from their own earlier sequence of calls.
+    kHistory,   // Only these ranks departed from their own earlier sequence of calls.
   };
 
   Kind kind = Kind::kNotJoined;

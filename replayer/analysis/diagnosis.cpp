@@ -57,13 +57,14 @@ Diagnosis diagnose_failure(const Capture& capture, const ReplayOptions& options,
   const Failed* failure = diagnosis.replay.failure();
   // After training has diverged, the weights overflow on any sample, so no sample is to blame.
   const bool diverged =
-      failure != nullptr && diagnosis.alarm &&
-      analysis::follows_from_divergence(capture, diagnosis.alarm->curve, *failure);
+      failure != nullptr && diagnosis.non_finite_event &&
+      analysis::follows_from_divergence(capture, diagnosis.non_finite_event->curve, *failure);
   if (failure != nullptr && !diverged) {
     const bool quick = depth == Depth::kDataMovementOnly;
     diagnosis.origin = find_origin(capture, *failure, options, depth);
-    if (diagnosis.alarm && diagnosis.origin.kind == Origin::Kind::kComputed) {
-      if (const auto sample = analysis::only_sample_to_blame(capture, *diagnosis.alarm, *failure))
+    if (diagnosis.non_finite_event && diagnosis.origin.kind == Origin::Kind::kComputed) {
+      if (const auto sample =
+              analysis::only_sample_to_blame(capture, *diagnosis.non_finite_event, *failure))
         diagnosis.origin.samples = std::vector{*sample};
     }
     if (may_come_from_a_kernel(capture, diagnosis.origin)) {
@@ -75,7 +76,7 @@ Diagnosis diagnose_failure(const Capture& capture, const ReplayOptions& options,
     if (diagnosis.recomputation.divergence) {
       diagnosis.origin = {};  // The data that went into the op is not to blame.
     } else {
-      diagnosis.birth = first_nan_behind_bad_element(capture, *failure, options);
+      diagnosis.first_nan = first_nan_behind_bad_element(capture, *failure, options);
     }
   }
   if (!diverged) add_batch_defect(capture, diagnosis);

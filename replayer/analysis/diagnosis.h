@@ -16,15 +16,15 @@ struct Diagnosis {
   Mode mode = Mode::kCpu;
   Replay replay;
   JobEnd job;
-  std::optional<NonFiniteEvent> alarm;
+  std::optional<NonFiniteEvent> non_finite_event;
   // `origin`, `recomputation` and `first_nan` describe the replay's failure, if there is one.
   Origin origin;
   Recomputation recomputation;
   // If the bad element is a NaN or an inf, this names the op that produced it.
-  std::optional<Failed> birth;
+  std::optional<Failed> first_nan;
   Advice advice = Advice::kNone;
   // Says what is wrong with the batch, if the batch's samples may explain the job's failure.
-  std::optional<BatchDefect> fault;
+  std::optional<BatchDefect> defect;
   // Points to the capture's sample findings, if they are about that batch defect.
   const SampleFindings* findings = nullptr;
 };

@@ -85,7 +85,7 @@ class DivergenceSearch {
         }
       }
       for (auto* interpreter : all) {
-        is_needed ? interpreter->step(index) : interpreter->invalidate_outputs(index);
+        is_needed ? interpreter->execute(index) : interpreter->invalidate_outputs(index);
         interpreter->release(index);
       }
     }
@@ -144,15 +144,17 @@ Recomputation compare_in_child(const Capture& capture, const Failed& failure,
   const auto operand = operand_of(capture, failure);
   if (!operand || uses_only_cpu(capture)) return {};
   options.recompute = options.mode != Mode::kCpu;
-  const auto found = sandbox::ask_child<Recomputation>(options.timeout, [&]() -> Recomputation {
-    const auto target = replayer::enter_mode(capture, options);
-    const Result once = target ? recompute_once(capture, *failure.op, *operand) : Result::kUnknown;
-    if (once != Result::kDiverged) return {once};
-    // The search is never destroyed, because freeing the tensors of a dead device may abort the
-    // process.
-    static auto* const comparison = new DivergenceSearch(capture, options, *target);
-    return comparison->run(*failure.op, *operand);
-  });
+  const auto found =
+      sandbox::result_of_child<Recomputation>(options.timeout, [&]() -> Recomputation {
+        const auto target = replayer::enter_mode(capture, options);
+        const Result once =
+            target ? recompute_once(capture, *failure.op, *operand) : Result::kUnknown;
+        if (once != Result::kDiverged) return {once};
+        // The search is never destroyed, because freeing the tensors of a dead device may abort the
+        // process.
+        static auto* const comparison = new DivergenceSearch(capture, options, *target);
+        return comparison->run(*failure.op, *operand);
+      });
   constexpr const char* kResults[] = {"not needed", "unknown", "bad too", "within rounding",
                                       "different"};
   if (!found || found->result > Result::kDiverged) return {Result::kUnknown};

@@ -178,7 +178,7 @@ void FailureFinder::judge_dead_device(const std::string& message, const Call& ca
                                       bool inputs_known) {
   device_dead_ = true;
   if (!call.bad_element && !inputs_known && !repeats_device_error(capture_, message)) {
-    inconclusive_ = {Reason::kFaultOnPlaceholders, {}, first_line(message)};
+    inconclusive_ = {Reason::kDeviceFaultOnPlaceholders, {}, first_line(message)};
     return;
   }
   const auto certainty = inputs_known ? Certainty::kExact : Certainty::kPlaceholder;

@@ -55,8 +55,8 @@ std::vector<PlacedTensor> find_misplaced(const Capture& capture, size_t index) {
 }
 
 // Lists weights last, since a weight is seldom the tensor with the wrong shape or dtype.
-std::vector<MadeTensor> find_rejected_tensors(const Capture& capture, const Op& op) {
-  std::vector<MadeTensor> tensors;
+std::vector<RejectedTensor> find_rejected_tensors(const Capture& capture, const Op& op) {
+  std::vector<RejectedTensor> tensors;
   for (size_t i = 0; i < op.arguments.size(); ++i) {
     const auto& parameter = operator_of(capture, op).parameters[i].name;
     const auto* list = op.arguments[i].as<Value::List>();
@@ -64,7 +64,7 @@ std::vector<MadeTensor> find_rejected_tensors(const Capture& capture, const Op& 
       const auto* view = (list != nullptr ? (*list)[item] : op.arguments[i]).as<View>();
       if (view == nullptr || source_of(capture, capture.storages[view->storage].made_at) == nullptr)
         continue;
-      auto same = std::ranges::find_if(tensors, [&](const MadeTensor& other) {
+      auto same = std::ranges::find_if(tensors, [&](const RejectedTensor& other) {
         return other.view.storage == view->storage && other.view.sizes == view->sizes;
       });
       if (same == tensors.end()) same = tensors.insert(same, {{}, *view});
@@ -72,7 +72,7 @@ std::vector<MadeTensor> find_rejected_tensors(const Capture& capture, const Op& 
                                                  : parameter);
     }
   }
-  std::ranges::stable_partition(tensors, [&](const MadeTensor& tensor) {
+  std::ranges::stable_partition(tensors, [&](const RejectedTensor& tensor) {
     return !capture.storages[tensor.view.storage].weight;
   });
   return tensors;
@@ -120,24 +120,25 @@ JobEnd examine_job_end(const Capture& capture) {
     const Op& op = capture.ops[*end.fatal_op];
     end.error_is_late = op.error_kind == ErrorKind::kDeviceFault && !capture.end.devices_healthy;
     // A custom op may raise for any reason, so its error is not taken for an argument error.
-    end.refused = raised_by_itself(op) && operator_of(capture, op).effect != Effect::kExternal &&
-                  (error == ErrorKind::kOther || wrong_device);
+    end.is_argument_error = raised_by_itself(op) &&
+                            operator_of(capture, op).effect != Effect::kExternal &&
+                            (error == ErrorKind::kOther || wrong_device);
     if (error == ErrorKind::kMisplacedTensor)
       end.misplaced = find_misplaced(capture, *end.fatal_op);
-    if (end.refused && !wrong_device) end.made = find_rejected_tensors(capture, op);
+    if (end.is_argument_error && !wrong_device) end.rejected = find_rejected_tensors(capture, op);
   } else {
-    end.refused = wrong_device;
+    end.is_argument_error = wrong_device;
     const auto traceback = fact(capture, facts::kTraceback);
     end.caught_op = find_last(capture, capture.ops.size(), [&](const Op& op) {
       return op.ending == Ending::kCaught && !op.on_other_thread && !op.error.empty() &&
              traceback.find(first_line(op.error)) != std::string::npos;
     });
   }
-  end.refused &= capture.end.kind != ProcessEnd::Kind::kDeviceFault;
+  end.is_argument_error &= capture.end.kind != ProcessEnd::Kind::kDeviceFault;
 
   bool full = capture.end.kind == ProcessEnd::Kind::kOutOfMemory;
   for (auto& finding : examine(capture.facts)) {
-    if (!finding.fault || end.set_up_problem) continue;
+    if (!finding.is_problem || end.set_up_problem) continue;
     full |= finding.rule == kOutOfMemoryRule;
     end.set_up_problem = std::move(finding);
   }
@@ -147,8 +148,9 @@ JobEnd examine_job_end(const Capture& capture) {
   // An exception in compiled code is recorded on the launch's trace entry, so is_non_op_error
   // excludes it. A device fault in compiled code is ruled out only by a health check of the
   // devices.
-  end.plain = is_non_op_error(capture) && !end.caught_op && !end.set_up_problem &&
-              (end.errors_are_prompt || std::ranges::none_of(capture.operators, is_launch));
+  end.is_non_op_error =
+      is_non_op_error(capture) && !end.caught_op && !end.set_up_problem &&
+      (end.errors_are_prompt || std::ranges::none_of(capture.operators, is_launch));
   return end;
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "formats/trace.h"
-#include "replayer/analysis/capture_contents.h"
 #include "replayer/doctor/rules.h"
 
 // Works out how the job ended from the capture alone, without a replay, so any process may call
@@ -18,7 +17,7 @@ struct PlacedTensor {
 
 // Describes a tensor that was passed to an op with an argument error, and whose allocation site is
 // known. Arguments with the same storage and shape share one entry.
-struct MadeTensor {
+struct RejectedTensor {
   std::vector<std::string> parameters;
   View view;  // The view of the first of those arguments.
 };
@@ -47,13 +46,13 @@ struct JobEnd {
   std::optional<size_t> last_op;    // The last op of the thread that failed.
   std::optional<size_t> caught_op;  // The op whose error the job had caught and was handling.
   bool error_is_late = false;       // The fatal op may only have reported an earlier op's error.
-  bool refused = false;             // A call rejected its arguments, and no device had a fault.
-  bool plain = false;               // No op, device or compiled code is known to be involved.
+  bool is_argument_error = false;   // A call rejected its arguments, and no device had a fault.
+  bool is_non_op_error = false;     // No op, device or compiled code is known to be involved.
   bool errors_are_prompt = false;   // No device can have delayed an op's error.
   // Lists the fatal op's tensors, if the op raised because they were on different devices.
   std::vector<PlacedTensor> misplaced;
   // Lists the fatal op's tensors, if the op rejected their shapes or dtypes.
-  std::vector<MadeTensor> made;
+  std::vector<RejectedTensor> rejected;
   std::optional<MemoryExhaustion> out_of_memory;
   std::optional<Finding> set_up_problem;
 };

@@ -61,14 +61,14 @@ struct Inconclusive {
     kCrashedOnPlaceholders,  // The signal's name.
     kTimedOut,               // The timeout in seconds.
     kOutOfMemory,
-    kError,                // The error that stopped the replay, or kept an op from running.
-    kOperandNotSaved,      // The operand's name.
-    kInputsNotSaved,       // The inputs of the op that raised in the job are unknown.
-    kDifferentError,       // The op's error.
-    kFaultOnPlaceholders,  // The device's error.
-    kNonFiniteNotSaved,    // The tensors that the NaN check reads are unknown.
-    kNanFromUnsaved,       // The NaN or inf, as text.
-    kNanNotRepeated,       // The NaN or inf, as text.
+    kError,                      // The error that stopped the replay, or kept an op from running.
+    kOperandNotSaved,            // The operand's name.
+    kInputsNotSaved,             // The inputs of the op that raised in the job are unknown.
+    kDifferentError,             // The op's error.
+    kDeviceFaultOnPlaceholders,  // The device's error.
+    kNonFiniteNotSaved,          // The tensors that the NaN check reads are unknown.
+    kNanFromUnsaved,             // The NaN or inf, as text.
+    kNanNotRepeated,             // The NaN or inf, as text.
     kNanOlderThanTrace,
     kNanNotTraced,     // The NaN check's message.
     kNotShownByOneOp,  // The failure's message.
@@ -87,14 +87,16 @@ struct Replay {
   Outcome outcome;
   std::string device_type = "cpu";
   int64_t ops_replayed = 0;
-  int64_t ops_on_stand_ins = 0;
+  int64_t ops_on_placeholders = 0;
   int64_t ops_skipped = 0;
 
   [[nodiscard]] const Failed* failure() const { return std::get_if<Failed>(&outcome); }
-  [[nodiscard]] const Inconclusive* doubt() const { return std::get_if<Inconclusive>(&outcome); }
+  [[nodiscard]] const Inconclusive* inconclusive() const {
+    return std::get_if<Inconclusive>(&outcome);
+  }
   [[nodiscard]] bool passed() const { return std::holds_alternative<Passed>(outcome); }
   [[nodiscard]] bool lacks_gpu() const {
-    return doubt() != nullptr && doubt()->reason == Inconclusive::Reason::kNoGpu;
+    return inconclusive() != nullptr && inconclusive()->reason == Inconclusive::Reason::kNoGpu;
   }
 };
 

@@ -31,7 +31,7 @@ enum class Role : uint8_t {
 
 Role role_of(const Capture& capture) {
   using enum ProcessEnd::Kind;
-  if (capture.end.kind == kNonFinite && capture.facts.contains(facts::kWentOn))
+  if (capture.end.kind == kNonFinite && capture.facts.contains(facts::kContinuedAfterError))
     return Role::kContinued;
   if (capture.facts.contains(facts::kRequestedStep)) return Role::kContinued;
   // Helper processes die of broken pipes, and their parent exits, after the process that matters

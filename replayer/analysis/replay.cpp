@@ -47,7 +47,7 @@ void log_result(const Replay& result, Mode mode, Depth depth) {
                                      "every op"};
   debug_log("replayed {} in mode {}: {} ran, {} on placeholder values, {} skipped. {}",
             kDepths[static_cast<size_t>(depth)], name_of(mode), result.ops_replayed,
-            result.ops_on_stand_ins, result.ops_skipped,
+            result.ops_on_placeholders, result.ops_skipped,
             result.failure() != nullptr ? "Failed: " + result.failure()->message
             : result.passed()           ? "Passed"
                                         : "Inconclusive");
@@ -76,7 +76,7 @@ Replay replay(const Capture& capture, const ReplayOptions& options, Depth depth)
   }
   require_ops_of(capture, result);
   result.ops_replayed = progress->replayed;
-  result.ops_on_stand_ins = progress->on_placeholders;
+  result.ops_on_placeholders = progress->on_placeholders;
   result.ops_skipped = progress->skipped;
   log_result(result, options.mode, depth);
   return result;

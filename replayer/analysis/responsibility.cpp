@@ -17,7 +17,7 @@ Responsibility assign_responsibility(const Failed& failure,
     return Responsibility::kPyTorch;
   if (failure.non_finite) return Responsibility::kNonFiniteResult;
   if (is_out_of_memory(failure.error_kind)) return Responsibility::kLackOfMemory;
-  return is_fault_of_torch(failure) ? Responsibility::kPyTorch : Responsibility::kArgumentError;
+  return is_torch_bug(failure) ? Responsibility::kPyTorch : Responsibility::kArgumentError;
 }
 
 }  // namespace torchrepro

@@ -31,7 +31,7 @@ inline void require_ops_of(const Capture& capture, const std::vector<size_t>& op
 }
 
 inline void require_ops_of(const Capture& capture, const Replay& replay) {
-  if (const auto* inconclusive = replay.doubt(); inconclusive != nullptr && inconclusive->op)
+  if (const auto* inconclusive = replay.inconclusive(); inconclusive != nullptr && inconclusive->op)
     require_ops_of(capture, std::vector{*inconclusive->op});
   const Failed* failure = replay.failure();
   if (failure == nullptr) return;

@@ -15,7 +15,7 @@ bool failed(const Diagnosis& mode) { return mode.replay.failure() != nullptr; }
 // inconclusive.
 bool ran_to_end(const Diagnosis& mode) {
   return mode.replay.passed() ||
-         (mode.replay.doubt() != nullptr && mode.replay.doubt()->reached_end);
+         (mode.replay.inconclusive() != nullptr && mode.replay.inconclusive()->reached_end);
 }
 
 struct VerdictEvidence : Modes {
@@ -31,7 +31,7 @@ struct VerdictEvidence : Modes {
 // disproves that. It does not disprove a tensor on the wrong device, because a replay uses one GPU
 // and the failing call need not be an op.
 bool had_argument_error(const VerdictEvidence& e) {
-  if (!e.cpu.job.refused || uses_only_cpu(e.capture)) return false;
+  if (!e.cpu.job.is_argument_error || uses_only_cpu(e.capture)) return false;
   return e.capture.end.error != ErrorKind::kOther || !e.blocking.replay.passed();
 }
 
@@ -50,9 +50,9 @@ constexpr VerdictRow kVerdicts[] = {
     {kWrongKernel, [](const VerdictEvidence& e) { return e.wrong_kernel.has_value(); }},
     {kValueNotRepeated,
      [](const VerdictEvidence& e) { return e.cpu.recomputation.divergence.has_value(); }},
-    {kTorchFaultOnCpu,
+    {kTorchBugOnCpu,
      [](const VerdictEvidence& e) {
-       return failed(e.cpu) && is_fault_of_torch(*e.cpu.replay.failure());
+       return failed(e.cpu) && is_torch_bug(*e.cpu.replay.failure());
      }},
     {kProgramUnlessKernel,
      [](const VerdictEvidence& e) {
@@ -64,7 +64,7 @@ constexpr VerdictRow kVerdicts[] = {
      }},
     {kFailsOnCpu, [](const VerdictEvidence& e) { return failed(e.cpu); }},
     {kSetUp, [](const VerdictEvidence& e) { return e.cpu.job.set_up_problem.has_value(); }},
-    {kRefusedOnDevice, had_argument_error},
+    {kArgumentErrorOnDevice, had_argument_error},
     {kCpuDidNotFinish,
      [](const VerdictEvidence& e) { return e.fails_on_device() && !ran_to_end(e.cpu); }},
     {kAsyncWithCudnn,
@@ -82,7 +82,7 @@ constexpr VerdictRow kVerdicts[] = {
      [](const VerdictEvidence& e) {
        return e.had_device_fault() && count_accelerators(e.capture) > 1;
      }},
-    {kFaultNotRepeated, [](const VerdictEvidence& e) { return e.had_device_fault(); }},
+    {kDeviceFaultNotRepeated, [](const VerdictEvidence& e) { return e.had_device_fault(); }},
 };
 
 // Returns the diagnosis whose bad value may have come from a wrong kernel, or null.
@@ -120,7 +120,7 @@ Verdict choose_verdict(const Capture& capture, const Modes& modes) {
   return kNoFailure;
 }
 
-bool is_fault_of_torch(const Failed& failure) {
+bool is_torch_bug(const Failed& failure) {
   if (failure.bad_element || failure.non_finite) return false;
   return failure.may_crash || failure.error_kind == ErrorKind::kDeviceFault ||
          failure.error_kind == ErrorKind::kInternalAssert;

@@ -15,10 +15,10 @@ struct CompiledTrial {
   enum class Result : uint8_t {
     kFailsAsInJob,  // The ops fail as in the job when compiled, and pass when not compiled.
     kPasses,
-    kCannotTell,
+    kInconclusive,
   };
 
-  Result result = Result::kCannotTell;
+  Result result = Result::kInconclusive;
   std::string detail;  // The error, or the reason why the trial is inconclusive.
 };
 
@@ -45,12 +45,12 @@ enum class Verdict : uint8_t {
   kOnlyWhenCompiled,
   kWrongKernel,
   kValueNotRepeated,  // The job's value differs from the CPU's, and no device repeated it.
-  kTorchFaultOnCpu,
+  kTorchBugOnCpu,
   kProgramUnlessKernel,  // The bad value could not be computed again.
   kProgramByRounding,
   kFailsOnCpu,
   kSetUp,
-  kRefusedOnDevice,
+  kArgumentErrorOnDevice,
   kCpuDidNotFinish,
   kAsyncWithCudnn,
   kCudnn,
@@ -59,7 +59,7 @@ enum class Verdict : uint8_t {
   kCompiledNotRepeated,
   kNoGpuReplay,
   kSeveralDevices,
-  kFaultNotRepeated,
+  kDeviceFaultNotRepeated,
   kNoFailure,
 };
 
@@ -70,7 +70,7 @@ Verdict choose_verdict(const Capture& capture, const Modes& modes);
 // Returns true if the failure is a crash, an internal assertion or a device fault that no bad value
 // explains. Any other failure is the op's correct response to the arguments that the program gave
 // it.
-bool is_fault_of_torch(const Failed& failure);
+bool is_torch_bug(const Failed& failure);
 
 size_t count_accelerators(const Capture& capture);
 

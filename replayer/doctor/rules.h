@@ -15,7 +15,7 @@ constexpr const char* kOutOfMemoryRule = "out_of_memory";
 
 struct Finding {
   std::string rule;
-  bool fault = false;  // True for a set-up problem, and false for a harmless note.
+  bool is_problem = false;  // True for a set-up problem, and false for a harmless note.
   std::string text;
   // Tells the user what to do. It is empty for a note.
   std::string next;

@@ -41,7 +41,7 @@ std::vector<Certainty> estimate_here(const Capture& capture) {
 }  // namespace
 
 std::vector<Certainty> estimate_certainty(const Capture& capture, const ReplayOptions& options) {
-  const auto found = sandbox::ask_child<std::vector<Certainty>>(options.timeout, [&] {
+  const auto found = sandbox::result_of_child<std::vector<Certainty>>(options.timeout, [&] {
     sandbox::confine(sandbox::Rights::kArithmetic, options.memory);
     return estimate_here(capture);
   });

@@ -54,7 +54,7 @@ Interpreter::Interpreter(const Capture& capture, const ReplayOptions& options, D
 void Interpreter::run() {
   for (size_t index = 0; index < capture_.ops.size(); ++index) {
     load(index);
-    step(index);
+    execute(index);
     // Freeing the tensors of a device that has faulted may abort the process.
     if (observer_.is_done()) return;
     release(index);
@@ -65,7 +65,7 @@ void Interpreter::run_up_to(size_t last, Weights weights) {
   const auto needed = ancestry_of(capture_, last, weights);
   for (size_t index = 0; index < last; ++index) {
     load(index);
-    std::ranges::binary_search(needed, index) ? step(index) : invalidate_outputs(index);
+    std::ranges::binary_search(needed, index) ? execute(index) : invalidate_outputs(index);
     release(index);
   }
   load(last);
@@ -120,7 +120,7 @@ void Interpreter::skip(const Call& call, Skip why, const std::string& detail) {
   observer_.skipped(call, why, detail);
 }
 
-void Interpreter::step(size_t index) {
+void Interpreter::execute(size_t index) {
   assert_that(is_current(index), "an op is executed before the next op is loaded");
   assert_that(index >= first_executable_, "an op is executed at most once, before its release");
   first_executable_ = index + 1;

@@ -43,7 +43,7 @@ class Interpreter {
   // restore the op's snapshots. Then call `execute` to run the op, or `invalidate_outputs` to leave
   // it out. Finally call `release`, unless the op's tensors are still needed.
   void load(size_t index);
-  void step(size_t index);
+  void execute(size_t index);
   void invalidate_outputs(size_t index);
   void release(size_t index);
 

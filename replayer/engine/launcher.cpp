@@ -89,7 +89,7 @@ c10::Stack Launcher::launch(const Op& op, bool seeded) {
     stack = fallback->run({handle.schema(), stack});
   } else {
     const bool moved_to_cpu = device.is_cpu() && !same_device_type(op);
-    if (moved_to_cpu) ops::cpu_fallbacks::adapt(handle.schema(), stack);
+    if (moved_to_cpu) ops::cpu_fallbacks::adapt_cuda_arguments(handle.schema(), stack);
     try {
       call(handle, stack, device);
     } catch (const c10::Error&) {

@@ -35,11 +35,6 @@ std::string without_generated_names(const std::string& line) {
   return std::regex_replace(line.substr(0, 1000), in_kernel, "$1");
 }
 
-std::string without_digits(std::string text) {
-  std::erase_if(text, [](char letter) { return letter >= '0' && letter <= '9'; });
-  return text;
-}
-
 std::string error_of_job(const Capture& capture) {
   std::string error = fact(capture, facts::kUncaught);
   for (const Op& op : capture.ops) {
@@ -97,9 +92,9 @@ CompiledTrial CompileTrial::interpret_output(const std::string& printed) const {
   if (printed.empty()) return {Result::kPasses};
   const size_t passed = printed.find(kPassesEagerly);
   if (passed == std::string::npos)
-    return {Result::kCannotTell, "its ops fail without torch.compile too: " + last_line(printed)};
+    return {Result::kInconclusive, "its ops fail without torch.compile too: " + last_line(printed)};
   const bool was_device_fault = capture_.end.kind == ProcessEnd::Kind::kDeviceFault;
-  const auto wanted = without_digits(error_);
+  const auto wanted = without_numbers(error_);
   std::string other_error = last_line(printed);
   std::istringstream lines(printed.substr(passed));
   for (std::string line; std::getline(lines, line);) {
@@ -107,19 +102,19 @@ CompiledTrial CompileTrial::interpret_output(const std::string& printed) const {
     // Report the script's line, because the job may have added private text to its error.
     if (was_device_fault
             ? is_error_of_kind(line, ErrorKind::kDeviceFault)
-            : !wanted.empty() && without_digits(error).find(wanted) != std::string::npos) {
+            : !wanted.empty() && without_numbers(error).find(wanted) != std::string::npos) {
       return {Result::kFailsAsInJob, error};
     }
     if (!line.starts_with(' ') && line.find("Error: ") != std::string::npos) other_error = line;
   }
-  return {Result::kCannotTell,
+  return {Result::kInconclusive,
           "torch.compile fails here in a way that it did not in the job: " + other_error};
 }
 
 CompiledTrial CompileTrial::run(const ScriptCase& ops, const ReplayOptions& options) const {
   const auto script = python_script(ops, Spelling::kExact);
   const auto printed = PythonProcess(python_, script, ops, options.memory).wait(options.timeout);
-  if (!printed) return {Result::kCannotTell, "it was stopped before it ended"};
+  if (!printed) return {Result::kInconclusive, "it was stopped before it ended"};
   return interpret_output(*printed);
 }
 
@@ -133,12 +128,12 @@ std::optional<CompileTrial::Found> CompileTrial::find(const ReplayOptions& optio
     if (ops && ops->device_type != "cpu" && !has_gpu) return std::nullopt;
     const auto trial =
         ops ? run(*ops, options)
-            : CompiledTrial{Result::kCannotTell, "its ops could not be cut out of the step"};
+            : CompiledTrial{Result::kInconclusive, "its ops could not be cut out of the step"};
     if (trial.result == Result::kFailsAsInJob) {
       ops->failure = {.op = ops->capture.ops.size() - 1, .message = trial.detail};
       return Found{trial, std::move(ops)};
     }
-    if (!found || trial.result == Result::kCannotTell) found = {trial};
+    if (!found || trial.result == Result::kInconclusive) found = {trial};
   }
   return found;
 }

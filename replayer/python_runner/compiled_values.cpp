@@ -24,7 +24,7 @@ using analysis::Output;
 using Reason = Inconclusive::Reason;
 
 Verification cannot_tell(std::string why) {
-  return {.doubt = Inconclusive{Reason::kError, {}, std::move(why)}};
+  return {.inconclusive = Inconclusive{Reason::kError, {}, std::move(why)}};
 }
 
 // Runs the ops one by one on the CPU, and returns their outputs. Unless `all_results` is set, it
@@ -84,7 +84,7 @@ Verification compare_in_this_process(const Capture& ops, bool all_results, bool 
       found.note_near_miss(*difference);
     }
   } else {
-    found.unjudged.at(static_cast<size_t>(std::get<SkipReason>(comparison))) = count;
+    found.skip_counts.at(static_cast<size_t>(std::get<SkipReason>(comparison))) = count;
   }
   return found;
 }
@@ -137,7 +137,7 @@ class Trials {
 
 Verification compare_compiled(const Capture& ops, const ReplayOptions& options,
                               const std::string& python, bool all_results) {
-  const auto outputs = sandbox::ask_child<std::vector<OutputId>>(options.timeout, [&] {
+  const auto outputs = sandbox::result_of_child<std::vector<OutputId>>(options.timeout, [&] {
     replayer::enter_mode(ops, options);
     std::vector<OutputId> ids;
     for (const Output& output : eager_outputs(ops, all_results)) ids.push_back(output.id);
@@ -155,7 +155,7 @@ Verification compare_compiled(const Capture& ops, const ReplayOptions& options,
   if (!printed->empty())
     return cannot_tell("the compiled ops do not run here: " + last_line(*printed));
 
-  auto found = sandbox::ask_child<Verification>(options.timeout, [&] {
+  auto found = sandbox::result_of_child<Verification>(options.timeout, [&] {
                  replayer::enter_mode(ops, options);
                  ::lseek(results.get(), 0, SEEK_SET);
                  return compare_in_this_process(ops, all_results, compiled.device_type != "cpu",
@@ -182,7 +182,7 @@ Verification verify_compiled(const Capture& capture, const ReplayOptions& asked,
       const SkipReason why = op.random                       ? SkipReason::kRandom
                              : !may_be_compiled(capture, op) ? SkipReason::kNotRun
                                                              : SkipReason::kInputsUnknown;
-      ++all.unjudged.at(static_cast<size_t>(why));
+      ++all.skip_counts.at(static_cast<size_t>(why));
     }
   }
   const Trials trials(capture, options, python);
@@ -193,14 +193,15 @@ Verification verify_compiled(const Capture& capture, const ReplayOptions& asked,
     if (count == 0) continue;
     if (on_progress) on_progress(ops.front());
     Verification found = trials.run(ops);
-    if (found.doubt) {
-      last_inconclusive = found.doubt;
-      found.unjudged.at(static_cast<size_t>(SkipReason::kNotRun)) = count;
+    if (found.inconclusive) {
+      last_inconclusive = found.inconclusive;
+      found.skip_counts.at(static_cast<size_t>(SkipReason::kNotRun)) = count;
     } else {
       all.device_type = found.device_type;
     }
     all.checked += found.checked;
-    std::ranges::transform(all.unjudged, found.unjudged, all.unjudged.begin(), std::plus<>());
+    std::ranges::transform(all.skip_counts, found.skip_counts, all.skip_counts.begin(),
+                           std::plus<>());
     for (const Difference& miss : found.near_misses) all.note_near_miss(miss);
     if (!found.wrong) continue;
     found = trials.narrow(std::move(found));
@@ -208,7 +209,7 @@ Verification verify_compiled(const Capture& capture, const ReplayOptions& asked,
     all.compiled_ops = found.compiled_ops;
     return all;
   }
-  all.doubt = std::move(last_inconclusive);
+  all.inconclusive = std::move(last_inconclusive);
   all.gap = analysis::find_coverage_gap(capture, all);
   return all;
 }

@@ -57,7 +57,7 @@ void cut_in_this_process(const Capture& capture, const Subset& ops, const Replay
       interpreter.load(index);
       if (std::ranges::binary_search(ops, index)) cut(index);
       if (index == ops.back()) break;
-      interpreter.step(index);
+      interpreter.execute(index);
       interpreter.release(index);
     }
   }

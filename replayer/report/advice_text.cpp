@@ -29,7 +29,7 @@ std::string_view pattern_of(Advice advice) {
       return "Put the tensors on one device, with .to(device) or device=. A tensor that a module "
              "keeps must be a parameter or a registered buffer to move with it.";
     case kMoveToHost: return "This call needs that tensor on the CPU. Pass it .cpu().";
-    case kAvoidRefusedCall:
+    case kAvoidRejectedCall:
       return "The CPU takes these arguments, and this device does not. Change them as the error "
              "says, or run this op on the CPU.";
     case kReplayBlocking:
@@ -170,7 +170,7 @@ std::string_view pattern_of(Advice advice) {
     case kAddEpsilonInside:
       return "This line's function has no finite slope at that value, as sqrt, a norm or log at 0. "
              "Add a small epsilon inside it: masking its result afterwards does not help.";
-    case kOpenMaskedRow:
+    case kUnmaskRow:
       return "A row is masked out entirely. Leave one position unmasked, drop empty samples, or "
              "mask with torch.finfo(dtype).min.";
     case kDropLongTarget:

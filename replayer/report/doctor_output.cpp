@@ -24,7 +24,7 @@ std::string list_versions(const Facts& known) {
 
 Json finding_json(const Finding& finding) {
   return {{"rule", finding.rule},
-          {"fault", finding.fault},
+          {"fault", finding.is_problem},
           {"text", finding.text},
           {"next", or_null(finding.next)}};
 }
@@ -67,7 +67,7 @@ Finding failed_self_test_finding(const std::string& device) {
 }
 
 bool has_set_up_problem(const std::vector<Finding>& findings) {
-  return std::ranges::any_of(findings, &Finding::fault);
+  return std::ranges::any_of(findings, &Finding::is_problem);
 }
 
 std::string describe_set_up_check(const Facts& known, const std::vector<Finding>& findings) {
@@ -75,7 +75,7 @@ std::string describe_set_up_check(const Facts& known, const std::vector<Finding>
                                                : "no problem was found in the set-up",
                   {{"Set-up", list_versions(known)}}};
   for (const Finding& finding : findings) {
-    block.add(finding.fault ? "Problem" : "Note", finding.text);
+    block.add(finding.is_problem ? "Problem" : "Note", finding.text);
     block.add("Next", finding.next);
   }
   return to_text(block);

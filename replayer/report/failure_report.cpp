@@ -94,13 +94,13 @@ OriginReport report_origin(const Capture& capture, const Diagnosis& diagnosis,
 
 std::optional<FirstNanReport> report_first_nan(const Capture& capture, const Diagnosis& diagnosis,
                                                const Failed& failure) {
-  const Failed& first = diagnosis.birth ? *diagnosis.birth : failure;
+  const Failed& first = diagnosis.first_nan ? *diagnosis.first_nan : failure;
   if (!first.op || !first.non_finite) return std::nullopt;
   return FirstNanReport{.op = summarize_op(capture, *first.op),
                         .source = first.non_finite->source,
                         .message = first.message,
                         .spread_by = summarize_ops(capture, first.non_finite->spread_by),
-                        .is_the_failure = !diagnosis.birth};
+                        .is_the_failure = !diagnosis.first_nan};
 }
 
 FailureReport::InJob how_the_job_reported(const Capture& capture, const JobEnd& job,

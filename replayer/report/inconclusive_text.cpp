@@ -30,7 +30,7 @@ std::string describe_inconclusive(const Capture& capture, const Inconclusive& ou
       return fmt::format("{} raised an error in the job, and its inputs were not saved", op);
     case kDifferentError:
       return fmt::format("{} fails here in a way that it did not in the job: {}", op, detail);
-    case kFaultOnPlaceholders:
+    case kDeviceFaultOnPlaceholders:
       return "the device failed on placeholder values, and not as it did in the job: " + detail;
     case kNonFiniteNotSaved: return "the values that led to the NaN or inf were not saved";
     case kNanFromUnsaved:

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "formats/facts.h"
+#include "replayer/analysis/capture_contents.h"
 #include "replayer/report/report_json.h"
 #include "replayer/report/report_parts.h"
 #include "replayer/report/text_block.h"

@@ -55,7 +55,7 @@ OutOfMemoryReport report_out_of_memory(const Capture& capture, const MemoryExhau
 JobEndReport::Aftermath aftermath_of(const Capture& capture,
                                      const std::optional<NonFiniteEventReport>& event) {
   using enum JobEndReport::Aftermath;
-  const bool continued = !fact(capture, facts::kWentOn).empty();
+  const bool continued = !fact(capture, facts::kContinuedAfterError).empty();
   if (event && !event->stopped_by_guard) return continued ? kContinuedAfterNan : kEndedAfterNan;
   if (!continued) return kNothingToReport;
   if (capture.end.kind == ProcessEnd::Kind::kDeviceFault) return kContinuedWithDeadDevice;
@@ -74,7 +74,7 @@ std::string summarize_job_error(const Capture& capture) {
 std::vector<RejectedTensorReport> report_rejected_tensors(const Capture& capture,
                                                           const JobEnd& job) {
   std::vector<RejectedTensorReport> tensors;
-  for (const MadeTensor& tensor : job.made) {
+  for (const RejectedTensor& tensor : job.rejected) {
     const Storage& storage = capture.storages[tensor.view.storage];
     tensors.push_back({tensor.parameters, tensor.view.dtype, tensor.view.sizes, storage.made_by,
                        user_location(capture, storage.made_at)});
@@ -89,7 +89,7 @@ JobEndReport report_job_end(const Capture& capture, const JobEnd& job,
                       .rank = fact(capture, facts::kRank),
                       .was_stopped = capture.end.kind == ProcessEnd::Kind::kStopped,
                       .aftermath = aftermath_of(capture, event),
-                      .later_ending = fact(capture, facts::kWentOn)};
+                      .later_ending = fact(capture, facts::kContinuedAfterError)};
   add_failing_steps(report, capture);
   add_ops_at_end(report, capture, job);
   for (const PlacedTensor& tensor : job.misplaced) {

@@ -27,8 +27,9 @@ void add_known_samples(SampleList& list, const Capture& capture, const Loss& los
 
 // A NaN that a backward pass or an optimizer produces shows only in the next step's loss. So while
 // the cause is unknown, the previous step's batch is as likely to have caused the NaN.
-SampleList suspects_in_step_before(const Capture& capture, const BatchCheck& batch, int64_t step) {
-  if (batch.samples.empty() || batch.result == BatchCheck::Result::kNotFinite) return {};
+SampleList suspects_in_step_before(const Capture& capture, const BatchFiniteness& batch,
+                                   int64_t step) {
+  if (batch.samples.empty() || batch.result == BatchFiniteness::Result::kNotFinite) return {};
   // The NaN guard found the previous step's gradients finite.
   if (capture.end.error == ErrorKind::kNonFinite) return {};
   SampleList samples;
@@ -41,7 +42,7 @@ SampleList suspects_in_step_before(const Capture& capture, const BatchCheck& bat
 }
 
 NonFiniteEventReport::Batch report_batch(const Capture& capture, const Diagnosis& diagnosis,
-                                         const BatchCheck& check, int64_t step) {
+                                         const BatchFiniteness& check, int64_t step) {
   const auto dataset = report_dataset(loader_of(capture, check.loader));
   NonFiniteEventReport::Batch batch{.result = check.result,
                                     .samples = {dataset, check.samples},
@@ -49,7 +50,7 @@ NonFiniteEventReport::Batch report_batch(const Capture& capture, const Diagnosis
                                     .non_finite_samples = {dataset, check.non_finite_samples}};
   if (const Failed* failure = diagnosis.replay.failure()) {
     batch.may_be_the_cause = failure->op && capture.ops[*failure->op].step == step &&
-                             diagnosis.fault && !diagnosis.origin.samples;
+                             diagnosis.defect && !diagnosis.origin.samples;
   } else {
     batch.may_be_the_cause = true;
     batch.step_before = suspects_in_step_before(capture, check, step);
@@ -72,8 +73,9 @@ NonFiniteEventReport::Jump report_jump(const Capture& capture, const LossCurve& 
 std::string message_of_nan_check(const Capture& capture, const Op& check) {
   const Value* name = find_argument(capture, check, "name");
   const auto* subject = name != nullptr ? name->as<std::string>() : nullptr;
-  return capture.facts.contains(facts::kWentOn) || subject == nullptr ? summarize_job_error(capture)
-                                                                      : *subject + " is not finite";
+  return capture.facts.contains(facts::kContinuedAfterError) || subject == nullptr
+             ? summarize_job_error(capture)
+             : *subject + " is not finite";
 }
 
 }  // namespace
@@ -87,15 +89,15 @@ std::vector<LossReport> report_losses(const Capture& capture) {
 
 std::optional<NonFiniteEventReport> report_non_finite_event(const Capture& capture,
                                                             const Diagnosis& diagnosis) {
-  if (!diagnosis.alarm) return std::nullopt;
-  const NonFiniteEvent& event = *diagnosis.alarm;
+  if (!diagnosis.non_finite_event) return std::nullopt;
+  const NonFiniteEvent& event = *diagnosis.non_finite_event;
   const Op& check = capture.ops[event.op];
   NonFiniteEventReport report{.message = message_of_nan_check(capture, check),
                               .step = check.step,
                               .source = summarize_op(capture, event.op).source,
                               .stopped_by_guard = capture.facts.contains(facts::kWatchesNan) &&
                                                   capture.end.error == ErrorKind::kNonFinite,
-                              .job_continued = capture.facts.contains(facts::kWentOn),
+                              .job_continued = capture.facts.contains(facts::kContinuedAfterError),
                               .skipped_steps = parse_integer(fact(capture, facts::kSkippedSteps)),
                               .diverged = event.curve.diverged};
   if (event.batch) report.batch = report_batch(capture, diagnosis, *event.batch, check.step);

@@ -16,10 +16,10 @@ constexpr size_t kLeastPlotted = 3;
 
 std::string describe_batch_values(const NonFiniteEventReport::Batch& batch) {
   switch (batch.result) {
-    case BatchCheck::Result::kFinite: return "All its values are finite.";
-    case BatchCheck::Result::kNotSaved:
+    case BatchFiniteness::Result::kFinite: return "All its values are finite.";
+    case BatchFiniteness::Result::kNotSaved:
       return "It was not saved whole, so it is not known whether its values are finite.";
-    case BatchCheck::Result::kNotFinite: break;
+    case BatchFiniteness::Result::kNotFinite: break;
   }
   const auto& holders = batch.non_finite_samples;
   return fmt::format("{} holds a NaN or an inf{}.",

@@ -62,7 +62,7 @@ std::string describe_who_differs(const CollectiveMismatch& mismatch) {
     case kNone: break;
     case kAbsent: return ranks + " did not join a collective that the others waited in.";
     case kMinority: return ranks + " called a collective that differs from the other ranks'.";
-    case kHabit:
+    case kHistory:
       return ranks +
              " called a collective that differs from the other ranks', and from its own "
              "earlier steps.";

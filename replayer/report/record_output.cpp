@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "formats/facts.h"
+#include "replayer/analysis/capture_contents.h"
 #include "replayer/report/peers_text.h"
 #include "replayer/report/report_text.h"
 #include "replayer/report/trace_text.h"

@@ -4,6 +4,7 @@
 
 #include "formats/facts.h"
 #include "formats/kernel_launch.h"
+#include "replayer/analysis/capture_contents.h"
 #include "replayer/analysis/samples/batch_defect.h"
 #include "replayer/report/advice_text.h"
 #include "replayer/report/inconclusive_text.h"
@@ -43,16 +44,17 @@ CaptureGaps report_gaps(const Capture& capture, const Report& report) {
 
 bool has_nothing_to_explain(const Diagnosis& diagnosis) {
   // An operand that could not be checked matters only if a device may have hidden its error.
-  return diagnosis.job.plain && diagnosis.replay.failure() == nullptr &&
+  return diagnosis.job.is_non_op_error && diagnosis.replay.failure() == nullptr &&
          (diagnosis.replay.passed() || diagnosis.job.errors_are_prompt);
 }
 
 Report::NoCause why_no_cause_is_named(const Capture& capture, const Diagnosis& diagnosis) {
   using enum Report::NoCause;
   const JobEnd& job = diagnosis.job;
-  if (diagnosis.replay.failure() != nullptr || job.out_of_memory || job.refused || job.caught_op)
+  if (diagnosis.replay.failure() != nullptr || job.out_of_memory || job.is_argument_error ||
+      job.caught_op)
     return kNotApplicable;
-  const auto* outcome = diagnosis.replay.doubt();
+  const auto* outcome = diagnosis.replay.inconclusive();
   if (outcome == nullptr)
     return capture.end.kind == ProcessEnd::Kind::kNonFinite ? kNanNotOnCpu : kOperandsAreValid;
   const bool ran_beside_job = capture.facts.contains(facts::kPeakHostBytes);
@@ -66,7 +68,8 @@ Report::Command choose_next_command(const Capture& capture, const Diagnosis& dia
   const Failed* failure = diagnosis.replay.failure();
   // A non-finite event has been replayed already, and a replay says no more about memory.
   if (failure == nullptr)
-    return diagnosis.alarm || diagnosis.job.out_of_memory ? Command::kNone : Command::kReplay;
+    return diagnosis.non_finite_event || diagnosis.job.out_of_memory ? Command::kNone
+                                                                     : Command::kReplay;
   // No script can repeat a Triton kernel, a collective or an error of the DataLoader.
   const bool can_be_minimized =
       failure->op ? operator_of(capture, capture.ops[*failure->op]).effect != Effect::kExternal
@@ -85,14 +88,14 @@ bool scan_may_help(const Diagnosis& diagnosis) {
 ReplayReport report_replay(const Capture& capture, const Diagnosis& diagnosis) {
   using enum ReplayReport::Result;
   const Replay& replay = diagnosis.replay;
-  const auto* reason = replay.doubt();
+  const auto* reason = replay.inconclusive();
   return {.result = replay.failure() != nullptr ? kFailed
                     : reason != nullptr         ? kInconclusive
                                                 : kPassed,
           .mode = diagnosis.mode,
           .device_type = replay.device_type,
           .ops_replayed = replay.ops_replayed,
-          .ops_on_placeholders = replay.ops_on_stand_ins,
+          .ops_on_placeholders = replay.ops_on_placeholders,
           .ops_skipped = replay.ops_skipped,
           .inconclusive_reason =
               reason != nullptr ? describe_inconclusive(capture, *reason, diagnosis.mode) : "",

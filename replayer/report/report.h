@@ -242,7 +242,7 @@ struct LossReport {
 
 struct NonFiniteEventReport {
   struct Batch {
-    BatchCheck::Result result = BatchCheck::Result::kNotSaved;
+    BatchFiniteness::Result result = BatchFiniteness::Result::kNotSaved;
     SampleList samples;
     std::string non_finite_field;
     SampleList non_finite_samples;

@@ -67,12 +67,13 @@ Json out_of_memory_json(const std::optional<OutOfMemoryReport>& memory) {
 
 Json non_finite_event_json(const NonFiniteEventReport& event) {
   const auto& batch = event.batch;
-  const bool is_checked = batch && batch->result != BatchCheck::Result::kNotSaved;
+  const bool is_checked = batch && batch->result != BatchFiniteness::Result::kNotSaved;
   return with_location(
       {{"step", event.step}}, event.source,
       {{"went_on", event.job_continued},
        {"samples", batch ? null_if_empty(batch->samples.indices) : Json()},
-       {"batch_finite", is_checked ? Json(batch->result == BatchCheck::Result::kFinite) : Json()},
+       {"batch_finite",
+        is_checked ? Json(batch->result == BatchFiniteness::Result::kFinite) : Json()},
        {"non_finite_samples", batch ? null_if_empty(batch->non_finite_samples.indices) : Json()},
        {"skipped_steps", or_null(event.skipped_steps)},
        {"spoiled_statistics", event.corrupted_statistics.has_value()},

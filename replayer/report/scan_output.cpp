@@ -59,7 +59,7 @@ std::string describe_counts(const BatchDefect& defect, const ScanResult& result)
       lines.push_back(fmt::format("and {} more", counts.size() - kMostCounts));
       break;
     }
-    lines.push_back(fmt::format("{}{}: {}", defect.is_of_values() ? "value " : "", printable(value),
+    lines.push_back(fmt::format("{}{}: {}", defect.is_in_values() ? "value " : "", printable(value),
                                 count_of(count, "sample")));
   }
   return fmt::format("{}", fmt::join(lines, "\n"));
@@ -67,8 +67,8 @@ std::string describe_counts(const BatchDefect& defect, const ScanResult& result)
 
 // Says why the scanned data may not be the data that failed, or returns an empty text.
 std::string describe_data_mismatch(const ScanResult& result) {
-  using enum ScanResult::Doubt;
-  switch (result.doubt) {
+  using enum ScanResult::InconclusiveReason;
+  switch (result.inconclusive) {
     case kNone: return "";
     case kOtherData:
       return "the loader's size, or its first and last samples, are not what the failed job had, "
@@ -99,7 +99,7 @@ std::string describe_check(const Capture& capture, const BatchDefect& defect,
   return fmt::format(
       "The {} that reach {}.\nThe ops come from the capture: a change to the model since then is "
       "not seen.",
-      defect.is_of_values() ? "values" : "shapes and dtypes", place);
+      defect.is_in_values() ? "values" : "shapes and dtypes", place);
 }
 
 std::string describe_unread(const Capture& capture, const Loader& loader,
@@ -146,7 +146,7 @@ std::string describe_scan(const Capture& capture, const BatchDefect* defect,
   }
   if (result.end != End::kComplete)
     block.add("Partial", "Not all were read, since " + describe_scan_end(result) + ".");
-  if (result.doubt != ScanResult::Doubt::kNone)
+  if (result.inconclusive != ScanResult::InconclusiveReason::kNone)
     block.add("Unsure", "This does not clear the data: " + describe_data_mismatch(result) + ".");
   block.add("Loader", describe_loader(report_loader(capture, *loader)));
   block.add("Checked", describe_check(capture, *defect, result));

@@ -2,6 +2,7 @@
 
 #include "base/assertion.h"
 #include "formats/facts.h"
+#include "replayer/analysis/capture_contents.h"
 #include "replayer/report/advice_text.h"
 #include "replayer/report/origin_text.h"
 #include "replayer/report/report_parts.h"
@@ -50,7 +51,7 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
               lacks_gpu ? kOnGpu
                         : "Look for an extension that writes to that tensor. If there is none, run "
                           "`torchrepro compare` a few times on the job's own GPU."};
-    case kTorchFaultOnCpu:
+    case kTorchBugOnCpu:
       return {"program",
               "It fails on the CPU too, so CUDA is not the cause. The op crashes or trips an "
               "internal check, which may be a bug in the op itself.",
@@ -70,7 +71,7 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
               "It fails on the CPU too, so the cause is in the program or its data, not in CUDA.",
               "`torchrepro replay` explains the failure."};
     case kSetUp: return {"environment", job.set_up_problem->text, job.set_up_problem->next};
-    case kRefusedOnDevice: {
+    case kArgumentErrorOnDevice: {
       const auto advice = describe_advice(capture, modes.cpu);
       return {"program",
               "The call rejected its arguments, and the device had no error. Only a device shows "
@@ -114,7 +115,7 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
                           count_accelerators(capture)),
               "Train on one device, or try others. Then check peer-to-peer access, and each GPU "
               "with `torchrepro doctor`."};
-    case kFaultNotRepeated:
+    case kDeviceFaultNotRepeated:
       return {"not_reproduced", "It does not fail in any mode.",
               modes.cpu.advice == Advice::kRunSanitizer
                   ? describe_advice(capture, modes.cpu)

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "formats/facts.h"
 #include "replayer/analysis/bad_element_text.h"
+#include "replayer/analysis/capture_contents.h"
 #include "replayer/report/inconclusive_text.h"
 #include "replayer/report/report_json.h"
 #include "replayer/report/text_block.h"
@@ -73,7 +74,7 @@ std::string describe_gap(const Verification& found) {
 }
 
 std::string describe_reason(const Capture& capture, const Verification& found, Mode mode) {
-  if (found.doubt) return describe_inconclusive(capture, *found.doubt, mode);
+  if (found.inconclusive) return describe_inconclusive(capture, *found.inconclusive, mode);
   if (found.checked > 0) return describe_gap(found);
   if (found.skipped() > 0) return "no op could be judged";
   return found.compiled ? "the capture has no compiled code"
@@ -168,9 +169,9 @@ std::string describe_verification(const Capture& capture, const Verification& fo
   if (found.checked > 0)
     block.add("Checked", count_of(found.checked, "op") + ", against float64 on the CPU.");
   std::vector<std::string> skipped;
-  for (size_t i = 0; i < found.unjudged.size(); ++i) {
-    if (found.unjudged[i] > 0)
-      skipped.push_back(fmt::format("{} {}", found.unjudged[i], kSkipReasonNames[i].second));
+  for (size_t i = 0; i < found.skip_counts.size(); ++i) {
+    if (found.skip_counts[i] > 0)
+      skipped.push_back(fmt::format("{} {}", found.skip_counts[i], kSkipReasonNames[i].second));
   }
   if (!skipped.empty())
     block.add("Skipped",
@@ -204,8 +205,8 @@ Json verification_json(const Capture& capture, const Verification& found, Mode m
       failure["compiled_ops"].push_back(operator_of(capture, capture.ops[op]).name);
   }
   Json skipped = Json::object();
-  for (size_t i = 0; i < found.unjudged.size(); ++i)
-    skipped[kSkipReasonNames[i].first] = found.unjudged[i];
+  for (size_t i = 0; i < found.skip_counts.size(); ++i)
+    skipped[kSkipReasonNames[i].first] = found.skip_counts[i];
   Json near_misses = Json::array();
   for (const Difference& miss : found.near_misses)
     near_misses.push_back(difference_json(capture, miss));

@@ -64,7 +64,7 @@ void add_tensors(const c10::IValue& value, std::vector<at::Tensor>& tensors) {
 }  // namespace
 
 BatchCheck::BatchCheck(const SampleRequest& request, Plan plan)
-    : trace_(request.trace), defect_(request.fault), plan_(std::move(plan)) {
+    : trace_(request.trace), defect_(request.defect), plan_(std::move(plan)) {
   if (defect_.kind == BatchDefect::Kind::kBadValue)
     operand_ = ops::checked_operands(trace_, trace_.ops[defect_.op]).at(defect_.tensor);
   // Only the fields that the plan uses are bound, since the other fields would slow down each
@@ -75,7 +75,7 @@ BatchCheck::BatchCheck(const SampleRequest& request, Plan plan)
     for (const auto& size : plan_op.sizes) used[size.node] = true;
   };
   for (const size_t id : plan_.order) use_inputs(plan_.ops[id]);
-  if (defect_.is_of_values()) {
+  if (defect_.is_in_values()) {
     used[plan_.checked] = true;
   } else {
     use_inputs(plan_.ops.back());
@@ -164,7 +164,7 @@ BatchCheck::Tensors BatchCheck::call(const Op& op, const Tensors& inputs, Backen
   };
   auto stack = replayer::build_arguments(found->second.schema(), recorded, op,
                                          {tensor_for, [&](const Device&) { return device; }});
-  if (!defect_.is_of_values() && op.operator_id == trace_.ops[defect_.op].operator_id)
+  if (!defect_.is_in_values() && op.operator_id == trace_.ops[defect_.op].operator_id)
     ops::check_as_python_does(found->second.schema(), stack);
   replayer::call(found->second, stack, device);
   Tensors results;
@@ -283,14 +283,14 @@ Result BatchCheck::check(const Fields& batch) {
     bind(batch);
     for (const size_t id : plan_.order) run(*(running = &plan_.ops[id]));
     running = nullptr;
-    return defect_.is_of_values() ? check_values() : check_arguments();
+    return defect_.is_in_values() ? check_values() : check_arguments();
   } catch (const Unavailable& error) {
     return {Kind::kUnchecked, error.what()};
   } catch (const std::exception& error) {
     // An earlier call of the same operator counts as the same failure. For example, an even shorter
     // audio clip fails in an earlier convolution.
     const bool same_argument_error =
-        !defect_.is_of_values() && running != nullptr && running->sizes.empty() &&
+        !defect_.is_in_values() && running != nullptr && running->sizes.empty() &&
         trace_.ops[running->op].operator_id == trace_.ops[defect_.op].operator_id;
     return {same_argument_error ? Kind::kFails : Kind::kUnchecked, first_line(error.what())};
   }

@@ -32,7 +32,7 @@ class Planner {
   std::optional<Plan> run() && {
     load_constants();
     for (size_t index = 0; index <= defect_.op; ++index) add_op(index);
-    if (!(defect_.is_of_values() ? plan_values() : plan_argument_error())) return std::nullopt;
+    if (!(defect_.is_in_values() ? plan_values() : plan_argument_error())) return std::nullopt;
     return std::move(plan_);
   }
 
@@ -56,7 +56,7 @@ class Planner {
     StorageState& storage = storages_[node.view.storage];
     storage.nodes.push_back(id);
     storage.from_batch |= node.from_batch;
-    const bool gives_sizes = node.from_batch && (node.has_values || !defect_.is_of_values());
+    const bool gives_sizes = node.from_batch && (node.has_values || !defect_.is_in_values());
     for (int64_t dim = 0; gives_sizes && dim < std::ssize(node.view.sizes); ++dim)
       sizes_.try_emplace(node.view.sizes[dim],
                          TakenSize{.node = id, .first_dim = dim, .end_dim = dim + 1});

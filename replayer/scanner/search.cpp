@@ -67,13 +67,13 @@ Failing Search::find_failing_alone(const Places& samples) const {
 
 Result Search::try_beside(const Places& samples, std::optional<size_t> reference) const {
   Places batch = samples;
-  if (reference && options_.needs_company) batch.push_back(*reference);
+  if (reference && options_.needs_other_sample) batch.push_back(*reference);
   while (batch.size() < options_.batch_size)
     batch.push_back(reference.value_or(samples[batch.size() % samples.size()]));
   Result result = trial_(batch);
   if (result.kind != Result::Kind::kUnchecked || !reference) return result;
   // Samples that cannot be collated with the reference can still be given to the model's op.
-  if (!options_.needs_company) return try_beside(samples, std::nullopt);
+  if (!options_.needs_other_sample) return try_beside(samples, std::nullopt);
   // A collator takes its expectations from the first sample, so the type of its error may depend on
   // the order.
   std::ranges::reverse(batch);

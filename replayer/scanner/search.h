@@ -20,7 +20,7 @@ class Search {
     size_t batch_size = 1;
     bool needs_all_rows = false;  // See Plan::needs_all_rows.
     // A sample fails only in a batch with another sample, as with a collator's error.
-    bool needs_company = false;
+    bool needs_other_sample = false;
   };
 
   Search(Trial trial, const Options& options) : trial_(std::move(trial)), options_(options) {}

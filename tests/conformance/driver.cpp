@@ -39,7 +39,7 @@ json compare_results(const Capture& capture) {
                                        : "saved";
       verdicts.push_back({*op.arguments[2].as<int64_t>(), verdict});
     }
-    interpreter.step(index);
+    interpreter.execute(index);
     interpreter.release(index);
   }
   return verdicts;

@@ -98,7 +98,7 @@ int main(int argc, char** argv) try {
   if (options.mode == Mode::kGpu) device::cuda::load_torch_kernels();
   for (const std::filesystem::path path : std::span(argv, argc).subspan(2)) {
     const Capture capture = read_capture(path);
-    const auto counts = sandbox::ask_child<json>(options.timeout, [&] {
+    const auto counts = sandbox::result_of_child<json>(options.timeout, [&] {
       Tally tally(capture, options, replayer::enter_mode(capture, options).value());
       try {
         tally.run();

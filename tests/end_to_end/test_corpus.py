@@ -22,7 +22,7 @@ ADVICE = {
     "generate_multinomial": "A row is masked out entirely",
     "gpt2_pad_token": "resize_token_embeddings",
     "nan_adam_half": "Keep the weights in float32",
-    "nan_input_pixel": "Mend or drop the data",
+    "nan_input_pixel": "Fix or drop the data",
     "nan_log_zero_box": "Keep its argument above 0",
     "nan_masked_softmax": "A row is masked out entirely",
     "nan_sqrt_zero_distance": "Add a small epsilon inside it",

@@ -55,7 +55,7 @@ def test_op_that_only_met_a_dead_gpu_is_not_said_to_have_raised(product, message
     if late:
         product.env["SIMCUDA_BROKEN"] = "cos:1"
     result = product.use("cuda").record_code(CUSTOM_OP_WITH_ITS_OWN_MESSAGE.format(message))
-    assert ("a device reports its faults late" in result.stderr) == late
+    assert ("a device reports its errors late" in result.stderr) == late
     assert ("Raised at" in result.stderr) != late
 
 

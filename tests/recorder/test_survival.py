@@ -202,7 +202,7 @@ def test_process_in_another_pid_namespace_keeps_its_capture(product):
     (product.folder / "job.py").write_text(TRAINING + ending)
     product.env["TORCHREPRO_DEBUG"] = "1"
     result = product.record(*unshare, "python", "job.py", "cpu")
-    with_inner_id = "process 1 has handed over"
+    with_inner_id = "process 1 has sent its journal"
     assert with_inner_id not in result.stderr
     assert re.search(with_inner_id.replace("1", r"\d+"), result.stderr)
     assert product.failure(product.capture())["value"] == 3

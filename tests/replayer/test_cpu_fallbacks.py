@@ -109,7 +109,7 @@ class AgainstMetaKernels(TorchDispatchMode):
             return result
         assert result.shape == expected.shape
         self.results_with_other_strides += result.stride() != expected.stride()
-        stored = torch.ops.forms.as_recorded(result, expected)
+        stored = torch.ops.fallbacks.as_recorded(result, expected)
         torch.testing.assert_close(stored, result.to(expected.dtype), rtol=0, atol=0)
         return stored
 

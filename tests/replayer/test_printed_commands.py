@@ -11,7 +11,7 @@ HERE = Path(__file__).parent
 COMMAND = re.compile(
     r"`((?:torchrepro )?(?:record|replay|compare|scan)\b[^`]*)`|  (torchrepro \w+ .*)"
 )
-NAMES_AN_OP = re.compile(r"^  (Op|Born)  ", re.MULTILINE)
+NAMES_AN_OP = re.compile(r"^  (Op |First NaN) ", re.MULTILINE)
 
 
 def scenario(program, name, device="cpu"):

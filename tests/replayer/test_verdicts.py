@@ -116,7 +116,7 @@ def test_kernel_is_not_blamed_until_a_gpu_repeats_its_wrong_value(product, captu
     product.json("minimize", captures["wrong_argmax"], "-o", "min")
     report = (product.folder / "min" / "report.md").read_text()
     assert "shows only the consequence" in report
-    assert "a fault in the program" not in report
+    assert "a mistake in the program" not in report
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ def test_iterable_dataset_that_changes_between_passes_is_not_described(product, 
 
 def test_sample_that_is_valid_when_fetched_again_is_reported_as_such(product, scenarios):
     assert product.failure(scenarios()["random_label"])["descriptions"][0]["passed_again"]
-    assert "it does not have the fault" in text_of(product, scenarios()["random_label"])
+    assert "it does not have the defect" in text_of(product, scenarios()["random_label"])
     assert not product.failure(scenarios()["texts"])["descriptions"][0]["passed_again"]
 
 

@@ -80,7 +80,7 @@ def test_the_failed_process_finds_the_others(product, scenarios, name):
     others = {"count": 2, "samples": [17, 22], "checked": 24, "total": total, "complete": True}
     assert product.failure(scenarios()[name])["others"] == others
     text = product.run("torchrepro", "replay", scenarios()[name]).stdout
-    assert "2 more of the loader's 24 samples have this fault" in text
+    assert "2 more of the loader's 24 samples have this defect" in text
 
 
 @pytest.mark.parametrize("name", ["random_label", "made_by_the_loop", "iterable_with_workers"])
@@ -93,7 +93,7 @@ def test_count_in_a_large_dataset_says_how_many_samples_were_checked(product):
     others = product.failure(product.capture())["others"]
     assert (others["total"], others["complete"]) == (10**12, False)
     assert others["samples"] == [index for index in (21, 39) if index < others["checked"]]
-    assert f"with this fault in the first {others['checked']} samples of {10**12}" in printed
+    assert f"with this defect in the first {others['checked']} samples of {10**12}" in printed
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -114,7 +114,7 @@ def test_fixed_data_is_clean(product, scenarios):
 @pytest.mark.parametrize("name", ["made_by_the_loop", "packed_with_a_bad_separator"])
 def test_failure_that_no_sample_causes_starts_no_job(product, scenarios, name):
     result = product.scan(scenarios()[name], "touch", "started", exits=125)
-    assert "no fault of single samples" in result["reason"]
+    assert "no defect of single samples" in result["reason"]
     assert not (product.folder / "started").exists()
 
 
@@ -142,7 +142,7 @@ def test_the_printed_command_works_and_the_job_saves_nothing(product, failed_job
     command = re.search(r"Find all +(torchrepro scan .*)", failed_job)[1]
     result = product.run("sh", "-c", command)
     assert result.returncode == 1
-    assert result.stdout.startswith("torchrepro: 3 of 40 samples in Labels have this fault")
+    assert result.stdout.startswith("torchrepro: 3 of 40 samples in Labels have this defect")
     assert "value 9: 3 samples" in result.stdout
     assert "starting" in result.stderr
     assert not (product.folder / "checkpoint").exists()

@@ -113,7 +113,7 @@ for labels in DataLoader([0, 9, 0, 0, 0, 9], batch_size=2):
     text = product.run("torchrepro", "scan", "out", "--", "python", "job.py").stdout
     assert text.startswith("torchrepro: 2 of 6 samples")
     assert "against the bound 5" in text
-    assert "That bound is the capture's" in text
+    assert "That bound comes from the capture" in text
 
 
 def test_trainers_evaluation_is_read_before_any_training(product):

@@ -43,7 +43,7 @@ TEST_CASE("a size mismatch is blamed on the minority, or else on the rank that c
   const Capture usual = rank_with(kTimeout, {4, 4, 4});
   const Capture unusual = rank_with(kTimeout, {4, 4, 5});
   CHECK(judge({unusual, usual, unusual}) == Verdict({{1}, Evidence::kMinority}));
-  CHECK(judge({usual, unusual}) == Verdict({{1}, Evidence::kHabit}));
+  CHECK(judge({usual, unusual}) == Verdict({{1}, Evidence::kHistory}));
   CHECK(judge({rank_with(kTimeout, {4}), rank_with(kTimeout, {5})}) ==
         Verdict({{}, Evidence::kNone}));
 }

@@ -1,10 +1,10 @@
 // Builds traces as a CUDA job would leave them, and replays them on the CPU.
 #include <ATen/core/dispatch/Dispatcher.h>
 
-#include "minimizer/numbers.h"
 #include "pytorch/ops/describe.h"
 #include "replayer/analysis/divergence.h"
 #include "replayer/analysis/replay.h"
+#include "replayer/python_runner/elements.h"
 #include "tests/unit/catch.h"
 
 namespace torchrepro {
@@ -34,7 +34,7 @@ class Trace {
     Value tensor = fresh(dtype, sizes);
     Bytes bytes;
     for (const int value : values) {
-      const Bytes element = minimizer::element_bytes(dtype, value);
+      const Bytes element = python_runner::element_bytes(dtype, value);
       bytes.insert(bytes.end(), element.begin(), element.end());
     }
     pending_.push_back({SnapshotKind::kInput, *tensor.as<View>(), Blob(bytes)});
@@ -59,7 +59,7 @@ class Trace {
   void save_checked_operand(const Value& tensor, int value) {
     const View& view = *tensor.as<View>();
     pending_.push_back(
-        {SnapshotKind::kDerived, view, Blob(minimizer::element_bytes(view.dtype, value))});
+        {SnapshotKind::kDerived, view, Blob(python_runner::element_bytes(view.dtype, value))});
   }
 
   [[nodiscard]] Recomputation::Result recomputed() const {
@@ -270,7 +270,7 @@ TEST_CASE("arguments that the CPU rejects are widened") {
          t.saved(kHalf, {4}),
          {Value::List(3, {true})}});
   CHECK(t.bad_element() == "passed");
-  CHECK(t.replay().ops_on_stand_ins == 0);
+  CHECK(t.replay().ops_on_placeholders == 0);
 }
 
 TEST_CASE("a CPU fallback's result takes the recorded dtype and strides, and needs no reserve") {

@@ -10,7 +10,8 @@ namespace {
 // Returns the names of the rules that fire, with "!" after each that found a set-up problem.
 std::string found(const Facts& facts) {
   std::string rules;
-  for (const auto& finding : examine(facts)) rules += finding.rule + (finding.fault ? "!" : "");
+  for (const auto& finding : examine(facts))
+    rules += finding.rule + (finding.is_problem ? "!" : "");
   return rules;
 }
 

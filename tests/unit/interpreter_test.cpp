@@ -12,13 +12,13 @@ TEST_CASE("driving the interpreter out of order is an internal error") {
   capture.ops.push_back(capture.ops[0]);
   Observer no_observer;
   Interpreter interpreter(capture, {}, Depth::kKnown, c10::kCPU, no_observer);
-  CHECK_THROWS_AS(interpreter.step(0), InternalError);
+  CHECK_THROWS_AS(interpreter.execute(0), InternalError);
   CHECK_THROWS_AS(interpreter.load(1), InternalError);
   interpreter.load(0);
   CHECK_THROWS_AS(interpreter.load(0), InternalError);
   CHECK_THROWS_AS(interpreter.release(1), InternalError);
   interpreter.release(0);
-  CHECK_THROWS_AS(interpreter.step(0), InternalError);
+  CHECK_THROWS_AS(interpreter.execute(0), InternalError);
   interpreter.load(1);
   CHECK_THROWS_AS(interpreter.load(2), InternalError);
 }

@@ -94,7 +94,7 @@ class FakeJob {
   }
 
   void write_captures() {
-    for (CaptureRequest& request : journal_.header().alarms) {
+    for (CaptureRequest& request : journal_.header().capture_requests) {
       if (request.state != CaptureRequest::State::kRaised) continue;
       captures_.push_back(request.details);
       request.state = CaptureRequest::State::kWritten;

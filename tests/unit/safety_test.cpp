@@ -4,10 +4,9 @@
 
 #include <regex>
 
-#include "minimizer/export/exporters.h"
-#include "minimizer/minimize.h"
 #include "pytorch/ops/describe.h"
-#include "replayer/report/job_end_text.h"
+#include "replayer/python_runner/python_script.h"
+#include "replayer/report/inconclusive_text.h"
 #include "tests/unit/captures.h"
 #include "tests/unit/catch.h"
 
@@ -72,7 +71,8 @@ TEST_CASE("what a capture claims of an op does not get it run or exported") {
   CHECK(reason_of(capture) ==
         (claimed == Effect::kCompute ? "aten::from_file is not run in a replay" : ""));
   CHECK_FALSE(std::filesystem::exists(path));
-  const auto script = python_script(Minimized{capture}, minimizer::Spelling::kExact);
+  const auto script = python_runner::python_script(python_runner::ScriptCase{capture},
+                                                   python_runner::Spelling::kExact);
   CHECK(script.find("relu") != std::string::npos);
   CHECK(script.find("from_file") == std::string::npos);
 }

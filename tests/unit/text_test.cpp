@@ -3,8 +3,9 @@
 #include "base/assertion.h"
 #include "base/error.h"
 #include "base/python_source.h"
-#include "minimizer/export/script.h"
 #include "minimizer/public_errors.h"
+#include "replayer/python_runner/local_folders.h"
+#include "replayer/python_runner/script_writer.h"
 #include "tests/unit/catch.h"
 
 namespace torchrepro {
@@ -27,8 +28,8 @@ TEST_CASE("invalid UTF-8 is escaped byte by byte, and the characters around it a
 }
 
 TEST_CASE("text cannot leave a literal or a comment") {
-  CHECK(minimizer::string_literal("a\"\\\n`1") == R"("a\042\134\012\1401")");
-  CHECK(minimizer::comment_text("a\rb\\\nimport os") == "a?b?");
+  CHECK(python_runner::string_literal("a\"\\\n`1") == R"("a\042\134\012\1401")");
+  CHECK(python_runner::comment_text("a\rb\\\nimport os") == "a?b?");
 }
 
 TEST_CASE("sizes are read as people write them") {
@@ -90,7 +91,7 @@ TEST_CASE("of a very long statement, the lines around the wanted one are kept") 
 }
 
 TEST_CASE("an error of torch's loses the folders of this machine") {
-  using minimizer::without_local_folders;
+  using python_runner::without_local_folders;
   CHECK(without_local_folders("at \"/home/ann/my src/a.cpp\":3") == "at \"a.cpp\":3");
   CHECK(without_local_folders("cannot load /tmp/ann's cache/a.so") == "cannot load <path>");
   for (const char* text : {"1/2 of 'input' and/or 'other' is 0.5/2.5", "a / b", "N/A"})

@@ -53,7 +53,7 @@ at::Tensor widened(const at::Tensor& tensor) {
 
 // In CUDA's embedding_bag, the first bag starts at 0 and the last bag runs to the end, whatever the
 // offsets say.
-void adapt(const c10::FunctionSchema& schema, c10::Stack& stack) {
+void adapt_cuda_arguments(const c10::FunctionSchema& schema, c10::Stack& stack) {
   const Arguments in(schema, stack);
   if (!in["include_last_offset"].isBool() || !in["offsets"].isTensor()) return;
   const auto offsets = in.tensor("offsets").clone();

@@ -67,7 +67,7 @@ bool is_dropout(std::string_view parameter);
 
 // Rewrites arguments that CUDA and the CPU interpret differently, so that the CPU kernel does what
 // the CUDA kernel did.
-void adapt(const c10::FunctionSchema& schema, c10::Stack& stack);
+void adapt_cuda_arguments(const c10::FunctionSchema& schema, c10::Stack& stack);
 
 // Runs the op in float32, for a CPU kernel that rejects half precision. The results stay in
 // float32. Returns false, and leaves the stack unchanged, if no argument is in half precision.

@@ -139,7 +139,7 @@ class Expander {
       call.results[index] = new_value(*item);
     }
     std::vector<Value> tensors = call.results;
-    for (const auto& ordinary : ops::ordinary_calls(call, context_for(node))) {
+    for (const auto& ordinary : ops::recompose(call, context_for(node))) {
       auto made = add_call(node, ordinary);
       // Only binding a call shows where a view lies, or which argument the call returns.
       if (ordinary.results.empty() || ordinary.results == call.results) tensors = std::move(made);

@@ -131,7 +131,7 @@ constexpr AdviceRow<NanEvidence> kForNans[] = {
     {kNone, [](const NanEvidence& e) { return e.op.phase == Phase::kOptimizer; }},
 
     // The fix for these rows is in the data, so it does not matter who called the op.
-    {kOpenMaskedRow,
+    {kUnmaskRow,
      [](const NanEvidence& e) {
        return e.hazard == Hazard::kMaskedRow && e.found.made_from == -INFINITY;
      }},

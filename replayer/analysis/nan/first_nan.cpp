@@ -165,7 +165,7 @@ std::optional<Replay> trace_in_child(const Capture& capture, size_t op,
                                      const std::optional<Shape>& position,
                                      const ReplayOptions& options, replayer::Weights weights) {
   using Traced = std::pair<Replay, int64_t>;
-  auto found = sandbox::ask_child<Traced>(options.timeout, [&]() -> std::optional<Traced> {
+  auto found = sandbox::result_of_child<Traced>(options.timeout, [&]() -> std::optional<Traced> {
     const auto target = replayer::enter_mode(capture, options);
     if (!target) return std::nullopt;
     const auto device = c10::DeviceTypeName(target->type(), /*lower_case=*/true);

@@ -57,15 +57,16 @@ std::optional<Bytes> saved_bytes_of(const Capture& capture, const View& view) {
   return std::nullopt;
 }
 
-void check_tensor(const Capture& capture, const BatchTensor& tensor, BatchCheck& check) {
+void check_tensor(const Capture& capture, const BatchTensor& tensor, BatchFiniteness& check) {
   const View& view = tensor.view;
   if (is_discrete(view.dtype) || element_count(view.sizes) == 0) return;
   const auto bytes = saved_bytes_of(capture, view);
   const auto offsets = bytes ? non_finite_offsets(*bytes, view.dtype) : std::nullopt;
-  if (!offsets && check.result == BatchCheck::Result::kFinite)
-    check.result = BatchCheck::Result::kNotSaved;
+  if (!offsets && check.result == BatchFiniteness::Result::kFinite)
+    check.result = BatchFiniteness::Result::kNotSaved;
   if (!offsets || offsets->empty()) return;
-  if (std::exchange(check.result, BatchCheck::Result::kNotFinite) != BatchCheck::Result::kNotFinite)
+  if (std::exchange(check.result, BatchFiniteness::Result::kNotFinite) !=
+      BatchFiniteness::Result::kNotFinite)
     check.field = tensor.field;
   if (tensor.samples.empty() || tensor.edit != BatchTensor::Edit::kNone) return;
   std::set samples(check.non_finite_samples.begin(), check.non_finite_samples.end());
@@ -77,7 +78,7 @@ void check_tensor(const Capture& capture, const BatchTensor& tensor, BatchCheck&
   check.non_finite_samples.assign(samples.begin(), samples.end());
 }
 
-std::optional<BatchCheck> check_batch(const Capture& capture, size_t nan_check) {
+std::optional<BatchFiniteness> check_batch(const Capture& capture, size_t nan_check) {
   std::vector<const BatchTensor*> tensors;
   for (const Op& op : std::span(capture.ops).first(nan_check + 1)) {
     for (const auto& tensor : op.batch) {
@@ -94,7 +95,7 @@ std::optional<BatchCheck> check_batch(const Capture& capture, size_t nan_check) 
       of_loss = tensor;
     }
   }
-  BatchCheck check{BatchCheck::Result::kFinite, of_loss->loader, of_loss->samples};
+  BatchFiniteness check{BatchFiniteness::Result::kFinite, of_loss->loader, of_loss->samples};
   std::erase(check.samples, BatchTensor::kUnknownSample);
   // Only a field's first tensor is checked, since its later tensors are copies.
   std::set<std::string> fields;

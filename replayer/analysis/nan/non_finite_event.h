@@ -19,7 +19,7 @@ struct LossCurve {
 };
 
 // Says whether the batch behind the event already held a NaN or an inf.
-struct BatchCheck {
+struct BatchFiniteness {
   enum class Result : uint8_t { kNotSaved, kFinite, kNotFinite };
 
   Result result = Result::kNotSaved;
@@ -34,7 +34,7 @@ struct BatchCheck {
 struct NonFiniteEvent {
   size_t op = 0;  // The index of the NaN check in the trace.
   LossCurve curve;
-  std::optional<BatchCheck> batch;  // Absent if no DataLoader fed the step.
+  std::optional<BatchFiniteness> batch;  // Absent if no DataLoader fed the step.
   // The index of the NaN check for running statistics, such as BatchNorm's, if those are not
   // finite.
   std::optional<size_t> corrupted_buffer;

@@ -124,7 +124,7 @@ const Inputs& NanPropagation::inputs_of(size_t op) {
   if (seen_[op].met_non_finite && !inputs_.contains(op)) {
     inputs_.clear();
     NanPropagation again(capture_, op, options_, target_, weights_, /*is_repeat=*/true);
-    again.interpreter_.step(op);
+    again.interpreter_.execute(op);
     inputs_ = std::move(again.inputs_);
   }
   return inputs_[op];

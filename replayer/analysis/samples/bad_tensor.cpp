@@ -38,7 +38,7 @@ std::optional<BadTensor> bad_tensor_of(const Capture& capture, const Failed& fai
 
 void replay_to(const BadTensor& bad, replayer::Interpreter& interpreter) {
   interpreter.run_up_to(bad.op);
-  if (bad.is_output) interpreter.step(bad.op);
+  if (bad.is_output) interpreter.execute(bad.op);
 }
 
 }  // namespace torchrepro::analysis

@@ -67,7 +67,7 @@ std::optional<BatchDefect> defect_of_values(const Capture& capture, const Diagno
   }
   defect.named = origin.samples.value_or(Shape());
   if (origin.kind != Origin::Kind::kBatch) return with_batch(capture, std::move(defect));
-  defect.in_named = origin.produced_by == Producer::kDataset;
+  defect.values_are_in_named = origin.produced_by == Producer::kDataset;
   defect.loader = origin.loader;
   defect.batch = origin.batch;
   return defect.loader != 0 ? std::optional(defect) : std::nullopt;
@@ -85,9 +85,9 @@ std::optional<BatchDefect> find_batch_defect(const Capture& capture, const Diagn
   }
   if (failure == nullptr || !failure->op) {
     const JobEnd& job = diagnosis.job;
-    if (failure != nullptr || !job.refused || !job.fatal_op || !job.misplaced.empty())
+    if (failure != nullptr || !job.is_argument_error || !job.fatal_op || !job.misplaced.empty())
       return std::nullopt;
-    return with_batch(capture, {.kind = kRefused, .op = *job.fatal_op});
+    return with_batch(capture, {.kind = kArgumentError, .op = *job.fatal_op});
   }
   const size_t op = *failure->op;
   if (const auto& found = failure->non_finite) {
@@ -102,13 +102,14 @@ std::optional<BatchDefect> find_batch_defect(const Capture& capture, const Diagn
         capture, diagnosis,
         {kBadValue, op, failure->bad_element->operand, false, failure->bad_element->position});
   }
-  return failure->may_crash ? std::nullopt : with_batch(capture, {.kind = kRefused, .op = op});
+  return failure->may_crash ? std::nullopt
+                            : with_batch(capture, {.kind = kArgumentError, .op = op});
 }
 
 }  // namespace
 
 void add_batch_defect(const Capture& capture, Diagnosis& diagnosis) {
-  auto& defect = diagnosis.fault = find_batch_defect(capture, diagnosis);
+  auto& defect = diagnosis.defect = find_batch_defect(capture, diagnosis);
   const SampleFindings& findings = capture.findings;
   if (!defect || findings.loader == 0 || findings.loader != defect->loader) return;
   const bool of_loading = defect->kind == BatchDefect::Kind::kLoadError;
@@ -144,12 +145,12 @@ const Loader* loader_behind(const Capture& capture, const Diagnosis& diagnosis) 
   if (diagnosis.origin.kind == Origin::Kind::kBatch)
     return loader_of(capture, diagnosis.origin.loader);
   const bool names_any = diagnosis.origin.samples || !suspects_of(diagnosis).empty();
-  return diagnosis.fault && names_any ? loader_of(capture, diagnosis.fault->loader) : nullptr;
+  return diagnosis.defect && names_any ? loader_of(capture, diagnosis.defect->loader) : nullptr;
 }
 
 Scope scope_of(const Diagnosis& diagnosis) {
   const Origin& origin = diagnosis.origin;
-  if (!diagnosis.fault || diagnosis.fault->loader == 0) return Scope::kNotOfSamples;
+  if (!diagnosis.defect || diagnosis.defect->loader == 0) return Scope::kNotOfSamples;
   if (const SampleFindings* findings = diagnosis.findings) {
     if (findings->kind >= SampleFindings::Kind::kBadValues) return Scope::kOfSamples;
     if (findings->kind == SampleFindings::Kind::kNotOfSamples) return Scope::kNotOfSamples;

@@ -205,7 +205,7 @@ Origin find_origin(const Capture& capture, const Failed& failure, const ReplayOp
   for (const Depth tried : {Depth::kDataMovementOnly, Depth::kKnown}) {
     if (origin || tried > depth) break;
     const bool last_try = tried == std::min(depth, Depth::kKnown);
-    origin = sandbox::ask_child<Origin>(
+    origin = sandbox::result_of_child<Origin>(
         options.timeout, [&] { return find_here(capture, *bad, on_cpu, tried, last_try); });
   }
   if (!origin) {
@@ -218,7 +218,7 @@ Origin find_origin(const Capture& capture, const Failed& failure, const ReplayOp
   // An optimizer's inputs are sums over the whole batch, so no experiment is made for its ops.
   if (origin->kind == Origin::Kind::kComputed && depth > Depth::kDataMovementOnly &&
       capture.ops[bad->op].phase != Phase::kOptimizer) {
-    origin->samples = sandbox::ask_child<std::vector<int64_t>>(
+    origin->samples = sandbox::result_of_child<std::vector<int64_t>>(
         std::min(options.timeout, kSecondsForReplacingRows), [&] {
           replayer::enter_mode(capture, on_cpu);
           return find_samples_by_replacing_rows(capture, *bad);

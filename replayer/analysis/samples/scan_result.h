@@ -19,7 +19,7 @@ struct ScanResult {
   };
 
   // Says why the scanned data may differ from the data on which the job failed.
-  enum class Doubt : uint8_t {
+  enum class InconclusiveReason : uint8_t {
     kNone,
     // The loader's size, or its first and last samples, differ from those of the failed job.
     kOtherData,
@@ -29,7 +29,7 @@ struct ScanResult {
   };
 
   End end = End::kNotReached;
-  Doubt doubt = Doubt::kNone;
+  InconclusiveReason inconclusive = InconclusiveReason::kNone;
   std::string detail;                 // Says what happened, for kStopped, kNotReached and kUnsafe.
   std::vector<int64_t> blamed;        // The samples that the capture blames.
   std::optional<int64_t> limit;       // The bound for the values, if the model sets one.
@@ -40,8 +40,8 @@ struct ScanResult {
 
   // Returns true if the scan shows that the data on which the job failed is free of the defect.
   [[nodiscard]] bool is_clean() const {
-    return end == End::kComplete && doubt == Doubt::kNone && all.found.empty() &&
-           all.unchecked == 0;
+    return end == End::kComplete && inconclusive == InconclusiveReason::kNone &&
+           all.found.empty() && all.unchecked == 0;
   }
 };
 

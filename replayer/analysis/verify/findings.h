@@ -57,22 +57,22 @@ struct Verification {
   std::vector<size_t> compiled_ops;
   std::vector<Difference> near_misses;  // Sorted with the closest to the tolerance first.
   int64_t checked = 0;
-  std::array<int64_t, 6> unjudged{};  // Counts the skipped ops, indexed by SkipReason.
+  std::array<int64_t, 6> skip_counts{};  // Counts the skipped ops, indexed by SkipReason.
   // Says why the check did not finish, or why it cannot be trusted.
-  std::optional<Inconclusive> doubt;
+  std::optional<Inconclusive> inconclusive;
   std::string device_type = "cpu";
   bool compiled = false;
   std::optional<CoverageGap> gap;
 
   [[nodiscard]] int64_t count_of(SkipReason why) const {
-    return unjudged.at(static_cast<size_t>(why));
+    return skip_counts.at(static_cast<size_t>(why));
   }
   [[nodiscard]] int64_t skipped() const {
     int64_t all = 0;
-    for (const int64_t count : unjudged) all += count;
+    for (const int64_t count : skip_counts) all += count;
     return all;
   }
-  [[nodiscard]] bool passed() const { return !wrong && !doubt && !gap && checked > 0; }
+  [[nodiscard]] bool passed() const { return !wrong && !inconclusive && !gap && checked > 0; }
 
   // Adds the difference to `near_misses` if it is among the closest to its tolerance.
   void note_near_miss(const Difference& difference);

@@ -49,11 +49,12 @@ class Verifier final : public analysis::OpWalk {
   void on_skipped(size_t op, SkipReason why) override {
     debug_log("op {}, {}, is skipped, for reason {}", op,
               operator_of(capture_, capture_.ops[op]).name, static_cast<int>(why));
-    ++found_.unjudged.at(static_cast<size_t>(why));
+    ++found_.skip_counts.at(static_cast<size_t>(why));
   }
 
   void on_new_error(size_t op, const std::string& message) override {
-    if (!found_.doubt) found_.doubt = {Reason::kDifferentError, op, first_line(message)};
+    if (!found_.inconclusive)
+      found_.inconclusive = {Reason::kDifferentError, op, first_line(message)};
   }
 
   const Capture& capture_;
@@ -64,7 +65,7 @@ class Verifier final : public analysis::OpWalk {
 Verification verify_here(const Capture& capture, const ReplayOptions& options,
                          const VerifyProgress& on_progress) {
   const auto target = replayer::enter_mode(capture, options);
-  if (!target) return {.doubt = Inconclusive{Reason::kNoGpu}};
+  if (!target) return {.inconclusive = Inconclusive{Reason::kNoGpu}};
   // The verifier is never destroyed, because freeing the tensors of a dead device may abort the
   // process.
   static auto* const verifier = new Verifier(capture, options, *target, on_progress);
@@ -73,12 +74,12 @@ Verification verify_here(const Capture& capture, const ReplayOptions& options,
   try {
     verifier->run();
   } catch (const c10::Error& error) {
-    found.doubt = {Reason::kError, {}, first_line(device::message_of(error))};
+    found.inconclusive = {Reason::kError, {}, first_line(device::message_of(error))};
   } catch (const std::bad_alloc&) {
-    found.doubt = {Reason::kOutOfMemory};
+    found.inconclusive = {Reason::kOutOfMemory};
   }
-  if (const auto device_error = device::wait(*target); device_error && !found.doubt)
-    found.doubt = {Reason::kError, {}, first_line(*device_error)};
+  if (const auto device_error = device::wait(*target); device_error && !found.inconclusive)
+    found.inconclusive = {Reason::kError, {}, first_line(*device_error)};
   return found;
 }
 
@@ -93,10 +94,11 @@ Verification verify(const Capture& capture, const ReplayOptions& options,
       },
       options.timeout, options.quiet);
   if (const auto* crash = std::get_if<sandbox::Crashed>(&ended))
-    return {.doubt = Inconclusive{Reason::kKilled, {}, signal_name(crash->signal)}};
+    return {.inconclusive = Inconclusive{Reason::kKilled, {}, signal_name(crash->signal)}};
   const auto* result_file = std::get_if<Descriptor>(&ended);
   if (result_file == nullptr)
-    return {.doubt = Inconclusive{Reason::kTimedOut, {}, fmt::format("{:g}", options.timeout)}};
+    return {.inconclusive =
+                Inconclusive{Reason::kTimedOut, {}, fmt::format("{:g}", options.timeout)}};
   auto found = sandbox::receive_result(*result_file).get<Verification>();
   require_ops_of(capture, found);
   found.gap = analysis::find_coverage_gap(capture, found);

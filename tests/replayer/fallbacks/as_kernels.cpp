@@ -27,7 +27,7 @@ at::Tensor as_recorded(const at::Tensor& result, const at::Tensor& recorded) {
   return memory.tensor(view);
 }
 
-TORCH_LIBRARY(forms, library) { library.def("as_recorded", as_recorded); }
+TORCH_LIBRARY(fallbacks, library) { library.def("as_recorded", as_recorded); }
 
 TORCH_LIBRARY_IMPL(aten, CPU, library) {
   for (const auto& fallback : all()) {
