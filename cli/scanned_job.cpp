@@ -198,8 +198,9 @@ class Scan {
 
   void take_result(const Json& line) {
     if (line.contains("total")) result_.total = line["total"].get<int64_t>();
-    if (line.contains("doubt") && result_.inconclusive == ScanResult::InconclusiveReason::kNone)
-      result_.inconclusive = parse_data_mismatch(line["doubt"].get<std::string>());
+    if (line.contains("inconclusive") &&
+        result_.inconclusive == ScanResult::InconclusiveReason::kNone)
+      result_.inconclusive = parse_data_mismatch(line["inconclusive"].get<std::string>());
     if (line.contains("unread"))
       result_.other_loaders.push_back(from_line<Loader>(line["unread"].dump()).value_or(Loader()));
     result_.scanned = line.value("scanned", result_.scanned);

@@ -11,7 +11,8 @@
 //             byte back, and becomes the reader
 // The reader then sends lines with some of these keys:
 //   unread    another Loader of the job, which is not scanned
-//   doubt     "other data", "unknown pass" or "left out": why this may not be the data that failed
+//   inconclusive
+//             why this may not be the data that failed: "other data", "unknown pass" or "left out"
 //   total     how many samples there are, if that is known
 //   scanned   how many samples have been read
 //   chunk     a ScannedChunk. The key `first` must be added to its indices

@@ -86,13 +86,13 @@ def _read(target: Target, scan: _Connection) -> None:
     _report_unread_loaders(source, scan)
     chunks = _dataset_chunks.reader_for_request(source, scan.request, describes=True)
     if target.inconclusive_reason:
-        scan.send(doubt=target.inconclusive_reason)
+        scan.send(inconclusive=target.inconclusive_reason)
     if chunks.total is not None:
         scan.send(total=chunks.total)
         # An index past the dataset's end belongs to a sample that was removed, not left out.
         size = len(source.dataset)
         if any(index < size and index not in source.indices for index in _wanted.blamed):
-            scan.send(doubt="left out")
+            scan.send(inconclusive="left out")
     scanned, next_report = 0, 0.0
     for count, found in chunks.read_as(target.loader):
         if found:

@@ -44,8 +44,10 @@ class Tally final : public analysis::OpWalk {
   Tally(const Capture& capture, const ReplayOptions& options, c10::Device target)
       : OpWalk(capture, options, target), capture_(capture) {}
 
-  json counts = {
-      {"checked", 0}, {"skipped", 0}, {"alarms", json::array()}, {"planted", json::object()}};
+  json counts = {{"checked", 0},
+                 {"skipped", 0},
+                 {"false_positives", json::array()},
+                 {"planted", json::object()}};
 
  private:
   static void add(json& count, int more) {
@@ -59,9 +61,9 @@ class Tally final : public analysis::OpWalk {
     const bool is_judged = std::holds_alternative<Difference>(comparison);
     add(counts[is_judged ? "checked" : "skipped"], 1);
     if (const Difference* wrong = wrong_in(comparison)) {
-      counts["alarms"].push_back({full_name(operator_of(capture_, capture_.ops[op])),
-                                  wrong->output.slot, wrong->found, wrong->expected,
-                                  wrong->allowed});
+      counts["false_positives"].push_back({full_name(operator_of(capture_, capture_.ops[op])),
+                                           wrong->output.slot, wrong->found, wrong->expected,
+                                           wrong->allowed});
     } else if (is_judged && outputs[0].values.is_floating_point() &&
                outputs[0].values.element_size() > 1) {
       plant(reference, outputs[0]);
@@ -103,7 +105,8 @@ int main(int argc, char** argv) try {
       try {
         tally.run();
       } catch (const std::exception& error) {
-        tally.counts["alarms"].push_back({"the verification did not finish", error.what()});
+        tally.counts["false_positives"].push_back(
+            {"the verification did not finish", error.what()});
       }
       return tally.counts;
     });

@@ -31,11 +31,13 @@ def judge(mode, captures):
     lines = subprocess.check_output([DRIVER, mode, *captures], text=True).splitlines()
     counts = dict(map(json.loads, lines))
     for name, one in counts.items():
-        for blamed in one["alarms"] if one else ["the verification did not finish"]:
+        for blamed in one["false_positives"] if one else ["the verification did not finish"]:
             print(f"  {name}: {blamed}")
     finished = [one for one in counts.values() if one]
     checked, skipped = (sum(one[key] for one in finished) for key in ("checked", "skipped"))
-    false_positives = sum(len(one["alarms"]) for one in finished) + len(counts) - len(finished)
+    false_positives = (
+        sum(len(one["false_positives"]) for one in finished) + len(counts) - len(finished)
+    )
     print(f"{len(counts)} captures: {checked} ops checked, {skipped} skipped", end=", ")
     print(f"{false_positives} false positives")
     return finished, false_positives

@@ -5,6 +5,7 @@
 #include <regex>
 
 #include "pytorch/ops/describe.h"
+#include "replayer/analysis/replay.h"
 #include "replayer/python_runner/python_script.h"
 #include "replayer/report/inconclusive_text.h"
 #include "tests/unit/captures.h"
