@@ -7,8 +7,9 @@
 // builds. Never use them to check a user's input: throw InputError for that.
 namespace torchrepro {
 
-// A bug in torchrepro. A command reports it as an internal error. The recorder warns and stops
-// recording.
+// A bug in torchrepro. A command reports it as an internal error, and the recorder warns and stops
+// recording. An optional analysis in a child process gives no result, and logs the error under
+// TORCHREPRO_DEBUG=1.
 struct InternalError : std::logic_error {
   using std::logic_error::logic_error;
 };

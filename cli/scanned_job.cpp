@@ -48,7 +48,7 @@ std::string wanted_loader(const Capture& capture, const Diagnosis& diagnosis) {
   const Loader& loader = *loader_of(capture, diagnosis.defect->loader);
   const SampleFindings findings =
       diagnosis.findings != nullptr ? *diagnosis.findings : SampleFindings();
-  Shape blamed = loader.stream ? Shape() : blamed_samples(diagnosis);
+  Shape blamed = loader.is_iterable ? Shape() : blamed_samples(diagnosis);
   blamed.resize(std::min(blamed.size(), kMostSamplesFetched));
   // In a random dataset, the first pass is as likely to show the defect as the pass that failed.
   const auto passes = has_random_dataset(diagnosis) ? 0 : loader.earlier_passes;

@@ -13,7 +13,7 @@ namespace torchrepro {
 struct Loader {
   std::string dataset;  // The class of the dataset that the sample indices refer to.
   // True for an iterable dataset, whose samples are numbered from 0 in the order of delivery.
-  bool stream = false;
+  bool is_iterable = false;
   // The user's line that created the loader. `file` is empty if the loader was created before the
   // recording began.
   std::string file;

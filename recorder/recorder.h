@@ -15,9 +15,9 @@
 namespace torchrepro::recorder {
 
 struct Options {
-  int64_t memory = 0;  // The journal's size in bytes, or 0 for the default.
-  bool full = false;
-  bool nan = false;
+  int64_t memory = 0;    // The journal's size in bytes, or 0 for the default.
+  bool full = false;     // `--full`: save every input.
+  bool nan = false;      // `--nan`: run the NaN guard.
   bool resumes = false;  // Continue the step count of the previous recording.
 };
 

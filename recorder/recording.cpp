@@ -177,19 +177,19 @@ uint32_t Recording::define_graph(std::span<const std::byte> body) {
   return id;
 }
 
-void Recording::begin_capture(std::shared_ptr<CudaGraphOps> graph) {
+void Recording::begin_cuda_graph(std::shared_ptr<CudaGraphOps> graph) {
   const std::lock_guard lock(mutex_);
-  if (capturing_) {
+  if (open_cuda_graph_) {
     // Two threads capture at once, or a capture was never ended.
-    capturing_->mark_incomplete();
+    open_cuda_graph_->mark_incomplete();
     graph->mark_incomplete();
   }
-  capturing_ = std::move(graph);
+  open_cuda_graph_ = std::move(graph);
 }
 
-void Recording::end_capture(const CudaGraphOps& graph) {
+void Recording::end_cuda_graph(const CudaGraphOps& graph) {
   const std::lock_guard lock(mutex_);
-  if (capturing_.get() == &graph) capturing_ = nullptr;
+  if (open_cuda_graph_.get() == &graph) open_cuda_graph_ = nullptr;
 }
 
 void Recording::skip_op(const HookedOp& op, Arguments arguments) {
@@ -298,7 +298,7 @@ void Recording::start_batched_copy(uint32_t stream, std::unique_lock<std::mutex>
   if (!frozen_ && journal_.header().ops_dropped++ == 0)
     warn_once("the journal is full, so some ops go unrecorded. A larger --memory would keep them.");
   if (had_window && buffer_.bytes().size() <= journal_.largest_record()) windows_.close();
-  if (capturing_) capturing_->mark_incomplete();
+  if (open_cuda_graph_) open_cuda_graph_->mark_incomplete();
   operands_.forget_written(op, uses, /*by_unrecorded_graph=*/false);
 }
 
@@ -315,9 +315,9 @@ void Recording::start_batched_copy(uint32_t stream, std::unique_lock<std::mutex>
       journal::put_text(journal_.header().failure_texts.set_up, *gpu_facts_);
     }
   }
-  if (capturing_) [[unlikely]] {
+  if (open_cuda_graph_) [[unlikely]] {
     open.added_to_graph = device::is_capturing(device::current_stream(device));
-    if (open.added_to_graph) capturing_->add_start(op, buffer_.bytes(), uses);
+    if (open.added_to_graph) open_cuda_graph_->add_start(op, buffer_.bytes(), uses);
   }
 }
 
@@ -334,8 +334,8 @@ void Recording::start_batched_copy(uint32_t stream, std::unique_lock<std::mutex>
   }
   const uint64_t last_old_id = storages_.last_id();
   const auto& uses = encoder_.put(buffer_.start_in(journal_.next_body()).put(open.serial), results);
-  if (open.added_to_graph && capturing_) [[unlikely]]
-    capturing_->add_end(op, buffer_.bytes(), uses);
+  if (open.added_to_graph && open_cuda_graph_) [[unlikely]]
+    open_cuda_graph_->add_end(op, buffer_.bytes(), uses);
   if (open.in_cuda_graph) [[unlikely]] {
     for (const auto& use : uses) {
       use.tracked->in_unrecorded_graph |= !open.added_to_graph;
@@ -394,7 +394,7 @@ void Recording::restart(int64_t memory, BudgetMode budget_mode, bool resumes) {
   saver_.restart(budget_mode);
   request_.restart(0, resumes ? step_ : 0);
   pending_errors_.clear();
-  if (capturing_) std::exchange(capturing_, nullptr)->mark_incomplete();
+  if (open_cuda_graph_) std::exchange(open_cuda_graph_, nullptr)->mark_incomplete();
   collectives_.stop();
   device_ops_at_start_ = queue_.job_ops();
   frozen_ = met_fault_ = optimizer_stepped_ = window_held_ = false;

@@ -75,7 +75,7 @@ class Recording {
   // See LossJudge.
   void note_loss_scaler();
   bool has_loss_scaler();
-  void enter_block(uint64_t place);
+  void enter_block(uint64_t call_site);
 
   void note_collective(Collective call);
 
@@ -96,8 +96,8 @@ class Recording {
   uint32_t define_graph(std::span<const std::byte> body);
 
   // The ops that go into a CUDA graph between these two calls are added to `graph`.
-  void begin_capture(std::shared_ptr<CudaGraphOps> graph);
-  void end_capture(const CudaGraphOps& graph);
+  void begin_cuda_graph(std::shared_ptr<CudaGraphOps> graph);
+  void end_cuda_graph(const CudaGraphOps& graph);
 
   // See StepCounter. The learning rate is NaN if it is not known.
   void begin_optimizer(StepCounter::OptimizerKey key, double learning_rate);
@@ -129,7 +129,7 @@ class Recording {
 
  private:
   void write_live_tensors_after(std::string_view error);
-  bool find_device_fault(PendingErrors::Place place, std::string_view error);
+  bool find_device_fault(PendingErrors::CallSite site, std::string_view error);
   void count_step();
   void note_thread_continued();
   void log_window();
@@ -175,12 +175,12 @@ class Recording {
   // Failures.
   bool frozen_ = false;
   bool met_fault_ = false;
-  uint64_t serial_at_live_list_ = 0;
+  uint64_t serial_at_live_list_ = 0;  // `last_serial_` when the live tensors were last listed.
   int64_t device_ops_at_start_ = 0;
 
   // Ops and steps.
-  std::shared_ptr<CudaGraphOps> capturing_;  // The CUDA graph that is being captured, if any.
-  uint32_t last_frame_ = 0;                  // The latest frame that was not 0.
+  std::shared_ptr<CudaGraphOps> open_cuda_graph_;  // The CUDA graph that is being captured, if any.
+  uint32_t last_frame_ = 0;                        // The latest frame that was not 0.
   uint64_t last_serial_ = 0;
   uint64_t serial_at_step_ = 0;
   int64_t step_ = 0;

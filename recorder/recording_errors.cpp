@@ -23,10 +23,10 @@ void Recording::raise_op(const HookedOp& op, const OpenOp& open, Arguments argum
                          std::string_view message) {
   const std::lock_guard lock(mutex_);
   if (frozen_) return;
-  const PendingErrors::Place place{open.thread, open.frame};
+  const PendingErrors::CallSite site{open.thread, open.frame};
   const bool may_be_fault = is_error_of_kind(message, ErrorKind::kDeviceFault);
   if (windows_.current() == 0) {
-    if (may_be_fault) find_device_fault(place, message);
+    if (may_be_fault) find_device_fault(site, message);
     return queue_.end_op(open.stream);
   }
   const auto& uses = encoder_.put(buffer_.start(), arguments);
@@ -43,16 +43,16 @@ void Recording::raise_op(const HookedOp& op, const OpenOp& open, Arguments argum
                   Need::kEssential);
   // The live tensors are listed here, because they are freed as the exception unwinds the stack.
   write_live_tensors_after(message);
-  if (may_be_fault && (find_device_fault(place, message) || met_fault_)) {
+  if (may_be_fault && (find_device_fault(site, message) || met_fault_)) {
     pending_errors_.extend(open.thread, open.last_error);
   } else if (!pending_errors_.extend(open.thread, open.last_error)) {
-    pending_errors_.add(PendingErrors::Kind::kOp, place, message, op.has_checks);
+    pending_errors_.add(PendingErrors::Kind::kOp, site, message, op.has_checks);
   }
 }
 
 // Looks for dead devices, and returns whether it has found the recording's first one. The pending
 // error gets the message `error`, or the device's own message if `error` is empty.
-bool Recording::find_device_fault(PendingErrors::Place place, std::string_view error) {
+bool Recording::find_device_fault(PendingErrors::CallSite site, std::string_view error) {
   if (frozen_ || queue_.job_ops() == device_ops_at_start_) return false;
   const bool met_before = met_fault_;
   for (const auto device : queue_.devices()) {
@@ -62,7 +62,7 @@ bool Recording::find_device_fault(PendingErrors::Place place, std::string_view e
     const auto health = device::check_health(device, {});
     if (health.error.empty()) continue;
     if (!std::exchange(met_fault_, true)) {
-      pending_errors_.add(PendingErrors::Kind::kDeviceFault, place,
+      pending_errors_.add(PendingErrors::Kind::kDeviceFault, site,
                           error.empty() ? health.error : error);
       journal::put_text(journal_.header().failure_texts.device_error, health.error);
       on_fault_(journal_.header(), device);

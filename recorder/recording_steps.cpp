@@ -19,14 +19,14 @@ void Recording::note_thread_continued() {
 
 void Recording::begin_optimizer(StepCounter::OptimizerKey key, double learning_rate) {
   const std::lock_guard lock(mutex_);
-  if (!capturing_ && steps_.ends_before_optimizer(key)) count_step();
+  if (!open_cuda_graph_ && steps_.ends_before_optimizer(key)) count_step();
   if (!steps_.is_past_end()) losses_.note_learning_rate(learning_rate);
 }
 
 void Recording::end_optimizer(StepCounter::OptimizerKey key, bool inside_backward) {
   const std::lock_guard lock(mutex_);
   window_held_ = false;
-  if (capturing_) return capturing_->note_step();
+  if (open_cuda_graph_) return open_cuda_graph_->note_step();
   optimizer_stepped_ = true;
   // There is no step without an op, as when an optimizer has no gradients to use.
   if (serial_at_step_ == last_serial_ && !steps_.is_past_end()) return;
@@ -39,7 +39,7 @@ void Recording::end_optimizer(StepCounter::OptimizerKey key, bool inside_backwar
 void Recording::end_step() {
   const std::lock_guard lock(mutex_);
   window_held_ = false;
-  if (capturing_) return capturing_->note_step();
+  if (open_cuda_graph_) return open_cuda_graph_->note_step();
   const bool had_optimizer = std::exchange(optimizer_stepped_, false);
   if (steps_.begin_next_step() || (!had_optimizer && serial_at_step_ != last_serial_)) {
     note_thread_continued();
@@ -77,7 +77,8 @@ void Recording::request_step(std::optional<int64_t> step) {
 bool Recording::has_read_loss(const at::Tensor& loss) {
   const std::lock_guard lock(mutex_);
   const Tracked* tracked = storages_.find(loss.storage().unsafeGetStorageImpl());
-  return capturing_ || (tracked != nullptr && losses_.has_read(*tracked, loss.storage_offset()));
+  return open_cuda_graph_ ||
+         (tracked != nullptr && losses_.has_read(*tracked, loss.storage_offset()));
 }
 
 void Recording::note_loss_scaler() {
@@ -90,9 +91,9 @@ bool Recording::has_loss_scaler() {
   return losses_.judge().has_scaler();
 }
 
-void Recording::enter_block(uint64_t place) {
+void Recording::enter_block(uint64_t call_site) {
   const std::lock_guard lock(mutex_);
-  losses_.judge().enter_block(place);
+  losses_.judge().enter_block(call_site);
 }
 
 }  // namespace torchrepro::recorder

@@ -232,7 +232,7 @@ class Encoder {
 
   static void put(schema::Loader::Builder out, const Loader& loader) {
     out.setDataset(text(loader.dataset));
-    out.setStream(loader.stream);
+    out.setStream(loader.is_iterable);
     out.setFile(text(loader.file));
     out.setLine(loader.line);
     out.setText(text(loader.text));

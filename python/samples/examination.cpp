@@ -44,7 +44,7 @@ class Examination {
   bool examine() {
     // An iterable dataset may yield other items the second time, so continue only if the whole
     // batch fails again as it was recorded.
-    if (response_.loader.stream) {
+    if (response_.loader.is_iterable) {
       if (!fetch_all() || !fails_as_recorded()) return false;
     }
     if (describe_named()) return check_.is_possible();
@@ -160,7 +160,7 @@ class Examination {
       findings.kind = Kind::kNotOfSamples;
       return;
     }
-    if (!response_.loader.stream) findings.reference = suspects->reference;
+    if (!response_.loader.is_iterable) findings.reference = suspects->reference;
     findings.reference_layout = suspects->reference_layout;
     findings.by_majority = suspects->by_majority;
     layouts_ = std::move(suspects->layouts);

@@ -112,7 +112,7 @@ class Matcher {
 
   const std::vector<Column>& columns_;
   RowComparer comparer_;
-  // The rank of a tensor that could hold each column, or 0 if none can.
+  // The number of dimensions of a tensor that could hold each column, or 0 if none can.
   std::vector<size_t> tensor_ranks_;
   Shape in_place_;
   Shape last_order_;

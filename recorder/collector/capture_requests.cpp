@@ -25,7 +25,7 @@ std::string name_of(CaptureRequest::Subject subject) {
 void insert_nan_check(Capture& capture, size_t index, uint32_t argument,
                       CaptureRequest::Subject subject) {
   const Op& op = capture.ops[index];
-  const bool is_result = argument == CaptureRequest::Place::kResult;
+  const bool is_result = argument == CaptureRequest::TensorRef::kResult;
   require_intact(is_result ? !op.results.empty() : argument < op.arguments.size());
   Op entry{.operator_id = static_cast<uint32_t>(capture.operators.size() - 1),
            .arguments = {is_result ? op.results[0] : op.arguments[argument], {name_of(subject)}},
@@ -92,13 +92,13 @@ void end_with_request(Assembled& assembled, const CaptureRequest::Details& reque
     capture.facts.emplace(facts::kSavesAll, "1");
     return;
   }
-  const auto last = positions.find(request.place.op);
+  const auto last = positions.find(request.tensor.op);
   if (last == positions.end())
     throw std::runtime_error("its journal had no room for the step. Raise --memory");
   capture.ops.resize(last->second + 1);
   capture.operators.push_back(
       {std::string(ops::kNanCheck), "", Effect::kExternal, {{"self"}, {"name"}}});
-  insert_nan_check(capture, last->second, request.place.argument, request.subject);
+  insert_nan_check(capture, last->second, request.tensor.argument, request.subject);
   if (const auto statistics_op = positions.find(request.statistics.op);
       statistics_op != positions.end() && statistics_op->second < last->second) {
     insert_nan_check(capture, statistics_op->second, request.statistics.argument,

@@ -46,7 +46,7 @@ void CaptureWriter::examine_samples(int socket, const Capture& as_saved, Capture
 }
 
 std::optional<CaptureWriter::Written> CaptureWriter::write(
-    const Process& process, const Failure& failure, bool waits,
+    const Process& process, const Failure& failure, bool process_is_waiting,
     std::vector<std::string>& warnings) const {
   const JournalReader& journal = *process.journal;
   const auto& pending_error = failure.pending_error;
@@ -67,7 +67,7 @@ std::optional<CaptureWriter::Written> CaptureWriter::write(
   };
   SocketMemorySource failed_process(process.socket.get());
   ReadsAfterFailure reads_after_failure(failed_process);
-  auto capture = assemble_with(waits ? &reads_after_failure : nullptr);
+  auto capture = assemble_with(process_is_waiting ? &reads_after_failure : nullptr);
   if (capture.ops.empty()) return std::nullopt;
   const uint64_t dropped = journal.header().ops_dropped;
   debug_log("process {} ended with \"{}\". Its capture has {} ops, and {} were dropped",
@@ -77,7 +77,7 @@ std::optional<CaptureWriter::Written> CaptureWriter::write(
   const bool has_batch = capture.facts.contains(facts::kLoadError) ||
                          (!capture.loaders.empty() && !is_non_op && !is_secondary_failure(capture));
   const bool drops_weights = is_non_op && !was_asked_for_all(capture);
-  if (waits && (drops_weights || has_batch)) {
+  if (process_is_waiting && (drops_weights || has_batch)) {
     const Capture as_saved = assemble_with(nullptr);
     if (drops_weights) capture = as_saved;
     if (has_batch) examine_samples(process.socket.get(), as_saved, capture);
@@ -86,7 +86,7 @@ std::optional<CaptureWriter::Written> CaptureWriter::write(
     debug_log("no op raised its error, so its weights are not read");
     drop_weights(capture, kNonOpErrorBytes);
   }
-  if (waits && !drops_weights) reads_after_failure.grant(folder_.free_bytes());
+  if (process_is_waiting && !drops_weights) reads_after_failure.grant(folder_.free_bytes());
   if (is_secondary_failure(capture) && drop_large_tensors(capture, kSecondaryFailureBytes))
     debug_log("its large tensors are dropped, since it only followed another process's failure");
   if (dropped > 0) capture.facts[std::string(facts::kOpsDropped)] = std::to_string(dropped);

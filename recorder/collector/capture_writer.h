@@ -23,11 +23,11 @@ class CaptureWriter {
   CaptureWriter(const std::filesystem::path& folder, Facts facts, DefectFinder find_batch_defect)
       : folder_(folder), facts_(std::move(facts)), find_defect_(std::move(find_batch_defect)) {}
 
-  // Writes the capture, or returns nothing if the process ran no op. `waits` means that the process
-  // is waiting for requests. It is then asked for the tensors that the journal lacks, and about its
-  // samples. Throws if the journal is damaged or no file can be written.
-  std::optional<Written> write(const Process& process, const Failure& failure, bool waits,
-                               std::vector<std::string>& warnings) const;
+  // Writes the capture, or returns nothing if the process ran no op. `process_is_waiting` means
+  // that the process is waiting for requests. It is then asked for the tensors that the journal
+  // lacks, and about its samples. Throws if the journal is damaged or no file can be written.
+  std::optional<Written> write(const Process& process, const Failure& failure,
+                               bool process_is_waiting, std::vector<std::string>& warnings) const;
 
  private:
   void examine_samples(int socket, const Capture& as_saved, Capture& capture) const;

@@ -175,7 +175,7 @@ void Collector::receive_from(Process& process) {
     if (message == kNotRecording)
       note_not_recorded_reason(protocol::read_not_recorded_reason(socket));
     if (message == kFailed && process.journal) {
-      handle_failure(process, /*waits=*/true);
+      handle_failure(process, /*process_is_waiting=*/true);
       protocol::send_value(socket, protocol::Request{});
       has_waiting_process_ = true;
     }
@@ -238,7 +238,7 @@ void Collector::handle_exit(Process& process) {
   const bool by_interrupt =
       state == State::kExited && (header.code == 128 + SIGINT || follows_interrupt(process));
   if (state != State::kRunning && state != State::kClean && !by_interrupt)
-    return handle_failure(process, /*waits=*/false);
+    return handle_failure(process, /*process_is_waiting=*/false);
 
   if (has_capture_request(process)) report_capture_requests(process);
   write_survived_fault(process, /*reports=*/true);
@@ -299,7 +299,7 @@ Collection Collector::finish(int wait_status) {
     failure.was_idle = process->activity.idle_time() >= kSecond;
     find_pending_error(*process->journal, failure);
     failure.ended_first = ended_first;
-    write(*process, failure, /*waits=*/false);
+    write(*process, failure, /*process_is_waiting=*/false);
   }
   return std::move(collection_);
 }

@@ -90,15 +90,16 @@ class Collector {
   // collector_captures.cpp defines the functions that write captures.
   static bool has_capture_request(const Process& process);
   [[nodiscard]] bool is_redundant(const Process& process, const Failure& failure) const;
-  void handle_failure(Process& process, bool waits);
+  void handle_failure(Process& process, bool process_is_waiting);
   bool write_from_worker(const Failure& failure);
   void write_survived_fault(Process& process, bool reports);
   std::vector<std::filesystem::path> write_capture_requests(Process& process);
   void report_capture_requests(const Process& first);
   std::optional<CaptureWriter::Written> write_file(const Process& process, Failure failure,
-                                                   bool waits,
+                                                   bool process_is_waiting,
                                                    std::vector<std::string>& warnings) const;
-  std::optional<std::filesystem::path> write(Process& process, const Failure& failure, bool waits);
+  std::optional<std::filesystem::path> write(Process& process, const Failure& failure,
+                                             bool process_is_waiting);
 
   // collector_hangs.cpp defines the functions that detect a hung job.
   void watch_for_hangs(int64_t now);

@@ -52,7 +52,7 @@ bool Collector::is_redundant(const Process& process, const Failure& failure) con
   return hang.has_value() || (follows_interrupt(process) && is_caused_by_another_process(failure));
 }
 
-void Collector::handle_failure(Process& process, bool waits) {
+void Collector::handle_failure(Process& process, bool process_is_waiting) {
   try {
     Failure failure = read_failure(*process.journal, time_now(), std::nullopt);
     find_pending_error(*process.journal, failure);
@@ -71,7 +71,7 @@ void Collector::handle_failure(Process& process, bool waits) {
                                   (died_of_fault && process.fault_written) ||
                                   is_redundant(process, failure);
     if (!needs_no_capture && (has_op_error || !write_from_worker(failure)))
-      write(process, failure, waits);
+      write(process, failure, process_is_waiting);
   } catch (const std::exception& error) {
     collection_.write_errors.push_back(
         fmt::format("process {} failed, but left no capture: {}", process.pid, error.what()));
@@ -109,13 +109,14 @@ bool Collector::write_from_worker(const Failure& failure) {
   own.later_ending.clear();
   own.devices_checked = is_fault;
   if (!is_fault) own.memory.clear();
-  return write(*worker, own, /*waits=*/false).has_value();
+  return write(*worker, own, /*process_is_waiting=*/false).has_value();
 }
 
 void Collector::write_survived_fault(Process& process, bool reports) {
   const auto fault = find_device_fault(*process.journal);
   if (!fault || std::exchange(process.fault_written, true)) return;
-  const auto path = write(process, survived_fault(*process.journal, *fault), /*waits=*/false);
+  const auto path =
+      write(process, survived_fault(*process.journal, *fault), /*process_is_waiting=*/false);
   if (!path || !reports) return;
   collection_.reported.insert(*path);
   listeners_.on_survived({*path}, /*is_repeat=*/false);
@@ -129,7 +130,7 @@ std::vector<fs::path> Collector::write_capture_requests(Process& process) {
     try {
       const auto written =
           write_file(process, failure_of_request(*process.journal, request.details),
-                     /*waits=*/false, collection_.write_errors);
+                     /*process_is_waiting=*/false, collection_.write_errors);
       if (written && request.details.subject == journal::CaptureRequest::Subject::kStep) {
         collection_.steps.push_back(written->path);
         listeners_.on_step(written->path);
@@ -168,13 +169,15 @@ void Collector::report_capture_requests(const Process& first) {
 }
 
 std::optional<CaptureWriter::Written> Collector::write_file(
-    const Process& process, Failure failure, bool waits, std::vector<std::string>& warnings) const {
+    const Process& process, Failure failure, bool process_is_waiting,
+    std::vector<std::string>& warnings) const {
   failure.started_at = process.joined;
   failure.last_seen_at = process.gone != 0 ? process.gone : time_now();
-  return writer_.write(process, failure, waits, warnings);
+  return writer_.write(process, failure, process_is_waiting, warnings);
 }
 
-std::optional<fs::path> Collector::write(Process& process, const Failure& failure, bool waits) {
+std::optional<fs::path> Collector::write(Process& process, const Failure& failure,
+                                         bool process_is_waiting) {
   // This capture replaces any unreported capture of the same process's hang.
   process.provisional.reset();
   if (process.hang_capture && !collection_.reported.contains(process.hang_capture->path)) {
@@ -184,7 +187,7 @@ std::optional<fs::path> Collector::write(Process& process, const Failure& failur
   }
   std::optional<CaptureWriter::Written> written;
   try {
-    written = write_file(process, failure, waits, collection_.write_errors);
+    written = write_file(process, failure, process_is_waiting, collection_.write_errors);
     if (!written) {
       debug_log("process {} failed before it ran an op, and gets no capture", process.pid);
       ++collection_.failed_before_any_op;
@@ -196,7 +199,7 @@ std::optional<fs::path> Collector::write(Process& process, const Failure& failur
   ended_.note_failure(process, failure, written ? &written->capture : nullptr);
   if (!written) return std::nullopt;
   collection_.captures.push_back(written->path);
-  if (written->capture.facts.contains(facts::kInteractive) && waits) {
+  if (written->capture.facts.contains(facts::kInteractive) && process_is_waiting) {
     collection_.reported.insert(written->path);
     listeners_.on_survived({written->path}, /*is_repeat=*/false);
   } else if (!is_secondary_failure(written->capture)) {

@@ -120,8 +120,8 @@ View Decoder::untagged_view(Cursor& in) {
   return {entry->second,
           static_cast<DType>(tensor.dtype),
           tensor.offset,
-          in.integers(tensor.rank),
-          in.integers(tensor.rank),
+          in.integers(tensor.dims),
+          in.integers(tensor.dims),
           tensor.conjugate,
           tensor.negative};
 }

@@ -168,7 +168,7 @@ std::vector<Collective> JournalReader::collectives() const {
   for (const auto& group : std::span(header().groups).first(count)) {
     for (const auto& call : group.calls) {
       if (call.number == 0) continue;
-      require_intact(call.rank <= call.sizes.size() && dtype_from_code(call.dtype).has_value());
+      require_intact(call.dims <= call.sizes.size() && dtype_from_code(call.dtype).has_value());
       by_sequence[call.sequence] = {journal::text_of(group.name),
                                     group.size,
                                     call.number,
@@ -177,7 +177,7 @@ std::vector<Collective> JournalReader::collectives() const {
                                     call.step,
                                     call.tensors,
                                     static_cast<DType>(call.dtype),
-                                    {call.sizes.begin(), call.sizes.begin() + call.rank},
+                                    {call.sizes.begin(), call.sizes.begin() + call.dims},
                                     call.elements};
     }
   }

@@ -74,7 +74,7 @@ void CollectiveLog::add(const Collective& call) {
            .frame = call.frame,
            .tensors = static_cast<uint32_t>(call.tensors),
            .dtype = static_cast<uint8_t>(call.dtype),
-           .rank = static_cast<uint8_t>(sizes.size())};
+           .dims = static_cast<uint8_t>(sizes.size())};
   std::ranges::copy(sizes, entry.sizes.begin());
   journal::put_text(entry.name, call.name);
   std::atomic_ref(entry.number).store(++group.count);

@@ -189,9 +189,9 @@ Range Encoder::put_view(RecordBuffer& out, const Tracked& tracked, const Geometr
   const auto device = tracked.impl().device();
   if (!device.is_cpu()) [[unlikely]]
     define(device.type());
-  const size_t rank = geometry.sizes.size();
+  const size_t dims = geometry.sizes.size();
   std::byte* at = RecordBuffer::write(
-      out.extend(sizeof(Tag) + sizeof(journal::Tensor) + 2 * rank * sizeof(int64_t)), Tag::kTensor);
+      out.extend(sizeof(Tag) + sizeof(journal::Tensor) + 2 * dims * sizeof(int64_t)), Tag::kTensor);
   // The struct is built in place, because a copy would stall on the small stores that fill it.
   new (at) journal::Tensor{tracked.id,
                            geometry.offset,
@@ -199,12 +199,12 @@ Range Encoder::put_view(RecordBuffer& out, const Tracked& tracked, const Geometr
                            device.index(),
                            static_cast<uint8_t>(reinterpret_cast<uintptr_t>(tracked.data)),
                            static_cast<uint8_t>(dtype),
-                           static_cast<uint8_t>(rank),
+                           static_cast<uint8_t>(dims),
                            conjugate,
                            negative};
   at += sizeof(journal::Tensor);
   return extent(geometry, [&](int64_t size, int64_t stride) {
-    RecordBuffer::write(at + rank * sizeof(int64_t), stride);
+    RecordBuffer::write(at + dims * sizeof(int64_t), stride);
     at = RecordBuffer::write(at, size);
   });
 }

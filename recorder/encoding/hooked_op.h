@@ -35,11 +35,11 @@ struct HookedOp {
   bool has_writes = false;
   bool resizes = false;
   bool precedes_numpy = false;
-  bool may_draw = false;
+  bool may_draw = false;  // The op may draw random numbers.
   bool takes_device = false;
   bool may_multiply_matrices = true;
-  std::optional<uint8_t> copied;  // The parameter that the op copies whole into its result.
-  std::optional<uint8_t> non_blocking;
+  std::optional<uint8_t> copied;        // The parameter that the op copies whole into its result.
+  std::optional<uint8_t> non_blocking;  // The index of the parameter `non_blocking`.
   c10::SmallVector<HookedParameter, 8> parameters;
   ops::LossOp loss;
   const ops::CollectiveOp* collective = nullptr;

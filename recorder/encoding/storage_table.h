@@ -67,12 +67,12 @@ enum class Deferred : uint8_t {
 struct LossRange {
   uint64_t first = UINT64_MAX;
   uint64_t last = 0;
-  bool ranked = false;  // The values come from comparing such a loss with another value by size.
+  bool compared = false;  // The values come from comparing such a loss with another value by size.
 
   [[nodiscard]] bool empty() const { return last == 0; }
   [[nodiscard]] bool contains(uint64_t op) const { return first <= op && op <= last; }
   void add(LossRange other) {
-    *this = {std::min(first, other.first), std::max(last, other.last), ranked || other.ranked};
+    *this = {std::min(first, other.first), std::max(last, other.last), compared || other.compared};
   }
 };
 

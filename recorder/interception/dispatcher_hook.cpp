@@ -39,7 +39,7 @@ class BoxedHook final : public c10::OperatorKernel {
     const auto values = torch::jit::last(*stack, count);
     if (op_.collective != nullptr && !is_on_meta_device(op_, keys, borrow_all(values))) [[unlikely]]
       note_collective(values);
-    if (!is_noted(op_, thread) || is_wrapped(values)) return run(handle, keys, stack);
+    if (!needs_hooked_call(op_, thread) || is_wrapped(values)) return run(handle, keys, stack);
 
     HookedCall call(op_, thread, keys, borrow_all(values));
     const size_t stack_size = stack->size();

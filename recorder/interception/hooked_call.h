@@ -4,8 +4,8 @@
 
 namespace torchrepro::recorder {
 
-// Returns whether a call of this op needs a HookedCall. Most calls do not, since kernels make them.
-inline bool is_noted(const HookedOp& op, const ThreadState& thread) {
+// Most calls need no HookedCall, because they come from inside another op's kernel.
+inline bool needs_hooked_call(const HookedOp& op, const ThreadState& thread) {
   return !thread.inside_op && (op.has_writes || is_wanted(op, thread)) && ensure_recording();
 }
 

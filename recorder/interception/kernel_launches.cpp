@@ -68,19 +68,19 @@ CudaGraph::CudaGraph() : ops_(std::make_shared<CudaGraphOps>()) {
   if (thread_state().paused > 0) return;
   with_recording([&](Recording& recording) {
     recording_ = &recording;
-    recording.begin_capture(ops_);
+    recording.begin_cuda_graph(ops_);
   });
 }
 
 CudaGraph::~CudaGraph() {
   if (capturing_ && recording_ != nullptr && recording_ == active_recording)
-    recording_->end_capture(*ops_);
+    recording_->end_cuda_graph(*ops_);
 }
 
 void CudaGraph::end_capture() {
   with_recording([&](Recording& recording) {
     if (&recording != recording_ || !std::exchange(capturing_, false)) return;
-    recording.end_capture(*ops_);
+    recording.end_cuda_graph(*ops_);
     const Bytes body = ops_->finish();
     if (ops_->is_complete()) id_ = recording.define_graph(body);
   });

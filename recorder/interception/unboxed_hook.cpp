@@ -58,7 +58,7 @@ class UnboxedHook<Result(Args...)> final : public c10::OperatorKernel {
 
   Result operator()(DispatchKeySet keys, Args... arguments) {
     ThreadState& thread = thread_state();
-    if (is_noted(op_, thread)) return record(thread, keys, arguments...);
+    if (needs_hooked_call(op_, thread)) return record(thread, keys, arguments...);
     return run(keys, arguments...);
   }
 

@@ -102,7 +102,7 @@ struct CaptureRequest {
   enum class Subject : uint8_t { kLoss, kGradients, kStatistics, kStep };
 
   // Names a tensor: an op's first result, or one of the op's arguments.
-  struct Place {
+  struct TensorRef {
     static constexpr uint32_t kResult = UINT32_MAX;
 
     uint64_t op = 0;
@@ -113,8 +113,8 @@ struct CaptureRequest {
     EventRange events;
     int64_t at;  // Nanoseconds since 1970.
     Subject subject;
-    Place place;
-    Place statistics;  // A running variance that the same step corrupted. Its op is 0 if none.
+    TensorRef tensor;
+    TensorRef statistics;  // A running variance that the same step corrupted. Its op is 0 if none.
     double value;
     int64_t skipped_steps;
     uint64_t window;
@@ -135,7 +135,7 @@ struct CollectiveCall {
   uint32_t frame;
   uint32_t tensors;
   uint8_t dtype;
-  uint8_t rank;
+  uint8_t dims;  // How many of the sizes are used.
   std::array<int64_t, 8> sizes;
   std::array<char, 32> name;
 };

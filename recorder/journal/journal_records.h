@@ -210,7 +210,7 @@ enum class Tag : uint8_t {
   kText,
   kDevice,  // type, index
   kTensor,  // Tensor, then its sizes and its strides
-  kSparse,  // layout, coalesced, rank, the sizes, count, then the parts as tagged tensors
+  kSparse,  // layout, coalesced, dims, the sizes, count, then the parts as tagged tensors
   kOpaque,  // a text
   kList,    // count, then the items
 };
@@ -222,7 +222,7 @@ struct [[gnu::packed]] Tensor {
   int8_t device_index;
   uint8_t alignment;
   uint8_t dtype;
-  uint8_t rank;
+  uint8_t dims;
   bool conjugate;
   bool negative;
 };

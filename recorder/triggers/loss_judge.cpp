@@ -70,11 +70,11 @@ void LossJudge::judge(const LossReading& reading) {
 }
 
 void LossJudge::judge_trained(const LossReading& reading) {
-  auto& suspect = state_.suspect;
+  auto& training = state_.training;
   Reported& reported = state_.reported;
   state_.history.add(loss_of(reading), reading.batch.get());
   const bool follows_suspect =
-      suspect && suspect->kind == reading.kind && suspect->frame == reading.frame;
+      training && training->kind == reading.kind && training->frame == reading.frame;
   if (std::isfinite(reading.value)) {
     // Only a later step shows a recovery: while gradients accumulate, the step's other losses are
     // finite although its NaN will reach the weights. A job with no optimizer stays in step 0.
@@ -83,10 +83,10 @@ void LossJudge::judge_trained(const LossReading& reading) {
       reported.everything = false;
       if (reported.loss_frame == reading.frame) reported.loss_frame.reset();
     }
-    const bool has_recovered = suspect && is_after(suspect->step);
-    if (has_recovered) suspect->finite_loss_followed = true;
+    const bool has_recovered = training && is_after(training->step);
+    if (has_recovered) training->finite_loss_followed = true;
     if (follows_suspect && (has_scaler() || (state_.has_raised_in_training && has_recovered)))
-      release(suspect);
+      release(training);
     return;
   }
   if (reported.everything || reported.loss_frame == reading.frame ||
@@ -94,19 +94,20 @@ void LossJudge::judge_trained(const LossReading& reading) {
     return;
   }
   if (follows_suspect) {
-    ++suspect->in_a_row;
-    suspect->finite_loss_followed = false;
+    ++training->in_a_row;
+    training->finite_loss_followed = false;
   }
-  // The job may have left the suspect's line for good, as after a warm-up.
+  // The job may have left the line of the held loss for good, as after a warm-up.
   const bool has_moved_on =
-      suspect && suspect->finite_loss_followed && suspect->step < reading.step;
-  if (!suspect || suspect->kind != reading.kind || has_moved_on) {
-    release(suspect);
-    suspect = hold(reading);
+      training && training->finite_loss_followed && training->step < reading.step;
+  if (!training || training->kind != reading.kind || has_moved_on) {
+    release(training);
+    training = hold(reading);
   }
   // Skipping the step does not undo what the step has done to the running statistics.
-  if (suspect && (suspect->request->details.statistics.op != 0 || suspect->in_a_row >= kManyInARow))
-    raise(suspect);
+  if (training &&
+      (training->request->details.statistics.op != 0 || training->in_a_row >= kManyInARow))
+    raise(training);
 }
 
 void LossJudge::judge_evaluated(const LossReading& reading) {
@@ -128,29 +129,29 @@ void LossJudge::judge_evaluated(const LossReading& reading) {
 }
 
 void LossJudge::judge_skip(const LossReading& reading) {
-  auto& suspect = state_.suspect;
+  auto& training = state_.training;
   Reported& reported = state_.reported;
   state_.skipped_in_a_row = reading.value != 0 ? state_.skipped_in_a_row + 1 : 0;
   reported.skipped_steps &= reading.value != 0;
-  if (suspect && suspect->kind == LossReading::Kind::kSkipped) release(suspect);
-  if (state_.skipped_in_a_row < kManyInARow || suspect || reading.place.op == 0 ||
+  if (training && training->kind == LossReading::Kind::kSkipped) release(training);
+  if (state_.skipped_in_a_row < kManyInARow || training || reading.tensor.op == 0 ||
       reported.everything || reported.skipped_steps) {
     return;
   }
   // The latest skipped step is held, because its scale is the smallest and least to blame.
-  suspect = hold(reading);
-  if (suspect) suspect->in_a_row = state_.skipped_in_a_row;
+  training = hold(reading);
+  if (training) training->in_a_row = state_.skipped_in_a_row;
 }
 
 void LossJudge::judge_scale(double scale) {
   state_.history.set_scale(scale);
-  if (state_.suspect && state_.suspect->kind == LossReading::Kind::kSkipped &&
+  if (state_.training && state_.training->kind == LossReading::Kind::kSkipped &&
       scale < kUselessScale)
-    raise(state_.suspect);
+    raise(state_.training);
 }
 
 uint64_t LossJudge::undecided_evaluation() const {
-  return state_.evaluation ? state_.evaluation->request->details.place.op : 0;
+  return state_.evaluation ? state_.evaluation->request->details.tensor.op : 0;
 }
 
 void LossJudge::note_handling(LossReading::Handling handling) {
@@ -169,15 +170,15 @@ void LossJudge::decide_evaluation() {
 }
 
 void LossJudge::note_progress(uint64_t window, int64_t steps) {
-  auto& suspect = state_.suspect;
+  auto& training = state_.training;
   auto& evaluation = state_.evaluation;
   // A job shows whether it has GradScaler only at its first step. With a custom loss scaler, an
   // optimizer that runs after the NaN shows that the step was not skipped.
-  if (suspect && !state_.has_scaler && !state_.has_raised_in_training &&
+  if (training && !state_.has_scaler && !state_.has_raised_in_training &&
       (state_.has_own_scaler
-           ? steps > suspect->step && steps != INT64_MAX
-           : steps > 0 || window > suspect->request->details.window + kManyInARow)) {
-    raise(suspect);
+           ? steps > training->step && steps != INT64_MAX
+           : steps > 0 || window > training->request->details.window + kManyInARow)) {
+    raise(training);
   }
   if (state_.bad_statistics && state_.bad_statistics->window < window) {
     auto statistics = hold(*std::exchange(state_.bad_statistics, std::nullopt));
@@ -192,8 +193,8 @@ void LossJudge::finish(uint64_t window) {
   // A job that ends right after it has tested a loss has not continued without that loss.
   if (auto& held = state_.evaluation; held && window <= held->request->details.window) raise(held);
   decide_evaluation();
-  if (auto& held = state_.suspect; held && (held->in_a_row >= kSeveralInARow ||
-                                            (!has_scaler() && !held->finite_loss_followed))) {
+  if (auto& held = state_.training; held && (held->in_a_row >= kSeveralInARow ||
+                                             (!has_scaler() && !held->finite_loss_followed))) {
     raise(held);
   }
   if (auto& held = state_.repeated_evaluation; held && held->in_a_row >= kSeveralInARow)
@@ -223,9 +224,9 @@ std::optional<LossJudge::Held> LossJudge::hold(const LossReading& reading) {
                               : reading.kind == LossReading::Kind::kStatistics
                                   ? Subject::kStatistics
                                   : Subject::kLoss,
-                   .place = reading.place,
-                   .statistics = state_.bad_statistics ? state_.bad_statistics->place
-                                                       : journal::CaptureRequest::Place(),
+                   .tensor = reading.tensor,
+                   .statistics = state_.bad_statistics ? state_.bad_statistics->tensor
+                                                       : journal::CaptureRequest::TensorRef(),
                    .value = reading.value,
                    .window = reading.window,
                    .thread = reading.thread};
@@ -260,7 +261,7 @@ void LossJudge::raise(std::optional<Held>& held) {
       details.statistics.op != 0 || raised.kind == LossReading::Kind::kStatistics;
   // Whatever corrupted one value may have corrupted all the others too.
   reported.everything = true;
-  release(state_.suspect);
+  release(state_.training);
   release(state_.evaluation);
   release(state_.repeated_evaluation);
   state_.bad_statistics.reset();
@@ -273,7 +274,7 @@ void LossJudge::raise(std::optional<Held>& held) {
 
 void LossJudge::stop_watching() {
   state_.history.write_to(journal_, nullptr, nullptr);
-  release(state_.suspect);
+  release(state_.training);
   release(state_.repeated_evaluation);
   decide_evaluation();
   state_.bad_statistics.reset();
@@ -281,7 +282,7 @@ void LossJudge::stop_watching() {
 }
 
 void LossJudge::free_capture_requests(bool all) {
-  if (all) state_.suspect = state_.evaluation = state_.repeated_evaluation = std::nullopt;
+  if (all) state_.training = state_.evaluation = state_.repeated_evaluation = std::nullopt;
   for (auto& request : slots()) {
     if (!all && request.state != RequestState::kWritten) continue;
     request.state = RequestState::kFree;
@@ -295,13 +296,14 @@ void LossJudge::reset(bool is_guarded) {
   // A block may be too short to show whether a NaN lasts.
   if (lasting.evaluation == Reported::Evaluation::kUnlessLasting)
     lasting.evaluation = Reported::Evaluation::kNo;
-  if (lasting.requests > 0) reported_by_place_[state_.place] = lasting;
+  if (lasting.requests > 0) reported_by_call_site_[state_.call_site] = lasting;
   state_ = {.is_guarded = is_guarded};
 }
 
-void LossJudge::enter_block(uint64_t place) {
-  state_.place = place;
-  if (const auto earlier = reported_by_place_.find(place); earlier != reported_by_place_.end())
+void LossJudge::enter_block(uint64_t call_site) {
+  state_.call_site = call_site;
+  if (const auto earlier = reported_by_call_site_.find(call_site);
+      earlier != reported_by_call_site_.end())
     state_.reported = earlier->second;
 }
 

@@ -12,7 +12,7 @@ struct LossReading {
     kTrainedLoss,    // A loss at which a backward pass began.
     kEvaluatedLoss,  // A loss at which no backward pass began.
     kStatistics,     // A running variance.
-    kSkipped,        // Nonzero if GradScaler skipped the step. `place` names the gradients.
+    kSkipped,        // Nonzero if GradScaler skipped the step. `tensor` names the gradients.
     kScale,          // GradScaler's scale in that step.
   };
 
@@ -26,7 +26,7 @@ struct LossReading {
 
   Kind kind = Kind::kTrainedLoss;
   double value = 0;  // Of several elements, the first that is not finite, or else the last.
-  journal::CaptureRequest::Place place;
+  journal::CaptureRequest::TensorRef tensor;
   uint64_t window = 0;
   uint64_t first_window = 0;  // The earliest window that may have produced a NaN that shows here.
   int64_t step = 0;
@@ -97,9 +97,9 @@ class LossJudge {
 
   // Forgets the job so far, for a new recorded block.
   void reset(bool is_guarded);
-  // Says from which place in the program the new block is entered. A NaN that lasts from the
-  // previous block at the same place gets no new capture.
-  void enter_block(uint64_t place);
+  // Says from which call site the new block is entered. A NaN that lasts from the
+  // previous block at the same call site gets no new capture.
+  void enter_block(uint64_t call_site);
 
  private:
   // A capture request whose events are retained while later values decide whether it is raised.
@@ -136,7 +136,7 @@ class LossJudge {
     bool is_guarded = false;
     LossHistory history;
     Reported reported;
-    std::optional<Held> suspect;     // A non-finite trained loss, or a run of skipped steps.
+    std::optional<Held> training;    // A non-finite trained loss, or a run of skipped steps.
     std::optional<Held> evaluation;  // See `undecided_evaluation`.
     std::optional<Held> repeated_evaluation;  // Raised only if the NaN lasts.
     // A non-finite running variance. It waits until the losses of its window have been judged.
@@ -149,7 +149,7 @@ class LossJudge {
     int64_t skipped_in_a_row = 0;
     // The step of the latest request that was raised in training.
     int64_t step_of_last_request = -1;
-    uint64_t place = 0;
+    uint64_t call_site = 0;
   };
 
   [[nodiscard]] std::span<journal::CaptureRequest> slots() const;
@@ -165,7 +165,7 @@ class LossJudge {
   DeviceQueue& queue_;
   Listener on_request_;
   State state_;
-  std::unordered_map<uint64_t, Reported> reported_by_place_;
+  std::unordered_map<uint64_t, Reported> reported_by_call_site_;
 };
 
 }  // namespace torchrepro::recorder

@@ -9,7 +9,7 @@ namespace {
 
 using Role = ops::LossRole;
 using Handling = LossReading::Handling;
-using RequestPlace = journal::CaptureRequest::Place;
+using TensorRef = journal::CaptureRequest::TensorRef;
 
 // A step that accumulates its gradients over more batches than this is not retained whole.
 constexpr uint64_t kMostWindowsInStep = 16;
@@ -100,7 +100,7 @@ LossReading LossWatch::describe(LossReading::Kind kind, const OpenOp& open,
   const uint64_t window = windows_.current();
   const uint64_t step_before = state_.last_step_began != 0 ? state_.last_step_began : window;
   return {.kind = kind,
-          .place = {open.serial, argument},
+          .tensor = {open.serial, argument},
           .window = window,
           .first_window = std::min(window - 1, step_before),
           .step = state_.steps,
@@ -197,7 +197,7 @@ bool LossWatch::settle_evaluated(LossRange losses, Handling handling) {
   if (found) judge_.note_handling(handling);
   for (Pending& one : state_.pending) {
     if (one.reading.kind != LossReading::Kind::kEvaluatedLoss || one.replaced ||
-        !losses.contains(one.reading.place.op)) {
+        !losses.contains(one.reading.tensor.op)) {
       continue;
     }
     found = true;
@@ -217,13 +217,13 @@ void LossWatch::follow_arguments(const HookedOp& op, const std::vector<Use>& use
     if (op.loss.argument.value_or(use.slot) == use.slot) replaced.add(use.tracked->losses);
   }
   if (replaced.empty()) return;
-  open.losses.ranked |= op.loss.role == Role::kCompares;
-  if (op.loss.role == Role::kReplaces && !open.losses.ranked)
+  open.losses.compared |= op.loss.role == Role::kCompares;
+  if (op.loss.role == Role::kReplaces && !open.losses.compared)
     open.replaces_loss = settle_evaluated(replaced, Handling::kReplaced);
   if (op.loss.role == Role::kReadsValue && is_readable(uses[0]))
     settle_evaluated(replaced, Handling::kUsed);
   if (op.loss.role == Role::kReadsValue && uses[0].tensor->dtype() == c10::kBool &&
-      !replaced.ranked)
+      !replaced.compared)
     settle_evaluated(replaced, Handling::kTested);
 }
 
@@ -261,7 +261,7 @@ void LossWatch::inspect_arguments(const HookedOp& op, Arguments arguments,
     judge_.note_scaler();
     LossReading step = std::exchange(state_.gradients, std::nullopt)
                            .value_or(LossReading{LossReading::Kind::kSkipped});
-    if (step.window != windows_.current()) step.place = {};
+    if (step.window != windows_.current()) step.tensor = {};
     step.window = windows_.current();
     step.first_window =
         std::min(step.window, state_.step_began != 0 ? state_.step_began : step.window);
@@ -305,7 +305,7 @@ void LossWatch::inspect_results(const HookedOp& op, const std::vector<Use>& resu
     return;
   }
   if (result.tensor->dim() != 0 || !is_readable(result) || !is_evaluated_loss(op, open)) return;
-  if (Pending* loss = read(describe(LossReading::Kind::kEvaluatedLoss, open, RequestPlace::kResult),
+  if (Pending* loss = read(describe(LossReading::Kind::kEvaluatedLoss, open, TensorRef::kResult),
                            result, open)) {
     loss->is_final = false;
     loss->reading.handling = Handling::kNotYet;

@@ -18,14 +18,14 @@ void set_id(Error& error, uint64_t id) { std::atomic_ref(error.id).store(id); }
 
 }  // namespace
 
-void PendingErrors::add(Kind kind, Place place, std::string_view message, bool checks_operand) {
+void PendingErrors::add(Kind kind, CallSite site, std::string_view message, bool checks_operand) {
   const auto is_device_fault = [](const Error& earlier) {
     return earlier.id != 0 && earlier.kind == Kind::kDeviceFault;
   };
   assert_that(kind != Kind::kDeviceFault || std::ranges::none_of(entries(), is_device_fault),
               "at most one device fault is pending");
   Error error{
-      .thread = place.thread, .frame = place.frame, .kind = kind, .checks_operand = checks_operand};
+      .thread = site.thread, .frame = site.frame, .kind = kind, .checks_operand = checks_operand};
   journal::put_text(error.message, message);
   for (Error& earlier : entries()) {
     if (earlier.id != 0 && earlier.kind == Kind::kOp && earlier.frame == error.frame &&
@@ -73,17 +73,17 @@ bool PendingErrors::extend(uint32_t thread, uint64_t last_id) {
   return false;
 }
 
-bool PendingErrors::follow(Place place, uint64_t exception) {
+bool PendingErrors::follow(CallSite site, uint64_t exception) {
   bool is_pending = exception == 0;
   watching_ = false;
   for (Error& error : entries()) {
     if (error.id == 0 || error.kind == Kind::kDeviceFault) continue;
-    if (error.thread == place.thread) {
+    if (error.thread == site.thread) {
       if (error.kind == Kind::kOther && exception == 0) {
         remove(error);
         continue;
       }
-      error.continued |= place.frame != 0 && place.frame == error.frame;
+      error.continued |= site.frame != 0 && site.frame == error.frame;
       error.left_handler |= exception == 0;
       // The exception's identity is cleared, because Python reuses the address of a handled
       // exception.

@@ -11,7 +11,7 @@ class PendingErrors {
  public:
   using Kind = journal::PendingError::Kind;
 
-  struct Place {
+  struct CallSite {
     uint32_t thread = 0;
     uint32_t frame = 0;
   };
@@ -19,7 +19,7 @@ class PendingErrors {
   explicit PendingErrors(Journal& journal) : journal_(journal) {}
 
   // Retains the latest events for an error that has just been raised.
-  void add(Kind kind, Place place, std::string_view message, bool checks_operand = false);
+  void add(Kind kind, CallSite site, std::string_view message, bool checks_operand = false);
 
   // Extends the events of the thread's newest error to the present, for a custom op that fails
   // because an op inside it has raised. Returns false if no such error has an id above `last_id`.
@@ -28,8 +28,8 @@ class PendingErrors {
 
   // Call this before each op, with the exception that the op's thread is handling, or 0. Returns
   // true if that exception has no pending error yet. The caller must then call `add_handled`.
-  bool note_op(Place place, uint64_t exception) {
-    return (exception != 0 || watching_) && follow(place, exception);
+  bool note_op(CallSite site, uint64_t exception) {
+    return (exception != 0 || watching_) && follow(site, exception);
   }
   void add_handled(uint32_t thread, uint64_t exception);
 
@@ -48,7 +48,7 @@ class PendingErrors {
 
   [[nodiscard]] std::span<Error> entries() const { return journal_.header().pending_errors; }
   [[nodiscard]] Error* least_needed() const;
-  bool follow(Place place, uint64_t exception);
+  bool follow(CallSite site, uint64_t exception);
   void put(Error error);
   void remove(Error& error);
 

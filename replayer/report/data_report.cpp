@@ -6,7 +6,7 @@
 namespace torchrepro {
 
 DatasetReport report_dataset(const Loader* loader) {
-  return loader != nullptr ? DatasetReport{loader->dataset, loader->stream} : DatasetReport();
+  return loader != nullptr ? DatasetReport{loader->dataset, loader->is_iterable} : DatasetReport();
 }
 
 LoaderReport report_loader(const Capture& capture, const Loader& loader) {

@@ -108,10 +108,10 @@ std::string describe_unread(const Capture& capture, const Loader& loader,
   for (const Loader& other : result.other_loaders) {
     if (lines.size() < kMostListed) lines.push_back(describe_loader(report_loader(capture, other)));
   }
-  if (const auto rank = fact(capture, facts::kRank); loader.stream && !rank.empty())
+  if (const auto rank = fact(capture, facts::kRank); loader.is_iterable && !rank.empty())
     lines.push_back(
         fmt::format("What ranks other than {} get of this iterable dataset.", printable(rank)));
-  lines.emplace_back("Any other loader of the job, such as one for evaluation.");
+  lines.emplace_back("Any other loader of the job.");
   return fmt::format("{}", fmt::join(lines, "\n"));
 }
 

@@ -85,7 +85,7 @@ class FakeJob {
   void read(Kind kind, double value, Handling handling = Handling::kUsed) {
     judge_.judge({.kind = kind,
                   .value = value,
-                  .place = {.op = 10 * window_},
+                  .tensor = {.op = 10 * window_},
                   .window = window_,
                   .first_window = window_ - 1,
                   .step = steps_,
@@ -157,15 +157,15 @@ TEST_CASE("a NaN that was held is captured where it first showed") {
   const auto& capture = job.captures()[0];
   CHECK(capture.subject == CaptureRequest::Subject::kLoss);
   CHECK(capture.window == 3);
-  CHECK(capture.place.op == 30);
+  CHECK(capture.tensor.op == 30);
   CHECK(capture.events.first_window == 2);
 }
 
-TEST_CASE("a NaN that lasts is new only to a block at another place") {
+TEST_CASE("a NaN that lasts is new only to a block at another call site") {
   FakeJob job;
-  const auto run_block = [&](uint64_t place) {
+  const auto run_block = [&](uint64_t call_site) {
     job.judge().reset(/*is_guarded=*/false);
-    job.judge().enter_block(place);
+    job.judge().enter_block(call_site);
     return job.run("T.");
   };
   CHECK(run_block(1) == "T!.");

@@ -41,9 +41,9 @@ void update_cached_lines(GraphText& graph, std::span<const TracedLine> traced) {
     const auto& old_lines = before[code];
     const auto& new_lines = now[code];
     // Lines with the same code are paired in order, if their number has not changed.
-    const auto rank = std::distance(old_lines.begin(), old_lines.find(place_of(node.source)));
+    const auto index = std::distance(old_lines.begin(), old_lines.find(place_of(node.source)));
     node.has_lost_source = old_lines.size() != new_lines.size();
-    node.source = node.has_lost_source ? Frame() : std::next(new_lines.begin(), rank)->second;
+    node.source = node.has_lost_source ? Frame() : std::next(new_lines.begin(), index)->second;
   }
 }
 
