@@ -9,8 +9,8 @@
 
 namespace torchrepro {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Loader, dataset, is_iterable, file, line, text, function, identity,
-                                   ordinal, earlier_passes, unknown_iterator)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Loader, dataset, is_iterable, file, line, text, function,
+                                   identity, ordinal, earlier_passes, unknown_iterator)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleField, name, text)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleDescription, index, part, files, class_name, fields,
                                    difference, error, passed_again)

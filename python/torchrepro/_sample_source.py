@@ -98,7 +98,11 @@ class SampleSource:
         self.init_worker: Callable[[int], None] | None = None
         self._collate = collate
         self._index_sampler = index_sampler
-        fields = {"dataset": type(dataset).__name__, "is_iterable": self.is_iterable, **site._asdict()}
+        fields = {
+            "dataset": type(dataset).__name__,
+            "is_iterable": self.is_iterable,
+            **site._asdict(),
+        }
         self.description = json.dumps({key: _as_text(value) for key, value in fields.items()})
 
     def __getstate__(self) -> dict[str, object]:

@@ -113,7 +113,10 @@ Advice choose_advice(const Capture& capture, const Diagnosis& diagnosis) {
     return analysis::advice_for_memory(capture, *exhaustion);
   if (const auto& event = diagnosis.non_finite_event) {
     const Advice again = advice_to_record_again(capture, diagnosis);
-    if (again != kNone && event->batch &&
+    const auto* inconclusive = diagnosis.replay.inconclusive();
+    const bool is_untraced =
+        inconclusive != nullptr && inconclusive->reason == Inconclusive::Reason::kNanNotTraced;
+    if ((again != kNone || is_untraced) && event->batch &&
         event->batch->result == BatchFiniteness::Result::kNotFinite)
       return kFixBatch;
     if (failure != nullptr ? analysis::follows_from_divergence(capture, event->curve, *failure)

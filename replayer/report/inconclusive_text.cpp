@@ -38,8 +38,7 @@ std::string describe_inconclusive(const Capture& capture, const Inconclusive& ou
     case kNanNotRepeated:
       return fmt::format("a {} came out of {} in the job, and does not in this mode", detail, op);
     case kNanOlderThanTrace: return "the NaN or inf is older than the recorded steps";
-    case kNanNotTraced:
-      return detail + ", and the search for the op that produced it did not finish";
+    case kNanNotTraced: return detail + ", and the op that produced it was not found";
     case kNotShownByOneOp: return detail + ", which cannot be shown by that op alone";
     case kNotCutOut:
       return "the failure happens, but could not be cut out of its step before the search ended";

@@ -286,4 +286,15 @@ def large_model_and_bad_batch():
     train(features(math.nan), model=large())
 
 
+@scenario
+def large_normalized_model_and_bad_batch():
+    train(features(math.nan), model=nn.Sequential(*large(), nn.BatchNorm1d(2)))
+
+
+@scenario
+def large_normalized_model():
+    model = nn.Sequential(*large(), nn.BatchNorm1d(2))
+    train(features(0), lambda model, x: model(x.log()).square().mean(), model)
+
+
 run_all()

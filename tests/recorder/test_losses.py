@@ -169,6 +169,14 @@ def test_large_model_gets_the_facts_and_no_guess(product, scenarios, device):
     assert (bad["alarm"]["batch_finite"], bad["alarm"]["non_finite_samples"]) == (False, [13])
 
 
+def test_batch_is_blamed_for_corrupted_statistics_only_if_it_is_not_finite(product, scenarios):
+    def advice(name):
+        return product.replay(scenarios()[name], outcome="inconclusive")["next"] or ""
+
+    assert "drop" in advice("large_normalized_model_and_bad_batch")
+    assert "drop" not in advice("large_normalized_model")
+
+
 def test_unknown_cause_lists_the_batches_of_both_steps(product, scenarios):
     text = product.run("torchrepro", "replay", scenarios()["large_model"]).stdout
     assert "Step 3 had TensorDataset[12]," in text
