@@ -13,8 +13,9 @@ ENCODING = [*JOURNAL, "recorder/encoding/"]
 SNAPSHOTS = [*ENCODING, "recorder/snapshots/"]
 RECORDING = [*SNAPSHOTS, "recorder/triggers/", "recorder/recording", "recorder/set_up"]
 RECORDER = [*RECORDING, "recorder/active_recording", "recorder/interception/"]
-ENGINE = [*GROUND, "base/sandbox/", "replayer/engine/"]
-ANALYSIS = [*ENGINE, "formats/file/", "replayer/analysis/"]
+ENGINE = [*GROUND, "base/sandbox/", "replayer/engine/", "replayer/engine/options"]
+FILES = ["formats/file/", "formats/sample_messages"]
+ANALYSIS = [*ENGINE, *FILES, "replayer/analysis/"]
 
 # A file belongs to the layer with the longest key that its path starts with.
 MAY_INCLUDE = {
@@ -22,6 +23,7 @@ MAY_INCLUDE = {
     "base/sandbox/": ["base/"],
     "formats/": ["base/"],
     "formats/file/": ["base/", "formats/"],
+    "formats/sample_messages": ["base/", "formats/", "formats/file/"],
     "pytorch/compat": [],
     "pytorch/ops/": ["base/", "formats/", "pytorch/compat"],
     "pytorch/device/": ["base/", "formats/", "pytorch/compat"],
@@ -36,13 +38,20 @@ MAY_INCLUDE = {
     "recorder/interception/": RECORDER,
     "recorder/": RECORDER,
     "recorder/cpp_api/": [*GROUND, "recorder/"],
-    "recorder/collector/": [*JOURNAL, "formats/file/"],
+    "recorder/collector/": [*JOURNAL, *FILES],
     "replayer/doctor/": ["base/", "base/sandbox/", "formats/", "pytorch/device/"],
+    "replayer/engine/options": ["base/", "formats/"],
     "replayer/engine/": ENGINE,
-    "replayer/scanner/": ["base/", "formats/", "pytorch/ops/", "replayer/engine/"],
+    "replayer/scanner/": [*ENGINE, "formats/sample_messages"],
     "replayer/analysis/": [*ANALYSIS, "replayer/doctor/"],
     "replayer/python_runner/": ANALYSIS,
-    "replayer/report/": ["base/", "formats/", "pytorch/ops/", "replayer/analysis/"],
+    "replayer/report/": [
+        "base/",
+        "formats/",
+        "pytorch/ops/",
+        "replayer/engine/options",
+        "replayer/analysis/",
+    ],
     "minimizer/": [*ANALYSIS, "replayer/python_runner/"],
     # The program never records, so it uses only the recorder's journal and collector.
     "cli/": [
@@ -52,7 +61,7 @@ MAY_INCLUDE = {
     ],
     # Every job loads this module, so it must not link the analyses or the code for capture files.
     "python/native/": [*RECORDER, "base/sandbox/", "recorder/", "recorder/collation/"],
-    "python/samples/": [*ENGINE, "formats/file/", "replayer/scanner/", "python/native/"],
+    "python/samples/": [*ENGINE, *FILES, "replayer/scanner/", "python/native/"],
 }
 SOURCES = [
     path.relative_to(ROOT).as_posix()
@@ -86,10 +95,11 @@ def test_layer_includes_only_the_layers_below_it(layer):
 
 def test_each_folder_of_the_recorder_and_the_replayer_is_a_documented_layer():
     architecture = (ROOT / "docs" / "architecture.md").read_text()
-    for parent in ("recorder", "replayer"):
-        for folder in filter(lambda path: path.is_dir(), (ROOT / parent).iterdir()):
-            assert f"{parent}/{folder.name}/" in MAY_INCLUDE
-            assert f"{folder.name}/`" in architecture
+    folders = set(re.findall(r"^(recorder|replayer)/(\w+)/", "\n".join(SOURCES), re.MULTILINE))
+    assert ("recorder", "journal") in folders
+    for parent, name in folders:
+        assert f"{parent}/{name}/" in MAY_INCLUDE
+        assert f"`{name}/`" in architecture
 
 
 def test_only_the_tables_of_ops_name_an_op():

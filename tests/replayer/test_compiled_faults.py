@@ -76,7 +76,7 @@ def test_healthy_graphs_replay_whole(product, scenarios, device):
 def test_nothing_is_computed_through_a_custom_op(product, scenarios, device):
     capture = scenarios(device)["after_a_custom_op"]
     assert "was not saved" in product.replay(capture, outcome="inconclusive")["reason"]
-    assert "What ran inside tests::bump" in product.run("torchrepro", "replay", capture).stdout
+    assert "what ran inside tests::bump" in product.run("torchrepro", "replay", capture).stdout
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,7 @@ class JournalBuilder {
                                .thread = journal::kMainThread,
                                .default_dtype = static_cast<uint8_t>(DType::kFloat32)};
     append(Kind::kBegin, begin, journal::Tag::kTensor,
-           journal::Tensor{.storage = storage, .rank = 1}, size, /*stride=*/int64_t{1});
+           journal::Tensor{.storage = storage, .dims = 1}, size, /*stride=*/int64_t{1});
     append(Kind::kSave, journal::Save{ops_, {storage}, {/*begin=*/0, /*run=*/size}});
   }
 

@@ -27,7 +27,7 @@ std::optional<NonFinite> worst_among(const std::vector<at::Tensor>& tensors) {
   return worst;
 }
 
-std::vector<at::Tensor> watched_tensors(const Op& op, const c10::Stack& results,
+std::vector<at::Tensor> watched_tensors(const Op& op, const torch::jit::Stack& results,
                                         replayer::Memory& memory) {
   std::vector<at::Tensor> tensors;
   if (op.watch.in_argument) {
@@ -44,7 +44,7 @@ std::vector<at::Tensor> watched_tensors(const Op& op, const c10::Stack& results,
 }  // namespace
 
 std::optional<Failed> check_watch(const Capture& capture, size_t index, const Inputs& inputs,
-                                  const c10::Stack& results, replayer::Memory& memory) {
+                                  const torch::jit::Stack& results, replayer::Memory& memory) {
   const Op& op = capture.ops[index];
   std::vector<at::Tensor> read;
   for (const auto& [view, values] : inputs) read.push_back(values);
