@@ -12,6 +12,7 @@
 #include "minimizer/export/script_check.h"
 #include "minimizer/operands.h"
 #include "pytorch/ops/names.h"
+#include "replayer/analysis/verdict.h"
 #include "replayer/python_runner/python_script.h"
 #include "replayer/report/bug_report.h"
 #include "replayer/report/minimize_output.h"

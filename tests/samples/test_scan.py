@@ -166,6 +166,6 @@ def test_ctrl_c_keeps_what_was_found_and_ends_the_workers(product, failed_job):
         os.killpg(process.pid, signal.SIGINT)
         result = json.loads(process.communicate(timeout=60)[0])
     os.close(controller)
-    assert re.search(r"\[#+-+\] +\d+%  \d+ of 40", shown)
+    assert re.search(r"\[#+-+\] scanning: +\d+%  \d+ of 40", shown)
     assert (process.returncode, result["samples"], result["complete"]) == (1, [2, 21], False)
     assert not Path("/proc", re.search(r"hanging in (\d+)", shown)[1]).exists()
