@@ -45,7 +45,7 @@ std::vector<WindowSummary> summarise(const std::vector<Entry>& events, uint64_t 
 }  // namespace
 
 JournalReader::JournalReader(Descriptor file) : file_(std::move(file)) {
-  map(sizeof(journal::Header));
+  map(journal::kHeaderBytes);
 }
 
 JournalReader::~JournalReader() {
@@ -74,7 +74,7 @@ std::vector<Entry> JournalReader::entries(journal::Log log,
   const uint64_t count = header().segment_count;
   const uint64_t size = header().segment_size;
   require_intact(count > 0 && count <= journal::kMostSegments && size <= UINT32_MAX);
-  const auto space = map(sizeof(journal::Header) + count * size).subspan(sizeof(journal::Header));
+  const auto space = map(journal::kHeaderBytes + count * size).subspan(journal::kHeaderBytes);
 
   std::vector<std::pair<uint64_t, size_t>> in_order;
   for (size_t i = 0; i < count; ++i) {

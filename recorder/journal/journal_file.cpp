@@ -28,13 +28,13 @@ int64_t JournalFile::largest_capacity() {
   rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
   ::getrlimit(RLIMIT_FSIZE, &limit);
   return static_cast<int64_t>(std::min<rlim_t>(limit.rlim_cur, INT64_MAX)) -
-         static_cast<int64_t>(sizeof(Header));
+         static_cast<int64_t>(journal::kHeaderBytes);
 }
 
 JournalFile::JournalFile(int64_t segment_size, int64_t segment_count)
     : file_(memory_file("torchrepro-journal")), segment_size_(segment_size) {
   allow(segment_count);
-  const size_t size = sizeof(Header) + page_size();
+  const size_t size = journal::kHeaderBytes + page_size();
   void* memory = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);
   checked(memory == MAP_FAILED ? -1 : 0, "cannot map the journal");
   ::madvise(memory, size, MADV_DONTFORK);
@@ -44,18 +44,18 @@ JournalFile::JournalFile(int64_t segment_size, int64_t segment_count)
   header_->segment_size = segment_size_;
   header_->pid = ::getpid();
   header_->pid_namespace = own_pid_namespace();
-  next_page_ = static_cast<std::byte*>(memory) + sizeof(Header);
+  next_page_ = static_cast<std::byte*>(memory) + journal::kHeaderBytes;
 }
 
 JournalFile::~JournalFile() {
-  ::munmap(header_, sizeof(Header));
+  ::munmap(header_, journal::kHeaderBytes);
   for (std::byte* segment : segments_) ::munmap(segment, segment_size_);
   ::munmap(next_page_, page_size());
 }
 
 void JournalFile::allow(int64_t segment_count) {
   if (segment_count <= allowed_) return;
-  const auto size = static_cast<off_t>(sizeof(Header) + segment_count * segment_size_);
+  const auto size = static_cast<off_t>(journal::kHeaderBytes + segment_count * segment_size_);
   // Beyond the limit, ftruncate would also raise SIGXFSZ, which ends a program by default.
   if (segment_count * segment_size_ > largest_capacity()) {
     throw std::system_error(

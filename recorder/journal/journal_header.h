@@ -149,7 +149,7 @@ struct ProcessGroup {
 
 // The start of the journal's memory. The collector writes only `sharing_processes` and the state
 // kWritten of a capture request.
-struct alignas(1 << 16) Header {
+struct Header {
   uint64_t magic;
   uint64_t segment_size;
   int32_t pid;             // The recorded process's id inside `pid_namespace`.
@@ -184,5 +184,9 @@ struct alignas(1 << 16) Header {
 
   std::array<Segment, kMostSegments> segments;
 };
+
+// The segments begin at this offset in the journal's file. It is a multiple of the largest page
+// size, 64 KiB, so that each segment can be mapped separately.
+constexpr size_t kHeaderBytes = (sizeof(Header) + 0xffff) & ~size_t{0xffff};
 
 }  // namespace torchrepro::journal

@@ -98,7 +98,8 @@ TEST_CASE("an op or argument that this torch lacks, or of another type, is named
 }
 
 TEST_CASE(
-    "a small file that claims a huge tensor is a read error, or stopped at the replay's memory") {
+    "a small file that claims a huge tensor is a read error, or stopped at the replay's memory",
+    "[memory-limit]") {
   Capture capture = small_capture();
   const auto claim = [&](int64_t elements) {
     const View huge = contiguous_view(0, DType::kFloat32, {elements});
