@@ -4,6 +4,18 @@ import pytest
 from product import Product
 
 
+@pytest.fixture(scope="session", autouse=True)
+def inductor_cache(tmp_path_factory):
+    """Gives each run of the tests a new cache of compiled graphs.
+
+    A cached graph keeps the source lines of the program that filled the cache, so a cache from an
+    earlier checkout would change the lines that a diagnosis can name.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path_factory.mktemp("inductor")))
+        yield
+
+
 @pytest.fixture
 def product(tmp_path):
     """Runs commands in an empty folder, on the CPU unless the test calls `use`."""
