@@ -1,31 +1,20 @@
-"""Checks simcuda itself. Each check runs in a forked child, since a device fault kills all GPUs."""
+"""Checks simcuda's kernels, queues, graphs and faults. check_memory.py checks device memory."""
 
 import copy
 import ctypes
-import json
 import os
+import resource
 import signal
-import sys
-import traceback
-from collections import Counter
+import tempfile
+import threading
+import time
+from pathlib import Path
 
 import pytest
 import torch
+from checking import check, counters, in_child, plant_fault, run_checks, runtime
 from torch import nn
 from torch.nn import functional as F
-
-CHECKS = []
-check = CHECKS.append
-runtime = ctypes.CDLL(None)
-runtime.simcuda_counters.restype = ctypes.c_char_p
-
-
-def counters():
-    return Counter(json.loads(runtime.simcuda_counters()))
-
-
-def plant_fault():
-    torch.zeros(3, device="cuda")[torch.full((1,), 5, device="cuda")]
 
 
 def compare_with_cpu(module, *inputs, tolerance=1e-4):
@@ -169,20 +158,46 @@ def the_host_cannot_read_the_device_and_a_fork_cannot_use_it():
     assert in_child(lambda: ctypes.string_at(x.data_ptr(), 4)) == -signal.SIGSEGV
 
 
-def in_child(function):
-    if (child := os.fork()) == 0:
-        try:
-            function()
-        except BaseException:
-            traceback.print_exc()
-            os._exit(1)
-        os._exit(0)
-    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+def abort_with_handler(mode):
+    """Faults in a child, whose handler of SIGABRT makes CUDA calls. Returns the child's stderr."""
+
+    @ctypes.CFUNCTYPE(None, ctypes.c_int)
+    def handler(_signal):
+        codes = [runtime.cudaDeviceSynchronize()]
+        other = threading.Thread(target=lambda: codes.append(runtime.cudaDeviceSynchronize()))
+        other.start()
+        other.join(20)
+        time.sleep(1)
+        name = Path("/proc/thread-self/comm").read_text().strip()
+        os.write(2, f"handler on {name} got {codes}\n".encode())
+
+    def job():
+        os.environ["SIMCUDA_ABORT"] = mode
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        os.dup2(stderr.fileno(), 2)
+        runtime.signal(signal.SIGABRT, handler)
+        plant_fault()
+        os.write(2, f"the wait gave {runtime.cudaDeviceSynchronize()}\n".encode())
+        time.sleep(60)
+
+    with tempfile.TemporaryFile("w+") as stderr:
+        assert in_child(job) == -signal.SIGABRT
+        stderr.seek(0)
+        return stderr.read()
 
 
-failures = 0
-for function in CHECKS:
-    code = in_child(function)
-    print(f"FAILED ({code})" if code else "ok", function.__name__, flush=True)
-    failures += code != 0
-sys.exit(failures)
+@check
+def an_abort_comes_once_and_holds_no_lock():
+    printed = abort_with_handler("1")
+    assert printed.count("got [710, 710]") == 1 and "the wait gave" not in printed
+
+
+@check
+def a_watchdog_thread_throws_while_the_job_goes_on():
+    printed = abort_with_handler("2")
+    assert "std::runtime_error" in printed and "CUDA error: device-side assert triggered" in printed
+    assert printed.count("handler on pt_nccl_watchdg got [710, 710]") == 1
+    assert "the wait gave 710" in printed
+
+
+run_checks()
