@@ -46,6 +46,24 @@ Descriptor memory_file(const char* name, OnExec on_exec) {
   return file;
 }
 
+Descriptor nameless_file(const std::filesystem::path& folder) {
+  std::string name = folder / ".torchrepro-XXXXXX";
+  Descriptor file(::mkostemp(name.data(), O_CLOEXEC));
+  checked(file.get(), "cannot write into " + folder.string());
+  ::unlink(name.c_str());
+  return file;
+}
+
+void read_fully(int descriptor, int64_t offset, std::span<std::byte> into) {
+  while (!into.empty()) {
+    const auto count = checked(
+        TEMP_FAILURE_RETRY(::pread(descriptor, into.data(), into.size(), offset)), "cannot read");
+    if (count == 0) throw std::system_error(EIO, std::generic_category(), "a file is cut short");
+    into = into.subspan(count);
+    offset += count;
+  }
+}
+
 void write_fully(int descriptor, std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
     const auto count = TEMP_FAILURE_RETRY(::write(descriptor, bytes.data(), bytes.size()));

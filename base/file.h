@@ -72,7 +72,13 @@ enum class OnExec : uint8_t { kClose, kInherit };
 // Creates an empty file that lives only in memory. The name shows in /proc.
 Descriptor memory_file(const char* name, OnExec on_exec = OnExec::kClose);
 
+// Creates an empty file in this folder that has no name, and so vanishes when it is closed.
+Descriptor nameless_file(const std::filesystem::path& folder = std::filesystem::temp_directory_path());
+
 void write_fully(int descriptor, std::span<const std::byte> bytes);
+
+// Fills `into` from this offset of a file. Throws if the file is too short.
+void read_fully(int descriptor, int64_t offset, std::span<std::byte> into);
 
 // Returns the whole content of a regular file, whatever the descriptor's position.
 std::string read_whole(int descriptor);

@@ -6,6 +6,7 @@
 
 #include "cli/collection_report.h"
 #include "cli/commands.h"
+#include "replayer/analysis/completion.h"
 
 namespace torchrepro::cli {
 namespace {
@@ -19,7 +20,7 @@ int run_collect(const std::string& folder) {
   std::signal(SIGCHLD, SIG_DFL);
   collector::Collector collector(folder, "",
                                  {[](const std::string& /*reason*/) {}, report_survived,
-                                  report_saved_step, find_batch_defect});
+                                  report_saved_step, {take_first_look, complete_capture}});
   const bool process_waits = collector.serve_only({Descriptor(::dup(STDIN_FILENO)), ::getppid()});
   const auto collection = collector.finish(W_EXITCODE(1, 0));
   const auto text = describe_collection(collection, /*job_failed=*/false);
@@ -38,6 +39,7 @@ int run_collect(const std::string& folder) {
 Command define_collect(CLI::App& parser) {
   const auto folder = std::make_shared<std::string>();
   parser.group("")->add_option("folder", *folder)->required();
+  parser.add_option("--rescue");
   return {[folder] { return run_collect(*folder); }};
 }
 

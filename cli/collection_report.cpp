@@ -107,10 +107,6 @@ std::string describe_collection(const collector::Collection& collection, bool jo
   return join_failure_texts(std::move(all)) + problems;
 }
 
-std::optional<BatchDefect> find_batch_defect(const Capture& capture) {
-  return diagnose_quickly(capture).defect;
-}
-
 void report_saved_step(const std::filesystem::path& capture) {
   const auto problem = attempt(capture, [&] {
     std::fputs(describe_saved_step({capture, read_capture(capture)}).c_str(), stderr);

@@ -21,7 +21,4 @@ void report_survived(const std::vector<std::filesystem::path>& captures, bool is
 // Prints on stderr that a step has been saved on request.
 void report_saved_step(const std::filesystem::path& capture);
 
-// Returns the defect that the failed process should look for when it fetches its samples again.
-std::optional<BatchDefect> find_batch_defect(const Capture& capture);
-
 }  // namespace torchrepro::cli

@@ -15,6 +15,7 @@
 #include "cli/usage.h"
 #include "formats/file/reader.h"
 #include "recorder/collector/collector.h"
+#include "replayer/analysis/completion.h"
 #include "replayer/analysis/ranks.h"
 #include "replayer/report/record_output.h"
 
@@ -95,7 +96,7 @@ int run_record(const RecordFlags& flags) {
   };
   collector::Collector collector(
       flags.folder, quote_command(flags.command),
-      {warn, report_survived, report_saved_step, find_batch_defect, captures_show_hang});
+      {warn, report_survived, report_saved_step, {take_first_look, complete_capture}, captures_show_hang});
   if (flags.memory.empty() && !flags.full) collector.divide_memory();
   const auto variables = variables_for(flags, collector.socket_name());
   warn_if_unwritable(flags.folder);

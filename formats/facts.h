@@ -47,6 +47,8 @@ constexpr std::string_view kLoadErrorBatch = "load_error_batch";
 // occurred.
 constexpr std::string_view kFirstFaultStep = "first_fault_step";
 constexpr std::string_view kLastFaultStep = "last_fault_step";
+// After a device fault: why the device's memory could not be read, or an empty text if it was read.
+constexpr std::string_view kDeviceUnreadable = "device_unreadable";
 // The peak host memory so far, in bytes, of a job that continued after the error.
 constexpr std::string_view kPeakHostBytes = "peak_host_bytes";
 

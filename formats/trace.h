@@ -42,6 +42,10 @@ struct Storage {
   // arguments of an op that raised an error.
   std::string made_by;
   uint32_t made_at = 0;
+  // The collector alone knows these two, since no file stores them: the storage's id in the journal,
+  // and each address that the storage has had in the job.
+  uint64_t journal_id = 0;
+  std::vector<uint64_t> addresses;
 };
 
 // A sparse tensor. COO has the parts (indices, values). The other layouts have the parts
@@ -218,6 +222,8 @@ struct Op {
   // The op ran neither on the thread that failed nor in a backward pass.
   bool on_other_thread = false;
   uint32_t graph_run = 0;  // The number of the graph run that the op is part of.
+  // The number of the op, or of its graph's launch, in the journal. No file stores the number.
+  uint64_t serial = 0;
 };
 
 // How the recorded process ended. formats/process_end.h works out these values.
@@ -301,6 +307,9 @@ struct Capture {
   SampleFindings findings;
   std::vector<GraphRun> graph_runs;
   std::vector<Loss> losses;  // The oldest loss comes first.
+  // What a diagnosis found with the whole model while the job was recorded, or nothing. See
+  // replayer/analysis/model_findings.h.
+  Bytes model_findings;
 };
 
 // Visits each view in a value or in a list of values, including the parts of sparse tensors.

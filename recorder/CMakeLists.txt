@@ -1,9 +1,9 @@
 # The code that runs inside a job's process.
-add_part(recorder ".;collation;encoding;interception;journal;snapshots;triggers" ops device)
+add_part(recorder ".;collation;encoding;interception;journal;service;snapshots;triggers" ops device)
 target_compile_options(recorder PRIVATE -fno-plt)  # Saves a jump in each call into libtorch.
 
 # The code that runs in the `torchrepro` program, and turns a journal into a capture.
-add_part(collector "collector;collector/graphs" recorder)
+add_part(collector "collector;collector/graphs;collector/memory;collector/rescue" recorder sandbox)
 
 # libtorchrepro.so, for programs that use libtorch directly.
 add_library(cpp_api SHARED cpp_api/record.cpp)

@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <spawn.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,6 +14,7 @@
 
 #include "base/known_stderr.h"
 #include "base/openmp_binding.h"
+#include "recorder/journal/collector_protocol.h"
 #include "recorder/journal/warning.h"
 
 namespace torchrepro::recorder {
@@ -31,7 +31,7 @@ fs::path folder_of_library_with(Function* function) {
 }
 
 // The collector runs under setsid, so that the signal that ends this process does not end it too.
-int spawn_collector(const std::string& folder, int socket, int report) {
+int spawn_collector(const std::string& folder, const std::string& rescue, int socket, int report) {
   const std::string program = folder_of_library_with(spawn_collector) / "bin" / "torchrepro";
   const std::string path = fs::absolute(folder);
   const char* old = std::getenv("LD_LIBRARY_PATH");
@@ -43,7 +43,7 @@ int spawn_collector(const std::string& folder, int socket, int report) {
     if (!std::string_view(*entry).starts_with("LD_LIBRARY_PATH=")) environment.push_back(*entry);
   }
   environment.push_back(nullptr);
-  const std::array<const char*, 4> arguments = {"torchrepro", "collect", path.c_str(), nullptr};
+  const std::array<const char*, 6> arguments = {"torchrepro", "collect", path.c_str(), "--rescue", rescue.c_str(), nullptr};
 
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
@@ -81,15 +81,12 @@ Block::Block(const std::string& folder, const Options& options, const Facts& fac
   if (is_recording()) return;
   remember_stderr();
   try {
+    auto [job_end, collector_end] = protocol::socket_pair();
     std::array<int, 2> ends{};
-    checked(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()),
-            "cannot make a socket");
-    Descriptor job_end(ends[0]);
-    const Descriptor collector_end(ends[1]);
     checked(::pipe2(ends.data(), O_CLOEXEC), "cannot make a pipe");
     report_ = GuardedDescriptor(Descriptor(ends[0]));
     const Descriptor written(ends[1]);
-    collector_ = spawn_collector(folder, collector_end.get(), written.get());
+    collector_ = spawn_collector(folder, options.rescue, collector_end.get(), written.get());
     owner_ = ::getpid();
     if (!start(std::move(job_end), options, facts, frames)) reap();
   } catch (const std::exception& error) {

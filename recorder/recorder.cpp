@@ -21,6 +21,9 @@
 #include "recorder/journal/collector_protocol.h"
 #include "recorder/journal/exit_handlers.h"
 #include "recorder/journal/warning.h"
+#include "recorder/service/hold.h"
+#include "recorder/service/interpreter_hooks.h"
+#include "recorder/service/service_thread.h"
 #include "recorder/set_up.h"
 
 namespace torchrepro::recorder {
@@ -37,8 +40,6 @@ GuardedDescriptor& collector_socket = *new GuardedDescriptor;
 // The recordings so far, keyed by segment size. A new block reuses a recording, so the number of
 // journals does not grow with the number of blocks.
 std::map<int64_t, Recording*>& recordings = *new std::map<int64_t, Recording*>;
-
-void (*serve_sample_request)(int request, int response) = nullptr;
 
 // The last arguments of `start_under_record`, with which a forked child begins its own recording.
 // The pointer is null while a block records, because a block covers only its own process.
@@ -81,6 +82,8 @@ void forget_in_child() {
   report_end_to(nullptr);
   thread_state() = {};
   collector_socket = {};
+  forget_holds();
+  forget_service_thread_in_child();
   for (const auto& [size, recording] : recordings) recording->journal().file().close();
   recordings.clear();
 }
@@ -97,10 +100,13 @@ std::string describe_memory(const std::vector<c10::Device>& devices) {
   return text;
 }
 
-void report_device_fault(journal::Header& header, c10::Device device) {
+void report_device_fault(Recording& recording, c10::Device device) {
   debug_log("{} is dead", device.str());
+  auto& header = recording.journal().header();
   put_text(header.failure_texts.set_up, describe_set_up({device}, ""));
   put_text(header.failure_texts.memory, describe_memory({device}));
+  interpreter_hooks.on_device_fault();
+  start_service_thread(collector_socket.get(), recording);
   protocol::send(collector_socket.get(), protocol::Message::kDeviceFault);
 }
 
@@ -132,56 +138,13 @@ uint64_t place_of_block(const Facts& facts, FrameSource frames) {
          (name != facts.end() ? std::hash<std::string>()(name->second) : 0);
 }
 
-bool read_storage(Recording& recording, const protocol::Request& request, bool devices_live,
-                  Bytes& into) {
-  const auto storage = recording.unchanged(request.version, devices_live);
-  const auto& strided = request.strided;
-  if (!storage || std::cmp_greater(strided.end(), storage.nbytes())) return false;
-  const std::byte* data = address_of(*storage.unsafeGetStorageImpl());
-  into.resize(request.size);
-  if (storage.device().is_cpu()) {
-    copy_strided(strided, data, request.skip, into);
-  } else if (devices_live) {
-    try {
-      device::copy_to_host(into, data + strided.begin + request.skip, storage.device());
-    } catch (const c10::Error&) {
-      return false;
-    }
-  } else {
-    return false;
-  }
-  // Another thread may have written to the storage during the copy.
-  return static_cast<bool>(recording.unchanged(request.version, devices_live));
-}
-
-bool receive_sample_request() {
-  auto message = protocol::Message::kFile;
-  Descriptor request;
-  Descriptor response;
-  if (!protocol::receive(collector_socket.get(), message, request) ||
-      !protocol::receive(collector_socket.get(), message, response)) {
-    return false;
-  }
-  if (serve_sample_request != nullptr && request && response)
-    serve_sample_request(request.get(), response.get());
-  return protocol::send_value(collector_socket.get(), true);
-}
-
-// Serves the collector's requests after a failure. The descriptor is looked up again for each
-// message, because the job's other threads still run and may close it.
-void serve_collector(Recording& recording, bool devices_live) {
-  if (!protocol::send(collector_socket.get(), protocol::Message::kFailed)) return;
-  Bytes bytes;
-  for (protocol::Request request{};
-       protocol::receive_value(collector_socket.get(), request) && request.size != 0;) {
-    if (request.size == protocol::Request::kSampleRequest) {
-      if (!receive_sample_request()) return;
-      continue;
-    }
-    const bool found = read_storage(recording, request, devices_live, bytes);
-    if (!protocol::send_value(collector_socket.get(), found)) return;
-    if (found && !protocol::send_bytes(collector_socket.get(), bytes)) return;
-  }
+// Called in the handler of SIGABRT. A plain abort may come from a damaged heap, so such a process
+// is held only if it may have a dead device.
+void on_abort(bool by_exception) {
+  with_recording([&](Recording& recording) {
+    const bool uses_gpu = recording.journal().header().failure_texts.set_up.front() != '\0';
+    if (by_exception || uses_gpu) hold_before_abort(collector_socket, recording);
+  });
 }
 
 }  // namespace
@@ -207,7 +170,8 @@ bool start(Descriptor socket, const Options& options, const Facts& facts, FrameS
   [[maybe_unused]] static const int registered =
       ::pthread_atfork(nullptr, nullptr, forget_in_child);
   collector_socket = GuardedDescriptor(std::move(socket));
-  report_end_to(&recording.journal().header());
+  forget_service_thread();
+  report_end_to(&recording.journal().header(), on_abort);
   active_recording = &recording;
   debug_log("recording, into a journal of {}", format_size(recording.journal().capacity()));
   return true;
@@ -292,28 +256,25 @@ void note_failure(const Exception& exception) {
 }
 
 void notify_collector() {
+  with_recording([](Recording& recording) { hold_after_failure(collector_socket, recording); });
+  active_recording = nullptr;
+}
+
+void prepare_to_exit(int exit_code, bool handles_error) {
   with_recording([&](Recording& recording) {
     auto& header = recording.journal().header();
-    auto& texts = header.failure_texts;
-    bool devices_live = true;
-    bool any_busy = false;
-    const auto devices = recording.freeze();
-    for (const auto device : devices) {
-      const auto health = device::check_health(device, kDeviceTimeout);
-      devices_live &= health.idle;
-      any_busy |= !health.idle && health.error.empty();
-      debug_log("{} after the failure: {}", device.str(),
-                health.idle            ? "idle"
-                : health.error.empty() ? "still busy"
-                                       : health.error);
-      if (!health.error.empty()) put_text(texts.device_error, health.error);
-    }
-    put_text(texts.set_up, describe_set_up(devices, journal::text_of(texts.causes)));
-    header.devices_checked = !any_busy;
-    header.settled = true;
-    serve_collector(recording, devices_live);
+    if (header.state != journal::State::kRunning) return;
+    header.code = exit_code;
+    if (exit_code != 0 && (recording.check_devices() || (handles_error && header.steps > 0)))
+      hold_before_exit(collector_socket, recording);
   });
-  active_recording = nullptr;
+}
+
+void finish_serving() {
+  with_recording([](Recording& recording) {
+    if (recording.check_devices()) hold_before_exit(collector_socket, recording);
+  });
+  stop_service_thread();
 }
 
 bool check_devices() {
@@ -342,15 +303,31 @@ bool raised_by_op(const std::string& text) {
   return found;
 }
 
-void begin_optimizer(uint64_t key, double learning_rate) {
+int64_t begin_optimizer(uint64_t key, double learning_rate) {
   thread_state().inside_optimizer = true;
   thread_state().optimizer_inside_backward = is_inside_backward();
-  with_recording([&](Recording& recording) { recording.begin_optimizer(key, learning_rate); });
+  int64_t finished = 0;
+  with_recording(
+      [&](Recording& recording) { finished = recording.begin_optimizer(key, learning_rate); });
+  return finished;
 }
 
 void end_optimizer(uint64_t key) {
   thread_state().inside_optimizer = false;
-  with_recording([&](Recording& recording) { recording.end_optimizer(key, is_inside_backward()); });
+  with_recording([&](Recording& recording) {
+    recording.end_optimizer(key, is_inside_backward());
+    // If another rank fails, this rank's state is rescued too.
+    if (recording.journal().header().group_count > 0)
+      start_service_thread(collector_socket.get(), recording);
+  });
+}
+
+void end_scaled_step() {
+  with_recording([](Recording& recording) { recording.end_scaled_step(); });
+}
+
+void note_restored_steps(int64_t finished) {
+  with_recording([&](Recording& recording) { recording.note_restored_steps(finished); });
 }
 
 void end_step() {
@@ -393,10 +370,6 @@ uint64_t error_count() {
   uint64_t count = 0;
   with_recording([&](Recording& recording) { count = recording.error_count(); });
   return count;
-}
-
-void serve_sample_requests_with(void (*serve)(int request, int response)) {
-  serve_sample_request = serve;
 }
 
 }  // namespace torchrepro::recorder

@@ -19,6 +19,7 @@ struct Options {
   bool full = false;     // `--full`: save every input.
   bool nan = false;      // `--nan`: run the NaN guard.
   bool resumes = false;  // Continue the step count of the previous recording.
+  std::string rescue = "auto";  // The value of `--rescue`, for a block's own collector.
 };
 
 // Sends a journal to the collector at the other end of this socket, and starts to record. Throws if
@@ -50,8 +51,17 @@ struct Exception {
 void note_failure(const Exception& exception);
 
 // Checks the devices after `note_failure`, and serves the collector's reads after the failure.
-// Returns once the collector needs nothing more from this process.
+// Returns once the collector needs nothing more from this process. The caller must not hold the GIL.
 void notify_collector();
+
+// Call this when the job asks to exit with this code, while its tensors are still alive. If a
+// device has died, or if the job fails while it `handles_error`, the function waits until the
+// collector has read what it needs. The caller must not hold the GIL.
+void prepare_to_exit(int exit_code, bool handles_error);
+
+// Call this when the process is about to end without an uncaught exception. It waits until the
+// collector has read what it needs. The caller must not hold the GIL.
+void finish_serving();
 
 // Looks, without waiting, for a device fault that the job has caught or has not noticed. Call it
 // when the job is about to end. Returns whether this recording has met a dead device.
@@ -76,8 +86,16 @@ void note_thread_error(uint64_t identity);
 
 // Call these around an optimizer's step, on the optimizer's thread. The key identifies the
 // optimizer together with the weights that it updates. The learning rate is NaN if it is not known.
-void begin_optimizer(uint64_t key, double learning_rate);
+// Returns how many steps had finished before, as a rescue counts them.
+int64_t begin_optimizer(uint64_t key, double learning_rate);
 void end_optimizer(uint64_t key);
+
+// Call this after a GradScaler's update. If no optimizer has run since the last call, the scaler has
+// skipped a step, which a rescue counts as finished.
+void end_scaled_step();
+
+// Makes a rescue count its steps from this number, because the job has restored an earlier rescue.
+void note_restored_steps(int64_t finished);
 
 // Set and get whether the job scales its loss, and so skips the steps that overflow. The recorder
 // also learns that from the job's ops.
@@ -113,9 +131,5 @@ uint64_t errors_on_this_thread();
 // Returns a count that grows with each error that an op raises, or that is being handled when an op
 // begins.
 uint64_t error_count();
-
-// Sets the function that `notify_collector` calls with two descriptors: a file with the collector's
-// request about the samples, and a file for the response. See formats/sample_messages.h.
-void serve_sample_requests_with(void (*serve)(int request, int response));
 
 }  // namespace torchrepro::recorder

@@ -37,6 +37,7 @@ Recording::Recording(int64_t memory, BudgetMode budget_mode, FrameSource frames,
     : journal_(memory),
       queue_(journal_),
       windows_(journal_, queue_),
+      blocks_(storages_),
       encoder_(journal_, storages_),
       saver_(journal_, queue_, encoder_, budget_mode),
       operands_(journal_, windows_, storages_, encoder_, saver_),
@@ -45,6 +46,7 @@ Recording::Recording(int64_t memory, BudgetMode budget_mode, FrameSource frames,
       collectives_(journal_),
       losses_(windows_, stacks_, storages_, operands_, saver_,
               LossJudge(journal_, queue_, on_request, budget_mode == BudgetMode::kNanCheck)),
+      marks_(journal_, queue_),
       request_(journal_, windows_, saver_, on_request),
       on_fault_(on_fault) {
   cut(Cut::kStart);
@@ -90,6 +92,11 @@ void Recording::cut(Cut reason) {
   const bool opened = windows_.open(after_gap ? Cut::kGap : reason, completed, wanted);
   pending_errors_.trim();
   if (!opened) return;
+  marks_.repeat();
+  last_stream_.reset();
+  for (const auto device : queue_.devices()) {
+    if (!queue_.is_abandoned(device)) blocks_.add_all(device);
+  }
   saver_.begin_window();
   request_.begin_window(reason);
   serial_at_cut_ = last_serial_;
@@ -234,6 +241,11 @@ void Recording::start_batched_copy(uint32_t stream, std::unique_lock<std::mutex>
     pending_errors_.add_handled(context.thread, exception);
   }
   const bool recordable = has_window() && (is_defined(op) || define(op));
+  if (recordable) [[likely]] {
+    if (!open_cuda_graph_) marks_.before_op(context.phase, context.node != 0, last_serial_);
+  } else if (frozen_ && context.phase == Phase::kOptimizer) {
+    journal_.header().has_unrecorded_update = true;
+  }
   last_serial_ += context.ops_inside;
   buffer_.start_in(journal_.next_body()).extend(sizeof(journal::Begin));
   const auto& uses = encoder_.put(buffer_, arguments);
@@ -308,6 +320,10 @@ void Recording::start_batched_copy(uint32_t stream, std::unique_lock<std::mutex>
     const auto destination = queue_.note_op(device);
     open.stream = destination.stream;
     open.in_cuda_graph = destination.in_cuda_graph;
+    if (std::exchange(last_stream_, open.stream) != open.stream) [[unlikely]]
+      journal_.append(Kind::kStream, RecordBuffer().start(open.serial, open.stream).bytes());
+    if (open.stream != 0 && (op.has_checks || op.effect == Effect::kExternal) && !met_fault_)
+      blocks_.add_before_op(device, uses);
     if (!gpu_facts_ && open.stream != 0) [[unlikely]] {
       // The GPU is identified this early because a process that NCCL's watchdog aborts cannot be
       // asked at its failure.
@@ -387,6 +403,8 @@ void Recording::restart(int64_t memory, BudgetMode budget_mode, bool resumes) {
   header.failed_exception = 0;
   header.settled = header.devices_checked = false;
   header.ops_dropped = 0;
+  header.has_unrecorded_update = false;
+  header.code = 0;
   header.state = journal::State::kRunning;
   if (steps_.begin_next_step()) header.steps = ++step_;
   storages_.invalidate_all();
@@ -400,6 +418,7 @@ void Recording::restart(int64_t memory, BudgetMode budget_mode, bool resumes) {
   frozen_ = met_fault_ = optimizer_stepped_ = window_held_ = false;
   serial_at_step_ = last_serial_;
   if (!resumes) header.steps = step_ = 0;
+  marks_.restart(resumes ? marks_.finished() : 0);
   losses_.restart(step_);
   if (!resumes) losses_.judge().reset(budget_mode == BudgetMode::kNanCheck);
   cut(Cut::kStart);

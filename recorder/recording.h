@@ -4,11 +4,13 @@
 
 #include "recorder/encoding/call_stacks.h"
 #include "recorder/encoding/collective_log.h"
+#include "recorder/encoding/device_blocks.h"
 #include "recorder/snapshots/batch_part.h"
 #include "recorder/snapshots/cuda_graph_ops.h"
 #include "recorder/triggers/loss_watch.h"
 #include "recorder/triggers/pending_errors.h"
 #include "recorder/triggers/step_counter.h"
+#include "recorder/triggers/step_marks.h"
 #include "recorder/triggers/step_request.h"
 
 namespace torchrepro::recorder {
@@ -32,7 +34,7 @@ struct OpContext {
 class Recording {
  public:
   // Called under the lock for the first device that is found dead.
-  using FaultListener = void (*)(journal::Header& header, c10::Device device);
+  using FaultListener = void (*)(Recording& recording, c10::Device device);
 
   Recording(int64_t memory, BudgetMode budget_mode, FrameSource frames, FaultListener on_fault,
             LossJudge::Listener on_request);
@@ -99,8 +101,8 @@ class Recording {
   void begin_cuda_graph(std::shared_ptr<CudaGraphOps> graph);
   void end_cuda_graph(const CudaGraphOps& graph);
 
-  // See StepCounter. The learning rate is NaN if it is not known.
-  void begin_optimizer(StepCounter::OptimizerKey key, double learning_rate);
+  // See StepCounter. The learning rate is NaN if it is not known. Returns StepMarks::finished.
+  int64_t begin_optimizer(StepCounter::OptimizerKey key, double learning_rate);
   void end_optimizer(StepCounter::OptimizerKey key, bool inside_backward);
   // Ends a step at the job's request, unless an optimizer has ended a step since the last call.
   void end_step();
@@ -108,6 +110,8 @@ class Recording {
   void allow_requests(int64_t memory);
   void request_step(std::optional<int64_t> step);
   // See the functions of the same names in recorder.h.
+  void end_scaled_step();
+  void note_restored_steps(int64_t finished);
   void hold_window(bool held);
   void begin_batch();
   void tag_batch(std::vector<BatchPart> parts, const std::string& loader, int64_t batch);
@@ -127,7 +131,18 @@ class Recording {
   // memory that a device fills asynchronously is returned only if `devices_idle`.
   c10::Storage unchanged(const journal::Version& version, bool devices_idle);
 
+  // These functions answer the collector's requests about the devices.
+  std::vector<c10::Stream> streams();
+  DeviceBlocks::Listing device_blocks();
+  // Returns the ids of the device storages that were alive when a device was found dead. If none
+  // has been found dead, returns the ids of those that are alive now.
+  std::vector<uint64_t> storages_alive_at_fault();
+
+  // Returns false if the recording's lock stays taken for this long.
+  bool can_lock_within(std::chrono::milliseconds time);
+
  private:
+  [[nodiscard]] std::vector<uint64_t> living_device_storages() const;
   void write_live_tensors_after(std::string_view error);
   bool find_device_fault(PendingErrors::CallSite site, std::string_view error);
   void count_step();
@@ -152,6 +167,7 @@ class Recording {
   DeviceQueue queue_;
   Windows windows_;
   StorageTable storages_;
+  DeviceBlocks blocks_;
   Encoder encoder_;
   Saver saver_;
   Operands operands_;
@@ -160,6 +176,7 @@ class Recording {
   CollectiveLog collectives_;
   LossWatch losses_;
   StepCounter steps_;
+  StepMarks marks_;
   StepRequest request_;
   RecordBuffer buffer_;
   FaultListener on_fault_;
@@ -175,6 +192,7 @@ class Recording {
   // Failures.
   bool frozen_ = false;
   bool met_fault_ = false;
+  std::vector<uint64_t> alive_at_fault_;
   uint64_t serial_at_live_list_ = 0;  // `last_serial_` when the live tensors were last listed.
   int64_t device_ops_at_start_ = 0;
 
@@ -185,6 +203,7 @@ class Recording {
   uint64_t serial_at_step_ = 0;
   int64_t step_ = 0;
   bool optimizer_stepped_ = false;  // An optimizer has run since the last call of `end_step`.
+  bool scaler_stepped_ = false;  // An optimizer has run since the last call of `end_scaled_step`.
   bool window_held_ = false;
   Phase last_phase_ = Phase::kForward;
 
@@ -192,6 +211,7 @@ class Recording {
   uint64_t serial_at_cut_ = 0;
   int64_t bytes_at_cut_ = 0;
   bool awaits_batch_ = false;
+  std::optional<uint32_t> last_stream_;  // The stream of the window's latest op on a device.
 };
 
 }  // namespace torchrepro::recorder

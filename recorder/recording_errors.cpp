@@ -1,6 +1,8 @@
 // The part of the Recording that notes failures: errors of ops, dead devices, lack of memory, and
 // non-finite values.
 
+#include <thread>
+
 #include "pytorch/device/device.h"
 #include "recorder/journal/exit_handlers.h"
 #include "recorder/recording.h"
@@ -65,13 +67,49 @@ bool Recording::find_device_fault(PendingErrors::CallSite site, std::string_view
       pending_errors_.add(PendingErrors::Kind::kDeviceFault, site,
                           error.empty() ? health.error : error);
       journal::put_text(journal_.header().failure_texts.device_error, health.error);
-      on_fault_(journal_.header(), device);
+      alive_at_fault_ = living_device_storages();
+      on_fault_(*this, device);
     }
     queue_.abandon(device);
     windows_.stop_waiting();
     losses_.forget_pending();
   }
   return met_fault_ && !met_before;
+}
+
+std::vector<uint64_t> Recording::living_device_storages() const {
+  std::vector<uint64_t> ids;
+  for (const Tracked& tracked : storages_.entries()) {
+    if (tracked.owner && !tracked.owner->expired() && !tracked.impl().device().is_cpu() &&
+        tracked.data == address_of(tracked.impl())) {
+      ids.push_back(tracked.id);
+    }
+  }
+  return ids;
+}
+
+std::vector<uint64_t> Recording::storages_alive_at_fault() {
+  const std::lock_guard lock(mutex_);
+  return met_fault_ ? alive_at_fault_ : living_device_storages();
+}
+
+std::vector<c10::Stream> Recording::streams() {
+  const std::lock_guard lock(mutex_);
+  return queue_.streams();
+}
+
+DeviceBlocks::Listing Recording::device_blocks() {
+  const std::lock_guard lock(mutex_);
+  return blocks_.list();
+}
+
+bool Recording::can_lock_within(std::chrono::milliseconds time) {
+  for (const auto deadline = std::chrono::steady_clock::now() + time; !mutex_.try_lock();) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::yield();
+  }
+  mutex_.unlock();
+  return true;
 }
 
 void Recording::check_devices_after(std::string_view error) {

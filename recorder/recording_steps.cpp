@@ -9,6 +9,7 @@ void Recording::count_step() {
   serial_at_step_ = last_serial_;
   journal_.header().steps = ++step_;
   losses_.note_step(step_);
+  marks_.end_step(last_serial_);
   cut(journal::Cut::kStep);
 }
 
@@ -17,17 +18,19 @@ void Recording::note_thread_continued() {
   if (pending_errors_.last_id() != 0 && !frozen_) pending_errors_.note_step(current_thread());
 }
 
-void Recording::begin_optimizer(StepCounter::OptimizerKey key, double learning_rate) {
+int64_t Recording::begin_optimizer(StepCounter::OptimizerKey key, double learning_rate) {
   const std::lock_guard lock(mutex_);
   if (!open_cuda_graph_ && steps_.ends_before_optimizer(key)) count_step();
   if (!steps_.is_past_end()) losses_.note_learning_rate(learning_rate);
+  if (!open_cuda_graph_ && !frozen_ && windows_.current() != 0) marks_.before_update(last_serial_);
+  return marks_.finished();
 }
 
 void Recording::end_optimizer(StepCounter::OptimizerKey key, bool inside_backward) {
   const std::lock_guard lock(mutex_);
   window_held_ = false;
   if (open_cuda_graph_) return open_cuda_graph_->note_step();
-  optimizer_stepped_ = true;
+  optimizer_stepped_ = scaler_stepped_ = true;
   // There is no step without an op, as when an optimizer has no gradients to use.
   if (serial_at_step_ == last_serial_ && !steps_.is_past_end()) return;
   note_thread_continued();
@@ -47,6 +50,21 @@ void Recording::end_step() {
   }
 }
 
+void Recording::end_scaled_step() {
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(scaler_stepped_, false) || open_cuda_graph_ || frozen_) return;
+  marks_.end_step(last_serial_);
+  if (windows_.current() != 0) marks_.repeat();
+}
+
+void Recording::note_restored_steps(int64_t finished) {
+  const std::lock_guard lock(mutex_);
+  if (frozen_) return;
+  if (steps_.begin_next_step()) count_step();
+  marks_.restart(finished);
+  if (windows_.current() != 0) marks_.repeat();
+}
+
 void Recording::hold_window(bool held) {
   const std::lock_guard lock(mutex_);
   window_held_ = held;
@@ -60,6 +78,7 @@ void Recording::begin_batch() {
       !request_.takes_batch()) {
     cut(journal::Cut::kBatch);
   }
+  if (!frozen_ && windows_.current() != 0) marks_.begin_step(last_serial_);
 }
 
 void Recording::allow_requests(int64_t memory) {

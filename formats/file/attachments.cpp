@@ -45,14 +45,6 @@ bool is_meant_as_capture(const fs::path& path, std::string_view start) {
 // Half-written captures have hidden names, as do the metadata files that macOS adds to an archive.
 bool is_hidden(const fs::path& path) { return path.filename().string().starts_with('.'); }
 
-Descriptor nameless_file() {
-  std::string name = fs::temp_directory_path() / "torchrepro-XXXXXX";
-  Descriptor file(::mkostemp(name.data(), O_CLOEXEC));
-  checked(file.get(), "cannot unpack into " + fs::temp_directory_path().string());
-  ::unlink(name.c_str());
-  return file;
-}
-
 class Opener {
  public:
   explicit Opener(const Limits& limits) : limits_(limits) {}

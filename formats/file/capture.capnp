@@ -22,6 +22,7 @@ struct Capture {
   findings @10 :SampleFindings;
   graphRuns @11 :List(GraphRun);  # Since version 3.
   losses @12 :List(Loss);         # Since version 3. The oldest loss comes first.
+  modelFindings @13 :Data;  # MessagePack: see docs/format.md. A diagnosis checks it before use.
 }
 
 struct Loss {

@@ -122,7 +122,7 @@ FastCall original_exit = nullptr;
 PyObject* exit_listener = nullptr;
 
 PyObject* exit_with_notice(PyObject* module, PyObject* const* arguments, Py_ssize_t count) {
-  notify(exit_listener, nullptr);
+  notify(exit_listener, count == 1 ? arguments[0] : Py_None);
   return original_exit(module, arguments, count);
 }
 

@@ -16,6 +16,7 @@
 #include "python/native/launch_bindings.h"
 #include "python/native/loader_hooks.h"
 #include "python/native/module_paths.h"
+#include "python/native/optimizer_history.h"
 #include "python/native/optimizer_hooks.h"
 #include "python/native/sample_child.h"
 #include "python/native/source_lines.h"
@@ -116,10 +117,10 @@ PYBIND11_MODULE(_native, module) {
   module.def("listen_for_argument_errors", &python::listen_for_argument_errors);
   module.def("note_python_argument_error", &python::note_python_argument_error);
   py::class_<recorder::Block>(module, "Block")
-      .def(py::init([](const std::string& folder, const std::string& memory, bool full, bool nan,
+      .def(py::init([](const std::string& folder, const std::string& memory, const std::string& rescue, bool full, bool nan,
                        const torchrepro::Facts& facts) {
         return std::make_unique<recorder::Block>(
-            folder, recorder::Options{torchrepro::parse_memory(memory), full, nan}, facts,
+            folder, recorder::Options{torchrepro::parse_memory(memory), full, nan, /*resumes=*/false, rescue}, facts,
             python::frame_source(facts));
       }))
       .def("end", [](recorder::Block& block) { return report_of([&] { return block.end(); }); })
@@ -130,7 +131,13 @@ PYBIND11_MODULE(_native, module) {
   module.def("note_failure",
              [](const py::tuple& failure) { recorder::note_failure(exception_of(failure)); });
   module.def("notify_collector", &recorder::notify_collector, WithoutGil());
+  module.def("prepare_to_exit", &recorder::prepare_to_exit, WithoutGil());
+  module.def("finish_serving", &recorder::finish_serving, WithoutGil());
   python::define_optimizer_hooks(module);
+  module.def("used_optimizers", &python::used_optimizers);
+  module.def("optimizer_values_at", &python::optimizer_values_at);
+  module.def("end_scaled_step", &recorder::end_scaled_step);
+  module.def("note_restored_steps", &recorder::note_restored_steps);
   module.def("listen_for_backward", &python::listen_for_backward);
   module.def("note_loss_scaler", &recorder::note_loss_scaler);
   module.def("has_loss_scaler", &recorder::has_loss_scaler);
@@ -143,6 +150,6 @@ PYBIND11_MODULE(_native, module) {
   module.def("call_unbound",
              [](const py::function& start) { torchrepro::call_unbound([&] { start(); }); });
   module.def("is_installed", &torchrepro::is_installed);
-  module.def("serve_sample_requests_in_child", &python::serve_sample_requests_in_child);
+  module.def("serve_requests_in_child", &python::serve_requests_in_child);
   module.attr("DropListener") = python::make_drop_listener_type();
 }

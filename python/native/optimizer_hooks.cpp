@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "python/native/leaves.h"
+#include "python/native/optimizer_history.h"
 #include "recorder/recorder.h"
 
 namespace torchrepro::python {
@@ -49,7 +50,7 @@ OptimizerFacts facts_of_optimizer(PyObject* optimizer) {
 
 PyObject* begin_optimizer(PyObject* /*module*/, PyObject* optimizer) {
   const auto [key, learning_rate] = facts_of_optimizer(optimizer);
-  recorder::begin_optimizer(key, learning_rate);
+  note_optimizer_values(optimizer, recorder::begin_optimizer(key, learning_rate));
   Py_RETURN_NONE;
 }
 

@@ -13,6 +13,7 @@
 
 #include "base/debug_log.h"
 #include "recorder/recorder.h"
+#include "recorder/service/interpreter_hooks.h"
 
 namespace torchrepro::python {
 namespace {
@@ -20,14 +21,17 @@ namespace {
 namespace py = pybind11;
 using Clock = std::chrono::steady_clock;
 
-constexpr std::chrono::seconds kMaxTime(5);
+constexpr std::chrono::seconds kMaxTimeForSamples(5);
+constexpr std::chrono::seconds kMaxTimeForState(15);
 constexpr std::chrono::seconds kMaxTimeToCleanUp(3);
 constexpr std::chrono::milliseconds kPollInterval(5);
 
-PyObject* responder = nullptr;
+PyObject* sample_responder = nullptr;
+PyObject* state_responder = nullptr;
+PyObject* fault_listener = nullptr;
 
 // Runs the responder in the forked child, and exits.
-[[noreturn]] void run_child(int request_file, int response_file) {
+[[noreturn]] void run_child(PyObject* responder, int request_file, int response_file) {
   ::setpgid(0, 0);
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   std::signal(SIGTERM, SIG_DFL);  // The job's own handler might save a checkpoint.
@@ -51,24 +55,35 @@ bool ends_within(pid_t child, Clock::duration time) {
   return has_ended(child);
 }
 
-void respond_in_child(int request_file, int response_file) {
+void respond_in_child(protocol::Request::Kind kind, int request_file, int response_file) {
+  const bool is_about_samples = kind == protocol::Request::Kind::kSamples;
+  if (Py_IsInitialized() == 0) return;
   pid_t child = 0;
   {
     const py::gil_scoped_acquire held;
+    const py::error_scope unwinding;  // A process may abort while an exception unwinds.
     PyOS_BeforeFork();
     child = ::fork();
-    if (child == 0) run_child(request_file, response_file);
+    if (child == 0)
+      run_child(is_about_samples ? sample_responder : state_responder, request_file, response_file);
     PyOS_AfterFork_Parent();
   }
   if (child < 0) return;
   ::setpgid(child, child);
-  if (!ends_within(child, kMaxTime)) debug_log("fetching the samples again has taken too long");
-  // The child is a supervisor. On SIGTERM it kills the processes that it has started and removes
+  if (!ends_within(child, is_about_samples ? kMaxTimeForSamples : kMaxTimeForState))
+    debug_log("the child that answers the collector has taken too long");
+  // A child that fetches samples is a supervisor. On SIGTERM it kills the processes that it has started and removes
   // their files.
   ::kill(child, SIGTERM);
   // Do not wait for a child that is stuck in the kernel, as it may be on a lost network drive.
   if (!ends_within(child, kMaxTimeToCleanUp)) ::kill(-child, SIGKILL);
   ::waitpid(child, nullptr, WNOHANG);
+}
+
+int call_fault_listener(void* /*unused*/) {
+  Py_XDECREF(PyObject_CallNoArgs(fault_listener));
+  PyErr_Clear();
+  return 0;
 }
 
 void on_finalize(PyObject* self) {
@@ -80,9 +95,22 @@ void on_finalize(PyObject* self) {
 
 }  // namespace
 
-void serve_sample_requests_in_child(py::object function) {
-  responder = function.release().ptr();
-  recorder::serve_sample_requests_with(respond_in_child);
+void serve_requests_in_child(py::object about_samples, py::object about_state,
+                             py::object on_device_fault) {
+  sample_responder = about_samples.release().ptr();
+  state_responder = about_state.release().ptr();
+  fault_listener = on_device_fault.release().ptr();
+  recorder::interpreter_hooks = {
+      .respond = respond_in_child,
+      .on_device_fault = [] { Py_AddPendingCall(call_fault_listener, nullptr); },
+      .let_other_threads_run =
+          [] {
+            if (Py_IsInitialized() != 0 && PyGILState_Check() != 0) PyEval_SaveThread();
+          },
+      .stop_other_threads =
+          [] {
+            if (Py_IsInitialized() != 0) PyGILState_Ensure();
+          }};
 }
 
 py::object make_drop_listener_type() {

@@ -20,6 +20,8 @@ namespace {
 // These constants are part of the CUDA runtime's ABI, and do not change between releases.
 constexpr int kSuccess = 0;
 constexpr unsigned kPortable = 1;
+constexpr unsigned kNonBlockingStream = 1;
+constexpr int kDeviceToHost = 2;
 constexpr int kNotCapturing = 0;
 constexpr int kRelaxedCaptureMode = 2;
 constexpr int kErrorImplicitCapture = 906;
@@ -115,6 +117,17 @@ std::byte* allocate(size_t size) {
   const RelaxedCaptureMode relaxed_capture;
   void* memory = nullptr;
   return call("cudaMalloc", &memory, size) ? static_cast<std::byte*>(memory) : nullptr;
+}
+
+bool copy_on_new_stream(std::span<std::byte> to, const void* from) {
+  const RelaxedCaptureMode relaxed_capture;
+  void* stream = nullptr;
+  if (!call("cudaStreamCreateWithFlags", &stream, kNonBlockingStream)) return false;
+  const bool copied = call("cudaMemcpyAsync", static_cast<void*>(to.data()), from, to.size(),
+                           kDeviceToHost, stream) &&
+                      call("cudaStreamSynchronize", stream);
+  call("cudaStreamDestroy", stream);
+  return copied;
 }
 
 bool is_capturing(void* stream) {

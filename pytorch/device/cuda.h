@@ -33,6 +33,10 @@ bool register_host_memory(std::span<std::byte> memory);
 // faulted.
 std::byte* allocate(size_t size);
 
+// Copies from the current device on a stream of its own, and waits. Any stream from torch's pools
+// may be in use by the job. Returns false if CUDA reports an error.
+bool copy_on_new_stream(std::span<std::byte> to, const void* from);
+
 // Returns true if the stream is capturing a CUDA graph. It also returns true for the default stream
 // while work there would invalidate another stream's graph. Returns false after a device fault.
 bool is_capturing(void* stream);

@@ -25,6 +25,11 @@ void copy(std::span<std::byte> to, const void* from, c10::Device device, bool no
   borrow_bytes(to.data(), size, c10::kCPU).copy_(borrow_bytes(from, size, device), non_blocking);
 }
 
+c10::DeviceAllocator* allocator_of(c10::Device device) {
+  auto* allocator = dynamic_cast<c10::DeviceAllocator*>(c10::GetAllocator(device.type()));
+  return allocator != nullptr && allocator->initialized() ? allocator : nullptr;
+}
+
 }  // namespace
 
 std::optional<c10::Device> open_accelerator() {
@@ -90,6 +95,11 @@ void copy_to_host(std::span<std::byte> to, const void* from, c10::Device device)
   copy(to, from, device, /*non_blocking=*/false);
 }
 
+void copy_beside_job(std::span<std::byte> to, const void* from, c10::Device device) {
+  const c10::DeviceGuard guard(device);
+  TORCH_CHECK(cuda::copy_on_new_stream(to, from), "cannot copy from ", device);
+}
+
 std::optional<std::string> wait(c10::Device device) {
   if (device.is_cpu()) return std::nullopt;
   try {
@@ -101,15 +111,22 @@ std::optional<std::string> wait(c10::Device device) {
 }
 
 Health check_health(c10::Device device, std::chrono::milliseconds timeout) {
+  try {
+    return check_health(current_stream(device), timeout);
+  } catch (const std::exception& error) {
+    return {false, message_of(error)};
+  }
+}
+
+Health check_health(c10::Stream stream, std::chrono::milliseconds timeout) {
   using Clock = std::chrono::steady_clock;
   try {
     // Without this guard, the event would switch back to the previous device with a call that
     // creates a context there.
-    const c10::DeviceGuard guard(device);
-    const auto stream = current_stream(device);
+    const c10::DeviceGuard guard(stream.device());
     if (is_capturing(stream)) return {};
     const cuda::RelaxedCaptureMode relaxed_capture;
-    c10::Event event(device.type());
+    c10::Event event(stream.device_type());
     event.record(stream);
     for (const auto deadline = Clock::now() + timeout; !event.query();) {
       if (Clock::now() > deadline) return {};
@@ -122,12 +139,23 @@ Health check_health(c10::Device device, std::chrono::milliseconds timeout) {
 }
 
 std::optional<MemoryUse> memory_use(c10::Device device) {
-  auto* allocator = dynamic_cast<c10::DeviceAllocator*>(c10::GetAllocator(device.type()));
-  if (allocator == nullptr || !allocator->initialized()) return std::nullopt;
+  auto* allocator = allocator_of(device);
+  if (allocator == nullptr) return std::nullopt;
   const auto stats = allocator->getDeviceStats(device.index());
   constexpr auto kAll = static_cast<size_t>(c10::CachingAllocator::StatType::AGGREGATE);
   return MemoryUse{stats.allocated_bytes[kAll].current, stats.allocated_bytes[kAll].peak,
                    stats.reserved_bytes[kAll].current};
+}
+
+std::optional<BlockCounts> block_counts(c10::Device device) {
+  auto* allocator = allocator_of(device);
+  if (allocator == nullptr) return std::nullopt;
+  try {
+    const auto stats = allocator->getDeviceStats(device.index());
+    return BlockCounts{stats.num_device_alloc, stats.num_device_free};
+  } catch (const c10::Error&) {
+    return std::nullopt;  // A pluggable allocator keeps no counters.
+  }
 }
 
 std::string message_of(const std::exception& error) {

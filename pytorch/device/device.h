@@ -42,6 +42,10 @@ void start_copy_to_host(std::span<std::byte> to, const void* from, c10::Device d
 // Copies on the current stream, and waits until the copy has completed.
 void copy_to_host(std::span<std::byte> to, const void* from, c10::Device device);
 
+// Copies from a GPU on a stream that the job does not use, and waits until the copy has completed.
+// The copy works even while the job's streams wait for another rank.
+void copy_beside_job(std::span<std::byte> to, const void* from, c10::Device device);
+
 // Waits for all work on the device. Returns the device's error, if it reports one.
 std::optional<std::string> wait(c10::Device device);
 
@@ -50,7 +54,9 @@ struct Health {
   std::string error;  // Empty unless the device reported an error.
 };
 
-// Waits for the current stream. The wait has a timeout, because a collective may never finish.
+// Wait for a stream, or for the device's current stream. The wait has a timeout, because a
+// collective may never finish.
+Health check_health(c10::Stream stream, std::chrono::milliseconds timeout);
 Health check_health(c10::Device device, std::chrono::milliseconds timeout);
 
 // The statistics of torch's caching allocator, in bytes.
@@ -63,6 +69,18 @@ struct MemoryUse {
 // Reads only the allocator's counters, so it also works after a device fault. Returns nullopt if
 // the allocator keeps no counters, or is not initialised.
 std::optional<MemoryUse> memory_use(c10::Device device);
+
+// How many blocks torch's caching allocator has got from the driver so far, and how many it has
+// given back.
+struct BlockCounts {
+  int64_t allocated = 0;
+  int64_t freed = 0;
+
+  bool operator==(const BlockCounts&) const = default;
+};
+
+// Works after a device fault too. Returns nullopt if the job uses another allocator.
+std::optional<BlockCounts> block_counts(c10::Device device);
 
 // Returns the error's message, without the C++ backtrace that c10 adds.
 std::string message_of(const std::exception& error);

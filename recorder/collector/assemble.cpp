@@ -114,7 +114,8 @@ class Assembler {
       read_losses(in);
     } else if (kind == Kind::kInCudaGraph) {
       open_ops_.erase(in.get<uint64_t>());
-    } else if (kind != Kind::kPiece && kind != Kind::kFence && kind != Kind::kBackup) {
+    } else if (kind != Kind::kPiece && kind != Kind::kFence && kind != Kind::kBackup &&
+ kind != Kind::kTrainingStep && kind != Kind::kGenerators) {
       // Every other event starts with its op's number. The op is unknown if it began in a dropped
       // window.
       const auto op = open_ops_.find(Cursor(in).get<uint64_t>());
@@ -133,6 +134,7 @@ class Assembler {
   void begin(Cursor& in) {
     const auto begin = in.get<journal::Begin>();
     Op& op = open_ops_[begin.op];
+    op.serial = begin.op;
     op.operator_id = decoder_.operator_id(begin.operator_id);
     op.arguments = decoder_.values(in);
     require_intact(op.arguments.size() == operator_of(capture_, op).parameters.size());

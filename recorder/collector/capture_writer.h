@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/sample_messages.h"
+#include "formats/completion.h"
 #include "recorder/collector/capture_folder.h"
 #include "recorder/collector/failure.h"
 #include "recorder/collector/process.h"
@@ -14,27 +14,34 @@ class CaptureWriter {
   struct Written {
     std::filesystem::path path;
     Capture capture;  // The snapshots have been removed.
+    FirstFindings findings;
   };
 
-  // Returns what is wrong with the capture's batch, if the samples may explain the failure.
-  using DefectFinder = std::function<std::optional<BatchDefect>(const Capture&)>;
+  // See replayer/analysis/completion.h.
+  struct Analyses {
+    std::function<FirstFindings(const Capture&)> take_first_look;
+    std::function<std::optional<BatchDefect>(Capture&, const FirstFindings&, DeadDeviceTensors*)>
+        complete_capture;
+  };
 
   // The facts go into every capture.
-  CaptureWriter(const std::filesystem::path& folder, Facts facts, DefectFinder find_batch_defect)
-      : folder_(folder), facts_(std::move(facts)), find_defect_(std::move(find_batch_defect)) {}
+  CaptureWriter(const std::filesystem::path& folder, Facts facts, Analyses analyses)
+      : folder_(folder), facts_(std::move(facts)), analyses_(std::move(analyses)) {}
 
-  // Writes the capture, or returns nothing if the process ran no op. `process_is_waiting` means
-  // that the process is waiting for requests. It is then asked for the tensors that the journal
-  // lacks, and about its samples. Throws if the journal is damaged or no file can be written.
-  std::optional<Written> write(const Process& process, const Failure& failure,
-                               bool process_is_waiting, std::vector<std::string>& warnings) const;
+  // Writes the capture, or returns nothing if the process ran no op. If `live` is not null, the
+  // process is asked about its samples, and for the tensors that the journal lacks unless they lie on
+  // a dead device. Throws if the journal is damaged or no file can be written.
+  std::optional<Written> write(const Process& process, const Failure& failure, LiveProcess* live,
+                               std::vector<std::string>& warnings) const;
+
+  // Adds to a written capture what takes longer to get: tensors from a dead device, and findings that
+  // need the whole model. The new file replaces the old one. After any error, the old file stays.
+  void complete(const Written& written, const JournalReader& journal, LiveProcess& live) const;
 
  private:
-  void examine_samples(int socket, const Capture& as_saved, Capture& capture) const;
-
   CaptureFolder folder_;
   Facts facts_;
-  DefectFinder find_defect_;
+  Analyses analyses_;
 };
 
 }  // namespace torchrepro::collector

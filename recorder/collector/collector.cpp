@@ -58,7 +58,7 @@ Collector::Collector(const fs::path& folder, const std::string& command, Listene
       folder_(folder),
       socket_name_(protocol::random_name()),
       listener_(protocol::listen(socket_name_)),
-      writer_(folder, facts_of_run(socket_name_, command), listeners_.find_batch_defect) {}
+      writer_(folder, facts_of_run(socket_name_, command), listeners_.analyses) {}
 
 void Collector::serve_until(int command_pid, int readable) {
   command_pid_ = command_pid;
@@ -164,6 +164,10 @@ void Collector::receive_from(Process& process) {
     process.fault_due = time_now() + kCaptureDelay;
   } else if (message == kCaptureRequest) {
     debug_log("process {} has requested a capture", process.pid);
+  } else if (message == kService) {
+    process.service = std::move(attached);
+  } else if (message == kEnding && process.journal) {
+    handle_ending(process);
   } else if (message == kJournal) {
     try {
       take_journal(process, std::move(attached));
@@ -175,8 +179,8 @@ void Collector::receive_from(Process& process) {
     if (message == kNotRecording)
       note_not_recorded_reason(protocol::read_not_recorded_reason(socket));
     if (message == kFailed && process.journal) {
-      handle_failure(process, /*process_is_waiting=*/true);
-      protocol::send_value(socket, protocol::Request{});
+      LiveProcess live(socket, *process.journal, LiveProcess::State::kFailed);
+      handle_failure(process, &live);
       has_waiting_process_ = true;
     }
     process.socket = {};
@@ -198,7 +202,7 @@ void Collector::poll_process(Process& process) {
   }
   if (process.fault_due && time_now() > *process.fault_due) {
     process.fault_due.reset();
-    if (state == State::kRunning) write_survived_fault(process, /*reports=*/true);
+    if (state == State::kRunning) write_fault_of_running(process, /*reports=*/true);
   }
   if (!process.request_due && has_capture_request(process))
     process.request_due = time_now() + kCaptureDelay;
@@ -238,10 +242,10 @@ void Collector::handle_exit(Process& process) {
   const bool by_interrupt =
       state == State::kExited && (header.code == 128 + SIGINT || follows_interrupt(process));
   if (state != State::kRunning && state != State::kClean && !by_interrupt)
-    return handle_failure(process, /*process_is_waiting=*/false);
+    return handle_failure(process, /*live=*/nullptr);
 
   if (has_capture_request(process)) report_capture_requests(process);
-  write_survived_fault(process, /*reports=*/true);
+  write_survived_fault(process, /*live=*/nullptr, /*reports=*/true);
   // A process that was killed may keep its provisional capture until the job has ended.
   if (state != State::kRunning) process.provisional.reset();
   // A script may kill a process that hangs after its error, and then exit with 0.
@@ -276,7 +280,7 @@ Collection Collector::finish(int wait_status) {
       handle_exit(process);
     } else {
       write_capture_requests(process);
-      write_survived_fault(process, /*reports=*/false);
+      write_fault_of_running(process, /*reports=*/false);
       // A shell may have died of the signal, and left its Python hanging.
       if (process.at_stop || wait_status != 0) write_unresolved_failure(process);
     }
@@ -299,7 +303,7 @@ Collection Collector::finish(int wait_status) {
     failure.was_idle = process->activity.idle_time() >= kSecond;
     find_pending_error(*process->journal, failure);
     failure.ended_first = ended_first;
-    write(*process, failure, /*process_is_waiting=*/false);
+    write(*process, failure, /*live=*/nullptr);
   }
   return std::move(collection_);
 }

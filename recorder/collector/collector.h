@@ -38,7 +38,7 @@ class Collector {
     std::function<void(const std::vector<std::filesystem::path>&, bool is_repeat)> on_survived;
     // Called with the capture of a step that was saved on request.
     std::function<void(const std::filesystem::path&)> on_step;
-    CaptureWriter::DefectFinder find_batch_defect;
+    CaptureWriter::Analyses analyses;
     // Returns whether the captures of one idle process, or of all ranks, show that the job hangs.
     std::function<bool(const std::vector<std::filesystem::path>&)> shows_hang;
   };
@@ -87,19 +87,26 @@ class Collector {
   [[nodiscard]] bool follows_interrupt(const Process& process) const;
   void handle_exit(Process& process);
 
-  // collector_captures.cpp defines the functions that write captures.
+  // collector_captures.cpp defines the functions that write captures. `live` is null unless the
+  // process serves requests.
   static bool has_capture_request(const Process& process);
   [[nodiscard]] bool is_redundant(const Process& process, const Failure& failure) const;
-  void handle_failure(Process& process, bool process_is_waiting);
+  void handle_failure(Process& process, LiveProcess* live);
+  void handle_ending(Process& process);
   bool write_from_worker(const Failure& failure);
-  void write_survived_fault(Process& process, bool reports);
+  void write_survived_fault(Process& process, LiveProcess* live, bool reports);
+  void write_fault_of_running(Process& process, bool reports);
   std::vector<std::filesystem::path> write_capture_requests(Process& process);
   void report_capture_requests(const Process& first);
   std::optional<CaptureWriter::Written> write_file(const Process& process, Failure failure,
-                                                   bool process_is_waiting,
+                                                   LiveProcess* live,
                                                    std::vector<std::string>& warnings) const;
   std::optional<std::filesystem::path> write(Process& process, const Failure& failure,
-                                             bool process_is_waiting);
+                                             LiveProcess* live);
+
+  // Defined in collector_rescues.cpp. `capture` is the capture of the process's failure, or null if
+  // the process has only announced that it exits with an error.
+  void rescue(Process& process, LiveProcess& live, const CaptureWriter::Written* capture);
 
   // collector_hangs.cpp defines the functions that detect a hung job.
   void watch_for_hangs(int64_t now);

@@ -52,7 +52,7 @@ bool Collector::is_redundant(const Process& process, const Failure& failure) con
   return hang.has_value() || (follows_interrupt(process) && is_caused_by_another_process(failure));
 }
 
-void Collector::handle_failure(Process& process, bool process_is_waiting) {
+void Collector::handle_failure(Process& process, LiveProcess* live) {
   try {
     Failure failure = read_failure(*process.journal, time_now(), std::nullopt);
     find_pending_error(*process.journal, failure);
@@ -64,20 +64,29 @@ void Collector::handle_failure(Process& process, bool process_is_waiting) {
     write_capture_requests(process);
     const bool died_of_fault = failure.state != State::kRunning && failure.pending_error &&
                                failure.pending_error->kind == PendingError::Kind::kDeviceFault;
-    if (!died_of_fault) write_survived_fault(process, /*reports=*/false);
+    if (!died_of_fault) write_survived_fault(process, live, /*reports=*/false);
     const bool has_op_error =
         failure.pending_error && failure.pending_error->kind != PendingError::Kind::kOther;
     const bool needs_no_capture = failure.state == State::kRunning ||
                                   (died_of_fault && process.fault_written) ||
                                   is_redundant(process, failure);
     if (!needs_no_capture && (has_op_error || !write_from_worker(failure)))
-      write(process, failure, process_is_waiting);
+      write(process, failure, live);
   } catch (const std::exception& error) {
     collection_.write_errors.push_back(
         fmt::format("process {} failed, but left no capture: {}", process.pid, error.what()));
   }
   process.journal = nullptr;
   process.provisional.reset();
+}
+
+// The process has a dead device, or exits with an error code while it handles an exception. The
+// capture of such an exit is written once the process has ended.
+void Collector::handle_ending(Process& process) {
+  LiveProcess live(process.socket.get(), *process.journal, LiveProcess::State::kExiting);
+  if (!find_device_fault(*process.journal)) return rescue(process, live, nullptr);
+  // An exit code of 0 would leave the fault unmentioned at the end of the job.
+  write_survived_fault(process, &live, /*reports=*/process.journal->header().code == 0);
 }
 
 // A pool's worker catches an error and lives on, and the parent raises the error again. If this
@@ -109,14 +118,20 @@ bool Collector::write_from_worker(const Failure& failure) {
   own.later_ending.clear();
   own.devices_checked = is_fault;
   if (!is_fault) own.memory.clear();
-  return write(*worker, own, /*process_is_waiting=*/false).has_value();
+  auto live = is_fault ? through_service(*worker) : nullptr;
+  return write(*worker, own, live.get()).has_value();
 }
 
-void Collector::write_survived_fault(Process& process, bool reports) {
+void Collector::write_fault_of_running(Process& process, bool reports) {
+  if (process.fault_written || !find_device_fault(*process.journal)) return;
+  write_survived_fault(process, through_service(process).get(), reports);
+}
+
+void Collector::write_survived_fault(Process& process, LiveProcess* live, bool reports) {
   const auto fault = find_device_fault(*process.journal);
   if (!fault || std::exchange(process.fault_written, true)) return;
   const auto path =
-      write(process, survived_fault(*process.journal, *fault), /*process_is_waiting=*/false);
+      write(process, survived_fault(*process.journal, *fault), live);
   if (!path || !reports) return;
   collection_.reported.insert(*path);
   listeners_.on_survived({*path}, /*is_repeat=*/false);
@@ -130,7 +145,7 @@ std::vector<fs::path> Collector::write_capture_requests(Process& process) {
     try {
       const auto written =
           write_file(process, failure_of_request(*process.journal, request.details),
-                     /*process_is_waiting=*/false, collection_.write_errors);
+                     /*live=*/nullptr, collection_.write_errors);
       if (written && request.details.subject == journal::CaptureRequest::Subject::kStep) {
         collection_.steps.push_back(written->path);
         listeners_.on_step(written->path);
@@ -169,15 +184,15 @@ void Collector::report_capture_requests(const Process& first) {
 }
 
 std::optional<CaptureWriter::Written> Collector::write_file(
-    const Process& process, Failure failure, bool process_is_waiting,
+    const Process& process, Failure failure, LiveProcess* live,
     std::vector<std::string>& warnings) const {
   failure.started_at = process.joined;
   failure.last_seen_at = process.gone != 0 ? process.gone : time_now();
-  return writer_.write(process, failure, process_is_waiting, warnings);
+  return writer_.write(process, failure, live, warnings);
 }
 
 std::optional<fs::path> Collector::write(Process& process, const Failure& failure,
-                                         bool process_is_waiting) {
+LiveProcess* live) {
   // This capture replaces any unreported capture of the same process's hang.
   process.provisional.reset();
   if (process.hang_capture && !collection_.reported.contains(process.hang_capture->path)) {
@@ -187,7 +202,7 @@ std::optional<fs::path> Collector::write(Process& process, const Failure& failur
   }
   std::optional<CaptureWriter::Written> written;
   try {
-    written = write_file(process, failure, process_is_waiting, collection_.write_errors);
+    written = write_file(process, failure, live, collection_.write_errors);
     if (!written) {
       debug_log("process {} failed before it ran an op, and gets no capture", process.pid);
       ++collection_.failed_before_any_op;
@@ -199,7 +214,13 @@ std::optional<fs::path> Collector::write(Process& process, const Failure& failur
   ended_.note_failure(process, failure, written ? &written->capture : nullptr);
   if (!written) return std::nullopt;
   collection_.captures.push_back(written->path);
-  if (written->capture.facts.contains(facts::kInteractive) && process_is_waiting) {
+  if (live != nullptr) {
+    // The training state comes first, since a launcher may kill the process at any moment.
+    rescue(process, *live, &*written);
+    writer_.complete(*written, *process.journal, *live);
+  }
+  if (written->capture.facts.contains(facts::kInteractive) && live != nullptr &&
+      live->state() == LiveProcess::State::kFailed) {
     collection_.reported.insert(written->path);
     listeners_.on_survived({written->path}, /*is_repeat=*/false);
   } else if (!is_secondary_failure(written->capture)) {

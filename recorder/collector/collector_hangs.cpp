@@ -140,7 +140,7 @@ bool Collector::write_provisionally(Process& process, const Failure& failure) {
   if (!folders) provisional_folders_ = folders = std::make_shared<ProvisionalFolders>(folder_);
   const uint64_t first_position = process.journal->header().first_position;
   std::vector<std::string> warnings;
-  const auto written = write_file(process, failure, /*process_is_waiting=*/false, warnings);
+  const auto written = write_file(process, failure, /*live=*/nullptr, warnings);
   if (!written) return false;
   auto capture = std::make_unique<ProvisionalCapture>(
       written->path, failure.pending_error ? failure.pending_error->id : 0, std::move(folders));
@@ -209,7 +209,7 @@ void Collector::write_unresolved_failure(Process& process) {
   const bool is_inferred = failure->hang && !failure->later_ending.empty();
   if (is_inferred && failure->hang->idle_seconds * kSecond < kHangAfterError) return;
   debug_log("process {} has failed, and did not end because of that", process.pid);
-  const auto path = write(process, *failure, /*process_is_waiting=*/false);
+  const auto path = write(process, *failure, /*live=*/nullptr);
   process.hang_capture = {path.value_or(""),
                           failure->pending_error ? failure->pending_error->id : 0};
 }

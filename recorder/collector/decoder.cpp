@@ -1,5 +1,7 @@
 #include "recorder/collector/decoder.h"
 
+#include <algorithm>
+
 #include "formats/sample_messages.h"
 #include "recorder/collector/graphs/rewritten_frames.h"
 
@@ -111,11 +113,15 @@ Device Decoder::device(int8_t type, int8_t index) {
 
 View Decoder::untagged_view(Cursor& in) {
   const auto tensor = in.get<journal::Tensor>();
+  const uint64_t address = tensor.address;
   const auto [entry, added] = storages_.try_emplace(tensor.storage, capture_.storages.size());
   if (added) {
-    capture_.storages.push_back(
-        {device(tensor.device_type, tensor.device_index), tensor.alignment});
+    capture_.storages.push_back({.device = device(tensor.device_type, tensor.device_index),
+                                 .alignment = static_cast<uint8_t>(address),
+                                 .journal_id = tensor.storage});
   }
+  auto& addresses = capture_.storages[entry->second].addresses;
+  if (address != 0 && std::ranges::count(addresses, address) == 0) addresses.push_back(address);
   require_intact(dtype_from_code(tensor.dtype).has_value());
   return {entry->second,
           static_cast<DType>(tensor.dtype),

@@ -66,6 +66,10 @@ std::span<const std::byte> JournalReader::map(size_t size) const {
 
 int64_t JournalReader::resident_bytes() const { return status_of(file_).st_blocks * 512; }
 
+int64_t JournalReader::capacity() const {
+  return status_of(file_).st_size - static_cast<int64_t>(journal::kHeaderBytes);
+}
+
 std::vector<Entry> JournalReader::entries(journal::Log log,
                                           const journal::EventRange& range) const {
   if (header().magic != journal::kMagic) {

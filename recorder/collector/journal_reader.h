@@ -76,6 +76,8 @@ class JournalReader {
   }
 
   [[nodiscard]] int64_t resident_bytes() const;
+  // Returns the most bytes that the journal may hold, which `--memory` sets.
+  [[nodiscard]] int64_t capacity() const;
 
   // Returns a number that changes whenever the process adds an event to its journal.
   [[nodiscard]] uint64_t progress() const;

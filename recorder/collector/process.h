@@ -6,6 +6,7 @@
 
 #include "recorder/collector/activity.h"
 #include "recorder/collector/journal_reader.h"
+#include "recorder/collector/memory/live_process.h"
 #include "recorder/collector/provisional_capture.h"
 
 namespace torchrepro::collector {
@@ -27,6 +28,7 @@ struct Process {
 
   int pid = 0;        // The pid in the collector's pid namespace.
   Descriptor socket;  // Closed once the process has ended, or has closed its own end.
+  Descriptor service;  // The socket of the process's service thread, if the process has one.
   std::filesystem::file_time_type started = std::filesystem::file_time_type::clock::now();
   std::unique_ptr<JournalReader> journal;
   // When the process connected, and when it ended. `gone` is 0 while the process runs.
@@ -45,5 +47,12 @@ struct Process {
   // When to write the captures that the process has requested, unless the process fails first.
   std::optional<int64_t> request_due;
 };
+
+// Returns a way to read a running process through its service thread, or null if it has none.
+inline std::unique_ptr<LiveProcess> through_service(const Process& process) {
+  if (!process.service) return nullptr;
+  return std::make_unique<LiveProcess>(process.service.get(), *process.journal,
+                                       LiveProcess::State::kRunning);
+}
 
 }  // namespace torchrepro::collector

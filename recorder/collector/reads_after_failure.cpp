@@ -37,7 +37,7 @@ void ReadsAfterFailure::grant(int64_t free_disk_bytes, std::chrono::seconds time
 
 bool ReadsAfterFailure::read(const Missing& missing, int64_t skip, std::span<std::byte> into) {
   return missing.is_granted && std::chrono::steady_clock::now() < deadline_ &&
-         source_.read(missing.version, missing.bytes, skip, into);
+         source_(missing.version, missing.bytes, skip, into);
 }
 
 }  // namespace torchrepro::collector

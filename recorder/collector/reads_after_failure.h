@@ -4,9 +4,15 @@
 #include <deque>
 
 #include "formats/blob.h"
-#include "recorder/collector/memory_source.h"
+#include "recorder/journal/journal_layout.h"
 
 namespace torchrepro::collector {
+
+// Reads from a storage as it was at `version`. `bytes` selects some runs of the storage, and `into` is
+// filled from the concatenation of those runs, starting `skip` bytes in. Returns false if the source
+// cannot give exactly these bytes, for example because the storage has since been freed or written to.
+using MemorySource = std::function<bool(const journal::Version& version, const journal::StridedBytes& bytes,
+                                        int64_t skip, std::span<std::byte> into)>;
 
 // Fills in the snapshots that a journal lacks from a MemorySource, within a budget of bytes and of
 // time. The budget exists because the failed job holds on to its devices until the reads are done.
@@ -16,12 +22,12 @@ namespace torchrepro::collector {
 // 2. `grant` chooses the snapshots that fit the budget.
 // 3. The file writer reads the blobs a chunk at a time, so no tensor is ever held whole.
 //
-// The source must outlive this object, and this object must outlive every read of its blobs.
+// This object must outlive every read of its blobs.
 class ReadsAfterFailure {
  public:
   static constexpr std::chrono::seconds kDefaultTimeLimit{20};
 
-  explicit ReadsAfterFailure(MemorySource& source) : source_(source) {}
+  explicit ReadsAfterFailure(MemorySource source) : source_(std::move(source)) {}
   ReadsAfterFailure(const ReadsAfterFailure&) = delete;
   ReadsAfterFailure& operator=(const ReadsAfterFailure&) = delete;
 
@@ -43,7 +49,7 @@ class ReadsAfterFailure {
 
   bool read(const Missing& missing, int64_t skip, std::span<std::byte> into);
 
-  MemorySource& source_;
+  MemorySource source_;
   std::deque<Missing> missing_;  // The blobs point to these elements, which a deque never moves.
   std::chrono::steady_clock::time_point deadline_;
 };

@@ -2,24 +2,14 @@
 
 #include <sstream>
 
-#include "recorder/journal/collector_protocol.h"
-
 namespace torchrepro::collector {
 
-std::optional<SampleResponse> request_sample_findings(int socket, const Capture& capture,
+std::optional<SampleResponse> request_sample_findings(ProcessLink& link, const Capture& capture,
                                                       const BatchDefect& defect) {
-  using protocol::Message;
-  const Descriptor request = write_sample_request(capture, defect);
-  const Descriptor responses = memory_file("torchrepro-response");
-  bool done = false;
-  if (!protocol::send_value(socket, protocol::Request{.size = protocol::Request::kSampleRequest}) ||
-      !protocol::send(socket, Message::kFile, request.get()) ||
-      !protocol::send(socket, Message::kFile, responses.get()) ||
-      !protocol::receive_value(socket, done)) {
-    return std::nullopt;
-  }
+  const auto responses =
+      link.ask_python(protocol::Request::Kind::kSamples, write_sample_request(capture, defect));
   std::optional<SampleResponse> last;
-  std::istringstream lines(read_whole(responses.get()));
+  std::istringstream lines(responses.value_or(""));
   for (std::string line; std::getline(lines, line);) {
     auto response = from_line<SampleResponse>(line);
     if (!response) continue;

@@ -194,10 +194,10 @@ Range Encoder::put_view(RecordBuffer& out, const Tracked& tracked, const Geometr
       out.extend(sizeof(Tag) + sizeof(journal::Tensor) + 2 * dims * sizeof(int64_t)), Tag::kTensor);
   // The struct is built in place, because a copy would stall on the small stores that fill it.
   new (at) journal::Tensor{tracked.id,
+                           reinterpret_cast<uint64_t>(tracked.data),
                            geometry.offset,
                            static_cast<int8_t>(device.type()),
                            device.index(),
-                           static_cast<uint8_t>(reinterpret_cast<uintptr_t>(tracked.data)),
                            static_cast<uint8_t>(dtype),
                            static_cast<uint8_t>(dims),
                            conjugate,

@@ -12,6 +12,11 @@
 namespace torchrepro::protocol {
 namespace {
 
+// How many seconds each end waits for the other. A process waits longer, because the collector may
+// be busy with the captures of other processes.
+constexpr time_t kProcessTimeout = 300;
+constexpr time_t kCollectorTimeout = 20;
+
 // Opens a socket and binds or connects it. The name is abstract, so no file is left behind.
 template <typename Attach>
 Descriptor open_socket(const std::string& name, int flags, Attach attach, const char* action) {
@@ -73,15 +78,23 @@ Descriptor connect(const std::string& name) {
     errno = EPERM;
     checked(-1, kAction);
   }
-  // The collector may be busy with the captures of other processes.
-  set_timeout(socket.get(), 300);
+  set_timeout(socket.get(), kProcessTimeout);
   return socket;
+}
+
+std::pair<Descriptor, Descriptor> socket_pair() {
+  std::array<int, 2> ends{};
+  checked(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()),
+          "cannot make a socket");
+  set_timeout(ends[0], kProcessTimeout);
+  set_timeout(ends[1], kCollectorTimeout);
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
 }
 
 std::optional<Peer> accept(int listener) {
   while (Descriptor socket{::accept4(listener, nullptr, nullptr, SOCK_CLOEXEC)}) {
     if (const auto pid = trusted_peer(socket.get())) {
-      set_timeout(socket.get(), 20);
+      set_timeout(socket.get(), kCollectorTimeout);
       return Peer{std::move(socket), *pid};
     }
   }

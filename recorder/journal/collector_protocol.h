@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "base/file.h"
 #include "recorder/journal/journal_layout.h"
@@ -15,10 +16,10 @@
 // the reason. It sends kDeviceFault when it finds a dead device, and kCaptureRequest when it has
 // raised a journal::CaptureRequest. Neither message gets a response.
 //
-// After an uncaught exception the process sends kFailed and serves Requests, until a Request has
-// size 0. Each response is one byte, which is 1 if the requested bytes follow. A Request of size
-// kSampleRequest is followed by two kFile messages: a file with a request about the samples, and a
-// file for the response. The process sends one byte when it has written that response.
+// After an uncaught exception or an abort the process sends kFailed, and serves Requests until the
+// collector sends kDone. A process that may be about to exit does the same after kEnding, but its
+// recording goes on. With kService the process attaches a second socket, on which a thread serves
+// Requests at any time.
 //
 // Under `torchrepro scan` a process sends kScanning, and receives a kFile with the scan's request.
 // The process then sends the lines that cli/scanned_job.h lists.
@@ -39,20 +40,47 @@ enum class Message : char {
   kDeviceFault = 'D',
   kCaptureRequest = 'A',
   kFailed = 'F',
+  kEnding = 'E',
+  kService = 'T',
   kScanning = 'S',
   kFile = 'Q',
 };
 
-// Asks a failed process for `size` bytes of a tensor, starting `skip` bytes into the tensor's
-// bytes.
 struct Request {
-  static constexpr int64_t kSampleRequest = -1;
+  // Each comment gives what else the collector sends, and then the process's response.
+  enum class Kind : uint8_t {
+    kDone,         // No response.
+    kKeepWaiting,  // No response. It keeps the process's wait from timing out.
+    // Asks for `size` bytes of `strided` in the storage at `version`, starting `skip` bytes in. The
+    // response is one byte, which is 1 if the bytes follow.
+    kTensor,
+    // These two are followed by two kFile messages: a file with the details of the request, and a
+    // file for the response. The process sends one byte when it has written the response.
+    kSamples,
+    kTrainingState,
+    // The response is a byte that is 1 if all streams are idle, the error of a dead device as a
+    // text, and a list of the ids of the device storages that were alive at the fault.
+    kDevices,
+    // The response is a list of ipc::Block, a kFile for each block without a handle, the other two
+    // fields of DeviceBlocks::Listing, and the values of kGpuVariables as lines of "name=value".
+    kBlocks,
+    kBuffer,  // Followed by a kFile with a TransferBuffer. No response.
+    // Asks for a copy of `size` bytes at `address` into the TransferBuffer, `skip` bytes in. The
+    // response is a text, which is empty if the copy has succeeded.
+    kCopy,
+  };
 
-  journal::Version version;
+  Kind kind = Kind::kDone;
+  journal::Version version{};
   journal::StridedBytes strided;
-  int64_t skip;
-  int64_t size;
+  int64_t skip = 0;
+  int64_t size = 0;
+  uint64_t address = 0;
+  int gpu = -1;  // The GPU that `address` lies on, or -1 for the host.
 };
+
+// The environment variables that decide how a process numbers the GPUs.
+constexpr const char* kGpuVariables[] = {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"};
 
 // Returns an unpredictable name for a new socket.
 std::string random_name();
@@ -60,6 +88,9 @@ std::string random_name();
 // Open the collector's end and the process's end of the named socket. Both throw std::system_error.
 Descriptor listen(const std::string& name);
 Descriptor connect(const std::string& name);
+
+// Returns two connected sockets, with the timeouts of a process's end and of the collector's end.
+std::pair<Descriptor, Descriptor> socket_pair();
 
 struct Peer {
   Descriptor socket;
@@ -87,5 +118,23 @@ template <typename Value>
 bool receive_value(int socket, Value& value) {
   return receive_bytes(socket, std::as_writable_bytes(std::span(&value, 1)));
 }
+
+// A list or a text is sent as a count followed by the items.
+template <typename List>
+bool send_list(int socket, const List& list) {
+  return send_value(socket, static_cast<uint32_t>(list.size())) &&
+         send_bytes(socket, std::as_bytes(std::span(list)));
+}
+
+template <typename List>
+bool receive_list(int socket, List& list) {
+  constexpr uint32_t kMostItems = 1 << 24;
+  uint32_t count = 0;
+  if (!receive_value(socket, count) || count > kMostItems) return false;
+  list.resize(count);
+  return receive_bytes(socket, std::as_writable_bytes(std::span(list)));
+}
+
+inline bool send_text(int socket, std::string_view text) { return send_list(socket, text); }
 
 }  // namespace torchrepro::protocol

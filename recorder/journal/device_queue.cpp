@@ -177,6 +177,12 @@ void DeviceQueue::fence_copies(int least) {
   }
 }
 
+void DeviceQueue::fence_current_streams() {
+  for (const auto device : devices()) {
+    if (const uint32_t stream = usable_stream(device)) queue_fence(stream);
+  }
+}
+
 std::optional<std::vector<const int64_t*>> DeviceQueue::fence_window_end() {
   launch_failed_ = false;
   std::vector<const int64_t*> words;
@@ -206,6 +212,14 @@ std::vector<c10::Device> DeviceQueue::devices() const {
     }
   }
   return devices;
+}
+
+std::vector<c10::Stream> DeviceQueue::streams() const {
+  std::vector<c10::Stream> streams;
+  for (const auto& state : streams_) {
+    if (!state.is_external) streams.push_back(state.stream);
+  }
+  return streams;
 }
 
 }  // namespace torchrepro::recorder

@@ -64,6 +64,9 @@ class DeviceQueue {
   // Queues a fence on each stream that has at least `least` copies with no fence behind them.
   void fence_copies(int least);
 
+  // Queues a fence on the current stream of each device in use.
+  void fence_current_streams();
+
   // Queues an end-of-window fence on each stream that was used since the last such fence, and
   // returns the words that the fences will set. On failure it returns nullopt, and the next call
   // tries the same streams again.
@@ -77,6 +80,8 @@ class DeviceQueue {
   [[nodiscard]] int64_t launches() const { return launches_; }
   [[nodiscard]] int64_t job_ops() const { return job_ops_; }
   [[nodiscard]] std::vector<c10::Device> devices() const;
+  // Returns the streams that the job has used, except those that another library may destroy.
+  [[nodiscard]] std::vector<c10::Stream> streams() const;
 
  private:
   struct Stream {

@@ -10,6 +10,7 @@
 #include <ctime>
 #include <exception>
 #include <mutex>
+#include <utility>
 
 #include "base/text.h"
 
@@ -18,16 +19,53 @@ namespace {
 
 std::atomic<journal::Header*> reported_to = nullptr;
 
-void on_crash(int signal) {
+std::atomic<AbortListener> abort_listener = nullptr;
+std::atomic<bool> is_terminating = false;
+// The job's own handler of SIGABRT, if `on_terminate` has put our handler in front of it.
+struct sigaction displaced_handler{};
+
+void note_crash(int signal) {
   // The thread's name distinguishes a library's watchdog from the job's own code.
-  if (journal::Header* header = reported_to;
-      header != nullptr && current_thread() != journal::kMainThread) {
+  if (journal::Header* header = reported_to; header != nullptr &&
+                                             current_thread() != journal::kMainThread &&
+                                             header->crashed_thread.front() == '\0') {
     ::prctl(PR_GET_NAME, header->crashed_thread.data());
   }
   note_end(journal::State::kSignalled, signal);
+}
+
+void on_crash(int signal) {
+  note_crash(signal);
   // SA_RESETHAND has restored the default, unless a later handler has chained to this one.
   std::signal(signal, SIG_DFL);
   std::raise(signal);
+}
+
+// The listener runs Python code, for which a handler's alternate stack is too small.
+bool is_on_own_stack() {
+  stack_t stack{};
+  return ::sigaltstack(nullptr, &stack) == 0 && (stack.ss_flags & SS_ONSTACK) == 0;
+}
+
+void on_abort_signal(int signal, siginfo_t* info, void* /*context*/) {
+  const bool is_own_abort = info != nullptr && info->si_code == SI_TKILL;
+  if (info == nullptr || info->si_code != SI_TIMER) note_crash(signal);
+  const AbortListener listener = abort_listener;
+  if (is_own_abort && listener != nullptr && is_on_own_stack()) listener(is_terminating);
+  abort_listener = nullptr;
+  const auto next = std::exchange(displaced_handler, {});
+  ::sigaction(signal, &next, nullptr);
+  std::raise(signal);
+}
+
+// The handler stays in place while it runs, so that a second thread's abort waits for the first.
+void install_abort_handler() {
+  struct sigaction action{};
+  action.sa_sigaction = on_abort_signal;
+  action.sa_flags = SA_SIGINFO | SA_NODEFER;
+  struct sigaction before{};
+  if (::sigaction(SIGABRT, &action, &before) == 0 && before.sa_sigaction != on_abort_signal)
+    displaced_handler = before;
 }
 
 void on_process_exit(int code, void* /*unused*/) {
@@ -49,10 +87,9 @@ std::terminate_handler earlier_terminate = nullptr;
     } catch (...) {
       journal::put_text(header->failure_texts.uncaught, "an exception with no message");
     }
-    // The signal is noted here, because a SIGABRT handler of the job may keep on_crash from
-    // running.
     note_end(journal::State::kSignalled, SIGABRT);
   }
+  if (header != nullptr && !is_terminating.exchange(true)) install_abort_handler();
   if (earlier_terminate != nullptr) earlier_terminate();
   std::abort();
 }
@@ -63,6 +100,10 @@ void install_handlers() {
   for (const int signal : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV}) {
     struct sigaction action{};
     if (::sigaction(signal, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) continue;
+    if (signal == SIGABRT) {
+      install_abort_handler();
+      continue;
+    }
     action.sa_handler = on_crash;
     action.sa_flags = SA_RESETHAND | SA_NODEFER | SA_ONSTACK;
     ::sigaction(signal, &action, nullptr);
@@ -71,8 +112,9 @@ void install_handlers() {
 
 }  // namespace
 
-void report_end_to(journal::Header* header) {
+void report_end_to(journal::Header* header, AbortListener on_abort) {
   static std::once_flag installed;
+  abort_listener = on_abort;
   reported_to = header;
   if (header != nullptr) std::call_once(installed, install_handlers);
 }

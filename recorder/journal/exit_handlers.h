@@ -12,7 +12,11 @@ namespace torchrepro::recorder {
 // Makes the handlers write into this header: the exit code, or the signal of a crash and the C++
 // exception behind the crash. The collector cannot learn these by itself, because it need not be
 // the process's parent. A null header turns the reports off.
-void report_end_to(journal::Header* header);
+//
+// If the process aborts itself, the handler of SIGABRT calls `on_abort` before the process dies. The
+// argument says whether an uncaught C++ exception is the cause. Its message has been printed by then.
+using AbortListener = void (*)(bool by_exception);
+void report_end_to(journal::Header* header, AbortListener on_abort = nullptr);
 
 // Returns the journal's number for the calling thread. Safe in a signal handler.
 uint32_t current_thread();

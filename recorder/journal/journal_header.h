@@ -12,7 +12,7 @@
 // process has died. See journal_layout.h.
 namespace torchrepro::journal {
 
-constexpr uint64_t kMagic = 0x09'4c'4e'52'4a'50'52'54;  // The top byte is the layout's version.
+constexpr uint64_t kMagic = 0x0a'4c'4e'52'4a'50'52'54;  // The top byte is the layout's version.
 constexpr size_t kMostSegments = 1 << 16;
 
 // The state of the recorded process.
@@ -160,7 +160,7 @@ struct Header {
 
   // How the process ended.
   std::atomic<State> state;
-  int32_t code;
+  int32_t code;  // While the state is kRunning, the exit code that the job has asked for, or 0.
   int64_t failed_at;
   uint32_t failed_thread;               // 0 if the thread is not known.
   std::array<char, 16> crashed_thread;  // The thread's name. Empty for the main thread.
@@ -173,6 +173,8 @@ struct Header {
   std::atomic<uint64_t> first_position;
   std::atomic<int64_t> steps;
   uint64_t ops_dropped;
+  // An optimizer has run an op since the recording was frozen, so the journal lacks its writes.
+  std::atomic<bool> has_unrecorded_update;
   FailureTexts failure_texts;
   std::array<PendingError, 8> pending_errors;
   // The last entry is for a requested step, and the other entries are for non-finite events.

@@ -56,6 +56,9 @@ enum class Kind : uint32_t {
   kLossReading,  // op; one piece follows, which only the recorder reads
   kLosses,       // several Loss entries, each with its samples. Replaces the previous kLosses.
   kBackup,       // Backup; its bytes follow in pieces
+  kStream,       // op, stream. This op and later ops on a device use that stream. 0 if unknown.
+  kTrainingStep,  // TrainingStep
+  kGenerators,   // for each default generator: its GPU or -1 in one byte, and its state as a text
 };
 
 // The start of a graph's definition. The 64-bit indices of the `written` inputs follow, and then:
@@ -193,6 +196,22 @@ struct Loss {
   bool trained;
 };
 
+// The end of the latest training step, and how far the next step has come. The record is written
+// again whenever it changes, and at the start of each window. A place in the trace is given as the
+// serial number of the last op before that place.
+struct TrainingStep {
+  static constexpr uint64_t kNotYet = UINT64_MAX;
+
+  int64_t finished = 0;  // Counts the steps that a GradScaler skipped too.
+  uint64_t ended_after = 0;
+  // The ops between `ended_after` and this place complete the finished step. An example is the
+  // update of a moving average of the weights.
+  uint64_t next_began_after = kNotYet;
+  uint64_t update_began_after = kNotYet;  // Where the next step's optimizer began its update.
+  int64_t first_ended_at = 0;             // When the first step ended, in nanoseconds since 1970.
+  uint64_t ops_dropped = 0;               // Header::ops_dropped at the end of the step.
+};
+
 struct Fence {
   int64_t word;  // The device sets this word to kFence.
   uint32_t stream;
@@ -217,10 +236,10 @@ enum class Tag : uint8_t {
 
 struct [[gnu::packed]] Tensor {
   uint64_t storage;
+  uint64_t address;  // The address of the storage's first byte.
   int64_t offset;
   int8_t device_type;
   int8_t device_index;
-  uint8_t alignment;
   uint8_t dtype;
   uint8_t dims;
   bool conjugate;

@@ -10,6 +10,8 @@
 #include "base/process_memory.h"
 #include "base/text.h"
 #include "formats/facts.h"
+#include "replayer/analysis/capture_contents.h"
+#include "replayer/analysis/model_findings.h"
 #include "replayer/analysis/nan/blame.h"
 #include "replayer/analysis/nan/first_nan.h"
 #include "replayer/analysis/samples/batch_defect.h"
@@ -51,6 +53,29 @@ bool may_come_from_a_kernel(const Capture& capture, const Origin& origin) {
          });
 }
 
+// Sets the diagnosis's origin, recomputation and first NaN.
+void trace_bad_value(const Capture& capture, const Failed& failure, const ReplayOptions& options,
+                     Depth depth, Diagnosis& diagnosis) {
+  const bool quick = depth == Depth::kDataMovementOnly;
+  diagnosis.origin = find_origin(capture, failure, options, depth);
+  if (diagnosis.non_finite_event && diagnosis.origin.kind == Origin::Kind::kComputed) {
+    if (const auto sample =
+            analysis::only_sample_to_blame(capture, *diagnosis.non_finite_event, failure))
+      diagnosis.origin.samples = std::vector{*sample};
+  }
+  if (may_come_from_a_kernel(capture, diagnosis.origin)) {
+    ReplayOptions bounded = options;
+    bounded.timeout =
+        std::min(options.timeout, quick ? kQuickSecondsForRecomputing : kSecondsForRecomputing);
+    diagnosis.recomputation = recompute_bad_value(capture, failure, bounded);
+  }
+  if (diagnosis.recomputation.divergence) {
+    diagnosis.origin = {};  // The data that went into the op is not to blame.
+  } else {
+    diagnosis.first_nan = first_nan_behind_bad_element(capture, failure, options);
+  }
+}
+
 Diagnosis diagnose_failure(const Capture& capture, const ReplayOptions& options, Replay replay,
                            Depth depth) {
   Diagnosis diagnosis = diagnosis_of(capture, options.mode, std::move(replay));
@@ -60,23 +85,17 @@ Diagnosis diagnose_failure(const Capture& capture, const ReplayOptions& options,
       failure != nullptr && diagnosis.non_finite_event &&
       analysis::follows_from_divergence(capture, diagnosis.non_finite_event->curve, *failure);
   if (failure != nullptr && !diverged) {
-    const bool quick = depth == Depth::kDataMovementOnly;
-    diagnosis.origin = find_origin(capture, *failure, options, depth);
-    if (diagnosis.non_finite_event && diagnosis.origin.kind == Origin::Kind::kComputed) {
-      if (const auto sample =
-              analysis::only_sample_to_blame(capture, *diagnosis.non_finite_event, *failure))
-        diagnosis.origin.samples = std::vector{*sample};
-    }
-    if (may_come_from_a_kernel(capture, diagnosis.origin)) {
-      ReplayOptions bounded = options;
-      bounded.timeout =
-          std::min(options.timeout, quick ? kQuickSecondsForRecomputing : kSecondsForRecomputing);
-      diagnosis.recomputation = recompute_bad_value(capture, *failure, bounded);
-    }
-    if (diagnosis.recomputation.divergence) {
-      diagnosis.origin = {};  // The data that went into the op is not to blame.
+    auto stored = stored_findings(capture, *failure);
+    // The search for the samples may have run out of time while the job was recorded.
+    const bool may_find_more =
+        depth > Depth::kDataMovementOnly && stored && !stored->origin.samples &&
+        examine_contents(capture).weights == CaptureContents::Weights::kAll;
+    if (stored && !may_find_more) {
+      diagnosis.origin = std::move(stored->origin);
+      diagnosis.recomputation = std::move(stored->recomputation);
+      diagnosis.first_nan = std::move(stored->first_nan);
     } else {
-      diagnosis.first_nan = first_nan_behind_bad_element(capture, *failure, options);
+      trace_bad_value(capture, *failure, options, depth, diagnosis);
     }
   }
   if (!diverged) add_batch_defect(capture, diagnosis);
@@ -99,9 +118,19 @@ Diagnosis diagnose_quickly(const Capture& capture, const ReplayOptions& options,
   return diagnose_failure(capture, options, std::move(replay), Depth::kDataMovementOnly);
 }
 
+ReplayOptions options_while_recording(const Capture& capture) {
+  return {.quiet = true, .timeout = kQuickTimeout, .memory = memory_beside_job(capture)};
+}
+
+Diagnosis diagnose_with_model(const Capture& capture) {
+  const ReplayOptions options = options_while_recording(capture);
+  Replay found = replay(capture, options, Depth::kDataMovementOnly);
+  if (found.failure() == nullptr) found = replay(capture, options, Depth::kKnown);
+  return diagnose_failure(capture, options, std::move(found), Depth::kKnown);
+}
+
 Diagnosis diagnose_quickly(const Capture& capture) {
-  const ReplayOptions options{
-      .quiet = true, .timeout = kQuickTimeout, .memory = memory_beside_job(capture)};
+  const ReplayOptions options = options_while_recording(capture);
   if (find_nan_check(capture)) return diagnose(capture, options);
   debug_log("diagnosing {} ops from their saved operands", capture.ops.size());
   return diagnose_quickly(capture, options, replay(capture, options, Depth::kDataMovementOnly));

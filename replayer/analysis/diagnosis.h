@@ -38,7 +38,13 @@ Diagnosis diagnose(const Capture& capture, const ReplayOptions& options);
 // inf.
 Diagnosis diagnose_quickly(const Capture& capture);
 
-// Explains the failure of an existing replay, with the same short limits as the overload above.
+// Diagnoses with the short limits of `diagnose_quickly`, but runs every op whose inputs are known.
+Diagnosis diagnose_with_model(const Capture& capture);
+
+// Returns the options with those short limits.
+ReplayOptions options_while_recording(const Capture& capture);
+
+// Explains the failure of an existing replay, with the short limits of a quick diagnosis.
 Diagnosis diagnose_quickly(const Capture& capture, const ReplayOptions& options, Replay replay);
 
 // Wraps an existing replay in a Diagnosis, without tracing its failure or choosing advice.

@@ -14,9 +14,6 @@
 
 namespace torchrepro {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Divergence, op, position, on_device, on_cpu, repeated)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Recomputation, result, divergence)
-
 namespace {
 
 using replayer::Interpreter;

@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "base/sandbox/child_result.h"
-#include "replayer/analysis/outcome.h"
+#include "replayer/analysis/divergence.h"
+#include "replayer/analysis/samples/origin.h"
 
-// Serializes the values of outcome.h, so that a child process can return them and its parent can
-// validate them.
+// Serializes the values of the analyses, so that a child process can return them and its parent can
+// validate them. Captures store Failed, Origin and Recomputation in this form (see model_findings.h),
+// so their keys and the numbers of their enumerators must stay readable.
 namespace torchrepro {
 
 inline void to_json(nlohmann::json& /*out*/, const Passed& /*passed*/) {}
@@ -21,6 +23,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failed, op, message, bad_element, certainty, 
                                    non_finite, unnoticed, error_kind)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Inconclusive, reason, op, detail, reached_end)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Replay, outcome, device_type)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Origin, kind, produced_by, changed_by, row, position, field,
+                                   loader, batch, edit_frame, unrecorded_write, samples, by_length)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Divergence, op, position, on_device, on_cpu, repeated)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Recomputation, result, divergence)
 
 // Throws InputError unless each index names an op of the capture. The child has run kernels on
 // untrusted values, so its result is as untrusted as a file.

@@ -30,9 +30,13 @@ void list_opaque_launches(const Capture& capture, CaptureGaps& gaps) {
 }
 
 CaptureGaps report_gaps(const Capture& capture, const Report& report) {
-  const auto count = count_saved(capture);
+  const auto unreadable = capture.facts.find(facts::kDeviceUnreadable);
+  const bool was_read = unreadable != capture.facts.end() && unreadable->second.empty();
+  // All that bears on a failure was read from the dead device, so the rest is no gap.
+  const auto count = was_read && report.failure ? SavedBytes() : count_saved(capture);
   CaptureGaps gaps{.unsaved_bytes = count.unsaved,
                    .unsaved_tensors = count.unsaved_tensors,
+.unreadable = fact(capture, facts::kDeviceUnreadable),
                    .full_would_help = !capture.facts.contains(facts::kSavesAll) &&
                                       !report.non_finite_event && !report.failure &&
                                       !report.job.out_of_memory,

@@ -13,8 +13,9 @@ ENCODING = [*JOURNAL, "recorder/encoding/"]
 SNAPSHOTS = [*ENCODING, "recorder/snapshots/"]
 RECORDING = [*SNAPSHOTS, "recorder/triggers/", "recorder/recording", "recorder/set_up"]
 RECORDER = [*RECORDING, "recorder/active_recording", "recorder/interception/"]
+SERVICE = [*RECORDER, "recorder/service/"]
 ENGINE = [*GROUND, "base/sandbox/", "replayer/engine/", "replayer/engine/options"]
-FILES = ["formats/file/", "formats/sample_messages"]
+FILES = ["formats/file/", "formats/sample_messages", "formats/completion"]
 ANALYSIS = [*ENGINE, *FILES, "replayer/analysis/"]
 
 # A file belongs to the layer with the longest key that its path starts with.
@@ -24,6 +25,7 @@ MAY_INCLUDE = {
     "formats/": ["base/"],
     "formats/file/": ["base/", "formats/"],
     "formats/sample_messages": ["base/", "formats/", "formats/file/"],
+    "formats/completion": ["formats/", "formats/sample_messages"],
     "pytorch/compat": [],
     "pytorch/ops/": ["base/", "formats/", "pytorch/compat"],
     "pytorch/device/": ["base/", "formats/", "pytorch/compat"],
@@ -36,9 +38,10 @@ MAY_INCLUDE = {
     "recorder/recording": RECORDING,
     "recorder/active_recording": RECORDING,
     "recorder/interception/": RECORDER,
-    "recorder/": RECORDER,
+    "recorder/service/": RECORDER,
+    "recorder/": SERVICE,
     "recorder/cpp_api/": [*GROUND, "recorder/"],
-    "recorder/collector/": [*JOURNAL, *FILES],
+    "recorder/collector/": [*JOURNAL, *FILES, "base/sandbox/"],
     "replayer/doctor/": ["base/", "base/sandbox/", "formats/", "pytorch/device/"],
     "replayer/engine/options": ["base/", "formats/"],
     "replayer/engine/": ENGINE,
@@ -60,7 +63,7 @@ MAY_INCLUDE = {
         *(f"replayer/{name}/" for name in ("doctor", "python_runner", "report", "scanner")),
     ],
     # Every job loads this module, so it must not link the analyses or the code for capture files.
-    "python/native/": [*RECORDER, "base/sandbox/", "recorder/", "recorder/collation/"],
+    "python/native/": [*SERVICE, "base/sandbox/", "recorder/", "recorder/collation/"],
     "python/samples/": [*ENGINE, *FILES, "replayer/scanner/", "python/native/"],
 }
 SOURCES = [

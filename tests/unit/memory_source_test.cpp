@@ -9,7 +9,7 @@
 
 #include "formats/file/container.h"
 #include "recorder/collector/assemble.h"
-#include "recorder/collector/socket_memory_source.h"
+#include "recorder/collector/memory/process_link.h"
 #include "recorder/journal/collector_protocol.h"
 #include "recorder/journal/journal.h"
 #include "recorder/journal/record_buffer.h"
@@ -31,10 +31,9 @@ Bytes content_of(uint64_t storage, int64_t size, int64_t skip = 0) {
   return bytes;
 }
 
-class FakeSource final : public MemorySource {
- public:
-  bool read(const journal::Version& version, const journal::StridedBytes& /*bytes*/, int64_t skip,
-            std::span<std::byte> into) override {
+struct FakeSource {
+  bool read_tensor(const journal::Version& version, const journal::StridedBytes& /*bytes*/, int64_t skip,
+            std::span<std::byte> into) {
     asked_for.insert(version.storage);
     largest_read = std::max(largest_read, std::ssize(into));
     if (version.storage == unavailable && skip >= unavailable_from) return false;
@@ -71,10 +70,11 @@ class JournalBuilder {
   }
 
   // Writes the capture as the collector does, and returns the bytes of each op's snapshot.
-  std::vector<Bytes> stored_inputs(MemorySource& source, int64_t free_disk_bytes = kAmpleDisk,
+  template <typename Source>
+  std::vector<Bytes> stored_inputs(Source& source, int64_t free_disk_bytes = kAmpleDisk,
                                    std::chrono::seconds time_limit = std::chrono::hours(1)) const {
     const JournalReader reader(Descriptor(::fcntl(journal_.descriptor(), F_DUPFD, 0)));
-    ReadsAfterFailure reads(source);
+    ReadsAfterFailure reads(std::bind_front(&Source::read_tensor, &source));
     const Assembled assembled = assemble(reader, reader.latest_events(), journal::kMainThread,
                                          &reads, /*whole_range=*/true);
     reads.grant(free_disk_bytes, time_limit);
@@ -173,7 +173,7 @@ TEST_CASE("a failed process gives the tensors that it still has, until it exits"
 
   JournalBuilder job;
   for (const uint64_t storage : {1, 2, 3, 4}) job.add_op(storage, 10);
-  SocketMemorySource source(socket.get());
+  ProcessLink source(socket.get());
   CHECK(job.stored_inputs(source) ==
         std::vector{content_of(1, 10), Bytes(), content_of(3, 10), Bytes()});
 }

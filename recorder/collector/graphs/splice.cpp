@@ -124,6 +124,8 @@ class Splicer {
     Storage& storage = capture_.storages[spliced];
     storage.weight |= capture_.storages[recorded].weight;
     storage.alignment = capture_.storages[recorded].alignment;
+    storage.journal_id = capture_.storages[recorded].journal_id;
+    storage.addresses = capture_.storages[recorded].addresses;
     if (!storage.weight) outputs_.insert(recorded);
   }
 
@@ -289,6 +291,7 @@ class Splicer {
       op.step = launch.step;
       op.on_other_thread = launch.on_other_thread;
       op.graph_run = launch.graph_run;
+      op.serial = launch.serial;
       add(std::move(op), /*has_room=*/true);
     }
     --depth_;

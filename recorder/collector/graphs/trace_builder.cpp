@@ -46,7 +46,8 @@ Op in_place_of(const Op& entry) {
           .settings = entry.settings,
           .default_dtype = entry.default_dtype,
           .on_other_thread = entry.on_other_thread,
-          .graph_run = entry.graph_run};
+          .graph_run = entry.graph_run,
+.serial = entry.serial};
 }
 
 }  // namespace torchrepro::collector

@@ -14,9 +14,6 @@
 
 namespace torchrepro {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Origin, kind, produced_by, changed_by, row, position, field,
-                                   loader, batch, edit_frame, unrecorded_write, samples, by_length)
-
 namespace {
 
 using analysis::BadTensor;

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "formats/sample_messages.h"
+
+// What passes between the collector and the analyses while a failed process still waits. The
+// collector can read the process's memory, and the analyses know which bytes matter. The command
+// joins the two, since neither builds on the other. Ops are given by their indices in the capture.
+namespace torchrepro {
+
+// What a quick diagnosis finds in the bytes that the recorder saved before the failure.
+struct FirstFindings {
+  std::optional<BatchDefect> defect;
+  std::optional<size_t> failed_op;
+  bool has_asserted = false;  // The failed op's kernel must be the one that killed the device.
+  bool needs_model = false;   // A replay with all weights may find more.
+};
+
+// Reads tensors from the memory of a device that has died.
+class DeadDeviceTensors {
+ public:
+  // Some bytes of a storage, as they were just before an op.
+  struct Wanted {
+    size_t op = 0;
+    uint32_t storage = 0;
+    Range bytes;
+  };
+
+  enum class State : uint8_t {
+    kLost,
+    kUnverified,  // The failed kernel may have written to the bytes.
+    kIntact,
+  };
+
+  DeadDeviceTensors() = default;
+  DeadDeviceTensors(const DeadDeviceTensors&) = delete;
+  DeadDeviceTensors& operator=(const DeadDeviceTensors&) = delete;
+  virtual ~DeadDeviceTensors() = default;
+
+  // Notes that this op's kernel has asserted, so that no later kernel on its stream has run.
+  virtual void note_faulting_op(size_t op) = 0;
+
+  virtual State state_of(const Wanted& wanted) = 0;
+
+  // Copies the bytes into a temporary file, and returns one blob for each entry. Throws
+  // std::runtime_error with the reason if the device cannot be read.
+  virtual std::vector<Blob> read(std::span<const Wanted> wanted) = 0;
+
+  // Return how many bytes may be added to the capture, and how many may be read in all.
+  [[nodiscard]] virtual int64_t most_bytes_kept() const = 0;
+  [[nodiscard]] virtual int64_t most_bytes_read() const = 0;
+};
+
+}  // namespace torchrepro

@@ -1,0 +1,138 @@
+#include "python/native/optimizer_history.h"
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <unordered_map>
+#include <vector>
+
+#include "python/native/leaves.h"
+
+namespace torchrepro::python {
+namespace {
+
+namespace py = pybind11;
+
+// CUDA queues about a thousand launches, and the shortest step has more than four.
+constexpr size_t kMostRememberedCalls = 256;
+
+struct PlainValue {
+  const PyObject* dict;  // A parameter group, or the state of one parameter.
+  py::object key;
+  py::object value;
+
+  bool operator==(const PlainValue& other) const {
+    return dict == other.dict && key.is(other.key) && value.is(other.value);
+  }
+};
+
+// Consecutive calls with the same values.
+struct Calls {
+  int64_t last_step = 0;
+  std::vector<PlainValue> values;
+};
+
+struct OptimizerHistory {
+  py::object optimizer;  // A weak reference.
+  uint64_t order = 0;
+  int64_t last_forgotten_step = -1;
+  std::deque<Calls> calls;
+};
+
+// The table is never destroyed, because its objects must not be released after Python has ended.
+auto& histories = *new std::unordered_map<const PyObject*, OptimizerHistory>;
+
+void add_plain_values(PyObject* dict, std::vector<PlainValue>& values) {
+  if (!PyDict_Check(dict)) return;
+  PyObject* key = nullptr;
+  PyObject* value = nullptr;
+  for (Py_ssize_t at = 0; PyDict_Next(dict, &at, &key, &value) != 0;) {
+    if (value == Py_None || PyLong_Check(value) || PyTuple_Check(value) || PyUnicode_Check(value) ||
+        PyFloat_Check(value)) {
+      values.push_back({dict, py::reinterpret_borrow<py::object>(key),
+                        py::reinterpret_borrow<py::object>(value)});
+    }
+  }
+}
+
+void read_plain_values(PyObject* optimizer, std::vector<PlainValue>& values) {
+  static PyObject* const groups_name = PyUnicode_InternFromString("param_groups");
+  static PyObject* const state_name = PyUnicode_InternFromString("state");
+  const auto groups = py::reinterpret_steal<py::object>(PyObject_GetAttr(optimizer, groups_name));
+  if (groups && is_sequence(groups)) {
+    for (PyObject* group : items_of(groups)) add_plain_values(group, values);
+  }
+  PyErr_Clear();
+  const auto state = py::reinterpret_steal<py::object>(PyObject_GetAttr(optimizer, state_name));
+  PyErr_Clear();
+  if (!state || !PyDict_Check(state.ptr())) return;
+  add_plain_values(state.ptr(), values);
+  PyObject* of_parameter = nullptr;
+  for (Py_ssize_t at = 0; PyDict_Next(state.ptr(), &at, nullptr, &of_parameter) != 0;)
+    add_plain_values(of_parameter, values);
+}
+
+// Returns the optimizer's history, or null if the optimizer allows no weak reference.
+OptimizerHistory* history_of(PyObject* optimizer) {
+  static uint64_t count = 0;
+  static size_t sweep_at = 16;
+  auto weak = py::reinterpret_steal<py::object>(PyWeakref_NewRef(optimizer, nullptr));
+  PyErr_Clear();
+  if (!weak) return nullptr;
+  if (histories.size() >= sweep_at) {
+    std::erase_if(histories, [](const auto& one) { return one.second.optimizer().is_none(); });
+    sweep_at = 2 * histories.size() + 16;
+  }
+  // Python gives an object one weak reference, so another one means a new optimizer at this address.
+  OptimizerHistory& history = histories[optimizer];
+  if (!history.optimizer.is(weak)) history = {std::move(weak), ++count};
+  return &history;
+}
+
+}  // namespace
+
+void note_optimizer_values(PyObject* optimizer, int64_t finished) {
+  // Reading an attribute may run Python code, and with it another thread's optimizer. So the values
+  // are read before the history is touched.
+  Calls latest{finished};
+  latest.values.reserve(16);
+  read_plain_values(optimizer, latest.values);
+  OptimizerHistory* history = history_of(optimizer);
+  if (history == nullptr) return;
+  auto& calls = history->calls;
+  if (!calls.empty() && finished < calls.back().last_step) {  // A new recording has begun.
+    calls.clear();
+    history->last_forgotten_step = -1;
+  }
+  if (!calls.empty() && calls.back().values == latest.values) {
+    calls.back().last_step = finished;
+    return;
+  }
+  calls.push_back(std::move(latest));
+  if (calls.size() <= kMostRememberedCalls) return;
+  history->last_forgotten_step = calls.front().last_step;
+  calls.pop_front();
+}
+
+py::list used_optimizers() {
+  std::map<uint64_t, py::object> ordered;
+  for (const auto& [address, history] : histories) ordered[history.order] = history.optimizer();
+  py::list living;
+  for (const auto& [order, optimizer] : ordered) {
+    if (!optimizer.is_none()) living.append(optimizer);
+  }
+  return living;
+}
+
+py::object optimizer_values_at(py::handle optimizer, int64_t finished) {
+  const OptimizerHistory& history = histories.at(optimizer.ptr());
+  if (finished <= history.last_forgotten_step) return py::none();
+  py::list values;
+  const auto found = std::ranges::lower_bound(history.calls, finished, {}, &Calls::last_step);
+  if (found == history.calls.end()) return values;
+  for (const auto& [dict, key, value] : found->values)
+    values.append(py::make_tuple(reinterpret_cast<uintptr_t>(dict), key, value));
+  return values;
+}
+
+}  // namespace torchrepro::python

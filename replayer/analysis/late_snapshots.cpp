@@ -1,0 +1,114 @@
+#include "replayer/analysis/late_snapshots.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "pytorch/ops/lookups.h"
+#include "replayer/engine/ancestry.h"
+
+namespace torchrepro {
+namespace {
+
+using Wanted = DeadDeviceTensors::Wanted;
+using BytesState = DeadDeviceTensors::State;
+
+constexpr int64_t kHugeInput = 64 << 20;
+
+// What last gave a view its values before an op.
+struct LastChange {
+  SnapshotKind kind = SnapshotKind::kInput;
+  bool is_saved = false;
+};
+
+LastChange last_change_of(const Capture& capture, size_t op, const View& view) {
+  const auto overlaps = [&](const View& other) {
+    return other.storage == view.storage && extent(other).overlaps(extent(view));
+  };
+  for (size_t index = op + 1; index-- > 0;) {
+    if (index < op && std::ranges::any_of(writes_of(capture, capture.ops[index]), overlaps))
+      return {SnapshotKind::kDerived};
+    for (const Snapshot& snapshot : std::views::reverse(capture.ops[index].snapshots)) {
+      if (!overlaps(snapshot.view)) continue;
+      const bool covers = snapshot.view == view || (is_contiguous(snapshot.view) &&
+                                                    extent(snapshot.view).contains(extent(view)));
+      return {snapshot.kind, covers && !snapshot.bytes.empty()};
+    }
+  }
+  return {};
+}
+
+Snapshot snapshot_of(const Wanted& wanted, SnapshotKind kind, BytesState state, Blob bytes) {
+  return {state == BytesState::kIntact ? kind : SnapshotKind::kUnverified,
+          byte_view(wanted.storage, wanted.bytes), std::move(bytes)};
+}
+
+// Returns the ranges of an input that are worth saving.
+std::vector<Range> ranges_to_save(const Capture& capture, size_t op, const View& input,
+                                  DeadDeviceTensors& device) {
+  const auto lookup = ops::lookup_in(capture, capture.ops[op], input);
+  const int64_t huge = std::min(kHugeInput, device.most_bytes_kept() / 2);
+  if (!lookup || extent(input).size() <= huge) return {extent(input)};
+  const Wanted indices{op, lookup->indices.storage, extent(lookup->indices)};
+  if (indices.bytes.size() > kHugeInput || device.state_of(indices) == BytesState::kLost) return {};
+  return ops::touched_bytes(*lookup, device.read({&indices, 1}).at(0).read_all());
+}
+
+}  // namespace
+
+bool is_saved_for(const Capture& capture, size_t op, const View& view) {
+  return last_change_of(capture, op, view).is_saved;
+}
+
+void add_inputs_of(Capture& capture, size_t op, DeadDeviceTensors& device) {
+  auto inputs = reads_of(capture, capture.ops[op]);
+  std::ranges::sort(inputs, {}, [](const View& view) { return extent(view).size(); });
+  int64_t room = device.most_bytes_kept();
+  for (const View& input : inputs) {
+    const LastChange change = last_change_of(capture, op, input);
+    if (change.is_saved && change.kind != SnapshotKind::kUnverified) continue;
+    const BytesState state = device.state_of({op, input.storage, extent(input)});
+    if (state == BytesState::kLost || (change.is_saved && state != BytesState::kIntact)) continue;
+    std::vector<Wanted> wanted;
+    for (const Range range : ranges_to_save(capture, op, input, device)) {
+      if (range.size() > room) break;
+      room -= range.size();
+      wanted.push_back({op, input.storage, range});
+    }
+    auto blobs = device.read(wanted);
+    auto& snapshots = capture.ops[op].snapshots;
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      std::erase_if(snapshots, [&](const Snapshot& old) {
+        return old.bytes.empty() && old.view.storage == input.storage &&
+               wanted[i].bytes.contains(extent(old.view));
+      });
+      snapshots.push_back(snapshot_of(wanted[i], change.kind, state, std::move(blobs[i])));
+    }
+  }
+}
+
+bool fill_missing_snapshots(Capture& capture, std::optional<size_t> behind,
+                            DeadDeviceTensors& device, int64_t most_bytes) {
+  const auto needed = behind ? replayer::storages_behind(capture, *behind) : std::set<uint32_t>();
+  std::vector<Wanted> wanted;
+  std::vector<std::pair<Snapshot*, BytesState>> missing;
+  for (size_t op = 0; op < (behind ? *behind + 1 : capture.ops.size()); ++op) {
+    for (Snapshot& snapshot : capture.ops[op].snapshots) {
+      if (!snapshot.bytes.empty() || (behind && !needed.contains(snapshot.view.storage))) continue;
+      const Wanted bytes{op, snapshot.view.storage, extent(snapshot.view)};
+      const BytesState state = device.state_of(bytes);
+      if (state == BytesState::kLost) continue;
+      most_bytes -= bytes.bytes.size();
+      if (most_bytes < 0) return false;
+      wanted.push_back(bytes);
+      missing.emplace_back(&snapshot, state);
+    }
+  }
+  auto blobs = device.read(wanted);
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const auto [snapshot, state] = missing[i];
+    *snapshot = snapshot_of(wanted[i], snapshot->kind, state, std::move(blobs[i]));
+  }
+  return true;
+}
+
+}  // namespace torchrepro

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "replayer/analysis/divergence.h"
+#include "replayer/analysis/samples/origin.h"
+
+// Stores in a capture what a diagnosis found with the whole model, while the job's memory could still
+// be read. A later diagnosis gives these findings although the capture lacks the weights.
+namespace torchrepro {
+
+// The members after `op` are those of a Diagnosis.
+struct ModelFindings {
+  size_t op = 0;  // The op that failed.
+  Origin origin;
+  Recomputation recomputation;
+  std::optional<Failed> first_nan;
+};
+
+void store_findings(Capture& capture, const ModelFindings& findings);
+
+// Returns the stored findings if they are about this failure. Throws InputError if they are damaged.
+std::optional<ModelFindings> stored_findings(const Capture& capture, const Failed& failure);
+
+}  // namespace torchrepro
