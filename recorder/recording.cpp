@@ -325,6 +325,8 @@ void Recording::start_batched_copy(uint32_t stream, std::unique_lock<std::mutex>
   assert_that(open.serial != 0, "only an op whose start was recorded is ended");
   const std::lock_guard lock(mutex_);
   if (frozen_) return;
+  if (open.item) [[unlikely]]
+    operands_.save_item(open, results);
   // An op that grows its output moves the memory, but the storage keeps its identity.
   for (const auto* storage : open.written) storages_.follow_move(storage);
   if (op.resizes && results.size() == 1) [[unlikely]] {

@@ -14,7 +14,9 @@ namespace {
 HookedOp with_parameters(uint32_t id, Operator description) {
   HookedOp op{.id = id, .effect = description.effect, .description = std::move(description)};
   for (const auto& [name, access] : op.description.parameters) {
-    op.parameters.push_back({.access = access, .is_random_switch = ops::is_random_switch(name)});
+    op.parameters.push_back({.access = access,
+                             .is_random_switch = ops::is_random_switch(name),
+                             .is_weight = name == "weight"});
     op.has_writes |= writes(access);
   }
   return op;

@@ -22,6 +22,7 @@ struct HookedParameter {
   bool is_saved = false;  // The parameter is a checked operand, which is saved before the op runs.
   // The op draws no random numbers if this argument is zero or false.
   bool is_random_switch = false;
+  bool is_weight = false;  // The parameter is named `weight`.
 };
 
 // What the recorder needs to know about an operator. It is worked out once, when the op is hooked,

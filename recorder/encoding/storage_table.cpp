@@ -43,6 +43,8 @@ Tracked& StorageTable::add(const c10::Storage& storage) {
   youngest_.push_back(&entry);
   entry.owner = storage.getWeakStorageImpl();
   entry.in_unrecorded_graph = entry.async_copy_pending = false;
+  entry.from_update = entry.is_buffer = false;
+  entry.model = {};
   entry.batched_on = 0;
   entry.read_in = 0;
   entry.made_by = entry.made_at = 0;

@@ -11,6 +11,7 @@
 
 #include "formats/trace.h"
 #include "recorder/journal/strided_bytes.h"
+#include "recorder/snapshots/model_sizes.h"
 
 // The recorder's state for each storage that an op has used. The Recording owns the table, and uses
 // it under the recording's lock.
@@ -103,6 +104,9 @@ struct Tracked {
   bool in_unrecorded_graph = false;  // Unrecorded launches of a CUDA graph may write to it.
   // A device fills this host memory some time after the op returns.
   bool async_copy_pending = false;
+  bool from_update = false;  // A backward pass or an optimizer made the storage.
+  bool is_buffer = false;    // See Cost::is_buffer.
+  ModelSize model;
   uint32_t batched_on = 0;  // The stream whose batched copies include the storage, or 0.
   uint64_t read_in = 0;    // The last window that read the storage as state without a batched copy.
   uint32_t made_by = 0;    // The operator that allocated the storage, or 0.

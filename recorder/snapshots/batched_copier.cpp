@@ -9,7 +9,8 @@ namespace {
 using device::Scratch;
 
 // The list is scanned in every window, so its size is bounded. A full list drops the storages that
-// were not used lately.
+// were not used lately. Overwritten buffers may take as many places again, so that a large model's
+// weights cannot keep them off the list.
 constexpr size_t kMostMembers = 1024;
 constexpr uint64_t kMostWindowsUnused = 8;
 
@@ -28,7 +29,7 @@ bool can_be_read_early(const Tracked& tracked, uint32_t stream) {
 bool BatchedCopier::list(Tracked& tracked, uint32_t stream, bool recurs) {
   const bool listed = tracked.batched_on != 0;
   if (job_manages_device_memory || size_of(tracked) > Scratch::kMaxBatchedBytes ||
-      (!listed && members_.size() == kMostMembers))
+      (!listed && members_.size() >= kMostMembers * (tracked.is_buffer ? 2 : 1)))
     return false;
   const uint64_t read_before = std::exchange(tracked.read_in, tracked.window);
   if (listed || recurs ||
@@ -60,14 +61,23 @@ std::vector<BatchedCopier::WeakStorage> BatchedCopier::choose(uint32_t stream, u
   done_[stream] = true;
   if (job_manages_device_memory) return {};
   std::vector<WeakStorage> chosen;
-  int64_t left = std::min(budget_.state_bytes_left(), journal_.room(Need::kOptional));
-  for (const auto& [owner, tracked] : members_) {
-    if (owner.expired() || !can_be_read_early(*tracked, stream) || size_of(*tracked) > left ||
-        (tracked->window == window && !tracked->reproducible.empty())) {
-      continue;
+  int64_t room = journal_.room(Need::kOptional);
+  // Overwritten buffers come first, because no read after the failure can recover them. A buffer
+  // that the last window did not use may belong to an earlier model, and waits for its turn.
+  for (const bool buffers : {true, false}) {
+    int64_t left = budget_.bytes_to_batch(buffers);
+    for (const auto& [owner, tracked] : members_) {
+      const bool comes_first = tracked->is_buffer && tracked->window + 1 >= window;
+      if (comes_first != buffers || (!tracked->is_buffer && models_.is_large(tracked->model)) ||
+          owner.expired() || !can_be_read_early(*tracked, stream) ||
+          size_of(*tracked) > std::min(left, room) ||
+          (tracked->window == window && !tracked->reproducible.empty())) {
+        continue;
+      }
+      left -= size_of(*tracked);
+      room -= size_of(*tracked);
+      chosen.push_back(owner);
     }
-    left -= size_of(*tracked);
-    chosen.push_back(owner);
   }
   if (chosen.size() < 2 || !queue_.can_batch(stream)) return {};
   return chosen;
@@ -115,11 +125,13 @@ bool BatchedCopier::copy_group(uint32_t stream, std::span<Tracked* const> member
       !queue_.copy_batched(stream, parts, Need::kOptional)) {
     return false;
   }
-  budget_.spend_on_batched_copy(record.size);
   int64_t at = 0;
   for (Tracked* tracked : members) {
     tracked->batched = {record.id, at, size_of(*tracked), tracked->writes};
     at += size_of(*tracked);
+    budget_.spend(
+        {.priority = Priority::kState, .bytes = size_of(*tracked), .is_buffer = tracked->is_buffer},
+        {});
   }
   return true;
 }

@@ -7,6 +7,7 @@
 #include "recorder/encoding/storage_table.h"
 #include "recorder/journal/device_queue.h"
 #include "recorder/snapshots/budget.h"
+#include "recorder/snapshots/model_sizes.h"
 
 namespace torchrepro::recorder {
 
@@ -17,8 +18,9 @@ inline std::atomic<bool> job_manages_device_memory = false;
 
 // Saves, in a few launches, the state that a job reads step after step: weights, an optimizer's
 // moments and running statistics. The copier lists the device storages that earlier windows read
-// but did not compute. When a window first reads one of them, the copier copies them all. The Saver
-// owns the copier, and it is called under the recording's lock.
+// but did not compute. When a window first reads one of them, the copier copies them all, except
+// for a large model's weights and optimizer state. The Saver owns the copier, and it is called
+// under the recording's lock.
 //
 // The batched copy comes before most storages' first use in the window. So it serves as a storage's
 // snapshot only while no recorded op has written to the storage since.
@@ -26,8 +28,8 @@ class BatchedCopier {
  public:
   using WeakStorage = c10::weak_intrusive_ptr<c10::StorageImpl>;
 
-  BatchedCopier(Journal& journal, DeviceQueue& queue, Budget& budget)
-      : journal_(journal), queue_(queue), budget_(budget) {}
+  BatchedCopier(Journal& journal, DeviceQueue& queue, Budget& budget, const ModelSizes& models)
+      : journal_(journal), queue_(queue), budget_(budget), models_(models) {}
 
   // Offers the list a storage that an op reads on this stream. The storage is listed at once if
   // `recurs` says that it will be read again, and otherwise when a window soon after reads it too.
@@ -61,6 +63,7 @@ class BatchedCopier {
   Journal& journal_;
   DeviceQueue& queue_;
   Budget& budget_;
+  const ModelSizes& models_;
   std::vector<Member> members_;
   std::vector<bool> done_;  // Whether each stream has had its batched copy in this window.
   uint64_t last_id_ = 0;

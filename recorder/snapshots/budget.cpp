@@ -32,6 +32,7 @@ constexpr int64_t kJobOpsPerOperandLaunch = 4;
 constexpr int64_t kWarmUpWindows = 3;
 constexpr int64_t kWarmUpLaunches = 96;
 constexpr int64_t kMostOneOffLaunches = 256;
+constexpr int64_t kMostOneOffBufferLaunches = 1024;
 
 constexpr int64_t kRefillLaunches = 48;
 
@@ -64,17 +65,21 @@ void Budget::begin_window(Seconds last_length, LaunchCounts now) {
   };
   const int64_t most_operand_bytes = std::min(kMostOperandBytes, capacity_ / 8);
   if (budget_mode_ != BudgetMode::kDefault) {
-    bytes_left_ = {most_operand_bytes, most_operand_bytes, capacity_ / 16, capacity_ / 6};
+    bytes_left_ = {most_operand_bytes, most_operand_bytes, capacity_ / 16, capacity_ / 6,
+                   capacity_ / 16};
     return;
   }
   const int64_t operand_bytes = std::max(earned(kOperandBytesPerSecondOfStep), kLeastOperandBytes);
   const int64_t batch_bytes = std::max(earned(kBytesPerSecondOfStep), kLeastBytes);
   // A job's first steps are slow, and do not predict the length of later ones.
   const bool timed = past_.size() == kWindowsRemembered;
-  step_bytes_ = std::min(timed ? batch_bytes : kLeastBytes, capacity_ / 8);
+  const int64_t step_bytes = std::min(timed ? batch_bytes : kLeastBytes, capacity_ / 8);
+  // A slight fall is ignored, or else a model near the limit would be small and large by turns.
+  if (step_bytes > step_bytes_ || step_bytes < step_bytes_ * 3 / 4) step_bytes_ = step_bytes;
+  // State gets a quarter more than a batched copy may take, for the step's other reads.
   bytes_left_ = {most_operand_bytes,
                  timed ? std::min(operand_bytes, most_operand_bytes) : most_operand_bytes,
-                 std::min(batch_bytes, capacity_ / 8), step_bytes_};
+                 std::min(batch_bytes, capacity_ / 8), step_bytes_ + step_bytes_ / 4, step_bytes_};
 }
 
 void Budget::refill(LaunchCounts now) {
@@ -86,6 +91,7 @@ void Budget::refill(LaunchCounts now) {
 }
 
 Budget::Pool Budget::pool_of(const Cost& cost) {
+  if (cost.is_buffer) return kBufferBytes;
   if (cost.priority == Priority::kBatch) return kBatchBytes;
   if (cost.priority >= Priority::kState) return kStateBytes;
   return cost.launches == 0 ? kHostOperandBytes : kDeviceOperandBytes;
@@ -114,19 +120,21 @@ bool Budget::has_launches_for(const Cost& cost, LaunchCounts now) const {
 bool Budget::allows(const Cost& cost, LaunchCounts now) const {
   if (budget_mode_ == BudgetMode::kUnlimited) return true;
   if (cost.bytes > bytes_left_[pool_of(cost)]) return false;
+  const bool has_one_off = cost.is_buffer ? one_off_buffer_launches_ < kMostOneOffBufferLaunches
+                                          : one_off_launches_ < kMostOneOffLaunches;
   return cost.launches == 0 || budget_mode_ != BudgetMode::kDefault ||
-         has_launches_for(cost, now) || (cost.one_off && one_off_launches_ < kMostOneOffLaunches);
+         has_launches_for(cost, now) || (cost.one_off && has_one_off);
 }
 
 void Budget::spend(const Cost& cost, LaunchCounts now) {
   bytes_left_[pool_of(cost)] -= cost.bytes;
-  if (cost.one_off && !has_launches_for(cost, now)) one_off_launches_ += cost.launches;
+  if (cost.one_off && !has_launches_for(cost, now))
+    (cost.is_buffer ? one_off_buffer_launches_ : one_off_launches_) += cost.launches;
   if (cost.priority > Priority::kBatch) spent_[static_cast<size_t>(cost.priority)] += cost.launches;
 }
 
-void Budget::spend_on_batched_copy(int64_t bytes) {
-  auto& left = bytes_left_[kStateBytes];
-  left = std::max(left - bytes, std::min(left, step_bytes_ / 4));
+int64_t Budget::bytes_to_batch(bool of_buffers) const {
+  return std::min(bytes_left_[of_buffers ? kBufferBytes : kStateBytes], most_weight_bytes());
 }
 
 }  // namespace torchrepro::recorder

@@ -31,6 +31,9 @@ struct Cost {
   int64_t launches = 0;  // 0 for a copy from host memory.
   // Later steps will get these bytes from a batched copy, with no extra launch.
   bool one_off = false;
+  // The bytes are a small buffer that the step overwrites. Such buffers have their own bytes and
+  // one-off launches, so that weights cannot crowd them out.
+  bool is_buffer = false;
 };
 
 // The totals of the work that has been queued on devices so far.
@@ -60,14 +63,22 @@ class Budget {
   [[nodiscard]] bool allows(const Cost& cost, LaunchCounts now) const;
   void spend(const Cost& cost, LaunchCounts now);
 
-  [[nodiscard]] int64_t state_bytes_left() const { return bytes_left_[kStateBytes]; }
+  // Returns the most bytes of weights that a small model has.
+  [[nodiscard]] int64_t most_weight_bytes() const {
+    return budget_mode_ == BudgetMode::kDefault ? step_bytes_ : INT64_MAX;
+  }
 
-  // Charges a batched copy, but keeps back part of the budget, because the step's other reads are
-  // not known yet.
-  void spend_on_batched_copy(int64_t bytes);
+  // Returns the bytes that a batched copy may take, of overwritten buffers or of other state.
+  [[nodiscard]] int64_t bytes_to_batch(bool of_buffers) const;
 
  private:
-  enum Pool : uint8_t { kHostOperandBytes, kDeviceOperandBytes, kBatchBytes, kStateBytes };
+  enum Pool : uint8_t {
+    kHostOperandBytes,
+    kDeviceOperandBytes,
+    kBatchBytes,
+    kStateBytes,
+    kBufferBytes
+  };
 
   // The launches of one window, indexed by Priority. The launches for batches and fences, and those
   // of a window's first batched copy, count under kCheckedOperand.
@@ -89,13 +100,14 @@ class Budget {
   std::deque<Past> past_;
   int64_t device_windows_ = 0;
   int64_t one_off_launches_ = 0;
+  int64_t one_off_buffer_launches_ = 0;
   Launches last_{};
 
   // The open window.
   LaunchCounts at_start_;
   int64_t usual_ops_ = 0;
   int64_t step_bytes_ = 0;
-  std::array<int64_t, 4> bytes_left_{};
+  std::array<int64_t, 5> bytes_left_{};
   Launches spent_{};  // Leaves out the launches that count under kCheckedOperand.
   int64_t extra_launches_ = 0;
   bool refilled_ = false;

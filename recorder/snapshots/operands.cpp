@@ -20,6 +20,12 @@ bool is_in_flight(const OpenOp& open, const Use& use) {
   return open.on_device && use.tracked->async_copy_pending;
 }
 
+// Returns whether the op is `item()` on a float32 scalar of a device, as when a job logs its loss.
+bool returns_its_input(const HookedOp& op, const Use& use) {
+  return op.loss.role == ops::LossRole::kReadsValue && is_on_device(use) &&
+         use.tensor->dtype() == c10::kFloat && use.tensor->numel() == 1 && !use.tensor->is_neg();
+}
+
 inline void note_write(const HookedOp& op, const OpenOp& open, const Use& use, bool fresh) {
   Tracked& tracked = *use.tracked;
   const Effect effect = op.effect;
@@ -31,6 +37,7 @@ inline void note_write(const HookedOp& op, const OpenOp& open, const Use& use, b
     tracked.reproducible.clear();
     tracked.derived = true;
     tracked.random = open.random;
+    tracked.from_update |= open.in_backward && !open.random;  // DDP has reduced these gradients.
   } else if (effect == Effect::kCompute && (fresh || use.tensor->is_non_overlapping_and_dense())) {
     tracked.reproducible.add(use.bytes);
   }
@@ -107,6 +114,13 @@ void Operands::save_input(const HookedOp& op, const Use& use, OpenOp& open) {
   const bool uploads = is_source && open.on_device && use.tensor->is_cpu();
   if (!uploads && tracked.is_reproducible(use.bytes)) return;
 
+  if (returns_its_input(op, use) && !tracked.derived && !tracked.is_shared()) [[unlikely]] {
+    open.item = {
+        open.serial, tracked.version(),     dense_bytes(use.bytes), 0, SnapshotKind::kInput,
+        false,       is_weight(*use.tensor)};
+    return;
+  }
+
   auto priority = tracked.random ? Priority::kRandom : Priority::kState;
   if (tracked.from_loader || uploads)
     priority = is_discrete(*use.tensor) ? Priority::kCheckedOperand : Priority::kBatch;
@@ -115,10 +129,24 @@ void Operands::save_input(const HookedOp& op, const Use& use, OpenOp& open) {
   const bool is_optimizer_state = open.in_optimizer && writes(access_of(op, use))
                                       ? !open.writes_weight
                                       : open.in_optimizer && tracked.deferred == Deferred::kState;
-  const bool saved = saver_.save(open.serial, use, priority, is_optimizer_state);
+  const bool saved =
+      saver_.save(open.serial, use, priority,
+                  {.in_update = open.in_backward || open.in_optimizer,
+                   .overwrites = writes(access_of(op, use)),
+                   .as_weight = op.may_multiply_matrices || op.parameters[use.slot].is_weight,
+                   .is_optimizer_state = is_optimizer_state});
   // Only a DataLoader's tensor is sure to equal the device's copy. Any other host buffer may be
   // overwritten before an asynchronous copy has read it.
   open.host_has_source |= saved && uploads && tracked.from_loader && is_discrete(*use.tensor);
+}
+
+void Operands::save_item(const OpenOp& open, Arguments results) {
+  if (windows_.current() == 0 || !open.item || results.size() != 1) return;
+  if (const auto* scalar = std::get_if<const c10::Scalar*>(results.data())) {
+    saver_.save_item(*open.item, static_cast<float>((*scalar)->toDouble()));
+  } else if (const auto* real = std::get_if<double>(results.data())) {
+    saver_.save_item(*open.item, static_cast<float>(*real));
+  }
 }
 
 void Operands::save_checked_operand(uint64_t serial, const Use& use) {
@@ -140,6 +168,7 @@ void Operands::save_checked_operand(uint64_t serial, const Use& use) {
 [[gnu::hot]] void Operands::save_reads(const HookedOp& op, const std::vector<Use>& arguments,
                                        OpenOp& open) {
   const auto is_written = [&](const Use& use) { return writes(access_of(op, use)); };
+  if (open.in_optimizer) saver_.note_optimizer();
   open.writes_weight = open.in_optimizer && saver_.mode() == BudgetMode::kNanCheck &&
                        std::ranges::any_of(arguments, [&](const Use& use) {
                          return is_written(use) && is_or_was_weight(*use.tensor);
@@ -196,6 +225,7 @@ void Operands::save_checked_operand(uint64_t serial, const Use& use) {
     if (fresh) {
       tracked.made_by = op.id;
       tracked.made_at = open.frame;
+      tracked.from_update = open.in_backward || open.in_optimizer;
     }
     if (open.host_has_source && is_discrete(*use.tensor) &&
         use.tensor->is_non_overlapping_and_dense()) {
@@ -218,7 +248,8 @@ void Operands::save_after_error(const HookedOp& op, const OpenOp& open,
           is_in_flight(open, use)) {
         continue;
       }
-      saver_.save(open.serial, use, is_saved ? Priority::kCheckedOperand : Priority::kState);
+      saver_.save(open.serial, use, is_saved ? Priority::kCheckedOperand : Priority::kState,
+                  {.has_raised = true});
     }
   }
   for (const auto* storage : open.written) {

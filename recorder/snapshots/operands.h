@@ -28,6 +28,7 @@ struct OpenOp {
   bool writes_weight = false;              // Set only inside an optimizer, under `--nan`.
   std::unique_ptr<BatchTensor> batch_tag;  // The tag of a batch's tensor that the op copies whole.
   c10::SmallVector<const c10::StorageImpl*, 4> written;
+  std::optional<journal::Save> item;  // A save whose bytes the op will return.
 
   // What the LossWatch has found in the arguments, and acts on once it has the results.
   std::optional<Use> statistics;  // A running variance to read.
@@ -59,6 +60,9 @@ class Operands {
   // Call these two functions in this order, before the op runs.
   void save_reads(const HookedOp& op, const std::vector<Use>& arguments, OpenOp& open);
   void note_writes(const HookedOp& op, const std::vector<Use>& arguments, OpenOp& open);
+
+  // Completes OpenOp::item from the op's result. Call it before the op's end is recorded.
+  void save_item(const OpenOp& open, Arguments results);
 
   // Notes what the op has computed. Storages with an id above `last_old_id` were created by the op.
   void note_results(const HookedOp& op, const OpenOp& open, const std::vector<Use>& results,

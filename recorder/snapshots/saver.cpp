@@ -10,17 +10,6 @@
 namespace torchrepro::recorder {
 namespace {
 
-// Saving this many bytes of host memory costs no more than noting that they were left out.
-constexpr int64_t kNegligible = 256;
-
-// Up to this size, the whole storage is copied: that costs no more than copying one view, and
-// serves all views.
-constexpr int64_t kSmallStorage = 32 << 10;
-
-// `--nan` defers saves only beyond this many bytes, so a small model needs no reads after the
-// failure.
-constexpr int64_t kMostNotDeferred = 2 << 20;
-
 constexpr size_t kMostBytesOfReading = 8 << 10;
 
 Need need_of(Priority priority) {
@@ -51,18 +40,31 @@ bool is_batched(const Tracked& tracked, const journal::StridedBytes& strided) {
   return copy_id != 0 && writes == tracked.writes && strided.end() <= size;
 }
 
+// Returns the role of a tensor that autograd does not know as a weight.
+TensorRole role_of(const Use& use, Reader reader) {
+  const Tracked& tracked = *use.tracked;
+  if (reader.in_update || tracked.from_update) return TensorRole::kUpdateState;
+  if (reader.overwrites || tracked.updated) return TensorRole::kOverwritten;
+  // A weight that was created frozen looks like a buffer, so only its size and its use show it.
+  const bool is_frozen = reader.as_weight && !tracked.derived && !tracked.from_loader &&
+                         use.bytes.size() > kSmallStorageBytes &&
+                         use.bytes.size() == whole_of(tracked).size();
+  return is_frozen ? TensorRole::kWeight : TensorRole::kOther;
+}
+
 }  // namespace
 
 void Saver::begin_window() {
   const auto now = std::chrono::steady_clock::now();
   budget_.begin_window(now - std::exchange(window_began_, now), launch_counts());
+  models_.begin_window(budget_.most_weight_bytes());
   copier_.begin_window();
   totals_ = {};
   not_deferred_ = 0;
 }
 
 bool Saver::can_afford(const Cost& cost) const {
-  if (cost.launches == 0 && cost.bytes <= kNegligible) return true;
+  if (cost.launches == 0 && cost.bytes <= kNegligibleBytes) return true;
   return cost.bytes <= journal_.room(need_of(cost.priority)) &&
          budget_.allows(cost, launch_counts());
 }
@@ -76,18 +78,6 @@ bool Saver::copy_from_host(const Tracked& tracked, const journal::StridedBytes& 
     journal_.commit();
     done += std::ssize(space);
   }
-  return true;
-}
-
-// Defers a save if it is worth deferring, and returns whether it did. `--nan` stops the job before
-// its optimizer runs, so the weights of the stopped step can still be read from the process.
-bool Saver::defer(Tracked& tracked, const journal::StridedBytes& strided, Deferred as) {
-  if (strided.size() != strided.run || strided.size() <= kNegligible) return false;
-  if (not_deferred_ + strided.size() <= kMostNotDeferred) {
-    not_deferred_ += strided.size();
-    return false;
-  }
-  tracked.deferred = as;
   return true;
 }
 
@@ -121,8 +111,18 @@ std::span<const std::byte> Saver::copy_for_reading(uint64_t op, const Use& use, 
   return queue_.copy_small(stream, {use.tracked->data + range.begin, size});
 }
 
-[[gnu::hot]] bool Saver::save(uint64_t op, const Use& use, Priority priority,
-                              bool is_optimizer_state) {
+// Adds a tensor to the size of the window's model.
+void Saver::measure(Tracked& tracked, const journal::StridedBytes& strided, TensorRole role) {
+  // Memory that is shared with NumPy or a mapped file comes here at every use, but counts once.
+  if (role == TensorRole::kWeight &&
+      !tracked.reproducible.contains({strided.begin, strided.end()})) {
+    models_.note_read(tracked.model, strided.size());
+  } else if (role == TensorRole::kUpdateState) {
+    models_.note_read(tracked.model, 0);
+  }
+}
+
+[[gnu::hot]] bool Saver::save(uint64_t op, const Use& use, Priority priority, Reader reader) {
   Tracked& tracked = *use.tracked;
   const c10::TensorImpl& tensor = *use.tensor;
   auto strided = bytes_of(use);
@@ -134,59 +134,96 @@ std::span<const std::byte> Saver::copy_for_reading(uint64_t op, const Use& use, 
   const bool on_host = tensor.is_cpu();
   const bool reproducible = tracked.is_reproducible(use.bytes);
   const bool derived = reproducible || (tracked.derived && !shared);
-  const bool weight = !derived && is_weight(tensor);
-  const bool is_state = !on_host && priority == Priority::kState && !derived && !shared;
-  const bool weights = is_state && is_or_was_weight(tensor);
+  const bool is_state = priority == Priority::kState;
+  const bool can_batch = is_state && !on_host && !derived && !shared;
+  const bool weights = is_or_was_weight(tensor);
+  const TensorRole role = weights ? TensorRole::kWeight : role_of(use, reader);
   // An earlier batched copy is trusted only for weights and for state that ops update in place. Any
   // other buffer may be filled just before its use, by a kernel that the hook cannot see.
   const bool trusted = weights || tracked.updated;
   // Weights get a higher limit, because cuDNN keeps all the weights of an RNN in one storage.
-  const int64_t most = weights ? device::Scratch::kMaxBatchedBytes : kSmallStorage;
-  const bool as_whole =
-      is_state && (strided == whole_of(tracked) || whole_of(tracked).size() <= most);
-  if (as_whole && trusted && tracked.reproducible.empty()) strided = whole_of(tracked);
-  const auto kind = derived ? SnapshotKind::kDerived : SnapshotKind::kInput;
-  journal::Save record{op, tracked.version(), strided, 0, kind, shared, weight};
-  Cost cost{priority, strided.size(), on_host ? 0 : queue_.launches_for(strided.size())};
-  const bool batched = is_state && is_batched(tracked, strided);
-  if (as_whole && !batched && budget_mode_ == BudgetMode::kDefault)
-    cost.one_off = copier_.list(tracked, queue_.stream_of(tensor.device()), trusted);
-  bool copies = !(batched && trusted) && can_afford(cost);
-  if (copies && budget_mode_ == BudgetMode::kNanCheck && priority == Priority::kState && !shared) {
-    if (is_or_was_weight(tensor)) {
-      copies = derived || !defer(tracked, strided, Deferred::kWeight);
-    } else if (is_optimizer_state) {
-      copies = !defer(tracked, strided, Deferred::kState);
-    }
-  }
-  if (copies && !on_host) record.stream = queue_.usable_stream(tensor.device());
-  copies &= on_host || record.stream != 0;
-  if (batched && !copies) {
-    record.batched_copy = tracked.batched.copy_id;
-    record.batched_at = tracked.batched.at + strided.begin;
-    if (!trusted) record.kind = SnapshotKind::kUnverified;
-  }
+  const int64_t most = weights ? device::Scratch::kMaxBatchedBytes : kSmallStorageBytes;
+  const auto whole = whole_of(tracked);
+  const bool as_whole = can_batch && (strided == whole || whole.size() <= most);
+  if (as_whole && trusted && tracked.reproducible.empty()) strided = whole;
+  if (is_state) measure(tracked, strided, role);
 
-  bool saved = journal_.append(journal::Kind::kSave, std::as_bytes(std::span(&record, 1)));
-  if (saved && strided.size() == strided.run)
-    tracked.reproducible.add({strided.begin, strided.end()});
-  if (saved && copies) {
-    assert_that(on_host == (record.stream == 0),
-                "a copy from a device, and no other, has a stream");
-    budget_.spend(cost, launch_counts());
-    const Need need = strided.size() <= kNegligible ? Need::kNormal : need_of(priority);
-    const device::DeviceBytes bytes(tracked.data + strided.begin, strided.size());
-    saved =
-        on_host ? copy_from_host(tracked, strided, need) : queue_.copy(record.stream, bytes, need);
-    // A batched copy does not set `saved`: it was made earlier, and a checked operand needs the
-    // present bytes.
-    if (saved) tracked.saved = strided;
-  } else {
-    saved &= record.batched_copy != 0;
+  SaveFacts facts{
+      .mode = budget_mode_,
+      .priority = priority,
+      .role = role,
+      .bytes = strided.size(),
+      .on_host = on_host,
+      .is_integer = c10::isIntegralType(tensor.dtype().toScalarType(), /*includeBool=*/false),
+      .in_large_model = models_.runs_large_model(),
+      .op_has_raised = reader.has_raised,
+      .is_batched = can_batch && is_batched(tracked, strided),
+      .is_trusted = trusted,
+      .is_deferrable = is_state && !shared && (weights ? !derived : reader.is_optimizer_state) &&
+                       strided.size() == strided.run && strided.size() > kNegligibleBytes,
+      .not_deferred = not_deferred_};
+  Cost cost{priority, strided.size(), on_host ? 0 : queue_.launches_for(strided.size())};
+  if (is_state && budget_mode_ == BudgetMode::kDefault && !is_skipped_in_large_model(facts)) {
+    cost.is_buffer = tracked.is_buffer =
+        role == TensorRole::kOverwritten && whole.size() <= kSmallStorageBytes;
+    if (as_whole && !facts.is_batched)
+      cost.one_off = copier_.list(tracked, queue_.stream_of(tensor.device()), trusted);
   }
+  facts.is_affordable = !(facts.is_batched && trusted) && can_afford(cost);
+
+  const auto kind = derived ? SnapshotKind::kDerived : SnapshotKind::kInput;
+  const bool is_trained = weights && !derived && is_weight(tensor);
+  journal::Save record{op, tracked.version(), strided, 0, kind, shared, is_trained};
+  const bool saved = carry_out(record, use, facts, cost);
   (saved ? totals_.saved : totals_.left_out) += strided.size();
   tracked.inexact |= (!saved && !reproducible) || record.kind == SnapshotKind::kUnverified;
   return saved;
+}
+
+// Completes the record according to the decision, appends it, and makes the copy if one is due.
+// Returns whether the journal will hold the bytes.
+bool Saver::carry_out(journal::Save& record, const Use& use, SaveFacts facts, const Cost& cost) {
+  using enum SaveDecision;
+  Tracked& tracked = *use.tracked;
+  const auto& strided = record.strided;
+  SaveDecision decision = decide_save(facts);
+  if (decision == kCopyNow && !facts.on_host) {
+    // The stream is looked up last, because that takes a call into CUDA.
+    record.stream = queue_.usable_stream(use.tensor->device());
+    facts.is_affordable = record.stream != 0;
+    decision = decide_save(facts);
+  }
+  if (decision == kDefer) {
+    // `--nan` stops the job before its optimizer runs, so the process still has these bytes then.
+    tracked.deferred = facts.role == TensorRole::kWeight ? Deferred::kWeight : Deferred::kState;
+  } else if (decision == kUseBatchedCopy || decision == kUseBatchedCopyUnverified) {
+    record.batched_copy = tracked.batched.copy_id;
+    record.batched_at = tracked.batched.at + strided.begin;
+    if (decision == kUseBatchedCopyUnverified) record.kind = SnapshotKind::kUnverified;
+  }
+
+  if (!journal_.append(journal::Kind::kSave, std::as_bytes(std::span(&record, 1)))) return false;
+  if (strided.size() == strided.run) tracked.reproducible.add({strided.begin, strided.end()});
+  // A batched copy does not set `saved`: it was made earlier, and a checked operand needs the
+  // present bytes.
+  if (decision != kCopyNow) return record.batched_copy != 0;
+
+  assert_that(facts.on_host == (record.stream == 0),
+              "a copy from a device, and no other, has a stream");
+  budget_.spend(cost, launch_counts());
+  if (facts.is_deferrable) not_deferred_ += strided.size();
+  const Need need = strided.size() <= kNegligibleBytes ? Need::kNormal : need_of(cost.priority);
+  const device::DeviceBytes bytes(tracked.data + strided.begin, strided.size());
+  const bool copied = facts.on_host ? copy_from_host(tracked, strided, need)
+                                    : queue_.copy(record.stream, bytes, need);
+  if (copied) tracked.saved = strided;
+  return copied;
+}
+
+void Saver::save_item(const journal::Save& record, float value) {
+  const bool saved = journal_.append(journal::Kind::kSave, std::as_bytes(std::span(&record, 1))) &&
+                     journal_.append(journal::Kind::kPiece, std::as_bytes(std::span(&value, 1)));
+  (saved ? totals_.saved : totals_.left_out) += record.strided.size();
 }
 
 void Saver::save_unverified(uint64_t op, const Use& use) {

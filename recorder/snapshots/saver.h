@@ -6,8 +6,20 @@
 #include "recorder/journal/device_queue.h"
 #include "recorder/snapshots/batched_copier.h"
 #include "recorder/snapshots/budget.h"
+#include "recorder/snapshots/model_sizes.h"
+#include "recorder/snapshots/save_decision.h"
 
 namespace torchrepro::recorder {
+
+// How the op that reads a tensor uses it.
+struct Reader {
+  bool in_update = false;   // The op is part of a backward pass or of an optimizer.
+  bool overwrites = false;  // The op also writes to the tensor.
+  bool as_weight = false;   // The op takes the tensor as its `weight`, or may multiply matrices.
+  // Under `--nan`, the tensor may be left out and read from the process after the stop.
+  bool is_optimizer_state = false;
+  bool has_raised = false;
+};
 
 // Copies tensor bytes into the journal while the window's budgets last. The Saver also records what
 // it leaves out, so that the collector can request those bytes if the process is still alive after
@@ -20,7 +32,7 @@ class Saver {
         encoder_(encoder),
         budget_mode_(budget_mode),
         budget_(journal.capacity(), budget_mode),
-        copier_(journal, queue, budget_) {}
+        copier_(journal, queue, budget_, models_) {}
 
   [[nodiscard]] BatchedCopier& copier() { return copier_; }
 
@@ -46,8 +58,14 @@ class Saver {
   void refill() { budget_.refill(launch_counts()); }
 
   // Saves a tensor that an op reads. Returns whether the journal will hold the tensor's present
-  // bytes. Under `--nan`, optimizer state may be left out and read from the process after the stop.
-  bool save(uint64_t op, const Use& use, Priority priority, bool is_optimizer_state = false);
+  // bytes.
+  bool save(uint64_t op, const Use& use, Priority priority, Reader reader = {});
+
+  // Saves the float32 scalar that `item()` has returned as that op's input, which costs no launch.
+  void save_item(const journal::Save& record, float value);
+
+  // Call this for each op of an optimizer.
+  void note_optimizer() { models_.note_optimizer(); }
 
   // Saves a weight whose save was deferred. Call it before an op writes to the weight.
   void back_up(Tracked& tracked);
@@ -68,7 +86,8 @@ class Saver {
  private:
   [[nodiscard]] LaunchCounts launch_counts() const { return {queue_.job_ops(), queue_.launches()}; }
   [[nodiscard]] bool can_afford(const Cost& cost) const;
-  bool defer(Tracked& tracked, const journal::StridedBytes& strided, Deferred as);
+  void measure(Tracked& tracked, const journal::StridedBytes& strided, TensorRole role);
+  bool carry_out(journal::Save& record, const Use& use, SaveFacts facts, const Cost& cost);
   bool copy_from_host(const Tracked& tracked, const journal::StridedBytes& strided, Need need);
 
   Journal& journal_;
@@ -76,6 +95,7 @@ class Saver {
   Encoder& encoder_;
   BudgetMode budget_mode_;
   Budget budget_;
+  ModelSizes models_;
   BatchedCopier copier_;
   RecordBuffer buffer_;
 

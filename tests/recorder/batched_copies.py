@@ -77,6 +77,22 @@ def second_model():
 
 
 @scenario
+def after_a_large_model():
+    large = nn.Sequential(nn.Linear(4, 4096), nn.Linear(4096, 4096), nn.Linear(4096, 4)).cuda()
+    for _ in torch.utils.data.DataLoader(range(4)):
+        large(torch.rand(1, 4).cuda())
+    train(layers(12))
+
+
+@scenario
+def value_read_with_item():
+    """The step reads a scalar with `item()`, which saves it, and then computes with it."""
+    model, shift = layers(6), torch.rand(()).cuda()
+    model[4].register_forward_pre_hook(lambda _, inputs: inputs[0] * shift.item() + shift)
+    train(model)
+
+
+@scenario
 def weight_changed_in_the_step():
     model = layers(6)
 

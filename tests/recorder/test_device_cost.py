@@ -24,6 +24,20 @@ def test_added_calls_and_waits(product):
     for (name, calls, waits), (_, all_calls, all_waits) in zip(baseline, recorded):
         assert calls < all_calls <= calls + 6 + 0.05 * calls, name
         assert all_waits == waits, name
+    # The batched copy takes two launches and a fence, the loss one, and the window's end one.
+    assert recorded[0][1] - baseline[0][1] == 5
+
+
+def test_large_model_copies_only_what_the_step_overwrites(product):
+    printed = product.use("cuda").record("python", HERE / "copied_bytes.py", "cuda").stdout
+    jobs = {job["name"]: job for job in map(json.loads, printed.splitlines())}
+    for name in ("large", "large_with_accumulation", "large_with_a_part_run_alone"):
+        statistics = jobs[name]["statistics"]
+        assert all(statistics <= copied < statistics + 4096 for copied in jobs[name]["copied"]), (
+            name
+        )
+    for name in ("small", "small_after_large", "small_evaluated_by_large"):
+        assert min(jobs[name]["copied"]) > jobs[name]["weights"] + jobs[name]["statistics"], name
 
 
 @pytest.fixture(scope="module")

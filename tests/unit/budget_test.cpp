@@ -23,9 +23,11 @@ class Job {
 
   [[nodiscard]] bool allows(const Cost& cost) const { return budget_.allows(cost, now_); }
 
+  [[nodiscard]] Budget& budget() { return budget_; }
+
   // Asks for up to `most` small copies, and returns how many the budget allows.
-  int copies(Priority priority, int most = 1000, bool one_off = false) {
-    const Cost cost{priority, 8, 1, one_off};
+  int copies(Priority priority, int most = 1000, bool one_off = false, bool is_buffer = false) {
+    const Cost cost{priority, 8, 1, one_off, is_buffer};
     int made = 0;
     for (; made < most && allows(cost); ++made, ++now_.launches) budget_.spend(cost, now_);
     return made;
@@ -74,6 +76,31 @@ TEST_CASE("state that is new may go over the budget, but not in every step") {
   CHECK(job.copies(Priority::kState, 1000, /*one_off=*/true) > 200);
   job.run(1, 1ms);
   CHECK(job.copies(Priority::kState, 1000, /*one_off=*/true) == 10);
+}
+
+TEST_CASE("weights take neither the bytes nor the launches of overwritten buffers") {
+  Job job;
+  job.copies(Priority::kState, 1000, /*one_off=*/true);
+  job.budget().spend({Priority::kState, 5 * kMiB / 2}, {});
+  CHECK(job.copies(Priority::kState, 159, /*one_off=*/true) == 0);
+  CHECK(job.copies(Priority::kState, 159, /*one_off=*/true, /*is_buffer=*/true) == 159);
+}
+
+TEST_CASE("a batched copy leaves bytes for the step's other reads") {
+  Job job;
+  job.budget().spend({Priority::kState, job.budget().bytes_to_batch(/*of_buffers=*/false)}, {});
+  CHECK(job.allows({Priority::kState, kMiB / 2, 1}));
+  CHECK_FALSE(job.allows({Priority::kState, kMiB, 1}));
+}
+
+TEST_CASE("the limit on a small model follows a real change of pace, and not jitter") {
+  Job job;
+  job.run(5, 1s);
+  CHECK(job.budget().most_weight_bytes() == 20'000'000);
+  job.run(5, 900ms);
+  CHECK(job.budget().most_weight_bytes() == 20'000'000);
+  job.run(5, 500ms);
+  CHECK(job.budget().most_weight_bytes() == 10'000'000);
 }
 
 }  // namespace
