@@ -73,7 +73,8 @@ enum class OnExec : uint8_t { kClose, kInherit };
 Descriptor memory_file(const char* name, OnExec on_exec = OnExec::kClose);
 
 // Creates an empty file in this folder that has no name, and so vanishes when it is closed.
-Descriptor nameless_file(const std::filesystem::path& folder = std::filesystem::temp_directory_path());
+Descriptor nameless_file(
+    const std::filesystem::path& folder = std::filesystem::temp_directory_path());
 
 void write_fully(int descriptor, std::span<const std::byte> bytes);
 

@@ -19,8 +19,10 @@ int run_collect(const std::string& folder) {
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
   collector::Collector collector(folder, "",
-                                 {[](const std::string& /*reason*/) {}, report_survived,
-                                  report_saved_step, {take_first_look, complete_capture}});
+                                 {[](const std::string& /*reason*/) {},
+                                  report_survived,
+                                  report_saved_step,
+                                  {take_first_look, complete_capture}});
   const bool process_waits = collector.serve_only({Descriptor(::dup(STDIN_FILENO)), ::getppid()});
   const auto collection = collector.finish(W_EXITCODE(1, 0));
   const auto text = describe_collection(collection, /*job_failed=*/false);

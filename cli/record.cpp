@@ -94,9 +94,12 @@ int run_record(const RecordFlags& flags) {
   const auto warn = [](const std::string& reason) {
     print_to_stderr(describe_not_recording(reason));
   };
-  collector::Collector collector(
-      flags.folder, quote_command(flags.command),
-      {warn, report_survived, report_saved_step, {take_first_look, complete_capture}, captures_show_hang});
+  collector::Collector collector(flags.folder, quote_command(flags.command),
+                                 {warn,
+                                  report_survived,
+                                  report_saved_step,
+                                  {take_first_look, complete_capture},
+                                  captures_show_hang});
   if (flags.memory.empty() && !flags.full) collector.divide_memory();
   const auto variables = variables_for(flags, collector.socket_name());
   warn_if_unwritable(flags.folder);

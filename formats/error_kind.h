@@ -35,7 +35,8 @@ inline bool is_error_of_kind(std::string_view text, ErrorKind kind) {
   return find_error_phrase(text, kind) != std::string_view::npos;
 }
 
-// Returns whether a kernel's own check has killed the device, and not a stray access or the hardware.
+// Returns whether a kernel's own check has killed the device, and not a stray access or the
+// hardware.
 inline bool is_device_assert(std::string_view text) {
   return text.find("device-side assert") != std::string_view::npos;
 }

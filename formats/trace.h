@@ -42,8 +42,8 @@ struct Storage {
   // arguments of an op that raised an error.
   std::string made_by;
   uint32_t made_at = 0;
-  // The collector alone knows these two, since no file stores them: the storage's id in the journal,
-  // and each address that the storage has had in the job.
+  // The collector alone knows these two, since no file stores them: the storage's id in the
+  // journal, and each address that the storage has had in the job.
   uint64_t journal_id = 0;
   std::vector<uint64_t> addresses;
 };

@@ -43,7 +43,8 @@ int spawn_collector(const std::string& folder, const std::string& rescue, int so
     if (!std::string_view(*entry).starts_with("LD_LIBRARY_PATH=")) environment.push_back(*entry);
   }
   environment.push_back(nullptr);
-  const std::array<const char*, 6> arguments = {"torchrepro", "collect", path.c_str(), "--rescue", rescue.c_str(), nullptr};
+  const std::array<const char*, 6> arguments = {"torchrepro", "collect",      path.c_str(),
+                                                "--rescue",   rescue.c_str(), nullptr};
 
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);

@@ -15,10 +15,10 @@
 namespace torchrepro::recorder {
 
 struct Options {
-  int64_t memory = 0;    // The journal's size in bytes, or 0 for the default.
-  bool full = false;     // `--full`: save every input.
-  bool nan = false;      // `--nan`: run the NaN guard.
-  bool resumes = false;  // Continue the step count of the previous recording.
+  int64_t memory = 0;           // The journal's size in bytes, or 0 for the default.
+  bool full = false;            // `--full`: save every input.
+  bool nan = false;             // `--nan`: run the NaN guard.
+  bool resumes = false;         // Continue the step count of the previous recording.
   std::string rescue = "auto";  // The value of `--rescue`, for a block's own collector.
 };
 
@@ -51,7 +51,8 @@ struct Exception {
 void note_failure(const Exception& exception);
 
 // Checks the devices after `note_failure`, and serves the collector's reads after the failure.
-// Returns once the collector needs nothing more from this process. The caller must not hold the GIL.
+// Returns once the collector needs nothing more from this process. The caller must not hold the
+// GIL.
 void notify_collector();
 
 // Call this when the job asks to exit with this code, while its tensors are still alive. If a
@@ -90,8 +91,8 @@ void note_thread_error(uint64_t identity);
 int64_t begin_optimizer(uint64_t key, double learning_rate);
 void end_optimizer(uint64_t key);
 
-// Call this after a GradScaler's update. If no optimizer has run since the last call, the scaler has
-// skipped a step, which a rescue counts as finished.
+// Call this after a GradScaler's update. If no optimizer has run since the last call, the scaler
+// has skipped a step, which a rescue counts as finished.
 void end_scaled_step();
 
 // Makes a rescue count its steps from this number, because the job has restored an earlier rescue.

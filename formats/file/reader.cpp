@@ -42,7 +42,8 @@ class Decoder {
     within("its trace", "ops", in.getOps().size(), limits_.ops, "ops");
     capture_.loaders = get_all<Loader>(in.getLoaders());
     capture_.losses = get_all<Loss>(in.getLosses());
-    const auto findings = std::as_bytes(std::span(in.getModelFindings().begin(), in.getModelFindings().size()));
+    const auto findings =
+        std::as_bytes(std::span(in.getModelFindings().begin(), in.getModelFindings().size()));
     capture_.model_findings.assign(findings.begin(), findings.end());
     capture_.ops = get_all<Op>(in.getOps());
     capture_.findings = get(in.getFindings());

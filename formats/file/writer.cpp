@@ -93,7 +93,8 @@ class Encoder {
     put_all(out.initGraphRuns(capture.graph_runs.size()), capture.graph_runs);
     put_all(out.initLosses(capture.losses.size()), capture.losses);
     if (const Bytes& findings = capture.model_findings; !findings.empty())
-      out.setModelFindings({reinterpret_cast<const capnp::byte*>(findings.data()), findings.size()});
+      out.setModelFindings(
+          {reinterpret_cast<const capnp::byte*>(findings.data()), findings.size()});
     if (capture.findings.loader != 0) put(out.initFindings(), capture.findings);
     const auto& chunks = chunks_.finish();
     put_all(out.initChunks(chunks.size()), chunks);

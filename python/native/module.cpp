@@ -117,11 +117,14 @@ PYBIND11_MODULE(_native, module) {
   module.def("listen_for_argument_errors", &python::listen_for_argument_errors);
   module.def("note_python_argument_error", &python::note_python_argument_error);
   py::class_<recorder::Block>(module, "Block")
-      .def(py::init([](const std::string& folder, const std::string& memory, const std::string& rescue, bool full, bool nan,
+      .def(py::init([](const std::string& folder, const std::string& memory,
+                       const std::string& rescue, bool full, bool nan,
                        const torchrepro::Facts& facts) {
         return std::make_unique<recorder::Block>(
-            folder, recorder::Options{torchrepro::parse_memory(memory), full, nan, /*resumes=*/false, rescue}, facts,
-            python::frame_source(facts));
+            folder,
+            recorder::Options{torchrepro::parse_memory(memory), full, nan, /*resumes=*/false,
+                              rescue},
+            facts, python::frame_source(facts));
       }))
       .def("end", [](recorder::Block& block) { return report_of([&] { return block.end(); }); })
       .def("fail", [](recorder::Block& block, const py::tuple& failure) {

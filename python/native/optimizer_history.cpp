@@ -83,7 +83,8 @@ OptimizerHistory* history_of(PyObject* optimizer) {
     std::erase_if(histories, [](const auto& one) { return one.second.optimizer().is_none(); });
     sweep_at = 2 * histories.size() + 16;
   }
-  // Python gives an object one weak reference, so another one means a new optimizer at this address.
+  // Python gives an object one weak reference, so another one means a new optimizer at this
+  // address.
   OptimizerHistory& history = histories[optimizer];
   if (!history.optimizer.is(weak)) history = {std::move(weak), ++count};
   return &history;

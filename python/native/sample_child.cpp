@@ -72,8 +72,8 @@ void respond_in_child(protocol::Request::Kind kind, int request_file, int respon
   ::setpgid(child, child);
   if (!ends_within(child, is_about_samples ? kMaxTimeForSamples : kMaxTimeForState))
     debug_log("the child that answers the collector has taken too long");
-  // A child that fetches samples is a supervisor. On SIGTERM it kills the processes that it has started and removes
-  // their files.
+  // A child that fetches samples is a supervisor. On SIGTERM it kills the processes that it has
+  // started and removes their files.
   ::kill(child, SIGTERM);
   // Do not wait for a child that is stuck in the kernel, as it may be on a lost network drive.
   if (!ends_within(child, kMaxTimeToCleanUp)) ::kill(-child, SIGKILL);

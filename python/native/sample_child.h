@@ -8,8 +8,8 @@
 namespace torchrepro::python {
 
 // Registers the functions that serve the collector's requests about the samples and about the
-// training state. Each runs in the forked child, and takes the descriptors of the request's file and
-// of the response's file. `on_device_fault` runs in the job, soon after a device is found dead.
+// training state. Each runs in the forked child, and takes the descriptors of the request's file
+// and of the response's file. `on_device_fault` runs in the job, soon after a device is found dead.
 void serve_requests_in_child(pybind11::object about_samples, pybind11::object about_state,
                              pybind11::object on_device_fault);
 

@@ -133,7 +133,13 @@ class OpenLaunch:
 
 class Block:
     def __init__(
-        self, folder: bytes, memory: str, rescue: str, full: bool, nan: bool, facts: dict[str, bytes]
+        self,
+        folder: bytes,
+        memory: str,
+        rescue: str,
+        full: bool,
+        nan: bool,
+        facts: dict[str, bytes],
     ) -> None: ...
     def end(self) -> tuple[bytes, bytes]: ...
     def fail(self, failure: Failure) -> tuple[bytes, bytes]: ...

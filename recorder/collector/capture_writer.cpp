@@ -98,8 +98,8 @@ std::optional<CaptureWriter::Written> CaptureWriter::write(
     if (failure.follows_fault) drop_work_of_devices(capture);
     return std::move(capture);
   };
-  ReadsAfterFailure reads_after_failure(std::bind_front(&ProcessLink::read_tensor,
-                                                        live != nullptr ? &live->link() : nullptr));
+  ReadsAfterFailure reads_after_failure(
+      std::bind_front(&ProcessLink::read_tensor, live != nullptr ? &live->link() : nullptr));
   auto capture = assemble_with(live != nullptr ? &reads_after_failure : nullptr);
   if (capture.ops.empty()) return std::nullopt;
   const uint64_t dropped = journal.header().ops_dropped;

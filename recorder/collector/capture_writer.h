@@ -29,13 +29,14 @@ class CaptureWriter {
       : folder_(folder), facts_(std::move(facts)), analyses_(std::move(analyses)) {}
 
   // Writes the capture, or returns nothing if the process ran no op. If `live` is not null, the
-  // process is asked about its samples, and for the tensors that the journal lacks unless they lie on
-  // a dead device. Throws if the journal is damaged or no file can be written.
+  // process is asked about its samples, and for the tensors that the journal lacks unless they lie
+  // on a dead device. Throws if the journal is damaged or no file can be written.
   std::optional<Written> write(const Process& process, const Failure& failure, LiveProcess* live,
                                std::vector<std::string>& warnings) const;
 
-  // Adds to a written capture what takes longer to get: tensors from a dead device, and findings that
-  // need the whole model. The new file replaces the old one. After any error, the old file stays.
+  // Adds to a written capture what takes longer to get: tensors from a dead device, and findings
+  // that need the whole model. The new file replaces the old one. After any error, the old file
+  // stays.
   void complete(const Written& written, const JournalReader& journal, LiveProcess& live) const;
 
  private:

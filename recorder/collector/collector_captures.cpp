@@ -130,8 +130,7 @@ void Collector::write_fault_of_running(Process& process, bool reports) {
 void Collector::write_survived_fault(Process& process, LiveProcess* live, bool reports) {
   const auto fault = find_device_fault(*process.journal);
   if (!fault || std::exchange(process.fault_written, true)) return;
-  const auto path =
-      write(process, survived_fault(*process.journal, *fault), live);
+  const auto path = write(process, survived_fault(*process.journal, *fault), live);
   if (!path || !reports) return;
   collection_.reported.insert(*path);
   listeners_.on_survived({*path}, /*is_repeat=*/false);
@@ -192,7 +191,7 @@ std::optional<CaptureWriter::Written> Collector::write_file(
 }
 
 std::optional<fs::path> Collector::write(Process& process, const Failure& failure,
-LiveProcess* live) {
+                                         LiveProcess* live) {
   // This capture replaces any unreported capture of the same process's hang.
   process.provisional.reset();
   if (process.hang_capture && !collection_.reported.contains(process.hang_capture->path)) {

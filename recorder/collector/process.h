@@ -26,8 +26,8 @@ struct Process {
     uint64_t pending_error = 0;  // The id of the pending error that the capture shows, or 0.
   };
 
-  int pid = 0;        // The pid in the collector's pid namespace.
-  Descriptor socket;  // Closed once the process has ended, or has closed its own end.
+  int pid = 0;         // The pid in the collector's pid namespace.
+  Descriptor socket;   // Closed once the process has ended, or has closed its own end.
   Descriptor service;  // The socket of the process's service thread, if the process has one.
   std::filesystem::file_time_type started = std::filesystem::file_time_type::clock::now();
   std::unique_ptr<JournalReader> journal;

@@ -8,11 +8,13 @@
 
 namespace torchrepro::collector {
 
-// Reads from a storage as it was at `version`. `bytes` selects some runs of the storage, and `into` is
-// filled from the concatenation of those runs, starting `skip` bytes in. Returns false if the source
-// cannot give exactly these bytes, for example because the storage has since been freed or written to.
-using MemorySource = std::function<bool(const journal::Version& version, const journal::StridedBytes& bytes,
-                                        int64_t skip, std::span<std::byte> into)>;
+// Reads from a storage as it was at `version`. `bytes` selects some runs of the storage, and `into`
+// is filled from the concatenation of those runs, starting `skip` bytes in. Returns false if the
+// source cannot give exactly these bytes, for example because the storage has since been freed or
+// written to.
+using MemorySource =
+    std::function<bool(const journal::Version& version, const journal::StridedBytes& bytes,
+                       int64_t skip, std::span<std::byte> into)>;
 
 // Fills in the snapshots that a journal lacks from a MemorySource, within a budget of bytes and of
 // time. The budget exists because the failed job holds on to its devices until the reads are done.

@@ -13,8 +13,9 @@ namespace torchrepro::recorder {
 // exception behind the crash. The collector cannot learn these by itself, because it need not be
 // the process's parent. A null header turns the reports off.
 //
-// If the process aborts itself, the handler of SIGABRT calls `on_abort` before the process dies. The
-// argument says whether an uncaught C++ exception is the cause. Its message has been printed by then.
+// If the process aborts itself, the handler of SIGABRT calls `on_abort` before the process dies.
+// The argument says whether an uncaught C++ exception is the cause. Its message has been printed by
+// then.
 using AbortListener = void (*)(bool by_exception);
 void report_end_to(journal::Header* header, AbortListener on_abort = nullptr);
 

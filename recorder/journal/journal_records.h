@@ -31,34 +31,34 @@ inline bool is_overwritten(std::span<const std::byte> piece) {
 // The kinds of records. Each comment lists the record's body, in which "op" is an op's serial
 // number.
 enum class Kind : uint32_t {
-  kFact,         // key, value. An empty value removes the fact.
-  kDeviceName,   // type, name
-  kOperator,     // id, name, overload, effect, count, then (name, access) for each parameter
-  kFrame,        // caller, line, file, function, text, module
-  kWindow,       // Window
-  kBegin,        // Begin, then the arguments
-  kEnd,          // op, then the results
-  kRaise,        // op, message
-  kRandom,       // op, then the generator's state
-  kBatch,        // op, a tensor, Batch, field, then the samples, padding and inserted values
-  kSave,         // Save. All, some or none of its bytes follow in pieces.
-  kPiece,        // bytes
-  kExtremes,     // op, stream, a tensor, count, then the dimensions searched; one piece follows
-  kFence,        // Fence
-  kBatchedCopy,  // BatchedCopy; its bytes follow in pieces
-  kInCudaGraph,  // op. Replaces kEnd if the op went into a CUDA graph and did not run.
-  kLive,         // count, then the Live entries. Replaces the previous kLive record.
-  kLarge,        // the Record of a body that is larger than a segment, which follows in parts
-  kPart,         // bytes
-  kLoader,       // a Loader as a line of JSON. Loaders count from 1.
-  kGraph,        // id, then the next part of a Graph and its data. Graphs count from 1.
-  kMaker,        // op, storage, operator, frame: what allocated an argument of a failed op
-  kLossReading,  // op; one piece follows, which only the recorder reads
-  kLosses,       // several Loss entries, each with its samples. Replaces the previous kLosses.
-  kBackup,       // Backup; its bytes follow in pieces
-  kStream,       // op, stream. This op and later ops on a device use that stream. 0 if unknown.
+  kFact,          // key, value. An empty value removes the fact.
+  kDeviceName,    // type, name
+  kOperator,      // id, name, overload, effect, count, then (name, access) for each parameter
+  kFrame,         // caller, line, file, function, text, module
+  kWindow,        // Window
+  kBegin,         // Begin, then the arguments
+  kEnd,           // op, then the results
+  kRaise,         // op, message
+  kRandom,        // op, then the generator's state
+  kBatch,         // op, a tensor, Batch, field, then the samples, padding and inserted values
+  kSave,          // Save. All, some or none of its bytes follow in pieces.
+  kPiece,         // bytes
+  kExtremes,      // op, stream, a tensor, count, then the dimensions searched; one piece follows
+  kFence,         // Fence
+  kBatchedCopy,   // BatchedCopy; its bytes follow in pieces
+  kInCudaGraph,   // op. Replaces kEnd if the op went into a CUDA graph and did not run.
+  kLive,          // count, then the Live entries. Replaces the previous kLive record.
+  kLarge,         // the Record of a body that is larger than a segment, which follows in parts
+  kPart,          // bytes
+  kLoader,        // a Loader as a line of JSON. Loaders count from 1.
+  kGraph,         // id, then the next part of a Graph and its data. Graphs count from 1.
+  kMaker,         // op, storage, operator, frame: what allocated an argument of a failed op
+  kLossReading,   // op; one piece follows, which only the recorder reads
+  kLosses,        // several Loss entries, each with its samples. Replaces the previous kLosses.
+  kBackup,        // Backup; its bytes follow in pieces
+  kStream,        // op, stream. This op and later ops on a device use that stream. 0 if unknown.
   kTrainingStep,  // TrainingStep
-  kGenerators,   // for each default generator: its GPU or -1 in one byte, and its state as a text
+  kGenerators,    // for each default generator: its GPU or -1 in one byte, and its state as a text
 };
 
 // The start of a graph's definition. The 64-bit indices of the `written` inputs follow, and then:

@@ -12,7 +12,8 @@ namespace torchrepro::recorder {
 // Serves requests until the collector says that it is done, and then returns true. Returns false if
 // the socket is closed or times out. `devices_idle` says that the devices have finished all their
 // work. `on_busy` is called with true before each request is served, and with false afterwards.
-bool serve_requests(const GuardedDescriptor& socket, Recording& recording, bool devices_idle,
-                    const std::function<void(bool)>& on_busy = [](bool) {});
+bool serve_requests(
+    const GuardedDescriptor& socket, Recording& recording, bool devices_idle,
+    const std::function<void(bool)>& on_busy = [](bool) {});
 
 }  // namespace torchrepro::recorder

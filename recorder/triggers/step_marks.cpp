@@ -17,8 +17,9 @@ void StepMarks::restart(int64_t finished) {
 // The generator's lock is not taken, because a kernel on another thread may hold it for long.
 void StepMarks::read_generator(c10::Device device) {
   const at::Tensor state = at::globalContext().defaultGenerator(device).get_state();
-  generators_.put(device.is_cpu() ? c10::DeviceIndex{-1} : device.index(),
-                  std::string_view(static_cast<const char*>(state.const_data_ptr()), state.nbytes()));
+  generators_.put(
+      device.is_cpu() ? c10::DeviceIndex{-1} : device.index(),
+      std::string_view(static_cast<const char*>(state.const_data_ptr()), state.nbytes()));
 }
 
 void StepMarks::end_step(uint64_t last_op) {

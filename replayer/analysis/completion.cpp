@@ -99,8 +99,9 @@ class Completer {
     store_findings(capture_,
                    {*failure->op, diagnosis.origin, diagnosis.recomputation, diagnosis.first_nan});
     const auto& defect = diagnosis.defect;
-    const bool is_new = defect && (!first_.defect || defect->op != first_.defect->op ||
-                                   (!defect->named.empty() && defect->named != first_.defect->named));
+    const bool is_new =
+        defect && (!first_.defect || defect->op != first_.defect->op ||
+                   (!defect->named.empty() && defect->named != first_.defect->named));
     return is_new ? defect : std::nullopt;
   }
 

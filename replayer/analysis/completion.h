@@ -2,8 +2,8 @@
 
 #include "formats/completion.h"
 
-// Completes a capture while its process still waits: chooses the tensors to read from a dead device,
-// and stores the findings that need the whole model. `record` passes these functions to the
+// Completes a capture while its process still waits: chooses the tensors to read from a dead
+// device, and stores the findings that need the whole model. `record` passes these functions to the
 // collector. They fork, so the caller must follow the rules in replayer/analysis/replay.h.
 namespace torchrepro {
 

@@ -87,9 +87,9 @@ Diagnosis diagnose_failure(const Capture& capture, const ReplayOptions& options,
   if (failure != nullptr && !diverged) {
     auto stored = stored_findings(capture, *failure);
     // The search for the samples may have run out of time while the job was recorded.
-    const bool may_find_more =
-        depth > Depth::kDataMovementOnly && stored && !stored->origin.samples &&
-        examine_contents(capture).weights == CaptureContents::Weights::kAll;
+    const bool may_find_more = depth > Depth::kDataMovementOnly && stored &&
+                               !stored->origin.samples &&
+                               examine_contents(capture).weights == CaptureContents::Weights::kAll;
     if (stored && !may_find_more) {
       diagnosis.origin = std::move(stored->origin);
       diagnosis.recomputation = std::move(stored->recomputation);

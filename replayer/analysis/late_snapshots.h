@@ -2,8 +2,8 @@
 
 #include "formats/completion.h"
 
-// Adds snapshots to a capture from the memory of a dead device. completion.cpp calls these functions.
-// They throw std::runtime_error if the device cannot be read.
+// Adds snapshots to a capture from the memory of a dead device. completion.cpp calls these
+// functions. They throw std::runtime_error if the device cannot be read.
 namespace torchrepro {
 
 // Returns whether a snapshot holds the values that the view had just before the op.

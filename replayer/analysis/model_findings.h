@@ -3,8 +3,8 @@
 #include "replayer/analysis/divergence.h"
 #include "replayer/analysis/samples/origin.h"
 
-// Stores in a capture what a diagnosis found with the whole model, while the job's memory could still
-// be read. A later diagnosis gives these findings although the capture lacks the weights.
+// Stores in a capture what a diagnosis found with the whole model, while the job's memory could
+// still be read. A later diagnosis gives these findings although the capture lacks the weights.
 namespace torchrepro {
 
 // The members after `op` are those of a Diagnosis.
@@ -17,7 +17,8 @@ struct ModelFindings {
 
 void store_findings(Capture& capture, const ModelFindings& findings);
 
-// Returns the stored findings if they are about this failure. Throws InputError if they are damaged.
+// Returns the stored findings if they are about this failure. Throws InputError if they are
+// damaged.
 std::optional<ModelFindings> stored_findings(const Capture& capture, const Failed& failure);
 
 }  // namespace torchrepro

@@ -7,8 +7,8 @@
 #include "replayer/analysis/samples/origin.h"
 
 // Serializes the values of the analyses, so that a child process can return them and its parent can
-// validate them. Captures store Failed, Origin and Recomputation in this form (see model_findings.h),
-// so their keys and the numbers of their enumerators must stay readable.
+// validate them. Captures store Failed, Origin and Recomputation in this form (see
+// model_findings.h), so their keys and the numbers of their enumerators must stay readable.
 namespace torchrepro {
 
 inline void to_json(nlohmann::json& /*out*/, const Passed& /*passed*/) {}

@@ -36,7 +36,7 @@ CaptureGaps report_gaps(const Capture& capture, const Report& report) {
   const auto count = was_read && report.failure ? SavedBytes() : count_saved(capture);
   CaptureGaps gaps{.unsaved_bytes = count.unsaved,
                    .unsaved_tensors = count.unsaved_tensors,
-.unreadable = fact(capture, facts::kDeviceUnreadable),
+                   .unreadable = fact(capture, facts::kDeviceUnreadable),
                    .full_would_help = !capture.facts.contains(facts::kSavesAll) &&
                                       !report.non_finite_event && !report.failure &&
                                       !report.job.out_of_memory,

@@ -122,7 +122,8 @@ void add_closing_rows(TextBlock& block, const Report& report) {
                           count_of(gaps.unsaved_tensors, "tensor"),
                           gaps.full_would_help ? " `record --full` saves everything." : ""));
     if (!gaps.unreadable.empty())
-      block.add("", fmt::format("The GPU's memory could not be read: {}.", printable(gaps.unreadable)));
+      block.add("",
+                fmt::format("The GPU's memory could not be read: {}.", printable(gaps.unreadable)));
   }
   if (!gaps.dropped_ops.empty()) {
     block.add("Dropped", printable(gaps.dropped_ops) +

@@ -32,8 +32,8 @@ Bytes content_of(uint64_t storage, int64_t size, int64_t skip = 0) {
 }
 
 struct FakeSource {
-  bool read_tensor(const journal::Version& version, const journal::StridedBytes& /*bytes*/, int64_t skip,
-            std::span<std::byte> into) {
+  bool read_tensor(const journal::Version& version, const journal::StridedBytes& /*bytes*/,
+                   int64_t skip, std::span<std::byte> into) {
     asked_for.insert(version.storage);
     largest_read = std::max(largest_read, std::ssize(into));
     if (version.storage == unavailable && skip >= unavailable_from) return false;

@@ -47,7 +47,7 @@ Op in_place_of(const Op& entry) {
           .default_dtype = entry.default_dtype,
           .on_other_thread = entry.on_other_thread,
           .graph_run = entry.graph_run,
-.serial = entry.serial};
+          .serial = entry.serial};
 }
 
 }  // namespace torchrepro::collector

@@ -10,10 +10,10 @@ namespace torchrepro::collector {
 
 enum class Progress : uint8_t { kCompleted, kMayHaveRun, kNotRun };
 
-// Works out how far the devices have come in a journal's ops. The host queues ops ahead of a device,
-// and nothing behind a faulting kernel on its stream ever runs. The evidence is the fences that each
-// stream has passed, and the faulting op if a diagnosis has found it. Ops are given by their serial
-// numbers.
+// Works out how far the devices have come in a journal's ops. The host queues ops ahead of a
+// device, and nothing behind a faulting kernel on its stream ever runs. The evidence is the fences
+// that each stream has passed, and the faulting op if a diagnosis has found it. Ops are given by
+// their serial numbers.
 class DeviceProgress {
  public:
   // `are_idle` says that the devices have finished all these events. `dead_after` is the last op
@@ -37,7 +37,7 @@ class DeviceProgress {
   };
 
   struct Stream {
-    size_t passed = 0;             // The ops that ended before this place have completed.
+    size_t passed = 0;            // The ops that ended before this place have completed.
     size_t not_reached = kNever;  // The ops that began after this place have not run.
   };
 

@@ -8,13 +8,14 @@
 
 namespace torchrepro::collector {
 
-// Returns where some bytes of a storage lie in the job, or nothing if the storage has no one address
-// on the host or a CUDA device. The capture must have been assembled from the job's journal.
+// Returns where some bytes of a storage lie in the job, or nothing if the storage has no one
+// address on the host or a CUDA device. The capture must have been assembled from the job's
+// journal.
 std::optional<MemoryRange> place_of(const Storage& storage, Range bytes);
 
-// Says, from a journal, which of a job's writes have reached its memory. So it tells which moment of
-// the job the bytes from JobMemory belong to. It covers the events from the oldest pending error to
-// the present. An op is given by its serial number, and a moment by the last op before it.
+// Says, from a journal, which of a job's writes have reached its memory. So it tells which moment
+// of the job the bytes from JobMemory belong to. It covers the events from the oldest pending error
+// to the present. An op is given by its serial number, and a moment by the last op before it.
 class JobHistory {
  public:
   struct Write {
@@ -40,8 +41,8 @@ class JobHistory {
   // Returns the steps whose ends are known, the oldest first.
   [[nodiscard]] const std::vector<Step>& steps() const { return steps_; }
 
-  // Returns the oldest op that the history covers. Earlier windows have been freed, which happens only
-  // after the devices have completed them, unless the header counts dropped ops.
+  // Returns the oldest op that the history covers. Earlier windows have been freed, which happens
+  // only after the devices have completed them, unless the header counts dropped ops.
   [[nodiscard]] uint64_t first_op() const { return first_op_; }
 
   // Returns the ops as they were recorded, with their serial numbers. Graphs are not expanded.
@@ -54,12 +55,12 @@ class JobHistory {
   // Returns the recorded writes that overlap the range, in the order of their ops.
   [[nodiscard]] std::vector<Write> writes_to(const MemoryRange& range) const;
 
-  // Returns whether the journal lacks ops after this moment that may have written to the host, or to
-  // a device.
+  // Returns whether the journal lacks ops after this moment that may have written to the host, or
+  // to a device.
   [[nodiscard]] bool has_gap_after(uint64_t moment, bool on_host) const;
 
-  // Returns whether the range now holds what the program had put there at this moment: every earlier
-  // write has completed, and no later write has run. The memory must have stayed allocated.
+  // Returns whether the range now holds what the program had put there at this moment: every
+  // earlier write has completed, and no later write has run. The memory must have stayed allocated.
   [[nodiscard]] bool is_as_at(uint64_t moment, const MemoryRange& range) const;
 
   // Returns the range's bytes at this moment, if the recorder saved them before the next write.

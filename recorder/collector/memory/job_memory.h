@@ -16,8 +16,8 @@ struct UnreadableMemory : std::runtime_error {
 };
 
 // Reads the bytes that now lie at some addresses of a job's process, with a few megabytes of host
-// memory. The process itself copies from the host and from a living GPU. A DeadGpuReader copies from
-// a dead GPU. Whether the bytes are the wanted ones is a question for the JobHistory.
+// memory. The process itself copies from the host and from a living GPU. A DeadGpuReader copies
+// from a dead GPU. Whether the bytes are the wanted ones is a question for the JobHistory.
 class JobMemory {
  public:
   using Sink = std::function<void(std::span<const std::byte>)>;
@@ -29,12 +29,13 @@ class JobMemory {
   // Checks that a dead GPU can be read, and throws UnreadableMemory otherwise. If the GPU has no
   // room for a reader but its memory can outlive the process, this function releases the link and
   // waits for the process to end. The small host ranges among `ranges` then stay readable. So call
-  // it with all the ranges that will be read, after the last question for the process's Python code.
+  // it with all the ranges that will be read, after the last question for the process's Python
+  // code.
   void prepare(std::span<const MemoryRange> ranges);
 
-  // Passes the bytes of the ranges to `sink`, in order, in pieces of up to 2 MiB. A piece lies within
-  // one range, and starts at a multiple of 2 MiB in it. The next pieces are copied while the sink
-  // works. Throws UnreadableMemory, or what the sink throws.
+  // Passes the bytes of the ranges to `sink`, in order, in pieces of up to 2 MiB. A piece lies
+  // within one range, and starts at a multiple of 2 MiB in it. The next pieces are copied while the
+  // sink works. Throws UnreadableMemory, or what the sink throws.
   void read(std::span<const MemoryRange> ranges, const Sink& sink);
   Bytes read(const MemoryRange& range);
 
