@@ -28,7 +28,7 @@ BASICS = (
 )
 # These tests start a fresh Python for each try, and take longer than all the rest.
 SEARCHES = "only_compiled_code_has or judged_and_narrowed"
-ALONE = ["basics", "speed"]  # The other parts run side by side.
+ALONE = ["basics", "memory", "speed"]  # The other parts run side by side.
 DESCRIBE_GPU = """
 import json, platform, torch
 print(json.dumps({
@@ -59,6 +59,7 @@ def commands(on_simulator: bool) -> dict[str, list[str]]:
     searches = {} if on_simulator else {"compiler": tests("compiled", "verify", chosen=SEARCHES)}
     return {
         "basics": tests("gpu", chosen=BASICS, processes=8),
+        "memory": tests("dead_gpu_memory"),
         "speed": [sys.executable, "tools/bench/run.py", "steps", "--cuda", "--starts", "1", *steps],
         "fallbacks": tests("cpu_fallbacks"),
         "features": tests(

@@ -11,7 +11,6 @@
 
 #include "formats/trace.h"
 #include "recorder/journal/strided_bytes.h"
-#include "recorder/snapshots/model_sizes.h"
 
 // The recorder's state for each storage that an op has used. The Recording owns the table, and uses
 // it under the recording's lock.
@@ -75,6 +74,14 @@ struct LossRange {
   void add(LossRange other) {
     *this = {std::min(first, other.first), std::max(last, other.last), compared || other.compared};
   }
+};
+
+// The size of the model that one storage belongs to. See recorder/snapshots/model_sizes.h.
+struct ModelSize {
+  int64_t bytes = 0;              // The bytes of all weights in a window that read the storage.
+  bool is_trained_alone = false;  // That window ran an optimizer, and its weights fit the limit.
+  int other_windows = 0;  // The windows since then that read the storage and left the size alone.
+  bool is_read = false;   // The open window has read the storage.
 };
 
 // What the recorder knows about one storage.

@@ -3,16 +3,10 @@
 #include <cstdint>
 #include <vector>
 
+#include "recorder/encoding/storage_table.h"
+
 // Tells small models from large ones. The Saver calls it under the recording's lock.
 namespace torchrepro::recorder {
-
-// The size of the model that one storage belongs to.
-struct ModelSize {
-  int64_t bytes = 0;              // The bytes of all weights in a window that read the storage.
-  bool is_trained_alone = false;  // That window ran an optimizer, and its weights fit the limit.
-  int other_windows = 0;  // The windows since then that read the storage and left the size alone.
-  bool is_read = false;   // The open window has read the storage.
-};
 
 // A model is the weights that one window reads. Its size is kept with each of its storages, so a
 // new model is small from its first step, whatever ran before it. A few windows that differ change

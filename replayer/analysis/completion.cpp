@@ -90,6 +90,7 @@ class Completer {
     read([&] {
       if (!fill_missing_snapshots(whole, first_.failed_op, *device_, device_->most_bytes_read()))
         throw std::runtime_error("the model exceeds a quarter of the host's memory or free disk");
+      fix_dropout_masks(whole, *device_);
     });
     whole.findings = {};
     const Diagnosis diagnosis = diagnose_with_model(whole);

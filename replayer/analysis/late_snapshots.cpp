@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "pytorch/ops/dropout.h"
 #include "pytorch/ops/lookups.h"
 #include "replayer/engine/ancestry.h"
 
@@ -13,6 +14,8 @@ using Wanted = DeadDeviceTensors::Wanted;
 using BytesState = DeadDeviceTensors::State;
 
 constexpr int64_t kHugeInput = 64 << 20;
+// Each touched part is a snapshot and a copy from the device, so their number is bounded.
+constexpr int64_t kMostLookups = 1 << 16;
 
 // What last gave a view its values before an op.
 struct LastChange {
@@ -42,15 +45,19 @@ Snapshot snapshot_of(const Wanted& wanted, SnapshotKind kind, BytesState state, 
           byte_view(wanted.storage, wanted.bytes), std::move(bytes)};
 }
 
-// Returns the ranges of an input that are worth saving.
+// Returns the ranges of an input that are worth saving, or none if they exceed `room` bytes.
 std::vector<Range> ranges_to_save(const Capture& capture, size_t op, const View& input,
-                                  DeadDeviceTensors& device) {
+                                  DeadDeviceTensors& device, int64_t room) {
+  std::vector<Range> ranges = {extent(input)};
   const auto lookup = ops::lookup_in(capture, capture.ops[op], input);
-  const int64_t huge = std::min(kHugeInput, device.most_bytes_kept() / 2);
-  if (!lookup || extent(input).size() <= huge) return {extent(input)};
-  const Wanted indices{op, lookup->indices.storage, extent(lookup->indices)};
-  if (indices.bytes.size() > kHugeInput || device.state_of(indices) == BytesState::kLost) return {};
-  return ops::touched_bytes(*lookup, device.read({&indices, 1}).at(0).read_all());
+  if (lookup && ranges[0].size() > std::min(kHugeInput, room) &&
+      element_count(lookup->indices.sizes) <= kMostLookups) {
+    const Wanted indices{op, lookup->indices.storage, extent(lookup->indices)};
+    if (indices.bytes.size() <= kHugeInput && device.state_of(indices) != BytesState::kLost)
+      ranges = ops::touched_bytes(*lookup, device.read({&indices, 1}).at(0).read_all());
+  }
+  for (const Range range : ranges) room -= range.size();
+  return room >= 0 ? ranges : std::vector<Range>();
 }
 
 }  // namespace
@@ -69,20 +76,18 @@ void add_inputs_of(Capture& capture, size_t op, DeadDeviceTensors& device) {
     const BytesState state = device.state_of({op, input.storage, extent(input)});
     if (state == BytesState::kLost || (change.is_saved && state != BytesState::kIntact)) continue;
     std::vector<Wanted> wanted;
-    for (const Range range : ranges_to_save(capture, op, input, device)) {
-      if (range.size() > room) break;
+    for (const Range range : ranges_to_save(capture, op, input, device, room)) {
       room -= range.size();
       wanted.push_back({op, input.storage, range});
     }
     auto blobs = device.read(wanted);
     auto& snapshots = capture.ops[op].snapshots;
-    for (size_t i = 0; i < wanted.size(); ++i) {
-      std::erase_if(snapshots, [&](const Snapshot& old) {
-        return old.bytes.empty() && old.view.storage == input.storage &&
-               wanted[i].bytes.contains(extent(old.view));
-      });
+    std::erase_if(snapshots, [&](const Snapshot& old) {
+      return old.bytes.empty() && old.view.storage == input.storage && !wanted.empty() &&
+             wanted[0].bytes.contains(extent(old.view));
+    });
+    for (size_t i = 0; i < wanted.size(); ++i)
       snapshots.push_back(snapshot_of(wanted[i], change.kind, state, std::move(blobs[i])));
-    }
   }
 }
 
@@ -109,6 +114,37 @@ bool fill_missing_snapshots(Capture& capture, std::optional<size_t> behind,
     *snapshot = snapshot_of(wanted[i], snapshot->kind, state, std::move(blobs[i]));
   }
   return true;
+}
+
+void fix_dropout_masks(Capture& capture, DeadDeviceTensors& device) {
+  std::vector<Wanted> masks;
+  std::set<uint32_t> outputs;
+  for (size_t index = 0; index + 1 < capture.ops.size(); ++index) {
+    Op& op = capture.ops[index];
+    auto dropout = ops::with_known_mask(capture, op);
+    if (!dropout) continue;
+    const Wanted mask{index + 1, dropout->mask.storage, extent(dropout->mask)};
+    if (device.state_of(mask) != BytesState::kIntact) continue;
+    masks.push_back(mask);
+    outputs.insert(dropout->output.storage);
+    op.operator_id = capture.operators.size();
+    capture.operators.push_back(std::move(dropout->call.op));
+    op.arguments = std::move(dropout->call.arguments);
+    op.results = std::move(dropout->call.results);
+    op.random = false;
+    op.random_state = {};
+  }
+  for (Op& op : capture.ops) {
+    for (Snapshot& snapshot : op.snapshots) {
+      if (snapshot.kind == SnapshotKind::kInput && outputs.contains(snapshot.view.storage))
+        snapshot.kind = SnapshotKind::kDerived;
+    }
+  }
+  auto blobs = device.read(masks);
+  for (size_t i = 0; i < masks.size(); ++i) {
+    capture.ops[masks[i].op - 1].snapshots.push_back(
+        snapshot_of(masks[i], SnapshotKind::kInput, BytesState::kIntact, std::move(blobs[i])));
+  }
 }
 
 }  // namespace torchrepro

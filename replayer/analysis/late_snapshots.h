@@ -18,4 +18,8 @@ void add_inputs_of(Capture& capture, size_t op, DeadDeviceTensors& device);
 bool fill_missing_snapshots(Capture& capture, std::optional<size_t> behind,
                             DeadDeviceTensors& device, int64_t most_bytes);
 
+// Replaces each dropout whose mask is still on the device by a product with that mask. The trace
+// then no longer shows what the job ran, so the result is for an analysis and not for a file.
+void fix_dropout_masks(Capture& capture, DeadDeviceTensors& device);
+
 }  // namespace torchrepro

@@ -3,6 +3,9 @@
 Each scenario indexes a table of 3 rows with 5, unless its name says otherwise.
 """
 
+import os
+import signal
+
 import torch
 import torch.nn.functional as F
 from scenarios import run_all, scenario
@@ -147,7 +150,10 @@ def too_large_to_copy(sizes, position, view):
     whole = torch.randint(3, sizes, device="cuda")
     whole[position] = 5
     index = view(whole)
-    torch.zeros(3, *index.shape[1:], device="cuda").gather(0, index)
+    try:
+        torch.zeros(3, *index.shape[1:], device="cuda").gather(0, index).sum().item()
+    finally:
+        os.kill(os.getpid(), signal.SIGKILL)  # The collector cannot read the tensor afterwards.
 
 
 for name, *case in [

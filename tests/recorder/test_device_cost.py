@@ -24,8 +24,9 @@ def test_added_calls_and_waits(product):
     for (name, calls, waits), (_, all_calls, all_waits) in zip(baseline, recorded):
         assert calls < all_calls <= calls + 6 + 0.05 * calls, name
         assert all_waits == waits, name
-    # The batched copy takes two launches and a fence, the loss one, and the window's end one.
-    assert recorded[0][1] - baseline[0][1] == 5
+    # The batched copy takes two launches and a fence, and the loss one. The optimizer's start and the
+    # window's end take a fence each.
+    assert recorded[0][1] - baseline[0][1] == 6
 
 
 def test_large_model_copies_only_what_the_step_overwrites(product):

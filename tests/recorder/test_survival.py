@@ -43,8 +43,8 @@ def test_death_by_signal(product, name, ending):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_aborted_job_names_its_gpu(product, device):
-    product.use(device).record_code(TRAINING + "os.abort()")
+def test_crashed_job_names_its_gpu(product, device):
+    product.use(device).record_code(TRAINING + "ctypes.string_at(0)")
     result = product.json("doctor", product.capture())
     known = {"gpu", "gpu_capability", "cuda_driver"}
     assert known & result["facts"].keys() == (known if device == "cuda" else set())
@@ -227,8 +227,8 @@ def test_tensors_that_do_not_fit_in_the_journal(product, device):
     assert (failure["value"], failure["limit"], failure["samples"]) == (1024, 1024, [5])
     if device == "cuda":
         # The cause is known without the weights, so another recording would add nothing.
-        assert "such as weights.\n" in result.stderr
-        assert product.json("inspect", weights)["unsaved_bytes"] >= 40 << 20
+        assert "--full" not in result.stderr
+        assert product.json("inspect", weights)["unsaved_bytes"] >= 36 << 20
     failure = product.failure(labels)
     assert (failure["value"], failure["position"]) == (255, [2, 7, 9])
     assert product.failure(view)["position"] == [5, 6]

@@ -63,7 +63,10 @@ JobHistory::JobHistory(const JournalReader& journal, DeviceStatus devices,
       gaps_.push_back(last_op_before(journal, error));
   }
   for (const Op& op : trace_.ops) add_op(op);
-  std::ranges::stable_sort(writes_, {}, &Write::op);
+  std::ranges::sort(writes_, {}, [](const Write& write) { return write.range.address; });
+  for (const Write& write : writes_)
+    furthest_ends_.push_back(
+        std::max(write.range.end(), furthest_ends_.empty() ? 0 : furthest_ends_.back()));
   std::ranges::stable_sort(saved_, {}, &Saved::op);
 }
 
@@ -126,8 +129,11 @@ Progress JobHistory::progress_of(const Write& write) const {
 
 std::vector<JobHistory::Write> JobHistory::writes_to(const MemoryRange& range) const {
   std::vector<Write> found;
-  std::ranges::copy_if(writes_, std::back_inserter(found),
-                       [&](const Write& write) { return write.range.overlaps(range); });
+  for (size_t i = std::ranges::upper_bound(furthest_ends_, range.address) - furthest_ends_.begin();
+       i < writes_.size() && writes_[i].range.address < range.end(); ++i) {
+    if (writes_[i].range.overlaps(range)) found.push_back(writes_[i]);
+  }
+  std::ranges::sort(found, {}, &Write::op);
   return found;
 }
 

@@ -93,8 +93,9 @@ class JobHistory {
   DeviceProgress progress_;
   uint64_t first_op_ = 0;
   std::vector<Step> steps_;
-  std::vector<uint64_t> gaps_;  // The moments after which ops may be missing.
-  std::vector<Write> writes_;
+  std::vector<uint64_t> gaps_;           // The moments after which ops may be missing.
+  std::vector<Write> writes_;            // In the order of their addresses.
+  std::vector<uint64_t> furthest_ends_;  // For each write, the highest end among the writes so far.
   std::vector<Saved> saved_;
   std::unordered_map<uint64_t, LastUse> last_uses_;
 };
