@@ -272,7 +272,9 @@ void prepare_to_exit(int exit_code, bool handles_error) {
 
 void finish_serving() {
   with_recording([](Recording& recording) {
-    if (recording.check_devices()) hold_before_exit(collector_socket, recording);
+    // After an uncaught exception, the process waits only once its traceback has been printed.
+    if (recording.journal().header().state == journal::State::kRunning && recording.check_devices())
+      hold_before_exit(collector_socket, recording);
   });
   stop_service_thread();
 }

@@ -138,8 +138,10 @@ class Recording {
   // has been found dead, returns the ids of those that are alive now.
   std::vector<uint64_t> storages_alive_at_fault();
 
-  // Returns false if the recording's lock stays taken for this long.
-  bool can_lock_within(std::chrono::milliseconds time);
+  // Returns whether a thread that is aborting the process can use the recording. The thread may
+  // hold the recording's lock itself, and then gives the lock up if a dead device explains the
+  // abort.
+  bool make_usable_in_abort();
 
  private:
   [[nodiscard]] std::vector<uint64_t> living_device_storages() const;

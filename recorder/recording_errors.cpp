@@ -1,6 +1,10 @@
 // The part of the Recording that notes failures: errors of ops, dead devices, lack of memory, and
 // non-finite values.
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <thread>
 
 #include "pytorch/device/device.h"
@@ -103,8 +107,16 @@ DeviceBlocks::Listing Recording::device_blocks() {
   return blocks_.list();
 }
 
-bool Recording::can_lock_within(std::chrono::milliseconds time) {
-  for (const auto deadline = std::chrono::steady_clock::now() + time; !mutex_.try_lock();) {
+bool Recording::make_usable_in_abort() {
+  using namespace std::chrono_literals;
+  if (mutex_.native_handle()->__data.__owner == ::syscall(SYS_gettid)) {
+    const auto is_dead = [](c10::Device one) {
+      return !device::check_health(one, 0ms).error.empty();
+    };
+    if (std::ranges::none_of(queue_.devices(), is_dead)) return false;
+    mutex_.unlock();
+  }
+  for (const auto deadline = std::chrono::steady_clock::now() + 1s; !mutex_.try_lock();) {
     if (std::chrono::steady_clock::now() > deadline) return false;
     std::this_thread::yield();
   }

@@ -122,8 +122,7 @@ void hold_before_abort(const GuardedDescriptor& socket, Recording& recording) {
   if (recording.journal().header().settled) return;
   stop_service_thread();
   timer.arm(true);
-  // The lock stays taken if this thread has aborted inside the recorder.
-  if (!recording.can_lock_within(1s)) return;
+  if (!recording.make_usable_in_abort()) return;
   interpreter_hooks.stop_other_threads();
   const bool devices_idle = settle(recording, 1s);
   timer.arm(false);

@@ -117,8 +117,10 @@ def exits():
 
 @scenario
 def pinned():
-    """torch aborts when it frees a pinned batch after the fault."""
-    train(batches(pin=True, **ROUTED_BADLY))
+    """torch aborts when it frees a pinned batch after the fault, at the end of the handler."""
+    with contextlib.suppress(RuntimeError):
+        train(batches(pin=True, **ROUTED_BADLY))
+        torch.cuda.synchronize()
 
 
 @scenario

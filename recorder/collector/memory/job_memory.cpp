@@ -139,7 +139,7 @@ void JobMemory::outlive_process(std::span<const MemoryRange> ranges, const Memor
     kept_from_host_[range.address] = std::move(bytes);
   }
   debug_log("the GPU has no room for a reader, so the process may end before its memory is read");
-  link_.release();
+  link_.hang_up();
   for (const auto deadline = std::chrono::steady_clock::now() + kMostTimeForProcessToEnd;;) {
     try {
       read(probe);

@@ -27,7 +27,7 @@ class JobMemory {
       : link_(link), is_gpu_dead_(is_gpu_dead), is_ending_(is_ending) {}
 
   // Checks that a dead GPU can be read, and throws UnreadableMemory otherwise. If the GPU has no
-  // room for a reader but its memory can outlive the process, this function releases the link and
+  // room for a reader but its memory can outlive the process, this function closes the link and
   // waits for the process to end. The small host ranges among `ranges` then stay readable. So call
   // it with all the ranges that will be read, after the last question for the process's Python
   // code.

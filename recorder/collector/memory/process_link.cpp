@@ -14,7 +14,13 @@ bool ProcessLink::send(const Request& request) {
 void ProcessLink::release() {
   if (socket_ < 0) return;
   // After a timeout, a late response would be taken for the response to another request.
-  if (!send({Request::Kind::kDone})) ::shutdown(socket_, SHUT_RDWR);
+  if (!send({Request::Kind::kDone})) hang_up();
+  socket_ = -1;
+  is_open_ = false;
+}
+
+void ProcessLink::hang_up() {
+  ::shutdown(socket_, SHUT_RDWR);
   socket_ = -1;
   is_open_ = false;
 }

@@ -46,6 +46,9 @@ class ProcessLink {
   // Tells the process that the collector needs nothing more from it.
   void release();
 
+  // Closes the connection, so that the process waits for the collector neither now nor later.
+  void hang_up();
+
   // A process stops waiting after some minutes without a request. Call this function often during
   // long work that does not use the link. It sends a request only now and then.
   void keep_waiting();
