@@ -8,7 +8,15 @@ import functools
 
 import torch
 
-from . import _argument_errors, _facts, _kernel_launches, _loaders, _native, _torch_compile
+from . import (
+    _argument_errors,
+    _facts,
+    _kernel_launches,
+    _loaders,
+    _native,
+    _torch_compile,
+    _trained_objects,
+)
 from ._patching import Interception, wrap
 
 
@@ -44,12 +52,22 @@ def _respond_about_samples(request_file: int, response_file: int) -> None:
     _refetch.respond(request_file, response_file)
 
 
+def _respond_about_state(request_file: int, response_file: int) -> None:
+    """Runs in a forked child, so the job's own process never imports _training_state.py."""
+    from . import _training_state
+
+    _training_state.respond(request_file, response_file)
+
+
 @functools.cache
 def install() -> None:
     """Installs the patches. Later calls do nothing."""
-    _native.serve_sample_requests_in_child(_respond_about_samples)
+    _native.serve_requests_in_child(
+        _respond_about_samples, _respond_about_state, _trained_objects.keep_alive
+    )
     _native.register_module_type(torch.nn.Module, torch.nn.Module._wrapped_call_impl.__code__)
     _loaders.watch()
+    _trained_objects.watch_scalers()
     _torch_compile.watch()
     _kernel_launches.watch()
     _argument_errors.watch()

@@ -32,6 +32,7 @@ class record(contextlib.ContextDecorator):
         full: Save every input of every step, whatever that costs.
         memory: The most host memory that the recorder may use, in bytes or as a text such as
             "512M". The default is that of `torchrepro record --memory`.
+        rescue: "auto", "always" or "never", as for `torchrepro record --rescue`.
         name: The start of a capture's file name. The default is the program's name.
 
     Attributes:
@@ -58,11 +59,14 @@ class record(contextlib.ContextDecorator):
         nan: bool = False,
         full: bool = False,
         memory: str | int | None = None,
+        rescue: str = "auto",
         name: str | None = None,
     ) -> None:
         if callable(folder):
             raise TypeError("write @torchrepro.record(), with the parentheses")
-        self._options = (os.fsencode(folder), "" if memory is None else str(memory), full, nan)
+        size = "" if memory is None else str(memory)
+        self._options = (os.fsencode(folder), size, rescue, full, nan)
+        self._guards_nan = nan
         self._name = name
         # A stack: blocks may nest.
         self._endings: list[Callable[[BaseException | None], None]] = []
@@ -96,6 +100,7 @@ class record(contextlib.ContextDecorator):
             _native,
             _recent_batches,
             _steps,
+            _trained_objects,
         )
 
         if _native.is_recording():
@@ -107,7 +112,7 @@ class record(contextlib.ContextDecorator):
             raise TorchreproError(str(problem).removeprefix("--")) from None
         self.capture, self.report = None, ""
         stop_steps = _steps.watch()
-        if self._options[-1]:
+        if self._guards_nan:
             _nan_guard.watch(_nan_guard.Listener())
 
         def end(error: BaseException | None) -> None:
@@ -128,6 +133,7 @@ class record(contextlib.ContextDecorator):
                 else:
                     self._print_report(*block.end())
                 _recent_batches.release()
+                _trained_objects.release()
 
         return end
 

@@ -42,7 +42,7 @@ def _send_findings(*, in_a_hurry: bool = False) -> None:
     With `in_a_hurry`, it does not wait for losses that a device has yet to compute.
     """
     _native.flush_capture_requests(not in_a_hurry)
-    _native.check_devices()
+    _native.finish_serving()
 
 
 def _report(error: BaseException) -> None:
@@ -87,13 +87,16 @@ def _enter_debugger(debugger: object, frame: object, *_: object, **__: object) -
     yield from ()
 
 
-def _on_exit_request() -> None:
+def _on_exit_request(status: object) -> None:
     """Notes the exception that is being handled when the job asks to exit.
 
-    A job that prints its own error message exits from the handler, and leaves no traceback.
+    A job that prints its own error message exits from the handler, and leaves no traceback. Its
+    tensors are still alive now, so the collector may read them. `status` is `sys.exit`'s argument.
     """
     handled = sys.exc_info()[1]
     _native.note_causes(b"" if handled is None else _errors.causes(handled), handled)
+    exit_code = 0 if status is None else status & 0xFF if isinstance(status, int) else 1
+    _native.prepare_to_exit(exit_code, _errors.failure_in(handled) is not None)
 
 
 def _on_thread_error(*_: object) -> Interception:
@@ -126,7 +129,7 @@ def _exit_at_once(status: int) -> Interception:
     A forked child usually ends this way, whether or not it has failed.
     """
     if isinstance(status, int):
-        _on_exit_request()
+        _on_exit_request(status)
         _send_findings(in_a_hurry=True)
         _native.finish(status)
     yield
