@@ -8,6 +8,9 @@ To record:
     step: Ends a training step in a loop that has no `torch.optim` optimizer.
     capture_step: Saves a step that has not failed, for `torchrepro verify`.
 
+To go on training after a failure:
+    restore: Loads the weights and the optimizer's state that were rescued from the failed job.
+
 To use a capture:
     replay: Runs a capture again and returns a `Replay`, which may hold a `Failure`.
     minimize: Shrinks the failure to a short script and returns a `Minimized`.
@@ -29,6 +32,7 @@ if TYPE_CHECKING:
     from ._capture import BatchTensor, Capture, Op, load
     from ._commands import Failure, Loss, Minimized, Replay, minimize, replay
     from ._record_block import record
+    from ._restore import restore
 
 __all__ = [
     "BatchTensor",
@@ -45,6 +49,7 @@ __all__ = [
     "minimize",
     "record",
     "replay",
+    "restore",
     "step",
 ]
 
@@ -88,6 +93,8 @@ if not TYPE_CHECKING:
             if name == "cmake_dir":
                 return str(builds.folder() / "cmake")
             return builds.import_native(name)
+        if name == "restore":
+            return importlib.import_module(f"{__name__}._restore").restore
         parts = ("_builds", "_commands", "_record_block", "_capture") if name in __all__ else ()
         for part in parts:
             found = getattr(importlib.import_module(f"{__name__}.{part}"), name, None)

@@ -19,7 +19,8 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
     The capture is named after the test. The test's exception propagates unchanged.
     """
     folder = item.config.invocation_params.dir / item.config.getoption("torchrepro_dir")
-    recording = record(folder, name=item.name.replace(".", "_").replace("/", "_"))
+    name = item.name.replace(".", "_").replace("/", "_")
+    recording = record(folder, rescue="never", name=name)
     recording.__enter__()
     failure: BaseException | None = None
     try:

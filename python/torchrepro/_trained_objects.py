@@ -6,12 +6,14 @@ modules are not looked for until it has failed.
 
 import gc
 import weakref
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
 from . import _native
 from ._patching import Interception, wrap, wrap_when_imported
+
+_Object = TypeVar("_Object")
 
 # The keys are the enabled GradScalers that have been updated, in the order of their first updates.
 scalers: weakref.WeakKeyDictionary[Any, None] = weakref.WeakKeyDictionary()
@@ -19,16 +21,16 @@ scalers: weakref.WeakKeyDictionary[Any, None] = weakref.WeakKeyDictionary()
 _kept_alive: list[object] = []
 
 
-def all_modules() -> list[torch.nn.Module]:
-    """Returns every module that is alive in this process."""
+def instances_of(kind: type[_Object]) -> list[_Object]:
+    """Returns every object of this class that is alive in this process."""
     # `isinstance` would read each object's `__class__`, which may run the job's code.
-    return [one for one in gc.get_objects() if issubclass(type(one), torch.nn.Module)]
+    return [one for one in gc.get_objects() if issubclass(type(one), kind)]
 
 
 def keep_alive() -> None:
     """Keeps the training state alive after a device fault, whose error the job may catch."""
     if optimizers := _native.used_optimizers():
-        _kept_alive.extend([*optimizers, *scalers, *all_modules()])
+        _kept_alive.extend([*optimizers, *scalers, *instances_of(torch.nn.Module)])
 
 
 def release() -> None:

@@ -1,0 +1,66 @@
+#include "cli/rescue_report.h"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "replayer/report/text_block.h"
+
+namespace torchrepro::cli {
+namespace {
+
+std::string python_text_of(const std::string& text) {
+  return printable(nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+}
+
+// The progress of the rescue that is being written.
+struct RescueProgress {
+  ProgressBar bar;
+  int interrupts_before = 0;
+};
+
+}  // namespace
+
+std::string describe_rescue(const collector::RescueResult& rescue) {
+  TextBlock block;
+  if (!rescue.refusal.empty()) {
+    block.add("Rescued", fmt::format("nothing: {}.", printable(rescue.refusal)));
+    return to_text(block.rows);
+  }
+  const int ranks = rescue.separate_ranks;
+  block.add("Rescued", fmt::format("{} ({}): the weights{}{} after {}",
+                                   printable(shell_quote(rescue.path.string())),
+                                   format_size(rescue.bytes),
+                                   rescue.has_optimizer ? " and the optimizer" : "",
+                                   ranks > 0 ? " of " + count_of(ranks, "rank") : "",
+                                   count_of(rescue.finished_steps, "finished step")));
+  block.add_each("Caveat", rescue.caveats, printable);
+  block.add("Resume", fmt::format("step = torchrepro.restore({}, model{}{})",
+                                  python_text_of(rescue.path.string()),
+                                  rescue.has_optimizer ? ", optimizer" : "",
+                                  rescue.has_scaler ? ", scaler=scaler" : ""));
+  return to_text(block.rows);
+}
+
+collector::Collector::RescueListeners show_rescues(std::function<int()> count_interrupts) {
+  const auto current = std::make_shared<std::optional<RescueProgress>>();
+  return {
+      .on_progress =
+          [current, count_interrupts = std::move(count_interrupts)](int64_t written, int64_t total) {
+            auto& [bar, interrupts_before] =
+                *current ? **current : current->emplace(RescueProgress{{}, count_interrupts()});
+            bar.show(static_cast<double>(written) / static_cast<double>(total),
+                     fmt::format("rescuing the weights: {} of {}", format_size(written),
+                                 format_size(total)));
+            return count_interrupts() == interrupts_before;
+          },
+      .on_end =
+          [current](const collector::RescueResult* to_report) {
+            if (*current) (*current)->bar.clear();
+            current->reset();
+            if (to_report != nullptr) std::fputs(describe_rescue(*to_report).c_str(), stderr);
+          }};
+}
+
+}  // namespace torchrepro::cli
