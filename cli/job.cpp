@@ -137,6 +137,7 @@ void Job::forward_signals() {
       wait_status_ = status;
       return send_event(0);
     }
+    if (signal == SIGINT) ++interrupts_;
     if (std::ranges::count(kStopSignals, signal) > 0) send_event(signal);
     const bool job_has_it = monitor_ &&
                             monitor_->has_received(signal, static_cast<int>(received.ssi_pid)) &&

@@ -36,6 +36,9 @@ class Job {
   // The result is valid after Event::kInterrupted.
   [[nodiscard]] int stop_signal() const { return stop_signal_; }
 
+  // Returns how many times `record` has got SIGINT. Unlike an event, the count is always current.
+  [[nodiscard]] int interrupts() const { return interrupts_; }
+
   // The result is valid after Event::kEnded.
   [[nodiscard]] int wait_status() const { return wait_status_; }
 
@@ -49,6 +52,7 @@ class Job {
   std::optional<SignalMonitor> monitor_;
   int pid_ = 0;
   int stop_signal_ = 0;
+  std::atomic<int> interrupts_ = 0;
   std::atomic<int> wait_status_ = 0;
   std::thread forwarder_;
 };

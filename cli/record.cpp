@@ -11,6 +11,7 @@
 #include "cli/collection_report.h"
 #include "cli/commands.h"
 #include "cli/job.h"
+#include "cli/rescue_report.h"
 #include "cli/start_error.h"
 #include "cli/usage.h"
 #include "formats/file/reader.h"
@@ -99,6 +100,7 @@ int run_record(const RecordFlags& flags) {
       {warn, report_survived, report_saved_step, {take_first_look, complete_capture}, captures_show_hang});
   if (flags.memory.empty() && !flags.full) collector.divide_memory();
   const auto variables = variables_for(flags, collector.socket_name());
+  const auto rescue_mode = collector::parse_rescue_mode(flags.rescue);
   warn_if_unwritable(flags.folder);
   std::optional<Job> job;
   try {
@@ -110,6 +112,7 @@ int run_record(const RecordFlags& flags) {
     return error.code() == std::errc::no_such_file_or_directory ? 127 : 126;
   }
   allow_more_descriptors();
+  collector.enable_rescues(rescue_mode, show_rescues([&] { return job->interrupts(); }));
   for (;;) {
     collector.serve_until(job->pid(), job->events());
     if (job->next_event() == Job::Event::kEnded) break;
@@ -140,6 +143,10 @@ Command define_record(CLI::App& parser) {
       .add_option("--memory", flags->memory,
                   "The most host memory to use in each process (default: 1G at most)")
       ->type_name("SIZE");
+  parser
+      .add_option("--rescue", flags->rescue,
+                  "Save a failed job's weights and optimizer: auto (after 5 minutes of training), always or never")
+      ->type_name("WHEN");
   parser.add_flag("--full", flags->full, "Save every input of every step, whatever it costs");
   parser.add_flag("--nan", flags->nan,
                   "Also stop at the first loss, gradient or weight that is not finite");

@@ -15,6 +15,7 @@ struct RecordFlags {
   bool nan = false;
   bool eager = false;
   std::optional<int64_t> at_step;
+  std::string rescue = "auto";
 };
 
 // Runs the job, collects its captures and prints their diagnoses. Returns the job's exit code.

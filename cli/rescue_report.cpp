@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "cli/progress_bar.h"
 #include "replayer/report/text_block.h"
 
 namespace torchrepro::cli {
@@ -19,8 +20,6 @@ struct RescueProgress {
   ProgressBar bar;
   int interrupts_before = 0;
 };
-
-}  // namespace
 
 std::string describe_rescue(const collector::RescueResult& rescue) {
   TextBlock block;
@@ -43,6 +42,18 @@ std::string describe_rescue(const collector::RescueResult& rescue) {
   return to_text(block.rows);
 }
 
+}  // namespace
+
+// When one rank has been refused, the other ranks are tried as they fail.
+std::string describe_rescues(const collector::Collection& collection) {
+  std::string text;
+  for (const auto& [capture, result] : collection.rescues) {
+    if (result.refusal.empty()) text += describe_rescue(result);
+  }
+  const bool has_only_refusals = text.empty() && !collection.rescues.empty();
+  return has_only_refusals ? describe_rescue(collection.rescues.front().result) : text;
+}
+
 collector::Collector::RescueListeners show_rescues(std::function<int()> count_interrupts) {
   const auto current = std::make_shared<std::optional<RescueProgress>>();
   return {
@@ -56,10 +67,13 @@ collector::Collector::RescueListeners show_rescues(std::function<int()> count_in
             return count_interrupts() == interrupts_before;
           },
       .on_end =
-          [current](const collector::RescueResult* to_report) {
+          [current] {
             if (*current) (*current)->bar.clear();
             current->reset();
-            if (to_report != nullptr) std::fputs(describe_rescue(*to_report).c_str(), stderr);
+          },
+      .on_survived =
+          [](const collector::RescueResult& rescue) {
+            std::fputs(describe_rescue(rescue).c_str(), stderr);
           }};
 }
 

@@ -1,13 +1,12 @@
 #pragma once
 
-#include "cli/progress_bar.h"
 #include "recorder/collector/collector.h"
 
 // What `record` and `collect` show of a rescue: its progress, and its result.
 namespace torchrepro::cli {
 
 // Returns the rows that say what was rescued and how to resume, or one row that says why nothing was.
-std::string describe_rescue(const collector::RescueResult& rescue);
+std::string describe_rescues(const collector::Collection& collection);
 
 // Returns listeners that draw a progress bar on stderr. A rescue is given up if `count_interrupts`
 // grows while the rescue is written.

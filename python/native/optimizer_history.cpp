@@ -30,6 +30,7 @@ struct PlainValue {
 struct Calls {
   int64_t last_step = 0;
   std::vector<PlainValue> values;
+  Py_ssize_t states = 0;  // How many parameters had a state.
 };
 
 struct OptimizerHistory {
@@ -55,7 +56,8 @@ void add_plain_values(PyObject* dict, std::vector<PlainValue>& values) {
   }
 }
 
-void read_plain_values(PyObject* optimizer, std::vector<PlainValue>& values) {
+void read_plain_values(PyObject* optimizer, Calls& calls) {
+  auto& values = calls.values;
   static PyObject* const groups_name = PyUnicode_InternFromString("param_groups");
   static PyObject* const state_name = PyUnicode_InternFromString("state");
   const auto groups = py::reinterpret_steal<py::object>(PyObject_GetAttr(optimizer, groups_name));
@@ -66,6 +68,7 @@ void read_plain_values(PyObject* optimizer, std::vector<PlainValue>& values) {
   const auto state = py::reinterpret_steal<py::object>(PyObject_GetAttr(optimizer, state_name));
   PyErr_Clear();
   if (!state || !PyDict_Check(state.ptr())) return;
+  calls.states = PyDict_Size(state.ptr());
   add_plain_values(state.ptr(), values);
   PyObject* of_parameter = nullptr;
   for (Py_ssize_t at = 0; PyDict_Next(state.ptr(), &at, nullptr, &of_parameter) != 0;)
@@ -96,7 +99,7 @@ void note_optimizer_values(PyObject* optimizer, int64_t finished) {
   // are read before the history is touched.
   Calls latest{finished};
   latest.values.reserve(16);
-  read_plain_values(optimizer, latest.values);
+  read_plain_values(optimizer, latest);
   OptimizerHistory* history = history_of(optimizer);
   if (history == nullptr) return;
   auto& calls = history->calls;
@@ -104,7 +107,8 @@ void note_optimizer_values(PyObject* optimizer, int64_t finished) {
     calls.clear();
     history->last_forgotten_step = -1;
   }
-  if (!calls.empty() && calls.back().values == latest.values) {
+  if (!calls.empty() && calls.back().values == latest.values &&
+      calls.back().states == latest.states) {
     calls.back().last_step = finished;
     return;
   }
@@ -132,6 +136,7 @@ py::object optimizer_values_at(py::handle optimizer, int64_t finished) {
   if (found == history.calls.end()) return values;
   for (const auto& [dict, key, value] : found->values)
     values.append(py::make_tuple(reinterpret_cast<uintptr_t>(dict), key, value));
+  values.append(py::make_tuple(0, py::none(), found->states));
   return values;
 }
 

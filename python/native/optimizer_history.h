@@ -15,7 +15,8 @@ void note_optimizer_values(PyObject* optimizer, int64_t finished);
 pybind11::list used_optimizers();
 
 // Returns the values that the optimizer had before its first call after `finished` steps, as a list
-// of (id of a dict, key, value). The list is empty if there was no such call, since the present
+// of (id of a dict, key, value). One entry has the key None, and counts the parameters that had a
+// state. The list is empty if there was no such call, since the present
 // values are then the right ones. Returns None if the call is no longer remembered.
 pybind11::object optimizer_values_at(pybind11::handle optimizer, int64_t finished);
 

@@ -40,7 +40,7 @@ class record(contextlib.ContextDecorator):
         report: The text that was printed on stderr when the latest block ended, or "".
 
     Raises:
-        TorchreproError: On entry, if an option is invalid or if torchrepro has no build for the
+        TorchreproError: If an option is invalid, or on entry if torchrepro has no build for the
             installed torch.
         TypeError: If it is used as a decorator without parentheses.
 
@@ -64,6 +64,8 @@ class record(contextlib.ContextDecorator):
     ) -> None:
         if callable(folder):
             raise TypeError("write @torchrepro.record(), with the parentheses")
+        if rescue not in ("auto", "always", "never"):
+            raise TorchreproError(f'rescue takes "auto", "always" or "never", not {rescue!r}')
         size = "" if memory is None else str(memory)
         self._options = (os.fsencode(folder), size, rescue, full, nan)
         self._guards_nan = nan

@@ -265,7 +265,7 @@ def _describe(finished: int, inline: BinaryIO) -> dict[str, Any]:
 
 def respond(request_file: int, response_file: int) -> None:
     """Reads the number of finished steps from one descriptor, and responds on the other."""
-    _native.pause()  # The first op of a forked child would begin a recording.
+    _native.finish(0)  # Otherwise the child's first op would begin a recording.
     # Some imports fail once Python has begun to shut down, as the parent may have.
     threading._SHUTTING_DOWN = False  # type: ignore[attr-defined]
     torch.set_num_threads(1)  # A forked child lacks the threads of its parent's pool.

@@ -16,22 +16,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string file_name(const Capture& capture) {
-  std::string name;
-  for (const char letter : fs::path(fact(capture, facts::kProgram)).stem().string().substr(0, 64)) {
-    name += is_identifier({&letter, 1}) ? letter : '_';
-  }
-  if (name.empty() || name.starts_with('_')) name = "job";
-  if (const auto job = fact(capture, facts::kJob); is_identifier(job)) name += "-job" + job;
-  if (const auto rank = fact(capture, facts::kRank); is_identifier(rank)) name += "-rank" + rank;
-  return fmt::format("{}-step{}.repro", name, capture.ops.back().step);
-}
-
 fs::path write_into(const fs::path& folder, const Capture& capture) {
   fs::create_directories(folder);
   PendingFile file(folder);
   write_capture(capture, file.descriptor());
-  auto path = file.publish_beside(folder / file_name(capture));
+  auto path = file.publish_beside(folder / (capture_stem(capture, capture.ops.back().step) + ".repro"));
   debug_log("wrote {}", path.string());
   return path;
 }
@@ -64,6 +53,17 @@ std::optional<fs::path> write_to_temporary_folder(const Capture& capture,
 }
 
 }  // namespace
+
+std::string capture_stem(const Capture& capture, int64_t step) {
+  std::string name;
+  for (const char letter : fs::path(fact(capture, facts::kProgram)).stem().string().substr(0, 64)) {
+    name += is_identifier({&letter, 1}) ? letter : '_';
+  }
+  if (name.empty() || name.starts_with('_')) name = "job";
+  if (const auto job = fact(capture, facts::kJob); is_identifier(job)) name += "-job" + job;
+  if (const auto rank = fact(capture, facts::kRank); is_identifier(rank)) name += "-rank" + rank;
+  return fmt::format("{}-step{}", name, step);
+}
 
 fs::path closest_existing(const fs::path& path) {
   std::error_code ignored;

@@ -25,6 +25,9 @@ class CaptureFolder {
   std::filesystem::path absolute_;  // Used if the working directory has been removed.
 };
 
+// Returns the name of a process's capture of this step, without the suffix. It reads only the facts.
+std::string capture_stem(const Capture& capture, int64_t step);
+
 // Returns the path if it exists, and otherwise its closest ancestor that exists.
 std::filesystem::path closest_existing(const std::filesystem::path& path);
 

@@ -103,6 +103,7 @@ bool Collector::serve(int readable, bool may_wait) {
     watch_for_hangs(now);
     if (divides_memory_) publish_sharing_processes();
   }
+  report_rescues_of_reported_captures();
   return true;
 }
 

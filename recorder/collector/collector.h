@@ -5,16 +5,23 @@
 
 #include "recorder/collector/capture_writer.h"
 #include "recorder/collector/ended_processes.h"
+#include "recorder/collector/rescue/rescue.h"
 #include "recorder/journal/collector_protocol.h"
 
 namespace torchrepro::collector {
 
 // What the Collector has collected by the end of a job.
 struct Collection {
+  struct Rescue {
+    std::filesystem::path capture;  // Empty if the rescue was made before the capture.
+    RescueResult result;
+  };
+
   std::vector<std::filesystem::path> captures;
   std::vector<std::filesystem::path> steps;  // Requested steps, which are not listed in `captures`.
   std::set<std::filesystem::path>
       reported;  // The captures that were passed to Listeners::on_survived.
+  std::vector<Rescue> rescues;  // Without those passed to RescueListeners::on_survived.
   std::vector<std::string> write_errors;       // What could not be written, and why.
   std::set<std::string> not_recorded_reasons;  // The reasons why processes could not be recorded.
   int recorded_processes = 0;
@@ -43,6 +50,13 @@ class Collector {
     std::function<bool(const std::vector<std::filesystem::path>&)> shows_hang;
   };
 
+  struct RescueListeners {
+    std::function<bool(int64_t written, int64_t total)> on_progress;  // See RescueOptions.
+    std::function<void()> on_end;  // Called after each attempt, whatever its result.
+    // Called with the rescue that belongs to a capture which has been passed to `on_survived`.
+    std::function<void(const RescueResult&)> on_survived;
+  };
+
   // `command` is stored in the captures as a fact, and may be empty.
   Collector(const std::filesystem::path& folder, const std::string& command, Listeners listeners);
 
@@ -64,6 +78,12 @@ class Collector {
 
   // Makes the processes divide the machine's memory among themselves, whatever has launched them.
   void divide_memory() { divides_memory_ = true; }
+
+  // Makes the Collector rescue the training state of a process that fails.
+  void enable_rescues(RescueMode mode, RescueListeners listeners) {
+    rescue_mode_ = mode;
+    rescue_listeners_ = std::move(listeners);
+  }
 
   // Writes the remaining captures. Call this function once the command's process has ended.
   Collection finish(int wait_status);
@@ -107,6 +127,7 @@ class Collector {
   // Defined in collector_rescues.cpp. `capture` is the capture of the process's failure, or null if
   // the process has only announced that it exits with an error.
   void rescue(Process& process, LiveProcess& live, const CaptureWriter::Written* capture);
+  void report_rescues_of_reported_captures();
 
   // collector_hangs.cpp defines the functions that detect a hung job.
   void watch_for_hangs(int64_t now);
@@ -122,6 +143,8 @@ class Collector {
   void report_new_captures();
 
   Listeners listeners_;
+  RescueMode rescue_mode_ = RescueMode::kNever;
+  RescueListeners rescue_listeners_;
   std::filesystem::path folder_;
   std::string socket_name_;
   Descriptor listener_;

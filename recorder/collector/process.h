@@ -44,6 +44,7 @@ struct Process {
   // When to write the capture of the device fault, unless the process fails first.
   std::optional<int64_t> fault_due;
   bool fault_written = false;
+  std::optional<int64_t> rescued_at_step;  // The journal's count of steps at the last rescue.
   // When to write the captures that the process has requested, unless the process fails first.
   std::optional<int64_t> request_due;
 };

@@ -210,6 +210,8 @@ struct TrainingStep {
   uint64_t update_began_after = kNotYet;  // Where the next step's optimizer began its update.
   int64_t first_ended_at = 0;             // When the first step ended, in nanoseconds since 1970.
   uint64_t ops_dropped = 0;               // Header::ops_dropped at the end of the step.
+  // The next step has begun a backward pass. This alone does not cause the record to be written.
+  bool has_gradients = false;
 };
 
 struct Fence {

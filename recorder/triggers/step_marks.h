@@ -33,7 +33,10 @@ class StepMarks {
       before_update(last_op);
     } else if (builds_graph && (stage_ == Stage::kBetweenSteps || phase == Phase::kBackward)) {
       begin_step(last_op);
-      if (phase == Phase::kBackward) stage_ = Stage::kHasGradients;
+      if (phase == Phase::kBackward) {
+        stage_ = Stage::kHasGradients;
+        step_.has_gradients = true;
+      }
     }
   }
 
