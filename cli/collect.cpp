@@ -6,6 +6,7 @@
 
 #include "cli/collection_report.h"
 #include "cli/commands.h"
+#include "cli/rescue_report.h"
 #include "replayer/analysis/completion.h"
 
 namespace torchrepro::cli {
@@ -14,7 +15,7 @@ namespace {
 // Acts as the collector of one recorder::Block, whose socket is this process's stdin. If the
 // recorded process is still alive, stdout gets the capture's path, a zero byte and the report.
 // Otherwise the report goes to stderr.
-int run_collect(const std::string& folder) {
+int run_collect(const std::string& folder, const std::string& rescue) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
@@ -23,6 +24,9 @@ int run_collect(const std::string& folder) {
                                   report_survived,
                                   report_saved_step,
                                   {take_first_look, complete_capture}});
+  collector::allow_more_descriptors();
+  // Ctrl-C does not reach this process, which has a session of its own.
+  collector.enable_rescues(collector::parse_rescue_mode(rescue), show_rescues([] { return 0; }));
   const bool process_waits = collector.serve_only({Descriptor(::dup(STDIN_FILENO)), ::getppid()});
   const auto collection = collector.finish(W_EXITCODE(1, 0));
   const auto text = describe_collection(collection, /*job_failed=*/false);
@@ -41,8 +45,9 @@ int run_collect(const std::string& folder) {
 Command define_collect(CLI::App& parser) {
   const auto folder = std::make_shared<std::string>();
   parser.group("")->add_option("folder", *folder)->required();
-  parser.add_option("--rescue");
-  return {[folder] { return run_collect(*folder); }};
+  const auto rescue = std::make_shared<std::string>("auto");
+  parser.add_option("--rescue", *rescue);
+  return {[folder, rescue] { return run_collect(*folder, *rescue); }};
 }
 
 }  // namespace torchrepro::cli

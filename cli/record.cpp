@@ -1,7 +1,6 @@
 #include "cli/record.h"
 
 #include <fmt/format.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -61,15 +60,6 @@ std::string quote_command(const std::vector<std::string>& command) {
   return text;
 }
 
-// The collector needs two descriptors for each recorded process. Call this after the job has
-// started, so that the job keeps its original limit.
-void allow_more_descriptors() {
-  rlimit limit{};
-  ::getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 bool captures_show_hang(const std::vector<fs::path>& paths) {
   std::vector<NamedCapture> captures;
   captures.reserve(paths.size());
@@ -114,7 +104,7 @@ int run_record(const RecordFlags& flags) {
     // A shell exits with the same codes.
     return error.code() == std::errc::no_such_file_or_directory ? 127 : 126;
   }
-  allow_more_descriptors();
+  collector::allow_more_descriptors();  // The job has started, and so keeps its original limit.
   collector.enable_rescues(rescue_mode, show_rescues([&] { return job->interrupts(); }));
   for (;;) {
     collector.serve_until(job->pid(), job->events());

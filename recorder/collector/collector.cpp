@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -52,6 +53,13 @@ bool is_readable(int descriptor) {
 }
 
 }  // namespace
+
+void allow_more_descriptors() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
 
 Collector::Collector(const fs::path& folder, const std::string& command, Listeners listeners)
     : listeners_(std::move(listeners)),

@@ -29,6 +29,10 @@ struct Collection {
   bool interrupted = false;  // The job has ended because of Ctrl-C.
 };
 
+// Raises this process's limit on descriptors. A collector needs three for each recorded process, and
+// one for each chunk of a dead GPU's expandable segments.
+void allow_more_descriptors();
+
 // Receives the journals of one job's processes, and decides which processes get a capture. The
 // Collector runs on one thread of `torchrepro record` or `torchrepro collect`, outside the job. A
 // journal is shared memory, so it stays readable after its process has died.
