@@ -138,7 +138,8 @@ Command define_record(CLI::App& parser) {
       ->type_name("SIZE");
   parser
       .add_option("--rescue", flags->rescue,
-                  "Save a failed job's weights and optimizer: auto (after 5 minutes of training), always or never")
+                  "Save a failed job's weights and optimizer: auto (after 5 minutes of training), "
+                  "always or never")
       ->type_name("WHEN");
   parser.add_flag("--full", flags->full, "Save every input of every step, whatever it costs");
   parser.add_flag("--nan", flags->nan,

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
@@ -12,7 +14,8 @@ namespace torchrepro::cli {
 namespace {
 
 std::string python_text_of(const std::string& text) {
-  return printable(nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+  return printable(
+      nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
 }
 
 // The progress of the rescue that is being written.
@@ -28,12 +31,12 @@ std::string describe_rescue(const collector::RescueResult& rescue) {
     return to_text(block.rows);
   }
   const int ranks = rescue.separate_ranks;
-  block.add("Rescued", fmt::format("{} ({}): the weights{}{} after {}",
-                                   printable(shell_quote(rescue.path.string())),
-                                   format_size(rescue.bytes),
-                                   rescue.has_optimizer ? " and the optimizer" : "",
-                                   ranks > 0 ? " of " + count_of(ranks, "rank") : "",
-                                   count_of(rescue.finished_steps, "finished step")));
+  block.add(
+      "Rescued",
+      fmt::format("{} ({}): the weights{}{} after {}", printable(shell_quote(rescue.path.string())),
+                  format_size(rescue.bytes), rescue.has_optimizer ? " and the optimizer" : "",
+                  ranks > 0 ? " of " + count_of(ranks, "rank") : "",
+                  count_of(rescue.finished_steps, "finished step")));
   block.add_each("Caveat", rescue.caveats, printable);
   block.add("Resume", fmt::format("step = torchrepro.restore({}, model{}{})",
                                   python_text_of(rescue.path.string()),
@@ -44,37 +47,43 @@ std::string describe_rescue(const collector::RescueResult& rescue) {
 
 }  // namespace
 
-// When one rank has been refused, the other ranks are tried as they fail.
 std::string describe_rescues(const collector::Collection& collection) {
+  // After one rank's refusal, the other ranks are tried as they fail. Their job gets one answer.
+  bool have_ranks_an_answer = std::ranges::any_of(collection.rescues, [](const auto& rescue) {
+    return rescue.is_of_rank && rescue.result.refusal.empty();
+  });
+  std::set<std::string> refusals;
   std::string text;
-  for (const auto& [capture, result] : collection.rescues) {
-    if (result.refusal.empty()) text += describe_rescue(result);
+  for (const auto& [capture, result, is_of_rank] : collection.rescues) {
+    const bool is_repeat =
+        !result.refusal.empty() && ((is_of_rank && std::exchange(have_ranks_an_answer, true)) ||
+                                    !refusals.insert(result.refusal).second);
+    if (!is_repeat) text += describe_rescue(result);
   }
-  const bool has_only_refusals = text.empty() && !collection.rescues.empty();
-  return has_only_refusals ? describe_rescue(collection.rescues.front().result) : text;
+  return text;
 }
 
 collector::Collector::RescueListeners show_rescues(std::function<int()> count_interrupts) {
   const auto current = std::make_shared<std::optional<RescueProgress>>();
-  return {
-      .on_progress =
-          [current, count_interrupts = std::move(count_interrupts)](int64_t written, int64_t total) {
-            auto& [bar, interrupts_before] =
-                *current ? **current : current->emplace(RescueProgress{{}, count_interrupts()});
-            bar.show(static_cast<double>(written) / static_cast<double>(total),
-                     fmt::format("rescuing the weights: {} of {}", format_size(written),
-                                 format_size(total)));
-            return count_interrupts() == interrupts_before;
-          },
-      .on_end =
-          [current] {
-            if (*current) (*current)->bar.clear();
-            current->reset();
-          },
-      .on_survived =
-          [](const collector::RescueResult& rescue) {
-            std::fputs(describe_rescue(rescue).c_str(), stderr);
-          }};
+  return {.on_progress =
+              [current, count_interrupts = std::move(count_interrupts)](int64_t written,
+                                                                        int64_t total) {
+                auto& [bar, interrupts_before] =
+                    *current ? **current : current->emplace(RescueProgress{{}, count_interrupts()});
+                bar.show(static_cast<double>(written) / static_cast<double>(total),
+                         fmt::format("rescuing the weights: {} of {}", format_size(written),
+                                     format_size(total)));
+                return count_interrupts() == interrupts_before;
+              },
+          .on_end =
+              [current] {
+                if (*current) (*current)->bar.clear();
+                current->reset();
+              },
+          .on_survived =
+              [](const collector::RescueResult& rescue) {
+                std::fputs(describe_rescue(rescue).c_str(), stderr);
+              }};
 }
 
 }  // namespace torchrepro::cli

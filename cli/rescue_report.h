@@ -5,7 +5,8 @@
 // What `record` and `collect` show of a rescue: its progress, and its result.
 namespace torchrepro::cli {
 
-// Returns the rows that say what was rescued and how to resume, or one row that says why nothing was.
+// Returns the rows that say what was rescued and how to resume, or one row that says why nothing
+// was.
 std::string describe_rescues(const collector::Collection& collection);
 
 // Returns listeners that draw a progress bar on stderr. A rescue is given up if `count_interrupts`

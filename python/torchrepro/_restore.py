@@ -163,7 +163,9 @@ class _Plan:
         return shared.pop(), None
 
     def add_optimizer(self, optimizer: Optimizer, _: str, file: SavedFile) -> None:
-        while isinstance(getattr(optimizer, "optimizer", None), Optimizer):  # A framework's wrapper.
+        while isinstance(
+            getattr(optimizer, "optimizer", None), Optimizer
+        ):  # A framework's wrapper.
             optimizer = optimizer.optimizer  # type: ignore[attr-defined]
         details = file.details
         if details["class"] not in (kind.__name__ for kind in type(optimizer).__mro__):

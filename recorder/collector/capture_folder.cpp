@@ -20,7 +20,8 @@ fs::path write_into(const fs::path& folder, const Capture& capture) {
   fs::create_directories(folder);
   PendingFile file(folder);
   write_capture(capture, file.descriptor());
-  auto path = file.publish_beside(folder / (capture_stem(capture, capture.ops.back().step) + ".repro"));
+  auto path =
+      file.publish_beside(folder / (capture_stem(capture, capture.ops.back().step) + ".repro"));
   debug_log("wrote {}", path.string());
   return path;
 }

@@ -25,7 +25,8 @@ class CaptureFolder {
   std::filesystem::path absolute_;  // Used if the working directory has been removed.
 };
 
-// Returns the name of a process's capture of this step, without the suffix. It reads only the facts.
+// Returns the name of a process's capture of this step, without the suffix. It reads only the
+// facts.
 std::string capture_stem(const Capture& capture, int64_t step);
 
 // Returns the path if it exists, and otherwise its closest ancestor that exists.

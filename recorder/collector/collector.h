@@ -15,12 +15,13 @@ struct Collection {
   struct Rescue {
     std::filesystem::path capture;  // Empty if the rescue was made before the capture.
     RescueResult result;
+    bool is_of_rank = false;  // The process was one of several ranks.
   };
 
   std::vector<std::filesystem::path> captures;
   std::vector<std::filesystem::path> steps;  // Requested steps, which are not listed in `captures`.
   std::set<std::filesystem::path>
-      reported;  // The captures that were passed to Listeners::on_survived.
+      reported;                 // The captures that were passed to Listeners::on_survived.
   std::vector<Rescue> rescues;  // Without those passed to RescueListeners::on_survived.
   std::vector<std::string> write_errors;       // What could not be written, and why.
   std::set<std::string> not_recorded_reasons;  // The reasons why processes could not be recorded.
@@ -29,8 +30,8 @@ struct Collection {
   bool interrupted = false;  // The job has ended because of Ctrl-C.
 };
 
-// Raises this process's limit on descriptors. A collector needs three for each recorded process, and
-// one for each chunk of a dead GPU's expandable segments.
+// Raises this process's limit on descriptors. A collector needs three for each recorded process,
+// and one for each chunk of a dead GPU's expandable segments.
 void allow_more_descriptors();
 
 // Receives the journals of one job's processes, and decides which processes get a capture. The

@@ -18,7 +18,8 @@ bool is_rescued_already(const Process& process) {
 // minutes without a request.
 void keep_others_waiting(const std::list<Process>& processes, const Process& rescued) {
   for (const Process& process : processes) {
-    if (&process != &rescued && process.socket && process.journal && process.journal->header().settled) {
+    if (&process != &rescued && process.socket && process.journal &&
+        process.journal->header().settled) {
       protocol::send_value(process.socket.get(),
                            protocol::Request{protocol::Request::Kind::kKeepWaiting});
     }
@@ -34,17 +35,16 @@ void Collector::rescue(Process& process, LiveProcess& live, const CaptureWriter:
     if (are_peers(process, other)) peers.push_back(&other);
   }
   int64_t reminded_at = recorder::time_now();
-  const RescueOptions options{
-      .mode = rescue_mode_,
-      .folder = capture != nullptr ? folder_of(capture->path) : folder_,
-      .stem = capture != nullptr ? capture->path.stem().string() : "",
-      .on_progress = [&](int64_t written, int64_t total) {
-        if (recorder::time_now() - reminded_at > kKeepWaitingInterval) {
-          reminded_at = recorder::time_now();
-          keep_others_waiting(living_, process);
-        }
-        return rescue_listeners_.on_progress(written, total);
-      }};
+  const RescueOptions options{.mode = rescue_mode_,
+                              .folder = capture != nullptr ? folder_of(capture->path) : folder_,
+                              .stem = capture != nullptr ? capture->path.stem().string() : "",
+                              .on_progress = [&](int64_t written, int64_t total) {
+                                if (recorder::time_now() - reminded_at > kKeepWaitingInterval) {
+                                  reminded_at = recorder::time_now();
+                                  keep_others_waiting(living_, process);
+                                }
+                                return rescue_listeners_.on_progress(written, total);
+                              }};
   auto result = rescue_job(process, live, peers, options);
   rescue_listeners_.on_end();
   if (!result) return;
@@ -54,7 +54,8 @@ void Collector::rescue(Process& process, LiveProcess& live, const CaptureWriter:
   if (!result->refusal.empty()) peers.clear();
   peers.push_back(&process);
   for (Process* rank : peers) rank->rescued_at_step = rank->journal->header().steps.load();
-  collection_.rescues.push_back({capture != nullptr ? capture->path : "", std::move(*result)});
+  collection_.rescues.push_back({capture != nullptr ? capture->path : "", std::move(*result),
+                                 process.journal->header().group_count > 0});
 }
 
 // A rescue is reported right after its capture, since the job may go on for long.

@@ -24,7 +24,9 @@ def fail_and_resume(product, program, *names):
     failed = product.record(*command, flags=ALWAYS)
     codes = exit_codes_in(failed)
     assert all(codes.values()), failed.stderr
-    assert failed.stderr.count("  Resume    step = torchrepro.restore(") == len(codes), failed.stderr
+    assert failed.stderr.count("  Resume    step = torchrepro.restore(") == len(codes), (
+        failed.stderr
+    )
     assert "  Caveat " not in failed.stderr, failed.stderr
     product.env["RESUME"] = "1"
     resumed = product.run(*command)
@@ -39,9 +41,7 @@ def test_plain_loops(product, device):
     if device == "cuda":
         assert (codes["abort"], codes["watchdog"]) == (-6, -6)
         # The capture is named by the host's count of steps, which was ahead of the device's.
-        assert (product.folder / "out" / "host_ahead-step5.rescue").exists() or list(
-            (product.folder / "out").glob("host_ahead-step[6-9].rescue")
-        )
+        assert list(product.folder.glob("out/host_ahead-step[6-9].rescue"))
 
 
 @pytest.mark.gpu

@@ -120,10 +120,11 @@ TEST_CASE("a tensor with any strides is gathered in order, within its buffers") 
           memory[7 + at / 20 * strides[0] + at / 5 % 4 * strides[1] + at % 5 * strides[2]]);
     }
     for (const int64_t buffer_size : {4, 28, 100, 4000}) {
-      const StateTensor tensor{.type = find_element_type("int32"),
-                               .sizes = sizes,
-                               .strides = strides,
-                               .range = {.address = 28, .size = 4 * elements_spanned(sizes, strides)}};
+      const StateTensor tensor{
+          .type = find_element_type("int32"),
+          .sizes = sizes,
+          .strides = strides,
+          .range = {.address = 28, .size = 4 * elements_spanned(sizes, strides)}};
       const auto read = [&](std::span<const MemoryRange> ranges, const ByteSink& sink) {
         for (const MemoryRange& range : ranges) {
           REQUIRE((tensor.range.contains(range) && range.size <= buffer_size));

@@ -31,8 +31,8 @@ std::string name_changed(const StepEvidence& evidence, std::initializer_list<Ten
 std::string refusal_for(const StepEvidence& evidence) {
   if (evidence.lacks_ops) return "some ops after the last finished step were not recorded";
   if (const auto names = name_changed(evidence, {TensorRole::kTrained}); !names.empty()) {
-    return fmt::format("the failed step may have changed {}, so the weights may be a mix of two steps",
-                       names);
+    return fmt::format(
+        "the failed step may have changed {}, so the weights may be a mix of two steps", names);
   }
   if (evidence.may_be_inside_update && !evidence.sees_all_updates)
     return "the optimizer may have been at work, so the weights may be a mix of two steps";
@@ -50,8 +50,9 @@ RescueMode parse_rescue_mode(std::string_view name) {
 
 std::string check_training_time(RescueMode mode, std::chrono::seconds trained) {
   if (mode != RescueMode::kAuto || trained >= kShortestTrainingToRescue) return "";
-  return fmt::format("the job had trained for under {} minutes. `--rescue always` saves its weights",
-                     kShortestTrainingToRescue.count());
+  return fmt::format(
+      "the job had trained for under {} minutes. `--rescue always` saves its weights",
+      kShortestTrainingToRescue.count());
 }
 
 std::string check_disk_space(RescueMode mode, int64_t bytes, int64_t free_bytes) {
@@ -60,8 +61,9 @@ std::string check_disk_space(RescueMode mode, int64_t bytes, int64_t free_bytes)
                        format_size(bytes), format_size(free_bytes));
   }
   if (mode != RescueMode::kAuto || bytes < free_bytes / kFreeBytesPerRescuedByte) return "";
-  return fmt::format("{} is over a quarter of the disk's free {}. `--rescue always` writes it anyway",
-                     format_size(bytes), format_size(free_bytes));
+  return fmt::format(
+      "{} is over a quarter of the disk's free {}. `--rescue always` writes it anyway",
+      format_size(bytes), format_size(free_bytes));
 }
 
 std::string caveat_without_optimizer(std::string_view reason) {
@@ -87,7 +89,8 @@ Soundness judge_soundness(const StepEvidence& evidence) {
   if (const auto names = name_changed(evidence, {kFrozen, kBuffer}); !names.empty())
     caveats.push_back(fmt::format("The failed step may have changed {}.", names));
   if (evidence.wrote_weights_between_steps)
-    caveats.emplace_back("The weights include changes that the job made after the optimizer's step.");
+    caveats.emplace_back(
+        "The weights include changes that the job made after the optimizer's step.");
   if (evidence.may_have_wild_write) {
     caveats.emplace_back(
         "The faulting kernel may have written anywhere. Evaluate the model before you rely on it.");

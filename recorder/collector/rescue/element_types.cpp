@@ -46,7 +46,8 @@ bool are_finite(const ElementType& type, std::span<const std::byte> elements) {
     sums |= (word & exponents) + ones;
   };
   size_t at = 0;
-  for (; at + sizeof(uint64_t) <= elements.size(); at += sizeof(uint64_t)) add(at, sizeof(uint64_t));
+  for (; at + sizeof(uint64_t) <= elements.size(); at += sizeof(uint64_t))
+    add(at, sizeof(uint64_t));
   if (at < elements.size()) add(at, elements.size() - at);
   return (sums & signs) == 0;
 }

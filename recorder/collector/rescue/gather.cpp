@@ -104,7 +104,8 @@ class ElementGatherer {
 
 void gather_elements(const StateTensor& tensor, const MemoryReader& read, const ByteSink& sink,
                      int64_t buffer_size) {
-  if (tensor.size_in_bytes() > 0) ElementGatherer(tensor, read, buffer_size).emit({tensor.sizes}, sink);
+  if (tensor.size_in_bytes() > 0)
+    ElementGatherer(tensor, read, buffer_size).emit({tensor.sizes}, sink);
 }
 
 }  // namespace torchrepro::collector

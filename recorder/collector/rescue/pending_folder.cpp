@@ -24,7 +24,8 @@ void remove_abandoned_folders(const fs::path& parent) {
     if (!entry.path().filename().string().starts_with(kHiddenPrefix) || entry.is_symlink(ignored))
       continue;
     Descriptor lock(::open((entry.path() / kLockName).c_str(), O_RDWR | O_CLOEXEC));
-    if (lock && ::lseek(lock.get(), 0, SEEK_END) > 0 && ::flock(lock.get(), LOCK_EX | LOCK_NB) == 0) {
+    if (lock && ::lseek(lock.get(), 0, SEEK_END) > 0 &&
+        ::flock(lock.get(), LOCK_EX | LOCK_NB) == 0) {
       lock = {};
       fs::remove_all(entry.path(), ignored);
     }
@@ -61,7 +62,8 @@ const fs::path& PendingFolder::hidden_folder() {
   std::string name = parent_ / fmt::format("{}XXXXXX", kHiddenPrefix);
   checked(::mkdtemp(name.data()) != nullptr ? 0 : -1, "cannot make a folder");
   hidden_ = name;
-  lock_ = Descriptor(::open((hidden_ / kLockName).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, kOwnerOnly));
+  lock_ =
+      Descriptor(::open((hidden_ / kLockName).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, kOwnerOnly));
   if (lock_ && ::flock(lock_.get(), LOCK_EX | LOCK_NB) == 0)
     write_fully(lock_.get(), std::as_bytes(std::span("")));
   return hidden_;

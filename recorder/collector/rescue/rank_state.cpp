@@ -70,7 +70,7 @@ std::vector<MemoryRange> created_after(const JobHistory& history, uint64_t momen
     for_each_view(op.arguments, [&](const View& view) { seen.insert(view.storage); });
     for_each_view(op.results, [&](const View& view) {
       if (!seen.insert(view.storage).second || op.serial <= moment) return;
-      const auto place = place_of(trace.storages[view.storage], extent(view));
+      const auto place = collector::place_of(trace.storages[view.storage], extent(view));
       if (place && place->size > 0) ranges.push_back(*place);
     });
   }
@@ -81,7 +81,10 @@ std::vector<MemoryRange> created_after(const JobHistory& history, uint64_t momen
 class RollBack {
  public:
   RollBack(RankState& rank, const JobHistory& history, const TrainingStep& marks)
-      : rank_(rank), history_(history), marks_(marks), created_(created_after(history, rank.moment)) {}
+      : rank_(rank),
+        history_(history),
+        marks_(marks),
+        created_(created_after(history, rank.moment)) {}
 
   // Returns whether the tensor now stands for its value at the step.
   bool apply(StateTensor& tensor) {
@@ -105,7 +108,8 @@ class RollBack {
  private:
   [[nodiscard]] bool has_lost_forward_pass(const StateTensor& tensor) const {
     const bool has_next_step_begun = marks_.next_began_after < history_.first_op() - 1;
-    return has_next_step_begun && (marks_.has_gradients || !history_.writes_to(tensor.range).empty());
+    return has_next_step_begun &&
+           (marks_.has_gradients || !history_.writes_to(tensor.range).empty());
   }
 
   // torch's optimizers add 1 to a step count on the host each time that they write to it.

@@ -109,11 +109,11 @@ class RescuePlanner {
 
   // With DDP, the ranks differ only in their random states, which their journals hold.
   void add_generators_of(const Process& peer) {
-    const auto history = wait_for_peer([&] { return JobHistory(*peer.journal, {}); },
-                                       [&](const JobHistory& one) {
-                                         return !one.steps().empty() &&
-                                                one.steps().back().marks.finished >= finished_steps_;
-                                       });
+    const auto history = wait_for_peer(
+        [&] { return JobHistory(*peer.journal, {}); },
+        [&](const JobHistory& one) {
+          return !one.steps().empty() && one.steps().back().marks.finished >= finished_steps_;
+        });
     if (!history) return;
     for (const auto& [marks, generators] : history->steps()) {
       if (marks.finished == finished_steps_)
@@ -186,7 +186,9 @@ class RescuePlanner {
 
 void fit_on_disk(RescuePlan& plan, const RescueOptions& options) {
   const int64_t free_bytes = CaptureFolder(options.folder).free_bytes();
-  const auto check = [&] { return check_disk_space(options.mode, plan.size_in_bytes(), free_bytes); };
+  const auto check = [&] {
+    return check_disk_space(options.mode, plan.size_in_bytes(), free_bytes);
+  };
   const std::string refusal = check();
   if (refusal.empty()) return;
   if (options.mode == RescueMode::kAlways) plan.drop_optimizer("the disk has no room for it");

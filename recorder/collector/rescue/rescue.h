@@ -7,9 +7,9 @@
 #include "recorder/collector/process.h"
 #include "recorder/collector/rescue/decision.h"
 
-// Rescues the weights and the optimizer's state of a failed job's last good step. The Collector calls
-// this code on its only thread, while the failed process waits. docs/internals/rescue.md has the
-// design, and docs/format.md the files.
+// Rescues the weights and the optimizer's state of a failed job's last good step. The Collector
+// calls this code on its only thread, while the failed process waits. docs/internals/rescue.md has
+// the design, and docs/format.md the files.
 namespace torchrepro::collector {
 
 // What a rescue has written, or why it has written nothing.
@@ -35,7 +35,8 @@ struct RescueOptions {
 // Returns nothing for a process that has no training to lose. `peers` are the living ranks of the
 // same job. This function throws nothing.
 std::optional<RescueResult> rescue_job(const Process& failed, LiveProcess& live,
-                                       std::span<Process* const> peers, const RescueOptions& options);
+                                       std::span<Process* const> peers,
+                                       const RescueOptions& options);
 
 // Returns whether two processes are different ranks of one distributed job.
 bool are_peers(const Process& one, const Process& other);

@@ -43,7 +43,8 @@ class RescueWriter {
   RescueResult write() {
     for (const RankState& rank : plan_.ranks) write_rank(rank);
     for (const auto& [rank, file] : plan_.generators) {
-      const auto name = safetensors_name(file, plan_.world_size > 1 ? std::optional(rank) : std::nullopt);
+      const auto name =
+          safetensors_name(file, plan_.world_size > 1 ? std::optional(rank) : std::nullopt);
       write_safetensors(folder_.add(name), file, {}, [](const StateTensor&, auto) {});
     }
     for (const auto& [name, text] : plan_.ranks.back().state.texts) {
@@ -61,7 +62,8 @@ class RescueWriter {
     JobMemory& memory = rank.process->memory();
     memory.prepare(ranges_to_read(rank.state));
     for (const StateFile& file : rank.state.files) {
-      const auto name = safetensors_name(file, plan_.is_per_rank ? std::optional(rank.rank) : std::nullopt);
+      const auto name =
+          safetensors_name(file, plan_.is_per_rank ? std::optional(rank.rank) : std::nullopt);
       if (file.part != Part::kModel) optimizer_files_.push_back(name);
       write_safetensors(
           folder_.add(name), file,
@@ -102,11 +104,12 @@ class RescueWriter {
 
   [[nodiscard]] RescueResult summarize() const {
     const RankState& last = plan_.ranks.back();
-    RescueResult result{.bytes = plan_.size_in_bytes(),
-                        .finished_steps = last.finished_steps,
-                        .has_optimizer = last.state.has(Part::kOptimizer),
-                        .has_scaler = last.state.has(Part::kScaler),
-                        .separate_ranks = plan_.is_per_rank ? static_cast<int>(plan_.ranks.size()) : 0};
+    RescueResult result{
+        .bytes = plan_.size_in_bytes(),
+        .finished_steps = last.finished_steps,
+        .has_optimizer = last.state.has(Part::kOptimizer),
+        .has_scaler = last.state.has(Part::kScaler),
+        .separate_ranks = plan_.is_per_rank ? static_cast<int>(plan_.ranks.size()) : 0};
     std::set<std::string> seen;
     const auto add = [&](const std::vector<std::string>& caveats) {
       std::ranges::copy_if(caveats, std::back_inserter(result.caveats),
@@ -120,10 +123,10 @@ class RescueWriter {
   [[nodiscard]] nlohmann::ordered_json index_for(const RescueResult& result) const {
     std::set<int> ranks;
     for (const RankState& rank : plan_.ranks) ranks.insert(rank.rank);
-    return {{"version", kRescueVersion},      {"finished_steps", result.finished_steps},
+    return {{"version", kRescueVersion},          {"finished_steps", result.finished_steps},
             {"written_at", recorder::time_now()}, {"world_size", plan_.world_size},
-            {"per_rank", plan_.is_per_rank},  {"ranks", ranks},
-            {"caveats", result.caveats},      {"files", folder_.names()}};
+            {"per_rank", plan_.is_per_rank},      {"ranks", ranks},
+            {"caveats", result.caveats},          {"files", folder_.names()}};
   }
 
   RescuePlan plan_;

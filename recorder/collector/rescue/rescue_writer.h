@@ -18,8 +18,8 @@ struct RescuePlan {
   void drop_optimizer(std::string_view reason);
 };
 
-// Writes the plan's folder, whole or not at all. An optimizer whose state is not finite is left out.
-// Throws RescueRefused, UnreadableMemory or std::system_error.
+// Writes the plan's folder, whole or not at all. An optimizer whose state is not finite is left
+// out. Throws RescueRefused, UnreadableMemory or std::system_error.
 RescueResult write_rescue(RescuePlan plan, const RescueOptions& options);
 
 }  // namespace torchrepro::collector

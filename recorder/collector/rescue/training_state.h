@@ -10,8 +10,8 @@
 #include "recorder/collector/memory/memory_range.h"
 #include "recorder/collector/rescue/element_types.h"
 
-// The training state of one process, as python/torchrepro/_training_state.py describes it: the files
-// that a rescue should have, and where each tensor lies in the job's memory.
+// The training state of one process, as python/torchrepro/_training_state.py describes it: the
+// files that a rescue should have, and where each tensor lies in the job's memory.
 namespace torchrepro::collector {
 
 // Thrown when no rescue can be written. The message completes "Nothing was rescued: ...".
