@@ -1,7 +1,6 @@
 #include "cli/record.h"
 
 #include <fmt/format.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -11,6 +10,7 @@
 #include "cli/collection_report.h"
 #include "cli/commands.h"
 #include "cli/job.h"
+#include "cli/rescue_report.h"
 #include "cli/start_error.h"
 #include "cli/usage.h"
 #include "formats/file/reader.h"
@@ -60,15 +60,6 @@ std::string quote_command(const std::vector<std::string>& command) {
   return text;
 }
 
-// The collector needs two descriptors for each recorded process. Call this after the job has
-// started, so that the job keeps its original limit.
-void allow_more_descriptors() {
-  rlimit limit{};
-  ::getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 bool captures_show_hang(const std::vector<fs::path>& paths) {
   std::vector<NamedCapture> captures;
   captures.reserve(paths.size());
@@ -102,6 +93,7 @@ int run_record(const RecordFlags& flags) {
                                   captures_show_hang});
   if (flags.memory.empty() && !flags.full) collector.divide_memory();
   const auto variables = variables_for(flags, collector.socket_name());
+  const auto rescue_mode = collector::parse_rescue_mode(flags.rescue);
   warn_if_unwritable(flags.folder);
   std::optional<Job> job;
   try {
@@ -112,7 +104,8 @@ int run_record(const RecordFlags& flags) {
     // A shell exits with the same codes.
     return error.code() == std::errc::no_such_file_or_directory ? 127 : 126;
   }
-  allow_more_descriptors();
+  collector::allow_more_descriptors();  // The job has started, and so keeps its original limit.
+  collector.enable_rescues(rescue_mode, show_rescues([&] { return job->interrupts(); }));
   for (;;) {
     collector.serve_until(job->pid(), job->events());
     if (job->next_event() == Job::Event::kEnded) break;
@@ -143,6 +136,11 @@ Command define_record(CLI::App& parser) {
       .add_option("--memory", flags->memory,
                   "The most host memory to use in each process (default: 1G at most)")
       ->type_name("SIZE");
+  parser
+      .add_option("--rescue", flags->rescue,
+                  "Save a failed job's weights and optimizer: auto (after 5 minutes of training), "
+                  "always or never")
+      ->type_name("WHEN");
   parser.add_flag("--full", flags->full, "Save every input of every step, whatever it costs");
   parser.add_flag("--nan", flags->nan,
                   "Also stop at the first loss, gradient or weight that is not finite");

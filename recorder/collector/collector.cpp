@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -53,6 +54,13 @@ bool is_readable(int descriptor) {
 
 }  // namespace
 
+void allow_more_descriptors() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 Collector::Collector(const fs::path& folder, const std::string& command, Listeners listeners)
     : listeners_(std::move(listeners)),
       folder_(folder),
@@ -103,6 +111,7 @@ bool Collector::serve(int readable, bool may_wait) {
     watch_for_hangs(now);
     if (divides_memory_) publish_sharing_processes();
   }
+  report_rescues_of_reported_captures();
   return true;
 }
 
