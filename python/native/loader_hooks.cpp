@@ -96,6 +96,8 @@ PyObject* around_next(PyObject* original, PyObject* iterator) {
   auto batch = py::reinterpret_steal<py::object>(PyObject_CallOneArg(original, iterator));
   recorder::resume();
   if (!batch && PyErr_ExceptionMatches(PyExc_StopIteration) != 0) return nullptr;
+  // Pinning a batch may be the first call to meet a device fault.
+  if (!batch) recorder::check_devices();
   RaisedException raised;
   run_guarded([&] {
     if (tracker == nullptr) return;

@@ -14,6 +14,7 @@ from . import (
     _kernel_launches,
     _loaders,
     _native,
+    _recent_batches,
     _torch_compile,
     _trained_objects,
 )
@@ -59,11 +60,16 @@ def _respond_about_state(request_file: int, response_file: int) -> None:
     _training_state.respond(request_file, response_file)
 
 
+def _on_device_fault() -> None:
+    _recent_batches.keep_alive()
+    _trained_objects.keep_alive()
+
+
 @functools.cache
 def install() -> None:
     """Installs the patches. Later calls do nothing."""
     _native.serve_requests_in_child(
-        _respond_about_samples, _respond_about_state, _trained_objects.keep_alive
+        _respond_about_samples, _respond_about_state, _on_device_fault
     )
     _native.register_module_type(torch.nn.Module, torch.nn.Module._wrapped_call_impl.__code__)
     _loaders.watch()

@@ -79,6 +79,13 @@ def latest() -> list[Delivery]:
     return [Delivery(*fields) for fields in _native.latest_deliveries()]
 
 
+def keep_alive() -> None:
+    """Keeps the latest loader pass alive after a device fault, whose error the job may catch."""
+    for delivery in latest()[-1:]:
+        if (loader_pass := delivery.origin.loader_pass()) is not None:
+            retained_passes.append(loader_pass)
+
+
 def release() -> None:
     """Releases the datasets that were kept alive after an error."""
     retained_passes.clear()
