@@ -271,12 +271,14 @@ void prepare_to_exit(int exit_code, bool handles_error) {
 }
 
 void finish_serving() {
-  with_recording([](Recording& recording) {
-    // After an uncaught exception, the process waits only once its traceback has been printed.
-    if (recording.journal().header().state == journal::State::kRunning && recording.check_devices())
-      hold_before_exit(collector_socket, recording);
+  bool has_failed = false;
+  with_recording([&](Recording& recording) {
+    has_failed = recording.journal().header().state != journal::State::kRunning;
+    if (!has_failed && recording.check_devices()) hold_before_exit(collector_socket, recording);
   });
-  stop_service_thread();
+  // After an uncaught exception, the process waits only once its traceback has been printed. Until
+  // then, the rescue of another rank may need the service thread.
+  if (!has_failed) stop_service_thread();
 }
 
 bool check_devices() {

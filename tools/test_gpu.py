@@ -60,6 +60,7 @@ def commands(on_simulator: bool) -> dict[str, list[str]]:
     return {
         "basics": tests("gpu", chosen=BASICS, processes=8),
         "memory": tests("dead_gpu_memory"),
+        "rescue": tests("resuming", processes=2),
         "speed": [sys.executable, "tools/bench/run.py", "steps", "--cuda", "--starts", "1", *steps],
         "fallbacks": tests("cpu_fallbacks"),
         "features": tests(

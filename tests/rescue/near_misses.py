@@ -144,10 +144,10 @@ def weights_clipped_between_steps():
 @reported
 def statistics_of_accumulated_batches():
     job = Job(torch.optim.AdamW, nn.BatchNorm1d(8))
-    for _ in torch.utils.data.DataLoader(range(6)):
-        for _ in range(20):
-            job.backward()
-        torch.zeros(1, device=DEVICE).item()
+    for inputs in torch.utils.data.DataLoader(torch.rand(200, 4), 2):
+        loss = job.model(inputs.to(DEVICE)).sum()
+        loss.backward()
+        loss.item()
     return job
 
 

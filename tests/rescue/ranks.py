@@ -1,6 +1,6 @@
 """Trains on two gloo ranks, of which rank 1 fails at BAD_STEP. See resuming.py.
 
-Usage: ranks.py DEVICE ddp|fsdp|fsdp_rank_killed|fsdp1
+Usage: ranks.py DEVICE ddp|fsdp|fsdp_both_fail|fsdp_rank_killed|fsdp1
 """
 
 import os
@@ -37,7 +37,7 @@ def train(run):
     generator = torch.Generator().manual_seed(rank)
     inputs = torch.randn(STEPS, 4, 8, generator=generator).to(DEVICE)
     labels = torch.randint(5, (STEPS, 4), generator=generator).to(DEVICE)
-    if run.fails and rank == 1 and KIND != "fsdp_rank_killed":
+    if run.fails and (rank == 1 or KIND == "fsdp_both_fail") and KIND != "fsdp_rank_killed":
         labels[BAD_STEP, 2] = 37
     for step in range(run.restore(model, optimizer), STEPS):
         if KIND == "fsdp_rank_killed" and (rank, step) == (1, BAD_STEP):

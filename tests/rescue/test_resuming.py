@@ -11,6 +11,7 @@ from product import DEVICES, DEVICES_WITH_GPU, ON_REAL_GPU
 
 HERE = Path(__file__).parent
 ALWAYS = ["--rescue", "always"]
+SHARDS = {"model-rank0", "model-rank1", "optimizer-rank0", "optimizer-rank1"}
 
 
 def exit_codes_in(result):
@@ -73,7 +74,9 @@ def torchrun(product, kind, ranks=2):
     [
         ("ddp", "cpu", {"model", "optimizer"}),
         ("ddp", "cuda", {"model", "optimizer"}),
-        ("fsdp", "cpu", {"model-rank0", "model-rank1", "optimizer-rank0", "optimizer-rank1"}),
+        ("fsdp", "cpu", SHARDS),
+        ("fsdp", "cuda", SHARDS),
+        ("fsdp_both_fail", "cpu", SHARDS),
     ],
 )
 def test_ranks(product, kind, device, stems):
@@ -85,7 +88,7 @@ def test_ranks(product, kind, device, stems):
     product.env["RESUME"] = "1"
     resumed = product.run(*torchrun(product, kind))
     assert resumed.returncode == 0, resumed.stderr
-    if kind == "fsdp":
+    if (kind, device) == ("fsdp", "cpu"):
         alone = product.run(*torchrun(product, kind, ranks=1))
         assert "holds the separate states of 2 ranks, but this job has 1" in alone.stderr
 

@@ -57,6 +57,8 @@ def train_with_trainer(run, model):
         trainer.create_optimizer_and_scheduler(STEPS)
         step = run.restore(model, trainer.optimizer)
         trainer.state.global_step = trainer.lr_scheduler.last_epoch = step
+        trainer.state.train_batch_size = trainer.args.train_batch_size
+        trainer.state.compute_steps(trainer.args, STEPS)
         trainer._save_checkpoint(model, trial=None)
     trainer.train(resume_from_checkpoint=bool(run.rescue))
     shutil.rmtree("runs")

@@ -5,6 +5,7 @@ import argparse
 import footprint
 import minimizing
 import nan_memory
+import rescuing
 import scaling
 import scanning
 import step_time
@@ -13,7 +14,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument(
     "parts",
     nargs="*",
-    help="any of: steps compiled device memory nan scaling scan minimize (default: all)",
+    help="any of: steps compiled device memory nan rescue scaling scan minimize (default: all)",
 )
 parser.add_argument("--starts", type=int, default=8, help="for the step times (default: 8)")
 parser.add_argument("--turns", type=int, default=15, help="in each start (default: 15)")
@@ -28,6 +29,7 @@ parts = {
     "device": footprint.report_device,
     "memory": footprint.report_memory,
     "nan": nan_memory.report,
+    "rescue": rescuing.report,
     "scaling": scaling.report,
     "scan": scanning.report,
     "minimize": minimizing.report,

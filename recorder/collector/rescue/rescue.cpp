@@ -56,6 +56,12 @@ void require_no_refusal(const std::string& refusal) {
   if (!refusal.empty()) throw RescueRefused(refusal);
 }
 
+bool has_statistics(const TrainingState& state) {
+  return std::ranges::any_of(state.files, [](const StateFile& file) {
+    return std::ranges::count(file.tensors, TensorRole::kStatistics, &StateTensor::role) > 0;
+  });
+}
+
 // Decides what the rescue of one job holds. The ranks that it has asked stay held while it lives.
 class RescuePlanner {
  public:
@@ -75,6 +81,10 @@ class RescuePlanner {
     deadline_ = SteadyClock::now() + kTimeForPeersToCatchUp;
     if (own.state.is_replicated) {
       for (const Process* peer : peers_) add_generators_of(*peer);
+      if (own.rank != 0 && has_statistics(own.state)) {
+        plan_.caveats.push_back(
+            fmt::format("The running statistics are those of rank {}, not rank 0.", own.rank));
+      }
     } else if (member_.world_size > 1) {
       add_states_of_peers(own.state);
     }
