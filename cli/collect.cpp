@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/rescue_report.h"
 #include "replayer/analysis/completion.h"
+#include "replayer/analysis/nan/explanation.h"
 
 namespace torchrepro::cli {
 namespace {
@@ -23,7 +24,7 @@ int run_collect(const std::string& folder, const std::string& rescue) {
                                  {[](const std::string& /*reason*/) {},
                                   report_survived,
                                   report_saved_step,
-                                  {take_first_look, complete_capture}});
+                                  {take_first_look, complete_capture, explain_non_finite}});
   collector::allow_more_descriptors();
   // Ctrl-C does not reach this process, which has a session of its own.
   collector.enable_rescues(collector::parse_rescue_mode(rescue), show_rescues([] { return 0; }));

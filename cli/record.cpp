@@ -16,6 +16,7 @@
 #include "formats/file/reader.h"
 #include "recorder/collector/collector.h"
 #include "replayer/analysis/completion.h"
+#include "replayer/analysis/nan/explanation.h"
 #include "replayer/analysis/ranks.h"
 #include "replayer/report/record_output.h"
 
@@ -89,7 +90,7 @@ int run_record(const RecordFlags& flags) {
                                  {warn,
                                   report_survived,
                                   report_saved_step,
-                                  {take_first_look, complete_capture},
+                                  {take_first_look, complete_capture, explain_non_finite},
                                   captures_show_hang});
   if (flags.memory.empty() && !flags.full) collector.divide_memory();
   const auto variables = variables_for(flags, collector.socket_name());

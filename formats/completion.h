@@ -15,8 +15,8 @@ struct FirstFindings {
   bool needs_model = false;   // A replay with all weights may find more.
 };
 
-// Reads tensors from the memory of a device that has died.
-class DeadDeviceTensors {
+// Reads tensors from the memory of a job whose device has died, or that pauses after a NaN.
+class JobTensors {
  public:
   // Some bytes of a storage, as they were just before an op.
   struct Wanted {
@@ -31,19 +31,24 @@ class DeadDeviceTensors {
     kIntact,
   };
 
-  DeadDeviceTensors() = default;
-  DeadDeviceTensors(const DeadDeviceTensors&) = delete;
-  DeadDeviceTensors& operator=(const DeadDeviceTensors&) = delete;
-  virtual ~DeadDeviceTensors() = default;
+  JobTensors() = default;
+  JobTensors(const JobTensors&) = delete;
+  JobTensors& operator=(const JobTensors&) = delete;
+  virtual ~JobTensors() = default;
 
   // Notes that this op's kernel has asserted, so that no later kernel on its stream has run.
   virtual void note_faulting_op(size_t op) = 0;
 
   virtual State state_of(const Wanted& wanted) = 0;
 
-  // Copies the bytes into a temporary file, and returns one blob for each entry. Throws
-  // std::runtime_error with the reason if the device cannot be read.
+  // Returns one blob for each entry, which a forked child can read too. A dead device's bytes are
+  // copied into a temporary file. A paused job's blobs read from the job, and last only for the
+  // pause. Throws std::runtime_error with the reason if the memory cannot be read.
   virtual std::vector<Blob> read(std::span<const Wanted> wanted) = 0;
+
+  // Makes later child processes see only this device of the job, and has the job give up the memory
+  // that it has cached there.
+  virtual void lend_device(const Device& device) = 0;
 
   // Return how many bytes may be added to the capture, and how many may be read in all.
   [[nodiscard]] virtual int64_t most_bytes_kept() const = 0;

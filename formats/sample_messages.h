@@ -27,6 +27,9 @@ struct BatchDefect {
   size_t tensor = 0;
   bool in_output = false;
   Shape position;  // The position of the first bad element.
+  // For kNotFinite, what else shows the defect if the op's result depends on weights.
+  enum class Sign : uint8_t { kNone, kZeroDivisor, kAllLabelsIgnored };
+  Sign sign = Sign::kNone;
 
   uint32_t loader = 0;
   int64_t batch = 0;                 // The batch's number, as in BatchTensor::batch.

@@ -28,6 +28,13 @@ inline bool ensure_recording() {
 // Stops the recording after an error of the recorder, and warns once. The job goes on.
 void stop_after_error(const std::exception& error) noexcept;
 
+// Pauses the job while the collector examines a value that is not finite. Call it outside the
+// recording's lock, between two ops.
+void pause_now(Recording& recording);
+inline void pause_if_due(Recording& recording) {
+  if (recording.is_pause_due()) [[unlikely]] pause_now(recording);
+}
+
 struct ThreadState {
   bool inside_op = false;        // Calls that a kernel or the recorder makes are not the job's ops.
   bool inside_external = false;  // A custom op is running.

@@ -116,9 +116,7 @@ void report_capture_request() {
 
 Recording& prepare_recording(const Options& options, FrameSource frames) {
   const int64_t memory = options.memory > 0 ? options.memory : default_memory(options);
-  const auto budget_mode = options.full  ? BudgetMode::kUnlimited
-                           : options.nan ? BudgetMode::kNanCheck
-                                         : BudgetMode::kDefault;
+  const auto budget_mode = options.full ? BudgetMode::kUnlimited : options.nan ? BudgetMode::kNanCheck : BudgetMode::kDefault;
   const int64_t segment_size = Journal::segment_size_for(memory);
   // A journal whose descriptor the job has closed cannot be sent to another collector.
   if (const auto found = recordings.find(segment_size);
@@ -255,6 +253,8 @@ void note_failure(const Exception& exception) {
   });
 }
 
+void pause_now(Recording& recording) { pause_for_request(collector_socket, recording); }
+
 void notify_collector() {
   with_recording([](Recording& recording) { hold_after_failure(collector_socket, recording); });
   active_recording = nullptr;
@@ -293,6 +293,7 @@ bool flush_capture_requests(bool waits_for_losses) {
     for (const auto device : recording.devices_to_wait_for(waits_for_losses))
       device::check_health(device, kDeviceTimeout);
     has_any = recording.flush_capture_requests();
+    if (waits_for_losses) pause_if_due(recording);
   });
   return has_any;
 }
@@ -360,7 +361,9 @@ void resume() { --thread_state().paused; }
 
 void begin_batch() {
   if (thread_state().paused > 0) return;  // This is a DataLoader inside another DataLoader.
-  with_recording([](Recording& recording) { recording.begin_batch(); });
+  with_recording([](Recording& recording) {
+ recording.begin_batch();
+ pause_if_due(recording); });
 }
 
 void tag_batch(std::vector<BatchPart> parts, const std::string& loader, int64_t batch) {

@@ -44,8 +44,8 @@ Recording::Recording(int64_t memory, BudgetMode budget_mode, FrameSource frames,
       stacks_(journal_, frames),
       pending_errors_(journal_),
       collectives_(journal_),
-      losses_(windows_, stacks_, storages_, operands_, saver_,
-              LossJudge(journal_, queue_, on_request, budget_mode == BudgetMode::kNanCheck)),
+      judge_(journal_, queue_, on_request, budget_mode == BudgetMode::kNanCheck),
+      losses_(windows_, stacks_, storages_, operands_, saver_, judge_),
       marks_(journal_, queue_),
       request_(journal_, windows_, saver_, on_request),
       on_fault_(on_fault) {
@@ -99,6 +99,7 @@ void Recording::cut(Cut reason) {
   }
   saver_.begin_window();
   request_.begin_window(reason);
+  pace_.begin_window(reason == Cut::kStep);
   serial_at_cut_ = last_serial_;
   bytes_at_cut_ = journal_.bytes_written();
   awaits_batch_ = reason == Cut::kStep;
@@ -270,7 +271,10 @@ void Recording::start_batched_copy(uint32_t stream, std::unique_lock<std::mutex>
   open.last_error = pending_errors_.last_id();
   open.on_device = accelerator.has_value();
   open.in_backward = context.phase == Phase::kBackward;
-  if (open.in_backward) request_.note_backward();
+  if (open.in_backward) {
+    request_.note_backward();
+    has_unchecked_gradients_ = true;
+  }
   open.in_optimizer = context.phase == Phase::kOptimizer;
   open.random = context.random;
   open.non_blocking = op.non_blocking && !is_off(arguments[*op.non_blocking]);
@@ -422,7 +426,7 @@ void Recording::restart(int64_t memory, BudgetMode budget_mode, bool resumes) {
   if (!resumes) header.steps = step_ = 0;
   marks_.restart(resumes ? marks_.finished() : 0);
   losses_.restart(step_);
-  if (!resumes) losses_.judge().reset(budget_mode == BudgetMode::kNanCheck);
+  if (!resumes) judge_.reset(budget_mode == BudgetMode::kNanCheck);
   cut(Cut::kStart);
 }
 

@@ -7,10 +7,12 @@
 #include "recorder/encoding/device_blocks.h"
 #include "recorder/snapshots/batch_part.h"
 #include "recorder/snapshots/cuda_graph_ops.h"
+#include "recorder/triggers/gradient_probe.h"
 #include "recorder/triggers/loss_watch.h"
 #include "recorder/triggers/pending_errors.h"
 #include "recorder/triggers/step_counter.h"
 #include "recorder/triggers/step_marks.h"
+#include "recorder/triggers/step_pace.h"
 #include "recorder/triggers/step_request.h"
 
 namespace torchrepro::recorder {
@@ -74,6 +76,21 @@ class Recording {
   // Returns true if this loss has been read for its backward pass, or if it cannot be read because
   // a CUDA graph is being captured.
   bool has_read_loss(const at::Tensor& loss);
+  // These functions check a step before its update: see recorder/interception/gradient_check.h.
+  // `start_check` returns nothing if no check is due.
+  std::optional<GradientProbe> start_check(std::span<const at::Tensor> gradients);
+  // `health` is what the wait for each of the probe's streams has found. Returns the index of a
+  // gradient that is not finite, unless a loss already explains the value.
+  std::optional<size_t> finish_check(const GradientProbe& probe, std::span<const device::Health> health);
+  // `open` is an op that has the bad gradient as its first argument.
+  void note_bad_gradient(const OpenOp& open, bool reaches_weights);
+
+  // Returns whether the job should pause for a capture request. Any thread may ask at any time.
+  [[nodiscard]] bool is_pause_due() const { return judge_.is_pause_due(); }
+  // Names that request in the journal's header, and returns the devices in use. Returns nothing if
+  // the job cannot pause now, or need not any more.
+  std::optional<std::vector<c10::Device>> begin_pause();
+
   // See LossJudge.
   void note_loss_scaler();
   bool has_loss_scaler();
@@ -134,7 +151,7 @@ class Recording {
   // These functions answer the collector's requests about the devices.
   std::vector<c10::Stream> streams();
   DeviceBlocks::Listing device_blocks();
-  // Returns the ids of the device storages that were alive when a device was found dead. If none
+  // Returns the ids of the storages that were alive when a device was found dead. If none
   // has been found dead, returns the ids of those that are alive now.
   std::vector<uint64_t> storages_alive_at_fault();
 
@@ -144,7 +161,7 @@ class Recording {
   bool make_usable_in_abort();
 
  private:
-  [[nodiscard]] std::vector<uint64_t> living_device_storages() const;
+  [[nodiscard]] std::vector<uint64_t> living_storages() const;
   void write_live_tensors_after(std::string_view error);
   bool find_device_fault(PendingErrors::CallSite site, std::string_view error);
   void count_step();
@@ -176,9 +193,11 @@ class Recording {
   CallStacks stacks_;
   PendingErrors pending_errors_;
   CollectiveLog collectives_;
+  LossJudge judge_;
   LossWatch losses_;
   StepCounter steps_;
   StepMarks marks_;
+  StepPace pace_;
   StepRequest request_;
   RecordBuffer buffer_;
   FaultListener on_fault_;
@@ -207,6 +226,8 @@ class Recording {
   bool optimizer_stepped_ = false;  // An optimizer has run since the last call of `end_step`.
   bool scaler_stepped_ = false;  // An optimizer has run since the last call of `end_scaled_step`.
   bool window_held_ = false;
+  bool has_unchecked_gradients_ = false;  // A backward pass has run since the last check.
+  int slow_checks_ = 0;  // How often a device has not finished its work within a check's time limit.
   Phase last_phase_ = Phase::kForward;
 
   // The open window.

@@ -71,7 +71,7 @@ bool Recording::find_device_fault(PendingErrors::CallSite site, std::string_view
       pending_errors_.add(PendingErrors::Kind::kDeviceFault, site,
                           error.empty() ? health.error : error);
       journal::put_text(journal_.header().failure_texts.device_error, health.error);
-      alive_at_fault_ = living_device_storages();
+      alive_at_fault_ = living_storages();
       on_fault_(*this, device);
     }
     queue_.abandon(device);
@@ -81,10 +81,10 @@ bool Recording::find_device_fault(PendingErrors::CallSite site, std::string_view
   return met_fault_ && !met_before;
 }
 
-std::vector<uint64_t> Recording::living_device_storages() const {
+std::vector<uint64_t> Recording::living_storages() const {
   std::vector<uint64_t> ids;
   for (const Tracked& tracked : storages_.entries()) {
-    if (tracked.owner && !tracked.owner->expired() && !tracked.impl().device().is_cpu() &&
+    if (tracked.owner && !tracked.owner->expired() &&
         tracked.data == address_of(tracked.impl())) {
       ids.push_back(tracked.id);
     }
@@ -94,7 +94,7 @@ std::vector<uint64_t> Recording::living_device_storages() const {
 
 std::vector<uint64_t> Recording::storages_alive_at_fault() {
   const std::lock_guard lock(mutex_);
-  return met_fault_ ? alive_at_fault_ : living_device_storages();
+  return met_fault_ ? alive_at_fault_ : living_storages();
 }
 
 std::vector<c10::Stream> Recording::streams() {
@@ -140,7 +140,7 @@ void Recording::add_nan_guard_error(const OpenOp& open, std::string_view message
   const std::lock_guard lock(mutex_);
   if (frozen_) return;
   losses_.poll();
-  losses_.judge().stop_watching();
+  judge_.stop_watching();
   queue_.fence_copies(1);
   pending_errors_.add(PendingErrors::Kind::kOp, {open.thread, open.frame}, message);
 }
@@ -166,7 +166,7 @@ bool Recording::flush_capture_requests() {
   const std::lock_guard lock(mutex_);
   if (!frozen_) losses_.finish();
   request_.notify_collector();
-  return losses_.judge().has_raised() || request_.has_saved();
+  return judge_.has_raised() || request_.has_saved();
 }
 
 void Recording::note_thread_error(uint64_t exception) {

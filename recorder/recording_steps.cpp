@@ -102,17 +102,17 @@ bool Recording::has_read_loss(const at::Tensor& loss) {
 
 void Recording::note_loss_scaler() {
   const std::lock_guard lock(mutex_);
-  losses_.judge().note_scaler();
+  judge_.note_scaler();
 }
 
 bool Recording::has_loss_scaler() {
   const std::lock_guard lock(mutex_);
-  return losses_.judge().has_scaler();
+  return judge_.has_scaler();
 }
 
 void Recording::enter_block(uint64_t call_site) {
   const std::lock_guard lock(mutex_);
-  losses_.judge().enter_block(call_site);
+  judge_.enter_block(call_site);
 }
 
 }  // namespace torchrepro::recorder

@@ -12,6 +12,7 @@
 #include <array>
 #include <csignal>
 #include <cstdio>
+#include <optional>
 
 #include "base/debug_log.h"
 #include "base/error.h"
@@ -20,6 +21,8 @@ namespace torchrepro::sandbox {
 namespace {
 
 constexpr std::string_view kStarting = "cannot start a process for the replay";
+
+std::optional<std::chrono::steady_clock::time_point> deadline_of_children;
 
 enum ExitCode : uint8_t { kSucceeded = 0, kBadInput = 2, kInternalError = 3 };
 
@@ -76,6 +79,10 @@ Child::Child(const std::function<void(int result_file)>& work, bool quiet)
   if (pid_ == 0) be_child(work, result_file_.get(), quiet);
 }
 
+Deadline::Deadline(std::chrono::steady_clock::time_point time) { deadline_of_children = time; }
+
+Deadline::~Deadline() { deadline_of_children.reset(); }
+
 Child::~Child() {
   if (pid_ == 0) return;
   ::kill(pid_, SIGKILL);
@@ -83,6 +90,10 @@ Child::~Child() {
 }
 
 ChildResult Child::wait(double timeout) {
+  if (deadline_of_children) {
+    const std::chrono::duration<double> left = *deadline_of_children - std::chrono::steady_clock::now();
+    timeout = std::min(timeout, left.count());
+  }
   pollfd watch{ended_.get(), POLLIN, 0};
   if (::poll(&watch, 1, static_cast<int>(std::clamp(timeout * 1e3, 0.0, 2e9))) <= 0)
     return TimedOut{};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <string>
 #include <variant>
@@ -37,6 +38,15 @@ class Child {
   Descriptor result_file_;
   Descriptor ended_;
   int pid_ = 0;
+};
+
+// While this object lives, no wait for a child lasts beyond the deadline.
+class Deadline {
+ public:
+  explicit Deadline(std::chrono::steady_clock::time_point time);
+  Deadline(const Deadline&) = delete;
+  Deadline& operator=(const Deadline&) = delete;
+  ~Deadline();
 };
 
 inline ChildResult run_in_child(const std::function<void(int result_file)>& work, double timeout,

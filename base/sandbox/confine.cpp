@@ -37,6 +37,8 @@ Filter arithmetic_filter() {
   filter.allow(kAlwaysAllowed);
   filter.allow("open", masked(1, kWriting, O_RDONLY));
   filter.allow("openat", masked(2, kWriting, O_RDONLY));
+  // A paused job's tensors come through an inherited socket. No call can make or connect a socket.
+  filter.allow("sendto recvfrom", equal(4, 0));
   filter.allow("prlimit64", equal(2, 0));  // A limit may be read, but not set.
   filter.allow("prctl", equal(0, PR_SET_NAME));
   filter.allow("sched_setaffinity", equal(0, 0));

@@ -1,11 +1,14 @@
 #include "python/native/optimizer_hooks.h"
 
 #include <c10/util/hash.h>
+#include <torch/csrc/autograd/python_variable.h>
 
 #include <cmath>
 
+#include "python/native/interception.h"
 #include "python/native/leaves.h"
 #include "python/native/optimizer_history.h"
+#include "recorder/interception/gradient_check.h"
 #include "recorder/recorder.h"
 
 namespace torchrepro::python {
@@ -20,18 +23,26 @@ struct OptimizerFacts {
   double learning_rate = NAN;
 };
 
+template <typename Visit>
+void for_each_group(PyObject* optimizer, const Visit& visit) {
+  static PyObject* const groups_name = PyUnicode_InternFromString("param_groups");
+  const auto groups = py::reinterpret_steal<py::object>(PyObject_GetAttr(optimizer, groups_name));
+  if (groups && is_sequence(groups)) {
+    for (PyObject* group : items_of(groups)) {
+      if (PyDict_Check(group)) visit(group);
+    }
+  }
+  PyErr_Clear();  // The groups may be missing, or an integer rate may be too large for a double.
+}
+
 // DeepSpeed calls one optimizer once for each parameter group, and hides the other groups
 // meanwhile. So the key comes from the first weight as well as from the optimizer.
 OptimizerFacts facts_of_optimizer(PyObject* optimizer) {
-  static PyObject* const groups_name = PyUnicode_InternFromString("param_groups");
   static PyObject* const rate_name = PyUnicode_InternFromString("lr");
   static PyObject* const weights_name = PyUnicode_InternFromString("params");
   OptimizerFacts found;
   const PyObject* first_weight = nullptr;
-  const auto groups = py::reinterpret_steal<py::object>(PyObject_GetAttr(optimizer, groups_name));
-  if (groups && is_sequence(groups)) {
-    for (PyObject* group : items_of(groups)) {
-      if (!PyDict_Check(group)) continue;
+  for_each_group(optimizer, [&](PyObject* group) {
       PyObject* weights = PyDict_GetItem(group, weights_name);
       if (first_weight == nullptr && weights != nullptr && is_sequence(weights) &&
           !items_of(weights).empty()) {
@@ -40,9 +51,7 @@ OptimizerFacts facts_of_optimizer(PyObject* optimizer) {
       PyObject* rate = PyDict_GetItem(group, rate_name);
       if (rate != nullptr && is_number(rate))
         found.learning_rate = std::fmax(found.learning_rate, PyFloat_AsDouble(rate));
-    }
-  }
-  PyErr_Clear();  // The groups may be missing, or an integer rate may be too large for a double.
+  });
   found.key = c10::get_hash(reinterpret_cast<uintptr_t>(optimizer),
                             reinterpret_cast<uintptr_t>(first_weight));
   return found;
@@ -51,6 +60,26 @@ OptimizerFacts facts_of_optimizer(PyObject* optimizer) {
 PyObject* begin_optimizer(PyObject* /*module*/, PyObject* optimizer) {
   const auto [key, learning_rate] = facts_of_optimizer(optimizer);
   note_optimizer_values(optimizer, recorder::begin_optimizer(key, learning_rate));
+  Py_RETURN_NONE;
+}
+
+// Takes the optimizer, and whether its `step` is torch's own.
+PyObject* check_before_update(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t /*count*/) {
+  static PyObject* const weights_name = PyUnicode_InternFromString("params");
+  std::vector<at::Tensor> gradients;
+  for_each_group(arguments[0], [&](PyObject* group) {
+    PyObject* weights = PyDict_GetItem(group, weights_name);
+    if (weights == nullptr || !is_sequence(weights)) return;
+    for (PyObject* weight : items_of(weights)) {
+      if (!THPVariable_CheckExact(weight) || !THPVariable_Unpack(weight).is_leaf()) continue;
+      if (const auto& gradient = THPVariable_Unpack(weight).grad(); gradient.defined())
+        gradients.push_back(gradient);
+    }
+  });
+  {
+    const py::gil_scoped_release released;
+    recorder::check_before_update(gradients, arguments[1] == Py_True);
+  }
   Py_RETURN_NONE;
 }
 
@@ -63,8 +92,9 @@ PyObject* end_optimizer(PyObject* /*module*/, PyObject* optimizer) {
 
 void define_optimizer_hooks(py::module_& module) {
   // Every step calls these functions, and pybind11's dispatch would cost more than their work.
-  static std::array<PyMethodDef, 3> methods = {
-      {{"begin_optimizer", begin_optimizer, METH_O}, {"end_optimizer", end_optimizer, METH_O}, {}}};
+  static std::array<PyMethodDef, 4> methods = {
+      {{"begin_optimizer", begin_optimizer, METH_O}, {"end_optimizer", end_optimizer, METH_O},
+{"check_before_update", cast_function<PyCFunction>(check_before_update), METH_FASTCALL}, {}}};
   if (PyModule_AddFunctions(module.ptr(), methods.data()) != 0) throw py::error_already_set();
 }
 

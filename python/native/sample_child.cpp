@@ -55,8 +55,8 @@ bool ends_within(pid_t child, Clock::duration time) {
   return has_ended(child);
 }
 
-void respond_in_child(protocol::Request::Kind kind, int request_file, int response_file) {
-  const bool is_about_samples = kind == protocol::Request::Kind::kSamples;
+void respond_in_child(const protocol::Request& question, int request_file, int response_file) {
+  const bool is_about_samples = question.kind == protocol::Request::Kind::kSamples;
   if (Py_IsInitialized() == 0) return;
   pid_t child = 0;
   {
@@ -70,7 +70,9 @@ void respond_in_child(protocol::Request::Kind kind, int request_file, int respon
   }
   if (child < 0) return;
   ::setpgid(child, child);
-  if (!ends_within(child, is_about_samples ? kMaxTimeForSamples : kMaxTimeForState))
+  Clock::duration limit = is_about_samples ? kMaxTimeForSamples : kMaxTimeForState;
+  if (question.size > 0) limit = std::min<Clock::duration>(limit, std::chrono::milliseconds(question.size));
+  if (!ends_within(child, limit))
     debug_log("the child that answers the collector has taken too long");
   // A child that fetches samples is a supervisor. On SIGTERM it kills the processes that it has
   // started and removes their files.

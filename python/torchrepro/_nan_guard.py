@@ -13,7 +13,7 @@ import torch
 from torch.optim import Optimizer
 
 from . import _native
-from ._patching import Interception, Interceptor, wrap, wrap_when_imported
+from ._patching import Interception, wrap, wrap_when_imported
 
 # Bounds the unchecked losses of a loop that calls backward and never steps its optimizer.
 _MAX_PENDING = 10_000
@@ -103,39 +103,14 @@ class Guard:
             self.check([])
             _native.hold_window(False)
 
-    def before_step(
-        self, optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
-        """Checks the gradients before an optimizer's step.
-
-        If the step has a closure, the gradients exist only after the closure has run. The method
-        then returns the step's arguments with a closure that checks them.
-        """
-
-        def check_gradients() -> None:
-            gradients = [p.grad for p in _trained(optimizer) if p.grad is not None]
-            # GradScaler calls a fused optimizer even for a step that is to be skipped.
-            self.check(
-                [("a gradient", one) for one in gradients], getattr(optimizer, "found_inf", None)
-            )
-
+    def before_update(self, optimizer: Optimizer) -> None:
+        """Checks the gradients that an optimizer is about to apply."""
         self.has_optimizer = True
-        by_position = len(args) > 1 and callable(args[1])
-        closure = args[1] if by_position else kwargs.get("closure")
-        if closure is None:
-            check_gradients()
-            return None
-
-        def check_after() -> Interception:
-            loss, error = yield
-            if error is None:
-                check_gradients()
-            return loss
-
-        checked_closure = Interceptor(closure, check_after, always=True)
-        if by_position:
-            return (args[0], checked_closure, *args[2:]), kwargs
-        return args, kwargs | {"closure": checked_closure}
+        gradients = [p.grad for p in _trained(optimizer) if p.grad is not None]
+        # GradScaler calls a fused optimizer even for a step that is to be skipped.
+        self.check(
+            [("a gradient", one) for one in gradients], getattr(optimizer, "found_inf", None)
+        )
 
     def after_step(self, optimizer: Optimizer) -> None:
         """Queues the updated weights, and checks them at once if they are on the CPU."""

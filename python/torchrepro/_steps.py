@@ -1,9 +1,10 @@
-"""Reports the end of each training step to the recorder, and calls the NaN guard around it.
+"""Reports the end of each training step to the recorder, and checks the step's gradients.
 
 Every recording loads this module. `watch` registers torch's global optimizer hooks.
 `torchrepro.step` and `torchrepro.capture_step` are implemented here too.
 """
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,7 @@ from torch.optim.optimizer import (
 )
 
 from . import _nan_guard, _native, _torch_compile
+from ._patching import Interception, Interceptor
 
 _Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -57,14 +59,39 @@ _compiled_end_step = _Trigger(lambda _: _native.end_step())
 _compiled_request = _Trigger(lambda _: _native.capture_step())
 
 
+def _check_gradients(optimizer: Optimizer) -> None:
+    if _nan_guard.guard:
+        _nan_guard.guard.before_update(optimizer)
+    else:
+        _native.check_before_update(optimizer, type(optimizer).__module__.startswith("torch.optim."))
+
+
+def _check_after_closure(optimizer: Optimizer) -> Interception:
+    loss, error = yield
+    if error is None:
+        _check_gradients(optimizer)
+    return loss
+
+
 def _before(
     optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> _Arguments | None:
+    """Checks the step's gradients, or else returns a closure that checks them once they exist."""
     if is_dynamo_compiling():  # A native call would cause a graph break.
         return None
-    changed = _nan_guard.guard.before_step(optimizer, args, kwargs) if _nan_guard.guard else None
+    by_position = len(args) > 1 and callable(args[1])
+    closure = args[1] if by_position else kwargs.get("closure")
+    if closure is None:
+        _check_gradients(optimizer)
+    elif _nan_guard.guard:
+        _nan_guard.guard.has_optimizer = True
     _native.begin_optimizer(optimizer)
-    return changed
+    if closure is None:
+        return None
+    checked = Interceptor(closure, functools.partial(_check_after_closure, optimizer), always=True)
+    if by_position:
+        return (args[0], checked, *args[2:]), kwargs
+    return args, kwargs | {"closure": checked}
 
 
 def _after(optimizer: Optimizer, *_: object) -> None:
@@ -92,7 +119,7 @@ def request_capture() -> None:
         _native.capture_step()
 
 
-_torch_compile.never_compile(_before, _after, _Armed.__del__)
+_torch_compile.never_compile(_before, _check_gradients, _after, _Armed.__del__)
 
 
 def watch() -> Callable[[], None]:

@@ -158,6 +158,15 @@ std::optional<BlockCounts> block_counts(c10::Device device) {
   }
 }
 
+void free_cached_blocks(c10::Device device) {
+  try {
+    const c10::DeviceGuard guard(device);
+    if (auto* allocator = allocator_of(device)) allocator->emptyCache();
+  } catch (const c10::Error&) {
+    return;  // The device has died, and the job's next op will report that.
+  }
+}
+
 std::string message_of(const std::exception& error) {
   const auto* torch_error = dynamic_cast<const c10::Error*>(&error);
   return torch_error != nullptr ? torch_error->what_without_backtrace() : error.what();

@@ -82,6 +82,9 @@ struct BlockCounts {
 // Works after a device fault too. Returns nullopt if the job uses another allocator.
 std::optional<BlockCounts> block_counts(c10::Device device);
 
+// Has the allocator of this kind of device give its unused blocks back to the driver.
+void free_cached_blocks(c10::Device device);
+
 // Returns the error's message, without the C++ backtrace that c10 adds.
 std::string message_of(const std::exception& error);
 

@@ -68,7 +68,6 @@ class Assembler {
 
   Assembled run() && {
     find_completed_fences();
-    find_backups();
     for (current_event_ = 0; current_event_ < events_.size(); ++current_event_)
       handle(events_[current_event_].kind, Cursor(events_[current_event_].body));
     for (auto& [serial, op] : open_ops_) capture_.ops.push_back(std::move(op));
@@ -90,15 +89,6 @@ class Assembler {
     }
   }
 
-  void find_backups() {
-    for (current_event_ = 0; current_event_ < events_.size(); ++current_event_) {
-      if (events_[current_event_].kind != Kind::kBackup) continue;
-      const auto [version, size, stream] =
-          Cursor(events_[current_event_].body).get<journal::Backup>();
-      backups_[{version.storage, version.writes}] = following_bytes(stream, size);
-    }
-  }
-
   void handle(Kind kind, Cursor in) {
     if (kind == Kind::kWindow) {
       capture_.facts[std::string(facts::kThreads)] =
@@ -114,7 +104,7 @@ class Assembler {
       read_losses(in);
     } else if (kind == Kind::kInCudaGraph) {
       open_ops_.erase(in.get<uint64_t>());
-    } else if (kind != Kind::kPiece && kind != Kind::kFence && kind != Kind::kBackup &&
+    } else if (kind != Kind::kPiece && kind != Kind::kFence &&
                kind != Kind::kTrainingStep && kind != Kind::kGenerators) {
       // Every other event starts with its op's number. The op is unknown if it began in a dropped
       // window.
@@ -283,11 +273,6 @@ class Assembler {
                       save.batched_copy != 0
                           ? part_of(batched_copies_[save.batched_copy], save.batched_at, size)
                           : following_bytes(save.stream, size)};
-    if (const auto backup = backups_.find({save.version.storage, save.version.writes});
-        snapshot.bytes.empty() && backup != backups_.end() && size == save.strided.run &&
-        save.strided.end() <= backup->second.size()) {
-      snapshot.bytes = part_of(backup->second, save.strided.begin, size);
-    }
     auto& missing = missing_bytes_[*storage];
     if (!snapshot.bytes.empty()) {
       missing.clear();
@@ -329,8 +314,6 @@ class Assembler {
   std::map<uint64_t, Op> open_ops_;
   std::unordered_map<uint32_t, size_t> completed_before_;
   std::unordered_map<uint64_t, Blob> batched_copies_;
-  // The key is a storage and its count of writes.
-  std::map<std::pair<uint64_t, uint64_t>, Blob> backups_;
   std::unordered_map<uint64_t, size_t> positions_;
   std::unordered_map<uint64_t, uint32_t> node_frames_;
   // For each storage, the missing bytes that already have a snapshot. A later op that reads the

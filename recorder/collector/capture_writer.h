@@ -11,6 +11,9 @@ namespace torchrepro::collector {
 // decides which failures get a capture, and calls this class on its only thread.
 class CaptureWriter {
  public:
+  // A process stops waiting for the collector soon after this time.
+  static constexpr std::chrono::minutes kLongestPause{4};
+
   struct Written {
     std::filesystem::path path;
     Capture capture;  // The snapshots have been removed.
@@ -20,8 +23,9 @@ class CaptureWriter {
   // See replayer/analysis/completion.h.
   struct Analyses {
     std::function<FirstFindings(const Capture&)> take_first_look;
-    std::function<std::optional<BatchDefect>(Capture&, const FirstFindings&, DeadDeviceTensors*)>
+    std::function<std::optional<BatchDefect>(Capture&, const FirstFindings&, JobTensors*)>
         complete_capture;
+    std::function<std::optional<BatchDefect>(Capture&, JobTensors&)> explain_non_finite;
   };
 
   // The facts go into every capture.
@@ -38,6 +42,11 @@ class CaptureWriter {
   // that need the whole model. The new file replaces the old one. After any error, the old file
   // stays.
   void complete(const Written& written, const JournalReader& journal, LiveProcess& live) const;
+
+  // Explains a value that is not finite while its process pauses, until the deadline at the latest.
+  // `write` uses the result if the Process holds it.
+  [[nodiscard]] Capture explain(const Process& process, const Failure& failure, LiveProcess& live,
+                                std::chrono::steady_clock::time_point deadline) const;
 
  private:
   CaptureFolder folder_;

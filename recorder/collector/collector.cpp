@@ -25,11 +25,6 @@ using journal::PendingError;
 using journal::State;
 using recorder::time_now;
 
-// How long to wait before writing the capture of a device fault or a capture request. Most device
-// faults end the process within this time, and the capture then includes the traceback. The same
-// holds for a NaN that the job checks for itself. The wait also lets the other ranks reach the NaN.
-constexpr int64_t kCaptureDelay = kSecond;
-
 constexpr int kPollMilliseconds = 100;
 
 // The interval at which the journals are observed while nothing else happens.
@@ -177,6 +172,8 @@ void Collector::receive_from(Process& process) {
     process.service = std::move(attached);
   } else if (message == kEnding && process.journal) {
     handle_ending(process);
+  } else if (message == kPaused && process.journal) {
+    handle_pause(process);
   } else if (message == kJournal) {
     try {
       take_journal(process, std::move(attached));

@@ -94,6 +94,11 @@ class Collector {
   Collection finish(int wait_status);
 
  private:
+  // How long to wait before writing the capture of a device fault or a capture request. Most device
+  // faults end the process within this time, and the capture then includes the traceback. The same
+  // holds for a NaN that the job checks for itself. The wait also lets the other ranks reach the NaN.
+  static constexpr int64_t kCaptureDelay = kSecond;
+
   // A job that runs longer than this after a signal has not treated the signal as a request to
   // stop. It may have taken the signal to mean "save now", for example.
   static constexpr int64_t kLongestShutdown = 60 * kSecond;
@@ -134,6 +139,8 @@ class Collector {
   void rescue(Process& process, LiveProcess& live, const CaptureWriter::Written* capture);
   void report_rescues_of_reported_captures();
 
+  void handle_pause(Process& process);  // Defined in collector_pauses.cpp.
+
   // collector_hangs.cpp defines the functions that detect a hung job.
   void watch_for_hangs(int64_t now);
   [[nodiscard]] bool has_continued_since_signal(const Process& process) const;
@@ -165,6 +172,8 @@ class Collector {
   // A capture shows why the job failed, and has not been reported.
   bool has_unreported_cause_ = false;
   bool divides_memory_ = false;
+  int64_t paused_step_ = -1;  // The step in which a rank last paused, and when that pause must end.
+  std::chrono::steady_clock::time_point pause_deadline_;
   // The pids of the ranks whose non-finite events have been reported.
   std::set<int> reported_ranks_;
   bool has_waiting_process_ = false;  // A process has waited for its capture.

@@ -150,6 +150,10 @@ std::vector<fs::path> Collector::write_capture_requests(Process& process) {
         listeners_.on_step(written->path);
       } else if (written) {
         paths.push_back(collection_.captures.emplace_back(written->path));
+        // A rescue that was made in the pause is reported with this capture.
+        for (auto& rescue : collection_.rescues) {
+          if (rescue.capture.empty()) rescue.capture = written->path;
+        }
       }
     } catch (const std::exception& error) {
       collection_.write_errors.push_back(

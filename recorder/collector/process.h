@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 
@@ -47,6 +48,8 @@ struct Process {
   std::optional<int64_t> rescued_at_step;  // The journal's count of steps at the last rescue.
   // When to write the captures that the process has requested, unless the process fails first.
   std::optional<int64_t> request_due;
+  // What the pauses have found. The key is the time of the capture request.
+  std::map<int64_t, Capture> explained;
 };
 
 // Returns a way to read a running process through its service thread, or null if it has none.

@@ -101,7 +101,6 @@ void StorageTable::invalidate(Tracked& tracked) {
   tracked.from_loader = tracked.updated = tracked.blank = false;
   tracked.losses = {};
   tracked.ready_on = 0;
-  tracked.deferred = Deferred::kNo;
   tracked.batched = {};
   tracked.window = 0;
 }

@@ -56,13 +56,6 @@ struct BatchedPlace {
   uint64_t writes = 0;  // Tracked::writes at the time of the copy.
 };
 
-// Why `--nan` has deferred the save of a large tensor.
-enum class Deferred : uint8_t {
-  kNo,
-  kWeight,  // A weight. It is saved before its next write, or read after the NaN guard's stop.
-  kState,   // Optimizer state. Only its value after the update can be read, after the stop.
-};
-
 // A range of evaluation losses, named by the serial numbers of the ops that computed them.
 struct LossRange {
   uint64_t first = UINT64_MAX;
@@ -104,7 +97,6 @@ struct Tracked {
   // The last op that wrote to the storage also read it, as an optimizer does.
   bool updated = false;
   bool blank = false;  // The storage was allocated, and no op has written to it.
-  Deferred deferred = Deferred::kNo;
   LossRange losses;  // The evaluation losses that the values were computed from.
 
   // What is known about the memory. These members outlast a change of `id`.

@@ -31,6 +31,7 @@ void note_backward_start(const at::Tensor& loss) {
     OpenOp open;
     recording.begin_op(view_of_loss(), {&loss}, context_of(thread), open);
     if (open.serial != 0) recording.end_op(view_of_loss(), open, {&loss});
+    pause_if_due(recording);
   });
 }
 

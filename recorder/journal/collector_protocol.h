@@ -18,7 +18,7 @@
 //
 // After an uncaught exception or an abort the process sends kFailed, and serves Requests until the
 // collector sends kDone. A process that may be about to exit does the same after kEnding, but its
-// recording goes on. With kService the process attaches a second socket, on which a thread serves
+// recording goes on. So does a process that sends kPaused, after a value that is not finite. With kService the process attaches a second socket, on which a thread serves
 // Requests at any time.
 //
 // Under `torchrepro scan` a process sends kScanning, and receives a kFile with the scan's request.
@@ -41,6 +41,7 @@ enum class Message : char {
   kCaptureRequest = 'A',
   kFailed = 'F',
   kEnding = 'E',
+  kPaused = 'P',
   kService = 'T',
   kScanning = 'S',
   kFile = 'Q',
@@ -56,18 +57,23 @@ struct Request {
     kTensor,
     // These two are followed by two kFile messages: a file with the details of the request, and a
     // file for the response. The process sends one byte when it has written the response.
+    // For kSamples, a `size` other than 0 is a shorter time limit in milliseconds.
     kSamples,
     kTrainingState,
     // The response is a byte that is 1 if all streams are idle, the error of a dead device as a
-    // text, and a list of the ids of the device storages that were alive at the fault.
+    // text, and a list of the ids of the storages that were alive at the fault, or else are alive now.
+    // The values of kGpuVariables follow, as lines of "name=value".
     kDevices,
-    // The response is a list of ipc::Block, a kFile for each block without a handle, the other two
-    // fields of DeviceBlocks::Listing, and the values of kGpuVariables as lines of "name=value".
+    // The response is a list of ipc::Block, a kFile for each block without a handle, and the other two
+    // fields of DeviceBlocks::Listing.
     kBlocks,
+    kFreeCache,  // Has the allocator give its unused blocks back. The response is one byte.
     kBuffer,  // Followed by a kFile with a TransferBuffer. No response.
     // Asks for a copy of `size` bytes at `address` into the TransferBuffer, `skip` bytes in. The
     // response is a text, which is empty if the copy has succeeded.
     kCopy,
+    // Followed by a kFile with a socket, on which a new thread serves requests until kDone.
+    kSecondLink,
   };
 
   Kind kind = Kind::kDone;

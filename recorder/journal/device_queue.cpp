@@ -43,7 +43,9 @@ DeviceQueue::Destination DeviceQueue::note_op(c10::Device device) {
     // A CUDA graph cannot be captured on the default stream, so most jobs skip the query.
     if (stream.id() != 0 && device::is_capturing(stream)) return {.in_cuda_graph = true};
     ++job_ops_;
-    return {number_of(stream)};
+    const uint32_t number = number_of(stream);
+    streams_[number - 1].is_idle = false;
+    return {number};
   } catch (const c10::Error&) {
     return {};  // There is no such device. The op itself will raise the error.
   }
@@ -131,6 +133,27 @@ bool DeviceQueue::copy_batched(uint32_t stream, std::span<const device::DeviceBy
          copy(stream, {joined, size}, need);
 }
 
+std::span<const std::byte> DeviceQueue::copy_small_batched(uint32_t stream, std::span<const device::DeviceBytes> parts) {
+  size_t size = 0;
+  for (const auto part : parts) size += part.size();
+  const std::byte* joined = nullptr;
+  const auto join = [&] { joined = scratch_.start_batched_copy(parts, state_of(stream).stream); };
+  // The record keeps the piece from being taken for a part of the record before.
+  const uint64_t no_op = 0;
+  if (size == 0 || !can_batch(stream) ||
+      !journal_.append(journal::Kind::kLossReading, std::as_bytes(std::span(&no_op, 1))) || !attempt(1, join)) {
+    return {};
+  }
+  return copy_small(stream, {joined, size});
+}
+
+void DeviceQueue::note_idle(c10::Stream idle) {
+  const journal::Fence fence{journal::kFence, number_of(idle)};
+  if (!journal_.append(journal::Kind::kFence, std::as_bytes(std::span(&fence, 1)))) return;
+  state_of(fence.stream).is_idle = true;
+  state_of(fence.stream).unfenced_copies = 0;
+}
+
 bool DeviceQueue::copy_extremes(uint32_t stream, const device::ExtremesSearch& search) {
   constexpr size_t kSize = device::ExtremesSearch::kResultSize;
   const auto space = reserve_piece(stream, kSize, kSize, Need::kNormal);
@@ -179,7 +202,8 @@ void DeviceQueue::fence_copies(int least) {
 
 void DeviceQueue::fence_current_streams() {
   for (const auto device : devices()) {
-    if (const uint32_t stream = usable_stream(device)) queue_fence(stream);
+    const uint32_t stream = usable_stream(device);
+    if (stream != 0 && !state_of(stream).is_idle) queue_fence(stream);
   }
 }
 

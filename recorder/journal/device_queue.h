@@ -56,6 +56,12 @@ class DeviceQueue {
   // journal::is_overwritten shows when the copy has completed.
   std::span<const std::byte> copy_small(uint32_t stream, device::DeviceBytes from);
 
+  // Like `copy_small`, for several parts that fit in one such piece together.
+  std::span<const std::byte> copy_small_batched(uint32_t stream, std::span<const device::DeviceBytes> parts);
+
+  // Records that the stream has been seen to be idle, as a completed fence would.
+  void note_idle(c10::Stream idle);
+
   bool can_batch(uint32_t stream) { return scratch_.can_batch(state_of(stream).stream); }
 
   // Returns the fewest launches that a copy of this size takes.
@@ -64,7 +70,7 @@ class DeviceQueue {
   // Queues a fence on each stream that has at least `least` copies with no fence behind them.
   void fence_copies(int least);
 
-  // Queues a fence on the current stream of each device in use.
+  // Queues a fence on the current stream of each device in use, unless that stream is idle.
   void fence_current_streams();
 
   // Queues an end-of-window fence on each stream that was used since the last such fence, and
@@ -87,6 +93,7 @@ class DeviceQueue {
   struct Stream {
     c10::Stream stream;
     bool used = false;
+    bool is_idle = false;  // The job has queued nothing since `note_idle`.
     int unfenced_copies = 0;
     bool is_external = false;
     bool is_alive = true;  // An external stream is known to be alive only during an op.

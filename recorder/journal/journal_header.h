@@ -12,7 +12,7 @@
 // process has died. See journal_layout.h.
 namespace torchrepro::journal {
 
-constexpr uint64_t kMagic = 0x0a'4c'4e'52'4a'50'52'54;  // The top byte is the layout's version.
+constexpr uint64_t kMagic = 0x0b'4c'4e'52'4a'50'52'54;  // The top byte is the layout's version.
 constexpr size_t kMostSegments = 1 << 16;
 
 // The state of the recorded process.
@@ -119,6 +119,7 @@ struct CaptureRequest {
     int64_t skipped_steps;
     uint64_t window;
     uint32_t thread;
+    bool is_in_training;  // The value is a trained loss or a gradient.
     bool was_last;  // The job ended in `window` or in the next window.
   };
 
@@ -179,6 +180,9 @@ struct Header {
   std::array<PendingError, 8> pending_errors;
   // The last entry is for a requested step, and the other entries are for non-finite events.
   std::array<CaptureRequest, 6> capture_requests;
+  // While the process pauses: the index of the request that it pauses for, and a step's length.
+  uint32_t paused_request;
+  int64_t step_nanoseconds;
 
   // The collectives of each process group. See CollectiveLog.
   std::atomic<uint32_t> group_count;

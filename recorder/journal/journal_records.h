@@ -55,7 +55,6 @@ enum class Kind : uint32_t {
   kMaker,         // op, storage, operator, frame: what allocated an argument of a failed op
   kLossReading,   // op; one piece follows, which only the recorder reads
   kLosses,        // several Loss entries, each with its samples. Replaces the previous kLosses.
-  kBackup,        // Backup; its bytes follow in pieces
   kStream,        // op, stream. This op and later ops on a device use that stream. 0 if unknown.
   kTrainingStep,  // TrainingStep
   kGenerators,    // for each default generator: its GPU or -1 in one byte, and its state as a text
@@ -175,14 +174,6 @@ struct Save {
   bool weight;
   uint64_t batched_copy = 0;  // If not 0, the bytes lie in this BatchedCopy, and no pieces follow.
   int64_t batched_at = 0;
-};
-
-// A weight's whole storage, copied just before an op wrote to it. The backup supplies the bytes
-// that earlier Saves of the same version left out.
-struct Backup {
-  Version version;
-  int64_t size;
-  uint32_t stream;
 };
 
 // The fields of a torchrepro::Loss, with a count in place of the samples.

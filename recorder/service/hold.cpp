@@ -112,6 +112,17 @@ void hold_before_exit(const GuardedDescriptor& socket, Recording& recording) {
     serve_requests(socket, recording, /*devices_idle=*/false);
 }
 
+void pause_for_request(const GuardedDescriptor& socket, Recording& recording) {
+  // This thread may hold the GIL, which a thread that is holding the process would need.
+  if (holding_thread != 0) return;
+  const Turn turn;
+  const auto devices = recording.begin_pause();
+  if (!devices) return;
+  for (const auto device : *devices) device::check_health(device, 2s);
+  if (protocol::send(socket.get(), protocol::Message::kPaused))
+    serve_requests(socket, recording, /*devices_idle=*/false);
+}
+
 void hold_before_abort(const GuardedDescriptor& socket, Recording& recording) {
   if (holding_thread == this_thread_id()) return;
   const AbortTimer timer;

@@ -8,6 +8,7 @@
 #include "pytorch/device/device.h"
 #include "recorder/journal/transfer_buffer.h"
 #include "recorder/service/interpreter_hooks.h"
+#include "recorder/service/service_thread.h"
 
 namespace torchrepro::recorder {
 namespace {
@@ -30,9 +31,11 @@ class RequestServer {
       case Request::Kind::kKeepWaiting: return true;
       case Request::Kind::kTensor: return send_tensor(request);
       case Request::Kind::kSamples:
-      case Request::Kind::kTrainingState: return respond_in_python(request.kind);
+      case Request::Kind::kTrainingState: return respond_in_python(request);
       case Request::Kind::kDevices: return send_device_status();
       case Request::Kind::kBlocks: return send_blocks();
+      case Request::Kind::kFreeCache: return free_cache();
+      case Request::Kind::kSecondLink: return open_second_link();
       case Request::Kind::kBuffer: return take_buffer();
       case Request::Kind::kCopy: return protocol::send_text(socket_.get(), copy(request));
     }
@@ -72,11 +75,11 @@ class RequestServer {
     return protocol::receive(socket_.get(), message, file);
   }
 
-  bool respond_in_python(Request::Kind kind) {
+  bool respond_in_python(const Request& question) {
     Descriptor request;
     Descriptor response;
     if (!receive_file(request) || !receive_file(response)) return false;
-    if (request && response) interpreter_hooks.respond(kind, request.get(), response.get());
+    if (request && response) interpreter_hooks.respond(question, request.get(), response.get());
     return protocol::send_value(socket_.get(), true);
   }
 
@@ -90,9 +93,14 @@ class RequestServer {
       is_idle &= health.idle;
       if (error.empty()) error = health.error;
     }
+    std::string variables;
+    for (const char* name : protocol::kGpuVariables) {
+      if (const char* value = std::getenv(name)) variables += fmt::format("{}={}\n", name, value);
+    }
     return protocol::send_value(socket_.get(), is_idle) &&
            protocol::send_text(socket_.get(), error) &&
-           protocol::send_list(socket_.get(), recording_.storages_alive_at_fault());
+           protocol::send_list(socket_.get(), recording_.storages_alive_at_fault()) &&
+ protocol::send_text(socket_.get(), variables);
   }
 
   bool send_blocks() {
@@ -109,13 +117,21 @@ class RequestServer {
       }
       if (!protocol::send(socket_.get(), protocol::Message::kFile, chunk.get())) return false;
     }
-    std::string variables;
-    for (const char* name : protocol::kGpuVariables) {
-      if (const char* value = std::getenv(name)) variables += fmt::format("{}={}\n", name, value);
-    }
     return protocol::send_value(socket_.get(), last_storage) &&
-           protocol::send_text(socket_.get(), error) &&
-           protocol::send_text(socket_.get(), variables);
+           protocol::send_text(socket_.get(), error);
+  }
+
+  bool free_cache() {
+    const auto streams = recording_.streams();
+    if (!streams.empty()) device::free_cached_blocks(streams.front().device());
+    return protocol::send_value(socket_.get(), true);
+  }
+
+  bool open_second_link() {
+    Descriptor socket;
+    if (!receive_file(socket)) return false;
+    serve_on_new_thread(std::move(socket), recording_);
+    return true;
   }
 
   bool take_buffer() {

@@ -26,21 +26,40 @@ std::atomic<Service*> running_service = nullptr;
 std::atomic<bool> has_started_service = false;
 
 void run_service(Service& service, Recording& recording) {
-  ::pthread_setname_np(::pthread_self(), "torchrepro");
-  const HookBypass bypass;
-  try {
-    for (bool is_open = true; is_open;) {
-      pollfd watch{service.socket.get(), POLLIN, 0};
-      if (watch.fd < 0 || TEMP_FAILURE_RETRY(::poll(&watch, 1, -1)) < 0) break;
-      const std::lock_guard lock(service.serving);
-      is_open =
-          !service.is_stopped && serve_requests(service.socket, recording, /*devices_idle=*/false);
-    }
-  } catch (const std::exception& error) {
-    debug_log("the thread that serves the collector has failed: {}", error.what());
+  for (bool is_open = true; is_open;) {
+    pollfd watch{service.socket.get(), POLLIN, 0};
+    if (watch.fd < 0 || TEMP_FAILURE_RETRY(::poll(&watch, 1, -1)) < 0) break;
+    const std::lock_guard lock(service.serving);
+    is_open = !service.is_stopped && serve_requests(service.socket, recording, /*devices_idle=*/false);
   }
   const std::lock_guard lock(service.serving);
   service.socket = {};
+}
+
+// The thread inherits a full mask, so that the job's signals go to the job's own threads.
+template <typename Work>
+bool start_thread_without_signals(Work work) {
+  sigset_t all;
+  sigset_t before;
+  ::sigfillset(&all);
+  ::pthread_sigmask(SIG_SETMASK, &all, &before);
+  bool has_started = true;
+  try {
+    std::thread([work = std::move(work)]() mutable {
+      ::pthread_setname_np(::pthread_self(), "torchrepro");
+      const HookBypass bypass;
+      try {
+        work();
+      } catch (const std::exception& error) {
+        debug_log("a thread that serves the collector has failed: {}", error.what());
+      }
+    }).detach();
+  } catch (const std::system_error& error) {
+    debug_log("no thread serves the collector: {}", error.what());
+    has_started = false;
+  }
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return has_started;
 }
 
 }  // namespace
@@ -48,21 +67,21 @@ void run_service(Service& service, Recording& recording) {
 void start_service_thread(int collector_socket, Recording& recording) {
   if (has_started_service.load(std::memory_order_relaxed) || has_started_service.exchange(true))
     return;
-  // The thread inherits a full mask, so that the job's signals go to the job's own threads.
-  sigset_t all;
-  sigset_t before;
-  ::sigfillset(&all);
-  ::pthread_sigmask(SIG_SETMASK, &all, &before);
   try {
     auto [own_end, collector_end] = protocol::socket_pair();
     auto* service = new Service{GuardedDescriptor(std::move(own_end))};
-    std::thread(run_service, std::ref(*service), std::ref(recording)).detach();
     running_service = service;
-    protocol::send(collector_socket, protocol::Message::kService, collector_end.get());
+    if (start_thread_without_signals([service, &recording] { run_service(*service, recording); }))
+      protocol::send(collector_socket, protocol::Message::kService, collector_end.get());
   } catch (const std::system_error& error) {
-    debug_log("no thread serves the collector: {}", error.what());
+    debug_log("no socket serves the collector: {}", error.what());
   }
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+void serve_on_new_thread(Descriptor socket, Recording& recording) {
+  start_thread_without_signals([own = GuardedDescriptor(std::move(socket)), &recording] {
+    serve_requests(own, recording, /*devices_idle=*/false);
+  });
 }
 
 void stop_service_thread() {

@@ -11,6 +11,9 @@ namespace torchrepro::recorder {
 // thread may call this function, with or without the recording's lock.
 void start_service_thread(int collector_socket, Recording& recording);
 
+// Starts another thread, which serves this socket until the collector is done with the socket.
+void serve_on_new_thread(Descriptor socket, Recording& recording);
+
 // Waits until the collector needs nothing more from the thread, and then ends the thread. The
 // caller must not hold the GIL.
 void stop_service_thread();

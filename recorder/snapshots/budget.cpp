@@ -67,6 +67,7 @@ void Budget::begin_window(Seconds last_length, LaunchCounts now) {
   if (budget_mode_ != BudgetMode::kDefault) {
     bytes_left_ = {most_operand_bytes, most_operand_bytes, capacity_ / 16, capacity_ / 6,
                    capacity_ / 16};
+    step_bytes_ = kLeastBytes;
     return;
   }
   const int64_t operand_bytes = std::max(earned(kOperandBytesPerSecondOfStep), kLeastOperandBytes);

@@ -65,7 +65,7 @@ class Budget {
 
   // Returns the most bytes of weights that a small model has.
   [[nodiscard]] int64_t most_weight_bytes() const {
-    return budget_mode_ == BudgetMode::kDefault ? step_bytes_ : INT64_MAX;
+    return budget_mode_ == BudgetMode::kUnlimited ? INT64_MAX : step_bytes_;
   }
 
   // Returns the bytes that a batched copy may take, of overwritten buffers or of other state.

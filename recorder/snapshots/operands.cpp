@@ -31,7 +31,7 @@ inline void note_write(const HookedOp& op, const OpenOp& open, const Use& use, b
   const Effect effect = op.effect;
   tracked.ready_on = effect == Effect::kCompute ? open.stream : 0;
   tracked.async_copy_pending |= open.non_blocking && open.on_device && use.tensor->is_cpu();
-  if (open.unrepeatable || tracked.deferred == Deferred::kState) {
+  if (open.unrepeatable) {
     // The result is saved at its first use, because a collective's result arrives after the op has
     // returned.
     tracked.reproducible.clear();
@@ -64,7 +64,6 @@ inline void Operands::enter_window(uint64_t serial, Tracked& tracked) {
   tracked.reproducible.clear();
   tracked.saved = {};
   tracked.derived = tracked.random = tracked.inexact = tracked.computed = false;
-  if (tracked.deferred == Deferred::kState) tracked.deferred = Deferred::kNo;
   for (const auto& tag : tracked.batch_tags) write_batch_tag(serial, tracked, tag.tensor);
 }
 
@@ -124,17 +123,11 @@ void Operands::save_input(const HookedOp& op, const Use& use, OpenOp& open) {
   auto priority = tracked.random ? Priority::kRandom : Priority::kState;
   if (tracked.from_loader || uploads)
     priority = is_discrete(*use.tensor) ? Priority::kCheckedOperand : Priority::kBatch;
-  // A fused optimizer updates its state and the weights in one op, so replaying that op needs the
-  // earlier state.
-  const bool is_optimizer_state = open.in_optimizer && writes(access_of(op, use))
-                                      ? !open.writes_weight
-                                      : open.in_optimizer && tracked.deferred == Deferred::kState;
   const bool saved =
       saver_.save(open.serial, use, priority,
                   {.in_update = open.in_backward || open.in_optimizer,
                    .overwrites = writes(access_of(op, use)),
-                   .as_weight = op.may_multiply_matrices || op.parameters[use.slot].is_weight,
-                   .is_optimizer_state = is_optimizer_state});
+                   .as_weight = op.may_multiply_matrices || op.parameters[use.slot].is_weight});
   // Only a DataLoader's tensor is sure to equal the device's copy. Any other host buffer may be
   // overwritten before an asynchronous copy has read it.
   open.host_has_source |= saved && uploads && tracked.from_loader && is_discrete(*use.tensor);
@@ -167,12 +160,7 @@ void Operands::save_checked_operand(uint64_t serial, const Use& use) {
 
 [[gnu::hot]] void Operands::save_reads(const HookedOp& op, const std::vector<Use>& arguments,
                                        OpenOp& open) {
-  const auto is_written = [&](const Use& use) { return writes(access_of(op, use)); };
   if (open.in_optimizer) saver_.note_optimizer();
-  open.writes_weight = open.in_optimizer && saver_.mode() == BudgetMode::kNanCheck &&
-                       std::ranges::any_of(arguments, [&](const Use& use) {
-                         return is_written(use) && is_or_was_weight(*use.tensor);
-                       });
   for (const auto& use : arguments) {
     if (!use.tracked->batch_tags.empty()) [[unlikely]]
       update_batch_tags(op, use, open.serial);
@@ -191,10 +179,6 @@ void Operands::save_checked_operand(uint64_t serial, const Use& use) {
       save_input(op, use, open);
     }
     open.reads_inexact |= use.tracked->inexact || !is_discrete(*use.tensor);
-  }
-  if (!op.has_writes) return;
-  for (const auto& use : arguments) {
-    if (use.tracked->deferred == Deferred::kWeight && is_written(use)) saver_.back_up(*use.tracked);
   }
 }
 

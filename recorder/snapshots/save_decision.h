@@ -34,15 +34,12 @@ struct SaveFacts {
   bool is_batched = false;  // The batched copy holds the bytes, and no op has written them since.
   bool is_trusted = false;  // No kernel that the hook cannot see is expected to write the bytes.
   bool is_affordable = false;  // The budget and the journal have room for a single copy.
-  bool is_deferrable = false;  // The bytes can be read from the process after `--nan` stops it.
-  int64_t not_deferred = 0;    // The deferrable bytes that the window has copied so far.
 };
 
 enum class SaveDecision : uint8_t {
   kCopyNow,
   kUseBatchedCopy,
   kUseBatchedCopyUnverified,
-  kDefer,
   kLeaveOut,
 };
 

@@ -60,7 +60,6 @@ void Saver::begin_window() {
   models_.begin_window(budget_.most_weight_bytes());
   copier_.begin_window();
   totals_ = {};
-  not_deferred_ = 0;
 }
 
 bool Saver::can_afford(const Cost& cost) const {
@@ -79,26 +78,6 @@ bool Saver::copy_from_host(const Tracked& tracked, const journal::StridedBytes& 
     done += std::ssize(space);
   }
   return true;
-}
-
-void Saver::back_up(Tracked& tracked) {
-  tracked.deferred = Deferred::kNo;
-  const auto strided = whole_of(tracked);
-  const auto device = tracked.impl().device();
-  const Cost cost{Priority::kState, strided.size(),
-                  device.is_cpu() ? 0 : queue_.launches_for(strided.size())};
-  const journal::Backup record{tracked.version(), strided.size(),
-                               device.is_cpu() ? 0 : queue_.usable_stream(device)};
-  if (!can_afford(cost) || (!device.is_cpu() && record.stream == 0) ||
-      !journal_.append(journal::Kind::kBackup, std::as_bytes(std::span(&record, 1)))) {
-    return;
-  }
-  budget_.spend(cost, launch_counts());
-  if (device.is_cpu()) {
-    copy_from_host(tracked, strided, Need::kOptional);
-  } else {
-    queue_.copy(record.stream, {tracked.data, tracked.impl().nbytes()}, Need::kOptional);
-  }
 }
 
 std::span<const std::byte> Saver::copy_for_reading(uint64_t op, const Use& use, bool needed) {
@@ -158,10 +137,7 @@ void Saver::measure(Tracked& tracked, const journal::StridedBytes& strided, Tens
       .in_large_model = models_.runs_large_model(),
       .op_has_raised = reader.has_raised,
       .is_batched = can_batch && is_batched(tracked, strided),
-      .is_trusted = trusted,
-      .is_deferrable = is_state && !shared && (weights ? !derived : reader.is_optimizer_state) &&
-                       strided.size() == strided.run && strided.size() > kNegligibleBytes,
-      .not_deferred = not_deferred_};
+      .is_trusted = trusted};
   Cost cost{priority, strided.size(), on_host ? 0 : queue_.launches_for(strided.size())};
   if (is_state && budget_mode_ == BudgetMode::kDefault && !is_skipped_in_large_model(facts)) {
     cost.is_buffer = tracked.is_buffer =
@@ -193,10 +169,7 @@ bool Saver::carry_out(journal::Save& record, const Use& use, SaveFacts facts, co
     facts.is_affordable = record.stream != 0;
     decision = decide_save(facts);
   }
-  if (decision == kDefer) {
-    // `--nan` stops the job before its optimizer runs, so the process still has these bytes then.
-    tracked.deferred = facts.role == TensorRole::kWeight ? Deferred::kWeight : Deferred::kState;
-  } else if (decision == kUseBatchedCopy || decision == kUseBatchedCopyUnverified) {
+  if (decision == kUseBatchedCopy || decision == kUseBatchedCopyUnverified) {
     record.batched_copy = tracked.batched.copy_id;
     record.batched_at = tracked.batched.at + strided.begin;
     if (decision == kUseBatchedCopyUnverified) record.kind = SnapshotKind::kUnverified;
@@ -211,7 +184,6 @@ bool Saver::carry_out(journal::Save& record, const Use& use, SaveFacts facts, co
   assert_that(facts.on_host == (record.stream == 0),
               "a copy from a device, and no other, has a stream");
   budget_.spend(cost, launch_counts());
-  if (facts.is_deferrable) not_deferred_ += strided.size();
   const Need need = strided.size() <= kNegligibleBytes ? Need::kNormal : need_of(cost.priority);
   const device::DeviceBytes bytes(tracked.data + strided.begin, strided.size());
   const bool copied = facts.on_host ? copy_from_host(tracked, strided, need)

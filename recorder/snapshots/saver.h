@@ -16,8 +16,6 @@ struct Reader {
   bool in_update = false;   // The op is part of a backward pass or of an optimizer.
   bool overwrites = false;  // The op also writes to the tensor.
   bool as_weight = false;   // The op takes the tensor as its `weight`, or may multiply matrices.
-  // Under `--nan`, the tensor may be left out and read from the process after the stop.
-  bool is_optimizer_state = false;
   bool has_raised = false;
 };
 
@@ -67,9 +65,6 @@ class Saver {
   // Call this for each op of an optimizer.
   void note_optimizer() { models_.note_optimizer(); }
 
-  // Saves a weight whose save was deferred. Call it before an op writes to the weight.
-  void back_up(Tracked& tracked);
-
   // Copies the first elements of a contiguous device tensor, for the recorder itself to read.
   // Returns the copy's destination, or an empty span. The budget applies only if the copy is not
   // `needed`.
@@ -101,7 +96,6 @@ class Saver {
 
   // The open window.
   Totals totals_;
-  int64_t not_deferred_ = 0;  // The bytes that were saved although they could have been deferred.
   std::chrono::steady_clock::time_point window_began_ = std::chrono::steady_clock::now();
 };
 

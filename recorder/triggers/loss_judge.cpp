@@ -29,6 +29,9 @@ constexpr uint64_t kMostWindowsUndecided = 1024;
 // A job that keeps going back to a checkpoint and failing again must not fill the disk.
 constexpr int kMostRequests = 16;
 
+// A NaN that recurs must not keep pausing the job.
+constexpr int kMostPauses = 4;
+
 journal::Loss loss_of(const LossReading& reading) {
   return {.step = reading.step,
           .value = reading.value,
@@ -61,6 +64,7 @@ void LossJudge::judge(const LossReading& reading) {
   switch (reading.kind) {
     case LossReading::Kind::kTrainedLoss: return judge_trained(reading);
     case LossReading::Kind::kEvaluatedLoss: return judge_evaluated(reading);
+    case LossReading::Kind::kGradient: break;  // See `judge_gradient`.
     case LossReading::Kind::kSkipped: return judge_skip(reading);
     case LossReading::Kind::kScale: return judge_scale(reading.value);
     case LossReading::Kind::kStatistics:
@@ -69,10 +73,46 @@ void LossJudge::judge(const LossReading& reading) {
   }
 }
 
+bool LossJudge::wants_gradients() const {
+  return wants(LossReading::Kind::kGradient) && !has_scaler() && !state_.is_guarded &&
+         !state_.reported.everything && !state_.reported.loss_frame;
+}
+
+bool LossJudge::before_update(int64_t step) {
+  auto& training = state_.training;
+  // No loss scaler has shown itself before this update, so the job has none.
+  if (training && !state_.has_raised_in_training && training->kind == LossReading::Kind::kTrainedLoss)
+    raise(training);
+  if (training && training->step == step) ask_for_pause(*training);
+  return training || !wants_gradients();
+}
+
+void LossJudge::judge_gradient(const LossReading& reading, bool reaches_weights) {
+  auto& training = state_.training;
+  training = hold(reading);
+  if (training) ask_for_pause(*training);
+  if (reaches_weights) raise(training);
+}
+
+void LossJudge::ask_for_pause(Held& held) {
+  if (!std::exchange(held.has_paused, true) && pauses_ < kMostPauses) due_pause_ = held.request;
+}
+
+const journal::CaptureRequest* LossJudge::take_pause() {
+  const journal::CaptureRequest* request = due_pause_.exchange(nullptr);
+  if (request == nullptr || request->state == RequestState::kFree || request->state == RequestState::kWritten)
+    return nullptr;
+  ++pauses_;
+  return request;
+}
+
 void LossJudge::judge_trained(const LossReading& reading) {
   auto& training = state_.training;
   Reported& reported = state_.reported;
   state_.history.add(loss_of(reading), reading.batch.get());
+  state_.trained_frame = reading.frame;
+  if (training && training->kind == LossReading::Kind::kGradient && reading.step > training->step)
+    std::isfinite(reading.value) ? release(training) : raise(training);
   const bool follows_suspect =
       training && training->kind == reading.kind && training->frame == reading.frame;
   if (std::isfinite(reading.value)) {
@@ -174,7 +214,7 @@ void LossJudge::note_progress(uint64_t window, int64_t steps) {
   auto& evaluation = state_.evaluation;
   // A job shows whether it has GradScaler only at its first step. With a custom loss scaler, an
   // optimizer that runs after the NaN shows that the step was not skipped.
-  if (training && !state_.has_scaler && !state_.has_raised_in_training &&
+  if (training && training->kind != LossReading::Kind::kGradient && !state_.has_scaler && !state_.has_raised_in_training &&
       (state_.has_own_scaler
            ? steps > training->step && steps != INT64_MAX
            : steps > 0 || window > training->request->details.window + kManyInARow)) {
@@ -193,6 +233,7 @@ void LossJudge::finish(uint64_t window) {
   // A job that ends right after it has tested a loss has not continued without that loss.
   if (auto& held = state_.evaluation; held && window <= held->request->details.window) raise(held);
   decide_evaluation();
+  if (auto& held = state_.training; held && held->kind == LossReading::Kind::kGradient) release(held);
   if (auto& held = state_.training; held && (held->in_a_row >= kSeveralInARow ||
                                              (!has_scaler() && !held->finite_loss_followed))) {
     raise(held);
@@ -220,7 +261,7 @@ std::optional<LossJudge::Held> LossJudge::hold(const LossReading& reading) {
   events.first_window = std::max(events.first_window, reading.first_window);
   free->details = {.events = events,
                    .at = time_now(),
-                   .subject = reading.kind == LossReading::Kind::kSkipped ? Subject::kGradients
+                   .subject = reading.kind == LossReading::Kind::kSkipped || reading.kind == LossReading::Kind::kGradient ? Subject::kGradients
                               : reading.kind == LossReading::Kind::kStatistics
                                   ? Subject::kStatistics
                                   : Subject::kLoss,
@@ -229,7 +270,8 @@ std::optional<LossJudge::Held> LossJudge::hold(const LossReading& reading) {
                                                        : journal::CaptureRequest::TensorRef(),
                    .value = reading.value,
                    .window = reading.window,
-                   .thread = reading.thread};
+                   .thread = reading.thread,
+.is_in_training = reading.kind != LossReading::Kind::kEvaluatedLoss || reading.in_training};
   free->state = RequestState::kHeld;
   return Held{&*free, reading.kind, reading.frame, reading.step, reading.in_training};
 }
@@ -243,6 +285,7 @@ void LossJudge::release(std::optional<Held>& held) {
 
 void LossJudge::raise(std::optional<Held>& held) {
   if (!held) return;
+  ask_for_pause(*held);
   const Held raised = *held;
   held.reset();
   auto& details = raised.request->details;
@@ -253,6 +296,10 @@ void LossJudge::raise(std::optional<Held>& held) {
     if (state_.skipped_in_a_row > 1) details.skipped_steps = state_.skipped_in_a_row;
     state_.has_raised_in_training = reported.skipped_steps = true;
     reported.loss_frame = raised.frame;
+    state_.step_of_last_request = raised.step;
+  } else if (raised.kind == LossReading::Kind::kGradient) {
+    state_.has_raised_in_training = reported.skipped_steps = true;
+    reported.loss_frame = state_.trained_frame;
     state_.step_of_last_request = raised.step;
   } else {
     reported.evaluation = Reported::Evaluation::kUntilFinite;

@@ -11,6 +11,7 @@ struct LossReading {
   enum class Kind : uint8_t {
     kTrainedLoss,    // A loss at which a backward pass began.
     kEvaluatedLoss,  // A loss at which no backward pass began.
+    kGradient,       // A gradient that is not finite, found just before an optimizer's update.
     kStatistics,     // A running variance.
     kSkipped,        // Nonzero if GradScaler skipped the step. `tensor` names the gradients.
     kScale,          // GradScaler's scale in that step.
@@ -74,6 +75,20 @@ class LossJudge {
 
   void judge(const LossReading& reading);
 
+  // Returns whether the gradients of a step are worth a check before its update.
+  [[nodiscard]] bool wants_gradients() const;
+  // Notes that an optimizer is about to update the weights, and that all readings so far have been
+  // judged. Returns whether a loss of this step was not finite.
+  bool before_update(int64_t step);
+  // An optimizer that is not torch's own may ignore a bad gradient, so its request is raised only if a
+  // later loss is not finite.
+  void judge_gradient(const LossReading& reading, bool reaches_weights);
+
+  // The job pauses for its first few requests, while its weights are still those behind the value.
+  [[nodiscard]] bool is_pause_due() const { return due_pause_.load(std::memory_order_relaxed) != nullptr; }
+  // Returns the request to pause for, or null if the request has been written or freed meanwhile.
+  const journal::CaptureRequest* take_pause();
+
   // Returns the op of a non-finite evaluated loss that the job may yet replace, or 0.
   [[nodiscard]] uint64_t undecided_evaluation() const;
   // Notes what the job has done with that undecided loss.
@@ -111,6 +126,7 @@ class LossJudge {
     bool in_training;
     int64_t in_a_row = 1;
     bool was_tested = false;
+    bool has_paused = false;
     bool finite_loss_followed = false;  // A later trained loss was finite, from any line.
   };
 
@@ -150,6 +166,7 @@ class LossJudge {
     // The step of the latest request that was raised in training.
     int64_t step_of_last_request = -1;
     uint64_t call_site = 0;
+    uint32_t trained_frame = 0;  // The frame of the latest trained loss.
   };
 
   [[nodiscard]] std::span<journal::CaptureRequest> slots() const;
@@ -160,11 +177,14 @@ class LossJudge {
   std::optional<Held> hold(const LossReading& reading);
   void release(std::optional<Held>& held);
   void raise(std::optional<Held>& held);
+  void ask_for_pause(Held& held);
 
   Journal& journal_;
   DeviceQueue& queue_;
   Listener on_request_;
   State state_;
+  std::atomic<journal::CaptureRequest*> due_pause_ = nullptr;
+  int pauses_ = 0;
   std::unordered_map<uint64_t, Reported> reported_by_call_site_;
 };
 

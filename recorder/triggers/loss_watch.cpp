@@ -12,7 +12,7 @@ using Handling = LossReading::Handling;
 using TensorRef = journal::CaptureRequest::TensorRef;
 
 // A step that accumulates its gradients over more batches than this is not retained whole.
-constexpr uint64_t kMostWindowsInStep = 16;
+constexpr uint64_t kMostWindowsInStep = 256;
 
 // Bounds each list of loss makers, trained losses and final normalizations.
 constexpr size_t kMostRemembered = 8;
@@ -335,6 +335,18 @@ void LossWatch::poll(uint64_t completed, bool is_final) {
     judge_.judge(first.reading);
   }
   judge_.note_progress(windows_.last() + (windows_.current() == 0 ? 1 : 0), state_.steps);
+}
+
+bool LossWatch::before_update() {
+  poll();
+  return judge_.before_update(state_.steps);
+}
+
+void LossWatch::note_bad_gradient(const OpenOp& open, bool reaches_weights) {
+  LossReading reading = describe(LossReading::Kind::kGradient, open, 0);
+  reading.value = NAN;
+  reading.first_window = state_.step_began != 0 ? state_.step_began : reading.window;
+  judge_.judge_gradient(reading, reaches_weights);
 }
 
 void LossWatch::note_learning_rate(double rate) {

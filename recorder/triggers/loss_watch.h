@@ -15,15 +15,14 @@ namespace torchrepro::recorder {
 class LossWatch {
  public:
   LossWatch(const Windows& windows, const CallStacks& stacks, const StorageTable& storages,
-            Operands& operands, Saver& saver, LossJudge judge)
+            Operands& operands, Saver& saver, LossJudge& judge)
       : windows_(windows),
         stacks_(stacks),
         storages_(storages),
         operands_(operands),
         saver_(saver),
-        judge_(std::move(judge)) {}
+        judge_(judge) {}
 
-  [[nodiscard]] LossJudge& judge() { return judge_; }
 
   // Call these two functions around each op that is recorded and runs.
   void before_op(const HookedOp& op, Arguments arguments, const std::vector<Use>& uses,
@@ -50,6 +49,10 @@ class LossWatch {
 
   // Returns whether this element of a storage has been read as the loss of a backward pass.
   [[nodiscard]] bool has_read(const Tracked& tracked, int64_t offset) const;
+
+  // Judges the losses whose copies have completed, just before an update. See LossJudge.
+  bool before_update();
+  void note_bad_gradient(const OpenOp& open, bool reaches_weights);
 
   void note_batch() { state_.only_metrics_follow = false; }
 
@@ -166,7 +169,7 @@ class LossWatch {
   const StorageTable& storages_;
   Operands& operands_;
   Saver& saver_;
-  LossJudge judge_;
+  LossJudge& judge_;
   State state_;
   bool uses_float16_ = false;
   // The frame in which a custom loss scaler multiplies the loss.

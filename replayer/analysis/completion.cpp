@@ -5,9 +5,7 @@
 #include "replayer/analysis/diagnosis.h"
 #include "replayer/analysis/late_snapshots.h"
 #include "replayer/analysis/model_findings.h"
-#include "replayer/analysis/serialization.h"
-#include "replayer/engine/enter_mode.h"
-#include "replayer/engine/interpreter.h"
+#include "replayer/analysis/replayed_inputs.h"
 
 namespace torchrepro {
 namespace {
@@ -36,28 +34,9 @@ bool needs_model(const Capture& capture, const Diagnosis& diagnosis) {
           diagnosis.recomputation.result == Recomputation::Result::kUnknown);
 }
 
-// Computes a checked operand on the CPU. A compiled graph's operands never lie in the job's memory.
-std::optional<Snapshot> compute_operand(const Capture& whole, size_t op, const View& operand) {
-  const ReplayOptions options = options_while_recording(whole);
-  const auto bytes = sandbox::result_of_child<nlohmann::json::binary_t>(options.timeout, [&] {
-    replayer::enter_mode(whole, options);
-    replayer::Observer no_observer;
-    replayer::Interpreter interpreter(whole, options, Depth::kKnown, c10::kCPU, no_observer);
-    interpreter.run_up_to(op);
-    if (!is_known(interpreter.memory().certainty(operand)))
-      throw std::runtime_error("the values are unknown");
-    const Bytes values = interpreter.memory().read(operand);
-    const auto* first = reinterpret_cast<const uint8_t*>(values.data());
-    return nlohmann::json::binary({first, first + values.size()});
-  });
-  if (!bytes || std::ssize(*bytes) != byte_count(operand)) return std::nullopt;
-  const auto values = std::as_bytes(std::span(*bytes));
-  return Snapshot{SnapshotKind::kUnverified, operand, Blob(Bytes(values.begin(), values.end()))};
-}
-
 class Completer {
  public:
-  Completer(Capture& capture, const FirstFindings& first, DeadDeviceTensors* device)
+  Completer(Capture& capture, const FirstFindings& first, JobTensors* device)
       : capture_(capture), first_(first), device_(device) {}
 
   std::optional<BatchDefect> run() {
@@ -114,14 +93,13 @@ class Completer {
       if (has_asserted(whole, failure)) device_->note_faulting_op(op);
       add_inputs_of(capture_, op, *device_);
     });
-    if (is_saved_for(capture_, op, operand)) return;
-    if (auto snapshot = compute_operand(whole, op, operand))
-      capture_.ops[op].snapshots.push_back(std::move(*snapshot));
+    // A compiled graph's operands never lie in the job's memory.
+    add_replayed_inputs(capture_, whole, op, {operand}, options_while_recording(whole));
   }
 
   Capture& capture_;
   const FirstFindings& first_;
-  DeadDeviceTensors* device_;  // Null if there is nothing to read.
+  JobTensors* device_;  // Null if there is nothing to read.
 };
 
 }  // namespace
@@ -136,7 +114,7 @@ FirstFindings take_first_look(const Capture& capture) {
 }
 
 std::optional<BatchDefect> complete_capture(Capture& capture, const FirstFindings& first,
-                                            DeadDeviceTensors* device) {
+                                            JobTensors* device) {
   return Completer(capture, first, device).run();
 }
 

@@ -12,6 +12,6 @@ FirstFindings take_first_look(const Capture& capture);
 // `device` is null unless a device has died. If the device cannot be read, a fact says why. Returns
 // the batch's defect if the process should be asked about its samples again.
 std::optional<BatchDefect> complete_capture(Capture& capture, const FirstFindings& first,
-                                            DeadDeviceTensors* device);
+                                            JobTensors* device);
 
 }  // namespace torchrepro

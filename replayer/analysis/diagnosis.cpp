@@ -76,9 +76,10 @@ void trace_bad_value(const Capture& capture, const Failed& failure, const Replay
   }
 }
 
+// `options` are those of the search for the origin, and `replay_mode` is the mode of the replay.
 Diagnosis diagnose_failure(const Capture& capture, const ReplayOptions& options, Replay replay,
-                           Depth depth) {
-  Diagnosis diagnosis = diagnosis_of(capture, options.mode, std::move(replay));
+                           Depth depth, Mode replay_mode) {
+  Diagnosis diagnosis = diagnosis_of(capture, replay_mode, std::move(replay));
   const Failed* failure = diagnosis.replay.failure();
   // After training has diverged, the weights overflow on any sample, so no sample is to blame.
   const bool diverged =
@@ -111,11 +112,21 @@ Diagnosis diagnosis_of(const Capture& capture, Mode mode, Replay replay) {
 
 Diagnosis diagnose(const Capture& capture, const ReplayOptions& options) {
   debug_log("diagnosing {} ops in mode {}", capture.ops.size(), name_of(options.mode));
-  return diagnose_failure(capture, options, replay_to_cause(capture, options), Depth::kKnown);
+  Replay found = replay_to_cause(capture, options);
+  // What was found while recording holds even if the op's inputs were too large to keep, or if the op
+  // makes the value only on the job's device.
+  if (found.failure() == nullptr && options.mode == Mode::kCpu) {
+    if (auto stored = stored_first_nan(capture)) found.outcome = std::move(*stored);
+  }
+  return diagnose_failure(capture, options.in_mode(Mode::kCpu), std::move(found), Depth::kKnown, options.mode);
+}
+
+Diagnosis diagnose_in_mode(const Capture& capture, const ReplayOptions& options, Replay replay) {
+  return diagnose_failure(capture, options, std::move(replay), Depth::kKnown, options.mode);
 }
 
 Diagnosis diagnose_quickly(const Capture& capture, const ReplayOptions& options, Replay replay) {
-  return diagnose_failure(capture, options, std::move(replay), Depth::kDataMovementOnly);
+  return diagnose_failure(capture, options.in_mode(Mode::kCpu), std::move(replay), Depth::kDataMovementOnly, options.mode);
 }
 
 ReplayOptions options_while_recording(const Capture& capture) {
@@ -126,7 +137,7 @@ Diagnosis diagnose_with_model(const Capture& capture) {
   const ReplayOptions options = options_while_recording(capture);
   Replay found = replay(capture, options, Depth::kDataMovementOnly);
   if (found.failure() == nullptr) found = replay(capture, options, Depth::kKnown);
-  return diagnose_failure(capture, options, std::move(found), Depth::kKnown);
+  return diagnose_failure(capture, options, std::move(found), Depth::kKnown, options.mode);
 }
 
 Diagnosis diagnose_quickly(const Capture& capture) {

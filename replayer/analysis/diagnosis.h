@@ -41,6 +41,10 @@ Diagnosis diagnose_quickly(const Capture& capture);
 // Diagnoses with the short limits of `diagnose_quickly`, but runs every op whose inputs are known.
 Diagnosis diagnose_with_model(const Capture& capture);
 
+// Explains the failure of an existing replay. Unlike the other functions, it also searches for the
+// samples in `options.mode`, and not on the CPU.
+Diagnosis diagnose_in_mode(const Capture& capture, const ReplayOptions& options, Replay replay);
+
 // Returns the options with those short limits.
 ReplayOptions options_while_recording(const Capture& capture);
 

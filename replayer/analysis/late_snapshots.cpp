@@ -5,13 +5,14 @@
 
 #include "pytorch/ops/dropout.h"
 #include "pytorch/ops/lookups.h"
+#include "replayer/analysis/capture_contents.h"
 #include "replayer/engine/ancestry.h"
 
 namespace torchrepro {
 namespace {
 
-using Wanted = DeadDeviceTensors::Wanted;
-using BytesState = DeadDeviceTensors::State;
+using Wanted = JobTensors::Wanted;
+using BytesState = JobTensors::State;
 
 constexpr int64_t kHugeInput = 64 << 20;
 // Each touched part is a snapshot and a copy from the device, so their number is bounded.
@@ -47,7 +48,7 @@ Snapshot snapshot_of(const Wanted& wanted, SnapshotKind kind, BytesState state, 
 
 // Returns the ranges of an input that are worth saving, or none if they exceed `room` bytes.
 std::vector<Range> ranges_to_save(const Capture& capture, size_t op, const View& input,
-                                  DeadDeviceTensors& device, int64_t room) {
+                                  JobTensors& device, int64_t room) {
   std::vector<Range> ranges = {extent(input)};
   const auto lookup = ops::lookup_in(capture, capture.ops[op], input);
   if (lookup && ranges[0].size() > std::min(kHugeInput, room) &&
@@ -66,7 +67,11 @@ bool is_saved_for(const Capture& capture, size_t op, const View& view) {
   return last_change_of(capture, op, view).is_saved;
 }
 
-void add_inputs_of(Capture& capture, size_t op, DeadDeviceTensors& device) {
+SnapshotKind kind_for(const Capture& capture, size_t op, const View& view) {
+  return last_change_of(capture, op, view).kind;
+}
+
+void add_inputs_of(Capture& capture, size_t op, JobTensors& device) {
   auto inputs = reads_of(capture, capture.ops[op]);
   std::ranges::sort(inputs, {}, [](const View& view) { return extent(view).size(); });
   int64_t room = device.most_bytes_kept();
@@ -92,7 +97,7 @@ void add_inputs_of(Capture& capture, size_t op, DeadDeviceTensors& device) {
 }
 
 bool fill_missing_snapshots(Capture& capture, std::optional<size_t> behind,
-                            DeadDeviceTensors& device, int64_t most_bytes) {
+                            JobTensors& device, int64_t most_bytes) {
   const auto needed = behind ? replayer::storages_behind(capture, *behind) : std::set<uint32_t>();
   std::vector<Wanted> wanted;
   std::vector<std::pair<Snapshot*, BytesState>> missing;
@@ -116,7 +121,43 @@ bool fill_missing_snapshots(Capture& capture, std::optional<size_t> behind,
   return true;
 }
 
-void fix_dropout_masks(Capture& capture, DeadDeviceTensors& device) {
+bool add_what_job_still_holds(Capture& capture, JobTensors& job) {
+  const int64_t saved_before = count_saved(capture).saved;
+  fill_missing_snapshots(capture, /*behind=*/{}, job, INT64_MAX);
+  // A storage is *lost* if some of its values are neither saved nor computed from saved values.
+  std::vector<bool> is_lost(capture.storages.size());
+  std::vector<bool> is_batch(capture.storages.size());
+  for (size_t index = 0; index < capture.ops.size(); ++index) {
+    Op& op = capture.ops[index];
+    for (const Snapshot& snapshot : op.snapshots) {
+      if (!snapshot.bytes.empty() || snapshot.kind != SnapshotKind::kDerived)
+        is_lost[snapshot.view.storage] = snapshot.bytes.empty();
+    }
+    for (const BatchTensor& tensor : op.batch) is_batch[tensor.view.storage] = true;
+    bool reads_lost = false;
+    for (const View& view : reads_of(capture, op)) {
+      const bool is_update = op.phase == Phase::kOptimizer;
+      if (is_lost[view.storage] && (is_update || is_batch[view.storage])) {
+        const Wanted wanted{index, view.storage, extent(view)};
+        const BytesState state = job.state_of(wanted);
+        if (state != BytesState::kLost) {
+          op.snapshots.push_back(snapshot_of(wanted, SnapshotKind::kInput, state, job.read({&wanted, 1}).at(0)));
+          is_lost[view.storage] = false;
+        } else if (is_update && capture.storages[view.storage].weight) {
+          // The old weight is gone, but gave a finite loss. An update that makes a NaN from a weight
+          // of 0 would have made one from that weight too.
+          op.snapshots.push_back({SnapshotKind::kUnverified, view, Blob(Bytes(info(view.dtype).size))});
+          is_lost[view.storage] = false;
+        }
+      }
+      reads_lost |= is_lost[view.storage];
+    }
+    for_each_write(capture, op, [&](const View& view) { is_lost[view.storage] = reads_lost; });
+  }
+  return count_saved(capture).saved > saved_before;
+}
+
+void fix_dropout_masks(Capture& capture, JobTensors& device) {
   std::vector<Wanted> masks;
   std::set<uint32_t> outputs;
   for (size_t index = 0; index + 1 < capture.ops.size(); ++index) {

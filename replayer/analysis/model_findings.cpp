@@ -8,6 +8,16 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelFindings, op, origin, recomputation, fir
 
 namespace {
 
+// Accepts a message with few maps and arrays, which therefore cannot be nested deeply.
+struct DepthLimit : nlohmann::detail::json_sax_acceptor<nlohmann::json> {
+  static constexpr int kMostContainers = 256;
+
+  bool start_object(size_t /*size*/) { return ++containers <= kMostContainers; }
+  bool start_array(size_t /*size*/) { return ++containers <= kMostContainers; }
+
+  int containers = 0;
+};
+
 bool lies_in(const Shape& position, const View& view) {
   return std::ranges::equal(position, view.sizes,
                             [](int64_t index, int64_t size) { return 0 <= index && index < size; });
@@ -29,6 +39,7 @@ bool is_valid(const Capture& capture, const ModelFindings& findings) {
   const auto& [op, origin, recomputation, first_nan] = findings;
   require_ops_of(capture, origin.changed_by);
   if (recomputation.divergence) require_ops_of(capture, std::vector{recomputation.divergence->op});
+  if (origin.lookup) require_ops_of(capture, std::vector{origin.lookup->op});
   if (first_nan) require_ops_of(capture, Replay{*first_nan});
   return origin.kind <= Origin::Kind::kComputed &&
          origin.produced_by <= Origin::Producer::kEarlierEdit &&
@@ -41,6 +52,21 @@ bool is_valid(const Capture& capture, const ModelFindings& findings) {
          (!first_nan || is_valid_first_nan(capture, *first_nan));
 }
 
+std::optional<ModelFindings> read_findings(const Capture& capture) {
+  const Bytes& bytes = capture.model_findings;
+  if (bytes.empty()) return std::nullopt;
+  try {
+    // The parser recurses into nested values, so a first pass rejects deep nesting.
+    if (DepthLimit limit; nlohmann::json::sax_parse(bytes, &limit, nlohmann::json::input_format_t::msgpack)) {
+      auto findings = nlohmann::json::from_msgpack(bytes).get<ModelFindings>();
+      if (is_valid(capture, findings)) return findings;
+    }
+  } catch (const nlohmann::json::exception& error) {
+    debug_log("the stored findings cannot be read: {}", error.what());
+  }
+  throw InputError("the findings that the capture stores are damaged");
+}
+
 }  // namespace
 
 void store_findings(Capture& capture, const ModelFindings& findings) {
@@ -50,18 +76,17 @@ void store_findings(Capture& capture, const ModelFindings& findings) {
 }
 
 std::optional<ModelFindings> stored_findings(const Capture& capture, const Failed& failure) {
-  // The limit also bounds the depth to which the parser recurses.
-  constexpr size_t kMostBytes = 16 << 10;
-  const Bytes& bytes = capture.model_findings;
-  if (bytes.empty() || bytes.size() > kMostBytes || !failure.bad_element) return std::nullopt;
-  try {
-    auto findings = nlohmann::json::from_msgpack(bytes).get<ModelFindings>();
-    if (findings.op != failure.op) return std::nullopt;
-    if (is_valid(capture, findings)) return findings;
-  } catch (const nlohmann::json::exception& error) {
-    debug_log("the stored findings cannot be read: {}", error.what());
-  }
-  throw InputError("the findings that the capture stores are damaged");
+  auto findings = read_findings(capture);
+  if (!findings || findings->op != failure.op) return std::nullopt;
+  if (failure.non_finite) findings->first_nan.reset();
+  return failure.bad_element || failure.non_finite ? findings : std::nullopt;
+}
+
+std::optional<Failed> stored_first_nan(const Capture& capture) {
+  auto findings = read_findings(capture);
+  return findings && findings->first_nan && findings->first_nan->op == findings->op
+             ? std::move(findings->first_nan)
+             : std::nullopt;
 }
 
 }  // namespace torchrepro

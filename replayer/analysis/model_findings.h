@@ -12,6 +12,7 @@ struct ModelFindings {
   size_t op = 0;  // The op that failed.
   Origin origin;
   Recomputation recomputation;
+  // For a NaN check, this is the failure itself, and `op` is the op that made the value.
   std::optional<Failed> first_nan;
 };
 
@@ -20,5 +21,8 @@ void store_findings(Capture& capture, const ModelFindings& findings);
 // Returns the stored findings if they are about this failure. Throws InputError if they are
 // damaged.
 std::optional<ModelFindings> stored_findings(const Capture& capture, const Failed& failure);
+
+// Returns the stored cause of the value at the capture's NaN check, if there is one.
+std::optional<Failed> stored_first_nan(const Capture& capture);
 
 }  // namespace torchrepro

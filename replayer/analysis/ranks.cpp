@@ -9,6 +9,7 @@
 #include "pytorch/ops/names.h"
 #include "replayer/analysis/diagnosis.h"
 #include "replayer/analysis/latest_job.h"
+#include "replayer/analysis/model_findings.h"
 #include "replayer/analysis/nan/first_nan.h"
 
 namespace torchrepro {
@@ -93,7 +94,8 @@ bool has_stuck_device(const Capture& capture) {
 bool produced_its_nan(const Capture& capture, ReplayOptions options) {
   options.mode = Mode::kCpu;
   options.quiet = true;
-  const Replay result = replay_to_cause(capture, options);
+  const auto stored = stored_first_nan(capture);
+  const Replay result = stored ? Replay{*stored} : replay_to_cause(capture, options);
   const Failed* failure = result.failure();
   return failure != nullptr && failure->non_finite &&
          failure->non_finite->source != NonFinite::Source::kReceived;

@@ -116,6 +116,8 @@ void add_closing_rows(TextBlock& block, const Report& report) {
   add_aftermath(block, report.job);
   block.add("Next", report.advice);
   const CaptureGaps& gaps = report.gaps;
+  if (!gaps.not_explained.empty())
+    block.add("Search", fmt::format("The op was not found: {}.", printable(gaps.not_explained)));
   if (gaps.unsaved_bytes > 0) {
     block.add("Unsaved",
               fmt::format("{} in {}, such as weights.{}", format_size(gaps.unsaved_bytes),

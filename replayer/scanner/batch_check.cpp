@@ -207,11 +207,20 @@ void BatchCheck::run(const PlanOp& plan_op) {
   }
 }
 
+at::Tensor BatchCheck::bad_elements_in(const at::Tensor& values) const {
+  if (operand_) return replayer::bad_elements_in(*operand_, values);
+  if (plan_.sign == BatchDefect::Sign::kNone) return ~values.isfinite();
+  if (plan_.sign == BatchDefect::Sign::kZeroDivisor) return values.eq(0);
+  const auto labels = ops::checked_operands(trace_, trace_.ops[defect_.op]).at(0);
+  const auto ignored = values.eq(labels.exempt.value());
+  return ignored.logical_and(ignored.all());
+}
+
 Result BatchCheck::check_values() {
   const at::Tensor& values = tensors_[plan_.checked];
   if (!values.defined() || values.is_meta()) throw Unavailable("the checked values are not known");
   if (operand_ && plan_.limit) operand_->limit = size_of(*plan_.limit);
-  const auto bad = operand_ ? replayer::bad_elements_in(*operand_, values) : ~values.isfinite();
+  const auto bad = bad_elements_in(values);
   const auto found = bad.flatten().nonzero().contiguous();
   if (found.numel() == 0) return {};
   const std::span places(found.const_data_ptr<int64_t>(),

@@ -36,6 +36,7 @@ class BatchCheck {
   Tensors call(const Op& op, const Tensors& inputs, Backend backend);
   Tensors call_without_values(const PlanOp& plan_op, const Op& op, const Tensors& inputs);
   void run(const PlanOp& plan_op);
+  [[nodiscard]] at::Tensor bad_elements_in(const at::Tensor& values) const;
   Result check_values();
   Result check_arguments();
   bool is_rejected(const Op& op, const Tensors& inputs, Backend backend);

@@ -239,6 +239,10 @@ class Planner {
       const auto operand = ops::checked_operands(trace_, op).at(defect_.tensor);
       checked = find_node(operand.view);
       find_limit(op, operand);
+    } else if (defect_.sign != BatchDefect::Sign::kNone && !plan_.ops.back().has_values) {
+      plan_.sign = defect_.sign;
+      checked = find_node(plan_.sign == BatchDefect::Sign::kZeroDivisor ? reads_of(trace_, op).back()
+                                                                        : ops::checked_operands(trace_, op).at(0).view);
     } else {
       checked = find_node(
           (defect_.in_output ? writes_of(trace_, op) : reads_of(trace_, op)).at(defect_.tensor));
@@ -250,7 +254,7 @@ class Planner {
     want_node(*checked);
     const auto& written_by = storages_[node.view.storage].written_by;
     wanted_.insert(written_by.begin(), written_by.end());
-    if (defect_.in_output) {
+    if (defect_.in_output && plan_.sign == BatchDefect::Sign::kNone) {
       if (!plan_.ops.back().has_values) return false;
       wanted_.insert(plan_.ops.size() - 1);
       plan_.writes_in_place = true;

@@ -48,6 +48,8 @@ struct Plan {
   std::vector<PlanOp> ops;
   std::vector<size_t> order;  // Indexes the plan ops that must run before the check, in order.
   size_t checked = 0;         // For a defect of values, the node that holds the values.
+  // Set if that node is not the bad tensor itself, but the divisor or the labels behind it.
+  BatchDefect::Sign sign = BatchDefect::Sign::kNone;
   // Gives the limit for an index into a tensor whose size varies with the batch, such as the node
   // features that a graph's edges index.
   std::optional<TakenSize> limit;
@@ -60,7 +62,7 @@ struct Plan {
 };
 
 // Returns nullopt if the defect does not depend on the batch, or if it is a defect of values that
-// also depend on weights.
+// also depend on weights and have no sign in the batch.
 std::optional<Plan> make_plan(const Capture& trace, const BatchDefect& defect);
 
 // Returns a tensor with the view's layout on the meta device, which holds no values.

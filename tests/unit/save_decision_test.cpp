@@ -52,19 +52,8 @@ TEST_CASE("each kind of read gets its decision") {
       {"its random integers", large({.priority = kRandom, .bytes = kMiB, .is_integer = true}),
        kCopyNow},
       {"its weight after an error", large({.role = kWeight, .op_has_raised = true}), kCopyNow},
+      {"its weight under --nan", large({.mode = kNanCheck, .role = kWeight}), kLeaveOut},
       {"its weight under --full", large({.mode = kUnlimited, .role = kWeight}), kCopyNow},
-
-      {"--nan, the first 2 MiB",
-       large({.mode = kNanCheck, .role = kWeight, .bytes = 2 * kMiB, .is_deferrable = true}),
-       kCopyNow},
-      {"--nan, beyond them",
-       affordable({.mode = kNanCheck, .bytes = 2 * kMiB, .is_deferrable = true, .not_deferred = 1}),
-       kDefer},
-      {"--nan, no weight or state", affordable({.mode = kNanCheck, .bytes = 3 * kMiB}), kCopyNow},
-      {"--nan, beyond the budget",
-       {.mode = kNanCheck, .bytes = 3 * kMiB, .is_deferrable = true},
-       kLeaveOut},
-      {"no other mode defers", affordable({.bytes = 3 * kMiB, .is_deferrable = true}), kCopyNow},
   };
   for (const auto& row : rows) {
     INFO(row.name);

@@ -3,23 +3,12 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include <cstdlib>
-#include <sstream>
-
 #include "base/debug_log.h"
 
 namespace torchrepro::collector {
 namespace {
 
 namespace ipc = device::ipc;
-
-// Makes this process number the GPUs as the job does.
-void take_gpu_variables(const std::string& variables) {
-  for (const char* name : protocol::kGpuVariables) ::unsetenv(name);
-  std::istringstream lines(variables);
-  for (std::string name, value; std::getline(lines, name, '=') && std::getline(lines, value);)
-    ::setenv(name.c_str(), value.c_str(), /*replace=*/1);
-}
 
 // Copies from the job's blocks, in the child.
 class BlockCopier {
@@ -88,7 +77,6 @@ class BlockCopier {
 };
 
 void serve_copies(int socket, const SharedBlocks& shared, std::span<std::byte> buffer) {
-  take_gpu_variables(shared.variables);
   BlockCopier copier(shared);
   pollfd next_request{socket, POLLIN, 0};  // The socket's own timeout is too short for this wait.
   for (protocol::Request request; TEMP_FAILURE_RETRY(::poll(&next_request, 1, -1)) > 0 &&
@@ -101,15 +89,15 @@ void serve_copies(int socket, const SharedBlocks& shared, std::span<std::byte> b
 
 }  // namespace
 
-DeadGpuReader::DeadGpuReader(const SharedBlocks& shared, const protocol::TransferBuffer& buffer)
-    : DeadGpuReader(shared, buffer, protocol::socket_pair()) {}
+DeadGpuReader::DeadGpuReader(const DeviceStatus& status, const SharedBlocks& shared, const protocol::TransferBuffer& buffer)
+    : DeadGpuReader(status, shared, buffer, protocol::socket_pair()) {}
 
 // The collector takes the socket with the longer timeout, since a driver may be slow to start.
-DeadGpuReader::DeadGpuReader(const SharedBlocks& shared, const protocol::TransferBuffer& buffer,
+DeadGpuReader::DeadGpuReader(const DeviceStatus& status, const SharedBlocks& shared, const protocol::TransferBuffer& buffer,
                              std::pair<Descriptor, Descriptor> sockets)
     : socket_(std::move(sockets.first)),
       child_(
-          [&](int /*result_file*/) { serve_copies(sockets.second.get(), shared, buffer.bytes()); },
+          [&](int /*result_file*/) { take_gpu_variables(status); serve_copies(sockets.second.get(), shared, buffer.bytes()); },
           /*quiet=*/true),
       link_(socket_.get()) {}
 

@@ -66,8 +66,8 @@ class JobHistory {
   // Returns the range's bytes at this moment, if the recorder saved them before the next write.
   [[nodiscard]] std::optional<Bytes> saved_at(uint64_t moment, const MemoryRange& range) const;
 
-  // Returns whether a device's storage, by its id in the journal, was allocated until the device
-  // stopped. Otherwise a kernel's temporary tensor may have taken the storage's place.
+  // Returns whether a storage, by its id in the journal, was allocated until the job or its
+  // device stopped. Otherwise a kernel's temporary tensor may have taken the storage's place.
   [[nodiscard]] bool stayed_allocated(uint64_t storage) const;
 
  private:

@@ -79,12 +79,12 @@ const SharedBlocks& JobMemory::shared_blocks() {
 }
 
 bool JobMemory::has_handle_for(uint64_t storage) {
-  return !is_gpu_dead_ || storage <= shared_blocks().last_storage;
+  return !devices_.is_dead() || storage <= shared_blocks().last_storage;
 }
 
 ProcessLink& JobMemory::link_for(const MemoryRange& range) {
-  if (range.is_on_host() || !is_gpu_dead_) return link_;
-  return (reader_ ? *reader_ : reader_.emplace(shared_blocks(), buffer())).link();
+  if (range.is_on_host() || !devices_.is_dead()) return link_;
+  return (reader_ ? *reader_ : reader_.emplace(devices_, shared_blocks(), buffer())).link();
 }
 
 void JobMemory::read(std::span<const MemoryRange> ranges, const Sink& sink) {
@@ -113,9 +113,10 @@ Bytes JobMemory::read(const MemoryRange& range) {
 }
 
 void JobMemory::prepare(std::span<const MemoryRange> ranges) {
+  buffer();
   const auto on_gpu = std::ranges::find_if(
       ranges, [](const MemoryRange& range) { return !range.is_on_host() && range.size > 0; });
-  if (!is_gpu_dead_ || on_gpu == ranges.end()) return;
+  if (!devices_.is_dead() || on_gpu == ranges.end()) return;
   const MemoryRange probe{on_gpu->gpu, on_gpu->address, 1};
   try {
     read(probe);

@@ -23,8 +23,8 @@ class JobMemory {
   using Sink = std::function<void(std::span<const std::byte>)>;
 
   // `is_ending` says that the process will end as soon as its link is released.
-  JobMemory(ProcessLink& link, bool is_gpu_dead, bool is_ending)
-      : link_(link), is_gpu_dead_(is_gpu_dead), is_ending_(is_ending) {}
+  JobMemory(ProcessLink& link, const DeviceStatus& devices, bool is_ending)
+      : link_(link), devices_(devices), is_ending_(is_ending) {}
 
   // Checks that a dead GPU can be read, and throws UnreadableMemory otherwise. If the GPU has no
   // room for a reader but its memory can outlive the process, this function closes the link and
@@ -50,7 +50,7 @@ class JobMemory {
   void outlive_process(std::span<const MemoryRange> ranges, const MemoryRange& probe);
 
   ProcessLink& link_;
-  bool is_gpu_dead_;
+  const DeviceStatus& devices_;
   bool is_ending_;
   std::optional<protocol::TransferBuffer> buffer_;
   std::optional<SharedBlocks> shared_;

@@ -14,7 +14,7 @@ const DeviceStatus& LiveProcess::devices() {
 
 JobMemory& LiveProcess::memory() {
   return memory_ ? *memory_
-                 : memory_.emplace(link_, devices().is_dead(), state_ != State::kRunning);
+                 : memory_.emplace(link_, devices(), state_ < State::kPaused);
 }
 
 JobHistory& LiveProcess::history() {

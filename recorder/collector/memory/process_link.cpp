@@ -2,9 +2,19 @@
 
 #include <sys/socket.h>
 
+#include <cstdlib>
+#include <sstream>
+
 namespace torchrepro::collector {
 
 using protocol::Request;
+
+void take_gpu_variables(const DeviceStatus& status) {
+  for (const char* name : protocol::kGpuVariables) ::unsetenv(name);
+  std::istringstream lines(status.gpu_variables);
+  for (std::string name, value; std::getline(lines, name, '=') && std::getline(lines, value);)
+    ::setenv(name.c_str(), value.c_str(), /*replace=*/1);
+}
 
 bool ProcessLink::send(const Request& request) {
   last_request_ = std::chrono::steady_clock::now();
@@ -38,10 +48,10 @@ bool ProcessLink::read_tensor(const journal::Version& version, const journal::St
          stays_open(protocol::receive_bytes(socket_, into));
 }
 
-std::optional<std::string> ProcessLink::ask_python(Request::Kind kind, const Descriptor& request) {
+std::optional<std::string> ProcessLink::ask_python(Request::Kind kind, const Descriptor& request, std::chrono::milliseconds shorter_limit) {
   const Descriptor response = memory_file("torchrepro-response");
   bool done = false;
-  if (!send({kind}) ||
+  if (!send({.kind = kind, .size = shorter_limit.count()}) ||
       !stays_open(protocol::send(socket_, protocol::Message::kFile, request.get()) &&
                   protocol::send(socket_, protocol::Message::kFile, response.get()) &&
                   protocol::receive_value(socket_, done))) {
@@ -56,7 +66,7 @@ std::optional<DeviceStatus> ProcessLink::device_status() {
   if (!send({Request::Kind::kDevices}) ||
       !stays_open(protocol::receive_value(socket_, status.is_idle) &&
                   protocol::receive_list(socket_, status.error) &&
-                  protocol::receive_list(socket_, living))) {
+                  protocol::receive_list(socket_, living) && protocol::receive_list(socket_, status.gpu_variables))) {
     return std::nullopt;
   }
   status.living_storages = {living.begin(), living.end()};
@@ -76,11 +86,22 @@ std::optional<SharedBlocks> ProcessLink::shared_blocks() {
       return std::nullopt;
   }
   if (!stays_open(protocol::receive_value(socket_, shared.last_storage) &&
-                  protocol::receive_list(socket_, shared.error) &&
-                  protocol::receive_list(socket_, shared.variables))) {
+                  protocol::receive_list(socket_, shared.error))) {
     return std::nullopt;
   }
   return shared;
+}
+
+void ProcessLink::free_cached_blocks() {
+  bool done = false;
+  if (send({Request::Kind::kFreeCache})) stays_open(protocol::receive_value(socket_, done));
+}
+
+Descriptor ProcessLink::open_second_socket() {
+  auto [process_end, own_end] = protocol::socket_pair();
+  const bool is_sent = send({Request::Kind::kSecondLink}) &&
+                       stays_open(protocol::send(socket_, protocol::Message::kFile, process_end.get()));
+  return is_sent ? std::move(own_end) : Descriptor();
 }
 
 void ProcessLink::share_buffer(const Descriptor& file) {

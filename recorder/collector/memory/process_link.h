@@ -15,11 +15,15 @@ namespace torchrepro::collector {
 struct DeviceStatus {
   bool is_idle = false;  // Every stream has finished its work.
   std::string error;     // The error of a dead device. Empty while the devices are alive.
-  // The journal's ids of the device storages that were alive at the fault, or else are alive now.
+  // The journal's ids of the storages that were alive at the fault, or else are alive now.
   std::set<uint64_t> living_storages;
+  std::string gpu_variables;  // Lines of "name=value", for protocol::kGpuVariables.
 
   [[nodiscard]] bool is_dead() const { return !error.empty(); }
 };
+
+// Makes this process and its children number the GPUs as the job does.
+void take_gpu_variables(const DeviceStatus& status);
 
 // What another process needs in order to read a process's GPU memory.
 struct SharedBlocks {
@@ -27,7 +31,6 @@ struct SharedBlocks {
   std::vector<Descriptor> chunks;  // One for each block. Only a block without a handle uses it.
   uint64_t last_storage = 0;       // See DeviceBlocks::Listing.
   std::string error;
-  std::string variables;  // Lines of "name=value", for protocol::kGpuVariables.
 };
 
 // Sends requests to a process that serves them: see recorder/journal/collector_protocol.h. The
@@ -59,10 +62,15 @@ class ProcessLink {
 
   // Has the process's Python code answer a request of the kind kSamples or kTrainingState. Returns
   // what the code has written, which may be empty or cut short.
-  std::optional<std::string> ask_python(protocol::Request::Kind kind, const Descriptor& request);
+  std::optional<std::string> ask_python(protocol::Request::Kind kind, const Descriptor& request, std::chrono::milliseconds shorter_limit = {});
 
   std::optional<DeviceStatus> device_status();
   std::optional<SharedBlocks> shared_blocks();
+
+  void free_cached_blocks();
+
+  // Returns a second socket on which the process serves requests, or a closed descriptor.
+  Descriptor open_second_socket();
 
   // Gives the process the file of a protocol::TransferBuffer.
   void share_buffer(const Descriptor& file);

@@ -4,11 +4,15 @@
 #include <cmath>
 
 #include "base/debug_log.h"
+#include "pytorch/device/cuda.h"
 #include "pytorch/ops/hazards.h"
 #include "pytorch/ops/moves.h"
 #include "pytorch/ops/names.h"
 #include "replayer/analysis/bad_element_text.h"
+#include "replayer/analysis/model_findings.h"
+#include "replayer/analysis/nan/first_maker.h"
 #include "replayer/analysis/nan/propagation.h"
+#include "replayer/analysis/samples/bad_tensor.h"
 #include "replayer/analysis/serialization.h"
 #include "replayer/engine/enter_mode.h"
 
@@ -158,6 +162,17 @@ class FirstNanSearch {
   std::vector<Link> links_;  // Ordered from the latest op to the earliest.
 };
 
+// Returns whether the ops behind this op read too many bytes to follow one element through them all.
+bool is_large(const Capture& capture, size_t op) {
+  constexpr int64_t kMostBytes = 16 << 20;
+  int64_t bytes = 0;
+  for (const size_t index : replayer::ancestry_of(capture, op)) {
+    if (operator_of(capture, capture.ops[index]).effect != Effect::kView)
+      for_each_read(capture, capture.ops[index], [&](const View& view) { bytes += extent(view).size(); });
+  }
+  return bytes > kMostBytes;
+}
+
 // Traces from the first of `views` that holds a NaN or an inf. Returns nullopt if none is known to
 // hold one.
 std::optional<Replay> trace_in_child(const Capture& capture, size_t op,
@@ -170,14 +185,18 @@ std::optional<Replay> trace_in_child(const Capture& capture, size_t op,
     if (!target) return std::nullopt;
     const auto device = c10::DeviceTypeName(target->type(), /*lower_case=*/true);
     try {
-      NanPropagation propagation(capture, op, options, *target, weights);
+      const auto maker = is_large(capture, op) ? analysis::find_first_maker(capture, op, views, options, *target, weights) : std::nullopt;
+      NanPropagation propagation(capture, maker ? maker->op : op, options, *target, weights);
+      if (maker) propagation.run_last_op();
       std::optional<Element> element;
-      for (const View& view : views) {
-        if (!element) element = propagation.element_of(view, position);
+      for (const View& view : maker ? std::vector{maker->output} : views) {
+        if (!element) element = propagation.element_of(view, maker ? std::nullopt : position);
       }
       if (!element) return std::nullopt;
-      return Traced{{FirstNanSearch(capture, propagation).trace(op, *element), device},
-                    propagation.ops_replayed()};
+      Outcome outcome = FirstNanSearch(capture, propagation).trace(maker ? maker->op + 1 : op, *element);
+      // The value's way from the maker on has not been followed.
+      if (auto* failure = std::get_if<Failed>(&outcome); failure != nullptr && maker) failure->non_finite->spread_by.clear();
+      return Traced{{std::move(outcome), device}, propagation.ops_replayed()};
     } catch (const std::exception& error) {
       if (!replayer::is_lack_of_memory(error)) throw;
       return Traced{{Inconclusive{Reason::kOutOfMemory}, device}, 0};
@@ -193,6 +212,7 @@ std::optional<Replay> trace_in_child(const Capture& capture, size_t op,
 // has to run.
 std::optional<Replay> trace(const Capture& capture, size_t op, const std::vector<View>& views,
                             const std::optional<Shape>& position, const ReplayOptions& options) {
+  if (options.mode != Mode::kCpu) device::cuda::load_torch_kernels();
   auto found = trace_in_child(capture, op, views, position, options, replayer::Weights::kAsSaved);
   if (!found || found->failure() != nullptr) return found;
   return trace_in_child(capture, op, views, position, options, replayer::Weights::kAsTrained);
@@ -210,7 +230,42 @@ Replay blamed_on_bad_operand(const Capture& capture, const Replay& first_nan,
   return bad != nullptr && bad->bad_element && bad->op == failure->op ? checked : first_nan;
 }
 
+// Runs the op of a stored finding on its saved inputs. The finding is the outcome if the bad value is
+// there again.
+Replay repeat_stored(const Capture& capture, const Failed& stored, const ReplayOptions& options) {
+  if (options.mode != Mode::kCpu) device::cuda::load_torch_kernels();
+  const auto bad = analysis::bad_tensor_of(capture, stored);
+  const auto value = to_string(stored.non_finite->value);
+  const Inconclusive unsaved{Reason::kNanFromUnsaved, stored.op, value};
+  if (!bad) return {unsaved};
+  auto found = sandbox::result_of_child<Replay>(options.timeout, [&]() -> Replay {
+    const auto target = replayer::enter_mode(capture, options);
+    if (!target) return {Inconclusive{Reason::kNoGpu}};
+    const auto device = c10::DeviceTypeName(target->type(), /*lower_case=*/true);
+    replayer::Observer no_observer;
+    replayer::Interpreter interpreter(capture, options, Depth::kKnown, *target, no_observer);
+    replay_to(*bad, interpreter);
+    if (!is_known(interpreter.memory().certainty(bad->view))) return {unsaved, device};
+    if (bad->bad_elements_in(interpreter.memory().tensor(bad->view)).any().item<bool>()) return {stored, device};
+    return {Inconclusive{Reason::kNanNotRepeated, stored.op, value, /*reached_end=*/true}, device};
+  });
+  if (!found) return {unsaved};
+  require_ops_of(capture, *found);
+  found->ops_replayed = 1;
+  return *found;
+}
+
+std::optional<Replay> trace_check(const Capture& capture, const ReplayOptions& options) {
+  const auto nan_check = find_nan_check(capture);
+  const auto found = nan_check ? trace(capture, *nan_check, reads_of(capture, capture.ops[*nan_check]), std::nullopt, options) : std::nullopt;
+  return found ? std::optional(blamed_on_bad_operand(capture, *found, options)) : std::nullopt;
+}
+
 }  // namespace
+
+Replay trace_nan_check(const Capture& capture, const ReplayOptions& options) {
+  return trace_check(capture, options).value_or(Replay{Inconclusive{Reason::kNonFiniteNotSaved}});
+}
 
 std::optional<Failed> find_first_nan(const Capture& capture, size_t op, const View& view,
                                      const Shape& position, const ReplayOptions& options) {
@@ -228,11 +283,8 @@ std::optional<size_t> find_nan_check(const Capture& capture) {
 }
 
 Replay replay_to_cause(const Capture& capture, const ReplayOptions& options) {
-  if (const auto nan_check = find_nan_check(capture)) {
-    const auto found = trace(capture, *nan_check, reads_of(capture, capture.ops[*nan_check]),
-                             std::nullopt, options);
-    if (found) return blamed_on_bad_operand(capture, *found, options);
-  }
+  if (const auto stored = stored_first_nan(capture)) return repeat_stored(capture, *stored, options);
+  if (const auto found = trace_check(capture, options)) return *found;
   // Placeholder values cannot show where a NaN came from, and running a large model on them is
   // slow.
   Replay whole = find_nan_check(capture) && options.mode == Mode::kCpu

@@ -20,6 +20,9 @@ std::optional<Failed> find_first_nan(const Capture& capture, size_t op, const Vi
 // found not to be finite. Returns nullopt if the capture has no NaN check.
 std::optional<size_t> find_nan_check(const Capture& capture);
 
+// Traces the value at the capture's NaN check to its cause, and looks for no other failure.
+Replay trace_nan_check(const Capture& capture, const ReplayOptions& options);
+
 // Replays like `replay`. If the capture has a NaN check, the failure is the op that produced the
 // NaN or inf rather than the check.
 Replay replay_to_cause(const Capture& capture, const ReplayOptions& options);

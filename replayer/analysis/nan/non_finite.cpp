@@ -29,14 +29,21 @@ at::Tensor elements_like(const at::Tensor& tensor, double value) {
   return std::isnan(value) ? comparable(tensor).isnan() : comparable(tensor).isinf();
 }
 
+double worst_value(const at::Tensor& tensor) {
+  const auto values = tensor.is_complex() || tensor.element_size() == 1 ? comparable(tensor) : tensor;
+  // A finite sum proves that every element is finite, which is the common case.
+  if (std::isfinite(values.sum().item<double>())) return 0;
+  if (values.isnan().any().item<bool>()) return NAN;
+  return values.isinf().any().item<bool>() ? INFINITY : 0;
+}
+
 std::optional<NonFinite> worst_element(const at::Tensor& tensor) {
   if (!tensor.defined() || tensor.layout() != c10::kStrided ||
       !(tensor.is_floating_point() || tensor.is_complex())) {
     return std::nullopt;
   }
+  if (std::isfinite(worst_value(tensor))) return std::nullopt;
   const auto values = comparable(tensor);
-  // A finite sum proves that every element is finite, which is the common case.
-  if (std::isfinite(values.sum().item<double>())) return std::nullopt;
   for (const double kind : {NAN, INFINITY}) {
     const auto bad = elements_like(values, kind).flatten();
     const auto count = bad.count_nonzero().item<int64_t>();

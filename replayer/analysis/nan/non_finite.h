@@ -8,6 +8,10 @@
 // process.
 namespace torchrepro::analysis {
 
+// Replaces a NaN or an inf in a trial. It lies in the domain of every elementary function except
+// acosh.
+constexpr double kFiniteReplacement = 0.5;
+
 // Returns true if the dtype can represent a NaN or an inf.
 bool can_be_non_finite(DType dtype);
 
@@ -16,6 +20,10 @@ at::Tensor comparable(const at::Tensor& tensor);
 
 // Returns a mask of the NaNs if `value` is a NaN, and otherwise a mask of the infs.
 at::Tensor elements_like(const at::Tensor& tensor, double value);
+
+// Returns a NaN if the tensor holds one, or else an inf if it holds one, or else a finite value. The
+// tensor stays on its device.
+double worst_value(const at::Tensor& tensor);
 
 // Returns the first NaN, or else the first inf, with its position and the number of elements of the
 // same kind.

@@ -11,10 +11,6 @@
 namespace torchrepro::analysis {
 namespace {
 
-// Replaces a NaN or an inf in a trial. It lies in the domain of every elementary function except
-// acosh.
-constexpr double kFiniteReplacement = 0.5;
-
 double value_at(const at::Tensor& tensor, const Shape& position) {
   auto element = tensor;
   for (const int64_t at : position) element = element[at];
@@ -61,25 +57,19 @@ NanPropagation::NanPropagation(const Capture& capture, size_t last, const Replay
   interpreter_.run_up_to(last, weights);
 }
 
-bool NanPropagation::holds_non_finite(const View& view) {
-  auto& memory = interpreter_.memory();
-  return is_known(memory.certainty(view)) && worst_element(memory.tensor(view));
-}
-
 void NanPropagation::starting(size_t op) {
   const Op& recorded = capture_.ops[op];
+  if (operator_of(capture_, recorded).effect == Effect::kView) return;
   auto& memory = interpreter_.memory();
   const auto outputs = writes_of(capture_, recorded);
   // Some arguments of a collective are only output buffers, so its best input decides the
   // certainty.
   const bool collective = ops::is_collective(operator_of(capture_, recorded).name);
   Certainty certainty = collective ? Certainty::kMissing : Certainty::kExact;
-  pending_non_finite_ = false;
   for (const View& view : distinct_inputs(capture_, recorded)) {
     const Certainty own = memory.certainty(view);
     certainty = collective ? std::min(certainty, own) : std::max(certainty, own);
     if (!is_known(own)) continue;
-    pending_non_finite_ |= holds_non_finite(view);
     const bool overwritten = std::ranges::count(outputs, view.storage, &View::storage) > 0;
     pending_inputs_.emplace_back(view,
                                  overwritten ? memory.tensor(view).clone() : memory.tensor(view));
@@ -106,7 +96,9 @@ void NanPropagation::finished(size_t op) {
     seen.ran |= is_known(memory.certainty(view));
     if (!seen.first_bad) seen.first_bad = element_of(view, std::nullopt);
   }
-  seen.met_non_finite = pending_non_finite_ || seen.first_bad;
+  // The outputs of an op that did not run here may have been bad in the job.
+  const auto is_bad = [](const auto& input) { return worst_element(input.second).has_value(); };
+  seen.met_non_finite = seen.first_bad || (!seen.ran && std::ranges::any_of(inputs, is_bad));
   if (!seen.met_non_finite) return;
   make_room_for(size_of(inputs));
   for (auto& [view, values] : inputs)
@@ -124,7 +116,7 @@ const Inputs& NanPropagation::inputs_of(size_t op) {
   if (seen_[op].met_non_finite && !inputs_.contains(op)) {
     inputs_.clear();
     NanPropagation again(capture_, op, options_, target_, weights_, /*is_repeat=*/true);
-    again.interpreter_.execute(op);
+    again.run_last_op();
     inputs_ = std::move(again.inputs_);
   }
   return inputs_[op];

@@ -16,7 +16,7 @@ struct Element {
 };
 
 // Finds which input element made an op's output element a NaN or an inf. The constructor replays
-// the ops that lead to `last`, and keeps the inputs of each op that reads or writes such a value.
+// the ops that lead to `last`, and keeps the inputs of each op that writes such a value.
 // An op can then be run again with some of those values replaced by a finite value, to see which
 // values mattered. first_nan.cpp uses this class in a child process.
 //
@@ -38,6 +38,9 @@ class NanPropagation final : private replayer::Observer {
   // `is_repeat` is true for the internal replay that only recomputes dropped inputs.
   NanPropagation(const Capture& capture, size_t last, const ReplayOptions& options,
                  c10::Device target, replayer::Weights weights, bool is_repeat = false);
+
+  // Runs op `last` too, so that `element_of` sees its outputs.
+  void run_last_op() { interpreter_.execute(interpreter_.progress().op); }
 
   // Returns the element at `position`, or without a position the worst element, as the view is just
   // before op `last`. Returns nullopt if the element is finite or unknown. Call it before any other
@@ -92,7 +95,6 @@ class NanPropagation final : private replayer::Observer {
   }
   void finished(size_t op);
   void make_room_for(int64_t bytes);
-  bool holds_non_finite(const View& view);
   std::vector<Candidates> candidates_of(size_t op);
   at::Tensor run_with(size_t op, const View& output, const std::vector<Candidates>& candidates,
                       int64_t kept);
@@ -109,7 +111,6 @@ class NanPropagation final : private replayer::Observer {
   std::vector<Seen> seen_;
   std::set<std::pair<size_t, uint32_t>> diverged_;
   Inputs pending_inputs_;  // The inputs of the op that is running.
-  bool pending_non_finite_ = false;
   std::map<size_t, Inputs> inputs_;
   int64_t kept_bytes_ = 0;
 };

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/debug_log.h"
+#include "pytorch/ops/lookups.h"
 #include "replayer/analysis/samples/element_sources.h"
 #include "replayer/analysis/samples/row_replacement.h"
 #include "replayer/analysis/samples/sample_evidence.h"
@@ -26,10 +27,10 @@ constexpr double kSecondsForReplacingRows = 60;
 // Replays up to the bad tensor, and keeps the values that BackwardWalk needs.
 class History final : public replayer::Observer {
  public:
-  History(const Capture& capture, const ReplayOptions& options, Depth depth, const BadTensor& bad)
+  History(const Capture& capture, const ReplayOptions& options, Depth depth, const BadTensor& bad, c10::Device target)
       : capture_(capture),
         finder_(capture),
-        interpreter_(capture, options, depth, c10::kCPU, *this) {
+        interpreter_(capture, options, depth, target, *this) {
     replay_to(bad, interpreter_);
   }
 
@@ -67,7 +68,7 @@ class History final : public replayer::Observer {
       if (kind == SnapshotKind::kDerived || bytes.empty()) continue;
       for (auto& [tensor, values] : collated_) {
         if (tensor->view.storage == view.storage && extent(tensor->view).overlaps(extent(view)))
-          values = memory().tensor(tensor->view).to(at::kDouble, false, /*copy=*/true).contiguous();
+          values = memory().tensor(tensor->view).to(at::kCPU, at::kDouble, false, /*copy=*/true).contiguous();
       }
     }
   }
@@ -153,7 +154,17 @@ class BackwardWalk {
     if (!sources || sources->computed || sources->constant) origin_.changed_by.push_back(index);
     if (!sources) return void(kinds_.insert(Origin::Kind::kComputed));
     if (sources->constant) kinds_.insert(Origin::Kind::kConstant);
+    if (!origin_.lookup && !sources->inputs.empty()) note_lookup(index, sources->inputs[0]);
     for (auto& source : sources->inputs) follow(std::move(source));
+  }
+
+  void note_lookup(size_t index, const Elements& source) {
+    const Op& op = capture_.ops[index];
+    for (const View& table : reads_of(capture_, op)) {
+      if (table.storage != source.storage || !ops::lookup_in(capture_, op, table)) continue;
+      if (auto position = position_at(table, source.addresses.at(0)))
+        origin_.lookup = {index, std::move(*position)};
+    }
   }
 
   const Capture& capture_;
@@ -168,8 +179,7 @@ class BackwardWalk {
 // Returns nullopt if a replay of this depth does not compute the values that the search needs.
 std::optional<Origin> find_here(const Capture& capture, const BadTensor& bad,
                                 const ReplayOptions& options, Depth depth, bool last_try) {
-  replayer::enter_mode(capture, options);
-  History history(capture, options, depth, bad);
+  History history(capture, options, depth, bad, replayer::enter_mode(capture, options).value());
   const View& view = bad.view;
   const auto follow = [&](std::vector<int64_t> addresses) {
     return BackwardWalk(capture, history, capture.ops[bad.op].step)
@@ -179,7 +189,7 @@ std::optional<Origin> find_here(const Capture& capture, const BadTensor& bad,
   if (!bad.has_one_bad_element) {
     if (!is_known(history.memory().certainty(view))) return std::nullopt;
     const auto found =
-        bad.bad_elements_in(history.memory().tensor(view)).flatten().nonzero().contiguous();
+        bad.bad_elements_in(history.memory().tensor(view)).flatten().nonzero().cpu().contiguous();
     std::vector all(found.const_data_ptr<int64_t>(),
                     found.const_data_ptr<int64_t>() + found.numel());
     for (auto& element : all) element = address_of(view, unravel(element, view.sizes));
@@ -197,19 +207,19 @@ Origin find_origin(const Capture& capture, const Failed& failure, const ReplayOp
                    Depth depth) {
   const auto bad = analysis::bad_tensor_of(capture, failure);
   if (!bad) return {};
-  const ReplayOptions on_cpu = options.in_mode(Mode::kCpu);
   std::optional<Origin> origin;
   for (const Depth tried : {Depth::kDataMovementOnly, Depth::kKnown}) {
     if (origin || tried > depth) break;
     const bool last_try = tried == std::min(depth, Depth::kKnown);
     origin = sandbox::result_of_child<Origin>(
-        options.timeout, [&] { return find_here(capture, *bad, on_cpu, tried, last_try); });
+        options.timeout, [&] { return find_here(capture, *bad, tried == Depth::kKnown ? options : options.in_mode(Mode::kCpu), tried, last_try); });
   }
   if (!origin) {
     debug_log("the bad value could not be followed backwards");
     return {};
   }
   require_ops_of(capture, origin->changed_by);
+  if (origin->lookup) require_ops_of(capture, std::vector{origin->lookup->op});
   if (origin->edit_frame > capture.frames.size()) origin->edit_frame = 0;
   if (origin->loader > capture.loaders.size()) origin->loader = 0;
   // An optimizer's inputs are sums over the whole batch, so no experiment is made for its ops.
@@ -217,8 +227,7 @@ Origin find_origin(const Capture& capture, const Failed& failure, const ReplayOp
       capture.ops[bad->op].phase != Phase::kOptimizer) {
     origin->samples = sandbox::result_of_child<std::vector<int64_t>>(
         std::min(options.timeout, kSecondsForReplacingRows), [&] {
-          replayer::enter_mode(capture, on_cpu);
-          return find_samples_by_replacing_rows(capture, *bad);
+          return find_samples_by_replacing_rows(capture, *bad, replayer::enter_mode(capture, options).value());
         });
   }
   debug_log("followed the bad value backwards: changed by ops {}, from samples {}",

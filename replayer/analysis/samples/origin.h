@@ -40,6 +40,13 @@ struct Origin {
   uint32_t edit_frame = 0;        // For kEarlierEdit, the frame that made the edit.
   bool unrecorded_write = false;  // A snapshot of the value differs from what the ops wrote.
 
+  // The latest op that looked the value, or a part of it, up in a table, and the place in that table.
+  struct Lookup {
+    size_t op = 0;
+    Shape position;
+  };
+  std::optional<Lookup> lookup;
+
   // Lists the dataset indices behind all bad elements, in ascending order. It is absent unless
   // every index is certain.
   std::optional<std::vector<int64_t>> samples;
@@ -52,7 +59,7 @@ struct Origin {
 
 // Follows the bad elements backwards through views, copies and elementwise ops. If an op has mixed
 // elements and `depth` allows running the model, the samples are found by experiment (see
-// row_replacement.h).
+// row_replacement.h). The model runs in `options.mode`.
 Origin find_origin(const Capture& capture, const Failed& failure, const ReplayOptions& options,
                    Depth depth);
 

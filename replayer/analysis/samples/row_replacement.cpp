@@ -33,12 +33,12 @@ std::vector<BatchTensor> batch_tensors_behind(const Capture& capture, const BadT
 class RowReplacer final : public replayer::Observer {
  public:
   RowReplacer(const Capture& capture, const std::vector<BatchTensor>& tensors,
-              const Samples& replaced, int64_t donor)
+              const Samples& replaced, int64_t donor, c10::Device target)
       : capture_(capture),
         tensors_(tensors),
         replaced_(replaced),
         donor_(donor),
-        interpreter_(capture, {.recompute = true}, Depth::kKnown, c10::kCPU, *this) {}
+        interpreter_(capture, {.mode = target.is_cpu() ? Mode::kCpu : Mode::kGpu, .recompute = true}, Depth::kKnown, target, *this) {}
 
   // Replays, and returns a flat mask of the bad elements. The replay ignores saved values wherever
   // it can compute them.
@@ -88,16 +88,16 @@ class RowReplacer final : public replayer::Observer {
 class Experiment {
  public:
   Experiment(const Capture& capture, const BadTensor& bad, const std::vector<BatchTensor>& tensors,
-             const Samples& batch, bool donor_from_end)
+             const Samples& batch, bool donor_from_end, c10::Device target)
       : capture_(capture),
         bad_(bad),
         tensors_(tensors),
         batch_(batch),
-        donor_from_end_(donor_from_end) {}
+        donor_from_end_(donor_from_end), target_(target) {}
 
   std::optional<Samples> find_culprits() {
     const Samples none;
-    RowReplacer unchanged(capture_, tensors_, none, *batch_.begin());
+    RowReplacer unchanged(capture_, tensors_, none, *batch_.begin(), target_);
     const auto at_first = unchanged.bad_elements(bad_);
     Samples culprits;
     for (auto left = at_first; left.any().item<bool>();) {
@@ -149,7 +149,7 @@ class Experiment {
   }
 
   at::Tensor bad_after_replacing(const Samples& replaced, int64_t donor) {
-    return RowReplacer(capture_, tensors_, replaced, donor).bad_elements(bad_);
+    return RowReplacer(capture_, tensors_, replaced, donor, target_).bad_elements(bad_);
   }
 
   const Capture& capture_;
@@ -157,12 +157,13 @@ class Experiment {
   const std::vector<BatchTensor>& tensors_;
   const Samples& batch_;
   bool donor_from_end_;
+  c10::Device target_;
 };
 
 }  // namespace
 
 std::optional<std::vector<int64_t>> find_samples_by_replacing_rows(const Capture& capture,
-                                                                   const BadTensor& bad) {
+                                                                   const BadTensor& bad, c10::Device target) {
   const auto tensors = batch_tensors_behind(capture, bad);
   std::vector<Samples> batches;  // Ordered with the latest batch first.
   for (auto tensor = tensors.rbegin(); tensor != tensors.rend(); ++tensor) {
@@ -179,7 +180,7 @@ std::optional<std::vector<int64_t>> find_samples_by_replacing_rows(const Capture
     // The first donor may be a bad sample itself, so a second donor is tried.
     for (const bool donor_from_end : {false, true}) {
       if (const auto culprits =
-              Experiment(capture, bad, tensors, batch, donor_from_end).find_culprits()) {
+              Experiment(capture, bad, tensors, batch, donor_from_end, target).find_culprits()) {
         return std::vector(culprits->begin(), culprits->end());
       }
     }

@@ -1,30 +1,33 @@
-#include "recorder/collector/memory/dead_gpu_tensors.h"
+#include "recorder/collector/memory/process_tensors.h"
 
-#include <unistd.h>
+#include <algorithm>
+#include <cstdlib>
+#include <sstream>
 
 #include "base/debug_log.h"
 #include "base/text.h"
 
 namespace torchrepro::collector {
 
-void DeadGpuTensors::note_faulting_op(size_t op) {
+void ProcessTensors::note_faulting_op(size_t op) {
   process_.note_faulting_op(capture_.ops.at(op).serial);
 }
 
-DeadDeviceTensors::State DeadGpuTensors::state_of(const Wanted& wanted) {
+JobTensors::State ProcessTensors::state_of(const Wanted& wanted) {
   const Storage& storage = capture_.storages.at(wanted.storage);
   const uint64_t op = capture_.ops.at(wanted.op).serial;
   const auto place = place_of(storage, wanted.bytes);
+  const bool is_dead = process_.devices().is_dead();
   const JobHistory& history = process_.history();
-  if (!place || place->is_on_host() || place->size == 0 ||
-      history.progress_on_device(op) == Progress::kNotRun ||
+  if (!place || place->size == 0 ||
+ (is_dead && (place->is_on_host() || history.progress_on_device(op) == Progress::kNotRun)) ||
       !history.stayed_allocated(storage.journal_id) ||
       !process_.memory().has_handle_for(storage.journal_id)) {
     return State::kLost;
   }
   // A kernel that has used an illegal address may have written anywhere before it was stopped.
   if (history.is_as_at(op - 1, *place))
-    return is_device_assert(process_.devices().error) ? State::kIntact : State::kUnverified;
+    return !is_dead || is_device_assert(process_.devices().error) ? State::kIntact : State::kUnverified;
   // The ops of a graph share a serial number, so the graph's own writes cannot be told apart.
   const bool only_this_op_wrote =
       capture_.ops[wanted.op].graph_run == 0 && history.is_faulting_op(op) &&
@@ -35,11 +38,40 @@ DeadDeviceTensors::State DeadGpuTensors::state_of(const Wanted& wanted) {
   return only_this_op_wrote ? State::kUnverified : State::kLost;
 }
 
-std::vector<Blob> DeadGpuTensors::read(std::span<const Wanted> wanted) {
+std::vector<Blob> ProcessTensors::read(std::span<const Wanted> wanted) {
   if (wanted.empty()) return {};
   std::vector<MemoryRange> ranges;
   for (const Wanted& one : wanted)
     ranges.push_back(place_of(capture_.storages.at(one.storage), one.bytes).value());
+  return process_.devices().is_dead() ? copy_to_file(ranges) : read_on_demand(ranges);
+}
+
+std::vector<Blob> ProcessTensors::read_on_demand(std::span<const MemoryRange> ranges) {
+  JobMemory& memory = (children_ ? *children_ : children_.emplace(process_)).memory;
+  memory.prepare(ranges);
+  std::vector<Blob> blobs;
+  for (const MemoryRange& range : ranges) {
+    blobs.emplace_back(range.size, [&memory, range](int64_t offset, std::span<std::byte> into) {
+      const MemoryRange part{range.gpu, range.address + offset, std::ssize(into)};
+      auto next = into.begin();
+      memory.read({&part, 1}, [&](auto piece) { next = std::ranges::copy(piece, next).out; });
+    });
+  }
+  return blobs;
+}
+
+void ProcessTensors::lend_device(const Device& device) {
+  constexpr const char* kVisible = protocol::kGpuVariables[0];
+  take_gpu_variables(process_.devices());
+  std::string name = std::to_string(device.index);
+  const char* visible = std::getenv(kVisible);
+  std::istringstream names(visible != nullptr ? visible : "");
+  for (int index = 0; visible != nullptr && index <= device.index; ++index) std::getline(names, name, ',');
+  ::setenv(kVisible, name.c_str(), /*replace=*/1);
+  process_.link().free_cached_blocks();
+}
+
+std::vector<Blob> ProcessTensors::copy_to_file(std::span<const MemoryRange> ranges) {
   process_.memory().prepare(ranges);
   const auto file = std::make_shared<Descriptor>(nameless_file(folder_));
   process_.memory().read(ranges, [&](auto piece) { write_fully(file->get(), piece); });
