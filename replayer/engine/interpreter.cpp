@@ -30,6 +30,18 @@ bool is_never_run(const Capture& capture, const Op& op) {
   return op.ending == Ending::kCaught || holds_graph_error || (had_no_error && !computes);
 }
 
+// Returns true for an error that comes from torchrepro or from reading the capture, not from an op.
+bool is_replayers_own(const std::exception& error) {
+  return dynamic_cast<const InputError*>(&error) != nullptr ||
+         dynamic_cast<const InternalError*>(&error) != nullptr ||
+         dynamic_cast<const BlobLost*>(&error) != nullptr;
+}
+
+int64_t budget_for_reloadable(const ReplayOptions& options) {
+  return options.memory > 0 ? std::min(options.memory / 4, Memory::kDefaultBudget)
+                            : Memory::kDefaultBudget;
+}
+
 }  // namespace
 
 bool is_lack_of_memory(const std::exception& error) {
@@ -45,7 +57,7 @@ Interpreter::Interpreter(const Capture& capture, const ReplayOptions& options, D
       target_(target),
       observer_(observer),
       progress_(progress != nullptr ? *progress : own_progress_),
-      memory_(capture, target),
+      memory_(capture, target, budget_for_reloadable(options)),
       checker_(capture, memory_),
       launcher_(capture, options, target, memory_, progress_.in_kernel) {
   assert_that(target.is_cpu() == (options.mode == Mode::kCpu), "the device is that of the mode");
@@ -202,13 +214,10 @@ void Interpreter::launch(const Call& call) {
   c10::Stack results;
   try {
     results = launcher_.launch(op, /*seeded=*/depth_ == Depth::kEverything);
-  } catch (const InputError&) {
-    throw;
-  } catch (const InternalError&) {
-    throw;
   } catch (const Unavailable& error) {
     return skip(call, Skip::kCannotBeCalled, error.what());
   } catch (const std::exception& error) {
+    if (is_replayers_own(error)) throw;
     observer_.raised(call, device::message_of(error));
     return invalidate_outputs(call.op);
   }
@@ -223,9 +232,8 @@ bool Interpreter::run_again(size_t index) {
   try {
     launcher_.keep_results(op, launcher_.launch(op, /*seeded=*/false), Certainty::kExact);
     return true;
-  } catch (const InternalError&) {
-    throw;
   } catch (const std::exception& error) {
+    if (is_replayers_own(error)) throw;
     if (is_lack_of_memory(error)) throw std::bad_alloc();
     return false;
   }
@@ -238,9 +246,8 @@ std::optional<std::string> Interpreter::error_with_valid_operands(size_t index) 
   try {
     launcher_.launch(op, /*seeded=*/false);
     return std::nullopt;
-  } catch (const InternalError&) {
-    throw;
   } catch (const std::exception& error) {
+    if (is_replayers_own(error)) throw;
     return device::message_of(error);
   }
 }

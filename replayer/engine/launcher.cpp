@@ -75,6 +75,7 @@ c10::Stack Launcher::launch(const Op& op, bool seeded) {
     throw Unavailable(fmt::format("{} is not run in a replay", recorded.name));
   }
   for_each_read(capture_, op, [&](const View& view) { memory_.fill_missing(view, seeded); });
+  for_each_write(capture_, op, [&](const View& view) { memory_.prepare_to_write(view.storage); });
   const Binder binder{[&](const View& view, const Parameter&) { return memory_.tensor(view); },
                       [&](const Device& device) { return memory_.map(device); }};
   auto stack = build_arguments(handle.schema(), recorded, op, binder);

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "base/assertion.h"
 #include "pytorch/device/tensors.h"
@@ -16,6 +17,7 @@ namespace torchrepro::replayer {
 namespace {
 
 constexpr size_t kAlignment = 256;
+constexpr int64_t kSmallestReloadable = 256 << 10;
 
 c10::ScalarType scalar_type(DType dtype) { return static_cast<c10::ScalarType>(dtype); }
 
@@ -47,7 +49,8 @@ bool same_layout(const View& view, const at::Tensor& tensor) {
 
 // Copies like Tensor::copy_, but also accepts an expanded destination, which copy_ rejects.
 void copy_into(at::Tensor to, at::Tensor from) {
-  from = from.expand(to.sizes());
+  // A device copies and expands a single element faster than the host does.
+  if (from.sizes() != to.sizes()) from = from.to(to.device()).expand(to.sizes());
   for (int64_t dim = 0; dim < to.dim(); ++dim) {
     if (to.stride(dim) == 0 && to.size(dim) > 1) {
       to = to.narrow(dim, 0, 1);
@@ -62,6 +65,10 @@ bool is_fill(const Snapshot& snapshot) {
   return snapshot.bytes.size() != byte_count(snapshot.view);
 }
 
+bool is_zero_fill(const Snapshot& snapshot) {
+  return is_fill(snapshot) && snapshot.bytes.read_all() == Bytes(snapshot.bytes.size());
+}
+
 }  // namespace
 
 at::Tensor host_tensor(const Blob& bytes, DType dtype, const Shape& sizes) {
@@ -70,12 +77,13 @@ at::Tensor host_tensor(const Blob& bytes, DType dtype, const Shape& sizes) {
   return tensor;
 }
 
-Memory::Memory(const Capture& capture, c10::Device target)
+Memory::Memory(const Capture& capture, c10::Device target, int64_t budget)
     : capture_(capture),
       target_(target),
       move_host_(uses_only_cpu(capture)),
       slots_(capture.storages.size()),
-      last_used_by_(capture.ops.size()) {
+      last_used_by_(capture.ops.size()),
+      budget_(budget) {
   std::vector<bool> seen(slots_.size());
   for (size_t op = capture.ops.size(); op-- > 0;) {
     for_each_view_in_op(capture.ops[op], [&](const View& view) {
@@ -84,6 +92,7 @@ Memory::Memory(const Capture& capture, c10::Device target)
       if (!seen[view.storage]) last_used_by_[op].push_back(view.storage);
       seen[view.storage] = true;
     });
+    for (const auto& tensor : capture.ops[op].batch) slots_[tensor.view.storage].holds_batch = true;
   }
 }
 
@@ -98,7 +107,36 @@ c10::Storage& Memory::storage_of(uint32_t id) {
   slot.storage = device.is_cpu()
                      ? zeroed_host_storage(slot.size, capture_.storages[id].alignment)
                      : at::zeros({slot.size}, at::TensorOptions(device).dtype(at::kByte)).storage();
+  if (!slot.sources.empty()) read_sources(id);
   return slot.storage;
+}
+
+void Memory::read_sources(uint32_t id) {
+  Slot& slot = slots_[id];
+  try {
+    for (const auto& snapshot : slot.sources) read_snapshot(snapshot);
+  } catch (...) {
+    slot.storage = {};  // A partly read storage must not pass for a whole one.
+    throw;
+  }
+  slot.within_budget = budget_used_ + slot.size <= budget_;
+  if (slot.within_budget) {
+    budget_used_ += slot.size;
+  } else {
+    over_budget_.push_back(id);
+  }
+}
+
+void Memory::forget_sources(uint32_t id) {
+  Slot& slot = slots_[id];
+  slot.sources.clear();
+  if (std::exchange(slot.within_budget, false)) budget_used_ -= slot.size;
+}
+
+void Memory::prepare_to_write(uint32_t storage) {
+  if (slots_[storage].sources.empty()) return;
+  storage_of(storage);
+  forget_sources(storage);
 }
 
 at::Tensor Memory::raw_tensor(const View& view) {
@@ -135,25 +173,34 @@ void Memory::demote_all() {
 }
 
 void Memory::write(const View& view, const at::Tensor& values) {
+  prepare_to_write(view.storage);
+  copy_into(raw_tensor(view), values);
+}
+
+void Memory::read_snapshot(const Snapshot& snapshot) {
+  const View& view = snapshot.view;
   const auto to = raw_tensor(view);
-  copy_into(to, values.to(to.device()));
+  if (!is_fill(snapshot) && to.is_cpu() && to.is_contiguous()) {
+    snapshot.bytes.read(0, bytes_of(to));
+  } else {
+    copy_into(to,
+              host_tensor(snapshot.bytes, view.dtype, is_fill(snapshot) ? Shape{} : view.sizes));
+  }
 }
 
 void Memory::load(const Snapshot& snapshot, Certainty certainty) {
   assert_that(is_known(certainty), "saved bytes are exact or approximate");
   const View& view = snapshot.view;
-  const bool untouched = !slots_[view.storage].storage;
-  if (is_fill(snapshot)) {
-    const auto element = snapshot.bytes.read_all();
-    if (!untouched || std::ranges::count(element, std::byte{0}) != std::ssize(element)) {
-      write(view, host_tensor(snapshot.bytes, view.dtype, {}));
-    }
-  } else if (const auto to = raw_tensor(view); to.is_cpu() && to.is_contiguous()) {
-    snapshot.bytes.read(0, bytes_of(to));
-  } else {
-    write(view, host_tensor(snapshot.bytes, view.dtype, view.sizes));
-  }
   set_certainty(view, certainty);
+  Slot& slot = slots_[view.storage];
+  if (slot.is_blank() && is_zero_fill(snapshot)) return;
+  const bool reloadable = slot.is_blank() ? slot.size >= kSmallestReloadable && !slot.holds_batch
+                                          : !slot.sources.empty();
+  if (reloadable) {
+    std::erase_if(slot.sources, [&](const Snapshot& older) { return older.view == view; });
+    slot.sources.push_back(snapshot);
+  }
+  if (slot.storage || !reloadable) read_snapshot(snapshot);
 }
 
 Bytes Memory::read(const View& view) {
@@ -179,13 +226,14 @@ bool Memory::bind(const View& view, const at::Tensor& result) {
     const auto& storage = result.storage();
     // Adopting the result's storage saves a copy, and is safe if nothing else refers to that
     // storage.
-    if (!slot.storage && storage.use_count() == 1 && result.use_count() == 1 &&
+    if (slot.is_blank() && storage.use_count() == 1 && result.use_count() == 1 &&
         std::cmp_greater_equal(storage.nbytes(), slot.size) &&
         storage.device() == map(capture_.storages[view.storage].device)) {
       slot.storage = storage;
       return true;
     }
   }
+  prepare_to_write(view.storage);
   copy_into(tensor(view), in_place ? result.clone() : result);
   return true;
 }
@@ -195,7 +243,8 @@ void Memory::fill_missing(const View& view, bool seeded) {
   if (slot.certainty.worst(view) != Certainty::kMissing) return;
   const bool random = seeded && info(view.dtype).kind == NumberKind::kFloat;
   // A storage is zeroed when it is allocated.
-  if (!slot.storage && !random) return set_certainty(view, Certainty::kPlaceholder);
+  if (slot.is_blank() && !random) return set_certainty(view, Certainty::kPlaceholder);
+  prepare_to_write(view.storage);
 
   auto generator = at::detail::createCPUGenerator(view.storage);
   const int64_t item = info(view.dtype).size;
@@ -221,14 +270,21 @@ void Memory::fill(const View& view, const c10::Scalar& value, Certainty certaint
 }
 
 void Memory::store(const View& view, const at::Tensor& values) {
-  copy_into(tensor(view), values.to(map(capture_.storages[view.storage].device)));
+  prepare_to_write(view.storage);
+  copy_into(tensor(view), values);
   set_certainty(view, Certainty::kExact);
 }
 
-void Memory::release(uint32_t storage) { slots_[storage].storage = {}; }
+void Memory::release(uint32_t storage) {
+  forget_sources(storage);
+  slots_[storage].storage = {};
+}
 
 void Memory::release_after(size_t op) {
   for (const uint32_t id : last_used_by_[op]) release(id);
+  for (const uint32_t id : std::exchange(over_budget_, {})) {
+    if (!slots_[id].sources.empty()) slots_[id].storage = {};
+  }
 }
 
 }  // namespace torchrepro::replayer
