@@ -2,6 +2,7 @@
 
 #include "cli/capture_flags.h"
 #include "cli/commands.h"
+#include "cli/replay_progress.h"
 #include "replayer/python_runner/compile_trial.h"
 #include "replayer/report/compare_output.h"
 
@@ -10,7 +11,9 @@ namespace {
 
 int run_compare(const CaptureFlags& flags) {
   const Capture capture = open_capture(flags);
-  Modes modes = replay_in_every_mode(capture, flags.replay);
+  ReplayProgress progress("replaying");
+  Modes modes = replay_in_every_mode(capture, progress.attached_to(flags.replay));
+  progress.clear();
   const auto has_failed = [](const auto& mode) {
     const Failed* failure = mode.second->replay.failure();
     return failure != nullptr && !failure->unnoticed;

@@ -1,10 +1,12 @@
 #include "cli/progress_bar.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 namespace torchrepro::cli {
 namespace {
@@ -21,7 +23,13 @@ std::string draw_bar(double share) {
 
 }  // namespace
 
-ProgressBar::ProgressBar() : is_on_terminal_(::isatty(STDERR_FILENO) != 0) {}
+ProgressBar::ProgressBar()
+    : is_on_terminal_(::isatty(STDERR_FILENO) != 0),
+      output_(::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)) {}
+
+void ProgressBar::write(const std::string& text) const {
+  std::ignore = ::write(output_.get(), text.data(), text.size());
+}
 
 void ProgressBar::show(std::optional<double> share, const std::string& text) {
   const auto now = Clock::now();
@@ -30,14 +38,14 @@ void ProgressBar::show(std::optional<double> share, const std::string& text) {
   if (now < *due_) return;
   due_ = now + (is_on_terminal_ ? kTerminalInterval : kLogInterval);
   if (is_on_terminal_) {
-    fmt::print(stderr, "{}{}{}", kEraseLine, share ? draw_bar(*share) : "", text);
+    write(kEraseLine + (share ? draw_bar(*share) : "") + text);
   } else {
-    fmt::print(stderr, "torchrepro: {}\n", text);
+    write("torchrepro: " + text + "\n");
   }
 }
 
 void ProgressBar::clear() const {
-  if (is_on_terminal_) std::fputs(kEraseLine, stderr);
+  if (is_on_terminal_) write(kEraseLine);
 }
 
 }  // namespace torchrepro::cli

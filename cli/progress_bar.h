@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "base/file.h"
+
 namespace torchrepro::cli {
 
 // Shows the progress of a long command on stderr. On a terminal it redraws one line, at most ten
@@ -23,7 +25,10 @@ class ProgressBar {
  private:
   using Clock = std::chrono::steady_clock;
 
+  void write(const std::string& text) const;
+
   bool is_on_terminal_;
+  Descriptor output_;  // A copy of stderr, which a child keeps even if its own output is discarded.
   std::optional<Clock::time_point> due_;
 };
 

@@ -1,5 +1,6 @@
 #include "cli/capture_flags.h"
 #include "cli/commands.h"
+#include "cli/replay_progress.h"
 #include "cli/usage.h"
 #include "replayer/analysis/nan/first_nan.h"
 #include "replayer/report/replay_output.h"
@@ -19,17 +20,20 @@ struct ReplayFlags : CaptureFlags {
 
 int run_replay(const ReplayFlags& flags) {
   const Capture capture = open_capture(flags);
+  ReplayProgress progress("replaying");
+  const ReplayOptions options = progress.attached_to(flags.replay);
   // The first run that fails is diagnosed, or else the last run. Later runs are only counted.
   Diagnosis diagnosis;
   ReplayCounts counts{.runs = flags.repeats};
   for (int run = 0; run < counts.runs; ++run) {
     if (counts.failures == 0) {
-      diagnosis = diagnose(capture, flags.replay);
+      diagnosis = diagnose(capture, options);
       if (diagnosis.replay.failure() != nullptr) ++counts.failures;
-    } else if (replay_to_cause(capture, flags.replay).failure() != nullptr) {
+    } else if (replay_to_cause(capture, options).failure() != nullptr) {
       ++counts.failures;
     }
   }
+  progress.clear();
   const Report report = make_report(capture, diagnosis);
   if (flags.json) {
     print_json(replays_json(report, counts));

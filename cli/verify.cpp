@@ -2,7 +2,7 @@
 
 #include "cli/capture_flags.h"
 #include "cli/commands.h"
-#include "cli/progress_bar.h"
+#include "cli/replay_progress.h"
 #include "replayer/python_runner/compiled_values.h"
 #include "replayer/report/verify_output.h"
 
@@ -10,7 +10,7 @@ namespace torchrepro::cli {
 namespace {
 
 constexpr const char* kVerifyNotes =
-    R"(Runs each op of a step, and again in float64 on the CPU from the same inputs. To get a step:
+    R"(Runs each op of a step, and again in float64 from the same inputs. To get a step:
   torchrepro record --at-step 100 -- python train.py
 
 Exits with 1 at the first difference that rounding cannot explain, 0 if there is none, and 125 if
@@ -22,15 +22,12 @@ struct VerifyFlags : CaptureFlags {
 
 int run_verify(const VerifyFlags& flags) {
   const Capture capture = open_capture(flags);
-  ProgressBar bar;
-  const auto progress = [&bar, ops = capture.ops.size()](size_t done) {
-    bar.show(static_cast<double>(done) / static_cast<double>(ops),
-             describe_verify_progress(done, ops));
-  };
-  const Verification found = flags.compiled ? python_runner::verify_compiled(
-                                                  capture, flags.replay, python_program(), progress)
-                                            : verify(capture, flags.replay, progress);
-  bar.clear();
+  ReplayProgress progress("verifying", ReplayProgress::InLogs::kShown);
+  const ReplayOptions options = progress.attached_to(flags.replay);
+  const Verification found =
+      flags.compiled ? python_runner::verify_compiled(capture, options, python_program())
+                     : verify(capture, options);
+  progress.clear();
   if (flags.json) {
     print_json(verification_json(capture, found, flags.replay.mode));
   } else {

@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "formats/file/threads.h"
 
 namespace torchrepro {
 namespace {
@@ -73,20 +74,31 @@ void ChunkReader::read_file(int64_t offset, std::span<std::byte> into) const {
   }
 }
 
-Bytes ChunkReader::read_packed(int64_t offset, size_t size, uint64_t checksum,
-                               const std::string& what) const {
-  Bytes packed(size);
-  read_file(offset, packed);
-  if (XXH3_64bits(packed.data(), packed.size()) != checksum) {
+void ChunkReader::read_packed(int64_t offset, std::span<std::byte> into, uint64_t checksum,
+                              const std::string& what) const {
+  read_file(offset, into);
+  if (XXH3_64bits(into.data(), into.size()) != checksum) {
     fail(what + " fails its checksum. The file is damaged: copy it again.");
   }
-  return packed;
 }
 
-Bytes ChunkReader::read_chunk(size_t index) const {
+void ChunkReader::read_chunk(size_t index, Bytes& packed) const {
   const Entry& entry = entries_[index];
-  return read_packed(entry.file_offset, entry.chunk.packed_size, entry.chunk.checksum,
-                     fmt::format("chunk {}", index));
+  packed.resize(entry.chunk.packed_size);
+  read_packed(entry.file_offset, packed, entry.chunk.checksum, fmt::format("chunk {}", index));
+}
+
+void ChunkReader::unpack_chunks(size_t begin, size_t end, std::span<std::byte> into) const {
+  container::for_runs_of_chunks(begin, end, [&](size_t first, size_t stop) {
+    Bytes packed;
+    for (size_t index = first; index < stop; ++index) {
+      const Entry& entry = entries_[index];
+      read_chunk(index, packed);
+      unpack(packed,
+             into.subspan(entry.data_offset - entries_[begin].data_offset, entry.chunk.size),
+             fmt::format("chunk {}", index));
+    }
+  });
 }
 
 void ChunkReader::unpack(const Bytes& packed, std::span<std::byte> into,
@@ -100,8 +112,8 @@ std::vector<uint64_t> ChunkReader::unpack_trace() const {
   const auto limit = static_cast<uint64_t>(limits_.trace_bytes);
   if (trailer_.packed_size > limit)
     fail(over_limit("its trace", "bytes", trailer_.packed_size, limit, "trace"));
-  const auto packed =
-      read_packed(trace_offset_, trailer_.packed_size, trailer_.checksum, "its trace");
+  Bytes packed(trailer_.packed_size);
+  read_packed(trace_offset_, packed, trailer_.checksum, "its trace");
   if (trailer_.size % sizeof(uint64_t) != 0 ||
       trailer_.size != ZSTD_getFrameContentSize(packed.data(), packed.size())) {
     fail("its trace has the wrong size. The file is damaged.");
@@ -133,17 +145,31 @@ void ChunkReader::set_chunks(const std::vector<container::Chunk>& chunks) {
   if (data_size_ > limits_.tensor_bytes) {
     fail(over_limit("its tensor data", "bytes", data_size_, limits_.tensor_bytes, "tensors"));
   }
-  for (size_t index = 0; index < entries_.size(); ++index) (void)read_chunk(index);
+  container::for_runs_of_chunks(0, entries_.size(), [&](size_t first, size_t stop) {
+    Bytes packed;
+    for (size_t index = first; index < stop; ++index) read_chunk(index, packed);
+  });
+}
+
+size_t ChunkReader::chunk_at(int64_t offset) const {
+  return std::ranges::upper_bound(entries_, offset, {}, &Entry::data_offset) - entries_.begin() - 1;
 }
 
 void ChunkReader::read(int64_t offset, std::span<std::byte> into) {
   while (!into.empty()) {
-    const size_t index =
-        std::ranges::upper_bound(entries_, offset, {}, &Entry::data_offset) - entries_.begin() - 1;
+    const size_t index = chunk_at(offset);
+    // Whole chunks are unpacked in place, up to the chunk that holds the last byte.
+    if (const size_t last = chunk_at(offset + std::ssize(into) - 1);
+        last > index && offset == entries_[index].data_offset) {
+      unpack_chunks(index, last, into);
+      into = into.subspan(entries_[last].data_offset - offset);
+      offset = entries_[last].data_offset;
+      continue;
+    }
     if (index != cached_index_) {
       cached_index_ = SIZE_MAX;
       cached_.resize(entries_[index].chunk.size);
-      unpack(read_chunk(index), cached_, fmt::format("chunk {}", index));
+      unpack_chunks(index, index + 1, cached_);
       cached_index_ = index;
     }
     const auto held = std::span(cached_).subspan(offset - entries_[index].data_offset);

@@ -12,7 +12,8 @@ namespace torchrepro {
 
 // Reads the container of a capture file for reader.cpp. It checks the header, the trailer and the
 // checksums, and unpacks the trace and the chunks. The capture's blobs share the ChunkReader, which
-// keeps the file open. Every error is an InputError that names the file. Not thread-safe.
+// keeps the file open. Every error is an InputError that names the file. Not thread-safe. A
+// call may use several threads, which end before the call returns.
 class ChunkReader {
  public:
   ChunkReader(Descriptor file, std::string name, const Limits& limits);
@@ -40,9 +41,11 @@ class ChunkReader {
   };
 
   void read_file(int64_t offset, std::span<std::byte> into) const;
-  [[nodiscard]] Bytes read_packed(int64_t offset, size_t size, uint64_t checksum,
-                                  const std::string& what) const;
-  [[nodiscard]] Bytes read_chunk(size_t index) const;
+  void read_packed(int64_t offset, std::span<std::byte> into, uint64_t checksum,
+                   const std::string& what) const;
+  void read_chunk(size_t index, Bytes& packed) const;
+  void unpack_chunks(size_t begin, size_t end, std::span<std::byte> into) const;
+  [[nodiscard]] size_t chunk_at(int64_t offset) const;
   void unpack(const Bytes& packed, std::span<std::byte> into, const std::string& what) const;
 
   Descriptor file_;

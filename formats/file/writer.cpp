@@ -1,71 +1,15 @@
 #include "formats/file/writer.h"
 
-#include <xxhash.h>
-#include <zstd.h>
-
 #include <algorithm>
 #include <cmath>
-#include <memory>
 
 #include "base/file.h"
 #include "base/overloaded.h"
-#include "formats/file/container.h"
+#include "formats/file/chunk_writer.h"
 #include "formats/file/schema.h"
 
 namespace torchrepro {
 namespace {
-
-// Concatenates blobs, and writes them to the file as compressed chunks.
-class ChunkWriter {
- public:
-  explicit ChunkWriter(int descriptor) : descriptor_(descriptor) {}
-
-  container::Place append(const Blob& blob) {
-    const int64_t start = flushed_ + used_;
-    for (int64_t done = 0; done < blob.size();) {
-      const int64_t count = std::min(blob.size() - done, container::kChunkSize - used_);
-      try {
-        blob.read(done, std::span(buffer_).subspan(used_, count));
-      } catch (const BlobLost&) {
-        return {};
-      }
-      done += count;
-      used_ += count;
-      if (used_ == container::kChunkSize) flush();
-    }
-    return {start, blob.size()};
-  }
-
-  const std::vector<container::Chunk>& finish() {
-    if (used_ > 0) flush();
-    return chunks_;
-  }
-
-  // Compresses and writes the bytes. Returns the size and the checksum of the compressed bytes.
-  std::pair<size_t, uint64_t> write_packed(std::span<const std::byte> bytes) {
-    packed_.resize(ZSTD_compressBound(bytes.size()));
-    const size_t size = ZSTD_compressCCtx(context_.get(), packed_.data(), packed_.size(),
-                                          bytes.data(), bytes.size(), /*compressionLevel=*/1);
-    if (ZSTD_isError(size) != 0) throw std::runtime_error(ZSTD_getErrorName(size));
-    write_fully(descriptor_, std::span(packed_).first(size));
-    return {size, XXH3_64bits(packed_.data(), size)};
-  }
-
- private:
-  void flush() {
-    const auto [size, checksum] = write_packed(std::span(buffer_).first(used_));
-    chunks_.push_back({static_cast<uint32_t>(size), static_cast<uint32_t>(used_), checksum});
-    flushed_ += std::exchange(used_, 0);
-  }
-
-  int descriptor_;
-  std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> context_{ZSTD_createCCtx(), ZSTD_freeCCtx};
-  Bytes buffer_ = Bytes(container::kChunkSize);
-  Bytes packed_;
-  int64_t used_ = 0;
-  int64_t flushed_ = 0;
-  std::vector<container::Chunk> chunks_;
-};
 
 capnp::Text::Reader text(const std::string& value) { return {value.c_str(), value.size()}; }
 
@@ -96,7 +40,7 @@ class Encoder {
       out.setModelFindings(
           {reinterpret_cast<const capnp::byte*>(findings.data()), findings.size()});
     if (capture.findings.loader != 0) put(out.initFindings(), capture.findings);
-    const auto& chunks = chunks_.finish();
+    const auto& chunks = chunks_.finish_chunks();
     put_all(out.initChunks(chunks.size()), chunks);
   }
 
@@ -347,17 +291,11 @@ class Encoder {
 }  // namespace
 
 void write_capture(const Capture& capture, int descriptor) {
-  const container::Header header;
-  write_fully(descriptor, std::as_bytes(std::span(&header, 1)));
   ChunkWriter chunks(descriptor);
   capnp::MallocMessageBuilder message;
   Encoder(chunks).put(message.initRoot<schema::Capture>(), capture);
   const auto words = capnp::messageToFlatArray(message);
-  const auto trace = std::as_bytes(std::span(words.begin(), words.size()));
-  const auto [packed_size, checksum] = chunks.write_packed(trace);
-  const container::Trailer trailer{packed_size, trace.size(),
-                                   checksum ^ container::checksum_mask()};
-  write_fully(descriptor, std::as_bytes(std::span(&trailer, 1)));
+  chunks.write_trace(std::as_bytes(std::span(words.begin(), words.size())));
 }
 
 void write_capture(const Capture& capture, const std::filesystem::path& path) {

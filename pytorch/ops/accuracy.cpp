@@ -136,6 +136,10 @@ constexpr std::string_view kSquaresInputs[] = {
 // Each row is an op that computes a distance from squared norms and a dot product.
 constexpr std::string_view kRootsOfDifferences[] = {"_cdist_forward", "_euclidean_dist"};
 
+// Each row is an op that treats each item of its lists separately.
+constexpr std::string_view kWorksByItem[] = {"_foreach_*", "_fused_adam", "_fused_adamw",
+                                             "_fused_sgd", "_fused_adagrad"};
+
 // In the next three tables, each row is an op that follows the TF32 setting of that family.
 constexpr std::string_view kMatrixProducts[] = {
     "mm",
@@ -175,10 +179,15 @@ Accuracy accuracy_of(const Operator& op) {
                         : is_among(name, kConvolutions)   ? kTf32Convolution
                         : is_among(name, kCudnnRecurrent) ? kTf32Rnn
                                                           : 0;
-  return {!is_among(name, kNotComparable),     is_among(name, kFirstResultOnly),
-          is_among(name, kSumsInOwnDtype),     is_among(name, kErrorFollowsInput),
-          is_among(name, kComputesPositions),  is_among(name, kSquaresInputs),
-          is_among(name, kRootsOfDifferences), tf32};
+  return {!is_among(name, kNotComparable),
+          is_among(name, kFirstResultOnly),
+          is_among(name, kSumsInOwnDtype),
+          is_among(name, kErrorFollowsInput),
+          is_among(name, kComputesPositions),
+          is_among(name, kSquaresInputs),
+          is_among(name, kRootsOfDifferences),
+          is_among(name, kWorksByItem),
+          tf32};
 }
 
 std::optional<Value> value_in_float64(std::string_view parameter) {

@@ -22,6 +22,8 @@ struct Accuracy {
   bool squares_inputs = false;
   // The op computes a distance as the root of |x|^2 + |y|^2 - 2 x.y.
   bool is_root_of_difference = false;
+  // The op takes lists, and computes each item's results from that item alone.
+  bool works_by_item = false;
   Settings tf32 = 0;  // The setting that lets a GPU compute the op in TF32, or 0.
 };
 

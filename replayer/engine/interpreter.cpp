@@ -88,6 +88,8 @@ void Interpreter::load(size_t index) {
   assert_that(index == ops_loaded_, "ops are loaded in order, each once");
   ++ops_loaded_;
   progress_.op = index;
+  if (options_.progress != nullptr)
+    options_.progress->reached(index, capture_.ops.size(), options_.mode);
   const Op& op = capture_.ops[index];
   for (const auto& snapshot : op.snapshots) load_snapshot(index, snapshot);
   checker_.load_extremes(op);

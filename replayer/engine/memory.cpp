@@ -49,15 +49,19 @@ bool same_layout(const View& view, const at::Tensor& tensor) {
 
 // Copies like Tensor::copy_, but also accepts an expanded destination, which copy_ rejects.
 void copy_into(at::Tensor to, at::Tensor from) {
-  // A device copies and expands a single element faster than the host does.
-  if (from.sizes() != to.sizes()) from = from.to(to.device()).expand(to.sizes());
+  // A copy to a device need not be waited for, because the driver has read pageable memory by the
+  // time the call returns.
+  const bool non_blocking = !to.is_cpu();
+  // A single element is expanded on the device, so that only one element is transferred.
+  if (from.sizes() != to.sizes())
+    from = from.to(to.device(), from.scalar_type(), non_blocking).expand(to.sizes());
   for (int64_t dim = 0; dim < to.dim(); ++dim) {
     if (to.stride(dim) == 0 && to.size(dim) > 1) {
       to = to.narrow(dim, 0, 1);
       from = from.narrow(dim, 0, 1);
     }
   }
-  to.copy_(from);
+  to.copy_(from, non_blocking);
 }
 
 // Returns true if the snapshot holds one element that fills the whole view.

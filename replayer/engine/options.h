@@ -23,6 +23,17 @@ enum class Depth : uint8_t {
   kEverything,        // Runs every op, with placeholder values for unknown inputs.
 };
 
+// Hears how far each replay has come. It is called in the process that runs the replay.
+class ProgressListener {
+ public:
+  ProgressListener() = default;
+  ProgressListener(const ProgressListener&) = delete;
+  ProgressListener& operator=(const ProgressListener&) = delete;
+  virtual ~ProgressListener() = default;
+
+  virtual void reached(size_t op, size_t ops, Mode mode) = 0;
+};
+
 struct ReplayOptions {
   Mode mode = Mode::kCpu;
   bool recompute = false;  // Uses a computed value even where the job saved that value.
@@ -31,6 +42,7 @@ struct ReplayOptions {
   double timeout = 3600;  // In seconds.
   // Caps the child's host memory, in bytes. 0 means 3/4 of the machine's memory.
   int64_t memory = 0;
+  ProgressListener* progress = nullptr;
 
   [[nodiscard]] ReplayOptions in_mode(Mode other) const {
     ReplayOptions options = *this;

@@ -167,8 +167,9 @@ Verification compare_compiled(const Capture& ops, const ReplayOptions& options,
 }
 
 Verification verify_compiled(const Capture& capture, const ReplayOptions& asked,
-                             const std::string& python, const VerifyProgress& on_progress) {
-  const ReplayOptions options = asked.in_mode(Mode::kCpu);
+                             const std::string& python) {
+  ReplayOptions options = asked.in_mode(Mode::kCpu);
+  options.progress = nullptr;  // The progress counts graphs, not the replays for each graph.
   const auto certainties = estimate_certainty(capture, options);
   Verification all{.compiled = true};
   std::map<uint32_t, Subset> graphs;
@@ -191,7 +192,8 @@ Verification verify_compiled(const Capture& capture, const ReplayOptions& asked,
     const int64_t count = std::ranges::count_if(
         ops, [&](size_t op) { return analysis::computes_values(capture, capture.ops[op]); });
     if (count == 0) continue;
-    if (on_progress) on_progress(ops.front());
+    if (asked.progress != nullptr)
+      asked.progress->reached(ops.front(), capture.ops.size(), asked.mode);
     Verification found = trials.run(ops);
     if (found.inconclusive) {
       last_inconclusive = found.inconclusive;

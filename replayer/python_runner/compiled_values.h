@@ -10,8 +10,7 @@ namespace torchrepro::python_runner {
 
 // Checks each compiled graph in turn, and narrows the first wrong graph to the fewest ops.
 Verification verify_compiled(const Capture& capture, const ReplayOptions& options,
-                             const std::string& python,
-                             const VerifyProgress& on_progress = nullptr);
+                             const std::string& python);
 
 // Runs one trial of a case from `cut_out`. It compares the results that no later op reads. With
 // `all_results` it compares every result, which keeps the compiler from fusing any away.

@@ -81,6 +81,14 @@ std::string describe_reason(const Capture& capture, const Verification& found, M
                         : "the capture has no op that computes values";
 }
 
+std::string describe_checked(const Verification& found) {
+  if (found.checked_on_device == 0)
+    return count_of(found.checked, "op") + ", against float64 on the CPU.";
+  return fmt::format("{}, against float64: {} on the CPU, and {} of the same calls on {}.",
+                     count_of(found.checked, "op"), found.checked - found.checked_on_device,
+                     count_of(found.checked_on_device, "repeat"), printable(found.device_type));
+}
+
 // Adds the job's kernels that this mode does not run, and the flag that runs them.
 void add_other_kernels(TextBlock& block, const Capture& capture, const Verification& found,
                        Mode mode) {
@@ -166,8 +174,11 @@ std::string describe_verification(const Capture& capture, const Verification& fo
   } else {
     block.headline = "cannot tell: " + printable(describe_reason(capture, found, mode));
   }
-  if (found.checked > 0)
-    block.add("Checked", count_of(found.checked, "op") + ", against float64 on the CPU.");
+  if (found.checked > 0) block.add("Checked", describe_checked(found));
+  if (found.sampled > 0)
+    block.add("Sampled",
+              count_of(found.sampled, "op") +
+                  " on long lists of tensors. Only some tensors of each shape were checked.");
   std::vector<std::string> skipped;
   for (size_t i = 0; i < found.skip_counts.size(); ++i) {
     if (found.skip_counts[i] > 0)
@@ -218,13 +229,11 @@ Json verification_json(const Capture& capture, const Verification& found, Mode m
           {"reason", is_inconclusive ? Json(describe_reason(capture, found, mode)) : Json()},
           {"failure", failure},
           {"ops_checked", found.checked},
+          {"ops_checked_on_device", found.checked_on_device},
+          {"ops_sampled", found.sampled},
           {"ops_skipped", found.skipped()},
           {"skipped", skipped},
           {"near_misses", near_misses}};
-}
-
-std::string describe_verify_progress(size_t ops_done, size_t ops) {
-  return fmt::format("at op {} of {}", ops_done, ops);
 }
 
 }  // namespace torchrepro

@@ -12,7 +12,4 @@ std::string describe_verification(const Capture& capture, const Verification& fo
                                   const std::string& path);
 Json verification_json(const Capture& capture, const Verification& found, Mode mode);
 
-// Returns the text beside the progress bar.
-std::string describe_verify_progress(size_t ops_done, size_t ops);
-
 }  // namespace torchrepro

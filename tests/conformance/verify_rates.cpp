@@ -11,8 +11,8 @@
 #include "base/sandbox/child_result.h"
 #include "formats/file/reader.h"
 #include "pytorch/device/cuda.h"
+#include "replayer/analysis/verify/judge.h"
 #include "replayer/analysis/verify/op_walk.h"
-#include "replayer/analysis/verify/reference.h"
 #include "replayer/engine/enter_mode.h"
 
 namespace torchrepro {
@@ -42,7 +42,7 @@ constexpr std::pair<const char*, at::Tensor (*)(const at::Tensor&)> kPlantedErro
 class Tally final : public analysis::OpWalk {
  public:
   Tally(const Capture& capture, const ReplayOptions& options, c10::Device target)
-      : OpWalk(capture, options, target), capture_(capture) {}
+      : OpWalk(capture, options, target), capture_(capture), judge_(capture, target) {}
 
   json counts = {{"checked", 0},
                  {"skipped", 0},
@@ -54,31 +54,33 @@ class Tally final : public analysis::OpWalk {
     count = count.is_null() ? more : count.get<int>() + more;
   }
 
-  bool on_case(size_t op, const Capture& single, const std::vector<analysis::Output>& outputs,
-               bool on_gpu) override {
-    analysis::Reference reference(single, on_gpu);
-    const Comparison comparison = reference.compare(outputs);
+  bool on_op(const analysis::OpParts& op, const std::vector<analysis::Output>& outputs,
+             bool on_gpu) override {
+    const Comparison comparison = judge_.judge(op, outputs, on_gpu).comparison;
     const bool is_judged = std::holds_alternative<Difference>(comparison);
     add(counts[is_judged ? "checked" : "skipped"], 1);
     if (const Difference* wrong = wrong_in(comparison)) {
-      counts["false_positives"].push_back({full_name(operator_of(capture_, capture_.ops[op])),
+      counts["false_positives"].push_back({full_name(operator_of(capture_, capture_.ops[op.op])),
                                            wrong->output.slot, wrong->found, wrong->expected,
                                            wrong->allowed});
     } else if (is_judged && outputs[0].values.is_floating_point() &&
                outputs[0].values.element_size() > 1) {
-      plant(reference, outputs[0]);
+      plant(op, outputs[0], on_gpu);
     }
     return true;
   }
 
-  void plant(analysis::Reference& reference, const analysis::Output& output) {
+  void plant(const analysis::OpParts& op, const analysis::Output& output, bool on_gpu) {
+    const auto values = analysis::on_host(output.values);
     for (const auto& [name, corrupt] : kPlantedErrors) {
-      const auto corrupted = corrupt(output.values);
-      if (corrupted.isclose(output.values, 0, 0, /*equal_nan=*/true).all().item<bool>()) continue;
+      const auto corrupted = corrupt(values);
+      if (corrupted.isclose(values, 0, 0, /*equal_nan=*/true).all().item<bool>()) continue;
       json& count =
           counts["planted"][std::string(info(static_cast<DType>(corrupted.scalar_type())).name)]
                 [name];
-      add(count[0], wrong_in(reference.compare({{output.id, corrupted}})) != nullptr ? 1 : 0);
+      const auto judgement =
+          judge_.judge(op, {{output.id, corrupted.to(output.values.device())}}, on_gpu);
+      add(count[0], wrong_in(judgement.comparison) != nullptr ? 1 : 0);
       add(count[1], 1);
     }
   }
@@ -89,6 +91,7 @@ class Tally final : public analysis::OpWalk {
   }
 
   const Capture& capture_;
+  analysis::Judge judge_;
 };
 
 }  // namespace

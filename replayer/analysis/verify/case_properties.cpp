@@ -13,6 +13,11 @@
 namespace torchrepro::analysis {
 namespace {
 
+// These are the margin k. Half-precision kernels compute in float32 and round only once or twice,
+// so they need a smaller margin.
+constexpr double kMargin = 16;
+constexpr double kHalfPrecisionMargin = 6;
+
 void measure_kernels(const Capture& ops, bool on_gpu, CaseProperties& properties) {
   for (const Op& op : ops.ops) {
     const auto accuracy = ops::accuracy_of(operator_of(ops, op));
@@ -72,12 +77,25 @@ bool may_lose_squares(const Capture& ops, const CaseProperties& properties) {
 
 }  // namespace
 
+double CaseProperties::margin_for(DType output) const {
+  return roundoff_for(output) > kFloat32Roundoff ? kHalfPrecisionMargin : kMargin;
+}
+
+double CaseProperties::allowed_error(DType output, double scale, double movement,
+                                     double sum_rounding) const {
+  const double u = roundoff_for(output);
+  const double margin = margin_for(output);
+  return (margin + std::sqrt(longest_sum) * std::min(sum_rounding / u, 1.0)) *
+             (movement + u * scale) +
+         margin * range_of(output).smallest;
+}
+
 bool CaseProperties::may_overflow(double largest) const {
   return largest_input > std::sqrt(largest / longest_sum) / 4;
 }
 
-CaseProperties measure_case(const Capture& ops, bool on_gpu) {
-  CaseProperties properties;
+CaseProperties measure_case(const Capture& ops, bool on_gpu, double longest_sum) {
+  CaseProperties properties{.longest_sum = longest_sum};
   measure_kernels(ops, on_gpu, properties);
   measure_views(ops, properties);
   measure_inputs(ops, properties);

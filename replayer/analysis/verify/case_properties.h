@@ -26,12 +26,26 @@ struct CaseProperties {
     return rounding_of(dtype, float32_precision);
   }
 
+  // Returns u for an output of this dtype. reference.h defines the symbols.
+  [[nodiscard]] double roundoff_for(DType output) const {
+    return std::max(roundoff, roundoff_of(output));
+  }
+
+  // Returns k for an output of this dtype.
+  [[nodiscard]] double margin_for(DType output) const;
+
+  // Returns the error that an output may have, where `scale` is m and `movement` is s.
+  // `sum_rounding` is the unit roundoff in which sums accumulate.
+  [[nodiscard]] double allowed_error(DType output, double scale, double movement = 0,
+                                     double sum_rounding = kFloat32Roundoff) const;
+
   // Returns true if a sum of products of the inputs may come near `largest`.
   [[nodiscard]] bool may_overflow(double largest) const;
 };
 
-// `on_gpu` says that the case's outputs will come from a device.
-CaseProperties measure_case(const Capture& ops, bool on_gpu);
+// `on_gpu` says that the case's outputs will come from a device. `longest_sum` is the least value
+// of that property, for a case that is a part of a larger op.
+CaseProperties measure_case(const Capture& ops, bool on_gpu, double longest_sum = 1);
 
 struct FloatRange {
   double largest;

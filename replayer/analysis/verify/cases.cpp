@@ -10,12 +10,6 @@
 namespace torchrepro::analysis {
 namespace {
 
-at::Tensor on_host(const at::Tensor& tensor) {
-  const auto dense = tensor.layout() == c10::kStrided ? tensor : tensor.to_dense();
-  return dense.resolve_conj().resolve_neg().to(at::kCPU, dense.scalar_type(), false, /*copy=*/true,
-                                               at::MemoryFormat::Contiguous);
-}
-
 DType widened(DType dtype, DType real) {
   const NumberKind kind = info(dtype).kind;
   if (kind != NumberKind::kComplex) return kind == NumberKind::kFloat ? real : dtype;
@@ -30,12 +24,26 @@ bool is_dtype_argument(const c10::FunctionSchema& schema, const std::string& nam
   return type->kind() == c10::TypeKind::ScalarTypeType;
 }
 
+View view_of_input(const Capture& single, uint32_t storage) {
+  View found;
+  for_each_view(single.ops[0].arguments, [&](const View& view) {
+    if (view.storage == storage) found = view;
+  });
+  return found;
+}
+
 class CaseRunner final : public replayer::Observer {
  public:
-  explicit CaseRunner(const Capture& ops)
-      : capture_(ops), interpreter_(ops, {}, Depth::kKnown, c10::kCPU, *this) {}
+  CaseRunner(const Capture& ops, c10::Device device)
+      : capture_(ops),
+        interpreter_(ops, {.mode = device.is_cpu() ? Mode::kCpu : Mode::kGpu}, Depth::kKnown,
+                     device, *this) {}
 
-  std::optional<std::vector<Output>> run() && {
+  std::optional<std::vector<Output>> run(std::span<const at::Tensor> inputs = {}) && {
+    for (uint32_t storage = 0; storage < inputs.size(); ++storage) {
+      if (inputs[storage].defined())
+        interpreter_.memory().store(view_of_input(capture_, storage), inputs[storage]);
+    }
     interpreter_.run();
     return failed_ ? std::nullopt : std::optional(std::move(outputs_));
   }
@@ -43,9 +51,10 @@ class CaseRunner final : public replayer::Observer {
  private:
   void ran(const replayer::Call& call, const torch::jit::Stack& results) override {
     if (operator_of(capture_, capture_.ops[call.op]).effect != Effect::kCompute) return;
-    std::ranges::move(
-        outputs_of(capture_, capture_.ops[call.op], call.op, results, interpreter_.memory()),
-        std::back_inserter(outputs_));
+    const bool may_be_overwritten = call.op + 1 < capture_.ops.size();
+    for (const auto& [id, values] :
+         outputs_of(capture_, capture_.ops[call.op], call.op, results, interpreter_.memory()))
+      outputs_.push_back({id, may_be_overwritten ? values.clone() : values});
   }
   void raised(const replayer::Call& /*call*/, const std::string& /*message*/) override {
     failed_ = true;
@@ -64,6 +73,11 @@ class CaseRunner final : public replayer::Observer {
 
 }  // namespace
 
+at::Tensor on_host(const at::Tensor& tensor) {
+  return tensor.resolve_conj().resolve_neg().to(at::kCPU, tensor.scalar_type(), false,
+                                                /*copy=*/true, at::MemoryFormat::Contiguous);
+}
+
 Blob blob_of(const at::Tensor& contiguous) {
   return {static_cast<int64_t>(contiguous.nbytes()),
           [contiguous](int64_t offset, std::span<std::byte> into) {
@@ -73,7 +87,9 @@ Blob blob_of(const at::Tensor& contiguous) {
           }};
 }
 
-Capture case_of(const Capture& capture, const Op& op, replayer::Memory& memory) {
+LiveCase case_of(const Capture& capture, const Op& op,
+                 const std::function<at::Tensor(const View&)>& input_of) {
+  std::vector<at::Tensor> inputs;
   Capture single{.operators = {operator_of(capture, op)}, .end = {.devices_healthy = true}};
   Op& call = single.ops.emplace_back(
       Op{.arguments = op.arguments, .settings = op.settings, .default_dtype = op.default_dtype});
@@ -90,12 +106,21 @@ Capture case_of(const Capture& capture, const Op& op, replayer::Memory& memory) 
     if (storage == recorded.size()) {
       recorded.push_back(view);
       single.storages.push_back({capture.storages[view.storage].device});
-      if (std::ranges::count(read, view) > 0 && byte_count(view) > 0)
-        call.snapshots.push_back(
-            {SnapshotKind::kInput, contiguous, blob_of(on_host(memory.tensor(view)))});
+      const bool is_read = std::ranges::count(read, view) > 0 && byte_count(view) > 0;
+      inputs.push_back(is_read ? input_of(view) : at::Tensor());
     }
     view = contiguous;
   });
+  return {std::move(single), std::move(inputs)};
+}
+
+Capture with_snapshots(const LiveCase& live) {
+  Capture single = live.ops;
+  for (uint32_t storage = 0; storage < live.inputs.size(); ++storage) {
+    if (!live.inputs[storage].defined()) continue;
+    single.ops[0].snapshots.push_back({SnapshotKind::kInput, view_of_input(single, storage),
+                                       blob_of(on_host(live.inputs[storage]))});
+  }
   return single;
 }
 
@@ -104,7 +129,9 @@ std::vector<Output> outputs_of(const Capture& capture, const Op& op, size_t inde
   const Operator& recorded = operator_of(capture, op);
   std::vector<Output> outputs;
   const auto add = [&](OutputId id, const at::Tensor& tensor) {
-    if (tensor.defined() && tensor.numel() > 0) outputs.push_back({id, on_host(tensor)});
+    if (!tensor.defined() || tensor.numel() == 0) return;
+    const auto dense = tensor.layout() == c10::kStrided ? tensor : tensor.to_dense();
+    outputs.push_back({id, dense.resolve_conj().resolve_neg()});
   };
   // An in-place or `out=` op returns the arguments that it writes, which must not be listed twice.
   bool returns_arguments = false;
@@ -134,7 +161,13 @@ std::vector<Output> outputs_of(const Capture& capture, const Op& op, size_t inde
   return outputs;
 }
 
-std::optional<std::vector<Output>> run_case(const Capture& ops) { return CaseRunner(ops).run(); }
+std::optional<std::vector<Output>> run_case(const Capture& ops) {
+  return CaseRunner(ops, c10::kCPU).run();
+}
+
+std::optional<std::vector<Output>> run_live_case(const LiveCase& live, c10::Device device) {
+  return CaseRunner(live.ops, device).run(live.inputs);
+}
 
 Capture in_float_dtype(Capture ops, DType real) {
   for (Op& op : ops.ops) {

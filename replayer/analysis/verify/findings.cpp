@@ -8,12 +8,18 @@ namespace torchrepro {
 
 void Verification::note_near_miss(const Difference& difference) {
   constexpr size_t kMostKept = 5;
-  constexpr double kNear = 0.25;
-  const auto closeness = [](const Difference& one) { return one.error / one.allowed; };
-  if (difference.allowed <= 0 || closeness(difference) < kNear) return;
+  if (difference.share_of_allowed() < kNearMiss) return;
   near_misses.push_back(difference);
-  std::ranges::stable_sort(near_misses, std::greater<>(), closeness);
+  std::ranges::stable_sort(near_misses, std::greater<>(), &Difference::share_of_allowed);
   if (near_misses.size() > kMostKept) near_misses.pop_back();
+}
+
+void keep_closer(Comparison& closest, Comparison other) {
+  const auto* so_far = std::get_if<Difference>(&closest);
+  const auto* next = std::get_if<Difference>(&other);
+  if (next != nullptr &&
+      (so_far == nullptr || next->share_of_allowed() > so_far->share_of_allowed()))
+    closest = std::move(other);
 }
 
 std::string wrong_value_message(const Capture& capture, const Difference& wrong) {

@@ -29,7 +29,12 @@ struct Difference {
   double allowed = 0;
   int64_t count = 0;  // The number of elements whose error exceeds `allowed`.
   int64_t elements = 0;
+
+  [[nodiscard]] double share_of_allowed() const { return allowed > 0 ? error / allowed : 0; }
 };
+
+// An error above this share of its tolerance is a near miss.
+constexpr double kNearMiss = 0.25;
 
 // Says why an op was not compared with the reference.
 enum class SkipReason : uint8_t {
@@ -57,6 +62,9 @@ struct Verification {
   std::vector<size_t> compiled_ops;
   std::vector<Difference> near_misses;  // Sorted with the closest to the tolerance first.
   int64_t checked = 0;
+  // Of the checked ops, these were compared only with float64 on their own device.
+  int64_t checked_on_device = 0;
+  int64_t sampled = 0;  // Of the checked ops, these had only a sample of their lists compared.
   std::array<int64_t, 6> skip_counts{};  // Counts the skipped ops, indexed by SkipReason.
   // Says why the check did not finish, or why it cannot be trusted.
   std::optional<Inconclusive> inconclusive;
@@ -87,6 +95,9 @@ inline const Difference* wrong_in(const Comparison& comparison) {
   const auto* difference = std::get_if<Difference>(&comparison);
   return difference != nullptr && difference->count > 0 ? difference : nullptr;
 }
+
+// Replaces `closest` with `other`, if `other` is a difference that comes closer to its tolerance.
+void keep_closer(Comparison& closest, Comparison other);
 
 // Returns, for example, "_softmax returns wrong values".
 std::string wrong_value_message(const Capture& capture, const Difference& wrong);

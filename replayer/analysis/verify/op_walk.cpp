@@ -28,22 +28,22 @@ bool depends_on_randomness(const Capture& capture, const Op& op) {
 
 void OpWalk::starting(size_t op) {
   const Op& recorded = capture_.ops[op];
-  single_.reset();
+  parts_.reset();
   if (computes_values(capture_, recorded) && !depends_on_randomness(capture_, recorded) &&
       operator_of(capture_, recorded).effect == Effect::kCompute) {
-    single_ = case_of(capture_, recorded, interpreter_.memory());
+    parts_ = split_into_parts(capture_, op, interpreter_.memory());
   }
 }
 
 void OpWalk::ran(const replayer::Call& call, const torch::jit::Stack& results) {
   const Op& op = capture_.ops[call.op];
   if (!computes_values(capture_, op)) return;
-  if (!single_)
+  if (!parts_)
     return on_skipped(call.op, depends_on_randomness(capture_, op) ? SkipReason::kRandom
                                                                    : SkipReason::kNoReference);
   auto& memory = interpreter_.memory();
-  is_done_ = !on_case(call.op, *single_, outputs_of(capture_, op, 0, results, memory),
-                      !memory.map(device_of(capture_, op)).is_cpu());
+  is_done_ = !on_op(*parts_, outputs_of(capture_, op, 0, results, memory),
+                    !memory.map(device_of(capture_, op)).is_cpu());
 }
 
 void OpWalk::raised(const replayer::Call& call, const std::string& message) {

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "replayer/analysis/verify/cases.h"
+#include "replayer/analysis/verify/parts.h"
 #include "replayer/engine/interpreter.h"
 
 namespace torchrepro::analysis {
 
-// Replays a capture, and passes each op that computes values to a subclass, as a case of one op
-// with the outputs that the op produced. Only one case is in memory at a time. `verify` and the
-// conformance tests use it, in a child process.
+// Replays a capture, and passes each op that computes values to a subclass, as the op's parts
+// and the outputs that the op produced. Only one op's parts are in memory at a time. `verify` and
+// the conformance tests use it, in a child process.
 class OpWalk : private replayer::Observer {
  public:
   OpWalk(const Capture& capture, const ReplayOptions& options, c10::Device target,
@@ -18,8 +18,7 @@ class OpWalk : private replayer::Observer {
 
  protected:
   // The `op` of each OutputId is 0, the op's index in the case. Returns false to stop the walk.
-  virtual bool on_case(size_t op, const Capture& single, const std::vector<Output>& outputs,
-                       bool on_gpu) = 0;
+  virtual bool on_op(const OpParts& op, const std::vector<Output>& outputs, bool on_gpu) = 0;
   virtual void on_skipped(size_t op, SkipReason why) = 0;
   // Reports an op that raised an error, although it returned on the same type of device in the job.
   virtual void on_new_error(size_t /*op*/, const std::string& /*message*/) {}
@@ -33,7 +32,7 @@ class OpWalk : private replayer::Observer {
 
   const Capture& capture_;
   replayer::Interpreter interpreter_;
-  std::optional<Capture> single_;
+  std::optional<OpParts> parts_;
   bool is_done_ = false;
 };
 

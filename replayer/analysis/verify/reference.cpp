@@ -9,11 +9,6 @@
 namespace torchrepro::analysis {
 namespace {
 
-// These are the margin k. Half-precision kernels compute in float32 and round only once or twice,
-// so they need a smaller margin.
-constexpr double kMargin = 16;
-constexpr double kHalfPrecisionMargin = 6;
-
 // A computed position, such as (i + 0.5) * scale - 0.5, may be off by this many roundings.
 constexpr double kPositionRoundings = 4;
 
@@ -39,8 +34,18 @@ Difference describe(const OutputId& id, const at::Tensor& found, const at::Tenso
 
 }  // namespace
 
-Reference::Reference(const Capture& ops, bool on_gpu)
-    : capture_(ops), properties_(measure_case(ops, on_gpu)), runs_(ops, properties_) {}
+bool is_comparable(const Capture& ops, const std::vector<Output>& outputs, const Output& output) {
+  // The indices of an op that returns values with their indices are not compared, since ties may be
+  // broken either way.
+  const auto is_its_value = [&](const Output& other) {
+    return other.id.op == output.id.op && !other.id.item && !is_discrete(dtype_of(other.values));
+  };
+  return ops::accuracy_of(operator_of(ops, ops.ops[output.id.op])).is_comparable &&
+         !(is_discrete(dtype_of(output.values)) && std::ranges::any_of(outputs, is_its_value));
+}
+
+Reference::Reference(const Capture& ops, bool on_gpu, double longest_sum)
+    : capture_(ops), properties_(measure_case(ops, on_gpu, longest_sum)), runs_(ops, properties_) {}
 
 // Returns the extra relative error of a kernel that computes a variance as E[x^2] - E[x]^2 in
 // float32. That error grows with the square of mean / deviation. The ratio is estimated as the
@@ -82,7 +87,8 @@ Comparison Reference::compare_discrete(const Output& found, const Output& expect
 }
 
 Comparison Reference::compare_floats(const Output& found, const Output& expected) {
-  const FloatRange range = range_of(dtype_of(found.values));
+  const DType dtype = dtype_of(found.values);
+  const FloatRange range = range_of(dtype);
   // A value that is too large for the dtype may come out as the dtype's largest value, or as an
   // inf.
   const auto clamped = [&](const at::Tensor& values) {
@@ -99,12 +105,12 @@ Comparison Reference::compare_floats(const Output& found, const Output& expected
   const auto errors_of = [&](const at::Tensor& values) { return distances(values, right); };
   if (!is_judged.any().item<bool>()) return SkipReason::kSensitive;
 
-  const double u = std::max(properties_.roundoff, properties_.roundoff_of(dtype_of(found.values)));
+  const double u = properties_.roundoff_for(dtype);
   const double largest = largest_below(right, range.largest);
   const auto accuracy = ops::accuracy_of(operator_of(capture_, capture_.ops[found.id.op]));
   const double scale =
       accuracy.error_follows_input ? std::max({largest, properties_.largest_input, 1.0}) : largest;
-  const double margin = u > kFloat32Roundoff ? kHalfPrecisionMargin : kMargin;
+  const double margin = properties_.margin_for(dtype);
   auto errors = errors_of(found.values);
   if (accuracy.is_root_of_difference && properties_.largest_squared_row > 0) {
     // An error e in the square of a distance d causes an error of at most e / max(d, sqrt(e)) in d.
@@ -119,19 +125,17 @@ Comparison Reference::compare_floats(const Output& found, const Output& expected
                                         std::max(largest, properties_.largest_input)
                                   : 0;
   const auto allowed_with = [&](double movement, double sum_rounding) {
-    return (margin + std::sqrt(properties_.longest_sum) * std::min(sum_rounding / u, 1.0)) *
-               (movement + u * scale) +
-           of_positions + margin * range.smallest;
+    return properties_.allowed_error(dtype, scale, movement, sum_rounding) + of_positions;
   };
   const auto result = [&](double allowed) {
     return describe(found.id, as_reals(found.values), as_reals(expected.values), errors, allowed);
   };
   const double least = allowed_with(0, kFloat32Roundoff);
-  if (error <= least / 4) return result(least);
+  if (error <= kNearMiss * least) return result(least);
   for (const auto& values : runs_.alternatives(expected))
     errors = errors.minimum(distances(found.values, clamped(values)));
   error = errors.max().item<double>();
-  if (error <= least / 4) return result(least);
+  if (error <= kNearMiss * least) return result(least);
 
   double movement = 0;
   for (const auto& values : runs_.perturbed(expected))
@@ -151,7 +155,7 @@ Comparison Reference::compare_floats(const Output& found, const Output& expected
   const bool is_finite = as_reals(found.values).isfinite().where(is_wrong, true).all().item<bool>();
   if (properties_.may_lose_squares || (!is_finite && (may_overflow || properties_.has_nan_input)))
     return SkipReason::kSensitive;
-  const double own_roundoff = rounding_of(dtype_of(found.values), Float32Precision::kFull);
+  const double own_roundoff = rounding_of(dtype, Float32Precision::kFull);
   if (properties_.sums_in_own_dtype && error <= allowed_with(movement, own_roundoff))
     return SkipReason::kSensitive;
   if (accuracy.squares_inputs &&
@@ -176,31 +180,16 @@ Comparison Reference::compare_floats(const Output& found, const Output& expected
 
 Comparison Reference::compare(const std::vector<Output>& outputs) {
   if (!runs_.in_float64()) return SkipReason::kNoReference;
-  const auto closeness = [](const Difference& one) {
-    return one.allowed > 0 ? one.error / one.allowed : 0;
-  };
   Comparison closest = SkipReason::kNotComparable;
   bool is_sensitive = false;
   for (const Output& found : outputs) {
     const Output* expected = find_counterpart(*runs_.in_float64(), found);
-    const bool discrete = is_discrete(dtype_of(found.values));
-    // The indices of an op that returns values with their indices are not compared, since ties may
-    // be broken either way.
-    const auto is_its_value = [&](const Output& other) {
-      return other.id.op == found.id.op && !other.id.item && !is_discrete(dtype_of(other.values));
-    };
-    if (expected == nullptr || (discrete && std::ranges::any_of(outputs, is_its_value)) ||
-        !ops::accuracy_of(operator_of(capture_, capture_.ops[found.id.op])).is_comparable) {
-      continue;
-    }
-    Comparison one =
-        discrete ? compare_discrete(found, *expected) : compare_floats(found, *expected);
+    if (expected == nullptr || !is_comparable(capture_, outputs, found)) continue;
+    Comparison one = is_discrete(dtype_of(found.values)) ? compare_discrete(found, *expected)
+                                                         : compare_floats(found, *expected);
     if (wrong_in(one) != nullptr) return one;
-    const auto* difference = std::get_if<Difference>(&one);
-    const auto* so_far = std::get_if<Difference>(&closest);
-    is_sensitive |= difference == nullptr;
-    if (difference != nullptr && (so_far == nullptr || closeness(*difference) > closeness(*so_far)))
-      closest = std::move(one);
+    is_sensitive |= std::holds_alternative<SkipReason>(one);
+    keep_closer(closest, std::move(one));
   }
   return is_sensitive && (capture_.ops.size() == 1 || closest.index() != 0) ? SkipReason::kSensitive
                                                                             : closest;

@@ -4,6 +4,9 @@
 
 namespace torchrepro::analysis {
 
+// Returns false for an output that has several right values. `outputs` are all the case's outputs.
+bool is_comparable(const Capture& ops, const std::vector<Output>& outputs, const Output& output);
+
 // Decides whether rounding explains how a case's outputs differ from a float64 run of the case on
 // the CPU. `verify` and the minimizer use it in a child process, after replayer::enter_mode.
 //
@@ -20,8 +23,8 @@ namespace torchrepro::analysis {
 class Reference {
  public:
   // `on_gpu` says that the outputs will come from a device, which may compute in TF32. The case
-  // must outlive the Reference.
-  Reference(const Capture& ops, bool on_gpu);
+  // must outlive the Reference. `longest_sum` is a lower bound on n.
+  Reference(const Capture& ops, bool on_gpu, double longest_sum = 1);
   Reference(const Reference&) = delete;
   Reference& operator=(const Reference&) = delete;
 

@@ -10,8 +10,8 @@ namespace torchrepro {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OutputId, op, in_argument, slot, item)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Difference, output, position, found, expected, error, allowed,
                                    count, elements)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Verification, wrong, near_misses, checked, skip_counts,
-                                   inconclusive, device_type)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Verification, wrong, near_misses, checked, checked_on_device,
+                                   sampled, skip_counts, inconclusive, device_type)
 
 // Throws InputError unless each op index in the child's result names an op of the capture.
 inline void require_ops_of(const Capture& capture, const Verification& found) {

@@ -8,8 +8,8 @@
 #include "pytorch/device/cuda.h"
 #include "pytorch/device/device.h"
 #include "replayer/analysis/verify/coverage.h"
+#include "replayer/analysis/verify/judge.h"
 #include "replayer/analysis/verify/op_walk.h"
-#include "replayer/analysis/verify/reference.h"
 #include "replayer/analysis/verify/serialization.h"
 #include "replayer/engine/enter_mode.h"
 
@@ -20,24 +20,23 @@ using Reason = Inconclusive::Reason;
 
 class Verifier final : public analysis::OpWalk {
  public:
-  Verifier(const Capture& capture, const ReplayOptions& options, c10::Device target,
-           const VerifyProgress& on_progress)
-      : OpWalk(capture, options, target), capture_(capture), on_progress_(on_progress) {}
+  Verifier(const Capture& capture, const ReplayOptions& options, c10::Device target)
+      : OpWalk(capture, options, target), capture_(capture), judge_(capture, target) {}
 
   Verification& found() { return found_; }
 
  private:
-  bool on_case(size_t op, const Capture& single, const std::vector<analysis::Output>& outputs,
-               bool on_gpu) override {
-    if (on_progress_) on_progress_(op);
-    Comparison comparison = analysis::Reference(single, on_gpu).compare(outputs);
-    auto* difference = std::get_if<Difference>(&comparison);
+  bool on_op(const analysis::OpParts& op, const std::vector<analysis::Output>& outputs,
+             bool on_gpu) override {
+    const auto [comparison, only_on_device] = judge_.judge(op, outputs, on_gpu);
+    const auto* difference = std::get_if<Difference>(&comparison);
     if (difference == nullptr) {
-      on_skipped(op, std::get<SkipReason>(comparison));
+      on_skipped(op.op, std::get<SkipReason>(comparison));
       return true;
     }
     ++found_.checked;
-    difference->output.op = op;
+    found_.checked_on_device += only_on_device ? 1 : 0;
+    found_.sampled += op.is_sample ? 1 : 0;
     if (difference->count > 0) {
       found_.wrong = *difference;
     } else {
@@ -58,17 +57,16 @@ class Verifier final : public analysis::OpWalk {
   }
 
   const Capture& capture_;
-  const VerifyProgress& on_progress_;
+  analysis::Judge judge_;
   Verification found_;
 };
 
-Verification verify_here(const Capture& capture, const ReplayOptions& options,
-                         const VerifyProgress& on_progress) {
+Verification verify_here(const Capture& capture, const ReplayOptions& options) {
   const auto target = replayer::enter_mode(capture, options);
   if (!target) return {.inconclusive = Inconclusive{Reason::kNoGpu}};
   // The verifier is never destroyed, because freeing the tensors of a dead device may abort the
   // process.
-  static auto* const verifier = new Verifier(capture, options, *target, on_progress);
+  static auto* const verifier = new Verifier(capture, options, *target);
   Verification& found = verifier->found();
   found.device_type = c10::DeviceTypeName(target->type(), /*lower_case=*/true);
   try {
@@ -85,13 +83,10 @@ Verification verify_here(const Capture& capture, const ReplayOptions& options,
 
 }  // namespace
 
-Verification verify(const Capture& capture, const ReplayOptions& options,
-                    const VerifyProgress& on_progress) {
+Verification verify(const Capture& capture, const ReplayOptions& options) {
   if (options.mode != Mode::kCpu) device::cuda::load_torch_kernels();
   const auto ended = sandbox::run_in_child(
-      [&](int result_file) {
-        sandbox::send_result(result_file, verify_here(capture, options, on_progress));
-      },
+      [&](int result_file) { sandbox::send_result(result_file, verify_here(capture, options)); },
       options.timeout, options.quiet);
   if (const auto* crash = std::get_if<sandbox::Crashed>(&ended))
     return {.inconclusive = Inconclusive{Reason::kKilled, {}, signal_name(crash->signal)}};

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include "replayer/analysis/verify/findings.h"
 #include "replayer/engine/options.h"
 
@@ -9,12 +7,8 @@
 // process, so the caller must follow the rules in replayer/analysis/replay.h.
 namespace torchrepro {
 
-// Receives the number of the capture's ops that are done. It may be called in the child process.
-using VerifyProgress = std::function<void(size_t done)>;
-
-// Runs each op in `options.mode`, and again in float64 on the CPU from the same inputs. Stops at
+// Runs each op in `options.mode`, and again in float64 from the same inputs (see judge.h). Stops at
 // the first difference that rounding cannot explain.
-Verification verify(const Capture& capture, const ReplayOptions& options,
-                    const VerifyProgress& on_progress = nullptr);
+Verification verify(const Capture& capture, const ReplayOptions& options);
 
 }  // namespace torchrepro

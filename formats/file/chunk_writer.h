@@ -1,0 +1,45 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "formats/blob.h"
+#include "formats/file/container.h"
+
+namespace torchrepro {
+
+// Writes the container of a capture file for writer.cpp: the header, the chunks, the packed trace
+// and the trailer. Other threads compress the chunks, but only the calling thread reads blobs and
+// writes to the file. No other thread is left after `finish_chunks`, or after the destructor.
+class ChunkWriter {
+ public:
+  explicit ChunkWriter(int descriptor);
+  ChunkWriter(const ChunkWriter&) = delete;
+  ChunkWriter& operator=(const ChunkWriter&) = delete;
+  ~ChunkWriter();
+
+  // Appends the blob to the blob data. Returns an empty place if the blob's bytes are lost.
+  container::Place append(const Blob& blob);
+
+  // Writes the rest of the blob data, and returns the table of chunks.
+  const std::vector<container::Chunk>& finish_chunks();
+
+  // Ends the file. Call this after `finish_chunks`.
+  void write_trace(std::span<const std::byte> trace);
+
+ private:
+  class Packer;
+
+  void start_packing();
+  std::unique_ptr<Packer> write_oldest();
+  void write_chunk(const Packer& packer);
+
+  int descriptor_;
+  std::unique_ptr<Packer> filling_;
+  std::deque<std::unique_ptr<Packer>> packing_;  // In the order of the file.
+  int64_t data_size_ = 0;
+  std::vector<container::Chunk> chunks_;
+};
+
+}  // namespace torchrepro
