@@ -32,7 +32,8 @@ void stop_after_error(const std::exception& error) noexcept;
 // recording's lock, between two ops.
 void pause_now(Recording& recording);
 inline void pause_if_due(Recording& recording) {
-  if (recording.is_pause_due()) [[unlikely]] pause_now(recording);
+  if (recording.is_pause_due()) [[unlikely]]
+    pause_now(recording);
 }
 
 struct ThreadState {

@@ -116,7 +116,9 @@ void report_capture_request() {
 
 Recording& prepare_recording(const Options& options, FrameSource frames) {
   const int64_t memory = options.memory > 0 ? options.memory : default_memory(options);
-  const auto budget_mode = options.full ? BudgetMode::kUnlimited : options.nan ? BudgetMode::kNanCheck : BudgetMode::kDefault;
+  const auto budget_mode = options.full  ? BudgetMode::kUnlimited
+                           : options.nan ? BudgetMode::kNanCheck
+                                         : BudgetMode::kDefault;
   const int64_t segment_size = Journal::segment_size_for(memory);
   // A journal whose descriptor the job has closed cannot be sent to another collector.
   if (const auto found = recordings.find(segment_size);
@@ -362,8 +364,9 @@ void resume() { --thread_state().paused; }
 void begin_batch() {
   if (thread_state().paused > 0) return;  // This is a DataLoader inside another DataLoader.
   with_recording([](Recording& recording) {
- recording.begin_batch();
- pause_if_due(recording); });
+    recording.begin_batch();
+    pause_if_due(recording);
+  });
 }
 
 void tag_batch(std::vector<BatchPart> parts, const std::string& loader, int64_t batch) {

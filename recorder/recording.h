@@ -81,7 +81,8 @@ class Recording {
   std::optional<GradientProbe> start_check(std::span<const at::Tensor> gradients);
   // `health` is what the wait for each of the probe's streams has found. Returns the index of a
   // gradient that is not finite, unless a loss already explains the value.
-  std::optional<size_t> finish_check(const GradientProbe& probe, std::span<const device::Health> health);
+  std::optional<size_t> finish_check(const GradientProbe& probe,
+                                     std::span<const device::Health> health);
   // `open` is an op that has the bad gradient as its first argument.
   void note_bad_gradient(const OpenOp& open, bool reaches_weights);
 
@@ -227,7 +228,8 @@ class Recording {
   bool scaler_stepped_ = false;  // An optimizer has run since the last call of `end_scaled_step`.
   bool window_held_ = false;
   bool has_unchecked_gradients_ = false;  // A backward pass has run since the last check.
-  int slow_checks_ = 0;  // How often a device has not finished its work within a check's time limit.
+  int slow_checks_ =
+      0;  // How often a device has not finished its work within a check's time limit.
   Phase last_phase_ = Phase::kForward;
 
   // The open window.

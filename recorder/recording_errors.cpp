@@ -84,8 +84,7 @@ bool Recording::find_device_fault(PendingErrors::CallSite site, std::string_view
 std::vector<uint64_t> Recording::living_storages() const {
   std::vector<uint64_t> ids;
   for (const Tracked& tracked : storages_.entries()) {
-    if (tracked.owner && !tracked.owner->expired() &&
-        tracked.data == address_of(tracked.impl())) {
+    if (tracked.owner && !tracked.owner->expired() && tracked.data == address_of(tracked.impl())) {
       ids.push_back(tracked.id);
     }
   }

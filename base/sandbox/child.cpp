@@ -91,7 +91,8 @@ Child::~Child() {
 
 ChildResult Child::wait(double timeout) {
   if (deadline_of_children) {
-    const std::chrono::duration<double> left = *deadline_of_children - std::chrono::steady_clock::now();
+    const std::chrono::duration<double> left =
+        *deadline_of_children - std::chrono::steady_clock::now();
     timeout = std::min(timeout, left.count());
   }
   pollfd watch{ended_.get(), POLLIN, 0};

@@ -43,14 +43,14 @@ OptimizerFacts facts_of_optimizer(PyObject* optimizer) {
   OptimizerFacts found;
   const PyObject* first_weight = nullptr;
   for_each_group(optimizer, [&](PyObject* group) {
-      PyObject* weights = PyDict_GetItem(group, weights_name);
-      if (first_weight == nullptr && weights != nullptr && is_sequence(weights) &&
-          !items_of(weights).empty()) {
-        first_weight = items_of(weights).front();
-      }
-      PyObject* rate = PyDict_GetItem(group, rate_name);
-      if (rate != nullptr && is_number(rate))
-        found.learning_rate = std::fmax(found.learning_rate, PyFloat_AsDouble(rate));
+    PyObject* weights = PyDict_GetItem(group, weights_name);
+    if (first_weight == nullptr && weights != nullptr && is_sequence(weights) &&
+        !items_of(weights).empty()) {
+      first_weight = items_of(weights).front();
+    }
+    PyObject* rate = PyDict_GetItem(group, rate_name);
+    if (rate != nullptr && is_number(rate))
+      found.learning_rate = std::fmax(found.learning_rate, PyFloat_AsDouble(rate));
   });
   found.key = c10::get_hash(reinterpret_cast<uintptr_t>(optimizer),
                             reinterpret_cast<uintptr_t>(first_weight));
@@ -64,7 +64,8 @@ PyObject* begin_optimizer(PyObject* /*module*/, PyObject* optimizer) {
 }
 
 // Takes the optimizer, and whether its `step` is torch's own.
-PyObject* check_before_update(PyObject* /*module*/, PyObject* const* arguments, Py_ssize_t /*count*/) {
+PyObject* check_before_update(PyObject* /*module*/, PyObject* const* arguments,
+                              Py_ssize_t /*count*/) {
   static PyObject* const weights_name = PyUnicode_InternFromString("params");
   std::vector<at::Tensor> gradients;
   for_each_group(arguments[0], [&](PyObject* group) {
@@ -93,8 +94,10 @@ PyObject* end_optimizer(PyObject* /*module*/, PyObject* optimizer) {
 void define_optimizer_hooks(py::module_& module) {
   // Every step calls these functions, and pybind11's dispatch would cost more than their work.
   static std::array<PyMethodDef, 4> methods = {
-      {{"begin_optimizer", begin_optimizer, METH_O}, {"end_optimizer", end_optimizer, METH_O},
-{"check_before_update", cast_function<PyCFunction>(check_before_update), METH_FASTCALL}, {}}};
+      {{"begin_optimizer", begin_optimizer, METH_O},
+       {"end_optimizer", end_optimizer, METH_O},
+       {"check_before_update", cast_function<PyCFunction>(check_before_update), METH_FASTCALL},
+       {}}};
   if (PyModule_AddFunctions(module.ptr(), methods.data()) != 0) throw py::error_already_set();
 }
 

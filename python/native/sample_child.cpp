@@ -71,7 +71,8 @@ void respond_in_child(const protocol::Request& question, int request_file, int r
   if (child < 0) return;
   ::setpgid(child, child);
   Clock::duration limit = is_about_samples ? kMaxTimeForSamples : kMaxTimeForState;
-  if (question.size > 0) limit = std::min<Clock::duration>(limit, std::chrono::milliseconds(question.size));
+  if (question.size > 0)
+    limit = std::min<Clock::duration>(limit, std::chrono::milliseconds(question.size));
   if (!ends_within(child, limit))
     debug_log("the child that answers the collector has taken too long");
   // A child that fetches samples is a supervisor. On SIGTERM it kills the processes that it has

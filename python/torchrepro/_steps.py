@@ -63,7 +63,9 @@ def _check_gradients(optimizer: Optimizer) -> None:
     if _nan_guard.guard:
         _nan_guard.guard.before_update(optimizer)
     else:
-        _native.check_before_update(optimizer, type(optimizer).__module__.startswith("torch.optim."))
+        _native.check_before_update(
+            optimizer, type(optimizer).__module__.startswith("torch.optim.")
+        )
 
 
 def _check_after_closure(optimizer: Optimizer) -> Interception:

@@ -104,8 +104,8 @@ class Assembler {
       read_losses(in);
     } else if (kind == Kind::kInCudaGraph) {
       open_ops_.erase(in.get<uint64_t>());
-    } else if (kind != Kind::kPiece && kind != Kind::kFence &&
-               kind != Kind::kTrainingStep && kind != Kind::kGenerators) {
+    } else if (kind != Kind::kPiece && kind != Kind::kFence && kind != Kind::kTrainingStep &&
+               kind != Kind::kGenerators) {
       // Every other event starts with its op's number. The op is unknown if it began in a dropped
       // window.
       const auto op = open_ops_.find(Cursor(in).get<uint64_t>());

@@ -35,7 +35,7 @@ bool was_asked_for_all(const Capture& capture) {
 
 // Errors are only logged, because the capture must be written even without findings.
 void examine_samples(ProcessLink& link, const Capture& as_saved, const BatchDefect& defect,
-Capture& capture, std::chrono::milliseconds shorter_limit = {}) {
+                     Capture& capture, std::chrono::milliseconds shorter_limit = {}) {
   try {
     auto response = request_sample_findings(link, as_saved, defect, shorter_limit);
     debug_log("the process was asked about its samples, and {}",
@@ -61,10 +61,12 @@ journal::EventRange events_of(const JournalReader& journal, const Failure& failu
                                  : journal.latest_events();
 }
 
-Capture assemble_failure(const JournalReader& journal, const Failure& failure, ReadsAfterFailure* reads) {
+Capture assemble_failure(const JournalReader& journal, const Failure& failure,
+                         ReadsAfterFailure* reads) {
   const auto& request = failure.capture_request;
   const uint32_t thread = failure.pending_error ? failure.pending_error->thread : failure.thread;
-  auto assembled = assemble(journal, events_of(journal, failure), thread, reads, /*whole_range=*/request.has_value());
+  auto assembled = assemble(journal, events_of(journal, failure), thread, reads,
+                            /*whole_range=*/request.has_value());
   if (request) end_with_request(assembled, *request);
   auto& [capture, graphs, positions] = assembled;
   add_ending(capture, failure);
@@ -81,10 +83,12 @@ void add_peak_memory(Capture& capture, int pid) {
 // The two captures have the same trace, but the job's ending may have become known in between.
 void take_explanation(Capture& capture, const Capture& explained) {
   if (explained.ops.size() != capture.ops.size()) return;
-  for (size_t op = 0; op < capture.ops.size(); ++op) capture.ops[op].snapshots = explained.ops[op].snapshots;
+  for (size_t op = 0; op < capture.ops.size(); ++op)
+    capture.ops[op].snapshots = explained.ops[op].snapshots;
   capture.findings = explained.findings;
   capture.model_findings = explained.model_findings;
-  if (const auto reason = explained.facts.find(facts::kNotExplained); reason != explained.facts.end())
+  if (const auto reason = explained.facts.find(facts::kNotExplained);
+      reason != explained.facts.end())
     capture.facts.insert(*reason);
 }
 
@@ -99,10 +103,12 @@ Capture CaptureWriter::explain(const Process& process, const Failure& failure, L
   try {
     if (live.state() == LiveProcess::State::kPaused) add_peak_memory(capture, process.pid);
     const int64_t room = std::min(folder_.free_bytes(), usable_memory()) / 4;
-    ProcessTensors tensors(live, as_saved, {}, {.kept = std::min(process.journal->capacity(), room)});
+    ProcessTensors tensors(live, as_saved, {},
+                           {.kept = std::min(process.journal->capacity(), room)});
     const sandbox::Deadline limit(deadline - kTimeForSamples);
     const auto defect = analyses_.explain_non_finite(capture, tensors);
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
+    const auto left =
+        std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
     if (left <= kTimeForSamples)
       capture.facts[std::string(facts::kNotExplained)] = "the time for the pause ran out";
     if (defect && left > 0ms) examine_samples(live.link(), as_saved, *defect, capture, left);
@@ -143,14 +149,16 @@ std::optional<CaptureWriter::Written> CaptureWriter::write(
   const auto& request = failure.capture_request;
   ReadsAfterFailure reads_after_failure(
       std::bind_front(&ProcessLink::read_tensor, live != nullptr ? &live->link() : nullptr));
-  auto capture = assemble_failure(journal, failure, live != nullptr ? &reads_after_failure : nullptr);
+  auto capture =
+      assemble_failure(journal, failure, live != nullptr ? &reads_after_failure : nullptr);
   if (capture.ops.empty()) return std::nullopt;
   const auto explained = request ? process.explained.find(request->at) : process.explained.end();
   if (explained != process.explained.end()) {
     take_explanation(capture, explained->second);
     live = nullptr;
   } else if (live != nullptr && capture.end.kind == ProcessEnd::Kind::kNonFinite) {
-    take_explanation(capture, explain(process, failure, *live, std::chrono::steady_clock::now() + kLongestPause));
+    take_explanation(capture, explain(process, failure, *live,
+                                      std::chrono::steady_clock::now() + kLongestPause));
     live = nullptr;
   }
   const uint64_t dropped = journal.header().ops_dropped;

@@ -96,7 +96,8 @@ class Collector {
  private:
   // How long to wait before writing the capture of a device fault or a capture request. Most device
   // faults end the process within this time, and the capture then includes the traceback. The same
-  // holds for a NaN that the job checks for itself. The wait also lets the other ranks reach the NaN.
+  // holds for a NaN that the job checks for itself. The wait also lets the other ranks reach the
+  // NaN.
   static constexpr int64_t kCaptureDelay = kSecond;
 
   // A job that runs longer than this after a signal has not treated the signal as a request to

@@ -5,9 +5,10 @@
 namespace torchrepro::collector {
 
 std::optional<SampleResponse> request_sample_findings(ProcessLink& link, const Capture& capture,
-                                                      const BatchDefect& defect, std::chrono::milliseconds shorter_limit) {
-  const auto responses =
-      link.ask_python(protocol::Request::Kind::kSamples, write_sample_request(capture, defect), shorter_limit);
+                                                      const BatchDefect& defect,
+                                                      std::chrono::milliseconds shorter_limit) {
+  const auto responses = link.ask_python(protocol::Request::Kind::kSamples,
+                                         write_sample_request(capture, defect), shorter_limit);
   std::optional<SampleResponse> last;
   std::istringstream lines(responses.value_or(""));
   for (std::string line; std::getline(lines, line);) {

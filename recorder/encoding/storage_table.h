@@ -97,7 +97,7 @@ struct Tracked {
   // The last op that wrote to the storage also read it, as an optimizer does.
   bool updated = false;
   bool blank = false;  // The storage was allocated, and no op has written to it.
-  LossRange losses;  // The evaluation losses that the values were computed from.
+  LossRange losses;    // The evaluation losses that the values were computed from.
 
   // What is known about the memory. These members outlast a change of `id`.
   bool in_unrecorded_graph = false;  // Unrecorded launches of a CUDA graph may write to it.

@@ -52,8 +52,9 @@ void guarded(const Work& work) noexcept {
   if (open_.serial == 0) return;
   thread_.inside_op = true;
   guarded([&] {
- recording_->end_op(op_, open_, results);
- pause_if_due(*recording_); });
+    recording_->end_op(op_, open_, results);
+    pause_if_due(*recording_);
+  });
 }
 
 void HookedCall::fail(Arguments arguments, const std::exception& error) noexcept {

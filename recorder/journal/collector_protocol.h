@@ -18,8 +18,8 @@
 //
 // After an uncaught exception or an abort the process sends kFailed, and serves Requests until the
 // collector sends kDone. A process that may be about to exit does the same after kEnding, but its
-// recording goes on. So does a process that sends kPaused, after a value that is not finite. With kService the process attaches a second socket, on which a thread serves
-// Requests at any time.
+// recording goes on. So does a process that sends kPaused, after a value that is not finite. With
+// kService the process attaches a second socket, on which a thread serves Requests at any time.
 //
 // Under `torchrepro scan` a process sends kScanning, and receives a kFile with the scan's request.
 // The process then sends the lines that cli/scanned_job.h lists.
@@ -61,14 +61,14 @@ struct Request {
     kSamples,
     kTrainingState,
     // The response is a byte that is 1 if all streams are idle, the error of a dead device as a
-    // text, and a list of the ids of the storages that were alive at the fault, or else are alive now.
-    // The values of kGpuVariables follow, as lines of "name=value".
+    // text, and a list of the ids of the storages that were alive at the fault, or else are alive
+    // now. The values of kGpuVariables follow, as lines of "name=value".
     kDevices,
-    // The response is a list of ipc::Block, a kFile for each block without a handle, and the other two
-    // fields of DeviceBlocks::Listing.
+    // The response is a list of ipc::Block, a kFile for each block without a handle, and the other
+    // two fields of DeviceBlocks::Listing.
     kBlocks,
     kFreeCache,  // Has the allocator give its unused blocks back. The response is one byte.
-    kBuffer,  // Followed by a kFile with a TransferBuffer. No response.
+    kBuffer,     // Followed by a kFile with a TransferBuffer. No response.
     // Asks for a copy of `size` bytes at `address` into the TransferBuffer, `skip` bytes in. The
     // response is a text, which is empty if the copy has succeeded.
     kCopy,

@@ -133,7 +133,8 @@ bool DeviceQueue::copy_batched(uint32_t stream, std::span<const device::DeviceBy
          copy(stream, {joined, size}, need);
 }
 
-std::span<const std::byte> DeviceQueue::copy_small_batched(uint32_t stream, std::span<const device::DeviceBytes> parts) {
+std::span<const std::byte> DeviceQueue::copy_small_batched(
+    uint32_t stream, std::span<const device::DeviceBytes> parts) {
   size_t size = 0;
   for (const auto part : parts) size += part.size();
   const std::byte* joined = nullptr;
@@ -141,7 +142,8 @@ std::span<const std::byte> DeviceQueue::copy_small_batched(uint32_t stream, std:
   // The record keeps the piece from being taken for a part of the record before.
   const uint64_t no_op = 0;
   if (size == 0 || !can_batch(stream) ||
-      !journal_.append(journal::Kind::kLossReading, std::as_bytes(std::span(&no_op, 1))) || !attempt(1, join)) {
+      !journal_.append(journal::Kind::kLossReading, std::as_bytes(std::span(&no_op, 1))) ||
+      !attempt(1, join)) {
     return {};
   }
   return copy_small(stream, {joined, size});

@@ -57,7 +57,8 @@ class DeviceQueue {
   std::span<const std::byte> copy_small(uint32_t stream, device::DeviceBytes from);
 
   // Like `copy_small`, for several parts that fit in one such piece together.
-  std::span<const std::byte> copy_small_batched(uint32_t stream, std::span<const device::DeviceBytes> parts);
+  std::span<const std::byte> copy_small_batched(uint32_t stream,
+                                                std::span<const device::DeviceBytes> parts);
 
   // Records that the stream has been seen to be idle, as a completed fence would.
   void note_idle(c10::Stream idle);

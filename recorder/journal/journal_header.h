@@ -120,7 +120,7 @@ struct CaptureRequest {
     uint64_t window;
     uint32_t thread;
     bool is_in_training;  // The value is a trained loss or a gradient.
-    bool was_last;  // The job ended in `window` or in the next window.
+    bool was_last;        // The job ended in `window` or in the next window.
   };
 
   std::atomic<State> state;

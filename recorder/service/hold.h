@@ -15,7 +15,8 @@ void hold_after_failure(const GuardedDescriptor& socket, Recording& recording);
 // the GIL.
 void hold_before_exit(const GuardedDescriptor& socket, Recording& recording);
 
-// Pauses a job that has met a value that is not finite, if a pause is still due. The job then goes on.
+// Pauses a job that has met a value that is not finite, if a pause is still due. The job then goes
+// on.
 void pause_for_request(const GuardedDescriptor& socket, Recording& recording);
 
 // Holds a process that is aborting, from its handler of SIGABRT. The job's Python code does not run

@@ -9,8 +9,8 @@ namespace torchrepro::recorder {
 struct InterpreterHooks {
   // Answers a request about the samples or the training state. The request is in one file, and the
   // response goes into the other. The calling thread may or may not hold the GIL.
-  void (*respond)(const protocol::Request& question, int request, int response) =
-      [](const protocol::Request&, int, int) {};
+  void (*respond)(const protocol::Request& question, int request,
+                  int response) = [](const protocol::Request&, int, int) {};
   // Called when a device is found dead, under the recording's lock and without the GIL.
   void (*on_device_fault)() = [] {};
   // A thread that aborts the process calls these two, and never returns to Python. The first gives

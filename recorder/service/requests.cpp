@@ -100,7 +100,7 @@ class RequestServer {
     return protocol::send_value(socket_.get(), is_idle) &&
            protocol::send_text(socket_.get(), error) &&
            protocol::send_list(socket_.get(), recording_.storages_alive_at_fault()) &&
- protocol::send_text(socket_.get(), variables);
+           protocol::send_text(socket_.get(), variables);
   }
 
   bool send_blocks() {

@@ -30,7 +30,8 @@ void run_service(Service& service, Recording& recording) {
     pollfd watch{service.socket.get(), POLLIN, 0};
     if (watch.fd < 0 || TEMP_FAILURE_RETRY(::poll(&watch, 1, -1)) < 0) break;
     const std::lock_guard lock(service.serving);
-    is_open = !service.is_stopped && serve_requests(service.socket, recording, /*devices_idle=*/false);
+    is_open =
+        !service.is_stopped && serve_requests(service.socket, recording, /*devices_idle=*/false);
   }
   const std::lock_guard lock(service.serving);
   service.socket = {};

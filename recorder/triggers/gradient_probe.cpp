@@ -54,8 +54,8 @@ std::vector<GradientProbe::Part> GradientProbe::choose(std::span<const at::Tenso
                      {data + gradient.storage_offset() * gradient.itemsize(), gradient.nbytes()}});
   }
   const auto size_of = [](const Part& part) { return part.bytes.size(); };
-  // One launch takes a limited number of parts. Half go to the first layers, whose gradients are made
-  // last, and half to the smallest of the other gradients.
+  // One launch takes a limited number of parts. Half go to the first layers, whose gradients are
+  // made last, and half to the smallest of the other gradients.
   if (constexpr auto kMost = device::Scratch::kMaxBatchedStorages;
       !device.is_cpu() && parts.size() > kMost) {
     std::ranges::nth_element(parts.begin() + kMost / 2, parts.begin() + kMost, parts.end(), {},

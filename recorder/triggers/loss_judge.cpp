@@ -81,7 +81,8 @@ bool LossJudge::wants_gradients() const {
 bool LossJudge::before_update(int64_t step) {
   auto& training = state_.training;
   // No loss scaler has shown itself before this update, so the job has none.
-  if (training && !state_.has_raised_in_training && training->kind == LossReading::Kind::kTrainedLoss)
+  if (training && !state_.has_raised_in_training &&
+      training->kind == LossReading::Kind::kTrainedLoss)
     raise(training);
   if (training && training->step == step) ask_for_pause(*training);
   return training || !wants_gradients();
@@ -100,7 +101,8 @@ void LossJudge::ask_for_pause(Held& held) {
 
 const journal::CaptureRequest* LossJudge::take_pause() {
   const journal::CaptureRequest* request = due_pause_.exchange(nullptr);
-  if (request == nullptr || request->state == RequestState::kFree || request->state == RequestState::kWritten)
+  if (request == nullptr || request->state == RequestState::kFree ||
+      request->state == RequestState::kWritten)
     return nullptr;
   ++pauses_;
   return request;
@@ -214,7 +216,8 @@ void LossJudge::note_progress(uint64_t window, int64_t steps) {
   auto& evaluation = state_.evaluation;
   // A job shows whether it has GradScaler only at its first step. With a custom loss scaler, an
   // optimizer that runs after the NaN shows that the step was not skipped.
-  if (training && training->kind != LossReading::Kind::kGradient && !state_.has_scaler && !state_.has_raised_in_training &&
+  if (training && training->kind != LossReading::Kind::kGradient && !state_.has_scaler &&
+      !state_.has_raised_in_training &&
       (state_.has_own_scaler
            ? steps > training->step && steps != INT64_MAX
            : steps > 0 || window > training->request->details.window + kManyInARow)) {
@@ -233,7 +236,8 @@ void LossJudge::finish(uint64_t window) {
   // A job that ends right after it has tested a loss has not continued without that loss.
   if (auto& held = state_.evaluation; held && window <= held->request->details.window) raise(held);
   decide_evaluation();
-  if (auto& held = state_.training; held && held->kind == LossReading::Kind::kGradient) release(held);
+  if (auto& held = state_.training; held && held->kind == LossReading::Kind::kGradient)
+    release(held);
   if (auto& held = state_.training; held && (held->in_a_row >= kSeveralInARow ||
                                              (!has_scaler() && !held->finite_loss_followed))) {
     raise(held);
@@ -259,19 +263,21 @@ std::optional<LossJudge::Held> LossJudge::hold(const LossReading& reading) {
   queue_.fence_copies(1);
   auto events = journal_.latest_events();
   events.first_window = std::max(events.first_window, reading.first_window);
-  free->details = {.events = events,
-                   .at = time_now(),
-                   .subject = reading.kind == LossReading::Kind::kSkipped || reading.kind == LossReading::Kind::kGradient ? Subject::kGradients
-                              : reading.kind == LossReading::Kind::kStatistics
-                                  ? Subject::kStatistics
-                                  : Subject::kLoss,
-                   .tensor = reading.tensor,
-                   .statistics = state_.bad_statistics ? state_.bad_statistics->tensor
-                                                       : journal::CaptureRequest::TensorRef(),
-                   .value = reading.value,
-                   .window = reading.window,
-                   .thread = reading.thread,
-.is_in_training = reading.kind != LossReading::Kind::kEvaluatedLoss || reading.in_training};
+  free->details = {
+      .events = events,
+      .at = time_now(),
+      .subject = reading.kind == LossReading::Kind::kSkipped ||
+                         reading.kind == LossReading::Kind::kGradient
+                     ? Subject::kGradients
+                 : reading.kind == LossReading::Kind::kStatistics ? Subject::kStatistics
+                                                                  : Subject::kLoss,
+      .tensor = reading.tensor,
+      .statistics = state_.bad_statistics ? state_.bad_statistics->tensor
+                                          : journal::CaptureRequest::TensorRef(),
+      .value = reading.value,
+      .window = reading.window,
+      .thread = reading.thread,
+      .is_in_training = reading.kind != LossReading::Kind::kEvaluatedLoss || reading.in_training};
   free->state = RequestState::kHeld;
   return Held{&*free, reading.kind, reading.frame, reading.step, reading.in_training};
 }

@@ -80,12 +80,14 @@ class LossJudge {
   // Notes that an optimizer is about to update the weights, and that all readings so far have been
   // judged. Returns whether a loss of this step was not finite.
   bool before_update(int64_t step);
-  // An optimizer that is not torch's own may ignore a bad gradient, so its request is raised only if a
-  // later loss is not finite.
+  // An optimizer that is not torch's own may ignore a bad gradient, so its request is raised only
+  // if a later loss is not finite.
   void judge_gradient(const LossReading& reading, bool reaches_weights);
 
   // The job pauses for its first few requests, while its weights are still those behind the value.
-  [[nodiscard]] bool is_pause_due() const { return due_pause_.load(std::memory_order_relaxed) != nullptr; }
+  [[nodiscard]] bool is_pause_due() const {
+    return due_pause_.load(std::memory_order_relaxed) != nullptr;
+  }
   // Returns the request to pause for, or null if the request has been written or freed meanwhile.
   const journal::CaptureRequest* take_pause();
 

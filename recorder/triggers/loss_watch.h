@@ -23,7 +23,6 @@ class LossWatch {
         saver_(saver),
         judge_(judge) {}
 
-
   // Call these two functions around each op that is recorded and runs.
   void before_op(const HookedOp& op, Arguments arguments, const std::vector<Use>& uses,
                  OpenOp& open) {

@@ -113,12 +113,13 @@ Diagnosis diagnosis_of(const Capture& capture, Mode mode, Replay replay) {
 Diagnosis diagnose(const Capture& capture, const ReplayOptions& options) {
   debug_log("diagnosing {} ops in mode {}", capture.ops.size(), name_of(options.mode));
   Replay found = replay_to_cause(capture, options);
-  // What was found while recording holds even if the op's inputs were too large to keep, or if the op
-  // makes the value only on the job's device.
+  // What was found while recording holds even if the op's inputs were too large to keep, or if the
+  // op makes the value only on the job's device.
   if (found.failure() == nullptr && options.mode == Mode::kCpu) {
     if (auto stored = stored_first_nan(capture)) found.outcome = std::move(*stored);
   }
-  return diagnose_failure(capture, options.in_mode(Mode::kCpu), std::move(found), Depth::kKnown, options.mode);
+  return diagnose_failure(capture, options.in_mode(Mode::kCpu), std::move(found), Depth::kKnown,
+                          options.mode);
 }
 
 Diagnosis diagnose_in_mode(const Capture& capture, const ReplayOptions& options, Replay replay) {
@@ -126,7 +127,8 @@ Diagnosis diagnose_in_mode(const Capture& capture, const ReplayOptions& options,
 }
 
 Diagnosis diagnose_quickly(const Capture& capture, const ReplayOptions& options, Replay replay) {
-  return diagnose_failure(capture, options.in_mode(Mode::kCpu), std::move(replay), Depth::kDataMovementOnly, options.mode);
+  return diagnose_failure(capture, options.in_mode(Mode::kCpu), std::move(replay),
+                          Depth::kDataMovementOnly, options.mode);
 }
 
 ReplayOptions options_while_recording(const Capture& capture) {

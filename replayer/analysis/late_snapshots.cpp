@@ -96,8 +96,8 @@ void add_inputs_of(Capture& capture, size_t op, JobTensors& device) {
   }
 }
 
-bool fill_missing_snapshots(Capture& capture, std::optional<size_t> behind,
-                            JobTensors& device, int64_t most_bytes) {
+bool fill_missing_snapshots(Capture& capture, std::optional<size_t> behind, JobTensors& device,
+                            int64_t most_bytes) {
   const auto needed = behind ? replayer::storages_behind(capture, *behind) : std::set<uint32_t>();
   std::vector<Wanted> wanted;
   std::vector<std::pair<Snapshot*, BytesState>> missing;
@@ -141,12 +141,14 @@ bool add_what_job_still_holds(Capture& capture, JobTensors& job) {
         const Wanted wanted{index, view.storage, extent(view)};
         const BytesState state = job.state_of(wanted);
         if (state != BytesState::kLost) {
-          op.snapshots.push_back(snapshot_of(wanted, SnapshotKind::kInput, state, job.read({&wanted, 1}).at(0)));
+          op.snapshots.push_back(
+              snapshot_of(wanted, SnapshotKind::kInput, state, job.read({&wanted, 1}).at(0)));
           is_lost[view.storage] = false;
         } else if (is_update && capture.storages[view.storage].weight) {
-          // The old weight is gone, but gave a finite loss. An update that makes a NaN from a weight
-          // of 0 would have made one from that weight too.
-          op.snapshots.push_back({SnapshotKind::kUnverified, view, Blob(Bytes(info(view.dtype).size))});
+          // The old weight is gone, but gave a finite loss. An update that makes a NaN from a
+          // weight of 0 would have made one from that weight too.
+          op.snapshots.push_back(
+              {SnapshotKind::kUnverified, view, Blob(Bytes(info(view.dtype).size))});
           is_lost[view.storage] = false;
         }
       }

@@ -18,12 +18,12 @@ void add_inputs_of(Capture& capture, size_t op, JobTensors& device);
 
 // Fills the empty snapshots whose bytes are still on the device. With `behind`, only the snapshots
 // that this op depends on are filled. Returns false, and fills none, if they exceed `most_bytes`.
-bool fill_missing_snapshots(Capture& capture, std::optional<size_t> behind,
-                            JobTensors& device, int64_t most_bytes);
+bool fill_missing_snapshots(Capture& capture, std::optional<size_t> behind, JobTensors& device,
+                            int64_t most_bytes);
 
-// Adds all that helps to replay a paused job's latest steps: the missing snapshots, the batches, and
-// what an optimizer has left of its state. Returns whether anything was added. The result is for an
-// analysis and not for a file.
+// Adds all that helps to replay a paused job's latest steps: the missing snapshots, the batches,
+// and what an optimizer has left of its state. Returns whether anything was added. The result is
+// for an analysis and not for a file.
 bool add_what_job_still_holds(Capture& capture, JobTensors& job);
 
 // Replaces each dropout whose mask is still on the device by a product with that mask. The trace

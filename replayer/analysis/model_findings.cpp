@@ -57,7 +57,8 @@ std::optional<ModelFindings> read_findings(const Capture& capture) {
   if (bytes.empty()) return std::nullopt;
   try {
     // The parser recurses into nested values, so a first pass rejects deep nesting.
-    if (DepthLimit limit; nlohmann::json::sax_parse(bytes, &limit, nlohmann::json::input_format_t::msgpack)) {
+    if (DepthLimit limit;
+        nlohmann::json::sax_parse(bytes, &limit, nlohmann::json::input_format_t::msgpack)) {
       auto findings = nlohmann::json::from_msgpack(bytes).get<ModelFindings>();
       if (is_valid(capture, findings)) return findings;
     }

@@ -17,7 +17,8 @@ void write_replayed_views(const Capture& whole, size_t op, const std::vector<Vie
   replayer::Observer no_observer;
   replayer::Interpreter interpreter(whole, options, Depth::kKnown, target.value(), no_observer);
   const bool is_update = whole.ops[op].phase == Phase::kOptimizer;
-  interpreter.run_up_to(op, is_update ? replayer::Weights::kAsTrained : replayer::Weights::kAsSaved);
+  interpreter.run_up_to(op,
+                        is_update ? replayer::Weights::kAsTrained : replayer::Weights::kAsSaved);
   for (const View& view : views) {
     const Certainty certainty = interpreter.memory().certainty(view);
     write_fully(file, std::as_bytes(std::span(&certainty, 1)));
@@ -51,7 +52,8 @@ void add_replayed_inputs(Capture& capture, const Capture& whole, size_t op,
     Certainty certainty = Certainty::kMissing;
     read_fully(file->get(), start++, std::as_writable_bytes(std::span(&certainty, 1)));
     if (!is_known(certainty)) continue;
-    const auto kind = certainty == Certainty::kExact ? kind_for(capture, op, view) : SnapshotKind::kUnverified;
+    const auto kind =
+        certainty == Certainty::kExact ? kind_for(capture, op, view) : SnapshotKind::kUnverified;
     Blob bytes(byte_count(view), [file, start](int64_t offset, std::span<std::byte> into) {
       read_fully(file->get(), start + offset, into);
     });

@@ -24,8 +24,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failed, op, message, bad_element, certainty, 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Inconclusive, reason, op, detail, reached_end)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Replay, outcome, device_type)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Origin::Lookup, op, position)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Origin, lookup, kind, produced_by, changed_by, row, position, field,
-                                   loader, batch, edit_frame, unrecorded_write, samples, by_length)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Origin, lookup, kind, produced_by, changed_by, row,
+                                                position, field, loader, batch, edit_frame,
+                                                unrecorded_write, samples, by_length)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Divergence, op, position, on_device, on_cpu, repeated)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Recomputation, result, divergence)
 

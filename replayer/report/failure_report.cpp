@@ -87,7 +87,8 @@ OriginReport report_origin(const Capture& capture, const Diagnosis& diagnosis,
                       .has_unrecorded_write = origin.unrecorded_write};
   report.path.assign(report.changed_by.rbegin(), report.changed_by.rend());
   std::erase_if(report.path, [&](const OpSummary& op) { return op.index == failing_op; });
-  if (origin.lookup) report.lookup = {summarize_op(capture, origin.lookup->op), origin.lookup->position};
+  if (origin.lookup)
+    report.lookup = {summarize_op(capture, origin.lookup->op), origin.lookup->position};
   if (origin.samples)
     report.samples = {report_dataset(loader_behind(capture, diagnosis)), *origin.samples};
   return report;

@@ -155,8 +155,9 @@ std::string describe_bad_value(const BadValueReport& bad) {
 std::string describe_origin(const OriginReport& origin) {
   auto text = describe_kind_of_origin(origin);
   if (origin.lookup && origin.kind != Origin::Kind::kBatch && !origin.samples) {
-    text += fmt::format("{}On its way, {} took element {} of a table.", text.empty() ? "" : " ",
-                        describe_op(origin.lookup->first), describe_position(origin.lookup->second));
+    text +=
+        fmt::format("{}On its way, {} took element {} of a table.", text.empty() ? "" : " ",
+                    describe_op(origin.lookup->first), describe_position(origin.lookup->second));
   }
   if (!origin.samples || origin.evidence != OriginReport::Evidence::kFailsAlone) return text;
   const bool one = origin.samples->indices.size() == 1;

@@ -34,7 +34,8 @@ std::string why_not_explained(const Capture& capture, const Report& report) {
   if (!report.non_finite_event || report.failure) return "";
   const auto gathers = [](const Collective& call) { return call.name.starts_with("all_gather"); };
   if (std::ranges::any_of(capture.collectives, gathers))
-    return "the job gathers tensors from other ranks, as with sharded weights, so one rank cannot run the step again";
+    return "the job gathers tensors from other ranks, as with sharded weights, so one rank cannot "
+           "run the step again";
   return fact(capture, facts::kNotExplained);
 }
 
@@ -42,11 +43,13 @@ CaptureGaps report_gaps(const Capture& capture, const Report& report) {
   const auto unreadable = capture.facts.find(facts::kDeviceUnreadable);
   const bool was_read = unreadable != capture.facts.end() && unreadable->second.empty();
   // All that bears on a failure was read from the job, so the rest is no gap.
-  const auto count = (was_read || !capture.model_findings.empty()) && report.failure ? SavedBytes() : count_saved(capture);
+  const auto count = (was_read || !capture.model_findings.empty()) && report.failure
+                         ? SavedBytes()
+                         : count_saved(capture);
   CaptureGaps gaps{.unsaved_bytes = count.unsaved,
                    .unsaved_tensors = count.unsaved_tensors,
                    .not_explained = why_not_explained(capture, report),
-.unreadable = fact(capture, facts::kDeviceUnreadable),
+                   .unreadable = fact(capture, facts::kDeviceUnreadable),
                    .full_would_help = !capture.facts.contains(facts::kSavesAll) &&
                                       !report.non_finite_event && !report.failure &&
                                       !report.job.out_of_memory,

@@ -294,8 +294,9 @@ struct CaptureGaps {
   bool eager_would_help = false;  // `record --eager` would record their ops.
   int64_t unsaved_bytes = 0;
   int64_t unsaved_tensors = 0;
-  std::string not_explained;  // Why the search for the cause of a NaN or an inf ended early, or empty.
-  std::string unreadable;        // Why a dead device's memory could not be read, or empty.
+  std::string
+      not_explained;       // Why the search for the cause of a NaN or an inf ended early, or empty.
+  std::string unreadable;  // Why a dead device's memory could not be read, or empty.
   bool full_would_help = false;  // `record --full` may find a cause that this capture cannot.
   std::string dropped_ops;       // How many ops did not fit into the journal, or empty.
 };

@@ -241,8 +241,9 @@ class Planner {
       find_limit(op, operand);
     } else if (defect_.sign != BatchDefect::Sign::kNone && !plan_.ops.back().has_values) {
       plan_.sign = defect_.sign;
-      checked = find_node(plan_.sign == BatchDefect::Sign::kZeroDivisor ? reads_of(trace_, op).back()
-                                                                        : ops::checked_operands(trace_, op).at(0).view);
+      checked = find_node(plan_.sign == BatchDefect::Sign::kZeroDivisor
+                              ? reads_of(trace_, op).back()
+                              : ops::checked_operands(trace_, op).at(0).view);
     } else {
       checked = find_node(
           (defect_.in_output ? writes_of(trace_, op) : reads_of(trace_, op)).at(defect_.tensor));

@@ -89,15 +89,20 @@ void serve_copies(int socket, const SharedBlocks& shared, std::span<std::byte> b
 
 }  // namespace
 
-DeadGpuReader::DeadGpuReader(const DeviceStatus& status, const SharedBlocks& shared, const protocol::TransferBuffer& buffer)
+DeadGpuReader::DeadGpuReader(const DeviceStatus& status, const SharedBlocks& shared,
+                             const protocol::TransferBuffer& buffer)
     : DeadGpuReader(status, shared, buffer, protocol::socket_pair()) {}
 
 // The collector takes the socket with the longer timeout, since a driver may be slow to start.
-DeadGpuReader::DeadGpuReader(const DeviceStatus& status, const SharedBlocks& shared, const protocol::TransferBuffer& buffer,
+DeadGpuReader::DeadGpuReader(const DeviceStatus& status, const SharedBlocks& shared,
+                             const protocol::TransferBuffer& buffer,
                              std::pair<Descriptor, Descriptor> sockets)
     : socket_(std::move(sockets.first)),
       child_(
-          [&](int /*result_file*/) { take_gpu_variables(status); serve_copies(sockets.second.get(), shared, buffer.bytes()); },
+          [&](int /*result_file*/) {
+            take_gpu_variables(status);
+            serve_copies(sockets.second.get(), shared, buffer.bytes());
+          },
           /*quiet=*/true),
       link_(socket_.get()) {}
 

@@ -15,13 +15,14 @@ class DeadGpuReader {
   static constexpr std::string_view kNoRoom =
       "the GPU is too full for a second process, or allows only one";
 
-  DeadGpuReader(const DeviceStatus& status, const SharedBlocks& shared, const protocol::TransferBuffer& buffer);
+  DeadGpuReader(const DeviceStatus& status, const SharedBlocks& shared,
+                const protocol::TransferBuffer& buffer);
 
   ProcessLink& link() { return link_; }
 
  private:
-  DeadGpuReader(const DeviceStatus& status, const SharedBlocks& shared, const protocol::TransferBuffer& buffer,
-                std::pair<Descriptor, Descriptor> sockets);
+  DeadGpuReader(const DeviceStatus& status, const SharedBlocks& shared,
+                const protocol::TransferBuffer& buffer, std::pair<Descriptor, Descriptor> sockets);
 
   Descriptor socket_;
   sandbox::Child child_;

@@ -13,8 +13,7 @@ const DeviceStatus& LiveProcess::devices() {
 }
 
 JobMemory& LiveProcess::memory() {
-  return memory_ ? *memory_
-                 : memory_.emplace(link_, devices(), state_ < State::kPaused);
+  return memory_ ? *memory_ : memory_.emplace(link_, devices(), state_ < State::kPaused);
 }
 
 JobHistory& LiveProcess::history() {

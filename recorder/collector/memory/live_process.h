@@ -12,7 +12,8 @@ class LiveProcess {
   enum class State : uint8_t {
     kFailed,   // The process has stopped recording, and ends when it is released.
     kExiting,  // The process waits, and will probably exit when it is released.
-    kPaused,   // The process waits after a value that is not finite, and goes on when it is released.
+    kPaused,   // The process waits after a value that is not finite, and goes on when it is
+               // released.
     kRunning,  // Only a thread serves the collector, while the job's own threads go on.
   };
 

@@ -48,7 +48,8 @@ bool ProcessLink::read_tensor(const journal::Version& version, const journal::St
          stays_open(protocol::receive_bytes(socket_, into));
 }
 
-std::optional<std::string> ProcessLink::ask_python(Request::Kind kind, const Descriptor& request, std::chrono::milliseconds shorter_limit) {
+std::optional<std::string> ProcessLink::ask_python(Request::Kind kind, const Descriptor& request,
+                                                   std::chrono::milliseconds shorter_limit) {
   const Descriptor response = memory_file("torchrepro-response");
   bool done = false;
   if (!send({.kind = kind, .size = shorter_limit.count()}) ||
@@ -66,7 +67,8 @@ std::optional<DeviceStatus> ProcessLink::device_status() {
   if (!send({Request::Kind::kDevices}) ||
       !stays_open(protocol::receive_value(socket_, status.is_idle) &&
                   protocol::receive_list(socket_, status.error) &&
-                  protocol::receive_list(socket_, living) && protocol::receive_list(socket_, status.gpu_variables))) {
+                  protocol::receive_list(socket_, living) &&
+                  protocol::receive_list(socket_, status.gpu_variables))) {
     return std::nullopt;
   }
   status.living_storages = {living.begin(), living.end()};
@@ -99,8 +101,9 @@ void ProcessLink::free_cached_blocks() {
 
 Descriptor ProcessLink::open_second_socket() {
   auto [process_end, own_end] = protocol::socket_pair();
-  const bool is_sent = send({Request::Kind::kSecondLink}) &&
-                       stays_open(protocol::send(socket_, protocol::Message::kFile, process_end.get()));
+  const bool is_sent =
+      send({Request::Kind::kSecondLink}) &&
+      stays_open(protocol::send(socket_, protocol::Message::kFile, process_end.get()));
   return is_sent ? std::move(own_end) : Descriptor();
 }
 

@@ -62,7 +62,8 @@ class ProcessLink {
 
   // Has the process's Python code answer a request of the kind kSamples or kTrainingState. Returns
   // what the code has written, which may be empty or cut short.
-  std::optional<std::string> ask_python(protocol::Request::Kind kind, const Descriptor& request, std::chrono::milliseconds shorter_limit = {});
+  std::optional<std::string> ask_python(protocol::Request::Kind kind, const Descriptor& request,
+                                        std::chrono::milliseconds shorter_limit = {});
 
   std::optional<DeviceStatus> device_status();
   std::optional<SharedBlocks> shared_blocks();

@@ -20,14 +20,15 @@ JobTensors::State ProcessTensors::state_of(const Wanted& wanted) {
   const bool is_dead = process_.devices().is_dead();
   const JobHistory& history = process_.history();
   if (!place || place->size == 0 ||
- (is_dead && (place->is_on_host() || history.progress_on_device(op) == Progress::kNotRun)) ||
+      (is_dead && (place->is_on_host() || history.progress_on_device(op) == Progress::kNotRun)) ||
       !history.stayed_allocated(storage.journal_id) ||
       !process_.memory().has_handle_for(storage.journal_id)) {
     return State::kLost;
   }
   // A kernel that has used an illegal address may have written anywhere before it was stopped.
   if (history.is_as_at(op - 1, *place))
-    return !is_dead || is_device_assert(process_.devices().error) ? State::kIntact : State::kUnverified;
+    return !is_dead || is_device_assert(process_.devices().error) ? State::kIntact
+                                                                  : State::kUnverified;
   // The ops of a graph share a serial number, so the graph's own writes cannot be told apart.
   const bool only_this_op_wrote =
       capture_.ops[wanted.op].graph_run == 0 && history.is_faulting_op(op) &&
@@ -66,7 +67,8 @@ void ProcessTensors::lend_device(const Device& device) {
   std::string name = std::to_string(device.index);
   const char* visible = std::getenv(kVisible);
   std::istringstream names(visible != nullptr ? visible : "");
-  for (int index = 0; visible != nullptr && index <= device.index; ++index) std::getline(names, name, ',');
+  for (int index = 0; visible != nullptr && index <= device.index; ++index)
+    std::getline(names, name, ',');
   ::setenv(kVisible, name.c_str(), /*replace=*/1);
   process_.link().free_cached_blocks();
 }

@@ -29,11 +29,12 @@ class ProcessTensors final : public JobTensors {
   [[nodiscard]] int64_t most_bytes_read() const override { return limits_.read; }
 
  private:
-  // The children that read a paused process have their own link, because a child may be killed in the
-  // middle of a request.
+  // The children that read a paused process have their own link, because a child may be killed in
+  // the middle of a request.
   struct LinkForChildren {
     explicit LinkForChildren(LiveProcess& process)
-        : socket(process.link().open_second_socket()), memory(link, process.devices(), /*is_ending=*/false) {}
+        : socket(process.link().open_second_socket()),
+          memory(link, process.devices(), /*is_ending=*/false) {}
 
     Descriptor socket;
     ProcessLink link{socket.get()};

@@ -48,12 +48,14 @@ std::vector<View> inputs_to_keep(const Capture& capture, const Failed& failure, 
   inputs.clear();
   for (const Value& argument : op.arguments) {
     const auto* list = argument.as<Value::List>();
-    const size_t item = list != nullptr && !list->empty() ? failure.non_finite->tensor % list->size() : 0;
-    for_each_view(list != nullptr && !list->empty() ? (*list)[item] : argument, [&](const View& view) {
-      if (extent(view).size() > room) return;
-      room -= extent(view).size();
-      inputs.push_back(view);
-    });
+    const size_t item =
+        list != nullptr && !list->empty() ? failure.non_finite->tensor % list->size() : 0;
+    for_each_view(list != nullptr && !list->empty() ? (*list)[item] : argument,
+                  [&](const View& view) {
+                    if (extent(view).size() > room) return;
+                    room -= extent(view).size();
+                    inputs.push_back(view);
+                  });
   }
   return inputs;
 }
@@ -81,11 +83,13 @@ std::optional<BatchDefect> explain_non_finite(Capture& capture, JobTensors& job)
     const Failed failure = *found.failure();
     if (has_read_job && failure.non_finite) {
       const int64_t room = std::min(kMostInputBytesKept, job.most_bytes_kept());
-      add_replayed_inputs(capture, replayed, *failure.op, inputs_to_keep(capture, failure, room), options);
+      add_replayed_inputs(capture, replayed, *failure.op, inputs_to_keep(capture, failure, room),
+                          options);
     }
     const Diagnosis diagnosis = diagnose_in_mode(replayed, options, std::move(found));
     if (has_read_job && failure.non_finite)
-      store_findings(capture, {.op = *failure.op, .origin = diagnosis.origin, .first_nan = failure});
+      store_findings(capture,
+                     {.op = *failure.op, .origin = diagnosis.origin, .first_nan = failure});
     return diagnosis.defect;
   }
   debug_log("no replay has found the op that made the value");

@@ -75,7 +75,8 @@ std::optional<Maker> find_first_maker(const Capture& capture, size_t last,
     const auto is_enough = [&](size_t left_alone) {
       RepairingReplay trial(capture, recomputing, target, only_nans);
       // An op with several bad outputs is left alone as a whole.
-      while (left_alone < makers.size() && makers[left_alone].op == makers[left_alone - 1].op) ++left_alone;
+      while (left_alone < makers.size() && makers[left_alone].op == makers[left_alone - 1].op)
+        ++left_alone;
       trial.repair_only(std::span(makers).subspan(left_alone));
       trial.interpreter().run_up_to(last, weights);
       return std::ranges::any_of(views, [&](const View& view) { return trial.is_bad(view); });

@@ -162,13 +162,15 @@ class FirstNanSearch {
   std::vector<Link> links_;  // Ordered from the latest op to the earliest.
 };
 
-// Returns whether the ops behind this op read too many bytes to follow one element through them all.
+// Returns whether the ops behind this op read too many bytes to follow one element through them
+// all.
 bool is_large(const Capture& capture, size_t op) {
   constexpr int64_t kMostBytes = 16 << 20;
   int64_t bytes = 0;
   for (const size_t index : replayer::ancestry_of(capture, op)) {
     if (operator_of(capture, capture.ops[index]).effect != Effect::kView)
-      for_each_read(capture, capture.ops[index], [&](const View& view) { bytes += extent(view).size(); });
+      for_each_read(capture, capture.ops[index],
+                    [&](const View& view) { bytes += extent(view).size(); });
   }
   return bytes > kMostBytes;
 }
@@ -185,7 +187,9 @@ std::optional<Replay> trace_in_child(const Capture& capture, size_t op,
     if (!target) return std::nullopt;
     const auto device = c10::DeviceTypeName(target->type(), /*lower_case=*/true);
     try {
-      const auto maker = is_large(capture, op) ? analysis::find_first_maker(capture, op, views, options, *target, weights) : std::nullopt;
+      const auto maker = is_large(capture, op) ? analysis::find_first_maker(
+                                                     capture, op, views, options, *target, weights)
+                                               : std::nullopt;
       NanPropagation propagation(capture, maker ? maker->op : op, options, *target, weights);
       if (maker) propagation.run_last_op();
       std::optional<Element> element;
@@ -193,9 +197,11 @@ std::optional<Replay> trace_in_child(const Capture& capture, size_t op,
         if (!element) element = propagation.element_of(view, maker ? std::nullopt : position);
       }
       if (!element) return std::nullopt;
-      Outcome outcome = FirstNanSearch(capture, propagation).trace(maker ? maker->op + 1 : op, *element);
+      Outcome outcome =
+          FirstNanSearch(capture, propagation).trace(maker ? maker->op + 1 : op, *element);
       // The value's way from the maker on has not been followed.
-      if (auto* failure = std::get_if<Failed>(&outcome); failure != nullptr && maker) failure->non_finite->spread_by.clear();
+      if (auto* failure = std::get_if<Failed>(&outcome); failure != nullptr && maker)
+        failure->non_finite->spread_by.clear();
       return Traced{{std::move(outcome), device}, propagation.ops_replayed()};
     } catch (const std::exception& error) {
       if (!replayer::is_lack_of_memory(error)) throw;
@@ -230,8 +236,8 @@ Replay blamed_on_bad_operand(const Capture& capture, const Replay& first_nan,
   return bad != nullptr && bad->bad_element && bad->op == failure->op ? checked : first_nan;
 }
 
-// Runs the op of a stored finding on its saved inputs. The finding is the outcome if the bad value is
-// there again.
+// Runs the op of a stored finding on its saved inputs. The finding is the outcome if the bad value
+// is there again.
 Replay repeat_stored(const Capture& capture, const Failed& stored, const ReplayOptions& options) {
   if (options.mode != Mode::kCpu) device::cuda::load_torch_kernels();
   const auto bad = analysis::bad_tensor_of(capture, stored);
@@ -246,7 +252,8 @@ Replay repeat_stored(const Capture& capture, const Failed& stored, const ReplayO
     replayer::Interpreter interpreter(capture, options, Depth::kKnown, *target, no_observer);
     replay_to(*bad, interpreter);
     if (!is_known(interpreter.memory().certainty(bad->view))) return {unsaved, device};
-    if (bad->bad_elements_in(interpreter.memory().tensor(bad->view)).any().item<bool>()) return {stored, device};
+    if (bad->bad_elements_in(interpreter.memory().tensor(bad->view)).any().item<bool>())
+      return {stored, device};
     return {Inconclusive{Reason::kNanNotRepeated, stored.op, value, /*reached_end=*/true}, device};
   });
   if (!found) return {unsaved};
@@ -257,7 +264,10 @@ Replay repeat_stored(const Capture& capture, const Failed& stored, const ReplayO
 
 std::optional<Replay> trace_check(const Capture& capture, const ReplayOptions& options) {
   const auto nan_check = find_nan_check(capture);
-  const auto found = nan_check ? trace(capture, *nan_check, reads_of(capture, capture.ops[*nan_check]), std::nullopt, options) : std::nullopt;
+  const auto found = nan_check
+                         ? trace(capture, *nan_check, reads_of(capture, capture.ops[*nan_check]),
+                                 std::nullopt, options)
+                         : std::nullopt;
   return found ? std::optional(blamed_on_bad_operand(capture, *found, options)) : std::nullopt;
 }
 
@@ -283,7 +293,8 @@ std::optional<size_t> find_nan_check(const Capture& capture) {
 }
 
 Replay replay_to_cause(const Capture& capture, const ReplayOptions& options) {
-  if (const auto stored = stored_first_nan(capture)) return repeat_stored(capture, *stored, options);
+  if (const auto stored = stored_first_nan(capture))
+    return repeat_stored(capture, *stored, options);
   if (const auto found = trace_check(capture, options)) return *found;
   // Placeholder values cannot show where a NaN came from, and running a large model on them is
   // slow.

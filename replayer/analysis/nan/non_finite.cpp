@@ -30,7 +30,8 @@ at::Tensor elements_like(const at::Tensor& tensor, double value) {
 }
 
 double worst_value(const at::Tensor& tensor) {
-  const auto values = tensor.is_complex() || tensor.element_size() == 1 ? comparable(tensor) : tensor;
+  const auto values =
+      tensor.is_complex() || tensor.element_size() == 1 ? comparable(tensor) : tensor;
   // A finite sum proves that every element is finite, which is the common case.
   if (std::isfinite(values.sum().item<double>())) return 0;
   if (values.isnan().any().item<bool>()) return NAN;

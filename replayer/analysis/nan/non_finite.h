@@ -21,8 +21,8 @@ at::Tensor comparable(const at::Tensor& tensor);
 // Returns a mask of the NaNs if `value` is a NaN, and otherwise a mask of the infs.
 at::Tensor elements_like(const at::Tensor& tensor, double value);
 
-// Returns a NaN if the tensor holds one, or else an inf if it holds one, or else a finite value. The
-// tensor stays on its device.
+// Returns a NaN if the tensor holds one, or else an inf if it holds one, or else a finite value.
+// The tensor stays on its device.
 double worst_value(const at::Tensor& tensor);
 
 // Returns the first NaN, or else the first inf, with its position and the number of elements of the

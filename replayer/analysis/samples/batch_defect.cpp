@@ -78,9 +78,12 @@ std::optional<BatchDefect> defect_of_values(const Capture& capture, const Diagno
 BatchDefect::Sign sign_of(const Capture& capture, size_t op, const NonFinite& found) {
   using enum BatchDefect::Sign;
   const auto hazard = ops::hazard_of(operator_of(capture, capture.ops[op]));
-  if (hazard == ops::Hazard::kZeroDivisor && !found.operands.empty() && found.operands.back().second == 0)
+  if (hazard == ops::Hazard::kZeroDivisor && !found.operands.empty() &&
+      found.operands.back().second == 0)
     return kZeroDivisor;
-  return hazard == ops::Hazard::kAllLabelsIgnored && std::isnan(found.value) && !found.made_from ? kAllLabelsIgnored : kNone;
+  return hazard == ops::Hazard::kAllLabelsIgnored && std::isnan(found.value) && !found.made_from
+             ? kAllLabelsIgnored
+             : kNone;
 }
 
 std::optional<BatchDefect> find_batch_defect(const Capture& capture, const Diagnosis& diagnosis) {
@@ -104,7 +107,8 @@ std::optional<BatchDefect> find_batch_defect(const Capture& capture, const Diagn
     const bool made = found->source == NonFinite::Source::kMade;
     if (!made && found->source != NonFinite::Source::kAlreadyInInput) return std::nullopt;
     return defect_of_values(capture, diagnosis,
-                            {kNotFinite, op, found->tensor, made, found->position, made ? sign_of(capture, op, *found) : BatchDefect::Sign::kNone});
+                            {kNotFinite, op, found->tensor, made, found->position,
+                             made ? sign_of(capture, op, *found) : BatchDefect::Sign::kNone});
   }
   const auto operand = operand_of(capture, *failure);
   if (operand && failure->bad_element && !ops::is_count(operand->check->rule)) {

@@ -47,7 +47,9 @@ void SourceFinder::observe(size_t index, replayer::Memory& memory) {
     if (is_source(*move, parameters[i]) || !reads(parameters[i].access)) continue;
     for_each_view(op.arguments[i], [&](const View& view) {
       if (is_known(memory.certainty(view)))
-        indices_and_masks_[index].emplace_back(view, memory.tensor(view).to(at::kCPU, memory.tensor(view).scalar_type(), false, /*copy=*/true));
+        indices_and_masks_[index].emplace_back(
+            view, memory.tensor(view).to(at::kCPU, memory.tensor(view).scalar_type(), false,
+                                         /*copy=*/true));
     });
   }
 }

@@ -27,10 +27,9 @@ constexpr double kSecondsForReplacingRows = 60;
 // Replays up to the bad tensor, and keeps the values that BackwardWalk needs.
 class History final : public replayer::Observer {
  public:
-  History(const Capture& capture, const ReplayOptions& options, Depth depth, const BadTensor& bad, c10::Device target)
-      : capture_(capture),
-        finder_(capture),
-        interpreter_(capture, options, depth, target, *this) {
+  History(const Capture& capture, const ReplayOptions& options, Depth depth, const BadTensor& bad,
+          c10::Device target)
+      : capture_(capture), finder_(capture), interpreter_(capture, options, depth, target, *this) {
     replay_to(bad, interpreter_);
   }
 
@@ -68,7 +67,10 @@ class History final : public replayer::Observer {
       if (kind == SnapshotKind::kDerived || bytes.empty()) continue;
       for (auto& [tensor, values] : collated_) {
         if (tensor->view.storage == view.storage && extent(tensor->view).overlaps(extent(view)))
-          values = memory().tensor(tensor->view).to(at::kCPU, at::kDouble, false, /*copy=*/true).contiguous();
+          values = memory()
+                       .tensor(tensor->view)
+                       .to(at::kCPU, at::kDouble, false, /*copy=*/true)
+                       .contiguous();
       }
     }
   }
@@ -211,8 +213,11 @@ Origin find_origin(const Capture& capture, const Failed& failure, const ReplayOp
   for (const Depth tried : {Depth::kDataMovementOnly, Depth::kKnown}) {
     if (origin || tried > depth) break;
     const bool last_try = tried == std::min(depth, Depth::kKnown);
-    origin = sandbox::result_of_child<Origin>(
-        options.timeout, [&] { return find_here(capture, *bad, tried == Depth::kKnown ? options : options.in_mode(Mode::kCpu), tried, last_try); });
+    origin = sandbox::result_of_child<Origin>(options.timeout, [&] {
+      return find_here(capture, *bad,
+                       tried == Depth::kKnown ? options : options.in_mode(Mode::kCpu), tried,
+                       last_try);
+    });
   }
   if (!origin) {
     debug_log("the bad value could not be followed backwards");
@@ -227,7 +232,8 @@ Origin find_origin(const Capture& capture, const Failed& failure, const ReplayOp
       capture.ops[bad->op].phase != Phase::kOptimizer) {
     origin->samples = sandbox::result_of_child<std::vector<int64_t>>(
         std::min(options.timeout, kSecondsForReplacingRows), [&] {
-          return find_samples_by_replacing_rows(capture, *bad, replayer::enter_mode(capture, options).value());
+          return find_samples_by_replacing_rows(capture, *bad,
+                                                replayer::enter_mode(capture, options).value());
         });
   }
   debug_log("followed the bad value backwards: changed by ops {}, from samples {}",

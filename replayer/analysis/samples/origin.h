@@ -40,7 +40,8 @@ struct Origin {
   uint32_t edit_frame = 0;        // For kEarlierEdit, the frame that made the edit.
   bool unrecorded_write = false;  // A snapshot of the value differs from what the ops wrote.
 
-  // The latest op that looked the value, or a part of it, up in a table, and the place in that table.
+  // The latest op that looked the value, or a part of it, up in a table, and the place in that
+  // table.
   struct Lookup {
     size_t op = 0;
     Shape position;

@@ -38,7 +38,9 @@ class RowReplacer final : public replayer::Observer {
         tensors_(tensors),
         replaced_(replaced),
         donor_(donor),
-        interpreter_(capture, {.mode = target.is_cpu() ? Mode::kCpu : Mode::kGpu, .recompute = true}, Depth::kKnown, target, *this) {}
+        interpreter_(capture,
+                     {.mode = target.is_cpu() ? Mode::kCpu : Mode::kGpu, .recompute = true},
+                     Depth::kKnown, target, *this) {}
 
   // Replays, and returns a flat mask of the bad elements. The replay ignores saved values wherever
   // it can compute them.
@@ -93,7 +95,8 @@ class Experiment {
         bad_(bad),
         tensors_(tensors),
         batch_(batch),
-        donor_from_end_(donor_from_end), target_(target) {}
+        donor_from_end_(donor_from_end),
+        target_(target) {}
 
   std::optional<Samples> find_culprits() {
     const Samples none;
@@ -163,7 +166,8 @@ class Experiment {
 }  // namespace
 
 std::optional<std::vector<int64_t>> find_samples_by_replacing_rows(const Capture& capture,
-                                                                   const BadTensor& bad, c10::Device target) {
+                                                                   const BadTensor& bad,
+                                                                   c10::Device target) {
   const auto tensors = batch_tensors_behind(capture, bad);
   std::vector<Samples> batches;  // Ordered with the latest batch first.
   for (auto tensor = tensors.rbegin(); tensor != tensors.rend(); ++tensor) {

@@ -9,6 +9,7 @@ namespace torchrepro::analysis {
 // replacing their rows removes every bad element, and replacing all other rows removes none.
 // origin.cpp calls it in a child process.
 std::optional<std::vector<int64_t>> find_samples_by_replacing_rows(const Capture& capture,
-                                                                   const BadTensor& bad, c10::Device target);
+                                                                   const BadTensor& bad,
+                                                                   c10::Device target);
 
 }  // namespace torchrepro::analysis
