@@ -28,7 +28,8 @@ BASICS = (
 )
 # These tests start a fresh Python for each try, and take longer than all the rest.
 SEARCHES = "only_compiled_code_has or judged_and_narrowed"
-ALONE = ["basics", "memory", "speed"]  # The other parts run side by side.
+ALONE = ["basics", "memory", "speed", "analyses"]  # The other parts run side by side.
+ONLY_IF_NAMED = ["analyses"]  # This part would take the time of several others.
 DESCRIBE_GPU = """
 import json, platform, torch
 print(json.dumps({
@@ -56,12 +57,14 @@ def commands(on_simulator: bool) -> dict[str, list[str]]:
     )
     # The CPU does the simulator's arithmetic, and would take hours over the large workloads.
     steps = ["--turns", "2", "--workloads", "tiny"] if on_simulator else ["--turns", "15"]
+    models = ["--millions", "13"] if on_simulator else []
     searches = {} if on_simulator else {"compiler": tests("compiled", "verify", chosen=SEARCHES)}
     return {
         "basics": tests("gpu", chosen=BASICS, processes=8),
         "memory": tests("dead_gpu_memory"),
         "rescue": tests("resuming", processes=2),
         "speed": [sys.executable, "tools/bench/run.py", "steps", "--cuda", "--starts", "1", *steps],
+        "analyses": [sys.executable, "tools/bench/run.py", "analyses", "--cuda", *models],
         "fallbacks": tests("cpu_fallbacks"),
         "features": tests(
             "cuda", "device_cost", "checks", "frameworks", "losses", "healthy_losses", "steps"
@@ -140,7 +143,10 @@ def parse_arguments() -> argparse.Namespace:
     names = list(commands(on_simulator=False))
     parser = argparse.ArgumentParser(prog="make test-gpu", description=__doc__)
     parser.add_argument("folder", help="OUT: for report.md and captures.zip")
-    parser.add_argument("parts", nargs="*", help=f"PARTS: any of {' '.join(names)} (default: all)")
+    default = f"all but {' '.join(ONLY_IF_NAMED)}"
+    parser.add_argument(
+        "parts", nargs="*", help=f"PARTS: any of {' '.join(names)} (default: {default})"
+    )
     parser.add_argument("--minutes", type=float, default=9, help="MINUTES: for the whole run")
     arguments = parser.parse_args()
     if not arguments.folder:
@@ -179,7 +185,8 @@ def main() -> int:
     known = commands(on_simulator)
     if absent := set(arguments.parts) - set(known):
         sys.exit(f"These parts need a real GPU: {', '.join(absent)}")
-    parts = {name: known[name] for name in arguments.parts or known}
+    usual = [name for name in known if name not in ONLY_IF_NAMED]
+    parts = {name: known[name] for name in arguments.parts or usual}
     with tempfile.TemporaryDirectory() as captures:
         os.environ.update(
             TORCHREPRO_GPU_OUTPUT=captures,

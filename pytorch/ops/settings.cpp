@@ -5,6 +5,7 @@
 
 #include "pytorch/compat.h"
 #include "pytorch/compat_precision.h"
+#include "pytorch/ops/names.h"
 
 namespace torchrepro::ops {
 namespace {
@@ -73,6 +74,17 @@ void apply_settings(Settings settings) {
   compat::set_cpu_product_precision(context, on(kBf16CpuMatmul)   ? kBFloat16
                                              : on(kTf32CpuMatmul) ? kTf32
                                                                   : kFloat32);
+}
+
+bool may_reach_cudnn(std::string_view name) {
+  constexpr std::string_view kPartsOfNames[] = {
+      "conv",     "batch_norm", "instance_norm",
+      "rnn",      "lstm",       "gru",
+      "ctc_loss", "grid",       "scaled_dot_product_attention"};
+  const auto is_in_name = [&](std::string_view part) {
+    return name.find(part) != std::string_view::npos;
+  };
+  return !is_built_in(name) || uses_cudnn(name) || std::ranges::any_of(kPartsOfNames, is_in_name);
 }
 
 }  // namespace torchrepro::ops

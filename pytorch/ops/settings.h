@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string_view>
+
 #include "formats/kinds.h"
 
 // Reads and sets the PyTorch settings that change what a kernel does. The recorder reads them for
@@ -16,5 +18,8 @@ Settings current_product_settings(bool on_accelerator);
 
 // The settings stay in effect after the call. All but grad mode are global to the process.
 void apply_settings(Settings settings);
+
+// Returns false only for an op that runs the same kernels whether or not cuDNN is enabled.
+bool may_reach_cudnn(std::string_view name);
 
 }  // namespace torchrepro::ops

@@ -1,8 +1,10 @@
 #include "replayer/analysis/verdict.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/assertion.h"
+#include "pytorch/ops/settings.h"
 
 namespace torchrepro {
 namespace {
@@ -105,9 +107,12 @@ Modes replay_in_every_mode(const Capture& capture, ReplayOptions options) {
   if (const Diagnosis* suspect = with_suspect_value(modes);
       suspect != nullptr && !modes.gpu.replay.lacks_gpu())
     modes.wrong_kernel = find_wrong_kernel(capture, *suspect->replay.failure(), options);
+  const Diagnosis& with_cudnn =
+      failed(modes.gpu) && !failed(modes.blocking) ? modes.gpu : modes.blocking;
+  const bool cudnn_matters =
+      std::ranges::any_of(capture.operators, ops::may_reach_cudnn, &Operator::name);
   options.no_cudnn = true;
-  modes.without_cudnn =
-      in(failed(modes.gpu) && !failed(modes.blocking) ? Mode::kGpu : Mode::kBlocking);
+  modes.without_cudnn = cudnn_matters ? in(with_cudnn.mode) : with_cudnn;
   return modes;
 }
 

@@ -28,7 +28,7 @@ struct Modes {
   Diagnosis gpu;
   Diagnosis blocking;
   // Uses the gpu mode if that mode fails and the blocking mode does not, and otherwise the blocking
-  // mode.
+  // mode. It is a copy of that mode's diagnosis if no op can use cuDNN.
   Diagnosis without_cudnn;
   std::optional<Divergence> wrong_kernel;  // Set if this machine's device repeats a wrong value.
   // The caller sets this, if the job may have failed in compiled code.

@@ -72,6 +72,26 @@ def test_wrong_kernel_is_named_and_shrunk(product):
     product.json("minimize", capture, "--mode", "gpu", exits=1)
 
 
+@pytest.mark.skipif(bool(GPU_OUTPUT), reason="only simcuda can plant a wrong kernel")
+def test_repeats_are_checked_on_the_device_and_first_calls_on_the_cpu(product):
+    capture = record(product.use("cuda"), "layers")
+    result = product.json("verify", capture, "--mode", "gpu")
+    assert result["ops_checked"] > result["ops_checked_on_device"] > 0.7 * result["ops_checked"]
+    text = product.run("torchrepro", "verify", capture, "--mode", "gpu").stdout
+    assert f"{result['ops_checked_on_device']} repeats of the same calls on cuda" in text
+    assert product.json("verify", capture)["ops_checked_on_device"] == 0
+    # The planted bug affects float64 too, so the device's own reference agrees with the bug.
+    product.env["SIMCUDA_WRONG"] = "tanh:100"
+    failure = product.json("verify", capture, "--mode", "gpu", exits=1)["failure"]
+    assert (failure["op"], failure["module"].rpartition(".")[2]) == ("aten::tanh", "1")
+
+
+def test_large_tensor_is_verified_in_little_more_memory_than_the_job_needs(product):
+    # The job holds the weight, its gradient, two moments and two temporaries: 384 MiB.
+    product.env["OMP_NUM_THREADS"] = "1"
+    assert product.json("verify", record(product, "wide"), "--memory", "600M")["ops_skipped"] == 0
+
+
 @pytest.mark.parametrize("device", INDUCTOR_DEVICES)
 def test_compiled_graph_is_judged_and_narrowed(product, device):
     capture = record(product.use(device), "compiled")

@@ -41,6 +41,22 @@ def convolution(dtype):
     train(nn.Sequential(*stem, nn.AdaptiveAvgPool2d(1), nn.Flatten()), loss_of)
 
 
+def layers():
+    def loss_of(model):
+        return model(torch.randn(8, 16, device=DEVICE)).square().mean()
+
+    train(
+        nn.Sequential(*(part for _ in range(40) for part in (nn.Linear(16, 16), nn.Tanh()))),
+        loss_of,
+    )
+
+
+def wide():
+    """Trains one weight of 64 MiB."""
+    tokens = torch.arange(8, device=DEVICE)
+    train(nn.Embedding(1 << 14, 1 << 10), lambda model: model(tokens).square().mean())
+
+
 def compiled():
     @torch.compile
     def loss_of(model, x):
@@ -52,6 +68,5 @@ def compiled():
 
 torch.manual_seed(0)
 name, *dtype = sys.argv[1].split(":")
-{"attention": attention, "convolution": convolution, "compiled": compiled}[name](
-    *(getattr(torch, one) for one in dtype)
-)
+jobs = {job.__name__: job for job in (attention, convolution, layers, wide, compiled)}
+jobs[name](*(getattr(torch, one) for one in dtype))

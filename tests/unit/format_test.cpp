@@ -127,6 +127,47 @@ TEST_CASE("a tensor may span many chunks, and be read from the middle") {
   CHECK(std::memcmp(part.data(), &expected[container::kChunkSize - 50], part.size()) == 0);
 }
 
+TEST_CASE("any part of a long tensor reads back, and no thread outlives the call") {
+  constexpr int64_t kSize = 13 * container::kChunkSize + 20;
+  const auto count_threads = [] {
+    return std::distance(fs::directory_iterator("/proc/self/task"), fs::directory_iterator());
+  };
+  const auto threads = count_threads();
+  Random random(0);
+  Bytes expected = random_bytes(random, kSize);
+  std::fill_n(&expected[3 * container::kChunkSize], 4 * container::kChunkSize, std::byte{7});
+  Capture capture = small_capture(kSize / 4);
+  capture.ops[0].snapshots[0].bytes = Blob(expected);
+  Bytes file = to_bytes(capture);
+  CHECK(std::ssize(file) < 10 * container::kChunkSize);
+  const Blob blob = from_bytes(file).ops[0].snapshots[0].bytes;
+  for (int trial = 0; trial < 20; ++trial) {
+    const int64_t start = between(random, 0, 12) * container::kChunkSize + trial % 2;
+    Bytes part(between(random, 1, kSize - start));
+    blob.read(start, part);
+    CHECK(std::memcmp(part.data(), &expected[start], part.size()) == 0);
+  }
+  // The kernel may list a thread for a moment after the thread has been joined.
+  for (int tries = 0; tries < 1000 && count_threads() > threads; ++tries) ::usleep(1000);
+  CHECK(count_threads() <= threads);
+  file[file.size() - container::kChunkSize / 2] ^= std::byte{1};
+  CHECK(read_error(file).find("chunk 12 fails its checksum") != std::string::npos);
+}
+
+TEST_CASE("bytes that would hardly shrink are stored as they are") {
+  constexpr int64_t kSize = 2 * container::kChunkSize;
+  const auto stored_share = [](std::byte varying_bits) {
+    Random random(0);
+    Bytes bytes = random_bytes(random, kSize);
+    for (auto& byte : bytes) byte &= varying_bits;
+    Capture capture = small_capture(kSize / 4);
+    capture.ops[0].snapshots[0].bytes = Blob(bytes);
+    return static_cast<double>(to_bytes(capture).size()) / kSize;
+  };
+  CHECK(stored_share(std::byte{0x7f}) >= 1);
+  CHECK(stored_share(std::byte{0x0f}) < 0.6);
+}
+
 TEST_CASE("bytes that are lost while they are written become an unsaved snapshot") {
   Capture capture = small_capture(container::kChunkSize);
   auto& snapshots = capture.ops[0].snapshots;

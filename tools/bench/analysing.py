@@ -17,8 +17,8 @@ from runner import ENVIRONMENT, TORCHREPRO, start
 
 PRETRAINED = "HuggingFaceTB/SmolLM2-135M"
 # Maps millions of parameters to a Llama's vocabulary size, width and layer count.
-LLAMAS = {13: (16384, 256, 12), 36: (24576, 384, 15), 360: (49152, 960, 28)}
-SIZES = {"cpu": [13, 135], "cuda": [36, 360]}
+LLAMAS = {13: (16384, 256, 12), 40: (24576, 384, 17), 400: (49152, 960, 32)}
+SIZES = {"cpu": [13, 135], "cuda": [40, 400]}
 SAVED_STEP = 3
 
 
@@ -27,6 +27,7 @@ def train(device: str, millions: int) -> None:
     import torch
     import transformers
 
+    transformers.logging.disable_progress_bar()
     torch.manual_seed(0)
     if millions in LLAMAS:
         words, width, layers = LLAMAS[millions]
@@ -59,8 +60,8 @@ def train(device: str, millions: int) -> None:
     sys.stdin.readline()
 
 
-def save_step(job: list[object], folder: Path) -> tuple[Path, float]:
-    """Returns the capture, and the seconds from the start of its step until the file is on disk."""
+def save_step(job: list[object], folder: Path) -> tuple[Path, float, float]:
+    """Returns the capture, the seconds of its step, and those from then until it is on the disk."""
     record = start(job, True, "-o", str(folder), "--at-step", str(SAVED_STEP))
     assert record.stdout is not None
     _, step, _ = json.loads(record.stdout.readline())
@@ -68,10 +69,9 @@ def save_step(job: list[object], folder: Path) -> tuple[Path, float]:
     while not (captures := list(folder.glob("*.repro"))):
         assert record.poll() is None, "no step was saved"
         time.sleep(0.01)
-    subprocess.run(["sync", captures[0]], check=True)
-    seconds = step + time.monotonic() - began
+    writing = time.monotonic() - began
     record.communicate()
-    return captures[0], seconds
+    return captures[0], step, writing
 
 
 def run_command(*arguments: object) -> tuple[float, int]:
@@ -88,16 +88,17 @@ def measure(device: str, millions: int, scratch: Path) -> dict[str, str]:
     job: list[object] = [__file__, device, millions]
     *steps, job_peak = json.loads(start(job, False).communicate()[0])
     step = min(steps)
-    capture, saved_after = save_step(job, scratch / "out")
+    capture, saved_step, writing = save_step(job, scratch / "out")
     size = capture.stat().st_size
-    saving, dd = saved_after - step, time_dd(size, scratch / "zeros")
+    copying, dd = saved_step - step, time_dd(size, scratch / "zeros")
     mode = ["--mode", "cpu" if device == "cpu" else "gpu"]
     opening, _ = run_command("inspect", capture)
     column = {
         "The step": f"{step:.2f} s",
         "The job's peak host memory": f"{job_peak / 1024:,.0f} MiB",
         "The capture": f"{size / 1e9:.2f} GB",
-        "Saving the step": f"{saving:.1f} s, {saving / dd:.1f} times `dd`",
+        "Saving: the job's copy": f"{copying:.1f} s, {copying / dd:.1f} times `dd`",
+        "Saving: writing the file": f"{writing:.1f} s, {writing / dd:.1f} times `dd`",
         "`inspect`, which reads the whole file": f"{opening:.1f} s",
     }
     commands = [["replay", *mode], ["verify", *mode]] + ([] if device == "cpu" else [["compare"]])

@@ -2,6 +2,7 @@
 
 import argparse
 
+import analysing
 import footprint
 import minimizing
 import nan_memory
@@ -14,12 +15,22 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument(
     "parts",
     nargs="*",
-    help="any of: steps compiled device memory nan rescue scaling scan minimize (default: all)",
+    help="any of: steps compiled device memory nan rescue scaling analyses scan minimize "
+    "(default: all)",
 )
 parser.add_argument("--starts", type=int, default=8, help="for the step times (default: 8)")
 parser.add_argument("--turns", type=int, default=15, help="in each start (default: 15)")
-parser.add_argument("--cuda", action="store_true", help="take the step times on a GPU")
+parser.add_argument(
+    "--cuda", action="store_true", help="for the step times and the analyses: use a GPU"
+)
 parser.add_argument("--workloads", nargs="+", help="for the step times (default: all)")
+parser.add_argument(
+    "--millions",
+    nargs="+",
+    type=int,
+    choices=sorted({size for sizes in analysing.SIZES.values() for size in sizes}),
+    help="for the analyses: the models' parameter counts (default: two, ten times apart)",
+)
 arguments = parser.parse_args()
 device = "cuda" if arguments.cuda else "cpu"
 step_times = (device, arguments.starts, arguments.turns, arguments.workloads)
@@ -31,6 +42,7 @@ parts = {
     "nan": nan_memory.report,
     "rescue": rescuing.report,
     "scaling": scaling.report,
+    "analyses": lambda: analysing.report(device, arguments.millions),
     "scan": scanning.report,
     "minimize": minimizing.report,
 }

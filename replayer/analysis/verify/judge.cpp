@@ -14,8 +14,8 @@ constexpr int64_t kCallsForOneOnCpu = 32;
 
 }  // namespace
 
-struct Judge::Suspect {
-  Suspect(size_t index, const Part& part, bool on_gpu, double longest_sum)
+struct Judge::FullCheck {
+  FullCheck(size_t index, const Part& part, bool on_gpu, double longest_sum)
       : op(index),
         item(part.item),
         ops(with_snapshots(part.live)),
@@ -41,14 +41,14 @@ Judge::Layout& Judge::find_layout(const Op& op, const Part& part) {
 
 Comparison Judge::ask_reference(size_t op, const Part& part, std::vector<Output> outputs,
                                 bool on_gpu, double longest_sum) {
-  if (!suspect_) suspect_ = std::make_unique<Suspect>(op, part, on_gpu, longest_sum);
+  if (!full_check_) full_check_ = std::make_unique<FullCheck>(op, part, on_gpu, longest_sum);
   for (Output& output : outputs) output.values = output.values.cpu();
-  return suspect_->reference.compare(outputs);
+  return full_check_->reference.compare(outputs);
 }
 
 Judgement Judge::judge_part(size_t op, const Part& part, const std::vector<Output>& outputs,
                             bool on_gpu, double longest_sum) {
-  if (suspect_ && (suspect_->op != op || suspect_->item != part.item)) suspect_.reset();
+  if (full_check_ && (full_check_->op != op || full_check_->item != part.item)) full_check_.reset();
   const Op& recorded = capture_.ops[op];
   Layout& layout = find_layout(recorded, part);
   const CaseProperties properties = measure_case(part.live.ops, on_gpu, longest_sum);
@@ -66,7 +66,7 @@ Judgement Judge::judge_part(size_t op, const Part& part, const std::vector<Outpu
   // A share of up to 1 is right, but only Reference can tell how near a miss it is.
   double& closest = closest_passed_.try_emplace(recorded.operator_id, kNearMiss).first->second;
   if (!share || *share > closest) {
-    debug_log("op {}, {}, is a suspect, with {:.3g} of the least tolerance", op,
+    debug_log("op {}, {}, needs the full check, with {:.3g} of the least tolerance", op,
               operator_of(capture_, recorded).name, share.value_or(NAN));
     judgement = {ask_reference(op, part, outputs, on_gpu, longest_sum)};
     if (share && *share <= 1) closest = *share;

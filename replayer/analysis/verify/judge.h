@@ -18,7 +18,8 @@ struct Judgement {
 // 1. A quick check in float64 (quick_check.h) clears most ops. A kernel's bug may affect float64
 //    too, so the first call with each layout is checked on the CPU. Most repeats are checked on the
 //    device that ran them.
-// 2. Reference judges the other ops on the CPU. Only Reference can find an op wrong.
+// 2. The other ops get the full check, by Reference on the CPU. Only Reference can find an op
+// wrong.
 //
 // Use one Judge for a whole replay, in a child process.
 class Judge {
@@ -33,7 +34,7 @@ class Judge {
   Judgement judge(const OpParts& op, const std::vector<Output>& outputs, bool on_gpu);
 
  private:
-  struct Suspect;
+  struct FullCheck;
   struct Layout {
     std::vector<Value> arguments;
     int64_t calls_judged = 0;
@@ -51,8 +52,9 @@ class Judge {
   std::map<std::tuple<uint32_t, Settings, int64_t>, std::vector<Layout>> layouts_;
   // Holds, for each operator, the largest share of the tolerance in a call that Reference passed.
   std::map<uint32_t, double> closest_passed_;
-  // Keeps the latest suspect's reference runs, for a caller that judges other outputs of that op.
-  std::unique_ptr<Suspect> suspect_;
+  // Keeps the reference runs of the latest full check, for a caller that judges other outputs of
+  // that op.
+  std::unique_ptr<FullCheck> full_check_;
 };
 
 }  // namespace torchrepro::analysis
