@@ -24,10 +24,10 @@ class SavedFile:
         except ImportError:
             raise TorchreproError("`restore` needs the package safetensors. Install it.") from None
         try:
-            self._file: Any = safetensors.safe_open(path, "pt")
+            file: Any = safetensors.safe_open(path, "pt")
         except (OSError, safetensors.SafetensorError) as error:
             raise TorchreproError(f"cannot read {path}: {error}. Was the copy cut short?") from None
-        self.path = path
+        self.path, self._file = path, file
         self.names: list[str] = self._file.keys()
         self.details: dict[str, Any] = json.loads(self._file.metadata().get("torchrepro", "{}"))
 

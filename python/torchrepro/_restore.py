@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.amp.grad_scaler import GradScaler
 from torch.optim import Optimizer
 
 from . import _rescue_folder
@@ -241,9 +242,8 @@ def _as_list(value: Any, kind: type, parameter: str) -> list[Any]:
     values = list(value) if isinstance(value, list | tuple) else [value]
     for one in values:
         if not isinstance(one, kind):
-            raise TypeError(
-                f"`{parameter}` must be a {kind.__name__} or a list of them, not {type(one).__name__}"
-            )
+            wanted = f"a {kind.__name__} or a list of them"
+            raise TypeError(f"`{parameter}` must be {wanted}, not {type(one).__name__}")
     return values
 
 
@@ -271,7 +271,7 @@ def restore(
     model: nn.Module | list[nn.Module],
     optimizer: Optimizer | list[Optimizer] | None = None,
     *,
-    scaler: "torch.amp.GradScaler | None" = None,
+    scaler: GradScaler | None = None,
 ) -> int:
     """Loads the weights and the optimizer's state that `torchrepro record` rescued.
 

@@ -9,6 +9,7 @@ import weakref
 from typing import Any, TypeVar
 
 import torch
+from torch.amp.grad_scaler import GradScaler
 
 from . import _native
 from ._patching import Interception, wrap, wrap_when_imported
@@ -51,6 +52,6 @@ def _update_scaler(scaler: Any, *_: object, **__: object) -> Interception:
 
 def watch_scalers() -> None:
     """Patches the `update` method of torch's loss scalers."""
-    wrap(torch.amp.GradScaler, "update", _update_scaler)
+    wrap(GradScaler, "update", _update_scaler)
     sharded = "torch.distributed.fsdp.sharded_grad_scaler"
     wrap_when_imported(sharded, "ShardedGradScaler", "update", _update_scaler)

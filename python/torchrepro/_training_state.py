@@ -188,7 +188,8 @@ class _Description:
                 value, key, lambda name, tensor: self._add_tensor(file, name, tensor, "optimizer")
             )
 
-        groups, states, others = [], [], {}
+        groups, states = [], []
+        others: dict[object, object] = {}
         for index, group in enumerate(optimizer.param_groups):
             # A function, such as a schedule, is part of the job's code and not of its state.
             options = {k: v for k, v in group.items() if k != "params" and not callable(v)}

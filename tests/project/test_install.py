@@ -34,7 +34,7 @@ def packages(product, wheel):
     product.run(sys.executable, "-m", "venv", "--without-pip", "fresh")
     fresh = product.folder / "fresh"
     pip = [sys.executable, "-m", "pip", "--python", fresh / "bin" / "python"]
-    assert product.run(*pip, "install", "--no-index", wheel).returncode == 0
+    assert product.run(*pip, "install", "--no-index", "--no-deps", wheel).returncode == 0
     (packages,) = fresh.glob("lib/*/site-packages")
     (packages / "real_torch.pth").write_text(str(TORCH.parent))
     product.env["PATH"] = f"{fresh / 'bin'}{os.pathsep}{os.defpath}"

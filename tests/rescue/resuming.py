@@ -1,8 +1,9 @@
 """Checks that a job which resumes from its rescue ends exactly as a job that never failed.
 
 A job is a function of a `Run`, and returns the objects whose states are compared. The programs
-beside this module register their jobs with `resumable`, and are run twice. Under `record`, each job
-fails at BAD_STEP. With RESUME=1, each job trains without the failure, and then again from its rescue.
+beside this module register their jobs with `resumable`, and are run twice. Under `record`, each
+job fails at BAD_STEP. With RESUME=1, each job trains without the failure, and then again from its
+rescue.
 """
 
 import os

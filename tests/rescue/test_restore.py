@@ -20,7 +20,8 @@ class Counter(nn.Module):
     def set_extra_state(self, state):
         pass
 
-model = nn.ModuleDict({"net": nn.Sequential(nn.Linear(4, 8), nn.Linear(8, 3)), "counter": Counter()})
+net = nn.Sequential(nn.Linear(4, 8), nn.Linear(8, 3))
+model = nn.ModuleDict({"net": net, "counter": Counter()})
 optimizer = torch.optim.AdamW(model.parameters(), lr=0.5)
 if len(sys.argv) > 2:
     torchrepro.restore("out", model, optimizer)

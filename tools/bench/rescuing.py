@@ -60,10 +60,15 @@ def measure(device: str, mode: str, folder: Path, variables: dict[str, str]) -> 
 
 
 def time_dd(size: int, path: Path) -> float:
-    began = time.monotonic()
-    options = ["bs=2M", f"count={size}", "iflag=count_bytes", "conv=fsync", "status=none"]
-    subprocess.run(["dd", "if=/dev/zero", f"of={path}", *options], check=True)
-    return time.monotonic() - began
+    """Returns the seconds that `dd` takes with or without the page cache, whichever is faster."""
+    options = ["bs=16M", f"count={size}", "iflag=count_bytes", "conv=fsync", "status=none"]
+    times = []
+    for flags in ([], ["oflag=direct"]):
+        began = time.monotonic()
+        subprocess.run(["dd", "if=/dev/zero", f"of={path}", *options, *flags], check=True)
+        times.append(time.monotonic() - began)
+        path.unlink()
+    return min(times)
 
 
 def report() -> None:
