@@ -68,9 +68,7 @@ def _on_device_fault() -> None:
 @functools.cache
 def install() -> None:
     """Installs the patches. Later calls do nothing."""
-    _native.serve_requests_in_child(
-        _respond_about_samples, _respond_about_state, _on_device_fault
-    )
+    _native.serve_requests_in_child(_respond_about_samples, _respond_about_state, _on_device_fault)
     _native.register_module_type(torch.nn.Module, torch.nn.Module._wrapped_call_impl.__code__)
     _loaders.watch()
     _trained_objects.watch_scalers()

@@ -1,7 +1,10 @@
 """Plain training loops that fail at BAD_STEP, and resume from their rescues. See resuming.py."""
 
+import contextlib
+import gc
 import os
 import sys
+import time
 from functools import partial
 
 import torch
@@ -62,6 +65,20 @@ def convolutions():
     return nn.Sequential(*layers).to(DEVICE, memory_format=torch.channels_last)
 
 
+# The job's context takes 300 MB, which leaves no room for the context of a reader.
+FULL_GPU = {
+    "SIMCUDA_SHARED": os.getcwd(),
+    "SIMCUDA_DEVICES": "1",
+    "SIMCUDA_MEGABYTES": "500",
+    "PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True",
+}
+
+
+def spectral_norm():
+    """Its forward pass updates buffers in place."""
+    return nn.utils.parametrizations.spectral_norm(nn.Linear(WIDTH, CLASSES, device=DEVICE))
+
+
 class CountsInPython(torch.optim.Optimizer):
     """An optimizer whose step count is a Python number, as in many libraries."""
 
@@ -81,6 +98,7 @@ class CountsInPython(torch.optim.Optimizer):
 variant("bad_label")
 variant("any_exception", fail=raise_error)
 variant("batch_norm", make=convolutions, shape=(3, 4, 4))
+variant("spectral_norm", make=spectral_norm)
 variant("momentum", optimize=partial(torch.optim.SGD, momentum=0.9))
 if DEVICE == "cuda":
     far_ahead = {"SIMCUDA_LAG": "100000", "SIMCUDA_NO_IMPLICIT_WAITS": "1"}
@@ -92,6 +110,7 @@ if DEVICE == "cuda":
     variant("abort", SIMCUDA_ABORT="1")
     variant("watchdog", SIMCUDA_ABORT="2")
     variant("expandable", PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True")
+    variant("full_gpu", **FULL_GPU)
 
 
 @resumable
@@ -100,6 +119,38 @@ def exits_in_its_handler(run):
         return loop(run)
     except (IndexError, RuntimeError):
         sys.exit(3)
+
+
+@resumable
+def fails_in_evaluation(run):
+    model = convolutions()
+    optimizer = torch.optim.AdamW(model.parameters())
+    inputs, labels = batches(run, (3, 4, 4))
+    for step in range(run.restore(model, optimizer), STEPS):
+        with torch.no_grad():
+            F.cross_entropy(model.eval()(inputs[step]), labels[step]).item()
+        F.cross_entropy(model.train()(inputs[step]), labels[step]).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    return model, optimizer
+
+
+@resumable
+def closure(run):
+    """The optimizer calls the forward pass, and keeps lists of tensors as its state."""
+    model = nn.Linear(WIDTH, CLASSES, device=DEVICE)
+    optimizer = torch.optim.LBFGS(model.parameters(), lr=0.1, max_iter=2)
+    inputs, labels = batches(run)
+
+    def compute_loss(step):
+        optimizer.zero_grad()
+        loss = F.cross_entropy(model(inputs[step]), labels[step])
+        loss.backward()
+        return loss
+
+    for step in range(run.restore(model, optimizer), STEPS):
+        optimizer.step(partial(compute_loss, step))
+    return model
 
 
 @resumable
@@ -141,6 +192,38 @@ def several_of_each(run):
             optimizer.zero_grad()
     torch.zeros(1, device=DEVICE).item()
     return body, head, scale, late
+
+
+if DEVICE == "cuda":
+
+    @resumable
+    def catches_the_fault(run):
+        """The model has gone out of scope by the time that the collector asks for it."""
+        with contextlib.suppress(RuntimeError):
+            return loop(run)
+        gc.collect()
+        time.sleep(3)
+        os._exit(4)
+
+    @resumable
+    def cuda_graph(run):
+        """The graph has the forward and the backward pass, and the optimizer runs after it."""
+        os.environ.update(far_ahead)
+        model = nn.Linear(WIDTH, CLASSES, device=DEVICE)
+        optimizer = torch.optim.AdamW(model.parameters())
+        inputs, labels = batches(run)
+        first = run.restore(model, optimizer)
+        x, y = inputs[0].clone(), labels[0].clone()
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            F.cross_entropy(model(x), y).backward()
+        for step in range(first, STEPS):
+            x.copy_(inputs[step])
+            y.copy_(labels[step])
+            graph.replay()
+            optimizer.step()
+        torch.cuda.synchronize()
+        return model, optimizer
 
 
 @resumable

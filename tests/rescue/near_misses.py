@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -87,6 +88,18 @@ if DEVICE == "cpu":
         job = Job(UnseenDescent)
         job.optimizer.between = lambda: 1 / 0
         job.step()
+
+
+@reported
+def between_two_optimizers():
+    model = Job(torch.optim.SGD).model
+    optimizers = [torch.optim.SGD(layer.parameters()) for layer in model]
+    for step in range(3):
+        model(torch.rand(4, device=DEVICE)).sum().backward()
+        optimizers[0].step()
+        if step == 2:
+            return model, optimizers
+        optimizers[1].step()
 
 
 @reported
@@ -179,6 +192,27 @@ if DEVICE == "cuda":
         os.environ["SIMCUDA_NO_IPC"] = "1"
         job = Job()
         job.step(label=7)
+        return job
+
+    @reported
+    def kernel_of_the_optimizer_faults():
+        """Only the optimizer takes a square root, and only the added parameter is large enough."""
+        os.environ["SIMCUDA_BROKEN"] = "sqrt:1000"
+        job = Job(partial(torch.optim.AdamW, foreach=False))
+        job.model.extra = nn.Parameter(torch.ones(1000, device=DEVICE))
+        job.optimizer.add_param_group({"params": [job.model.extra]})
+        job.model.extra.sum().backward()
+        job.backward()
+        job.optimizer.step()
+        return job
+
+    @reported
+    def illegal_address():
+        os.environ["SIMCUDA_BROKEN"] = "exp:1000"
+        job = Job()
+        job.backward()
+        torch.ones(1000, device=DEVICE).exp()
+        job.optimizer.step()
         return job
 
 

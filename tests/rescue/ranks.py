@@ -1,6 +1,8 @@
 """Trains on two gloo ranks, of which rank 1 fails at BAD_STEP. See resuming.py.
 
-Usage: ranks.py DEVICE ddp|fsdp|fsdp_both_fail|fsdp_rank_killed|fsdp1
+Usage: ranks.py DEVICE KIND
+
+KIND is ddp, ddp_rank_killed, fsdp, fsdp_both_fail, fsdp_rank_killed or fsdp1.
 """
 
 import os
@@ -15,11 +17,12 @@ from torch import nn
 from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
 
 DEVICE, KIND = sys.argv[1:]
+IS_KILLED = KIND.endswith("rank_killed")
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 
 
 def parallel(net):
-    if KIND == "ddp":
+    if KIND.startswith("ddp"):
         return nn.parallel.DistributedDataParallel(net)
     if KIND == "fsdp1":
         return FullyShardedDataParallel(net, device_id=torch.device(DEVICE))
@@ -37,10 +40,10 @@ def train(run):
     generator = torch.Generator().manual_seed(rank)
     inputs = torch.randn(STEPS, 4, 8, generator=generator).to(DEVICE)
     labels = torch.randint(5, (STEPS, 4), generator=generator).to(DEVICE)
-    if run.fails and (rank == 1 or KIND == "fsdp_both_fail") and KIND != "fsdp_rank_killed":
+    if run.fails and (rank == 1 or KIND == "fsdp_both_fail") and not IS_KILLED:
         labels[BAD_STEP, 2] = 37
     for step in range(run.restore(model, optimizer), STEPS):
-        if KIND == "fsdp_rank_killed" and (rank, step) == (1, BAD_STEP):
+        if IS_KILLED and run.fails and (rank, step) == (1, BAD_STEP):
             os.kill(os.getpid(), signal.SIGKILL)
         optimizer.zero_grad()
         F.cross_entropy(model(inputs[step]), labels[step]).backward()
@@ -49,9 +52,9 @@ def train(run):
 
 
 # The launcher's SIGTERM would end the surviving rank before it notices the loss of its peer.
-if KIND == "fsdp_rank_killed":
+if IS_KILLED:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
 dist.init_process_group("gloo")
 torch.manual_seed(0)
-fail_or_resume(train, "*.rescue")
+fail_or_resume(train)
 dist.destroy_process_group()

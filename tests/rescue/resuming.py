@@ -58,16 +58,16 @@ def require_equal(found, wanted, path="state"):
         assert found == wanted, f"{path} is {found}, and not {wanted}"
 
 
-def fail_or_resume(job, rescues):
-    """`rescues` is a pattern for the job's rescue in the folder `out`."""
+def fail_or_resume(job, rescue=""):
+    """`rescue` is a pattern for the job's rescue in the folder `out`. The default is the latest."""
     if not os.environ.get("RESUME"):
         job(Run(fails=True))
         return
-    (rescue,) = Path("out").glob(rescues)
+    (path,) = Path("out").glob(rescue) if rescue else [Path("out")]
     torch.manual_seed(0)
     wanted = state_of(job(Run()))
     torch.manual_seed(1)  # Whatever is not restored is then different.
-    require_equal(state_of(job(Run(rescue=rescue))), wanted)
+    require_equal(state_of(job(Run(rescue=path))), wanted)
 
 
 def resumable(job, name=None):

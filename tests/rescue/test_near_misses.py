@@ -9,6 +9,7 @@ from product import DEVICES, Product
 
 REFUSED = {
     "inside_the_update": "may have changed `0.weight`",
+    "between_two_optimizers": "may have changed `0.weight`",
     "weights_not_finite": "the weight `1.bias` is not finite",
     "weights_changed_in_forward": "may have changed `0.weight`, so",
     "weights_replaced_in_forward": "may have changed `0.weight`, so",
@@ -46,6 +47,7 @@ def outcome(tmp_path_factory):
     [
         *((name, device, reason) for name, reason in REFUSED.items() for device in DEVICES),
         ("inside_an_unseen_update", "cpu", "the optimizer may have been at work"),
+        ("kernel_of_the_optimizer_faults", "cuda", "may be a mix of two steps"),
         ("no_sharing", "cuda", "the job's memory could not be read"),
     ],
 )
@@ -66,6 +68,12 @@ def test_caveat_is_printed_and_stored(outcome, name, device):
     has_optimizer = "left out" not in caveat
     assert (rescue / "optimizer.safetensors").exists() == has_optimizer
     assert ("model, optimizer)" in report) == has_optimizer
+
+
+def test_illegal_address_gets_a_caveat(outcome):
+    report, rescue = outcome("illegal_address", "cuda")
+    assert "  Caveat    The faulting kernel may have written anywhere." in report
+    assert rescue
 
 
 def test_job_that_finished_no_step_hears_nothing_of_a_rescue(outcome):

@@ -93,6 +93,33 @@ def test_ranks(product, kind, device, stems):
         assert "holds the separate states of 2 ranks, but this job has 1" in alone.stderr
 
 
+def test_surviving_rank_of_ddp_is_rescued(product):
+    failed = product.record(*torchrun(product, "ddp_rank_killed"), flags=ALWAYS)
+    assert "the weights and the optimizer after 5 finished steps" in failed.stderr
+
+
+def test_sharded_job_on_two_machines(product):
+    """Each launcher stands for a machine, and has its own `record`."""
+
+    def run_on_both(*prefix):
+        command = torchrun(product, "fsdp", ranks=1)
+        nodes = [
+            product.start(*prefix, *command[:3], "--nnodes", 2, "--node-rank", node, *command[3:])
+            for node in (0, 1)
+        ]
+        return [(node.communicate(timeout=300)[1], node.returncode) for node in nodes]
+
+    for report, _ in run_on_both("torchrepro", "record", "-o", "out", *ALWAYS, "--"):
+        assert "  Caveat    This machine ran 1 of 2 ranks." in report
+    product.env["RESUME"] = "1"
+    for errors, exit_code in run_on_both():
+        assert exit_code == 0, errors
+    index = next(product.folder.glob("out/*rank0*.rescue/rescue.json"))
+    index.write_text(json.dumps(json.loads(index.read_text()) | {"finished_steps": 4}))
+    for errors, _ in run_on_both():
+        assert "need rescues of one step, but have those of the steps [4, 5]" in errors
+
+
 @pytest.mark.parametrize(
     ("kind", "reason"),
     [

@@ -109,7 +109,8 @@ fs::path PendingFolder::publish(const std::string& stem, const std::string& suff
   sync_folder(hidden_);
   // `rename` replaces no folder that has files.
   for (int number = 1;; ++number) {
-    fs::path path = parent_ / (stem + (number == 1 ? "" : fmt::format("-{}", number)) + suffix);
+    fs::path path =
+        parent_ / (number == 1 ? stem + suffix : fmt::format("{}-{}{}", stem, number, suffix));
     const int result = ::rename(hidden_.c_str(), path.c_str());
     if (result != 0 && (errno == ENOTEMPTY || errno == EEXIST || errno == ENOTDIR)) continue;
     checked(result, "cannot name the folder");

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/debug_log.h"
+#include "base/text.h"
 #include "recorder/collector/rescue/decision.h"
 
 namespace torchrepro::collector {
@@ -50,12 +51,15 @@ bool may_be_inside_update(const JobHistory& history, const TrainingStep& marks, 
 }
 
 // The ops between a step's optimizer and the next step belong to the finished step. An example is
-// the update of a GradScaler.
+// the update of a GradScaler. The next step's mark comes at its first batch or autograd node, but a
+// module may write to its buffers before that, as spectral normalization does.
 uint64_t last_op_of(const JobHistory& history, const TrainingStep& marks) {
   uint64_t last = marks.ended_after;
   for (const Op& op : history.trace().ops) {
     if (op.serial <= marks.ended_after) continue;
-    if (op.phase == Phase::kOptimizer) return std::min(marks.next_began_after, op.serial - 1);
+    if (op.serial > marks.next_began_after) break;
+    if (op.phase == Phase::kOptimizer || !module_of(history.trace(), op).empty())
+      return op.serial - 1;
     last = std::max(last, op.serial);
   }
   return marks.next_began_after != TrainingStep::kNotYet ? marks.next_began_after : last;
@@ -91,7 +95,7 @@ class RollBack {
     if (tensor.bytes || tensor.range.size == 0) return true;
     const auto overlaps = [&](const MemoryRange& range) { return range.overlaps(tensor.range); };
     if (std::ranges::any_of(created_, overlaps)) return false;
-    // A frozen layer builds no graph, so its forward pass may come before the next step's mark.
+    // A compiled or frozen model may update its statistics before the next step's mark.
     const bool is_statistic = tensor.role == TensorRole::kStatistics;
     const uint64_t moment = is_statistic ? marks_.ended_after : rank_.moment;
     // With accumulated gradients, the journal no longer has the step's first batches.
@@ -155,6 +159,11 @@ bool lacks_ops(const JobHistory& history, const journal::Header& header, const T
          marks.update_began_after < history.first_op() - 1;
 }
 
+// torch adds advice about assertions to every error of CUDA, so only the first line counts.
+bool is_assert(const std::string& device_error) {
+  return first_line(device_error).find("assert") != std::string::npos;
+}
+
 StepEvidence gather_evidence(RankState& rank, const journal::Header& header,
                              const JobHistory& history, const TrainingStep& marks) {
   const DeviceStatus& devices = rank.process->devices();
@@ -162,7 +171,7 @@ StepEvidence gather_evidence(RankState& rank, const journal::Header& header,
       .lacks_ops = lacks_ops(history, header, marks, devices.is_dead()),
       .may_be_inside_update = may_be_inside_update(history, marks, devices.is_idle),
       .sees_all_updates = rank.state.has_stock_optimizers,
-      .may_have_wild_write = devices.is_dead() && devices.error.find("assert") == std::string::npos,
+      .may_have_wild_write = devices.is_dead() && !is_assert(devices.error),
       .optimizer_problem = rank.state.optimizer_problem};
   const auto is_between_steps = [&](const JobHistory::Write& write) {
     return marks.ended_after < write.op && write.op <= rank.moment;
