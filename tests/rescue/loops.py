@@ -65,20 +65,6 @@ def convolutions():
     return nn.Sequential(*layers).to(DEVICE, memory_format=torch.channels_last)
 
 
-# The job's context takes 300 MB, which leaves no room for the context of a reader.
-FULL_GPU = {
-    "SIMCUDA_SHARED": os.getcwd(),
-    "SIMCUDA_DEVICES": "1",
-    "SIMCUDA_MEGABYTES": "500",
-    "PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True",
-}
-
-
-def spectral_norm():
-    """Its forward pass updates buffers in place."""
-    return nn.utils.parametrizations.spectral_norm(nn.Linear(WIDTH, CLASSES, device=DEVICE))
-
-
 class CountsInPython(torch.optim.Optimizer):
     """An optimizer whose step count is a Python number, as in many libraries."""
 
@@ -98,7 +84,6 @@ class CountsInPython(torch.optim.Optimizer):
 variant("bad_label")
 variant("any_exception", fail=raise_error)
 variant("batch_norm", make=convolutions, shape=(3, 4, 4))
-variant("spectral_norm", make=spectral_norm)
 variant("momentum", optimize=partial(torch.optim.SGD, momentum=0.9))
 if DEVICE == "cuda":
     far_ahead = {"SIMCUDA_LAG": "100000", "SIMCUDA_NO_IMPLICIT_WAITS": "1"}
@@ -110,7 +95,6 @@ if DEVICE == "cuda":
     variant("abort", SIMCUDA_ABORT="1")
     variant("watchdog", SIMCUDA_ABORT="2")
     variant("expandable", PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True")
-    variant("full_gpu", **FULL_GPU)
 
 
 @resumable

@@ -165,6 +165,16 @@ def statistics_of_accumulated_batches():
 
 
 @reported
+def buffer_overwritten_in_forward():
+    """The first layer overwrites `_u` without reading it, and before any op builds a graph."""
+    job = Job()
+    nn.utils.parametrizations.spectral_norm(job.model[0])
+    job.step()
+    job.backward()
+    return job
+
+
+@reported
 def scheduler_is_behind():
     job = Job()
     job.scheduler = torch.optim.lr_scheduler.StepLR(job.optimizer, 1, last_epoch=-1)

@@ -20,6 +20,7 @@ WITH_CAVEAT = {
     "moments_replaced": "The optimizer is left out: the failed step may have changed `model.0.bias",
     "weights_clipped_between_steps": "changes that the job made after the optimizer's step",
     "statistics_of_accumulated_batches": "Running statistics may have seen the failed step",
+    "buffer_overwritten_in_forward": "may have changed `0.parametrizations.weight.0._u`",
     "scheduler_is_behind": "The scheduler had not yet set the learning rate",
 }
 

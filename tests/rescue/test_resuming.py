@@ -45,6 +45,20 @@ def test_plain_loops(product, device):
         assert list(product.folder.glob("out/host_ahead-step[6-9].rescue"))
 
 
+def test_full_gpu_is_read_after_the_job_has_ended(product):
+    """The job's context takes 300 MB, which leaves no room for the context of a reader."""
+    product.use("cuda").env |= {
+        "SIMCUDA_SHARED": str(product.folder),
+        "SIMCUDA_DEVICES": "1",
+        "SIMCUDA_MEGABYTES": "500",
+    }
+    command = ["python", HERE / "loops.py", "cuda", "bad_label"]
+    refused = product.record(*command, flags=ALWAYS)
+    assert "could not be read: the GPU is too full" in refused.stderr.partition("Rescued")[2]
+    product.env["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True"
+    fail_and_resume(product, "loops.py", "bad_label")
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", ["bad_label", "fused", "expandable", "out_of_memory"])
 def test_large_model(product, name):

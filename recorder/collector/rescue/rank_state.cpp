@@ -159,11 +159,6 @@ bool lacks_ops(const JobHistory& history, const journal::Header& header, const T
          marks.update_began_after < history.first_op() - 1;
 }
 
-// torch adds advice about assertions to every error of CUDA, so only the first line counts.
-bool is_assert(const std::string& device_error) {
-  return first_line(device_error).find("assert") != std::string::npos;
-}
-
 StepEvidence gather_evidence(RankState& rank, const journal::Header& header,
                              const JobHistory& history, const TrainingStep& marks) {
   const DeviceStatus& devices = rank.process->devices();
@@ -171,7 +166,8 @@ StepEvidence gather_evidence(RankState& rank, const journal::Header& header,
       .lacks_ops = lacks_ops(history, header, marks, devices.is_dead()),
       .may_be_inside_update = may_be_inside_update(history, marks, devices.is_idle),
       .sees_all_updates = rank.state.has_stock_optimizers,
-      .may_have_wild_write = devices.is_dead() && !is_assert(devices.error),
+      // The later lines of every CUDA error have advice about device-side assertions.
+      .may_have_wild_write = devices.is_dead() && !is_device_assert(first_line(devices.error)),
       .optimizer_problem = rank.state.optimizer_problem};
   const auto is_between_steps = [&](const JobHistory::Write& write) {
     return marks.ended_after < write.op && write.op <= rank.moment;
