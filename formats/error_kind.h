@@ -36,9 +36,9 @@ inline bool is_error_of_kind(std::string_view text, ErrorKind kind) {
 }
 
 // Returns whether a kernel's own check has killed the device, and not a stray access or the
-// hardware.
+// hardware. torch's advice after every CUDA error mentions "device-side assertions" too.
 inline bool is_device_assert(std::string_view text) {
-  return text.find("device-side assert") != std::string_view::npos;
+  return text.find("device-side assert triggered") != std::string_view::npos;
 }
 
 constexpr bool is_out_of_memory(ErrorKind kind) {

@@ -6,7 +6,6 @@
 #include <set>
 
 #include "base/debug_log.h"
-#include "base/text.h"
 #include "recorder/collector/rescue/decision.h"
 
 namespace torchrepro::collector {
@@ -166,8 +165,7 @@ StepEvidence gather_evidence(RankState& rank, const journal::Header& header,
       .lacks_ops = lacks_ops(history, header, marks, devices.is_dead()),
       .may_be_inside_update = may_be_inside_update(history, marks, devices.is_idle),
       .sees_all_updates = rank.state.has_stock_optimizers,
-      // The later lines of every CUDA error have advice about device-side assertions.
-      .may_have_wild_write = devices.is_dead() && !is_device_assert(first_line(devices.error)),
+      .may_have_wild_write = devices.is_dead() && !is_device_assert(devices.error),
       .optimizer_problem = rank.state.optimizer_problem};
   const auto is_between_steps = [&](const JobHistory::Write& write) {
     return marks.ended_after < write.op && write.op <= rank.moment;
