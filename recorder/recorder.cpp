@@ -263,6 +263,8 @@ void notify_collector() {
 void prepare_to_exit(int exit_code, bool handles_error) {
   with_recording([&](Recording& recording) {
     auto& header = recording.journal().header();
+    // The job's `sys.excepthook` may exit, before Python comes to `notify_collector`.
+    if (header.state == journal::State::kFailed) return notify_collector();
     if (header.state != journal::State::kRunning) return;
     header.code = exit_code;
     if (exit_code != 0 && (recording.check_devices() || (handles_error && header.steps > 0)))

@@ -132,6 +132,7 @@ class Collector {
   // Defined in collector_rescues.cpp. `capture` is the capture of the process's failure, or null if
   // the process has only announced that it exits with an error.
   void rescue(Process& process, LiveProcess& live, const CaptureWriter::Written* capture);
+  void note_missed_rescue(const Process& process, const std::filesystem::path& capture);
   void report_rescues_of_reported_captures();
 
   // collector_hangs.cpp defines the functions that detect a hung job.

@@ -217,6 +217,8 @@ std::optional<fs::path> Collector::write(Process& process, const Failure& failur
     // The training state comes first, since a launcher may kill the process at any moment.
     rescue(process, *live, &*written);
     writer_.complete(*written, *process.journal, *live);
+  } else if (written->capture.end.kind == ProcessEnd::Kind::kDeviceFault) {
+    note_missed_rescue(process, written->path);
   }
   if (written->capture.facts.contains(facts::kInteractive) && live != nullptr &&
       live->state() == LiveProcess::State::kFailed) {

@@ -58,6 +58,16 @@ void Collector::rescue(Process& process, LiveProcess& live, const CaptureWriter:
                                  process.journal->header().group_count > 0});
 }
 
+void Collector::note_missed_rescue(const Process& process, const std::filesystem::path& capture) {
+  const auto& header = process.journal->header();
+  if (rescue_mode_ == RescueMode::kNever || header.steps == 0 || is_rescued_already(process))
+    return;
+  collection_.rescues.push_back(
+      {capture,
+       {.refusal = "the process had ended before its memory could be read"},
+       header.group_count > 0});
+}
+
 // A rescue is reported right after its capture, since the job may go on for long.
 void Collector::report_rescues_of_reported_captures() {
   std::erase_if(collection_.rescues, [&](const Collection::Rescue& rescue) {

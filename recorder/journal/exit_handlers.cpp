@@ -47,11 +47,23 @@ bool is_on_own_stack() {
   return ::sigaltstack(nullptr, &stack) == 0 && (stack.ss_flags & SS_ONSTACK) == 0;
 }
 
-void on_abort_signal(int signal, siginfo_t* info, void* /*context*/) {
+// Python's faulthandler passes the signal on from its alternate stack. The signal stays blocked
+// until that handler has returned, and then arrives again on the thread's own stack.
+void raise_after_outer_handler(int signal, ucontext_t& outer) {
+  ::sigaddset(&outer.uc_sigmask, signal);
+  ::pthread_sigmask(SIG_SETMASK, &outer.uc_sigmask, nullptr);
+  std::raise(signal);
+}
+
+void on_abort_signal(int signal, siginfo_t* info, void* context) {
   const bool is_own_abort = info != nullptr && info->si_code == SI_TKILL;
   if (info == nullptr || info->si_code != SI_TIMER) note_crash(signal);
   const AbortListener listener = abort_listener;
-  if (is_own_abort && listener != nullptr && is_on_own_stack()) listener(is_terminating);
+  if (is_own_abort && listener != nullptr) {
+    if (!is_on_own_stack())
+      return raise_after_outer_handler(signal, *static_cast<ucontext_t*>(context));
+    listener(is_terminating);
+  }
   abort_listener = nullptr;
   const auto next = std::exchange(displaced_handler, {});
   ::sigaction(signal, &next, nullptr);

@@ -5,7 +5,9 @@ model has 360M parameters.
 """
 
 import contextlib
+import faulthandler
 import os
+import signal
 import sys
 import time
 
@@ -121,6 +123,23 @@ def pinned():
     with contextlib.suppress(RuntimeError):
         train(batches(pin=True, **ROUTED_BADLY))
         torch.cuda.synchronize()
+
+
+@scenario
+def with_faulthandler():
+    faulthandler.enable()
+    computed_index()
+
+
+@scenario
+def killed():
+    try:
+        computed_index()
+        torch.cuda.synchronize()
+    except RuntimeError:
+        with contextlib.suppress(RuntimeError):
+            torch.ones(1, device=DEVICE)
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 @scenario

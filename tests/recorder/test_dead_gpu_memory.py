@@ -104,9 +104,28 @@ def test_expandable_segments(tmp_path):
 @on_simulator_only
 @pytest.mark.parametrize("aborting_thread", ["1", "2"], ids=["same thread", "watchdog"])
 def test_job_that_aborts_at_the_fault(tmp_path, aborting_thread):
-    product, captures = record(tmp_path, "computed_index", SIMCUDA_ABORT=aborting_thread)
-    assert captures.exit_codes["computed_index"] == -signal.SIGABRT
-    assert_is_explained(product, captures["computed_index"], "computed_index")
+    scenarios = ["computed_index", "with_faulthandler"]
+    product, captures = record(tmp_path, *scenarios, SIMCUDA_ABORT=aborting_thread)
+    for scenario in scenarios:
+        assert captures.exit_codes[scenario] == -signal.SIGABRT
+        assert_is_explained(product, captures[scenario], scenario)
+
+
+def test_killed_job_gives_the_reason(tmp_path):
+    product, captures = record(tmp_path, "killed")
+    assert_is_unread(product, captures["killed"], "the process had already ended")
+    assert "nothing: the process had ended before" in (tmp_path / "stderr.txt").read_text()
+
+
+def test_job_whose_excepthook_exits(tmp_path):
+    product = Product(tmp_path, "cuda")
+    code = f"""
+import os, runpy, sys
+sys.excepthook = lambda *_: os._exit(7)
+runpy.run_path({str(PROGRAM)!r})["computed_index"]()
+"""
+    assert product.record_code(code).returncode == 7
+    assert product.failure(product.capture())["samples"] == [21]
 
 
 def with_full_gpu(folder, gpus, **variables):

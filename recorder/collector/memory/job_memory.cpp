@@ -104,6 +104,12 @@ void JobMemory::read(std::span<const MemoryRange> ranges, const Sink& sink) {
     }
   }
   copies.finish_all();
+  // A block that has a handle is freed when its process ends, so the process must have outlived the
+  // reads. An empty copy shows that it has.
+  if (reader_ && std::ranges::any_of(shared_blocks().blocks, &device::ipc::Block::has_handle)) {
+    link_.start_copy(MemoryRange::kHost, /*address=*/0, /*size=*/0, /*offset_in_buffer=*/0);
+    if (const auto error = link_.finish_copy(); !error.empty()) throw UnreadableMemory(error);
+  }
 }
 
 Bytes JobMemory::read(const MemoryRange& range) {
