@@ -302,7 +302,9 @@ void Recording::start_batched_copy(uint32_t stream, std::unique_lock<std::mutex>
     const bool new_phase = std::exchange(last_phase_, context.phase) != context.phase;
     queue_.fence_copies(op.has_checks || new_phase ? 1 : kCopiesPerFence);
   }
-  if (op.has_writes) operands_.note_writes(op, uses, open);
+  if (!op.has_writes) return;
+  operands_.note_writes(op, uses, open);
+  if (open.edits_weight) marks_.note_edit_of_weight(open.serial);
 }
 
 [[gnu::cold]] void Recording::drop_op(const HookedOp& op, const std::vector<Use>& uses,

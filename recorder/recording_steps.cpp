@@ -78,7 +78,7 @@ void Recording::begin_batch() {
       !request_.takes_batch()) {
     cut(journal::Cut::kBatch);
   }
-  if (!frozen_ && windows_.current() != 0) marks_.begin_step(last_serial_);
+  if (!frozen_ && windows_.current() != 0) marks_.begin_batch(last_serial_);
 }
 
 void Recording::allow_requests(int64_t memory) {

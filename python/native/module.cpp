@@ -139,6 +139,9 @@ PYBIND11_MODULE(_native, module) {
   python::define_optimizer_hooks(module);
   module.def("used_optimizers", &python::used_optimizers);
   module.def("optimizer_values_at", &python::optimizer_values_at);
+  module.def("optimizer_steps_before", &python::optimizer_steps_before);
+  module.def("has_freed_optimizer_in_use_at", &python::has_freed_optimizer_in_use_at);
+  module.def("has_swapped_weights", &python::has_swapped_weights);
   module.def("end_scaled_step", &recorder::end_scaled_step);
   module.def("note_restored_steps", &recorder::note_restored_steps);
   module.def("listen_for_backward", &python::listen_for_backward);

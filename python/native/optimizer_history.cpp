@@ -1,5 +1,7 @@
 #include "python/native/optimizer_history.h"
 
+#include <torch/csrc/autograd/python_variable.h>
+
 #include <algorithm>
 #include <deque>
 #include <map>
@@ -31,6 +33,18 @@ struct Calls {
   int64_t last_step = 0;
   std::vector<PlainValue> values;
   Py_ssize_t states = 0;  // How many parameters had a state.
+  Py_ssize_t groups = 0;
+  const c10::StorageImpl* first_weight = nullptr;  // Only for comparing: it may have been freed.
+};
+
+// The first and the last step in which an optimizer was called.
+struct Steps {
+  int64_t first = 0;
+  int64_t last = 0;
+
+  [[nodiscard]] bool surround(int64_t finished) const {
+    return first < finished && finished <= last;
+  }
 };
 
 struct OptimizerHistory {
@@ -38,10 +52,23 @@ struct OptimizerHistory {
   uint64_t order = 0;
   int64_t last_forgotten_step = -1;
   std::deque<Calls> calls;
+  // The memory of the first weight at the last two calls.
+  std::array<const c10::StorageImpl*, 2> first_weights = {};
+  Steps steps;
+  int64_t step_count = 0;
+  std::deque<int64_t> latest_steps;
 };
 
 // The table is never destroyed, because its objects must not be released after Python has ended.
 auto& histories = *new std::unordered_map<const PyObject*, OptimizerHistory>;
+std::deque<Steps> steps_of_freed_optimizers;
+
+void remember_freed(const OptimizerHistory& history) {
+  if (history.steps.first == history.steps.last) return;
+  steps_of_freed_optimizers.push_back(history.steps);
+  if (steps_of_freed_optimizers.size() > kMostRememberedCalls)
+    steps_of_freed_optimizers.pop_front();
+}
 
 void add_plain_values(PyObject* dict, std::vector<PlainValue>& values) {
   if (!PyDict_Check(dict)) return;
@@ -56,6 +83,15 @@ void add_plain_values(PyObject* dict, std::vector<PlainValue>& values) {
   }
 }
 
+const c10::StorageImpl* storage_of_first_weight(PyObject* group) {
+  static PyObject* const weights_name = PyUnicode_InternFromString("params");
+  PyObject* weights = PyDict_Check(group) ? PyDict_GetItem(group, weights_name) : nullptr;
+  if (weights == nullptr || !is_sequence(weights) || items_of(weights).empty()) return nullptr;
+  PyObject* first = items_of(weights).front();
+  if (!THPVariable_CheckExact(first) || !THPVariable_Unpack(first).has_storage()) return nullptr;
+  return THPVariable_Unpack(first).storage().unsafeGetStorageImpl();
+}
+
 void read_plain_values(PyObject* optimizer, Calls& calls) {
   auto& values = calls.values;
   static PyObject* const groups_name = PyUnicode_InternFromString("param_groups");
@@ -63,6 +99,8 @@ void read_plain_values(PyObject* optimizer, Calls& calls) {
   const auto groups = py::reinterpret_steal<py::object>(PyObject_GetAttr(optimizer, groups_name));
   if (groups && is_sequence(groups)) {
     for (PyObject* group : items_of(groups)) add_plain_values(group, values);
+    calls.groups = std::ssize(items_of(groups));
+    if (calls.groups > 0) calls.first_weight = storage_of_first_weight(items_of(groups).front());
   }
   PyErr_Clear();
   const auto state = py::reinterpret_steal<py::object>(PyObject_GetAttr(optimizer, state_name));
@@ -83,14 +121,30 @@ OptimizerHistory* history_of(PyObject* optimizer) {
   PyErr_Clear();
   if (!weak) return nullptr;
   if (histories.size() >= sweep_at) {
-    std::erase_if(histories, [](const auto& one) { return one.second.optimizer().is_none(); });
+    std::erase_if(histories, [](const auto& one) {
+      const bool is_freed = one.second.optimizer().is_none();
+      if (is_freed) remember_freed(one.second);
+      return is_freed;
+    });
     sweep_at = 2 * histories.size() + 16;
   }
   // Python gives an object one weak reference, so another one means a new optimizer at this
   // address.
   OptimizerHistory& history = histories[optimizer];
-  if (!history.optimizer.is(weak)) history = {std::move(weak), ++count};
+  if (!history.optimizer.is(weak)) {
+    remember_freed(history);
+    history = {std::move(weak), ++count};
+  }
   return &history;
+}
+
+void note_step(OptimizerHistory& history, int64_t step) {
+  auto& latest = history.latest_steps;
+  if (!latest.empty() && latest.back() == step) return;
+  history.steps = {latest.empty() ? step : history.steps.first, step};
+  ++history.step_count;
+  latest.push_back(step);
+  if (latest.size() > kMostRememberedCalls) latest.pop_front();
 }
 
 }  // namespace
@@ -105,11 +159,12 @@ void note_optimizer_values(PyObject* optimizer, int64_t finished) {
   if (history == nullptr) return;
   auto& calls = history->calls;
   if (!calls.empty() && finished < calls.back().last_step) {  // A new recording has begun.
-    calls.clear();
-    history->last_forgotten_step = -1;
+    *history = {history->optimizer, history->order};
   }
+  note_step(*history, finished);
+  history->first_weights = {history->first_weights[1], latest.first_weight};
   if (!calls.empty() && calls.back().values == latest.values &&
-      calls.back().states == latest.states) {
+      calls.back().states == latest.states && calls.back().groups == latest.groups) {
     calls.back().last_step = finished;
     return;
   }
@@ -130,15 +185,40 @@ py::list used_optimizers() {
 }
 
 py::object optimizer_values_at(py::handle optimizer, int64_t finished) {
-  const OptimizerHistory& history = histories.at(optimizer.ptr());
-  if (finished <= history.last_forgotten_step) return py::none();
+  const OptimizerHistory* history = history_of(optimizer.ptr());
+  if (history == nullptr) return py::none();
+  if (finished <= history->last_forgotten_step) throw py::index_error();
+  const auto found = std::ranges::lower_bound(history->calls, finished, {}, &Calls::last_step);
+  if (found == history->calls.end()) return py::none();
   py::list values;
-  const auto found = std::ranges::lower_bound(history.calls, finished, {}, &Calls::last_step);
-  if (found == history.calls.end()) return values;
   for (const auto& [dict, key, value] : found->values)
     values.append(py::make_tuple(reinterpret_cast<uintptr_t>(dict), key, value));
-  values.append(py::make_tuple(0, py::none(), found->states));
-  return values;
+  return py::make_tuple(values, found->states, found->groups);
+}
+
+int64_t optimizer_steps_before(py::handle optimizer, int64_t finished) {
+  const OptimizerHistory* history = history_of(optimizer.ptr());
+  if (history == nullptr) return 0;
+  const auto& latest = history->latest_steps;
+  return history->step_count - (latest.end() - std::ranges::lower_bound(latest, finished));
+}
+
+// An optimizer that gives its weights new memory in each step swaps nothing.
+bool has_swapped_weights(py::handle optimizer) {
+  Calls now;
+  read_plain_values(optimizer.ptr(), now);
+  const OptimizerHistory* history = history_of(optimizer.ptr());
+  if (history == nullptr) return false;
+  const auto [before_last, last] = history->first_weights;
+  return last != nullptr && last == before_last && last != now.first_weight;
+}
+
+bool has_freed_optimizer_in_use_at(int64_t finished) {
+  const auto surround = [&](const Steps& steps) { return steps.surround(finished); };
+  return std::ranges::any_of(steps_of_freed_optimizers, surround) ||
+         std::ranges::any_of(histories, [&](const auto& one) {
+           return one.second.optimizer().is_none() && surround(one.second.steps);
+         });
 }
 
 }  // namespace torchrepro::python

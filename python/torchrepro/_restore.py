@@ -283,7 +283,7 @@ def restore(
         path: A rescue's folder, or a folder whose latest rescue is wanted.
         model: The model, with or without DDP's or `torch.compile`'s wrapper, or a list of models.
             Shard it before the call if the failed job had sharded it.
-        optimizer: The optimizer, or a list of optimizers. Create any scheduler before the call.
+        optimizer: The optimizer, or a list of optimizers.
         scaler: The job's `GradScaler`.
 
     Returns:
@@ -296,7 +296,6 @@ def restore(
 
     Example:
         step = torchrepro.restore("torchrepro-out", model, optimizer)
-        scheduler.last_epoch = step
     """
     models = _as_list(model, nn.Module, "model")
     optimizers = [] if optimizer is None else _as_list(optimizer, Optimizer, "optimizer")

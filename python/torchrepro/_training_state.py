@@ -17,7 +17,7 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from . import _native, _plain_values, _root_modules, _trained_objects
+from . import _native, _optimizers_at_step, _plain_values, _root_modules, _trained_objects
 from ._model_names import is_a, local_part, plain_name, sharding_of, wrappers_and_model
 from ._root_modules import UnsupportedError
 
@@ -40,23 +40,6 @@ def _numbered(stem: str, index: int) -> str:
 
 def _parameters_of(optimizer: Optimizer) -> list[torch.Tensor]:
     return [parameter for group in optimizer.param_groups for parameter in group["params"]]
-
-
-def _roll_back(optimizer: Optimizer, finished: int) -> None:
-    """Gives the child's copy of the optimizer the Python values that it had after these steps."""
-    values = _native.optimizer_values_at(optimizer, finished)
-    if values is None:
-        raise UnsupportedError("the learning rates of that step are no longer known")
-    state: Any = optimizer.state
-    dicts = {id(one): one for one in (*optimizer.param_groups, state, *state.values())}
-    for owner, key, value in values:
-        if key is None:  # The value counts the parameters that had a state.
-            for parameter in list(state)[value:]:
-                del state[parameter]
-        elif owner in dicts:
-            dicts[owner][key] = value
-        else:
-            raise UnsupportedError("the job has replaced it since that step")
 
 
 def _is_replicated(root: nn.Module) -> bool:
@@ -144,6 +127,8 @@ class _Description:
                 encoded = {"left_out": True}
             if not isinstance(value, torch.Tensor):
                 file.details["values"][key] = encoded
+        if extra := [key for key in state if key.endswith("_extra_state")]:
+            self.caveats.append(f"`{extra[0]}` has its value at the failure, not at the last step.")
         if name == "model" and "shardings" not in file.details:
             # The files for Hugging Face's loaders are a convenience, and `restore` needs none.
             with contextlib.suppress(Exception):
@@ -222,7 +207,8 @@ def _has_storage(tensor: torch.Tensor) -> bool:
 
 
 def _describe(finished: int, inline: BinaryIO) -> dict[str, Any]:
-    optimizers = _native.used_optimizers()
+    # A job that has just replaced its optimizer has not called the new one.
+    optimizers = _native.used_optimizers() or _trained_objects.instances_of(Optimizer)
     if not optimizers:
         raise UnsupportedError("the job had no `torch.optim` optimizer left when it failed")
     found = _Description(optimizers, inline)
@@ -231,17 +217,14 @@ def _describe(finished: int, inline: BinaryIO) -> dict[str, Any]:
     found.add_loose_parameters()
     optimizer_problem = ""
     try:
-        for optimizer in optimizers:
-            _roll_back(optimizer, finished)
+        _optimizers_at_step.roll_back(optimizers, finished)
         found.files += [
             found.describe_optimizer(_numbered("optimizer", index), optimizer)
             for index, optimizer in enumerate(optimizers)
         ]
+        found.caveats += _optimizers_at_step.caveats(optimizers, finished)
     except (UnsupportedError, TypeError) as problem:
         optimizer_problem = str(problem)
-    schedulers = _trained_objects.instances_of(torch.optim.lr_scheduler.LRScheduler)
-    if finished > 2 and any(getattr(one, "last_epoch", None) == finished - 1 for one in schedulers):
-        found.caveats.append("The scheduler had not yet set the learning rate for the next step.")
     scalers = [one for one in _trained_objects.scalers if one._scale is not None]
     if scalers:
         found.add_scaler(scalers[-1])

@@ -112,6 +112,7 @@ struct Tracked {
   // A device fills this host memory some time after the op returns.
   bool async_copy_pending = false;
   bool from_update = false;  // A backward pass or an optimizer made the storage.
+  bool is_trained = false;   // An optimizer has written to a weight in the storage.
   bool is_buffer = false;    // See Cost::is_buffer.
   ModelSize model;
   uint32_t batched_on = 0;  // The stream whose batched copies include the storage, or 0.

@@ -210,8 +210,12 @@ struct TrainingStep {
   uint64_t update_began_after = kNotYet;  // Where the next step's optimizer began its update.
   int64_t first_ended_at = 0;             // When the first step ended, in nanoseconds since 1970.
   uint64_t ops_dropped = 0;               // Header::ops_dropped at the end of the step.
-  // The next step has begun a backward pass. This alone does not cause the record to be written.
-  bool has_gradients = false;
+  bool next_began_with_batch = false;     // Otherwise the boundary between the steps is a guess.
+
+  // A change of the members below does not cause the record to be written.
+  bool has_gradients = false;  // The next step has begun a backward pass.
+  // The first op since the step's end that wrote to a trained weight outside an optimizer.
+  uint64_t weights_edited_by = kNotYet;
 };
 
 struct Fence {

@@ -205,6 +205,11 @@ void Operands::save_checked_operand(uint64_t serial, const Use& use) {
     Tracked& tracked = *use.tracked;
     ++tracked.writes;
     tracked.written_by = open.serial;
+    if (open.in_optimizer) {
+      tracked.is_trained = tracked.is_trained || use.tensor->requires_grad();
+    } else {
+      open.edits_weight |= tracked.is_trained;
+    }
     tracked.saved = {};
     tracked.updated = reads(access_of(op, use)) && !open.unrepeatable;
     if (tracked.from_loader) note_write_to_batch(tracked, use.bytes, open.frame);

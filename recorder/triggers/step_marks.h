@@ -32,7 +32,7 @@ class StepMarks {
     if (phase == Phase::kOptimizer) {
       before_update(last_op);
     } else if (builds_graph && (stage_ == Stage::kBetweenSteps || phase == Phase::kBackward)) {
-      begin_step(last_op);
+      if (stage_ == Stage::kBetweenSteps) mark_beginning(last_op);
       if (phase == Phase::kBackward) {
         stage_ = Stage::kHasGradients;
         step_.has_gradients = true;
@@ -40,10 +40,16 @@ class StepMarks {
     }
   }
 
-  // Notes that the job has begun to work on its next step, unless that is known already.
-  void begin_step(uint64_t last_op) {
-    if (stage_ == Stage::kBetweenSteps) [[unlikely]]
-      mark_beginning(last_op);
+  // The first batch after a step begins the next step.
+  void begin_batch(uint64_t last_op) {
+    if (stage_ != Stage::kBetweenSteps) return;
+    step_.next_began_with_batch = true;
+    mark_beginning(last_op);
+  }
+
+  // Notes an op that writes to a trained weight outside an optimizer.
+  void note_edit_of_weight(uint64_t op) {
+    step_.weights_edited_by = std::min(step_.weights_edited_by, op);
   }
 
   // Notes that an optimizer is at work. Before a backward pass this is no update yet, because an

@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from resuming import BAD_STEP, STEPS, resumable
 from scenarios import DEVICE, run_all
 from torch import nn
+from torch.optim import lr_scheduler
 
 # `make test-gpu` asks for 22 layers that are 4096 wide, which have 369M parameters.
 WIDTH, LAYERS = map(int, os.environ.get("MODEL_SIZE", "48 2").split())
@@ -38,7 +39,7 @@ def loop(run, make=mlp, optimize=torch.optim.AdamW, shape=(WIDTH,), fail=None, *
     os.environ.update(variables)
     model = make()
     optimizer = optimize(model.parameters(), lr=1e-3)
-    scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.9)
+    scheduler = lr_scheduler.ExponentialLR(optimizer, 0.9)
     inputs, labels = batches(run, shape, has_bad_label=fail is None)
     first = scheduler.last_epoch = run.restore(model, optimizer)
     for step in range(first, STEPS):
@@ -116,6 +117,57 @@ def fails_in_evaluation(run):
         F.cross_entropy(model.train()(inputs[step]), labels[step]).backward()
         optimizer.step()
         optimizer.zero_grad()
+    return model, optimizer
+
+
+def scheduled(run, schedule, steps_per_epoch=1):
+    """Follows the guide's recipe for a scheduler."""
+    model = mlp()
+    optimizer = torch.optim.AdamW(model.parameters())
+    inputs, labels = batches(run)
+    first = run.restore(model, optimizer)
+    for group in optimizer.param_groups:
+        group["lr"] = group.get("initial_lr", group["lr"])
+    scheduler = schedule(optimizer)
+    for _ in range(first // steps_per_epoch):
+        scheduler.step()
+    for step in range(first, STEPS):
+        F.cross_entropy(model(inputs[step]), labels[step]).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        if (step + 1) % steps_per_epoch == 0:
+            scheduler.step()
+    torch.zeros(1, device=DEVICE).item()
+    return model, optimizer
+
+
+def warm_up_and_restarts(optimizer):
+    warm_up = lr_scheduler.LinearLR(optimizer, total_iters=1)
+    restarts = lr_scheduler.CosineAnnealingWarmRestarts(optimizer, 3)
+    return lr_scheduler.SequentialLR(optimizer, [warm_up, restarts], [1])
+
+
+resumable(partial(scheduled, schedule=warm_up_and_restarts), "sequential_schedule")
+resumable(
+    partial(scheduled, schedule=partial(lr_scheduler.StepLR, step_size=1), steps_per_epoch=2),
+    "schedule_by_epoch",
+)
+
+
+@resumable
+def group_added_later(run):
+    if DEVICE == "cuda":
+        os.environ.update(far_ahead)
+    model = mlp()
+    optimizer = torch.optim.AdamW(model[1:].parameters())
+    inputs, labels = batches(run)
+    for step in range(run.restore(model, optimizer), STEPS):
+        if step == BAD_STEP + 1:
+            optimizer.add_param_group({"params": model[0].parameters()})
+        model.zero_grad()
+        F.cross_entropy(model(inputs[step]), labels[step]).backward()
+        optimizer.step()
+    torch.zeros(1, device=DEVICE).item()
     return model, optimizer
 
 

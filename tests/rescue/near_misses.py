@@ -183,6 +183,100 @@ def scheduler_is_behind():
 
 
 @reported
+def weights_swapped_for_a_long_evaluation():
+    job = Job()
+    job.model[0].weight.data.copy_(torch.ones(8, 4))
+    with torch.no_grad():
+        for inputs in torch.utils.data.DataLoader(torch.rand(200, 4), 2):
+            job.model(inputs.to(DEVICE)).sum().item()
+    return job
+
+
+@reported
+def weights_swapped_by_reference():
+    average = torch.ones(8, 4, device=DEVICE)
+    job = Job()
+    job.model[0].weight.data = average
+    return job
+
+
+def job_with_an_average():
+    job = Job()
+    job.model.register_buffer("average", torch.zeros(3, device=DEVICE))
+    job.step()
+    return job, lambda: job.model.average.lerp_(job.model[1].bias.detach(), 0.1)
+
+
+@reported
+def average_not_yet_updated():
+    return job_with_an_average()
+
+
+@reported
+def average_updated_at_the_boundary():
+    job, update = job_with_an_average()
+    update()
+    job.backward()
+    return job
+
+
+@reported
+def average_updated_before_a_batch():
+    job, update = job_with_an_average()
+    update()
+    next(iter(torch.utils.data.DataLoader(torch.rand(4))))
+    job.backward()
+    return job
+
+
+@reported
+def scaler_not_yet_updated():
+    job, scaler = Job(), torch.amp.GradScaler(DEVICE)
+    for is_last in (False, True):
+        scaler.scale(job.model(torch.rand(4, device=DEVICE)).sum()).backward()
+        scaler.step(job.optimizer)
+        if not is_last:
+            scaler.update()
+    return job, scaler
+
+
+@reported
+def extra_state():
+    class Counter(nn.Identity):
+        def get_extra_state(self):
+            return 3
+
+    job = Job(torch.optim.AdamW, Counter())
+    job.backward()
+    return job
+
+
+@reported
+def optimizers_take_turns():
+    jobs = [Job(), Job()]
+    jobs[0].step()
+    return jobs
+
+
+@reported
+def new_optimizer_not_yet_called():
+    job = Job()
+    job.optimizer = torch.optim.SGD(job.model.parameters())
+    job.backward()
+    return job
+
+
+@reported
+def part_of_a_scheduler_is_behind():
+    job = Job()
+    parts = [torch.optim.lr_scheduler.ExponentialLR(job.optimizer, 0.9) for _ in range(2)]
+    job.scheduler = torch.optim.lr_scheduler.SequentialLR(job.optimizer, parts, [1])
+    for _ in range(3):
+        job.scheduler.step()
+    return job
+
+
+@reported
 def sparse_buffer():
     job = Job()
     job.model.register_buffer("graph", torch.eye(3).to_sparse())
@@ -196,6 +290,15 @@ def before_any_step():
 
 
 if DEVICE == "cuda":
+
+    @reported
+    def optimizer_replaced_after_the_fault():
+        os.environ.update(SIMCUDA_LAG="100000", SIMCUDA_NO_IMPLICIT_WAITS="1")
+        job = Job()
+        job.step(label=7)
+        job.optimizer = torch.optim.SGD(job.model.parameters())
+        job.step()
+        return job
 
     @reported
     def no_sharing():

@@ -18,11 +18,24 @@ REFUSED = {
 WITH_CAVEAT = {
     "moments_not_finite": "The optimizer is left out: `model.1.bias.exp_avg_sq` is not finite",
     "moments_replaced": "The optimizer is left out: the failed step may have changed `model.0.bias",
-    "weights_clipped_between_steps": "changes that the job made after the optimizer's step",
+    "weights_clipped_between_steps": "The job changed the weights after the optimizer's step",
+    "weights_swapped_for_a_long_evaluation": "the rescue has those and not the trained ones",
+    "weights_swapped_by_reference": "put other tensors in place of its weights",
+    "average_not_yet_updated": "If your loop updates `average` after the optimizer's step",
+    "average_updated_at_the_boundary": "The rescue has a change to `average`",
+    "scaler_not_yet_updated": "If your loop updates `scale` and 1 other tensor after",
+    "extra_state": "`1._extra_state` has its value at the failure",
+    "optimizers_take_turns": "The optimizers take turns, and had made 4 and 3 steps",
     "statistics_of_accumulated_batches": "Running statistics may have seen the failed step",
     "buffer_overwritten_in_forward": "may have changed `0.parametrizations.weight.0._u`",
     "scheduler_is_behind": "The scheduler had not yet set the learning rate",
 }
+
+SOUND = [
+    "average_updated_before_a_batch",
+    "new_optimizer_not_yet_called",
+    "part_of_a_scheduler_is_behind",
+]
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +81,21 @@ def test_caveat_is_printed_and_stored(outcome, name, device):
     assert f"  Caveat    {caveat}" in report
     has_optimizer = "left out" not in caveat
     assert (rescue / "optimizer.safetensors").exists() == has_optimizer
-    assert ("model, optimizer)" in report) == has_optimizer
+    assert ("model, optimizer" in report) == has_optimizer
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("name", SOUND)
+def test_sound_state_gets_no_caveat(outcome, name, device):
+    report, rescue = outcome(name, device)
+    assert "Caveat" not in report
+    assert (rescue / "optimizer.safetensors").exists()
+
+
+def test_optimizer_that_was_replaced_after_the_fault_is_left_out(outcome):
+    report, rescue = outcome("optimizer_replaced_after_the_fault", "cuda")
+    assert "The optimizer is left out: the job has replaced it since that step." in report
+    assert not (rescue / "optimizer.safetensors").exists()
 
 
 def test_illegal_address_gets_a_caveat(outcome):

@@ -36,8 +36,12 @@ struct StepEvidence {
   // the marks around each optimizer, whatever writes were seen.
   bool may_be_inside_update = false;
   bool sees_all_updates = true;  // The optimizers write only through recorded ops.
-  // The job wrote to trained weights after the step and before the next one, as clipping does.
+  // The job wrote to trained weights after the step, as clipping or a swap for an evaluation does.
   bool wrote_weights_between_steps = false;
+  // Tensors that were written after the step, by code that may belong to the failed step.
+  std::vector<ChangedTensor> written_at_boundary;
+  // Tensors that had not been written after the step, if the job failed before its next step began.
+  std::vector<ChangedTensor> awaiting_update;
   bool may_have_wild_write = false;  // The device died of something other than an assert.
   std::string optimizer_problem;     // See TrainingState.
 };

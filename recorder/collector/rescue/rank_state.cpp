@@ -52,16 +52,29 @@ bool may_be_inside_update(const JobHistory& history, const TrainingStep& marks, 
 // The ops between a step's optimizer and the next step belong to the finished step. An example is
 // the update of a GradScaler. The next step's mark comes at its first batch or autograd node, but a
 // module may write to its buffers before that, as spectral normalization does.
-uint64_t last_op_of(const JobHistory& history, const TrainingStep& marks) {
+struct Boundary {
+  enum class Sign : uint8_t {
+    kNone,  // The job failed before the next step began.
+    kOp,    // The last ops before the boundary may be the first ones of the next step.
+    kBatch,
+  };
+
+  uint64_t last_op = 0;
+  Sign sign = Sign::kNone;
+};
+
+Boundary boundary_after(const JobHistory& history, const TrainingStep& marks) {
+  using enum Boundary::Sign;
   uint64_t last = marks.ended_after;
   for (const Op& op : history.trace().ops) {
     if (op.serial <= marks.ended_after) continue;
     if (op.serial > marks.next_began_after) break;
     if (op.phase == Phase::kOptimizer || !module_of(history.trace(), op).empty())
-      return op.serial - 1;
+      return {op.serial - 1, kOp};
     last = std::max(last, op.serial);
   }
-  return marks.next_began_after != TrainingStep::kNotYet ? marks.next_began_after : last;
+  if (marks.next_began_after == TrainingStep::kNotYet) return {last, kNone};
+  return {marks.next_began_after, marks.next_began_with_batch ? kBatch : kOp};
 }
 
 // Returns the memory of the tensors that ops have created after this moment.
@@ -159,12 +172,14 @@ bool lacks_ops(const JobHistory& history, const journal::Header& header, const T
 }
 
 StepEvidence gather_evidence(RankState& rank, const journal::Header& header,
-                             const JobHistory& history, const TrainingStep& marks) {
+                             const JobHistory& history, const TrainingStep& marks,
+                             Boundary::Sign boundary) {
   const DeviceStatus& devices = rank.process->devices();
   StepEvidence evidence{
       .lacks_ops = lacks_ops(history, header, marks, devices.is_dead()),
       .may_be_inside_update = may_be_inside_update(history, marks, devices.is_idle),
       .sees_all_updates = rank.state.has_stock_optimizers,
+      .wrote_weights_between_steps = marks.weights_edited_by < history.first_op(),
       .may_have_wild_write = devices.is_dead() && !is_device_assert(devices.error),
       .optimizer_problem = rank.state.optimizer_problem};
   const auto is_between_steps = [&](const JobHistory::Write& write) {
@@ -173,10 +188,14 @@ StepEvidence gather_evidence(RankState& rank, const journal::Header& header,
   RollBack roll_back(rank, history, marks);
   for (StateFile& file : rank.state.files) {
     for (StateTensor& tensor : file.tensors) {
-      if (!roll_back.apply(tensor)) evidence.changed.push_back({tensor.name, tensor.role});
-      if (tensor.role == TensorRole::kTrained && !tensor.bytes &&
-          std::ranges::any_of(history.writes_to(tensor.range), is_between_steps)) {
-        evidence.wrote_weights_between_steps = true;
+      const StepEvidence::ChangedTensor named{tensor.name, tensor.role};
+      if (!roll_back.apply(tensor)) {
+        evidence.changed.push_back(named);
+      } else if (std::ranges::any_of(history.writes_to(tensor.range), is_between_steps)) {
+        evidence.wrote_weights_between_steps |= tensor.role == TensorRole::kTrained;
+        if (boundary == Boundary::Sign::kOp) evidence.written_at_boundary.push_back(named);
+      } else if (boundary == Boundary::Sign::kNone) {
+        evidence.awaiting_update.push_back(named);
       }
     }
   }
@@ -195,13 +214,15 @@ const JobHistory::Step* last_finished_step(const JobHistory& history) {
 
 RankState read_rank_state(LiveProcess& process, const journal::Header& header,
                           const JobHistory& history, const JobHistory::Step& step) {
+  const Boundary boundary = boundary_after(history, step.marks);
   RankState rank{.process = &process,
                  .finished_steps = step.marks.finished,
-                 .moment = last_op_of(history, step.marks),
+                 .moment = boundary.last_op,
                  .state = ask_for_state(process.link(), step.marks.finished)};
   debug_log("the devices have finished {} steps, which end with op {}", rank.finished_steps,
             rank.moment);
-  const Soundness soundness = judge_soundness(gather_evidence(rank, header, history, step.marks));
+  const Soundness soundness =
+      judge_soundness(gather_evidence(rank, header, history, step.marks, boundary.sign));
   if (!soundness.refusal.empty()) throw RescueRefused(soundness.refusal);
   TrainingState& state = rank.state;
   if (!soundness.keeps_optimizer) state.drop(StateFile::Part::kOptimizer);
