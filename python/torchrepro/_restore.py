@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.amp.grad_scaler import GradScaler
 from torch.optim import Optimizer
 
 from . import _rescue_folder
@@ -241,9 +242,8 @@ def _as_list(value: Any, kind: type, parameter: str) -> list[Any]:
     values = list(value) if isinstance(value, list | tuple) else [value]
     for one in values:
         if not isinstance(one, kind):
-            raise TypeError(
-                f"`{parameter}` must be a {kind.__name__} or a list of them, not {type(one).__name__}"
-            )
+            wanted = f"a {kind.__name__} or a list of them"
+            raise TypeError(f"`{parameter}` must be {wanted}, not {type(one).__name__}")
     return values
 
 
@@ -271,7 +271,7 @@ def restore(
     model: nn.Module | list[nn.Module],
     optimizer: Optimizer | list[Optimizer] | None = None,
     *,
-    scaler: "torch.amp.GradScaler | None" = None,
+    scaler: GradScaler | None = None,
 ) -> int:
     """Loads the weights and the optimizer's state that `torchrepro record` rescued.
 
@@ -283,7 +283,7 @@ def restore(
         path: A rescue's folder, or a folder whose latest rescue is wanted.
         model: The model, with or without DDP's or `torch.compile`'s wrapper, or a list of models.
             Shard it before the call if the failed job had sharded it.
-        optimizer: The optimizer, or a list of optimizers. Create any scheduler before the call.
+        optimizer: The optimizer, or a list of optimizers.
         scaler: The job's `GradScaler`.
 
     Returns:
@@ -296,7 +296,6 @@ def restore(
 
     Example:
         step = torchrepro.restore("torchrepro-out", model, optimizer)
-        scheduler.last_epoch = step
     """
     models = _as_list(model, nn.Module, "model")
     optimizers = [] if optimizer is None else _as_list(optimizer, Optimizer, "optimizer")

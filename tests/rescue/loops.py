@@ -1,7 +1,10 @@
 """Plain training loops that fail at BAD_STEP, and resume from their rescues. See resuming.py."""
 
+import contextlib
+import gc
 import os
 import sys
+import time
 from functools import partial
 
 import torch
@@ -9,6 +12,7 @@ import torch.nn.functional as F
 from resuming import BAD_STEP, STEPS, resumable
 from scenarios import DEVICE, run_all
 from torch import nn
+from torch.optim import lr_scheduler
 
 # `make test-gpu` asks for 22 layers that are 4096 wide, which have 369M parameters.
 WIDTH, LAYERS = map(int, os.environ.get("MODEL_SIZE", "48 2").split())
@@ -35,7 +39,7 @@ def loop(run, make=mlp, optimize=torch.optim.AdamW, shape=(WIDTH,), fail=None, *
     os.environ.update(variables)
     model = make()
     optimizer = optimize(model.parameters(), lr=1e-3)
-    scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.9)
+    scheduler = lr_scheduler.ExponentialLR(optimizer, 0.9)
     inputs, labels = batches(run, shape, has_bad_label=fail is None)
     first = scheduler.last_epoch = run.restore(model, optimizer)
     for step in range(first, STEPS):
@@ -103,6 +107,89 @@ def exits_in_its_handler(run):
 
 
 @resumable
+def fails_in_evaluation(run):
+    model = convolutions()
+    optimizer = torch.optim.AdamW(model.parameters())
+    inputs, labels = batches(run, (3, 4, 4))
+    for step in range(run.restore(model, optimizer), STEPS):
+        with torch.no_grad():
+            F.cross_entropy(model.eval()(inputs[step]), labels[step]).item()
+        F.cross_entropy(model.train()(inputs[step]), labels[step]).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    return model, optimizer
+
+
+def scheduled(run, schedule, steps_per_epoch=1):
+    """Follows the guide's recipe for a scheduler."""
+    model = mlp()
+    optimizer = torch.optim.AdamW(model.parameters())
+    inputs, labels = batches(run)
+    first = run.restore(model, optimizer)
+    for group in optimizer.param_groups:
+        group["lr"] = group.get("initial_lr", group["lr"])
+    scheduler = schedule(optimizer)
+    for _ in range(first // steps_per_epoch):
+        scheduler.step()
+    for step in range(first, STEPS):
+        F.cross_entropy(model(inputs[step]), labels[step]).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        if (step + 1) % steps_per_epoch == 0:
+            scheduler.step()
+    torch.zeros(1, device=DEVICE).item()
+    return model, optimizer
+
+
+def warm_up_and_restarts(optimizer):
+    warm_up = lr_scheduler.LinearLR(optimizer, total_iters=1)
+    restarts = lr_scheduler.CosineAnnealingWarmRestarts(optimizer, 3)
+    return lr_scheduler.SequentialLR(optimizer, [warm_up, restarts], [1])
+
+
+resumable(partial(scheduled, schedule=warm_up_and_restarts), "sequential_schedule")
+resumable(
+    partial(scheduled, schedule=partial(lr_scheduler.StepLR, step_size=1), steps_per_epoch=2),
+    "schedule_by_epoch",
+)
+
+
+@resumable
+def group_added_later(run):
+    if DEVICE == "cuda":
+        os.environ.update(far_ahead)
+    model = mlp()
+    optimizer = torch.optim.AdamW(model[1:].parameters())
+    inputs, labels = batches(run)
+    for step in range(run.restore(model, optimizer), STEPS):
+        if step == BAD_STEP + 1:
+            optimizer.add_param_group({"params": model[0].parameters()})
+        model.zero_grad()
+        F.cross_entropy(model(inputs[step]), labels[step]).backward()
+        optimizer.step()
+    torch.zeros(1, device=DEVICE).item()
+    return model, optimizer
+
+
+@resumable
+def closure(run):
+    """The optimizer calls the forward pass, and keeps lists of tensors as its state."""
+    model = nn.Linear(WIDTH, CLASSES, device=DEVICE)
+    optimizer = torch.optim.LBFGS(model.parameters(), lr=0.1, max_iter=2)
+    inputs, labels = batches(run)
+
+    def compute_loss(step):
+        optimizer.zero_grad()
+        loss = F.cross_entropy(model(inputs[step]), labels[step])
+        loss.backward()
+        return loss
+
+    for step in range(run.restore(model, optimizer), STEPS):
+        optimizer.step(partial(compute_loss, step))
+    return model
+
+
+@resumable
 def loss_scaler(run):
     """The scaler skips step 2, and grows its scale after every other step."""
     model = mlp()
@@ -141,6 +228,38 @@ def several_of_each(run):
             optimizer.zero_grad()
     torch.zeros(1, device=DEVICE).item()
     return body, head, scale, late
+
+
+if DEVICE == "cuda":
+
+    @resumable
+    def catches_the_fault(run):
+        """The model has gone out of scope by the time that the collector asks for it."""
+        with contextlib.suppress(RuntimeError):
+            return loop(run)
+        gc.collect()
+        time.sleep(3)
+        os._exit(4)
+
+    @resumable
+    def cuda_graph(run):
+        """The graph has the forward and the backward pass, and the optimizer runs after it."""
+        os.environ.update(far_ahead)
+        model = nn.Linear(WIDTH, CLASSES, device=DEVICE)
+        optimizer = torch.optim.AdamW(model.parameters())
+        inputs, labels = batches(run)
+        first = run.restore(model, optimizer)
+        x, y = inputs[0].clone(), labels[0].clone()
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            F.cross_entropy(model(x), y).backward()
+        for step in range(first, STEPS):
+            x.copy_(inputs[step])
+            y.copy_(labels[step])
+            graph.replay()
+            optimizer.step()
+        torch.cuda.synchronize()
+        return model, optimizer
 
 
 @resumable

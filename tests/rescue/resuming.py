@@ -1,8 +1,9 @@
 """Checks that a job which resumes from its rescue ends exactly as a job that never failed.
 
 A job is a function of a `Run`, and returns the objects whose states are compared. The programs
-beside this module register their jobs with `resumable`, and are run twice. Under `record`, each job
-fails at BAD_STEP. With RESUME=1, each job trains without the failure, and then again from its rescue.
+beside this module register their jobs with `resumable`, and are run twice. Under `record`, each
+job fails at BAD_STEP. With RESUME=1, each job trains without the failure, and then again from its
+rescue.
 """
 
 import os
@@ -57,16 +58,16 @@ def require_equal(found, wanted, path="state"):
         assert found == wanted, f"{path} is {found}, and not {wanted}"
 
 
-def fail_or_resume(job, rescues):
-    """`rescues` is a pattern for the job's rescue in the folder `out`."""
+def fail_or_resume(job, rescue=""):
+    """`rescue` is a pattern for the job's rescue in the folder `out`. The default is the latest."""
     if not os.environ.get("RESUME"):
         job(Run(fails=True))
         return
-    (rescue,) = Path("out").glob(rescues)
+    (path,) = Path("out").glob(rescue) if rescue else [Path("out")]
     torch.manual_seed(0)
     wanted = state_of(job(Run()))
     torch.manual_seed(1)  # Whatever is not restored is then different.
-    require_equal(state_of(job(Run(rescue=rescue))), wanted)
+    require_equal(state_of(job(Run(rescue=path))), wanted)
 
 
 def resumable(job, name=None):

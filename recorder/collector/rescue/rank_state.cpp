@@ -50,15 +50,31 @@ bool may_be_inside_update(const JobHistory& history, const TrainingStep& marks, 
 }
 
 // The ops between a step's optimizer and the next step belong to the finished step. An example is
-// the update of a GradScaler.
-uint64_t last_op_of(const JobHistory& history, const TrainingStep& marks) {
+// the update of a GradScaler. The next step's mark comes at its first batch or autograd node, but a
+// module may write to its buffers before that, as spectral normalization does.
+struct Boundary {
+  enum class Sign : uint8_t {
+    kNone,  // The job failed before the next step began.
+    kOp,    // The last ops before the boundary may be the first ones of the next step.
+    kBatch,
+  };
+
+  uint64_t last_op = 0;
+  Sign sign = Sign::kNone;
+};
+
+Boundary boundary_after(const JobHistory& history, const TrainingStep& marks) {
+  using enum Boundary::Sign;
   uint64_t last = marks.ended_after;
   for (const Op& op : history.trace().ops) {
     if (op.serial <= marks.ended_after) continue;
-    if (op.phase == Phase::kOptimizer) return std::min(marks.next_began_after, op.serial - 1);
+    if (op.serial > marks.next_began_after) break;
+    if (op.phase == Phase::kOptimizer || !module_of(history.trace(), op).empty())
+      return {op.serial - 1, kOp};
     last = std::max(last, op.serial);
   }
-  return marks.next_began_after != TrainingStep::kNotYet ? marks.next_began_after : last;
+  if (marks.next_began_after == TrainingStep::kNotYet) return {last, kNone};
+  return {marks.next_began_after, marks.next_began_with_batch ? kBatch : kOp};
 }
 
 // Returns the memory of the tensors that ops have created after this moment.
@@ -91,7 +107,7 @@ class RollBack {
     if (tensor.bytes || tensor.range.size == 0) return true;
     const auto overlaps = [&](const MemoryRange& range) { return range.overlaps(tensor.range); };
     if (std::ranges::any_of(created_, overlaps)) return false;
-    // A frozen layer builds no graph, so its forward pass may come before the next step's mark.
+    // A compiled or frozen model may update its statistics before the next step's mark.
     const bool is_statistic = tensor.role == TensorRole::kStatistics;
     const uint64_t moment = is_statistic ? marks_.ended_after : rank_.moment;
     // With accumulated gradients, the journal no longer has the step's first batches.
@@ -156,13 +172,15 @@ bool lacks_ops(const JobHistory& history, const journal::Header& header, const T
 }
 
 StepEvidence gather_evidence(RankState& rank, const journal::Header& header,
-                             const JobHistory& history, const TrainingStep& marks) {
+                             const JobHistory& history, const TrainingStep& marks,
+                             Boundary::Sign boundary) {
   const DeviceStatus& devices = rank.process->devices();
   StepEvidence evidence{
       .lacks_ops = lacks_ops(history, header, marks, devices.is_dead()),
       .may_be_inside_update = may_be_inside_update(history, marks, devices.is_idle),
       .sees_all_updates = rank.state.has_stock_optimizers,
-      .may_have_wild_write = devices.is_dead() && devices.error.find("assert") == std::string::npos,
+      .wrote_weights_between_steps = marks.weights_edited_by < history.first_op(),
+      .may_have_wild_write = devices.is_dead() && !is_device_assert(devices.error),
       .optimizer_problem = rank.state.optimizer_problem};
   const auto is_between_steps = [&](const JobHistory::Write& write) {
     return marks.ended_after < write.op && write.op <= rank.moment;
@@ -170,10 +188,14 @@ StepEvidence gather_evidence(RankState& rank, const journal::Header& header,
   RollBack roll_back(rank, history, marks);
   for (StateFile& file : rank.state.files) {
     for (StateTensor& tensor : file.tensors) {
-      if (!roll_back.apply(tensor)) evidence.changed.push_back({tensor.name, tensor.role});
-      if (tensor.role == TensorRole::kTrained && !tensor.bytes &&
-          std::ranges::any_of(history.writes_to(tensor.range), is_between_steps)) {
-        evidence.wrote_weights_between_steps = true;
+      const StepEvidence::ChangedTensor named{tensor.name, tensor.role};
+      if (!roll_back.apply(tensor)) {
+        evidence.changed.push_back(named);
+      } else if (std::ranges::any_of(history.writes_to(tensor.range), is_between_steps)) {
+        evidence.wrote_weights_between_steps |= tensor.role == TensorRole::kTrained;
+        if (boundary == Boundary::Sign::kOp) evidence.written_at_boundary.push_back(named);
+      } else if (boundary == Boundary::Sign::kNone) {
+        evidence.awaiting_update.push_back(named);
       }
     }
   }
@@ -192,13 +214,15 @@ const JobHistory::Step* last_finished_step(const JobHistory& history) {
 
 RankState read_rank_state(LiveProcess& process, const journal::Header& header,
                           const JobHistory& history, const JobHistory::Step& step) {
+  const Boundary boundary = boundary_after(history, step.marks);
   RankState rank{.process = &process,
                  .finished_steps = step.marks.finished,
-                 .moment = last_op_of(history, step.marks),
+                 .moment = boundary.last_op,
                  .state = ask_for_state(process.link(), step.marks.finished)};
   debug_log("the devices have finished {} steps, which end with op {}", rank.finished_steps,
             rank.moment);
-  const Soundness soundness = judge_soundness(gather_evidence(rank, header, history, step.marks));
+  const Soundness soundness =
+      judge_soundness(gather_evidence(rank, header, history, step.marks, boundary.sign));
   if (!soundness.refusal.empty()) throw RescueRefused(soundness.refusal);
   TrainingState& state = rank.state;
   if (!soundness.keeps_optimizer) state.drop(StateFile::Part::kOptimizer);
