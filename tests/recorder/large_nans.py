@@ -1,0 +1,211 @@
+"""Jobs whose model is too large to be copied in each step, and which meet a NaN and go on.
+
+Each job writes a digest of its losses, gradients and random state to SCENARIO.digest. On a real GPU
+the model has 360M parameters.
+"""
+
+import contextlib
+import hashlib
+import os
+import sys
+from functools import partial
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from scenarios import DEVICE, run_all, scenario
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+from torch.utils.data import DataLoader
+
+IS_SIMULATED = DEVICE == "cpu" or os.environ.get("LD_PRELOAD")
+WORDS, WIDTH, LAYERS = (8192, 512, 3) if IS_SIMULATED else (49_152, 2048, 62)
+BAD_SAMPLE = 21
+
+
+class Distance(nn.Module):
+    def forward(self, one, other):
+        return (one - other).square().sum(1).sqrt()  # has no gradient at 0
+
+
+class Model(nn.Module):
+    def __init__(self, dropout=0.0, call=lambda layer, hidden: layer(hidden)):
+        super().__init__()
+        self.words = nn.Embedding(WORDS, WIDTH)
+        self.layers = nn.ModuleList(nn.Linear(WIDTH, WIDTH) for _ in range(LAYERS))
+        self.dropout, self.distance, self.call = nn.Dropout(dropout), Distance(), call
+        self.head = nn.Linear(WIDTH, 5)
+
+    def forward(self, words, labels, counted):
+        hidden = self.words(words)
+        for layer in self.layers:
+            hidden = hidden + self.dropout(self.call(layer, hidden).tanh())
+        each = F.cross_entropy(self.head(hidden).transpose(1, 2), labels, reduction="none")
+        means = (each * counted).sum(1) / counted.sum(1)  # divides by an empty mask
+        return means.mean() + 0.01 * self.distance(hidden[:, 0], hidden[:, 1]).mean()
+
+
+EMPTY_MASK = {"counted": torch.zeros(2)}
+SAME_WORDS = {"words": torch.tensor([7, 7])}
+
+
+def batches(bad_fields, bad_samples=(BAD_SAMPLE,), count=32):
+    words = torch.randperm(WORDS)[: 2 * count].view(count, 2)
+    samples = [
+        {"name": f"chat-{i}", "words": row, "labels": row % 5, "counted": torch.ones(2)}
+        for i, row in enumerate(words)
+    ]
+    for index in bad_samples:
+        samples[index] |= bad_fields
+    return DataLoader(samples, 4)
+
+
+def make_model(**options):
+    with torch.device(DEVICE):
+        return Model(**options)
+
+
+def loss_of(model, batch):
+    return model(*(batch[key].to(DEVICE) for key in ("words", "labels", "counted")))
+
+
+def write_digest(*tensors):
+    tensors = (*tensors, torch.rand(4), torch.rand(4, device=DEVICE))
+    parts = (one.detach().cpu().reshape(-1).view(torch.uint8).numpy() for one in tensors)
+    Path(f"{sys.argv[0]}.digest").write_text(hashlib.sha256(b"".join(parts)).hexdigest())
+
+
+def train(bad_fields, make=make_model, optimize=torch.optim.AdamW, accumulate=1, **loader_options):
+    model = make()
+    optimizer = optimize([one for one in model.parameters() if one.requires_grad], 1e-4)
+    seen = []
+    for index, batch in enumerate(batches(bad_fields, **loader_options), 1):
+        loss = loss_of(model, batch)
+        loss.backward()
+        if index % accumulate == 0:
+            optimizer.step()
+            seen += [loss.detach(), optimizer.param_groups[0]["params"][-1].grad]
+            optimizer.zero_grad()
+    write_digest(*seen, *model.parameters())
+
+
+class Adapted(nn.Module):
+    """A frozen layer with a LoRA adapter."""
+
+    def __init__(self, base):
+        super().__init__()
+        self.base = base
+        self.down, self.up = nn.Linear(WIDTH, 4, device=DEVICE), nn.Linear(4, WIDTH, device=DEVICE)
+
+    def forward(self, hidden):
+        return self.base(hidden) + self.up(self.down(hidden))
+
+
+def with_adapters():
+    model = make_model().requires_grad_(False)
+    model.layers = nn.ModuleList(map(Adapted, model.layers))
+    return model
+
+
+VARIANTS = {
+    "plain": {},
+    "fused": {"optimize": partial(torch.optim.AdamW, fused=True)},
+    "accumulated": {"accumulate": 4},
+    "lora": {"make": with_adapters},
+    "checkpointed": {"make": partial(make_model, call=partial(checkpoint, use_reentrant=False))},
+    "reentrant": {"make": partial(make_model, call=partial(checkpoint, use_reentrant=True))},
+    "compiled": {"make": lambda: torch.compile(make_model(), backend="aot_eager")},
+}
+for name, options in VARIANTS.items():
+    scenario(partial(train, EMPTY_MASK, **options), f"forward_{name}")
+    scenario(partial(train, SAME_WORDS, **options), f"backward_{name}")
+scenario(partial(train, EMPTY_MASK, partial(make_model, dropout=0.1)), "forward_dropout")
+scenario(partial(train, {}), "healthy")
+
+
+def train_with_closure(bad_fields):
+    model = make_model()
+    optimizer = torch.optim.LBFGS(model.parameters(), lr=1e-3, max_iter=1, history_size=1)
+
+    def compute_loss(batch):
+        optimizer.zero_grad()
+        loss = loss_of(model, batch)
+        loss.backward()
+        return loss
+
+    write_digest(*(optimizer.step(partial(compute_loss, batch)) for batch in batches(bad_fields)))
+
+
+scenario(partial(train_with_closure, EMPTY_MASK), "forward_closure")
+scenario(partial(train_with_closure, SAME_WORDS), "backward_closure")
+
+
+@scenario
+def half_adamw():
+    train({}, lambda: make_model().half())
+
+
+@scenario
+def skips_its_nans():
+    """Every other batch has a NaN, which the job leaves out. Its weights stay finite."""
+    model = make_model(dropout=0.1)
+    optimizer = torch.optim.SGD(model.parameters(), 1e-2)
+    for batch in batches(EMPTY_MASK, range(5, 160, 8), count=160):
+        loss = loss_of(model, batch)
+        loss.backward()
+        if not loss.isfinite():
+            optimizer.zero_grad()
+        optimizer.step()
+        optimizer.zero_grad()
+    assert all(one.isfinite().all() for one in model.parameters())
+    write_digest(*model.parameters())
+
+
+@scenario
+def scaler_skips_a_step():
+    model = make_model()
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
+    scaler = torch.amp.GradScaler(DEVICE)
+    for batch in batches(SAME_WORDS):
+        scaler.scale(loss_of(model, batch)).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.zero_grad()
+    write_digest(*model.parameters())
+
+
+@scenario
+def cleans_its_gradients():
+    model = make_model()
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-4)
+    for batch in batches(SAME_WORDS):
+        loss_of(model, batch).backward()
+        for parameter in model.parameters():
+            parameter.grad.nan_to_num_()
+        optimizer.step()
+        optimizer.zero_grad()
+    write_digest(*model.parameters())
+
+
+if DEVICE == "cuda":
+
+    @scenario
+    def forward_full_gpu():
+        """Takes all the memory that the first step has left over."""
+        ballast = []
+
+        def fill_gpu(*_):
+            with contextlib.suppress(torch.OutOfMemoryError):
+                while not ballast or torch.cuda.mem_get_info()[0] > total // 20:
+                    ballast.append(torch.empty(total // 100, dtype=torch.uint8, device=DEVICE))
+
+        def optimize(*arguments):
+            optimizer = torch.optim.SGD(*arguments)
+            optimizer.register_step_post_hook(fill_gpu)
+            return optimizer
+
+        total = torch.cuda.mem_get_info()[1]
+        train(EMPTY_MASK, optimize=optimize)
+
+
+run_all()

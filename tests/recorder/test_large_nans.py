@@ -1,0 +1,123 @@
+"""A NaN in a model of any size is explained while the job pauses, and the job goes on unchanged."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from product import DEVICES_WITH_GPU, GPU_OUTPUT, Product, line_of
+
+PROGRAM = Path(__file__).parent / "large_nans.py"
+VARIANTS = ["plain", "fused", "accumulated", "lora", "checkpointed", "reentrant", "compiled"]
+FORWARD = [f"forward_{name}" for name in (*VARIANTS, "closure", "dropout")]
+BACKWARD = [f"backward_{name}" for name in (*VARIANTS, "closure")]
+SILENT = ["healthy", "scaler_skips_a_step", "cleans_its_gradients"]
+ALL = [*FORWARD, *BACKWARD, *SILENT, "half_adamw", "skips_its_nans"]
+
+
+@pytest.fixture(scope="module", params=DEVICES_WITH_GPU)
+def recorded(request, tmp_path_factory):
+    product = Product(tmp_path_factory.mktemp("nans"), request.param)
+    captures = product.record_scenarios(PROGRAM, names=ALL)
+    assert captures.exit_codes == dict.fromkeys(ALL, 0)
+    product.unplug()
+    return product, captures
+
+
+def assert_is_explained(product, capture, phase, step=5):
+    failure = product.failure(capture)
+    marker = "# divides by an empty mask" if phase == "forward" else "# has no gradient at 0"
+    assert (failure["phase"], failure["step"], failure["samples"]) == (phase, step, [21])
+    assert failure["line"] == line_of(PROGRAM, marker)
+    assert failure["op"] in ("aten::div", "aten::mul")
+    assert capture.stat().st_size < 1 << 20
+    text = product.run("torchrepro", "replay", capture).stdout
+    assert "chat-21" in text
+    assert "Unsaved" not in text
+
+
+@pytest.mark.parametrize("scenario", FORWARD + BACKWARD)
+def test_op_line_step_and_sample_are_named(recorded, scenario):
+    product, captures = recorded
+    phase, _, variant = scenario.partition("_")
+    assert_is_explained(product, captures[scenario], phase, 1 if variant == "accumulated" else 5)
+
+
+def test_module_is_named(recorded):
+    product, captures = recorded
+    assert "distance" in product.failure(captures["backward_plain"])["module"]
+
+
+def test_nan_of_the_optimizer_is_explained(recorded):
+    product, captures = recorded
+    failure = product.failure(captures["half_adamw"])
+    assert (failure["phase"], failure["step"], failure["samples"]) == ("optimizer", 0, None)
+    text = product.run("torchrepro", "replay", captures["half_adamw"]).stdout
+    assert re.search(r"\beps\b.*float16|float16.*\beps\b", text, re.DOTALL)
+
+
+@pytest.mark.parametrize("scenario", SILENT)
+def test_job_whose_weights_get_no_nan_leaves_no_capture(recorded, scenario):
+    assert scenario not in recorded[1]
+
+
+def test_jobs_go_on_bit_for_bit(recorded, tmp_path):
+    product, _ = recorded
+    names = ["forward_dropout", "backward_plain", "backward_closure", "skips_its_nans"]
+    alone = Product(tmp_path, product.device)
+    assert alone.run("python", PROGRAM, product.device, *names).returncode == 0
+    for name in names:
+        digest = f"{name}.digest"
+        assert (product.folder / digest).read_text() == (tmp_path / digest).read_text(), name
+
+
+@pytest.mark.parametrize("scenario", ["forward_plain", "backward_plain", "half_adamw"])
+def test_capture_is_minimized_without_the_model(recorded, scenario):
+    product, captures = recorded
+    result = product.run("torchrepro", "minimize", captures[scenario], "-o", scenario)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert product.run("python", f"{scenario}/repro.py").returncode == 1
+
+
+def test_nan_that_recurs_pauses_the_job_a_few_times(product):
+    product.env["TORCHREPRO_DEBUG"] = "1"
+    result = product.record("python", PROGRAM, "cpu", "skips_its_nans")
+    assert 1 <= len(re.findall(r"process \d+ pauses", result.stderr)) <= 4
+
+
+@pytest.mark.gpu
+def test_job_that_fills_its_gpu(product):
+    product.use("cuda")
+    if not GPU_OUTPUT:
+        product.env |= {
+            "SIMCUDA_SHARED": str(product.folder),
+            "SIMCUDA_DEVICES": "1",
+            "SIMCUDA_MEGABYTES": "600",
+        }
+    captures = product.record_scenarios(PROGRAM, names=["forward_full_gpu"])
+    assert captures.exit_codes == {"forward_full_gpu": 0}
+    product.unplug()
+    assert_is_explained(product, captures["forward_full_gpu"], "forward")
+
+
+@pytest.mark.parametrize("device", DEVICES_WITH_GPU)
+def test_rescue_has_the_weights_from_before_the_nan(product, device):
+    from safetensors.torch import load_file
+
+    names = ["forward_plain", "backward_fused", "forward_closure"]
+    product.use(device).record_scenarios(PROGRAM, ["--rescue", "always"], names)
+    for name in names:
+        (rescue,) = product.folder.glob(f"out/{name}-*.rescue")
+        index = json.loads((rescue / "rescue.json").read_text())
+        assert (index["finished_steps"], index["caveats"]) == (5, [])
+        assert all(one.isfinite().all() for one in load_file(rescue / "model.safetensors").values())
+
+
+@pytest.mark.parametrize("device", DEVICES_WITH_GPU)
+def test_nan_flag_stops_the_job_and_copies_no_weights(product, device):
+    names = ["forward_plain", "backward_plain"]
+    captures = product.use(device).record_scenarios(PROGRAM, ["--nan"], names)
+    assert captures.exit_codes == dict.fromkeys(names, 1)
+    product.unplug()
+    for name in names:
+        assert_is_explained(product, captures[name], name.partition("_")[0])
