@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "pytorch/ops/checks.h"
 #include "pytorch/ops/names.h"
 
 namespace torchrepro::ops {
@@ -51,6 +52,12 @@ constexpr HazardRow kHazards[] = {
 Hazard hazard_of(const Operator& op) {
   const auto* row = std::ranges::find(kHazards, table_name(op.name), &HazardRow::op);
   return row == std::end(kHazards) ? Hazard::kNone : row->hazard;
+}
+
+View divisor_or_labels(const Capture& capture, const Op& op) {
+  return hazard_of(operator_of(capture, op)) == Hazard::kZeroDivisor
+             ? reads_of(capture, op).back()
+             : checked_operands(capture, op).at(0).view;
 }
 
 bool reports_singular_matrix(const Capture& capture, const Op& op) {

@@ -22,6 +22,10 @@ enum class Hazard : uint8_t {
 
 Hazard hazard_of(const Operator& op);
 
+// Returns the divisor of an op with the hazard kZeroDivisor, or the labels of an op with the hazard
+// kAllLabelsIgnored.
+View divisor_or_labels(const Capture& capture, const Op& op);
+
 // `op` checks the status of a factorization. Returns true if a status above 0 means that the matrix
 // is singular or not positive-definite, and false if it means that the function did not converge.
 bool reports_singular_matrix(const Capture& capture, const Op& op);

@@ -9,6 +9,7 @@
 #include "formats/kernel_launch.h"
 #include "pytorch/device/extremes.h"
 #include "recorder/collector/decoder.h"
+#include "recorder/collector/graphs/rewritten_frames.h"
 #include "recorder/journal/strided_bytes.h"
 
 namespace torchrepro::collector {
@@ -140,6 +141,8 @@ class Assembler {
     failed_thread_ran_ops_ |= begin.thread == failed_thread_ && begin.phase != Phase::kBackward;
     if (begin.phase != Phase::kBackward) {
       if (begin.node != 0) node_frames_[begin.node] = op.frame;
+    } else if (is_traced_line(capture_, op.frame)) {
+      op.forward_frame = op.frame;  // A compiled backward graph knows each op's forward line.
     } else if (const auto made = node_frames_.find(begin.node); made != node_frames_.end()) {
       op.forward_frame = made->second;
     }

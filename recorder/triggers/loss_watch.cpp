@@ -345,7 +345,8 @@ bool LossWatch::before_update() {
 void LossWatch::note_bad_gradient(const OpenOp& open, bool reaches_weights) {
   LossReading reading = describe(LossReading::Kind::kGradient, open, 0);
   reading.value = NAN;
-  reading.first_window = state_.step_began != 0 ? state_.step_began : reading.window;
+  if (state_.step_began != 0)
+    reading.first_window = std::min(reading.first_window, state_.step_began);
   judge_.judge_gradient(reading, reaches_weights);
 }
 

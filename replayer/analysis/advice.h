@@ -81,6 +81,7 @@ enum class Advice : uint8_t {
   kUnmaskRow,
   kDropLongTarget,
   kSkipIgnoredBatch,
+  kSkipIgnoredRow,
   kCheckLibraryInput,
   kFindEmptyDivisor,
   kCheckFarArgument,

@@ -58,10 +58,13 @@ void trace_bad_value(const Capture& capture, const Failed& failure, const Replay
                      Depth depth, Diagnosis& diagnosis) {
   const bool quick = depth == Depth::kDataMovementOnly;
   diagnosis.origin = find_origin(capture, failure, options, depth);
-  if (diagnosis.non_finite_event && diagnosis.origin.kind == Origin::Kind::kComputed) {
+  if (diagnosis.non_finite_event && diagnosis.origin.kind == Origin::Kind::kComputed &&
+      !diagnosis.origin.samples) {
     if (const auto sample =
-            analysis::only_sample_to_blame(capture, *diagnosis.non_finite_event, failure))
+            analysis::only_sample_to_blame(capture, *diagnosis.non_finite_event, failure)) {
       diagnosis.origin.samples = std::vector{*sample};
+      diagnosis.origin.is_alone = true;
+    }
   }
   if (may_come_from_a_kernel(capture, diagnosis.origin)) {
     ReplayOptions bounded = options;

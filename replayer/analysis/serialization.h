@@ -26,7 +26,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Replay, outcome, device_type)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Origin::Lookup, op, position)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Origin, lookup, kind, produced_by, changed_by, row,
                                                 position, field, loader, batch, edit_frame,
-                                                unrecorded_write, samples, by_length)
+                                                unrecorded_write, samples, by_length, is_alone)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Divergence, op, position, on_device, on_cpu, repeated)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Recomputation, result, divergence)
 

@@ -179,6 +179,9 @@ std::string_view pattern_of(Advice advice) {
     case kSkipIgnoredBatch:
       return "No label in this batch counts, so the mean loss is 0/0: each is ignored, as -100 is, "
              "or has no weight. Truncation may have cut off an answer. Fix or drop such samples.";
+    case kSkipIgnoredRow:
+      return "The mask of this row is empty, so no label counts and the row's mean loss is 0/0. "
+             "Truncation may have cut off an answer. Fix or drop such samples.";
     case kCheckLibraryInput:
       return "An installed package calls this op. Check the values that your line gives to that "
              "package.";

@@ -79,6 +79,7 @@ OriginReport report_origin(const Capture& capture, const Diagnosis& diagnosis,
                       .changed_by = summarize_ops(capture, origin.changed_by),
                       .evidence = origin.by_trial    ? kFailsAlone
                                   : origin.by_length ? kOnlyPaddedSample
+                                  : origin.is_alone  ? kOnlySample
                                                      : kTraced,
                       .field = origin.field,
                       .row = origin.row,

@@ -104,6 +104,8 @@ std::string describe_computed_origin(const OriginReport& origin) {
   }
   const SampleList* samples = followed_samples(origin);
   if (samples == nullptr) return text;
+  if (origin.evidence == OriginReport::Evidence::kOnlySample)
+    return fmt::format("{}, the only sample in its batch. {}", list_samples(*samples), text);
   return fmt::format("{}: with another sample's data in {}, the value is valid. {}",
                      list_samples(*samples),
                      samples->indices.size() == 1 ? "its row" : "their rows", text);

@@ -87,6 +87,7 @@ struct OriginReport {
   enum class Evidence : uint8_t {
     kTraced,            // The value was followed to their rows, or replacing the rows fixed it.
     kOnlyPaddedSample,  // The value is padding, and no other sample is short enough to get any.
+    kOnlySample,        // The value was computed from a batch of one sample.
     kFailsAlone,        // Each sample fails when it is collated alone.
   };
 

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "pytorch/ops/checks.h"
+#include "pytorch/ops/hazards.h"
 #include "pytorch/ops/names.h"
 #include "pytorch/ops/parameters.h"
 #include "replayer/engine/memory.h"
@@ -241,9 +242,7 @@ class Planner {
       find_limit(op, operand);
     } else if (defect_.sign != BatchDefect::Sign::kNone && !plan_.ops.back().has_values) {
       plan_.sign = defect_.sign;
-      checked = find_node(plan_.sign == BatchDefect::Sign::kZeroDivisor
-                              ? reads_of(trace_, op).back()
-                              : ops::checked_operands(trace_, op).at(0).view);
+      checked = find_node(ops::divisor_or_labels(trace_, op));
     } else {
       checked = find_node(
           (defect_.in_output ? writes_of(trace_, op) : reads_of(trace_, op)).at(defect_.tensor));

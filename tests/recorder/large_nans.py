@@ -49,7 +49,7 @@ EMPTY_MASK = {"counted": torch.zeros(2)}
 SAME_WORDS = {"words": torch.tensor([7, 7])}
 
 
-def batches(bad_fields, bad_samples=(BAD_SAMPLE,), count=32):
+def batches(bad_fields, bad_samples=(BAD_SAMPLE,), count=32, size=4):
     words = torch.randperm(WORDS)[: 2 * count].view(count, 2)
     samples = [
         {"name": f"chat-{i}", "words": row, "labels": row % 5, "counted": torch.ones(2)}
@@ -57,7 +57,7 @@ def batches(bad_fields, bad_samples=(BAD_SAMPLE,), count=32):
     ]
     for index in bad_samples:
         samples[index] |= bad_fields
-    return DataLoader(samples, 4)
+    return DataLoader(samples, size)
 
 
 def make_model(**options):
@@ -121,6 +121,26 @@ for name, options in VARIANTS.items():
     scenario(partial(train, SAME_WORDS, **options), f"backward_{name}")
 scenario(partial(train, EMPTY_MASK, partial(make_model, dropout=0.1)), "forward_dropout")
 scenario(partial(train, {}), "healthy")
+
+# The longer sample has no other batch of its shape to be compared with.
+LONGER = {"words": torch.arange(3), "labels": torch.arange(3), "counted": torch.zeros(3)}
+scenario(partial(train, LONGER, count=24, size=1), "alone_forward")
+scenario(partial(train, SAME_WORDS, count=24, size=1), "alone_backward")
+
+
+@scenario
+def alone_and_innocent():
+    """Two rows of the table become equal, whatever the sample."""
+
+    def optimize(parameters, rate):
+        optimizer = torch.optim.SGD(parameters, rate)
+        optimizer.register_step_post_hook(
+            lambda *_: next(steps) == 3 and parameters[0].data.zero_()
+        )
+        return optimizer
+
+    steps = iter(range(8))
+    train({}, optimize=optimize, bad_samples=(), count=8, size=1)
 
 
 def train_with_closure(bad_fields):

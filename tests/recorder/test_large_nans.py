@@ -12,7 +12,8 @@ VARIANTS = ["plain", "fused", "accumulated", "lora", "checkpointed", "reentrant"
 FORWARD = [f"forward_{name}" for name in (*VARIANTS, "closure", "dropout")]
 BACKWARD = [f"backward_{name}" for name in (*VARIANTS, "closure")]
 SILENT = ["healthy", "scaler_skips_a_step", "cleans_its_gradients"]
-ALL = [*FORWARD, *BACKWARD, *SILENT, "half_adamw", "skips_its_nans"]
+ALONE = ["alone_forward", "alone_backward", "alone_and_innocent"]
+ALL = [*FORWARD, *BACKWARD, *SILENT, *ALONE, "half_adamw", "skips_its_nans"]
 
 
 @pytest.fixture(scope="module", params=DEVICES_WITH_GPU)
@@ -41,6 +42,13 @@ def test_op_line_step_and_sample_are_named(recorded, scenario):
     product, captures = recorded
     phase, _, variant = scenario.partition("_")
     assert_is_explained(product, captures[scenario], phase, 1 if variant == "accumulated" else 5)
+
+
+def test_sample_is_named_in_a_batch_of_one(recorded):
+    product, captures = recorded
+    assert_is_explained(product, captures["alone_forward"], "forward", step=21)
+    assert_is_explained(product, captures["alone_backward"], "backward", step=21)
+    assert product.failure(captures["alone_and_innocent"])["samples"] is None
 
 
 def test_module_is_named(recorded):

@@ -30,6 +30,10 @@ def summed_loss(scores):
 IGNORED = torch.full((2,), -100)
 case("mean_of_ignored_labels", lambda x: F.cross_entropy(x, IGNORED))
 case("sum_of_ignored_labels", lambda x: package["ratio"](summed_loss(x), IGNORED.ne(-100).sum()))
+case(
+    "row_with_an_empty_mask",
+    lambda x: F.cross_entropy(x, IGNORED, reduction="none") / x[:, 0].eq(0),
+)
 case("division_in_a_package", lambda x: package["ratio"](x, torch.zeros(3)))
 case("division_by_zero", lambda x: x / torch.zeros(3))
 case("mean_over_an_empty_mask", lambda x: (x * torch.zeros(3)).sum() / torch.zeros(3).sum())

@@ -65,6 +65,7 @@ EXPECTED = {
 EXPECTED_FOR_NANS = {
     "mean_of_ignored_labels": ["No label in this batch counts"],
     "sum_of_ignored_labels": ["No label in this batch counts"],
+    "row_with_an_empty_mask": ["The mask of this row is empty"],
     "division_in_a_package": ["An installed package calls this op"],
     "division_by_zero": ["Keep the divisor away from 0: add a small epsilon"],
     "mean_over_an_empty_mask": ["a mask that selects nothing"],

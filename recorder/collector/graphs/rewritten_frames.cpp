@@ -14,6 +14,14 @@ std::string_view base_function_name(std::string_view function) {
 
 bool is_generated(const Frame& frame) { return is_generated_by_fx(frame.file); }
 
+bool is_traced_line(const Capture& capture, uint32_t frame) {
+  for (frame = frame_outside_torch(capture, frame); frame != 0;) {
+    frame = capture.frames[frame - 1].caller;
+    if (frame != 0 && is_generated(capture.frames[frame - 1])) return true;
+  }
+  return false;
+}
+
 uint32_t frame_outside_torch(const Capture& capture, uint32_t frame) {
   for (; frame != 0; frame = capture.frames[frame - 1].caller) {
     const Frame& one = capture.frames[frame - 1];

@@ -22,4 +22,8 @@ uint32_t frame_outside_torch(const Capture& capture, uint32_t frame);
 // Returns whether FX generated the frame's code from a graph.
 bool is_generated(const Frame& frame);
 
+// Returns whether the frame is a line of the user's that an op of FX's generated code was traced
+// from.
+bool is_traced_line(const Capture& capture, uint32_t frame);
+
 }  // namespace torchrepro::collector

@@ -139,6 +139,8 @@ constexpr AdviceRow<NanEvidence> kForNans[] = {
      [](const NanEvidence& e) {
        return e.hazard == Hazard::kTargetTooLong && std::isinf(e.found.value);
      }},
+    {kSkipIgnoredRow,
+     [](const NanEvidence& e) { return has_no_label_that_counts(e) && !e.found.position.empty(); }},
     {kSkipIgnoredBatch, has_no_label_that_counts},
     {kCheckEmptySelection,
      [](const NanEvidence& e) { return e.hazard == Hazard::kEmptyInput && has_empty_input(e); }},

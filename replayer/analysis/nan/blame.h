@@ -1,5 +1,6 @@
 #pragma once
 
+#include "formats/sample_messages.h"
 #include "replayer/analysis/nan/non_finite_event.h"
 #include "replayer/analysis/outcome.h"
 
@@ -11,10 +12,16 @@ namespace torchrepro::analysis {
 bool follows_from_divergence(const Capture& capture, const LossCurve& curve,
                              const Failed& first_nan);
 
-// Returns the sample to blame in an evaluation batch of size 1, where no other row is available for
-// an experiment. The sample is blamed if the NaN was computed from it, and the same weights gave a
-// finite loss on the previous batch.
+// Returns the sample to blame in a batch of size 1, where no other row is available for an
+// experiment. Either of these is evidence:
+// - The op divides by 0 or has only ignored labels, and that divisor or those labels were computed
+//   from the sample alone.
+// - In an evaluation, the value was computed from the sample, and the same weights gave a finite
+//   loss on the previous batch.
 std::optional<int64_t> only_sample_to_blame(const Capture& capture, const NonFiniteEvent& event,
                                             const Failed& first_nan);
+
+// Returns what shows the value's cause in the op's inputs.
+BatchDefect::Sign sign_of(const Capture& capture, const Failed& first_nan);
 
 }  // namespace torchrepro::analysis

@@ -1,13 +1,12 @@
 #include "replayer/analysis/samples/batch_defect.h"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 
 #include "base/text.h"
 #include "formats/facts.h"
-#include "pytorch/ops/hazards.h"
 #include "pytorch/ops/moves.h"
+#include "replayer/analysis/nan/blame.h"
 #include "replayer/engine/ancestry.h"
 
 namespace torchrepro {
@@ -75,17 +74,6 @@ std::optional<BatchDefect> defect_of_values(const Capture& capture, const Diagno
   return defect.loader != 0 ? std::optional(defect) : std::nullopt;
 }
 
-BatchDefect::Sign sign_of(const Capture& capture, size_t op, const NonFinite& found) {
-  using enum BatchDefect::Sign;
-  const auto hazard = ops::hazard_of(operator_of(capture, capture.ops[op]));
-  if (hazard == ops::Hazard::kZeroDivisor && !found.operands.empty() &&
-      found.operands.back().second == 0)
-    return kZeroDivisor;
-  return hazard == ops::Hazard::kAllLabelsIgnored && std::isnan(found.value) && !found.made_from
-             ? kAllLabelsIgnored
-             : kNone;
-}
-
 std::optional<BatchDefect> find_batch_defect(const Capture& capture, const Diagnosis& diagnosis) {
   using enum BatchDefect::Kind;
   const Failed* failure = diagnosis.replay.failure();
@@ -108,7 +96,7 @@ std::optional<BatchDefect> find_batch_defect(const Capture& capture, const Diagn
     if (!made && found->source != NonFinite::Source::kAlreadyInInput) return std::nullopt;
     return defect_of_values(capture, diagnosis,
                             {kNotFinite, op, found->tensor, made, found->position,
-                             made ? sign_of(capture, op, *found) : BatchDefect::Sign::kNone});
+                             analysis::sign_of(capture, *failure)});
   }
   const auto operand = operand_of(capture, *failure);
   if (operand && failure->bad_element && !ops::is_count(operand->check->rule)) {

@@ -54,6 +54,7 @@ struct Origin {
   // The named sample is valid itself. The bad value is padding, and no other sample is short enough
   // to be padded.
   bool by_length = false;
+  bool is_alone = false;  // The value was computed from a batch that has only the named sample.
   // The failed process found the samples by collating each sample alone.
   bool by_trial = false;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "base/debug_log.h"
@@ -163,6 +164,50 @@ class Experiment {
   c10::Device target_;
 };
 
+// Calls `visit` with each batch's tensor that is saved whole, and with the snapshot that holds it.
+template <typename Trace, typename Visit>
+void for_each_saved_batch_tensor(Trace& capture, const Visit& visit) {
+  std::map<uint32_t, const BatchTensor*> latest;
+  for (auto& op : capture.ops) {
+    for (const BatchTensor& tensor : op.batch) latest[tensor.view.storage] = &tensor;
+    for (auto& snapshot : op.snapshots) {
+      const auto found = latest.find(snapshot.view.storage);
+      if (found != latest.end() && !snapshot.bytes.empty()) visit(*found->second, snapshot);
+    }
+  }
+}
+
+// A batch of one sample has no other row. So the sample's data is replaced by that of another batch
+// with the same shapes, under the same weights. Returns whether the bad elements then go.
+bool goes_with_other_batch(const Capture& capture, const BadTensor& bad, int64_t sample,
+                           c10::Device target) {
+  const std::vector<int64_t> own = {sample};
+  using Field = std::tuple<uint32_t, std::string, Shape, DType, int64_t>;
+  const auto field_of = [](const BatchTensor& tensor, const Snapshot& snapshot) {
+    return Field{tensor.loader, tensor.field, snapshot.view.sizes, snapshot.view.dtype,
+                 snapshot.bytes.size()};
+  };
+  std::map<int64_t, std::map<Field, Blob>> donors;  // The key is the batch's number.
+  for_each_saved_batch_tensor(capture, [&](const BatchTensor& tensor, const Snapshot& snapshot) {
+    if (tensor.samples != own) donors[tensor.batch][field_of(tensor, snapshot)] = snapshot.bytes;
+  });
+  const auto has_bad_elements = [&](const Capture& trace) {
+    return RowReplacer(trace, {}, {}, sample, target).bad_elements(bad).any().item<bool>();
+  };
+  for (const auto& [batch, fields] : donors) {
+    Capture changed = capture;
+    bool fits = true;
+    for_each_saved_batch_tensor(changed, [&](const BatchTensor& tensor, Snapshot& snapshot) {
+      if (tensor.samples != own) return;
+      const auto found = fields.find(field_of(tensor, snapshot));
+      fits = fits && found != fields.end();
+      if (fits) snapshot.bytes = found->second;
+    });
+    if (fits) return !has_bad_elements(changed) && has_bad_elements(capture);
+  }
+  return false;
+}
+
 }  // namespace
 
 std::optional<std::vector<int64_t>> find_samples_by_replacing_rows(const Capture& capture,
@@ -180,7 +225,11 @@ std::optional<std::vector<int64_t>> find_samples_by_replacing_rows(const Capture
     if (std::ranges::find(batches, batch) == batches.end()) batches.push_back(batch);
   }
   for (const Samples& batch : batches) {
-    if (batch.size() < 2) return std::nullopt;
+    if (batch.size() == 1) {
+      if (goes_with_other_batch(capture, bad, *batch.begin(), target))
+        return std::vector{*batch.begin()};
+      continue;
+    }
     // The first donor may be a bad sample itself, so a second donor is tried.
     for (const bool donor_from_end : {false, true}) {
       if (const auto culprits =
