@@ -105,7 +105,7 @@ std::string describe_collection(const collector::Collection& collection, bool jo
     rest = rest.subspan(job_size);
   }
   for (const auto& error : collection.write_errors) problems += describe_write_error(error);
-  return join_failure_texts(std::move(all)) + describe_rescues(collection) + problems;
+  return join_failure_texts(std::move(all)) + describe_rescues(collection.rescues) + problems;
 }
 
 void report_saved_step(const std::filesystem::path& capture) {

@@ -47,14 +47,14 @@ std::string describe_rescue(const collector::RescueResult& rescue) {
 
 }  // namespace
 
-std::string describe_rescues(const collector::Collection& collection) {
+std::string describe_rescues(std::span<const collector::Collection::Rescue> rescues) {
   // After one rank's refusal, the other ranks are tried as they fail. Their job gets one answer.
-  bool have_ranks_an_answer = std::ranges::any_of(collection.rescues, [](const auto& rescue) {
+  bool have_ranks_an_answer = std::ranges::any_of(rescues, [](const auto& rescue) {
     return rescue.is_of_rank && rescue.result.refusal.empty();
   });
   std::set<std::string> refusals;
   std::string text;
-  for (const auto& [capture, result, is_of_rank] : collection.rescues) {
+  for (const auto& [capture, result, is_of_rank] : rescues) {
     const bool is_repeat =
         !result.refusal.empty() && ((is_of_rank && std::exchange(have_ranks_an_answer, true)) ||
                                     !refusals.insert(result.refusal).second);
@@ -81,8 +81,8 @@ collector::Collector::RescueListeners show_rescues(std::function<int()> count_in
                 current->reset();
               },
           .on_survived =
-              [](const collector::RescueResult& rescue) {
-                std::fputs(describe_rescue(rescue).c_str(), stderr);
+              [](std::span<const collector::Collection::Rescue> rescues) {
+                std::fputs(describe_rescues(rescues).c_str(), stderr);
               }};
 }
 

@@ -3,6 +3,7 @@
 #include <torch/csrc/autograd/python_variable.h>
 
 #include "python/native/interception.h"
+#include "python/native/leaves.h"
 #include "recorder/interception/backward_start.h"
 #include "recorder/recorder.h"
 
@@ -14,10 +15,7 @@ namespace py = pybind11;
 PyCFunctionWithKeywords original_run_backward = nullptr;
 
 void note_root(py::handle root) {
-  // The recorder sees ops below tensor subclasses, so it knows only a DTensor's local tensor.
-  const py::object tensor = THPVariable_CheckExact(root.ptr())
-                                ? py::reinterpret_borrow<py::object>(root)
-                                : py::getattr(root, "_local_tensor", root);
+  const py::object tensor = local_part_of(root);
   if (THPVariable_Check(tensor.ptr()))
     recorder::note_backward_start(THPVariable_Unpack(tensor.ptr()));
 }

@@ -146,6 +146,11 @@ class Walk {
 
 }  // namespace
 
+py::object local_part_of(py::handle tensor) {
+  return THPVariable_CheckExact(tensor.ptr()) ? py::reinterpret_borrow<py::object>(tensor)
+                                              : py::getattr(tensor, "_local_tensor", tensor);
+}
+
 bool is_number(py::handle value) { return PyLong_Check(value.ptr()) || PyFloat_Check(value.ptr()); }
 
 bool is_sequence(py::handle value) {

@@ -28,6 +28,10 @@ struct NamedTensor {
 // Returns the batch's tensors with their names, up to kMaxLeaves of them.
 std::vector<NamedTensor> tensors_in(pybind11::handle batch, const std::string& root);
 
+// Returns a DTensor's local tensor, and any other value as it is. The recorder sees ops below
+// tensor subclasses, so it knows only the local tensor.
+pybind11::object local_part_of(pybind11::handle tensor);
+
 // Returns whether the value is a Python int or float.
 bool is_number(pybind11::handle value);
 // Returns whether the value is a list or a tuple.

@@ -63,6 +63,11 @@ PyObject* begin_optimizer(PyObject* /*module*/, PyObject* optimizer) {
   Py_RETURN_NONE;
 }
 
+at::Tensor local_gradient(const at::Tensor& gradient) {
+  const auto local = local_part_of(py::reinterpret_steal<py::object>(THPVariable_Wrap(gradient)));
+  return THPVariable_Check(local.ptr()) ? THPVariable_Unpack(local.ptr()) : gradient;
+}
+
 // Takes the optimizer, and whether its `step` is torch's own.
 PyObject* check_before_update(PyObject* /*module*/, PyObject* const* arguments,
                               Py_ssize_t /*count*/) {
@@ -72,9 +77,10 @@ PyObject* check_before_update(PyObject* /*module*/, PyObject* const* arguments,
     PyObject* weights = PyDict_GetItem(group, weights_name);
     if (weights == nullptr || !is_sequence(weights)) return;
     for (PyObject* weight : items_of(weights)) {
-      if (!THPVariable_CheckExact(weight) || !THPVariable_Unpack(weight).is_leaf()) continue;
-      if (const auto& gradient = THPVariable_Unpack(weight).grad(); gradient.defined())
-        gradients.push_back(gradient);
+      if (!THPVariable_Check(weight) || !THPVariable_Unpack(weight).is_leaf()) continue;
+      const at::Tensor& gradient = THPVariable_Unpack(weight).grad();
+      if (!gradient.defined()) continue;
+      gradients.push_back(THPVariable_CheckExact(weight) ? gradient : local_gradient(gradient));
     }
   });
   {

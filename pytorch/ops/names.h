@@ -37,6 +37,12 @@ constexpr bool is_collective(std::string_view name) {
          name.starts_with("symm_mem::");
 }
 
+// Returns true for a collective that puts the ranks' shards of a tensor together.
+constexpr bool is_all_gather(std::string_view name) {
+  return is_collective(name) && (name.find("allgather") != std::string_view::npos ||
+                                 name.find("all_gather") != std::string_view::npos);
+}
+
 // Returns true if one of PyTorch's libraries defines the op.
 constexpr bool is_built_in(std::string_view name) {
   constexpr std::string_view kPrefixes[] = {

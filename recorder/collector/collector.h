@@ -58,8 +58,8 @@ class Collector {
   struct RescueListeners {
     std::function<bool(int64_t written, int64_t total)> on_progress;  // See RescueOptions.
     std::function<void()> on_end;  // Called after each attempt, whatever its result.
-    // Called with the rescue that belongs to a capture which has been passed to `on_survived`.
-    std::function<void(const RescueResult&)> on_survived;
+    // Called with the rescues whose captures have been passed to `on_survived`.
+    std::function<void(std::span<const Collection::Rescue>)> on_survived;
   };
 
   // `command` is stored in the captures as a fact, and may be empty.

@@ -1,5 +1,7 @@
 // The part of the Collector that rescues the training state of a failed job.
 
+#include <algorithm>
+
 #include "base/debug_log.h"
 #include "recorder/collector/collector.h"
 #include "recorder/journal/exit_handlers.h"
@@ -70,11 +72,12 @@ void Collector::note_missed_rescue(const Process& process, const std::filesystem
 
 // A rescue is reported right after its capture, since the job may go on for long.
 void Collector::report_rescues_of_reported_captures() {
-  std::erase_if(collection_.rescues, [&](const Collection::Rescue& rescue) {
-    if (!collection_.reported.contains(rescue.capture)) return false;
-    rescue_listeners_.on_survived(rescue.result);
-    return true;
+  const auto reported = std::ranges::stable_partition(collection_.rescues, [&](const auto& rescue) {
+    return !collection_.reported.contains(rescue.capture);
   });
+  if (reported.empty()) return;
+  rescue_listeners_.on_survived(reported);
+  collection_.rescues.erase(reported.begin(), reported.end());
 }
 
 }  // namespace torchrepro::collector

@@ -104,7 +104,9 @@ Advice advice_to_record_again(const Capture& capture, const Diagnosis& diagnosis
   // step.
   const bool would_stop = !event.in_evaluation && !event.corrupted_buffer &&
                           !capture.facts.contains(facts::kSkippedSteps);
-  return would_stop && !capture.facts.contains(facts::kWatchesNan) ? kRecordWithNan : kRecordInFull;
+  const bool would_help = would_stop && !capture.facts.contains(facts::kWatchesNan) &&
+                          !analysis::gathers_from_other_ranks(capture);
+  return would_help ? kRecordWithNan : kRecordInFull;
 }
 
 Advice choose_advice(const Capture& capture, const Diagnosis& diagnosis) {

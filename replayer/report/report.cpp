@@ -1,11 +1,11 @@
 #include "replayer/report/report.h"
 
-#include <algorithm>
 #include <set>
 
 #include "formats/facts.h"
 #include "formats/kernel_launch.h"
 #include "replayer/analysis/capture_contents.h"
+#include "replayer/analysis/nan/blame.h"
 #include "replayer/analysis/samples/batch_defect.h"
 #include "replayer/report/advice_text.h"
 #include "replayer/report/inconclusive_text.h"
@@ -32,8 +32,7 @@ void list_opaque_launches(const Capture& capture, CaptureGaps& gaps) {
 
 std::string why_not_explained(const Capture& capture, const Report& report) {
   if (!report.non_finite_event || report.failure) return "";
-  const auto gathers = [](const Collective& call) { return call.name.starts_with("all_gather"); };
-  if (std::ranges::any_of(capture.collectives, gathers))
+  if (analysis::gathers_from_other_ranks(capture))
     return "the job gathers tensors from other ranks, as with sharded weights, so one rank cannot "
            "run the step again";
   return fact(capture, facts::kNotExplained);

@@ -161,6 +161,30 @@ scenario(partial(train_with_closure, SAME_WORDS), "backward_closure")
 
 
 @scenario
+def backward_lightning():
+    import lightning
+
+    class Module(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.model = Model()
+
+        def training_step(self, batch, _):
+            return loss_of(self.model, batch)
+
+        def configure_optimizers(self):
+            return torch.optim.AdamW(self.parameters(), 1e-4)
+
+    lightning.Trainer(accelerator=DEVICE, devices=1, max_epochs=1, barebones=True).fit(
+        Module(), batches(SAME_WORDS)
+    )
+
+
+for phase, fields in {"forward": EMPTY_MASK, "backward": SAME_WORDS}.items():
+    scenario(partial(train, fields, lambda: torch.compile(make_model())), f"{phase}_inductor")
+
+
+@scenario
 def half_adamw():
     train({}, lambda: make_model().half())
 
@@ -228,4 +252,5 @@ if DEVICE == "cuda":
         train(EMPTY_MASK, optimize=optimize)
 
 
-run_all()
+if __name__ == "__main__":
+    run_all()

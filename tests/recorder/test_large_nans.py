@@ -2,15 +2,16 @@
 
 import json
 import re
+import socket
 from pathlib import Path
 
 import pytest
-from product import DEVICES_WITH_GPU, GPU_OUTPUT, Product, line_of
+from product import DEVICES, DEVICES_WITH_GPU, GPU_OUTPUT, INDUCTOR_DEVICES, Product, line_of
 
 PROGRAM = Path(__file__).parent / "large_nans.py"
 VARIANTS = ["plain", "fused", "accumulated", "lora", "checkpointed", "reentrant", "compiled"]
 FORWARD = [f"forward_{name}" for name in (*VARIANTS, "closure", "dropout")]
-BACKWARD = [f"backward_{name}" for name in (*VARIANTS, "closure")]
+BACKWARD = [f"backward_{name}" for name in (*VARIANTS, "closure", "lightning")]
 SILENT = ["healthy", "scaler_skips_a_step", "cleans_its_gradients"]
 ALONE = ["alone_forward", "alone_backward", "alone_and_innocent"]
 ALL = [*FORWARD, *BACKWARD, *SILENT, *ALONE, "half_adamw", "skips_its_nans"]
@@ -49,6 +50,44 @@ def test_sample_is_named_in_a_batch_of_one(recorded):
     assert_is_explained(product, captures["alone_forward"], "forward", step=21)
     assert_is_explained(product, captures["alone_backward"], "backward", step=21)
     assert product.failure(captures["alone_and_innocent"])["samples"] is None
+
+
+@pytest.mark.parametrize("device", INDUCTOR_DEVICES)
+def test_nan_in_code_that_inductor_has_compiled(product, device):
+    names = ["forward_inductor", "backward_inductor"]
+    captures = product.use(device).record_scenarios(PROGRAM, names=names)
+    for name in names:
+        assert_is_explained(product, captures[name], name.partition("_")[0])
+
+
+def record_ranks(product, kind, phase):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = ["--master-addr", "127.0.0.1", "--master-port", server.getsockname()[1]]
+    launcher = ["python", "-m", "torch.distributed.run", "--nproc-per-node", 2, *address]
+    program = PROGRAM.with_name("large_nans_on_ranks.py")
+    result = product.record(*launcher, program, product.device, kind, phase)
+    assert result.returncode == 0, result.stderr
+    return result.stderr
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("phase", ["forward", "backward"])
+def test_rank_that_made_the_nan_is_named(product, device, phase):
+    report = record_ranks(product.use(device), "ddp", phase)
+    assert report.count("\ntorchrepro: ") == 1, report
+    assert "torchrepro: step 2 failed on rank 1: " in report
+    (capture,) = product.folder.glob("out/*rank1*.repro")
+    assert_is_explained(product, capture, phase, step=2)
+
+
+@pytest.mark.parametrize("phase", ["forward", "backward"])
+def test_sharded_job_gets_what_is_certain(product, phase):
+    report = record_ranks(product, "fsdp", phase)
+    assert "one rank cannot run the step again" in report, report
+    assert " in step 2, " in report
+    assert report.count("  Rescued ") == 1
+    (capture,) = product.folder.glob("out/*rank1*.repro")
+    assert "dataset[21]" in product.run("torchrepro", "replay", capture).stdout
 
 
 def test_module_is_named(recorded):

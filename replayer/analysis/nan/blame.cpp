@@ -5,6 +5,8 @@
 #include <set>
 
 #include "pytorch/ops/hazards.h"
+#include "pytorch/ops/names.h"
+#include "replayer/analysis/nan/non_finite.h"
 #include "replayer/engine/ancestry.h"
 
 namespace torchrepro::analysis {
@@ -84,6 +86,13 @@ std::optional<int64_t> only_sample_to_blame(const Capture& capture, const NonFin
     if (const auto sample = only_source_of(capture, op, operand)) return sample;
   }
   return only_evaluated_sample(capture, event, first_nan);
+}
+
+bool gathers_from_other_ranks(const Capture& capture) {
+  return std::ranges::any_of(capture.ops, [&](const Op& op) {
+    return ops::is_all_gather(operator_of(capture, op).name) &&
+           std::ranges::any_of(reads_of(capture, op), can_be_non_finite, &View::dtype);
+  });
 }
 
 BatchDefect::Sign sign_of(const Capture& capture, const Failed& first_nan) {

@@ -21,6 +21,10 @@ bool follows_from_divergence(const Capture& capture, const LossCurve& curve,
 std::optional<int64_t> only_sample_to_blame(const Capture& capture, const NonFiniteEvent& event,
                                             const Failed& first_nan);
 
+// Returns true if the step gathers floating-point tensors from other ranks, as it does with sharded
+// weights. One rank cannot run such a step again.
+bool gathers_from_other_ranks(const Capture& capture);
+
 // Returns what shows the value's cause in the op's inputs.
 BatchDefect::Sign sign_of(const Capture& capture, const Failed& first_nan);
 

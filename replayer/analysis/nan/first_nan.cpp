@@ -262,12 +262,30 @@ Replay repeat_stored(const Capture& capture, const Failed& stored, const ReplayO
   return *found;
 }
 
+// DDP reduces the gradients of the first layers last, and a NaN from the backward pass is in those.
+std::optional<size_t> last_reduction_before(const Capture& capture, size_t op) {
+  for (size_t index = op; index-- > 0 && capture.ops[index].step == capture.ops[op].step;) {
+    if (capture.ops[index].phase == Phase::kBackward &&
+        ops::is_collective(operator_of(capture, capture.ops[index]).name))
+      return index;
+  }
+  return std::nullopt;
+}
+
 std::optional<Replay> trace_check(const Capture& capture, const ReplayOptions& options) {
   const auto nan_check = find_nan_check(capture);
-  const auto found = nan_check
-                         ? trace(capture, *nan_check, reads_of(capture, capture.ops[*nan_check]),
-                                 std::nullopt, options)
-                         : std::nullopt;
+  if (!nan_check) return std::nullopt;
+  const auto trace_inputs_of = [&](size_t op) {
+    return trace(capture, op, reads_of(capture, capture.ops[op]), std::nullopt, options);
+  };
+  auto found = trace_inputs_of(*nan_check);
+  // The value may be lost on its way through a collective. A bad value that this rank has sent into
+  // the collective is evidence enough.
+  if (const auto reduction = last_reduction_before(capture, *nan_check);
+      reduction && (!found || found->failure() == nullptr)) {
+    if (auto sent = trace_inputs_of(*reduction); sent && sent->failure() != nullptr)
+      found = std::move(sent);
+  }
   return found ? std::optional(blamed_on_bad_operand(capture, *found, options)) : std::nullopt;
 }
 
