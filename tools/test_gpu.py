@@ -63,6 +63,7 @@ def commands(on_simulator: bool) -> dict[str, list[str]]:
         "basics": tests("gpu", chosen=BASICS, processes=8),
         "memory": tests("dead_gpu_memory"),
         "rescue": tests("resuming", processes=2),
+        "nans": tests("large_nans"),
         "speed": [sys.executable, "tools/bench/run.py", "steps", "--cuda", "--starts", "1", *steps],
         "analyses": [sys.executable, "tools/bench/run.py", "analyses", "--cuda", *models],
         "fallbacks": tests("cpu_fallbacks"),

@@ -22,6 +22,7 @@ ADVICE = {
     "generate_multinomial": "A row is masked out entirely",
     "gpt2_pad_token": "resize_token_embeddings",
     "nan_adam_half": "Keep the weights in float32",
+    "nan_empty_answer": "The mask of this row is empty",
     "nan_input_pixel": "Fix or drop the data",
     "nan_log_zero_box": "Keep its argument above 0",
     "nan_masked_softmax": "A row is masked out entirely",
