@@ -49,7 +49,7 @@ constexpr std::string_view kFirstFaultStep = "first_fault_step";
 constexpr std::string_view kLastFaultStep = "last_fault_step";
 // After a device fault: why the device's memory could not be read, or an empty text if it was read.
 constexpr std::string_view kDeviceUnreadable = "device_unreadable";
-// Why the search for the cause of a NaN or an inf ended early, while the job paused.
+// The job paused, but the cause of its NaN or inf was not found. The value is the reason, if known.
 constexpr std::string_view kNotExplained = "not_explained";
 // The peak host memory so far, in bytes, of a job that continued after the error.
 constexpr std::string_view kPeakHostBytes = "peak_host_bytes";

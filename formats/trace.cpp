@@ -42,6 +42,19 @@ std::vector<View> writes_of(const Capture& capture, const Op& op) {
   return views;
 }
 
+std::vector<View> possible_reads_of(const Capture& capture, const Op& op) {
+  std::vector<View> views;
+  const auto add = [&](const View& view) {
+    if (std::ranges::find(views, view) == views.end()) views.push_back(view);
+  };
+  if (operator_of(capture, op).effect == Effect::kExternal) {
+    for_each_view(op.arguments, add);
+  } else {
+    for_each_read(capture, op, add);
+  }
+  return views;
+}
+
 const Operator& operator_of(const Capture& capture, const Op& op) {
   return capture.operators[op.operator_id];
 }

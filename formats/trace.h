@@ -348,6 +348,10 @@ void for_each_write(const Capture& capture, const Op& op, const ViewVisitor& vis
 std::vector<View> reads_of(const Capture& capture, const Op& op);
 std::vector<View> writes_of(const Capture& capture, const Op& op);
 
+// Returns the views that the op may read, without duplicates. A custom op or a collective may read
+// any of its arguments, whatever its schema declares.
+std::vector<View> possible_reads_of(const Capture& capture, const Op& op);
+
 const Operator& operator_of(const Capture& capture, const Op& op);
 
 // Returns the name with its overload, as in "aten::add.Tensor".

@@ -32,7 +32,8 @@ std::optional<size_t> Recording::finish_check(const GradientProbe& probe,
       return std::nullopt;
     }
   }
-  return losses_.before_update() ? std::nullopt : probe.first_bad();
+  const auto bad = probe.first_bad();
+  return losses_.before_update(bad.has_value()) ? std::nullopt : bad;
 }
 
 void Recording::note_bad_gradient(const OpenOp& open, bool reaches_weights) {

@@ -61,8 +61,11 @@ int64_t data_in_use() {
   return pages * ::sysconf(_SC_PAGESIZE);
 }
 
+int64_t cap_in_force = 0;
+
 void limit_memory(int64_t memory) {
   if (memory == 0) memory = usable_memory() / 4 * 3;
+  cap_in_force = memory;
   rlimit limit{};
   require(::getrlimit(RLIMIT_DATA, &limit));
   limit.rlim_cur = limit.rlim_max = std::min<rlim_t>(limit.rlim_cur, memory + data_in_use());
@@ -70,6 +73,8 @@ void limit_memory(int64_t memory) {
 }
 
 }  // namespace
+
+int64_t memory_cap() { return cap_in_force > 0 ? cap_in_force : usable_memory(); }
 
 void confine(Rights rights, int64_t memory) {
   limit_memory(memory);

@@ -20,6 +20,9 @@ enum class Rights : uint8_t {
 // the confinement.
 void confine(Rights rights, int64_t memory);
 
+// Returns the cap that `confine` has put on this process's memory, or else the usable memory.
+int64_t memory_cap();
+
 // Returns a file with the filter of kArithmetic as a BPF program, for a process that loads the
 // filter itself after its start-up. The descriptor stays open across exec.
 Descriptor export_arithmetic_filter();

@@ -68,7 +68,7 @@ at::Tensor local_gradient(const at::Tensor& gradient) {
   return THPVariable_Check(local.ptr()) ? THPVariable_Unpack(local.ptr()) : gradient;
 }
 
-// Takes the optimizer, and whether its `step` is torch's own.
+// Takes the optimizer, and whether its `step` is sure to apply the gradients as they are.
 PyObject* check_before_update(PyObject* /*module*/, PyObject* const* arguments,
                               Py_ssize_t /*count*/) {
   static PyObject* const weights_name = PyUnicode_InternFromString("params");

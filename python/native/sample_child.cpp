@@ -55,6 +55,21 @@ bool ends_within(pid_t child, Clock::duration time) {
   return has_ended(child);
 }
 
+int raise_again(void* error) {
+  const auto exception = py::reinterpret_steal<py::object>(static_cast<PyObject*>(error));
+  PyErr_SetObject(py::type::handle_of(exception).ptr(), exception.ptr());
+  return -1;
+}
+
+// Runs the handlers of the signals that have arrived, and returns the exception that one has
+// raised. A handler would otherwise run inside a library's hook for forks, where Python discards
+// exceptions such as KeyboardInterrupt.
+py::object handle_signals() {
+  py::object raised;
+  while (Py_MakePendingCalls() != 0) raised = py::error_already_set().value();
+  return raised;
+}
+
 void respond_in_child(const protocol::Request& question, int request_file, int response_file) {
   const bool is_about_samples = question.kind == protocol::Request::Kind::kSamples;
   if (Py_IsInitialized() == 0) return;
@@ -62,11 +77,14 @@ void respond_in_child(const protocol::Request& question, int request_file, int r
   {
     const py::gil_scoped_acquire held;
     const py::error_scope unwinding;  // A process may abort while an exception unwinds.
+    py::object interruption = handle_signals();
     PyOS_BeforeFork();
     child = ::fork();
     if (child == 0)
       run_child(is_about_samples ? sample_responder : state_responder, request_file, response_file);
     PyOS_AfterFork_Parent();
+    // Python makes this call when the job's own code runs again.
+    if (interruption) Py_AddPendingCall(raise_again, interruption.release().ptr());
   }
   if (child < 0) return;
   ::setpgid(child, child);

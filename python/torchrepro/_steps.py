@@ -63,9 +63,10 @@ def _check_gradients(optimizer: Optimizer) -> None:
     if _nan_guard.guard:
         _nan_guard.guard.before_update(optimizer)
     else:
-        _native.check_before_update(
-            optimizer, type(optimizer).__module__.startswith("torch.optim.")
-        )
+        # The optimizer's own hooks run after this check, and may clean the gradients.
+        has_hooks = bool(getattr(optimizer, "_optimizer_step_pre_hooks", None))
+        is_stock = type(optimizer).__module__.startswith("torch.optim.")
+        _native.check_before_update(optimizer, is_stock and not has_hooks)
 
 
 def _check_after_closure(optimizer: Optimizer) -> Interception:

@@ -118,8 +118,10 @@ Access access_of(const Operator& op, const c10::Argument& argument) {
   for (const auto& row : kAccesses) {
     if (row.op == name && row.parameter == argument.name()) return row.access;
   }
+  // The other overloads of bernoulli take their probabilities from `p`.
+  const bool is_drawn_from_p = name == "bernoulli" && !op.overload.empty() && op.overload != "out";
   const bool unread = op.effect == Effect::kAllocate || (argument.is_out() && !name.empty()) ||
-                      (argument.name() == "self" && listed(kIgnoreSelf, name));
+                      (argument.name() == "self" && (listed(kIgnoreSelf, name) || is_drawn_from_p));
   if (is_written(argument)) return unread ? kWrite : kReadWrite;
   return unread ? kShapeOnly : kRead;
 }

@@ -60,6 +60,12 @@ View divisor_or_labels(const Capture& capture, const Op& op) {
              : checked_operands(capture, op).at(0).view;
 }
 
+bool multiplies_by_zero(const Capture& capture, const Op& op) {
+  if (table_name(operator_of(capture, op).name) != "mul") return false;
+  const Value* factor = find_argument(capture, op, "other");
+  return factor != nullptr && (*factor == Value{int64_t{0}} || *factor == Value{0.0});
+}
+
 bool reports_singular_matrix(const Capture& capture, const Op& op) {
   constexpr std::string_view kNeedRegularMatrix[] = {"cholesky", "inv", "solve", "lu_factor"};
   const Value* function = find_argument(capture, op, "api_name");

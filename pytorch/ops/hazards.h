@@ -26,6 +26,9 @@ Hazard hazard_of(const Operator& op);
 // kAllLabelsIgnored.
 View divisor_or_labels(const Capture& capture, const Op& op);
 
+// Returns true if the op multiplies by the number 0, whatever its input holds.
+bool multiplies_by_zero(const Capture& capture, const Op& op);
+
 // `op` checks the status of a factorization. Returns true if a status above 0 means that the matrix
 // is singular or not positive-definite, and false if it means that the function did not converge.
 bool reports_singular_matrix(const Capture& capture, const Op& op);

@@ -33,9 +33,15 @@ void Collector::handle_pause(Process& process) {
   const bool is_rank = header.group_count > 0;
   debug_log("process {} pauses", process.pid);
   try {
-    // A job that only evaluates, or whose optimizer may ignore the value, loses no training.
-    if (request.state == CaptureRequest::State::kRaised && request.details.is_in_training)
-      rescue(process, live, nullptr);
+    // A job that only evaluates loses no training.
+    const size_t rescues_before = collection_.rescues.size();
+    if (request.details.is_in_training) rescue(process, live, nullptr);
+    // A held value may prove harmless, and then the lack of a rescue is not worth a word.
+    if (request.state == CaptureRequest::State::kHeld &&
+        collection_.rescues.size() > rescues_before &&
+        !collection_.rescues.back().result.refusal.empty()) {
+      collection_.rescues.pop_back();
+    }
     // The ranks of a job wait for each other, so their pauses for one step share one limit.
     const auto now = std::chrono::steady_clock::now();
     if (!is_rank || std::exchange(paused_step_, header.steps) != header.steps) {

@@ -19,7 +19,7 @@ constexpr int64_t kLeastOperandBytes = 4 << 20;
 constexpr int64_t kMostOperandBytes = 32 << 20;
 constexpr double kOperandBytesPerSecondOfStep = 200e6;
 
-constexpr int64_t kLeastLaunches = 6;
+constexpr int64_t kLeastLaunches = 7;
 constexpr int64_t kJobOpsPerLaunch = 25;
 
 // Checked operands that a replay cannot compute get these extra launches, as a diagnosis needs

@@ -63,6 +63,7 @@ class Saver {
   void save_item(const journal::Save& record, float value);
 
   // Call this for each op of an optimizer.
+  [[nodiscard]] bool runs_large_model() const { return models_.runs_large_model(); }
   void note_optimizer() { models_.note_optimizer(); }
 
   // Copies the first elements of a contiguous device tensor, for the recorder itself to read.

@@ -29,8 +29,10 @@ constexpr uint64_t kMostWindowsUndecided = 1024;
 // A job that keeps going back to a checkpoint and failing again must not fill the disk.
 constexpr int kMostRequests = 16;
 
-// A NaN that recurs must not keep pausing the job.
-constexpr int kMostPauses = 4;
+// A NaN that recurs must not keep pausing the job. A held request may prove harmless, so it has a
+// budget of its own.
+constexpr int kMostPausesForRaised = 4;
+constexpr int kMostPausesForHeld = 2;
 
 journal::Loss loss_of(const LossReading& reading) {
   return {.step = reading.step,
@@ -78,13 +80,14 @@ bool LossJudge::wants_gradients() const {
          !state_.reported.everything && !state_.reported.loss_frame;
 }
 
-bool LossJudge::before_update(int64_t step) {
+bool LossJudge::before_update(int64_t step, bool has_bad_gradient) {
   auto& training = state_.training;
   // No loss scaler has shown itself before this update, so the job has none.
   if (training && !state_.has_raised_in_training &&
       training->kind == LossReading::Kind::kTrainedLoss)
     raise(training);
-  if (training && training->step == step) ask_for_pause(*training);
+  // After a harmless NaN, another is worth a pause only if it is about to corrupt the weights.
+  if (training && training->step == step && has_bad_gradient) ask_for_pause(*training);
   return training || !wants_gradients();
 }
 
@@ -96,7 +99,7 @@ void LossJudge::judge_gradient(const LossReading& reading, bool reaches_weights)
 }
 
 void LossJudge::ask_for_pause(Held& held) {
-  if (!std::exchange(held.has_paused, true) && pauses_ < kMostPauses) due_pause_ = held.request;
+  if (!std::exchange(held.has_paused, true)) due_pause_ = held.request;
 }
 
 const journal::CaptureRequest* LossJudge::take_pause() {
@@ -104,8 +107,10 @@ const journal::CaptureRequest* LossJudge::take_pause() {
   if (request == nullptr || request->state == RequestState::kFree ||
       request->state == RequestState::kWritten)
     return nullptr;
-  ++pauses_;
-  return request;
+  const bool is_in_budget = request->state == RequestState::kHeld
+                                ? ++pauses_for_held_ <= kMostPausesForHeld
+                                : ++pauses_for_raised_ <= kMostPausesForRaised;
+  return is_in_budget ? request : nullptr;
 }
 
 void LossJudge::judge_trained(const LossReading& reading) {
@@ -142,6 +147,14 @@ void LossJudge::judge_trained(const LossReading& reading) {
   // The job may have left the line of the held loss for good, as after a warm-up.
   const bool has_moved_on =
       training && training->finite_loss_followed && training->step < reading.step;
+  // A NaN may last while the gradients stay finite and the updates go on. A large model's weights
+  // of the held step are then gone, so only the latest step can be explained.
+  if (follows_suspect && training->in_a_row >= kManyInARow && reading.in_large_model &&
+      !training->has_paused && reading.step > training->step && state_.skipped_in_a_row == 0) {
+    release(training);
+    training = hold(reading);
+    return raise(training);
+  }
   if (!training || training->kind != reading.kind || has_moved_on) {
     release(training);
     training = hold(reading);

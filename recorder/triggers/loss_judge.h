@@ -38,6 +38,7 @@ struct LossReading {
   Handling handling = Handling::kUsed;
   // A backward pass may follow, in which case only the trained loss counts.
   bool in_training = false;
+  bool in_large_model = false;  // The journal lacks the weights.
 };
 
 // Decides which non-finite values get a capture, and keeps the history of losses. The LossWatch
@@ -79,9 +80,9 @@ class LossJudge {
   [[nodiscard]] bool wants_gradients() const;
   // Notes that an optimizer is about to update the weights, and that all readings so far have been
   // judged. Returns whether a loss of this step was not finite.
-  bool before_update(int64_t step);
-  // An optimizer that is not torch's own may ignore a bad gradient, so its request is raised only
-  // if a later loss is not finite.
+  bool before_update(int64_t step, bool has_bad_gradient);
+  // An optimizer that is not torch's own may ignore a bad gradient, and an optimizer's hook may
+  // clean one. The request is then raised only if a later loss is not finite.
   void judge_gradient(const LossReading& reading, bool reaches_weights);
 
   // The job pauses for its first few requests, while its weights are still those behind the value.
@@ -186,7 +187,8 @@ class LossJudge {
   Listener on_request_;
   State state_;
   std::atomic<journal::CaptureRequest*> due_pause_ = nullptr;
-  int pauses_ = 0;
+  int pauses_for_raised_ = 0;
+  int pauses_for_held_ = 0;
   std::unordered_map<uint64_t, Reported> reported_by_call_site_;
 };
 

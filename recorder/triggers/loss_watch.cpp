@@ -107,7 +107,8 @@ LossReading LossWatch::describe(LossReading::Kind kind, const OpenOp& open,
           .frame = open.frame,
           .thread = open.thread,
           .learning_rate = state_.learning_rate,
-          .batch = operands_.last_batch()};
+          .batch = operands_.last_batch(),
+          .in_large_model = saver_.runs_large_model()};
 }
 
 LossWatch::Scalar LossWatch::scalar_of(const Use& use) {
@@ -337,9 +338,9 @@ void LossWatch::poll(uint64_t completed, bool is_final) {
   judge_.note_progress(windows_.last() + (windows_.current() == 0 ? 1 : 0), state_.steps);
 }
 
-bool LossWatch::before_update() {
+bool LossWatch::before_update(bool has_bad_gradient) {
   poll();
-  return judge_.before_update(state_.steps);
+  return judge_.before_update(state_.steps, has_bad_gradient);
 }
 
 void LossWatch::note_bad_gradient(const OpenOp& open, bool reaches_weights) {

@@ -50,7 +50,7 @@ class LossWatch {
   [[nodiscard]] bool has_read(const Tracked& tracked, int64_t offset) const;
 
   // Judges the losses whose copies have completed, just before an update. See LossJudge.
-  bool before_update();
+  bool before_update(bool has_bad_gradient);
   void note_bad_gradient(const OpenOp& open, bool reaches_weights);
 
   void note_batch() { state_.only_metrics_follow = false; }

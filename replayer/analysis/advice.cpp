@@ -104,7 +104,9 @@ Advice advice_to_record_again(const Capture& capture, const Diagnosis& diagnosis
   // step.
   const bool would_stop = !event.in_evaluation && !event.corrupted_buffer &&
                           !capture.facts.contains(facts::kSkippedSteps);
+  // A stopped job is examined just as a paused job is.
   const bool would_help = would_stop && !capture.facts.contains(facts::kWatchesNan) &&
+                          !capture.facts.contains(facts::kNotExplained) &&
                           !analysis::gathers_from_other_ranks(capture);
   return would_help ? kRecordWithNan : kRecordInFull;
 }

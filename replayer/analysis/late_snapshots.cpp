@@ -1,5 +1,8 @@
 #include "replayer/analysis/late_snapshots.h"
 
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/core/Tensor.h>
+
 #include <algorithm>
 #include <ranges>
 
@@ -187,6 +190,20 @@ void fix_dropout_masks(Capture& capture, JobTensors& device) {
   for (size_t i = 0; i < masks.size(); ++i) {
     capture.ops[masks[i].op - 1].snapshots.push_back(
         snapshot_of(masks[i], SnapshotKind::kInput, BytesState::kIntact, std::move(blobs[i])));
+  }
+}
+
+void redraw_compiled_noise(Capture& capture) {
+  const at::Tensor seeded = at::detail::createCPUGenerator().get_state();
+  const auto* begin = static_cast<const std::byte*>(seeded.const_data_ptr());
+  const Blob state(Bytes(begin, begin + seeded.nbytes()));
+  for (Op& op : capture.ops) {
+    if (!op.random || !op.random_state.empty() || !is_in_inductor_graph(capture, op) ||
+        std::ranges::any_of(writes_of(capture, op), is_discrete, &View::dtype)) {
+      continue;
+    }
+    op.random = false;
+    if (device_of(capture, op).is_cpu()) op.random_state = state;
   }
 }
 

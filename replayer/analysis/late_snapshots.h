@@ -30,4 +30,8 @@ bool add_what_job_still_holds(Capture& capture, JobTensors& job);
 // then no longer shows what the job ran, so the result is for an analysis and not for a file.
 void fix_dropout_masks(Capture& capture, JobTensors& device);
 
+// Inductor draws its random numbers in its own way. Lets a replay draw others in their place, and
+// take them for approximate values. The result is for an analysis and not for a file.
+void redraw_compiled_noise(Capture& capture);
+
 }  // namespace torchrepro

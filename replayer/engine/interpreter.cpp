@@ -4,6 +4,7 @@
 
 #include "base/assertion.h"
 #include "base/error.h"
+#include "base/sandbox/confine.h"
 #include "formats/kernel_launch.h"
 #include "formats/process_end.h"
 #include "pytorch/device/device.h"
@@ -38,8 +39,8 @@ bool is_replayers_own(const std::exception& error) {
 }
 
 int64_t budget_for_reloadable(const ReplayOptions& options) {
-  return options.memory > 0 ? std::min(options.memory / 4, Memory::kDefaultBudget)
-                            : Memory::kDefaultBudget;
+  const int64_t cap = options.memory > 0 ? options.memory : sandbox::memory_cap();
+  return std::min(cap / 4, Memory::kDefaultBudget);
 }
 
 }  // namespace

@@ -131,8 +131,8 @@ std::string_view pattern_of(Advice advice) {
     case kLearnLogarithm:
       return "If this value is learned, learn its logarithm or pass it through softplus.";
     case kRecordWithNan:
-      return "This command saves more of each step, and stops the job at the first such value to "
-             "name its op:\n"
+      return "This command checks every gradient and weight, and stops the job at the first such "
+             "value to name its op:\n"
              "torchrepro record --nan -- {command}";
     case kRecordInFull:
       return "This command saves all that each step reads, and so can name the op:\n"

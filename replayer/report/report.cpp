@@ -40,11 +40,10 @@ std::string why_not_explained(const Capture& capture, const Report& report) {
 
 CaptureGaps report_gaps(const Capture& capture, const Report& report) {
   const auto unreadable = capture.facts.find(facts::kDeviceUnreadable);
-  const bool was_read = unreadable != capture.facts.end() && unreadable->second.empty();
+  const bool was_read = unreadable != capture.facts.end() ? unreadable->second.empty()
+                                                          : !capture.model_findings.empty();
   // All that bears on a failure was read from the job, so the rest is no gap.
-  const auto count = (was_read || !capture.model_findings.empty()) && report.failure
-                         ? SavedBytes()
-                         : count_saved(capture);
+  const auto count = was_read && report.failure ? SavedBytes() : count_saved(capture);
   CaptureGaps gaps{.unsaved_bytes = count.unsaved,
                    .unsaved_tensors = count.unsaved_tensors,
                    .not_explained = why_not_explained(capture, report),
@@ -95,8 +94,11 @@ Report::Command choose_next_command(const Capture& capture, const Diagnosis& dia
 
 bool scan_may_help(const Diagnosis& diagnosis) {
   const Scope scope = scope_of(diagnosis);
-  return scope == Scope::kOfSamples ||
-         (scope == Scope::kUnknown && diagnosis.origin.kind == Origin::Kind::kBatch);
+  if (scope != Scope::kUnknown) return scope == Scope::kOfSamples;
+  // Labels need no model, even if the job has shifted them.
+  return diagnosis.origin.kind == Origin::Kind::kBatch ||
+         (diagnosis.origin.samples &&
+          diagnosis.defect.value().sign == BatchDefect::Sign::kAllLabelsIgnored);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@ the model has 360M parameters.
 import contextlib
 import hashlib
 import os
+import signal
 import sys
 from functools import partial
 from pathlib import Path
@@ -122,6 +123,49 @@ for name, options in VARIANTS.items():
 scenario(partial(train, EMPTY_MASK, partial(make_model, dropout=0.1)), "forward_dropout")
 scenario(partial(train, {}), "healthy")
 
+
+def with_recomputed_dropout():
+    def call(layer, hidden):
+        def with_one_mask_for_all_words(one):
+            return layer(one) * F.dropout(torch.ones_like(one[:, :1]), 0.1)
+
+        return checkpoint(with_one_mask_for_all_words, hidden, use_reentrant=False)
+
+    return make_model(call=call)
+
+
+scenario(partial(train, SAME_WORDS, with_recomputed_dropout), "backward_recomputed_dropout")
+
+
+@scenario
+def forward_beside_a_cleaned_nan():
+    """Every step makes a NaN and cleans it, and the empty mask comes from that cleaning."""
+
+    def clean_mask(_, arguments):
+        words, labels, counted = arguments
+        with_gaps = torch.cat([counted, counted * 0]).log().softmax(1)
+        return words, labels, with_gaps.nan_to_num()[: len(words)]
+
+    def make():
+        model = make_model()
+        model.register_forward_pre_hook(clean_mask)
+        return model
+
+    train(EMPTY_MASK, make)
+
+
+class OwnDescent(torch.optim.Optimizer):
+    def __init__(self, parameters, rate):
+        super().__init__(parameters, {"lr": rate})
+
+    @torch.no_grad()
+    def step(self):
+        for parameter in self.param_groups[0]["params"]:
+            parameter.sub_(parameter.grad, alpha=self.defaults["lr"])
+
+
+scenario(partial(train, SAME_WORDS, optimize=OwnDescent), "backward_own_optimizer")
+
 # The longer sample has no other batch of its shape to be compared with.
 LONGER = {"words": torch.arange(3), "labels": torch.arange(3), "counted": torch.zeros(3)}
 scenario(partial(train, LONGER, count=24, size=1), "alone_forward")
@@ -141,6 +185,17 @@ def alone_and_innocent():
 
     steps = iter(range(8))
     train({}, optimize=optimize, bad_samples=(), count=8, size=1)
+
+
+@scenario
+def alone_with_a_factor_of_zero():
+    """The divisor comes from the sample, but a schedule makes it 0."""
+    model = make_model()
+    optimizer = torch.optim.SGD(model.parameters())
+    for step, batch in enumerate(batches({}, (), count=4, size=1)):
+        (loss_of(model, batch) / (batch["counted"].sum() * (3 - step))).backward()
+        optimizer.step()
+        optimizer.zero_grad()
 
 
 def train_with_closure(bad_fields):
@@ -180,8 +235,14 @@ def backward_lightning():
     )
 
 
+def compiled_with_dropout():
+    model = make_model()
+    model.head = nn.Sequential(nn.Dropout(0.1), model.head)
+    return torch.compile(model)
+
+
 for phase, fields in {"forward": EMPTY_MASK, "backward": SAME_WORDS}.items():
-    scenario(partial(train, fields, lambda: torch.compile(make_model())), f"{phase}_inductor")
+    scenario(partial(train, fields, compiled_with_dropout), f"{phase}_inductor")
 
 
 @scenario
@@ -203,6 +264,48 @@ def skips_its_nans():
         optimizer.zero_grad()
     assert all(one.isfinite().all() for one in model.parameters())
     write_digest(*model.parameters())
+
+
+@scenario
+def corrupted_after_harmless_nans():
+    """Skips six batches with an empty mask, and then applies a bad gradient in step 14."""
+    model = make_model()
+    optimizer = torch.optim.SGD(model.parameters(), 1e-2)
+    loader = batches(EMPTY_MASK, range(5, 72, 12), count=96)
+    loader.dataset[81] |= SAME_WORDS
+    for batch in loader:
+        optimizer.zero_grad()
+        loss = loss_of(model, batch)
+        loss.backward()
+        if loss.isfinite():
+            optimizer.step()
+
+
+def train_with_scaler(extra_loss):
+    """From step 3 on, every loss has `extra_loss` of a negative number added."""
+    model = make_model()
+    optimizer = torch.optim.SGD(model.parameters(), 1e-4)
+    scaler = torch.amp.GradScaler(DEVICE)
+    for step, batch in enumerate(batches({}, (), count=60)):
+        loss = loss_of(model, batch)
+        scaler.scale(loss + extra_loss(loss if step < 3 else -loss)).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.zero_grad()
+
+
+scenario(partial(train_with_scaler, torch.sqrt), "scaler_skips_every_step")
+# The logarithm of a negative number has a finite gradient, so the updates go on.
+scenario(partial(train_with_scaler, torch.log), "scaler_skips_no_step")
+
+
+@scenario
+def interrupted_in_the_pause():
+    """The signal is sent by a child that the pause has forked, and a second child follows."""
+    job = os.getpid()
+    signal.signal(signal.SIGUSR1, lambda *_: sys.exit(3))
+    os.register_at_fork(before=lambda: None, after_in_child=lambda: os.kill(job, signal.SIGUSR1))
+    train(EMPTY_MASK)
 
 
 @scenario
@@ -229,6 +332,20 @@ def cleans_its_gradients():
         optimizer.step()
         optimizer.zero_grad()
     write_digest(*model.parameters())
+
+
+@scenario
+def cleans_its_gradients_in_a_hook():
+    def optimize(parameters, rate):
+        def clean(*_):
+            for parameter in parameters:
+                parameter.grad.nan_to_num_()
+
+        optimizer = torch.optim.AdamW(parameters, rate)
+        optimizer.register_step_pre_hook(clean)
+        return optimizer
+
+    train(SAME_WORDS, optimize=optimize)
 
 
 if DEVICE == "cuda":

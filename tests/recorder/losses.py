@@ -45,7 +45,15 @@ def evaluate(labels):
 
 
 def large():
-    return nn.Sequential(nn.Linear(4, 2048), nn.Linear(2048, 2048), nn.Linear(2048, 2))
+    """The forward pass decays the weights that it has used, so no pause can run it again."""
+    model = nn.Sequential(nn.Linear(4, 2048), nn.Linear(2048, 2048), nn.Linear(2048, 2))
+
+    def decay(layer, *_):
+        layer.weight.data.mul_(0.999)
+
+    for layer in model:
+        layer.register_forward_hook(decay)
+    return model
 
 
 @scenario

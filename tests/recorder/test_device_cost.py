@@ -12,6 +12,7 @@ BATCHED_COPY_SCENARIOS = re.findall(
     r"@scenario\ndef (\w+)", (HERE / "batched_copies.py").read_text()
 )
 assert BATCHED_COPY_SCENARIOS
+SAMPLE_OF_GRADIENTS = 32 << 10
 
 
 def test_added_calls_and_waits(product):
@@ -22,11 +23,11 @@ def test_added_calls_and_waits(product):
     )
     assert len(baseline) == len(recorded) == 4
     for (name, calls, waits), (_, all_calls, all_waits) in zip(baseline, recorded):
-        assert calls < all_calls <= calls + 6 + 0.05 * calls, name
+        assert calls < all_calls <= calls + 7 + 0.05 * calls, name
         assert all_waits == waits, name
-    # The batched copy takes two launches and a fence, and the loss one. The optimizer's start and the
-    # window's end take a fence each.
-    assert recorded[0][1] - baseline[0][1] == 6
+    # The batched copy takes two launches and a fence, the loss one, and the sample of the gradients
+    # two. The window's end takes a fence.
+    assert recorded[0][1] - baseline[0][1] == 7
 
 
 def test_large_model_copies_only_what_the_step_overwrites(product):
@@ -34,9 +35,8 @@ def test_large_model_copies_only_what_the_step_overwrites(product):
     jobs = {job["name"]: job for job in map(json.loads, printed.splitlines())}
     for name in ("large", "large_with_accumulation", "large_with_a_part_run_alone"):
         statistics = jobs[name]["statistics"]
-        assert all(statistics <= copied < statistics + 4096 for copied in jobs[name]["copied"]), (
-            name
-        )
+        most = statistics + SAMPLE_OF_GRADIENTS + 4096
+        assert all(statistics <= copied < most for copied in jobs[name]["copied"]), name
     for name in ("small", "small_after_large", "small_evaluated_by_large"):
         assert min(jobs[name]["copied"]) > jobs[name]["weights"] + jobs[name]["statistics"], name
 

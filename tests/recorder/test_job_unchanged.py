@@ -207,9 +207,9 @@ scores = model(torch.ones(4, 1024))
     ("ending", "flags", "is_small"),
     [("score", [], True), ("score", ["--full"], False), ("scores @ scores", [], False)],
 )
-def test_typo_gets_two_lines_and_no_weights(product, ending, flags, is_small):
+def test_typo_gets_three_lines_and_no_weights(product, ending, flags, is_small):
     report = product.record_code(LARGE_MODEL + ending, flags).stderr.partition("\ntorchrepro: ")[2]
-    assert (len(report.splitlines()) == 2) == (ending == "score")
+    assert (len(report.splitlines()) == 3) == (ending == "score")
     assert (product.json("inspect", product.capture())["saved_bytes"] < 5 << 20) == is_small
 
 

@@ -9,12 +9,21 @@ import pytest
 from product import DEVICES, DEVICES_WITH_GPU, GPU_OUTPUT, INDUCTOR_DEVICES, Product, line_of
 
 PROGRAM = Path(__file__).parent / "large_nans.py"
+RESCUE = ["--rescue", "always"]
 VARIANTS = ["plain", "fused", "accumulated", "lora", "checkpointed", "reentrant", "compiled"]
-FORWARD = [f"forward_{name}" for name in (*VARIANTS, "closure", "dropout")]
-BACKWARD = [f"backward_{name}" for name in (*VARIANTS, "closure", "lightning")]
-SILENT = ["healthy", "scaler_skips_a_step", "cleans_its_gradients"]
-ALONE = ["alone_forward", "alone_backward", "alone_and_innocent"]
-ALL = [*FORWARD, *BACKWARD, *SILENT, *ALONE, "half_adamw", "skips_its_nans"]
+VARIANTS += ["closure"]
+FORWARD = [f"forward_{name}" for name in (*VARIANTS, "dropout", "beside_a_cleaned_nan")]
+BACKWARD = [f"backward_{name}" for name in (*VARIANTS, "lightning", "recomputed_dropout")]
+BACKWARD += ["backward_own_optimizer"]
+SILENT = [
+    "healthy",
+    "scaler_skips_a_step",
+    "cleans_its_gradients",
+    "cleans_its_gradients_in_a_hook",
+]
+ALONE = ["alone_forward", "alone_backward", "alone_and_innocent", "alone_with_a_factor_of_zero"]
+LASTING = {"scaler_skips_every_step": ("aten::sqrt", 3), "scaler_skips_no_step": ("aten::log", 10)}
+ALL = [*FORWARD, *BACKWARD, *SILENT, *ALONE, *LASTING, "half_adamw", "skips_its_nans"]
 
 
 @pytest.fixture(scope="module", params=DEVICES_WITH_GPU)
@@ -50,6 +59,31 @@ def test_sample_is_named_in_a_batch_of_one(recorded):
     assert_is_explained(product, captures["alone_forward"], "forward", step=21)
     assert_is_explained(product, captures["alone_backward"], "backward", step=21)
     assert product.failure(captures["alone_and_innocent"])["samples"] is None
+    assert product.failure(captures["alone_with_a_factor_of_zero"])["samples"] is None
+
+
+@pytest.mark.parametrize("scenario", LASTING)
+def test_nan_that_lasts_under_a_loss_scaler(recorded, scenario):
+    product, captures = recorded
+    failure = product.failure(captures[scenario])
+    assert (failure["op"], failure["step"], failure["samples"]) == (*LASTING[scenario], None)
+
+
+def test_alarm_lists_every_batch_of_an_accumulated_gradient(recorded):
+    product, captures = recorded
+    assert product.replay(captures["backward_accumulated"])["alarm"]["samples"] == [*range(16, 32)]
+
+
+def test_harmless_nans_leave_a_pause_for_the_one_that_corrupts_the_weights(product):
+    product.record("python", PROGRAM, "cpu", "corrupted_after_harmless_nans", flags=RESCUE)
+    (capture,) = product.folder.glob("out/*-step14.repro")
+    assert product.failure(capture)["samples"] == [81]
+    assert capture.with_suffix(".rescue").is_dir()
+
+
+def test_exception_of_a_signal_handler_outlives_the_pause(product):
+    captures = product.record_scenarios(PROGRAM, RESCUE, ["interrupted_in_the_pause"])
+    assert captures.exit_codes == {"interrupted_in_the_pause": 3}
 
 
 @pytest.mark.parametrize("device", INDUCTOR_DEVICES)
@@ -129,7 +163,7 @@ def test_capture_is_minimized_without_the_model(recorded, scenario):
 def test_nan_that_recurs_pauses_the_job_a_few_times(product):
     product.env["TORCHREPRO_DEBUG"] = "1"
     result = product.record("python", PROGRAM, "cpu", "skips_its_nans")
-    assert 1 <= len(re.findall(r"process \d+ pauses", result.stderr)) <= 4
+    assert 1 <= len(re.findall(r"process \d+ pauses", result.stderr)) <= 2
 
 
 @pytest.mark.gpu
@@ -151,8 +185,8 @@ def test_job_that_fills_its_gpu(product):
 def test_rescue_has_the_weights_from_before_the_nan(product, device):
     from safetensors.torch import load_file
 
-    names = ["forward_plain", "backward_fused", "forward_closure"]
-    product.use(device).record_scenarios(PROGRAM, ["--rescue", "always"], names)
+    names = ["forward_plain", "backward_fused", "forward_closure", "backward_own_optimizer"]
+    product.use(device).record_scenarios(PROGRAM, RESCUE, names)
     for name in names:
         (rescue,) = product.folder.glob(f"out/{name}-*.rescue")
         index = json.loads((rescue / "rescue.json").read_text())

@@ -14,7 +14,8 @@ for step in range(9):
         with torch.cuda.stream(side):
             inputs.sum()
     torch.ones(500 if step == 4 else 1, device="cuda").tanh()
-    torch.nn.functional.cross_entropy(model(inputs), labels).backward()
+    # A backward pass would make the recorder wait for the device in each step.
+    torch.nn.functional.cross_entropy(model(inputs), labels)
     optimizer.step()
     if step % 3 == 0:
         torch.cuda.synchronize()

@@ -23,7 +23,7 @@ FIRST_NANS = {
     "in_the_optimizer": ("addcdiv_", "optimizer", 0, None, "# steps"),
     "no_optimizer": ("log", "forward", 0, [13], "# takes the log"),
     "evaluation": ("nll_loss_forward", "forward", 0, [13], "# evaluates"),
-    "first_batch_of_an_evaluation": ("nll_loss_forward", "forward", 0, None, "# has nothing to"),
+    "first_batch_of_an_evaluation": ("nll_loss_forward", "forward", 0, [0], "# has nothing to"),
     "evaluation_of_a_sum": ("div", "forward", 0, [13], "# divides"),
     "evaluation_by_the_training_loss": ("log", "forward", 10, [13], "# takes the log"),
     "skipped_by_the_job": ("log", "forward", 3, [13], "# takes the log"),
@@ -159,11 +159,11 @@ def test_loss_history_leaves_out_the_loss_scale(scenarios, device):
 
 
 @on_each_device
-def test_large_model_gets_the_facts_and_no_guess(product, scenarios, device):
+def test_large_model_whose_weights_are_gone_gets_the_facts_and_no_guess(product, scenarios, device):
     result = product.replay(scenarios(device)["large_model"], outcome="inconclusive")
     facts = [result["alarm"][key] for key in ("step", "samples", "batch_finite")]
     assert facts == [3, [12, 13, 14, 15], True]
-    assert f"torchrepro record --nan -- python {PROGRAM}" in result["next"]
+    assert f"torchrepro record --full -- python {PROGRAM}" in result["next"]
 
     bad = product.replay(scenarios(device)["large_model_and_bad_batch"], outcome="inconclusive")
     assert (bad["alarm"]["batch_finite"], bad["alarm"]["non_finite_samples"]) == (False, [13])
@@ -203,8 +203,8 @@ torch.nn.functional.mse_loss(values, values)
 
 
 @on_each_device
-def test_nan_flag_finds_the_cause_in_a_large_model(product, device):
-    product.use(device).record("python", PROGRAM, device, "large_model", flags=["--nan"])
+def test_full_flag_finds_the_cause_although_the_weights_are_gone(product, device):
+    product.use(device).record("python", PROGRAM, device, "large_model", flags=["--full"])
     failure = product.failure(product.capture())
     assert (failure["op"], failure["samples"]) == ("aten::log", [13])
 

@@ -16,8 +16,9 @@ device = sys.argv[1]
 weight = torch.zeros(4, 3, device=device, requires_grad=True)
 optimizer = torch.optim.SGD([weight])
 def step(label=0):
+    # With no new gradients to check, the recorder does not wait, so the host can run far ahead.
     loss = torch.nn.functional.cross_entropy(weight, labels + label)
-    loss.backward()
+    weight.grad = loss.detach().expand(4, 3) * 0
     optimizer.step()
 labels = torch.zeros(4, dtype=torch.long, device=device)
 step(); step()

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import os
 
 import torch
 import torch.nn.functional as F
@@ -110,6 +111,7 @@ def written_behind_the_hook():
 
 @scenario
 def weights_too_large_to_copy():
+    os.environ["SIMCUDA_NO_IPC"] = "1"
     table = torch.nn.Embedding(4096, 1024, device=DEVICE)
     torch.optim.SGD(table.parameters()).step()
     table(t(1)).sum().item()

@@ -54,11 +54,12 @@ def weight_loaded_bad():
 
 @scenario
 def weight_corrupted_earlier():
-    table = torch.nn.Embedding(10, 2)
+    """The check of the gradients does not see the end of such a long table."""
+    table = torch.nn.Embedding(200_000, 2)
     optimizer = torch.optim.SGD(table.parameters())
     for step, row in enumerate([0, 1, 2, 3, 4, 5, 0]):
         optimizer.zero_grad()
-        (table(torch.tensor(row)) * step).square().sum().sqrt().backward()
+        (table(torch.tensor(199_990 + row)) * step).square().sum().sqrt().backward()
         optimizer.step()
 
 

@@ -79,7 +79,7 @@ def test_custom_op_that_raised_is_not_guessed_at(product, scenarios):
     assert "endings::reject" in result["reason"]
 
 
-def test_weights_are_read_after_the_failure_only_from_a_living_device(product, scenarios):
+def test_weights_are_read_after_the_failure_unless_the_driver_forbids_it(product, scenarios):
     unsaved = {
         device: product.json("inspect", scenarios(device)["weights_too_large_to_copy"])[
             "unsaved_bytes"

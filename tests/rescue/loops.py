@@ -34,6 +34,15 @@ def batches(run, shape=(WIDTH,), *, has_bad_label=True):
     return inputs.to(DEVICE), labels.to(DEVICE)
 
 
+def set_gradients(model, loss):
+    """The recorder waits for the device after a backward pass, so a far-ahead host runs none."""
+    if os.environ.get("SIMCUDA_NO_IMPLICIT_WAITS"):
+        for parameter in model.parameters():
+            parameter.grad = parameter.detach() * loss.detach()
+    else:
+        loss.backward()
+
+
 def loop(run, make=mlp, optimize=torch.optim.AdamW, shape=(WIDTH,), fail=None, **variables):
     """Trains with a scheduler. `fail` is called after the bad step's backward pass."""
     os.environ.update(variables)
@@ -44,7 +53,7 @@ def loop(run, make=mlp, optimize=torch.optim.AdamW, shape=(WIDTH,), fail=None, *
     first = scheduler.last_epoch = run.restore(model, optimizer)
     for step in range(first, STEPS):
         optimizer.zero_grad()
-        F.cross_entropy(model(inputs[step]), labels[step]).backward()
+        set_gradients(model, F.cross_entropy(model(inputs[step]), labels[step]))
         if fail and run.fails and step == BAD_STEP:
             fail()
         optimizer.step()

@@ -106,7 +106,7 @@ def between_two_optimizers():
 def weights_not_finite():
     job = Job()
     job.backward()
-    job.model[1].bias.grad.fill_(torch.nan)
+    job.model[1].bias.detach().fill_(torch.nan)
     job.optimizer.step()
     return job
 
@@ -157,7 +157,7 @@ def weights_clipped_between_steps():
 @reported
 def statistics_of_accumulated_batches():
     job = Job(torch.optim.AdamW, nn.BatchNorm1d(8))
-    for inputs in torch.utils.data.DataLoader(torch.rand(200, 4), 2):
+    for inputs in torch.utils.data.DataLoader(torch.rand(600, 4), 2):
         loss = job.model(inputs.to(DEVICE)).sum()
         loss.backward()
         loss.item()
@@ -295,9 +295,10 @@ if DEVICE == "cuda":
     def optimizer_replaced_after_the_fault():
         os.environ.update(SIMCUDA_LAG="100000", SIMCUDA_NO_IMPLICIT_WAITS="1")
         job = Job()
-        job.step(label=7)
+        fail()  # No backward pass follows, so the recorder does not wait for the device.
+        job.optimizer.step()
         job.optimizer = torch.optim.SGD(job.model.parameters())
-        job.step()
+        job.optimizer.step()
         return job
 
     @reported

@@ -57,9 +57,9 @@ TEST_CASE("a short step copies only small checked operands from its device") {
 }
 
 TEST_CASE("checked operands may take more launches than state, and not any number") {
-  CHECK(Job().copies(Priority::kState) == 10);
-  CHECK(Job().copies(Priority::kCrossCheck) == 10);
-  CHECK(Job().copies(Priority::kCheckedOperand) == 99);
+  CHECK(Job().copies(Priority::kState) == 11);
+  CHECK(Job().copies(Priority::kCrossCheck) == 11);
+  CHECK(Job().copies(Priority::kCheckedOperand) == 100);
 }
 
 TEST_CASE("state leaves the launches that checked operands took in the last step") {
@@ -67,7 +67,7 @@ TEST_CASE("state leaves the launches that checked operands took in the last step
   job.copies(Priority::kCheckedOperand, 3);
   job.copies(Priority::kCrossCheck, 2);
   job.run(1, 1ms);
-  CHECK(job.copies(Priority::kState) == 5);
+  CHECK(job.copies(Priority::kState) == 6);
   CHECK(job.copies(Priority::kCrossCheck) == 2);
 }
 
@@ -75,7 +75,7 @@ TEST_CASE("state that is new may go over the budget, but not in every step") {
   Job job;
   CHECK(job.copies(Priority::kState, 1000, /*one_off=*/true) > 200);
   job.run(1, 1ms);
-  CHECK(job.copies(Priority::kState, 1000, /*one_off=*/true) == 10);
+  CHECK(job.copies(Priority::kState, 1000, /*one_off=*/true) == 11);
 }
 
 TEST_CASE("weights take neither the bytes nor the launches of overwritten buffers") {

@@ -5,7 +5,6 @@ import argparse
 import analysing
 import footprint
 import minimizing
-import nan_memory
 import rescuing
 import scaling
 import scanning
@@ -15,7 +14,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument(
     "parts",
     nargs="*",
-    help="any of: steps compiled device memory nan rescue scaling analyses scan minimize "
+    help="any of: steps compiled device memory rescue scaling analyses scan minimize "
     "(default: all)",
 )
 parser.add_argument("--starts", type=int, default=8, help="for the step times (default: 8)")
@@ -39,7 +38,6 @@ parts = {
     "compiled": lambda: step_time.report(*step_times, compiled=True),
     "device": footprint.report_device,
     "memory": footprint.report_memory,
-    "nan": nan_memory.report,
     "rescue": rescuing.report,
     "scaling": scaling.report,
     "analyses": lambda: analysing.report(device, arguments.millions),

@@ -6,6 +6,7 @@
 
 #include "base/debug_log.h"
 #include "base/text.h"
+#include "formats/facts.h"
 
 namespace torchrepro::collector {
 
@@ -24,6 +25,14 @@ JobTensors::State ProcessTensors::state_of(const Wanted& wanted) {
       !history.stayed_allocated(storage.journal_id) ||
       !process_.memory().has_handle_for(storage.journal_id)) {
     return State::kLost;
+  }
+  // A NaN that lasts is examined some batches later. The weights are then still those of its step
+  // if the job has skipped the updates since.
+  if (!is_dead && op < history.first_op()) {
+    const bool has_skipped =
+        history.writes_to(*place).empty() || capture_.facts.contains(facts::kSkippedSteps);
+    const bool is_in_last_step = capture_.ops[wanted.op].step == capture_.ops.back().step;
+    return storage.weight && is_in_last_step && has_skipped ? State::kUnverified : State::kLost;
   }
   // A kernel that has used an illegal address may have written anywhere before it was stopped.
   if (history.is_as_at(op - 1, *place))

@@ -48,8 +48,10 @@ std::optional<int64_t> only_source_of(const Capture& capture, size_t op, const V
     const auto is_wanted = [&](const View& one) { return wanted.contains(one.storage); };
     if (const auto written = writes_of(capture, earlier);
         index < op && std::ranges::any_of(written, is_wanted)) {
-      if (earlier.random || operator_of(capture, earlier).effect == Effect::kExternal)
+      if (earlier.random || operator_of(capture, earlier).effect == Effect::kExternal ||
+          ops::multiplies_by_zero(capture, earlier)) {
         return std::nullopt;
+      }
       std::set<uint32_t> read;
       for_each_read(capture, earlier, [&](const View& one) { read.insert(one.storage); });
       wanted.insert(read.begin(), read.end());
@@ -91,7 +93,7 @@ std::optional<int64_t> only_sample_to_blame(const Capture& capture, const NonFin
 bool gathers_from_other_ranks(const Capture& capture) {
   return std::ranges::any_of(capture.ops, [&](const Op& op) {
     return ops::is_all_gather(operator_of(capture, op).name) &&
-           std::ranges::any_of(reads_of(capture, op), can_be_non_finite, &View::dtype);
+           std::ranges::any_of(possible_reads_of(capture, op), can_be_non_finite, &View::dtype);
   });
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/debug_log.h"
+#include "formats/facts.h"
 #include "replayer/analysis/diagnosis.h"
 #include "replayer/analysis/late_snapshots.h"
 #include "replayer/analysis/model_findings.h"
@@ -65,6 +66,7 @@ std::vector<View> inputs_to_keep(const Capture& capture, const Failed& failure, 
 std::optional<BatchDefect> explain_non_finite(Capture& capture, JobTensors& job) {
   Capture whole = capture;
   const bool has_read_job = add_what_job_still_holds(whole, job);
+  if (has_read_job) redraw_compiled_noise(whole);
   ReplayOptions options = options_while_recording(capture);
   options.timeout = ReplayOptions().timeout;  // The caller sets a deadline.
   const int64_t memory_beside_job = options.memory;
@@ -92,6 +94,7 @@ std::optional<BatchDefect> explain_non_finite(Capture& capture, JobTensors& job)
                      {.op = *failure.op, .origin = diagnosis.origin, .first_nan = failure});
     return diagnosis.defect;
   }
+  capture.facts.emplace(facts::kNotExplained, "");
   debug_log("no replay has found the op that made the value");
   return std::nullopt;
 }

@@ -276,7 +276,7 @@ std::optional<Replay> trace_check(const Capture& capture, const ReplayOptions& o
   const auto nan_check = find_nan_check(capture);
   if (!nan_check) return std::nullopt;
   const auto trace_inputs_of = [&](size_t op) {
-    return trace(capture, op, reads_of(capture, capture.ops[op]), std::nullopt, options);
+    return trace(capture, op, possible_reads_of(capture, capture.ops[op]), std::nullopt, options);
   };
   auto found = trace_inputs_of(*nan_check);
   // The value may be lost on its way through a collective. A bad value that this rank has sent into

@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <map>
 #include <set>
 
 #include "pytorch/ops/losses.h"
 #include "pytorch/ops/names.h"
 #include "replayer/analysis/nan/first_nan.h"
 #include "replayer/analysis/nan/loss_curve.h"
+#include "replayer/engine/ancestry.h"
 
 namespace torchrepro {
 namespace {
@@ -95,13 +97,25 @@ std::optional<BatchFiniteness> check_batch(const Capture& capture, size_t nan_ch
       of_loss = tensor;
     }
   }
-  BatchFiniteness check{BatchFiniteness::Result::kFinite, of_loss->loader, of_loss->samples};
-  std::erase(check.samples, BatchTensor::kUnknownSample);
-  // Only a field's first tensor is checked, since its later tensors are copies.
-  std::set<std::string> fields;
+  // An accumulated gradient comes from each of the step's batches.
+  const bool is_gradient = capture.ops[nan_check].phase == Phase::kBackward;
+  const auto read =
+      is_gradient ? replayer::storages_behind(capture, nan_check) : std::set<uint32_t>();
+  std::map<int64_t, const BatchTensor*> batches = {{of_loss->batch, of_loss}};
   for (const BatchTensor* tensor : tensors) {
-    if (tensor->batch == of_loss->batch &&
-        (tensor->field.empty() || fields.insert(tensor->field).second))
+    if (tensor->loader == of_loss->loader && read.contains(tensor->view.storage))
+      batches.emplace(tensor->batch, tensor);
+  }
+  BatchFiniteness check{BatchFiniteness::Result::kFinite, of_loss->loader};
+  for (const auto& [number, tensor] : batches) {
+    std::ranges::remove_copy(tensor->samples, std::back_inserter(check.samples),
+                             BatchTensor::kUnknownSample);
+  }
+  // Only a field's first tensor is checked, since its later tensors are copies.
+  std::set<std::pair<int64_t, std::string>> fields;
+  for (const BatchTensor* tensor : tensors) {
+    if (batches.contains(tensor->batch) &&
+        (tensor->field.empty() || fields.emplace(tensor->batch, tensor->field).second))
       check_tensor(capture, *tensor, check);
   }
   return check;

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "base/assertion.h"
-#include "base/memory_limit.h"
+#include "base/sandbox/confine.h"
 #include "pytorch/ops/names.h"
 
 namespace torchrepro::analysis {
@@ -25,21 +25,6 @@ int64_t size_of(const Inputs& inputs) {
   int64_t bytes = 0;
   for (const auto& [view, values] : inputs) bytes += byte_count(view);
   return bytes;
-}
-
-// Returns the op's inputs without duplicates. A custom op or a collective may have read any of its
-// arguments, whatever its schema declares.
-std::vector<View> distinct_inputs(const Capture& capture, const Op& op) {
-  std::vector<View> views;
-  const auto add = [&](const View& view) {
-    if (std::ranges::find(views, view) == views.end()) views.push_back(view);
-  };
-  if (operator_of(capture, op).effect == Effect::kExternal) {
-    for_each_view(op.arguments, add);
-  } else {
-    for_each_read(capture, op, add);
-  }
-  return views;
 }
 
 }  // namespace
@@ -66,7 +51,7 @@ void NanPropagation::starting(size_t op) {
   // certainty.
   const bool collective = ops::is_collective(operator_of(capture_, recorded).name);
   Certainty certainty = collective ? Certainty::kMissing : Certainty::kExact;
-  for (const View& view : distinct_inputs(capture_, recorded)) {
+  for (const View& view : possible_reads_of(capture_, recorded)) {
     const Certainty own = memory.certainty(view);
     certainty = collective ? std::min(certainty, own) : std::max(certainty, own);
     if (!is_known(own)) continue;
@@ -78,8 +63,7 @@ void NanPropagation::starting(size_t op) {
 }
 
 void NanPropagation::make_room_for(int64_t bytes) {
-  static const int64_t usable = usable_memory();
-  const int64_t most = (options_.memory > 0 ? options_.memory : usable) / kSharesOfMemory;
+  const int64_t most = sandbox::memory_cap() / kSharesOfMemory;
   for (kept_bytes_ += bytes; kept_bytes_ > most && !inputs_.empty();) {
     const size_t op = inputs_.begin()->first;
     Seen& seen = seen_[op];
