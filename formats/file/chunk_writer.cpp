@@ -1,13 +1,11 @@
 #include "formats/file/chunk_writer.h"
 
-#include <fcntl.h>
 #include <xxhash.h>
 #include <zstd.h>
 
 #include <algorithm>
 #include <utility>
 
-#include "base/file.h"
 #include "formats/file/threads.h"
 
 namespace torchrepro {
@@ -20,7 +18,6 @@ constexpr size_t kSamplesOfChunk = 4;
 constexpr size_t kSampleSize = 4096;
 // Trained weights shrink by less than this share, and compressing them is slower than the disk.
 constexpr double kLeastSaving = 0.25;
-constexpr size_t kChunksBetweenWriteBacks = 32;
 
 }  // namespace
 
@@ -73,10 +70,9 @@ class ChunkWriter::Packer {
   std::future<void> done_;  // Declared last, so that the thread ends before its buffers are freed.
 };
 
-ChunkWriter::ChunkWriter(int descriptor)
-    : descriptor_(descriptor), filling_(std::make_unique<Packer>()) {
+ChunkWriter::ChunkWriter(int descriptor) : file_(descriptor), filling_(std::make_unique<Packer>()) {
   const container::Header header;
-  write_fully(descriptor_, std::as_bytes(std::span(&header, 1)));
+  file_.append(std::as_bytes(std::span(&header, 1)));
 }
 
 ChunkWriter::~ChunkWriter() = default;
@@ -115,11 +111,8 @@ std::unique_ptr<ChunkWriter::Packer> ChunkWriter::write_oldest() {
 }
 
 void ChunkWriter::write_chunk(const Packer& packer) {
-  write_fully(descriptor_, packer.packed());
+  file_.append(packer.packed());
   chunks_.push_back(packer.chunk());
-  // The disk then works while later chunks are packed. The final fsync reports any error.
-  if (chunks_.size() % kChunksBetweenWriteBacks == 0)
-    ::sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE);
 }
 
 const std::vector<container::Chunk>& ChunkWriter::finish_chunks() {
@@ -133,10 +126,11 @@ const std::vector<container::Chunk>& ChunkWriter::finish_chunks() {
 
 void ChunkWriter::write_trace(std::span<const std::byte> trace) {
   filling_->pack(trace);
-  write_fully(descriptor_, filling_->packed());
+  file_.append(filling_->packed());
   const container::Trailer trailer{filling_->packed().size(), trace.size(),
                                    filling_->chunk().checksum ^ container::checksum_mask()};
-  write_fully(descriptor_, std::as_bytes(std::span(&trailer, 1)));
+  file_.append(std::as_bytes(std::span(&trailer, 1)));
+  file_.finish();
 }
 
 }  // namespace torchrepro

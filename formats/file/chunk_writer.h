@@ -4,14 +4,15 @@
 #include <memory>
 #include <vector>
 
+#include "base/streamed_file.h"
 #include "formats/blob.h"
 #include "formats/file/container.h"
 
 namespace torchrepro {
 
 // Writes the container of a capture file for writer.cpp: the header, the chunks, the packed trace
-// and the trailer. Other threads compress the chunks, but only the calling thread reads blobs and
-// writes to the file. No other thread is left after `finish_chunks`, or after the destructor.
+// and the trailer. Other threads compress and write the chunks, but only the calling thread reads
+// blobs. No other thread is left after `write_trace`, or after the destructor.
 class ChunkWriter {
  public:
   explicit ChunkWriter(int descriptor);
@@ -35,7 +36,7 @@ class ChunkWriter {
   std::unique_ptr<Packer> write_oldest();
   void write_chunk(const Packer& packer);
 
-  int descriptor_;
+  StreamedFile file_;
   std::unique_ptr<Packer> filling_;
   std::deque<std::unique_ptr<Packer>> packing_;  // In the order of the file.
   int64_t data_size_ = 0;

@@ -210,8 +210,12 @@ void Collector::poll_process(Process& process) {
     process.fault_due.reset();
     if (state == State::kRunning) write_fault_of_running(process, /*reports=*/true);
   }
-  if (!process.request_due && has_capture_request(process))
-    process.request_due = time_now() + kCaptureDelay;
+  if (!process.request_due && has_capture_request(process)) {
+    // The last request is that of a step which was asked for, and no failure is expected after it.
+    const bool is_step =
+        header.capture_requests.back().state == journal::CaptureRequest::State::kRaised;
+    process.request_due = time_now() + (is_step ? 0 : kCaptureDelay);
+  }
   if (process.request_due && time_now() > *process.request_due && state == State::kRunning)
     report_capture_requests(process);
 }

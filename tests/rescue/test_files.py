@@ -16,7 +16,7 @@ for step in range(3):
     optimizer.step()
 raise KeyError("a typo")
 """
-# Disturbs `record` once it has written 6 MB of a rescue. DISK says how.
+# Disturbs `record` when it writes the first file of a rescue. DISK says how.
 FAULTY_DISK = r"""
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -34,10 +34,9 @@ static int is(const char* fault) {
 }
 
 ssize_t write(int file, const void* bytes, size_t size) {
-  static long written = -1;
-  if (written < 0 && size < 4096 && memmem(bytes, size, "__metadata__", 12)) written = 0;
-  if (written >= 0 && size > 4096 && (written += size) > 6000000) {
+  if (size > 4096 && memmem(bytes, 4096, "__metadata__", 12)) {
     if (is("full")) return errno = ENOSPC, -1;
+    if (is("kill")) syscall(SYS_write, file, bytes, size / 2);
     if (is("kill")) kill(getpid(), SIGKILL);
     if (is("interrupt")) kill(getpid(), SIGINT), sleep(1);
   }

@@ -91,12 +91,14 @@ def measure(device: str, millions: int, scratch: Path) -> dict[str, str]:
     capture, saved_step, writing = save_step(job, scratch / "out")
     size = capture.stat().st_size
     copying, dd = saved_step - step, time_dd(size, scratch / "zeros")
+    direct_dd = time_dd(size, scratch / "zeros", "oflag=direct")
     mode = ["--mode", "cpu" if device == "cpu" else "gpu"]
     opening, _ = run_command("inspect", capture)
     column = {
         "The step": f"{step:.2f} s",
         "The job's peak host memory": f"{job_peak / 1024:,.0f} MiB",
         "The capture": f"{size / 1e9:.2f} GB",
+        "`dd` of as many bytes": f"{dd:.2f} s, or {direct_dd:.2f} s with `oflag=direct`",
         "Saving: the job's copy": f"{copying:.1f} s, {copying / dd:.1f} times `dd`",
         "Saving: writing the file": f"{writing:.1f} s, {writing / dd:.1f} times `dd`",
         "`inspect`, which reads the whole file": f"{opening:.1f} s",

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from runner import BENCH, start
 
-WIDTH, LAYERS = 4096, 6  # 101M parameters.
-TURNS = 5
+WIDTH, LAYERS = 4096, 22  # 369M parameters.
+TURNS = 3
 
 
 def fail_in_third_step(device: str) -> None:
@@ -59,16 +59,14 @@ def measure(device: str, mode: str, folder: Path, variables: dict[str, str]) -> 
     return time.monotonic() - began, peak
 
 
-def time_dd(size: int, path: Path) -> float:
-    """Returns the seconds that `dd` takes with or without the page cache, whichever is faster."""
+def time_dd(size: int, path: Path, *flags: str) -> float:
+    """Returns the seconds that `dd` takes to put this many zeros on the disk."""
     options = ["bs=16M", f"count={size}", "iflag=count_bytes", "conv=fsync", "status=none"]
-    times = []
-    for flags in ([], ["oflag=direct"]):
-        began = time.monotonic()
-        subprocess.run(["dd", "if=/dev/zero", f"of={path}", *options, *flags], check=True)
-        times.append(time.monotonic() - began)
-        path.unlink()
-    return min(times)
+    began = time.monotonic()
+    subprocess.run(["dd", "if=/dev/zero", f"of={path}", *options, *flags], check=True)
+    seconds = time.monotonic() - began
+    path.unlink()
+    return seconds
 
 
 def report() -> None:
@@ -79,7 +77,7 @@ def report() -> None:
         ("CPU", "cpu", {}),
         ("simcuda, after a device assert", "cuda", {"LD_PRELOAD": simcuda}),
     ):
-        added, copied, peaks = [], [], []
+        added, cached, direct, peaks = [], [], [], []
         for _ in range(TURNS):
             with tempfile.TemporaryDirectory(dir=".") as scratch:
                 out = Path(scratch) / "out"
@@ -90,13 +88,15 @@ def report() -> None:
                 shutil.rmtree(out)
                 added.append(seconds - without)
                 peaks.append(peak)
-                copied.append(time_dd(size, Path(scratch) / "zeros"))
-        rescue, dd = statistics.median(added), statistics.median(copied)
+                cached.append(time_dd(size, Path(scratch) / "zeros"))
+                direct.append(time_dd(size, Path(scratch) / "zeros", "oflag=direct"))
+        rescue, dd, direct_dd = map(statistics.median, (added, cached, direct))
         rows.append(
-            f"| {name} | {size / 1e9:.1f} GB | {rescue:.2f} s | {dd:.2f} s | {rescue / dd:.2f} "
-            f"| {max(peaks):.0f} MiB |"
+            f"| {name} | {size / 1e9:.1f} GB | {rescue:.2f} s | {rescue / dd:.2f} "
+            f"| {rescue / direct_dd:.2f} | {max(peaks):.0f} MiB |"
         )
-    print("\nRescuing\n\n| Job | Size | Time added | `dd` | Ratio | Peak memory of `record` |")
+    ratios = "Ratio to `dd` | To `dd oflag=direct`"
+    print(f"\nRescuing\n\n| Job | Size | Time added | {ratios} | Peak memory of `record` |")
     print("|---|---|---|---|---|---|", *rows, sep="\n", flush=True)
 
 

@@ -1,50 +1,13 @@
 #include "recorder/collector/rescue/safetensors_writer.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 
 #include <nlohmann/json.hpp>
 
-#include "base/file.h"
+#include "base/streamed_file.h"
 
 namespace torchrepro::collector {
 namespace {
-
-// The kernel is told to write each chunk of this size at once. It may hold a few in its cache.
-constexpr int64_t kWriteBackChunk = 32 << 20;
-constexpr int64_t kCachedChunks = 6;
-
-class StreamedFile {
- public:
-  explicit StreamedFile(int descriptor) : descriptor_(descriptor) {}
-
-  void append(std::span<const std::byte> bytes) {
-    write_fully(descriptor_, bytes);
-    for (size_ += std::ssize(bytes); started_ + kWriteBackChunk <= size_;
-         started_ += kWriteBackChunk) {
-      write_back(started_, SYNC_FILE_RANGE_WRITE);
-      const int64_t oldest = started_ - kCachedChunks * kWriteBackChunk;
-      if (oldest < 0) continue;
-      write_back(oldest,
-                 SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER);
-      ::posix_fadvise(descriptor_, oldest, kWriteBackChunk, POSIX_FADV_DONTNEED);
-    }
-  }
-
- private:
-  // A file system may lack this call. But an error of the disk is reported only once, and so must
-  // not be left to the final `fsync`.
-  void write_back(int64_t offset, unsigned flags) const {
-    const int result = ::sync_file_range(descriptor_, offset, kWriteBackChunk, flags);
-    if (result != 0 && (errno == EIO || errno == ENOSPC || errno == EDQUOT))
-      checked(result, "cannot write");
-  }
-
-  int descriptor_;
-  int64_t size_ = 0;
-  int64_t started_ = 0;  // The kernel has been told to write the bytes before this offset.
-};
 
 std::string safetensors_header(const StateFile& file, std::span<const StateTensor* const> tensors) {
   nlohmann::json header = {{"__metadata__", {{"format", "pt"}}}};
@@ -106,6 +69,7 @@ void write_safetensors(int descriptor, const StateFile& file, const MemoryReader
       gather_elements(tensor, read, [&](auto piece) { write(tensor, piece); });
     }
   }
+  out.finish();
 }
 
 }  // namespace torchrepro::collector
