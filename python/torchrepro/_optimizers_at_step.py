@@ -1,7 +1,7 @@
 """Takes a failed job's optimizers back to the step that is rescued.
 
-The host runs ahead of a device, so an optimizer's Python values may belong to a later step. Only the
-forked child of _training_state.py loads this module, and the child changes its own copies.
+The host runs ahead of a device, so an optimizer's Python values may belong to a later step. Only
+the forked child of _training_state.py loads this module, and the child changes its own copies.
 """
 
 from collections.abc import Iterator

@@ -144,6 +144,7 @@ class RequestServer {
 
   // Returns why the copy has failed, or an empty text.
   std::string copy(const Request& request) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address comes from another process.
     const auto* from = reinterpret_cast<const void*>(request.address);
     if (request.gpu < 0) {
       // The kernel makes this copy, so an address that has become invalid cannot crash the job.

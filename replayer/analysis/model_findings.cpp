@@ -12,8 +12,10 @@ namespace {
 struct DepthLimit : nlohmann::detail::json_sax_acceptor<nlohmann::json> {
   static constexpr int kMostContainers = 256;
 
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): the parser is a template.
   bool start_object(size_t /*size*/) { return ++containers <= kMostContainers; }
   bool start_array(size_t /*size*/) { return ++containers <= kMostContainers; }
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
   int containers = 0;
 };

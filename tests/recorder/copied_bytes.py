@@ -1,4 +1,4 @@
-"""Prints the bytes that simcuda copies to the host in each steady step of large and small models."""
+"""Prints the bytes that simcuda copies to the host in steady steps of large and small models."""
 
 import ctypes
 import json

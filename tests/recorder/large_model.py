@@ -1,7 +1,7 @@
 """Jobs whose model is too large to be copied in each step, and which kill their device.
 
-Just before its fault, each job writes the failing op's true inputs to SCENARIO.pt. On a real GPU the
-model has 360M parameters.
+Just before its fault, each job writes the failing op's true inputs to SCENARIO.pt. On a real GPU
+the model has 360M parameters.
 """
 
 import contextlib

@@ -159,6 +159,7 @@ std::optional<Maker> find_first_maker(const Capture& capture, size_t last,
   // bad value.
   for (const Maker& source : spread.sources) by_op.emplace(source.op, source.output);
   std::vector<Maker> makers;
+  makers.reserve(by_op.size());
   for (const auto& [op, output] : by_op) makers.push_back({op, output});
   debug_log("{} ops pass the value on, and {} of them make one", spread.ops.size(), makers.size());
 

@@ -264,7 +264,8 @@ Replay repeat_stored(const Capture& capture, const Failed& stored, const ReplayO
 
 // DDP reduces the gradients of the first layers last, and a NaN from the backward pass is in those.
 std::optional<size_t> last_reduction_before(const Capture& capture, size_t op) {
-  for (size_t index = op; index-- > 0 && capture.ops[index].step == capture.ops[op].step;) {
+  for (size_t index = op; index-- > 0;) {
+    if (capture.ops[index].step != capture.ops[op].step) break;
     if (capture.ops[index].phase == Phase::kBackward &&
         ops::is_collective(operator_of(capture, capture.ops[index]).name))
       return index;

@@ -58,7 +58,7 @@ class Splitter {
 
   Part make_part(const Op& call, std::optional<size_t> item) {
     const auto input_of = [&](const View& view) {
-      const auto values = memory_.tensor(view);
+      auto values = memory_.tensor(view);
       if (!is_written(view) && (item || byte_count(view) > kLargestCopiedAnyway)) return values;
       return byte_count(view) > kLargestCopyOnDevice ? on_host(values) : values.clone();
     };
