@@ -30,6 +30,8 @@ constexpr std::string_view kContinuedAfterError = "went_on";
 constexpr std::string_view kSkippedSteps = "skipped_steps";
 // The step that was saved in full on request, in a job that did not fail.
 constexpr std::string_view kRequestedStep = "requested_step";
+// The requested step outgrew its window, so the capture holds only the start of the step.
+constexpr std::string_view kStepCutShort = "step_cut_short";
 // Present if the process vanished before any other process of its job had failed or been stopped.
 constexpr std::string_view kEndedFirst = "ended_first";
 // The name of the thread that crashed or aborted, unless it was the main thread.

@@ -116,8 +116,10 @@ void Recording::log_window() {
 inline bool Recording::has_window() {
   const bool large = last_serial_ - serial_at_cut_ >= kMostOpsInWindow ||
                      journal_.bytes_written() - bytes_at_cut_ > journal_.capacity() / 2;
-  if (large || windows_.current() == 0) [[unlikely]]
+  if (large || windows_.current() == 0) [[unlikely]] {
+    request_.note_cut_in_step();
     cut(Cut::kSize);
+  }
   return !frozen_ && windows_.current() != 0;
 }
 

@@ -90,6 +90,7 @@ void end_with_request(Assembled& assembled, const CaptureRequest::Details& reque
     if (!capture.ops.empty())
       capture.facts[std::string(facts::kRequestedStep)] = std::to_string(capture.ops[0].step);
     capture.facts.emplace(facts::kSavesAll, "1");
+    if (request.is_cut_short) capture.facts.emplace(facts::kStepCutShort, "1");
     return;
   }
   const auto last = positions.find(request.tensor.op);

@@ -121,6 +121,7 @@ struct CaptureRequest {
     uint32_t thread;
     bool is_in_training;  // The value is a trained loss or a gradient.
     bool was_last;        // The job ended in `window` or in the next window.
+    bool is_cut_short;    // The requested step goes on after `window`.
   };
 
   std::atomic<State> state;

@@ -70,7 +70,8 @@ void StepRequest::end_window(int64_t steps, uint64_t completed) {
                       .at = time_now(),
                       .subject = CaptureRequest::Subject::kStep,
                       .window = windows_.last(),
-                      .thread = current_thread()};
+                      .thread = current_thread(),
+                      .is_cut_short = std::exchange(state_.is_cut_short, false)};
     slot().state = CaptureRequest::State::kHeld;
     ++state_.saved;
   }

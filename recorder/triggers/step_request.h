@@ -23,6 +23,9 @@ class StepRequest {
   // window.
   bool takes_batch();
 
+  // Notes that the window ends before its step does.
+  void note_cut_in_step() { state_.is_cut_short = is_saving(); }
+
   // Call this after a window has been closed and before any window is freed.
   void end_window(int64_t steps, uint64_t completed);
   // Call this after the next window has been opened.
@@ -48,7 +51,8 @@ class StepRequest {
   struct State {
     int64_t memory = 0;
     int64_t steps = 0;
-    uint64_t step_began = 0;   // The first window of the step in progress.
+    uint64_t step_began = 0;  // The first window of the step in progress.
+    bool is_cut_short = false;
     bool lacks_bytes = false;  // The step's closed windows have left out some bytes.
     std::optional<int64_t> wanted;
     std::optional<uint64_t> asked_in;  // The window of a request that named no step.

@@ -24,7 +24,8 @@ std::optional<CoverageGap> find_missing_part(const Capture& capture) {
   const auto has_unknown_ops = [&](const Op& op) {
     return op.graph_run == 0 && is_opaque_launch(capture, op);
   };
-  if (capture.facts.contains(facts::kOpsDropped)) return CoverageGap::kOpsDropped;
+  if (capture.facts.contains(facts::kOpsDropped) || capture.facts.contains(facts::kStepCutShort))
+    return CoverageGap::kOpsDropped;
   if (std::ranges::any_of(capture.ops, has_unknown_ops)) return CoverageGap::kOpaqueLaunch;
   // A minimized capture is not expected to hold a whole step.
   if (capture.facts.contains(facts::kShrunkFrom)) return std::nullopt;
