@@ -139,6 +139,13 @@ def library() -> Path:
         if not linked.exists() or linked.read_text() != stamp:
             link_all(out, runtime, kernels)
             linked.write_text(stamp)
+        for source in (SOURCES / "python").glob("*.py"):
+            if (
+                not (out / source.name).exists()
+                or (out / source.name).read_text() != source.read_text()
+            ):
+                shutil.copyfile(source, out / "new.py")
+                (out / "new.py").rename(out / source.name)
     return out / "libsimcuda.so"
 
 

@@ -33,6 +33,8 @@ constexpr Error kErrors[] = {
     ROW(cudaErrorSymbolNotFound, "named symbol not found"),
     ROW(cudaErrorNotReady, "device not ready"),
     ROW(cudaErrorIllegalAddress, "an illegal memory access was encountered"),
+    ROW(cudaErrorMisalignedAddress, "misaligned address"),
+    ROW(cudaErrorECCUncorrectable, "uncorrectable ECC error encountered"),
     ROW(cudaErrorAssert, "device-side assert triggered"),
     ROW(cudaErrorHostMemoryAlreadyRegistered,
         "part or all of the requested memory range is already mapped"),
