@@ -3,10 +3,12 @@
 #include <cstdio>
 
 #include "base/text.h"
+#include "cli/commands.h"
 #include "cli/usage.h"
 #include "formats/file/attachments.h"
 #include "replayer/analysis/ranks.h"
 #include "replayer/engine/libraries.h"
+#include "replayer/engine/triton_helper.h"
 #include "replayer/report/peers_text.h"
 
 namespace torchrepro::cli {
@@ -42,12 +44,19 @@ void add_load_flag(CLI::App& parser, CaptureFlags& flags) {
       ->allow_extra_args(false);
 }
 
+void add_trust_flag(CLI::App& parser, CaptureFlags& flags) {
+  parser.add_flag(
+      "--trust", flags.trusts_source,
+      "Run the source of the capture's Triton kernels, which can do anything that you can");
+}
+
 void add_timeout_flag(CLI::App& parser, double& seconds, const std::string& help) {
   parser.add_option("--timeout", seconds, help)->type_name("SECONDS")->check(decimal_seconds());
 }
 
 void add_mode_flag(CLI::App& parser, CaptureFlags& flags) {
   const auto set_mode = [&flags](const std::string& name) {
+    flags.has_explicit_mode = true;
     flags.replay.mode = name == "cpu" ? Mode::kCpu : name == "gpu" ? Mode::kGpu : Mode::kBlocking;
   };
   parser
@@ -63,6 +72,8 @@ Capture open_capture(const CaptureFlags& flags) {
   for (const auto& reason : skipped)
     std::fprintf(stderr, "torchrepro: warning: skipping a file: %s\n", reason.c_str());
   load_libraries(flags.libraries);
+  constexpr double kSecondsForKernels = 60;
+  if (flags.trusts_source) trust_triton_source(python_program(), kSecondsForKernels);
   if (found.size() > 1) {
     const auto job = std::span(found).first(put_first_failure_first(found, flags.replay));
     std::fputs(describe_chosen_capture(found.size(), job, relate_to_peers(job)).c_str(), stderr);

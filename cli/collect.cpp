@@ -25,6 +25,7 @@ int run_collect(const std::string& folder, const std::string& rescue) {
                                   report_survived,
                                   report_saved_step,
                                   {take_first_look, complete_capture, explain_non_finite}});
+  trust_kernels_of_job();
   collector::allow_more_descriptors();
   // Ctrl-C does not reach this process, which has a session of its own.
   collector.enable_rescues(collector::parse_rescue_mode(rescue), show_rescues([] { return 0; }));

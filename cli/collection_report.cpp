@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "cli/commands.h"
 #include "cli/rescue_report.h"
 #include "formats/facts.h"
 #include "formats/file/reader.h"
 #include "formats/process_end.h"
 #include "replayer/analysis/ranks.h"
+#include "replayer/engine/triton_helper.h"
 #include "replayer/report/record_output.h"
 
 namespace torchrepro::cli {
@@ -64,6 +66,11 @@ std::string join_failure_texts(std::vector<FailureText> all) {
 }
 
 }  // namespace
+
+void trust_kernels_of_job() {
+  constexpr double kSecondsForKernels = 5;
+  trust_triton_source(python_program(), kSecondsForKernels);
+}
 
 std::string describe_collection(const collector::Collection& collection, bool job_failed) {
   std::string problems;

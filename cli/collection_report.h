@@ -8,6 +8,10 @@
 // replay the captures in child processes, and replayer/report/record_output.h has the words.
 namespace torchrepro::cli {
 
+// Lets the analyses run the job's Triton kernels for a few seconds. The job has run that source
+// itself.
+void trust_kernels_of_job();
+
 // Returns the text to print once a job has ended: the diagnosis of each failure, and any write
 // errors. In a distributed job, only the rank that failed first is diagnosed in full. Captures that
 // show no cause share one line, which comes first.

@@ -39,6 +39,7 @@ Command define_compare(CLI::App& parser) {
   parser.description("Replay in every mode, and say where the cause lies");
   add_capture_flags(parser, *flags);
   add_load_flag(parser, *flags);
+  add_trust_flag(parser, *flags);
   add_timeout_flag(parser, flags->replay.timeout, "Give up on a replay that hangs (default: 3600)");
   return {[flags] { return run_compare(*flags); }};
 }

@@ -5,6 +5,7 @@
 
 #include "cli/capture_flags.h"
 #include "cli/commands.h"
+#include "cli/minimize_kernel.h"
 #include "cli/progress_bar.h"
 #include "cli/result_folder.h"
 #include "formats/facts.h"
@@ -144,6 +145,7 @@ MinimizeReport make_minimize_report(const Capture& original, const Minimized& re
 int run_minimize(const MinimizeFlags& flags) {
   const Capture capture = open_capture(flags);
   ResultFolder folder(capture, flags.capture, flags.folder);
+  if (minimize_kernel_fault(capture, flags, folder)) return kDone;
   const auto found = search_for_smallest(capture, flags);
   if (const auto* replay = std::get_if<Replay>(&found))
     return report_no_failure(capture, flags, *replay);
@@ -189,6 +191,7 @@ Command define_minimize(CLI::App& parser) {
   add_capture_flags(parser, *flags);
   add_mode_flag(parser, *flags);
   add_load_flag(parser, *flags);
+  add_trust_flag(parser, *flags);
   parser
       .add_option("-o,--output", flags->folder,
                   "Where the results go (default: NAME-min, beside the capture)")

@@ -92,6 +92,7 @@ int run_record(const RecordFlags& flags) {
                                   report_saved_step,
                                   {take_first_look, complete_capture, explain_non_finite},
                                   captures_show_hang});
+  trust_kernels_of_job();
   if (flags.memory.empty() && !flags.full) collector.divide_memory();
   const auto variables = variables_for(flags, collector.socket_name());
   const auto rescue_mode = collector::parse_rescue_mode(flags.rescue);

@@ -12,7 +12,10 @@ constexpr const char* kReplayNotes = R"(Exit codes, which suit `git bisect run`:
   0    every op ran and nothing failed
   1    the failure happened
   2    bad usage, or a file that cannot be read
-  125  cannot tell: the mode is unavailable, or unsaved values decide it)";
+  125  cannot tell: the mode is unavailable, or unsaved values decide it
+
+A fault in a kernel that no replay can run is reported as it was found while recording.
+The exit code is then 1, or 125 if --mode is given.)";
 
 struct ReplayFlags : CaptureFlags {
   int repeats = 1;
@@ -26,8 +29,12 @@ int run_replay(const ReplayFlags& flags) {
   Diagnosis diagnosis;
   ReplayCounts counts{.runs = flags.repeats};
   for (int run = 0; run < counts.runs; ++run) {
-    if (counts.failures == 0) {
-      diagnosis = diagnose(capture, options);
+    if (diagnosis.replay.is_from_recording) {
+      counts = {.runs = 1, .failures = 1};  // Further runs would only read the same finding again.
+    } else if (counts.failures == 0) {
+      diagnosis = diagnose(
+          capture, options,
+          flags.has_explicit_mode ? RecordedFault::kUnlessOpPasses : RecordedFault::kAlways);
       if (diagnosis.replay.failure() != nullptr) ++counts.failures;
     } else if (replay_to_cause(capture, options).failure() != nullptr) {
       ++counts.failures;
@@ -40,6 +47,7 @@ int run_replay(const ReplayFlags& flags) {
   } else {
     std::fputs(describe_replays(report, counts, flags.capture).c_str(), stdout);
   }
+  if (diagnosis.replay.is_from_recording && flags.has_explicit_mode) return kCannotTell;
   if (diagnosis.replay.failure() != nullptr) return kFailure;
   return diagnosis.replay.passed() ? kDone : kCannotTell;
 }
@@ -52,6 +60,7 @@ Command define_replay(CLI::App& parser) {
   add_capture_flags(parser, *flags);
   add_mode_flag(parser, *flags);
   add_load_flag(parser, *flags);
+  add_trust_flag(parser, *flags);
   parser.add_flag("--recompute", flags->replay.recompute,
                   "Ignore saved values that can be computed; this tests the recording");
   parser.add_flag("--no-cudnn", flags->replay.no_cudnn,

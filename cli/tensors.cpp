@@ -8,6 +8,7 @@
 #include "cli/capture_flags.h"
 #include "cli/commands.h"
 #include "cli/usage.h"
+#include "formats/kernel_launch.h"
 #include "replayer/engine/enter_mode.h"
 #include "replayer/engine/interpreter.h"
 #include "replayer/report/json.h"
@@ -75,9 +76,9 @@ void dump_inputs(const Capture& capture, size_t index, replayer::Interpreter& in
   TensorDump dump(interpreter.memory());
   const Op& op = capture.ops[index];
   Json values = Json::object();
-  for (size_t i = 0; i < op.arguments.size(); ++i) {
-    values[operator_of(capture, op).parameters[i].name] = dump.value(op.arguments[i]);
-  }
+  const auto [parameters, arguments] = call_of(capture, op);
+  for (size_t i = 0; i < arguments.size(); ++i)
+    values[parameters[i].name] = dump.value(arguments[i]);
   dump.write(values, output);
 }
 

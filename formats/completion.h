@@ -11,8 +11,9 @@ namespace torchrepro {
 struct FirstFindings {
   std::optional<BatchDefect> defect;
   std::optional<size_t> failed_op;
-  bool has_asserted = false;  // The failed op's kernel must be the one that killed the device.
-  bool needs_model = false;   // A replay with all weights may find more.
+  bool has_faulted = false;      // The failed op's kernel must be the one that killed the device.
+  bool has_bad_operand = false;  // A label or an index of the failed op breaks a known rule.
+  bool needs_model = false;      // A replay with all weights may find more.
 };
 
 // Reads tensors from the memory of a job whose device has died, or that pauses after a NaN.
@@ -36,7 +37,7 @@ class JobTensors {
   JobTensors& operator=(const JobTensors&) = delete;
   virtual ~JobTensors() = default;
 
-  // Notes that this op's kernel has asserted, so that no later kernel on its stream has run.
+  // Notes that this op's kernel has faulted, so that no later kernel on its stream has run.
   virtual void note_faulting_op(size_t op) = 0;
 
   virtual State state_of(const Wanted& wanted) = 0;
@@ -47,7 +48,7 @@ class JobTensors {
   virtual std::vector<Blob> read(std::span<const Wanted> wanted) = 0;
 
   // Makes later child processes see only this device of the job, and has the job give up the memory
-  // that it has cached there.
+  // that it has cached there, unless the device is dead.
   virtual void lend_device(const Device& device) = 0;
 
   // Return how many bytes may be added to the capture, and how many may be read in all.

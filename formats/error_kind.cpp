@@ -99,6 +99,12 @@ constexpr Phrase kPhrases[] = {
 };
 static_assert(std::ranges::is_sorted(kPhrases, {}, &Phrase::kind));
 
+bool has_any_of(std::string_view text, std::initializer_list<std::string_view> phrases) {
+  return std::ranges::any_of(phrases, [&](std::string_view phrase) {
+    return text.find(phrase) != std::string_view::npos;
+  });
+}
+
 size_t find_phrase(std::string_view text, const Phrase& phrase) {
   const auto is_named = [&](std::string_view source) {
     return text.find(source) != std::string_view::npos;
@@ -116,6 +122,18 @@ size_t find_error_phrase(std::string_view text, ErrorKind kind) {
     if (phrase.kind == kind) first = std::min(first, find_phrase(text, phrase));
   }
   return first;
+}
+
+bool is_made_by_kernel(std::string_view text) {
+  return is_device_assert(text) || is_error_of_kind(text, kIllegalAddress) ||
+         has_any_of(text, {"an illegal instruction", "unspecified launch failure",
+                           "invalid program counter", "hardware stack error",
+                           "operation not supported on global/shared address space"});
+}
+
+bool is_refused_launch(std::string_view text) {
+  return has_any_of(text, {"invalid configuration argument", "CUDA error: invalid argument",
+                           "[CUDA]: invalid argument"});
 }
 
 ErrorKind kind_of_error(std::string_view text) {

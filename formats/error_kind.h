@@ -41,6 +41,13 @@ inline bool is_device_assert(std::string_view text) {
   return text.find("device-side assert triggered") != std::string_view::npos;
 }
 
+// Returns whether the error is one that a kernel's own code causes. After any other error, such as
+// one of the GPU's memory chips, the kernel that was running is not to blame.
+bool is_made_by_kernel(std::string_view text);
+
+// Returns whether CUDA refused to start a kernel, as it does if the grid is too large.
+bool is_refused_launch(std::string_view text);
+
 constexpr bool is_out_of_memory(ErrorKind kind) {
   return kind == ErrorKind::kOutOfMemory || kind == ErrorKind::kHostOutOfMemory;
 }

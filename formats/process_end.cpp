@@ -102,9 +102,12 @@ bool has_own_op_error(const Capture& capture) {
   });
 }
 
+std::string device_error_text(const Capture& capture) {
+  return error_text(capture) + "\n" + fact(capture, facts::kDeviceError);
+}
+
 bool met_illegal_address(const Capture& capture) {
-  return is_error_of_kind(error_text(capture) + "\n" + fact(capture, facts::kDeviceError),
-                          ErrorKind::kIllegalAddress);
+  return is_error_of_kind(device_error_text(capture), ErrorKind::kIllegalAddress);
 }
 
 bool raised_by_itself(const Op& op) {

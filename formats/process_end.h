@@ -33,6 +33,9 @@ bool is_non_op_error(const Capture& capture);
 // Returns whether the process ended with an argument error from one of torch's built-in ops.
 bool has_own_op_error(const Capture& capture);
 
+// Returns the texts of the errors that the job and its device ended with.
+std::string device_error_text(const Capture& capture);
+
 // Returns whether a kernel accessed an invalid address.
 bool met_illegal_address(const Capture& capture);
 

@@ -69,7 +69,9 @@ void keep_only_small_tensors(Capture& capture) {
 Descriptor write_sample_request(const Capture& capture, const BatchDefect& defect) {
   Capture trace = capture;
   trace.ops.resize(defect.kind == BatchDefect::Kind::kLoadError ? 0 : defect.op + 1);
-  trace.findings = {};  // The findings may refer to an op that was just dropped.
+  // These two may refer to an op that was just dropped.
+  trace.findings = {};
+  trace.device_stop.reset();
   keep_only_small_tensors(trace);
   trace.facts[std::string(kDefectFact)] = dump(defect);
   Descriptor file = memory_file("torchrepro-request");

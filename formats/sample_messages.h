@@ -17,6 +17,7 @@ struct BatchDefect {
     kNotFinite,      // An op reads or makes a NaN or an inf.
     kArgumentError,  // An op rejects the shapes or dtypes of its arguments.
     kLoadError,      // The DataLoader raised an error while it fetched or collated the samples.
+    kStrayAccess,    // A value leads a kernel outside a tensor. No other sample can be checked.
   };
 
   Kind kind = Kind::kBadValue;

@@ -48,7 +48,7 @@ std::vector<View> possible_reads_of(const Capture& capture, const Op& op) {
     if (std::ranges::find(views, view) == views.end()) views.push_back(view);
   };
   if (operator_of(capture, op).effect == Effect::kExternal) {
-    for_each_view(op.arguments, add);
+    for_each_argument(capture, op, [](Access access) { return access != Access::kShapeOnly; }, add);
   } else {
     for_each_read(capture, op, add);
   }
@@ -100,8 +100,20 @@ std::string fact(const Capture& capture, std::string_view key) {
   return found == capture.facts.end() ? std::string() : found->second;
 }
 
+bool is_placed_at_forward_op(const Capture& capture, const Op& op) {
+  if (op.forward_frame == 0) return false;
+  if (operator_of(capture, op).effect != Effect::kExternal) return true;
+  // The user's own `backward` method may have launched the kernel.
+  for (uint32_t id = op.frame; id != 0; id = capture.frames[id - 1].caller) {
+    const Frame& frame = capture.frames[id - 1];
+    if (frame.file.find("/torch/autograd/") != std::string::npos) break;
+    if (!frame.installed) return false;
+  }
+  return true;
+}
+
 const Frame* source_of(const Capture& capture, const Op& op) {
-  return source_of(capture, op.forward_frame != 0 ? op.forward_frame : op.frame);
+  return source_of(capture, is_placed_at_forward_op(capture, op) ? op.forward_frame : op.frame);
 }
 
 const Frame* source_of(const Capture& capture, uint32_t frame) {
@@ -113,7 +125,7 @@ const Frame* source_of(const Capture& capture, uint32_t frame) {
 
 std::vector<const Frame*> stack_of(const Capture& capture, const Op& op) {
   std::vector<const Frame*> stack;
-  for (uint32_t id = op.forward_frame != 0 ? op.forward_frame : op.frame; id != 0;
+  for (uint32_t id = is_placed_at_forward_op(capture, op) ? op.forward_frame : op.frame; id != 0;
        id = stack.back()->caller) {
     stack.push_back(&capture.frames[id - 1]);
   }
@@ -121,8 +133,9 @@ std::vector<const Frame*> stack_of(const Capture& capture, const Op& op) {
 }
 
 std::string module_of(const Capture& capture, const Op& op) {
-  for (const Frame* frame : stack_of(capture, op)) {
-    if (!frame->module.empty()) return frame->module;
+  for (uint32_t id = op.forward_frame != 0 ? op.forward_frame : op.frame; id != 0;
+       id = capture.frames[id - 1].caller) {
+    if (!capture.frames[id - 1].module.empty()) return capture.frames[id - 1].module;
   }
   return "";
 }
@@ -150,6 +163,7 @@ Capture keep_ops(const Capture& capture, const std::vector<size_t>& ops) {
   Capture kept{capture.facts, {}, {}, capture.frames, {}, capture.end};
   kept.loaders = capture.loaders;
   kept.graph_runs = capture.graph_runs;
+  kept.triton_kernels = capture.triton_kernels;
   std::map<uint32_t, uint32_t> operators;
   std::map<uint32_t, uint32_t> storages;
   const auto renumber = [](uint32_t& id, auto& numbers, const auto& from, auto& to) {

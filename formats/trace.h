@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "formats/blob.h"
+#include "formats/device_stop.h"
 #include "formats/error_kind.h"
 #include "formats/facts.h"
 #include "formats/kinds.h"
@@ -22,7 +23,8 @@
 //
 // Values refer to each other by number:
 // - Storages and operators are indexed from 0.
-// - Frames, loaders and graph runs are numbered from 1, and 0 means none or unknown.
+// - Frames, loaders, graph runs and Triton kernels are numbered from 1, and 0 means none or
+// unknown.
 namespace torchrepro {
 
 struct Device {
@@ -196,6 +198,21 @@ struct GraphRun {
   bool dynamic = false;  // The graph was compiled for dynamic shapes.
 };
 
+// The source of a Triton kernel, as a Python module that imports only Triton.
+struct TritonKernel {
+  // Says where one of the module's functions came from.
+  struct Part {
+    int source_line = 0;  // The line of the function's `def` in the module.
+    std::string file;
+    int line = 0;
+  };
+
+  std::string name;
+  std::string source;
+  std::vector<Parameter> parameters;
+  std::vector<Part> parts;  // In the order of their lines in the module.
+};
+
 // One call of an operator, with everything that was saved in order to replay the call.
 struct Op {
   uint32_t operator_id = 0;
@@ -310,6 +327,8 @@ struct Capture {
   // What a diagnosis found with the whole model while the job was recorded, or nothing. See
   // replayer/analysis/model_findings.h.
   Bytes model_findings;
+  std::vector<TritonKernel> triton_kernels;
+  std::optional<DeviceStop> device_stop;
 };
 
 // Visits each view in a value or in a list of values, including the parts of sparse tensors.
@@ -349,7 +368,7 @@ std::vector<View> reads_of(const Capture& capture, const Op& op);
 std::vector<View> writes_of(const Capture& capture, const Op& op);
 
 // Returns the views that the op may read, without duplicates. A custom op or a collective may read
-// any of its arguments, whatever its schema declares.
+// an argument that its schema declares as only written.
 std::vector<View> possible_reads_of(const Capture& capture, const Op& op);
 
 const Operator& operator_of(const Capture& capture, const Op& op);
@@ -371,8 +390,11 @@ bool uses_only_cpu(const Capture& capture);
 // Returns the fact with this key, or an empty string.
 std::string fact(const Capture& capture, std::string_view key);
 
-// Returns the innermost frame of the op's stack that is in the user's own code, or null. A backward
-// op has the stack of its forward op.
+// Returns whether the op takes the stack of its forward op. A backward op does, unless it is a
+// kernel or a custom op that the user's own code has called.
+bool is_placed_at_forward_op(const Capture& capture, const Op& op);
+
+// Returns the innermost frame of the op's stack that is in the user's own code, or null.
 const Frame* source_of(const Capture& capture, const Op& op);
 
 // Returns the innermost of this frame and its callers that is in the user's own code, or null.

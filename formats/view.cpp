@@ -93,6 +93,11 @@ Shape unravel(int64_t index, const Shape& sizes) {
   return position;
 }
 
+bool lies_in(const Shape& position, const View& view) {
+  return std::ranges::equal(position, view.sizes,
+                            [](int64_t index, int64_t size) { return 0 <= index && index < size; });
+}
+
 int64_t address_of(const View& view, const Shape& position) {
   const int64_t element =
       std::inner_product(position.begin(), position.end(), view.strides.begin(), view.offset);

@@ -59,6 +59,8 @@ void for_each_run(const View& view, const std::function<void(Range)>& visit);
 // Returns the position of the element that has this row-major index.
 Shape unravel(int64_t index, const Shape& sizes);
 
+bool lies_in(const Shape& position, const View& view);
+
 // Returns the byte offset in the storage at which the element starts.
 int64_t address_of(const View& view, const Shape& position);
 

@@ -23,7 +23,6 @@ using journal::Kind;
 // A job with no optimizer and no DataLoader still needs its windows to end.
 constexpr uint64_t kMostOpsInWindow = 100'000;
 constexpr int kCopiesPerFence = 16;
-constexpr size_t kGraphPart = 16 << 10;  // A part fits well within the smallest segment.
 
 Settings settings_for(const HookedOp& op, bool on_accelerator) {
   const Settings common = ops::current_settings(on_accelerator);
@@ -47,6 +46,7 @@ Recording::Recording(int64_t memory, BudgetMode budget_mode, FrameSource frames,
       judge_(journal_, queue_, on_request, budget_mode == BudgetMode::kNanCheck),
       losses_(windows_, stacks_, storages_, operands_, saver_, judge_),
       marks_(journal_, queue_),
+      stream_marks_(journal_, queue_),
       request_(journal_, windows_, saver_, on_request),
       on_fault_(on_fault) {
   cut(Cut::kStart);
@@ -175,33 +175,6 @@ void Recording::forget_devices() {
   storages_.invalidate_on_devices();
 }
 
-uint32_t Recording::define_graph(std::span<const std::byte> body) {
-  const std::lock_guard lock(mutex_);
-  if (frozen_ || graph_bytes_ + std::ssize(body) > journal_.capacity() / 8) return 0;
-  graph_bytes_ += std::ssize(body);
-  const uint32_t id = ++last_graph_;
-  for (; !body.empty(); body = body.subspan(std::min(body.size(), kGraphPart))) {
-    buffer_.start(id).put_raw(body.data(), std::min(body.size(), kGraphPart));
-    if (!journal_.define(Kind::kGraph, buffer_.bytes())) return 0;
-  }
-  return id;
-}
-
-void Recording::begin_cuda_graph(std::shared_ptr<CudaGraphOps> graph) {
-  const std::lock_guard lock(mutex_);
-  if (open_cuda_graph_) {
-    // Two threads capture at once, or a capture was never ended.
-    open_cuda_graph_->mark_incomplete();
-    graph->mark_incomplete();
-  }
-  open_cuda_graph_ = std::move(graph);
-}
-
-void Recording::end_cuda_graph(const CudaGraphOps& graph) {
-  const std::lock_guard lock(mutex_);
-  if (open_cuda_graph_.get() == &graph) open_cuda_graph_ = nullptr;
-}
-
 void Recording::skip_op(const HookedOp& op, Arguments arguments) {
   const std::lock_guard lock(mutex_);
   operands_.forget_written(op, encoder_.put(buffer_.start(), arguments),
@@ -307,6 +280,7 @@ void Recording::start_batched_copy(uint32_t stream, std::unique_lock<std::mutex>
     // can no longer be read.
     const bool new_phase = std::exchange(last_phase_, context.phase) != context.phase;
     queue_.fence_copies(op.has_checks || new_phase ? 1 : kCopiesPerFence);
+    stream_marks_.before_op(op, *accelerator, uses, open);
   }
   if (!op.has_writes) return;
   operands_.note_writes(op, uses, open);
@@ -341,7 +315,7 @@ void Recording::start_batched_copy(uint32_t stream, std::unique_lock<std::mutex>
   }
   if (open_cuda_graph_) [[unlikely]] {
     open.added_to_graph = device::is_capturing(device::current_stream(device));
-    if (open.added_to_graph) open_cuda_graph_->add_start(op, buffer_.bytes(), uses);
+    if (open.added_to_graph) open_cuda_graph_->add_start(op, open.frame, buffer_.bytes(), uses);
   }
 }
 
@@ -374,6 +348,8 @@ void Recording::start_batched_copy(uint32_t stream, std::unique_lock<std::mutex>
   } else {
     for (const auto& use : uses) storages_.invalidate(*use.tracked);
   }
+  if (open.marked_stream != 0 && windows_.current() != 0) [[unlikely]]
+    stream_marks_.after_op(open);
   queue_.end_op(open.stream);
 }
 
@@ -423,6 +399,7 @@ void Recording::restart(int64_t memory, BudgetMode budget_mode, bool resumes) {
   request_.restart(0, resumes ? step_ : 0);
   pending_errors_.clear();
   if (open_cuda_graph_) std::exchange(open_cuda_graph_, nullptr)->mark_incomplete();
+  storages_.set_capturing(false);
   collectives_.stop();
   device_ops_at_start_ = queue_.job_ops();
   frozen_ = met_fault_ = optimizer_stepped_ = window_held_ = false;

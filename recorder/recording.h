@@ -14,6 +14,7 @@
 #include "recorder/triggers/step_marks.h"
 #include "recorder/triggers/step_pace.h"
 #include "recorder/triggers/step_request.h"
+#include "recorder/triggers/stream_marks.h"
 
 namespace torchrepro::recorder {
 
@@ -119,6 +120,18 @@ class Recording {
   void begin_cuda_graph(std::shared_ptr<CudaGraphOps> graph);
   void end_cuda_graph(const CudaGraphOps& graph);
 
+  // Notes that the calling thread is freeing the storage with this index in the graph.
+  void note_freed_in_graph(CudaGraphOps& graph, size_t storage);
+  // Records, and warns, if the graph that `open` launches uses memory that has been freed.
+  void check_graph_memory(const CudaGraphOps& graph, const OpenOp& open);
+
+  // Put marks around a call of a custom autograd function on this device. Call `end_function` only
+  // if the result of `begin_function` has a scope.
+  StreamMarks::OpenFunction begin_function(std::string_view name, bool is_backward,
+                                           c10::Device device,
+                                           StreamMarks::FunctionArguments arguments);
+  void end_function(const StreamMarks::OpenFunction& open);
+
   // See StepCounter. The learning rate is NaN if it is not known. Returns StepMarks::finished.
   int64_t begin_optimizer(StepCounter::OptimizerKey key, double learning_rate);
   void end_optimizer(StepCounter::OptimizerKey key, bool inside_backward);
@@ -198,6 +211,7 @@ class Recording {
   LossWatch losses_;
   StepCounter steps_;
   StepMarks marks_;
+  StreamMarks stream_marks_;
   StepPace pace_;
   StepRequest request_;
   RecordBuffer buffer_;
@@ -214,6 +228,7 @@ class Recording {
   // Failures.
   bool frozen_ = false;
   bool met_fault_ = false;
+  bool has_warned_of_graph_ = false;
   std::vector<uint64_t> alive_at_fault_;
   uint64_t serial_at_live_list_ = 0;  // `last_serial_` when the live tensors were last listed.
   int64_t device_ops_at_start_ = 0;

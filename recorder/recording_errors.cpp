@@ -41,6 +41,7 @@ void Recording::raise_op(const HookedOp& op, const OpenOp& open, Arguments argum
       accelerator && op.effect == Effect::kAllocate) {
     queue_.note_op(*accelerator);
   }
+  if (open.marked_stream != 0) stream_marks_.after_op(open);
   if (!open.in_cuda_graph) operands_.save_after_error(op, open, uses);
   queue_.fence_copies(1);
   queue_.end_op(open.stream);

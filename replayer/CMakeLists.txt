@@ -1,6 +1,6 @@
 add_part(doctor doctor device formats sandbox)
 add_part(engine engine ops device sandbox)
 add_part(scanner scanner engine)
-add_part(analysis "analysis;analysis/nan;analysis/samples;analysis/verify" engine doctor)
+add_part(analysis "analysis;analysis/faults;analysis/nan;analysis/samples;analysis/verify" engine doctor)
 add_part(python_runner python_runner analysis)
 add_part(report report analysis)

@@ -23,6 +23,57 @@ struct Capture {
   graphRuns @11 :List(GraphRun);  # Since version 3.
   losses @12 :List(Loss);         # Since version 3. The oldest loss comes first.
   modelFindings @13 :Data;  # MessagePack: see docs/format.md. A diagnosis checks it before use.
+  tritonKernels @14 :List(TritonKernel);
+  deviceStop @15 :DeviceStop;  # May be absent.
+}
+
+struct TritonKernel {
+  struct Part {
+    sourceLine @0 :Int32;  # The lines are from 0 to 2^30.
+    file @1 :Text;
+    line @2 :Int32;
+  }
+  name @0 :Text;
+  source @1 :Text;
+  parameters @2 :List(Parameter);
+  parts @3 :List(Part);
+  struct Parameter {
+    name @0 :Text;
+    isWritten @1 :Bool;
+  }
+}
+
+# A field that holds an op is 0, or 1 more than an index into the capture's ops.
+struct DeviceStop {
+  enum Rerun { notRun @0; passed @1; passedOnPlaceholders @2; }
+  struct FunctionCall {
+    name @0 :Text;
+    isBackward @1 :Bool;
+    frame @2 :UInt32;  # A frame number.
+    step @3 :Int64;
+  }
+  struct Novelty {
+    enum Kind { dtype @0; dims @1; size @2; strides @3; alignment @4; }
+    kind @0 :Kind;
+    argument @1 :UInt32;
+    dim @2 :UInt32;
+    value @3 :Int64;  # For dtype, this field and `least` are dtypes as in View.
+    least @4 :Int64;
+    most @5 :Int64;
+    earlierCalls @6 :Int64;
+  }
+  ops @0 :List(UInt32);  # Ascending, and none is 0.
+  onSeveralStreams @1 :Bool;
+  lastCompleted @2 :UInt32;
+  firstNotRun @3 :UInt32;
+  insideOp @4 :UInt32;
+  insideGraphRun @5 :UInt32;        # 0, or 1 more than an index into graphRuns.
+  insideFunction @6 :FunctionCall;  # May be absent.
+  novelties @7 :List(Novelty);
+  usesFreedMemory @8 :UInt32;  # An op.
+  freedAt @9 :UInt32;          # A frame number.
+  freedBytes @10 :Int64;
+  rerun @11 :Rerun;
 }
 
 struct Loss {

@@ -47,6 +47,8 @@ class Decoder {
     capture_.model_findings.assign(findings.begin(), findings.end());
     capture_.ops = get_all<Op>(in.getOps());
     capture_.findings = get(in.getFindings());
+    capture_.triton_kernels = get_all<TritonKernel>(in.getTritonKernels());
+    if (in.hasDeviceStop()) capture_.device_stop = get(in.getDeviceStop());
     capture_.live = get_all<LiveTensors>(in.getLive());
     require(in.getCollectives().size() <= kMostCollectives, "too many collectives");
     capture_.collectives = get_all<Collective>(in.getCollectives());
@@ -120,6 +122,11 @@ class Decoder {
   [[nodiscard]] uint32_t loader(uint32_t number) const {
     require(number <= capture_.loaders.size(), "a DataLoader that it does not define");
     return number;
+  }
+
+  [[nodiscard]] std::optional<size_t> op_numbered(uint32_t number) const {
+    require(number <= capture_.ops.size(), "findings about an op that it does not have");
+    return number > 0 ? std::optional<size_t>(number - 1) : std::nullopt;
   }
 
   static double get(double in) { return in; }
@@ -323,9 +330,8 @@ class Decoder {
 
   SampleFindings get(schema::SampleFindings::Reader in) {
     using Kind = SampleFindings::Kind;
-    require(in.getOp() <= capture_.ops.size(), "findings about an op that it does not have");
     SampleFindings findings{enumerator(in.getKind(), Kind::kSuspects),
-                            in.getOp() > 0 ? std::optional<size_t>(in.getOp() - 1) : std::nullopt,
+                            op_numbered(in.getOp()),
                             loader(in.getLoader()),
                             get_all<int64_t>(in.getSamples()),
                             unless_negative(in.getReference()),
@@ -359,6 +365,53 @@ class Decoder {
     return {text(in.getGroup()),  in.getGroupSize(), in.getNumber(),  identifier(in.getName()),
             frame(in.getFrame()), in.getStep(),      in.getTensors(), dtype(in.getDtype()),
             shape(in.getSizes()), in.getElements()};
+  }
+
+  static Parameter get(schema::TritonKernel::Parameter::Reader in) {
+    return {text(in.getName()), in.getIsWritten() ? Access::kReadWrite : Access::kRead};
+  }
+
+  TritonKernel::Part get(schema::TritonKernel::Part::Reader in) {
+    const auto [first, last] = std::minmax({in.getSourceLine(), in.getLine()});
+    require(first >= 0 && last <= 1 << 30, "an impossible line");
+    return {in.getSourceLine(), text(in.getFile()), in.getLine()};
+  }
+
+  TritonKernel get(schema::TritonKernel::Reader in) {
+    return {text(in.getName()), text(in.getSource()), get_all<Parameter>(in.getParameters()),
+            get_all<TritonKernel::Part>(in.getParts())};
+  }
+
+  Novelty get(schema::DeviceStop::Novelty::Reader in) {
+    const auto kind = enumerator(in.getKind(), Novelty::Kind::kAlignment);
+    require(kind != Novelty::Kind::kDtype ||
+                (dtype_from_code(in.getValue()) && dtype_from_code(in.getLeast())),
+            "an unknown dtype");
+    return {kind,          in.getArgument(), in.getDim(),         in.getValue(),
+            in.getLeast(), in.getMost(),     in.getEarlierCalls()};
+  }
+
+  DeviceStop get(schema::DeviceStop::Reader in) {
+    DeviceStop stop{.on_several_streams = in.getOnSeveralStreams(),
+                    .last_completed = op_numbered(in.getLastCompleted()),
+                    .first_not_run = op_numbered(in.getFirstNotRun()),
+                    .inside_op = op_numbered(in.getInsideOp()),
+                    .inside_graph_run = in.getInsideGraphRun(),
+                    .novelties = get_all<Novelty>(in.getNovelties()),
+                    .rerun = enumerator(in.getRerun(), DeviceStop::Rerun::kPassedOnPlaceholders)};
+    require(stop.inside_graph_run <= capture_.graph_runs.size(), "a graph that it does not define");
+    for (const uint32_t number : in.getOps()) {
+      const auto op = op_numbered(number);
+      require(op && (stop.ops.empty() || stop.ops.back() < *op), "running ops out of order");
+      stop.ops.push_back(op.value_or(0));
+    }
+    if (const auto call = in.getInsideFunction(); in.hasInsideFunction()) {
+      stop.inside_function = {text(call.getName()), call.getIsBackward(), frame(call.getFrame()),
+                              call.getStep()};
+    }
+    if (const auto op = op_numbered(in.getUsesFreedMemory()))
+      stop.freed = {*op, frame(in.getFreedAt()), in.getFreedBytes()};
+    return stop;
   }
 
   Op get(schema::Op::Reader in) {

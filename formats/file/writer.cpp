@@ -39,6 +39,8 @@ class Encoder {
     if (const Bytes& findings = capture.model_findings; !findings.empty())
       out.setModelFindings(
           {reinterpret_cast<const capnp::byte*>(findings.data()), findings.size()});
+    put_all(out.initTritonKernels(capture.triton_kernels.size()), capture.triton_kernels);
+    if (capture.device_stop) put(out.initDeviceStop(), *capture.device_stop);
     if (capture.findings.loader != 0) put(out.initFindings(), capture.findings);
     const auto& chunks = chunks_.finish_chunks();
     put_all(out.initChunks(chunks.size()), chunks);
@@ -218,7 +220,7 @@ class Encoder {
 
   void put(schema::SampleFindings::Builder out, const SampleFindings& findings) {
     out.setKind(static_cast<schema::SampleFindings::Kind>(findings.kind));
-    out.setOp(findings.op ? *findings.op + 1 : 0);
+    out.setOp(op_number(findings.op));
     out.setLoader(findings.loader);
     out.setSamples(array(findings.samples));
     out.setReference(findings.reference.value_or(-1));
@@ -256,6 +258,60 @@ class Encoder {
     out.setDtype(static_cast<uint8_t>(call.dtype));
     out.setSizes(array(call.sizes));
     out.setElements(call.elements);
+  }
+
+  static void put(schema::TritonKernel::Parameter::Builder out, const Parameter& parameter) {
+    out.setName(text(parameter.name));
+    out.setIsWritten(writes(parameter.access));
+  }
+
+  static void put(schema::TritonKernel::Part::Builder out, const TritonKernel::Part& part) {
+    out.setSourceLine(part.source_line);
+    out.setFile(text(part.file));
+    out.setLine(part.line);
+  }
+
+  void put(schema::TritonKernel::Builder out, const TritonKernel& kernel) {
+    out.setName(text(kernel.name));
+    out.setSource(text(kernel.source));
+    put_all(out.initParameters(kernel.parameters.size()), kernel.parameters);
+    put_all(out.initParts(kernel.parts.size()), kernel.parts);
+  }
+
+  static void put(schema::DeviceStop::Novelty::Builder out, const Novelty& novelty) {
+    out.setKind(static_cast<schema::DeviceStop::Novelty::Kind>(novelty.kind));
+    out.setArgument(novelty.argument);
+    out.setDim(novelty.dim);
+    out.setValue(novelty.value);
+    out.setLeast(novelty.least);
+    out.setMost(novelty.most);
+    out.setEarlierCalls(novelty.earlier_calls);
+  }
+
+  static uint32_t op_number(std::optional<size_t> op) { return op ? *op + 1 : 0; }
+
+  void put(schema::DeviceStop::Builder out, const DeviceStop& stop) {
+    auto ops = out.initOps(stop.ops.size());
+    for (unsigned i = 0; i < ops.size(); ++i) ops.set(i, op_number(stop.ops[i]));
+    out.setOnSeveralStreams(stop.on_several_streams);
+    out.setLastCompleted(op_number(stop.last_completed));
+    out.setFirstNotRun(op_number(stop.first_not_run));
+    out.setInsideOp(op_number(stop.inside_op));
+    out.setInsideGraphRun(stop.inside_graph_run);
+    if (const auto& call = stop.inside_function) {
+      auto function = out.initInsideFunction();
+      function.setName(text(call->name));
+      function.setIsBackward(call->is_backward);
+      function.setFrame(call->frame);
+      function.setStep(call->step);
+    }
+    put_all(out.initNovelties(stop.novelties.size()), stop.novelties);
+    if (const auto& freed = stop.freed) {
+      out.setUsesFreedMemory(op_number(freed->op));
+      out.setFreedAt(freed->freed_at);
+      out.setFreedBytes(freed->bytes);
+    }
+    out.setRerun(static_cast<schema::DeviceStop::Rerun>(stop.rerun));
   }
 
   void put(schema::Op::Builder out, const Op& op) {

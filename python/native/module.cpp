@@ -12,6 +12,7 @@
 #include "python/native/batches.h"
 #include "python/native/composite_calls.h"
 #include "python/native/frames.h"
+#include "python/native/function_hook.h"
 #include "python/native/interception.h"
 #include "python/native/launch_bindings.h"
 #include "python/native/loader_hooks.h"
@@ -112,6 +113,7 @@ PYBIND11_MODULE(_native, module) {
                recorder::note_nan_guard_stop(tensors_among(tensors).at(index), name);
              });
   python::define_launch_classes(module);
+  python::define_function_hooks(module);
   module.def("read_generated_code_with",
              [](py::object reader) { python::read_generated_code_with(reader.release().ptr()); });
   module.def("listen_for_argument_errors", &python::listen_for_argument_errors);

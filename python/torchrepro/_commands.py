@@ -27,7 +27,7 @@ class Failure:
     dicts.
 
     Attributes:
-        op: The name of the op that failed, such as "aten::nll_loss_forward".
+        op: The name of the op or Triton kernel that failed, such as "aten::nll_loss_forward".
         phase: The part of the training step that failed. "input" means a DataLoader's error, or a
             NaN or an inf that was already in the batch or in an older tensor.
         step: The number of training steps that had finished before the op.
@@ -64,6 +64,9 @@ class Failure:
             few seconds.
         by_majority: True if the only evidence against the suspects is that they differ from most of
             the dataset.
+        index: The op's position in `Capture.ops`.
+        kernel: For a kernel that faulted, the evidence, the values of its arguments, and the access
+            that went outside a tensor.
     """
 
     op: str | None
@@ -96,6 +99,8 @@ class Failure:
     made: list[dict[str, Any]] | None = None
     others: dict[str, Any] | None = None
     by_majority: bool = False
+    index: int | None = None
+    kernel: dict[str, Any] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -141,6 +146,9 @@ class Replay:
         alarm: What was recorded about the NaN or inf that was noticed in the job, or None if there
             was none. It may be set even if `failure` is None.
         losses: The losses that led up to a NaN or an inf, the oldest first.
+        replayed: False if `failure` was found while the job was recorded, and this replay has not
+            repeated it.
+        stopped: Where the job's device stopped, if a fault killed it, and otherwise None.
     """
 
     outcome: Literal["failed", "passed", "inconclusive"]
@@ -152,6 +160,8 @@ class Replay:
     next: str | None = None
     alarm: dict[str, Any] | None = None
     losses: list[Loss] = dataclasses.field(default_factory=list, repr=False)
+    replayed: bool = True
+    stopped: dict[str, Any] | None = dataclasses.field(default=None, repr=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -161,8 +171,8 @@ class Minimized:
     Attributes:
         folder: The folder with repro.py, report.md, min.repro and, if the failure can be shown in
             C++, repro.cpp.
-        script: The text of repro.py. It imports only torch, and exits with a non-zero code for as
-            long as the failure lasts.
+        script: The text of repro.py. It imports only torch, and Triton for a Triton kernel. It
+            exits with a non-zero code for as long as the failure lasts.
         ops: The number of ops that are left.
         elements: The number of elements in all the inputs that are left.
         tries: The number of candidates that the search tried.
@@ -175,6 +185,7 @@ class Minimized:
             job's data. Check them before you share the files.
         compiled: True if the script needs `torch.compile` to fail.
         wrong_values: True if the case shows an op that returns wrong values, and not an error.
+        holds_source: True if the script holds the source code of one of the job's Triton kernels.
     """
 
     folder: Path
@@ -188,6 +199,7 @@ class Minimized:
     real_values: list[str]
     compiled: bool = False
     wrong_values: bool = False
+    holds_source: bool = False
 
 
 def run(command: str, capture: AnyPath, **options: object) -> bytes:
@@ -229,11 +241,12 @@ def losses_in(result: dict[str, Any]) -> list[Loss]:
 def replay(
     capture: AnyPath,
     *,
-    mode: Mode = "cpu",
+    mode: Mode | None = None,
     no_cudnn: bool = False,
     recompute: bool = False,
     timeout: float | None = None,
     load: AnyPath | Sequence[AnyPath] = (),
+    trust: bool = False,
 ) -> Replay:
     """Runs a capture again in another process, and explains how it fails.
 
@@ -241,12 +254,15 @@ def replay(
         capture: A `.repro` file, or a folder or an archive that holds captures.
         mode: Where the ops run. "cpu" needs no GPU and gives the CPU's clear error. "gpu" runs on
             the accelerator, where an error shows late and names no op. "blocking" runs there too,
-            but waits and checks after each op.
+            but waits and checks after each op. The default is "cpu", and also reports a fault that
+            was found while recording in an op that passes on the CPU.
         no_cudnn: Turn cuDNN off, and run the recorded cuDNN ops as ordinary ops.
         recompute: Ignore the saved values that the replay can compute from the step's inputs.
         timeout: The seconds after which a replay ends as "inconclusive". The default is 3600.
         load: One or more shared libraries with custom ops or a device. A custom op runs only if its
             library is given here.
+        trust: Run the source of the capture's Triton kernels. That source can do anything that you
+            can, so set this only for a capture from someone you trust.
 
     Returns:
         A `Replay`. A failure of the recorded step is part of that result, and is not raised.
@@ -263,6 +279,7 @@ def replay(
             recompute=recompute,
             timeout=timeout,
             load=as_list(load),
+            trust=trust,
         )
     )
     failure = from_json(Failure, result["failure"]) if result["failure"] else None
@@ -276,6 +293,7 @@ def minimize(
     mode: Mode = "cpu",
     timeout: float | None = None,
     load: AnyPath | Sequence[AnyPath] = (),
+    trust: bool = False,
 ) -> Minimized:
     """Shrinks a capture's failure to a few ops, and writes it as a script that needs only torch.
 
@@ -288,6 +306,8 @@ def minimize(
         timeout: The seconds after which the search ends with its best result so far. The default is
             600.
         load: One or more shared libraries with custom ops or a device, as for `replay`.
+        trust: Run the source of the capture's Triton kernels, as for `replay`. A fault in such a
+            kernel cannot be shrunk without it.
 
     Returns:
         A `Minimized`, which has the script and the folder.
@@ -298,7 +318,15 @@ def minimize(
     """
     output = None if folder is None else os.path.abspath(folder)
     result = json.loads(
-        run("minimize", capture, output=output, mode=mode, timeout=timeout, load=as_list(load))
+        run(
+            "minimize",
+            capture,
+            output=output,
+            mode=mode,
+            timeout=timeout,
+            load=as_list(load),
+            trust=trust,
+        )
     )
     if result["ops"] is None:
         raise TorchreproError(

@@ -91,7 +91,6 @@ def _start_for(graph: Any) -> _Start:
     if not text or written is None:
         name = "torch.compile's code (this torch does not keep its graph)"
         return lambda inputs: _native.OpenLaunch(
-            _native.LaunchKind.INDUCTOR_GRAPH,
             name,
             inputs,
             inputs if written is None else [inputs[i] for i in written],

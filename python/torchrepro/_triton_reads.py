@@ -1,6 +1,6 @@
 """Finds the arguments that a Triton kernel only reads, by analyzing the kernel's source.
 
-_kernel_launches.py calls `parameters_of` for each launch. A pointer is followed through assignments
+_triton_source.py calls `parameters_of` for each kernel. A pointer is followed through assignments
 and arithmetic. It is read-only if it reaches no calls except those in _READS and _RETURNS_POINTER,
 and helper kernels that only read it too. In any unclear case it counts as written.
 """

@@ -103,6 +103,18 @@ RelaxedCaptureMode::RelaxedCaptureMode() : mode_(kRelaxedCaptureMode) {
 
 RelaxedCaptureMode::~RelaxedCaptureMode() { exchange_capture_mode(mode_); }
 
+void* driver_function(const char* name) {
+  static void* const driver = ::dlopen("libcuda.so.1", RTLD_LAZY);
+  return driver != nullptr ? ::dlsym(driver, name) : nullptr;
+}
+
+bool is_unmapped(const void* address) {
+  constexpr int kNotFound = 500;
+  static auto* const find_range = reinterpret_cast<int (*)(uint64_t*, size_t*, const void*)>(
+      driver_function("cuMemGetAddressRange_v2"));
+  return find_range != nullptr && find_range(nullptr, nullptr, address) == kNotFound;
+}
+
 bool register_host_memory(std::span<std::byte> memory) {
   if (find<void()>("cudaHostRegister") == nullptr) {
     throw std::runtime_error(

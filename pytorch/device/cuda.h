@@ -25,6 +25,13 @@ class RelaxedCaptureMode {
   int mode_;
 };
 
+// Returns a function of NVIDIA's driver, or null.
+void* driver_function(const char* name);
+
+// Returns true if the driver knows of no allocation at this device address, and false if it knows
+// of one or cannot tell.
+bool is_unmapped(const void* address);
+
 // Pins existing host memory. Returns false if CUDA reports an error. Throws std::runtime_error if
 // the process has no CUDA runtime, because no device memory could then be recorded.
 bool register_host_memory(std::span<std::byte> memory);

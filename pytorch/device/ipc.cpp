@@ -1,6 +1,5 @@
 #include "pytorch/device/ipc.h"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include "pytorch/device/cuda.h"
@@ -26,15 +25,10 @@ struct AccessRule {
   int flags = 3;  // Read and write.
 };
 
-void* driver_function(const char* name) {
-  static void* const driver = ::dlopen("libcuda.so.1", RTLD_LAZY);
-  return driver != nullptr ? ::dlsym(driver, name) : nullptr;
-}
-
 // Calls a function of the driver, and returns its status.
 template <typename... Arguments>
 int try_call(const char* name, Arguments... arguments) {
-  auto* function = reinterpret_cast<int (*)(Arguments...)>(driver_function(name));
+  auto* function = reinterpret_cast<int (*)(Arguments...)>(cuda::driver_function(name));
   return function != nullptr ? function(arguments...) : kNotFound;
 }
 

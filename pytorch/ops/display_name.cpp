@@ -17,6 +17,9 @@ std::string display_name(const Capture& capture, const Op& op) {
 }
 
 std::string public_name(const Capture& capture, const Op& op) {
+  if (const auto launch = launch_of(capture, op)) {
+    if (const TritonKernel* kernel = triton_kernel_of(capture, *launch)) return kernel->name;
+  }
   const std::string& name = operator_of(capture, op).name;
   return is_opaque_launch(capture, op) || name == kNanCheck ? display_name(capture, op) : name;
 }

@@ -78,7 +78,7 @@ class Assembler {
       for (auto& op : capture_.ops) op.on_other_thread = false;
     }
     for (auto& call : capture_.collectives) call.frame = decoder_.frame(call.frame);
-    return {std::move(capture_), std::move(graphs_), std::move(positions_)};
+    return {std::move(capture_), std::move(graphs_), std::move(positions_), std::move(scopes_)};
   }
 
  private:
@@ -103,6 +103,19 @@ class Assembler {
       read_live_tensors(in);
     } else if (kind == Kind::kLosses) {
       read_losses(in);
+    } else if (kind == Kind::kFunction) {
+      const auto start = in.get<journal::FunctionStart>();
+      scopes_[start.scope].function = {in.text(), start.is_backward, decoder_.frame(start.frame),
+                                       start.step};
+    } else if (kind == Kind::kNovelty) {
+      auto& novelties = scopes_[in.get<uint64_t>()].novelties;
+      novelties.push_back(in.get<Novelty>());
+    } else if (kind == Kind::kFreedMemory) {
+      auto use = in.get<journal::FreedUse>();
+      use.operator_id = decoder_.operator_id(use.operator_id);
+      use.used_at = decoder_.frame(use.used_at);
+      use.freed_at = decoder_.frame(use.freed_at);
+      scopes_[use.launch].freed = use;
     } else if (kind == Kind::kInCudaGraph) {
       open_ops_.erase(in.get<uint64_t>());
     } else if (kind != Kind::kPiece && kind != Kind::kFence && kind != Kind::kTrainingStep &&
@@ -160,9 +173,22 @@ class Assembler {
       graph.body = read_cuda_graph(in);
       return;
     }
+    if (kind == journal::Graph::Kind::kTriton) {
+      graph.body = read_triton_kernel(in);
+      return;
+    }
     Graph::Compiled compiled{in.text(), in.text()};
     while (!in.done()) compiled.constants.push_back(in.text());
     graph.body = std::move(compiled);
+  }
+
+  Graph::Triton read_triton_kernel(Cursor& in) {
+    TritonKernel kernel{in.text(), in.text()};
+    for (auto count = in.get<uint32_t>(); count > 0; --count)
+      kernel.parts.push_back({in.get<int>(), in.text(), in.get<int>()});
+    while (!in.done()) kernel.parameters.push_back({in.text(), in.get<Access>()});
+    capture_.triton_kernels.push_back(std::move(kernel));
+    return {std::ssize(capture_.triton_kernels)};
   }
 
   Graph::CudaGraph read_cuda_graph(Cursor& in) {
@@ -308,6 +334,7 @@ class Assembler {
 
   Capture capture_;
   Graphs graphs_;
+  Scopes scopes_;
   Decoder decoder_;
   std::vector<Entry> events_;
   ReadsAfterFailure* reads_;  // May be null.

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "formats/trace.h"
+#include "recorder/collector/find_stop.h"
 #include "recorder/collector/graphs/graphs.h"
 #include "recorder/collector/journal_reader.h"
 #include "recorder/collector/reads_after_failure.h"
@@ -16,6 +17,7 @@ struct Assembled {
   Graphs graphs;  // The graphs that the capture's kernel launches refer to.
   // Maps the journal's number of each op that ended to its index in `capture.ops`.
   std::unordered_map<uint64_t, size_t> positions;
+  Scopes scopes;
 };
 
 // Builds a capture from a range of the journal's events. The capture's blobs point into the

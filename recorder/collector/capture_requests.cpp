@@ -85,7 +85,7 @@ const CaptureRequest* request_just_before(const JournalReader& journal, const Fa
 }
 
 void end_with_request(Assembled& assembled, const CaptureRequest::Details& request) {
-  auto& [capture, graphs, positions] = assembled;
+  auto& [capture, graphs, positions, scopes] = assembled;
   if (request.subject == CaptureRequest::Subject::kStep) {
     if (!capture.ops.empty())
       capture.facts[std::string(facts::kRequestedStep)] = std::to_string(capture.ops[0].step);

@@ -68,10 +68,15 @@ Capture assemble_failure(const JournalReader& journal, const Failure& failure,
   auto assembled = assemble(journal, events_of(journal, failure), thread, reads,
                             /*whole_range=*/request.has_value());
   if (request) end_with_request(assembled, *request);
-  auto& [capture, graphs, positions] = assembled;
+  auto& [capture, graphs, positions, scopes] = assembled;
   add_ending(capture, failure);
   splice_graphs(capture, graphs);
   if (failure.follows_fault) drop_work_of_devices(capture);
+  if (capture.end.kind == ProcessEnd::Kind::kDeviceFault && !capture.end.devices_healthy &&
+      !failure.follows_fault) {
+    const auto events = events_to_keep(journal, events_of(journal, failure), /*all=*/true);
+    capture.device_stop = find_device_stop(capture, events, scopes);
+  }
   return std::move(capture);
 }
 
@@ -176,7 +181,7 @@ std::optional<CaptureWriter::Written> CaptureWriter::write(
     if (drops_weights) capture = as_saved;
     if (has_batch || is_fault) findings = first_look_at(as_saved, analyses_);
     if (findings.defect) examine_samples(live->link(), as_saved, *findings.defect, capture);
-    if (findings.has_asserted) live->note_faulting_op(capture.ops.at(*findings.failed_op).serial);
+    if (findings.has_faulted) live->note_faulting_op(capture.ops.at(*findings.failed_op).serial);
   }
   if (drops_weights) {
     debug_log("no op raised its error, so its weights are not read");

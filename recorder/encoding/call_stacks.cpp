@@ -4,6 +4,8 @@
 
 #include <numeric>
 
+#include "base/python_source.h"
+
 namespace torchrepro::recorder {
 namespace {
 
@@ -48,6 +50,14 @@ uint32_t CallStacks::find(uint64_t hash, std::unique_lock<std::mutex>& lock) {
 CallStacks::Current CallStacks::unwound(const std::vector<SourceLine>& lines) {
   return {define(0, lines),
           source_.identify != nullptr ? source_.identify(0).handled_exception : 0};
+}
+
+std::string CallStacks::user_place_of(uint32_t frame) const {
+  for (; frame != 0; frame = places_[frame].caller) {
+    const Place& place = places_[frame];
+    if (!is_installed(*place.file, "")) return *place.file + ":" + std::to_string(place.line);
+  }
+  return "";
 }
 
 CallStacks::Stack CallStacks::frames_to_keep(std::span<const RawFrame> frames) {
@@ -99,6 +109,7 @@ uint32_t CallStacks::define(uint32_t caller, const std::vector<SourceLine>& line
       defined_[description] = ++last_id_;
       lines_.push_back(is_general(file) ? lines_[caller]
                                         : XXH3_64bits_withSeed(file.data(), file.size(), line));
+      places_.push_back({&*files_.insert(file).first, line, caller});
     }
     caller = defined_[description];
   }

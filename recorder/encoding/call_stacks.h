@@ -4,6 +4,7 @@
 
 #include <mutex>
 #include <span>
+#include <unordered_set>
 
 #include "formats/trace.h"
 #include "recorder/encoding/frames.h"
@@ -46,7 +47,17 @@ class CallStacks {
   // there is no such line. A line in torch outside torch.nn counts as its caller's line.
   [[nodiscard]] uint64_t line_of(uint32_t frame) const { return lines_[frame]; }
 
+  // Returns "FILE:LINE" for the innermost of the frame and its callers that is not in an installed
+  // package, or an empty text.
+  [[nodiscard]] std::string user_place_of(uint32_t frame) const;
+
  private:
+  struct Place {
+    const std::string* file = nullptr;
+    int32_t line = 0;
+    uint32_t caller = 0;
+  };
+
   // Some or all of the calling thread's frames, the innermost first.
   struct Stack {
     std::vector<RawFrame> frames;
@@ -78,6 +89,8 @@ class CallStacks {
   ska::flat_hash_map<uint64_t, uint32_t> defined_;  // Keyed by the hash of a frame's record.
   ska::flat_hash_map<uint64_t, int> variants_;      // How many whole stacks each cut stack has had.
   std::vector<uint64_t> lines_ = {0};               // The result of line_of for each frame.
+  std::vector<Place> places_ = {{}};                // The place of each frame.
+  std::unordered_set<std::string> files_;
   uint32_t last_id_ = 0;
   int64_t bytes_ = 0;
 

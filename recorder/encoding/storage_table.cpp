@@ -44,6 +44,7 @@ Tracked& StorageTable::add(const c10::Storage& storage) {
   entry.owner = storage.getWeakStorageImpl();
   entry.in_unrecorded_graph = entry.async_copy_pending = false;
   entry.from_update = entry.is_buffer = false;
+  entry.may_be_in_graph_pool = capturing_;
   entry.model = {};
   entry.batched_on = 0;
   entry.read_in = 0;

@@ -101,6 +101,8 @@ struct Tracked {
 
   // What is known about the memory. These members outlast a change of `id`.
   bool in_unrecorded_graph = false;  // Unrecorded launches of a CUDA graph may write to it.
+  // The storage appeared while a CUDA graph was captured, so it may lie in the graph's own pool.
+  bool may_be_in_graph_pool = false;
   // A device fills this host memory some time after the op returns.
   bool async_copy_pending = false;
   bool from_update = false;  // A backward pass or an optimizer made the storage.
@@ -173,6 +175,9 @@ class StorageTable {
   // Updates the address after an op has moved the storage's bytes to new memory. The id stays.
   void follow_move(const c10::StorageImpl* storage);
 
+  // Says whether a CUDA graph is being captured. See Tracked::may_be_in_graph_pool.
+  void set_capturing(bool capturing) { capturing_ = capturing; }
+
   // Returns all entries, including unused entries and those of dead storages. See Tracked::owner.
   [[nodiscard]] const std::deque<Tracked>& entries() const { return entries_; }
 
@@ -190,6 +195,7 @@ class StorageTable {
   c10::SmallVector<Tracked*, 8> youngest_;  // The latest additions, the oldest first.
   uint64_t last_id_ = 0;
   size_t sweep_at_ = 0;
+  bool capturing_ = false;
   // The bytes of the host storages that were added since the last sweep.
   size_t host_bytes_added_ = 0;
 };

@@ -18,7 +18,14 @@ const HookedOp launch_op = describe_own(kKernelLaunchId,
                                         {std::string(kKernelLaunchOperator),
                                          "",
                                          Effect::kExternal,
-                                         {{"indices"}, {"inputs"}, {"name"}, {"graph"}, {"kind"}}},
+                                         {{"indices"},
+                                          {"inputs"},
+                                          {"name"},
+                                          {"graph"},
+                                          {"kind"},
+                                          {"call", Access::kShapeOnly},
+                                          {"storage_bytes"},
+                                          {"grid"}}},
                                         /*is_saved=*/0);
 
 template <typename Values>
@@ -62,6 +69,18 @@ uint32_t CompiledGraph::id_in(Recording& recording) {
   return id_ = recording.define_graph(body.bytes());
 }
 
+TritonSource::TritonSource(TritonKernel kernel) : kernel_(std::move(kernel)) {}
+
+uint32_t TritonSource::id_in(Recording& recording) {
+  if (std::exchange(defined_in_, &recording) == &recording) return id_;
+  RecordBuffer body;
+  body.start(journal::Graph{journal::Graph::Kind::kTriton, 0}, kernel_.name, kernel_.source,
+             static_cast<uint32_t>(kernel_.parts.size()));
+  for (const auto& [source_line, file, line] : kernel_.parts) body.put(source_line, file, line);
+  for (const auto& [name, access] : kernel_.parameters) body.put(name, access);
+  return id_ = recording.define_graph(body.bytes());
+}
+
 CudaGraph::CudaGraph() : ops_(std::make_shared<CudaGraphOps>()) {
   // Compiled code captures its own CUDA graphs, whose launches lie inside the compiled code's
   // entry.
@@ -77,12 +96,21 @@ CudaGraph::~CudaGraph() {
     recording_->end_cuda_graph(*ops_);
 }
 
-void CudaGraph::end_capture() {
+std::vector<std::pair<size_t, at::Tensor>> CudaGraph::end_capture() {
+  std::vector<std::pair<size_t, at::Tensor>> borrowed;
   with_recording([&](Recording& recording) {
     if (&recording != recording_ || !std::exchange(capturing_, false)) return;
     recording.end_cuda_graph(*ops_);
     const Bytes body = ops_->finish();
     if (ops_->is_complete()) id_ = recording.define_graph(body);
+    borrowed = ops_->borrowed_tensors();
+  });
+  return borrowed;
+}
+
+void CudaGraph::note_freed(size_t number) {
+  with_recording([&](Recording& recording) {
+    if (&recording == recording_) recording.note_freed_in_graph(*ops_, number);
   });
 }
 
@@ -93,6 +121,9 @@ struct OpenLaunch::Entry {
   uint32_t graph = 0;
   int64_t ops = 0;
   bool saves_indices = false;
+  c10::ArrayRef<c10::IValue> call;  // This member and the next two are those of a TritonCall.
+  Shape storage_bytes;
+  Shape grid;
 };
 
 void OpenLaunch::begin(const Entry& entry) {
@@ -108,24 +139,55 @@ void OpenLaunch::begin(const Entry& entry) {
     OpContext context = context_of(thread_state());
     context.ops_inside = entry.ops;
     if (optimizer_ != 0) recording.begin_optimizer(optimizer_, NAN);
-    recording.begin_op(launch_op,
-                       borrow_all({list_of(indices), list_of(entry.inputs), entry.name,
-                                   int64_t{entry.graph}, static_cast<int64_t>(entry.kind)}),
-                       context, *open_);
+    recording.begin_op(
+        launch_op,
+        borrow_all({list_of(indices), list_of(entry.inputs), entry.name, int64_t{entry.graph},
+                    static_cast<int64_t>(entry.kind), list_of(entry.call),
+                    list_of(entry.storage_bytes), list_of(entry.grid)}),
+        context, *open_);
   });
 }
 
-OpenLaunch::OpenLaunch(LaunchKind kind, const std::string& name, std::vector<c10::IValue> inputs,
-                       std::vector<at::Tensor> written)
-    : written_(std::move(written)) {
-  // A freshly allocated output is no input: what its memory held before the launch affects nothing.
+// A freshly allocated output is no input: what its memory held before the launch affects nothing.
+void OpenLaunch::drop_blank_outputs(std::vector<c10::IValue>& inputs) {
   with_recording([&](Recording& recording) {
     std::erase_if(inputs, [&](const c10::IValue& input) {
       const auto is_it = [&](const at::Tensor& other) { return other.is_same(input.toTensor()); };
       return std::ranges::any_of(written_, is_it) && recording.is_blank(input.toTensor());
     });
   });
-  begin({kind, name, inputs});
+}
+
+OpenLaunch::OpenLaunch(const std::string& name, std::vector<c10::IValue> inputs,
+                       std::vector<at::Tensor> written)
+    : written_(std::move(written)) {
+  drop_blank_outputs(inputs);
+  begin({LaunchKind::kInductorGraph, name, inputs});
+}
+
+OpenLaunch::OpenLaunch(TritonSource& source, const std::vector<c10::IValue>& arguments,
+                       const Shape& grid, bool is_repeatable) {
+  const TritonKernel& kernel = source.kernel();
+  Entry entry{.kind = LaunchKind::kTritonKernel,
+              .name = "the Triton kernel " + kernel.name,
+              .call = arguments,
+              .grid = grid};
+  std::vector<c10::IValue> inputs;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (!arguments[i].isTensor()) continue;
+    inputs.push_back(arguments[i]);
+    if (i >= kernel.parameters.size() || writes(kernel.parameters[i].access))
+      written_.push_back(arguments[i].toTensor());
+    if (const auto* storage = storage_of(arguments[i]))
+      entry.storage_bytes.push_back(static_cast<int64_t>(storage->nbytes()));
+  }
+  drop_blank_outputs(inputs);
+  entry.inputs = inputs;
+  if (is_repeatable)
+    with_recording([&](Recording& recording) { entry.graph = source.id_in(recording); });
+  begin(entry);
+  // Triton's interpreter copies every argument back onto itself, and those copies are no writes.
+  ignores_ops_inside_ = !std::exchange(thread_state().inside_op, true);
 }
 
 OpenLaunch::OpenLaunch(CompiledGraph& graph, const std::vector<c10::IValue>& inputs) {
@@ -162,13 +224,12 @@ OpenLaunch::OpenLaunch(const CudaGraph* graph) {
   begin({LaunchKind::kCudaGraph,
          id != 0 ? "a CUDA graph" : "a CUDA graph (its ops are not in this journal)", inputs, id,
          graph->ops_->op_count(), true});
+  if (open_->serial != 0 && graph->recording_ == active_recording)
+    with_recording(
+        [&](Recording& recording) { recording.check_graph_memory(*graph->ops_, *open_); });
 }
 
 OpenLaunch::~OpenLaunch() = default;
-
-void OpenLaunch::ignore_ops_inside() {
-  ignores_ops_inside_ = !std::exchange(thread_state().inside_op, true);
-}
 
 void OpenLaunch::leave() const {
   --thread_state().paused;

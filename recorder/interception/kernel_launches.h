@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/kinds.h"
+#include "formats/trace.h"
 
 // Enters kernel launches that bypass the dispatcher in the trace: Inductor graphs, Triton kernels
 // and CUDA graphs. Each launch is one entry, which the collector replaces with the graph's ops if
@@ -44,6 +44,22 @@ class CompiledGraph {
   uint32_t id_ = 0;
 };
 
+// The source of a Triton kernel, which is written to a journal when the kernel first runs.
+class TritonSource {
+ public:
+  explicit TritonSource(TritonKernel kernel);
+
+  // Returns the source's id in this recording, or 0 if the journal has no room for the source.
+  uint32_t id_in(Recording& recording);
+
+  [[nodiscard]] const TritonKernel& kernel() const { return kernel_; }
+
+ private:
+  TritonKernel kernel_;
+  const Recording* defined_in_ = nullptr;
+  uint32_t id_ = 0;
+};
+
 // A torch.cuda.CUDAGraph, from the start of its capture.
 class CudaGraph {
  public:
@@ -52,7 +68,10 @@ class CudaGraph {
   CudaGraph& operator=(const CudaGraph&) = delete;
   ~CudaGraph();
 
-  void end_capture();
+  // Returns the tensors that the job must keep alive for the graph, each with a number. Call
+  // `note_freed` with that number at the moment when the job frees the tensor's storage.
+  std::vector<std::pair<size_t, at::Tensor>> end_capture();
+  void note_freed(size_t number);
 
  private:
   friend class OpenLaunch;
@@ -68,9 +87,13 @@ class CudaGraph {
 // op's inputs are, and every storage that the launch may have written is invalidated.
 class OpenLaunch {
  public:
-  // Begins an opaque launch, of which only the tensor arguments are known.
-  OpenLaunch(LaunchKind kind, const std::string& name, std::vector<c10::IValue> inputs,
+  // Begins a launch of compiled code, of which only the tensor arguments are known.
+  OpenLaunch(const std::string& name, std::vector<c10::IValue> inputs,
              std::vector<at::Tensor> written);
+  // See TritonCall for `arguments` and `grid`. Without `is_repeatable`, some of the tensors stand
+  // for other objects, such as descriptors.
+  OpenLaunch(TritonSource& source, const std::vector<c10::IValue>& arguments, const Shape& grid,
+             bool is_repeatable);
   OpenLaunch(CompiledGraph& graph, const std::vector<c10::IValue>& inputs);
   // Begins a launch of a CUDA graph. `graph` is null if the graph's capture was not recorded.
   explicit OpenLaunch(const CudaGraph* graph);
@@ -78,16 +101,13 @@ class OpenLaunch {
   OpenLaunch& operator=(const OpenLaunch&) = delete;
   ~OpenLaunch();
 
-  // Ignores the ops that run during a launch whose writes are all known. Triton's interpreter
-  // copies every argument back onto itself, and those copies must not count as writes.
-  void ignore_ops_inside();
-
   void end(const std::vector<c10::IValue>& outputs);
   void fail(const std::string& message);
 
  private:
   struct Entry;
   void begin(const Entry& entry);
+  void drop_blank_outputs(std::vector<c10::IValue>& inputs);
   void leave() const;
   void forget_written(Recording& recording);
 

@@ -1,11 +1,13 @@
 #include "recorder/journal/device_queue.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "base/assertion.h"
 #include "pytorch/device/device.h"
 #include "pytorch/device/extremes.h"
+#include "pytorch/device/marks.h"
 #include "recorder/journal/warning.h"
 
 namespace torchrepro::recorder {
@@ -165,12 +167,43 @@ bool DeviceQueue::copy_extremes(uint32_t stream, const device::ExtremesSearch& s
   return true;
 }
 
+bool DeviceQueue::can_queue_on(const Stream& state) const {
+  return !launch_failed_ && state.is_alive && !is_abandoned(state.stream.device()) &&
+         !device::is_capturing(state.stream);
+}
+
+uint32_t DeviceQueue::markable_stream(c10::Device device) {
+  const auto is_on_device = [&](const Stream& one) { return one.stream.device() == device; };
+  if (!device.has_index() && !streams_.empty() && streams_[0].stream.device_type() == device.type())
+    device = device::current_stream(device).device();
+  if (std::ranges::none_of(streams_, is_on_device)) return 0;
+  const auto found = std::ranges::find(streams_, device::current_stream(device), &Stream::stream);
+  return found != streams_.end() && !found->is_external ? found - streams_.begin() + 1 : 0;
+}
+
+bool DeviceQueue::mark(uint32_t stream, journal::Fence::Edge edge, uint64_t subject) {
+  if (stream == 0) return false;
+  auto& state = state_of(stream);
+  if (state.stream.device_type() != c10::kCUDA || !can_queue_on(state)) return false;
+  constexpr size_t kSize = sizeof(journal::Fence);
+  const auto space = reserve_pinned(stream, journal::Kind::kFence, kSize, kSize, Need::kNormal);
+  if (space.empty()) return false;
+  // The stream writes 32 bits, so the word's upper half is filled in here.
+  static_assert(std::endian::native == std::endian::little);
+  auto* record =
+      new (space.data()) journal::Fence{journal::kFence >> 32U << 32U, stream, edge, subject};
+  const auto result = device::start_mark(reinterpret_cast<uint32_t*>(&record->word),
+                                         static_cast<uint32_t>(journal::kFence), state.stream);
+  if (result == device::MarkResult::kRefused) return false;
+  journal_.commit();
+  launch_failed_ = result == device::MarkResult::kDeviceIsDead;
+  state.used = true;  // The window must not be freed before the device has written the mark.
+  return true;
+}
+
 const int64_t* DeviceQueue::queue_fence(uint32_t stream) {
   auto& state = state_of(stream);
-  if (launch_failed_ || !state.is_alive || is_abandoned(state.stream.device()) ||
-      device::is_capturing(state.stream)) {
-    return nullptr;
-  }
+  if (!can_queue_on(state)) return nullptr;
   constexpr size_t kSize = sizeof(journal::Fence);
   const auto space = reserve_pinned(stream, journal::Kind::kFence, kSize, kSize, Need::kEssential);
   if (space.empty()) return nullptr;

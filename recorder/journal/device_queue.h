@@ -17,6 +17,9 @@ namespace torchrepro::recorder {
 // constant journal::kFence into the journal. Once the constant has arrived, all earlier work on
 // that stream has completed.
 //
+// A *mark* is a fence that the stream writes by itself, with no copy. Marks cost so little that
+// they are not charged to the launch budget, but only CUDA has them.
+//
 // A call of ours may be the first to report a device error that the job caused. The queue swallows
 // that error and queues nothing more in the window. The job's next op raises the error.
 class DeviceQueue {
@@ -45,6 +48,12 @@ class DeviceQueue {
 
   // Like stream_of, but returns 0 if nothing can be queued on the stream at the moment.
   uint32_t usable_stream(c10::Device device);
+
+  // Like usable_stream, but also returns 0 for a stream that is external or that no op has used.
+  uint32_t markable_stream(c10::Device device);
+
+  // Queues a mark, and returns whether the journal has a record of the mark.
+  bool mark(uint32_t stream, journal::Fence::Edge edge = {}, uint64_t subject = 0);
 
   // These functions append kPiece records for the device to fill. They return whether every copy
   // was queued.
@@ -106,6 +115,7 @@ class DeviceQueue {
   std::span<std::byte> reserve_pinned(uint32_t stream, journal::Kind kind, size_t least,
                                       size_t most, Need need);
   std::span<std::byte> reserve_piece(uint32_t stream, size_t least, size_t most, Need need);
+  bool can_queue_on(const Stream& state) const;
   const int64_t* queue_fence(uint32_t stream);
   void fence_external_streams(uint32_t stream_of_op);
   template <typename Launch>

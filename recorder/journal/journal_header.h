@@ -12,7 +12,7 @@
 // process has died. See journal_layout.h.
 namespace torchrepro::journal {
 
-constexpr uint64_t kMagic = 0x0b'4c'4e'52'4a'50'52'54;  // The top byte is the layout's version.
+constexpr uint64_t kMagic = 0x0c'4c'4e'52'4a'50'52'54;  // The top byte is the layout's version.
 constexpr size_t kMostSegments = 1 << 16;
 
 // The state of the recorded process.

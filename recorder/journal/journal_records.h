@@ -58,14 +58,20 @@ enum class Kind : uint32_t {
   kStream,        // op, stream. This op and later ops on a device use that stream. 0 if unknown.
   kTrainingStep,  // TrainingStep
   kGenerators,    // for each default generator: its GPU or -1 in one byte, and its state as a text
+  kFunction,      // FunctionStart, then the function's name
+  kUnmarked,      // scope. The mark that closes the scope could not be queued.
+  kNovelty,       // scope, then a torchrepro::Novelty
+  kFreedMemory,   // FreedUse
 };
 
 // The start of a graph's definition. The 64-bit indices of the `written` inputs follow, and then:
 //   kCompiled   Inductor's text of the graph, its call sites as JSON, and each constant's name.
 //   kCudaGraph  A count of GraphStorage entries, the entries, and then the kBegin and kEnd records
 //               of the graph's ops, unpadded.
+//   kTriton     A torchrepro::TritonKernel: its name, its source, a count of parts and each part's
+//               members, and then each parameter's name and access.
 struct Graph {
-  enum class Kind : uint32_t { kCompiled, kCudaGraph };
+  enum class Kind : uint32_t { kCompiled, kCudaGraph, kTriton };
 
   Kind kind;
   uint32_t written;
@@ -209,9 +215,36 @@ struct TrainingStep {
   uint64_t weights_edited_by = kNotYet;
 };
 
+// A fence or a mark. See recorder/journal/device_queue.h.
 struct Fence {
+  // Says how a mark relates to its subject. A *scope* is an op or a call of an autograd function
+  // that has a mark just before it and a mark just after it.
+  enum class Edge : uint32_t { kNone, kPrecedes, kOpens, kCloses };
+
   int64_t word;  // The device sets this word to kFence.
   uint32_t stream;
+  Edge edge = Edge::kNone;
+  uint64_t subject = 0;  // An op's serial number, or FunctionStart::scope.
+};
+
+// The start of a call of a custom torch.autograd.Function.
+struct FunctionStart {
+  static constexpr uint64_t kFirstScope = uint64_t{1} << 63U;  // No op has so high a number.
+
+  uint64_t scope;
+  int64_t step;
+  uint32_t frame;
+  bool is_backward;
+};
+
+// A launch of a CUDA graph, one of whose ops uses memory that the job has freed.
+struct FreedUse {
+  uint64_t launch;
+  int64_t bytes;
+  uint32_t operator_id;  // This member and `used_at` identify the op.
+  uint32_t used_at;
+  uint32_t freed_at;  // 0 if the frame is not known.
+  bool is_unmapped;   // The allocator has returned the memory to the driver, so an access faults.
 };
 
 // The type of an encoded argument or result. The comments list what follows the tag.

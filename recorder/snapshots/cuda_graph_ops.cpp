@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "pytorch/device/cuda.h"
 #include "pytorch/device/tensors.h"
 #include "recorder/snapshots/operands.h"
-
 #include "recorder/snapshots/weights.h"
 
 namespace torchrepro::recorder {
@@ -29,14 +29,27 @@ void CudaGraphOps::add_record(journal::Kind kind, std::span<const std::byte> rec
   records_.put_raw(record.data(), record.size());
 }
 
-void CudaGraphOps::add_start(const HookedOp& op, std::span<const std::byte> record,
+void CudaGraphOps::add_start(const HookedOp& op, uint32_t frame, std::span<const std::byte> record,
                              const std::vector<Use>& arguments) {
   ++op_count_;
   add_record(journal::Kind::kBegin, record);
   for (const auto& use : arguments) {
     // A host scalar is passed to the kernel by value, so it is no input of later launches.
     if (use.tensor->is_cpu() && use.tensor->dim() == 0 && !op.copied) continue;
-    memory_of(use, /*is_result=*/false).written |= writes(access_of(op, use));
+    Memory& memory = memory_of(use, /*is_result=*/false);
+    memory.written |= writes(access_of(op, use));
+    // A pool keeps its memory for the graph, and a storage that cannot be resized does not own its
+    // memory.
+    const Tracked& tracked = *use.tracked;
+    const bool is_borrowed =
+        !use.tensor->is_cpu() && !tracked.may_be_in_graph_pool && tracked.impl().resizable();
+    const bool touches =
+        op.effect == Effect::kExternal ||
+        (op.effect == Effect::kCompute && access_of(op, use) != Access::kShapeOnly);
+    if (!is_borrowed || !touches || use.bytes.size() == 0) continue;
+    if (memory.use.bytes == 0)
+      memory.use = {0, static_cast<int64_t>(tracked.impl().nbytes()), op.id, frame};
+    memory.is_surely_used |= op.effect == Effect::kCompute;
   }
 }
 
@@ -83,6 +96,30 @@ at::Tensor CudaGraphOps::tensor_of(const Memory& memory) {
   whole.unsafeGetTensorImpl()->set_sizes_contiguous(
       {static_cast<int64_t>(storage->nbytes()) / whole.element_size()});
   return whole;
+}
+
+std::vector<std::pair<size_t, at::Tensor>> CudaGraphOps::borrowed_tensors() const {
+  std::vector<std::pair<size_t, at::Tensor>> tensors;
+  for (size_t index = 0; index < memories_.size(); ++index) {
+    auto tensor = memories_[index].use.bytes > 0 ? tensor_of(memories_[index]) : at::Tensor();
+    if (tensor.defined()) tensors.emplace_back(index, std::move(tensor));
+  }
+  return tensors;
+}
+
+std::optional<journal::FreedUse> CudaGraphOps::first_freed_use() const {
+  std::optional<journal::FreedUse> still_mapped;
+  for (const auto& memory : memories_) {
+    if (memory.use.bytes == 0 || (!memory.storage.expired() &&
+                                  address_of(*memory.storage._unsafe_get_target()) == memory.data))
+      continue;
+    journal::FreedUse use = memory.use;
+    use.is_unmapped = device::cuda::is_unmapped(memory.data) ||
+                      device::cuda::is_unmapped(memory.data + use.bytes - 1);
+    if (use.is_unmapped) return use;
+    if (memory.is_surely_used && !still_mapped) still_mapped = use;
+  }
+  return still_mapped;
 }
 
 CudaGraphOps::Tensors CudaGraphOps::tensors() const {

@@ -13,7 +13,7 @@ namespace torchrepro::recorder {
 class CudaGraphOps {
  public:
   // Add the start and the end of an op. `record` is the body of the op's kBegin or kEnd record.
-  void add_start(const HookedOp& op, std::span<const std::byte> record,
+  void add_start(const HookedOp& op, uint32_t frame, std::span<const std::byte> record,
                  const std::vector<Use>& arguments);
   void add_end(const HookedOp& op, std::span<const std::byte> record,
                const std::vector<Use>& results);
@@ -34,6 +34,13 @@ class CudaGraphOps {
   };
   [[nodiscard]] Tensors tensors() const;
 
+  // Returns the tensors that the job must keep alive for the graph, each with its storage's index.
+  [[nodiscard]] std::vector<std::pair<size_t, at::Tensor>> borrowed_tensors() const;
+  void note_freed(size_t storage, uint32_t frame) { memories_.at(storage).use.freed_at = frame; }
+  // Returns the first use of such a tensor whose memory is unmapped, or else the first by a stock
+  // op whose tensor the job has freed. `launch` is left as 0.
+  [[nodiscard]] std::optional<journal::FreedUse> first_freed_use() const;
+
   [[nodiscard]] bool is_complete() const { return complete_; }
   [[nodiscard]] bool ends_step() const { return ends_step_; }
   [[nodiscard]] int64_t op_count() const { return op_count_; }
@@ -48,6 +55,10 @@ class CudaGraphOps {
     bool made;  // One of the graph's ops created the storage.
     bool written = false;
     std::vector<uint64_t> ids;
+    // The first op that touches the memory. Its `bytes` is 0 unless the job must keep the memory.
+    journal::FreedUse use{};
+    // A stock op touches the memory. Another kernel may ignore an argument, such as a placeholder.
+    bool is_surely_used = false;
   };
 
   Memory& memory_of(const Use& use, bool is_result);

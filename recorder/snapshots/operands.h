@@ -14,6 +14,7 @@ struct OpenOp {
   uint64_t last_error = 0;  // PendingErrors::last_id when the op began.
   bool on_device = false;
   uint32_t stream = 0;
+  uint32_t marked_stream = 0;  // The stream that gets a mark when the op ends, or 0.
   bool in_cuda_graph = false;  // The op goes into a CUDA graph, and does not run.
   // The op was added to a CudaGraphOps. Views and allocations are added too.
   bool added_to_graph = false;

@@ -24,8 +24,14 @@ Advice advice_to_replay_on_gpu(const Capture& capture, const Diagnosis& diagnosi
     if (inconclusive == nullptr) return kReplayBlocking;
     return inconclusive->reason == Inconclusive::Reason::kNanNotRepeated ? kRepeatOnGpu : kNone;
   }
-  if (!job.fatal_op || job.error_is_late)
-    return capture.end.kind == ProcessEnd::Kind::kDeviceFault ? kReplayBlocking : kNone;
+  if (!job.fatal_op || job.error_is_late) {
+    // A replay cannot find the op if no recorded op was running, or if those ops have passed again.
+    const auto& stop = capture.device_stop;
+    const bool is_cleared =
+        stop && (stop->ops.empty() || stop->rerun == DeviceStop::Rerun::kPassed);
+    return capture.end.kind == ProcessEnd::Kind::kDeviceFault && !is_cleared ? kReplayBlocking
+                                                                             : kNone;
+  }
   // A GPU replay adds nothing for a custom op: the diagnosis already names the op, and no replay
   // runs it.
   const Op& fatal = capture.ops[*job.fatal_op];
@@ -132,6 +138,7 @@ Advice choose_advice(const Capture& capture, const Diagnosis& diagnosis) {
   if (failure == nullptr) return advice_for_job_end(capture, diagnosis);
   if (!failure->op) return diagnosis.mode == Mode::kGpu ? kReplayBlocking : kNone;
   if (diagnosis.recomputation.divergence) return kCompareOnGpu;
+  if (failure->fault) return analysis::advice_for_fault(capture, *failure);
   if (failure->non_finite)
     return analysis::advice_for_non_finite(capture, *failure, diagnosis.origin);
   if (failure->bad_element)

@@ -23,6 +23,17 @@ enum class Advice : uint8_t {
   kCompareOnGpu,
   kCompareCompiled,
 
+  // Advice for a kernel that faulted.
+  kKeepGraphMemory,
+  kSplitLaunch,
+  kWidenOffset,
+  kCheckKernelInput,
+  kCheckKernelBounds,
+  kTrustKernelSource,
+  kSplitHugeTensor,
+  kMinimizeOnGpu,
+  kSanitizeScript,
+
   // Advice that follows from where a bad value came from.
   kLookAtFloats,
   kWidenIntegers,

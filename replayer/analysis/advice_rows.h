@@ -28,6 +28,9 @@ Advice advice_for_bad_element(const Capture& capture, const Failed& failure, con
 // The failure must have `non_finite` set.
 Advice advice_for_non_finite(const Capture& capture, const Failed& failure, const Origin& origin);
 
+// The failure must have `fault` set.
+Advice advice_for_fault(const Capture& capture, const Failed& failure);
+
 Advice advice_for_memory(const Capture& capture, const MemoryExhaustion& exhaustion);
 
 }  // namespace torchrepro::analysis

@@ -10,11 +10,16 @@
 #include "base/process_memory.h"
 #include "base/text.h"
 #include "formats/facts.h"
+#include "formats/kernel_launch.h"
 #include "replayer/analysis/capture_contents.h"
+#include "replayer/analysis/faults/examine.h"
+#include "replayer/analysis/faults/locate.h"
 #include "replayer/analysis/model_findings.h"
 #include "replayer/analysis/nan/blame.h"
 #include "replayer/analysis/nan/first_nan.h"
 #include "replayer/analysis/samples/batch_defect.h"
+#include "replayer/engine/libraries.h"
+#include "replayer/engine/triton_helper.h"
 
 namespace torchrepro {
 namespace {
@@ -40,10 +45,17 @@ int64_t memory_beside_job(const Capture& capture) {
 
 std::optional<Failed> first_nan_behind_bad_element(const Capture& capture, const Failed& failure,
                                                    const ReplayOptions& options) {
+  const auto on_cpu = options.in_mode(Mode::kCpu);
+  if (failure.fault) {
+    const auto& suspect = failure.fault->suspect;
+    if (!suspect || std::isfinite(as_real(suspect->value))) return std::nullopt;
+    const auto tensors = named_tensors_of(capture, capture.ops[*failure.op]);
+    return find_first_nan(capture, *failure.op, tensors[suspect->tensor].view, suspect->position,
+                          on_cpu);
+  }
   const auto operand = operand_of(capture, failure);
   if (!operand || std::isfinite(as_real(failure.bad_element->value))) return std::nullopt;
-  return find_first_nan(capture, *failure.op, operand->view, failure.bad_element->position,
-                        options.in_mode(Mode::kCpu));
+  return find_first_nan(capture, *failure.op, operand->view, failure.bad_element->position, on_cpu);
 }
 
 bool may_come_from_a_kernel(const Capture& capture, const Origin& origin) {
@@ -66,7 +78,7 @@ void trace_bad_value(const Capture& capture, const Failed& failure, const Replay
       diagnosis.origin.is_alone = true;
     }
   }
-  if (may_come_from_a_kernel(capture, diagnosis.origin)) {
+  if (!failure.fault && may_come_from_a_kernel(capture, diagnosis.origin)) {
     ReplayOptions bounded = options;
     bounded.timeout =
         std::min(options.timeout, quick ? kQuickSecondsForRecomputing : kSecondsForRecomputing);
@@ -91,7 +103,7 @@ Diagnosis diagnose_failure(const Capture& capture, const ReplayOptions& options,
   if (failure != nullptr && !diverged) {
     auto stored = stored_findings(capture, *failure);
     // The search for the samples may have run out of time while the job was recorded.
-    const bool may_find_more = depth > Depth::kDataMovementOnly && stored &&
+    const bool may_find_more = depth > Depth::kDataMovementOnly && stored && !failure->fault &&
                                !stored->origin.samples &&
                                examine_contents(capture).weights == CaptureContents::Weights::kAll;
     if (stored && !may_find_more) {
@@ -107,19 +119,57 @@ Diagnosis diagnose_failure(const Capture& capture, const ReplayOptions& options,
   return diagnosis;
 }
 
+// Examines a fault that the recording left unexamined. With trust, a Triton kernel is also run
+// again, and then counts as replayed if it goes outside a tensor.
+void examine_recorded_fault(const Capture& capture, Replay& replay, const ReplayOptions& options,
+                            bool repeats) {
+  auto* failure = std::get_if<Failed>(&replay.outcome);
+  if (failure == nullptr || !failure->fault) return;
+  repeats &= can_run_triton(capture, capture.ops[*failure->op]) &&
+             failure->fault->evidence != KernelFault::Evidence::kRefusedLaunch;
+  if (failure->fault->is_examined && !repeats) return;
+  Failed again = *failure;
+  again.fault->access.reset();
+  examine_fault(capture, again, options);
+  if (again.fault->access) replay.is_from_recording = false;
+  if (!failure->fault->access) *failure = std::move(again);
+}
+
+// Returns whether a replay that passes has run the op of the fault as the job did.
+bool is_repeatable(const Capture& capture, const Failed& failure) {
+  const Operator& op = operator_of(capture, capture.ops[*failure.op]);
+  return failure.fault->evidence != KernelFault::Evidence::kFreedMemory &&
+         (op.effect != Effect::kExternal || was_loaded(op));
+}
+
 }  // namespace
 
 Diagnosis diagnosis_of(const Capture& capture, Mode mode, Replay replay) {
   return {mode, std::move(replay), examine_job_end(capture), examine_non_finite_event(capture)};
 }
 
-Diagnosis diagnose(const Capture& capture, const ReplayOptions& options) {
+Diagnosis diagnose(const Capture& capture, const ReplayOptions& options, RecordedFault use) {
   debug_log("diagnosing {} ops in mode {}", capture.ops.size(), name_of(options.mode));
-  Replay found = replay_to_cause(capture, options);
+  const auto fault = use != RecordedFault::kNever ? recorded_fault(capture) : std::nullopt;
+  const bool can_repeat = fault && is_repeatable(capture, *fault);
+  // Running a whole model is pointless if the answer will come from the recording.
+  const bool is_settled =
+      fault && (!can_repeat || (use == RecordedFault::kAlways &&
+                                !was_loaded(operator_of(capture, capture.ops[*fault->op]))));
+  Replay found = is_settled ? replay(capture, options, Depth::kDataMovementOnly)
+                            : replay_to_cause(capture, options);
+  const bool op_passes = use == RecordedFault::kUnlessOpPasses && can_repeat && found.passed();
+  if (use != RecordedFault::kNever && !op_passes && !found.lacks_gpu()) {
+    overrule_by_recording(capture, found);
+    examine_recorded_fault(capture, found, options, /*repeats=*/true);
+  }
   // What was found while recording holds even if the op's inputs were too large to keep, or if the
   // op makes the value only on the job's device.
   if (found.failure() == nullptr && options.mode == Mode::kCpu) {
-    if (auto stored = stored_first_nan(capture)) found.outcome = std::move(*stored);
+    if (auto stored = stored_first_nan(capture)) {
+      found.outcome = std::move(*stored);
+      found.is_from_recording = true;
+    }
   }
   return diagnose_failure(capture, options.in_mode(Mode::kCpu), std::move(found), Depth::kKnown,
                           options.mode);
@@ -142,6 +192,7 @@ Diagnosis diagnose_with_model(const Capture& capture) {
   const ReplayOptions options = options_while_recording(capture);
   Replay found = replay(capture, options, Depth::kDataMovementOnly);
   if (found.failure() == nullptr) found = replay(capture, options, Depth::kKnown);
+  overrule_by_recording(capture, found);
   return diagnose_failure(capture, options, std::move(found), Depth::kKnown, options.mode);
 }
 
@@ -149,7 +200,10 @@ Diagnosis diagnose_quickly(const Capture& capture) {
   const ReplayOptions options = options_while_recording(capture);
   if (find_nan_check(capture)) return diagnose(capture, options);
   debug_log("diagnosing {} ops from their saved operands", capture.ops.size());
-  return diagnose_quickly(capture, options, replay(capture, options, Depth::kDataMovementOnly));
+  Replay found = replay(capture, options, Depth::kDataMovementOnly);
+  overrule_by_recording(capture, found);
+  examine_recorded_fault(capture, found, options, /*repeats=*/false);
+  return diagnose_quickly(capture, options, std::move(found));
 }
 
 }  // namespace torchrepro

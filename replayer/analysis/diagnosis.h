@@ -29,9 +29,13 @@ struct Diagnosis {
   const SampleFindings* findings = nullptr;
 };
 
+// Says when the fault of a kernel that the recording shows takes the place of a replay's outcome.
+enum class RecordedFault : uint8_t { kNever, kUnlessOpPasses, kAlways };
+
 // Replays the capture in `options.mode`, and explains the failure. The result points into the
 // capture.
-Diagnosis diagnose(const Capture& capture, const ReplayOptions& options);
+Diagnosis diagnose(const Capture& capture, const ReplayOptions& options,
+                   RecordedFault use = RecordedFault::kNever);
 
 // Gives the quick diagnosis that `record` prints while the user waits. It looks for the failure in
 // the saved checked operands, and replays the whole model only if the capture is of a NaN or an

@@ -157,8 +157,11 @@ JobEnd examine_job_end(const Capture& capture) {
 std::vector<uint32_t> suspect_compiled_runs(const Capture& capture) {
   const bool is_late = capture.end.kind == ProcessEnd::Kind::kDeviceFault;
   std::set<uint32_t> runs;
-  for (const Op& op : capture.ops) {
+  for (size_t index = 0; index < capture.ops.size(); ++index) {
+    const Op& op = capture.ops[index];
     if (!is_in_inductor_graph(capture, op) || op.on_other_thread) continue;
+    if (capture.device_stop && !std::ranges::binary_search(capture.device_stop->ops, index))
+      continue;
     if (is_late ? !device_of(capture, op).is_cpu() : !graph_run_of(capture, op)->returned)
       runs.insert(op.graph_run);
   }

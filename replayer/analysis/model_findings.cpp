@@ -1,10 +1,13 @@
 #include "replayer/analysis/model_findings.h"
 
+#include "replayer/analysis/faults/examine.h"
+#include "replayer/analysis/faults/locate.h"
 #include "replayer/analysis/serialization.h"
 
 namespace torchrepro {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelFindings, op, origin, recomputation, first_nan)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ModelFindings, op, origin, recomputation, first_nan,
+                                                fault)
 
 namespace {
 
@@ -20,9 +23,10 @@ struct DepthLimit : nlohmann::detail::json_sax_acceptor<nlohmann::json> {
   int containers = 0;
 };
 
-bool lies_in(const Shape& position, const View& view) {
-  return std::ranges::equal(position, view.sizes,
-                            [](int64_t index, int64_t size) { return 0 <= index && index < size; });
+Failed as_failure(const Capture& capture, size_t op, KernelFault fault) {
+  Failed failure = fault_in(capture, op, fault.evidence);
+  failure.fault = std::move(fault);
+  return failure;
 }
 
 bool is_valid_first_nan(const Capture& capture, const Failed& failure) {
@@ -38,7 +42,7 @@ bool is_valid_first_nan(const Capture& capture, const Failed& failure) {
 }
 
 bool is_valid(const Capture& capture, const ModelFindings& findings) {
-  const auto& [op, origin, recomputation, first_nan] = findings;
+  const auto& [op, origin, recomputation, first_nan, fault] = findings;
   require_ops_of(capture, origin.changed_by);
   if (recomputation.divergence) require_ops_of(capture, std::vector{recomputation.divergence->op});
   if (origin.lookup) require_ops_of(capture, std::vector{origin.lookup->op});
@@ -51,7 +55,8 @@ bool is_valid(const Capture& capture, const ModelFindings& findings) {
          recomputation.result <= Recomputation::Result::kDiverged &&
          recomputation.divergence.has_value() ==
              (recomputation.result == Recomputation::Result::kDiverged) &&
-         (!first_nan || is_valid_first_nan(capture, *first_nan));
+         (!first_nan || is_valid_first_nan(capture, *first_nan)) &&
+         (!fault || is_valid_fault(capture, as_failure(capture, op, *fault)));
 }
 
 std::optional<ModelFindings> read_findings(const Capture& capture) {
@@ -82,7 +87,13 @@ std::optional<ModelFindings> stored_findings(const Capture& capture, const Faile
   auto findings = read_findings(capture);
   if (!findings || findings->op != failure.op) return std::nullopt;
   if (failure.non_finite) findings->first_nan.reset();
-  return failure.bad_element || failure.non_finite ? findings : std::nullopt;
+  return failure.bad_element || failure.non_finite || failure.fault ? findings : std::nullopt;
+}
+
+std::optional<Failed> stored_fault(const Capture& capture) {
+  auto findings = read_findings(capture);
+  if (!findings || !findings->fault) return std::nullopt;
+  return as_failure(capture, findings->op, std::move(*findings->fault));
 }
 
 std::optional<Failed> stored_first_nan(const Capture& capture) {

@@ -14,6 +14,7 @@ struct ModelFindings {
   Recomputation recomputation;
   // For a NaN check, this is the failure itself, and `op` is the op that made the value.
   std::optional<Failed> first_nan;
+  std::optional<KernelFault> fault;  // Set if the kernel of `op` faulted.
 };
 
 void store_findings(Capture& capture, const ModelFindings& findings);
@@ -21,6 +22,9 @@ void store_findings(Capture& capture, const ModelFindings& findings);
 // Returns the stored findings if they are about this failure. Throws InputError if they are
 // damaged.
 std::optional<ModelFindings> stored_findings(const Capture& capture, const Failed& failure);
+
+// Returns the stored fault of a kernel, if there is one.
+std::optional<Failed> stored_fault(const Capture& capture);
 
 // Returns the stored cause of the value at the capture's NaN check, if there is one.
 std::optional<Failed> stored_first_nan(const Capture& capture);

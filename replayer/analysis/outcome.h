@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "pytorch/ops/checks.h"
+#include "replayer/analysis/faults/kernel_fault.h"
 #include "replayer/engine/bad_element.h"
 #include "replayer/engine/certainty.h"
 
@@ -50,6 +51,7 @@ struct Failed {
   std::optional<NonFinite> non_finite;
   bool unnoticed = false;  // The job's kernel accepted the bad element, and the job continued.
   ErrorKind error_kind = ErrorKind::kOther;
+  std::optional<KernelFault> fault;  // Set if the op's kernel faulted, and no known rule says why.
 };
 
 struct Inconclusive {
@@ -73,6 +75,7 @@ struct Inconclusive {
     kNanNotTraced,     // The NaN check's message.
     kNotShownByOneOp,  // The failure's message.
     kNotCutOut,
+    kNeverReached,  // The error of an op that the job's device did not run.
   };
 
   Reason reason = Reason::kError;
@@ -89,6 +92,8 @@ struct Replay {
   int64_t ops_replayed = 0;
   int64_t ops_on_placeholders = 0;
   int64_t ops_skipped = 0;
+  // The failure was found while the job was recorded, and this replay has not repeated it.
+  bool is_from_recording = false;
 
   [[nodiscard]] const Failed* failure() const { return std::get_if<Failed>(&outcome); }
   [[nodiscard]] const Inconclusive* inconclusive() const {

@@ -8,6 +8,7 @@ namespace torchrepro {
 
 enum class Responsibility : uint8_t {
   kPyTorch,
+  kOwnKernel,  // A Triton kernel or a custom op faults.
   // An op was given an invalid value. These three differ in what produced the value.
   kInvalidValueFromProgram,
   kInvalidValueFromDevice,  // The CPU computes a valid value from the same inputs.

@@ -19,8 +19,14 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ValueSummary, valid_count, distinct_valid, sm
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BadElement, operand, value, position, count, summary)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NonFinite, source, value, tensor, position, count, operands,
                                    spread_by, made_from)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failed, op, message, bad_element, certainty, may_crash,
-                                   non_finite, unnoticed, error_kind)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ValueRange, tensor, least, most, nans)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StrayAccess, kind, line, program, tensor, element, distance,
+                                   overflow, overflow_line)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SuspectElement, tensor, position, value)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelFault, evidence, is_examined, values, access, suspect,
+                                   programs_checked, not_checked)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Failed, op, message, bad_element, certainty,
+                                                may_crash, non_finite, unnoticed, error_kind, fault)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Inconclusive, reason, op, detail, reached_end)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Replay, outcome, device_type)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Origin::Lookup, op, position)
@@ -44,6 +50,8 @@ inline void require_ops_of(const Capture& capture, const Replay& replay) {
   const Failed* failure = replay.failure();
   if (failure == nullptr) return;
   if (failure->op) require_ops_of(capture, std::vector{*failure->op});
+  if (failure->fault)
+    throw InputError("the replay reported a fault that only a recording can show");
   if (failure->non_finite) require_ops_of(capture, failure->non_finite->spread_by);
 }
 

@@ -4,7 +4,9 @@
 #include <set>
 
 #include "base/assertion.h"
+#include "pytorch/ops/names.h"
 #include "pytorch/ops/settings.h"
+#include "replayer/analysis/faults/locate.h"
 
 namespace torchrepro {
 namespace {
@@ -45,6 +47,7 @@ struct VerdictRow {
 // The first row that applies gives the verdict.
 constexpr VerdictRow kVerdicts[] = {
     {kOutOfMemory, [](const VerdictEvidence& e) { return e.cpu.job.out_of_memory.has_value(); }},
+    {kInOwnKernel, [](const VerdictEvidence& e) { return e.recorded.has_value(); }},
     {kOnlyWhenCompiled,
      [](const VerdictEvidence& e) {
        return e.compiled && e.compiled->result == CompiledTrial::Result::kFailsAsInJob;
@@ -87,6 +90,13 @@ constexpr VerdictRow kVerdicts[] = {
     {kDeviceFaultNotRepeated, [](const VerdictEvidence& e) { return e.had_device_fault(); }},
 };
 
+bool is_in_own_code(const Capture& capture, const Failed& failure) {
+  if (!failure.op || failure.bad_element) return false;
+  const Operator& op = operator_of(capture, capture.ops[*failure.op]);
+  return (failure.fault && failure.fault->evidence == KernelFault::Evidence::kFreedMemory) ||
+         (op.effect == Effect::kExternal && !ops::is_collective(op.name));
+}
+
 // Returns the diagnosis whose bad value may have come from a wrong kernel, or null.
 const Diagnosis* with_suspect_value(const Modes& modes) {
   using enum Recomputation::Result;
@@ -104,6 +114,11 @@ Modes replay_in_every_mode(const Capture& capture, ReplayOptions options) {
   options.quiet = true;
   const auto in = [&](Mode mode) { return diagnose(capture, options.in_mode(mode)); };
   Modes modes{in(Mode::kCpu), in(Mode::kGpu), in(Mode::kBlocking)};
+  if (recorded_fault(capture) || modes.cpu.replay.is_from_recording) {
+    Diagnosis recorded = diagnose(capture, options.in_mode(Mode::kCpu), RecordedFault::kAlways);
+    if (failed(recorded) && is_in_own_code(capture, *recorded.replay.failure()))
+      modes.recorded = std::move(recorded);
+  }
   if (const Diagnosis* suspect = with_suspect_value(modes);
       suspect != nullptr && !modes.gpu.replay.lacks_gpu())
     modes.wrong_kernel = find_wrong_kernel(capture, *suspect->replay.failure(), options);

@@ -33,6 +33,8 @@ struct Modes {
   std::optional<Divergence> wrong_kernel;  // Set if this machine's device repeats a wrong value.
   // The caller sets this, if the job may have failed in compiled code.
   std::optional<CompiledTrial> compiled;
+  // The failure that the recording shows, if it lies in a kernel or a graph of the job's own.
+  std::optional<Diagnosis> recorded;
 
   [[nodiscard]] std::array<std::pair<const char*, const Diagnosis*>, 4> by_name() const {
     return {{{"cpu", &cpu}, {"gpu", &gpu}, {"blocking", &blocking}, {"no_cudnn", &without_cudnn}}};
@@ -42,6 +44,7 @@ struct Modes {
 // Several verdicts share one name in the output. The names and the wording are in replayer/report/.
 enum class Verdict : uint8_t {
   kOutOfMemory,
+  kInOwnKernel,  // The recording shows a failure in a kernel or a graph that no replay can repeat.
   kOnlyWhenCompiled,
   kWrongKernel,
   kValueNotRepeated,  // The job's value differs from the CPU's, and no device repeated it.

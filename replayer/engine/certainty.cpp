@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "formats/kernel_launch.h"
 #include "pytorch/ops/cpu_fallbacks/fallbacks.h"
 #include "pytorch/ops/moves.h"
 
@@ -44,6 +45,8 @@ Certainty certainty_of_inputs(const Capture& capture, const Op& op, Execution ex
 
 Certainty certainty_of_results(const Capture& capture, const Op& op, Execution execution,
                                Certainty inputs) {
+  // An interpreted kernel rounds in its own way, and leaves zeros wherever it does not write.
+  if (is_opaque_launch(capture, op)) return std::max(inputs, Certainty::kApproximate);
   const bool same_kernel = execution.same_kernel && !is_in_inductor_graph(capture, op);
   if (inputs != Certainty::kExact || same_kernel || is_portable(capture, op)) return inputs;
   return Certainty::kApproximate;

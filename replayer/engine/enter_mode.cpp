@@ -9,11 +9,13 @@
 #include "base/text.h"
 #include "formats/facts.h"
 #include "pytorch/device/device.h"
+#include "replayer/engine/triton_helper.h"
 
 namespace torchrepro::replayer {
 
 std::optional<c10::Device> enter_mode(const Capture& capture, const ReplayOptions& options) {
   using sandbox::Rights;
+  start_triton_helper(capture);
   sandbox::confine(options.mode == Mode::kCpu ? Rights::kArithmetic : Rights::kAnyCall,
                    options.memory);
   // By default malloc keeps freed blocks of up to 32 MiB, and seldom reuses them for torch's

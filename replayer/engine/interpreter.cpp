@@ -12,6 +12,7 @@
 #include "pytorch/ops/names.h"
 #include "replayer/engine/kernel.h"
 #include "replayer/engine/libraries.h"
+#include "replayer/engine/triton_helper.h"
 
 namespace torchrepro::replayer {
 namespace {
@@ -21,7 +22,8 @@ namespace {
 bool is_never_run(const Capture& capture, const Op& op) {
   const Operator& recorded = operator_of(capture, op);
   const bool computes = recorded.effect == Effect::kCompute ||
-                        (recorded.effect == Effect::kExternal && was_loaded(recorded));
+                        (recorded.effect == Effect::kExternal &&
+                         (was_loaded(recorded) || can_run_triton(capture, op)));
   const bool had_no_error =
       op.ending == Ending::kReturned || (op.ending == Ending::kUnfinished && op.on_other_thread);
   // This entry only holds the device error of a graph's launch. The graph's ops precede the entry

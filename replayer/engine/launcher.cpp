@@ -18,6 +18,7 @@
 #include "pytorch/ops/sparse.h"
 #include "replayer/engine/kernel.h"
 #include "replayer/engine/libraries.h"
+#include "replayer/engine/triton_helper.h"
 
 namespace torchrepro::replayer {
 namespace {
@@ -65,6 +66,9 @@ Execution Launcher::execution_of(const Op& op) const {
 
 c10::Stack Launcher::launch(const Op& op, bool seeded) {
   const Operator& recorded = operator_of(capture_, op);
+  if (can_run_triton(capture_, op)) return run_triton(capture_, op, memory_);
+  if (is_triton_launch(capture_, op))
+    throw Unavailable("it failed in the launch of a Triton kernel, which was not run");
   if (is_opaque_launch(recorded))
     throw Unavailable(op.graph_run != 0
                           ? "it failed inside compiled code, whose ops a replay runs one by one"

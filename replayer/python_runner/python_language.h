@@ -5,7 +5,7 @@
 #include "replayer/python_runner/python_script.h"
 #include "replayer/python_runner/script_writer.h"
 
-// The Python syntax for script_writer.h. Only python_script.cpp uses it.
+// The Python syntax for script_writer.h.
 namespace torchrepro::python_runner {
 
 // If `default_is_float32`, float32 tensors are written without a dtype. If `tensor_file` is a

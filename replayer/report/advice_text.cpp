@@ -37,7 +37,7 @@ std::string_view pattern_of(Advice advice) {
     case kRepeatOnGpu:
       return "`torchrepro compare` on the job's GPU shows whether this op fails there again.";
     case kRunSanitizer:
-      return "A kernel reached outside its memory, and no recorded op explains that. NVIDIA's "
+      return "A kernel used a bad address, and no recorded op explains that. NVIDIA's "
              "checker names the kernel, and makes the job much slower:\n"
              "PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool memcheck "
              "--target-processes all {command}";
@@ -47,6 +47,30 @@ std::string_view pattern_of(Advice advice) {
     case kCompareCompiled:
       return "`torchrepro compare` runs the ops of the compiled code with and without "
              "torch.compile, to see whether the compiler is the cause.";
+    case kKeepGraphMemory:
+      return "A graph keeps the addresses that it was captured with. Keep that tensor alive for as "
+             "long as the graph is used, or capture the graph again after replacing the tensor.";
+    case kSplitLaunch:
+      return "Split that dimension, and make one call for each part of at most 65535.";
+    case kWidenOffset:
+      return "Compute the offset in 64 bits: apply .to(tl.int64) to one operand first.";
+    case kCheckKernelInput:
+      return "The kernel does not check this value. Correct it where it comes from, or mask it in "
+             "the kernel.";
+    case kCheckKernelBounds:
+      return "No bad input element was found. Compare the grid, the strides and that line's "
+             "mask with the tensor's shape.";
+    case kTrustKernelSource:
+      return "`torchrepro replay --trust` looks for the line inside the kernel. That runs code "
+             "from the capture.";
+    case kSplitHugeTensor:
+      return "Many kernels use 32-bit offsets. Try the call on parts of fewer than 2^31 elements.";
+    case kMinimizeOnGpu:
+      return "PyTorch's own kernels should not fault. On a GPU, `torchrepro minimize --mode "
+             "blocking` gives a case to report.";
+    case kSanitizeScript:
+      return "To find the line inside the kernel, run the script that `torchrepro minimize` writes "
+             "under NVIDIA's compute-sanitizer.";
     case kLookAtFloats:
       return "This is what a NaN or an inf becomes as an integer. If the value was made from "
              "floats, look at those.";

@@ -62,6 +62,9 @@ std::string_view describe_responsibility(Responsibility responsibility) {
   using enum Responsibility;
   switch (responsibility) {
     case kPyTorch: break;
+    case kOwnKernel:
+      return "This kernel is not part of PyTorch. Its authors can tell whether it should accept "
+             "this call.";
     case kInvalidValueFromProgram:
       return "This is a mistake in the program or its data, not a bug in PyTorch.";
     case kInvalidValueFromDevice:
@@ -126,7 +129,8 @@ std::string to_markdown(const BugReport& report) {
         "wrote is left out.\n\n" +
         fenced(report.job_error);
   }
-  if (!report.evidence.returns_wrong_values) text += "\n" + mode_table(report);
+  if (!report.evidence.returns_wrong_values && !report.modes.empty())
+    text += "\n" + mode_table(report);
   return text + "\n### Versions\n\n" + fenced(environment_table(report.facts));
 }
 

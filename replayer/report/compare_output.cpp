@@ -37,6 +37,9 @@ std::string describe_comparison(const Capture& capture, const Modes& modes, Verd
   TextBlock table{fmt::format("the job ended with \"{}\"", printable(job.error_summary))};
   for (const auto& [name, diagnosis] : modes.by_name())
     table.add(name, describe_mode(make_report(capture, *diagnosis)));
+  if (modes.recorded)
+    table.add("recorded", describe_mode(make_report(capture, *modes.recorded)) +
+                              ". No mode above runs it as the job did");
   if (modes.compiled) table.add("compiled", describe_trial(*modes.compiled));
   const auto text = describe_verdict(capture, modes, verdict);
   TextBlock conclusion;

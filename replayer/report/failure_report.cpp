@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "formats/kernel_launch.h"
 #include "replayer/analysis/bad_element_text.h"
 #include "replayer/analysis/samples/batch_defect.h"
 #include "replayer/report/report_parts.h"
@@ -57,12 +58,25 @@ std::string parameter_holding(const Capture& capture, const Op& op, const View& 
   return std::string(parameter_display_name(name));
 }
 
+// A Triton launch's results are the arguments that the kernel may have written to.
+std::string output_holding(const Capture& capture, const Op& op, const View* wanted) {
+  if (wanted == nullptr || !is_triton_launch(capture, op)) return "output";
+  std::vector<View> results;
+  for_each_view(op.results, [&](const View& view) { results.push_back(view); });
+  auto place = std::ranges::find(results, *wanted) - results.begin();
+  for (const NamedTensor& tensor : named_tensors_of(capture, op)) {
+    if (tensor.is_written && place-- == 0) return printable(tensor.name);
+  }
+  return "output";
+}
+
 BadValueReport report_non_finite_value(const Capture& capture, const Op& op,
                                        const NonFinite& found) {
   const bool is_input = found.source == NonFinite::Source::kAlreadyInInput;
   const auto views = is_input ? reads_of(capture, op) : writes_of(capture, op);
   const View* view = found.tensor < views.size() ? &views[found.tensor] : nullptr;
-  return {.tensor = is_input && view != nullptr ? parameter_holding(capture, op, *view) : "output",
+  return {.tensor = is_input && view != nullptr ? parameter_holding(capture, op, *view)
+                                                : output_holding(capture, op, view),
           .position = found.position,
           .value = found.value,
           .bad_elements = found.count > 0 ? std::optional(found.count) : std::nullopt,
@@ -114,6 +128,8 @@ FailureReport::InJob how_the_job_reported(const Capture& capture, const JobEnd& 
     const bool wraps = is_in_inductor_graph(capture, op) && as_real(failure.bad_element->value) < 0;
     return wraps ? kIndexWrapped : kNotChecked;
   }
+  if (failure.fault && failure.fault->evidence == KernelFault::Evidence::kRefusedLaunch)
+    return kDuringOp;
   if (job.fatal_op == failure.op) return op.ending == Ending::kRaised ? kRaisedByOp : kDuringOp;
   const bool in_same_graph =
       job.fatal_op && op.graph_run != 0 && capture.ops[*job.fatal_op].graph_run == op.graph_run;
@@ -167,6 +183,7 @@ FailureReport report_failure(const Capture& capture, const Diagnosis& diagnosis,
   } else if (failure.non_finite) {
     report.bad_value = report_non_finite_value(capture, op, *failure.non_finite);
   }
+  if (failure.fault) add_kernel_fault(report, capture, failure);
   report.first_nan = report_first_nan(capture, diagnosis, failure);
   if (const auto& divergence = diagnosis.recomputation.divergence)
     report.divergence = report_divergence(capture, *divergence);

@@ -2,11 +2,15 @@
 
 #include <fmt/format.h>
 
+#include "formats/kernel_launch.h"
+#include "pytorch/ops/display_name.h"
+
 namespace torchrepro {
 
 std::string describe_inconclusive(const Capture& capture, const Inconclusive& outcome, Mode mode) {
   using enum Inconclusive::Reason;
-  const auto op = outcome.op ? operator_of(capture, capture.ops[*outcome.op]).name : "";
+  const Op* entry = outcome.op ? &capture.ops[*outcome.op] : nullptr;
+  const auto op = entry != nullptr ? ops::public_name(capture, *entry) : "";
   const std::string& detail = outcome.detail;
   switch (outcome.reason) {
     case kNoGpu:
@@ -34,12 +38,17 @@ std::string describe_inconclusive(const Capture& capture, const Inconclusive& ou
       return "the device failed on placeholder values, and not as it did in the job: " + detail;
     case kNonFiniteNotSaved: return "the values that led to the NaN or inf were not saved";
     case kNanFromUnsaved:
+      if (entry != nullptr && is_triton_launch(capture, *entry))
+        return fmt::format("a {} came out of the Triton kernel {}, which was not run again", detail,
+                           op);
       return fmt::format("a {} came out of {}, whose inputs were not saved", detail, op);
     case kNanNotRepeated:
       return fmt::format("a {} came out of {} in the job, and does not in this mode", detail, op);
     case kNanOlderThanTrace: return "the NaN or inf is older than the recorded steps";
     case kNanNotTraced: return detail + ", and the op that produced it was not found";
     case kNotShownByOneOp: return detail + ", which cannot be shown by that op alone";
+    case kNeverReached:
+      return fmt::format("{} would have failed too, after the device had died: {}", op, detail);
     case kNotCutOut:
       return "the failure happens, but could not be cut out of its step before the search ended";
   }

@@ -92,6 +92,7 @@ JobEndReport report_job_end(const Capture& capture, const JobEnd& job,
                       .later_ending = fact(capture, facts::kContinuedAfterError)};
   add_failing_steps(report, capture);
   add_ops_at_end(report, capture, job);
+  report.device_stop = report_device_stop(capture);
   for (const PlacedTensor& tensor : job.misplaced) {
     report.misplaced_tensors.push_back(
         {tensor.parameter, tensor.device, tensor.weight,

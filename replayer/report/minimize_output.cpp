@@ -14,13 +14,15 @@ namespace {
 constexpr size_t kLongestScriptShown = 2048;
 
 std::string script_if_short(const std::string& script) {
-  return script.size() <= kLongestScriptShown ? script + "\n" : "";
+  return script.size() <= kLongestScriptShown ? printable_lines(script) + "\n" : "";
 }
 
 std::string describe_script_check(const MinimizeReport& report) {
   std::string text = report.unconfirmed_reason.empty()
                          ? "repro.py fails in a fresh process."
                          : "repro.py is NOT confirmed: " + report.unconfirmed_reason + ".";
+  if (report.strays_in_interpreter)
+    text += " In Triton's interpreter, its launch goes outside the same tensor, on the same line.";
   if (report.passes_with_valid_value) {
     text += *report.passes_with_valid_value ? " With a valid value, the op passes."
                                             : " With a valid value, the op still does not pass.";
@@ -30,6 +32,9 @@ std::string describe_script_check(const MinimizeReport& report) {
 
 std::string describe_private_remains(const MinimizeReport& report) {
   auto remains = report.values_from_job;
+  if (!report.kernel_source.empty())
+    remains.insert(remains.begin(),
+                   "the source code of " + printable(report.kernel_source) + " and what it calls");
   for (const auto& name : report.custom_ops) remains.push_back("the name of " + name);
   if (remains.empty()) return "Only shapes, zeros and ones are left.";
   return fmt::format("Left from your job: {}. The rest is zeros and ones.",
@@ -79,6 +84,7 @@ Json minimized_json(const MinimizeReport& report) {
           {"stopped_early", report.search.stopped_early},
           {"script_confirmed", report.unconfirmed_reason.empty()},
           {"repair_passes", or_null(report.passes_with_valid_value)},
+          {"holds_source", !report.kernel_source.empty()},
           {"real_values", report.values_from_job}};
 }
 

@@ -26,6 +26,8 @@ struct MinimizeReport {
   std::optional<bool> passes_with_valid_value;
   std::vector<std::string> values_from_job;  // A phrase for each value that is left in the script.
   std::vector<std::string> custom_ops;       // Their names are left in the script too.
+  std::string kernel_source;  // The name of the Triton kernel whose source the script holds.
+  bool strays_in_interpreter = false;  // The script's launch goes outside a tensor there.
   std::filesystem::path folder;
   bool has_cpp_program = false;
   std::optional<DivergenceReport> divergence;  // In the job's own capture.

@@ -46,7 +46,7 @@ OpSummary summarize_op(const Capture& capture, size_t op) {
           .phase = entry.phase,
           .step = entry.step,
           .source = source != nullptr ? std::optional(location_of(capture, *source)) : std::nullopt,
-          .source_is_of_forward_op = entry.forward_frame != 0,
+          .source_is_of_forward_op = is_placed_at_forward_op(capture, entry),
           .module = module_of(capture, entry)};
 }
 

@@ -21,7 +21,7 @@ struct SourceLocation {
 struct OpSummary {
   size_t index = 0;           // In Capture::ops.
   std::string operator_name;  // As the capture stores it: "aten::add", "torchrepro::compiled".
-  std::string public_name;    // For JSON: "aten::add", "the Triton kernel softmax".
+  std::string public_name;    // For JSON: "aten::add", "softmax_kernel".
   std::string display_name;   // For people: "add", "the Triton kernel softmax".
   std::string call;           // See describe_call.
   bool is_opaque_launch = false;

@@ -27,6 +27,7 @@ std::string describe_contents(const Capture& capture) {
     parts.emplace_back(parts.empty() ? "some of your tensors" : "other tensors");
   }
   if (!capture.findings.described.empty()) parts.emplace_back("descriptions of samples");
+  if (!capture.triton_kernels.empty()) parts.emplace_back("the source of your Triton kernels");
   if (parts.empty()) return "holds your source lines, and no tensors";
   const std::string last = parts.size() > 1 ? " and " + parts.back() : "";
   if (parts.size() > 1) parts.pop_back();
@@ -49,6 +50,8 @@ void add_next_command(TextBlock& block, Report::Command command, const std::stri
     case Report::Command::kReplay: return block.add("Replay", "torchrepro replay " + name);
     case Report::Command::kCompare: return block.add("Compare", "torchrepro compare " + name);
     case Report::Command::kMinimize: return block.add("Share", "torchrepro minimize " + name);
+    case Report::Command::kMinimizeWithTrust:
+      return block.add("Share", "torchrepro minimize --trust " + name);
   }
 }
 

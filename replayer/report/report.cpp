@@ -1,5 +1,6 @@
 #include "replayer/report/report.h"
 
+#include <algorithm>
 #include <set>
 
 #include "formats/facts.h"
@@ -22,7 +23,8 @@ void list_opaque_launches(const Capture& capture, CaptureGaps& gaps) {
     // This entry only holds the ending of a graph, and all of the graph's ops are in the trace.
     if (op.graph_run != 0 && op.ending != Ending::kReturned) continue;
     const auto launch = launch_of(capture, op);
-    if (!launch) continue;
+    const auto& stop = capture.device_stop;
+    if (!launch || (stop && !std::ranges::binary_search(stop->ops, index))) continue;
     gaps.eager_would_help |= launch->kind == LaunchKind::kInductorGraph;
     auto summary = summarize_op(capture, index);
     if (listed.insert(describe_op(summary)).second)
@@ -52,7 +54,8 @@ CaptureGaps report_gaps(const Capture& capture, const Report& report) {
                                       !report.non_finite_event && !report.failure &&
                                       !report.job.out_of_memory,
                    .dropped_ops = fact(capture, facts::kOpsDropped)};
-  if (!report.failure || (report.failure->op && report.failure->op->is_opaque_launch))
+  if (!report.failure || (report.failure->op && report.failure->op->is_opaque_launch &&
+                          !is_triton_launch(capture, capture.ops[report.failure->op->index])))
     list_opaque_launches(capture, gaps);
   return gaps;
 }
@@ -85,7 +88,12 @@ Report::Command choose_next_command(const Capture& capture, const Diagnosis& dia
   if (failure == nullptr)
     return diagnosis.non_finite_event || diagnosis.job.out_of_memory ? Command::kNone
                                                                      : Command::kReplay;
-  // No script can repeat a Triton kernel, a collective or an error of the DataLoader.
+  if (failure->fault) {
+    const Op& op = capture.ops[*failure->op];
+    if (!has_kernel_script(capture, *failure)) return Command::kNone;
+    return is_opaque_launch(capture, op) ? Command::kMinimizeWithTrust : Command::kMinimize;
+  }
+  // No script can repeat a NaN in a Triton kernel, a collective or an error of the DataLoader.
   const bool can_be_minimized =
       failure->op ? operator_of(capture, capture.ops[*failure->op]).effect != Effect::kExternal
                   : diagnosis.findings == nullptr;
@@ -93,6 +101,7 @@ Report::Command choose_next_command(const Capture& capture, const Diagnosis& dia
 }
 
 bool scan_may_help(const Diagnosis& diagnosis) {
+  if (diagnosis.defect && diagnosis.defect->kind == BatchDefect::Kind::kStrayAccess) return false;
   const Scope scope = scope_of(diagnosis);
   if (scope != Scope::kUnknown) return scope == Scope::kOfSamples;
   // Labels need no model, even if the job has shifted them.
@@ -117,7 +126,8 @@ ReplayReport report_replay(const Capture& capture, const Diagnosis& diagnosis) {
           .ops_skipped = replay.ops_skipped,
           .inconclusive_reason =
               reason != nullptr ? describe_inconclusive(capture, *reason, diagnosis.mode) : "",
-          .lacks_gpu = replay.lacks_gpu()};
+          .lacks_gpu = replay.lacks_gpu(),
+          .is_from_recording = replay.is_from_recording};
 }
 
 Report make_report(const Capture& capture, const Diagnosis& diagnosis) {

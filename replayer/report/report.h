@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "replayer/analysis/diagnosis.h"
+#include "replayer/analysis/faults/locate.h"
 #include "replayer/report/op_summary.h"
 
 // Everything that torchrepro has to say about one diagnosis, as plain values. A command calls
@@ -132,6 +133,40 @@ struct RejectedTensorReport {
   std::optional<SourceLocation> made_at;
 };
 
+// What a Triton kernel did wrong.
+struct StrayAccessReport {
+  StrayAccess::Kind kind = StrayAccess::Kind::kRead;
+  SourceLocation source;  // The line inside the kernel.
+  Shape program;
+  std::string tensor;
+  int64_t element = 0;
+  int64_t elements = 0;  // How many the tensor spans.
+  // If the suspect element is the number of a row of the tensor: that row, and the count of rows.
+  std::optional<std::pair<int64_t, int64_t>> row;
+  int64_t distance = 0;  // See StrayAccess.
+  std::string overflow;
+  SourceLocation overflow_source;
+};
+
+struct KernelFaultReport {
+  struct Argument {
+    std::string name;
+    ValueRange values;
+  };
+
+  KernelFault::Evidence evidence = KernelFault::Evidence::kMarks;
+  std::vector<Argument> arguments;
+  std::optional<StrayAccessReport> access;
+  std::vector<std::string> novelties;  // See describe_novelties.
+  std::optional<OversizedGrid> grid;
+  std::vector<std::pair<std::string, int64_t>> huge_tensors;
+  int64_t freed_bytes = 0;
+  std::optional<SourceLocation> freed_at;
+  int64_t programs = 0;  // The size of a Triton kernel's grid.
+  int64_t programs_checked = 0;
+  std::string not_checked;
+};
+
 struct FailureReport {
   // How the job itself reported the failure.
   enum class InJob : uint8_t {
@@ -161,7 +196,8 @@ struct FailureReport {
   OriginReport origin;
   std::optional<FirstNanReport> first_nan;
   std::optional<DivergenceReport> divergence;
-  bool is_decided_by_rounding = false;  // The CPU computes a valid value, but only just.
+  bool is_decided_by_rounding = false;     // The CPU computes a valid value, but only just.
+  std::optional<KernelFaultReport> fault;  // With a fault, `bad_value` is the suspect element.
 };
 
 // --- How the job ended
@@ -201,6 +237,21 @@ struct OutOfMemoryReport {
   std::vector<Holder> largest;  // In descending order.
 };
 
+// How far a device had come when it died. See DeviceStop.
+struct DeviceStopReport {
+  std::optional<OpSummary> last_completed;
+  std::optional<OpSummary> first_not_run;
+  std::vector<OpSummary> ops;  // The ops that may have been running.
+  bool on_several_streams = false;
+  std::string function;  // The autograd function that was running, as in "Swish.forward".
+  bool is_in_graph = false;
+  std::optional<SourceLocation> called_at;  // The line that called the function or the graph.
+  std::vector<std::string> novelties;
+  DeviceStop::Rerun rerun = DeviceStop::Rerun::kNotRun;
+  std::string device_error;        // Empty if the job's own error says the same.
+  bool is_made_by_kernel = false;  // See the function of this name.
+};
+
 struct JobEndReport {
   // What the job did after the error or the non-finite event.
   enum class Aftermath : uint8_t {
@@ -220,6 +271,7 @@ struct JobEndReport {
   int64_t last_step = 0;
   bool was_stopped = false;  // A signal stopped the job, which had no error.
   std::optional<FatalOpReport> fatal_op;
+  std::optional<DeviceStopReport> device_stop;
   std::optional<OpSummary> last_op;    // Only without a fatal op.
   std::optional<OpSummary> caught_op;  // The op whose error the job was handling.
   std::string caught_error;
@@ -286,6 +338,7 @@ struct ReplayReport {
   int64_t ops_skipped = 0;
   std::string inconclusive_reason;
   bool lacks_gpu = false;
+  bool is_from_recording = false;
 };
 
 // What the capture does not hold.
@@ -312,7 +365,7 @@ struct Report {
     kInconclusive,
   };
 
-  enum class Command : uint8_t { kNone, kReplay, kCompare, kMinimize };
+  enum class Command : uint8_t { kNone, kReplay, kCompare, kMinimize, kMinimizeWithTrust };
 
   ReplayReport replay;
   std::optional<FailureReport> failure;

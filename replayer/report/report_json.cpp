@@ -89,9 +89,60 @@ Json census_json(const SampleCensus& census) {
           {"complete", census.is_complete()}};
 }
 
+Json number_json(const std::optional<Number>& number) {
+  return number ? Json(to_string(*number)) : Json();
+}
+
+Json access_json(const std::optional<StrayAccessReport>& access) {
+  if (!access) return {};
+  const bool is_assert = access->kind == StrayAccess::Kind::kAssert;
+  return with_location(
+      {{"kind", enumerator_json(access->kind, {"read", "write", "update", "assert"})}},
+      access->source,
+      {{"source", statement_json(access->source)},
+       {"program", access->program},
+       {"argument", or_null(access->tensor)},
+       {"element", is_assert ? Json() : Json(access->element)},
+       {"bytes_outside", is_assert ? Json() : Json(access->distance)},
+       {"overflow", or_null(access->overflow)}});
+}
+
+Json fault_json(const KernelFaultReport& fault) {
+  const auto values_json = [](const KernelFaultReport::Argument& argument) -> Json {
+    return {{"argument", argument.name},
+            {"least", number_json(argument.values.least)},
+            {"most", number_json(argument.values.most)},
+            {"nans", argument.values.nans}};
+  };
+  const bool is_freed = fault.evidence == KernelFault::Evidence::kFreedMemory;
+  return {
+      {"evidence", enumerator_json(fault.evidence, {"marks", "rerun", "interpreter",
+                                                    "refused_launch", "freed_memory"})},
+      {"access", access_json(fault.access)},
+      {"values", json_array(fault.arguments, values_json)},
+      {"odd", fault.novelties},
+      {"huge", json_array(std::views::keys(fault.huge_tensors), std::identity())},
+      {"oversized_grid", fault.grid ? Json(fault.grid->size) : Json()},
+      {"freed", is_freed ? with_location({{"bytes", fault.freed_bytes}}, fault.freed_at) : Json()}};
+}
+
+Json device_stop_json(const std::optional<DeviceStopReport>& stop) {
+  if (!stop) return {};
+  return {{"after", stop->last_completed ? op_json(*stop->last_completed) : Json()},
+          {"before", stop->first_not_run ? op_json(*stop->first_not_run) : Json()},
+          {"ops", json_array(stop->ops, op_json)},
+          {"function", stop->function.empty()
+                           ? Json()
+                           : with_location({{"name", stop->function}}, stop->called_at)},
+          {"odd", stop->novelties},
+          {"passed_again", stop->rerun == DeviceStop::Rerun::kPassed}};
+}
+
 void set_failing_op_keys(Json& out, const FailureReport& failure, const OpSummary& op) {
   out.update(with_location({{"op", op.public_name}, {"phase", name_of(op.phase)}}, op.source));
+  out["index"] = op.index;
   out["step"] = op.step;
+  if (failure.fault) out["kernel"] = fault_json(*failure.fault);
   out["source"] = statement_json(op.source);
   out["module"] = or_null(op.module);
   out["stack"] = null_if_empty(json_array(failure.stack, frame_json));
@@ -177,7 +228,7 @@ Json failure_json(const Report& report) {
        {"op",         "phase",      "step",         "rank",     "file",    "line",
         "message",    "value",      "limit",        "position", "samples", "source",
         "argument",   "value_text", "bad_elements", "module",   "stack",   "origin",
-        "non_finite", "divergence", "inside",       "made"}) {
+        "non_finite", "divergence", "inside",       "made",     "index",   "kernel"}) {
     out[key] = nullptr;
   }
   out["rank"] = or_null(parse_integer(report.job.rank));
@@ -187,6 +238,10 @@ Json failure_json(const Report& report) {
   if (failure.op) set_failing_op_keys(out, failure, *failure.op);
   if (failure.is_in_input) out["phase"] = "input";
   if (failure.bad_value) set_bad_value_keys(out, *failure.bad_value, failure.origin);
+  if (failure.bad_value && failure.fault) {
+    out["argument"] = failure.bad_value->tensor;
+    std::visit([&](auto value) { out["value"] = value; }, failure.bad_value->value);
+  }
   return out;
 }
 
@@ -196,12 +251,14 @@ Json report_json(const Report& report) {
   const auto& event = report.non_finite_event;
   return {{"outcome", enumerator_json(replay.result, {"failed", "passed", "inconclusive"})},
           {"mode", name_of(replay.mode)},
+          {"replayed", !replay.is_from_recording},
           {"ops_replayed", replay.ops_replayed},
           {"ops_on_stand_ins", replay.ops_on_placeholders},
           {"ops_skipped", replay.ops_skipped},
           {"reported", or_null(report.job.error)},
           {"reason", is_inconclusive ? Json(replay.inconclusive_reason) : Json()},
           {"failure", failure_json(report)},
+          {"stopped", device_stop_json(report.job.device_stop)},
           {"memory", out_of_memory_json(report.job.out_of_memory)},
           {"alarm", event ? non_finite_event_json(*event) : Json()},
           {"losses", json_array(report.losses, loss_json)},

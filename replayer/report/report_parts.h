@@ -20,6 +20,11 @@ DivergenceReport report_divergence(const Capture& capture, const Divergence& div
 FailureReport report_failure(const Capture& capture, const Diagnosis& diagnosis,
                              const Failed& failure);
 
+// fault_report.cpp. The first function needs a failure with a fault, and sets the report's `fault`,
+// `summary` and `bad_value`.
+void add_kernel_fault(FailureReport& report, const Capture& capture, const Failed& failure);
+std::optional<DeviceStopReport> report_device_stop(const Capture& capture);
+
 // job_end_report.cpp
 std::vector<RejectedTensorReport> report_rejected_tensors(const Capture& capture,
                                                           const JobEnd& job);

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "base/text.h"
+#include "replayer/report/fault_text.h"
 #include "replayer/report/job_end_text.h"
 #include "replayer/report/non_finite_text.h"
 #include "replayer/report/origin_text.h"
@@ -68,6 +69,8 @@ std::string describe_graph(const FailureReport& failure) {
 
 void add_failing_op(TextBlock& block, const FailureReport& failure, const OpSummary& op) {
   block.add("Where", describe_where(op));
+  if (failure.fault && failure.fault->access)
+    block.add("Kernel", describe_source(failure.fault->access->source));
   block.add("Module", printable(op.module));
   block.add_each("Called by", std::views::take(failure.callers, kMostCallers),
                  [](const SourceLocation& caller) { return describe_source(caller); });
@@ -77,6 +80,7 @@ void add_failing_op(TextBlock& block, const FailureReport& failure, const OpSumm
 }
 
 void add_bad_value(TextBlock& block, const FailureReport& failure) {
+  if (failure.fault) return add_fault_rows(block, failure);
   if (!failure.bad_value) return;
   const auto& first_nan = failure.first_nan;
   const bool is_first_nan = first_nan && first_nan->is_the_failure;
@@ -187,6 +191,7 @@ std::string describe_no_cause(const Report& report) {
 }
 
 void add_job_end(TextBlock& block, const Report& report) {
+  if (report.job.device_stop) add_device_stop(block, *report.job.device_stop);
   add_ops_at_end(block, report.job);
   add_samples(block, report.data);
   add_circumstances(block, report.job);
@@ -196,7 +201,12 @@ void add_job_end(TextBlock& block, const Report& report) {
 }  // namespace
 
 TextBlock explain_replay(const Report& report) {
-  if (report.failure) return explain_failure(report, *report.failure);
+  if (report.failure) {
+    TextBlock block = explain_failure(report, *report.failure);
+    if (report.replay.is_from_recording)
+      block.add("Replayed", "No. This was found while the job was recorded.");
+    return block;
+  }
   TextBlock block{describe_replay_without_failure(report.replay)};
   if (report.replay.lacks_gpu) return block;
   if (report.is_requested_step) {

@@ -43,7 +43,8 @@ std::string describe_scan_end(const ScanResult& result) {
       return "the capture shows no defect of single samples from a DataLoader. `torchrepro replay` "
              "says what it shows";
     case End::kNeedsModel:
-      return "the failure cannot be computed from a batch without the model's weights";
+      return "the failure cannot be computed from a batch without the model's weights or its own "
+             "kernels";
     case End::kAllFail:
       return fmt::format("all {} fail, so single samples are not the cause",
                          count_of(result.scanned, "sample"));

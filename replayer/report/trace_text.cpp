@@ -95,9 +95,21 @@ std::string describe_value(const Value& value) {
 
 std::string describe_call(const Capture& capture, const Op& op) {
   const auto name = printable(ops::display_name(capture, op));
-  if (const auto launch = launch_of(capture, op))
-    return name + ", on " + describe_value({launch->inputs});
   std::vector<std::string> parts;
+  if (const auto launch = launch_of(capture, op)) {
+    const TritonKernel* kernel = triton_kernel_of(capture, *launch);
+    if (kernel == nullptr) return name + ", on " + describe_value({launch->inputs});
+    for (size_t i = 0; i < kernel->parameters.size(); ++i) {
+      const Value& argument = launch->triton.arguments[i];
+      const auto* expression = argument.as<std::string>();
+      parts.push_back(printable(kernel->parameters[i].name) + "=" +
+                      (expression != nullptr
+                           ? (expression->empty() ? "..." : printable(expression->substr(0, 60)))
+                           : describe_value(argument)));
+    }
+    return fmt::format("{}[({})]({})", printable(kernel->name),
+                       fmt::join(launch->triton.grid, ", "), fmt::join(parts, ", "));
+  }
   const auto& parameters = operator_of(capture, op).parameters;
   for (size_t i = 0; i < parameters.size(); ++i) {
     if (op.arguments[i].as<Value::None>() != nullptr) continue;

@@ -1,6 +1,7 @@
 #include "replayer/report/verdict_text.h"
 
 #include "base/assertion.h"
+#include "base/text.h"
 #include "formats/facts.h"
 #include "replayer/analysis/capture_contents.h"
 #include "replayer/report/advice_text.h"
@@ -26,6 +27,14 @@ VerdictText describe_verdict(const Capture& capture, const Modes& modes, Verdict
               fmt::format("The job ran out of memory on {}.",
                           describe_value({job.out_of_memory->device})),
               describe_advice(capture, modes.cpu), /*rests_on_job_end=*/true};
+    case kInOwnKernel: {
+      const Failed& failure = *modes.recorded->replay.failure();
+      return {"program",
+              fmt::format(
+                  "The recording shows that the failure lies in the job's own kernel or graph: {}.",
+                  printable(report_failure(capture, *modes.recorded, failure).summary)),
+              "`torchrepro replay` explains the failure."};
+    }
     case kOnlyWhenCompiled:
       return {"compiler",
               "The ops of the compiled code pass, and the same ops on the same inputs fail as the "

@@ -130,7 +130,8 @@ def test_cpp_program_compiles_and_fails(product, scenarios, name, message):
 def test_failure_that_only_the_device_has(product):
     product.use("cuda").env["SIMCUDA_BROKEN"] = "convolution_backward:64"
     assert product.record("python", CORPUS / "healthy_conv3d_lstm.py", "cuda").returncode == 1
-    product.replay(product.capture(), outcome="passed")
+    assert product.failure(product.capture())["op"] == "aten::convolution_backward"
+    product.replay(product.capture(), "--mode", "cpu", outcome="passed")
     assert product.json("minimize", product.capture(), exits=1)["ops"] is None
 
     result, script = minimize(product, product.capture(), "--mode", "blocking")

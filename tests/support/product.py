@@ -28,7 +28,7 @@ DEVICES_WITH_GPU = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 GPU_OUTPUT = os.environ.get("TORCHREPRO_GPU_OUTPUT")
 # tools/rehearse-gpu runs `make test-gpu` with simcuda preloaded.
 ON_REAL_GPU = bool(GPU_OUTPUT) and not os.environ.get("LD_PRELOAD")
-# simcuda has no Triton, so Inductor's kernels for `cuda` need a real GPU.
+# simcuda cannot run Inductor's kernels for `cuda`, so they need a real GPU.
 INDUCTOR_DEVICES = DEVICES_WITH_GPU if ON_REAL_GPU else ["cpu"]
 EXPECTED = json.loads((CORPUS / "expected.json").read_text())
 EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 125}

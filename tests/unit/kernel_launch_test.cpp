@@ -30,8 +30,8 @@ TEST_CASE("a launch that was stored without its kind gets the kind from its desc
       {"cond of torch.compile's code", LaunchKind::kInductorGraph}};
   for (const auto& [description, kind] : stored) {
     Capture capture = capture_of({.description = description});
-    capture.operators[0].parameters.pop_back();
-    capture.ops[0].arguments.pop_back();
+    capture.operators[0].parameters.resize(3);
+    capture.ops[0].arguments.resize(3);
     CHECK(launch_of(capture, capture.ops[0]).value().kind == kind);
   }
 }

@@ -37,6 +37,11 @@ TEST_CASE("stored findings that do not fit the capture are rejected") {
       [](ModelFindings& one) { one.origin.edit_frame = 99; },
       [](ModelFindings& one) { one.recomputation.result = Recomputation::Result::kDiverged; },
       [](ModelFindings& one) { one.first_nan = Failed{.op = 0}; },
+      [](ModelFindings& one) { one = {.op = 1, .fault = KernelFault{}}; },
+      [](ModelFindings& one) { one.fault = KernelFault{.values = {{.tensor = 1}}}; },
+      [](ModelFindings& one) { one.fault = KernelFault{.access = StrayAccess{.tensor = 1}}; },
+      [](ModelFindings& one) { one.fault = KernelFault{.suspect = SuspectElement{0, {6}}}; },
+      [](ModelFindings& one) { one.fault = KernelFault{KernelFault::Evidence::kFreedMemory}; },
       [](ModelFindings& one) {
         one.first_nan = Failed{.op = 0, .non_finite = NonFinite{.position = {6}}};
       },

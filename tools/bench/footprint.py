@@ -72,8 +72,8 @@ def device_counts(workload: str, recorded: bool) -> tuple[Counter[str], Counter[
 def report_device() -> None:
     print(
         "\nOne step on simcuda, and what the recorder adds to it\n\n"
-        "| | Launches and copies | Added | Waits added | KiB to the host | KiB held on the device |"
-        "\n|---|---|---|---|---|---|"
+        "| | Launches and copies | Added | Marks | Waits added | KiB to the host "
+        "| KiB held on the device |\n|---|---|---|---|---|---|---|"
     )
     for workload in ("tiny", "transformer", "cnn"):
         (baseline_run, baseline), (run, recorded) = (
@@ -82,8 +82,8 @@ def report_device() -> None:
         recorded.subtract(baseline)
         calls, added = (sum(counts[key] for key in QUEUED) / 6 for counts in (baseline, recorded))
         print(
-            f"| {workload} | {calls:.0f} | {added:.1f} | {recorded['waits'] / 6:.0f} "
-            f"| {recorded['bytes_to_host'] / 6 / 1024:,.0f} "
+            f"| {workload} | {calls:.0f} | {added:.1f} | {recorded['marks'] / 6:.1f} "
+            f"| {recorded['waits'] / 6:.0f} | {recorded['bytes_to_host'] / 6 / 1024:,.0f} "
             f"| {(run['bytes_allocated'] - baseline_run['bytes_allocated']) / 1024:,.0f} |",
             flush=True,
         )

@@ -22,10 +22,14 @@ struct Graph {
     std::unordered_map<uint32_t, uint64_t> numbers;
   };
 
+  struct Triton {
+    int64_t kernel = 0;  // The number of the kernel's source in the capture.
+  };
+
   // The indices of the inputs that the graph writes to. A launch's results list these inputs again,
   // after the outputs.
   std::vector<int64_t> written;
-  std::variant<Compiled, CudaGraph> body;
+  std::variant<Compiled, CudaGraph, Triton> body;
 };
 
 using Graphs = std::map<int64_t, Graph>;

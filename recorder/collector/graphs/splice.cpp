@@ -48,6 +48,7 @@ bool same_layout(const View& one, const View& other) {
 }
 
 int64_t op_count(const Graph& graph) {
+  if (std::holds_alternative<Graph::Triton>(graph.body)) return 0;
   const auto* cuda_graph = std::get_if<Graph::CudaGraph>(&graph.body);
   return cuda_graph != nullptr
              ? std::ssize(cuda_graph->ops)
@@ -133,6 +134,12 @@ class Splicer {
     if (!is_opaque_launch(capture_, op)) return capture_.ops.push_back(std::move(op));
     GraphEntry entry = entry_of(capture_, op);
     const Graph* graph = graph_of(op);
+    if (const auto* triton =
+            graph != nullptr ? std::get_if<Graph::Triton>(&graph->body) : nullptr) {
+      entry.launch.triton.kernel = triton->kernel;
+      outputs_.merge(storages_in(entry.results));
+      return keep(std::move(op), entry);
+    }
     const auto* compiled = graph != nullptr ? std::get_if<Graph::Compiled>(&graph->body) : nullptr;
     // If the job caught the launch's error, it is unknown how much of the graph ran.
     if (graph == nullptr || op.ending == Ending::kCaught) return keep(std::move(op), entry);
@@ -324,7 +331,7 @@ class Splicer {
   std::map<int64_t, std::optional<ParsedGraph>> parsed_;
   std::optional<std::vector<TracedLine>> traced_lines_;
   std::unordered_map<uint32_t, uint32_t> renamed_;
-  std::set<uint32_t> outputs_;  // The recorded storages that spliced ops fill.
+  std::set<uint32_t> outputs_;  // The recorded storages that spliced ops or Triton kernels fill.
   // Maps the storage of each random mask to the index of the op that produced it.
   std::unordered_map<uint32_t, size_t> random_masks_;
   int depth_ = 0;  // How many CUDA graphs enclose the current op.

@@ -18,15 +18,57 @@ DeviceProgress::DeviceProgress(std::span<const Entry> events, bool are_idle,
       const auto op = body.get<uint64_t>();
       streams_.try_emplace(stream_changes_[op] = body.get<uint32_t>());
     } else if (kind == Kind::kFence) {
-      const auto fence = body.get<journal::Fence>();
-      Stream& stream = streams_[fence.stream];
-      if (fence.word == journal::kFence) {
-        stream = {place};
-      } else {
-        stream.not_reached = std::min(stream.not_reached, place);
-      }
+      add_fence(body.get<journal::Fence>(), place);
+    } else if (kind == Kind::kUnmarked) {
+      std::erase_if(scopes_, [scope = body.get<uint64_t>()](const OpenScope& open) {
+        return open.subject == scope;
+      });
+    } else if (kind == Kind::kWindow) {
+      // The closing mark may have been lost between two windows.
+      std::erase_if(scopes_, [](const OpenScope& open) { return !open.has_closing_mark; });
     }
   }
+}
+
+void DeviceProgress::add_fence(const journal::Fence& fence, size_t place) {
+  using Edge = journal::Fence::Edge;
+  // Such a mark follows its op's record in the journal, but precedes the op's kernel in the stream.
+  if (const auto op = ops_.find(fence.subject); op != ops_.end() && fence.edge != Edge::kCloses)
+    op->second.began = place + 1;
+  Stream& stream = streams_[fence.stream];
+  const auto closed = fence.edge == Edge::kCloses
+                          ? std::ranges::find(scopes_, fence.subject, &OpenScope::subject)
+                          : scopes_.end();
+  if (fence.word != journal::kFence) {
+    if (closed != scopes_.end()) closed->has_closing_mark = true;
+    stream.not_reached = std::min(stream.not_reached, place);
+    return;
+  }
+  stream = {place};
+  if (closed != scopes_.end()) scopes_.erase(closed);
+  if (fence.edge == Edge::kOpens) scopes_.push_back({fence.subject, fence.stream});
+}
+
+std::set<uint32_t> DeviceProgress::halted_streams() const {
+  std::set<uint32_t> halted;
+  for (const auto& [number, stream] : streams_) {
+    if (stream.not_reached != kNever) halted.insert(number);
+  }
+  return halted;
+}
+
+std::set<uint32_t> DeviceProgress::streams_in_scopes() const {
+  std::set<uint32_t> streams;
+  for (const OpenScope& open : scopes_) streams.insert(open.stream);
+  return streams;
+}
+
+std::optional<uint64_t> DeviceProgress::innermost_scope(uint32_t stream) const {
+  std::optional<uint64_t> innermost;
+  for (const auto& open : scopes_) {
+    if (open.stream == stream) innermost = open.subject;
+  }
+  return innermost;
 }
 
 uint32_t DeviceProgress::stream_of(uint64_t op) const {

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 
 #include "recorder/collector/journal_reader.h"
@@ -20,12 +21,20 @@ class DeviceProgress {
   // that began before a device was found dead.
   DeviceProgress(std::span<const Entry> events, bool are_idle, std::optional<uint64_t> dead_after);
 
-  // Notes that this op's kernel must have asserted. The note is ignored if a fence contradicts it.
+  // Notes that this op's kernel must have faulted. The note is ignored if a fence contradicts it.
   void note_faulting_op(uint64_t op);
   [[nodiscard]] bool is_faulting_op(uint64_t op) const { return faulting_op_ == op; }
 
   // The op must be one that a device runs.
   [[nodiscard]] Progress of(uint64_t op) const;
+  [[nodiscard]] uint32_t stream_of(uint64_t op) const;
+
+  // Returns the streams that have not reached one of their fences.
+  [[nodiscard]] std::set<uint32_t> halted_streams() const;
+
+  // A stream is in a scope if it has passed the scope's opening mark, and not its closing mark.
+  [[nodiscard]] std::set<uint32_t> streams_in_scopes() const;
+  [[nodiscard]] std::optional<uint64_t> innermost_scope(uint32_t stream) const;
 
  private:
   // A place is an index into the events.
@@ -41,7 +50,13 @@ class DeviceProgress {
     size_t not_reached = kNever;  // The ops that began after this place have not run.
   };
 
-  [[nodiscard]] uint32_t stream_of(uint64_t op) const;
+  struct OpenScope {
+    uint64_t subject = 0;
+    uint32_t stream = 0;
+    bool has_closing_mark = false;
+  };
+
+  void add_fence(const journal::Fence& fence, size_t place);
 
   bool are_idle_;
   std::optional<uint64_t> dead_after_;
@@ -49,6 +64,7 @@ class DeviceProgress {
   std::map<uint64_t, QueuedOp> ops_;
   std::map<uint64_t, uint32_t> stream_changes_;  // Maps an op to the stream from that op on.
   std::map<uint32_t, Stream> streams_;           // Stream 0 stands for any stream without fences.
+  std::vector<OpenScope> scopes_;                // The outermost scope comes first.
 };
 
 }  // namespace torchrepro::collector

@@ -114,7 +114,8 @@ void JobHistory::add_op(const Op& op) {
   if (!is_by_device) return;
   for_each_view(op.arguments, [&](const View& view) {
     LastUse& use = last_uses_[trace_.storages[view.storage].journal_id];
-    if (op.serial > use.op) use = {op.serial, is_opaque_launch(trace_, op)};
+    if (op.serial > use.op)
+      use = {op.serial, is_opaque_launch(trace_, op) && !is_triton_launch(trace_, op)};
   });
 }
 

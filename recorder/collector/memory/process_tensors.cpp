@@ -7,6 +7,7 @@
 #include "base/debug_log.h"
 #include "base/text.h"
 #include "formats/facts.h"
+#include "formats/kernel_launch.h"
 
 namespace torchrepro::collector {
 
@@ -39,7 +40,9 @@ JobTensors::State ProcessTensors::state_of(const Wanted& wanted) {
     return !is_dead || is_device_assert(process_.devices().error) ? State::kIntact
                                                                   : State::kUnverified;
   // The ops of a graph share a serial number, so the graph's own writes cannot be told apart.
+  // Triton's interpreter would take the values that the kernel has written for its inputs.
   const bool only_this_op_wrote =
+      !is_triton_launch(capture_, capture_.ops[wanted.op]) &&
       capture_.ops[wanted.op].graph_run == 0 && history.is_faulting_op(op) &&
       std::ranges::all_of(history.writes_to(*place), [&](const JobHistory::Write& write) {
         return write.op == op || history.progress_of(write) ==
@@ -79,7 +82,7 @@ void ProcessTensors::lend_device(const Device& device) {
   for (int index = 0; visible != nullptr && index <= device.index; ++index)
     std::getline(names, name, ',');
   ::setenv(kVisible, name.c_str(), /*replace=*/1);
-  process_.link().free_cached_blocks();
+  if (!process_.devices().is_dead()) process_.link().free_cached_blocks();
 }
 
 std::vector<Blob> ProcessTensors::copy_to_file(std::span<const MemoryRange> ranges) {

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "formats/facts.h"
+#include "formats/kernel_launch.h"
 #include "pytorch/ops/hazards.h"
 #include "replayer/analysis/advice_rows.h"
 
@@ -146,6 +147,7 @@ constexpr AdviceRow<NanEvidence> kForNans[] = {
      [](const NanEvidence& e) { return e.hazard == Hazard::kEmptyInput && has_empty_input(e); }},
 
     // The remaining rows are for fixes that change the call.
+    {kNone, [](const NanEvidence& e) { return is_opaque_launch(e.capture, e.op); }},
     {kCheckLibraryInput, is_called_by_library},
     {kAddEpsilonInside, has_infinite_derivative},
     // The user did not call a backward op, so advice about its arguments would mislead.

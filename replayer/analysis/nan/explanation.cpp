@@ -89,7 +89,8 @@ std::optional<BatchDefect> explain_non_finite(Capture& capture, JobTensors& job)
                           options);
     }
     const Diagnosis diagnosis = diagnose_in_mode(replayed, options, std::move(found));
-    if (has_read_job && failure.non_finite)
+    // A later diagnosis may not run the Triton kernels that this one has run.
+    if ((has_read_job || !capture.triton_kernels.empty()) && failure.non_finite)
       store_findings(capture,
                      {.op = *failure.op, .origin = diagnosis.origin, .first_nan = failure});
     return diagnosis.defect;

@@ -6,6 +6,7 @@
 
 #include "base/assertion.h"
 #include "base/sandbox/confine.h"
+#include "formats/kernel_launch.h"
 #include "pytorch/ops/names.h"
 
 namespace torchrepro::analysis {
@@ -205,7 +206,10 @@ std::variant<Element, NanPropagation::End> NanPropagation::cause_of(size_t op,
   int64_t too_few = 0;
   int64_t enough = 1;
   while (!is_bad_with(enough)) {
-    if (enough >= total) return End::kNotRepeated;
+    // Triton's interpreter computes some functions more exactly than the job's kernel did.
+    if (enough >= total)
+      return is_triton_launch(capture_, capture_.ops[op]) ? likely_cause(op, output)
+                                                          : End::kNotRepeated;
     too_few = std::exchange(enough, std::min(4 * enough, total));
   }
   while (enough - too_few > 1) {

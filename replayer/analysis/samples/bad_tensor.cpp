@@ -1,9 +1,44 @@
 #include "replayer/analysis/samples/bad_tensor.h"
 
+#include <cmath>
+
+#include "formats/kernel_launch.h"
 #include "replayer/analysis/nan/non_finite.h"
 #include "replayer/engine/rules.h"
 
 namespace torchrepro::analysis {
+namespace {
+
+std::optional<BadTensor> tensor_with_suspect(const Capture& capture, size_t op,
+                                             const std::optional<SuspectElement>& suspect) {
+  if (!suspect) return std::nullopt;
+  const View view = named_tensors_of(capture, capture.ops[op]).at(suspect->tensor).view;
+  const double value = as_real(suspect->value);
+  if (std::isnan(value)) {
+    return BadTensor{op,
+                     false,
+                     view,
+                     suspect->position,
+                     /*has_one_bad_element=*/false,
+                     [value](const at::Tensor& values) { return elements_like(values, value); }};
+  }
+  // The same value may be harmless in another place.
+  const int64_t index =
+      address_of(contiguous_view(0, DType::kUInt8, view.sizes), suspect->position);
+  return BadTensor{op,
+                   false,
+                   view,
+                   suspect->position,
+                   /*has_one_bad_element=*/true,
+                   [value, index](const at::Tensor& values) {
+                     const at::Tensor is_same = values.cpu().to(at::kDouble).eq(value).flatten();
+                     const at::Tensor mask = is_same.new_zeros(is_same.sizes());
+                     mask[index].copy_(is_same[index]);
+                     return mask.view(values.sizes()).to(values.device());
+                   }};
+}
+
+}  // namespace
 
 std::optional<BadTensor> bad_tensor_of(const Capture& capture, const Failed& failure) {
   if (!failure.op) return std::nullopt;
@@ -21,6 +56,7 @@ std::optional<BadTensor> bad_tensor_of(const Capture& capture, const Failed& fai
                      }};
   }
   const Op& op = capture.ops[*failure.op];
+  if (failure.fault) return tensor_with_suspect(capture, *failure.op, failure.fault->suspect);
   const auto& found = failure.non_finite;
   if (!found || found->source == NonFinite::Source::kReceived ||
       op.watch.kind != Watch::Kind::kNone)

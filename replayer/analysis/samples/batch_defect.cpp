@@ -91,6 +91,10 @@ std::optional<BatchDefect> find_batch_defect(const Capture& capture, const Diagn
     return with_batch(capture, {.kind = kArgumentError, .op = *job.fatal_op});
   }
   const size_t op = *failure->op;
+  if (failure->fault) {
+    if (!failure->fault->suspect) return std::nullopt;
+    return defect_of_values(capture, diagnosis, {.kind = kStrayAccess, .op = op});
+  }
   if (const auto& found = failure->non_finite) {
     const bool made = found->source == NonFinite::Source::kMade;
     if (!made && found->source != NonFinite::Source::kAlreadyInInput) return std::nullopt;
