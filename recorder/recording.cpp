@@ -367,6 +367,8 @@ void Recording::note_collective(Collective call) {
 std::vector<c10::Device> Recording::freeze() {
   const std::lock_guard lock(mutex_);
   if (!std::exchange(frozen_, true)) {
+    // After a watchdog's abort, the main thread may still unwind its stack and free the model.
+    if (!met_fault_) alive_at_fault_ = living_storages();
     log_window();
     windows_.close();
     queue_.end_op(0);  // Ops that are still running will not report their ends.

@@ -165,9 +165,9 @@ class Recording {
   // These functions answer the collector's requests about the devices.
   std::vector<c10::Stream> streams();
   DeviceBlocks::Listing device_blocks();
-  // Returns the ids of the storages that were alive when a device was found dead. If none
-  // has been found dead, returns the ids of those that are alive now.
-  std::vector<uint64_t> storages_alive_at_fault();
+  // Returns the ids of the storages that were alive when a device was found dead, or when the
+  // recording of a dead device was frozen. Otherwise returns the ids of those that are alive now.
+  std::vector<uint64_t> storages_alive_at_fault(bool is_device_dead);
 
   // Returns whether a thread that is aborting the process can use the recording. The thread may
   // hold the recording's lock itself, and then gives the lock up if a dead device explains the

@@ -92,9 +92,9 @@ std::vector<uint64_t> Recording::living_storages() const {
   return ids;
 }
 
-std::vector<uint64_t> Recording::storages_alive_at_fault() {
+std::vector<uint64_t> Recording::storages_alive_at_fault(bool is_device_dead) {
   const std::lock_guard lock(mutex_);
-  return met_fault_ ? alive_at_fault_ : living_storages();
+  return met_fault_ || (frozen_ && is_device_dead) ? alive_at_fault_ : living_storages();
 }
 
 std::vector<c10::Stream> Recording::streams() {

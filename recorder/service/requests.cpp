@@ -99,7 +99,7 @@ class RequestServer {
     }
     return protocol::send_value(socket_.get(), is_idle) &&
            protocol::send_text(socket_.get(), error) &&
-           protocol::send_list(socket_.get(), recording_.storages_alive_at_fault()) &&
+           protocol::send_list(socket_.get(), recording_.storages_alive_at_fault(!error.empty())) &&
            protocol::send_text(socket_.get(), variables);
   }
 

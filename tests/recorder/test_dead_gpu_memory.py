@@ -111,6 +111,25 @@ def test_job_that_aborts_at_the_fault(tmp_path, aborting_thread):
         assert_is_explained(product, captures[scenario], scenario)
 
 
+@on_simulator_only
+def test_model_that_is_freed_after_the_watchdogs_abort_is_still_read(tmp_path):
+    product = Product(tmp_path, "cuda")
+    product.env["SIMCUDA_ABORT"] = "2"
+    code = f"""
+import contextlib, gc, os, runpy, subprocess, time
+job = runpy.run_path({str(PROGRAM)!r})
+def delay_collector():
+    subprocess.Popen(["sh", "-c", "kill -STOP $0; sleep 3; kill -CONT $0", str(os.getppid())])
+    time.sleep(0.3)
+with contextlib.suppress(RuntimeError):
+    job["train"](job["batches"](**job["ROUTED_BADLY"]), before_fault=delay_collector)
+gc.collect()
+time.sleep(60)
+"""
+    assert product.record_code(code).returncode == 128 + signal.SIGABRT
+    assert product.failure(product.capture())["samples"] == [21]
+
+
 def test_killed_job_gives_the_reason(tmp_path):
     product, captures = record(tmp_path, "killed")
     assert_is_unread(product, captures["killed"], "the process had already ended")
