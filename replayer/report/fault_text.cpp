@@ -97,8 +97,7 @@ std::string describe_candidates(const DeviceStopReport& stop) {
       "a kernel that bypasses PyTorch's dispatcher, a race or the hardware";
   if (stop.ops.empty())
     return fmt::format("No recorded op was running. That leaves {}.", kOtherCauses);
-  auto running =
-      fmt::format("Any of these may have been running: {}.", describe_ops(stop.ops));
+  auto running = fmt::format("Any of these may have been running: {}.", describe_ops(stop.ops));
   switch (stop.rerun) {
     case DeviceStop::Rerun::kNotRun: break;
     case DeviceStop::Rerun::kPassed:

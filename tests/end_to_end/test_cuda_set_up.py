@@ -52,9 +52,9 @@ except RuntimeError:
     [("Triton Error [CUDA]: an illegal memory access", True), ("heads must divide 4", False)],
 )
 def test_op_that_only_met_a_dead_gpu_is_not_said_to_have_raised(product, message, late):
-    if late:
-        product.env["SIMCUDA_BROKEN"] = "cos:1"
-    result = product.use("cuda").record_code(CUSTOM_OP_WITH_ITS_OWN_MESSAGE.format(message))
+    # The fault is planted only in the job, so running `cos` again does not find it.
+    plant = "import os; os.environ['SIMCUDA_BROKEN'] = 'cos:1'\n" if late else ""
+    result = product.use("cuda").record_code(plant + CUSTOM_OP_WITH_ITS_OWN_MESSAGE.format(message))
     assert ("a device reports its errors late" in result.stderr) == late
     assert ("Raised at" in result.stderr) != late
 

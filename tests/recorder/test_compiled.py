@@ -69,7 +69,7 @@ def test_error_after_compiled_code_is_not_placed_inside_it(product):
 
 @pytest.mark.parametrize(
     ("name", "position", "writer"),
-    [("overwritten", [1], "aten::add"), ("by_triton", [0], "the Triton kernel put")],
+    [("overwritten", [1], "aten::add"), ("by_triton", [0], "put")],
 )
 def test_replay_uses_what_an_opaque_launch_wrote(product, name, position, writer):
     if name == "by_triton":

@@ -2,9 +2,10 @@
 
 import pytest
 
-# The tests make simcuda's `tanh` fault on large inputs, so no replay on the CPU can find the cause.
+# Only the job's own process has a `tanh` that faults on large inputs, so no replay finds the cause.
 JOB = """
-import torch
+import os, torch
+os.environ["SIMCUDA_BROKEN"] = "tanh:500"
 model = torch.nn.Linear(4, 3).cuda()
 optimizer = torch.optim.SGD(model.parameters(), 0.1)
 inputs, labels = torch.ones(2, 4).cuda(), torch.tensor([0, 1]).cuda()
@@ -32,7 +33,7 @@ loss.backward()
     ("two_streams", "named"), [(False, "step 4 ended"), (True, "one of steps 4 to 6 ended")]
 )
 def test_step_is_named_only_as_far_as_it_is_known(product, two_streams, named):
-    product.use("cuda").env |= {"SIMCUDA_BROKEN": "tanh:500", "SIMCUDA_LAG": "1000"}
+    product.use("cuda").env |= {"SIMCUDA_LAG": "1000"}
     report = product.record_code(JOB.format(two_streams=two_streams)).stderr
     assert f"torchrepro: {named}" in report
 

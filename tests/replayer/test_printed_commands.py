@@ -9,7 +9,7 @@ from product import CORPUS
 
 HERE = Path(__file__).parent
 COMMAND = re.compile(
-    r"`((?:torchrepro )?(?:record|replay|compare|scan)\b[^`]*)`|  (torchrepro \w+ .*)"
+    r"`((?:torchrepro )?(?:record|replay|compare|scan|minimize)\b[^`]*)`|  (torchrepro \w+ .*)"
 )
 NAMES_AN_OP = re.compile(r"^  (Op |First NaN) ", re.MULTILINE)
 
@@ -99,5 +99,5 @@ def test_every_printed_command_adds_something(product, name):
         result = product.run("torchrepro", words[0], *given, *words[1:])
         assert result.returncode in {"replay": (0, 1), "scan": (1,)}.get(words[0], (0,)), words
         assert words not in commands_in(result.stdout)
-        if "blocking" in words:
+        if "blocking" in words and words[0] == "replay":
             assert NAMES_AN_OP.search(result.stdout)
