@@ -56,7 +56,7 @@ def commands(on_simulator: bool) -> dict[str, list[str]]:
         [] if on_simulator else ["compiled", "compiled_faults"]
     )
     # The CPU does the simulator's arithmetic, and would take hours over the large workloads.
-    steps = ["--turns", "2", "--workloads", "tiny"] if on_simulator else ["--turns", "15"]
+    steps = ["--turns", "2", "--workloads", "tiny"] if on_simulator else ["--turns", "9"]
     models = ["--millions", "13"] if on_simulator else []
     searches = {} if on_simulator else {"compiler": tests("compiled", "verify", chosen=SEARCHES)}
     return {

@@ -18,11 +18,12 @@ from typing import Any
 from runner import start, take_turn
 
 STEPS_PER_TURN = {"tiny": 40}  # The other workloads take one step in each turn.
+GPU_STEPS_PER_TURN = {"tiny": 100, "generate": 1}  # The other jobs take three.
 WORKLOADS = {
-    "cpu": ["tiny", "transformer", "cnn", "generate"],
-    "cuda": ["tiny", "resnet50", "gpt2"],
+    "cpu": ["tiny", "transformer", "cnn", "generate", "lora"],
+    "cuda": ["finetune", "resnet50", "lora", "bert", "generate", "tiny"],
 }
-COMPILED_WORKLOADS = {"cpu": ["transformer"], "cuda": ["gpt2"]}
+COMPILED_WORKLOADS = {"cpu": ["transformer"], "cuda": ["bert"]}
 COMPILED = ", compiled"
 WARM_UP = 4
 # After a `record` block has ended, each op still passes through the dispatcher hook.
@@ -74,13 +75,30 @@ def applied(variant: str, job: Any) -> Iterator[None]:
         yield
 
 
+def serve_on_gpu(variant: str, name: str, compiled: bool) -> None:
+    """Waits for the GPU only at the end of a turn, so that the host can run ahead."""
+    if variant == "CUDA_LAUNCH_BLOCKING":
+        os.environ[variant] = "1"
+    import gpu_jobs
+    import torch
+
+    torch.manual_seed(0)
+    step, steps = gpu_jobs.JOBS[name](compiled), GPU_STEPS_PER_TURN.get(name, 3)
+    for _ in sys.stdin:
+        started = time.perf_counter()
+        for _ in range(steps):
+            step()
+        torch.cuda.synchronize()
+        print(json.dumps([(time.perf_counter() - started) / steps, None]), flush=True)
+
+
 def serve(variant: str, workload: str, device: str) -> None:
     """For each line on stdin, takes a turn of steps, and prints their times and the last loss."""
     import workloads
 
-    if variant == "CUDA_LAUNCH_BLOCKING":
-        os.environ[variant] = "1"
     name = workload.removesuffix(COMPILED)
+    if device == "cuda":
+        return serve_on_gpu(variant, name, compiled=name != workload)
     job = workloads.job_named(name, device, compiled=name != workload)
     with applied(variant, job):
         for _ in sys.stdin:

@@ -26,6 +26,20 @@ def next_token(model: nn.Module, tokens: Tensor) -> Tensor:
     return model(input_ids=tokens, labels=tokens).loss
 
 
+def continue_prompts(
+    model: nn.Module, prompts: Tensor, tokens: int, do_sample: bool = False
+) -> Tensor:
+    return model.generate(
+        prompts,
+        attention_mask=torch.ones_like(prompts),
+        use_cache=True,
+        pad_token_id=0,
+        do_sample=do_sample,
+        min_new_tokens=tokens,
+        max_new_tokens=tokens,
+    )
+
+
 def tiny(device: str) -> Workload:
     model = nn.Sequential(
         nn.Linear(32, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 10)
@@ -77,7 +91,33 @@ def gpt2(device: str) -> Workload:
     return model, torch.optim.AdamW(model.parameters(), 3e-4), data, 8, next_token
 
 
-WORKLOADS = {workload.__name__: workload for workload in (tiny, cnn, transformer, resnet50, gpt2)}
+def with_lora(model: nn.Module, rank: int) -> nn.Module:
+    import peft
+
+    return peft.get_peft_model(model, peft.LoraConfig(r=rank, target_modules="all-linear"))
+
+
+def lora(device: str) -> Workload:
+    """The tensors are so small that the host's work decides the time, as it does on a fast GPU."""
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    config = LlamaConfig(
+        vocab_size=256,
+        hidden_size=32,
+        intermediate_size=64,
+        num_hidden_layers=8,
+        num_attention_heads=2,
+        use_cache=False,
+    )
+    model = with_lora(LlamaForCausalLM(config), rank=4).to(device)
+    adapters = [weight for weight in model.parameters() if weight.requires_grad]
+    data = TensorDataset(torch.randint(config.vocab_size, (1024, 16)))
+    return model, torch.optim.AdamW(adapters, fused=True), data, 2, next_token
+
+
+WORKLOADS = {
+    workload.__name__: workload for workload in (tiny, cnn, transformer, resnet50, gpt2, lora)
+}
 
 
 class Job:
@@ -108,15 +148,7 @@ class Generation(Job):
     def step(self) -> float:
         """Continues one prompt by 24 tokens, and returns their sum in place of a loss."""
         self.batch = [next(self.batches)[0][:1, :16].to(self.device)]
-        tokens = self.model.eval().generate(
-            self.batch[0],
-            attention_mask=torch.ones_like(self.batch[0]),
-            use_cache=True,
-            pad_token_id=0,
-            min_new_tokens=24,
-            max_new_tokens=24,
-        )
-        return float(tokens.sum())
+        return float(continue_prompts(self.model.eval(), self.batch[0], tokens=24).sum())
 
 
 def job_named(name: str, device: str = "cpu", compiled: bool = False) -> Job:
