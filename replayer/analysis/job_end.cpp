@@ -10,6 +10,7 @@
 #include "formats/kernel_launch.h"
 #include "formats/process_end.h"
 #include "pytorch/ops/names.h"
+#include "replayer/analysis/faults/locate.h"
 
 namespace torchrepro {
 namespace {
@@ -160,8 +161,7 @@ std::vector<uint32_t> suspect_compiled_runs(const Capture& capture) {
   for (size_t index = 0; index < capture.ops.size(); ++index) {
     const Op& op = capture.ops[index];
     if (!is_in_inductor_graph(capture, op) || op.on_other_thread) continue;
-    if (capture.device_stop && !std::ranges::binary_search(capture.device_stop->ops, index))
-      continue;
+    if (!may_have_been_running(capture, index)) continue;
     if (is_late ? !device_of(capture, op).is_cpu() : !graph_run_of(capture, op)->returned)
       runs.insert(op.graph_run);
   }

@@ -23,12 +23,6 @@ struct DepthLimit : nlohmann::detail::json_sax_acceptor<nlohmann::json> {
   int containers = 0;
 };
 
-Failed as_failure(const Capture& capture, size_t op, KernelFault fault) {
-  Failed failure = fault_in(capture, op, fault.evidence);
-  failure.fault = std::move(fault);
-  return failure;
-}
-
 bool is_valid_first_nan(const Capture& capture, const Failed& failure) {
   if (!failure.op || !failure.non_finite || failure.bad_element) return false;
   const NonFinite& found = *failure.non_finite;
@@ -56,7 +50,7 @@ bool is_valid(const Capture& capture, const ModelFindings& findings) {
          recomputation.divergence.has_value() ==
              (recomputation.result == Recomputation::Result::kDiverged) &&
          (!first_nan || is_valid_first_nan(capture, *first_nan)) &&
-         (!fault || is_valid_fault(capture, as_failure(capture, op, *fault)));
+         (!fault || is_valid_fault(capture, fault_in(capture, op, *fault)));
 }
 
 std::optional<ModelFindings> read_findings(const Capture& capture) {
@@ -93,7 +87,7 @@ std::optional<ModelFindings> stored_findings(const Capture& capture, const Faile
 std::optional<Failed> stored_fault(const Capture& capture) {
   auto findings = read_findings(capture);
   if (!findings || !findings->fault) return std::nullopt;
-  return as_failure(capture, findings->op, std::move(*findings->fault));
+  return fault_in(capture, findings->op, std::move(*findings->fault));
 }
 
 std::optional<Failed> stored_first_nan(const Capture& capture) {

@@ -163,6 +163,11 @@ Certainty Memory::certainty(const View& view) const {
   return slots_[view.storage].certainty.worst(view);
 }
 
+bool Memory::knows_inputs_of(const Op& op) const {
+  return std::ranges::all_of(reads_of(capture_, op),
+                             [&](const View& view) { return is_known(certainty(view)); });
+}
+
 bool Memory::is_all_missing(const View& view) const {
   return slots_[view.storage].certainty.is_uniform(extent(view)) &&
          certainty(view) == Certainty::kMissing;

@@ -38,6 +38,7 @@ class Memory {
   void prepare_to_write(uint32_t storage);
 
   [[nodiscard]] Certainty certainty(const View& view) const;
+  [[nodiscard]] bool knows_inputs_of(const Op& op) const;
   [[nodiscard]] bool is_all_missing(const View& view) const;
   void set_certainty(const View& view, Certainty certainty);
   // Changes every kExact byte of every storage to kApproximate.

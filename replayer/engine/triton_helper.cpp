@@ -201,8 +201,7 @@ void start_triton_helper(const Capture& capture) {
 }
 
 torch::jit::Stack run_triton(const Capture& capture, const Op& op, Memory& memory) {
-  const auto has_values = [&](const View& view) { return is_known(memory.certainty(view)); };
-  if (!std::ranges::all_of(reads_of(capture, op), has_values))
+  if (!memory.knows_inputs_of(op))
     throw Unavailable("the inputs of a Triton kernel were not saved");
   if (seconds_left_for_kernels <= 0) throw Unavailable("Triton's interpreter has used up its time");
   TritonRequest request(capture, op, memory);

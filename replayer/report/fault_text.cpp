@@ -77,18 +77,16 @@ std::string describe_place(const DeviceStopReport& stop) {
     return stop.called_at ? describe_source(*stop.called_at, inside + ", called at ") : inside;
   }
   if (stop.on_several_streams) return "while several streams had work in flight.";
-  std::vector<std::string> sides;
   const auto describe = [](const OpSummary& op) {
     return op.source_is_of_forward_op
                ? printable(op.display_name) + " in the backward pass of the line" +
                      at_place(op.source)
                : describe_op(op);
   };
-  if (stop.last_completed) sides.push_back("after " + describe(*stop.last_completed));
-  sides.push_back("before " +
-                  (stop.first_not_run ? describe(*stop.first_not_run) : "the error surfaced"));
-  return sides.size() == 1 && !stop.first_not_run ? ""
-                                                  : fmt::format("{}.", fmt::join(sides, ", and "));
+  const auto next = stop.first_not_run ? describe(*stop.first_not_run) : "the error surfaced";
+  if (stop.last_completed)
+    return fmt::format("after {}, and before {}.", describe(*stop.last_completed), next);
+  return stop.first_not_run ? fmt::format("before {}.", next) : "";
 }
 
 std::string describe_candidates(const DeviceStopReport& stop) {

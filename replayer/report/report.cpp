@@ -1,6 +1,5 @@
 #include "replayer/report/report.h"
 
-#include <algorithm>
 #include <set>
 
 #include "formats/facts.h"
@@ -23,8 +22,7 @@ void list_opaque_launches(const Capture& capture, CaptureGaps& gaps) {
     // This entry only holds the ending of a graph, and all of the graph's ops are in the trace.
     if (op.graph_run != 0 && op.ending != Ending::kReturned) continue;
     const auto launch = launch_of(capture, op);
-    const auto& stop = capture.device_stop;
-    if (!launch || (stop && !std::ranges::binary_search(stop->ops, index))) continue;
+    if (!launch || !may_have_been_running(capture, index)) continue;
     gaps.eager_would_help |= launch->kind == LaunchKind::kInductorGraph;
     auto summary = summarize_op(capture, index);
     if (listed.insert(describe_op(summary)).second)

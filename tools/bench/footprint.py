@@ -4,13 +4,12 @@ As a program, this file is the long run: footprint.py STEPS
 """
 
 import json
-import subprocess
 import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
 
-from runner import BENCH, run_json
+from runner import BENCH, run_json, simcuda_library
 
 STEPS = 100_000
 QUEUED = ("launches", "copies_to_host", "copies_to_device", "copies_on_device")
@@ -58,8 +57,7 @@ def report_memory() -> None:
 
 def device_counts(workload: str, recorded: bool) -> tuple[Counter[str], Counter[str]]:
     """Returns simcuda's counts for a whole run of 12 steps, and for the last 6 of those steps."""
-    build = [sys.executable, BENCH.parents[1] / "tests" / "simcuda" / "build.py"]
-    simcuda = subprocess.run(build, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+    simcuda = simcuda_library()
     totals = []
     for steps in (6, 12):
         with tempfile.NamedTemporaryFile("r") as counters:

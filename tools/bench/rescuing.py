@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from runner import BENCH, start
+from runner import simcuda_library, start
 
 WIDTH, LAYERS = 4096, 22  # 369M parameters.
 TURNS = 3
@@ -70,8 +70,7 @@ def time_dd(size: int, path: Path, *flags: str) -> float:
 
 
 def report() -> None:
-    build = [sys.executable, BENCH.parents[1] / "tests" / "simcuda" / "build.py"]
-    simcuda = subprocess.run(build, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+    simcuda = simcuda_library()
     rows = []
     for name, device, variables in (
         ("CPU", "cpu", {}),

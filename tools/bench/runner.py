@@ -13,6 +13,12 @@ TORCHREPRO = Path(sys.executable).with_name("torchrepro")
 ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONWARNINGS": "ignore"}
 
 
+def simcuda_library() -> str:
+    """Builds the CUDA simulator, and returns the library to preload."""
+    build = [sys.executable, BENCH.parents[1] / "tests" / "simcuda" / "build.py"]
+    return subprocess.run(build, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+
+
 def start(
     arguments: Sequence[object], recorded: bool, *flags: str, **variables: str
 ) -> subprocess.Popen[str]:

@@ -26,11 +26,7 @@ auto with_inputs_of(const Capture& capture, size_t op, const ReplayOptions& opti
   std::optional<replayer::Interpreter> interpreter;
   for (const Depth depth : {Depth::kDataMovementOnly, Depth::kKnown}) {
     interpreter.emplace(capture, on_cpu, depth, target, no_observer).run_up_to(op);
-    if (std::ranges::all_of(reads_of(capture, capture.ops[op]), [&](const View& view) {
-          return is_known(interpreter->memory().certainty(view));
-        })) {
-      break;
-    }
+    if (interpreter->memory().knows_inputs_of(capture.ops[op])) break;
   }
   return work(interpreter->memory());
 }

@@ -20,29 +20,22 @@ std::optional<Failed> find_refused_launch(const Capture& capture) {
       !find_oversized_grid(capture, *op)) {
     return std::nullopt;
   }
-  Failed failure = fault_in(capture, op - capture.ops.begin(), FaultEvidence::kRefusedLaunch);
+  Failed failure = fault_in(capture, op - capture.ops.begin(),
+                            {FaultEvidence::kRefusedLaunch, /*is_examined=*/true});
   failure.message = first_line(op->error);
-  failure.fault->is_examined = true;
   return failure;
 }
 
 std::optional<Failed> find_fault_by_marks(const Capture& capture) {
   const auto& stop = capture.device_stop;
   if (!stop || !is_made_by_kernel(device_error_text(capture))) return std::nullopt;
-  if (stop->freed && met_illegal_address(capture)) {
-    Failed failure = fault_in(capture, stop->freed->op, FaultEvidence::kFreedMemory);
-    failure.fault->is_examined = true;
-    return failure;
-  }
+  if (stop->freed && met_illegal_address(capture))
+    return fault_in(capture, stop->freed->op, {FaultEvidence::kFreedMemory, /*is_examined=*/true});
   if (!stop->inside_op) return std::nullopt;
   // The launch of a graph whose ops are unknown names no kernel.
   const Op& op = capture.ops[*stop->inside_op];
   if (is_opaque_launch(capture, op) && !is_triton_launch(capture, op)) return std::nullopt;
-  return fault_in(capture, *stop->inside_op, FaultEvidence::kMarks);
-}
-
-bool may_have_been_running(const Capture& capture, size_t op) {
-  return !capture.device_stop || std::ranges::binary_search(capture.device_stop->ops, op);
+  return fault_in(capture, *stop->inside_op, {FaultEvidence::kMarks});
 }
 
 bool was_never_reached(const Capture& capture, size_t op) {
@@ -54,13 +47,17 @@ bool was_never_reached(const Capture& capture, size_t op) {
 
 }  // namespace
 
-Failed fault_in(const Capture& capture, size_t op, FaultEvidence evidence) {
+bool may_have_been_running(const Capture& capture, size_t op) {
+  return !capture.device_stop || std::ranges::binary_search(capture.device_stop->ops, op);
+}
+
+Failed fault_in(const Capture& capture, size_t op, KernelFault fault) {
   std::string error = fact(capture, facts::kDeviceError);
   if (error.empty()) error = fact(capture, facts::kReported);
   return {.op = op,
           .message = first_line(error),
           .error_kind = capture.end.error,
-          .fault = KernelFault{evidence}};
+          .fault = std::move(fault)};
 }
 
 std::optional<Failed> recorded_fault(const Capture& capture) {

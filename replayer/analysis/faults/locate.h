@@ -11,8 +11,11 @@ constexpr int64_t kMostBlocksAcross = 65535;
 // Returns the fault that the capture stores, or else the fault that its marks or its error show.
 std::optional<Failed> recorded_fault(const Capture& capture);
 
+// Returns false only if the device is known to have stopped before or after this op.
+bool may_have_been_running(const Capture& capture, size_t op);
+
 // Returns a failure for a fault in this op, with the job's own error as its message.
-Failed fault_in(const Capture& capture, size_t op, KernelFault::Evidence evidence);
+Failed fault_in(const Capture& capture, size_t op, KernelFault fault);
 
 // Corrects a replay by what the device is known to have done. The recorded fault becomes the
 // outcome, unless the replay has explained the fault better. A failure in an op that the device

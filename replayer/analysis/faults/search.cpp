@@ -57,10 +57,7 @@ class Rerunner final : private replayer::Observer {
 
  private:
   bool moves_known_values(const Op& op) {
-    return ops::move_of(capture_, op) != nullptr &&
-           std::ranges::all_of(reads_of(capture_, op), [&](const View& view) {
-             return is_known(interpreter_.memory().certainty(view));
-           });
+    return ops::move_of(capture_, op) != nullptr && interpreter_.memory().knows_inputs_of(op);
   }
 
   void ran(const replayer::Call& call, const torch::jit::Stack& /*results*/) override {
@@ -92,7 +89,7 @@ std::optional<Failed> interpret_triton_launches(const Capture& capture, JobTenso
                              std::views::take(kMostTritonLaunches)) {
     Capture with_inputs = capture;
     add_inputs_of(with_inputs, op, device);
-    Failed failure = fault_in(capture, op, KernelFault::Evidence::kInterpreter);
+    Failed failure = fault_in(capture, op, {KernelFault::Evidence::kInterpreter});
     examine_fault(with_inputs, failure, options);
     const auto& access = failure.fault->access;
     if (access && (access->kind == StrayAccess::Kind::kAssert ||
@@ -143,7 +140,7 @@ std::optional<Failed> search_for_fault(Capture& capture, JobTensors& device,
   const auto [faulted, result] = run_again_on_gpu(capture, device, options);
   debug_log("{} ops may have faulted. When they were run again, {}",
             capture.device_stop->ops.size(), faulted ? "one faulted" : "none faulted");
-  if (faulted) return fault_in(capture, *faulted, KernelFault::Evidence::kRerun);
+  if (faulted) return fault_in(capture, *faulted, {KernelFault::Evidence::kRerun});
   capture.device_stop->rerun = result;
   return std::nullopt;
 }
