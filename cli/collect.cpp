@@ -4,11 +4,10 @@
 
 #include <csignal>
 
+#include "cli/byte_progress.h"
 #include "cli/collection_report.h"
 #include "cli/commands.h"
 #include "cli/rescue_report.h"
-#include "replayer/analysis/completion.h"
-#include "replayer/analysis/nan/explanation.h"
 
 namespace torchrepro::cli {
 namespace {
@@ -20,15 +19,15 @@ int run_collect(const std::string& folder, const std::string& rescue) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGCHLD, SIG_DFL);
+  ByteProgress progress;
   collector::Collector collector(folder, "",
-                                 {[](const std::string& /*reason*/) {},
-                                  report_survived,
-                                  report_saved_step,
-                                  {take_first_look, complete_capture, explain_non_finite}});
+                                 {[](const std::string& /*reason*/) {}, report_survived,
+                                  report_saved_step, analyses_beside_job(), &progress});
   trust_kernels_of_job();
   collector::allow_more_descriptors();
   // Ctrl-C does not reach this process, which has a session of its own.
-  collector.enable_rescues(collector::parse_rescue_mode(rescue), show_rescues([] { return 0; }));
+  collector.enable_rescues(collector::parse_rescue_mode(rescue),
+                           {[] { return 0; }, report_rescues});
   const bool process_waits = collector.serve_only({Descriptor(::dup(STDIN_FILENO)), ::getppid()});
   const auto collection = collector.finish(W_EXITCODE(1, 0));
   const auto text = describe_collection(collection, /*job_failed=*/false);

@@ -1,12 +1,17 @@
 #include "cli/collection_report.h"
 
+#include <c10/util/ScopeExit.h>
+
 #include <algorithm>
 
 #include "cli/commands.h"
+#include "cli/replay_progress.h"
 #include "cli/rescue_report.h"
 #include "formats/facts.h"
 #include "formats/file/reader.h"
 #include "formats/process_end.h"
+#include "replayer/analysis/completion.h"
+#include "replayer/analysis/nan/explanation.h"
 #include "replayer/analysis/ranks.h"
 #include "replayer/engine/triton_helper.h"
 #include "replayer/report/record_output.h"
@@ -65,7 +70,17 @@ std::string join_failure_texts(std::vector<FailureText> all) {
   return others.empty() ? text : describe_other_captures(others) + text;
 }
 
+std::optional<BatchDefect> explain_with_progress(Capture& capture, JobTensors& job) {
+  ReplayProgress progress("looking for the first NaN", ReplayProgress::InLogs::kShown);
+  const auto clear_bar = c10::make_scope_exit([&] { progress.clear(); });
+  return explain_non_finite(capture, job, progress.attached_to(options_while_recording(capture)));
+}
+
 }  // namespace
+
+collector::CaptureWriter::Analyses analyses_beside_job() {
+  return {take_first_look, complete_capture, explain_with_progress};
+}
 
 void trust_kernels_of_job() {
   constexpr double kSecondsForKernels = 5;

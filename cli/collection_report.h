@@ -17,6 +17,9 @@ void trust_kernels_of_job();
 // show no cause share one line, which comes first.
 std::string describe_collection(const collector::Collection& collection, bool job_failed);
 
+// Returns the analyses that a collector runs while the job's process is alive.
+collector::CaptureWriter::Analyses analyses_beside_job();
+
 // The functions below are Collector::Listeners, which the collector calls while the job runs.
 
 // Prints the diagnosis of a failure or a non-finite event that has not ended the job, on stderr.

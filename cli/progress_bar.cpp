@@ -14,6 +14,7 @@ namespace {
 constexpr int kBarWidth = 24;
 constexpr std::chrono::milliseconds kTerminalInterval(100);
 constexpr std::chrono::milliseconds kLogInterval(10'000);
+constexpr double kLeastShareForEstimate = 0.02;
 constexpr const char* kEraseLine = "\r\x1b[K";
 
 std::string draw_bar(double share) {
@@ -46,6 +47,12 @@ void ProgressBar::show(std::optional<double> share, const std::string& text) {
 
 void ProgressBar::clear() const {
   if (is_on_terminal_) write(kEraseLine);
+}
+
+std::string describe_time_left(double share, std::chrono::steady_clock::time_point start) {
+  if (share < kLeastShareForEstimate) return "";
+  const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
+  return fmt::format(", {:.0f} s left", std::ceil(spent.count() / share - spent.count()));
 }
 
 }  // namespace torchrepro::cli

@@ -32,4 +32,11 @@ class ProgressBar {
   std::optional<Clock::time_point> due_;
 };
 
+// A command shows no bar until it has worked for this long.
+constexpr std::chrono::seconds kTimeWithoutBar(1);
+
+// Returns ", 7 s left" for work that began at `start`, or an empty text while too little is done
+// for an estimate.
+std::string describe_time_left(double share, std::chrono::steady_clock::time_point start);
+
 }  // namespace torchrepro::cli

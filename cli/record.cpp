@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "base/text.h"
+#include "cli/byte_progress.h"
 #include "cli/collection_report.h"
 #include "cli/commands.h"
 #include "cli/job.h"
@@ -15,8 +16,6 @@
 #include "cli/usage.h"
 #include "formats/file/reader.h"
 #include "recorder/collector/collector.h"
-#include "replayer/analysis/completion.h"
-#include "replayer/analysis/nan/explanation.h"
 #include "replayer/analysis/ranks.h"
 #include "replayer/report/record_output.h"
 
@@ -86,12 +85,10 @@ int run_record(const RecordFlags& flags) {
   const auto warn = [](const std::string& reason) {
     print_to_stderr(describe_not_recording(reason));
   };
+  ByteProgress progress;
   collector::Collector collector(flags.folder, quote_command(flags.command),
-                                 {warn,
-                                  report_survived,
-                                  report_saved_step,
-                                  {take_first_look, complete_capture, explain_non_finite},
-                                  captures_show_hang});
+                                 {warn, report_survived, report_saved_step, analyses_beside_job(),
+                                  &progress, captures_show_hang});
   trust_kernels_of_job();
   if (flags.memory.empty() && !flags.full) collector.divide_memory();
   const auto variables = variables_for(flags, collector.socket_name());
@@ -107,7 +104,7 @@ int run_record(const RecordFlags& flags) {
     return error.code() == std::errc::no_such_file_or_directory ? 127 : 126;
   }
   collector::allow_more_descriptors();  // The job has started, and so keeps its original limit.
-  collector.enable_rescues(rescue_mode, show_rescues([&] { return job->interrupts(); }));
+  collector.enable_rescues(rescue_mode, {[&] { return job->interrupts(); }, report_rescues});
   for (;;) {
     collector.serve_until(job->pid(), job->events());
     if (job->next_event() == Job::Event::kEnded) break;

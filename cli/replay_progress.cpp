@@ -2,16 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
-
 namespace torchrepro::cli {
-namespace {
-
-constexpr std::chrono::seconds kTimeWithoutBar(1);
-// The first ops of a replay say too little about its speed.
-constexpr double kLeastShareForEstimate = 0.02;
-
-}  // namespace
 
 ReplayOptions ReplayProgress::attached_to(ReplayOptions options) {
   if (bar_.is_on_terminal() || in_logs_ == InLogs::kShown) options.progress = this;
@@ -23,13 +14,9 @@ void ReplayProgress::reached(size_t op, size_t ops, Mode mode) {
   if (op == 0) replay_start_ = now;
   if (now < command_start_ + kTimeWithoutBar) return;
   const double share = static_cast<double>(op) / static_cast<double>(ops);
-  auto text = fmt::format("{} ({}): op {} of {}", activity_, name_of(mode), op, ops);
-  if (share >= kLeastShareForEstimate) {
-    const double seconds = std::chrono::duration<double>(now - replay_start_).count();
-    text += fmt::format(", {:.0f} s left", std::ceil(seconds / share - seconds));
-  }
   *was_drawn_ = true;
-  bar_.show(share, text);
+  bar_.show(share, fmt::format("{} ({}): op {} of {}{}", activity_, name_of(mode), op, ops,
+                               describe_time_left(share, replay_start_)));
 }
 
 void ReplayProgress::clear() const {

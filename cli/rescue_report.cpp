@@ -7,7 +7,6 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "cli/progress_bar.h"
 #include "replayer/report/text_block.h"
 
 namespace torchrepro::cli {
@@ -17,12 +16,6 @@ std::string python_text_of(const std::string& text) {
   return printable(
       nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
 }
-
-// The progress of the rescue that is being written.
-struct RescueProgress {
-  ProgressBar bar;
-  int interrupts_before = 0;
-};
 
 std::string describe_rescue(const collector::RescueResult& rescue) {
   TextBlock block;
@@ -63,27 +56,8 @@ std::string describe_rescues(std::span<const collector::Collection::Rescue> resc
   return text;
 }
 
-collector::Collector::RescueListeners show_rescues(std::function<int()> count_interrupts) {
-  const auto current = std::make_shared<std::optional<RescueProgress>>();
-  return {.on_progress =
-              [current, count_interrupts = std::move(count_interrupts)](int64_t written,
-                                                                        int64_t total) {
-                auto& [bar, interrupts_before] =
-                    *current ? **current : current->emplace(RescueProgress{{}, count_interrupts()});
-                bar.show(static_cast<double>(written) / static_cast<double>(total),
-                         fmt::format("rescuing the weights: {} of {}", format_size(written),
-                                     format_size(total)));
-                return count_interrupts() == interrupts_before;
-              },
-          .on_end =
-              [current] {
-                if (*current) (*current)->bar.clear();
-                current->reset();
-              },
-          .on_survived =
-              [](std::span<const collector::Collection::Rescue> rescues) {
-                std::fputs(describe_rescues(rescues).c_str(), stderr);
-              }};
+void report_rescues(std::span<const collector::Collection::Rescue> rescues) {
+  std::fputs(describe_rescues(rescues).c_str(), stderr);
 }
 
 }  // namespace torchrepro::cli

@@ -2,15 +2,14 @@
 
 #include "recorder/collector/collector.h"
 
-// What `record` and `collect` show of a rescue: its progress, and its result.
+// What `record` and `collect` say about the result of a rescue.
 namespace torchrepro::cli {
 
 // Returns the rows that say what was rescued and how to resume, or one row that says why nothing
 // was.
 std::string describe_rescues(std::span<const collector::Collection::Rescue> rescues);
 
-// Returns listeners that draw a progress bar on stderr. A rescue is given up if `count_interrupts`
-// grows while the rescue is written.
-collector::Collector::RescueListeners show_rescues(std::function<int()> count_interrupts);
+// Prints those rows on stderr.
+void report_rescues(std::span<const collector::Collection::Rescue> rescues);
 
 }  // namespace torchrepro::cli

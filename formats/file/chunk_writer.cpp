@@ -70,7 +70,10 @@ class ChunkWriter::Packer {
   std::future<void> done_;  // Declared last, so that the thread ends before its buffers are freed.
 };
 
-ChunkWriter::ChunkWriter(int descriptor) : file_(descriptor), filling_(std::make_unique<Packer>()) {
+ChunkWriter::ChunkWriter(int descriptor, std::function<void(int64_t)> on_progress)
+    : file_(descriptor),
+      on_progress_(std::move(on_progress)),
+      filling_(std::make_unique<Packer>()) {
   const container::Header header;
   file_.append(std::as_bytes(std::span(&header, 1)));
 }
@@ -99,6 +102,7 @@ void ChunkWriter::start_packing() {
   packing_.push_back(std::move(filling_));
   filling_ =
       packing_.size() > container::count_threads() ? write_oldest() : std::make_unique<Packer>();
+  if (on_progress_) on_progress_(data_size_);
 }
 
 // Returns the oldest chunk's packer, which is free again.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -15,7 +16,8 @@ namespace torchrepro {
 // blobs. No other thread is left after `write_trace`, or after the destructor.
 class ChunkWriter {
  public:
-  explicit ChunkWriter(int descriptor);
+  // `on_progress` may be empty. See `write_capture`.
+  ChunkWriter(int descriptor, std::function<void(int64_t)> on_progress);
   ChunkWriter(const ChunkWriter&) = delete;
   ChunkWriter& operator=(const ChunkWriter&) = delete;
   ~ChunkWriter();
@@ -37,6 +39,7 @@ class ChunkWriter {
   void write_chunk(const Packer& packer);
 
   StreamedFile file_;
+  std::function<void(int64_t)> on_progress_;
   std::unique_ptr<Packer> filling_;
   std::deque<std::unique_ptr<Packer>> packing_;  // In the order of the file.
   int64_t data_size_ = 0;

@@ -346,8 +346,9 @@ class Encoder {
 
 }  // namespace
 
-void write_capture(const Capture& capture, int descriptor) {
-  ChunkWriter chunks(descriptor);
+void write_capture(const Capture& capture, int descriptor,
+                   const std::function<void(int64_t)>& on_progress) {
+  ChunkWriter chunks(descriptor, on_progress);
   capnp::MallocMessageBuilder message;
   Encoder(chunks).put(message.initRoot<schema::Capture>(), capture);
   const auto words = capnp::messageToFlatArray(message);

@@ -1,5 +1,6 @@
 #include "recorder/collector/capture_folder.h"
 
+#include <c10/util/ScopeExit.h>
 #include <fmt/format.h>
 
 #include <cstdlib>
@@ -12,22 +13,27 @@
 #include "recorder/collector/trimming.h"
 
 namespace torchrepro::collector {
-namespace {
 
 namespace fs = std::filesystem;
 
-fs::path write_into(const fs::path& folder, const Capture& capture) {
+fs::path CaptureFolder::write_into(const fs::path& folder, const Capture& capture) const {
   fs::create_directories(folder);
   PendingFile file(folder);
-  write_capture(capture, file.descriptor());
+  int64_t total = 0;
+  for (const Op& op : capture.ops) {
+    for (const Snapshot& snapshot : op.snapshots) total += snapshot.bytes.size();
+  }
+  const auto end_progress = c10::make_scope_exit([&] { progress_.ended(); });
+  write_capture(capture, file.descriptor(),
+                [&](int64_t bytes) { progress_.moved("writing the capture", bytes, total); });
   auto path =
       file.publish_beside(folder / (capture_stem(capture, capture.ops.back().step) + ".repro"));
   debug_log("wrote {}", path.string());
   return path;
 }
 
-fs::path write_what_fits(const fs::path& folder, const Capture& capture,
-                         std::vector<std::string>& warnings) {
+fs::path CaptureFolder::write_what_fits(const fs::path& folder, const Capture& capture,
+                                        std::vector<std::string>& warnings) const {
   try {
     return write_into(folder, capture);
   } catch (const std::system_error& error) {
@@ -40,8 +46,8 @@ fs::path write_what_fits(const fs::path& folder, const Capture& capture,
   }
 }
 
-std::optional<fs::path> write_to_temporary_folder(const Capture& capture,
-                                                  std::vector<std::string>& warnings) {
+std::optional<fs::path> CaptureFolder::write_to_temporary_folder(
+    const Capture& capture, std::vector<std::string>& warnings) const {
   std::error_code ignored;
   std::string folder = fs::temp_directory_path(ignored) / "torchrepro-XXXXXX";
   if (::mkdtemp(folder.data()) == nullptr) return std::nullopt;
@@ -52,8 +58,6 @@ std::optional<fs::path> write_to_temporary_folder(const Capture& capture,
     return std::nullopt;
   }
 }
-
-}  // namespace
 
 std::string capture_stem(const Capture& capture, int64_t step) {
   std::string name;
@@ -74,14 +78,17 @@ fs::path closest_existing(const fs::path& path) {
   return existing;
 }
 
-CaptureFolder::CaptureFolder(const fs::path& folder) : given_(folder) {
+CaptureFolder::CaptureFolder(const fs::path& folder, ByteListener& progress)
+    : progress_(progress), given_(folder) {
   std::error_code ignored;
   absolute_ = fs::absolute(folder, ignored);
 }
 
-int64_t CaptureFolder::free_bytes() const {
+int64_t CaptureFolder::free_bytes() const { return free_bytes_at(absolute_); }
+
+int64_t free_bytes_at(const fs::path& path) {
   std::error_code unknown;
-  const auto available = fs::space(closest_existing(absolute_), unknown).available;
+  const auto available = fs::space(closest_existing(path), unknown).available;
   return static_cast<int64_t>(std::min<uintmax_t>(available, INT64_MAX));
 }
 

@@ -29,8 +29,9 @@ class CaptureWriter {
   };
 
   // The facts go into every capture.
-  CaptureWriter(const std::filesystem::path& folder, Facts facts, Analyses analyses)
-      : folder_(folder), facts_(std::move(facts)), analyses_(std::move(analyses)) {}
+  CaptureWriter(const std::filesystem::path& folder, Facts facts, Analyses analyses,
+                ByteListener& progress)
+      : folder_(folder, progress), facts_(std::move(facts)), analyses_(std::move(analyses)) {}
 
   // Writes the capture, or returns nothing if the process ran no op. If `live` is not null, the
   // process is asked about its samples, and for the tensors that the journal lacks unless they lie

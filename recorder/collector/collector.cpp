@@ -42,6 +42,10 @@ bool has_memory(int pid) {
   return std::ifstream(fmt::format("/proc/{}/statm", pid)) >> pages && pages > 0;
 }
 
+bool is_saving_step(const Process& process) {
+  return process.journal && process.journal->header().step_saving.is_under_way;
+}
+
 bool is_readable(int descriptor) {
   pollfd watch{descriptor, POLLIN, 0};
   return ::poll(&watch, 1, 0) > 0;
@@ -61,7 +65,8 @@ Collector::Collector(const fs::path& folder, const std::string& command, Listene
       folder_(folder),
       socket_name_(protocol::random_name()),
       listener_(protocol::listen(socket_name_)),
-      writer_(folder, facts_of_run(socket_name_, command), listeners_.analyses) {}
+      writer_(folder, facts_of_run(socket_name_, command), listeners_.analyses,
+              *listeners_.progress) {}
 
 void Collector::serve_until(int command_pid, int readable) {
   command_pid_ = command_pid;
@@ -82,7 +87,8 @@ bool Collector::serve(int readable, bool may_wait) {
   int timeout = command_pid_ != 0 ? kWatchMilliseconds : -1;
   for (const auto& process : living_) {
     watched.push_back({process.socket.get(), POLLIN, 0});
-    if (!process.socket || process.fault_due || process.request_due) timeout = kPollMilliseconds;
+    if (!process.socket || process.fault_due || process.request_due || is_saving_step(process))
+      timeout = kPollMilliseconds;
   }
   const auto ready =
       TEMP_FAILURE_RETRY(::poll(watched.data(), watched.size(), may_wait ? timeout : 0));
@@ -96,6 +102,7 @@ bool Collector::serve(int readable, bool may_wait) {
     if ((watch++->revents & POLLHUP) != 0) process.gone = now;
   }
   accept_new_processes();
+  show_saving_of_steps();
   for (auto& process : living_) {
     if (process.socket && is_readable(process.socket.get())) receive_from(process);
     if (process.journal) poll_process(process);
@@ -167,7 +174,7 @@ void Collector::receive_from(Process& process) {
   } else if (message == kDeviceFault) {
     process.fault_due = time_now() + kCaptureDelay;
   } else if (message == kCaptureRequest) {
-    debug_log("process {} has requested a capture", process.pid);
+    debug_log("process {} has requested a capture, or has begun to save a step", process.pid);
   } else if (message == kService) {
     process.service = std::move(attached);
   } else if (message == kEnding && process.journal) {
@@ -218,6 +225,25 @@ void Collector::poll_process(Process& process) {
   }
   if (process.request_due && time_now() > *process.request_due && state == State::kRunning)
     report_capture_requests(process);
+}
+
+// A job copies a requested step's tensors while it runs that step. The bar is left out for small
+// steps, whose time is the job's own.
+void Collector::show_saving_of_steps() {
+  constexpr int64_t kLeastBytesShown = 128 << 20;
+  int64_t saved = 0;
+  int64_t expected = 0;
+  for (const auto& process : living_) {
+    if (!is_saving_step(process)) continue;
+    saved += process.journal->header().step_saving.saved_bytes;
+    expected += process.journal->header().step_saving.expected_bytes;
+  }
+  if (std::exchange(step_bytes_shown_, saved) == saved) return;
+  if (saved == 0) {
+    listeners_.progress->ended();
+  } else if (std::max(saved, expected) >= kLeastBytesShown) {
+    listeners_.progress->moved("saving the step", saved, expected);
+  }
 }
 
 void Collector::note_not_recorded_reason(const std::string& reason) {
@@ -283,6 +309,7 @@ void Collector::handle_exit(Process& process) {
 Collection Collector::finish(int wait_status) {
   while (serve(-1, /*may_wait=*/false)) {
   }
+  listeners_.progress->ended();
   for (auto& process : living_) {
     if (!process.journal) continue;
     // A child of the job may still hold the socket of the command's own process.

@@ -51,13 +51,14 @@ class Collector {
     // Called with the capture of a step that was saved on request.
     std::function<void(const std::filesystem::path&)> on_step;
     CaptureWriter::Analyses analyses;
+    ByteListener* progress;  // Must outlive the Collector.
     // Returns whether the captures of one idle process, or of all ranks, show that the job hangs.
     std::function<bool(const std::vector<std::filesystem::path>&)> shows_hang;
   };
 
   struct RescueListeners {
-    std::function<bool(int64_t written, int64_t total)> on_progress;  // See RescueOptions.
-    std::function<void()> on_end;  // Called after each attempt, whatever its result.
+    // Returns how often the user has pressed Ctrl-C. A rescue is given up if the count grows.
+    std::function<int()> count_interrupts;
     // Called with the rescues whose captures have been passed to `on_survived`.
     std::function<void(std::span<const Collection::Rescue>)> on_survived;
   };
@@ -113,6 +114,7 @@ class Collector {
   void take_journal(Process& process, Descriptor file);
   void publish_sharing_processes();
   void poll_process(Process& process);
+  void show_saving_of_steps();
   void note_not_recorded_reason(const std::string& reason);
   void note_interrupt();
   [[nodiscard]] bool follows_interrupt(const Process& process) const;
@@ -174,6 +176,7 @@ class Collector {
   // A capture shows why the job failed, and has not been reported.
   bool has_unreported_cause_ = false;
   bool divides_memory_ = false;
+  int64_t step_bytes_shown_ = 0;  // How many bytes of requested steps were saved at the last look.
   int64_t paused_step_ = -1;  // The step in which a rank last paused, and when that pause must end.
   std::chrono::steady_clock::time_point pause_deadline_;
   // The pids of the ranks whose non-finite events have been reported.

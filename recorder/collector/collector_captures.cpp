@@ -142,9 +142,13 @@ std::vector<fs::path> Collector::write_capture_requests(Process& process) {
   for (const auto& request : process.journal->header().capture_requests) {
     if (!is_raised(request)) continue;
     try {
-      const auto written =
-          write_file(process, failure_of_request(*process.journal, request.details),
-                     /*live=*/nullptr, collection_.write_errors);
+      Failure failure = failure_of_request(*process.journal, request.details);
+      if (process.ended_in_pause && !failure.later_ending.empty()) {
+        failure.later_ending.clear();
+        failure.reported = "a signal during the pause";
+      }
+      const auto written = write_file(process, failure,
+                                      /*live=*/nullptr, collection_.write_errors);
       if (written && request.details.subject == journal::CaptureRequest::Subject::kStep) {
         collection_.steps.push_back(written->path);
         listeners_.on_step(written->path);

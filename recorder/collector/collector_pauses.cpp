@@ -1,8 +1,11 @@
 // The part of the Collector that serves a process which pauses after a value that is not finite.
 
+#include <poll.h>
+
 #include <algorithm>
 
 #include "base/debug_log.h"
+#include "formats/facts.h"
 #include "recorder/collector/capture_requests.h"
 #include "recorder/collector/collector.h"
 #include "recorder/journal/exit_handlers.h"
@@ -21,6 +24,11 @@ bool has_bad_loss(const Process& process) {
            return request.state == CaptureRequest::State::kRaised &&
                   request.details.subject == CaptureRequest::Subject::kLoss;
          });
+}
+
+bool has_hung_up(int socket) {
+  pollfd watch{socket, 0, 0};
+  return ::poll(&watch, 1, 0) > 0;
 }
 
 }  // namespace
@@ -58,6 +66,12 @@ void Collector::handle_pause(Process& process) {
         process, failure_of_request(*process.journal, request.details), live, pause_deadline_);
   } catch (const std::exception& error) {
     debug_log("the pause of process {} was of no use: {}", process.pid, error.what());
+  }
+  process.ended_in_pause = has_hung_up(process.socket.get());
+  if (const auto explained = process.explained.find(request.details.at);
+      process.ended_in_pause && explained != process.explained.end() &&
+      explained->second.model_findings.empty()) {
+    explained->second.facts[std::string(facts::kNotExplained)] = "the job ended during the pause";
   }
   // The job may fail at once, or the other ranks may follow, and these cases share one report.
   for (Process& one : living_) {

@@ -37,6 +37,7 @@ void Collector::rescue(Process& process, LiveProcess& live, const CaptureWriter:
     if (are_peers(process, other)) peers.push_back(&other);
   }
   int64_t reminded_at = recorder::time_now();
+  const int interrupts_before = rescue_listeners_.count_interrupts();
   const RescueOptions options{.mode = rescue_mode_,
                               .folder = capture != nullptr ? folder_of(capture->path) : folder_,
                               .stem = capture != nullptr ? capture->path.stem().string() : "",
@@ -45,10 +46,11 @@ void Collector::rescue(Process& process, LiveProcess& live, const CaptureWriter:
                                   reminded_at = recorder::time_now();
                                   keep_others_waiting(living_, process);
                                 }
-                                return rescue_listeners_.on_progress(written, total);
+                                listeners_.progress->moved("rescuing the weights", written, total);
+                                return rescue_listeners_.count_interrupts() == interrupts_before;
                               }};
   auto result = rescue_job(process, live, peers, options);
-  rescue_listeners_.on_end();
+  listeners_.progress->ended();
   if (!result) return;
   debug_log("the rescue of process {} has ended: {}", process.pid,
             result->refusal.empty() ? result->path.string() : result->refusal);

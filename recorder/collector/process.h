@@ -50,6 +50,7 @@ struct Process {
   std::optional<int64_t> request_due;
   // What the pauses have found. The key is the time of the capture request.
   std::map<int64_t, Capture> explained;
+  bool ended_in_pause = false;
 };
 
 // Returns a way to read a running process through its service thread, or null if it has none.

@@ -12,7 +12,7 @@
 // process has died. See journal_layout.h.
 namespace torchrepro::journal {
 
-constexpr uint64_t kMagic = 0x0c'4c'4e'52'4a'50'52'54;  // The top byte is the layout's version.
+constexpr uint64_t kMagic = 0x0d'4c'4e'52'4a'50'52'54;  // The top byte is the layout's version.
 constexpr size_t kMostSegments = 1 << 16;
 
 // The state of the recorded process.
@@ -128,6 +128,13 @@ struct CaptureRequest {
   Details details;
 };
 
+// How far the job has come in saving a step on request.
+struct StepSaving {
+  std::atomic<bool> is_under_way;
+  std::atomic<int64_t> saved_bytes;
+  std::atomic<int64_t> expected_bytes;  // An estimate, which starts as what the last step read.
+};
+
 // The fields of a torchrepro::Collective.
 struct CollectiveCall {
   uint64_t sequence;  // Orders the calls of all process groups.
@@ -181,6 +188,7 @@ struct Header {
   std::array<PendingError, 8> pending_errors;
   // The last entry is for a requested step, and the other entries are for non-finite events.
   std::array<CaptureRequest, 6> capture_requests;
+  StepSaving step_saving;
   // While the process pauses: the index of the request that it pauses for, and a step's length.
   uint32_t paused_request;
   int64_t step_nanoseconds;

@@ -152,8 +152,26 @@ void Saver::measure(Tracked& tracked, const journal::StridedBytes& strided, Tens
   journal::Save record{op, tracked.version(), strided, 0, kind, shared, is_trained};
   const bool saved = carry_out(record, use, facts, cost);
   (saved ? totals_.saved : totals_.left_out) += strided.size();
+  if (saved && budget_mode_ == BudgetMode::kUnlimited) [[unlikely]]
+    publish_progress(strided.size());
   tracked.inexact |= (!saved && !reproducible) || record.kind == SnapshotKind::kUnverified;
   return saved;
+}
+
+// The first steps create the model and its state, so their reads are no guide to the next step's.
+// The living storages then take the place of the estimate.
+void Saver::publish_progress(int64_t bytes) {
+  auto& saving = journal_.header().step_saving;
+  saving.saved_bytes += bytes;
+  if (!saving.is_under_way || saving.saved_bytes <= saving.expected_bytes ||
+      bytes <= kSmallStorageBytes) {
+    return;
+  }
+  int64_t living = 0;
+  for (const Tracked& tracked : storages_.entries()) {
+    if (tracked.owner && !tracked.owner->expired()) living += whole_of(tracked).size();
+  }
+  saving.expected_bytes = living;
 }
 
 // Completes the record according to the decision, appends it, and makes the copy if one is due.

@@ -24,9 +24,10 @@ struct Reader {
 // its failure. It is called under the recording's lock, on the thread that runs the op.
 class Saver {
  public:
-  Saver(Journal& journal, DeviceQueue& queue, Encoder& encoder, BudgetMode budget_mode)
+  Saver(Journal& journal, DeviceQueue& queue, const StorageTable& storages, Encoder& encoder, BudgetMode budget_mode)
       : journal_(journal),
         queue_(queue),
+storages_(storages),
         encoder_(encoder),
         budget_mode_(budget_mode),
         budget_(journal.capacity(), budget_mode),
@@ -83,11 +84,13 @@ class Saver {
   [[nodiscard]] LaunchCounts launch_counts() const { return {queue_.job_ops(), queue_.launches()}; }
   [[nodiscard]] bool can_afford(const Cost& cost) const;
   void measure(Tracked& tracked, const journal::StridedBytes& strided, TensorRole role);
+  void publish_progress(int64_t bytes);
   bool carry_out(journal::Save& record, const Use& use, SaveFacts facts, const Cost& cost);
   bool copy_from_host(const Tracked& tracked, const journal::StridedBytes& strided, Need need);
 
   Journal& journal_;
   DeviceQueue& queue_;
+  const StorageTable& storages_;
   Encoder& encoder_;
   BudgetMode budget_mode_;
   Budget budget_;

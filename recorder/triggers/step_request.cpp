@@ -19,6 +19,7 @@ constexpr int kMostSteps = 16;
 
 void StepRequest::restart(int64_t memory, int64_t steps) {
   slot().state = CaptureRequest::State::kFree;
+  journal_.header().step_saving.is_under_way = false;
   state_ = {.memory = memory, .steps = steps, .step_began = windows_.last()};
 }
 
@@ -50,6 +51,11 @@ void StepRequest::begin_saving(uint64_t first_window) {
   state_.asked_in.reset();
   if (state_.wanted <= state_.steps) state_.wanted.reset();
   saver_.set_mode(BudgetMode::kUnlimited);
+  auto& saving = journal_.header().step_saving;
+  saving.saved_bytes = 0;
+  saving.expected_bytes = state_.bytes_of_last_step;
+  saving.is_under_way = true;
+  wake_collector_();
   const int64_t capacity = journal_.capacity();
   if (state_.memory > capacity && journal_.descriptor() >= 0 &&
       Journal::segment_size_for(state_.memory) == std::ssize(journal_.open_segment())) {
@@ -73,6 +79,7 @@ void StepRequest::end_window(int64_t steps, uint64_t completed) {
                       .thread = current_thread(),
                       .is_cut_short = std::exchange(state_.is_cut_short, false)};
     slot().state = CaptureRequest::State::kHeld;
+    journal_.header().step_saving.is_under_way = false;
     ++state_.saved;
   }
   if (completed >= slot().details.window) notify_collector();
@@ -83,7 +90,9 @@ void StepRequest::end_window(int64_t steps, uint64_t completed) {
     free_slot();
   }
   state_.lacks_bytes |= saver_.totals().left_out > 0;
+  state_.bytes_of_step += saver_.totals().saved + saver_.totals().left_out;
   if (std::exchange(state_.steps, steps) != steps) {
+    state_.bytes_of_last_step = std::exchange(state_.bytes_of_step, 0);
     state_.step_began = windows_.last() + 1;
     state_.lacks_bytes = false;
   }
@@ -119,7 +128,7 @@ void StepRequest::warn_if_never_begun(bool step_has_ops) const {
 void StepRequest::notify_collector() {
   if (!awaits_device()) return;
   slot().state = CaptureRequest::State::kRaised;
-  on_saved_();
+  wake_collector_();
 }
 
 }  // namespace torchrepro::recorder

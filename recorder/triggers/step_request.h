@@ -8,8 +8,9 @@ namespace torchrepro::recorder {
 // job goes on. Other steps keep their budgets. The Recording calls it under the recording's lock.
 class StepRequest {
  public:
-  StepRequest(Journal& journal, const Windows& windows, Saver& saver, LossJudge::Listener on_saved)
-      : journal_(journal), windows_(windows), saver_(saver), on_saved_(on_saved) {}
+  StepRequest(Journal& journal, const Windows& windows, Saver& saver,
+              LossJudge::Listener wake_collector)
+      : journal_(journal), windows_(windows), saver_(saver), wake_collector_(wake_collector) {}
 
   // Forgets earlier requests. The journal may grow to `memory` bytes for a requested step, and
   // keeps its size if `memory` is 0.
@@ -51,6 +52,10 @@ class StepRequest {
   struct State {
     int64_t memory = 0;
     int64_t steps = 0;
+    // The tensor bytes that the closed windows of the step in progress have read, and the same for
+    // the whole previous step.
+    int64_t bytes_of_step = 0;
+    int64_t bytes_of_last_step = 0;
     uint64_t step_began = 0;  // The first window of the step in progress.
     bool is_cut_short = false;
     bool lacks_bytes = false;  // The step's closed windows have left out some bytes.
@@ -76,7 +81,7 @@ class StepRequest {
   Journal& journal_;
   const Windows& windows_;
   Saver& saver_;
-  LossJudge::Listener on_saved_;
+  LossJudge::Listener wake_collector_;
   State state_;
 };
 

@@ -195,7 +195,7 @@ class RescuePlanner {
 };
 
 void fit_on_disk(RescuePlan& plan, const RescueOptions& options) {
-  const int64_t free_bytes = CaptureFolder(options.folder).free_bytes();
+  const int64_t free_bytes = free_bytes_at(options.folder);
   const auto check = [&] {
     return check_disk_space(options.mode, plan.size_in_bytes(), free_bytes);
   };

@@ -63,11 +63,11 @@ std::vector<View> inputs_to_keep(const Capture& capture, const Failed& failure, 
 
 }  // namespace
 
-std::optional<BatchDefect> explain_non_finite(Capture& capture, JobTensors& job) {
+std::optional<BatchDefect> explain_non_finite(Capture& capture, JobTensors& job,
+                                              ReplayOptions options) {
   Capture whole = capture;
   const bool has_read_job = add_what_job_still_holds(whole, job);
   if (has_read_job) redraw_compiled_noise(whole);
-  ReplayOptions options = options_while_recording(capture);
   options.timeout = ReplayOptions().timeout;  // The caller sets a deadline.
   const int64_t memory_beside_job = options.memory;
   // A capture that lacks nothing is explained on the CPU, as a later diagnosis will be.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "formats/completion.h"
+#include "replayer/engine/options.h"
 
 namespace torchrepro {
 
@@ -9,7 +10,9 @@ namespace torchrepro {
 // they need them. If the capture cannot show the cause by itself, it gets the findings and the
 // inputs of the op that made the value. Returns the batch's defect, if a sample may be to blame.
 //
-// The caller must follow the rules in replayer/analysis/replay.h.
-std::optional<BatchDefect> explain_non_finite(Capture& capture, JobTensors& job);
+// `options` are those of `options_while_recording`. The caller must follow the rules in
+// replayer/analysis/replay.h.
+std::optional<BatchDefect> explain_non_finite(Capture& capture, JobTensors& job,
+                                              ReplayOptions options);
 
 }  // namespace torchrepro
