@@ -241,6 +241,9 @@ struct Op {
   uint32_t graph_run = 0;  // The number of the graph run that the op is part of.
   // The number of the op, or of its graph's launch, in the journal. No file stores the number.
   uint64_t serial = 0;
+  // For an op of a CUDA graph with conclusive marks, the op's number when the graph was captured.
+  // No file stores this number either.
+  uint64_t serial_in_graph = 0;
 };
 
 // How the recorded process ended. formats/process_end.h works out these values.

@@ -255,8 +255,11 @@ void Recording::start_batched_copy(uint32_t stream, std::unique_lock<std::mutex>
   open.non_blocking = op.non_blocking && !is_off(arguments[*op.non_blocking]);
   open.unrepeatable = op.effect == Effect::kExternal || (context.random && accelerator);
   if (accelerator) note_device_op(op, *accelerator, uses, open);
-  if (open.in_cuda_graph) [[unlikely]]
+  if (open.in_cuda_graph) [[unlikely]] {
+    if (open.added_to_graph && accelerator) mark_op_in_graph(op, arguments, *accelerator, open);
+    if (open.marked_in_graph) open_cuda_graph_->note_marked_op(uses);
     return operands_.forget_written(op, uses, /*by_unrecorded_graph=*/!open.added_to_graph);
+  }
   if (const auto& state = context.random_state; state.defined()) [[unlikely]] {
     buffer_.start(open.serial).put_raw(state.const_data_ptr(), state.nbytes());
     journal_.append(Kind::kRandom, buffer_.bytes());
@@ -322,6 +325,8 @@ void Recording::start_batched_copy(uint32_t stream, std::unique_lock<std::mutex>
 [[gnu::hot]] void Recording::end_op(const HookedOp& op, const OpenOp& open, Arguments results) {
   assert_that(open.serial != 0, "only an op whose start was recorded is ended");
   const std::lock_guard lock(mutex_);
+  if (open.marked_in_graph && graph_marks_) [[unlikely]]
+    graph_marks_->close();
   if (frozen_) return;
   if (open.item) [[unlikely]]
     operands_.save_item(open, results);

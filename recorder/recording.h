@@ -8,6 +8,7 @@
 #include "recorder/snapshots/batch_part.h"
 #include "recorder/snapshots/cuda_graph_ops.h"
 #include "recorder/triggers/gradient_probe.h"
+#include "recorder/triggers/graph_marks.h"
 #include "recorder/triggers/loss_watch.h"
 #include "recorder/triggers/pending_errors.h"
 #include "recorder/triggers/step_counter.h"
@@ -118,11 +119,12 @@ class Recording {
 
   // The ops that go into a CUDA graph between these two calls are added to `graph`.
   void begin_cuda_graph(std::shared_ptr<CudaGraphOps> graph);
-  void end_cuda_graph(const CudaGraphOps& graph);
+  void end_cuda_graph(CudaGraphOps& graph);
 
   // Notes that the calling thread is freeing the storage with this index in the graph.
   void note_freed_in_graph(CudaGraphOps& graph, size_t storage);
-  // Records, and warns, if the graph that `open` launches uses memory that has been freed.
+  // Records, and warns, if the graph that `open` launches uses memory that has been freed. Also
+  // takes the handles with which the inputs of the graph's marked ops can be read after a fault.
   void check_graph_memory(const CudaGraphOps& graph, const OpenOp& open);
 
   // Put marks around a call of a custom autograd function on this device. Call `end_function` only
@@ -190,6 +192,7 @@ class Recording {
   void drop_op(const HookedOp& op, const std::vector<Use>& uses, bool had_window);
   void note_device_op(const HookedOp& op, c10::Device device, const std::vector<Use>& uses,
                       OpenOp& open);
+  void mark_op_in_graph(const HookedOp& op, Arguments arguments, c10::Device device, OpenOp& open);
   uint32_t define_loader(const std::string& loader);
   void note_makers(uint64_t serial, const std::vector<Use>& uses);
   void start_batched_copy(uint32_t stream, std::unique_lock<std::mutex>& lock);
@@ -235,6 +238,7 @@ class Recording {
 
   // Ops and steps.
   std::shared_ptr<CudaGraphOps> open_cuda_graph_;  // The CUDA graph that is being captured, if any.
+  std::optional<GraphMarks> graph_marks_;          // The marks of the graph that was captured last.
   uint32_t last_frame_ = 0;                        // The latest frame that was not 0.
   uint64_t last_serial_ = 0;
   uint64_t serial_at_step_ = 0;

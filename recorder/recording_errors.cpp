@@ -28,6 +28,7 @@ void Recording::note_makers(uint64_t serial, const std::vector<Use>& uses) {
 void Recording::raise_op(const HookedOp& op, const OpenOp& open, Arguments arguments,
                          std::string_view message) {
   const std::lock_guard lock(mutex_);
+  if (open.marked_in_graph && graph_marks_) graph_marks_->close();
   if (frozen_) return;
   const PendingErrors::CallSite site{open.thread, open.frame};
   const bool may_be_fault = is_error_of_kind(message, ErrorKind::kDeviceFault);

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "pytorch/device/device.h"
 #include "recorder/journal/warning.h"
 #include "recorder/recording.h"
 
@@ -36,12 +37,29 @@ void Recording::begin_cuda_graph(std::shared_ptr<CudaGraphOps> graph) {
     graph->mark_incomplete();
   }
   open_cuda_graph_ = std::move(graph);
+  graph_marks_.emplace(queue_);
   storages_.set_capturing(true);
 }
 
-void Recording::end_cuda_graph(const CudaGraphOps& graph) {
+void Recording::mark_op_in_graph(const HookedOp& op, Arguments arguments, c10::Device device,
+                                 OpenOp& open) {
+  if (!graph_marks_) return;
+  graph_marks_->note_op(device::current_stream(device));
+  if (op.effect != Effect::kExternal || op.collective != nullptr) return;
+  uint64_t kernel = op.id;
+  if (op.id == kKernelLaunchId) {
+    const Argument& name = arguments[find_parameter(op.description, "name").value()];
+    kernel = std::hash<std::string>()(std::get<const c10::IValue*>(name)->toStringRef());
+  }
+  open.marked_in_graph = graph_marks_->open(open.serial, kernel);
+}
+
+void Recording::end_cuda_graph(CudaGraphOps& graph) {
   const std::lock_guard lock(mutex_);
-  if (open_cuda_graph_.get() == &graph) open_cuda_graph_ = nullptr;
+  if (open_cuda_graph_.get() == &graph) {
+    if (graph_marks_ && graph_marks_->are_conclusive()) graph.note_conclusive_marks();
+    open_cuda_graph_ = nullptr;
+  }
   storages_.set_capturing(open_cuda_graph_ != nullptr);
 }
 
@@ -52,6 +70,9 @@ void Recording::note_freed_in_graph(CudaGraphOps& graph, size_t storage) {
 
 void Recording::check_graph_memory(const CudaGraphOps& graph, const OpenOp& open) {
   const std::lock_guard lock(mutex_);
+  if (!frozen_ && !met_fault_) {
+    for (const auto& [device, memory] : graph.marked_memory()) blocks_.add_memory(device, memory);
+  }
   auto freed = graph.first_freed_use();
   if (!freed || frozen_ || windows_.current() == 0) return;
   freed->launch = open.serial;

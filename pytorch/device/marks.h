@@ -15,7 +15,7 @@ enum class MarkResult : uint8_t {
 };
 
 // Queues a write of `value` to `word`, behind all earlier work on the stream. The stream need not
-// be current, and must not be capturing a CUDA graph.
+// be current. If the stream is capturing a CUDA graph, every launch of the graph writes the value.
 MarkResult start_mark(uint32_t* word, uint32_t value, c10::Stream stream);
 
 }  // namespace torchrepro::device

@@ -192,6 +192,7 @@ class Assembler {
   }
 
   Graph::CudaGraph read_cuda_graph(Cursor& in) {
+    const bool has_conclusive_marks = in.get<bool>();
     std::vector<journal::GraphStorage> storages;
     for (auto count = in.get<uint32_t>(); count > 0; --count)
       storages.push_back(in.get<journal::GraphStorage>());
@@ -204,6 +205,7 @@ class Assembler {
     }
     open_ops_ = std::move(open);
     Graph::CudaGraph graph{std::exchange(capture_.ops, std::move(ended))};
+    for (Op& op : graph.ops) op.serial_in_graph = has_conclusive_marks ? op.serial : 0;
     for (const auto& [id, number] : storages) {
       if (const auto storage = decoder_.known_storage(id)) graph.numbers[*storage] = number;
     }

@@ -75,7 +75,8 @@ Capture assemble_failure(const JournalReader& journal, const Failure& failure,
   if (capture.end.kind == ProcessEnd::Kind::kDeviceFault && !capture.end.devices_healthy &&
       !failure.follows_fault) {
     const auto events = events_to_keep(journal, events_of(journal, failure), /*all=*/true);
-    capture.device_stop = find_device_stop(capture, events, scopes);
+    capture.device_stop =
+        find_device_stop(capture, events, scopes, journal.header().graph_mark.word);
   }
   return std::move(capture);
 }

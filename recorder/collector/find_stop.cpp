@@ -48,10 +48,27 @@ void add_scope(DeviceStop& stop, const Capture& capture, uint64_t scope, const S
   if (details.freed) add_freed_memory(stop, capture, *details.freed);
 }
 
+// The device was inside a launch of a CUDA graph, and the graph's own marks say in which op.
+void narrow_to_marked_op(DeviceStop& stop, const Capture& capture, uint32_t graph_mark) {
+  const auto serial_of = [&](size_t op) { return capture.ops[op].serial_in_graph; };
+  const auto marked = std::ranges::find_if(
+      stop.ops, [&](size_t op) { return static_cast<uint32_t>(serial_of(op)) == graph_mark; });
+  if (marked == stop.ops.end()) return;
+  // The ops that a custom op has called began after the custom op, and precede it in the trace.
+  auto first = marked;
+  while (first != stop.ops.begin() && serial_of(*std::prev(first)) > serial_of(*marked)) --first;
+  if (first != stop.ops.begin()) stop.last_completed = *std::prev(first);
+  if (std::next(marked) != stop.ops.end()) stop.first_not_run = *std::next(marked);
+  stop.inside_graph_run = 0;
+  stop.inside_op = *marked;
+  stop.ops = std::vector(first, std::next(marked));
+  if (stop.freed && !std::ranges::binary_search(stop.ops, stop.freed->op)) stop.freed.reset();
+}
+
 }  // namespace
 
 std::optional<DeviceStop> find_device_stop(const Capture& capture, std::span<const Entry> events,
-                                           const Scopes& scopes) {
+                                           const Scopes& scopes, uint32_t graph_mark) {
   const DeviceProgress progress(events, /*are_idle=*/false, /*dead_after=*/std::nullopt);
   DeviceStop stop;
   std::set<uint32_t> streams = progress.streams_in_scopes();
@@ -78,6 +95,7 @@ std::optional<DeviceStop> find_device_stop(const Capture& capture, std::span<con
   }
   if (const auto scope = progress.innermost_scope(*streams.begin()))
     add_scope(stop, capture, *scope, scopes);
+  if (stop.inside_graph_run != 0 && graph_mark != 0) narrow_to_marked_op(stop, capture, graph_mark);
   return stop;
 }
 

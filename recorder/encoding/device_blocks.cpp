@@ -5,14 +5,16 @@
 namespace torchrepro::recorder {
 
 void DeviceBlocks::add(OfDevice& known, const Tracked& tracked, c10::Device device) {
-  if (!known.error.empty() || tracked.impl().device() != device || tracked.data == nullptr ||
-      tracked.data != address_of(tracked.impl())) {
-    return;
-  }
-  auto address = reinterpret_cast<uint64_t>(tracked.data);
+  if (tracked.impl().device() == device && tracked.data == address_of(tracked.impl()))
+    add(known, {tracked.data, tracked.impl().nbytes()}, device);
+}
+
+void DeviceBlocks::add(OfDevice& known, std::span<const std::byte> memory, c10::Device device) {
+  if (!known.error.empty() || memory.data() == nullptr) return;
+  auto address = reinterpret_cast<uint64_t>(memory.data());
   try {
     // A storage in an expandable segment may span many chunks.
-    for (const uint64_t end = address + tracked.impl().nbytes(); address < end;) {
+    for (const uint64_t end = address + memory.size(); address < end;) {
       auto found = known.blocks.upper_bound(address);
       if (found == known.blocks.end() || found->second.address > address) {
         const auto block = device::ipc::describe_block(device.index(), address);
@@ -49,6 +51,10 @@ void DeviceBlocks::add_before_op(c10::Device device, const std::vector<Use>& use
   update(device, /*always=*/false);
   OfDevice& known = devices_[device];
   for (const Use& use : uses) add(known, *use.tracked, device);
+}
+
+void DeviceBlocks::add_memory(c10::Device device, std::span<const std::byte> memory) {
+  add(devices_[device], memory, device);
 }
 
 void DeviceBlocks::add_all(c10::Device device) { update(device, /*always=*/true); }

@@ -25,6 +25,9 @@ class DeviceBlocks {
   // Adds the blocks of all living storages on the device. Call this when a window ends.
   void add_all(c10::Device device);
 
+  // Adds the blocks of memory that no living storage owns, such as the pool of a CUDA graph.
+  void add_memory(c10::Device device, std::span<const std::byte> memory);
+
   struct Listing {
     std::vector<device::ipc::Block> blocks;
     // If the allocator has freed blocks since the handles were taken, new blocks may lie at the old
@@ -43,6 +46,7 @@ class DeviceBlocks {
     std::string error;
   };
 
+  static void add(OfDevice& known, std::span<const std::byte> memory, c10::Device device);
   void update(c10::Device device, bool always);
   static void add(OfDevice& known, const Tracked& tracked, c10::Device device);
 

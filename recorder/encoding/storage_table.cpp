@@ -43,7 +43,7 @@ Tracked& StorageTable::add(const c10::Storage& storage) {
   youngest_.push_back(&entry);
   entry.owner = storage.getWeakStorageImpl();
   entry.in_unrecorded_graph = entry.async_copy_pending = false;
-  entry.from_update = entry.is_buffer = false;
+  entry.from_update = entry.is_trained = entry.is_buffer = false;
   entry.may_be_in_graph_pool = capturing_;
   entry.model = {};
   entry.batched_on = 0;

@@ -198,7 +198,19 @@ bool DeviceQueue::mark(uint32_t stream, journal::Fence::Edge edge, uint64_t subj
   journal_.commit();
   launch_failed_ = result == device::MarkResult::kDeviceIsDead;
   state.used = true;  // The window must not be freed before the device has written the mark.
+  if (!can_mark_in_graphs_ && !launch_failed_) {
+    can_mark_in_graphs_ = device::pin(
+        std::as_writable_bytes(std::span(&journal_.header().graph_mark, 1)), state.stream.device());
+  }
   return true;
+}
+
+// A call that fails may invalidate the job's graph capture, so only a driver that is known to have
+// marks is asked.
+bool DeviceQueue::mark_in_graph(c10::Stream stream, uint32_t value) {
+  return can_mark_in_graphs_.value_or(false) &&
+         device::start_mark(&journal_.header().graph_mark.word, value, stream) ==
+             device::MarkResult::kQueued;
 }
 
 const int64_t* DeviceQueue::queue_fence(uint32_t stream) {

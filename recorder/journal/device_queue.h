@@ -55,6 +55,10 @@ class DeviceQueue {
   // Queues a mark, and returns whether the journal has a record of the mark.
   bool mark(uint32_t stream, journal::Fence::Edge edge = {}, uint64_t subject = 0);
 
+  // Adds a write of `value` to Header::graph_mark to the CUDA graph that the stream is capturing.
+  // Returns whether the graph has the write.
+  bool mark_in_graph(c10::Stream stream, uint32_t value);
+
   // These functions append kPiece records for the device to fill. They return whether every copy
   // was queued.
   bool copy(uint32_t stream, device::DeviceBytes from, Need need);
@@ -129,6 +133,8 @@ class DeviceQueue {
   int64_t job_ops_ = 0;
   bool launch_failed_ = false;
   bool can_pin_ = true;
+  // Whether Header::graph_mark is pinned. It is set once the driver has accepted an ordinary mark.
+  std::optional<bool> can_mark_in_graphs_;
   bool has_external_streams_ = false;
 };
 

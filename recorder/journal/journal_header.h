@@ -198,6 +198,12 @@ struct Header {
   std::array<ProcessGroup, 64> groups;
 
   std::array<Segment, kMostSegments> segments;
+
+  // The word that the marks inside CUDA graphs write to. See recorder/triggers/graph_marks.h. The
+  // word has a page of its own, because the page is pinned.
+  struct alignas(4096) {
+    uint32_t word;
+  } graph_mark;
 };
 
 // The segments begin at this offset in the journal's file. It is a multiple of the largest page

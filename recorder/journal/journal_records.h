@@ -66,8 +66,8 @@ enum class Kind : uint32_t {
 
 // The start of a graph's definition. The 64-bit indices of the `written` inputs follow, and then:
 //   kCompiled   Inductor's text of the graph, its call sites as JSON, and each constant's name.
-//   kCudaGraph  A count of GraphStorage entries, the entries, and then the kBegin and kEnd records
-//               of the graph's ops, unpadded.
+//   kCudaGraph  Whether the graph's marks are conclusive, a count of GraphStorage entries, the
+//               entries, and then the kBegin and kEnd records of the graph's ops, unpadded.
 //   kTriton     A torchrepro::TritonKernel: its name, its source, a count of parts and each part's
 //               members, and then each parameter's name and access.
 struct Graph {

@@ -60,6 +60,15 @@ void CudaGraphOps::add_end(const HookedOp& op, std::span<const std::byte> record
     memory_of(use, /*is_result=*/true).written |= op.description.effect != Effect::kView;
 }
 
+void CudaGraphOps::note_marked_op(const std::vector<Use>& arguments) {
+  for (const auto& use : arguments) {
+    if (use.tracked->may_be_in_graph_pool && !use.tensor->is_cpu()) {
+      marked_memory_.emplace_back(use.tensor->device(),
+                                  std::span(use.tracked->data + use.bytes.begin, use.bytes.size()));
+    }
+  }
+}
+
 Bytes CudaGraphOps::finish() {
   // The memory of a freed storage lives on in the graph's pool, where only the graph uses it.
   const auto freed = std::ranges::stable_partition(
@@ -76,7 +85,7 @@ Bytes CudaGraphOps::finish() {
   body.start(
       journal::Graph{journal::Graph::Kind::kCudaGraph, static_cast<uint32_t>(written.size())});
   for (const int64_t number : written) body.put(number);
-  body.put(static_cast<uint32_t>(storages.size()));
+  body.put(has_conclusive_marks_, static_cast<uint32_t>(storages.size()));
   for (const auto& storage : storages) body.put(storage);
   body.put_raw(records_.bytes().data(), records_.bytes().size());
 

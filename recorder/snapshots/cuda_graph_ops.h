@@ -23,6 +23,13 @@ class CudaGraphOps {
   // Notes that the graph holds the end of a training step.
   void note_step() { ends_step_ = true; }
 
+  // The device memory that the ops with marks use. Most of it belongs to no living tensor.
+  using MarkedMemory = std::vector<std::pair<c10::Device, std::span<const std::byte>>>;
+  void note_marked_op(const std::vector<Use>& arguments);
+  [[nodiscard]] const MarkedMemory& marked_memory() const { return marked_memory_; }
+  // See GraphMarks::are_conclusive.
+  void note_conclusive_marks() { has_conclusive_marks_ = true; }
+
   // Returns the graph's definition (see journal::Graph). Call it once, when the capture has ended.
   Bytes finish();
 
@@ -67,10 +74,12 @@ class CudaGraphOps {
 
   std::vector<Memory> memories_;
   std::unordered_map<const c10::StorageImpl*, size_t> index_;
+  MarkedMemory marked_memory_;
   RecordBuffer records_;
   int64_t op_count_ = 0;
   bool complete_ = true;
   bool ends_step_ = false;
+  bool has_conclusive_marks_ = false;
 };
 
 }  // namespace torchrepro::recorder

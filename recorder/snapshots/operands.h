@@ -18,6 +18,7 @@ struct OpenOp {
   bool in_cuda_graph = false;  // The op goes into a CUDA graph, and does not run.
   // The op was added to a CudaGraphOps. Views and allocations are added too.
   bool added_to_graph = false;
+  bool marked_in_graph = false;  // See GraphMarks::open.
   bool non_blocking = false;
   bool unrepeatable = false;  // A replay may not be able to repeat the op.
   bool random = false;

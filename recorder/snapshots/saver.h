@@ -24,10 +24,11 @@ struct Reader {
 // its failure. It is called under the recording's lock, on the thread that runs the op.
 class Saver {
  public:
-  Saver(Journal& journal, DeviceQueue& queue, const StorageTable& storages, Encoder& encoder, BudgetMode budget_mode)
+  Saver(Journal& journal, DeviceQueue& queue, const StorageTable& storages, Encoder& encoder,
+        BudgetMode budget_mode)
       : journal_(journal),
         queue_(queue),
-storages_(storages),
+        storages_(storages),
         encoder_(encoder),
         budget_mode_(budget_mode),
         budget_(journal.capacity(), budget_mode),

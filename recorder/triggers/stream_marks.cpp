@@ -36,9 +36,13 @@ void StreamMarks::before_op(const HookedOp& op, c10::Device device,
     return;
   }
   ++device_ops_;
-  // Without this mark, the ops that a stream ran last would stay suspects until the step's end.
-  if (const uint32_t left = std::exchange(last_stream_, open.stream); left != open.stream)
+  // Both streams get a mark at a change of streams. Otherwise the last ops of the old stream would
+  // stay suspects although they had completed, and so would the first ops of a new stream that
+  // waits.
+  if (const uint32_t left = std::exchange(last_stream_, open.stream); left != open.stream) {
     queue_.mark(left);
+    ops_until_mark_ = 0;
+  }
 
   const bool is_foreign = op.effect == Effect::kExternal && op.collective == nullptr;
   bool is_scope = is_foreign;

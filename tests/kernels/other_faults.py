@@ -79,4 +79,64 @@ def unseen_in_backward():
     FaultsInBackward.apply(ones(3).requires_grad_()).sum().backward()
 
 
+def launch_as_graph(work):
+    work(0)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        out = work(ILLEGAL_ADDRESS)
+    graph.replay()
+    out.sum().item()
+
+
+@scenario
+def in_a_graph():
+    values = ones(4, 6)
+
+    def work(error):
+        first = blend(values + 1, 0)
+        return blend(blend(first.exp(), error), 0)  # has the graph's faulting op
+
+    launch_as_graph(work)
+
+
+@scenario
+def unseen_in_a_graph():
+    values = ones(4, 6)
+
+    def work(error):
+        first = blend(values, 0)
+        launch_kernel(error)
+        return blend(first, 0)
+
+    launch_as_graph(work)
+
+
+@scenario
+def in_a_graph_with_branches():
+    values, side = ones(4, 6), torch.cuda.Stream()
+
+    def work(error):
+        side.wait_stream(torch.cuda.current_stream())
+        first = blend(values, error)
+        with torch.cuda.stream(side):
+            second = values.exp()
+        torch.cuda.current_stream().wait_stream(side)
+        return first + second
+
+    launch_as_graph(work)
+
+
+@scenario
+def before_a_waiting_stream():
+    values, side = ones(4, 6), torch.cuda.Stream()
+    with torch.cuda.stream(side):
+        values.exp()
+    torch.cuda.synchronize()
+    values = blend(values, ILLEGAL_ADDRESS)  # faults while another stream waits
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        values.exp().sin()
+    torch.cuda.synchronize()
+
+
 run_all()

@@ -47,6 +47,25 @@ def test_custom_op_is_compared_with_its_earlier_calls(result_of, name, odd):
     ]
 
 
+@pytest.mark.parametrize(
+    ("name", "marker"),
+    [("in_a_graph", "# has the graph's"), ("before_a_waiting_stream", "# faults while")],
+)
+def test_custom_op_is_named_in_a_graph_and_among_streams(result_of, name, marker):
+    failure = result_of(name)["failure"]
+    assert (failure["op"], failure["line"]) == ("demo::blend", line_of(PROGRAM, marker))
+    assert failure["kernel"]["evidence"] == "marks"
+    (values,) = failure["kernel"]["values"]
+    assert float(values["most"]) == pytest.approx(7.389 if name == "in_a_graph" else 1, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["unseen_in_a_graph", "in_a_graph_with_branches"])
+def test_custom_op_of_a_graph_is_not_named_without_conclusive_marks(result_of, name):
+    result = result_of(name)
+    assert result["failure"] is None
+    assert "demo::blend" in [op["op"] for op in result["stopped"]["ops"]]
+
+
 def test_no_kernel_is_blamed_for_a_hardware_error(result_of):
     assert result_of("hardware_error")["failure"] is None
 

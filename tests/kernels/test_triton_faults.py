@@ -23,7 +23,8 @@ def failure_of(product, scenarios):
         ("computed_row", ["marks"]),
         ("fault_then_bad_label", ["marks"]),
         ("on_two_streams", ["marks", "interpreter"]),
-        ("in_a_cuda_graph", ["interpreter"]),
+        ("in_a_cuda_graph", ["marks"]),
+        ("late_in_a_cuda_graph", ["interpreter"]),
     ],
 )
 def test_kernel_line_and_sample_are_named(failure_of, name, evidence):

@@ -129,17 +129,22 @@ def on_two_streams():
         out.sum().item()
 
 
-@scenario
-def in_a_cuda_graph():
+def gather_in_a_graph(calls_before):
     static = torch.zeros(4, dtype=torch.long, device=DEVICE)
     gather(static)
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
+        for _ in range(calls_before):
+            gather(static * 0)
         out = gather(static + 0)
     for rows in batches():
         static.copy_(rows)
         graph.replay()
         out.sum().item()
+
+
+scenario(lambda: gather_in_a_graph(0), "in_a_cuda_graph")
+scenario(lambda: gather_in_a_graph(4), "late_in_a_cuda_graph")
 
 
 @scenario

@@ -49,7 +49,7 @@ def record_on_terminal(product, sizes, *flags, on_output=lambda shown, pid: None
 def test_saving_a_large_step_shows_the_time_left(product):
     shown = record_on_terminal(product, LARGE | {"delay": 0.25}, "--at-step", "1")
     assert re.search(r"\[#+-+\] saving the step: [\d.]+ MB of [\d.]+ MB, \d+ s left", shown)
-    assert re.search(r"\x1b\[Ktorchrepro: ", shown)
+    assert "\x1b[K\r\ntorchrepro: step 1 is saved" in shown
 
 
 @pytest.mark.parametrize(

@@ -289,6 +289,7 @@ class Splicer {
       if (added) {
         found->second = builder_.add_storage(then.device);
         capture_.storages.back().alignment = then.alignment;
+        capture_.storages.back().addresses = then.addresses;
       }
       view.storage = found->second;
     };

@@ -82,6 +82,12 @@ bool JobMemory::has_handle_for(uint64_t storage) {
   return !devices_.is_dead() || storage <= shared_blocks().last_storage;
 }
 
+bool JobMemory::is_shared(const MemoryRange& range) {
+  return std::ranges::any_of(shared_blocks().blocks, [&](const device::ipc::Block& block) {
+    return block.address <= range.address && range.address < block.address + block.size;
+  });
+}
+
 ProcessLink& JobMemory::link_for(const MemoryRange& range) {
   if (range.is_on_host() || !devices_.is_dead()) return link_;
   return (reader_ ? *reader_ : reader_.emplace(devices_, shared_blocks(), buffer())).link();

@@ -42,6 +42,8 @@ class JobMemory {
   // Returns false if a dead GPU's storage with this id in the journal may lie in a block that has
   // replaced the block which would be read.
   bool has_handle_for(uint64_t storage);
+  // Returns whether a range of a dead GPU begins in a block that the job's process can share.
+  bool is_shared(const MemoryRange& range);
 
  private:
   const protocol::TransferBuffer& buffer();

@@ -10,6 +10,27 @@
 #include "formats/kernel_launch.h"
 
 namespace torchrepro::collector {
+namespace {
+
+// Returns whether the marks of a CUDA graph have named the op, and the op only reads these bytes,
+// which the graph itself has computed. No later op of the graph has run, so the bytes still lie
+// where the op found them.
+bool is_input_from_inside_graph(const Capture& capture, const JobTensors::Wanted& wanted) {
+  const Op& op = capture.ops[wanted.op];
+  if (op.serial_in_graph == 0 || !capture.device_stop ||
+      capture.device_stop->inside_op != wanted.op)
+    return false;
+  const auto writes_storage = [&](const Op& one) {
+    return std::ranges::count(writes_of(capture, one), wanted.storage, &View::storage) > 0;
+  };
+  const auto computes_it = [&](const Op& earlier) {
+    return earlier.graph_run == op.graph_run && writes_storage(earlier);
+  };
+  return !writes_storage(op) &&
+         std::ranges::any_of(std::span(capture.ops).first(wanted.op), computes_it);
+}
+
+}  // namespace
 
 void ProcessTensors::note_faulting_op(size_t op) {
   process_.note_faulting_op(capture_.ops.at(op).serial);
@@ -21,6 +42,8 @@ JobTensors::State ProcessTensors::state_of(const Wanted& wanted) {
   const auto place = place_of(storage, wanted.bytes);
   const bool is_dead = process_.devices().is_dead();
   const JobHistory& history = process_.history();
+  if (place && is_dead && is_input_from_inside_graph(capture_, wanted))
+    return process_.memory().is_shared(*place) ? State::kUnverified : State::kLost;
   if (!place || place->size == 0 ||
       (is_dead && (place->is_on_host() || history.progress_on_device(op) == Progress::kNotRun)) ||
       !history.stayed_allocated(storage.journal_id) ||

@@ -21,7 +21,7 @@ namespace {
 
 // An access that is closer to its tensor usually lands in a neighbour, and so does not fault.
 constexpr int64_t kFarOutside = 64 << 20;
-constexpr size_t kMostTritonLaunches = 4;
+constexpr size_t kMostTritonLaunches = 8;
 constexpr size_t kMostOpsRunAgain = 2000;
 
 struct Rerun {
