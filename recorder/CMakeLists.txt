@@ -1,6 +1,7 @@
 # The code that runs inside a job's process.
 add_part(recorder ".;collation;encoding;interception;journal;service;snapshots;triggers" ops device)
 target_compile_options(recorder PRIVATE -fno-plt)  # Saves a jump in each call into libtorch.
+target_compile_options(recorder PRIVATE -fopenmp-simd)  # Vectorizes the marked loops. Links nothing.
 
 # The code that runs in the `torchrepro` program, and turns a journal into a capture.
 add_part(collector "collector;collector/graphs;collector/memory;collector/rescue" recorder sandbox)

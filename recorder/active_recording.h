@@ -55,12 +55,14 @@ inline ThreadState& thread_state() {
 // Keeps the calling thread's ops out of the recording for the lifetime of the object.
 class HookBypass {
  public:
-  HookBypass() : before_(std::exchange(thread_state().inside_op, true)) {}
+  explicit HookBypass(ThreadState& thread = thread_state())
+      : thread_(thread), before_(std::exchange(thread.inside_op, true)) {}
   HookBypass(const HookBypass&) = delete;
   HookBypass& operator=(const HookBypass&) = delete;
-  ~HookBypass() { thread_state().inside_op = before_; }
+  ~HookBypass() { thread_.inside_op = before_; }
 
  private:
+  ThreadState& thread_;
   bool before_;
 };
 

@@ -1,14 +1,11 @@
 #include "recorder/recording.h"
 
-#include <c10/core/DefaultDtype.h>
-
 #include <algorithm>
 
 #include "base/assertion.h"
 #include "base/debug_log.h"
 #include "base/text.h"
 #include "pytorch/device/device.h"
-#include "pytorch/ops/settings.h"
 #include "recorder/journal/exit_handlers.h"
 #include "recorder/journal/warning.h"
 #include "recorder/set_up.h"
@@ -23,11 +20,6 @@ using journal::Kind;
 // A job with no optimizer and no DataLoader still needs its windows to end.
 constexpr uint64_t kMostOpsInWindow = 100'000;
 constexpr int kCopiesPerFence = 16;
-
-Settings settings_for(const HookedOp& op, bool on_accelerator) {
-  const Settings common = ops::current_settings(on_accelerator);
-  return op.may_multiply_matrices ? common | ops::current_product_settings(on_accelerator) : common;
-}
 
 }  // namespace
 
@@ -94,6 +86,7 @@ void Recording::cut(Cut reason) {
   if (!opened) return;
   marks_.repeat();
   last_stream_.reset();
+  settings_.forget();
   for (const auto device : queue_.devices()) {
     if (!queue_.is_abandoned(device)) blocks_.add_all(device);
   }
@@ -181,7 +174,7 @@ void Recording::skip_op(const HookedOp& op, Arguments arguments) {
                            /*by_unrecorded_graph=*/false);
 }
 
-void Recording::start_batched_copy(uint32_t stream, std::unique_lock<std::mutex>& lock) {
+void Recording::start_batched_copy(uint32_t stream, HeldLock& lock) {
   const uint64_t window = windows_.current();
   const auto chosen = saver_.copier().choose(stream, window);
   if (chosen.empty()) return;
@@ -202,12 +195,15 @@ void Recording::start_batched_copy(uint32_t stream, std::unique_lock<std::mutex>
   lock.lock();
 }
 
-[[gnu::hot]] void Recording::begin_op(const HookedOp& op, Arguments arguments,
-                                      const OpContext& context, OpenOp& open) {
-  std::unique_lock lock(mutex_);
-  const auto [frame, exception] = frozen_                    ? CallStacks::Current()
-                                  : context.stack != nullptr ? stacks_.unwound(*context.stack)
-                                                             : stacks_.current(lock);
+// Writes the record with which an op begins, and sets `frame`. Returns false if the op is dropped.
+[[gnu::hot]] bool Recording::write_start(const HookedOp& op, Arguments arguments,
+                                         const OpContext& context, HeldLock& lock,
+                                         uint32_t& frame) {
+  const auto stack = frozen_                    ? CallStacks::Current()
+                     : context.stack != nullptr ? stacks_.unwound(*context.stack)
+                                                : stacks_.current(lock);
+  const uint64_t exception = stack.handled_exception;
+  frame = stack.frame;
   if (frame != 0) last_frame_ = frame;
   if (steps_.ends_before_op(context.phase, context.node != 0)) [[unlikely]]
     count_step();
@@ -225,23 +221,43 @@ void Recording::start_batched_copy(uint32_t stream, std::unique_lock<std::mutex>
   last_serial_ += context.ops_inside;
   buffer_.start_in(journal_.next_body()).extend(sizeof(journal::Begin));
   const auto& uses = encoder_.put(buffer_, arguments);
+  settings_.update_for(op, encoder_.accelerator().has_value());
+  new (buffer_.front()) journal::Begin{.op = ++last_serial_,
+                                       .step = step_ - (ends_last_step ? 1 : 0),
+                                       .node = context.node,
+                                       .operator_id = op.id,
+                                       .frame = frame,
+                                       .thread = context.thread,
+                                       .settings = settings_.settings(),
+                                       .phase = context.phase,
+                                       .default_dtype = settings_.default_dtype(),
+                                       .random = context.random};
+  if (recordable && journal_.append(Kind::kBegin, buffer_.bytes())) [[likely]]
+    return true;
+  drop_op(op, uses, recordable);
+  return false;
+}
+
+[[gnu::hot]] bool Recording::record_view(const HookedOp& op, Arguments arguments,
+                                         const at::Tensor& result, const OpContext& context) {
+  HeldLock lock(mutex_);
+  if (open_cuda_graph_) [[unlikely]]
+    return false;
+  uint32_t frame = 0;
+  if (!write_start(op, arguments, context, lock, frame)) return true;
+  for (const Use& use : encoder_.uses()) operands_.note_view_of(op, use, last_serial_);
+  encoder_.put(buffer_.start_in(journal_.next_body()).put(last_serial_), {&result});
+  journal_.append(Kind::kEnd, buffer_.bytes(), Need::kEssential);
+  return true;
+}
+
+[[gnu::hot]] void Recording::begin_op(const HookedOp& op, Arguments arguments,
+                                      const OpContext& context, OpenOp& open) {
+  HeldLock lock(mutex_);
+  if (!write_start(op, arguments, context, lock, open.frame)) return;
+  const auto& uses = encoder_.uses();
   const auto accelerator = encoder_.accelerator();
-  new (buffer_.front())
-      journal::Begin{.op = ++last_serial_,
-                     .step = step_ - (ends_last_step ? 1 : 0),
-                     .node = context.node,
-                     .operator_id = op.id,
-                     .frame = frame,
-                     .thread = context.thread,
-                     .settings = settings_for(op, accelerator.has_value()),
-                     .phase = context.phase,
-                     .default_dtype = static_cast<uint8_t>(c10::get_default_dtype_as_scalartype()),
-                     .random = context.random};
-  if (!recordable || !journal_.append(Kind::kBegin, buffer_.bytes())) [[unlikely]] {
-    return drop_op(op, uses, recordable);
-  }
   open.serial = last_serial_;
-  open.frame = frame;
   open.thread = context.thread;
   open.last_error = pending_errors_.last_id();
   open.on_device = accelerator.has_value();

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <mutex>
-
 #include "recorder/encoding/call_stacks.h"
 #include "recorder/encoding/collective_log.h"
 #include "recorder/encoding/device_blocks.h"
+#include "recorder/encoding/settings_reader.h"
 #include "recorder/snapshots/batch_part.h"
 #include "recorder/snapshots/cuda_graph_ops.h"
 #include "recorder/triggers/gradient_probe.h"
@@ -54,6 +53,11 @@ class Recording {
   void end_op(const HookedOp& op, const OpenOp& open, Arguments results);
   void raise_op(const HookedOp& op, const OpenOp& open, Arguments arguments,
                 std::string_view message);
+
+  // Records a view op that has returned, at far less cost than the functions above. Returns false,
+  // and records nothing, if the op needs those functions.
+  bool record_view(const HookedOp& op, Arguments arguments, const at::Tensor& result,
+                   const OpContext& context);
 
   // Retains the latest events for the error that the NaN guard is about to raise.
   void add_nan_guard_error(const OpenOp& open, std::string_view message);
@@ -189,16 +193,18 @@ class Recording {
     return op.id < defined_.size() && defined_[op.id];
   }
   bool define(const HookedOp& op);
+  bool write_start(const HookedOp& op, Arguments arguments, const OpContext& context,
+                   HeldLock& lock, uint32_t& frame);
   void drop_op(const HookedOp& op, const std::vector<Use>& uses, bool had_window);
   void note_device_op(const HookedOp& op, c10::Device device, const std::vector<Use>& uses,
                       OpenOp& open);
   void mark_op_in_graph(const HookedOp& op, Arguments arguments, c10::Device device, OpenOp& open);
   uint32_t define_loader(const std::string& loader);
   void note_makers(uint64_t serial, const std::vector<Use>& uses);
-  void start_batched_copy(uint32_t stream, std::unique_lock<std::mutex>& lock);
+  void start_batched_copy(uint32_t stream, HeldLock& lock);
 
   // The lock guards all other members. Each part is built from parts that are declared before it.
-  std::mutex mutex_;
+  RecordingLock mutex_;
   Journal journal_;
   DeviceQueue queue_;
   Windows windows_;
@@ -241,6 +247,7 @@ class Recording {
   std::optional<GraphMarks> graph_marks_;          // The marks of the graph that was captured last.
   uint32_t last_frame_ = 0;                        // The latest frame that was not 0.
   uint64_t last_serial_ = 0;
+  SettingsReader settings_;
   uint64_t serial_at_step_ = 0;
   int64_t step_ = 0;
   bool optimizer_stepped_ = false;  // An optimizer has run since the last call of `end_step`.

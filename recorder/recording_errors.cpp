@@ -110,7 +110,7 @@ DeviceBlocks::Listing Recording::device_blocks() {
 
 bool Recording::make_usable_in_abort() {
   using namespace std::chrono_literals;
-  if (mutex_.native_handle()->__data.__owner == ::syscall(SYS_gettid)) {
+  if (mutex_.is_held_by_this_thread()) {
     const auto is_dead = [](c10::Device one) {
       return !device::check_health(one, 0ms).error.empty();
     };

@@ -23,16 +23,22 @@ using recorder::Rows;
 bool holds_numbers(py::handle leaf) {
   PyObject* object = leaf.ptr();
   if (PyList_Check(object)) return is_number(items_of(leaf).front());
-  return THPVariable_Check(object) || is_number(leaf) ||
+  return is_number(leaf) || THPVariable_Check(object) ||
          (PyObject_CheckBuffer(object) != 0 && !PyBytes_Check(object));
 }
 
-Field strided_field(const void* data, c10::ScalarType dtype, Shape sizes, Shape byte_strides) {
+enum class StrideUnit : uint8_t { kByte, kElement };
+
+// The strides must outlive the field. The function that reads a value holds only two pointers, so
+// that std::function allocates nothing.
+template <StrideUnit Unit>
+Field strided_field(const void* data, c10::ScalarType dtype, Shape sizes, const int64_t* strides) {
   Field field{.sizes = std::move(sizes), .discrete = c10::isIntegralType(dtype, true)};
   AT_DISPATCH_ALL_TYPES_AND3(at::kBool, at::kHalf, at::kBFloat16, dtype, "rows", [&] {
-    field.at = [data, strides = std::move(byte_strides)](const Shape& position) {
+    field.at = [data, strides](const Shape& position) {
+      constexpr int64_t kBytesOfUnit = Unit == StrideUnit::kByte ? 1 : sizeof(scalar_t);
       const int64_t offset =
-          std::inner_product(position.begin(), position.end(), strides.begin(), int64_t{0});
+          std::inner_product(position.begin(), position.end(), strides, int64_t{0}) * kBytesOfUnit;
       scalar_t value{};
       std::memcpy(static_cast<void*>(&value), static_cast<const char*>(data) + offset,
                   sizeof value);
@@ -59,9 +65,8 @@ Field tensor_field(const at::Tensor& tensor) {
   const auto& impl = *tensor.unsafeGetTensorImpl();
   if (!recorder::is_strided(impl)) return unreadable({});
   if (!impl.is_cpu() || !is_readable(tensor.scalar_type())) return unreadable(impl.sizes().vec());
-  auto strides = impl.strides().vec();
-  for (auto& stride : strides) stride *= tensor.element_size();
-  return strided_field(impl.data(), tensor.scalar_type(), impl.sizes().vec(), std::move(strides));
+  return strided_field<StrideUnit::kElement>(impl.data(), tensor.scalar_type(), impl.sizes().vec(),
+                                             impl.strides().data());
 }
 
 // Holds the buffers of arrays, such as NumPy's, for as long as their fields are read.
@@ -98,8 +103,8 @@ Field buffer_field(py::handle array, HeldBuffers& held) {
     return unreadable({});
   const auto dtype = dtypes.find(buffer->format);
   if (dtype == dtypes.end()) return unreadable({});
-  return strided_field(buffer->buf, dtype->second, {buffer->shape, buffer->shape + buffer->ndim},
-                       {buffer->strides, buffer->strides + buffer->ndim});
+  return strided_field<StrideUnit::kByte>(
+      buffer->buf, dtype->second, {buffer->shape, buffer->shape + buffer->ndim}, buffer->strides);
 }
 
 double number_of(py::handle value) {
@@ -111,14 +116,14 @@ double number_of(py::handle value) {
 
 // Returns a field that reads the leaf's values. The leaf must outlive the field.
 Field field_of(py::handle leaf, HeldBuffers& held) {
-  if (THPVariable_Check(leaf.ptr())) {
-    auto field = tensor_field(THPVariable_Unpack(leaf.ptr()));
-    field.identity = leaf.ptr();
-    return field;
-  }
   if (is_number(leaf)) {
     return {.at = [leaf](const Shape&) { return number_of(leaf); },
             .discrete = PyLong_Check(leaf.ptr()) != 0};
+  }
+  if (!is_sequence(leaf) && THPVariable_Check(leaf.ptr())) {
+    auto field = tensor_field(THPVariable_Unpack(leaf.ptr()));
+    field.identity = leaf.ptr();
+    return field;
   }
   if (!is_sequence(leaf)) return buffer_field(leaf, held);
   return {.sizes = {std::ssize(items_of(leaf))},
@@ -203,7 +208,8 @@ py::bytes find_rows(py::handle samples, py::handle batch) {
     return sample_fields.back().size() < kMaxLeaves;
   };
   for (PyObject* sample : items_of(samples)) {
-    sample_fields.emplace_back();
+    const size_t fields_before = sample_fields.empty() ? 0 : sample_fields.back().size();
+    sample_fields.emplace_back().reserve(fields_before);
     for_each_leaf(sample, "", add_field, /*is_field=*/PyList_Check(sample));
   }
   std::vector<Field> batch_fields;

@@ -147,11 +147,12 @@ torchrepro_hash_stack(size_t capacity, const void* method, uint64_t (*generation
   for (void* frame = thread != NULL ? innermost_frame(thread) : NULL; frame != NULL && capacity > 0;
        frame = torchrepro_calling_frame(frame), --capacity) {
     const struct TorchreproPlace place = place_of(frame, method, generation);
-    // A general hash function takes several times as many instructions.
+    // A general hash function takes several times as many instructions. No product depends on the
+    // frame before, so the CPU overlaps the frames. `capacity` makes the order of the frames count.
     const __uint128_t product =
-        (__uint128_t)((uintptr_t)place.object ^ hash ^ 0x9e3779b185ebca87U) *
+        (__uint128_t)((uintptr_t)place.object ^ 0x9e3779b185ebca87U ^ capacity << 48U) *
         (place.place ^ 0xc2b2ae3d27d4eb4fU);
-    hash = (uint64_t)product ^ (uint64_t)(product >> 64U);
+    hash += (uint64_t)product ^ (uint64_t)(product >> 64U);
   }
   return hash;
 }

@@ -32,7 +32,7 @@ using FrequentOps = c10::guts::typelist::typelist<
     at::_ops::pow_Tensor_Scalar, at::_ops::relu, at::_ops::relu_, at::_ops::rsqrt,
     at::_ops::rsub_Scalar, at::_ops::sigmoid, at::_ops::silu, at::_ops::sin, at::_ops::sqrt,
     at::_ops::sub_Tensor, at::_ops::tanh, at::_ops::tanh_backward, at::_ops::threshold_backward,
-    at::_ops::where_self,
+    at::_ops::add__Scalar, at::_ops::div_Scalar, at::_ops::silu_backward, at::_ops::where_self,
     // Reductions, layers and losses
     at::_ops::_log_softmax, at::_ops::_log_softmax_backward_data,
     at::_ops::_scaled_dot_product_flash_attention_for_cpu, at::_ops::_softmax,

@@ -29,7 +29,13 @@ constexpr Tf32Switch kTf32Switches[] = {{kTf32Matmul, compat::Tf32Op::kMatmul},
   put(kDeterministic,
       context.deterministicAlgorithms() && !context.deterministicAlgorithmsWarnOnly());
   put(kMkldnnEnabled, context.userEnabledMkldnn());
-  if (!on_accelerator) return settings | (kDefaultSettings & ~kMkldnnEnabled);
+  return on_accelerator ? settings : settings | (kDefaultSettings & ~kMkldnnEnabled);
+}
+
+Settings current_cuda_switches() {
+  static const auto& context = at::globalContext();
+  Settings settings = 0;
+  const auto put = [&](Settings bit, bool on) { settings |= on ? bit : 0; };
   put(kCudnnEnabled, context.userEnabledCuDNN());
   put(kCudnnBenchmark, context.benchmarkCuDNN());
   put(kCudnnDeterministic, context.deterministicCuDNN());

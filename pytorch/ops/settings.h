@@ -8,9 +8,12 @@
 // each op, on the op's thread, and a replay applies them before it runs the op.
 namespace torchrepro::ops {
 
-// Returns the settings that apply on this thread. The CUDA settings are read only for an op on an
-// accelerator, and otherwise have their defaults.
+// Returns the settings that apply on this thread. For an op on the CPU, the CUDA settings have
+// their defaults. For an op on an accelerator, combine the result with `current_cuda_switches`.
 Settings current_settings(bool on_accelerator);
+
+// Returns the switches of cuDNN and of TF32.
+Settings current_cuda_switches();
 
 // Returns the settings that affect only matrix products, to be combined with `current_settings`.
 // They are read separately so that no other op pays for reading them.

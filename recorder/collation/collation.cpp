@@ -16,6 +16,7 @@ constexpr size_t kMostPaddingValues = 8;
 
 std::vector<Column> columns_of(const std::vector<std::vector<Field>>& samples) {
   std::vector<Column> columns(samples.front().size());
+  for (auto& column : columns) column.reserve(samples.size());
   for (const auto& fields : samples) {
     if (fields.size() != columns.size()) return {};
     for (size_t i = 0; i < fields.size(); ++i) columns[i].push_back(&fields[i]);
@@ -122,7 +123,8 @@ std::vector<Rows> find_rows(const std::vector<std::vector<Field>>& samples,
                             const std::vector<Field>& batch) {
   if (samples.empty()) return std::vector<Rows>(batch.size());
   const auto columns = columns_of(samples);
-  RowComparer comparer(std::ssize(samples));
+  RowComparer comparer(std::ssize(samples), RowComparer::Effort::kThorough);
+  RowComparer quick_comparer(std::ssize(samples), RowComparer::Effort::kQuick);
   const auto matches = match_columns(batch, columns, std::ssize(samples));
   const Siblings siblings(batch, matches);
   const auto passed_on = find_passed_on(samples, batch);
@@ -147,7 +149,7 @@ std::vector<Rows> find_rows(const std::vector<std::vector<Field>>& samples,
       if (own) rows = settle_order(tensor, own->rows, rows, columns[own->column], comparer);
     }
     if (own) {
-      rows.collator = values_beyond_samples(tensor, rows, columns[own->column], comparer);
+      rows.collator = values_beyond_samples(tensor, rows, columns[own->column], quick_comparer);
       search.check_copy(tensor, columns[own->column], rows);
     } else if (!rows.order.empty()) {
       search.check_computed(tensor, columns, rows);

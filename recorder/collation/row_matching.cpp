@@ -10,8 +10,9 @@ namespace torchrepro::recorder {
 namespace {
 
 // These limits keep the cost from growing faster than the batch does.
-constexpr int64_t kMostElementsOfRow = 48;
 constexpr int64_t kLeastElementsOfRow = 4;
+constexpr int64_t kMostElementsOfRow = 49;  // Evenly spread, these include the four above.
+constexpr int64_t kFirstRows = 64;
 constexpr int64_t kElementsOfColumn = 1 << 20;
 constexpr int64_t kMostRowsToSearch = 256;
 constexpr size_t kFewColumns = 16;  // Up to this many, each tensor is compared with every column.
@@ -23,7 +24,8 @@ class Matcher {
  public:
   Matcher(const std::vector<Column>& columns, int64_t count)
       : columns_(columns),
-        comparer_(count),
+        quick_comparer_(count, RowComparer::Effort::kQuick),
+        comparer_(count, RowComparer::Effort::kThorough),
         in_place_(count),
         most_tries_(kLeastTries + kTriesPerField * count * std::ssize(columns)) {
     std::iota(in_place_.begin(), in_place_.end(), 0);
@@ -52,7 +54,8 @@ class Matcher {
   std::optional<Match> match_among_many(const Field& tensor) {
     for (const bool searches : {false, true}) {
       for (size_t offset = 0; offset < columns_.size(); ++offset) {
-        if ((offset > 0 || searches) && comparer_.tries() > most_tries_) return std::nullopt;
+        if ((offset > 0 || searches) && quick_comparer_.tries() + comparer_.tries() > most_tries_)
+          return std::nullopt;
         auto found = match_column(tensor, (next_column_ + offset) % columns_.size(), searches);
         if (!found) continue;
         next_column_ = found->column + 1;
@@ -80,7 +83,14 @@ class Matcher {
   std::optional<Match> match_along(const Field& tensor, size_t dim, const Column& samples,
                                    bool searches) {
     for (const Shape* order : {&in_place_, &last_order_}) {
-      if (!order->empty() && comparer_.rows_hold(tensor, dim, samples, *order))
+      if (order->empty()) continue;
+      // A few elements prove the order if they tell all samples apart.
+      if (std::ssize(samples) > kFirstRows) {
+        if (!quick_comparer_.rows_hold(tensor, dim, samples, *order)) continue;
+        if (quick_comparer_.are_distinct(samples))
+          return Match{{static_cast<int>(dim), *order}, true};
+      }
+      if (comparer_.rows_hold(tensor, dim, samples, *order))
         return Match{{static_cast<int>(dim), *order}, comparer_.are_distinct(samples)};
     }
     return searches && std::ssize(samples) <= kMostRowsToSearch ? search_rows(tensor, dim, samples)
@@ -111,6 +121,7 @@ class Matcher {
   }
 
   const std::vector<Column>& columns_;
+  RowComparer quick_comparer_;
   RowComparer comparer_;
   // The number of dimensions of a tensor that could hold each column, or 0 if none can.
   std::vector<size_t> tensor_ranks_;
@@ -127,15 +138,18 @@ bool same_value(double left, double right) {
          (left != std::trunc(left) && static_cast<float>(left) == static_cast<float>(right));
 }
 
-RowComparer::RowComparer(int64_t rows)
-    : elements_(std::clamp(kElementsOfColumn / rows, kLeastElementsOfRow, kMostElementsOfRow)) {}
+RowComparer::RowComparer(int64_t rows, Effort effort)
+    : elements_(
+          effort == Effort::kQuick && rows > kFirstRows
+              ? kLeastElementsOfRow
+              : std::clamp(kElementsOfColumn / rows, kLeastElementsOfRow, kMostElementsOfRow)) {}
 
 // Returns whether `holds` is true at each of a few positions, which are spread evenly from the
 // field's first element to its last.
 template <typename Holds>
-bool RowComparer::all_compared(const Field& field, const Holds& holds) {
+bool RowComparer::all_compared(const Field& field, int64_t elements, const Holds& holds) {
   const int64_t count = element_count(field.sizes);
-  const int64_t taken = std::min(count, elements_);
+  const int64_t taken = std::min(count, elements);
   in_sample_.resize(field.sizes.size());
   for (int64_t i = 0; i < taken; ++i) {
     int64_t index = i == 0 ? 0 : i * (count - 1) / (taken - 1);
@@ -151,9 +165,10 @@ std::optional<Padding> RowComparer::row_holds(const Field& tensor, size_t dim, i
   ++tries_;
   in_tensor_.resize(tensor.sizes.size());
   in_tensor_[dim] = row;
+  const int64_t elements = row < kFirstRows ? kMostElementsOfRow : elements_;
   for (const bool padded_before : {false, true}) {
     bool is_padded = false;
-    const bool equal = all_compared(sample, [&](const Shape& position) {
+    const bool equal = all_compared(sample, elements, [&](const Shape& position) {
       for (size_t inner = 0; inner < position.size(); ++inner) {
         const size_t outer = inner < dim ? inner : inner + 1;
         const int64_t padding = tensor.sizes[outer] - sample.sizes[inner];
@@ -183,7 +198,7 @@ bool RowComparer::are_distinct(const Column& column) {
   std::vector<double> numbers;
   for (const Field* sample : column) {
     numbers.assign(sample->sizes.begin(), sample->sizes.end());
-    all_compared(*sample, [&](const Shape& position) {
+    all_compared(*sample, elements_, [&](const Shape& position) {
       numbers.push_back(sample->at(position) + 0.0);  // Adding 0.0 turns a negative zero positive.
       return true;
     });

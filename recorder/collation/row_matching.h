@@ -14,7 +14,11 @@ enum class Padding : uint8_t { kAfter, kBefore };
 // Compares samples with the rows of a tensor, on a few elements of each.
 class RowComparer {
  public:
-  explicit RowComparer(int64_t rows);
+  // Nearly every compared element is a cache miss. So a quick comparer reads only four elements of
+  // each row, apart from the first few dozen rows.
+  enum class Effort : uint8_t { kQuick, kThorough };
+
+  RowComparer(int64_t rows, Effort effort);
 
   // Returns on which side the row is padded if the row holds this sample, and otherwise nullopt.
   std::optional<Padding> row_holds(const Field& tensor, size_t dim, int64_t row,
@@ -31,9 +35,9 @@ class RowComparer {
 
  private:
   template <typename Holds>
-  bool all_compared(const Field& field, const Holds& holds);
+  bool all_compared(const Field& field, int64_t elements, const Holds& holds);
 
-  int64_t elements_;
+  int64_t elements_;  // How many elements are compared in each row after the first rows.
   int64_t tries_ = 0;
   Shape in_sample_;
   Shape in_tensor_;

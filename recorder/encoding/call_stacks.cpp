@@ -30,7 +30,7 @@ bool is_general(const std::string& file) {
 
 }  // namespace
 
-uint32_t CallStacks::find(uint64_t hash, std::unique_lock<std::mutex>& lock) {
+uint32_t CallStacks::find(uint64_t hash, HeldLock& lock) {
   if (hash == 0) return 0;
   if (const auto found = places_in_seen_.find(hash); found != places_in_seen_.end()) [[likely]]
     return seen_[last_seen_ = found->second].frame;
@@ -76,7 +76,7 @@ CallStacks::Stack CallStacks::frames_to_keep(std::span<const RawFrame> frames) {
   return whole;
 }
 
-uint32_t CallStacks::define(const Stack& stack, std::unique_lock<std::mutex>& lock) {
+uint32_t CallStacks::define(const Stack& stack, HeldLock& lock) {
   const auto& frames = stack.frames;
   const auto hash_at = [&](size_t depth) { return hash_of(std::span(frames).subspan(depth)); };
   if (ids_.size() > kMostIdentities + 2 * defined_.size()) ids_.clear();

@@ -2,12 +2,12 @@
 
 #include <c10/util/flat_hash_map.h>
 
-#include <mutex>
 #include <span>
 #include <unordered_set>
 
 #include "formats/trace.h"
 #include "recorder/encoding/frames.h"
+#include "recorder/encoding/recording_lock.h"
 #include "recorder/journal/journal.h"
 #include "recorder/journal/record_buffer.h"
 
@@ -30,7 +30,7 @@ class CallStacks {
 
   // Returns the calling thread's stack. `lock` guards this object. The lock is released while new
   // frames are described, because that may take the GIL.
-  Current current(std::unique_lock<std::mutex>& lock) {
+  Current current(HeldLock& lock) {
     if (source_.identify == nullptr) return {};
     const auto [hash, exception] = source_.identify(frames_.size());
     // A loop meets its stacks in the same order each time, so most calls need no hash lookup.
@@ -69,10 +69,10 @@ class CallStacks {
     uint32_t frame = 0;
   };
 
-  uint32_t find(uint64_t hash, std::unique_lock<std::mutex>& lock);
+  uint32_t find(uint64_t hash, HeldLock& lock);
   [[nodiscard]] int64_t share() const { return journal_.capacity() / 8; }
   Stack frames_to_keep(std::span<const RawFrame> frames);
-  uint32_t define(const Stack& stack, std::unique_lock<std::mutex>& lock);
+  uint32_t define(const Stack& stack, HeldLock& lock);
 
   uint32_t define(uint32_t caller, const std::vector<SourceLine>& lines);
 

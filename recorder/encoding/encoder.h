@@ -34,6 +34,8 @@ class Encoder {
   // result.
   const std::vector<Use>& put(RecordBuffer& out, Arguments values);
 
+  [[nodiscard]] const std::vector<Use>& uses() const { return uses_; }
+
   // Returns the non-CPU device of the values that were last encoded: the first such device of a
   // tensor, or else the first such device argument.
   [[nodiscard]] std::optional<c10::Device> accelerator() const {

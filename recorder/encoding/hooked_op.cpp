@@ -42,6 +42,8 @@ HookedOp describe_hooked(const c10::OperatorHandle& handle) {
   op.resizes = ops::is_resize(description.name);
   op.collective = ops::collective_named(description.name);
   op.loss = ops::loss_op_of(description);
+  op.is_plain_view = op.effect == Effect::kView && !op.has_checks && !op.has_writes &&
+                     op.loss.role == ops::LossRole::kNone;
   op.precedes_numpy = ops::precedes_numpy(description.name);
   if (op.effect == Effect::kCompute) op.non_blocking = find_parameter(description, "non_blocking");
   op.may_draw = op.effect == Effect::kCompute && ops::may_draw_random(handle);

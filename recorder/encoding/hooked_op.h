@@ -32,6 +32,7 @@ struct HookedOp {
   uint32_t id = 0;
   uint32_t result_count = 0;
   Effect effect = Effect::kCompute;
+  bool is_plain_view = false;  // The op is a view, and needs nothing but a record.
   bool has_checks = false;
   bool has_writes = false;
   bool resizes = false;
@@ -39,6 +40,7 @@ struct HookedOp {
   bool may_draw = false;  // The op may draw random numbers.
   bool takes_device = false;
   bool may_multiply_matrices = true;
+  bool may_use_cuda_switches = true;    // See ops::current_cuda_switches.
   std::optional<uint8_t> copied;        // The parameter that the op copies whole into its result.
   std::optional<uint8_t> non_blocking;  // The index of the parameter `non_blocking`.
   c10::SmallVector<HookedParameter, 8> parameters;

@@ -77,58 +77,70 @@ struct ModelSize {
   bool is_read = false;   // The open window has read the storage.
 };
 
-// What the recorder knows about one storage.
-struct Tracked {
+// What the recorder knows about one storage. Most entries have left the CPU's caches by their next
+// use, so the members that every op touches come first, in two cache lines.
+//
+// A comment's first word says how long a member holds. *Contents:* until `id` changes. *Memory:*
+// for the storage's whole life. *Window:* for the last window that used the storage.
+struct alignas(128) Tracked {
   // The reference is weak, so the memory is freed as usual, but no new StorageImpl can take the
   // same address. It is empty while the entry is unused.
   std::optional<c10::weak_intrusive_ptr<c10::StorageImpl>> owner;
   const std::byte* data = nullptr;
   // Changes whenever something other than a recorded op may have changed the bytes.
   uint64_t id = 0;
+  uint64_t window = 0;  // The last window that used the storage.
+
+  bool from_loader = false;  // Contents: the storage holds a batch. Only then can it have tags.
+  // Contents: the last op that wrote to the storage also read it, as an optimizer does.
+  bool updated = false;
+  bool blank = false;  // Contents: the storage was allocated, and no op has written to it.
+
+  bool in_unrecorded_graph = false;  // Memory: unrecorded launches of a CUDA graph may write to it.
+  // Memory: the storage appeared while a CUDA graph was captured, so it may lie in the graph's
+  // pool.
+  bool may_be_in_graph_pool = false;
+  // Memory: a device fills this host memory some time after the op returns.
+  bool async_copy_pending = false;
+  bool from_update = false;  // Memory: a backward pass or an optimizer made the storage.
+  bool is_trained = false;   // Memory: an optimizer has written to a weight in the storage.
+  bool is_buffer = false;    // Memory: see Cost::is_buffer.
+
+  bool has_saved = false;  // Window: `saved` is valid.
+  // Window: the bytes outside `reproducible` came from an op that a replay may not repeat.
+  bool derived = false;
+  bool random = false;  // Window: that op drew random numbers, which a device can draw again.
+  // Window: a CPU replay may give other bytes. Some were not saved, or were computed from unsaved
+  // or floating-point inputs.
+  bool inexact = false;
+  bool computed = false;  // Window: an op has written to the storage.
+  uint32_t ready_on =
+      0;  // Contents: a stream whose later work is sure to see the last write, or 0.
+  // Window: the bytes that have been saved, computed, or recorded as left out.
+  Coverage reproducible;
+
+  uint32_t made_by = 0;  // Memory: the operator that allocated the storage, or 0.
+  uint32_t made_at = 0;  // Memory: the frame that called that operator.
   // Counts writes. PyTorch's version counter misses `.data` and inference tensors.
   uint64_t writes = 0;
   // The serial number of the last op that wrote to the storage as an argument.
   uint64_t written_by = 0;
 
-  // What is known about the contents. A change of `id` resets these members.
-  std::vector<BatchTag> batch_tags;
-  bool from_loader = false;
-  uint32_t ready_on = 0;  // A stream whose later work is sure to see the last write, or 0.
-  // The last op that wrote to the storage also read it, as an optimizer does.
-  bool updated = false;
-  bool blank = false;  // The storage was allocated, and no op has written to it.
-  LossRange losses;    // The evaluation losses that the values were computed from.
+  LossRange losses;                  // Contents: the evaluation losses that the values came from.
+  std::vector<BatchTag> batch_tags;  // Contents.
+  BatchedPlace batched;              // Contents.
+  ModelSize model;                   // Memory.
+  uint32_t batched_on = 0;  // Memory: the stream whose batched copies include the storage, or 0.
+  uint32_t edited_at = 0;   // Memory: the frame of the last op in `edited`.
+  // Memory: the last window that read the storage as state without a batched copy.
+  uint64_t read_in = 0;
+  Coverage edited;  // Memory: the bytes that ops have written while the storage was a batch.
+  journal::StridedBytes saved;  // Window: the bytes that have been saved, with no write since.
 
-  // What is known about the memory. These members outlast a change of `id`.
-  bool in_unrecorded_graph = false;  // Unrecorded launches of a CUDA graph may write to it.
-  // The storage appeared while a CUDA graph was captured, so it may lie in the graph's own pool.
-  bool may_be_in_graph_pool = false;
-  // A device fills this host memory some time after the op returns.
-  bool async_copy_pending = false;
-  bool from_update = false;  // A backward pass or an optimizer made the storage.
-  bool is_trained = false;   // An optimizer has written to a weight in the storage.
-  bool is_buffer = false;    // See Cost::is_buffer.
-  ModelSize model;
-  uint32_t batched_on = 0;  // The stream whose batched copies include the storage, or 0.
-  uint64_t read_in = 0;    // The last window that read the storage as state without a batched copy.
-  uint32_t made_by = 0;    // The operator that allocated the storage, or 0.
-  uint32_t made_at = 0;    // The frame that called that operator.
-  Coverage edited;         // The bytes that ops have written while the storage was a batch.
-  uint32_t edited_at = 0;  // The frame of the last such op.
-
-  // What is known about the storage in the last window that used it.
-  uint64_t window = 0;
-  Coverage reproducible;  // The bytes that the window has saved, computed, or recorded as left out.
-  journal::StridedBytes saved;  // The bytes that the window has saved, with no write since.
-  // The bytes outside `reproducible` came from an op that a replay may not repeat.
-  bool derived = false;
-  bool random = false;  // That op drew random numbers, which a replay on a device can draw again.
-  // A CPU replay may give other bytes: some were not saved, or were computed from unsaved or
-  // floating-point inputs.
-  bool inexact = false;
-  bool computed = false;  // The window has written to the storage.
-  BatchedPlace batched;
-
+  void note_saved(const journal::StridedBytes& bytes) {
+    saved = bytes;
+    has_saved = true;
+  }
   [[nodiscard]] const c10::StorageImpl& impl() const { return *owner->_unsafe_get_target(); }
   // Returns whether unrecorded code may write to the memory. NumPy arrays, mapped files and DLPack
   // capsules are recognized as storages that torch may not resize.

@@ -69,4 +69,30 @@ void HookedCall::fail(Arguments arguments, const std::exception& error) noexcept
   });
 }
 
+[[gnu::hot]] void report_view(const HookedOp& op, ThreadState& thread, c10::DispatchKeySet keys,
+                              Arguments arguments, const at::Tensor& result) noexcept {
+  Recording* recording = active_recording;
+  if (recording == nullptr || keys.has_backend(c10::BackendComponent::MetaBit)) return;
+  guarded([&] {
+    const HookBypass bypass(thread);
+    const OpContext context = context_of(thread);
+    // A scalar may be a loss, which only the full path can follow.
+    if (result.dim() > 0) [[likely]] {
+      // Only `scan` follows views, and it follows no gradient.
+      if (context.phase == Phase::kBackward && !op.precedes_numpy && result.is_floating_point())
+        return;
+      if (recording->record_view(op, arguments, result, context)) return;
+    }
+    OpenOp open;
+    recording->begin_op(op, arguments, context, open);
+    if (open.serial != 0) recording->end_op(op, open, {&result});
+    pause_if_due(*recording);
+  });
+}
+
+void report_failed_view(const HookedOp& op, ThreadState& thread, c10::DispatchKeySet keys,
+                        Arguments arguments, const std::exception& error) noexcept {
+  HookedCall(op, thread, keys, arguments).fail(arguments, error);
+}
+
 }  // namespace torchrepro::recorder

@@ -36,6 +36,13 @@ class HookedCall {
   OpenOp open_;
 };
 
+// A view op runs no kernel and changes no bytes, so the hook runs the op first and reports it
+// afterwards, with one of these two functions. Neither function throws.
+void report_view(const HookedOp& op, ThreadState& thread, c10::DispatchKeySet keys,
+                 Arguments arguments, const at::Tensor& result) noexcept;
+void report_failed_view(const HookedOp& op, ThreadState& thread, c10::DispatchKeySet keys,
+                        Arguments arguments, const std::exception& error) noexcept;
+
 // Returns whether the op runs on tensors that have no memory, as in torch.compile's shape
 // inference.
 bool is_on_meta_device(const HookedOp& op, c10::DispatchKeySet keys, Arguments arguments);

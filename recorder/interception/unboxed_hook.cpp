@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "pytorch/ops/frequent_ops.h"
+#include "pytorch/ops/settings.h"
 #include "recorder/interception/hooked_call.h"
 
 namespace torchrepro::recorder {
@@ -54,12 +55,19 @@ class UnboxedHook<Result(Args...)> final : public c10::OperatorKernel {
   UnboxedHook(const c10::OperatorHandle& op, bool selects_backend)
       : handle_(op.typed<Result(Args...)>()),
         selects_backend_(selects_backend),
-        op_(describe_hooked(op)) {}
+        op_(describe_hooked(op)) {
+    // Unlike some rarer ops, no frequent op calls cuBLAS or cuDNN without its name showing so.
+    op_.may_use_cuda_switches =
+        op_.may_multiply_matrices || ops::may_reach_cudnn(op_.description.name);
+  }
 
   Result operator()(DispatchKeySet keys, Args... arguments) {
     ThreadState& thread = thread_state();
-    if (needs_hooked_call(op_, thread)) return record(thread, keys, arguments...);
-    return run(keys, arguments...);
+    if (!needs_hooked_call(op_, thread)) return run(keys, arguments...);
+    if constexpr (std::is_same_v<Result, at::Tensor> && !kHasOptions) {
+      if (op_.is_plain_view) return record_view(thread, keys, arguments...);
+    }
+    return record(thread, keys, arguments...);
   }
 
  private:
@@ -80,6 +88,23 @@ class UnboxedHook<Result(Args...)> final : public c10::OperatorKernel {
       }
     } catch (const std::exception& error) {
       call.fail(borrowed, error);
+      throw;
+    }
+  }
+
+  [[gnu::hot, gnu::noinline]] Result record_view(ThreadState& thread, DispatchKeySet keys,
+                                                 Args&... arguments) {
+    const std::array borrowed{borrow(arguments)...};
+    const auto run_unseen = [&] {
+      const HookBypass bypass(thread);
+      return run(keys, arguments...);
+    };
+    try {
+      Result result = run_unseen();
+      report_view(op_, thread, keys, borrowed, result);
+      return result;
+    } catch (const std::exception& error) {
+      report_failed_view(op_, thread, keys, borrowed, error);
       throw;
     }
   }

@@ -62,8 +62,9 @@ inline void Operands::enter_window(uint64_t serial, Tracked& tracked) {
   if (tracked.window == windows_.current()) return;
   tracked.window = windows_.current();
   tracked.reproducible.clear();
-  tracked.saved = {};
+  tracked.has_saved = false;
   tracked.derived = tracked.random = tracked.inexact = tracked.computed = false;
+  if (!tracked.from_loader) return;
   for (const auto& tag : tracked.batch_tags) write_batch_tag(serial, tracked, tag.tensor);
 }
 
@@ -98,6 +99,11 @@ void Operands::update_batch_tags(const HookedOp& op, const Use& use, uint64_t se
     batch_ = std::make_shared<const BatchSamples>(
         BatchSamples{tensor.batch, tensor.loader, tensor.samples});
   }
+}
+
+void Operands::note_view_of_batch(const HookedOp& op, const Use& use, uint64_t serial) {
+  if (!use.tracked->batch_tags.empty()) update_batch_tags(op, use, serial);
+  enter_window(serial, *use.tracked);
 }
 
 void Operands::save_input(const HookedOp& op, const Use& use, OpenOp& open) {
@@ -162,7 +168,7 @@ void Operands::save_checked_operand(uint64_t serial, const Use& use) {
                                        OpenOp& open) {
   if (open.in_optimizer) saver_.note_optimizer();
   for (const auto& use : arguments) {
-    if (!use.tracked->batch_tags.empty()) [[unlikely]]
+    if (use.tracked->from_loader && !use.tracked->batch_tags.empty()) [[unlikely]]
       update_batch_tags(op, use, open.serial);
     enter_window(open.serial, *use.tracked);
     const bool is_saved = op.parameters[use.slot].is_saved;
@@ -194,7 +200,7 @@ void Operands::save_checked_operand(uint64_t serial, const Use& use) {
     } else {
       open.edits_weight |= tracked.is_trained;
     }
-    tracked.saved = {};
+    tracked.has_saved = false;
     tracked.updated = reads(access_of(op, use)) && !open.unrepeatable;
     if (tracked.from_loader) note_write_to_batch(tracked, use.bytes, open.frame);
     open.written.push_back(&tracked.impl());
@@ -218,7 +224,7 @@ void Operands::save_checked_operand(uint64_t serial, const Use& use) {
     }
     if (open.host_has_source && is_discrete(*use.tensor) &&
         use.tensor->is_non_overlapping_and_dense()) {
-      tracked.saved = dense_bytes(use.bytes);
+      tracked.note_saved(dense_bytes(use.bytes));
     }
     if (open.batch_tag && use.tensor->sizes() == open.batch_tag->view.sizes) [[unlikely]] {
       tracked.batch_tags.push_back({*open.batch_tag});

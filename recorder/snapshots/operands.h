@@ -63,6 +63,12 @@ class Operands {
   void save_reads(const HookedOp& op, const std::vector<Use>& arguments, OpenOp& open);
   void note_writes(const HookedOp& op, const std::vector<Use>& arguments, OpenOp& open);
 
+  // Takes the place of those functions for a view op, which reads no bytes.
+  void note_view_of(const HookedOp& op, const Use& use, uint64_t serial) {
+    if (use.tracked->from_loader) [[unlikely]]
+      note_view_of_batch(op, use, serial);
+  }
+
   // Completes OpenOp::item from the op's result. Call it before the op's end is recorded.
   void save_item(const OpenOp& open, Arguments results);
 
@@ -86,6 +92,7 @@ class Operands {
  private:
   void write_batch_tag(uint64_t serial, const Tracked& tracked, const BatchTensor& tensor);
   void update_batch_tags(const HookedOp& op, const Use& use, uint64_t serial);
+  void note_view_of_batch(const HookedOp& op, const Use& use, uint64_t serial);
   void enter_window(uint64_t serial, Tracked& tracked);
   void save_input(const HookedOp& op, const Use& use, OpenOp& open);
   void save_checked_operand(uint64_t serial, const Use& use);

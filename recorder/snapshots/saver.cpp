@@ -108,7 +108,7 @@ void Saver::measure(Tracked& tracked, const journal::StridedBytes& strided, Tens
   // FSDP shrinks a storage to nothing while its tensors are alive.
   if (strided.size() == 0 || std::cmp_greater(strided.end(), tracked.impl().nbytes())) return false;
   const bool shared = tracked.is_shared();
-  if (!shared && holds(tracked.saved, strided)) return true;
+  if (!shared && tracked.has_saved && holds(tracked.saved, strided)) return true;
 
   const bool on_host = tensor.is_cpu();
   const bool reproducible = tracked.is_reproducible(use.bytes);
@@ -206,7 +206,7 @@ bool Saver::carry_out(journal::Save& record, const Use& use, SaveFacts facts, co
   const device::DeviceBytes bytes(tracked.data + strided.begin, strided.size());
   const bool copied = facts.on_host ? copy_from_host(tracked, strided, need)
                                     : queue_.copy(record.stream, bytes, need);
-  if (copied) tracked.saved = strided;
+  if (copied) tracked.note_saved(strided);
   return copied;
 }
 

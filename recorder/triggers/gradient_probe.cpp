@@ -15,9 +15,11 @@ constexpr size_t kMostProbedOnHost = 1 << 20;
 template <typename Bits>
 bool has_full_exponent(std::span<const std::byte> bytes, Bits exponent) {
   Bits found = 0;
-  for (size_t at = 0; at + sizeof(Bits) <= bytes.size(); at += sizeof(Bits)) {
+  const size_t count = bytes.size() / sizeof(Bits);
+#pragma omp simd reduction(| : found)
+  for (size_t at = 0; at < count; ++at) {
     Bits bits = 0;
-    std::memcpy(&bits, &bytes[at], sizeof bits);
+    std::memcpy(&bits, &bytes[at * sizeof bits], sizeof bits);
     found |= static_cast<Bits>((bits & exponent) == exponent);
   }
   return found != 0;

@@ -24,7 +24,7 @@ constexpr FrameSource kOneLine{
 TEST_CASE("a stack keeps its number and is walked once, in whatever order stacks come") {
   Journal journal(1 << 20);
   CallStacks stacks(journal, kOneLine);
-  std::mutex mutex;
+  RecordingLock mutex;
   std::unique_lock lock(mutex);
   std::map<int32_t, uint32_t> numbers = {{0, 0}};
   walks = 0;

@@ -65,6 +65,31 @@ TEST_CASE("a batch of many fields is matched with reads in proportion to them") 
     CHECK(reads_for_table(4000, is_changed) < 11 * reads_for_table(400, is_changed));
 }
 
+// Returns the order that is found for 300 rows of 100 numbers. The samples differ only at `place`,
+// and the collate function has swapped the last two samples or has not.
+Shape order_of_large_batch(int64_t place, bool swaps) {
+  constexpr int64_t kRows = 300;
+  const auto value = [=](int64_t row, int64_t at) {
+    return static_cast<double>(at == place ? row : 0);
+  };
+  std::vector<std::vector<Field>> samples;
+  samples.reserve(kRows);
+  for (int64_t row = 0; row < kRows; ++row)
+    samples.push_back({{{100}, [=](const Shape& position) { return value(row, position[0]); }}});
+  const Field batch{{kRows, 100}, [=](const Shape& position) {
+                      const int64_t row = position[0];
+                      return value(swaps && row >= kRows - 2 ? row ^ 1 : row, position[1]);
+                    }};
+  return find_rows(samples, {batch})[0].order;
+}
+
+TEST_CASE("a large batch is taken to be in order only if its rows show so") {
+  // The quick comparison reads the first place, and not the second.
+  const int64_t place = GENERATE(33, 2);
+  CHECK(order_of_large_batch(place, /*swaps=*/false).size() == 300);
+  CHECK(order_of_large_batch(place, /*swaps=*/true).empty());
+}
+
 TEST_CASE("without evidence there is no match") {
   CHECK(find_rows(sentences(), {field({3}, {5, 6, 9})})[0].order.empty());
   CHECK(find_rows(sentences(), {field({6}, {1, 2, 1, 2, 3, 7})})[0].order.empty());

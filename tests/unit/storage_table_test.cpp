@@ -33,6 +33,15 @@ TEST_CASE("a large host tensor frees the headers of dead storages, and a small o
   CHECK(table.track(storages[29]).id == last_id);
 }
 
+TEST_CASE("a new storage inherits nothing from the dead weight whose entry it takes") {
+  StorageTable table;
+  Tracked& weight = table.track(host_storage(4));
+  weight.is_trained = true;
+  const c10::Storage activation = host_storage(4);
+  REQUIRE(&table.track(activation) == &weight);
+  CHECK_FALSE(table.track(activation).is_trained);
+}
+
 TEST_CASE("invalidating an entry that tracks no storage is an internal error") {
   StorageTable table;
   Tracked unused;

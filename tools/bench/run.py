@@ -4,18 +4,20 @@ import argparse
 
 import analysing
 import footprint
+import instructions
 import minimizing
 import rescuing
 import scaling
 import scanning
 import step_time
+import waiting
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument(
     "parts",
     nargs="*",
-    help="any of: steps compiled device memory rescue scaling analyses scan minimize "
-    "(default: all)",
+    help="any of: steps compiled instructions waits device memory rescue scaling analyses scan "
+    "minimize (default: all)",
 )
 parser.add_argument("--starts", type=int, default=8, help="for the step times (default: 8)")
 parser.add_argument("--turns", type=int, default=15, help="in each start (default: 15)")
@@ -36,6 +38,8 @@ step_times = (device, arguments.starts, arguments.turns, arguments.workloads)
 parts = {
     "steps": lambda: step_time.report(*step_times),
     "compiled": lambda: step_time.report(*step_times, compiled=True),
+    "instructions": instructions.report,
+    "waits": waiting.report,
     "device": footprint.report_device,
     "memory": footprint.report_memory,
     "rescue": rescuing.report,
