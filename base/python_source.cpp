@@ -1,6 +1,7 @@
 #include "base/python_source.h"
 
 #include <algorithm>
+#include <ranges>
 #include <string_view>
 #include <utility>
 
@@ -76,6 +77,23 @@ std::string PythonSource::statement_at(int line) const {
     text.append(at > shown_from ? "\n" : "").append(without_indentation(lines_[at], indentation));
   }
   return shown_to < end ? text + "\n..." : text;
+}
+
+bool PythonSource::are_in_one_loop(int line, int other_line) const {
+  const auto [first, last] = std::minmax({line - 1, other_line - 1});
+  size_t indentation = SIZE_MAX;  // The least of the statements that have been passed.
+  for (const size_t start : std::views::reverse(starts_)) {
+    if (std::cmp_greater(start, last) || start >= lines_.size()) continue;
+    const size_t own = lines_[start].find_first_not_of(kSpace);
+    if (own >= indentation || lines_[start][own] == '#') continue;
+    indentation = own;
+    if (std::cmp_greater(start, first)) continue;
+    const auto text = std::string_view(lines_[start]).substr(own);
+    if (text.starts_with("def ") || text.starts_with("async def ")) return false;
+    if (text.starts_with("for ") || text.starts_with("while ") || text.starts_with("async for "))
+      return true;
+  }
+  return false;
 }
 
 bool is_generated_by_fx(std::string_view file) { return file.starts_with("<eval_with_key>"); }

@@ -19,6 +19,11 @@ class PythonSource {
   // very long statement, returns only the nearby lines.
   [[nodiscard]] std::string statement_at(int line) const;
 
+  // Returns whether one `for` or `while` statement, with its body, includes both lines.
+  [[nodiscard]] bool are_in_one_loop(int line, int other_line) const;
+
+  [[nodiscard]] bool empty() const { return lines_.empty(); }
+
  private:
   std::vector<std::string> lines_;
   std::vector<size_t> starts_ = {0};  // The index of each statement's first line.

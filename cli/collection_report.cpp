@@ -36,7 +36,8 @@ FailureText diagnose_job(std::span<const NamedCapture> job) {
                                      capture.end.kind == kVanished || capture.end.kind == kStopped;
   return {describe_failed_process(job, make_report(capture, diagnosis), relate_to_peers(job)),
           job.data(),
-          diagnosis.replay.failure() != nullptr || !ending_shows_no_cause || job.size() > 1};
+          diagnosis.replay.failure() != nullptr || !ending_shows_no_cause || job.size() > 1 ||
+              capture.facts.contains(facts::kCause)};
 }
 
 // Runs work on one capture. Returns a message if the work throws, and otherwise an empty text.

@@ -5,6 +5,7 @@
 
 #include "cli/capture_flags.h"
 #include "cli/commands.h"
+#include "cli/minimize_autograd.h"
 #include "cli/minimize_kernel.h"
 #include "cli/progress_bar.h"
 #include "cli/result_folder.h"
@@ -145,7 +146,9 @@ MinimizeReport make_minimize_report(const Capture& original, const Minimized& re
 int run_minimize(const MinimizeFlags& flags) {
   const Capture capture = open_capture(flags);
   ResultFolder folder(capture, flags.capture, flags.folder);
-  if (minimize_kernel_fault(capture, flags, folder)) return kDone;
+  if (minimize_kernel_fault(capture, flags, folder) ||
+      minimize_autograd_error(capture, flags, folder))
+    return kDone;
   const auto found = search_for_smallest(capture, flags);
   if (const auto* replay = std::get_if<Replay>(&found))
     return report_no_failure(capture, flags, *replay);

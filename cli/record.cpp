@@ -50,6 +50,7 @@ std::map<std::string, std::string> variables_for(const RecordFlags& flags,
   if (flags.full) variables[protocol::kFullVariable] = "1";
   if (flags.nan) variables[protocol::kNanVariable] = "1";
   if (flags.at_step) variables[protocol::kAtStepVariable] = std::to_string(*flags.at_step);
+  if (flags.stall != 0) variables[protocol::kStallVariable] = "1";
   if (flags.eager) variables[protocol::kEagerVariable] = "1";
   return variables;
 }
@@ -91,6 +92,9 @@ int run_record(const RecordFlags& flags) {
                                   &progress, captures_show_hang});
   trust_kernels_of_job();
   if (flags.memory.empty() && !flags.full) collector.divide_memory();
+  if (flags.stall != 0)
+    collector.watch_for_stalls(flags.stall ? std::optional(*flags.stall * collector::kSecond)
+                                           : std::nullopt);
   const auto variables = variables_for(flags, collector.socket_name());
   const auto rescue_mode = collector::parse_rescue_mode(flags.rescue);
   warn_if_unwritable(flags.folder);
@@ -140,6 +144,12 @@ Command define_record(CLI::App& parser) {
                   "Save a failed job's weights and optimizer: auto (after 5 minutes of training), "
                   "always or never")
       ->type_name("WHEN");
+  parser
+      .add_option("--stall", flags->stall,
+                  "Say where each thread is after this long without an op, or never for 0 "
+                  "(default: 600, or 20 times the longest pause)")
+      ->type_name("SECONDS")
+      ->transform(decimal_integer(0, INT32_MAX));
   parser.add_flag("--full", flags->full, "Save every input of every step, whatever it costs");
   parser.add_flag("--nan", flags->nan,
                   "Also stop at the first loss, gradient or weight that is not finite");

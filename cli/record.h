@@ -16,6 +16,7 @@ struct RecordFlags {
   bool eager = false;
   std::optional<int64_t> at_step;
   std::string rescue = "auto";
+  std::optional<int64_t> stall;  // In seconds.
 };
 
 // Runs the job, collects its captures and prints their diagnoses. Returns the job's exit code.

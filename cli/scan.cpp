@@ -32,7 +32,7 @@ enum class Checkable : uint8_t { kNo, kYes, kWithBoundFromBatch };
 
 Checkable is_checkable_without_model(const Capture& capture, const BatchDefect& defect,
                                      const ReplayOptions& options) {
-  if (defect.kind == BatchDefect::Kind::kLoadError) return Checkable::kYes;
+  if (!defect.needs_plan()) return Checkable::kYes;
   const Capture trace =
       read_sample_request(read_whole(write_sample_request(capture, defect).get())).trace;
   const auto result = sandbox::result_of_child<Checkable>(options.timeout, [&] {

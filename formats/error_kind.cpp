@@ -136,6 +136,19 @@ bool is_refused_launch(std::string_view text) {
                            "[CUDA]: invalid argument"});
 }
 
+TrainingError training_error_in(std::string_view text) {
+  constexpr std::pair<TrainingError, std::string_view> kTrainingPhrases[] = {
+      {TrainingError::kChangedInPlace, "gradient computation has been modified by an inplace"},
+      {TrainingError::kSecondBackward, "Trying to backward through the graph a second time"},
+      {TrainingError::kNoGradient, "of tensors does not require grad and does not have a grad_fn"},
+      {TrainingError::kUnusedParameter, "Expected to have finished reduction in the prior"},
+      {TrainingError::kParameterReachedTwice, "Expected to mark a variable ready only once"}};
+  for (const auto& [error, phrase] : kTrainingPhrases) {
+    if (has_any_of(text, {phrase})) return error;
+  }
+  return TrainingError::kNone;
+}
+
 ErrorKind kind_of_error(std::string_view text) {
   for (const auto& phrase : kPhrases) {
     if (find_phrase(text, phrase) != std::string_view::npos) return phrase.kind;

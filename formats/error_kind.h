@@ -48,6 +48,18 @@ bool is_made_by_kernel(std::string_view text);
 // Returns whether CUDA refused to start a kernel, as it does if the grid is too large.
 bool is_refused_launch(std::string_view text);
 
+// The errors of autograd's engine and of DistributedDataParallel that have a Cause.
+enum class TrainingError : uint8_t {
+  kNone,
+  kChangedInPlace,
+  kSecondBackward,
+  kNoGradient,
+  kUnusedParameter,
+  kParameterReachedTwice,
+};
+
+TrainingError training_error_in(std::string_view text);
+
 constexpr bool is_out_of_memory(ErrorKind kind) {
   return kind == ErrorKind::kOutOfMemory || kind == ErrorKind::kHostOutOfMemory;
 }

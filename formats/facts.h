@@ -53,6 +53,8 @@ constexpr std::string_view kLastFaultStep = "last_fault_step";
 constexpr std::string_view kDeviceUnreadable = "device_unreadable";
 // The job paused, but the cause of its NaN or inf was not found. The value is the reason, if known.
 constexpr std::string_view kNotExplained = "not_explained";
+// The cause of a failure that no op's values explain, as JSON. See formats/cause.h.
+constexpr std::string_view kCause = "cause";
 // The peak host memory so far, in bytes, of a job that continued after the error.
 constexpr std::string_view kPeakHostBytes = "peak_host_bytes";
 

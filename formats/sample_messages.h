@@ -18,6 +18,7 @@ struct BatchDefect {
     kArgumentError,  // An op rejects the shapes or dtypes of its arguments.
     kLoadError,      // The DataLoader raised an error while it fetched or collated the samples.
     kStrayAccess,    // A value leads a kernel outside a tensor. No other sample can be checked.
+    kTooLong,  // The rows of `field` have at least `row_elements` elements, and memory ran out.
   };
 
   Kind kind = Kind::kBadValue;
@@ -40,6 +41,15 @@ struct BatchDefect {
   std::string reference_layout;
   // For kLoadError, the number of the latest batch that the job has computed with.
   int64_t used_batch = 0;
+
+  // For kTooLong.
+  std::string field;
+  int64_t row_elements = 0;
+
+  // Returns whether checking a batch takes ops of the trace.
+  [[nodiscard]] bool needs_plan() const {
+    return kind != Kind::kLoadError && kind != Kind::kTooLong;
+  }
 
   // Returns whether the defect lies in a tensor's values, and not in a shape, a dtype or loading.
   [[nodiscard]] bool is_in_values() const { return kind <= Kind::kNotFinite; }

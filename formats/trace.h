@@ -244,6 +244,7 @@ struct Op {
   // For an op of a CUDA graph with conclusive marks, the op's number when the graph was captured.
   // No file stores this number either.
   uint64_t serial_in_graph = 0;
+  uint64_t node = 0;  // See journal::Begin::node. No file stores this number either.
 };
 
 // How the recorded process ended. formats/process_end.h works out these values.

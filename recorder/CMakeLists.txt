@@ -4,7 +4,7 @@ target_compile_options(recorder PRIVATE -fno-plt)  # Saves a jump in each call i
 target_compile_options(recorder PRIVATE -fopenmp-simd)  # Vectorizes the marked loops. Links nothing.
 
 # The code that runs in the `torchrepro` program, and turns a journal into a capture.
-add_part(collector "collector;collector/graphs;collector/memory;collector/rescue" recorder sandbox)
+add_part(collector "collector;collector/causes;collector/graphs;collector/memory;collector/rescue" recorder sandbox)
 
 # libtorchrepro.so, for programs that use libtorch directly.
 add_library(cpp_api SHARED cpp_api/record.cpp)

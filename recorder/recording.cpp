@@ -40,7 +40,8 @@ Recording::Recording(int64_t memory, BudgetMode budget_mode, FrameSource frames,
       marks_(journal_, queue_),
       stream_marks_(journal_, queue_),
       request_(journal_, windows_, saver_, on_request),
-      on_fault_(on_fault) {
+      on_fault_(on_fault),
+      on_request_(on_request) {
   cut(Cut::kStart);
 }
 
@@ -83,6 +84,12 @@ void Recording::cut(Cut reason) {
   request_.end_window(step_, completed);
   const bool opened = windows_.open(after_gap ? Cut::kGap : reason, completed, wanted);
   pending_errors_.trim();
+  if (reason == Cut::kStep || reason == Cut::kBatch) begin_iteration();
+  if (auto& request = journal_.header().capture_requests[journal::Header::kLearningRequest];
+      request.state == journal::CaptureRequest::State::kWritten) [[unlikely]] {
+    request.state = journal::CaptureRequest::State::kFree;
+    journal_.free_unneeded();
+  }
   if (!opened) return;
   marks_.repeat();
   last_stream_.reset();
@@ -124,6 +131,7 @@ uint64_t Recording::error_count() {
 void Recording::tag_batch(std::vector<BatchPart> parts, const std::string& loader, int64_t batch) {
   const std::lock_guard lock(mutex_);
   const uint32_t loader_id = define_loader(loader);
+  note_batch_size(loader_id, batch, parts);
   // All storages are invalidated before any is tagged, because a batch's tensors may share a
   // storage.
   for (const bool tagging : {false, true}) {
@@ -265,6 +273,8 @@ void Recording::start_batched_copy(uint32_t stream, HeldLock& lock) {
   if (open.in_backward) {
     request_.note_backward();
     has_unchecked_gradients_ = true;
+    learning_.note_backward();
+    if (context.node != 0) last_backward_node_ = context.node;
   }
   open.in_optimizer = context.phase == Phase::kOptimizer;
   open.random = context.random;
@@ -293,6 +303,7 @@ void Recording::start_batched_copy(uint32_t stream, HeldLock& lock) {
   }
   operands_.save_reads(op, uses, open);
   open.builds_graph = context.node != 0 && !open.in_backward;
+  open.node = context.node;
   losses_.before_op(op, arguments, uses, open);
   if (accelerator) {
     // The copies are fenced before the op's launch, because after a device-side assert the device
@@ -303,6 +314,7 @@ void Recording::start_batched_copy(uint32_t stream, HeldLock& lock) {
   }
   if (!op.has_writes) return;
   operands_.note_writes(op, uses, open);
+  if (open.in_optimizer || open.writes_weight) learning_.note_update();
   if (open.edits_weight) marks_.note_edit_of_weight(open.serial);
 }
 
@@ -407,6 +419,8 @@ void Recording::restart(int64_t memory, BudgetMode budget_mode, bool resumes) {
     text->front() = '\0';
   }
   journal::put_text(texts.set_up, gpu_facts_.value_or(""));
+  clues_ = {};
+  header.clues.front() = '\0';
   header.failed_at = 0;
   header.failed_thread = 0;
   header.failed_exception = 0;
@@ -428,6 +442,8 @@ void Recording::restart(int64_t memory, BudgetMode budget_mode, bool resumes) {
   frozen_ = met_fault_ = optimizer_stepped_ = window_held_ = false;
   serial_at_step_ = last_serial_;
   if (!resumes) header.steps = step_ = 0;
+  storages_.set_now({static_cast<uint32_t>(step_), storages_.now().iteration + 1});
+  if (!resumes) learning_ = {};
   marks_.restart(resumes ? marks_.finished() : 0);
   losses_.restart(step_);
   if (!resumes) judge_.reset(budget_mode == BudgetMode::kNanCheck);

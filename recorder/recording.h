@@ -4,11 +4,14 @@
 #include "recorder/encoding/collective_log.h"
 #include "recorder/encoding/device_blocks.h"
 #include "recorder/encoding/settings_reader.h"
+#include "recorder/journal/clues.h"
 #include "recorder/snapshots/batch_part.h"
 #include "recorder/snapshots/cuda_graph_ops.h"
 #include "recorder/triggers/gradient_probe.h"
 #include "recorder/triggers/graph_marks.h"
+#include "recorder/triggers/learning_watch.h"
 #include "recorder/triggers/loss_watch.h"
+#include "recorder/triggers/memory_survey.h"
 #include "recorder/triggers/pending_errors.h"
 #include "recorder/triggers/step_counter.h"
 #include "recorder/triggers/step_marks.h"
@@ -157,6 +160,23 @@ class Recording {
   // If the error may mean that memory ran out, lists the largest live storages in the journal.
   void note_live_tensors_after(std::string_view error);
 
+  // These functions gather clues: see recorder/interception/autograd_clues.h for their callers.
+  void begin_backward_call();
+  // Returns the node of the latest backward op since that call, or 0.
+  uint64_t last_backward_node();
+  void note_autograd_error(journal::AutogradClue clue, const c10::StorageImpl* storage);
+  void note_reducer_error(const ReducerError& error,
+                          std::span<const c10::StorageImpl* const> storages);
+  // Returns the indices of the results from earlier iterations, one for each call stack.
+  std::vector<size_t> choose_old_results(std::span<const c10::StorageImpl* const> results);
+  void note_kept_graphs(const std::vector<KeptGraph>& graphs);
+  void note_frozen_weight();
+
+  // See LearningWatch.
+  void note_learning();
+  bool is_step_idle();
+  void add_idle_step(std::span<const LearningWatch::Weight> weights);
+
   // Stops all changes to the journal's records. Returns the devices that were used.
   std::vector<c10::Device> freeze();
 
@@ -184,6 +204,9 @@ class Recording {
   [[nodiscard]] std::vector<uint64_t> living_storages() const;
   void write_live_tensors_after(std::string_view error);
   bool find_device_fault(PendingErrors::CallSite site, std::string_view error);
+  void begin_iteration();
+  void write_memory_clues();
+  void note_batch_size(uint32_t loader, int64_t batch, const std::vector<BatchPart>& parts);
   void count_step();
   void note_thread_continued();
   void log_window();
@@ -225,6 +248,15 @@ class Recording {
   StepRequest request_;
   RecordBuffer buffer_;
   FaultListener on_fault_;
+  LossJudge::Listener on_request_;
+
+  // Clues.
+  journal::Clues clues_;
+  BatchSizes batch_sizes_;
+  LearningWatch learning_;
+  std::optional<Place> frozen_at_;  // The last call stack that froze a weight.
+  uint64_t last_backward_node_ = 0;
+  uint32_t next_survey_ = 16;  // The iteration at which the memory is next surveyed.
 
   // What has been defined in the journal.
   Facts facts_;

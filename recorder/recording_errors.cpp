@@ -167,7 +167,7 @@ bool Recording::flush_capture_requests() {
   const std::lock_guard lock(mutex_);
   if (!frozen_) losses_.finish();
   request_.notify_collector();
-  return judge_.has_raised() || request_.has_saved();
+  return judge_.has_raised() || request_.has_saved() || learning_.has_reported();
 }
 
 void Recording::note_thread_error(uint64_t exception) {
@@ -189,6 +189,7 @@ void Recording::write_live_tensors_after(std::string_view error) {
   const bool may_be_full = is_out_of_memory(kind_of_error(error)) ||
                            is_error_of_kind(error, ErrorKind::kLibraryAllocation);
   if (!may_be_full || std::exchange(serial_at_live_list_, last_serial_) == last_serial_) return;
+  write_memory_clues();
   const auto groups = largest_live_groups(storages_);
   buffer_.start(static_cast<uint32_t>(groups.size()));
   for (const auto& group : groups) buffer_.put(group);

@@ -65,6 +65,7 @@ def commands(on_simulator: bool) -> dict[str, list[str]]:
         "rescue": tests("resuming", processes=2),
         "nans": tests("large_nans"),
         "kernels": tests("reported_faults", "triton_faults"),
+        "causes": tests("mistakes", "gpu_memory"),
         "speed": [sys.executable, "tools/bench/run.py", "steps", "--cuda", "--starts", "1", *steps],
         "analyses": [sys.executable, "tools/bench/run.py", "analyses", "--cuda", *models],
         "fallbacks": tests("cpu_fallbacks"),

@@ -93,6 +93,8 @@ void* torchrepro_current_frame(void) {
   return thread != NULL ? innermost_frame(thread) : NULL;
 }
 
+void* torchrepro_frame_of_thread(const void* thread) { return innermost_frame(thread); }
+
 void* torchrepro_frame_code(void* frame) {
 #if PY_VERSION_HEX >= 0x030D0000
   return _PyFrame_GetCode((Frame*)frame);

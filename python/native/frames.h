@@ -17,6 +17,9 @@ extern "C" {
 void* torchrepro_current_frame(void);
 void* torchrepro_calling_frame(void* frame);
 
+// Returns the innermost frame of any thread, given its PyThreadState. That thread must stand still.
+void* torchrepro_frame_of_thread(const void* thread);
+
 // Identifies one frame. It has the layout of recorder::RawFrame.
 struct TorchreproPlace {
   const void* object;  // The frame's code object, or the `self` of a call of `method` (see below).

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "python/native/backward_hook.h"
 #include "python/native/batches.h"
+#include "python/native/cause_hooks.h"
 #include "python/native/composite_calls.h"
 #include "python/native/frames.h"
 #include "python/native/function_hook.h"
@@ -139,6 +140,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("prepare_to_exit", &recorder::prepare_to_exit, WithoutGil());
   module.def("finish_serving", &recorder::finish_serving, WithoutGil());
   python::define_optimizer_hooks(module);
+  python::define_cause_hooks(module);
   module.def("used_optimizers", &python::used_optimizers);
   module.def("optimizer_values_at", &python::optimizer_values_at);
   module.def("optimizer_steps_before", &python::optimizer_steps_before);

@@ -8,6 +8,7 @@
 #include "python/native/interception.h"
 #include "python/native/leaves.h"
 #include "python/native/optimizer_history.h"
+#include "recorder/interception/autograd_clues.h"
 #include "recorder/interception/gradient_check.h"
 #include "recorder/recorder.h"
 
@@ -33,6 +34,18 @@ void for_each_group(PyObject* optimizer, const Visit& visit) {
     }
   }
   PyErr_Clear();  // The groups may be missing, or an integer rate may be too large for a double.
+}
+
+template <typename Visit>
+void for_each_weight(PyObject* optimizer, const Visit& visit) {
+  static PyObject* const weights_name = PyUnicode_InternFromString("params");
+  for_each_group(optimizer, [&](PyObject* group) {
+    PyObject* weights = PyDict_GetItem(group, weights_name);
+    if (weights == nullptr || !is_sequence(weights)) return;
+    for (PyObject* weight : items_of(weights)) {
+      if (THPVariable_Check(weight)) visit(weight);
+    }
+  });
 }
 
 // DeepSpeed calls one optimizer once for each parameter group, and hides the other groups
@@ -71,18 +84,15 @@ at::Tensor local_gradient(const at::Tensor& gradient) {
 // Takes the optimizer, and whether its `step` is sure to apply the gradients as they are.
 PyObject* check_before_update(PyObject* /*module*/, PyObject* const* arguments,
                               Py_ssize_t /*count*/) {
-  static PyObject* const weights_name = PyUnicode_InternFromString("params");
   std::vector<at::Tensor> gradients;
-  for_each_group(arguments[0], [&](PyObject* group) {
-    PyObject* weights = PyDict_GetItem(group, weights_name);
-    if (weights == nullptr || !is_sequence(weights)) return;
-    for (PyObject* weight : items_of(weights)) {
-      if (!THPVariable_Check(weight) || !THPVariable_Unpack(weight).is_leaf()) continue;
-      const at::Tensor& gradient = THPVariable_Unpack(weight).grad();
-      if (!gradient.defined()) continue;
-      gradients.push_back(THPVariable_CheckExact(weight) ? gradient : local_gradient(gradient));
-    }
+  for_each_weight(arguments[0], [&](PyObject* weight) {
+    if (!THPVariable_Unpack(weight).is_leaf()) return;
+    const at::Tensor& gradient = THPVariable_Unpack(weight).grad();
+    if (!gradient.defined()) return;
+    gradients.push_back(THPVariable_CheckExact(weight) ? gradient : local_gradient(gradient));
   });
+  // The optimizer's kernels may bypass the dispatcher, and its step may clear the gradients.
+  if (!gradients.empty()) recorder::note_unseen_update();
   {
     const py::gil_scoped_release released;
     recorder::check_before_update(gradients, arguments[1] == Py_True);
@@ -91,6 +101,12 @@ PyObject* check_before_update(PyObject* /*module*/, PyObject* const* arguments,
 }
 
 PyObject* end_optimizer(PyObject* /*module*/, PyObject* optimizer) {
+  recorder::check_learning([&] {
+    std::vector<at::Tensor> weights;
+    for_each_weight(optimizer,
+                    [&](PyObject* weight) { weights.push_back(THPVariable_Unpack(weight)); });
+    return weights;
+  });
   recorder::end_optimizer(facts_of_optimizer(optimizer).key);
   Py_RETURN_NONE;
 }

@@ -72,6 +72,7 @@ std::optional<size_t> ChunkScanner::add_reference(std::vector<py::object>& sampl
 bool ChunkScanner::passes(std::vector<py::object> samples) {
   const auto all = first_places(samples.size());
   const auto search = check_.search_in(samples, batch_size_);
+  if (check_.defect().kind == BatchDefect::Kind::kTooLong) return search.try_alone(all).passes();
   if (!check_.defect().is_in_values())
     return search.try_beside(all, add_reference(samples)).passes();
   if (!check_.plan()->limit) return search.try_alone(all).passes();
@@ -84,6 +85,7 @@ scanner::Failing ChunkScanner::find_failing(std::vector<py::object>& samples) {
   const auto all = first_places(samples.size());
   const auto search = check_.search_in(samples, batch_size_);
   if (all.empty()) return {};
+  if (check_.defect().kind == BatchDefect::Kind::kTooLong) return search.find_failing_alone(all);
   if (!check_.defect().is_in_values()) return search.find_failing(all, add_reference(samples));
   if (!check_.plan()->limit) return search.find_failing_alone(all);
   scanner::Failing failing;

@@ -52,11 +52,17 @@ Result CollatedCheck::check(const std::vector<py::object>& samples, const scanne
     return {is_load_error(error.value()) ? Result::Kind::kFails : Result::Kind::kUnchecked,
             "collating raised " + describe_error(error.value())};
   }
-  if (!check_) return {};
+  const bool checks_length = defect().kind == BatchDefect::Kind::kTooLong;
+  if (!check_ && !checks_length) return {};
   scanner::Fields fields;
   for (const auto& [tensor, name] : tensors_in(batch, "batch"))
     fields.emplace(name, THPVariable_Unpack(tensor.ptr()));
-  return check_->check(fields);
+  if (check_) return check_->check(fields);
+  const auto field = fields.find(defect().field);
+  if (field == fields.end())
+    return {Result::Kind::kUnchecked, "the batch has no " + defect().field};
+  const bool is_too_long = field->second.numel() >= defect().row_elements * std::ssize(places);
+  return {is_too_long ? Result::Kind::kFails : Result::Kind::kPasses};
 }
 
 }  // namespace torchrepro::python

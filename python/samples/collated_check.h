@@ -24,9 +24,7 @@ class CollatedCheck {
   [[nodiscard]] const pybind11::object& source() const { return source_; }
 
   // Returns whether a batch can be checked without running the model.
-  [[nodiscard]] bool is_possible() const {
-    return check_ || defect().kind == BatchDefect::Kind::kLoadError;
-  }
+  [[nodiscard]] bool is_possible() const { return check_ || !defect().needs_plan(); }
 
   // Returns the ops that lead from a batch to the defect. Returns null for a load error, and if no
   // check is possible.

@@ -49,7 +49,13 @@ class Examination {
     }
     if (describe_named()) return check_.is_possible();
     if (count_ == 0 || !check_.is_possible()) return false;
-    if (fetch_all()) defect_.is_in_values() ? find_bad_values() : name_suspects();
+    if (fetch_all()) {
+      if (defect_.kind == BatchDefect::Kind::kTooLong) {
+        name_long_samples();
+      } else {
+        defect_.is_in_values() ? find_bad_values() : name_suspects();
+      }
+    }
     send();
     return !response_.findings.samples.empty();
   }
@@ -150,6 +156,15 @@ class Examination {
     for (size_t place = 0; is_of_sizes && place < count_; ++place)
       layouts_.push_back(layout_of(samples_[place]));
     name(Kind::kBadValues, *places);
+  }
+
+  void name_long_samples() {
+    Places places;
+    for (const auto& [place, result] : search().find_failing_alone(scanner::first_places(count_))) {
+      if (result.fails()) places.push_back(place);
+    }
+    for (const auto& sample : samples_) layouts_.push_back(layout_of(sample));
+    if (!places.empty()) name(Kind::kSuspects, places);
   }
 
   void name_suspects() {

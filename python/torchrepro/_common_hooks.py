@@ -10,6 +10,7 @@ import torch
 
 from . import (
     _argument_errors,
+    _causes,
     _facts,
     _kernel_launches,
     _loaders,
@@ -75,6 +76,7 @@ def install() -> None:
     _torch_compile.watch()
     _kernel_launches.watch()
     _argument_errors.watch()
+    _causes.watch()
     _native.listen_for_backward(torch._C._ImperativeEngine.run_backward)
     _watch_device_memory()
     # A child of mp.spawn has no RANK variable, and learns its rank when it joins a process group.

@@ -95,6 +95,7 @@ class record(contextlib.ContextDecorator):
 
         from . import (
             _argument_errors,
+            _causes,
             _common_hooks,
             _errors,
             _facts,
@@ -131,6 +132,7 @@ class record(contextlib.ContextDecorator):
                     _facts.note_libraries()
                     _recent_batches.note_if_load_error(failure)
                     _argument_errors.note_if_python_argument_error(failure)
+                    _causes.note_clues(failure)
                     self._print_report(*block.fail(_errors.describe(failure)))
                 else:
                     self._print_report(*block.end())

@@ -16,6 +16,7 @@ from types import ModuleType
 
 from . import (
     _argument_errors,
+    _causes,
     _common_hooks,
     _errors,
     _facts,
@@ -33,6 +34,7 @@ def _note_failure(failure: _errors.Failure) -> None:
     _facts.note_libraries()
     _recent_batches.note_if_load_error(failure.error)
     _argument_errors.note_if_python_argument_error(failure.error)
+    _causes.note_clues(failure.error)
     _native.note_failure(failure)
 
 
@@ -152,6 +154,7 @@ def _bootstrap(process: BaseProcess, *args: object, **kwargs: object) -> Interce
     if getattr(getattr(process, "_target", None), "__name__", None) == "_worker_loop":
         _native.debug_log("not recorded: it is a worker of a DataLoader")
         _native.finish(0)
+        _native.serve_lines_of_loader_worker()
         return None
     _start_recording()  # A forked child has no recording yet.
     process.run = Interceptor(process.run, _run_child, always=True)  # type: ignore[method-assign]

@@ -50,6 +50,7 @@ class _Armed:
 def _end_compiled_step(optimizer: Optimizer) -> None:
     if _nan_guard.guard:
         _nan_guard.guard.after_compiled_step()
+    _native.note_unseen_update()
     _native.begin_optimizer(optimizer)
     _native.end_optimizer(optimizer)
 

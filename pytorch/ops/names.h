@@ -61,8 +61,13 @@ constexpr bool uses_cudnn(std::string_view name) {
   return name.find("cudnn") != std::string_view::npos;
 }
 
+constexpr bool is_detach(std::string_view name) { return name == "aten::detach"; }
+
+// Returns true for the op through which `torch.tensor` passes a tensor of Python's numbers.
+constexpr bool wraps_python_data(std::string_view name) { return name == "aten::lift_fresh"; }
+
 // Returns true for the op that Tensor.numpy() calls before it exposes the tensor's memory.
-constexpr bool precedes_numpy(std::string_view name) { return name == "aten::detach"; }
+constexpr bool precedes_numpy(std::string_view name) { return is_detach(name); }
 
 // Returns true for a view op that gives its argument another shape. Some of these ops also take the
 // strides.

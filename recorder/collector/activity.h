@@ -18,6 +18,9 @@ class Activity {
   // Returns for how long the journal had been unchanged at the last observation.
   [[nodiscard]] int64_t idle_time() const { return idle_time_; }
 
+  // Returns the longest pause that the training has resumed from.
+  [[nodiscard]] int64_t longest_pause() const { return longest_pause_; }
+
   // Returns whether the current pause is long, and much longer than any pause that the training has
   // resumed from, such as a pause for a checkpoint.
   [[nodiscard]] bool is_unusual_pause() const;

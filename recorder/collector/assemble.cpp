@@ -61,6 +61,7 @@ class Assembler {
   Assembler(const JournalReader& journal, const journal::EventRange& range, uint32_t failed_thread,
             ReadsAfterFailure* reads, bool whole_range)
       : capture_{.collectives = journal.collectives()},
+        header_(journal.header()),
         decoder_(journal, capture_),
         events_(events_to_keep(journal, range,
                                whole_range || capture_.facts.contains(facts::kWatchesNan))),
@@ -78,7 +79,10 @@ class Assembler {
       for (auto& op : capture_.ops) op.on_other_thread = false;
     }
     for (auto& call : capture_.collectives) call.frame = decoder_.frame(call.frame);
-    return {std::move(capture_), std::move(graphs_), std::move(positions_), std::move(scopes_)};
+    auto clues =
+        journal::read_clues(header_, [&](uint32_t frame) { return decoder_.frame(frame); });
+    return {std::move(capture_), std::move(graphs_), std::move(positions_), std::move(scopes_),
+            std::move(clues)};
   }
 
  private:
@@ -139,6 +143,7 @@ class Assembler {
     const auto begin = in.get<journal::Begin>();
     Op& op = open_ops_[begin.op];
     op.serial = begin.op;
+    op.node = begin.node;
     op.operator_id = decoder_.operator_id(begin.operator_id);
     op.arguments = decoder_.values(in);
     require_intact(op.arguments.size() == operator_of(capture_, op).parameters.size());
@@ -337,6 +342,7 @@ class Assembler {
   Capture capture_;
   Graphs graphs_;
   Scopes scopes_;
+  const journal::Header& header_;
   Decoder decoder_;
   std::vector<Entry> events_;
   ReadsAfterFailure* reads_;  // May be null.

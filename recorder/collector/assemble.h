@@ -7,6 +7,7 @@
 #include "recorder/collector/graphs/graphs.h"
 #include "recorder/collector/journal_reader.h"
 #include "recorder/collector/reads_after_failure.h"
+#include "recorder/journal/clues.h"
 
 // Turns the events of a journal into ops, which is the first stage of making a capture. The
 // CaptureWriter calls this code in the collector's process. It throws if the journal is damaged.
@@ -18,6 +19,7 @@ struct Assembled {
   // Maps the journal's number of each op that ended to its index in `capture.ops`.
   std::unordered_map<uint64_t, size_t> positions;
   Scopes scopes;
+  journal::Clues clues;
 };
 
 // Builds a capture from a range of the journal's events. The capture's blobs point into the

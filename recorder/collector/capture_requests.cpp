@@ -44,12 +44,14 @@ void insert_nan_check(Capture& capture, size_t index, uint32_t argument,
 
 Failure failure_of_request(const JournalReader& journal, const CaptureRequest::Details& request) {
   const auto set_up = journal::text_of(journal.header().failure_texts.set_up);
-  if (request.subject == CaptureRequest::Subject::kStep) {
+  if (!request.is_non_finite_event()) {
+    const bool is_step = request.subject == CaptureRequest::Subject::kStep;
     return {.state = State::kFailed,
             .at = request.at,
             .thread = request.thread,
             .devices_checked = true,
-            .reported = "no failure: the step was saved on request",
+            .reported = is_step ? "no failure: the step was saved on request"
+                                : "no error: no weight is being trained",
             .set_up = set_up,
             .capture_request = request};
   }
@@ -85,7 +87,9 @@ const CaptureRequest* request_just_before(const JournalReader& journal, const Fa
 }
 
 void end_with_request(Assembled& assembled, const CaptureRequest::Details& request) {
-  auto& [capture, graphs, positions, scopes] = assembled;
+  auto& [capture, graphs, positions, scopes, clues] = assembled;
+  if (request.subject == CaptureRequest::Subject::kNoLearning)
+    return store_cause(capture, clues.first<NoLearning>());
   if (request.subject == CaptureRequest::Subject::kStep) {
     if (!capture.ops.empty())
       capture.facts[std::string(facts::kRequestedStep)] = std::to_string(capture.ops[0].step);

@@ -12,6 +12,7 @@
 #include "formats/file/writer.h"
 #include "formats/process_end.h"
 #include "recorder/collector/capture_requests.h"
+#include "recorder/collector/causes/causes.h"
 #include "recorder/collector/ending.h"
 #include "recorder/collector/fault_steps.h"
 #include "recorder/collector/machine_facts.h"
@@ -65,10 +66,11 @@ Capture assemble_failure(const JournalReader& journal, const Failure& failure,
                          ReadsAfterFailure* reads) {
   const auto& request = failure.capture_request;
   const uint32_t thread = failure.pending_error ? failure.pending_error->thread : failure.thread;
-  auto assembled = assemble(journal, events_of(journal, failure), thread, reads,
-                            /*whole_range=*/request.has_value());
+  // The errors of autograd and of DDP often have their cause in the step before.
+  const bool whole_range = request || training_error_in(failure.causes) != TrainingError::kNone;
+  auto assembled = assemble(journal, events_of(journal, failure), thread, reads, whole_range);
   if (request) end_with_request(assembled, *request);
-  auto& [capture, graphs, positions, scopes] = assembled;
+  auto& [capture, graphs, positions, scopes, clues] = assembled;
   add_ending(capture, failure);
   splice_graphs(capture, graphs);
   if (failure.follows_fault) drop_work_of_devices(capture);
@@ -77,6 +79,12 @@ Capture assemble_failure(const JournalReader& journal, const Failure& failure,
     const auto events = events_to_keep(journal, events_of(journal, failure), /*all=*/true);
     capture.device_stop =
         find_device_stop(capture, events, scopes, journal.header().graph_mark.word);
+  }
+  if (!request) {
+    add_cause(capture, failure, clues, [&] {
+      return assemble(journal, events_of(journal, failure), thread, nullptr, /*whole_range=*/true)
+          .capture;
+    });
   }
   return std::move(capture);
 }

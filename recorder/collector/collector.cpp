@@ -218,9 +218,9 @@ void Collector::poll_process(Process& process) {
     if (state == State::kRunning) write_fault_of_running(process, /*reports=*/true);
   }
   if (!process.request_due && has_capture_request(process)) {
-    // The last request is that of a step which was asked for, and no failure is expected after it.
-    const bool is_step =
-        header.capture_requests.back().state == journal::CaptureRequest::State::kRaised;
+    // No failure is expected after a step that was asked for.
+    const bool is_step = header.capture_requests[journal::Header::kStepRequest].state ==
+                         journal::CaptureRequest::State::kRaised;
     process.request_due = time_now() + (is_step ? 0 : kCaptureDelay);
   }
   if (process.request_due && time_now() > *process.request_due && state == State::kRunning)
@@ -327,9 +327,15 @@ Collection Collector::finish(int wait_status) {
   const bool by_interrupt = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) == SIGINT
                                                      : WEXITSTATUS(wait_status) == 128 + SIGINT;
   collection_.interrupted |= by_interrupt;
-  if (wait_status == 0 || by_interrupt) return std::move(collection_);
+  if (wait_status == 0 || by_interrupt) {
+    settle_stall_captures(/*job_failed=*/false);
+    return std::move(collection_);
+  }
   for (const auto& [process, ended_first] : ended_.choose()) {
-    if (process->fault_written || process->hang_capture) continue;
+    // The capture of a stall says more than that of the kill which has ended the stall.
+    const bool has_stall_capture =
+        process->stalled_threads && stall_watch_ && stall_watch_->has_reached_limit;
+    if (process->fault_written || process->hang_capture || has_stall_capture) continue;
     if (follows_interrupt(*process)) {
       collection_.interrupted = true;
       continue;
@@ -342,6 +348,7 @@ Collection Collector::finish(int wait_status) {
     failure.ended_first = ended_first;
     write(*process, failure, /*live=*/nullptr);
   }
+  settle_stall_captures(/*job_failed=*/true);
   return std::move(collection_);
 }
 

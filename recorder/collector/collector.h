@@ -85,6 +85,10 @@ class Collector {
   // Makes the processes divide the machine's memory among themselves, whatever has launched them.
   void divide_memory() { divides_memory_ = true; }
 
+  // Makes the Collector report a job that runs no op for this many nanoseconds. Without a time, the
+  // limit follows the job's own pauses.
+  void watch_for_stalls(std::optional<int64_t> limit) { stall_watch_.emplace().limit = limit; }
+
   // Makes the Collector rescue the training state of a process that fails.
   void enable_rescues(RescueMode mode, RescueListeners listeners) {
     rescue_mode_ = mode;
@@ -149,6 +153,7 @@ class Collector {
   void watch_for_hangs(int64_t now);
   [[nodiscard]] bool has_continued_since_signal(const Process& process) const;
   void watch_for_hang(Process& process, bool is_overdue);
+  [[nodiscard]] Failure failure_of_idle(const Process& process) const;
   void write_hung_processes();
   void keep_if_hung(const std::vector<Process*>& processes);
   [[nodiscard]] bool is_helper(const Process& process) const;
@@ -158,7 +163,22 @@ class Collector {
   void keep_provisional(Process& process);
   void report_new_captures();
 
+  // collector_stalls.cpp defines the functions that report a job that stands still.
+  struct StallWatch {
+    std::optional<int64_t> limit;
+    // What has been done in the job's present pause.
+    bool has_asked = false;
+    bool has_reached_limit = false;
+    // The captures of the last stall that was reported. They are removed unless the job fails.
+    std::vector<std::unique_ptr<ProvisionalCapture>> captures;
+  };
+  void watch_for_stall();
+  void ask_for_stalled_threads();
+  void report_stall();
+  void settle_stall_captures(bool job_failed);
+
   Listeners listeners_;
+  std::optional<StallWatch> stall_watch_;
   RescueMode rescue_mode_ = RescueMode::kNever;
   RescueListeners rescue_listeners_;
   std::filesystem::path folder_;

@@ -47,7 +47,9 @@ Failure::Hang hang_of(const Process& process) {
   return {.signal = at_stop.signal,
           .idle_seconds = idle_time / kSecond,
           .stalled = process.activity.is_unusual_pause() && has_begun_its_work(*process.journal),
-          .device_behind = process.journal->has_unfinished_device_work()};
+          .device_behind = process.journal->has_unfinished_device_work(),
+          .uses_device = uses_device(process),
+          .threads = process.stalled_threads};
 }
 
 // Describes an idle process that has no error. Its capture is made from its latest events.
@@ -97,7 +99,8 @@ void Collector::write_hung_processes() {
     if (calls_collectives(process)) {
       ranks.push_back(&process);
     } else if (is_quiet(process) && !process.fault_written &&
-               !find_device_fault(*process.journal) && uses_device(process)) {
+               !find_device_fault(*process.journal) &&
+               (uses_device(process) || process.stalled_threads)) {
       keep_if_hung({&process});
     }
   }
@@ -111,11 +114,15 @@ void Collector::write_hung_processes() {
   keep_if_hung(ranks);
 }
 
+Failure Collector::failure_of_idle(const Process& process) const {
+  return find_unresolved_failure(process).value_or(failure_of_idle_process(process));
+}
+
 void Collector::keep_if_hung(const std::vector<Process*>& processes) {
   std::vector<Process*> written;
   std::vector<std::filesystem::path> paths;
   for (Process* process : processes) {
-    Failure failure = find_unresolved_failure(*process).value_or(failure_of_idle_process(*process));
+    Failure failure = failure_of_idle(*process);
     if (process->gone != 0) {
       failure = read_failure(*process->journal, process->gone, std::nullopt);
       find_pending_error(*process->journal, failure);
@@ -125,7 +132,11 @@ void Collector::keep_if_hung(const std::vector<Process*>& processes) {
     written.push_back(process);
     paths.push_back((*process->provisional)->path());
   }
-  const bool is_hung = !paths.empty() && listeners_.shows_hang(paths);
+  const auto has_stalled = [](const Process* process) {
+    return process->stalled_threads.has_value();
+  };
+  const bool is_hung =
+      !paths.empty() && (std::ranges::any_of(written, has_stalled) || listeners_.shows_hang(paths));
   debug_log("the captures of {} idle processes show {}", paths.size(), is_hung ? "a hang" : "none");
   for (Process* process : written) {
     if (is_hung) keep_provisional(*process);
@@ -254,6 +265,11 @@ void Collector::watch_for_hangs(int64_t now) {
     if (!process.journal) continue;
     process.activity.observe(*process.journal, now);
     attempt(process, [&] { watch_for_hang(process, is_overdue); });
+  }
+  try {
+    watch_for_stall();
+  } catch (const std::exception& error) {
+    debug_log("the job could not be examined for a stall: {}", error.what());
   }
   if (!is_overdue || now - stop_signal_at_ > kLongestShutdown) return;
   // The signal has killed these ranks, but their launcher has not yet ended.

@@ -114,9 +114,9 @@ void add_ending(Capture& capture, const Failure& failure) {
 
   mark_fatal_op(capture, failure);
   const auto [seen, signal] = seen_from_outside(failure);
-  const auto kind = capture.facts.contains(facts::kRequestedStep) ? ProcessEnd::Kind::kUnknown
-                    : failure.capture_request                     ? ProcessEnd::Kind::kNonFinite
-                                                                  : seen;
+  const auto kind = !failure.capture_request                         ? seen
+                    : failure.capture_request->is_non_finite_event() ? ProcessEnd::Kind::kNonFinite
+                                                                     : ProcessEnd::Kind::kUnknown;
   classify_end(capture, kind, signal, failure.devices_checked);
 }
 

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "recorder/collector/causes/stalled_threads.h"
 #include "recorder/collector/journal_reader.h"
 
 // Works out which error a process died of, and thus which of the journal's events go into the
@@ -17,6 +18,9 @@ struct Failure {
     int64_t idle_seconds = 0;
     bool stalled = false;  // See facts::kStalled and facts::kDeviceBehind.
     bool device_behind = false;
+    bool uses_device = false;
+    std::optional<StalledThreads>
+        threads;  // Set if the process has stopped inside its training loop.
   };
 
   journal::State state = journal::State::kRunning;

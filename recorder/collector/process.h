@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "recorder/collector/activity.h"
+#include "recorder/collector/causes/stalled_threads.h"
 #include "recorder/collector/journal_reader.h"
 #include "recorder/collector/memory/live_process.h"
 #include "recorder/collector/provisional_capture.h"
@@ -42,6 +43,9 @@ struct Process {
   // A capture that was written early, in case `record` is killed. The optional holds a null pointer
   // if an attempt wrote nothing, which prevents further attempts.
   std::optional<std::unique_ptr<ProvisionalCapture>> provisional;
+  // Where the threads stood in the present pause. Set only if the whole job stands still, and some
+  // process stands inside its training loop.
+  std::optional<StalledThreads> stalled_threads;
   // When to write the capture of the device fault, unless the process fails first.
   std::optional<int64_t> fault_due;
   bool fault_written = false;

@@ -2,7 +2,6 @@
 
 #include <fstream>
 
-#include "base/python_source.h"
 #include "formats/facts.h"
 
 namespace torchrepro::collector {
@@ -21,15 +20,19 @@ std::vector<std::string> lines_of(const fs::path& path, fs::file_time_type start
 
 }  // namespace
 
+PythonSource read_source(const Capture& capture, const std::string& file,
+                         fs::file_time_type started) {
+  return PythonSource(lines_of(fs::path(fact(capture, facts::kDirectory)) / file, started));
+}
+
 void add_sources(Capture& capture, fs::file_time_type started) {
   const auto standard_library = fact(capture, facts::kStandardLibrary);
-  const fs::path directory = fact(capture, facts::kDirectory);
   std::map<std::string, PythonSource> files;
   for (auto& frame : capture.frames) {
     frame.installed = is_installed(frame.file, standard_library);
     if (frame.installed || !frame.text.empty()) continue;
     const auto [entry, added] = files.try_emplace(frame.file);
-    if (added) entry->second = PythonSource(lines_of(directory / frame.file, started));
+    if (added) entry->second = read_source(capture, frame.file, started);
     frame.text = entry->second.statement_at(frame.line);
   }
 }

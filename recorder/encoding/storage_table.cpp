@@ -44,11 +44,14 @@ Tracked& StorageTable::add(const c10::Storage& storage) {
   entry.owner = storage.getWeakStorageImpl();
   entry.in_unrecorded_graph = entry.async_copy_pending = false;
   entry.from_update = entry.is_trained = entry.is_buffer = false;
+  entry.is_weight = entry.is_trainable = false;
   entry.may_be_in_graph_pool = capturing_;
   entry.model = {};
   entry.batched_on = 0;
   entry.read_in = 0;
   entry.made_by = entry.made_at = 0;
+  entry.made_in = now_;
+  entry.made_with_node = 0;
   entry.edited.clear();
   invalidate(entry);
   return entry;

@@ -77,6 +77,12 @@ struct ModelSize {
   bool is_read = false;   // The open window has read the storage.
 };
 
+// A time in the job. An iteration is a step, or the work on one batch if that is shorter.
+struct Moment {
+  uint32_t step = 0;
+  uint32_t iteration = 0;
+};
+
 // What the recorder knows about one storage. Most entries have left the CPU's caches by their next
 // use, so the members that every op touches come first, in two cache lines.
 //
@@ -104,7 +110,9 @@ struct alignas(128) Tracked {
   bool async_copy_pending = false;
   bool from_update = false;  // Memory: a backward pass or an optimizer made the storage.
   bool is_trained = false;   // Memory: an optimizer has written to a weight in the storage.
-  bool is_buffer = false;    // Memory: see Cost::is_buffer.
+  bool is_weight = false;    // Memory: an op has read the storage as a weight, trainable or frozen.
+  bool is_trainable = false;  // Memory: that weight required a gradient.
+  bool is_buffer = false;     // Memory: see Cost::is_buffer.
 
   bool has_saved = false;  // Window: `saved` is valid.
   // Window: the bytes outside `reproducible` came from an op that a replay may not repeat.
@@ -121,11 +129,13 @@ struct alignas(128) Tracked {
 
   uint32_t made_by = 0;  // Memory: the operator that allocated the storage, or 0.
   uint32_t made_at = 0;  // Memory: the frame that called that operator.
+  Moment made_in;        // Memory: when an op first used the storage.
   // Counts writes. PyTorch's version counter misses `.data` and inference tensors.
   uint64_t writes = 0;
   // The serial number of the last op that wrote to the storage as an argument.
   uint64_t written_by = 0;
 
+  uint64_t made_with_node = 0;       // Memory: the autograd node of the op that allocated it, or 0.
   LossRange losses;                  // Contents: the evaluation losses that the values came from.
   std::vector<BatchTag> batch_tags;  // Contents.
   BatchedPlace batched;              // Contents.
@@ -190,6 +200,10 @@ class StorageTable {
   // Says whether a CUDA graph is being captured. See Tracked::may_be_in_graph_pool.
   void set_capturing(bool capturing) { capturing_ = capturing; }
 
+  // The moment that each new entry gets.
+  [[nodiscard]] Moment now() const { return now_; }
+  void set_now(Moment now) { now_ = now; }
+
   // Returns all entries, including unused entries and those of dead storages. See Tracked::owner.
   [[nodiscard]] const std::deque<Tracked>& entries() const { return entries_; }
 
@@ -206,6 +220,7 @@ class StorageTable {
   std::vector<Tracked*> unused_;
   c10::SmallVector<Tracked*, 8> youngest_;  // The latest additions, the oldest first.
   uint64_t last_id_ = 0;
+  Moment now_;
   size_t sweep_at_ = 0;
   bool capturing_ = false;
   // The bytes of the host storages that were added since the last sweep.

@@ -11,9 +11,6 @@
 namespace torchrepro::recorder {
 namespace {
 
-// Returns a nonzero key for an autograd node. Each thread numbers its nodes from 0.
-uint64_t node_key(uint64_t thread, uint64_t sequence) { return thread << 48U ^ sequence; }
-
 // Returns whether an argument turns the op's randomness off, as dropout's `p=0` does. pytorch/ops
 // decides which ops may draw and which parameters are switches, once, when the op is hooked.
 bool is_switched_off(const HookedOp& op, Arguments arguments) {

@@ -18,4 +18,7 @@ OpContext context_of(ThreadState& thread);
 // Reads the thread's autograd state and, for a random op, the state of the op's generator.
 OpContext context_of(const HookedOp& op, Arguments arguments, ThreadState& thread);
 
+// Returns a nonzero key for an autograd node. Each thread numbers its nodes from 0.
+inline uint64_t node_key(uint64_t thread, uint64_t sequence) { return thread << 48U ^ sequence; }
+
 }  // namespace torchrepro::recorder

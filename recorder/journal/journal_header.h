@@ -91,7 +91,8 @@ struct PendingError {
 };
 
 // Asks the collector to write a capture of some events while the job goes on. The reason is a
-// non-finite event (a NaN or an inf was noticed), or a step that the user requested.
+// non-finite event (a NaN or an inf was noticed), a step that the user requested, or a job that
+// cannot learn.
 struct CaptureRequest {
   enum class State : uint32_t {
     kFree,
@@ -99,7 +100,7 @@ struct CaptureRequest {
     kRaised,   // The collector must write the capture.
     kWritten,  // The collector has written the capture, so the recorder may free the events.
   };
-  enum class Subject : uint8_t { kLoss, kGradients, kStatistics, kStep };
+  enum class Subject : uint8_t { kLoss, kGradients, kStatistics, kStep, kNoLearning };
 
   // Names a tensor: an op's first result, or one of the op's arguments.
   struct TensorRef {
@@ -122,6 +123,8 @@ struct CaptureRequest {
     bool is_in_training;  // The value is a trained loss or a gradient.
     bool was_last;        // The job ended in `window` or in the next window.
     bool is_cut_short;    // The requested step goes on after `window`.
+
+    [[nodiscard]] bool is_non_finite_event() const { return subject < Subject::kStep; }
   };
 
   std::atomic<State> state;
@@ -185,9 +188,13 @@ struct Header {
   // An optimizer has run an op since the recording was frozen, so the journal lacks its writes.
   std::atomic<bool> has_unrecorded_update;
   FailureTexts failure_texts;
+  std::array<char, 1 << 17> clues;       // JSON, which ends with a zero byte. See clues.h.
+  std::atomic<uint32_t> backward_frame;  // The frame that began the latest backward pass.
   std::array<PendingError, 8> pending_errors;
-  // The last entry is for a requested step, and the other entries are for non-finite events.
-  std::array<CaptureRequest, 6> capture_requests;
+  // The entries for non-finite events come first.
+  static constexpr size_t kLearningRequest = 5;
+  static constexpr size_t kStepRequest = 6;
+  std::array<CaptureRequest, kStepRequest + 1> capture_requests;
   StepSaving step_saving;
   // While the process pauses: the index of the request that it pauses for, and a step's length.
   uint32_t paused_request;

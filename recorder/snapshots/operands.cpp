@@ -195,6 +195,7 @@ void Operands::save_checked_operand(uint64_t serial, const Use& use) {
     Tracked& tracked = *use.tracked;
     ++tracked.writes;
     tracked.written_by = open.serial;
+    open.writes_weight |= tracked.is_trainable;
     if (open.in_optimizer) {
       tracked.is_trained = tracked.is_trained || use.tensor->requires_grad();
     } else {
@@ -220,6 +221,7 @@ void Operands::save_checked_operand(uint64_t serial, const Use& use) {
     if (fresh) {
       tracked.made_by = op.id;
       tracked.made_at = open.frame;
+      if (open.builds_graph) tracked.made_with_node = open.node;
       tracked.from_update = open.in_backward || open.in_optimizer;
     }
     if (open.host_has_source && is_discrete(*use.tensor) &&

@@ -26,8 +26,10 @@ struct OpenOp {
   bool host_has_source = false;  // The op uploads a batch's integers, which were saved on the host.
   bool in_backward = false;
   bool in_optimizer = false;
-  bool edits_weight = false;  // The op writes to a trained weight, outside an optimizer.
-  bool builds_graph = false;  // Autograd keeps a node for the op.
+  bool edits_weight = false;   // The op writes to a trained weight, outside an optimizer.
+  bool writes_weight = false;  // The op writes to a trainable weight.
+  bool builds_graph = false;   // Autograd keeps a node for the op.
+  uint64_t node = 0;           // That node.
   std::unique_ptr<BatchTensor> batch_tag;  // The tag of a batch's tensor that the op copies whole.
   c10::SmallVector<const c10::StorageImpl*, 4> written;
   std::optional<journal::Save> item;  // A save whose bytes the op will return.

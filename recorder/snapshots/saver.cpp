@@ -149,6 +149,8 @@ void Saver::measure(Tracked& tracked, const journal::StridedBytes& strided, Tens
 
   const auto kind = derived ? SnapshotKind::kDerived : SnapshotKind::kInput;
   const bool is_trained = weights && !derived && is_weight(tensor);
+  tracked.is_weight |= weights && !derived;
+  tracked.is_trainable = is_trained;
   journal::Save record{op, tracked.version(), strided, 0, kind, shared, is_trained};
   const bool saved = carry_out(record, use, facts, cost);
   (saved ? totals_.saved : totals_.left_out) += strided.size();

@@ -44,10 +44,10 @@ journal::Loss loss_of(const LossReading& reading) {
 
 }  // namespace
 
-// Returns the header's capture requests except the last, which belongs to the StepRequest.
+// Returns the header's capture requests for non-finite events.
 std::span<journal::CaptureRequest> LossJudge::slots() const {
   auto& all = journal_.header().capture_requests;
-  return {all.data(), all.size() - 1};
+  return {all.data(), journal::Header::kLearningRequest};
 }
 
 bool LossJudge::wants(LossReading::Kind kind) const {

@@ -73,7 +73,7 @@ class StepRequest {
   };
 
   [[nodiscard]] journal::CaptureRequest& slot() const {
-    return journal_.header().capture_requests.back();
+    return journal_.header().capture_requests[journal::Header::kStepRequest];
   }
   void begin_saving(uint64_t first_window);
   void free_slot();

@@ -91,9 +91,13 @@ MemoryExhaustion find_memory_holders(const Capture& capture, std::optional<size_
   MemoryExhaustion found{exhausted_device(capture, fatal_op)};
   for (const auto& [device, bytes, count, operator_id, frame] : capture.live) {
     if (!found.is_on(device)) continue;
-    const MemoryHolder one{bytes, count, operator_id, source_of(capture, frame)};
+    const MemoryHolder one{bytes, count, operator_id, source_of(capture, frame),
+                           module_of(capture, Op{.frame = frame})};
     const auto same_line = [&](const MemoryHolder& other) {
-      if (other.operator_id != one.operator_id) return false;
+      // Under a framework's trainer, only the modules tell the makers apart.
+      if (other.operator_id != one.operator_id ||
+          without_numbers(other.module) != without_numbers(one.module))
+        return false;
       if (other.source == nullptr || one.source == nullptr) return other.source == one.source;
       return other.source->line == one.source->line && other.source->file == one.source->file;
     };
@@ -101,6 +105,7 @@ MemoryExhaustion find_memory_holders(const Capture& capture, std::optional<size_
         same != found.holders.end()) {
       same->bytes += bytes;
       same->count += count;
+      if (same->module != one.module) same->module = without_numbers(one.module);
     } else {
       found.holders.push_back(one);
     }

@@ -28,6 +28,7 @@ struct MemoryHolder {
   int64_t count = 0;
   std::optional<uint32_t> operator_id;
   const Frame* source = nullptr;
+  std::string module;  // If several layers have made the tensors, "#" replaces their numbers.
 };
 
 struct MemoryExhaustion {

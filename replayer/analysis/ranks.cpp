@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "base/text.h"
+#include "formats/cause.h"
 #include "formats/facts.h"
 #include "formats/process_end.h"
 #include "pytorch/ops/names.h"
@@ -34,7 +35,8 @@ Role role_of(const Capture& capture) {
   using enum ProcessEnd::Kind;
   if (capture.end.kind == kNonFinite && capture.facts.contains(facts::kContinuedAfterError))
     return Role::kContinued;
-  if (capture.facts.contains(facts::kRequestedStep)) return Role::kContinued;
+  if (capture.facts.contains(facts::kRequestedStep) || stored_cause_as<NoLearning>(capture))
+    return Role::kContinued;
   // Helper processes die of broken pipes, and their parent exits, after the process that matters
   // has failed.
   if (is_non_op_error(capture) && !capture.facts.contains(facts::kRank))

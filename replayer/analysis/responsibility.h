@@ -14,6 +14,7 @@ enum class Responsibility : uint8_t {
   kInvalidValueFromDevice,  // The CPU computes a valid value from the same inputs.
   kInvalidValueOfUnknownOrigin,
   kNonFiniteResult,  // A NaN or an inf alone is no sign of a bug, and nor is a lack of memory.
+  kAutogradRule,
   kLackOfMemory,
   kArgumentError,  // The op rejects its arguments by its own checks.
 };

@@ -77,6 +77,8 @@ std::string_view describe_responsibility(Responsibility responsibility) {
     case kNonFiniteResult:
       return "These inputs give a value that is not finite. That alone is no sign of a bug in "
              "PyTorch.";
+    case kAutogradRule:
+      return "Autograd does not allow this. It is a mistake in the program, not a bug in PyTorch.";
     case kLackOfMemory:
       return "The op needs more memory than was free. That alone is no sign of a bug in PyTorch.";
     case kArgumentError:

@@ -46,6 +46,7 @@ OutOfMemoryReport report_out_of_memory(const Capture& capture, const MemoryExhau
     auto& entry = report.largest.emplace_back();
     entry.bytes = holder.bytes;
     entry.tensors = holder.count;
+    entry.module = holder.module;
     if (holder.operator_id) entry.operator_name = capture.operators[*holder.operator_id].name;
     if (holder.source != nullptr) entry.source = location_of(capture, *holder.source);
   }

@@ -35,6 +35,7 @@ std::string describe_holder(const OutOfMemoryReport::Holder& holder) {
       fmt::format("{} in {} ", format_size(holder.bytes), count_of(holder.tensors, "tensor"));
   if (!holder.operator_name) return text + "that no recorded op made";
   return text + "from " + printable(ops::display_name(*holder.operator_name)) +
+         (holder.module.empty() ? "" : " in " + printable(holder.module)) +
          at_statement(holder.source);
 }
 
@@ -47,6 +48,7 @@ void add_fatal_op(TextBlock& block, const FatalOpReport& fatal) {
   }
   block.add(fatal.role == kRaised ? "Raised at" : "Running", describe_where(fatal.op));
   if (fatal.op.is_opaque_launch) return;
+  block.add("Module", printable(fatal.op.module));
   block.add("Op", fatal.op.call);
   add_rejected_tensors(block, fatal.rejected_tensors);
 }

@@ -18,7 +18,7 @@ struct Column {
 
 }  // namespace
 
-std::string plot(const std::vector<PlotPoint>& points, int rows) {
+std::string plot(const std::vector<PlotPoint>& points, int rows, std::string_view unit) {
   std::vector<Column> columns(std::min(points.size(), kMostColumns));
   for (size_t at = 0; at < points.size(); ++at) {
     Column& column = columns[at * columns.size() / points.size()];
@@ -53,7 +53,7 @@ std::string plot(const std::vector<PlotPoint>& points, int rows) {
         fmt::format("{:>9} |{}\n", has_number ? fmt::format("{:.3g}", row == 0 ? top : bottom) : "",
                     lines[row]);
   }
-  return text + fmt::format("{:>9} +{} steps {} to {}{}", "", std::string(columns.size(), '-'),
+  return text + fmt::format("{:>9} +{} {} {} to {}{}", "", std::string(columns.size(), '-'), unit,
                             points.front().step, points.back().step,
                             is_logarithmic ? ", log scale" : "");
 }

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-// Draws the loss curve and the learning rate in ASCII, for non_finite_text.cpp.
+// Draws a loss curve, a learning rate or the growth of memory in ASCII.
 namespace torchrepro {
 
 struct PlotPoint {
@@ -14,6 +14,6 @@ struct PlotPoint {
 // Returns the plot's lines, with the values on the left and the steps below. A column shows the
 // highest of its points, and "!" marks a column with a NaN or an inf. The result is empty if no
 // point is finite.
-std::string plot(const std::vector<PlotPoint>& points, int rows);
+std::string plot(const std::vector<PlotPoint>& points, int rows, std::string_view unit = "steps");
 
 }  // namespace torchrepro

@@ -55,6 +55,11 @@ std::string describe_search(const SearchSummary& search, const std::string& scri
       search.stopped_early ? ", and then stopped early" : "", script_if_short(script));
 }
 
+std::string describe_autograd_script(const std::string& script) {
+  return "torchrepro: this script makes the same mistake as the job, on tiny tensors\n\n" +
+         script_if_short(script);
+}
+
 std::string describe_minimized(const MinimizeReport& report) {
   std::string text;
   if (report.replaced_script) {

@@ -40,6 +40,9 @@ std::string describe_search_progress(const SearchSummary& search);
 // takes longer than the search.
 std::string describe_search(const SearchSummary& search, const std::string& script);
 
+// Takes the place of `describe_search` for one of autograd's errors.
+std::string describe_autograd_script(const std::string& script);
+
 // Returns the rest of the output.
 std::string describe_minimized(const MinimizeReport& report);
 

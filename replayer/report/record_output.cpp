@@ -6,7 +6,9 @@
 #include "base/text.h"
 #include "formats/facts.h"
 #include "replayer/analysis/capture_contents.h"
+#include "replayer/report/cause_text.h"
 #include "replayer/report/peers_text.h"
+#include "replayer/report/report_parts.h"
 #include "replayer/report/report_text.h"
 #include "replayer/report/trace_text.h"
 
@@ -69,6 +71,12 @@ std::string describe_failed_process(std::span<const NamedCapture> job, const Rep
         to_text(block), shell_quote(path), size_of_file(path), to_text(peers));
   }
   block.rows.insert(block.rows.end(), peers.begin(), peers.end());
+  for (const auto& [name, capture] : job.subspan(1)) {
+    const auto cause = report_cause(capture);
+    if (!cause || !std::holds_alternative<Stall>(cause->cause)) continue;
+    block.add("Rank " + printable(fact(capture, facts::kRank)), "has stalled too:");
+    add_cause_rows(block, *cause);
+  }
   TextBlock commands;
   commands.add("Capture", describe_capture_file(job[0]));
   add_scan_command(commands, report, path);
@@ -105,9 +113,11 @@ std::string describe_other_captures(const std::vector<std::string>& paths) {
 std::string describe_reported_capture(const NamedCapture& reported) {
   const auto kind = reported.capture.end.kind;
   return fmt::format("\ntorchrepro: {} earlier in this run, as described above. Capture: {}\n",
-                     kind == ProcessEnd::Kind::kNonFinite     ? "a value was not finite"
-                     : kind == ProcessEnd::Kind::kDeviceFault ? "a device had died"
-                                                              : "the job had failed",
+                     kind == ProcessEnd::Kind::kNonFinite            ? "a value was not finite"
+                     : kind == ProcessEnd::Kind::kDeviceFault        ? "a device had died"
+                     : stored_cause_as<NoLearning>(reported.capture) ? "the job did not learn"
+                     : stored_cause_as<Stall>(reported.capture)      ? "the job had stalled"
+                                                                     : "the job had failed",
                      shell_quote(reported.name));
 }
 

@@ -8,6 +8,7 @@
 #include "replayer/analysis/nan/blame.h"
 #include "replayer/analysis/samples/batch_defect.h"
 #include "replayer/report/advice_text.h"
+#include "replayer/report/cause_advice.h"
 #include "replayer/report/inconclusive_text.h"
 #include "replayer/report/report_parts.h"
 #include "replayer/report/trace_text.h"
@@ -108,6 +109,20 @@ bool scan_may_help(const Diagnosis& diagnosis) {
           diagnosis.defect.value().sign == BatchDefect::Sign::kAllLabelsIgnored);
 }
 
+// A cause that was found while recording says more than a replay that has found nothing.
+void follow_cause(Report& report, const CauseReport& cause) {
+  if (auto advice = describe_advice_for_cause(cause.cause);
+      !advice.empty() && (!report.failure || report.advice.empty() || report.job.out_of_memory)) {
+    report.advice = std::move(advice);
+    if (report.job.out_of_memory) report.job.out_of_memory->is_step_too_large = false;
+  }
+  if (report.failure || std::holds_alternative<ShapeChange>(cause.cause)) return;
+  // Neither the tensors nor the kernels that the capture lacks bear on these causes.
+  report.gaps = {.dropped_ops = report.gaps.dropped_ops};
+  report.next_command =
+      is_autograd_error(cause.cause) ? Report::Command::kMinimize : Report::Command::kNone;
+}
+
 }  // namespace
 
 ReplayReport report_replay(const Capture& capture, const Diagnosis& diagnosis) {
@@ -135,15 +150,19 @@ Report make_report(const Capture& capture, const Diagnosis& diagnosis) {
     report.failure = report_failure(capture, diagnosis, *failure);
   report.non_finite_event = report_non_finite_event(capture, diagnosis);
   report.job = report_job_end(capture, diagnosis.job, report.non_finite_event);
+  report.cause = report_cause(capture);
   report.data = report_data(capture, diagnosis);
   report.losses = report_losses(capture);
   report.gaps = report_gaps(capture, report);
   report.is_requested_step = capture.facts.contains(facts::kRequestedStep);
-  report.has_nothing_to_explain = has_nothing_to_explain(diagnosis);
-  report.no_cause = why_no_cause_is_named(capture, diagnosis);
+  report.has_nothing_to_explain = !report.cause && has_nothing_to_explain(diagnosis);
+  if (!report.cause) report.no_cause = why_no_cause_is_named(capture, diagnosis);
   report.advice = describe_advice(capture, diagnosis);
   report.next_command = choose_next_command(capture, diagnosis);
   report.scan_may_help = scan_may_help(diagnosis);
+  if (auto& memory = report.job.out_of_memory)
+    memory->is_step_too_large = diagnosis.advice == Advice::kShrinkStep;
+  if (report.cause) follow_cause(report, *report.cause);
   report.job_command = fact(capture, facts::kCommand);
   return report;
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/cause.h"
 #include "replayer/analysis/diagnosis.h"
 #include "replayer/analysis/faults/locate.h"
 #include "replayer/report/op_summary.h"
@@ -231,10 +232,12 @@ struct OutOfMemoryReport {
     int64_t tensors = 0;
     std::optional<std::string> operator_name;
     std::optional<SourceLocation> source;
+    std::string module;  // See MemoryHolder.
   };
 
   Device device;
-  std::vector<Holder> largest;  // In descending order.
+  bool is_step_too_large = false;  // No tensors of earlier steps pile up.
+  std::vector<Holder> largest;     // In descending order.
 };
 
 // How far a device had come when it died. See DeviceStop.
@@ -325,6 +328,19 @@ struct NonFiniteEventReport {
   bool diverged = false;
 };
 
+// --- The cause of a failure that no op's values explain
+
+struct CauseReport {
+  struct Located {
+    std::optional<SourceLocation> own;        // The innermost line of the user's own code.
+    std::optional<SourceLocation> innermost;  // The innermost line, if that is a library's.
+    std::string module;
+  };
+
+  Cause cause;
+  std::map<uint32_t, Located> places;  // Has an entry for the frame of each Place.
+};
+
 // --- The whole report
 
 struct ReplayReport {
@@ -370,6 +386,7 @@ struct Report {
   ReplayReport replay;
   std::optional<FailureReport> failure;
   JobEndReport job;
+  std::optional<CauseReport> cause;
   DataReport data;
   std::optional<NonFiniteEventReport> non_finite_event;
   std::vector<LossReport> losses;  // All recorded losses, the oldest first.

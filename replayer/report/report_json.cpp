@@ -55,14 +55,30 @@ Json rejected_tensor_json(const RejectedTensorReport& tensor) {
 Json holder_json(const OutOfMemoryReport::Holder& holder) {
   return with_location(
       {{"bytes", holder.bytes}, {"tensors", holder.tensors}, {"op", or_null(holder.operator_name)}},
-      holder.source);
+      holder.source, {{"module", or_null(holder.module)}});
 }
 
 Json out_of_memory_json(const std::optional<OutOfMemoryReport>& memory) {
   if (!memory) return {};
   return {
       {"device", describe_value({memory->device})},
+      {"step_too_large", memory->is_step_too_large},
       {"largest", json_array(std::views::take(memory->largest, kMostHoldersInJson), holder_json)}};
+}
+
+// The cause is shown as it is stored, with a line in place of each frame's number.
+Json cause_json(const std::optional<CauseReport>& report) {
+  if (!report) return {};
+  auto members = cause_to_json(report->cause);
+  for_each_place(members, [&](nlohmann::json& place) {
+    const auto& [own, innermost, module] = report->places.at(place.at("frame"));
+    place = with_location(
+        {{"step", place.at("step")}, {"op", or_null(place.at("op").get<std::string>())}}, own,
+        {{"source", statement_json(own)},
+         {"module", or_null(module)},
+         {"library", innermost ? frame_json(*innermost) : Json()}});
+  });
+  return members;
 }
 
 Json non_finite_event_json(const NonFiniteEventReport& event) {
@@ -260,6 +276,7 @@ Json report_json(const Report& report) {
           {"failure", failure_json(report)},
           {"stopped", device_stop_json(report.job.device_stop)},
           {"memory", out_of_memory_json(report.job.out_of_memory)},
+          {"cause", cause_json(report.cause)},
           {"alarm", event ? non_finite_event_json(*event) : Json()},
           {"losses", json_array(report.losses, loss_json)},
           {"next", or_null(report.advice)}};

@@ -9,6 +9,9 @@ namespace torchrepro {
 // report.cpp
 ReplayReport report_replay(const Capture& capture, const Diagnosis& diagnosis);
 
+// cause_report.cpp
+std::optional<CauseReport> report_cause(const Capture& capture);
+
 // data_report.cpp. A null loader stands for an unknown dataset.
 DatasetReport report_dataset(const Loader* loader);
 LoaderReport report_loader(const Capture& capture, const Loader& loader);

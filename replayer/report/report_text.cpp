@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "base/text.h"
+#include "replayer/report/cause_text.h"
 #include "replayer/report/fault_text.h"
 #include "replayer/report/job_end_text.h"
 #include "replayer/report/non_finite_text.h"
@@ -146,11 +147,14 @@ TextBlock explain_failure(const Report& report, const FailureReport& failure) {
     return block;
   }
   if (failure.op) {
-    block.headline =
-        fmt::format("step {} failed{}: {}", failure.op->step, on_rank(report), summary);
+    if (report.job.out_of_memory) block.headline = describe_cause_briefly(report, on_rank(report));
+    if (block.headline.empty())
+      block.headline =
+          fmt::format("step {} failed{}: {}", failure.op->step, on_rank(report), summary);
     add_failing_op(block, failure, *failure.op);
     add_how_reported(block, report);
     add_bad_value(block, failure);
+    if (report.cause && !failure.bad_value) add_cause_rows(block, *report.cause);
     block.add("Data", describe_origin(failure.origin));
     add_samples(block, report.data);
     add_earlier_cause(block, failure);
@@ -192,7 +196,11 @@ std::string describe_no_cause(const Report& report) {
 
 void add_job_end(TextBlock& block, const Report& report) {
   if (report.job.device_stop) add_device_stop(block, *report.job.device_stop);
-  add_ops_at_end(block, report.job);
+  // The last op says nothing about a cause that no op raised.
+  if (!report.cause || report.job.fatal_op ||
+      std::holds_alternative<OutOfMemory>(report.cause->cause))
+    add_ops_at_end(block, report.job);
+  if (report.cause) add_cause_rows(block, *report.cause);
   add_samples(block, report.data);
   add_circumstances(block, report.job);
   add_opaque_launches(block, report.gaps);
@@ -214,6 +222,7 @@ TextBlock explain_replay(const Report& report) {
     return block;
   }
   add_how_reported(block, report);
+  block.add("Recorded", describe_cause_briefly(report, on_rank(report)));
   add_job_end(block, report);
   add_closing_rows(block, report);
   return block;
@@ -227,6 +236,8 @@ TextBlock explain_job(const Report& report) {
                       : fmt::format("{} ended{} with {}", describe_failing_steps(report.job),
                                     on_rank(report), quoted_error(report))};
   if (report.has_nothing_to_explain) return block;
+  if (auto brief = describe_cause_briefly(report, on_rank(report)); !brief.empty())
+    block.headline = std::move(brief);
   add_job_end(block, report);
   block.add("Checked", describe_no_cause(report));
   add_closing_rows(block, report);

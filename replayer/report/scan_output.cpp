@@ -90,6 +90,12 @@ std::string describe_check(const Capture& capture, const BatchDefect& defect,
                            const ScanResult& result) {
   if (defect.kind == BatchDefect::Kind::kLoadError)
     return "That each sample can be fetched and collated.";
+  if (defect.kind == BatchDefect::Kind::kTooLong) {
+    return fmt::format(
+        "That each sample's row of {} has fewer than {} elements, which is twice as many as had "
+        "fitted.",
+        printable(defect.field), defect.row_elements);
+  }
   const auto place = describe_op(summarize_op(capture, defect.op));
   if (result.limit) {
     return fmt::format(

@@ -307,7 +307,7 @@ at::Tensor meta_tensor(const View& view) {
 }
 
 std::optional<Plan> make_plan(const Capture& trace, const BatchDefect& defect) {
-  if (defect.op >= trace.ops.size() || defect.kind == BatchDefect::Kind::kStrayAccess)
+  if (defect.op >= trace.ops.size() || defect.kind >= BatchDefect::Kind::kStrayAccess)
     return std::nullopt;
   return Planner(trace, defect).run();
 }

@@ -26,7 +26,7 @@ for step in range(2):
 SMALL = {"width": 8, "layers": 12, "rows": 2, "delay": 0, "nan_step": None}
 LARGE = SMALL | {"width": 2048}
 # The forward pass alone takes seconds.
-SLOW_NAN = LARGE | {"rows": 4096, "nan_step": 0}
+SLOW_NAN = LARGE | {"rows": 1536, "nan_step": 0}
 
 
 def record_on_terminal(product, sizes, *flags, on_output=lambda shown, pid: None):

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "formats/cause.h"
 #include "formats/facts.h"
 #include "pytorch/ops/moves.h"
 #include "replayer/analysis/nan/blame.h"
@@ -74,6 +75,22 @@ std::optional<BatchDefect> defect_of_values(const Capture& capture, const Diagno
   return defect.loader != 0 ? std::optional(defect) : std::nullopt;
 }
 
+std::optional<BatchDefect> defect_of_length(const Capture& capture,
+                                            const OutOfMemory::LongBatch& batch) {
+  for (const Op& op : capture.ops) {
+    const auto tensor = std::ranges::find(op.batch, batch.batch, &BatchTensor::batch);
+    if (tensor == op.batch.end() || tensor->loader == 0) continue;
+    return BatchDefect{
+        .kind = BatchDefect::Kind::kTooLong,
+        .op = static_cast<size_t>(&op - capture.ops.data()),
+        .loader = tensor->loader,
+        .batch = batch.batch,
+        .field = batch.field,
+        .row_elements = std::min(batch.row_elements_before, int64_t{INT32_MAX}) * batch.kFactor};
+  }
+  return std::nullopt;
+}
+
 std::optional<BatchDefect> find_batch_defect(const Capture& capture, const Diagnosis& diagnosis) {
   using enum BatchDefect::Kind;
   const Failed* failure = diagnosis.replay.failure();
@@ -84,6 +101,8 @@ std::optional<BatchDefect> find_batch_defect(const Capture& capture, const Diagn
                        .batch = *batch,
                        .used_batch = latest_used_batch(capture)};
   }
+  if (const auto memory = stored_cause_as<OutOfMemory>(capture); memory && memory->long_batch)
+    return defect_of_length(capture, *memory->long_batch);
   if (failure == nullptr || !failure->op) {
     const JobEnd& job = diagnosis.job;
     if (failure != nullptr || !job.is_argument_error || !job.fatal_op || !job.misplaced.empty())

@@ -1,0 +1,48 @@
+"""Gathers the clues to a failure that only Python has: the job's tensors, and DDP's names.
+
+Every recording loads this module. `watch` patches the two ways of freezing a weight.
+"""
+
+import contextlib
+import traceback
+from typing import Any
+
+import torch
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.checkpoint import CheckpointFunction
+
+from . import _errors, _native, _trained_objects
+
+
+def _note_reducer_error(error: BaseException) -> None:
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    wrappers: list[Any] = _trained_objects.instances_of(DistributedDataParallel)
+    # An error in a forward pass comes from one wrapper's own method.
+    raisers = [one for one in wrappers if frames and frames[-1].f_locals.get("self") is one]
+    (wrapper,) = raisers or wrappers
+    named = wrapper.module.named_parameters()
+    every = [(name, weight) for name, weight in named if name not in wrapper.parameters_to_ignore]
+    trainable = [(name, weight) for name, weight in every if weight.requires_grad]
+    # The error numbers the weights that were trainable when DDP wrapped the model.
+    count = wrapper._get_ddp_logging_data()["num_parameter_tensors"]
+    weights = next(one for one in (trainable, every) if len(one) == count)
+    _native.note_reducer_error(
+        _errors.message(error),
+        weights,
+        wrapper.find_unused_parameters,
+        any(frame.f_code is CheckpointFunction.backward.__code__ for frame in frames),
+    )
+
+
+def note_clues(error: BaseException) -> None:
+    """Call this for the error that ends the recording, while the job's objects are still alive."""
+    with contextlib.suppress(Exception):  # The diagnosis then says less.
+        if _native.is_out_of_memory(_errors.causes(error)):
+            _native.note_tensors_of_job(_trained_objects.instances_of(torch.Tensor))
+        elif _native.is_reducer_error(_errors.message(error)):
+            _note_reducer_error(error)
+
+
+def watch() -> None:
+    attributes = vars(torch._C.TensorBase)
+    _native.listen_for_freezing(attributes["requires_grad"], attributes["requires_grad_"])

@@ -1,0 +1,235 @@
+"""Small jobs whose failures no op raises, and sound jobs that resemble them."""
+
+import collections
+
+import torch
+import torch.nn.functional as F
+from scenarios import DEVICE, run_all, scenario
+from torch import nn
+from torch.utils.data import DataLoader
+
+
+def make_model():
+    return nn.Sequential(nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 3)).to(DEVICE)
+
+
+def train(loss_of, steps=4, model=None, optimizer=None):
+    model = model or make_model()
+    optimizer = optimizer or torch.optim.SGD(model.parameters(), 0.1)
+    for step in range(steps):
+        loss = loss_of(model, torch.randn(4, 8, device=DEVICE), step)
+        optimizer.zero_grad()
+        loss.backward()  # runs the backward pass
+        optimizer.step()  # updates the weights
+
+
+def plain_loss(model, inputs, step):
+    return model(inputs).square().mean()
+
+
+@scenario
+def in_place():
+    def loss_of(model, inputs, step):
+        hidden = model(inputs).sigmoid()  # needs its result
+        other = hidden.exp().clone()
+        other += 1  # A harmless change of another tensor.
+        if step == 2:
+            hidden *= 2  # changes that result
+        return (hidden + other).sum()
+
+    train(loss_of)
+
+
+@scenario
+def in_place_by_optimizer():
+    model = make_model()
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    scores = model(torch.randn(4, 8, device=DEVICE))  # needs the weight
+    scores.sum().backward(retain_graph=True)
+    optimizer.step()  # steps too early
+    scores.mean().backward()
+
+
+@scenario
+def carried_state():
+    state = torch.zeros(4, 3, device=DEVICE)
+
+    def loss_of(model, inputs, step):
+        nonlocal state
+        scores = model(inputs)
+        state = (scores + state).tanh()  # carries the state
+        return state.sum()
+
+    train(loss_of)
+
+
+@scenario
+def two_losses():
+    scores = make_model()(torch.randn(4, 8, device=DEVICE)).exp()  # is shared by both losses
+    first, second = scores.sum(), scores.square().sum()
+    first.backward()  # frees the shared graph
+    second.backward()
+
+
+def cut_in_step_2(cut):
+    train(lambda *given: cut(*given[:2]) if given[2] == 2 else plain_loss(*given))
+
+
+@scenario
+def detached():
+    def cut(model, inputs):
+        scores = model(inputs).detach()  # detaches
+        return scores.square().mean()
+
+    cut_in_step_2(cut)
+
+
+@scenario
+def grad_off():
+    def cut(model, inputs):
+        with torch.no_grad():
+            scores = model(inputs)  # runs without gradients
+        return scores.square().mean()
+
+    cut_in_step_2(cut)
+
+
+@scenario
+def not_differentiable():
+    def cut(model, inputs):
+        classes = model(inputs).argmax(1)  # takes the classes
+        return classes.float().mean()
+
+    cut_in_step_2(cut)
+
+
+@scenario
+def rebuilt():
+    def cut(model, inputs):
+        parts = [row.sum().item() for row in model(inputs)]
+        return torch.tensor(parts).mean()  # rebuilds the loss
+
+    cut_in_step_2(cut)
+
+
+@scenario
+def all_frozen():
+    model = make_model().requires_grad_(False)  # freezes all
+    train(plain_loss, model=model)
+
+
+def loss_of_trainable_input(model, inputs, step):
+    return model(inputs.requires_grad_()).square().mean()
+
+
+@scenario
+def learns_nothing_frozen():
+    model = make_model()
+    for weight in model.parameters():
+        weight.requires_grad = False  # freezes each weight
+    train(loss_of_trainable_input, 40, model)
+
+
+@scenario
+def learns_nothing_other_weights():
+    old = nn.Linear(8, 3, device=DEVICE)  # makes the old weights
+    new = nn.Linear(8, 3, device=DEVICE)  # makes the new weights
+    train(plain_loss, 40, new, torch.optim.SGD(old.parameters(), 0.1))
+
+
+@scenario
+def learns_nothing_cleared():
+    model = make_model()
+    optimizer = torch.optim.Adam(model.parameters())
+    for step in range(40):
+        plain_loss(model, torch.randn(4, 8, device=DEVICE), step).backward()
+        optimizer.zero_grad()
+        optimizer.step()
+
+
+@scenario
+def sound_warm_up_and_frozen_part():
+    model = make_model()
+    model[0].requires_grad_(False)
+    train(plain_loss, 40, model, torch.optim.SGD(model.parameters(), 0))
+
+
+@scenario
+def sound_idle_second_optimizer():
+    model, critic = make_model(), make_model()
+    optimizers = [torch.optim.SGD(one.parameters(), 0.01) for one in (critic, model)]
+    for step in range(40):
+        plain_loss(model, torch.randn(4, 8, device=DEVICE), step).backward()
+        for optimizer in optimizers:
+            optimizer.step()
+            optimizer.zero_grad()
+
+
+@scenario
+def sound_update_by_hand():
+    model = make_model()
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    for step in range(40):
+        plain_loss(model, torch.randn(4, 8, device=DEVICE), step).backward()
+        for weight in model.parameters():
+            weight.data -= 0.01 * weight.grad
+            weight.grad = None
+        optimizer.step()
+
+
+def run_out_of_memory():
+    torch.empty(1 << 46, dtype=torch.uint8, device=DEVICE)
+
+
+def keep_and_fail(keep, kept):
+    def loss_of(model, inputs, step):
+        wide = model(inputs).repeat(1, 20_000).tanh()  # makes the wide tensor
+        kept.append(keep(wide))
+        if step == 12:
+            run_out_of_memory()
+        return wide.mean()
+
+    train(loss_of, 20)
+
+
+def summarize(wide):
+    return wide.exp().sin().mean()  # is kept with its graph
+
+
+scenario(lambda: keep_and_fail(summarize, []), "leak_of_graph")
+scenario(lambda: keep_and_fail(torch.detach, []), "leak_of_tensors")
+scenario(lambda: keep_and_fail(torch.detach, collections.deque(maxlen=2)), "no_leak")
+
+
+def train_on_batches(count, loss_of):
+    model = make_model()
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    for inputs in DataLoader(torch.randn(count, 8), batch_size=4):
+        optimizer.zero_grad()
+        loss_of(model(inputs.to(DEVICE))).backward()
+        optimizer.step()
+
+
+@scenario
+def last_batch_of_one():
+    def loss_of(scores):
+        best = scores.amax(1, keepdim=True).squeeze()  # drops too much
+        return torch.cat([best.unsqueeze(-1), scores], 1).sum()
+
+    train_on_batches(13, loss_of)
+
+
+@scenario
+def last_batch_and_fixed_size():
+    train_on_batches(14, lambda scores: (scores + torch.ones(4, 3, device=DEVICE)).sum())
+
+
+@scenario
+def same_shapes_and_bad_label():
+    labels = iter([0, 1, 7])
+    train_on_batches(
+        12, lambda scores: F.cross_entropy(scores, torch.full([4], next(labels), device=DEVICE))
+    )
+
+
+run_all()
