@@ -28,8 +28,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OutOfMemory::Leak, bytes, bytes_per_iteration
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OutOfMemory::LongBatch, batch, field, shape, largest_before,
                                    row_elements_before)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OutOfMemory::Fragmentation, requested_bytes, unused_bytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OutOfMemory, device, live_bytes, counts_steps, curve, leak,
-                                   long_batch, fragmentation)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OutOfMemory, device, live_bytes, counts_steps, curve,
+                                   steady_bytes, leak, long_batch, fragmentation)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ChangedInPlace, needed_by, changed_by, is_changed_by_optimizer,
                                    needed_by_op, changed_by_op)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SecondBackward, freed_op, freed_by, carried_by)

@@ -28,7 +28,9 @@ struct OutOfMemory {
 
     int64_t bytes = 0;
     int64_t bytes_per_iteration = 0;
-    int64_t since = 0;        // The first iteration of which tensors are kept.
+    // The first iteration of which tensors are kept. Absent if the leak is one tensor, which each
+    // iteration replaces with a larger one.
+    std::optional<int64_t> since;
     std::vector<Site> sites;  // The largest comes first.
     // Where the job computes a result that it keeps, and whose autograd graph holds those tensors.
     std::optional<Place> graph_of;
@@ -55,11 +57,17 @@ struct OutOfMemory {
   bool counts_steps = true;  // Otherwise the iterations are batches.
   // Pairs of an iteration, and the bytes of the living tensors that had been made by its end.
   std::vector<std::pair<int64_t, int64_t>> curve;
+  // The bytes of tensors that were kept from many iterations, and whose total no longer grows.
+  int64_t steady_bytes = 0;
   // At most one of these three is set in a capture.
   std::optional<Leak> leak;
   std::optional<LongBatch> long_batch;
   std::optional<Fragmentation> fragmentation;
 };
+
+inline bool keeps_much_steadily(const OutOfMemory& memory) {
+  return memory.steady_bytes > 0 && memory.steady_bytes >= memory.live_bytes / 3;
+}
 
 // A backward pass needed a tensor that was changed in place after autograd had saved it.
 struct ChangedInPlace {

@@ -274,7 +274,8 @@ void Recording::start_batched_copy(uint32_t stream, HeldLock& lock) {
     request_.note_backward();
     has_unchecked_gradients_ = true;
     learning_.note_backward();
-    if (context.node != 0) last_backward_node_ = context.node;
+    // The nodes that accumulate gradients have the highest key, and run out of order.
+    if (context.node != 0) oldest_node_run_ = std::min(oldest_node_run_, context.node);
   }
   open.in_optimizer = context.phase == Phase::kOptimizer;
   open.random = context.random;

@@ -162,8 +162,8 @@ class Recording {
 
   // These functions gather clues: see recorder/interception/autograd_clues.h for their callers.
   void begin_backward_call();
-  // Returns the node of the latest backward op since that call, or 0.
-  uint64_t last_backward_node();
+  // Returns the oldest node that has run an op since that call, or UINT64_MAX.
+  uint64_t oldest_node_run();
   void note_autograd_error(journal::AutogradClue clue, const c10::StorageImpl* storage);
   void note_reducer_error(const ReducerError& error,
                           std::span<const c10::StorageImpl* const> storages);
@@ -175,6 +175,9 @@ class Recording {
   // See LearningWatch.
   void note_learning();
   bool is_step_idle();
+  bool is_last_idle_step();
+  bool has_written_in_idle_steps(std::span<const c10::StorageImpl* const> storages);
+  void stop_learning_watch();
   void add_idle_step(std::span<const LearningWatch::Weight> weights);
 
   // Stops all changes to the journal's records. Returns the devices that were used.
@@ -255,7 +258,8 @@ class Recording {
   BatchSizes batch_sizes_;
   LearningWatch learning_;
   std::optional<Place> frozen_at_;  // The last call stack that froze a weight.
-  uint64_t last_backward_node_ = 0;
+  uint64_t oldest_node_run_ = UINT64_MAX;
+  MemorySurvey memory_survey_;
   uint32_t next_survey_ = 16;  // The iteration at which the memory is next surveyed.
 
   // What has been defined in the journal.

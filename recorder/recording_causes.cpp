@@ -18,7 +18,7 @@ void Recording::begin_iteration() {
 }
 
 void Recording::write_memory_clues() {
-  auto surveys = survey_memory(storages_);
+  auto surveys = memory_survey_.run(storages_);
   for (const auto& batch : batch_sizes_.long_batches()) surveys.push_back({.long_batch = batch});
   clues_.replace(surveys);
   write_clues(journal_.header(), clues_);
@@ -64,12 +64,12 @@ void Recording::begin_backward_call() {
   HeldLock lock(mutex_);
   const uint32_t frame = frozen_ ? 0 : stacks_.current(lock).frame;
   journal_.header().backward_frame.store(frame, std::memory_order_relaxed);
-  last_backward_node_ = 0;
+  oldest_node_run_ = UINT64_MAX;
 }
 
-uint64_t Recording::last_backward_node() {
+uint64_t Recording::oldest_node_run() {
   const std::lock_guard lock(mutex_);
-  return last_backward_node_;
+  return oldest_node_run_;
 }
 
 void Recording::note_autograd_error(journal::AutogradClue clue, const c10::StorageImpl* storage) {
@@ -109,10 +109,28 @@ bool Recording::is_step_idle() {
   return learning_.is_step_idle() && !open_cuda_graph_;
 }
 
+bool Recording::is_last_idle_step() {
+  const std::lock_guard lock(mutex_);
+  return learning_.is_last_idle_step();
+}
+
+bool Recording::has_written_in_idle_steps(std::span<const c10::StorageImpl* const> storages) {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(storages, [&](const c10::StorageImpl* storage) {
+    const Tracked* tracked = storages_.find(storage);
+    return tracked != nullptr && tracked->written_by > learning_.first_idle_serial();
+  });
+}
+
+void Recording::stop_learning_watch() {
+  const std::lock_guard lock(mutex_);
+  learning_.stop();
+}
+
 void Recording::add_idle_step(std::span<const LearningWatch::Weight> weights) {
   const std::lock_guard lock(mutex_);
   if (frozen_ || windows_.current() == 0) return;
-  auto finding = learning_.add_idle_step(weights, storages_, windows_.current() - 1);
+  auto finding = learning_.add_idle_step(weights, storages_, windows_.current() - 1, last_serial_);
   if (!finding) return;
   if (finding->reason == NoLearning::Reason::kFrozen) finding->frozen_at = frozen_at_;
   clues_.replace<NoLearning>({*finding});

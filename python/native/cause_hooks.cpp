@@ -95,10 +95,10 @@ void define_cause_hooks(py::module_& module) {
     return training_error_in(text) >= TrainingError::kUnusedParameter;
   });
   module.def("note_reducer_error", &note_reducer_error);
-  module.def("note_tensors_of_job", [](const py::list& objects) {
+  module.def("note_tensors_of_job", [](const std::string& error, const py::list& objects) {
     std::vector<at::Tensor> tensors;
     for (const auto object : objects) tensors.push_back(THPVariable_Unpack(object.ptr()));
-    recorder::note_tensors_of_job(tensors);
+    recorder::note_tensors_of_job(error, tensors);
   });
   module.def("note_unseen_update", &recorder::note_unseen_update);
   module.def("serve_lines_of_loader_worker", [] { serve_thread_lines(/*is_loader_worker=*/true); });

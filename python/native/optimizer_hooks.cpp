@@ -100,13 +100,27 @@ PyObject* check_before_update(PyObject* /*module*/, PyObject* const* arguments,
   Py_RETURN_NONE;
 }
 
-PyObject* end_optimizer(PyObject* /*module*/, PyObject* optimizer) {
-  recorder::check_learning([&] {
-    std::vector<at::Tensor> weights;
-    for_each_weight(optimizer,
+std::vector<at::Tensor> weights_of(py::handle optimizers) {
+  std::vector<at::Tensor> weights;
+  for (const py::handle optimizer : optimizers) {
+    for_each_weight(optimizer.ptr(),
                     [&](PyObject* weight) { weights.push_back(THPVariable_Unpack(weight)); });
-    return weights;
-  });
+  }
+  return weights;
+}
+
+PyObject* end_optimizer(PyObject* /*module*/, PyObject* optimizer) {
+  const auto find = [](const char* objects) -> py::object {
+    return py::module_::import("torchrepro._causes").attr(objects)();
+  };
+  recorder::check_learning([&] { return weights_of(py::make_tuple(py::handle(optimizer))); },
+                           [&] { return weights_of(find("optimizers")); },
+                           [&] {
+                             std::vector<at::Tensor> weights;
+                             for (const py::handle one : find("trainable_parameters"))
+                               weights.push_back(THPVariable_Unpack(one.ptr()));
+                             return weights;
+                           });
   recorder::end_optimizer(facts_of_optimizer(optimizer).key);
   Py_RETURN_NONE;
 }

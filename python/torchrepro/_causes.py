@@ -37,10 +37,20 @@ def _note_reducer_error(error: BaseException) -> None:
 def note_clues(error: BaseException) -> None:
     """Call this for the error that ends the recording, while the job's objects are still alive."""
     with contextlib.suppress(Exception):  # The diagnosis then says less.
-        if _native.is_out_of_memory(_errors.causes(error)):
-            _native.note_tensors_of_job(_trained_objects.instances_of(torch.Tensor))
+        causes = _errors.causes(error)
+        if _native.is_out_of_memory(causes):
+            _native.note_tensors_of_job(causes, _trained_objects.instances_of(torch.Tensor))
         elif _native.is_reducer_error(_errors.message(error)):
             _note_reducer_error(error)
+
+
+def optimizers() -> list[Any]:
+    """Returns every optimizer of this process, whether or not it has made a step."""
+    return _trained_objects.instances_of(torch.optim.Optimizer)
+
+
+def trainable_parameters() -> list[Any]:
+    return [one for one in _trained_objects.instances_of(torch.nn.Parameter) if one.requires_grad]
 
 
 def watch() -> None:

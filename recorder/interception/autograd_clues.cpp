@@ -75,9 +75,9 @@ void note_autograd_error(TrainingError error, std::span<const at::Tensor> roots,
     const ReachedNodes nodes = nodes_behind(roots, kMostNodes);
     // The nodes that this pass has already run have freed their tensors too.
     const bool is_second = error == TrainingError::kSecondBackward;
-    const uint64_t last_run = is_second ? recording.last_backward_node() : 0;
+    const uint64_t oldest_run = is_second ? recording.oldest_node_run() : UINT64_MAX;
     for (const auto& [key, reached] : nodes) {
-      if (last_run != 0 && key >= last_run) continue;
+      if (key >= oldest_run) continue;
       const SavedTensors saved = read_saved(reached.node);
       if (saved.error != error) continue;
       clue.node = key;
@@ -90,11 +90,13 @@ void note_autograd_error(TrainingError error, std::span<const at::Tensor> roots,
   });
 }
 
-void note_tensors_of_job(std::span<const at::Tensor> tensors) {
+void note_tensors_of_job(std::string_view error, std::span<const at::Tensor> tensors) {
   // A kept result is usually the last of its step, so the newest results are walked first.
   constexpr size_t kMostGraphs = 64;
   constexpr size_t kMostNodes = 20'000;
   with_recording([&](Recording& recording) {
+    // A framework may have run ops since the error, and a later survey would lose the graphs.
+    recording.note_live_tensors_after(error);
     std::vector<at::Tensor> results;
     for (const at::Tensor& tensor : tensors) {
       // Asking a view for its node may raise an error.
@@ -123,7 +125,8 @@ void note_frozen_weight() {
   with_recording([](Recording& recording) { recording.note_frozen_weight(); });
 }
 
-void check_learning(const std::function<std::vector<at::Tensor>()>& weights) {
+void check_learning(const WeightLister& weights, const WeightLister& weights_of_all_optimizers,
+                    const WeightLister& parameters) {
   if (is_inside_backward()) return note_unseen_update();
   with_recording([&](Recording& recording) {
     if (!recording.is_step_idle()) return;
@@ -133,6 +136,15 @@ void check_learning(const std::function<std::vector<at::Tensor>()>& weights) {
       if (!weight.is_leaf() || weight.grad().defined()) return recording.note_learning();
       held.push_back({storage_behind(weight), weight.requires_grad()});
     }
+    // Another optimizer may step too rarely to have been seen, and a write through `.data` does not
+    // look like a write to a weight.
+    const auto has_gradient = [](const at::Tensor& one) {
+      return one.is_leaf() && one.grad().defined();
+    };
+    if (recording.is_last_idle_step() &&
+        (std::ranges::any_of(weights_of_all_optimizers(), has_gradient) ||
+         recording.has_written_in_idle_steps(storages_behind(parameters()))))
+      return recording.stop_learning_watch();
     recording.add_idle_step(held);
   });
 }

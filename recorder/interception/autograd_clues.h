@@ -33,7 +33,7 @@ void note_autograd_error(TrainingError error, std::span<const at::Tensor> roots,
 
 // Looks for the result whose graph holds a leak, among all the tensors that the job holds. Call it
 // after the job has run out of memory.
-void note_tensors_of_job(std::span<const at::Tensor> tensors);
+void note_tensors_of_job(std::string_view error, std::span<const at::Tensor> tensors);
 
 // `weights` has one tensor for each of the error's parameters.
 void note_reducer_error(const ReducerError& error, std::span<const at::Tensor> weights);
@@ -41,9 +41,13 @@ void note_reducer_error(const ReducerError& error, std::span<const at::Tensor> w
 // Notes that the calling thread has made a weight stop requiring a gradient.
 void note_frozen_weight();
 
+using WeightLister = std::function<std::vector<at::Tensor>()>;
+
 // Call this function after an optimizer's step. `weights` returns the optimizer's weights, and is
-// called only if the step has run no op.
-void check_learning(const std::function<std::vector<at::Tensor>()>& weights);
+// called only if the step has run no op. The other two functions search the whole process, and are
+// called at most once. `parameters` returns the trainable parameters.
+void check_learning(const WeightLister& weights, const WeightLister& weights_of_all_optimizers,
+                    const WeightLister& parameters);
 
 // Notes a step whose ops the recorder does not see, such as that of a compiled optimizer.
 void note_unseen_update();

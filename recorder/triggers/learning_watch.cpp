@@ -6,8 +6,6 @@
 namespace torchrepro::recorder {
 namespace {
 
-constexpr int64_t kIdleStepsForFinding = 10;
-
 std::optional<Place> place_of_making(const Tracked* tracked) {
   return tracked != nullptr && tracked->made_at != 0 ? std::optional(Place{tracked->made_at})
                                                      : std::nullopt;
@@ -17,10 +15,11 @@ std::optional<Place> place_of_making(const Tracked* tracked) {
 
 std::optional<NoLearning> LearningWatch::add_idle_step(std::span<const Weight> weights,
                                                        StorageTable& storages,
-                                                       uint64_t first_window) {
+                                                       uint64_t first_window, uint64_t serial) {
   has_run_backward_ = false;
+  if (idle_steps_ == 0) first_idle_serial_ = serial;
   if (++idle_steps_ < kIdleStepsForFinding) return std::nullopt;
-  has_reported_ = true;
+  has_reported_ = is_stopped_ = true;
   NoLearning finding{.steps = idle_steps_, .optimizer_weights = std::ssize(weights)};
   const auto is_in_use = [&](const Tracked& tracked) {
     return tracked.owner && !tracked.owner->expired() && tracked.window >= first_window;

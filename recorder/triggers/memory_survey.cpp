@@ -55,25 +55,6 @@ int64_t time_of(const OutOfMemory& memory, Moment moment) {
   return memory.counts_steps ? moment.step : moment.iteration;
 }
 
-void add_leak(OutOfMemory& memory, const Storages& living, Moment now) {
-  OutOfMemory::Leak leak;
-  Moment first = now;
-  for (const auto& [frame, kept] : kept_by_frame(living)) {
-    leak.bytes +=
-        leak.sites.emplace_back(OutOfMemory::Leak::Site{{frame}, total_size_of(kept)}).bytes;
-    for (const Tracked* tracked : kept) {
-      if (tracked->made_in.iteration < first.iteration) first = tracked->made_in;
-    }
-  }
-  if (leak.bytes == 0 || 3 * leak.bytes < memory.live_bytes) return;
-  memory.counts_steps = now.step - first.step >= kIterationsOfLeak;
-  leak.since = time_of(memory, first);
-  leak.bytes_per_iteration = leak.bytes / (time_of(memory, now) - leak.since + 1);
-  std::ranges::stable_sort(leak.sites, std::greater<>(), &OutOfMemory::Leak::Site::bytes);
-  leak.sites.resize(std::min(leak.sites.size(), kMostLeakSites));
-  memory.leak = std::move(leak);
-}
-
 void add_curve(OutOfMemory& memory, const Storages& living, Moment now) {
   const int64_t count = time_of(memory, now) + 1;
   const int64_t points = std::min(count, kMostPointsOfCurve);
@@ -88,12 +69,50 @@ void add_curve(OutOfMemory& memory, const Storages& living, Moment now) {
 
 }  // namespace
 
-std::vector<OutOfMemory> survey_memory(const StorageTable& storages) {
+bool MemorySurvey::is_bounded(const std::string& device, uint32_t frame, const Kept& now) {
+  Kept& then = earlier_.try_emplace({device, frame}, now).first->second;
+  const bool has_grown = 4 * now.bytes > 5 * then.bytes;
+  if (has_grown || now.first.iteration > then.first.iteration) {
+    then = now;
+    then.is_bounded = !has_grown;
+  }
+  return then.is_bounded;
+}
+
+void MemorySurvey::add_leak(OutOfMemory& memory, const Storages& living, Moment now) {
+  OutOfMemory::Leak leak;
+  Moment first = now;
+  for (const auto& [frame, storages] : kept_by_frame(living)) {
+    const auto [oldest, newest] = std::ranges::minmax(
+        storages, {}, [](const Tracked* tracked) { return tracked->made_in.iteration; });
+    const Kept kept{oldest->made_in, newest->made_in, total_size_of(storages)};
+    // Data that the job has loaded once has stopped growing. A leak in an evaluation only pauses.
+    const bool has_stopped = now.step - kept.last.step >
+                             std::max(kIterationsOfLeak, (kept.last.step - kept.first.step) / 2);
+    if (is_bounded(memory.device, frame, kept) || has_stopped) {
+      memory.steady_bytes += kept.bytes;
+      continue;
+    }
+    leak.sites.push_back({{frame}, kept.bytes});
+    leak.bytes += kept.bytes;
+    if (kept.first.iteration < first.iteration) first = kept.first;
+  }
+  if (leak.bytes == 0 || 3 * leak.bytes < memory.live_bytes) return;
+  memory.counts_steps = now.step - first.step >= kIterationsOfLeak;
+  leak.since = time_of(memory, first);
+  leak.bytes_per_iteration = leak.bytes / (time_of(memory, now) - *leak.since + 1);
+  std::ranges::stable_sort(leak.sites, std::greater<>(), &OutOfMemory::Leak::Site::bytes);
+  leak.sites.resize(std::min(leak.sites.size(), kMostLeakSites));
+  memory.leak = std::move(leak);
+}
+
+std::vector<OutOfMemory> MemorySurvey::run(const StorageTable& storages) {
   std::vector<OutOfMemory> all;
   for (const auto& [device, living] : living_by_device(storages)) {
     OutOfMemory memory{device, total_size_of(living), /*counts_steps=*/storages.now().step > 0};
     add_leak(memory, living, storages.now());
-    add_curve(memory, living, storages.now());
+    // The tensors of a queue are all young, so their curve would rise although they do not grow.
+    if (memory.leak || !keeps_much_steadily(memory)) add_curve(memory, living, storages.now());
     all.push_back(std::move(memory));
   }
   return all;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <unordered_set>
 
 #include "formats/cause.h"
@@ -9,9 +10,27 @@
 // was made, so a healthy step counts nothing. The Recording calls these functions under its lock.
 namespace torchrepro::recorder {
 
-// Returns one entry for each device, with its curve, and with a leak if the tensors that were kept
-// from earlier iterations take a third of the living tensors' bytes.
-std::vector<OutOfMemory> survey_memory(const StorageTable& storages);
+class MemorySurvey {
+ public:
+  // Returns one entry for each device, with its curve, and with a leak if kept tensors that still
+  // grow take a third of the living tensors' bytes.
+  std::vector<OutOfMemory> run(const StorageTable& storages);
+
+ private:
+  // The tensors that one call stack had made, and that the job had kept, at a survey.
+  struct Kept {
+    Moment first;
+    Moment last;
+    int64_t bytes = 0;
+    bool is_bounded = false;  // The job frees old tensors as it keeps new ones, as a queue does.
+  };
+
+  // Compares the call stack's tensors with those of the earlier surveys.
+  bool is_bounded(const std::string& device, uint32_t frame, const Kept& now);
+  void add_leak(OutOfMemory& memory, const std::vector<const Tracked*>& living, Moment now);
+
+  std::map<std::pair<std::string, uint32_t>, Kept> earlier_;
+};
 
 // A tensor that the job holds, and the nodes of that tensor's autograd graph.
 struct KeptGraph {

@@ -139,7 +139,8 @@ PeerFindings relate_to_peers(std::span<const NamedCapture> job) {
   } else if (waited && role_of(first) == Role::kWasStopped &&
              !waits_in_last_collective(first, ranks)) {
     found.relation = kMayHaveHung;
-  } else if (is_secondary_failure(first)) {
+  } else if (is_secondary_failure(first) &&
+             (!stored_cause_as<Stall>(first) || may_wait_for_another_node(first, ranks.size()))) {
     found.relation = kCauseElsewhere;
   }
   if (found.mismatch ||

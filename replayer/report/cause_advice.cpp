@@ -1,11 +1,20 @@
 #include "replayer/report/cause_advice.h"
 
+#include <algorithm>
+#include <numeric>
+
 namespace torchrepro {
 namespace {
 
 std::string advise(const OutOfMemory& memory) {
   if (memory.leak && memory.leak->graph_of)
     return "Keep .detach() or .item() of that result. A tensor holds its whole autograd graph.";
+  if (memory.leak && !memory.leak->since) {
+    return std::string("Reduce each part before it is joined") +
+           (memory.device == "cpu" ? "." : ", or join the parts on the CPU.") +
+           " For the logits of Trainer's evaluation, see preprocess_logits_for_metrics and "
+           "eval_accumulation_steps.";
+  }
   if (memory.leak) {
     return "Look for a list, a sum or a cache that keeps these tensors, and keep less or empty it. "
            "If a kept tensor requires a gradient, keep its .detach() or .item().";
@@ -14,6 +23,9 @@ std::string advise(const OutOfMemory& memory) {
   if (memory.fragmentation)
     return "Run the job with PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, which lets the "
            "allocator join the pieces.";
+  if (keeps_much_steadily(memory))
+    return "This step does not fit beside the kept tensors. Keep fewer of them, or make the step "
+           "smaller.";
   return "";
 }
 
@@ -30,8 +42,10 @@ std::string advise(const ChangedInPlace& change) {
 
 std::string advise(const SecondBackward& second) {
   if (second.carried_by && second.freed_by && second.carried_by->step != second.freed_by->step)
-    return "Keep .detach() of the tensor that outlives its step. retain_graph=True would only make "
-           "the graph grow.";
+    return "If the new loss should not reach the old graph, as with a recurrent state, keep "
+           ".detach() of the tensor that outlives its step. If the new loss should, as with a "
+           "GAN's "
+           "generator, give the earlier pass a .detach() of that tensor.";
   if (!second.freed_by) return "";
   return "If the first pass should not reach this part of the graph, give it a .detach(). If both "
          "passes "
@@ -41,6 +55,11 @@ std::string advise(const SecondBackward& second) {
 std::string advise(const NoGradient& missing) {
   using enum NoGradient::Cut::How;
   if (missing.cuts.empty()) return "Call .requires_grad_() on the weights that should be trained.";
+  // A target is often detached on purpose, and nothing tells which path was meant to learn.
+  if (std::ranges::count(missing.cuts, missing.cuts[0].how, &NoGradient::Cut::how) <
+      std::ssize(missing.cuts))
+    return "Each of these lines cuts one path to the loss. Restore the path from the weights that "
+           "should learn, and leave the path of a target as it is.";
   switch (missing.cuts[0].how) {
     case kGradOff:
       return "Run the forward pass outside torch.no_grad() and torch.inference_mode().";
@@ -49,7 +68,7 @@ std::string advise(const NoGradient& missing) {
     case kRebuilt: break;
   }
   return "Compute the loss with torch's ops alone, without .item(), NumPy or torch.tensor(). "
-         "torch.stack joins tensors and keeps their graphs.";
+         "If the loss is meant to be a constant here, skip the backward pass.";
 }
 
 std::string advise(const ReducerError& error) {
@@ -57,7 +76,8 @@ std::string advise(const ReducerError& error) {
     return error.finds_unused_parameters
                ? "find_unused_parameters=True takes all outputs of forward() to reach the loss. "
                  "Return .detach() of those that do not."
-               : "Freeze or remove what is never trained before you wrap the model. If the "
+               : "If these parameters should learn, make the loss depend on them. Freeze or remove "
+                 "what is never trained before you wrap the model. If the "
                  "parameters in use differ between steps, pass find_unused_parameters=True.";
   }
   if (!error.is_in_reentrant_checkpoint)
@@ -74,7 +94,13 @@ std::string advise(const ShapeChange& change) {
       change.first.shape.size() < change.first.shape_before.size())
     return "That line has dropped the batch's dimension. Name the dimension that it should drop, "
            "as in squeeze(-1).";
-  if (change.samples > 0 && change.samples < change.samples_before && !change.first_at)
+  const auto row_elements = [](const Shape& shape, int64_t rows) {
+    return std::reduce(shape.begin(), shape.end(), 1.0, std::multiplies<double>()) /
+           static_cast<double>(rows);
+  };
+  if (change.samples > 0 && change.samples < change.samples_before && !change.first_at &&
+      row_elements(change.batch.shape, change.samples) ==
+          row_elements(change.batch.shape_before, change.samples_before))
     return "If this is an epoch's last batch, take the batch's size from its tensors, or pass "
            "drop_last=True to the DataLoader.";
   return "";

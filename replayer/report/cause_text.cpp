@@ -49,6 +49,11 @@ class CauseWriter {
 
   void operator()(const OutOfMemory& memory) {
     if (memory.leak) add_leak(memory, *memory.leak);
+    if (!memory.leak && keeps_much_steadily(memory)) {
+      block_.add("Kept", fmt::format("The job holds {} of tensors from earlier steps or batches. "
+                                     "Their total no longer grows.",
+                                     format_size(memory.steady_bytes)));
+    }
     if (const auto& batch = memory.long_batch) {
       block_.add("Batch",
                  fmt::format("{} is {}. The largest before it was {}.", printable(batch->field),
@@ -68,7 +73,8 @@ class CauseWriter {
     block_.add("Growth",
                fmt::format("MB of the living tensors that had been made by each {}\n{}",
                            iteration_of(memory),
-                           plot(points, kMemoryRows, memory.counts_steps ? "steps" : "batches")));
+                           plot(points, kMemoryRows, memory.counts_steps ? "steps" : "batches",
+                                /*is_linear=*/true)));
   }
 
   void operator()(const ChangedInPlace& change) {
@@ -189,13 +195,16 @@ class CauseWriter {
             : fmt::format("The optimizer holds {}, and all are frozen: requires_grad is False.",
                           weights));
     add_last_freezing(finding.frozen_at);
-    if (const auto& place = finding.optimizer_weights_made_at)
-      block_.add("Held", with_line(*place, "This line made the optimizer's weights."));
-    if (const auto& place = finding.model_weights_made_at)
-      block_.add(
-          "Used",
-          with_line(*place,
-                    "This line made a weight that the model uses, and the optimizer lacks."));
+    const auto line_of = [&](const std::optional<Place>& place) {
+      return place && located(*place).own ? describe_source(*located(*place).own) : "";
+    };
+    const auto held = line_of(finding.optimizer_weights_made_at);
+    const auto used = line_of(finding.model_weights_made_at);
+    if (held == used) return;
+    if (!held.empty()) block_.add("Held", held + "\nThis line made the optimizer's weights.");
+    if (!used.empty())
+      block_.add("Used",
+                 used + "\nThis line made a weight that the model uses, and the optimizer lacks.");
   }
 
  private:
@@ -230,6 +239,14 @@ class CauseWriter {
   }
 
   void add_leak(const OutOfMemory& memory, const OutOfMemory::Leak& leak) {
+    if (!leak.since) {
+      const auto sentence = fmt::format(
+          "In each {}, one tensor is replaced by a copy that is {} larger. The tensor has reached "
+          "{}.",
+          iteration_of(memory), format_size(leak.bytes_per_iteration), format_size(leak.bytes));
+      return block_.add("Leak",
+                        leak.sites.empty() ? sentence : with_line(leak.sites[0].made_at, sentence));
+    }
     // The layers of a model have separate call stacks, and share their lines.
     std::vector<std::pair<std::string, int64_t>> lines;
     for (const auto& [made_at, bytes] : leak.sites) {
@@ -246,9 +263,10 @@ class CauseWriter {
         fmt::format(
             "The job has kept about {} from each {} since {} {}. That is {} of its {} of tensors.",
             format_size(leak.bytes_per_iteration), iteration_of(memory), iteration_of(memory),
-            leak.since, format_size(leak.bytes), format_size(memory.live_bytes)));
-    for (const auto& [text, bytes] : std::views::take(lines, kMostLeakLines))
-      block_.add("", format_size(bytes) + " made" + text);
+            *leak.since, format_size(leak.bytes), format_size(memory.live_bytes)));
+    for (const auto& [text, bytes] : std::views::take(lines, kMostLeakLines)) {
+      if (bytes >= lines[0].second / 100) block_.add("", format_size(bytes) + " made" + text);
+    }
     if (leak.graph_of)
       block_.add("Held by", with_line(*leak.graph_of,
                                       "The job keeps this result with its autograd graph, and the "
@@ -294,8 +312,8 @@ std::string describe_cause_briefly(const Report& report, const std::string& on_r
                  [&](const ReducerError& error) { return failed(summarize(error)); },
                  [&](const ShapeChange&) { return std::string(); },
                  [&](const Stall& stall) {
-                   return fmt::format("the job has run no op for {} s{}, in step {}", stall.seconds,
-                                      on_rank, step);
+                   return fmt::format("the job has run no op for {} s{}, since an op of step {}",
+                                      stall.seconds, on_rank, step);
                  },
                  [&](const NoLearning& finding) {
                    return fmt::format("the job cannot learn{}: no weight has been updated in {}",

@@ -79,12 +79,12 @@ void add_rejected_tensors(TextBlock& block, const std::vector<RejectedTensorRepo
   block.add_each("Made", std::views::take(tensors, kMostRejectedTensors), describe_rejected);
 }
 
-void add_circumstances(TextBlock& block, const JobEndReport& job) {
+void add_circumstances(TextBlock& block, const JobEndReport& job, bool lists_largest) {
   block.add_each("Devices", std::views::take(job.misplaced_tensors, kMostListed),
                  describe_misplaced);
   block.add("Set-up", job.set_up_problem);
   block.add("Memory", printable(job.memory_usage));
-  if (job.out_of_memory) {
+  if (job.out_of_memory && lists_largest) {
     block.add_each("Largest", std::views::take(job.out_of_memory->largest, kMostHolders),
                    describe_holder);
   }

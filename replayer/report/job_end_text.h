@@ -16,7 +16,7 @@ void add_ops_at_end(TextBlock& block, const JobEndReport& job);
 void add_rejected_tensors(TextBlock& block, const std::vector<RejectedTensorReport>& tensors);
 
 // Adds the tensors on the wrong device, the set-up problem, and the tensors that held the memory.
-void add_circumstances(TextBlock& block, const JobEndReport& job);
+void add_circumstances(TextBlock& block, const JobEndReport& job, bool lists_largest = true);
 
 // Adds what the job did after the error or the non-finite event.
 void add_aftermath(TextBlock& block, const JobEndReport& job);

@@ -18,7 +18,8 @@ struct Column {
 
 }  // namespace
 
-std::string plot(const std::vector<PlotPoint>& points, int rows, std::string_view unit) {
+std::string plot(const std::vector<PlotPoint>& points, int rows, std::string_view unit,
+                 bool is_linear) {
   std::vector<Column> columns(std::min(points.size(), kMostColumns));
   for (size_t at = 0; at < points.size(); ++at) {
     Column& column = columns[at * columns.size() / points.size()];
@@ -34,7 +35,7 @@ std::string plot(const std::vector<PlotPoint>& points, int rows, std::string_vie
   }
   if (bottom > top) return "";
 
-  const bool is_logarithmic = bottom > 0 && top > kWidestLinearRatio * bottom;
+  const bool is_logarithmic = !is_linear && bottom > 0 && top > kWidestLinearRatio * bottom;
   // Values are halved so that the difference of two cannot overflow.
   const auto scaled = [&](double value) { return is_logarithmic ? std::log(value) : value / 2; };
   std::vector<std::string> lines(rows, std::string(columns.size(), ' '));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "formats/cause.h"
 #include "formats/facts.h"
 #include "formats/process_end.h"
 #include "replayer/report/trace_text.h"
@@ -108,6 +109,7 @@ const char* describe_peer_ending(const Capture& capture, const PeerFindings& fin
   if (kind == kPeerTimeout) return "timed out waiting";
   if (std::ranges::count(findings.waited_in_vain, &capture) > 0)
     return kind == kSignal ? "aborted while waiting" : "waiting";
+  if (stored_cause_as<Stall>(capture)) return "stalled";
   if (kind == kStopped || kind == kVanished) return "stopped";
   if (fact(capture, facts::kReported) == kFinished) return "finished";
   if (!is_secondary_failure(capture)) return "failed too";

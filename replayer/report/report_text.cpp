@@ -202,7 +202,9 @@ void add_job_end(TextBlock& block, const Report& report) {
     add_ops_at_end(block, report.job);
   if (report.cause) add_cause_rows(block, *report.cause);
   add_samples(block, report.data);
-  add_circumstances(block, report.job);
+  // The rows of a leak already list the largest tensors.
+  const auto* memory = report.cause ? std::get_if<OutOfMemory>(&report.cause->cause) : nullptr;
+  add_circumstances(block, report.job, /*lists_largest=*/memory == nullptr || !memory->leak);
   add_opaque_launches(block, report.gaps);
 }
 

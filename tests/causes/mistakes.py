@@ -177,6 +177,37 @@ def sound_update_by_hand():
         optimizer.step()
 
 
+@scenario
+def sound_update_by_hand_after_idle_optimizer():
+    model = make_model()
+    optimizer = torch.optim.SGD(make_model().parameters(), 0.1)
+    for step in range(40):
+        plain_loss(model, torch.randn(4, 8, device=DEVICE), step).backward()
+        optimizer.step()
+        for weight in model.parameters():
+            weight.data -= 0.01 * weight.grad
+
+
+@scenario
+def sound_optimizer_that_rarely_steps():
+    model = make_model()
+    model[0].requires_grad_(False)
+    idle, rare = (torch.optim.SGD(one.parameters(), 0.01) for one in (model[0], model[1:]))
+    for step in range(40):
+        plain_loss(model, torch.randn(4, 8, device=DEVICE), step).backward()
+        idle.step()
+        if step % 16 == 15:
+            rare.step()
+
+
+@scenario
+def gan_without_detach():
+    generator, critic = make_model(), torch.nn.Linear(3, 1).to(DEVICE)
+    fake = generator(torch.randn(4, 8, device=DEVICE))  # makes the fake
+    critic(fake).mean().backward()  # trains the critic
+    (-critic(fake).mean()).backward()
+
+
 def run_out_of_memory():
     torch.empty(1 << 46, dtype=torch.uint8, device=DEVICE)
 
@@ -186,7 +217,10 @@ def keep_and_fail(keep, kept):
         wide = model(inputs).repeat(1, 20_000).tanh()  # makes the wide tensor
         kept.append(keep(wide))
         if step == 12:
-            run_out_of_memory()
+            try:
+                run_out_of_memory()
+            finally:
+                inputs.clone()  # Lightning also runs ops while the error passes through it.
         return wide.mean()
 
     train(loss_of, 20)
@@ -199,6 +233,38 @@ def summarize(wide):
 scenario(lambda: keep_and_fail(summarize, []), "leak_of_graph")
 scenario(lambda: keep_and_fail(torch.detach, []), "leak_of_tensors")
 scenario(lambda: keep_and_fail(torch.detach, collections.deque(maxlen=2)), "no_leak")
+
+
+def train_and_fail(in_each_step):
+    def loss_of(model, inputs, step):
+        in_each_step()
+        if step == 70:
+            run_out_of_memory()
+        return plain_loss(model, inputs, step)
+
+    train(loss_of, 80)
+
+
+@scenario
+def leak_in_one_tensor():
+    joined = [torch.ones(0, device=DEVICE)]
+
+    def join():
+        joined[0] = torch.cat([joined[0], torch.ones(5000, device=DEVICE)])  # joins
+
+    train_and_fail(join)
+
+
+@scenario
+def steady_queue():
+    queue = collections.deque(maxlen=20)
+    train_and_fail(lambda: queue.append(torch.ones(5000, device=DEVICE)))
+
+
+@scenario
+def steady_preloaded_data():
+    loaded = [batch.to(DEVICE) * 2 for batch in DataLoader(torch.ones(20, 5000))]
+    train_and_fail(lambda: loaded[0].sum())
 
 
 def train_on_batches(count, loss_of):
@@ -222,6 +288,21 @@ def last_batch_of_one():
 @scenario
 def last_batch_and_fixed_size():
     train_on_batches(14, lambda scores: (scores + torch.ones(4, 3, device=DEVICE)).sum())
+
+
+@scenario
+def last_batch_in_batch_norm():
+    norm = torch.nn.BatchNorm1d(3).to(DEVICE)
+    train_on_batches(13, lambda scores: norm(scores).sum())
+
+
+@scenario
+def last_batch_and_harmless_squeeze():
+    def loss_of(scores):
+        scaled = scores * scores.mean(1).squeeze().view(-1, 1)
+        return torch.cat([scaled, torch.ones(4, 3, device=DEVICE)], 1).sum()
+
+    train_on_batches(13, loss_of)
 
 
 @scenario

@@ -52,6 +52,12 @@ def test_second_backward_names_the_line_that_carried_the_graph(cause_of):
     assert (cause["freed_by"]["line"], cause["freed_by"]["step"]) == (line("# runs the back"), 0)
 
 
+def test_old_graph_is_found_behind_a_new_graph(cause_of):
+    cause = cause_of("gan_without_detach")
+    assert cause["freed_op"]["line"] == line("# makes the fake")
+    assert cause["freed_by"]["line"] == line("# trains the critic")
+
+
 def test_two_losses_of_one_graph_have_no_carrier(cause_of):
     cause = cause_of("two_losses")
     assert cause["carried_by"] is None
@@ -121,7 +127,7 @@ def test_job_that_cannot_learn_is_told_once(recorded, cause_of, name, reason, li
 def test_sound_jobs_stay_silent(recorded):
     _, captures = recorded
     sound = [name for name in captures.exit_codes if name.startswith("sound_")]
-    assert [(captures.exit_codes[name], name in captures) for name in sound] == [(0, False)] * 3
+    assert [(captures.exit_codes[name], name in captures) for name in sound] == [(0, False)] * 5
 
 
 def test_leak_has_its_line_its_rate_and_its_graph(recorded, cause_of):
@@ -149,6 +155,25 @@ def test_leak_of_detached_tensors_blames_no_graph(cause_of):
 def test_results_of_the_last_steps_are_no_leak(cause_of):
     cause = cause_of("no_leak")
     assert (cause["leak"], cause["long_batch"], cause["fragmentation"]) == (None, None, None)
+
+
+def test_tensor_that_grows_in_each_step_is_a_leak(cause_of):
+    leak = cause_of("leak_in_one_tensor")["leak"]
+    assert (leak["bytes_per_iteration"], leak["since"]) == (20_000, None)
+    assert leak["sites"][0]["made_at"]["line"] == line("# joins")
+
+
+@pytest.mark.parametrize("name", ["steady_queue", "steady_preloaded_data"])
+def test_kept_tensors_that_do_not_grow_are_no_leak(recorded, cause_of, name):
+    product, captures = recorded
+    assert (cause_of(name)["leak"], cause_of(name)["steady_bytes"]) == (None, 20 * 20_000)
+    assert "does not fit beside" in product.run("torchrepro", "replay", captures[name]).stdout
+
+
+@pytest.mark.parametrize("name", ["last_batch_in_batch_norm", "last_batch_and_harmless_squeeze"])
+def test_last_batch_of_one_alone_blames_no_line(cause_of, name):
+    cause = cause_of(name)
+    assert (cause["first_at"], cause["samples"], cause["samples_before"]) == (None, 1, 4)
 
 
 def test_first_shape_that_departs_is_named(cause_of):

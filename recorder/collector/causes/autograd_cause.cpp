@@ -118,6 +118,9 @@ class CutSearch {
     if (cuts_.empty() && made_from_numbers && !has_graph_from_.empty())
       add(How::kRebuilt, *made_from_numbers);
     if (first_with_grad_off_) add(How::kGradOff, *first_with_grad_off_);
+    // A job rarely means to end a path with an op that has no gradient.
+    std::ranges::stable_partition(
+        cuts_, [](const NoGradient::Cut& cut) { return cut.how == How::kNotDifferentiable; });
     return std::move(cuts_);
   }
 

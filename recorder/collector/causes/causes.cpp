@@ -14,7 +14,7 @@ std::optional<Cause> find_cause(Capture& capture, const Failure& failure,
   if (error >= TrainingError::kUnusedParameter) return find_reducer_cause(capture, clues);
   if (error != TrainingError::kNone)
     return error == clues.autograd.error ? find_autograd_cause(capture, clues) : std::nullopt;
-  if (auto memory = find_memory_cause(capture, clues)) return memory;
+  if (auto memory = find_memory_cause(capture, clues, with_earlier_steps)) return memory;
   const auto failed = std::ranges::find_if(capture.ops, raised_by_itself);
   if (failed != capture.ops.end() && capture.end.error == ErrorKind::kOther)
     return find_shape_change(capture, failed - capture.ops.begin(), with_earlier_steps());

@@ -12,7 +12,11 @@ namespace torchrepro::collector {
 void add_cause(Capture& capture, const Failure& failure, const journal::Clues& clues,
                const std::function<Capture()>& with_earlier_steps);
 
-std::optional<Cause> find_memory_cause(const Capture& capture, const journal::Clues& clues);
+std::optional<Cause> find_memory_cause(const Capture& capture, const journal::Clues& clues,
+                                       const std::function<Capture()>& with_earlier_steps);
+// Sets the leak if one growing tensor takes a quarter of the living tensors' bytes.
+void add_growing_tensor(OutOfMemory& memory, const Capture& capture, const Device& device,
+                        const Capture& with_earlier_steps);
 std::optional<Cause> find_autograd_cause(const Capture& capture, const journal::Clues& clues);
 std::optional<Cause> find_reducer_cause(const Capture& capture, const journal::Clues& clues);
 // `failed` is the index of the op that has rejected its arguments.

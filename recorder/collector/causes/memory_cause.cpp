@@ -68,7 +68,8 @@ const OutOfMemory* survey_of(const journal::Clues& clues, const Device& device) 
 
 }  // namespace
 
-std::optional<Cause> find_memory_cause(const Capture& capture, const journal::Clues& clues) {
+std::optional<Cause> find_memory_cause(const Capture& capture, const journal::Clues& clues,
+                                       const std::function<Capture()>& with_earlier_steps) {
   if (capture.ops.empty()) return std::nullopt;
   if (capture.end.signal == SIGKILL || capture.end.kind == ProcessEnd::Kind::kVanished) {
     const OutOfMemory* host = survey_of(clues, Device());
@@ -83,6 +84,7 @@ std::optional<Cause> find_memory_cause(const Capture& capture, const journal::Cl
   const OutOfMemory* survey = survey_of(clues, device);
   if (survey == nullptr) return std::nullopt;
   OutOfMemory memory = *survey;
+  if (!memory.leak) add_growing_tensor(memory, capture, device, with_earlier_steps());
   if (memory.leak) return memory;
   for (const Cause& cause : clues.causes) {
     const auto* other = std::get_if<OutOfMemory>(&cause);

@@ -33,6 +33,16 @@ Calls calls_in(Ops ops) {
   return calls;
 }
 
+// Returns whether the op comes from the failing call. One of torch's checks in Python raises its
+// error at another line of the function than the line that calls the op.
+bool is_same_call(const Capture& trace, const Op& op, const Op& failed) {
+  if (op.frame == failed.frame || op.frame == 0) return op.frame == failed.frame;
+  const Frame& left = trace.frames.at(op.frame - 1);
+  const Frame& right = trace.frames.at(failed.frame - 1);
+  return left.function == right.function && left.file == right.file &&
+         left.file.find("/torch/nn/") != std::string::npos && left.line != right.line;
+}
+
 // Returns the iteration in which the failing call last passed, and the iteration that ends with the
 // failing op. The trace is cut at the first new step or new batch after each such call.
 std::pair<Ops, Ops> last_two_iterations(const Capture& trace, size_t failed) {
@@ -43,7 +53,7 @@ std::pair<Ops, Ops> last_two_iterations(const Capture& trace, size_t failed) {
     int64_t newest = batch;
     for (const BatchTensor& tensor : op.batch) newest = std::max(newest, tensor.batch);
     const auto is_failing_call = [&](const Op& one) {
-      return one.frame == trace.ops[failed].frame;
+      return is_same_call(trace, one, trace.ops[failed]);
     };
     const bool is_new =
         std::exchange(batch, newest) != newest || op.step != trace.ops[index - 1].step;
@@ -137,7 +147,19 @@ std::optional<Cause> find_shape_change(const Capture& capture, size_t failed,
   // If the samples' own sizes differ, any size may follow from them, but the rank of no tensor
   // does.
   const bool compares_only_ranks = compare_batches(change, before, now);
-  const auto storages = storages_leading_to_end(trace, now);
+  const auto follows_batch = [&](const Shape& sizes, const Shape& sizes_before) {
+    return std::ranges::equal(sizes, sizes_before, [&](int64_t size, int64_t size_before) {
+      return compares_only_ranks || follows_rows(size, size_before, change);
+    });
+  };
+  // If the batch accounts for all of the op's arguments, a shape that departed on the way is
+  // harmless.
+  const bool is_due_to_batch = std::ranges::any_of(before, [&](const Op& op) {
+    return op.frame == in_trace->frame && op.operator_id == in_trace->operator_id &&
+           std::ranges::equal(argument_shapes_of(*in_trace), argument_shapes_of(op), follows_batch);
+  });
+  const auto storages =
+      is_due_to_batch ? std::set<uint32_t>() : storages_leading_to_end(trace, now);
   const Calls old_calls = calls_in(before);
   const Op* first = nullptr;
   for (const auto& [key, op] : calls_in(now)) {
@@ -149,10 +171,7 @@ std::optional<Cause> find_shape_change(const Capture& capture, size_t failed,
       continue;
     }
     const Shape& sizes_before = first_result_of(*old->second)->sizes;
-    const auto is_explained = [&](int64_t size, int64_t size_before) {
-      return compares_only_ranks || follows_rows(size, size_before, change);
-    };
-    if (std::ranges::equal(result.sizes, sizes_before, is_explained)) continue;
+    if (follows_batch(result.sizes, sizes_before)) continue;
     first = op;
     change.first = {result.sizes, sizes_before};
   }
