@@ -18,7 +18,8 @@ def _note_reducer_error(error: BaseException) -> None:
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     wrappers: list[Any] = _trained_objects.instances_of(DistributedDataParallel)
     # An error in a forward pass comes from one wrapper's own method.
-    raisers = [one for one in wrappers if frames and frames[-1].f_locals.get("self") is one]
+    raiser = id(frames[-1].f_locals.get("self")) if frames else None
+    raisers = [one for one in wrappers if id(one) == raiser]
     (wrapper,) = raisers or wrappers
     named = wrapper.module.named_parameters()
     every = [(name, weight) for name, weight in named if name not in wrapper.parameters_to_ignore]

@@ -5,10 +5,12 @@ import json
 import pytest
 
 SMALL_GPU = """import torch
-torch.cuda.set_per_process_memory_fraction((100 << 20) / torch.cuda.get_device_properties(0).total_memory)
+total = torch.cuda.get_device_properties(0).total_memory
+torch.cuda.set_per_process_memory_fraction((100 << 20) / total)
 """
 TEXTS = """from torch.nn.utils.rnn import pad_sequence
-data = [{{"name": f"text-{{i}}", "ids": torch.ones(900 if i in {long} else 20 + i % 5, dtype=int)}} for i in range(40)]
+lengths = [900 if i in {long} else 20 + i % 5 for i in range(40)]
+data = [{{"name": f"text-{{i}}", "ids": torch.ones(lengths[i], dtype=int)}} for i in range(40)]
 model = torch.nn.Sequential(torch.nn.Embedding(2, 8), torch.nn.Linear(8, 8000)).cuda()
 optimizer = torch.optim.SGD(model.parameters(), 0.1)
 collate = lambda rows: {{"ids": pad_sequence([row["ids"] for row in rows], batch_first=True)}}

@@ -1,4 +1,4 @@
-"""A job that stands still in its training loop is explained while it lives, and other jobs are not."""
+"""A job that stands still in its training loop is explained while it lives, and no other is."""
 
 import json
 import os
@@ -135,7 +135,8 @@ def test_ctrl_c_in_a_stall_gives_the_lines(product):
     ("code", "limit"),
     [
         (
-            "for _ in range(5):\n    train(torch.ones(4, 8))\nfor _ in range(2):\n    time.sleep(2)\n",
+            "for _ in range(5):\n    train(torch.ones(4, 8))\n"
+            "for _ in range(2):\n    time.sleep(2)\n",
             "1",
         ),
         ("for _ in range(2):\n    model(torch.ones(8))\n    time.sleep(2)\n", "1"),
