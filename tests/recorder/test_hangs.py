@@ -149,13 +149,19 @@ def test_ctrl_c_of_ranks_that_hang(product, other, seconds, cause):
         report = job.stop_with(signal.SIGINT)
     assert cause in report
     # With the barrier, neither rank has made its call before, so neither rank is blamed.
-    assert other == "rank1_in_barrier" or " on rank 1 " in report.partition("\n")[0]
+    assert other == "rank1_in_barrier" or " on rank 1" in report.partition("\n")[0]
     assert len(product.captures()) == 2
 
 
-@pytest.mark.parametrize(("first", "seconds"), [("rank0_pauses", STALL), ("rank0_reduces", 1.5)])
-def test_ctrl_c_of_ranks_that_only_pause_leaves_nothing(product, first, seconds):
-    with hung(product, seconds, first, "rank1_pauses") as job:
+def test_ctrl_c_of_ranks_that_all_stall_gives_their_lines_and_blames_none(product):
+    with hung(product, STALL, "rank0_pauses", "rank1_pauses") as job:
+        report = job.stop_with(signal.SIGINT)
+    assert report.count("time.sleep(600)") == 2
+    assert "  Cause " not in report
+
+
+def test_ctrl_c_of_ranks_that_only_pause_leaves_nothing(product):
+    with hung(product, 1.5, "rank0_reduces", "rank1_pauses") as job:
         assert job.stop_with(signal.SIGINT) == ""
     assert not (product.folder / "out").exists()
 
